@@ -9,13 +9,13 @@ from collections import defaultdict
 import numpy as np
 
 from benchmarks.common import table
-from daqmon.parallel import each
-from daqmon_drivers.mechanism import CONDITIONS, PUBLISHED_FAULTS, Mechanism
-from daqmon_models.evaluation import Outcome, rates
-from daqmon_models.screening import Record
+from daqmon.base.parallel import each
+from daqmon_drivers.sim.mechanism import CONDITIONS, PUBLISHED_FAULTS, Mechanism
+from daqmon_models.features.views import View
 from daqmon_models.settings import DEFAULT_METHOD, Settings, method_names
-from daqmon_models.training import train
-from daqmon_models.views import View
+from daqmon_models.training.evaluation import Outcome, rates
+from daqmon_models.training.fitting import train
+from daqmon_models.waveform import Waveform
 from tests.support.signals import dataset, made
 
 FIRST_SEED = int(sys.argv[1]) if len(sys.argv) > 1 else 2_000
@@ -32,16 +32,16 @@ def fitted(seed, method=DEFAULT_METHOD, count=20):
 
 
 def all_year(seed, label, count, severity=1.0):
-    return map(Record, made(label, count, seed + 10**6, Mechanism.healthy(seed), severity=severity, all_year=True))
+    return map(Waveform, made(label, count, seed + 10**6, Mechanism.healthy(seed), severity=severity, all_year=True))
 
 
 def percents(method, count):
     def trial(seed):
         model = fitted(seed, method, count)
         return [
-            Outcome(f"{seed} {label} {number}", label, label in model.records, model.diagnose(record).answer)
+            Outcome(f"{seed} {label} {number}", label, label in model.records, model.diagnose(waveform).answer)
             for label in ["normal", *FAULTS]
-            for number, record in enumerate(all_year(seed, label, 150 if label == "normal" else 15))
+            for number, waveform in enumerate(all_year(seed, label, 150 if label == "normal" else 15))
         ]
 
     found = rates([outcome for outcomes in each(trial, SEEDS, method) for outcome in outcomes])
@@ -53,8 +53,8 @@ def views_outside(seed):
     model = fitted(seed)
     return {
         (label, severity): [
-            [model.baseline.profile.compare(model.observe(record)).outside(view) for view in View]
-            for record in all_year(seed, label, 10, severity)
+            [model.baseline.profile.compare(model.observe(waveform)).outside(view) for view in View]
+            for waveform in all_year(seed, label, 10, severity)
         ]
         for label in FAULTS
         for severity in SEVERITIES

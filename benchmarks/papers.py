@@ -7,15 +7,15 @@ import numpy as np
 from PyEMD import EMD
 
 from benchmarks.common import best_ms, table
-from daqmon.parallel import each
-from daqmon_drivers.mechanism import PUBLISHED_FAULTS, Mechanism
+from daqmon.base.parallel import each
+from daqmon_drivers.sim.mechanism import PUBLISHED_FAULTS, Mechanism
 from daqmon_models import vmd
-from daqmon_models.machines import Forest, Svm, stacked
+from daqmon_models.features.observation import Observation, usual_centers_hz
+from daqmon_models.features.segment_statistics import segment_statistics
+from daqmon_models.features.singular_values import lsvd
+from daqmon_models.gates.machines import Forest, Svm, stacked
 from daqmon_models.methods import segment_oro, vmd_mlc
-from daqmon_models.observation import Observation, usual_centers_hz
-from daqmon_models.segment_statistics import segment_statistics
 from daqmon_models.settings import Settings
-from daqmon_models.singular_values import lsvd
 from tests.support.signals import RATE_HZ, TABLE_1, made, table_1
 
 SEEDS = range(3_000, 3_010)
@@ -58,13 +58,13 @@ def first_paper(training, tests, features, unseen=None):
 def second_paper(training, tests, unseen):
     faults = {label: some for label, some in training.items() if label not in ("normal", unseen)}
     oro = segment_oro.Classifier.fit(training["normal"], faults, Settings())
-    rows = {label: np.array([oro.features(seen.record) for seen in training[label]]) for label in ("normal", *faults)}
+    rows = {label: np.array([oro.features(seen.waveform) for seen in training[label]]) for label in ("normal", *faults)}
 
     def o_r(row):
         return "normal" if oro.healthy.distance(row) <= 1 else oro.forest.name(row)
 
     for name in (Forest.fit(rows).name, Svm.fit(rows).name, o_r):
-        yield accuracy(lambda seen, name=name: name(oro.features(seen.record)), tests, unseen)
+        yield accuracy(lambda seen, name=name: name(oro.features(seen.waveform)), tests, unseen)
     yield accuracy(lambda seen: answer(oro.decide(seen, None)), tests, unseen)
 
 

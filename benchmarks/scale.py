@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.common import best_ms, station_and_model, table
-from daqmon.archive import alarms, database, events, models, verdicts
-from daqmon.assessment import assess
-from daqmon.model import Model
+from daqmon.archive import alarms, database, events, model_versions, verdicts
+from daqmon.domain.alarm import FAULT
+from daqmon.domain.assessment import assess
+from daqmon.files.model_file import model_document, read_model
 from tests.support.serving import serve
 from tests.support.signals import capture, made
 
@@ -28,11 +29,13 @@ CLIENTS, LIVE_OPERATIONS = 20, 100
 
 def fill(station, model_file, numbers):
     """Eight operations a day for ten years. One in ten is a fault, and none is ever acknowledged."""
-    model = Model.load(model_file)
+    model = read_model(model_file)
     captures = [capture(one) for one in made("normal", 18, 1) + made("core_jam", 1, 1) + made("weak_spring", 1, 1)]
     judged = [(one, assess(one, model)) for one in captures]
     with database.opened(station.state, "rwc") as db, database.transaction(db):
-        version = models.keep(db, model.dumps(), models.Review(summary="benchmark"), "benchmark")
+        version = model_versions.keep(
+            db, model_document(model), model_versions.Review(summary="benchmark"), "benchmark"
+        )
         for number in numbers:
             one, found = judged[number % len(judged)]
             time_s = time.time() - (30_000 - number) * 10_800
@@ -40,7 +43,7 @@ def fill(station, model_file, numbers):
             verdicts.add(db, event, found, version)
             if found.verdict.is_fault:
                 fields = {"message": found.summary, "raised_s": time_s, "event_id": event.id}
-                alarms.add(db, alarms.Alarm(kind="breaker", key=alarms.FAULT, critical=True, **fields))
+                alarms.add(db, alarms.Alarm(kind="breaker", key=FAULT, critical=True, **fields))
 
 
 def timings_ms(station, model_file):

@@ -6,8 +6,9 @@ import modewise
 from vmdpy import VMD
 
 from benchmarks.common import best_ms, table
-from daqmon_models import decomposition, vmd
-from daqmon_models.fused_kernel import fused_kernel
+from daqmon_models import vmd
+from daqmon_models.signal import decomposition
+from daqmon_models.signal.fused_kernel import fused_kernel
 from tests.support.signals import RATE_HZ, made
 
 ITERATIONS = 499

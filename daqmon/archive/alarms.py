@@ -1,35 +1,13 @@
 """Breaker alarms, which stay until a person acknowledges them, and monitor alarms, which end with their cause."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
-
-from pydantic import BaseModel
 
 from daqmon.archive import audit
 from daqmon.archive.database import Db, insert, scalar
-from daqmon.errors import DaqmonError
-
-AlarmKind = Literal["breaker", "monitor"]
-FAULT = "fault"
-TREND = "trend"
-HISTORY = "history"
-
-
-class Alarm(BaseModel):
-    id: int | None = None  # None until it is archived
-    kind: AlarmKind
-    key: str
-    critical: bool
-    message: str
-    raised_s: float
-    event_id: int | None = None
-    closed_s: float | None = None
-    closed_by: str | None = None
-
-    @property
-    def subject(self) -> str:
-        return f"event {self.event_id}" if self.event_id else self.kind
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.alarm import Alarm, AlarmKind
 
 
 def add(db: Db, alarm: Alarm) -> int:
@@ -50,8 +28,14 @@ def was_raised(db: Db, alarm: Alarm) -> bool:
     return bool(scalar(db, "SELECT id FROM alarms WHERE key = ? AND raised_s = ?", alarm.key, alarm.raised_s))
 
 
-def count_open(db: Db, key: str) -> int:
-    return scalar(db, "SELECT count(*) FROM alarms WHERE closed_s IS NULL AND kind = 'breaker' AND key = ?", key)
+def get(db: Db, alarm_id: int) -> Alarm:
+    return Alarm(**db.execute("SELECT * FROM alarms WHERE id = ?", (alarm_id,)).fetchone())
+
+
+def open_counts(db: Db) -> Counter[str]:
+    """Of the breaker's alarms, by key."""
+    query = "SELECT key, count(*) FROM alarms WHERE closed_s IS NULL AND kind = 'breaker' GROUP BY key"
+    return Counter(dict(db.execute(query).fetchall()))
 
 
 def last_event(db: Db, key: str) -> int | None:

@@ -1,7 +1,7 @@
 """Open the archive safely."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -9,16 +9,18 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from daqmon.durable import replacing
-from daqmon.errors import DaqmonError, first_problem
+from daqmon.archive import migrations
+from daqmon.archive.migrations import SCHEMA_VERSION
+from daqmon.base.errors import DaqmonError, first_problem
 
 FILE_NAME = "archive.sqlite"
-SCHEMA_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"DAQM")
 _APPEND_ONLY = ("events", "waveforms", "verdicts", "labels", "activations", "audit")
 
 Db = sqlite3.Connection
-Mode = Literal["ro", "rw", "rwc"]
+# `ro` never writes. `read` writes only to undo a write that was cut short, and then only if the user may. Both read an
+# older schema through a migrated copy. `rw` is for changes, and `rwc` creates a missing archive too.
+Mode = Literal["ro", "read", "rw", "rwc"]
 
 
 # What reading an archive can raise. `trouble` puts each into words.
@@ -29,16 +31,31 @@ class NewerArchiveError(DaqmonError):
     pass
 
 
+class OlderArchiveError(DaqmonError):
+    pass
+
+
 def connect(state_dir: Path, mode: Mode = "rw", timeout_s: float = 10.0) -> Db:
-    """`rw` falls back to reading where the user may not write; `rwc` creates a missing archive."""
+    db = connect_as_it_is(state_dir, mode, timeout_s)
+    version = schema_version(db)
+    if version == SCHEMA_VERSION:
+        return db
+    db.close()
+    path = state_dir.absolute() / FILE_NAME
+    if mode in ("ro", "read"):
+        return _migrated_copy(path, timeout_s)
+    raise OlderArchiveError(f"{path} is from an earlier daqmon (schema {version}); run `daqmon migrate`")
+
+
+def connect_as_it_is(state_dir: Path, mode: Mode, timeout_s: float = 10.0) -> Db:
+    """Whichever earlier schema it has."""
     path = state_dir.absolute() / FILE_NAME
     if mode == "rwc":
         state_dir.mkdir(parents=True, exist_ok=True)
     elif not path.exists():
         raise DaqmonError(f"there is no archive in {state_dir}; start `daqmon run` first, or give --state-dir")
-    db = sqlite3.connect(f"{path.as_uri()}?mode={mode}", timeout=timeout_s, isolation_level=None, uri=True)
+    db = _connect(f"{path.as_uri()}?mode={'rw' if mode == 'read' else mode}", timeout_s)
     try:
-        db.row_factory = sqlite3.Row
         # The default rollback journal stays: a read-only user cannot open a WAL database once its writer is gone.
         db.execute("PRAGMA synchronous = EXTRA")
         db.execute("PRAGMA foreign_keys = ON")
@@ -48,12 +65,42 @@ def connect(state_dir: Path, mode: Mode = "rw", timeout_s: float = 10.0) -> Db:
             raise DaqmonError(
                 f"{path} is not a daqmon archive, and is left untouched; move it away or restore a backup"
             )
-        if (version := scalar(db, "PRAGMA user_version")) > SCHEMA_VERSION:
+        if (version := schema_version(db)) > SCHEMA_VERSION:
             raise NewerArchiveError(f"{path} is from a newer daqmon (schema {version}); upgrade daqmon")
     except BaseException:
         db.close()
         raise
     return db
+
+
+def _connect(uri: str, timeout_s: float) -> Db:
+    db = sqlite3.connect(uri, timeout=timeout_s, isolation_level=None, uri=True)
+    db.row_factory = sqlite3.Row
+    return db
+
+
+def _migrated_copy(path: Path, timeout_s: float) -> Db:
+    """In memory. SQLite finds the one table that is not copied, `waveforms`, in the attached file."""
+    db = _connect("file::memory:", timeout_s)
+    try:
+        db.execute("ATTACH ? AS file", (f"{path.as_uri()}?mode=ro",))
+        db.execute("BEGIN")
+        query = "SELECT type, name, sql FROM file.sqlite_master WHERE sql NOT NULL AND tbl_name != 'waveforms'"
+        for kind, name, definition in db.execute(query).fetchall():
+            db.execute(definition)
+            if kind == "table":
+                db.execute(f'INSERT INTO main."{name}" SELECT * FROM file."{name}"')
+        migrations.apply(db, scalar(db, "PRAGMA file.user_version"))
+        db.execute("COMMIT")
+        db.execute("PRAGMA query_only = ON")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def schema_version(db: Db) -> int:
+    return scalar(db, "PRAGMA user_version")
 
 
 def opened(state_dir: Path, mode: Mode = "rw", timeout_s: float = 10.0) -> closing[Db]:
@@ -76,6 +123,14 @@ def insert(db: Db, table: str, **columns: object) -> int:
 @contextmanager
 def transaction(db: Db) -> Iterator[None]:
     db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+@contextmanager
+def snapshot(db: Db) -> Iterator[None]:
+    """For a few quick reads that must agree with one another. The daemon cannot commit meanwhile."""
+    db.execute("BEGIN")
     with db:
         yield
 
@@ -120,31 +175,3 @@ def damage(db: Db) -> str | None:
     """Reads the whole file."""
     found = str(db.execute("PRAGMA quick_check(1)").fetchone()[0])
     return None if found == "ok" else found
-
-
-class _RestartingError(Exception):
-    pass
-
-
-def backup(db: Db, target: Path, report: Callable[[int, int], None]) -> None:
-    """Copy in short steps, so that the daemon can write between them.
-
-    Each such write restarts the copy. If that keeps happening it is made in one step, while the daemon
-    holds its captures.
-    """
-    steps = 0
-
-    def stepped(_status: int, remaining: int, total: int) -> None:
-        nonlocal steps
-        steps += 1
-        if steps > 3 * (total // 4_096 + 1):
-            raise _RestartingError
-        report(total - remaining, total)
-
-    with replacing(target) as draft, closing(sqlite3.connect(draft)) as copy:
-        try:
-            db.backup(copy, pages=4_096, progress=stepped)
-        except _RestartingError:
-            db.backup(copy)
-        if found := damage(copy):
-            raise DaqmonError(f"the archive is damaged, so no backup was written: {found}")

@@ -1,21 +1,21 @@
 """Events and their waveforms."""
 
+import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
-from daqmon.archive import baselines, maintenance
+from daqmon.archive import baselines, maintenance, stored_assessment, stored_context
 from daqmon.archive.database import Db, insert, scalar
-from daqmon.assessment import Assessment, not_assessed
-from daqmon.capture import Capture, Context, Kind
-from daqmon.errors import DaqmonError, NotFoundError
-from daqmon.text import duration, utc
+from daqmon.base.errors import DaqmonError, NotFoundError
+from daqmon.domain.assessment import not_assessed
+from daqmon.domain.capture import IMPORT_SOURCE, Capture, Context, Kind
+from daqmon.domain.event import Event
+from daqmon_models.conditions import Conditions
 
-IMPORT = "import"
+_DECAYED = (ValueError, KeyError, TypeError, AttributeError)  # what reading spoilt JSON can raise
 _PAGE = 500  # rows a query, so that a long listing never holds the daemon's writes up
 _SELECT = """
     SELECT e.*, v.assessment, v.model_version, v.software,
@@ -24,77 +24,34 @@ _SELECT = """
 """
 
 
-@dataclass(frozen=True)
-class Event:
-    id: int
-    kind: Kind
-    context: Context
-    baseline_id: int
-    maintenance: bool
-    idle_s: float | None  # since the breaker last moved
-    assessment: Assessment
-    model_version: int | None
-    software: str | None
-    label: str | None
-
-    @property
-    def time_s(self) -> float:
-        return self.context.time_s
-
-    @property
-    def marks(self) -> list[str]:
-        """What sets it apart from a plain opening in service."""
-        source = self.context.source
-        return (
-            ["simulated"] * self.context.simulated
-            + [source] * (source in ("replay", IMPORT))
-            + ["maintenance"] * self.maintenance
-        )
-
-    def facts(self) -> dict[str, object]:
-        """For people."""
-        facts = {
-            "kind": self.kind.replace("_", "-"),
-            "source": self.context.source,
-            "file": self.context.origin,
-            "idle before": self.idle_s and duration(self.idle_s),
-            "baseline": self.baseline_id,
-            "model": self.model_version,
-            "software": self.software and f"daqmon {self.software}",
-        }
-        return {name: value for name, value in facts.items() if value}
-
-    def public(self) -> dict[str, Any]:
-        context = self.context
-        return {
-            "id": self.id,
-            "time": utc(context.time_s),
-            "trigger_sample": context.trigger_sample,
-            "source": context.source,
-            **self.assessment.public(),
-            "kind": self.kind,
-            "simulated": context.simulated,
-            "maintenance": self.maintenance,
-            "model": self.model_version,
-            "label": self.label,
-        }
-
-
 def _event(row: sqlite3.Row) -> Event:
     """A decayed row reads as unassessed, so that it cannot hide the others or stop the daemon."""
-    assessment = not_assessed("vibration with no command" if row["kind"] == "vibration" else "not yet analysed")
+    assessment = not_assessed("vibration with no command" if row["kind"] == Kind.VIBRATION else "not yet analysed")
     try:
-        context = Context.model_validate_json(row["context"])
-        assessment = Assessment.model_validate_json(row["assessment"]) if row["assessment"] else assessment
-    except ValidationError:
+        context = stored_context.from_stored(json.loads(row["context"]))
+        if row["assessment"]:
+            assessment = stored_assessment.from_stored(json.loads(row["assessment"]))
+    except _DECAYED:
         flaw, source = "its record in the archive is damaged", row["source"]
         context = Context(
-            time_s=row["time_s"], source=source, simulated=source == "simulated", sensors=(), rest_noise_g=(), flaw=flaw
+            time_s=row["time_s"],
+            source=source,
+            simulated=source == "simulated",
+            channels=(),
+            rest_noise_g=(),
+            flaw=flaw,
         )
         assessment = not_assessed(flaw)
     return Event(
-        *(row["id"], row["kind"], context, row["baseline_id"], bool(row["maintenance"]), row["idle_s"]),
-        *(assessment, row["model_version"], row["software"], row["label"]),
+        id=row["id"],
+        kind=Kind(row["kind"]),
+        context=context,
+        baseline_id=row["baseline_id"],
+        maintenance=bool(row["maintenance"]),
+        assessment=assessment,
+        model_version=row["model_version"],
+        software=row["software"],
+        label=row["label"],
     )
 
 
@@ -103,8 +60,11 @@ def add(db: Db, capture: Capture) -> Event:
     context = capture.context
     if known := scalar(db, "SELECT id FROM events WHERE digest = ? AND time_s = ?", capture.digest, context.time_s):
         return get(db, known)
-    seen_live = context.source != IMPORT
+    seen_live = not context.imported
     before_s = last_time_s(db)
+    idle_s = max(context.time_s - before_s, 0) if before_s and seen_live else None
+    if idle_s is not None:
+        context = context.model_copy(update={"conditions": Conditions(idle_h=idle_s / 3_600)})
     event_id = insert(
         db,
         "events",
@@ -113,9 +73,9 @@ def add(db: Db, capture: Capture) -> Event:
         source=context.source,
         baseline_id=baselines.current(db),
         maintenance=seen_live and maintenance.until(db, context.time_s) is not None,
-        idle_s=max(context.time_s - before_s, 0) if before_s and seen_live else None,
+        idle_s=idle_s,
         digest=capture.digest,
-        context=context.model_dump_json(),
+        context=stored_context.dumps(context),
     )
     insert(db, "waveforms", event_id=event_id, channels=len(capture.samples), samples=capture.blob)
     if context.commanded:
@@ -146,7 +106,9 @@ def with_samples(db: Db, wanted: Capture) -> int | None:
 
 def last_time_s(db: Db) -> float | None:
     """Of the event added last. It tells one archive from another, and from its own backups."""
-    row = db.execute("SELECT time_s FROM events WHERE source != ? ORDER BY id DESC LIMIT 1", (IMPORT,)).fetchone()
+    row = db.execute(
+        "SELECT time_s FROM events WHERE source != ? ORDER BY id DESC LIMIT 1", (IMPORT_SOURCE,)
+    ).fetchone()
     return row[0] if row else None
 
 
@@ -180,7 +142,7 @@ class Filter:
             "+e.time_s >= ?": self.since_s,
             "+e.time_s < ?": self.until_s,
             "e.baseline_id = ?": self.baseline_id,
-            "e.source != ?": None if self.imported else IMPORT,
+            "e.source != ?": None if self.imported else IMPORT_SOURCE,
         }
         used = {test: value for test, value in tests.items() if value is not None}
         return " AND ".join([f"e.kind {'=' if self.vibration else '!='} 'vibration'", *used]), list(used.values())

@@ -4,8 +4,8 @@ import time
 
 from daqmon.archive import audit
 from daqmon.archive.database import Db, insert
-from daqmon.errors import DaqmonError
-from daqmon.text import utc
+from daqmon.base.errors import DaqmonError
+from daqmon.base.text import utc
 
 
 def until(db: Db, at_s: float) -> float | None:

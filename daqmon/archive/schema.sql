@@ -16,6 +16,7 @@ CREATE TABLE events (
     UNIQUE (digest, time_s)
 );
 CREATE INDEX vibrations ON events (id) WHERE kind = 'vibration';
+CREATE INDEX events_by_time ON events (time_s);
 
 -- Little-endian float32, one channel after another.
 CREATE TABLE waveforms (event_id INTEGER PRIMARY KEY REFERENCES events, channels INTEGER NOT NULL, samples BLOB NOT NULL);
@@ -36,14 +37,12 @@ CREATE INDEX verdicts_learnable ON verdicts (learnable_for);
 
 CREATE TABLE measures (
     baseline_id INTEGER NOT NULL REFERENCES baselines,
+    kind TEXT NOT NULL,  -- opening or closing
     channel INTEGER NOT NULL,
     event_id INTEGER NOT NULL REFERENCES events,
     normal INTEGER NOT NULL,
-    delay_ms REAL NOT NULL,
-    duration_ms REAL NOT NULL,
-    level_db REAL NOT NULL,
-    distance REAL NOT NULL,
-    PRIMARY KEY (baseline_id, channel, event_id)
+    figures TEXT NOT NULL,  -- JSON, by each measure's key
+    PRIMARY KEY (baseline_id, kind, channel, event_id)
 ) WITHOUT ROWID;
 
 -- Operations that the daemon saw, by verdict, so that no count has to scan the archive.
@@ -96,3 +95,11 @@ CREATE INDEX blind_by_end ON blind (end_s);
 CREATE TABLE maintenance (id INTEGER PRIMARY KEY, start_s REAL NOT NULL, end_s REAL NOT NULL);
 
 CREATE TABLE audit (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, author TEXT NOT NULL, action TEXT NOT NULL, detail TEXT NOT NULL);
+CREATE TABLE audit_models (audit_id INTEGER NOT NULL REFERENCES audit, version INTEGER NOT NULL);
+
+-- Each alarm raised or closed, and each operation judged, in the order that they were committed.
+CREATE TABLE journal (id INTEGER PRIMARY KEY, what TEXT NOT NULL, subject_id INTEGER NOT NULL, time_s REAL NOT NULL);
+CREATE TRIGGER journal_raised AFTER INSERT ON alarms
+    BEGIN INSERT INTO journal VALUES (NULL, 'raised', new.id, new.raised_s); END;
+CREATE TRIGGER journal_closed AFTER UPDATE OF closed_s ON alarms WHEN old.closed_s IS NULL
+    BEGIN INSERT INTO journal VALUES (NULL, 'closed', new.id, new.closed_s); END;

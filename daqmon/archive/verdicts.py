@@ -1,17 +1,20 @@
 """Verdicts, and the figures kept with them."""
 
+import json
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from daqmon import __version__
-from daqmon.archive import baselines, labels
+from daqmon.archive import baselines, journal, labels, stored_assessment, stored_diagnosis
 from daqmon.archive.database import Db, insert, scalar
-from daqmon.archive.events import IMPORT, Event
-from daqmon.assessment import Assessment
+from daqmon.domain.assessment import Assessment
+from daqmon.domain.capture import Kind
+from daqmon.domain.event import Event
 from daqmon_models.arrays import Floats
-from daqmon_models.diagnosis import Measures, Verdict
+from daqmon_models.diagnosis import Verdict
+from daqmon_models.measures import Measures
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 TREND_OPERATIONS = 1_000
@@ -21,7 +24,7 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
     """False, with nothing changed, if the event already has its verdict."""
     if not db.execute("DELETE FROM unjudged WHERE event_id = ?", (event.id,)).rowcount:
         return False
-    seen_live = event.context.source != IMPORT
+    seen_live = not event.context.imported
     insert(
         db,
         "verdicts",
@@ -31,7 +34,7 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         model_version=model_version,
         software=__version__,
         signature=np.clip(assessment.signature, -6e4, 6e4).astype("<f2").tobytes(),
-        assessment=assessment.model_dump_json(exclude={"signature": True, "channels": {"__all__": {"signature"}}}),
+        assessment=stored_assessment.dumps(assessment, signatures=False),
     )
     if assessment.fault:
         labels.register_fault(db, assessment.fault)
@@ -39,11 +42,24 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         db.execute(
             "INSERT INTO tallies VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1", (assessment.verdict,)
         )
-        for channel, diagnosis in enumerate(assessment.channels.values()):
-            if diagnosis.measures:
-                place = {"baseline_id": event.baseline_id, "channel": channel, "event_id": event.id}
-                insert(db, "measures", **place, normal=diagnosis.verdict is Verdict.NORMAL, **dict(diagnosis.measures))
+        _add_measures(db, event, assessment)
+        journal.judged(db, event.id, event.time_s)
     return True
+
+
+def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
+    for channel, diagnosis in enumerate(assessment.channels.values()):
+        if diagnosis.measures:
+            insert(
+                db,
+                "measures",
+                baseline_id=event.baseline_id,
+                kind=event.kind,
+                channel=channel,
+                event_id=event.id,
+                normal=diagnosis.verdict is Verdict.NORMAL,
+                figures=json.dumps(stored_diagnosis.measures_to_stored(diagnosis.measures)),
+            )
 
 
 def unjudged(db: Db) -> list[int]:
@@ -73,7 +89,7 @@ def signatures(db: Db, verdict: str, count: int, before_id: int = 2**62) -> dict
 
 
 @dataclass(frozen=True)
-class Point:
+class TrendEntry:
     event_id: int
     time_s: float
     idle_s: float | None
@@ -81,21 +97,17 @@ class Point:
     measures: Measures
 
 
-def trend(db: Db, channel: int, since_s: float = -math.inf, until_s: float = math.inf) -> list[Point]:
+def trend(
+    db: Db, channel: int, since_s: float = -math.inf, until_s: float = math.inf, kind: Kind = Kind.OPENING
+) -> list[TrendEntry]:
     """One sensor's latest measures against the present baseline, oldest first."""
     rows = db.execute(
-        """SELECT event_id, time_s, idle_s, normal, delay_ms, duration_ms, level_db, distance
-           FROM measures m JOIN events e ON e.id = m.event_id
-           WHERE m.baseline_id = ? AND channel = ? AND time_s >= ? AND time_s < ? ORDER BY event_id DESC LIMIT ?""",
-        (baselines.current(db), channel, since_s, until_s, TREND_OPERATIONS),
+        """SELECT event_id, time_s, idle_s, normal, figures FROM measures m JOIN events e ON e.id = m.event_id
+           WHERE m.baseline_id = ? AND m.kind = ? AND channel = ? AND time_s >= ? AND time_s < ?
+           ORDER BY event_id DESC LIMIT ?""",
+        (baselines.current(db), kind, channel, since_s, until_s, TREND_OPERATIONS),
     ).fetchall()
     return [
-        Point(
-            row[0],
-            row[1],
-            row[2],
-            bool(row[3]),
-            Measures(delay_ms=row[4], duration_ms=row[5], level_db=row[6], distance=row[7]),
-        )
-        for row in reversed(rows)
+        TrendEntry(event_id, time_s, idle_s, bool(normal), Measures.model_validate_json(figures))
+        for event_id, time_s, idle_s, normal, figures in reversed(rows)
     ]

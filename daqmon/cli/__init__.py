@@ -8,20 +8,32 @@ import sys
 import click
 
 from daqmon import __version__
-from daqmon.cli import actions, history, installing, recordings, running, showing, transfer, versions
+from daqmon.cli import (
+    actions,
+    commissioning,
+    exporting,
+    history,
+    importing,
+    installing,
+    recordings,
+    reporting,
+    running,
+    serving,
+    upkeep,
+)
 from daqmon.cli.output import complain
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Monitor": [running.run, history.status, history.events, history.show, actions.ack, history.trend],
-    "Show": [showing.serve, showing.report],
-    "Install and commission": [installing.init, installing.doctor, versions.baseline, versions.model],
-    "Inspect and teach": [history.groups, actions.label, versions.retrain, actions.maintenance],
-    "Account for the past": [history.audit, history.recompute, transfer.backup],
+    "Show": [*serving.COMMANDS, reporting.report],
+    "Install and commission": [installing.init, installing.doctor, commissioning.baseline, commissioning.model],
+    "Inspect and teach": [history.groups, actions.label, commissioning.retrain, actions.maintenance],
+    "Account for the past": [history.audit, history.recompute, upkeep.backup, upkeep.migrate],
     "Work with files": [
         *(recordings.inspect, recordings.train, recordings.diagnose, recordings.evaluate),
-        *(transfer.import_, transfer.export),
+        *(importing.import_, exporting.export),
     ],
-    "Practise with no hardware": [showing.demo, running.simulate],
+    "Practise with no hardware": [serving.demo, running.simulate],
 }
 
 
@@ -46,13 +58,18 @@ def main() -> None:
     # The matrices are small: BLAS threads would only spin, on cores that batches use for processes.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # or a last collection of SciPy's modules would take a quarter of a second
+    invoke(sys.argv[1:])
+
+
+def invoke(words: list[str]) -> None:
+    """Always ends with `SystemExit`."""
     try:
-        daqmon(prog_name="daqmon")
+        daqmon(words, prog_name="daqmon")
     except Exception as error:
         if (message := _explanation(error)) is None:
             raise
         complain(f"error: {message}")
-        sys.exit(3 if sys.argv[1:2] == ["status"] else 1)  # to Nagios, 1 would be a mere warning
+        sys.exit(3 if words[:1] == ["status"] else 1)  # to Nagios, 1 would be a mere warning
 
 
 def _explanation(error: Exception) -> str | None:

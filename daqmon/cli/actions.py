@@ -5,9 +5,9 @@ from sqlite3 import Connection
 
 import click
 
+from daqmon.base.text import utc
 from daqmon.cli import options
 from daqmon.cli.options import ID
-from daqmon.text import utc
 
 
 @click.command()
@@ -40,6 +40,7 @@ def label(db: Connection, event_ids: tuple[int, ...], text: str, author: str, no
     LABEL is healthy, sensor_problem, undetermined, or a fault's name. An event's latest label counts.
     """
     from daqmon.archive import events, labels
+    from daqmon.domain.label import NOT_LEARNED
 
     if text.isdecimal():
         raise click.UsageError("the label is missing; give it after the events")
@@ -47,7 +48,7 @@ def label(db: Connection, event_ids: tuple[int, ...], text: str, author: str, no
     known = labels.fault_codes(db)
     given = labels.add(db, ids, text, author, note)
     if given in labels.fault_codes(db).keys() - known.keys():
-        others = ", ".join(dict.fromkeys(["healthy", *labels.NOT_LEARNED, *known]))
+        others = ", ".join(dict.fromkeys(["healthy", *NOT_LEARNED, *known]))
         yield f"{given} is a new fault's name; if you meant one of {others}, label it again"
     yield f"labelled event {', '.join(map(str, ids))} as {given}; `daqmon retrain` takes labels up"
 

@@ -10,15 +10,19 @@ from typing import TYPE_CHECKING
 
 import click
 
+from daqmon.base.text import duration, utc
 from daqmon.cli import options
 from daqmon.cli.options import ID
-from daqmon.cli.output import complain, say, say_json, say_table
-from daqmon.text import duration, utc
+from daqmon.cli.output import complain, say, say_json, say_table, simulated_mark
 
 if TYPE_CHECKING:
-    from daqmon.archive.events import Event
+    from daqmon.domain.event import Event
 
 _VERDICTS = click.Choice(["normal", "known_fault", "new_fault", "unassessed"], case_sensitive=False)
+
+
+def _figure(form: str, value: float | None) -> str | None:
+    return None if value is None else form.format(value)
 
 
 def event_line(event: Event) -> str:
@@ -35,19 +39,23 @@ def status(state_dir: Path, as_json: bool) -> None:
 
     Exits as Nagios expects: 0 OK, 1 warning, 2 critical, 3 unknown.
     """
-    from daqmon.health import check
+    from daqmon.status.health import check
 
     state_dir.stat()  # a folder that is not there is a mistake, not a dead daemon
     health = check(state_dir)
     if as_json:
         say_json(health.public())
         raise SystemExit(int(health.level))
-    name = health.breaker + " [simulated]" * health.simulated
+    name = health.breaker + simulated_mark(health.simulated)
     # Nagios takes whatever follows a bar for performance data.
-    say(f"{health.level.name}: {name}: {health.breaker_state[1]}; monitor: {health.monitor_state[1]}".replace("|", "/"))
+    say(
+        f"{health.level.name}: {name}: {health.breaker_state.words}; monitor: {health.monitor_state.words}".replace(
+            "|", "/"
+        )
+    )
     say(f"armed           {'yes' if health.armed else 'no'}")
     if health.pulse:
-        say(f"model           {health.pulse.model}")
+        say(f"model           {health.pulse.model_status}")
         for sensor in health.pulse.sensors if health.alive else []:
             say(f"sensor          {sensor.name}: {sensor.summary}")
     say(f"last operation  {event_line(health.last).lstrip() if health.last else 'none'}")
@@ -137,9 +145,10 @@ def groups(db: Connection) -> None:
 def trend(db: Connection, last: int, as_json: bool) -> None:
     """Show delay, duration, level and distance over time."""
     from daqmon.archive import verdicts
-    from daqmon.errors import DaqmonError
-    from daqmon.workflows.stored_models import latest_model
+    from daqmon.base.errors import DaqmonError
+    from daqmon.workflows.recompute import latest_model
     from daqmon.workflows.trend import drift_warnings
+    from daqmon_models.measures import MEASURES
 
     model = latest_model(db)
     if model is None:
@@ -151,17 +160,16 @@ def trend(db: Connection, last: int, as_json: bool) -> None:
                 place = {"id": point.event_id, "time": utc(point.time_s), "sensor": sensor.name}
                 say_json({**place, "idle_s": point.idle_s, "normal": point.normal, **dict(point.measures)})
             continue
-        say(f"sensor {sensor.name}{' [simulated]' * model.simulated}, changes from the baseline")
+        say(f"sensor {sensor.name}{simulated_mark(model.simulated)}, changes from the baseline")
         rows = [
             [p.event_id, utc(p.time_s, "seconds"), p.idle_s and duration(p.idle_s)]
-            + [f"{value:+.2f}" for _, value in p.measures]
+            + [_figure("{:+.2f}", measure.of(p.measures)) for measure in MEASURES]
             + ["" if p.normal else "fault"]
             for p in points
         ]
-        boundary = ["boundary", "", "", *(f"±{value:.2f}" for _, value in part.baseline.limits()), ""]
-        say_table(
-            ["event", "time", "idle before", "delay ms", "duration ms", "level dB", "distance", ""], [*rows, boundary]
-        )
+        limits = part.limits()
+        boundary = ["boundary", "", "", *(_figure("±{:.2f}", measure.of(limits)) for measure in MEASURES), ""]
+        say_table(["event", "time", "idle before", *(measure.heading for measure in MEASURES), ""], [*rows, boundary])
     for warning in drift_warnings(db, model):
         (complain if as_json else say)(f"warning: {warning}")
 
@@ -190,7 +198,7 @@ def recompute(db: Connection, event_ids: tuple[int, ...], version: int | None) -
 
     Nothing is changed. Exits 1 if any comes out differently.
     """
-    from daqmon.workflows.stored_models import recomputed
+    from daqmon.workflows.recompute import recomputed
 
     differs = False
     for event, again in recomputed(db, event_ids, version):

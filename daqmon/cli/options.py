@@ -8,10 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from daqmon.cli.output import say
 
 if TYPE_CHECKING:
     from daqmon.config import Config
@@ -45,7 +46,7 @@ def _login() -> str:
     return f"uid {os.getuid()}"
 
 
-def _together(*options: Callable[[Handler], Handler]) -> Callable[[Handler], Handler]:
+def together(*options: Callable[[Handler], Handler]) -> Callable[[Handler], Handler]:
     return lambda handler: functools.reduce(lambda decorated, option: option(decorated), reversed(options), handler)
 
 
@@ -55,7 +56,7 @@ note = click.option("--note", default="", help="Why, for the audit trail.")
 method = click.option("--method", metavar="NAME", help="aligned-mlc (the default), vmd-mlc or segment-oro.")
 config_file = click.option("--config", "config_file", type=PATH, metavar="FILE", help="The configuration.")
 given_state_dir = click.option("--state-dir", type=PATH, metavar="DIR", help="Where the archive is kept.")
-period = _together(
+period = together(
     click.option("--since", "since_s", metavar="TIME", callback=_moment_s, help="From this UTC date or time."),
     click.option("--until", "until_s", metavar="TIME", callback=_moment_s, help="Up to, not including, this one."),
 )
@@ -82,75 +83,53 @@ def _located(state_dir: Path | None, config_file: Path | None, needs_config: boo
 
 
 def state(handler: Handler) -> Handler:
-    """Gives the handler `state_dir`, and `config` if it takes one."""
-    needs_config = "config" in handler.__annotations__
+    """Gives the handler `state_dir`."""
 
     @functools.wraps(handler)
     def located(state_dir: Path | None, config_file: Path | None, **others: Any) -> None:
-        found, config = _located(state_dir, config_file, needs_config)
-        handler(state_dir=found, **({"config": config} if needs_config else {}), **others)
+        handler(state_dir=_located(state_dir, config_file, needs_config=False)[0], **others)
 
-    return _together(given_state_dir, config_file)(located)
+    return together(given_state_dir, config_file)(located)
+
+
+def state_and_config(handler: Handler) -> Handler:
+    """Gives the handler `state_dir` and `config`."""
+
+    @functools.wraps(handler)
+    def located(state_dir: Path | None, config_file: Path | None, **others: Any) -> None:
+        found, config = _located(state_dir, config_file, needs_config=True)
+        handler(state_dir=found, config=config, **others)
+
+    return together(given_state_dir, config_file)(located)
 
 
 def archive(handler: Handler) -> Handler:
-    """As `state`, but gives the open archive, `db`."""
+    """Gives the handler the archive, `db`, to read."""
 
     @functools.wraps(handler)
     def opened(state_dir: Path, **others: Any) -> None:
         from daqmon.archive import database
 
-        with database.opened(state_dir) as db:
+        with database.opened(state_dir, "read") as db:
             handler(db=db, **others)
 
     return state(opened)
 
 
 def change(handler: Handler) -> Handler:
-    """As `archive`, inside one transaction. The handler's lines are printed once that is committed."""
+    """Gives the handler `db` inside one transaction. The lines that it yields are printed once that is committed."""
 
     @functools.wraps(handler)
-    def committed(db: Connection, **others: Any) -> None:
+    def committed(state_dir: Path, **others: Any) -> None:
         from daqmon.archive.database import transaction
-        from daqmon.cli.output import say
+        from daqmon.workflows.migrating import opened_for_change
 
-        with transaction(db):
+        with opened_for_change(state_dir) as db, transaction(db):
             lines = list(handler(db=db, **others))
         for line in lines:
             say(line)
 
-    return archive(committed)
-
-
-_READING = _together(
-    click.option("--channel", "channels", metavar="NAME", multiple=True, help="An accelerometer, by name or number."),
-    click.option("--rate", "rate_hz", metavar="HZ", type=Number(1, 1e12), help="The sample rate."),
-    click.option("--unit", metavar="UNIT", help="g, m/s2, V or mV."),
-    click.option(
-        "--sensitivity", "sensitivity_mv_per_g", metavar="MV_PER_G", type=Number(1e-3, 1e6), help="For volts."
-    ),
-    click.option("--scale", "scale_g", metavar="G", type=Number(1e-12, 1e6), help="g for each count."),
-    click.option("--command", metavar="NAME", help="The channel that holds the opening command."),
-    click.option("--command-at", "command_at_ms", metavar="MS", type=Number(0, 1e9), help="Or its time in the file."),
-    click.option("--onset", is_flag=True, help="Or place it by the vibration's onset, which hides any delay."),
-    click.option("--decimal", type=click.Choice(["point", "comma"], case_sensitive=False), help="The decimal mark."),
-)
-
-
-def reading(handler: Handler) -> Handler:
-    """Gives the handler `read`: what the user says of the files."""
-
-    @functools.wraps(handler)
-    def gathered(**given: Any) -> None:
-        from daqmon.files.read_options import ReadOptions
-
-        given["decimal"] = {"point": ".", "comma": ",", None: None}[given["decimal"]]
-        read = ReadOptions(**{name: given.pop(name) for name in ReadOptions.__annotations__})
-        if read.onset and read.command_at_ms is not None:
-            raise click.UsageError("give --onset or --command-at, not both")
-        handler(read=read, **given)
-
-    return _READING(gathered)
+    return state(committed)
 
 
 def with_method(settings: "Settings", name: str | None) -> "Settings":

@@ -6,7 +6,7 @@ from itertools import chain
 
 import click
 
-from daqmon.text import printable
+from daqmon.base.text import printable
 
 
 def say(line: str = "") -> None:
@@ -15,6 +15,11 @@ def say(line: str = "") -> None:
 
 def complain(line: str) -> None:
     click.echo(printable(line), err=True)
+
+
+def simulated_mark(simulated: bool) -> str:
+    """To follow a name."""
+    return " [simulated]" if simulated else ""
 
 
 def say_json(fields: Mapping[str, object]) -> None:

@@ -10,13 +10,14 @@ import click
 
 from daqmon.cli import options
 from daqmon.cli.options import PATH
-from daqmon.cli.output import complain, say, say_confusion, say_json, say_table, say_training_remarks
+from daqmon.cli.output import complain, say, say_confusion, say_json, say_table, say_training_remarks, simulated_mark
+from daqmon.cli.read_options import reading
+from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from daqmon.files.read_options import ReadOptions
     from daqmon.workflows.training import Captures
-    from daqmon_models.evaluation import Rate
     from daqmon_models.settings import Settings
+    from daqmon_models.training.evaluation import Rate
 
 
 def _settings(config_file: Path | None, method: str | None) -> Settings:
@@ -37,10 +38,10 @@ def _captures(dataset: Path, read: ReadOptions) -> Captures:
 @click.command()
 @click.argument("recording", type=PATH)
 @options.as_json
-@options.reading
+@reading
 def inspect(recording: Path, as_json: bool, read: ReadOptions) -> None:
     """List a recording's channels, as the file stores them."""
-    from daqmon.errors import about
+    from daqmon.base.errors import about
     from daqmon.files.reader import read_recording
 
     with about(recording):
@@ -61,20 +62,21 @@ def inspect(recording: Path, as_json: bool, read: ReadOptions) -> None:
 @click.option("--out", type=PATH, metavar="FILE", required=True, help="The model file to write.")
 @options.method
 @options.config_file
-@options.reading
+@reading
 def train(dataset: Path, out: Path, method: str | None, config_file: Path | None, read: ReadOptions) -> None:
     """Train a model file from folders of recordings.
 
     DATASET has one folder for each label. normal/ holds the healthy ones, and is enough by itself.
     """
-    from daqmon.durable import replacing
-    from daqmon.parallel import each
+    from daqmon.base.durable import replacing
+    from daqmon.base.parallel import each
+    from daqmon.files.model_file import model_document
     from daqmon.workflows.training import train_model
 
     settings = _settings(config_file, method)
     with replacing(out) as draft:
         trained = train_model(_captures(dataset, read), settings, each)
-        draft.write_text(trained.model.dumps())
+        draft.write_text(model_document(trained.model))
     say_training_remarks(trained.left_out, trained.notes)
     say(f"wrote {out}: {trained.model.summary}")
 
@@ -83,17 +85,17 @@ def train(dataset: Path, out: Path, method: str | None, config_file: Path | None
 @click.argument("recordings", metavar="RECORDING...", type=PATH, nargs=-1, required=True)
 @click.option("--model", "model_file", type=PATH, metavar="FILE", required=True)
 @options.as_json
-@options.reading
+@reading
 def diagnose(recordings: tuple[Path, ...], model_file: Path, as_json: bool, read: ReadOptions) -> None:
     """Judge recordings by a model file.
 
     Exits 0 whatever the verdicts, and 1 if a file could not be read.
     """
-    from daqmon.assessment import not_assessed
+    from daqmon.domain.assessment import not_assessed
     from daqmon.files.dataset import expanded, read_and_assess
-    from daqmon.model import Model
+    from daqmon.files.model_file import read_model
 
-    model, paths = Model.load(model_file), expanded(recordings)
+    model, paths = read_model(model_file), expanded(recordings)
     failed = False
     for path, result in zip(paths, read_and_assess(paths, read, model), strict=True):
         if isinstance(result, str):
@@ -103,7 +105,7 @@ def diagnose(recordings: tuple[Path, ...], model_file: Path, as_json: bool, read
         if as_json:
             say_json({"file": str(path), **assessment.public()})
         elif not isinstance(result, str):
-            say(f"{path}: {'[simulated] ' * result[0].context.simulated}{assessment.summary}")
+            say(f"{path}:{simulated_mark(result[0].context.simulated)} {assessment.summary}")
     raise SystemExit(int(failed))
 
 
@@ -117,7 +119,7 @@ def diagnose(recordings: tuple[Path, ...], model_file: Path, as_json: bool, read
 @click.option("--by-group", is_flag=True, help="Hold out each subfolder of the labels in turn, not random records.")
 @options.config_file
 @options.as_json
-@options.reading
+@reading
 def evaluate(
     dataset: Path,
     methods: tuple[str, ...],
@@ -133,8 +135,8 @@ def evaluate(
     Each trial is run again with each fault in turn kept from training, as the unseen one.
     """
     from daqmon.workflows.evaluation import dataset_splits, run_trials
-    from daqmon_models.evaluation import confusion, rates
     from daqmon_models.settings import method_names
+    from daqmon_models.training.evaluation import confusion, rates
 
     names = method_names() if "all" in map(str.lower, methods) else dict.fromkeys(methods)
     compared = [_settings(config_file, name) for name in names or [""]]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -12,9 +11,8 @@ from daqmon.cli import options
 from daqmon.cli.history import event_line
 from daqmon.cli.options import PATH
 from daqmon.cli.output import say
-
-if TYPE_CHECKING:
-    from daqmon.files.read_options import ReadOptions
+from daqmon.cli.read_options import reading
+from daqmon.files.read_options import ReadOptions
 
 
 @click.command()
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
 @click.option("--operations", type=click.IntRange(1), metavar="N", help="Exit after N verdicts.")
 @click.option("--fast", is_flag=True, help="Drop real-time pacing, and wait for analysis.")
 @click.option("--log-format", type=click.Choice(["text", "json"], case_sensitive=False))
-@options.reading
+@reading
 def run(
     config_file: Path | None,
     simulated: bool,
@@ -48,7 +46,7 @@ def run(
         raise click.UsageError("give one of --config FILE, --simulate and --replay FILE")
     from daqmon.config import BENCH_STATE_DIR, Config, load_config
     from daqmon.monitor import daemon
-    from daqmon.monitor.rig import configured_rig, replay_rig
+    from daqmon.rig.configured import configured_rig, replay_rig
 
     config = load_config(config_file) if config_file else Config(breaker="bench")
     if log_format:
@@ -85,9 +83,9 @@ def simulate(state_dir: Path, condition: str, count: int, severity: float, senso
     from pydantic import ValidationError
 
     from daqmon.archive import database, events
-    from daqmon.errors import DaqmonError, first_problem
-    from daqmon.monitor.requests import request
-    from daqmon.pulse import is_running, read_pulse
+    from daqmon.base.errors import DaqmonError, first_problem
+    from daqmon.rig.requests import request
+    from daqmon.status.pulse import is_running, read_pulse
     from daqmon_drivers.settings import Step
 
     try:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from scipy import io
 
-from daqmon.errors import DaqmonError
+from daqmon.base.errors import DaqmonError
 from daqmon.files.recording import (
     RATE_NAME,
     SECONDS_PER_UNIT,
     STEP_NAME,
     TIME_NAME,
-    Channel,
     Recording,
+    Track,
     rate_of,
     refuse_if_too_many,
     split_unit,
@@ -78,5 +78,5 @@ def _recording(variables: Mapping[str, Any]) -> Recording:
             found += [(f"{key} {number}".strip(), unit, row) for number, row in enumerate(rows, 1)]
     refuse_if_too_many(sum(row.size for _, _, row in found), len(found))
     return Recording(
-        [Channel(name, np.array(row, np.float64), unit or common_unit, rate_hz, start_s) for name, unit, row in found]
+        [Track(name, np.array(row, np.float64), unit or common_unit, rate_hz, start_s) for name, unit, row in found]
     )

@@ -6,27 +6,27 @@ from pathlib import Path
 
 import numpy as np
 
-from daqmon.archive.events import IMPORT
-from daqmon.capture import Capture, Context
-from daqmon.errors import DaqmonError
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import IMPORT_SOURCE, Capture, Context
+from daqmon.domain.channel import COMMAND_CHANNEL
 from daqmon.files import convert
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
-from daqmon.files.recording import Channel, Recording
-from daqmon.model import Model
-from daqmon_drivers.cutter import PRE_SAMPLES
+from daqmon.files.recording import Recording, Track
 from daqmon_drivers.settings import Trigger
-from daqmon_drivers.trigger import CommandDetector
+from daqmon_drivers.trigger.cutter import PRE_SAMPLES
+from daqmon_drivers.trigger.detectors import CommandDetector
 from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats
-from daqmon_models.baseline import ENVELOPE_SMOOTHING_MS
-from daqmon_models.observation import envelope_db, onset_ms, without_hum
-from daqmon_models.screening import pinned_level, rest_noise_g
+from daqmon_models.features.observation import envelope_db, onset_ms, without_hum
+from daqmon_models.gates.reference import ENVELOPE_SMOOTHING_MS
+from daqmon_models.signal.screening import pinned_level, rest_noise_g
 
 _ONSET_LEAD_MS = 5.0
 _EDGE_SLACK_S = 0.001
 
 
-def read_capture(path: Path, options: ReadOptions, model: Model | None = None) -> Capture:
+def read_capture(path: Path, options: ReadOptions, model: BreakerModel | None = None) -> Capture:
     recording = read_recording(path, options.decimal)
     command = convert.command_channel(recording, options)
     sensors = convert.sensor_channels(recording, options, command, len(model.sensors) if model else None)
@@ -53,11 +53,14 @@ def read_capture(path: Path, options: ReadOptions, model: Model | None = None) -
 
     # Resampling would round off the flat tops that show clipping.
     ranges_g = [pinned_level(row[at - first :]) if rate != RATE_HZ else None for row in part]
+    channels = [convert.setup(c, options, range_g) for c, range_g in zip(sensors, ranges_g, strict=True)]
+    if len(kept) > len(sensors):
+        channels.append(COMMAND_CHANNEL)
     context = Context(
         time_s=recording.time_s or path.stat().st_mtime,
-        source=IMPORT,
+        source=IMPORT_SOURCE,
         simulated=recording.simulated,
-        sensors=tuple(convert.setup(c, options, range_g) for c, range_g in zip(sensors, ranges_g, strict=True)),
+        channels=tuple(channels),
         trigger_sample=at,
         pre_samples=pre,
         rest_noise_g=tuple(_rest_noise_g(row, anchor) for row in whole),
@@ -75,18 +78,18 @@ def _rest_noise_g(row: Floats, anchor: int) -> float | None:
 
 def _command_s(
     recording: Recording,
-    sensor: Channel,
+    sensor: Track,
     sensor_g: Floats,
-    command: Channel | None,
+    command: Track | None,
     options: ReadOptions,
-    model: Model | None,
+    model: BreakerModel | None,
 ) -> float:
     """From the first sample."""
     if options.command_at_ms is not None:
         return options.command_at_ms / 1e3
     if options.onset:
         vibration = without_hum(convert.resampled(np.nan_to_num(sensor_g), convert.rate_hz(sensor, options))[0])
-        lead_ms = onset_ms(model.channels[0].baseline.envelope.mean_db) if model else _ONSET_LEAD_MS
+        lead_ms = onset_ms(model.channels[0].usual_envelope_db) if model else _ONSET_LEAD_MS
         return (onset_ms(envelope_db(vibration, ENVELOPE_SMOOTHING_MS)) - lead_ms) / 1e3
     if sensor.start_s < 0 and not options.command:
         # Counted in samples, in case --rate has corrected the axis.
@@ -113,7 +116,7 @@ def _command_s(
     return 0.0
 
 
-def _is_pulse(channel: Channel) -> bool:
+def _is_pulse(channel: Track) -> bool:
     if len(channel.samples) < 100 or not np.isfinite(channel.samples).all():
         return False
     volts = convert.as_pulse(channel.samples)
@@ -121,7 +124,7 @@ def _is_pulse(channel: Channel) -> bool:
     return bool(on.sum() > 25 and np.abs(volts - 4 * on).mean() < 0.2 and np.count_nonzero(np.diff(on)) < on.sum() / 10)
 
 
-def _edges_s(command: Channel, options: ReadOptions) -> list[float]:
+def _edges_s(command: Track, options: ReadOptions) -> list[float]:
     if not command.samples.size:
         return []
     rate, volts = convert.rate_hz(command, options), convert.as_pulse(command.samples)

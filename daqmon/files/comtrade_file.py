@@ -7,10 +7,10 @@ from pathlib import Path
 import comtrade
 import numpy as np
 
-from daqmon.decoding import decode
-from daqmon.durable import replacing, write_text
-from daqmon.errors import DaqmonError
-from daqmon.files.recording import SIMULATED_MARK, Channel, Recording, rate_of, refuse_if_too_many
+from daqmon.base.decoding import decode
+from daqmon.base.durable import replacing, write_text
+from daqmon.base.errors import DaqmonError
+from daqmon.files.recording import SIMULATED_MARK, Recording, Track, rate_of, refuse_if_too_many
 from daqmon_models.arrays import RATE_HZ
 
 
@@ -45,13 +45,13 @@ def read_comtrade(path: Path) -> Recording:
     rate_hz, start_s = header.sample_rates[0][0] or rate_of(np.asarray(record.time)), -record.trigger_time
     rows = zip([*header.analog_channels, *header.status_channels], [*record.analog, *record.status], strict=True)
     channels = [
-        Channel(c.name, np.asarray(row, np.float64), getattr(c, "uu", "") or None, rate_hz, start_s) for c, row in rows
+        Track(c.name, np.asarray(row, np.float64), getattr(c, "uu", "") or None, rate_hz, start_s) for c, row in rows
     ]
     time_s = record.trigger_timestamp.replace(tzinfo=UTC).timestamp()
     return Recording(channels, SIMULATED_MARK in header.rec_dev_id, time_s if time_s > 0 else None)
 
 
-def write_comtrade(path: Path, channels: list[Channel], station: str, description: str, time_s: float) -> None:
+def write_comtrade(path: Path, channels: list[Track], station: str, description: str, time_s: float) -> None:
     """`path` is the .cfg; the .dat beside it holds 32-bit floats, so nothing is rounded."""
 
     def field(text: str) -> str:

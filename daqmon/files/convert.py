@@ -6,10 +6,10 @@ from fractions import Fraction
 import numpy as np
 from scipy.signal import resample_poly
 
-from daqmon.capture import SensorSetup
-from daqmon.errors import DaqmonError
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.channel import Channel
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.recording import COMMAND_NAMES, G_PER_UNIT, VOLTS_PER_UNIT, Channel, Recording, unit_key
+from daqmon.files.recording import COMMAND_NAMES, G_PER_UNIT, VOLTS_PER_UNIT, Recording, Track, unit_key
 from daqmon_models.arrays import RATE_HZ, Floats
 
 _RATES_HZ = (1e3, 1e8)
@@ -17,11 +17,11 @@ _WHOLE_BAND_RATE_HZ = 22_000
 _MOST_SENSORS = 4
 
 
-def _listed(channels: list[Channel]) -> str:
+def _listed(channels: list[Track]) -> str:
     return ", ".join(channel.name for channel in channels[:12]) + (", ..." if len(channels) > 12 else "")
 
 
-def find_channel(recording: Recording, wanted: str) -> Channel:
+def find_channel(recording: Recording, wanted: str) -> Track:
     """By name in any letter case, or else by position from 1."""
     for channel in recording.channels:
         if channel.name.casefold().split() == wanted.casefold().split():
@@ -31,15 +31,15 @@ def find_channel(recording: Recording, wanted: str) -> Channel:
     raise DaqmonError(f"it has no channel {wanted!r}; it has {_listed(recording.channels)}")
 
 
-def command_channel(recording: Recording, options: ReadOptions) -> Channel | None:
+def command_channel(recording: Recording, options: ReadOptions) -> Track | None:
     if options.command:
         return find_channel(recording, options.command)
     return next((channel for channel in recording.channels if channel.name.casefold() in COMMAND_NAMES), None)
 
 
 def sensor_channels(
-    recording: Recording, options: ReadOptions, command: Channel | None, count: int | None
-) -> list[Channel]:
+    recording: Recording, options: ReadOptions, command: Track | None, count: int | None
+) -> list[Track]:
     """`count` is how many the model expects, if there is one."""
     if options.channels:
         chosen = [find_channel(recording, name) for name in options.channels]
@@ -61,7 +61,7 @@ def sensor_channels(
     return chosen
 
 
-def rate_hz(channel: Channel, options: ReadOptions) -> float:
+def rate_hz(channel: Track, options: ReadOptions) -> float:
     rate = options.rate_hz or channel.rate_hz
     if rate is None:
         raise DaqmonError("it does not state its sample rate; give --rate HZ")
@@ -70,12 +70,12 @@ def rate_hz(channel: Channel, options: ReadOptions) -> float:
     return RATE_HZ if abs(rate / RATE_HZ - 1) < 2e-4 else rate  # the slack of a rounded time column
 
 
-def setup(channel: Channel, options: ReadOptions, range_g: float | None = None) -> SensorSetup:
+def setup(channel: Track, options: ReadOptions, range_g: float | None = None) -> Channel:
     rate = rate_hz(channel, options)
-    return SensorSetup(name=channel.name, range_g=range_g, low_rate_hz=rate if rate < _WHOLE_BAND_RATE_HZ else None)
+    return Channel(name=channel.name, range_g=range_g, low_rate_hz=rate if rate < _WHOLE_BAND_RATE_HZ else None)
 
 
-def in_g(channel: Channel, options: ReadOptions) -> Floats:
+def in_g(channel: Track, options: ReadOptions) -> Floats:
     unit = unit_key(options.unit or channel.unit)
     if options.scale_g:
         return channel.samples * options.scale_g

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from daqmon.archive.labels import NOT_LEARNED, canonical
-from daqmon.assessment import Assessment, assess
-from daqmon.capture import Capture
-from daqmon.errors import DaqmonError
+from daqmon.base.errors import DaqmonError
+from daqmon.base.parallel import each
+from daqmon.domain.assessment import Assessment, assess
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Capture
+from daqmon.domain.label import NOT_LEARNED, canonical
 from daqmon.files.captures import read_capture
 from daqmon.files.event_list import is_event_list
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import recordings_in
-from daqmon.model import Model
-from daqmon.parallel import each
 from daqmon_models.settings import HEALTHY, MOST_RECORDS_A_CLASS
 
 _BATCH = 500  # files in memory at once
@@ -25,7 +25,7 @@ def expanded(paths: Sequence[Path]) -> list[Path]:
     return [found for path in named for found in ((path.is_dir() and recordings_in(path)) or [path])]
 
 
-def try_capture(path: Path, options: ReadOptions, model: Model | None = None) -> Capture | str:
+def try_capture(path: Path, options: ReadOptions, model: BreakerModel | None = None) -> Capture | str:
     """The capture, or why there is none, so that one bad file does not stop a batch."""
     try:
         return read_capture(path, options, model)
@@ -34,18 +34,18 @@ def try_capture(path: Path, options: ReadOptions, model: Model | None = None) ->
 
 
 def read_and_assess(
-    paths: Sequence[Path], options: ReadOptions, model: Model | None
+    paths: Sequence[Path], options: ReadOptions, model: BreakerModel | None
 ) -> Iterator[tuple[Capture, Assessment] | str]:
     def work(path: Path) -> tuple[Capture, Assessment] | str:
         capture = try_capture(path, options, model)
         if isinstance(capture, str):
             return capture
         found = assess(capture, model)
-        caveat = ("placed by its onset, so a delay would not show",) * options.onset
+        caveat = ("placed by its onset, so a delay would not show",) if options.onset else ()
         return capture, found.model_copy(update={"evidence": found.evidence + caveat})
 
     for start in range(0, len(paths), _BATCH):
-        part = f" from file {start + 1} of {len(paths)}" * (len(paths) > _BATCH)
+        part = f" from file {start + 1} of {len(paths)}" if len(paths) > _BATCH else ""
         yield from each(work, paths[start : start + _BATCH], f"judging{part}")
 
 

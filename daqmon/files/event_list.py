@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from daqmon.archive.events import Event
+from daqmon.domain.event import Event
+from daqmon_models.measures import MEASURES
 
 FILE_NAME = "events.csv"
-_MEASURES = ("delay_ms", "duration_ms", "level_db", "distance")
 _EVENT_COLUMNS = (
     *("id", "time", "kind", "source", "simulated", "maintenance", "verdict", "fault", "channel", "reason", "evidence"),
-    *(*_MEASURES, "idle_s", "model", "label"),
+    *(*(measure.key for measure in MEASURES), "idle_s", "model", "label"),
 )
 
 
@@ -21,7 +21,7 @@ def write_events_csv(events: Iterable[Event], file: TextIO) -> None:
     writer.writeheader()
     for event in events:
         row = event.public()
-        row |= {name: round(value, 3) for name, value in (row["measures"] or {}).items()}
+        row |= {name: round(value, 3) for name, value in (row["measures"] or {}).items() if value is not None}
         row |= {"evidence": "; ".join(row["evidence"]), "idle_s": event.idle_s and round(event.idle_s, 1)}
         writer.writerow({key: inert(value) if isinstance(value, str) else value for key, value in row.items()})
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from daqmon.archive.events import Event
-from daqmon.capture import Capture
-from daqmon.durable import replacing, write_text
+from daqmon.base.durable import replacing, write_text
+from daqmon.base.text import utc
+from daqmon.domain.capture import Capture
+from daqmon.domain.event import Event
 from daqmon.files import comtrade_file, labview, wav
 from daqmon.files.event_list import inert
-from daqmon.files.recording import SIMULATED_MARK, Channel
-from daqmon.text import utc
+from daqmon.files.recording import SIMULATED_MARK, Track
 from daqmon_models.arrays import RATE_HZ
 
 SUFFIXES = {"csv": ".csv", "tdms": ".tdms", "wav": ".wav", "comtrade": ".cfg"}
@@ -22,10 +22,9 @@ SUFFIXES = {"csv": ".csv", "tdms": ".tdms", "wav": ".wav", "comtrade": ".cfg"}
 def export_capture(event: Event, capture: Capture, form: str, folder: Path) -> list[Path]:
     """Time zero is the command. Nothing is rounded, so an export reads back as the same capture."""
     context = capture.context
-    headings = [*((sensor.name, "g") for sensor in context.sensors), ("command", "V")]
     channels = [
-        Channel(name, row.astype(np.float64), unit, RATE_HZ, -context.pre_samples / RATE_HZ)
-        for (name, unit), row in zip(headings, capture.samples, strict=False)
+        Track(channel.name, row.astype(np.float64), channel.unit, RATE_HZ, -context.pre_samples / RATE_HZ)
+        for channel, row in zip(context.channels, capture.samples, strict=True)
     ]
     description = f"{SIMULATED_MARK if context.simulated else 'daqmon'} event {event.id}"
     path = folder / f"event-{event.id:06}{SUFFIXES[form]}"
@@ -43,7 +42,7 @@ def export_capture(event: Event, capture: Capture, form: str, folder: Path) -> l
     return [path]
 
 
-def _capture_csv(channels: Sequence[Channel], title: str) -> str:
+def _capture_csv(channels: Sequence[Track], title: str) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([[title], ["time (s)", *(inert(f"{c.name} ({c.unit})") for c in channels)]])
     times_s = channels[0].start_s + np.arange(len(channels[0].samples)) / RATE_HZ

@@ -10,7 +10,7 @@ import numpy as np
 from nptdms import ChannelObject, RootObject, TdmsFile, TdmsWriter
 from nptdms.log import log_manager
 
-from daqmon.files.recording import SIMULATED_MARK, Channel, Recording, refuse_if_too_many, without_padding
+from daqmon.files.recording import SIMULATED_MARK, Recording, Track, refuse_if_too_many, without_padding
 from daqmon_models.arrays import RATE_HZ
 
 log_manager.set_level(logging.ERROR)
@@ -26,7 +26,7 @@ def read_tdms(path: Path) -> Recording:
         refuse_if_too_many(sum(map(len, found)), len(found))
         names = [c.name for c in found]
         channels = [
-            Channel(
+            Track(
                 c.name if names.count(c.name) == 1 else f"{c.group_name}/{c.name}",
                 np.asarray(c[:], dtype=np.float64),
                 c.properties.get("unit_string") or c.properties.get("NI_UnitDescription") or None,
@@ -41,7 +41,7 @@ def read_tdms(path: Path) -> Recording:
         return Recording(channels, SIMULATED_MARK in str(file.properties.get("description")), time_s or None)
 
 
-def write_tdms(path: Path, channels: list[Channel], description: str, time_s: float) -> None:
+def write_tdms(path: Path, channels: list[Track], description: str, time_s: float) -> None:
     timing = {
         "wf_increment": 1 / RATE_HZ,
         "wf_start_offset": channels[0].start_s,
@@ -80,6 +80,6 @@ def read_lvm(text: str) -> Recording:
                 )
                 name = f"{name} (segment {number + 1})" if number else name
                 channels.append(
-                    Channel(name, without_padding(values), unit or None, _rate_hz(step_s), np.nan_to_num(start_s or 0))
+                    Track(name, without_padding(values), unit or None, _rate_hz(step_s), np.nan_to_num(start_s or 0))
                 )
     return Recording(channels)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from daqmon.decoding import decode
-from daqmon.errors import DaqmonError
+from daqmon.base.decoding import decode
+from daqmon.base.errors import DaqmonError
 from daqmon.files import arrays, comtrade_file, event_list, labview, table, wav
 from daqmon.files.recording import MOST_BYTES, MOST_TEXT_BYTES, Recording
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daqmon.errors import DaqmonError
+from daqmon.base.errors import DaqmonError
 from daqmon_models.arrays import Floats
 
 MOST_BYTES = 256_000_000
@@ -38,7 +38,7 @@ STEP_NAME = re.compile(r"dt|delta[ _]?[tx]|sampl(e|ing)[ _]?(interval|period)|x?
 
 
 @dataclass(frozen=True)
-class Channel:
+class Track:
     name: str
     samples: Floats
     unit: str | None = None
@@ -53,7 +53,7 @@ class Channel:
 
 @dataclass(frozen=True)
 class Recording:
-    channels: list[Channel]
+    channels: list[Track]
     simulated: bool = False
     time_s: float | None = None  # of the command, where the file says
 

@@ -6,29 +6,37 @@ from pathlib import Path
 
 import numpy as np
 
-from daqmon.capture import SensorSetup
-from daqmon.errors import DaqmonError
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.channel import Channel
 from daqmon.files import convert, wav
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording, reading
 from daqmon.files.recording import G_PER_UNIT, VOLTS_PER_UNIT, unit_key
+from daqmon_drivers.device import Block
 from daqmon_models.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Tape:
-    chunks: Callable[[], Iterable[Floats]]
-    sensors: tuple[SensorSetup, ...]
+class Playback:
+    chunks: Callable[[], Iterable[Block]]
+    sensors: tuple[Channel, ...]
     simulated: bool
 
 
-def read_tape(path: Path, options: ReadOptions) -> Tape:
+def _block(rows: Floats) -> Block:
+    """In a WAV file with no names, the last channel is the command."""
+    return Block(rows[:-1], rows[-1:])
+
+
+def read_playback(path: Path, options: ReadOptions) -> Playback:
     if options.onset or options.command_at_ms is not None:
         raise DaqmonError("a replay needs a command channel; use `daqmon import` with --onset or --command-at")
     with reading(path):
         count = wav.streamable_channels(path) if path.suffix.lower() == ".wav" and options == ReadOptions() else 0
     if 2 <= count <= 5:
-        return Tape(lambda: wav.stream_wav(path), tuple(SensorSetup(name=str(n)) for n in range(1, count)), False)
+        return Playback(
+            lambda: map(_block, wav.stream_wav(path)), tuple(Channel(name=str(n)) for n in range(1, count)), False
+        )
 
     recording = read_recording(path, options.decimal)
     if len(recording.channels) < 2:
@@ -43,5 +51,6 @@ def read_tape(path: Path, options: ReadOptions) -> Tape:
     # A float WAV calls every channel g, though its command is in volts.
     in_volts = unit in VOLTS_PER_UNIT or unit in G_PER_UNIT
     volts = command.samples * VOLTS_PER_UNIT.get(unit, 1) if in_volts else convert.as_pulse(command.samples)
-    rows.append(convert.resampled_command(volts, convert.rate_hz(command, options), 0, 0, len(rows[0])))
-    return Tape(lambda: [np.array(rows)], tuple(convert.setup(c, options) for c in sensors), recording.simulated)
+    command_v = convert.resampled_command(volts, convert.rate_hz(command, options), 0, 0, len(rows[0]))
+    whole = Block(np.array(rows), command_v[None])
+    return Playback(lambda: [whole], tuple(convert.setup(c, options) for c in sensors), recording.simulated)

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from daqmon.errors import DaqmonError
+from daqmon.base.errors import DaqmonError
 from daqmon.files.recording import (
     KNOWN_UNITS,
     RATE_NAME,
@@ -17,8 +17,8 @@ from daqmon.files.recording import (
     SIMULATED_MARK,
     STEP_NAME,
     TIME_NAME,
-    Channel,
     Recording,
+    Track,
     rate_of,
     refuse_if_too_many,
     split_unit,
@@ -187,7 +187,7 @@ def _settings(head: list[list[str]]) -> Iterator[tuple[str, str]]:
         yield from zip(cells, below, strict=False)
 
 
-def _channels(head: list[list[str]], values: Floats, dialect: _Dialect, columns: list[int]) -> list[Channel]:
+def _channels(head: list[list[str]], values: Floats, dialect: _Dialect, columns: list[int]) -> list[Track]:
     rate_hz, start_s, timed = _stated_rate(head, dialect), _stated_start_s(head, dialect), False
     found: list[tuple[str, str | None, Floats]] = []
     for position, ((name, unit), column) in enumerate(zip(_headings(head, columns), values, strict=True)):
@@ -209,4 +209,4 @@ def _channels(head: list[list[str]], values: Floats, dialect: _Dialect, columns:
                 rate_hz, start_s, timed = rate_of(times_s), float(times_s[0]), True
             continue
         found.append((name or str(len(found) + 1), unit, column))
-    return [Channel(name, column, unit, rate_hz, start_s) for name, unit, column in found]
+    return [Track(name, column, unit, rate_hz, start_s) for name, unit, column in found]

@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 from pydantic import BaseModel, ValidationError
 
-from daqmon.files.recording import SIMULATED_MARK, Channel, Recording, refuse_if_too_many
+from daqmon.files.recording import SIMULATED_MARK, Recording, Track, refuse_if_too_many
 from daqmon_models.arrays import RATE_HZ, Floats
 
 _FULL_SCALE_COUNTS = {"PCM_U8": 2**7, "PCM_S8": 2**7, "PCM_16": 2**15, "PCM_24": 2**23, "PCM_32": 2**31}
@@ -31,13 +31,13 @@ def read_wav(path: Path) -> Recording:
         if len(comment.channels) != len(rows):
             comment.channels = [(str(n + 1), "g" if file.subtype in _FLOATS else None) for n in range(len(rows))]
         channels = [
-            Channel(name, row, unit, file.samplerate, comment.start_s)
+            Track(name, row, unit, file.samplerate, comment.start_s)
             for (name, unit), row in zip(comment.channels, rows, strict=True)
         ]
     return Recording(channels, simulated=SIMULATED_MARK in comment.description)
 
 
-def write_wav(path: Path, channels: list[Channel], description: str) -> None:
+def write_wav(path: Path, channels: list[Track], description: str) -> None:
     comment = _Comment(
         description=description, channels=[(c.name, c.unit) for c in channels], start_s=channels[0].start_s
     )

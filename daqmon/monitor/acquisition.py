@@ -2,7 +2,7 @@
 
 import threading
 
-from daqmon.errors import DaqmonError
+from daqmon.base.errors import DaqmonError
 from daqmon.monitor.inbox import Inbox
 from daqmon.monitor.messages import DEVICE, Condition, Ended, Retrying
 from daqmon.monitor.stream import Stream

@@ -4,13 +4,13 @@ import time
 from collections import deque
 
 from daqmon.archive import alarms, blind, events
-from daqmon.archive.alarms import Alarm
 from daqmon.archive.database import Db
+from daqmon.base.text import utc
+from daqmon.domain.alarm import HISTORY, Alarm
 from daqmon.monitor.ledger import Ledger
 from daqmon.monitor.log import Log
 from daqmon.monitor.messages import DEVICE, Condition, Gap
-from daqmon.pulse import Pulse
-from daqmon.text import utc
+from daqmon.status.pulse import Pulse
 
 MODEL = "model"
 _DOWN = "down"
@@ -120,15 +120,13 @@ class AlarmBoard:
 
         def write(db: Db) -> bool:
             since_s = events.time_before_s(db, until_s) or until_s
-            blind.add(db, alarms.HISTORY, "lost with a replaced archive", since_s, until_s)
+            blind.add(db, HISTORY, "lost with a replaced archive", since_s, until_s)
             for alarm in reversed(self._breaker):
                 if alarm.id and not alarms.was_raised(db, alarm):
                     carried = {"id": None, "event_id": None, "message": f"from the earlier archive: {alarm.message}"}
                     alarms.add(db, alarm.model_copy(update=carried))
-            alarms.add(
-                db, Alarm(kind="breaker", key=alarms.HISTORY, critical=False, message=message, raised_s=time.time())
-            )
+            alarms.add(db, Alarm(kind="breaker", key=HISTORY, critical=False, message=message, raised_s=time.time()))
             return True
 
         if self._ledger.attempt(write):
-            self._log.error("alarm", kind="breaker", alarm=alarms.HISTORY, message=message)
+            self._log.error("alarm", kind="breaker", alarm=HISTORY, message=message)

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from daqmon import __version__
 from daqmon.archive import events
-from daqmon.capture import FIELD_SOURCE, Capture
+from daqmon.base.errors import DaqmonError
+from daqmon.base.text import printable
 from daqmon.config import Config
-from daqmon.errors import DaqmonError
+from daqmon.domain.capture import FIELD_SOURCE, Capture
 from daqmon.monitor.acquisition import Acquisition
 from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.inbox import Inbox
@@ -20,12 +21,11 @@ from daqmon.monitor.judge import Judge
 from daqmon.monitor.ledger import Ledger
 from daqmon.monitor.log import LogOutput
 from daqmon.monitor.messages import DEVICE, Armed, Condition, Ended, Gap, Message, Retrying, Watched
-from daqmon.monitor.notify import notify
-from daqmon.monitor.recorder import LOST, Recorder
-from daqmon.monitor.rig import Rig
+from daqmon.monitor.pipeline import LOST, Pipeline
 from daqmon.monitor.stream import Stream
-from daqmon.pulse import Pulse, PulseWriter, last_source, read_pulse
-from daqmon.text import printable
+from daqmon.monitor.systemd import notify
+from daqmon.rig.description import Rig
+from daqmon.status.pulse import Pulse, PulseWriter, last_source, read_pulse
 
 _CHORES_S = 0.5
 _STOP_WAIT_S = 10.0  # for a read that is stuck inside the driver
@@ -65,13 +65,15 @@ class _Daemon:
         self._config, self._options, self._ledger = config, options, ledger
         self._pulse_writer, self._output = pulse_writer, output
         self._log = output.bind(config.breaker, rig.device.source, rig.simulated)
-        self._pulse = Pulse(breaker=config.breaker, source=rig.device.source, simulated=rig.simulated)
+        self._pulse = Pulse(
+            breaker=config.breaker, design=config.design, source=rig.device.source, simulated=rig.simulated
+        )
         self._inbox = Inbox(wait_for_room=options.fast)
         self._stream = Stream(rig, config, self._inbox, options.operations)
         self._acquisition = Acquisition(rig.device, self._stream, self._inbox, config.device.retry_s)
         self._board = AlarmBoard(ledger, self._log)
         self._judge = Judge(rig, ledger, self._board, self._log)
-        self._recorder = Recorder(options.state_dir, ledger, self._judge, self._board, self._log)
+        self._pipeline = Pipeline(options.state_dir, ledger, self._judge, self._board, self._log)
         self._heartbeat_due_s = time.monotonic() + config.log.heartbeat_s
         self._clock_offset_s = time.time() - time.monotonic()
         self._samples_at_last_feed = self._lines_dropped = 0
@@ -94,7 +96,7 @@ class _Daemon:
             # A real breaker does not wait, so listening comes first, and captures queue while the model loads.
             self._acquisition.start()
             self._judge.start(self._options.model_file, None)
-        self._recorder.recover()
+        self._pipeline.recover()
         self._shut_down(self._loop())
 
     def _loop(self) -> Ended:
@@ -115,7 +117,7 @@ class _Daemon:
     def _handle(self, message: Message) -> None:
         match message:
             case Capture():
-                self._recorder.record(message)
+                self._pipeline.record(message)
                 self._watched(message.context.time_s)
             case Watched(time_s):
                 self._watched(time_s)
@@ -124,7 +126,7 @@ class _Daemon:
                 self._watched(time_s)
                 self._pulse.armed = True
                 self._write_pulse()
-                self._log.info("armed", device=device, model=self._judge.description)
+                self._log.info("armed", device=device, model=str(self._judge.status))
                 notify("READY=1\nSTATUS=armed")
             case Condition():
                 self._board.set(message)
@@ -165,13 +167,16 @@ class _Daemon:
         self._board.set(Condition("hang", problem if hung else None, time_s, blinding=True))
 
     def _tend_archive(self) -> None:
+        if self._ledger.migration_backup:
+            self._log.info("migrated", backup=str(self._ledger.migration_backup))
+            self._ledger.migration_backup = None
         self._ledger.check_file()
         if self._ledger.trouble:
             self._board.set(Condition("archive", f"{self._ledger.trouble}; captures are held", time.time()))
             if self._ledger.retry():
                 self._board.set(Condition("archive", None, time.time()))
                 self._board.set(Condition(LOST, None, time.time()))
-                self._recorder.recover()
+                self._pipeline.recover()
 
     def _check_host(self) -> None:
         with suppress(OSError):
@@ -195,13 +200,13 @@ class _Daemon:
         (self._log.warning if alarms or not self._pulse.armed else self._log.info)(
             "heartbeat",
             armed=self._pulse.armed,
-            operations=self._recorder.operations,
-            model=self._judge.description,
+            operations=self._pipeline.operations,
+            model=str(self._judge.status),
             alarms=[f"{alarm.subject}: {alarm.message}" for alarm in alarms],
         )
 
     def _write_pulse(self) -> None:
-        self._pulse.model = self._judge.description
+        self._pulse.model_status = self._judge.status
         self._pulse.sensors = [watch.levels for watch in self._stream.watches]
         self._pulse.alarms, self._pulse.last_event_s = self._board.open, self._board.last_event_s
         self._pulse_writer.write(self._pulse)
@@ -217,10 +222,10 @@ class _Daemon:
         self._write_pulse()
         error = ended.error
         if self._ledger.trouble and not error:
-            lost = self._recorder.only_in_memory
+            lost = self._pipeline.only_in_memory
             fate = f"{lost} capture(s) could not be saved" if lost else "any captures wait in the rescue folder"
             error = DaqmonError(f"{self._ledger.trouble}; {fate}")
         log = self._log.error if error else self._log.info
-        log("shutdown", operations=self._recorder.operations, reason=error and str(error))
+        log("shutdown", operations=self._pipeline.operations, reason=error and str(error))
         if error:
             raise error

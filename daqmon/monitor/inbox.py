@@ -3,7 +3,7 @@
 import queue
 import threading
 
-from daqmon.capture import Capture
+from daqmon.domain.capture import Capture
 from daqmon.monitor.messages import Message
 
 MOST_CAPTURES = 200  # 16 MB with four channels

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from daqmon.archive import database
 from daqmon.archive.database import Db
-from daqmon.errors import DaqmonError
+from daqmon.archive.upgrade import upgrade
+from daqmon.base.errors import DaqmonError
 
 Result = TypeVar("Result")
 
@@ -32,6 +33,7 @@ class Ledger:
     def __init__(self, state_dir: Path) -> None:
         self.trouble: str | None = None
         self.waiting_captures = 0
+        self.migration_backup: Path | None = None  # set by a migration, for the log
         self._state_dir = state_dir
         self._waiting: deque[_Waiting] = deque()
         self._db: Db | None = None
@@ -101,7 +103,11 @@ class Ledger:
             self._fail(DaqmonError("the archive was moved or replaced"))
 
     def _connect(self) -> None:
-        self._db = database.connect(self._state_dir, "rwc", _LOCK_WAIT_S)
+        try:
+            self._db = database.connect(self._state_dir, "rwc", _LOCK_WAIT_S)
+        except database.OlderArchiveError:
+            self.migration_backup = upgrade(self._state_dir)
+            self._db = database.connect(self._state_dir, "rw", _LOCK_WAIT_S)
         self._opened_inode = self._inode()
 
     def _inode(self) -> int | None:

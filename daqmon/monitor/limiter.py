@@ -1,8 +1,8 @@
 """Bound what a faulty trigger or sensor can write, without ever costing a plausible operation."""
 
-from daqmon.capture import Capture
+from daqmon.domain.capture import Capture
 from daqmon_drivers.device import RATE_HZ
-from daqmon_models.screening import moved
+from daqmon_models.signal.screening import moved
 
 _DAY_S = 86_400
 
@@ -35,6 +35,6 @@ class Limiter:
         at_s = capture.context.trigger_sample / RATE_HZ
         if not capture.context.commanded:
             return self._vibration.take(at_s)
-        if not any(map(moved, capture.records)):
+        if not any(map(moved, capture.waveforms)):
             return self._still.take(at_s)
         return all(bucket.take(at_s) for bucket in self._moving)

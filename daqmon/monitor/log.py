@@ -8,53 +8,82 @@ import queue
 import re
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partialmethod
 from typing import Any
 
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger
 
+from daqmon.base.text import printable, utc
 from daqmon.config import LogSettings
-from daqmon.text import printable, utc
 
 Log = FilteringBoundLogger
 
-_SYSLOG_PRIORITY = {"info": 6, "warning": 4, "error": 3, "critical": 2}
+_SYSLOG_PRIORITY = {logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
 _WAITING_LINES = 10_000
+_DRAIN_WAIT_S = 3.0
 _STDOUT = 1
 _BARE = re.compile(r"[\w.:+/-]+")
 _JSON_ONLY = ("measures", "resembles", "trigger_sample", "channels")
 
 
-class _Outlet:
-    """Writes on a thread of its own. If the reader stalls, lines are counted and dropped."""
+class _Queue(logging.handlers.QueueHandler):
+    """Hands lines to one outlet on a thread of its own. If that stalls or fails, lines are counted and dropped."""
 
-    def __init__(self, write: Callable[[str, str], None]) -> None:
-        self.dropped = 0
-        self._write = write
-        self._lines: queue.Queue[tuple[str, str] | None] = queue.Queue(_WAITING_LINES)
-        self._thread = threading.Thread(target=self._drain, name="log", daemon=True)
-        self._thread.start()
+    def __init__(self, outlet: "_Outlet") -> None:
+        super().__init__(queue.Queue(_WAITING_LINES))
+        self._outlet, self._overflowed = outlet, 0
+        self._listener = logging.handlers.QueueListener(self.queue, outlet)
+        self._listener.start()
 
-    def put(self, level: str, line: str) -> None:
+    @property
+    def dropped(self) -> int:
+        return self._overflowed + self._outlet.failed
+
+    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802 (the standard library's name)
+        self._overflowed += 1
+
+    def drain(self) -> None:
+        """The listener would wait for ever for a blocked reader, so another thread waits for it, for a while."""
+
+        def stop() -> None:
+            with suppress(queue.Full):
+                self._listener.stop()
+
+        stopping = threading.Thread(target=stop, daemon=True)
+        stopping.start()
+        stopping.join(_DRAIN_WAIT_S)
+
+
+class _Outlet(logging.Handler):
+    failed = 0
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        """With no lock: one thread writes, and at exit `logging` would wait for a lock that a blocked write holds."""
         try:
-            self._lines.put_nowait((level, line))
-        except queue.Full:
-            self.dropped += 1
+            self.emit(record)
+        except OSError:
+            self.failed += 1
+        return True
 
-    def _drain(self) -> None:
-        while item := self._lines.get():
-            try:
-                self._write(*item)
-            except OSError:
-                self.dropped += 1
+    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802 (the standard library's name)
+        self.failed += 1
 
-    def close(self) -> None:
-        with suppress(queue.Full):
-            self._lines.put(None, timeout=1)
-            self._thread.join(3)
+
+class _RotatedFile(_Outlet, logging.handlers.WatchedFileHandler):
+    pass
+
+
+class _StandardOutput(_Outlet):
+    def __init__(self) -> None:
+        super().__init__()
+        self._journal = _goes_to_journal()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        priority = f"<{_SYSLOG_PRIORITY[record.levelno]}>" if self._journal else ""
+        data = f"{priority}{record.getMessage()}\n".encode()
+        while data:
+            data = data[os.write(_STDOUT, data) :]
 
 
 def _goes_to_journal() -> bool:
@@ -65,49 +94,32 @@ def _goes_to_journal() -> bool:
     return False
 
 
-class _RotatedFile(logging.handlers.WatchedFileHandler):
-    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802 (the standard library's name)
-        raise OSError("the log file cannot be written")
-
-
 class LogOutput:
-    """structlog's final logger: standard output, and a file if one is configured."""
+    """Standard output, and a file if one is configured."""
 
     def __init__(self, settings: LogSettings) -> None:
         self._settings = settings
-        self._journal = _goes_to_journal()
-        self._outlets = [_Outlet(self._to_stdout)]
+        self._queues = [_Queue(_StandardOutput())]
         if settings.file:
             # Opened at each first write, so a missing folder costs an alarm and not the monitor.
-            file = _RotatedFile(settings.file, encoding="utf-8", delay=True)
-            self._outlets.append(_Outlet(lambda _, line: file.emit(logging.makeLogRecord({"msg": line}))))
+            self._queues.append(_Queue(_RotatedFile(settings.file, encoding="utf-8", delay=True)))
+        self._logger = logging.Logger("daqmon")  # outside the library's tree, so that nothing else can log through it
+        for handler in self._queues:
+            self._logger.addHandler(handler)
 
     def bind(self, breaker: str, source: str, simulated: bool) -> Log:
         render = structlog.processors.JSONRenderer() if self._settings.format == "json" else _render_text
-        log: Log = structlog.wrap_logger(self, [_stamp, render], structlog.make_filtering_bound_logger(logging.INFO))
+        bound = structlog.make_filtering_bound_logger(logging.INFO)
+        log: Log = structlog.wrap_logger(self._logger, [_stamp, render], bound)
         return log.bind(breaker=breaker, source=source, simulated=simulated)
 
     @property
     def dropped(self) -> int:
-        return sum(outlet.dropped for outlet in self._outlets)
+        return sum(handler.dropped for handler in self._queues)
 
     def close(self) -> None:
-        for outlet in self._outlets:
-            outlet.close()
-
-    def _to_stdout(self, level: str, line: str) -> None:
-        data = (f"<{_SYSLOG_PRIORITY[level]}>{line}\n" if self._journal else f"{line}\n").encode()
-        while data:
-            data = data[os.write(_STDOUT, data) :]
-
-    def _put(self, level: str, line: str) -> None:
-        for outlet in self._outlets:
-            outlet.put(level, line)
-
-    info = partialmethod(_put, "info")
-    warning = partialmethod(_put, "warning")
-    error = partialmethod(_put, "error")
-    critical = partialmethod(_put, "critical")
+        for handler in self._queues:
+            handler.drain()
 
 
 def _stamp(_: object, level: str, fields: EventDict) -> EventDict:

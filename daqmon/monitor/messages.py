@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from daqmon.capture import Capture
+from daqmon.domain.capture import Capture
 
 DEVICE = "device"
 
@@ -16,6 +16,22 @@ class Condition:
     time_s: float
     blinding: bool = False  # whether commands go unrecorded while it lasts
     critical: bool = True
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A monitor alarm that always has the same words."""
+
+    key: str
+    problem: str
+    blinding: bool = True
+    critical: bool = True
+
+    def begins(self, time_s: float) -> Condition:
+        return Condition(self.key, self.problem, time_s, self.blinding, self.critical)
+
+    def ends(self, time_s: float) -> Condition:
+        return Condition(self.key, None, time_s)
 
 
 @dataclass(frozen=True)
@@ -44,6 +60,7 @@ class Watched:
     """Every command before this time has been passed on."""
 
     time_s: float
+    sample: int  # the same moment, counted as a capture's `trigger_sample` is
 
 
 @dataclass(frozen=True)

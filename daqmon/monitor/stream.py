@@ -4,25 +4,36 @@ import time
 
 import numpy as np
 
-from daqmon.capture import Capture, Context
 from daqmon.config import Config
+from daqmon.domain.capture import Capture, Context, Kind
+from daqmon.domain.channel import COMMAND_CHANNEL
 from daqmon.monitor.inbox import Inbox
 from daqmon.monitor.limiter import Limiter
-from daqmon.monitor.messages import Armed, Condition, Gap, Watched
-from daqmon.monitor.rig import Rig
-from daqmon.monitor.sensor_watch import SensorWatch
-from daqmon_drivers.cutter import Cut, Cutter
+from daqmon.monitor.messages import Armed, Cause, Condition, Gap, Watched
+from daqmon.rig.description import Rig
+from daqmon.rig.sensor_watch import SensorWatch
 from daqmon_drivers.device import RATE_HZ, WINDOW_SAMPLES, Block, Floats, to_samples
-from daqmon_drivers.trigger import LONGEST_BOUNCE
-from daqmon_models.screening import rest_noise_g
+from daqmon_drivers.trigger.cutter import Cutter, Window
+from daqmon_drivers.trigger.detectors import LONGEST_BOUNCE
+from daqmon_models.signal.screening import rest_noise_g
 
 _CALM_SAMPLES = to_samples(60)  # a storm or an overload is over after this long without a loss
 _MARGIN_S = LONGEST_BOUNCE / RATE_HZ  # a blind interval starts early enough to hold an edge still being debounced
 
-_STORM = "trigger storm: commands come faster than a breaker can operate, and some are not archived; check the wiring"
-_SHAKING = "vibration without commands keeps coming, and some is not archived; check the sensors and the trigger wire"
-_OVERLOAD = "analysis cannot keep up, and captures are being lost; check the host's load and disk"
-_STUCK = "the command line is stuck on, so no opening can trigger; check the isolator and its wiring"
+STORM = Cause(
+    "trigger storm",
+    "trigger storm: commands come faster than a breaker can operate, and some are not archived; check the wiring",
+)
+SHAKING = Cause(
+    "vibration storm",
+    "vibration without commands keeps coming, and some is not archived; check the sensors and the trigger wire",
+    blinding=False,
+    critical=False,
+)
+OVERLOAD = Cause("overload", "analysis cannot keep up, and captures are being lost; check the host's load and disk")
+STUCK = Cause(
+    "stuck command", "the command line is stuck on, so no opening can trigger; check the isolator and its wiring"
+)
 
 
 class Stream:
@@ -34,7 +45,7 @@ class Stream:
         self._most_operations, self._operations = most_operations, 0
         self._limiter = Limiter(config.limits.operations_a_day if rig.in_field else None)
         self._conditions: set[str] = set()
-        self._last_loss: dict[str, tuple[int, float]] = {}
+        self._last_loss: dict[Cause, tuple[int, float]] = {}
         self._second = np.empty((len(rig.sensors), RATE_HZ))
         self._second_filled = 0
         self._last_cut_s = 0.0
@@ -62,7 +73,7 @@ class Stream:
     def feed(self, block: Block) -> None:
         # Dated afresh by each block, so the sample clock's drift never adds up.
         end_s = time.time() - block.age_samples / RATE_HZ
-        count = block.samples.shape[1]
+        count = block.length
         if block.gap:
             self.cut_off()
             self._inbox.put(Gap(block.gap, self.end_s, end_s - count / RATE_HZ))
@@ -71,69 +82,67 @@ class Stream:
         if not self._armed and self.samples_read >= self._settled_at:
             self._armed = True
             self._inbox.put(Armed(end_s, self._device))
-        for cut in self._cutter.feed(block.samples):
-            self._deliver(cut)
+        for window in self._cutter.feed(block):
+            self._deliver(window)
         stuck_since = self._cutter.commands.stuck_since
         if stuck_since is not None:
-            self.report("stuck command", _STUCK, self._time_s(stuck_since), blinding=True)
+            self._report(STUCK.begins(self._time_s(stuck_since)))
         elif self._cutter.commands.is_at_rest:
-            self.report("stuck command", None, end_s)
+            self._report(STUCK.ends(end_s))
         if self._armed:
-            self._collect(block.samples[:-1])
+            self._collect(block.sensors_g)
 
     def cut_off(self) -> None:
         """Pass on what there is of any unfinished capture. Samples are never joined across a gap."""
-        for cut in self._cutter.finish():
-            self._deliver(cut)
+        for window in self._cutter.finish():
+            self._deliver(window)
         self._cutter = Cutter(len(self._rig.sensors), self._config.trigger, self.samples_read)
 
-    def report(
-        self, key: str, problem: str | None, time_s: float, blinding: bool = False, critical: bool = True
-    ) -> None:
-        if bool(problem) != (key in self._conditions):
-            self._conditions ^= {key}
-            self._inbox.put(Condition(key, problem, time_s, blinding, critical))
+    def _report(self, condition: Condition) -> None:
+        """Only a change is passed on."""
+        if bool(condition.problem) != (condition.key in self._conditions):
+            self._conditions ^= {condition.key}
+            self._inbox.put(condition)
 
     def _time_s(self, sample: int) -> float:
         return self.end_s - (self.samples_read - sample) / RATE_HZ
 
-    def _deliver(self, cut: Cut) -> None:
-        settling = cut.trigger_sample < self._settled_at
-        if self.has_enough or (settling and not cut.commanded):
+    def _deliver(self, window: Window) -> None:
+        settling = window.trigger_sample < self._settled_at
+        if self.has_enough or (settling and not window.commanded):
             return
-        length = cut.samples.shape[1] - cut.pre_samples
+        length = len(window.command_v) - window.pre_samples
         gap = (
             f"gap: the samples stop {1e3 * length / RATE_HZ:.0f} ms after the command"
             if length < WINDOW_SAMPLES
             else None
         )
-        time_s = self._time_s(cut.trigger_sample)
+        time_s = self._time_s(window.trigger_sample)
         # Blocks that come faster than real time would date a capture just before the last. A clock step is far larger.
         self._last_cut_s = self._last_cut_s + 1e-3 if 0 <= self._last_cut_s - time_s < 1 else time_s
         context = Context(
             time_s=self._last_cut_s,
             source=self._rig.device.source,
             simulated=self._rig.simulated,
-            sensors=self._rig.sensors,
+            channels=(*self._rig.sensors, COMMAND_CHANNEL),
             breaker=self._config.breaker,
-            commanded=cut.commanded,
-            trigger_sample=cut.trigger_sample,
-            pre_samples=cut.pre_samples,
-            rest_noise_g=tuple(rest_noise_g(row) for row in cut.history.astype(np.float64)),
+            command=Kind.OPENING if window.commanded else None,
+            trigger_sample=window.trigger_sample,
+            pre_samples=window.pre_samples,
+            rest_noise_g=tuple(rest_noise_g(row) for row in window.history.astype(np.float64)),
             flaw=gap or ("the sensors were still settling" if settling else None),
         )
-        capture = Capture(context, cut.samples)
+        capture = Capture(context, np.vstack([window.sensors_g, window.command_v]))
         if not self._limiter.allows(capture):
-            self._lose(*(("trigger storm", _STORM) if cut.commanded else ("vibration storm", _SHAKING)), context)
+            self._lose(STORM if window.commanded else SHAKING, context)
         elif not self._inbox.put(capture):
-            self._lose("overload", _OVERLOAD, context)
+            self._lose(OVERLOAD, context)
         else:
-            self._operations += cut.commanded
+            self._operations += window.commanded
 
-    def _lose(self, key: str, problem: str, context: Context) -> None:
-        self._last_loss[key] = (self.samples_read, self.end_s)
-        serious = problem != _SHAKING
-        self.report(key, problem, context.time_s - _MARGIN_S, blinding=serious, critical=serious)
+    def _lose(self, cause: Cause, context: Context) -> None:
+        self._last_loss[cause] = (self.samples_read, self.end_s)
+        self._report(cause.begins(context.time_s - _MARGIN_S))
 
     def _collect(self, sensors_g: Floats) -> None:
         while sensors_g.size:
@@ -148,9 +157,10 @@ class Stream:
         for watch, second_g in zip(self.watches, self._second, strict=True):
             watch.feed(second_g)
             name = watch.levels.name
-            self.report(f"sensor {name}", watch.problem and f"sensor {name}: {watch.problem}", self.end_s)
-        for key, (sample, time_s) in self._last_loss.items():
+            self._report(Condition(f"sensor {name}", watch.problem and f"sensor {name}: {watch.problem}", self.end_s))
+        for cause, (sample, time_s) in self._last_loss.items():
             if self.samples_read - sample > _CALM_SAMPLES:
-                self.report(key, None, time_s)
+                self._report(cause.ends(time_s))
         if self._inbox.is_empty():
-            self._inbox.put(Watched(self._time_s(self.samples_read - WINDOW_SAMPLES)))
+            sample = self.samples_read - WINDOW_SAMPLES
+            self._inbox.put(Watched(self._time_s(sample), sample))

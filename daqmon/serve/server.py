@@ -7,13 +7,14 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from flask import Response, request
 from waitress.server import create_server
 
-from daqmon.display.source import Source
-from daqmon.errors import DaqmonError
-from daqmon.serve import modbus
-from daqmon.serve.pages import application
-from daqmon_models.decomposition import never_compile
+from daqmon.base.errors import DaqmonError
+from daqmon.outputs import metrics, modbus
+from daqmon.status.source import Source
+from daqmon.web.pages import application
+from daqmon_models.signal.decomposition import never_compile
 
 Address = tuple[str, int]
 
@@ -37,6 +38,12 @@ def serve(
     also = f", and Modbus on {modbus_address[0]}:{modbus.start(source, modbus_address)}" if modbus_address else ""
     never_compile()
     app = application(source, [name, *host_names])
+
+    @app.get("/metrics")
+    def prometheus() -> Response:
+        body, content_type = metrics.scrape(source, request.headers.get("Accept", ""))
+        return Response(body, content_type=content_type)
+
     server = create_server(app, sockets=[listener], max_request_body_size=1_024, ident="daqmon")
     announce(f"serving {state_dir} at http://{name}:{listener.getsockname()[1]}/{also}")
     server.run()

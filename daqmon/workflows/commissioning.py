@@ -8,26 +8,29 @@ from pathlib import Path
 
 import numpy as np
 
-from daqmon.archive import baselines, events, labels, models
+from daqmon.archive import baselines, events, labels, model_versions
 from daqmon.archive.database import Db, transaction
-from daqmon.archive.events import Event
-from daqmon.archive.models import Change, Repeatability, Review
-from daqmon.assessment import assess
-from daqmon.capture import Capture, setup_difference
-from daqmon.errors import DaqmonError
-from daqmon.model import Model
-from daqmon.parallel import each
-from daqmon.text import printable
+from daqmon.archive.model_versions import Change, Repeatability, Review
+from daqmon.base.errors import DaqmonError
+from daqmon.base.parallel import each
+from daqmon.base.text import printable
+from daqmon.domain.assessment import assess
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Capture
+from daqmon.domain.channel import setup_difference
+from daqmon.domain.event import Event
+from daqmon.domain.label import NOT_LEARNED
+from daqmon.files.model_file import model_document, read_model
 from daqmon.workflows.evaluation import run_trials
-from daqmon.workflows.stored_models import load_model
+from daqmon.workflows.recompute import load_model
 from daqmon.workflows.training import Captures, train_model
 from daqmon_models.arrays import RATE_HZ, Floats
-from daqmon_models.channel_model import ChannelModel
 from daqmon_models.diagnosis import Verdict
-from daqmon_models.evaluation import Split, confusion
-from daqmon_models.screening import Record
+from daqmon_models.features.views import View
+from daqmon_models.judging.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, MOST_RECORDS_A_CLASS, Settings
-from daqmon_models.views import View
+from daqmon_models.training.evaluation import Split, confusion
+from daqmon_models.waveform import Waveform
 
 _MOST_UNLABELLED = 100
 _PREVIEWED = 1_000
@@ -63,10 +66,10 @@ def _unfit(event: Event, newest: Event) -> str | None:
 
 def retrain(db: Db, settings: Callable[[Settings], Settings], author: str) -> int:
     """The active model's healthy operations, with every label since. Nothing unlabelled is added."""
-    active = models.active(db)
+    active = model_versions.active(db)
     if active is None:
         raise DaqmonError("there is no approved model to retrain; use `daqmon baseline build`")
-    healthy = models.get(db, active).review.events.get(HEALTHY)
+    healthy = model_versions.get(db, active).review.events.get(HEALTHY)
     if not healthy:
         raise DaqmonError(f"model {active} was not built from this archive; use `daqmon baseline build`")
     return _candidate(
@@ -76,7 +79,7 @@ def retrain(db: Db, settings: Callable[[Settings], Settings], author: str) -> in
 
 def adopt(db: Db, file: Path, author: str) -> int:
     """A model trained elsewhere."""
-    model = Model.load(file)
+    model = read_model(file)
     for event in events.latest(db, 1, events.Filter(baseline_id=baselines.current(db), imported=False)):
         if refusal := model.refusal(event.context.sensors, event.context.source):
             raise DaqmonError(f"{file}: {refusal}")
@@ -84,7 +87,7 @@ def adopt(db: Db, file: Path, author: str) -> int:
     summary = f"the file {printable(file.name)}, {model.summary}"
     review = Review(summary=summary, simulated=model.simulated, previewed=previewed, changes=changes)
     with transaction(db):
-        return models.add(db, model.dumps(), review, author)
+        return model_versions.add(db, model_document(model), review, author)
 
 
 def _name(event_id: int) -> str:
@@ -106,7 +109,7 @@ def _candidate(
         except DaqmonError as error:
             left_out[name] = str(error)
             continue
-        if label in labels.NOT_LEARNED:
+        if label in NOT_LEARNED:
             left_out[name] = f"labelled {label}"
         elif event.kind != "opening" or event.context.flaw:
             left_out[name] = event.context.flaw or "not a plain opening"
@@ -127,7 +130,7 @@ def _candidate(
     previewed, changes = _preview(db, trained.model, baseline_id)
 
     def repeatability(index: int) -> Repeatability:
-        healthy = [capture.records[index] for capture in used[HEALTHY].values()]
+        healthy = [capture.waveforms[index] for capture in used[HEALTHY].values()]
         return _repeatability(trained.model.sensors[index].name, trained.model.channels[index], healthy)
 
     review = Review(
@@ -135,7 +138,7 @@ def _candidate(
         simulated=trained.model.simulated,
         events=ids,
         left_out=left_out | trained.left_out,
-        notes=trained.notes + [_NO_SPARE] * bool(skipped),
+        notes=[*trained.notes, _NO_SPARE] if skipped else trained.notes,
         sensors=each(repeatability, range(len(trained.model.sensors)), "finding the smallest changes detected"),
         held_out=confusion(held_out),
         previewed=previewed,
@@ -144,7 +147,7 @@ def _candidate(
     with transaction(db):
         if baselines.current(db) != baseline_id:
             raise DaqmonError("a new baseline was started meanwhile, so this model was not kept")
-        return models.add(db, trained.model.dumps(), review, author)
+        return model_versions.add(db, model_document(trained.model), review, author)
 
 
 def _folds(captures: Captures) -> list[Split]:
@@ -163,7 +166,7 @@ def _folds(captures: Captures) -> list[Split]:
     ]
 
 
-def _preview(db: Db, model: Model, baseline_id: int) -> tuple[int, list[Change]]:
+def _preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[Change]]:
     """How the latest judged operations would be judged by this model."""
     past = []
     for event in reversed(events.latest(db, _PREVIEWED, events.Filter(baseline_id=baseline_id))):
@@ -181,7 +184,7 @@ def _preview(db: Db, model: Model, baseline_id: int) -> tuple[int, list[Change]]
     return len(past), changes
 
 
-def _repeatability(name: str, model: ChannelModel, healthy: Sequence[Record]) -> Repeatability:
+def _repeatability(name: str, model: SensorModel, healthy: Sequence[Waveform]) -> Repeatability:
     def delayed(samples: Floats, delay_ms: float) -> Floats:
         return np.pad(samples, (round(delay_ms * RATE_HZ / 1e3), 0), mode="edge")
 
@@ -198,13 +201,13 @@ def _repeatability(name: str, model: ChannelModel, healthy: Sequence[Record]) ->
 
 
 def _least_detected(
-    model: ChannelModel, healthy: Sequence[Record], inject: Callable[[Floats, float], Floats], most: float
+    model: SensorModel, healthy: Sequence[Waveform], inject: Callable[[Floats, float], Floats], most: float
 ) -> float | None:
     """By bisection, to 0.1: the change that, put into the healthy records, has 95% of them called faulty."""
 
     def caught(size: float) -> bool:
         changed = (replace(r, samples_g=inject(r.window, size), rest_noise_g=None) for r in healthy[:20])
-        return bool(np.mean([model.diagnose(record).verdict is not Verdict.NORMAL for record in changed]) >= 0.95)
+        return bool(np.mean([model.diagnose(waveform).verdict is not Verdict.NORMAL for waveform in changed]) >= 0.95)
 
     if not caught(most):
         return None

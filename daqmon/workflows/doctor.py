@@ -12,15 +12,16 @@ from typing import Literal
 import numpy as np
 
 from daqmon.archive import database, events
+from daqmon.base.text import utc
 from daqmon.config import Config
-from daqmon.monitor import sensor_watch
-from daqmon.monitor.rig import Rig
-from daqmon.pulse import is_running
-from daqmon.text import utc
-from daqmon_drivers.cutter import Cut, Cutter
-from daqmon_drivers.device import RATE_HZ, Device, DeviceError, Floats, to_samples
+from daqmon.rig import sensor_watch
+from daqmon.rig.description import Rig
+from daqmon.status.pulse import is_running
+from daqmon_drivers.device import RATE_HZ, Block, Device, DeviceError, Floats, to_samples
 from daqmon_drivers.settings import FULL_SCALE_V, Sensor
-from daqmon_models.screening import Record, moved, rest_noise_g, screen
+from daqmon_drivers.trigger.cutter import Cutter, Window
+from daqmon_models.signal.screening import moved, rest_noise_g, screen
+from daqmon_models.waveform import Waveform
 
 _TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
 _REST_S = 2
@@ -79,12 +80,12 @@ def check_rig(
         for name, answer in getattr(device, "facts", dict)().items():
             yield Finding("note", name, answer)
         began_s = time.monotonic()
-        samples = _read(device, device.settle_samples + to_samples(_REST_S))
-        yield Finding("note", "stream", f"{samples.shape[1]} samples arrived in {time.monotonic() - began_s:.1f} s")
-        for sensor, row in zip(config.sensor, samples, strict=False):
+        block = _read(device, device.settle_samples + to_samples(_REST_S))
+        yield Finding("note", "stream", f"{block.length} samples arrived in {time.monotonic() - began_s:.1f} s")
+        for sensor, row in zip(config.sensor, block.sensors_g, strict=True):
             yield from _check_sensor(sensor, row, device.settle_samples, config)
         if config.trigger.mode == "analog":
-            yield _check_resting_command(samples[-1, -RATE_HZ:], config)
+            yield _check_resting_command(block.commands_v[0, -RATE_HZ:], config)
         if live_s:
             yield from _live(device, config, live_s, show)
     except DeviceError as error:
@@ -93,12 +94,12 @@ def check_rig(
         device.close()
 
 
-def _read(device: Device, count: int) -> Floats:
-    blocks: list[Floats] = []
+def _read(device: Device, count: int) -> Block:
+    blocks: list[Block] = []
     while count > 0:
-        blocks.append(device.read().samples)
-        count -= blocks[-1].shape[1]
-    return np.hstack(blocks)
+        blocks.append(device.read())
+        count -= blocks[-1].length
+    return Block(np.hstack([block.sensors_g for block in blocks]), np.hstack([block.commands_v for block in blocks]))
 
 
 def _check_sensor(sensor: Sensor, row_g: Floats, settle_samples: int, config: Config) -> Iterator[Finding]:
@@ -141,39 +142,43 @@ def _check_resting_command(volts: Floats, config: Config) -> Finding:
 def _live(device: Device, config: Config, seconds: float, show: Callable[[str], None]) -> Iterator[Finding]:
     """The tap and trigger test."""
     show(f"For {seconds:g} s: tap beside each sensor, and apply an opening command to the isolator.")
-    cutter, cuts = Cutter(len(config.sensor), config.trigger), []
+    cutter, windows = Cutter(len(config.sensor), config.trigger), []
     tapped = [False] * len(config.sensor)
     for _ in range(max(round(2 * seconds), 1)):
-        samples = _read(device, RATE_HZ // 2)
-        cuts += [cut for cut in cutter.feed(samples) if cut.commanded]
-        peaks_g = np.abs(samples[:-1] - np.median(samples[:-1], axis=1, keepdims=True)).max(axis=1)
+        block = _read(device, RATE_HZ // 2)
+        windows += [window for window in cutter.feed(block) if window.commanded]
+        peaks_g = np.abs(block.sensors_g - np.median(block.sensors_g, axis=1, keepdims=True)).max(axis=1)
         tapped = [
             was or peak > 20 * (rest_noise_g(row) or np.inf)
-            for was, peak, row in zip(tapped, peaks_g, samples, strict=False)
+            for was, peak, row in zip(tapped, peaks_g, block.sensors_g, strict=True)
         ]
         levels = "  ".join(f"{sensor.name} {peak:7.2f} g" for sensor, peak in zip(config.sensor, peaks_g, strict=True))
-        show(f"{levels}  command {samples[-1].min():5.2f} to {samples[-1].max():5.2f} V  triggers {len(cuts)}")
+        command = f"command {block.commands_v.min():5.2f} to {block.commands_v.max():5.2f} V"
+        show(f"{levels}  {command}  triggers {len(windows)}")
     for sensor, felt in zip(config.sensor, tapped, strict=True):
         yield _check(
             f"sensor {sensor.name}", "felt a tap", None if felt else "felt no tap; check its input, cable and mounting"
         )
     yield _check(
-        "trigger", f"{len(cuts)} command(s) seen", None if cuts else "no command seen; check the isolator and [trigger]"
+        "trigger",
+        f"{len(windows)} command(s) seen",
+        None if windows else "no command seen; check the isolator and [trigger]",
     )
-    if cuts:
-        yield from _check_operation(cuts[-1], config)
+    if windows:
+        yield from _check_operation(windows[-1], config)
 
 
-def _check_operation(cut: Cut, config: Config) -> Iterator[Finding]:
-    after = cut.samples[:, cut.pre_samples :].astype(np.float64)
+def _check_operation(window: Window, config: Config) -> Iterator[Finding]:
+    after = window.sensors_g[:, window.pre_samples :].astype(np.float64)
+    command_v = window.command_v[window.pre_samples :]
     if config.trigger.mode == "analog":
-        level_v = float(after[-1].max() if config.trigger.edge == "rising" else after[-1].min())
+        level_v = float(command_v.max() if config.trigger.edge == "rising" else command_v.min())
         poor = abs(level_v - config.trigger.threshold_v) < 0.5 or abs(level_v) > 0.99 * FULL_SCALE_V
         advice = f"reaches {level_v:.2f} V, close to the threshold or to the 5 V limit; adjust the divider"
         yield _check("command", f"reaches {level_v:.2f} V", advice if poor else None, "warn")
-    for sensor, row, history in zip(config.sensor, after, cut.history.astype(np.float64), strict=False):
-        record = Record(row, rest_noise_g=rest_noise_g(history), range_g=sensor.limit_g)
-        if moved(record):
-            flaw = screen(record)
+    for sensor, row, history in zip(config.sensor, after, window.history.astype(np.float64), strict=False):
+        waveform = Waveform(row, rest_noise_g=rest_noise_g(history), range_g=sensor.limit_g)
+        if moved(waveform):
+            flaw = screen(waveform)
             remedy = f"{flaw.reason}; move the sensor further away, or fit a less sensitive one" if flaw else None
             yield _check(f"sensor {sensor.name}", f"peaks at {np.abs(row).max():.0f} of {sensor.limit_g:g} g", remedy)

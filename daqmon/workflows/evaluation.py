@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from daqmon.assessment import assess
-from daqmon.errors import DaqmonError
-from daqmon.parallel import each
+from daqmon.base.errors import DaqmonError
+from daqmon.base.parallel import each
+from daqmon.domain.assessment import assess
 from daqmon.workflows.training import Captures, train_model
-from daqmon_models.evaluation import Outcome, Split, is_seen, splits
 from daqmon_models.settings import Settings
+from daqmon_models.training.evaluation import Outcome, Split, is_seen, splits
 
 
 def dataset_splits(captures: Captures, trials: int, training_records: int, by_group: bool) -> list[Split]:

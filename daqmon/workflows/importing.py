@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from daqmon.archive import audit, events, labels, models, verdicts
+from daqmon.archive import audit, events, labels, model_versions, verdicts
 from daqmon.archive.database import Db, transaction
-from daqmon.archive.events import Event
+from daqmon.domain.event import Event
+from daqmon.domain.label import canonical
 from daqmon.files.dataset import read_and_assess
 from daqmon.files.read_options import ReadOptions
-from daqmon.workflows.stored_models import load_model
+from daqmon.workflows.recompute import load_model
 
 
 def import_files(
     db: Db, in_field: bool, paths: Sequence[Path], read: ReadOptions, label: str | None, author: str
 ) -> Iterator[tuple[Path, tuple[Event, bool] | str]]:
     """For each file, its event and whether that is new; or why it was not taken."""
-    label = label and labels.canonical(label, labels.fault_codes(db))
-    version = models.active(db)
+    label = label and canonical(label, labels.fault_codes(db))
+    version = model_versions.active(db)
     model = load_model(db, version) if version else None
     for path, result in zip(paths, read_and_assess(paths, read, model), strict=True):
         if isinstance(result, str):

@@ -5,9 +5,9 @@ from scipy.cluster.hierarchy import fclusterdata
 
 from daqmon.archive import baselines, events, labels, verdicts
 from daqmon.archive.database import Db
-from daqmon.archive.events import Event
-from daqmon_models.baseline import ALIKE, separation
+from daqmon.domain.event import Event
 from daqmon_models.diagnosis import Verdict
+from daqmon_models.gates.reference import ALIKE, separation
 
 _SEARCHED = 500  # of each verdict
 

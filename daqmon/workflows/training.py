@@ -5,18 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daqmon.capture import Capture, setup_difference
-from daqmon.errors import DaqmonError
-from daqmon.model import Model
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Capture
+from daqmon.domain.channel import setup_difference
 from daqmon_models.settings import HEALTHY, Settings, TrainingError
-from daqmon_models.training import Each, one_by_one, train
+from daqmon_models.training.fitting import Each, one_by_one, train
 
 Captures = Mapping[str, Mapping[str, Capture]]  # by label, then by a name to show
 
 
 @dataclass(frozen=True)
 class Trained:
-    model: Model
+    model: BreakerModel
     left_out: dict[str, str]
     notes: list[str]
 
@@ -43,7 +44,7 @@ def train_model(captures: Captures, settings: Settings, each: Each = one_by_one)
     for index, sensor in enumerate(sensors):
         prefix = f"sensor {sensor.name}: " if len(sensors) > 1 else ""
         records = {
-            label: {name: capture.records[index] for name, capture in members.items() if not differences[name]}
+            label: {name: capture.waveforms[index] for name, capture in members.items() if not differences[name]}
             for label, members in captures.items()
         }
         try:
@@ -56,5 +57,7 @@ def train_model(captures: Captures, settings: Settings, each: Each = one_by_one)
         # Only the rig's own captures say how this sensor sounds at rest.
         noises = [c.context.rest_noise_g[index] for c in healthy if c.context.sensors == sensors and sensor.identity]
         noises_g.append(float(np.median(known)) if (known := [noise for noise in noises if noise]) else None)
-    model = Model(sensors=sensors, channels=tuple(channels), rest_noise_g=tuple(noises_g), simulated=bool(simulated))
+    model = BreakerModel(
+        sensors=sensors, channels=tuple(channels), rest_noise_g=tuple(noises_g), simulated=bool(simulated)
+    )
     return Trained(model, left_out, notes)

@@ -2,11 +2,11 @@
 
 from daqmon.archive import verdicts
 from daqmon.archive.database import Db
-from daqmon.model import Model
-from daqmon_models.trend import drifts
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon_models.judging.trend import drifts
 
 
-def drift_warnings(db: Db, model: Model) -> list[str]:
+def drift_warnings(db: Db, model: BreakerModel) -> list[str]:
     """From normal operations only: a fault has its own alarm, and would pass for drift."""
     return [
         f"sensor {sensor.name}: {warning}" if len(model.sensors) > 1 else warning

@@ -27,9 +27,17 @@ class DriverMissingError(DeviceError):
 
 @dataclass(frozen=True)
 class Block:
-    samples: Floats  # (sensors + 1, n): each accelerometer in g, then the command in volts
+    sensors_g: Floats  # (sensors, n)
+    commands_v: Floats  # (command inputs, n), the opening command's first
     gap: str | None = None  # why samples are missing between the previous block and this one
     age_samples: int = 0  # how many later samples the device already holds
+
+    @property
+    def length(self) -> int:
+        return int(self.sensors_g.shape[1])
+
+    def part(self, start: int, stop: int) -> "Block":
+        return Block(self.sensors_g[:, start:stop], self.commands_v[:, start:stop])
 
 
 class Device(Protocol):

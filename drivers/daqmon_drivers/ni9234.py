@@ -127,7 +127,8 @@ class Ni9234:
             samples = self._fetch(BLOCK_SAMPLES)
             if not samples.size:
                 raise DeviceError("the driver returned no samples; check the chassis and its cable")
-            return Block(samples, age_samples=stream.avail_samp_per_chan)
+            count = len(self._sensors)  # the task's channels are in the order that they were added
+            return Block(samples[:count], samples[count:], age_samples=stream.avail_samp_per_chan)
 
     def close(self) -> None:
         task, self._task = self._task, None
@@ -266,7 +267,7 @@ class Ni9234DigitalTrigger(Ni9234):
             if not self._ended:
                 ready, self._held = held[:, :-WINDOW_SAMPLES], held[:, -WINDOW_SAMPLES:]
                 age = self._held.shape[1] + task.in_stream.avail_samp_per_chan
-                return Block(np.vstack([ready, np.zeros(ready.shape[1])]), gap, age)
+                return Block(ready, np.zeros((1, ready.shape[1])), gap, age)
             total = task.in_stream.total_samp_per_chan_acquired
             if total > self._consumed:
                 held = np.hstack([held, self._fetch(total - self._consumed)])
@@ -274,7 +275,7 @@ class Ni9234DigitalTrigger(Ni9234):
                 raise DeviceError("samples around the digital trigger were lost; check the link to the chassis")
             command = np.zeros(held.shape[1])
             command[-WINDOW_SAMPLES:][: self._PULSE_SAMPLES] = self._PULSE_V
-            return Block(np.vstack([held, command]), gap)
+            return Block(held, command[None], gap)
 
 
 def ni9234(device: DeviceSettings, sensors: Sequence[Sensor], trigger: Trigger) -> Ni9234:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from daqmon_drivers.device import BLOCK_SAMPLES, Block, DeviceError, Floats
+from daqmon_drivers.device import BLOCK_SAMPLES, Block, DeviceError
 from daqmon_drivers.pacing import Pacer
 
 
@@ -10,30 +10,30 @@ class ReplayDevice:
     source = "replay"
     settle_samples = 0
 
-    def __init__(self, name: str, chunks: Callable[[], Iterable[Floats]], paced: bool) -> None:
-        """`chunks` gives the recording from its start, with a block's rows and rate, in pieces of any length."""
+    def __init__(self, name: str, chunks: Callable[[], Iterable[Block]], paced: bool) -> None:
+        """`chunks` gives the recording from its start, at 25.6 kS/s, in pieces of any length."""
         self._name = name
         self._chunks = chunks
         self._pacer = Pacer() if paced else None
-        self._blocks: Iterator[Floats] | None = None
+        self._blocks: Iterator[Block] | None = None
 
     def open(self) -> str:
         self._blocks = (
-            chunk[:, start : start + BLOCK_SAMPLES]
+            chunk.part(start, start + BLOCK_SAMPLES)
             for chunk in self._chunks()
-            for start in range(0, chunk.shape[1], BLOCK_SAMPLES)
+            for start in range(0, chunk.length, BLOCK_SAMPLES)
         )
         return f"replay of {self._name}"
 
     def read(self) -> Block:
         if self._blocks is None:
             raise DeviceError("the recording is not open")
-        samples = next(self._blocks, None)
-        if samples is None:
+        block = next(self._blocks, None)
+        if block is None:
             raise EOFError
         if self._pacer:
-            self._pacer.wait(samples.shape[1])
-        return Block(samples)
+            self._pacer.wait(block.length)
+        return block
 
     def close(self) -> None:
         self._blocks = None

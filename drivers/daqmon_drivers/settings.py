@@ -14,9 +14,12 @@ from pydantic import (
     model_validator,
 )
 
-from daqmon_drivers.mechanism import CONDITIONS
-
 FULL_SCALE_V = 5.0
+# What the simulated breaker can be asked for. They are named here so that a field daemon never loads the simulator.
+SIMULATED_CONDITIONS = (
+    "normal", "core_jam", "loose_base", "poor_lubrication", "weak_spring", "failed_buffer", "late_impact",
+    "missing_impact", "extra_bounce", "cracked_frame", "loose_end_stop", "no_movement",
+)  # fmt: skip
 
 
 def _printable(text: str) -> str:
@@ -111,8 +114,8 @@ class Step(Section):
     @field_validator("condition")
     @classmethod
     def _is_simulated(cls, condition: str) -> str:
-        if condition not in CONDITIONS:
-            raise ValueError(f"choose from {', '.join(CONDITIONS)}")
+        if condition not in SIMULATED_CONDITIONS:
+            raise ValueError(f"choose from {', '.join(SIMULATED_CONDITIONS)}")
         return condition
 
 

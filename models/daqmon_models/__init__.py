@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from daqmon_models.decomposition import Decomposition, choose_modes, vmd
+    from daqmon_models.signal.decomposition import Decomposition, choose_modes, vmd
 
 __all__ = ["Decomposition", "choose_modes", "vmd"]
 
@@ -12,5 +12,5 @@ __all__ = ["Decomposition", "choose_modes", "vmd"]
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that reading a stored diagnosis does not wait a second for SciPy.
     if name in __all__:
-        return getattr(import_module("daqmon_models.decomposition"), name)
+        return getattr(import_module("daqmon_models.signal.decomposition"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict
 
+from daqmon_models.measures import Measures
+
 NO_MOVEMENT = "no_movement"
 
 
@@ -33,15 +35,6 @@ class Layer(_Frozen):
         return f"{self.question} {self.answer}" + (
             "" if self.distance is None else f", at distance {self.distance:.2f}"
         )
-
-
-class Measures(_Frozen):
-    """Changes from the healthy baseline, and the distance from it."""
-
-    delay_ms: float
-    duration_ms: float
-    level_db: float
-    distance: float
 
 
 class Diagnosis(_Frozen):

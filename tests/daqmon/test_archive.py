@@ -2,8 +2,8 @@ import sqlite3
 
 import pytest
 
-from daqmon.archive import blind, database, events, labels, models
-from daqmon.errors import DaqmonError
+from daqmon.archive import blind, database, events, labels, model_versions
+from daqmon.base.errors import DaqmonError
 from tests.support.signals import capture, made
 
 CAPTURE = capture(*made("normal", 1))
@@ -53,10 +53,12 @@ def test_a_fault_keeps_its_code_and_spelling_and_the_latest_label_counts(db):
 
 def test_each_rollback_goes_further_back(db):
     for document in "abc":
-        models.approve(db, models.add(db, document, models.Review(summary=""), "someone"), "someone", "")
-    assert [models.roll_back(db, "someone", "") for _ in range(2)] == [2, 1]
+        model_versions.approve(
+            db, model_versions.add(db, document, model_versions.Review(summary=""), "someone"), "someone", ""
+        )
+    assert [model_versions.roll_back(db, "someone", "") for _ in range(2)] == [2, 1]
     with pytest.raises(DaqmonError, match="no earlier model"):
-        models.roll_back(db, "someone", "")
+        model_versions.roll_back(db, "someone", "")
 
 
 def test_overlapping_blind_time_counts_once():

@@ -1,7 +1,7 @@
 import numpy as np
 
-from daqmon.assessment import assess
-from daqmon.model import Model
+from daqmon.domain.assessment import assess
+from daqmon.domain.breaker_model import BreakerModel
 from tests.support.signals import capture, made, trained
 
 [HEALTHY], [LATE], [STILL] = (made(condition, 1, seed=9) for condition in ("normal", "core_jam", "no_movement"))
@@ -12,7 +12,7 @@ def with_crackle(*signals):
     one = capture(*signals)
     one.samples[0, 980:1_280] += np.random.default_rng(0).normal(0, 0.3, 300).astype(np.float32)
     count = len(signals)
-    model = Model(
+    model = BreakerModel(
         sensors=one.context.sensors, channels=(trained(),) * count, rest_noise_g=(None,) * count, simulated=False
     )
     return assess(one, model)

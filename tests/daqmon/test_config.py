@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from daqmon.base.errors import DaqmonError
 from daqmon.config import Config, load_config
-from daqmon.errors import DaqmonError
 
 EXAMPLE = (Path(__file__).parents[2] / "systemd/daqmon.toml").read_text()
 

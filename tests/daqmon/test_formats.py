@@ -11,7 +11,7 @@ from nptdms import TdmsFile
 from scipy import io, signal
 
 from daqmon.archive import database, events
-from daqmon.errors import DaqmonError
+from daqmon.base.errors import DaqmonError
 from daqmon.files.captures import read_capture
 from daqmon.files.export import SUFFIXES, export_capture
 from daqmon.files.read_options import ReadOptions
@@ -33,14 +33,14 @@ def exported(tmp_path_factory):
 
 
 def diagnosed(path, **options):
-    return trained().diagnose(read_capture(path, ReadOptions(**options)).records[0])
+    return trained().diagnose(read_capture(path, ReadOptions(**options)).waveforms[0])
 
 
 @pytest.mark.parametrize("form", SUFFIXES)
 def test_an_export_comes_back_as_the_same_capture_and_still_simulated(exported, form):
     again = read_capture(exported[form], ReadOptions())
     assert (again.digest, again.context.pre_samples, again.context.simulated) == (CAPTURE.digest, 1_280, True)
-    assert trained().diagnose(again.records[0]) == trained().diagnose(CAPTURE.records[0])
+    assert trained().diagnose(again.waveforms[0]) == trained().diagnose(CAPTURE.waveforms[0])
 
 
 def test_nptdms_reads_an_export(exported):
@@ -51,10 +51,10 @@ def test_nptdms_reads_an_export(exported):
 
 
 def test_the_comtrade_package_reads_an_export(exported):
-    record = comtrade.load(str(exported["comtrade"]))
-    assert (record.rev_year, record.station_name, record.cfg.sample_rates) == ("2013", "CB7", [[25_600, 5_120]])
-    assert record.trigger_time == pytest.approx(0.05)
-    assert np.array_equal(record.analog, CAPTURE.samples)
+    waveform = comtrade.load(str(exported["comtrade"]))
+    assert (waveform.rev_year, waveform.station_name, waveform.cfg.sample_rates) == ("2013", "CB7", [[25_600, 5_120]])
+    assert waveform.trigger_time == pytest.approx(0.05)
+    assert np.array_equal(waveform.analog, CAPTURE.samples)
 
 
 @pytest.mark.parametrize("rate_hz", [44_100, 51_200, 100_000])
@@ -62,7 +62,7 @@ def test_other_rates_are_resampled(tmp_path, rate_hz):
     [path] = write_wavs(tmp_path, [signal.resample(SIGNAL, rate_hz * 3 // 20)], rate_hz)
     assert diagnosed(path).fault == "core_jam"
     assert diagnosed(path).measures.delay_ms == pytest.approx(
-        trained().diagnose(CAPTURE.records[0]).measures.delay_ms, abs=0.05
+        trained().diagnose(CAPTURE.waveforms[0]).measures.delay_ms, abs=0.05
     )
 
 
@@ -81,7 +81,7 @@ def test_the_command_is_located_by_a_channel_a_time_or_the_onset(tmp_path):
         diagnosed(path)
     assert diagnosed(path, command="2").fault == "core_jam"
     assert diagnosed(path, channels=("1",), command_at_ms=50).fault == "core_jam"
-    by_onset = read_capture(path, ReadOptions(channels=("1",), onset=True)).records[0]
+    by_onset = read_capture(path, ReadOptions(channels=("1",), onset=True)).waveforms[0]
     assert np.argmax(np.abs(by_onset.samples_g) > 0.5) / 25.6 == pytest.approx(5, abs=3)
 
 
@@ -110,7 +110,7 @@ def test_a_truncated_export_is_never_judged(exported, form, kept):
     whole, cut = exported[form].read_bytes(), exported[form].with_stem("cut")
     cut.write_bytes(whole[: int(kept * len(whole))])
     with suppress(DaqmonError):
-        assert trained().diagnose(read_capture(cut, ReadOptions(channels=("2",))).records[0]).verdict == "unassessed"
+        assert trained().diagnose(read_capture(cut, ReadOptions(channels=("2",))).waveforms[0]).verdict == "unassessed"
 
 
 @pytest.mark.skipif(not INSTRUMENT_FILES.is_dir(), reason="the real instrument files are not beside the checkout")

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from daqmon.errors import DaqmonError
+from daqmon.base.errors import DaqmonError
 from daqmon.files.captures import read_capture
 from daqmon.files.read_options import ReadOptions
 from tests.support.signals import made
@@ -104,4 +104,4 @@ def test_an_oscilloscopes_stated_start_places_the_command(tmp_path):
     found = read(
         tmp_path, f"X,CH1,Start,Increment,\nSequence,Volt,-1.0e-02,3.90625e-05\n{rows}", sensitivity_mv_per_g=1_000
     )
-    assert found.records[0].samples_g == pytest.approx(SIGNAL)
+    assert found.waveforms[0].samples_g == pytest.approx(SIGNAL)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from daqmon.config import load_config
-from daqmon_drivers.cutter import Cutter
-from daqmon_drivers.device import RATE_HZ, DeviceError
+from daqmon_drivers.device import RATE_HZ, Block, DeviceError
 from daqmon_drivers.ni9234 import ni9234
 from daqmon_drivers.replay import ReplayDevice
 from daqmon_drivers.settings import DeviceSettings, Scenario, Sensor, Trigger
-from daqmon_drivers.simulator import SimulatedDevice
+from daqmon_drivers.sim.device import SimulatedDevice
+from daqmon_drivers.trigger.cutter import Cutter
 from tests.support.signals import made
 from tests.support.standin import frames
 from tests.support.station import DIGITAL
@@ -34,7 +34,9 @@ def rig(request):
     elif request.param == "simulated":
         device = SimulatedDevice(sensors, trigger, Scenario(), paced=False)
     elif request.param == "replay":
-        device = ReplayDevice("tape", lambda: [operation.T[[0, 1, 3]].astype(np.float64)], paced=False)
+        device = ReplayDevice(
+            "tape", lambda: [Block(*np.split(operation.T[[0, 1, 3]].astype(np.float64), [2]))], paced=False
+        )
     else:
         request.getfixturevalue("ni").play(operation)
         device = ni9234(DeviceSettings(settle_s=0), sensors, trigger)
@@ -45,12 +47,13 @@ def rig(request):
 def test_blocks_have_a_row_for_each_sensor_and_the_command(rig):
     device, sensors, _ = rig
     assert device.open()
-    samples = np.hstack([device.read().samples for _ in range(20)])
-    assert samples.dtype == np.float64
-    assert len(samples) == len(sensors) + 1
-    assert samples.shape[1] > RATE_HZ // 4
-    assert np.isfinite(samples).all()
-    assert samples[:-1].std(axis=1).all()
+    blocks = [device.read() for _ in range(20)]
+    sensors_g, commands_v = np.hstack([b.sensors_g for b in blocks]), np.hstack([b.commands_v for b in blocks])
+    assert sensors_g.dtype == commands_v.dtype == np.float64
+    assert (len(sensors_g), len(commands_v)) == (len(sensors), 1)
+    assert sensors_g.shape[1] == commands_v.shape[1] > RATE_HZ // 4
+    assert np.isfinite([*sensors_g, *commands_v]).all()
+    assert sensors_g.std(axis=1).all()
 
 
 def test_reading_a_closed_device_is_an_error(rig):
@@ -76,5 +79,5 @@ def test_a_command_gives_a_whole_capture(rig):
     device.open()
     cutter, cuts = Cutter(len(sensors), trigger), []
     while not cuts and cutter.end < 60 * RATE_HZ:
-        cuts = [cut for cut in cutter.feed(device.read().samples) if cut.commanded]
-    assert cuts[0].samples[:, cuts[0].pre_samples :].shape == (len(sensors) + 1, 3_840)
+        cuts = [cut for cut in cutter.feed(device.read()) if cut.commanded]
+    assert cuts[0].sensors_g[:, cuts[0].pre_samples :].shape == (len(sensors), 3_840)

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daqmon_drivers.cutter import Cutter
+from daqmon_drivers.device import Block
 from daqmon_drivers.settings import Trigger
+from daqmon_drivers.trigger.cutter import Cutter
 
 
 def stream(*pulses, samples=60_000, knocks=()):
@@ -16,9 +17,19 @@ def stream(*pulses, samples=60_000, knocks=()):
     return rows
 
 
+def as_block(rows):
+    return Block(rows[:1], rows[1:])
+
+
+def samples(window):
+    return np.vstack([window.sensors_g, window.command_v])
+
+
 def cut(rows, splits=(), **trigger):
     cutter = Cutter(1, Trigger(**trigger))
-    return [one for block in np.split(rows, sorted(splits), axis=1) for one in cutter.feed(block)] + cutter.finish()
+    return [
+        one for block in np.split(rows, sorted(splits), axis=1) for one in cutter.feed(as_block(block))
+    ] + cutter.finish()
 
 
 def starts(rows, **trigger):
@@ -29,7 +40,7 @@ def test_a_capture_is_150_ms_from_the_edge_with_history():
     rows = stream((30_000, 1_000))
     [one] = cut(rows)
     assert (one.trigger_sample, one.pre_samples) == (30_000, 1_280)
-    assert np.array_equal(one.samples, rows[:, 28_720:33_840].astype(np.float32))
+    assert np.array_equal(samples(one), rows[:, 28_720:33_840].astype(np.float32))
 
 
 def test_bounce_gives_one_command_dated_from_its_first_edge():
@@ -59,7 +70,7 @@ def test_a_falling_edge_can_be_the_command():
 
 def test_a_line_that_is_on_from_the_start_is_stuck_and_no_command():
     cutter = Cutter(1, Trigger())
-    assert cutter.feed(stream((0, 60_000))) == []
+    assert cutter.feed(as_block(stream((0, 60_000)))) == []
     assert cutter.commands.stuck_since == 0
 
 
@@ -70,7 +81,7 @@ def test_vibration_is_cut_apart_only_when_no_command_explains_it():
 
 def test_a_gap_leaves_a_short_capture():
     [one] = cut(stream((59_000, 900)))
-    assert one.samples.shape[1] - one.pre_samples == 1_000
+    assert samples(one).shape[1] - one.pre_samples == 1_000
 
 
 PLACES = st.integers(0, 89_999)
@@ -90,7 +101,7 @@ def test_captures_do_not_depend_on_the_blocks(pulses, bounces, knocks, splits, n
     pieces = cut(rows, splits + [max(first + offset + lag, 0) for offset in near for lag in (0, 3_840)])
     assert [(c.trigger_sample, c.commanded) for c in pieces] == [(c.trigger_sample, c.commanded) for c in whole]
     for one, other in zip(pieces, whole, strict=True):
-        assert np.array_equal(one.samples, other.samples)
+        assert np.array_equal(samples(one), samples(other))
         assert np.array_equal(one.history, other.history)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from nidaqmx import constants
 
-from daqmon_drivers.cutter import Cutter
 from daqmon_drivers.device import DeviceError
 from daqmon_drivers.ni9234 import REARMING, ni9234
 from daqmon_drivers.settings import DeviceSettings, Sensor, Trigger
+from daqmon_drivers.trigger.cutter import Cutter
 from tests.support.standin import frames
 from tests.support.station import DIGITAL
 
@@ -79,10 +79,10 @@ def test_a_short_read_keeps_each_channel_whole(ni):
     ni.do("sensor 0 0 0 0", "short 100", ni.stored(ramp))
     with device() as module:
         module.open()
-        blocks = [module.read().samples for _ in range(3)]
-    assert [block.shape[1] for block in blocks] == [1_280, 100, 1_280]
-    assert np.hstack(blocks)[0] == pytest.approx(ramp[:2_660, 0])
-    assert np.hstack(blocks)[1] == pytest.approx(-1, abs=0.02)
+        blocks = [module.read() for _ in range(3)]
+    assert [block.length for block in blocks] == [1_280, 100, 1_280]
+    assert np.hstack([block.sensors_g[0] for block in blocks]) == pytest.approx(ramp[:2_660, 0])
+    assert np.hstack([block.commands_v[0] for block in blocks]) == pytest.approx(-1, abs=0.02)
 
 
 @pytest.mark.parametrize("lead", [1, 150, 700, 1_250])
@@ -95,6 +95,6 @@ def test_both_triggers_cut_the_same_samples(ni, lead):
             module.open()
             cutter, cuts = Cutter(1, Trigger(**trigger)), []
             while not cuts:
-                cuts = cutter.feed(module.read().samples)
+                cuts = cutter.feed(module.read())
             assert module.read().gap == (REARMING if trigger else None)
-        assert cuts[0].samples[0, cuts[0].pre_samples :] == pytest.approx(signal[:3_840])
+        assert cuts[0].sensors_g[0, cuts[0].pre_samples :] == pytest.approx(signal[:3_840])

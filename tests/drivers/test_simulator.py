@@ -1,8 +1,8 @@
 import numpy as np
 
-from daqmon_drivers.cutter import Cutter
 from daqmon_drivers.settings import Scenario, Sensor, Step, Trigger
-from daqmon_drivers.simulator import SimulatedDevice
+from daqmon_drivers.sim.device import SimulatedDevice
+from daqmon_drivers.trigger.cutter import Cutter
 
 
 def cuts(count, **scenario):
@@ -10,20 +10,20 @@ def cuts(count, **scenario):
     device.open()
     cutter, found = Cutter(1, Trigger()), []
     while len(found) < count:
-        found += cutter.feed(device.read().samples)
+        found += cutter.feed(device.read())
     return found
 
 
 def onset_ms(cut):
-    return np.argmax(np.abs(cut.samples[0, cut.pre_samples :]) > 1) / 25.6
+    return np.argmax(np.abs(cut.sensors_g[0, cut.pre_samples :]) > 1) / 25.6
 
 
 def test_a_seed_fixes_the_stream_and_operations_still_scatter():
     steps = [Step(count=2)]
     first, second = cuts(2, step=steps)
-    assert np.array_equal(first.samples, cuts(1, step=steps)[0].samples)
-    assert not np.allclose(first.samples, second.samples, atol=1)
-    assert not np.allclose(first.samples, cuts(1, step=steps, seed=2)[0].samples, atol=1)
+    assert np.array_equal(first.sensors_g, cuts(1, step=steps)[0].sensors_g)
+    assert not np.allclose(first.sensors_g, second.sensors_g, atol=1)
+    assert not np.allclose(first.sensors_g, cuts(1, step=steps, seed=2)[0].sensors_g, atol=1)
 
 
 def test_a_script_is_followed_at_its_interval():

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from daqmon_models.alignment import Template
-from daqmon_models.observation import FRAME_TIMES_MS
+from daqmon_models.features.alignment import Template
+from daqmon_models.features.observation import FRAME_TIMES_MS
 
 STRONG = {10: 20, 30: 20, 70: 20, 90: 20}
 

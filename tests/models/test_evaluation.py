@@ -1,7 +1,7 @@
 import pytest
 from scipy.stats import binomtest
 
-from daqmon_models.evaluation import Outcome, Rate, confusion, rates, splits
+from daqmon_models.training.evaluation import Outcome, Rate, confusion, rates, splits
 
 NAMES = {label: [f"{label}{n}" for n in range(30)] for label in ("normal", "jam", "loose")}
 

@@ -3,14 +3,14 @@ import re
 import numpy as np
 import pytest
 
-from daqmon_models.screening import Record
 from daqmon_models.settings import Settings
-from daqmon_models.training import train
+from daqmon_models.training.fitting import train
+from daqmon_models.waveform import Waveform
 from tests.support.signals import BREAKER, dataset, made, trained
 
 
 def diagnose(signal):
-    return trained().diagnose(Record(signal))
+    return trained().diagnose(Waveform(signal))
 
 
 @pytest.mark.parametrize("delay_ms", [-3.5, 1.0, 4.3, 11.2, 30.0])
@@ -50,5 +50,5 @@ def test_the_words_say_what_changed_and_where(condition, pattern, expected, slac
 def test_evidence_owes_nothing_to_the_name():
     misnamed = train(dataset(normal=made("normal"), loose_base=made("core_jam")), Settings()).model
     [signal] = made("core_jam", 1, seed=2)
-    assert misnamed.diagnose(Record(signal)).fault == "loose_base"
-    assert misnamed.diagnose(Record(signal)).evidence == diagnose(signal).evidence
+    assert misnamed.diagnose(Waveform(signal)).fault == "loose_base"
+    assert misnamed.diagnose(Waveform(signal)).evidence == diagnose(signal).evidence

@@ -3,11 +3,12 @@ import pytest
 from scipy import stats
 from sklearn.svm import SVC, OneClassSVM
 
-from daqmon_models.machines import Forest, OneClassSvm, Svm, grow_forest, stacked
+from daqmon_models.features.segment_statistics import STATISTICS, segment_statistics
+from daqmon_models.gates.machines import Forest, OneClassSvm, Svm, grow_forest, stacked
+from daqmon_models.gates.selection import select_features
 from daqmon_models.methods.segment_oro import segment_length
-from daqmon_models.screening import Record
-from daqmon_models.segment_statistics import STATISTICS, segment_statistics, select_features
 from daqmon_models.settings import Settings
+from daqmon_models.waveform import Waveform
 from tests.support.signals import BREAKER, made, trained
 
 RNG = np.random.default_rng(0)
@@ -33,9 +34,9 @@ def test_a_boundary_from_twenty_records_keeps_near_its_false_alarm_rate():
 
 
 def test_segment_statistics_agree_with_scipy():
-    record = np.random.default_rng(2).normal(1, 2, 3_840)
-    found, x = dict(zip(STATISTICS, segment_statistics(record, 132)[:, 1], strict=True)), record[132:264]
-    assert segment_statistics(record, 132).size == 493
+    waveform = np.random.default_rng(2).normal(1, 2, 3_840)
+    found, x = dict(zip(STATISTICS, segment_statistics(waveform, 132)[:, 1], strict=True)), waveform[132:264]
+    assert segment_statistics(waveform, 132).size == 493
     assert found["skewness"] == pytest.approx(stats.skew(x))
     assert found["kurtosis"] == pytest.approx(stats.kurtosis(x, fisher=False))
     assert found["Shannon entropy"] == pytest.approx(stats.entropy(x**2))
@@ -51,6 +52,6 @@ def test_selection_finds_the_features_that_separate():
 
 
 def test_segments_are_measured_from_the_healthy_records():
-    seen = [trained().observe(Record(signal)) for signal in made("normal")]
+    seen = [trained().observe(Waveform(signal)) for signal in made("normal")]
     assert segment_length(seen, Settings()) / 25.6 == pytest.approx(BREAKER.start_ms[0], abs=1)
     assert segment_length(seen, Settings(segment_by="tp")) / 25.6 > BREAKER.start_ms[1]

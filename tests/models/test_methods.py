@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 
-from daqmon_drivers.mechanism import CONDITIONS
-from daqmon_models.channel_model import ChannelModel
-from daqmon_models.screening import Record
+from daqmon_drivers.sim.mechanism import CONDITIONS
+from daqmon_models.judging.sensor_model import SensorModel
 from daqmon_models.settings import Settings, TrainingError, method_names
-from daqmon_models.training import train
+from daqmon_models.training.fitting import train
+from daqmon_models.waveform import Waveform
 from tests.support.signals import KNOWN, dataset, made, trained
 
 each_method = pytest.mark.parametrize("method", method_names())
 
 
 def diagnoses(model, condition, count=10, **options):
-    return [model.diagnose(Record(signal)) for signal in made(condition, count, seed=1, **options)]
+    return [model.diagnose(Waveform(signal)) for signal in made(condition, count, seed=1, **options)]
 
 
 def answers(model, condition, count=10, **options):
@@ -38,7 +38,7 @@ def test_training_repeats_and_a_saved_model_judges_alike(method):
     saved = trained(method).model_dump_json()
     assert trained.__wrapped__(method).model_dump_json() == saved
     for condition in (*KNOWN, "weak_spring"):
-        assert diagnoses(ChannelModel.model_validate_json(saved), condition, 3) == diagnoses(
+        assert diagnoses(SensorModel.model_validate_json(saved), condition, 3) == diagnoses(
             trained(method), condition, 3
         )
 

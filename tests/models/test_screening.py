@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from daqmon_models.screening import Record, screen
 from daqmon_models.settings import method_names
+from daqmon_models.signal.screening import screen
+from daqmon_models.waveform import Waveform
 from tests.support.signals import made, trained
 
 [GOOD] = made("normal", 1, seed=3)
@@ -31,7 +32,7 @@ def spoilt(start, stop, value):
     ],
 )
 def test_a_spoilt_record_is_unassessed_with_its_reason(signal, reason):
-    diagnosis = trained().diagnose(Record(signal))
+    diagnosis = trained().diagnose(Waveform(signal))
     assert diagnosis.verdict == "unassessed"
     assert reason in diagnosis.reason
 
@@ -40,21 +41,21 @@ def test_a_spoilt_record_is_unassessed_with_its_reason(signal, reason):
 def test_nonsense_is_never_normal(method):
     click = np.eye(1, 3_840, 3_839)[0]
     for signal in (5 * NOISE, np.sin(6_000 * TIMES_S), TIMES_S, click, GOOD[::-1], 1e-6 * GOOD, np.sign(NOISE)):
-        assert trained(method).diagnose(Record(signal)).verdict != "normal"
+        assert trained(method).diagnose(Waveform(signal)).verdict != "normal"
 
 
 @pytest.mark.parametrize("noise_g", [0.002, 0.4])
 def test_no_movement_is_judged_against_the_resting_noise(noise_g):
     hum = 3 * noise_g * np.sin(2 * np.pi * 50 * TIMES_S)
-    assert screen(Record(noise_g * NOISE + hum, rest_noise_g=noise_g)).fault == "no_movement"
-    assert screen(Record(noise_g * (NOISE + GOOD), rest_noise_g=noise_g)) is None
+    assert screen(Waveform(noise_g * NOISE + hum, rest_noise_g=noise_g)).fault == "no_movement"
+    assert screen(Waveform(noise_g * (NOISE + GOOD), rest_noise_g=noise_g)) is None
 
 
 def test_a_noisy_sensor_is_not_blamed_on_the_breaker():
-    diagnosis = trained().diagnose(Record(GOOD + 1.5 * NOISE, rest_noise_g=1.5))
+    diagnosis = trained().diagnose(Waveform(GOOD + 1.5 * NOISE, rest_noise_g=1.5))
     assert diagnosis.verdict == "unassessed"
     assert "background noise" in diagnosis.reason
 
 
 def test_offset_and_mains_hum_change_no_verdict():
-    assert trained().diagnose(Record(GOOD + 1 + 0.4 * np.sin(2 * np.pi * 50 * TIMES_S))).verdict == "normal"
+    assert trained().diagnose(Waveform(GOOD + 1 + 0.4 * np.sin(2 * np.pi * 50 * TIMES_S))).verdict == "normal"

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from daqmon_drivers.mechanism import CONDITIONS
-from daqmon_models.screening import Record
-from daqmon_models.trend import drifts
+from daqmon_drivers.sim.mechanism import CONDITIONS
+from daqmon_models.judging.trend import drifts
+from daqmon_models.waveform import Waveform
 from tests.support.signals import BREAKER, trained
 
 
@@ -11,7 +11,7 @@ def watch(mechanisms):
     """What ends the quiet first: a drift warning, an alarm, or nothing."""
     rng, history = np.random.default_rng(4), []
     for mechanism in mechanisms:
-        diagnosis = trained().diagnose(Record(mechanism.record(rng)))
+        diagnosis = trained().diagnose(Waveform(mechanism.record(rng)))
         if diagnosis.verdict != "normal":
             return "alarm"
         history.append(diagnosis.measures)

@@ -1,5 +1,6 @@
 """Run the real command."""
 
+import io
 import json
 import os
 import re
@@ -7,9 +8,14 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
+
+from daqmon.cli import invoke
 
 PATIENCE_S = 60
+_HOLD_THE_DEVICE = ("run", "doctor", "serve", "demo")  # or signals, or ports
 PLAIN = {"PYTHONPATH": str(Path(__file__).with_name("plain"))}
 FAST = {"PYTHONPATH": ""}
 
@@ -25,13 +31,27 @@ def environment(extra=None):
     return {name: value for name, value in os.environ.items() if name not in ours} | PLAIN | (extra or {})
 
 
-def daqmon(*words, code=0, env=None, cwd=None, patch=None, timeout_s=3 * PATIENCE_S):
-    done = subprocess.run(
-        command(*words, patch=patch), capture_output=True, text=True, env=environment(env), cwd=cwd, timeout=timeout_s
-    )
+def daqmon(*words, code=0, env=None, cwd=None, patch=None, apart=False, timeout_s=3 * PATIENCE_S):
+    """In this process, which saves a second of imports; `apart`, or with a `patch`, in one of its own."""
+    if apart or patch or words[0] in _HOLD_THE_DEVICE:
+        words = command(*words, patch=patch)
+        done = subprocess.run(words, capture_output=True, text=True, env=environment(env), cwd=cwd, timeout=timeout_s)
+    else:
+        done = _in_this_process(list(map(str, words)), env, cwd)
     assert "Traceback" not in done.stderr, done.stderr
     assert code is None or done.returncode == code, done.stdout + done.stderr
     return done
+
+
+def _in_this_process(words, env, cwd):
+    out, err, code = io.StringIO(), io.StringIO(), None
+    variables = mock.patch.dict(os.environ, environment(env) | {"PYTHONPATH": ""}, clear=True)
+    with variables, chdir(cwd or "."), redirect_stdout(out), redirect_stderr(err):
+        try:
+            invoke(words)
+        except SystemExit as ended:
+            code = ended.code
+    return subprocess.CompletedProcess(words, code, out.getvalue(), err.getvalue())
 
 
 def json_lines(*words, **options):

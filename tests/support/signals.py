@@ -5,11 +5,12 @@ from functools import cache
 import numpy as np
 from scipy.io import wavfile
 
-from daqmon.capture import Capture, Context, SensorSetup
-from daqmon_drivers.mechanism import NOISE_G, Mechanism, records
-from daqmon_models.screening import Record
+from daqmon.domain.capture import Capture, Context
+from daqmon.domain.channel import COMMAND_CHANNEL, Channel
+from daqmon_drivers.sim.mechanism import NOISE_G, Mechanism, records
 from daqmon_models.settings import Settings
-from daqmon_models.training import train
+from daqmon_models.training.fitting import train
+from daqmon_models.waveform import Waveform
 
 RATE_HZ = 25_600
 BREAKER = Mechanism.healthy(7)
@@ -35,7 +36,7 @@ def made(condition, count=20, seed=0, breaker=BREAKER, **options):
 
 
 def dataset(**signals):
-    return {label: {f"{label} {n}": Record(one) for n, one in enumerate(some)} for label, some in signals.items()}
+    return {label: {f"{label} {n}": Waveform(one) for n, one in enumerate(some)} for label, some in signals.items()}
 
 
 @cache
@@ -56,8 +57,8 @@ def capture(*signals, time_s=1.8e9, names="ABC", **context):
     before = np.random.default_rng(1).normal(0, NOISE_G, (len(signals), 1_280))
     command = np.repeat([0.0, 4.0, 0.0], [1_280, 1_024, 2_816])
     fields = {"source": "ni9234", "simulated": False, "breaker": "CB7", "pre_samples": 1_280} | context
-    sensors = tuple(SensorSetup(name=name) for name in names[: len(signals)])
+    sensors = tuple(Channel(name=name) for name in names[: len(signals)])
     return Capture(
-        Context(time_s=time_s, sensors=sensors, rest_noise_g=(NOISE_G,) * len(signals), **fields),
+        Context(time_s=time_s, channels=(*sensors, COMMAND_CHANNEL), rest_noise_g=(NOISE_G,) * len(signals), **fields),
         np.vstack([np.hstack([before, signals]), command]).astype(np.float32),
     )

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from daqmon.archive import blind, database, events
-from daqmon_drivers.mechanism import CONDITIONS
+from daqmon_drivers.sim.mechanism import CONDITIONS
 from tests.support.processes import Process, daqmon
 from tests.support.signals import BREAKER
 from tests.support.standin import StandIn, frames

@@ -4,7 +4,7 @@ import re
 import shutil
 
 from daqmon.archive import database
-from daqmon_drivers.mechanism import Mechanism
+from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.processes import daqmon, json_lines
 from tests.support.signals import made, write_wavs
 from tests.support.standin import frames

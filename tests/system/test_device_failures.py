@@ -35,7 +35,7 @@ def test_samples_are_never_joined_across_a_gap(station):
     ramp = np.arange(8_000) / 2_000
     station.ni.do("sensor 0 0 0 0", "fail -200279 4500 300 0", station.ni.stored(frames(ramp)))
     assert station.launch("run", "--operations", 1).wait() == 0
-    assert station.capture(1).records[0].samples_g == pytest.approx(ramp[:1_280])
+    assert station.capture(1).waveforms[0].samples_g == pytest.approx(ramp[:1_280])
 
 
 def test_a_device_absent_at_boot_is_waited_for(station):

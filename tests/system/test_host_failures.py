@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from daqmon.archive import database
-from daqmon.pulse import read_pulse
+from daqmon.status.pulse import read_pulse
 from tests.support.kills import kill_repeatedly
 from tests.support.processes import command, environment, until
 from tests.support.standin import frames
@@ -62,7 +62,7 @@ def test_a_capture_that_kills_the_process_is_kept_and_causes_no_restart_loop(sta
     deadly = breaking_analysis("os.abort()")
     assert [station.launch("run", patch=deadly).wait() for _ in range(3)] == [-6] * 3
     assert "stopped the daemon" in station.start(patch=deadly).logged("operation", id=1, recovered=True)[0]["reason"]
-    assert len(station.capture(1).records[0].samples_g) == 3_840
+    assert len(station.capture(1).waveforms[0].samples_g) == 3_840
 
 
 def test_a_capture_left_without_a_verdict_gets_one_at_the_next_start(station, model_file):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daqmon_drivers.mechanism import Mechanism
+from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.standin import LEAD_SAMPLES, frames
 
 

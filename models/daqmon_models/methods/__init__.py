@@ -8,8 +8,8 @@ from typing import Self
 
 from daqmon_models.arrays import Stored
 from daqmon_models.diagnosis import Layer
-from daqmon_models.observation import Observation
-from daqmon_models.profile import Comparison
+from daqmon_models.features.observation import Observation
+from daqmon_models.gates.profile import Comparison
 from daqmon_models.settings import Settings, TrainingError, method_names
 
 Faults = Mapping[str, Sequence[Observation]]
@@ -31,7 +31,7 @@ class Method(Stored, ABC):
         """`faults` may be empty."""
 
     @abstractmethod
-    def decide(self, seen: Observation, with_baseline: Comparison) -> Decision: ...
+    def decide(self, seen: Observation, with_reference: Comparison) -> Decision: ...
 
 
 def gate_layer(question: str, distance: float) -> Layer:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Self
 
 from daqmon_models.diagnosis import Layer
-from daqmon_models.gates import FAULT_REJECTION_RATE
+from daqmon_models.features.observation import Observation
+from daqmon_models.gates.boundaries import FAULT_REJECTION_RATE
+from daqmon_models.gates.profile import Comparison, Profile
 from daqmon_models.methods import Decision, Faults, Method, gate_layer
-from daqmon_models.observation import Observation
-from daqmon_models.profile import Comparison, Profile
 from daqmon_models.settings import Settings
 
 
@@ -20,14 +20,14 @@ class Classifier(Method):
             faults={name: Profile.fit(members, settings, FAULT_REJECTION_RATE) for name, members in faults.items()}
         )
 
-    def decide(self, seen: Observation, with_baseline: Comparison) -> Decision:
+    def decide(self, seen: Observation, with_reference: Comparison) -> Decision:
         # No fault has a say in this layer, so labelling one can never turn a faulty record normal.
-        if with_baseline.distance <= 1:
-            return Decision(with_baseline.distance)
+        if with_reference.distance <= 1:
+            return Decision(with_reference.distance)
         distances = {name: profile.compare(seen).distance for name, profile in self.faults.items()}
         layers = tuple(gate_layer(f"known as {name}?", distance) for name, distance in distances.items())
         inside = [name for name, distance in distances.items() if distance <= 1]
         if not inside:
-            return Decision(with_baseline.distance, None, layers)
+            return Decision(with_reference.distance, None, layers)
         nearest = min(inside, key=distances.__getitem__)
-        return Decision(with_baseline.distance, nearest, (*layers, Layer(question="which fault?", answer=nearest)))
+        return Decision(with_reference.distance, nearest, (*layers, Layer(question="which fault?", answer=nearest)))

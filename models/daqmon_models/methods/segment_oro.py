@@ -8,12 +8,13 @@ from pydantic import Field
 
 from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats
 from daqmon_models.diagnosis import Layer
-from daqmon_models.gates import FAULT_REJECTION_RATE
-from daqmon_models.machines import Forest, OneClassSvm
+from daqmon_models.features.observation import Observation, envelope_db, onset_ms
+from daqmon_models.features.segment_statistics import feature_name, feature_row, pooled_scale
+from daqmon_models.gates.boundaries import FAULT_REJECTION_RATE
+from daqmon_models.gates.machines import Forest, OneClassSvm
+from daqmon_models.gates.profile import Comparison
+from daqmon_models.gates.selection import select_features
 from daqmon_models.methods import Decision, Faults, Method, gate_layer
-from daqmon_models.observation import Observation, envelope_db, onset_ms
-from daqmon_models.profile import Comparison
-from daqmon_models.segment_statistics import feature_name, feature_row, pooled_scale, select_features
 from daqmon_models.settings import HEALTHY, Settings
 
 _SEGMENT_SAMPLES = (64, RECORD_SAMPLES // 2)
@@ -39,7 +40,7 @@ class Classifier(Method):
     def fit(cls, healthy: Sequence[Observation], faults: Faults, settings: Settings) -> Self:
         length = segment_length(healthy, settings)
         classes = {
-            name: np.array([feature_row(seen.record, length) for seen in members])
+            name: np.array([feature_row(seen.waveform, length) for seen in members])
             for name, members in {HEALTHY: healthy, **faults}.items()
         }
         chosen = select_features(classes) if faults else list(range(classes[HEALTHY].shape[1]))
@@ -55,11 +56,11 @@ class Classifier(Method):
             gates={name: gate(name, FAULT_REJECTION_RATE) for name in faults},
         )
 
-    def features(self, record: Floats) -> Floats:
-        return feature_row(record, self.segment_samples)[list(self.selected.values())]
+    def features(self, waveform: Floats) -> Floats:
+        return feature_row(waveform, self.segment_samples)[list(self.selected.values())]
 
-    def decide(self, seen: Observation, with_baseline: Comparison) -> Decision:
-        row = self.features(seen.record)
+    def decide(self, seen: Observation, with_reference: Comparison) -> Decision:
+        row = self.features(seen.waveform)
         distance = self.healthy.distance(row)
         if distance <= 1 or self.forest is None:
             return Decision(distance)

@@ -7,13 +7,13 @@ import numpy as np
 
 from daqmon_models.arrays import Floats
 from daqmon_models.diagnosis import Layer
-from daqmon_models.gates import FAULT_REJECTION_RATE
-from daqmon_models.machines import Classes, OneClassSvm, Svm, stacked
+from daqmon_models.features.observation import Observation
+from daqmon_models.features.singular_values import lsvd
+from daqmon_models.gates.boundaries import FAULT_REJECTION_RATE
+from daqmon_models.gates.machines import Classes, OneClassSvm, Svm, stacked
+from daqmon_models.gates.profile import Comparison
 from daqmon_models.methods import Decision, Faults, Method, gate_layer
-from daqmon_models.observation import Observation
-from daqmon_models.profile import Comparison
 from daqmon_models.settings import Settings
-from daqmon_models.singular_values import lsvd
 
 
 def common_scale(rows: Floats) -> Floats:
@@ -43,7 +43,7 @@ class Classifier(Method):
         known = OneClassSvm.fit(rows, FAULT_REJECTION_RATE, scale)
         return cls(healthy=first, known=known, which=Svm.fit(faults, common_scale(rows)))
 
-    def decide(self, seen: Observation, with_baseline: Comparison) -> Decision:
+    def decide(self, seen: Observation, with_reference: Comparison) -> Decision:
         return self.decide_features(lsvd(seen.decomposition.modes))
 
     def decide_features(self, row: Floats) -> Decision:

@@ -1,0 +1,43 @@
+"""Copy the archive while the daemon goes on writing to it."""
+
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from daqmon.archive.database import Db, damage
+from daqmon.base.durable import replacing
+from daqmon.base.errors import DaqmonError
+
+_PAGES_A_STEP = 4_096
+_MOST_RESTARTS = 3
+
+
+class _RestartingError(Exception):
+    pass
+
+
+def copy_archive(db: Db, target: Path, report: Callable[[int, int], None], check: bool = True) -> None:
+    """In short steps, so that the daemon can write between them.
+
+    Each such write restarts the copy. If that keeps happening it is made in one step, while the daemon
+    holds its captures.
+    """
+    steps = 0
+
+    def stepped(_status: int, remaining: int, total: int) -> None:
+        nonlocal steps
+        steps += 1
+        if steps > _MOST_RESTARTS * (total // _PAGES_A_STEP + 1):
+            raise _RestartingError
+        report(total - remaining, total)
+
+    with replacing(target) as draft, closing(sqlite3.connect(draft)) as copy:
+        # The draft is thrown away if anything fails, and a journal beside it would be left behind.
+        copy.execute("PRAGMA journal_mode = OFF")
+        try:
+            db.backup(copy, pages=_PAGES_A_STEP, progress=stepped)
+        except _RestartingError:
+            db.backup(copy)
+        if check and (found := damage(copy)):
+            raise DaqmonError(f"the archive is damaged, so no backup was written: {found}")

@@ -1,0 +1,36 @@
+"""What happened, in order: each alarm raised or closed, and each operation judged.
+
+A reader that remembers its last entry misses nothing, however long it was away.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from daqmon.archive.database import Db, insert, scalar
+
+
+class What(StrEnum):
+    RAISED = "raised"  # the schema's triggers write these two
+    CLOSED = "closed"
+    JUDGED = "judged"
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    what: What
+    subject_id: int  # an alarm's, or for a verdict the event's
+    time_s: float
+
+
+def judged(db: Db, event_id: int, time_s: float) -> None:
+    insert(db, "journal", what=What.JUDGED, subject_id=event_id, time_s=time_s)
+
+
+def last_id(db: Db) -> int:
+    return scalar(db, "SELECT max(id) FROM journal")
+
+
+def after(db: Db, entry_id: int, most: int) -> list[Entry]:
+    rows = db.execute("SELECT * FROM journal WHERE id > ? ORDER BY id LIMIT ?", (entry_id, most)).fetchall()
+    return [Entry(row["id"], What(row["what"]), row["subject_id"], row["time_s"]) for row in rows]

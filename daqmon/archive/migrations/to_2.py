@@ -1,0 +1,85 @@
+"""From schema 1 to 2: channel roles, conditions, measures by name, and the journal."""
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_NEW_PARTS = (
+    "CREATE INDEX events_by_time ON events (time_s)",
+    "CREATE TABLE audit_models (audit_id INTEGER NOT NULL REFERENCES audit, version INTEGER NOT NULL)",
+    """CREATE TABLE journal (
+        id INTEGER PRIMARY KEY, what TEXT NOT NULL, subject_id INTEGER NOT NULL, time_s REAL NOT NULL)""",
+    """CREATE TRIGGER journal_raised AFTER INSERT ON alarms
+        BEGIN INSERT INTO journal VALUES (NULL, 'raised', new.id, new.raised_s); END""",
+    """CREATE TRIGGER journal_closed AFTER UPDATE OF closed_s ON alarms WHEN old.closed_s IS NULL
+        BEGIN INSERT INTO journal VALUES (NULL, 'closed', new.id, new.closed_s); END""",
+)
+_MEASURES = """CREATE TABLE measures (
+    baseline_id INTEGER NOT NULL REFERENCES baselines,
+    kind TEXT NOT NULL,
+    channel INTEGER NOT NULL,
+    event_id INTEGER NOT NULL REFERENCES events,
+    normal INTEGER NOT NULL,
+    figures TEXT NOT NULL,
+    PRIMARY KEY (baseline_id, kind, channel, event_id)
+) WITHOUT ROWID"""
+_MODELS_NAMED = re.compile(r"(?:from )?model (\d+)(?: to (\d+))?")
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    for statement in _NEW_PARTS:
+        db.execute(statement)
+    _upgrade_contexts(db)
+    _name_measures(db)
+    _link_audit_to_models(db)
+
+
+def context(old: dict[str, Any], rows: int, idle_s: float | None = None) -> dict[str, Any]:
+    """A schema 1 context, as rescue files hold too. Any row after the sensors' was the command."""
+    new = dict(old)
+    channels = [sensor | {"role": "vibration"} for sensor in new.pop("sensors")]
+    if rows > len(channels):
+        channels.append({"name": "command", "role": "command", "identity": None, "range_g": None, "low_rate_hz": None})
+    new["channels"] = channels
+    new["command"] = "opening" if new.pop("commanded") else None
+    new["conditions"] = {"idle_h": None if idle_s is None else idle_s / 3_600}
+    return new
+
+
+@contextmanager
+def _rewriting(db: sqlite3.Connection, table: str) -> Iterator[None]:
+    db.execute(f"DROP TRIGGER IF EXISTS main.no_update_{table}")
+    yield
+    db.execute(
+        f"CREATE TRIGGER no_update_{table} BEFORE update ON {table} BEGIN SELECT RAISE(ABORT, 'append only'); END"
+    )
+
+
+def _upgrade_contexts(db: sqlite3.Connection) -> None:
+    query = "SELECT id, CAST(context AS BLOB), channels, idle_s FROM events JOIN waveforms ON event_id = id"
+    with _rewriting(db, "events"):
+        for event_id, text, rows, idle_s in db.execute(query).fetchall():
+            try:
+                upgraded = context(json.loads(text), rows, idle_s)
+            except (ValueError, KeyError, TypeError):
+                continue  # a decayed row stays as it is, and goes on reading as damaged
+            db.execute("UPDATE events SET context = ? WHERE id = ?", (json.dumps(upgraded), event_id))
+
+
+def _name_measures(db: sqlite3.Connection) -> None:
+    keys = ("delay_ms", "duration_ms", "level_db", "distance")
+    old = db.execute(f"SELECT baseline_id, channel, event_id, normal, {', '.join(keys)} FROM measures").fetchall()
+    db.execute("DROP TABLE main.measures")
+    db.execute(_MEASURES)
+    rows = ((*row[:4], json.dumps(dict(zip(keys, row[4:], strict=True)))) for row in old)
+    db.executemany("INSERT INTO measures VALUES (?, 'opening', ?, ?, ?, ?)", rows)
+
+
+def _link_audit_to_models(db: sqlite3.Connection) -> None:
+    for audit_id, detail in db.execute("SELECT id, detail FROM audit WHERE action LIKE 'model %'").fetchall():
+        named = _MODELS_NAMED.match(detail)
+        for version in filter(None, named.groups() if named else ()):
+            db.execute("INSERT INTO audit_models VALUES (?, ?)", (audit_id, int(version)))

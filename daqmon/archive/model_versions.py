@@ -1,0 +1,165 @@
+"""Model versions, their approval, and which one is in force."""
+
+import hashlib
+import sqlite3
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pydantic import BaseModel
+
+from daqmon.archive import audit, baselines
+from daqmon.archive.database import Db, insert, scalar
+from daqmon.base.errors import DaqmonError
+
+
+class Repeatability(BaseModel):
+    """One sensor's scatter (a standard deviation), and the least change that is caught 95% of the time."""
+
+    sensor: str
+    impacts_ms: list[float]
+    delay_scatter_ms: float
+    duration_scatter_ms: float
+    level_scatter_db: float
+    detects_delay_ms: float | None
+    detects_level_db: float | None
+
+    def facts(self) -> dict[str, str]:
+        """For people."""
+
+        def least(size: float | None, unit: str) -> str:
+            return f"none up to 25 {unit}" if size is None else f"{size:.1f} {unit}"
+
+        return {
+            "impacts at": f"{', '.join(f'{at_ms:.1f}' for at_ms in self.impacts_ms)} ms",
+            "scatter of delay": f"{self.delay_scatter_ms:.2f} ms",
+            "scatter of duration": f"{self.duration_scatter_ms:.2f} ms",
+            "scatter of level": f"{self.level_scatter_db:.2f} dB",
+            "smallest delay detected": least(self.detects_delay_ms, "ms"),
+            "smallest level change detected": least(self.detects_level_db, "dB"),
+        }
+
+
+class Change(BaseModel):
+    event_id: int
+    before: str
+    after: str
+
+
+class Review(BaseModel):
+    """What a person sees before approving a model."""
+
+    summary: str
+    simulated: bool = False
+    events: dict[str, list[int]] = {}  # offered for training, by label
+    left_out: dict[str, str] = {}
+    notes: list[str] = []
+    sensors: list[Repeatability] = []
+    held_out: dict[str, dict[str, int]] = {}  # answers by label
+    previewed: int = 0
+    changes: list[Change] = []
+
+
+@dataclass(frozen=True)
+class Version:
+    version: int
+    time_s: float
+    author: str
+    baseline_id: int
+    approved_by: str | None
+    review: Review
+
+
+def add(db: Db, document: str, review: Review, author: str) -> int:
+    version = insert(
+        db,
+        "models",
+        time_s=time.time(),
+        author=author,
+        baseline_id=baselines.current(db),
+        digest=digest(document),
+        review=review.model_dump_json(),
+        document=document,
+    )
+    audit.record(db, author, "model add", f"model {version}: {review.summary}", models=[version])
+    return version
+
+
+def keep(db: Db, document: str, review: Review, author: str) -> int:
+    """The version of a model that is in use, stored now if need be, so that its verdicts can be recomputed."""
+    return with_digest(db, digest(document)) or add(db, document, review, author)
+
+
+def with_digest(db: Db, wanted: str) -> int | None:
+    query = "SELECT version FROM models WHERE digest = ? ORDER BY version IS ? DESC, version DESC"
+    return scalar(db, query, wanted, active(db)) or None
+
+
+@lru_cache(maxsize=1)
+def digest(document: str) -> str:
+    return hashlib.sha256(document.encode()).hexdigest()
+
+
+def _row(db: Db, columns: str, version: int) -> sqlite3.Row:
+    row: sqlite3.Row | None = db.execute(f"SELECT {columns} FROM models WHERE version = ?", (version,)).fetchone()
+    if row is None:
+        raise DaqmonError(f"there is no model {version}; `daqmon model list` shows them")
+    return row
+
+
+def get(db: Db, version: int) -> Version:
+    row = _row(db, "version, time_s, author, baseline_id, approved_by, review", version)
+    return Version(row[0], row[1], row[2], row[3], row[4], Review.model_validate_json(row[5]))
+
+
+def every(db: Db) -> list[Version]:
+    return [get(db, row[0]) for row in db.execute("SELECT version FROM models ORDER BY version").fetchall()]
+
+
+def document(db: Db, version: int) -> str:
+    return str(_row(db, "document", version)[0])
+
+
+def active(db: Db) -> int | None:
+    return scalar(db, "SELECT version FROM activations ORDER BY id DESC LIMIT 1") or None
+
+
+def measuring(db: Db) -> int | None:
+    """The active version, or else the one that judged the last operation, as under `run --model`."""
+    query = (
+        "SELECT model_version FROM verdicts JOIN events ON id = event_id WHERE baseline_id = ? ORDER BY id DESC LIMIT 1"
+    )
+    return active(db) or scalar(db, query, baselines.current(db)) or None
+
+
+def approve(db: Db, version: int, author: str, note: str) -> None:
+    if by := get(db, version).approved_by:
+        raise DaqmonError(f"model {version} was already approved by {by}; use `daqmon model activate {version}`")
+    db.execute("UPDATE models SET approved_by = ? WHERE version = ?", (author, version))
+    audit.record(db, author, "model approve", f"model {version}", note, [version])
+    activate(db, version, author)
+
+
+def activate(db: Db, version: int, author: str) -> None:
+    chosen = get(db, version)
+    if chosen.approved_by is None:
+        raise DaqmonError(f"model {version} is not approved; use `daqmon model approve {version} --by NAME`")
+    if chosen.baseline_id != baselines.current(db):
+        raise DaqmonError(f"model {version} belongs to an earlier baseline; use `daqmon baseline build`")
+    if version != active(db):
+        insert(db, "activations", version=version, previous=scalar(db, "SELECT max(id) FROM activations") or None)
+        audit.record(db, author, "model activate", f"model {version}", models=[version])
+
+
+def roll_back(db: Db, author: str, note: str) -> int:
+    """Undo the last activation. Doing it again goes further back."""
+    earlier = db.execute(
+        "SELECT version, previous FROM activations"
+        " WHERE id = (SELECT previous FROM activations ORDER BY id DESC LIMIT 1)"
+    ).fetchone()
+    if earlier is None or earlier["version"] is None:
+        raise DaqmonError("there is no earlier model of this baseline to go back to")
+    left, back = active(db) or 0, earlier["version"]
+    audit.record(db, author, "model rollback", f"from model {left} to {back}", note, [left, back])
+    insert(db, "activations", version=back, previous=earlier["previous"])
+    return int(back)

@@ -1,0 +1,75 @@
+"""Captures that the archive would not take, kept as files so that they outlive the process."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from daqmon.archive import stored_assessment, stored_context
+from daqmon.archive.migrations import SCHEMA_VERSION, to_2
+from daqmon.base.durable import replacing
+from daqmon.domain.assessment import Assessment
+from daqmon.domain.capture import Capture
+
+
+@dataclass(frozen=True)
+class Rescued:
+    path: Path
+    capture: Capture
+    assessment: Assessment | None
+    model_digest: str
+
+
+class Rescue:
+    def __init__(self, state_dir: Path) -> None:
+        self._folder = state_dir / "rescue"
+
+    def save(
+        self, capture: Capture, path: Path | None = None, assessment: Assessment | None = None, model_digest: str = ""
+    ) -> Path | None:
+        """None on a full disk. Call it again to add the verdict, whose model may be lost with the archive."""
+        with suppress(OSError):
+            self._folder.mkdir(exist_ok=True)
+            target = path or self._folder / f"{max((int(old.stem) for old in self._paths()), default=0) + 1:09}.npz"
+            with replacing(target) as draft:
+                np.savez(
+                    draft,
+                    schema=SCHEMA_VERSION,
+                    samples=capture.samples,
+                    context=stored_context.dumps(capture.context),
+                    verdict=stored_assessment.dumps(assessment, signatures=True) if assessment else "",
+                    model=model_digest,
+                )
+            return target
+        return path
+
+    def saved(self) -> Iterator[Rescued]:
+        """In the order of saving. A file that does not read is left where it is."""
+        for path in self._paths():
+            try:
+                found = _read(path)
+            except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+                continue
+            yield found
+
+    @staticmethod
+    def discard(path: Path | None) -> None:
+        with suppress(OSError):  # if it stays, the archive knows it again by its digest
+            if path:
+                path.unlink()
+
+    def _paths(self) -> list[Path]:
+        return sorted(self._folder.glob(f"{'[0-9]' * 9}.npz"))
+
+
+def _read(path: Path) -> Rescued:
+    with path.open("rb") as stream, np.load(stream) as file:
+        samples, context, verdict = file["samples"], json.loads(str(file["context"])), str(file["verdict"])
+        if "schema" not in file:  # the first release wrote none
+            context = to_2.context(context, len(samples))
+        assessment = stored_assessment.from_stored(json.loads(verdict)) if verdict else None
+        return Rescued(path, Capture(stored_context.from_stored(context), samples), assessment, str(file["model"]))

@@ -1,0 +1,73 @@
+"""A capture's context as the archive and rescue files hold it. These keys change only with a migration."""
+
+import json
+from typing import Any
+
+from daqmon.domain.capture import Context
+from daqmon.domain.channel import Channel
+from daqmon_models.conditions import Conditions
+
+
+def dumps(context: Context) -> str:
+    return json.dumps(
+        {
+            "time_s": context.time_s,
+            "source": context.source,
+            "simulated": context.simulated,
+            "channels": [
+                {
+                    "name": channel.name,
+                    "role": channel.role,
+                    "identity": channel.identity,
+                    "range_g": channel.range_g,
+                    "low_rate_hz": channel.low_rate_hz,
+                }
+                for channel in context.channels
+            ],
+            "breaker": context.breaker,
+            "command": context.command,
+            "trigger_sample": context.trigger_sample,
+            "pre_samples": context.pre_samples,
+            "rest_noise_g": context.rest_noise_g,
+            "conditions": {
+                "temperature_c": context.conditions.temperature_c,
+                "idle_h": context.conditions.idle_h,
+                "command_v": context.conditions.command_v,
+            },
+            "flaw": context.flaw,
+            "failed_sensors": context.failed_sensors,
+            "origin": context.origin,
+        }
+    )
+
+
+def from_stored(stored: dict[str, Any]) -> Context:
+    conditions = stored["conditions"]
+    return Context(
+        time_s=stored["time_s"],
+        source=stored["source"],
+        simulated=stored["simulated"],
+        channels=tuple(
+            Channel(
+                name=channel["name"],
+                role=channel["role"],
+                identity=channel["identity"],
+                range_g=channel["range_g"],
+                low_rate_hz=channel["low_rate_hz"],
+            )
+            for channel in stored["channels"]
+        ),
+        breaker=stored["breaker"],
+        command=stored["command"],
+        trigger_sample=stored["trigger_sample"],
+        pre_samples=stored["pre_samples"],
+        rest_noise_g=stored["rest_noise_g"],
+        conditions=Conditions(
+            temperature_c=conditions.get("temperature_c"),
+            idle_h=conditions.get("idle_h"),
+            command_v=conditions.get("command_v"),
+        ),
+        flaw=stored["flaw"],
+        failed_sensors=stored.get("failed_sensors", ()),
+        origin=stored["origin"],
+    )

@@ -1,0 +1,39 @@
+"""Migrate an older archive, after a backup and in one transaction."""
+
+import shutil
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from daqmon.archive import database, migrations
+from daqmon.archive.backups import copy_archive
+from daqmon.base.errors import DaqmonError
+
+
+def upgrade(state_dir: Path, report: Callable[[int, int], None] = lambda _done, _total: None) -> Path | None:
+    """The backup that was made, or None if there was nothing to do. The caller keeps any daemon out."""
+    path = state_dir / database.FILE_NAME
+    with closing(database.connect_as_it_is(state_dir, "rw")) as db:
+        version = database.schema_version(db)
+        if version == migrations.SCHEMA_VERSION:
+            return None
+        needed_mb = path.stat().st_size / 1e6
+        if shutil.disk_usage(state_dir).free / 1e6 < needed_mb:
+            raise DaqmonError(f"migrating {path} needs {needed_mb:.0f} MB of free disk, for a backup first")
+        backup = _backup_path(state_dir, version)
+        for draft in state_dir.glob(f".*.{backup.name}*"):  # from an attempt that was killed
+            draft.unlink()
+        # Unchecked, since damage to an old page that the steps never read must not keep the monitor from its archive.
+        copy_archive(db, backup, report, check=False)
+        with database.transaction(db):
+            migrations.apply(db, database.schema_version(db))
+    return backup
+
+
+def _backup_path(state_dir: Path, version: int) -> Path:
+    """An earlier backup is never written over: it may be of another archive, since replaced by a restored one."""
+    path, number = state_dir / f"archive-schema-{version}.sqlite", 1
+    while path.exists():
+        number += 1
+        path = state_dir / f"archive-schema-{version}-{number}.sqlite"
+    return path

@@ -1,0 +1,1 @@
+"""Errors, durable writes, text and batches: what every other part needs."""

@@ -1,0 +1,63 @@
+"""Run a batch on every core, with a progress bar on standard error."""
+
+import ctypes
+import signal
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
+from typing import TypeVar
+
+from daqmon.base.errors import DaqmonError
+from daqmon.base.progress import progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_PR_SET_PDEATHSIG = 1
+# A worker takes a second or two to load its libraries, so a batch that will be over by then stays in this process.
+_WORTH_WORKERS_S = 4.0
+_SAMPLED_S = 0.3
+
+
+def each(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
+    """Results in order. `work` and the items are pickled for other processes, so it cannot change this one."""
+    results: list[Result] = []
+    with progress(description) as report:
+        for result in _mapped(work, items):
+            results.append(result)
+            report(len(results), len(items))
+    return results
+
+
+def _mapped(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    began_s = time.monotonic()
+    for done, item in enumerate(items):
+        spent_s, left = time.monotonic() - began_s, len(items) - done
+        # The first item also pays for imports and compilation, so it says little of the rest.
+        if done > 1 and left > 1 and spent_s > _SAMPLED_S and spent_s / (done - 1) * left > _WORTH_WORKERS_S:
+            yield from _on_every_core(work, items[done:])
+            return
+        yield work(item)
+        if done == 0:
+            began_s = time.monotonic()
+
+
+def _on_every_core(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    import joblib  # here, since the daemon has no batch and need not load it
+
+    pool = joblib.Parallel(n_jobs=-1, return_as="generator", max_nbytes=None, initializer=_follow_parent)
+    try:
+        with warnings.catch_warnings(), closing(pool(map(joblib.delayed(work), items))) as results:
+            warnings.filterwarnings("ignore", module="joblib")  # of the work left over after Ctrl-C
+            yield from results
+    except BrokenProcessPool as error:
+        raise DaqmonError(
+            "a worker process died, out of memory or on a damaged file; try fewer files at once"
+        ) from error
+
+
+def _follow_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # or a killed parent would leave it waiting for work

@@ -1,0 +1,198 @@
+"""Build, approve and choose the archive's models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from sqlite3 import Connection
+from typing import TYPE_CHECKING
+
+import click
+
+from daqmon.base.text import utc
+from daqmon.cli import options
+from daqmon.cli.options import ID, PATH
+from daqmon.cli.output import say, say_confusion, say_table, say_training_remarks, simulated_mark
+
+if TYPE_CHECKING:
+    from daqmon.config import Config
+
+
+def _say_review(db: Connection, version: int) -> None:
+    from daqmon.archive import model_versions
+
+    stored = model_versions.get(db, version)
+    review = stored.review
+    say(f"model {version}{simulated_mark(review.simulated)}: {review.summary}")
+    for sensor in review.sensors:
+        say(f"sensor {sensor.sensor}")
+        for name, value in sensor.facts().items():
+            say(f"  {name}: {value}")
+    say_training_remarks(review.left_out, review.notes)
+    if review.held_out:
+        say("each record, judged by a model trained without it:")
+        say_confusion(review.held_out)
+    if review.previewed:
+        say(f"{len(review.changes)} of {review.previewed} past verdicts would change")
+    for change in review.changes:
+        say(f"  event {change.event_id}: {change.before} -> {change.after}")
+    if stored.approved_by:
+        say(f"approved by {stored.approved_by}")
+    else:
+        say(f"to approve it: daqmon model approve {version} --by NAME")
+
+
+@click.group()
+def baseline() -> None:
+    """Learn what healthy is, or start learning again."""
+
+
+@baseline.command()
+@click.option("--from", "first_id", type=ID, default=1, metavar="EVENT", help="The first event to take.")
+@click.option("--to", "last_id", type=ID, metavar="EVENT", help="The last.")
+@options.method
+@options.author
+@options.state_and_config
+def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, method: str | None, author: str) -> None:
+    """Build a model from archived operations, for approval."""
+    from daqmon.workflows.commissioning import build_baseline
+    from daqmon.workflows.migrating import opened_for_change
+
+    with opened_for_change(state_dir) as db:
+        _say_review(db, build_baseline(db, options.with_method(config.model, method), author, first_id, last_id))
+
+
+@baseline.command()
+@click.option("--reason", required=True, help="Such as an overhaul or a replaced sensor.")
+@options.author
+@options.change
+def new(db: Connection, reason: str, author: str) -> Iterator[str]:
+    """Retire the model and start learning again, keeping the history."""
+    from daqmon.archive import baselines
+
+    yield f"baseline {baselines.start(db, author, reason)} has begun; nothing is assessed until a model is approved"
+
+
+@click.command()
+@options.method
+@options.author
+@options.state_and_config
+def retrain(state_dir: Path, config: Config, method: str | None, author: str) -> None:
+    """Build a model that knows the latest labels, for approval.
+
+    It keeps the active model's settings, apart from those that the configuration states.
+    """
+    from daqmon.workflows import commissioning
+    from daqmon.workflows.migrating import opened_for_change
+
+    stated = config.model.model_dump(exclude_unset=True)
+    with opened_for_change(state_dir) as db:
+        version = commissioning.retrain(
+            db, lambda old: options.with_method(old.model_copy(update=stated), method), author
+        )
+        _say_review(db, version)
+
+
+@click.group()
+def model() -> None:
+    """List, approve, activate and roll back models."""
+
+
+@model.command("list")
+@options.archive
+def list_(db: Connection) -> None:
+    """List every version."""
+    from daqmon.archive import model_versions
+
+    active = model_versions.active(db)
+    rows = (
+        [
+            v.version,
+            "active" if v.version == active else "",
+            utc(v.time_s, "seconds"),
+            v.baseline_id,
+            v.approved_by,
+            v.review.summary,
+        ]
+        for v in model_versions.every(db)
+    )
+    say_table(["version", "", "made", "baseline", "approved by", "summary"], rows)
+
+
+@model.command()
+@click.argument("version", type=ID)
+@options.archive
+def show(db: Connection, version: int) -> None:
+    """Show a version's review again."""
+    _say_review(db, version)
+
+
+@model.command()
+@click.argument("version", type=ID)
+@click.option("--by", "author", metavar="NAME", required=True, help="The person who answers for it.")
+@options.note
+@options.change
+def approve(db: Connection, version: int, author: str, note: str) -> Iterator[str]:
+    """Approve a version and put it in force."""
+    from daqmon.archive import model_versions
+
+    model_versions.approve(db, version, author, note)
+    yield f"model {version} is approved by {author}, and judges from the next operation on"
+
+
+@model.command()
+@click.argument("version", type=ID)
+@options.author
+@options.change
+def activate(db: Connection, version: int, author: str) -> Iterator[str]:
+    """Put an approved version in force."""
+    from daqmon.archive import model_versions
+
+    model_versions.activate(db, version, author)
+    yield f"model {version} judges from the next operation on"
+
+
+@model.command()
+@options.author
+@options.note
+@options.change
+def rollback(db: Connection, author: str, note: str) -> Iterator[str]:
+    """Go back to the version that was in force before."""
+    from daqmon.archive import model_versions
+
+    yield f"model {model_versions.roll_back(db, author, note)} judges from the next operation on"
+
+
+@model.command()
+@options.archive
+def codes(db: Connection) -> None:
+    """List the fault codes that Modbus reports."""
+    from daqmon.archive.labels import fault_codes
+
+    say_table(["code", "fault"], ([code, name] for name, code in fault_codes(db).items()))
+
+
+@model.command()
+@click.argument("file", type=PATH)
+@options.author
+@options.state
+def add(state_dir: Path, file: Path, author: str) -> None:
+    """Take in a file from `daqmon train`, for approval."""
+    from daqmon.workflows.commissioning import adopt
+    from daqmon.workflows.migrating import opened_for_change
+
+    with opened_for_change(state_dir) as db:
+        _say_review(db, adopt(db, file, author))
+
+
+@model.command()
+@click.argument("version", type=ID)
+@click.option("--out", type=PATH, metavar="FILE", required=True)
+@options.archive
+def save(db: Connection, version: int, out: Path) -> None:
+    """Write a version to a file, for `daqmon diagnose`."""
+    from daqmon.archive import model_versions
+    from daqmon.base.durable import write_text
+
+    write_text(out, model_versions.document(db, version))
+    say(f"wrote {out}")

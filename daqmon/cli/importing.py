@@ -1,0 +1,44 @@
+"""Bring files into the archive."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from daqmon.cli import options
+from daqmon.cli.options import PATH
+from daqmon.cli.output import complain, say
+from daqmon.cli.read_options import reading
+from daqmon.files.read_options import ReadOptions
+
+
+@click.command("import")
+@click.argument("recordings", metavar="RECORDING...", type=PATH, nargs=-1, required=True)
+@click.option("--label", help="What they all are: healthy, or a fault's name. Only labelled imports are learned.")
+@options.author
+@options.state
+@reading
+def import_(state_dir: Path, recordings: tuple[Path, ...], label: str | None, author: str, read: ReadOptions) -> None:
+    """Add recordings, or folders of them, to the archive.
+
+    They are judged by the active model and latch no alarm. Exits 1 if a file could not be read.
+    """
+    from daqmon.archive.events import latest_source
+    from daqmon.domain.capture import FIELD_SOURCE
+    from daqmon.files.dataset import expanded
+    from daqmon.status.pulse import last_source
+    from daqmon.workflows.importing import import_files
+    from daqmon.workflows.migrating import opened_for_change
+
+    failed = False
+    with opened_for_change(state_dir, "rwc") as db:
+        in_field = FIELD_SOURCE in (latest_source(db), last_source(state_dir))
+        for path, result in import_files(db, in_field, expanded(recordings), read, label, author):
+            if isinstance(result, str):
+                complain(f"error: {path}: {result}")
+                failed = True
+            else:
+                event, is_new = result
+                say(f"{path}: {'event' if is_new else 'already there as event'} {event.id}: {event.assessment.summary}")
+    raise SystemExit(int(failed))

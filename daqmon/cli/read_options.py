@@ -1,0 +1,40 @@
+"""The options that say how to read a recording."""
+
+import functools
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from daqmon.cli.options import Handler, Number, together
+from daqmon.files.read_options import ReadOptions
+
+_DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
+
+_READING = together(
+    click.option("--channel", "channels", metavar="NAME", multiple=True, help="An accelerometer, by name or number."),
+    click.option("--rate", "rate_hz", metavar="HZ", type=Number(1, 1e12), help="The sample rate."),
+    click.option("--unit", metavar="UNIT", help="g, m/s2, V or mV."),
+    click.option(
+        "--sensitivity", "sensitivity_mv_per_g", metavar="MV_PER_G", type=Number(1e-3, 1e6), help="For volts."
+    ),
+    click.option("--scale", "scale_g", metavar="G", type=Number(1e-12, 1e6), help="g for each count."),
+    click.option("--command", metavar="NAME", help="The channel that holds the opening command."),
+    click.option("--command-at", "command_at_ms", metavar="MS", type=Number(0, 1e9), help="Or its time in the file."),
+    click.option("--onset", is_flag=True, help="Or place it by the vibration's onset, which hides any delay."),
+    click.option("--decimal", type=click.Choice(["point", "comma"], case_sensitive=False), help="The decimal mark."),
+)
+
+
+def reading(handler: Handler) -> Handler:
+    """Gives the handler `read`: what the user says of the files."""
+
+    @functools.wraps(handler)
+    def gathered(**given: Any) -> None:
+        given["decimal"] = _DECIMAL_MARKS[given["decimal"]]
+        read = ReadOptions(**{field.name: given.pop(field.name) for field in fields(ReadOptions)})
+        if read.onset and read.command_at_ms is not None:
+            raise click.UsageError("give --onset or --command-at, not both")
+        handler(read=read, **given)
+
+    return _READING(gathered)

@@ -1,0 +1,111 @@
+"""The configuration file, and where state is kept."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from daqmon.base.decoding import decode
+from daqmon.base.errors import DaqmonError, about, first_problem
+from daqmon_drivers.settings import AnyCase, DeviceSettings, Name, Scenario, Section, Sensor, Trigger
+from daqmon_models.settings import Settings, method_names
+
+SYSTEM_CONFIG = Path("/etc/daqmon/daqmon.toml")
+SYSTEM_STATE_DIR = Path("/var/lib/daqmon")
+BENCH_STATE_DIR = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "daqmon"  # noqa: PTH111 (Path's raises for a user with no home)
+_MOST_BYTES = 1_000_000
+
+
+class LogSettings(Section):
+    format: Annotated[Literal["text", "json"], AnyCase] = "text"
+    file: Path | None = None
+    heartbeat_s: float = Field(600.0, ge=0.1, le=86_400)
+
+
+class Limits(Section):
+    rest_noise_g: float = Field(0.5, gt=0)
+    rest_offset_g: float = Field(2.0, gt=0)
+    mains_hum_g: float = Field(0.5, gt=0)
+    operations_a_day: int = Field(100, ge=1)
+    free_disk_mb: float = Field(500.0, ge=0)
+    latest_start_ms: float | None = Field(None, gt=0, le=150)
+
+
+class Config(Section):
+    breaker: Name = "breaker"
+    design: Name | None = None
+    state_dir: Path | None = None
+    device: DeviceSettings = DeviceSettings()
+    sensor: tuple[Sensor, ...] = Field((Sensor(),), min_length=1)
+    trigger: Trigger = Trigger()
+    model: Settings = Settings()
+    limits: Limits = Limits()
+    log: LogSettings = LogSettings()
+    simulator: Scenario = Scenario()
+
+    @property
+    def state_path(self) -> Path:
+        """Bench runs stay out of the service's directory."""
+        return self.state_dir or (BENCH_STATE_DIR if self.device.kind == "simulated" else SYSTEM_STATE_DIR)
+
+    @field_validator("sensor", mode="before")
+    @classmethod
+    def _is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, dict) else value
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.model.method not in method_names():
+            raise ValueError(f"model.method: choose from {', '.join(method_names())}")
+        names = [sensor.name for sensor in self.sensor]
+        inputs = [sensor.input for sensor in self.sensor]
+        if len(set(inputs)) < len(inputs):
+            raise ValueError("sensor.input: two sensors share an input")
+        if len({name.casefold() for name in [*names, "command"]}) <= len(names):
+            raise ValueError('sensor.name: each sensor needs a name of its own, other than "command"')
+        if self.trigger.mode == "analog" and self.trigger.input in inputs:
+            raise ValueError(
+                f"trigger.input: input {self.trigger.input} has a sensor; four sensors need the digital trigger"
+            )
+        if unknown := [step.sensor for step in self.simulator.step if step.sensor not in (None, *names)]:
+            raise ValueError(f"simulator.step.sensor: no sensor is named {unknown[0]!r}")
+        return self
+
+
+def load_config(path: Path) -> Config:
+    """Paths in the file are taken from the file's own folder."""
+    with path.open("rb") as file:
+        data = file.read(_MOST_BYTES + 1)
+    with about(path):
+        if len(data) > _MOST_BYTES:
+            raise DaqmonError("larger than the 1 MB that a configuration may be")
+        try:
+            config = Config.model_validate(_lower_keys(tomllib.loads(decode(data))))
+        except ValidationError as error:
+            raise DaqmonError(first_problem(error)) from error
+        except (ValueError, RecursionError) as error:
+            raise DaqmonError(f"not valid TOML: {error}") from error
+
+    def beside(given: Path | None) -> Path | None:
+        try:
+            return given and path.absolute().parent / given.expanduser()
+        except RuntimeError as error:
+            raise DaqmonError(f"{path}: {given} starts with the home of an unknown user") from error
+
+    log = config.log.model_copy(update={"file": beside(config.log.file)})
+    return config.model_copy(update={"state_dir": beside(config.state_dir), "log": log})
+
+
+def _lower_keys(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_lower_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    lowered = {key.lower(): _lower_keys(item) for key, item in value.items()}
+    if len(lowered) < len(value):
+        raise DaqmonError(
+            f"{next(key for key in value if key != key.lower())} is given twice, in different letter case"
+        )
+    return lowered

@@ -1,0 +1,101 @@
+"""One event's samples, and all that was known when they were taken."""
+
+import hashlib
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from daqmon.domain.channel import Channel, Role
+from daqmon_models.arrays import Floats
+from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
+from daqmon_models.signal.screening import still_ringing
+from daqmon_models.waveform import Waveform
+
+FIELD_SOURCE = "ni9234"
+SIMULATED_SOURCE = "simulated"
+REPLAY_SOURCE = "replay"
+IMPORT_SOURCE = "import"
+
+
+class Kind(StrEnum):
+    OPENING = "opening"
+    CLOSE_OPEN = "close_open"  # an opening while the closing before it still rings
+    CLOSING = "closing"
+    VIBRATION = "vibration"  # with no command, and not known to be an operation
+
+
+class Context(BaseModel):
+    """All of a capture but its samples."""
+
+    model_config = ConfigDict(frozen=True)
+
+    time_s: float  # of the trigger, since 1970 in UTC
+    source: str
+    simulated: bool
+    channels: tuple[Channel, ...]  # one for each row of the samples
+    breaker: str = ""
+    command: Kind | None = Kind.OPENING  # what the breaker was told to do: an opening, a closing or nothing
+    trigger_sample: int = 0  # among those received since the daemon started, or in the file
+    pre_samples: int = 0
+    rest_noise_g: tuple[float | None, ...]  # for each sensor
+    conditions: Conditions = UNKNOWN_CONDITIONS
+    flaw: str | None = None  # why it cannot be judged, if acquisition knows
+    failed_sensors: tuple[int, ...] = ()  # by position: those known at the time to give no signal
+    origin: str | None = None  # the file that it came from
+
+    @property
+    def sensors(self) -> tuple[Channel, ...]:
+        return tuple(channel for channel in self.channels if channel.role is Role.VIBRATION)
+
+    @property
+    def commanded(self) -> bool:
+        return self.command is not None
+
+    @property
+    def imported(self) -> bool:
+        return self.source == IMPORT_SOURCE
+
+
+@dataclass(frozen=True)
+class Capture:
+    context: Context
+    samples: NDArray[np.float32]  # a row for each of the context's channels, in that channel's unit
+
+    def rows(self, role: Role) -> list[Floats]:
+        pairs = zip(self.context.channels, self.samples, strict=True)
+        return [row.astype(np.float64) for channel, row in pairs if channel.role is role]
+
+    def from_trigger(self, role: Role) -> Floats | None:
+        """The command or the coil current, if it was recorded."""
+        rows = self.rows(role)
+        return rows[0][self.context.pre_samples :] if rows else None
+
+    @cached_property
+    def waveforms(self) -> list[Waveform]:
+        """One for each sensor."""
+        context, pre, coil_a = self.context, self.context.pre_samples, self.from_trigger(Role.COIL)
+        sensors = zip(context.sensors, context.rest_noise_g, self.rows(Role.VIBRATION), strict=True)
+        return [
+            Waveform(row[pre:], row[:pre], noise_g, sensor.range_g, coil_a, context.conditions)
+            for sensor, noise_g, row in sensors
+        ]
+
+    @cached_property
+    def kind(self) -> Kind:
+        if self.context.command is not Kind.OPENING:
+            return self.context.command or Kind.VIBRATION
+        # By a majority, so that one crackling cable cannot excuse the other poles from judgement.
+        ringing = sum(map(still_ringing, self.waveforms))
+        return Kind.CLOSE_OPEN if 2 * ringing > len(self.waveforms) else Kind.OPENING
+
+    @cached_property
+    def blob(self) -> bytes:
+        return self.samples.astype("<f4").tobytes()
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.blob).hexdigest()[:32]

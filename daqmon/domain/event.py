@@ -1,0 +1,70 @@
+"""A capture as the archive knows it: numbered, judged and perhaps labelled."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from daqmon.base.text import duration, utc
+from daqmon.domain.assessment import Assessment
+from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Context, Kind
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    kind: Kind
+    context: Context
+    baseline_id: int
+    maintenance: bool
+    assessment: Assessment
+    model_version: int | None
+    software: str | None  # None until it has its verdict
+    label: str | None
+
+    @property
+    def time_s(self) -> float:
+        return self.context.time_s
+
+    @property
+    def idle_s(self) -> float | None:
+        idle_h = self.context.conditions.idle_h
+        return None if idle_h is None else idle_h * 3_600
+
+    @property
+    def marks(self) -> list[str]:
+        """What sets it apart from a plain opening in service."""
+        marks = []
+        if self.context.simulated:
+            marks.append("simulated")
+        if self.context.source in (REPLAY_SOURCE, IMPORT_SOURCE):
+            marks.append(self.context.source)
+        if self.maintenance:
+            marks.append("maintenance")
+        return marks
+
+    def facts(self) -> dict[str, object]:
+        """For people."""
+        facts = {
+            "kind": self.kind.replace("_", "-"),
+            "source": self.context.source,
+            "file": self.context.origin,
+            "idle before": self.idle_s and duration(self.idle_s),
+            "baseline": self.baseline_id,
+            "model": self.model_version,
+            "software": self.software and f"daqmon {self.software}",
+        }
+        return {name: value for name, value in facts.items() if value}
+
+    def public(self) -> dict[str, Any]:
+        context = self.context
+        return {
+            "id": self.id,
+            "time": utc(context.time_s),
+            "trigger_sample": context.trigger_sample,
+            "source": context.source,
+            **self.assessment.public(),
+            "kind": self.kind.value,
+            "simulated": context.simulated,
+            "maintenance": self.maintenance,
+            "model": self.model_version,
+            "label": self.label,
+        }

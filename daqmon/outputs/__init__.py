@@ -1,0 +1,1 @@
+"""The points, in the protocols of other systems."""

@@ -1,0 +1,31 @@
+"""A device, and the sensors that it reads."""
+
+from dataclasses import dataclass
+
+from daqmon.config import Config
+from daqmon.domain.capture import FIELD_SOURCE
+from daqmon.domain.channel import Channel
+from daqmon_drivers.device import Device
+from daqmon_drivers.settings import Sensor
+
+
+@dataclass(frozen=True)
+class Rig:
+    device: Device
+    sensors: tuple[Channel, ...]
+    simulated: bool
+
+    @property
+    def in_field(self) -> bool:
+        return self.device.source == FIELD_SOURCE
+
+
+def sensor_setups(config: Config) -> tuple[Channel, ...]:
+    def identity(sensor: Sensor) -> str:
+        serial = f", serial {sensor.serial}" if sensor.serial else ""
+        wiring = f"{config.device.kind} input {sensor.input}, {config.trigger.mode} trigger"
+        return f"{wiring}, {sensor.sensitivity_mv_per_g:g} mV/g{serial}"
+
+    return tuple(
+        Channel(name=sensor.name, identity=identity(sensor), range_g=sensor.limit_g) for sensor in config.sensor
+    )

@@ -1,0 +1,40 @@
+"""The simulated rig, and the model that `run --simulate` trains for it."""
+
+from pathlib import Path
+
+import numpy as np
+
+from daqmon.config import Config
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.rig.description import sensor_setups
+from daqmon.rig.requests import take_request
+from daqmon_drivers.settings import Step
+from daqmon_drivers.sim.device import SimulatedDevice
+from daqmon_drivers.sim.mechanism import Mechanism, records
+from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY
+from daqmon_models.training.fitting import train
+from daqmon_models.waveform import Waveform
+
+# The tour's other faults are left for it to find new.
+_KNOWN = (HEALTHY, "core_jam", "loose_base")
+
+
+def simulated_device(config: Config, state_dir: Path | None, paced: bool) -> SimulatedDevice:
+    def requests() -> Step | None:
+        return take_request(state_dir) if state_dir else None
+
+    return SimulatedDevice(config.sensor, config.trigger, config.simulator, paced, requests)
+
+
+def bench_model(config: Config) -> BreakerModel:
+    rng = np.random.default_rng([config.simulator.seed, 3])
+
+    def examples(pole: int, label: str) -> dict[str, Waveform]:
+        made = records(Mechanism.healthy(config.simulator.seed, pole), label, ADVISED_HEALTHY_RECORDS, rng)
+        return {f"{label} {number}": Waveform(samples) for number, samples in enumerate(made)}
+
+    poles = range(len(config.sensor))
+    channels = tuple(train({label: examples(pole, label) for label in _KNOWN}, config.model).model for pole in poles)
+    return BreakerModel(
+        sensors=sensor_setups(config), channels=channels, rest_noise_g=(None,) * len(poles), simulated=True
+    )

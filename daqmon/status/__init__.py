@@ -1,0 +1,1 @@
+"""How the breaker and the monitor stand now, for everything that reports it."""

@@ -1,0 +1,176 @@
+"""How the breaker and the monitor stand, from the daemon's pulse and the archive."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from daqmon.archive import alarms, blind, database, events, journal, labels, maintenance, verdicts
+from daqmon.base.text import counted, utc
+from daqmon.domain.alarm import FAULT, HISTORY, TREND, Alarm
+from daqmon.domain.capture import Kind
+from daqmon.domain.event import Event
+from daqmon.status.pulse import STALE_S, ModelState, Pulse, is_running, read_pulse
+from daqmon_models.diagnosis import Verdict
+
+BLIND_WINDOW_S = 30 * 86_400
+_LOCK_WAIT_S = 2.0
+
+
+class Level(IntEnum):
+    """Nagios's exit codes."""
+
+    OK = 0
+    WARNING = 1
+    CRITICAL = 2
+    UNKNOWN = 3
+
+
+class State(NamedTuple):
+    level: Level
+    words: str  # for people only
+
+
+@dataclass
+class Health:
+    running: bool  # whether a daemon holds the lock
+    pulse: Pulse | None
+    alive: bool = False  # and its pulse is fresh
+    archive_trouble: str | None = None
+    journal_id: int = 0  # the last entry that all this takes in
+    last: Event | None = None
+    breaker_alarms: list[Alarm] = field(default_factory=list)  # the latest few
+    open_counts: Counter[str] = field(default_factory=Counter)  # of all open breaker alarms, by key
+    monitor_alarms: list[Alarm] = field(default_factory=list)
+    tallies: dict[str, int] = field(default_factory=dict)
+    fault_codes: dict[str, int] = field(default_factory=dict)
+    blind_s: float = 0.0  # in the last 30 days
+    maintenance_until_s: float | None = None
+
+    @property
+    def breaker(self) -> str:
+        return self.pulse.breaker if self.pulse else "breaker"
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.pulse and self.pulse.simulated) or bool(self.last and self.last.context.simulated)
+
+    @property
+    def armed(self) -> bool:
+        return self.alive and self.pulse is not None and self.pulse.armed
+
+    @property
+    def judging(self) -> bool:
+        return self.pulse is not None and self.pulse.model_status.state is ModelState.IN_FORCE
+
+    @property
+    def open_faults(self) -> int:
+        return self.open_counts[FAULT]
+
+    @property
+    def trend_warning(self) -> bool:
+        return self.open_counts[TREND] > 0
+
+    @property
+    def monitor_failure(self) -> str | None:
+        """Why the monitor cannot be relied on now."""
+        if not self.alive:
+            seen = f", last seen {utc(self.pulse.time_s, 'seconds')}" if self.pulse else ""
+            return f"the daemon is {'not responding' if self.running else 'not running'}{seen}"
+        for alarm in self.monitor_alarms:
+            if alarm.critical:
+                return alarm.message
+        if self.archive_trouble:
+            return self.archive_trouble
+        return None if self.armed else "not armed yet"
+
+    @property
+    def breaker_state(self) -> State:
+        if self.open_faults:
+            return State(Level.CRITICAL, counted(self.open_faults, "unacknowledged fault alarm"))
+        if self.archive_trouble:
+            return State(Level.UNKNOWN, "unknown, since the archive cannot be read")
+        if self.open_counts[HISTORY]:
+            return State(Level.WARNING, "operations are missing from the archive")
+        if self.trend_warning:
+            return State(Level.WARNING, "drifting toward a boundary")
+        if self.last is None:
+            return State(Level.OK, "no operation yet")
+        if self.last.assessment.verdict is Verdict.UNASSESSED and self.last.kind is Kind.OPENING:
+            return State(Level.WARNING, "the last operation was not assessed")
+        return State(Level.OK, "no open alarm")
+
+    @property
+    def monitor_state(self) -> State:
+        if failure := self.monitor_failure:
+            return State(Level.CRITICAL, failure)
+        if self.monitor_alarms:
+            return State(Level.WARNING, self.monitor_alarms[0].message)
+        if self.maintenance_until_s:
+            return State(Level.WARNING, f"armed, in maintenance until {utc(self.maintenance_until_s, 'seconds')}")
+        if self.pulse and not self.judging:
+            return State(Level.WARNING, f"armed, {self.pulse.model_status}")
+        return State(Level.OK, "armed")
+
+    @property
+    def level(self) -> Level:
+        levels = (self.breaker_state.level, self.monitor_state.level)
+        return Level.CRITICAL if Level.CRITICAL in levels else max(levels)
+
+    def public(self) -> dict[str, Any]:
+        return {
+            "level": self.level.name,
+            "breaker": self.breaker,
+            "simulated": self.simulated,
+            "breaker_state": self.breaker_state.words,
+            "monitor_state": self.monitor_state.words,
+            "running": self.alive,
+            "armed": self.armed,
+            "model": self.pulse and str(self.pulse.model_status),
+            "sensors": [sensor.model_dump() for sensor in self.pulse.sensors] if self.pulse else [],
+            "last_operation": self.last and self.last.public(),
+            "alarms": [alarm.model_dump() for alarm in (*self.breaker_alarms, *self.monitor_alarms)],
+            "blind_s": self.blind_s,
+        }
+
+
+def check(state_dir: Path, mode: database.Mode = "read") -> Health:
+    running, pulse = is_running(state_dir), read_pulse(state_dir)
+    health = Health(running, pulse)
+    known = pulse.alarms if pulse else []
+    health.alive = running and pulse is not None and 0 <= time.monotonic() - pulse.monotonic_s < STALE_S
+    health.monitor_alarms = [alarm for alarm in known if alarm.kind == "monitor"]
+    try:
+        with database.opened(state_dir, mode, _LOCK_WAIT_S) as db, database.snapshot(db):
+            _read_archive(db, health)
+    except database.ERRORS as error:
+        health.archive_trouble = database.trouble(error)
+    # What the daemon last knew stands in for an archive that cannot be read, and adds what it could not write.
+    for alarm in known:
+        if alarm.kind == "breaker" and (health.archive_trouble or (alarm.id is None and running)):
+            health.breaker_alarms.append(alarm)
+            health.open_counts[alarm.key] += 1
+    return health
+
+
+def _read_archive(db: database.Db, health: Health) -> None:
+    now_s = time.time()
+    since_s = now_s - BLIND_WINDOW_S
+    health.journal_id = journal.last_id(db)
+    health.last = next(iter(events.latest(db, 1, events.Filter(imported=False))), None)
+    health.tallies = verdicts.tallies(db)
+    health.fault_codes = labels.fault_codes(db)
+    health.maintenance_until_s = maintenance.until(db, now_s)
+    health.blind_s = blind.total_s(blind_intervals(db, health, since_s, now_s), since_s, now_s)
+    health.breaker_alarms, health.open_counts = alarms.open_ones(db, "breaker"), alarms.open_counts(db)
+
+
+def blind_intervals(db: database.Db, health: Health, since_s: float, until_s: float) -> list[blind.Interval]:
+    """With the one that a daemon which has died cannot yet have recorded."""
+    intervals = blind.between(db, since_s, until_s)
+    pulse = health.pulse
+    if pulse and not health.alive and not pulse.stopped and pulse.watched_until_s and pulse.watched_until_s < until_s:
+        intervals.append(blind.Interval("the daemon died", pulse.watched_until_s, None))
+    return intervals

@@ -1,0 +1,40 @@
+"""The archive, for many threads to read without holding the daemon up."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+from daqmon.archive import database, model_versions
+from daqmon.archive.database import Db
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.files.model_file import parse_model
+from daqmon.status import health
+
+
+class Source:
+    def __init__(self, state_dir: Path, mode: database.Mode = "ro") -> None:
+        self._state_dir, self._mode = state_dir, mode
+        # SQLite shares one file lock among a process's readers, so overlapping reads would never let a writer in.
+        self._turn = threading.Lock()
+
+    @contextmanager
+    def reading(self) -> Iterator[Db]:
+        """Opened afresh each time, since the file may have been restored from a backup."""
+        with self._turn, database.opened(self._state_dir, self._mode, timeout_s=2.0) as db:
+            yield db
+
+    def health(self) -> health.Health:
+        with self._turn:
+            return health.check(self._state_dir, self._mode)
+
+    def model(self, version: int) -> BreakerModel:
+        with self.reading() as db:
+            document = model_versions.document(db, version)
+        return _parsed(document, f"model {version}")
+
+
+@lru_cache(maxsize=4)
+def _parsed(document: str, name: str) -> BreakerModel:
+    return parse_model(document, name)

@@ -1,0 +1,31 @@
+"""Use the models that the archive holds."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+
+from daqmon.archive import events, model_versions
+from daqmon.archive.database import Db
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.assessment import Assessment, assess
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.event import Event
+from daqmon.files.model_file import parse_model
+
+
+def load_model(db: Db, version: int) -> BreakerModel:
+    return parse_model(model_versions.document(db, version), f"model {version}")
+
+
+def latest_model(db: Db) -> BreakerModel | None:
+    version = model_versions.measuring(db)
+    return load_model(db, version) if version else None
+
+
+def recomputed(db: Db, event_ids: Sequence[int], version: int | None) -> Iterator[tuple[Event, Assessment]]:
+    """Each event judged again: by the model that judged it, unless a version is given."""
+    loaded = cache(partial(load_model, db))
+    for event in events.several(db, event_ids):
+        if event.kind == "vibration":
+            raise DaqmonError(f"event {event.id} is vibration with no command, which gets no verdict")
+        chosen = version or event.model_version
+        yield event, assess(events.capture(db, event), loaded(chosen) if chosen else None, "no model was in force")

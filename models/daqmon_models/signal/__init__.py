@@ -1,0 +1,1 @@
+"""Work on plain samples, which needs no model."""

@@ -1,0 +1,1 @@
+"""From labelled waveforms to a model, and trials of it."""

@@ -1,0 +1,130 @@
+"""An archive of the first release opens whole, before and after it is migrated."""
+
+import json
+import os
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from daqmon.archive import audit, database, events
+from daqmon.archive.upgrade import upgrade
+from daqmon.status.pulse import PulseWriter
+from tests.support.processes import Process, daqmon, json_lines
+from tests.support.stored import unpack
+
+
+@pytest.fixture
+def old(tmp_path):
+    return unpack("station-1", tmp_path)
+
+
+def holds(found, wanted):
+    """Whether all that was there is there still; later releases add keys."""
+    if isinstance(wanted, dict):
+        return all(key in found and holds(found[key], value) for key, value in wanted.items())
+    if isinstance(wanted, list):
+        return len(found) == len(wanted) and all(map(holds, found, wanted))
+    return found == (pytest.approx(wanted) if isinstance(wanted, float) else wanted)
+
+
+def assert_whole(old):
+    state, said = ("--state-dir", old / "state"), json.loads((old / "said.json").read_text())
+    for name in ("events", "audit", "trend"):
+        assert holds(json_lines(name, *state), said[name]), name
+    [status], [before] = json_lines("status", *state, code=2), said["status"]
+    assert {alarm["event_id"] for alarm in status["alarms"]} >= {15, 16, 17, 18}
+    assert holds(status["last_operation"], before["last_operation"])
+    with database.opened(old / "state", "read") as db:
+        assert {events.capture(db, event).samples.shape for event in events.every(db)} == {(4, 5_120)}
+        assert [entry.action for entry in audit.about_model(db, 2)] == ["model add", "model approve", "model activate"]
+
+
+def schema(path):
+    with closing(sqlite3.connect(path)) as db:
+        parts = db.execute("SELECT type, name FROM sqlite_master").fetchall()
+        return {
+            (kind, name): db.execute(f"PRAGMA {kind}_xinfo({name})").fetchall() if kind != "trigger" else None
+            for kind, name in parts
+        }
+
+
+def test_commands_that_read_leave_it_as_it_is(old):
+    before = (old / "state/archive.sqlite").read_bytes()
+    assert_whole(old)
+    daqmon("report", "--event", 16, "--out", old / "report.html", "--state-dir", old / "state")
+    daqmon("backup", old / "copy", "--state-dir", old / "state")
+    assert (old / "state/archive.sqlite").read_bytes() == before
+    assert schema(old / "copy") == schema(old / "state/archive.sqlite")
+
+
+def test_it_migrates_after_a_backup_to_the_schema_of_a_new_archive(old):
+    state, before = ("--state-dir", old / "state"), schema(old / "state/archive.sqlite")
+    assert "archive-schema-1.sqlite" in daqmon("migrate", *state).stdout
+    assert "up to date" in daqmon("migrate", *state).stdout
+    assert_whole(old)
+    assert daqmon("recompute", *range(1, 20), *state).stdout.count(": same: ") == 19
+    database.connect(old / "new", "rwc").close()
+    assert schema(old / "state/archive.sqlite") == schema(old / "new/archive.sqlite") != before
+    assert schema(old / "state/archive-schema-1.sqlite") == before
+
+
+def test_a_change_migrates_it_unless_a_daemon_is_running(old):
+    state = ("--state-dir", old / "state")
+    with closing(PulseWriter(old / "state")):
+        assert "restart it" in daqmon("ack", 15, *state, code=1).stderr
+    assert "acknowledged event 15" in daqmon("ack", 15, *state).stdout
+
+
+def test_the_daemon_migrates_it_and_takes_in_its_rescue_file(old):
+    with Process("run", "--config", old / "daqmon.toml", "--log-format", "json") as daemon:
+        daemon.wait_for("saved", id=20)
+        daemon.wait_for("migrated")
+    rescued = json_lines("events", "--state-dir", old / "state")[-1]
+    assert (rescued["verdict"], rescued["channel"], rescued["model"]) == ("new_fault", "C", 2)
+    assert not list(old.glob("state/rescue/*"))
+
+
+def killed_at(state_dir, statement):
+    """Whether a migration was killed as it began that SQL statement, rather than ending before it."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+    connect, begun = sqlite3.connect, []
+
+    def count(_sql):
+        begun.append(_sql)
+        if len(begun) == statement:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def traced(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.execute("PRAGMA cache_size = 1")  # so that changes reach the file before the commit
+        db.set_trace_callback(count)
+        return db
+
+    sqlite3.connect = traced
+    try:
+        upgrade(state_dir)
+    finally:
+        os._exit(0)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
+def test_a_kill_at_any_statement_leaves_the_old_archive_whole(old):
+    def contents():
+        with closing(sqlite3.connect(old / "state/archive.sqlite")) as db:
+            tables = [row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+            rows = {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in [*tables, "sqlite_master"]}
+            return rows, db.execute("PRAGMA user_version").fetchone(), db.execute("PRAGMA quick_check").fetchone()
+
+    before, statement = contents(), 1
+    while killed_at(old / "state", statement):
+        assert contents() == before
+        for backup in old.glob("state/archive-schema-*"):
+            backup.unlink()
+        statement += 1
+    assert statement > 50
+    assert contents()[1:] == ((2,), ("ok",))
+    assert not list(old.glob("state/.*"))
+    assert_whole(old)
