@@ -31,6 +31,7 @@ class Limits(Section):
     operations_a_day: int = Field(100, ge=1)
     free_disk_mb: float = Field(500.0, ge=0)
     latest_start_ms: float | None = Field(None, gt=0, le=150)
+    pole_spread_ms: float = Field(5.0, gt=0, le=150)
 
 
 class Config(Section):
