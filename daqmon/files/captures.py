@@ -5,12 +5,14 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.capture import IMPORT_SOURCE, Capture, Context
-from daqmon.domain.channel import COMMAND_CHANNEL
+from daqmon.domain.capture import IMPORT_SOURCE, Capture, Context, Kind
+from daqmon.domain.channel import COIL_CHANNEL, COMMAND_CHANNEL
 from daqmon.files import convert
+from daqmon.files.conditions import ConditionsTable
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
 from daqmon.files.recording import Recording, Track
@@ -18,6 +20,7 @@ from daqmon_drivers.settings import Trigger
 from daqmon_drivers.trigger.cutter import PRE_SAMPLES
 from daqmon_drivers.trigger.detectors import CommandDetector
 from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats
+from daqmon_models.conditions import UNKNOWN_CONDITIONS
 from daqmon_models.features.observation import envelope_db, onset_ms, without_hum
 from daqmon_models.gates.reference import ENVELOPE_SMOOTHING_MS
 from daqmon_models.signal.screening import pinned_level, rest_noise_g
@@ -26,7 +29,15 @@ _ONSET_LEAD_MS = 5.0
 _EDGE_SLACK_S = 0.001
 
 
-def read_capture(path: Path, options: ReadOptions, model: BreakerModel | None = None) -> Capture:
+def read_capture(
+    path: Path,
+    options: ReadOptions,
+    model: BreakerModel | None = None,
+    *,
+    conditions: ConditionsTable | None = None,
+    kind: Kind | None = None,
+) -> Capture:
+    """`kind` is what the breaker was told to do; by default, an opening."""
     recording = read_recording(path, options.decimal)
     command = convert.command_channel(recording, options)
     sensors = convert.sensor_channels(recording, options, command, len(model.sensors) if model else None)
@@ -56,11 +67,21 @@ def read_capture(path: Path, options: ReadOptions, model: BreakerModel | None = 
     channels = [convert.setup(c, options, range_g) for c, range_g in zip(sensors, ranges_g, strict=True)]
     if len(kept) > len(sensors):
         channels.append(COMMAND_CHANNEL)
+    if coil := convert.coil_channel(recording):
+        coil_rate = convert.rate_hz(coil, options)
+        kept.append(
+            convert.resampled_command(
+                convert.in_amperes(coil), coil_rate, round(at * coil_rate / rate), pre, len(kept[0])
+            )
+        )
+        channels.append(COIL_CHANNEL)
     context = Context(
         time_s=recording.time_s or path.stat().st_mtime,
         source=IMPORT_SOURCE,
         simulated=recording.simulated,
         channels=tuple(channels),
+        command=kind or Kind.OPENING,
+        conditions=conditions.of(path) if conditions else UNKNOWN_CONDITIONS,
         trigger_sample=at,
         pre_samples=pre,
         rest_noise_g=tuple(_rest_noise_g(row, anchor) for row in whole),
@@ -109,11 +130,22 @@ def _command_s(
                 " or use `daqmon run --replay`"
             )
         return edges_s[0]
+    if coil := convert.coil_channel(recording):
+        return _rise_s(coil, convert.rate_hz(coil, options))
     if len(recording.channels) > 1 and (pulse := next(filter(_is_pulse, recording.channels), None)):
         raise DaqmonError(
             f"channel {pulse.name} looks like the command; give --command {shlex.quote(pulse.name)}, or --command-at MS"
         )
     return 0.0
+
+
+def _rise_s(coil: Track, rate: float) -> float:
+    """Where the line through 10% and 30% of the current's rise meets its resting level."""
+    current = median_filter(np.nan_to_num(coil.samples), 9, mode="mirror")
+    swing = np.abs(current - current[0])
+    high = int(np.argmax(swing >= 0.3 * swing.max()))
+    low = high - int(np.argmax(swing[high::-1] <= 0.1 * swing.max()))
+    return max(low - (high - low) / 2, 0) / rate
 
 
 def _is_pulse(channel: Track) -> bool:

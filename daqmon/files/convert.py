@@ -9,7 +9,16 @@ from scipy.signal import resample_poly
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.channel import Channel
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.recording import COMMAND_NAMES, G_PER_UNIT, VOLTS_PER_UNIT, Recording, Track, unit_key
+from daqmon.files.recording import (
+    AMPERES_PER_UNIT,
+    COIL_NAME,
+    COMMAND_NAMES,
+    G_PER_UNIT,
+    VOLTS_PER_UNIT,
+    Recording,
+    Track,
+    unit_key,
+)
 from daqmon_models.arrays import RATE_HZ, Floats
 
 _RATES_HZ = (1e3, 1e8)
@@ -37,14 +46,26 @@ def command_channel(recording: Recording, options: ReadOptions) -> Track | None:
     return next((channel for channel in recording.channels if channel.name.casefold() in COMMAND_NAMES), None)
 
 
+def coil_channel(recording: Recording) -> Track | None:
+    coils = (c for c in recording.channels if c.name.casefold() == COIL_NAME and unit_key(c.unit) in AMPERES_PER_UNIT)
+    return next((coil for coil in coils if coil.samples.size), None)
+
+
+def in_amperes(coil: Track) -> Floats:
+    return coil.samples * AMPERES_PER_UNIT[unit_key(coil.unit)]
+
+
 def sensor_channels(
     recording: Recording, options: ReadOptions, command: Track | None, count: int | None
 ) -> list[Track]:
     """`count` is how many the model expects, if there is one."""
+    coil = coil_channel(recording)
     if options.channels:
         chosen = [find_channel(recording, name) for name in options.channels]
+        if any(channel is coil for channel in chosen):
+            raise DaqmonError("channel coil is the coil current; choose an accelerometer with --channel")
     else:
-        others = [channel for channel in recording.channels if channel is not command and channel.samples.size]
+        others = [c for c in recording.channels if c is not command and c is not coil and c.samples.size]
         chosen = [channel for channel in others if unit_key(channel.unit) in G_PER_UNIT]
         if not chosen and len(others) not in (1, count):
             raise DaqmonError(f"choose the accelerometer with --channel; it has {_listed(recording.channels)}")

@@ -8,12 +8,12 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
 from daqmon.domain.assessment import Assessment, assess
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.capture import Capture
+from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.label import NOT_LEARNED, canonical
 from daqmon.files.captures import read_capture
-from daqmon.files.event_list import is_event_list
+from daqmon.files.conditions import ConditionsTable
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.reader import recordings_in
+from daqmon.files.reader import describes_recordings, recordings_in
 from daqmon_models.settings import HEALTHY, MOST_RECORDS_A_CLASS
 
 _BATCH = 500  # files in memory at once
@@ -21,23 +21,30 @@ _BATCH = 500  # files in memory at once
 
 def expanded(paths: Sequence[Path]) -> list[Path]:
     """With each folder replaced by the recordings in it."""
-    named = [path for path in paths if not is_event_list(path)] or paths
+    named = [path for path in paths if not describes_recordings(path)] or paths
     return [found for path in named for found in ((path.is_dir() and recordings_in(path)) or [path])]
 
 
-def try_capture(path: Path, options: ReadOptions, model: BreakerModel | None = None) -> Capture | str:
+def _try_capture(
+    path: Path, options: ReadOptions, model: BreakerModel | None, conditions: ConditionsTable | None, kind: Kind | None
+) -> Capture | str:
     """The capture, or why there is none, so that one bad file does not stop a batch."""
     try:
-        return read_capture(path, options, model)
+        return read_capture(path, options, model, conditions=conditions, kind=kind)
     except DaqmonError as error:
         return str(error)
 
 
 def read_and_assess(
-    paths: Sequence[Path], options: ReadOptions, model: BreakerModel | None
+    paths: Sequence[Path],
+    options: ReadOptions,
+    model: BreakerModel | None,
+    *,
+    conditions: ConditionsTable | None = None,
+    kind: Kind | None = None,
 ) -> Iterator[tuple[Capture, Assessment] | str]:
     def work(path: Path) -> tuple[Capture, Assessment] | str:
-        capture = try_capture(path, options, model)
+        capture = _try_capture(path, options, model, conditions, kind)
         if isinstance(capture, str):
             return capture
         found = assess(capture, model)
@@ -55,7 +62,9 @@ class Dataset:
     unreadable: dict[str, str]
 
 
-def read_dataset(folder: Path, options: ReadOptions) -> Dataset:
+def read_dataset(
+    folder: Path, options: ReadOptions, *, conditions: ConditionsTable | None = None, kind: Kind | None = None
+) -> Dataset:
     if not folder.is_dir():
         raise DaqmonError(f"{folder} is not a folder; a dataset has one subfolder for each label")
     labels: dict[Path, str] = {}
@@ -72,7 +81,9 @@ def read_dataset(folder: Path, options: ReadOptions) -> Dataset:
 
     dataset = Dataset({label: {} for label in labels.values()}, {})
     for path, result in zip(
-        labels, each(lambda path: try_capture(path, options), list(labels), "reading"), strict=True
+        labels,
+        each(lambda path: _try_capture(path, options, None, conditions, kind), list(labels), "reading"),
+        strict=True,
     ):
         name = str(path.relative_to(folder))
         if isinstance(result, str):

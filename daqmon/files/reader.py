@@ -7,6 +7,7 @@ from pathlib import Path
 from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError
 from daqmon.files import arrays, comtrade_file, event_list, labview, table, wav
+from daqmon.files.conditions import is_conditions_table
 from daqmon.files.recording import MOST_BYTES, MOST_TEXT_BYTES, Recording
 
 _BINARY: dict[str, Callable[[Path], Recording]] = {
@@ -60,13 +61,19 @@ def read_recording(path: Path, decimal: str | None = None) -> Recording:
     return recording
 
 
+def describes_recordings(path: Path) -> bool:
+    """An export's event list, or a table of conditions."""
+    is_text = path.suffix.lower() in _TEXT and path.is_file()
+    return is_text and (event_list.is_event_list(path) or is_conditions_table(path))
+
+
 def recordings_in(folder: Path) -> list[Path]:
-    """At any depth, without hidden files or an export's event list, and with each COMTRADE pair once."""
+    """At any depth, without hidden files or tables about recordings, and with each COMTRADE pair once."""
     return sorted(
         path
         for path in folder.rglob("*")
         if path.suffix.lower() in SUFFIXES
-        and not event_list.is_event_list(path)
+        and not describes_recordings(path)
         and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
         and not (path.suffix.lower() == ".dat" and comtrade_file.partner(path, ".cfg"))
     )

@@ -14,6 +14,7 @@ MOST_VALUES = 64_000_000
 MOST_CHANNELS = 1_024
 
 SIMULATED_MARK = "daqmon simulated data"
+COIL_NAME = "coil"
 COMMAND_NAMES = ("command", "cmd", "trigger")
 
 _STANDARD_GRAVITY = 9.80665
@@ -28,6 +29,7 @@ SECONDS_PER_UNIT = dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0)
     "μs": 1e-6,
     "ns": 1e-9,
 }
+AMPERES_PER_UNIT = dict.fromkeys(("a", "amp", "amps", "ampere", "amperes"), 1.0) | {"ma": 1e-3}
 KNOWN_UNITS = G_PER_UNIT | VOLTS_PER_UNIT | SECONDS_PER_UNIT
 
 TIME_NAME = re.compile(
@@ -68,9 +70,14 @@ def split_unit(heading: str) -> tuple[str, str | None]:
     if bracketed := re.fullmatch(r"(.*?) ?[(\[]([^()\[\]]+)[)\]]", heading):
         return bracketed[1], bracketed[2]
     for mark in re.finditer(r"[_/ ]", heading):
-        if unit_key(heading[mark.end() :]) in KNOWN_UNITS:
+        if unit_key(heading[mark.end() :]) in KNOWN_UNITS or _is_current(heading, mark.start()):
             return heading[: mark.start()].rstrip(" ,"), heading[mark.end() :].strip()
     return heading, None
+
+
+def _is_current(heading: str, split_at: int) -> bool:
+    """`coil_a` is in amperes, but `pole_a` is a name."""
+    return heading[:split_at].lower() == COIL_NAME and unit_key(heading[split_at + 1 :]) in AMPERES_PER_UNIT
 
 
 def without_padding(column: Floats) -> Floats:

@@ -1,0 +1,129 @@
+"""The table that gives each recording's temperature and idle time."""
+
+import csv
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from daqmon.base.decoding import decode
+from daqmon.base.errors import DaqmonError, about
+from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
+
+_MOST_BYTES = 16_000_000
+_HEAD_BYTES = 4_096
+_MOST_TITLE_ROWS = 20
+_SEPARATORS = "\t;,|"
+_FILE = "file"
+_RANGES = {"temperature_c": (-80.0, 120.0), "idle_h": (0.0, 1e6)}
+_UNKNOWN = ("", "-", "—", "n/a", "#n/a", "na", "nan", "null", "none")
+_UNIT = {"temperature_c": re.compile(r"\s*°?\s*C$", re.I), "idle_h": re.compile(r"\s*h$", re.I)}
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.I)
+_GROUPED_NUMBER = re.compile(r"\d{1,3}([,.' ])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")
+
+
+@dataclass(frozen=True)
+class ConditionsTable:
+    by_file: dict[Path, Conditions] = field(default_factory=dict)
+
+    def of(self, recording: Path) -> Conditions:
+        """Unknown for a file that the table does not list."""
+        return self.by_file.get(Path(os.path.realpath(recording)), UNKNOWN_CONDITIONS)
+
+
+def read_conditions(path: Path) -> ConditionsTable:
+    """Errors start with the table's name."""
+    with about(path):
+        try:
+            if not path.is_file():
+                raise DaqmonError("it is not a file" if path.exists() else "no such file")
+            if path.stat().st_size > _MOST_BYTES:
+                raise DaqmonError(f"larger than the limit of {_MOST_BYTES // 10**6} MB for a table of conditions")
+            return _table(decode(path.read_bytes()).splitlines(), path.parent)
+        except OSError as error:
+            raise DaqmonError(error.strerror or str(error)) from error
+        except (csv.Error, ValueError) as error:
+            raise DaqmonError(f"it is not a table: {error}") from error
+
+
+def is_conditions_table(path: Path) -> bool:
+    """One often lies among the recordings that it describes."""
+    with suppress(OSError, csv.Error), path.open("rb") as file:
+        # Its headings are ASCII, so they show in any encoding once the other bytes are gone.
+        head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+        return _FILE in head.lower() and _heading(head.splitlines()) is not None
+    return False
+
+
+def _heading(lines: list[str]) -> tuple[int, str, list[str]] | None:
+    """The heading's place, its separator and its columns."""
+    for place, line in enumerate(lines[:_MOST_TITLE_ROWS]):
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            # `Temperature (°C)` is `temperature_c`.
+            columns = ["_".join(re.findall("[a-z0-9]+", cell.lower())) for cell in cells]
+            if _FILE in columns and not _RANGES.keys().isdisjoint(columns):
+                return place, separator, columns
+    return None
+
+
+def _rows(lines: list[str]) -> Iterator[tuple[int, str, dict[str, str]]]:
+    """Each with its line number and the decimal mark that its separator implies."""
+    heading = _heading(lines)
+    if heading is None:
+        raise DaqmonError("it needs a heading row with the columns file, temperature_c and idle_h")
+    place, separator, columns = heading
+    for name in columns:
+        if name not in _RANGES and name.startswith(("temp", "idle")):
+            raise DaqmonError(f"column {name} is not known; the columns are file, temperature_c and idle_h")
+        if name in (_FILE, *_RANGES) and columns.count(name) > 1:
+            raise DaqmonError(f"it has two columns named {name}")
+    reader = csv.reader(lines[place + 1 :], delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        number = place + 1 + reader.line_num
+        if any(cell.strip() for cell in cells[len(columns) :]):
+            raise DaqmonError(f"line {number} has more cells than the heading; quote any cell that holds {separator!r}")
+        row = dict.fromkeys((_FILE, *_RANGES), "") | dict(zip(columns, map(str.strip, cells), strict=False))
+        if row[_FILE].lower() != _FILE:  # two tables, pasted together, repeat the heading
+            yield number, "," if separator == ";" else ".", row
+
+
+def _table(lines: list[str], folder: Path) -> ConditionsTable:
+    table = ConditionsTable()
+    for number, decimal, row in _rows(lines):
+        try:
+            conditions = Conditions(**{name: _value(name, row[name], decimal) for name in _RANGES})
+        except DaqmonError as error:
+            raise DaqmonError(f"line {number}: {error}") from error
+        if not row[_FILE]:
+            if conditions != UNKNOWN_CONDITIONS:
+                raise DaqmonError(f"line {number} names no file")
+            continue
+        recording = Path(os.path.realpath(folder / row[_FILE].replace("\\", "/")))
+        if table.by_file.setdefault(recording, conditions) != conditions:
+            raise DaqmonError(f"line {number} gives {row[_FILE]} other conditions than an earlier line")
+    if table.by_file and not any(map(os.path.exists, table.by_file)):
+        raise DaqmonError(
+            f"none of its files exists, such as {next(iter(table.by_file))}; paths are taken from the table's folder"
+        )
+    return table
+
+
+def _value(column: str, cell: str, decimal: str) -> float | None:
+    text = _UNIT[column].sub("", " ".join(cell[:100].replace("−", "-").split()))
+    if text.lower() in _UNKNOWN:
+        return None
+    grouped = _GROUPED_NUMBER.fullmatch(text)
+    if grouped and _PLAIN_NUMBER.fullmatch(text):
+        if grouped[1] != decimal and column == "idle_h" and not text.startswith("0"):
+            raise DaqmonError(f"{column} {cell!r} may be thousands or a fraction; write it with no thousands mark")
+    elif grouped:
+        text = text.replace(grouped[1], "")
+    if not _PLAIN_NUMBER.fullmatch(text):
+        raise DaqmonError(f"{column} {cell[:40]!r} is not a number; leave the cell empty if it is not known")
+    value, (least, most) = float(text.replace(",", ".")), _RANGES[column]
+    if not least <= value <= most:
+        raise DaqmonError(f"{column} {cell} is outside {least:g} to {most:,.0f}")
+    return value
