@@ -1,0 +1,13 @@
+"""How notifications are getting through, for the page and the metrics."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """To one destination. Nothing here holds any part of its URL."""
+
+    destination: str  # its place among the URLs, and its service, such as "2 (E-Mail)"
+    waiting: int  # notices not yet delivered
+    problem: str | None  # None while all is well
+    failing_since_s: float | None
