@@ -53,7 +53,7 @@ def views_outside(seed):
     model = fitted(seed)
     return {
         (label, severity): [
-            [model.baseline.profile.compare(model.observe(waveform)).outside(view) for view in View]
+            [model.reference.profile.compare(model.observe(waveform)).outside(view) for view in View]
             for waveform in all_year(seed, label, 10, severity)
         ]
         for label in FAULTS

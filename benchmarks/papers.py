@@ -11,6 +11,7 @@ from daqmon.base.parallel import each
 from daqmon_drivers.sim.mechanism import PUBLISHED_FAULTS, Mechanism
 from daqmon_models import vmd
 from daqmon_models.features.observation import Observation, usual_centers_hz
+from daqmon_models.features.recipe import Recipe
 from daqmon_models.features.segment_statistics import segment_statistics
 from daqmon_models.features.singular_values import lsvd
 from daqmon_models.gates.machines import Forest, Svm, stacked
@@ -71,7 +72,7 @@ def second_paper(training, tests, unseen):
 def experiments(seed):
     signals = {label: made(label, 40, seed, Mechanism.healthy(seed)) for label in LABELS}
     center_hz = usual_centers_hz(np.array(signals["normal"][:20]))
-    seen = {label: [Observation.of(signal, center_hz) for signal in some] for label, some in signals.items()}
+    seen = {label: [Observation.of(signal, center_hz, Recipe()) for signal in some] for label, some in signals.items()}
     halves = [{label: some[half] for label, some in seen.items()} for half in (slice(20), slice(20, 40))]
 
     def local(one):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from daqmon_models.diagnosis import Diagnosis, Layer
+from daqmon_models.diagnosis import Coil, Diagnosis, Layer
 from daqmon_models.measures import MEASURES, Measures
 
 
@@ -12,6 +12,7 @@ def measures_to_stored(measures: Measures) -> dict[str, float]:
 
 
 def to_stored(diagnosis: Diagnosis) -> dict[str, Any]:
+    coil = diagnosis.coil
     return {
         "verdict": diagnosis.verdict,
         "fault": diagnosis.fault,
@@ -24,10 +25,15 @@ def to_stored(diagnosis: Diagnosis) -> dict[str, Any]:
             for layer in diagnosis.layers
         ],
         "signature": diagnosis.signature,
+        "advice": diagnosis.advice,
+        "coil": coil and {"armature_ms": coil.armature_ms, "steady_a": coil.steady_a, "cutoff_ms": coil.cutoff_ms},
+        "supply_percent": diagnosis.supply_percent,
+        "low_supply": diagnosis.low_supply,
     }
 
 
 def from_stored(stored: dict[str, Any]) -> Diagnosis:
+    coil = stored.get("coil")
     return Diagnosis(
         verdict=stored["verdict"],
         fault=stored["fault"],
@@ -40,4 +46,8 @@ def from_stored(stored: dict[str, Any]) -> Diagnosis:
             for layer in stored["layers"]
         ),
         signature=stored.get("signature", ()),
+        advice=stored.get("advice"),
+        coil=coil and Coil(armature_ms=coil["armature_ms"], steady_a=coil["steady_a"], cutoff_ms=coil["cutoff_ms"]),
+        supply_percent=stored.get("supply_percent"),
+        low_supply=stored.get("low_supply", False),
     )

@@ -9,14 +9,15 @@ from pydantic import ValidationError
 
 from daqmon.base.errors import DaqmonError, first_problem
 from daqmon.domain.breaker_model import BreakerModel
+from daqmon.files import model_format_1, model_layout
 
 FORMAT = "daqmon-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MOST_BYTES = 200_000_000
 
 
 def model_document(model: BreakerModel) -> str:
-    body = model.model_dump(mode="json", exclude={"sensors": {"__all__": {"role"}}})
+    body = {"grid": model_layout.GRID, **model_layout.to_stored(model)}
     return _compact({"format": FORMAT, "version": FORMAT_VERSION, "sha256": _checksum(body), "model": body})
 
 
@@ -29,10 +30,14 @@ def parse_model(document: str | bytes, name: str) -> BreakerModel:
             raise DaqmonError(f"{name} is from a newer daqmon (format {file['version']}); upgrade daqmon")
         if file["sha256"] != _checksum(file["model"]):
             raise DaqmonError(f"{name} is damaged: its checksum is wrong")
-        return BreakerModel.model_validate(file["model"])
+        body = model_format_1.to_format_2(file["model"]) if file["version"] == 1 else file["model"]
+        if body["grid"] != model_layout.GRID:
+            raise DaqmonError(f"{name} was fitted on a grid of times and bands that this daqmon lacks; train it again")
+        model: BreakerModel = model_layout.from_stored(BreakerModel, body)
+        return model
     except ValidationError as error:
         raise DaqmonError(f"{name} is damaged: {first_problem(error)}") from error
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise DaqmonError(f"{name} is damaged or is not a daqmon model") from error
 
 

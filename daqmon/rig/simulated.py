@@ -34,7 +34,7 @@ def bench_model(config: Config) -> BreakerModel:
         return {f"{label} {number}": Waveform(samples) for number, samples in enumerate(made)}
 
     poles = range(len(config.sensor))
-    channels = tuple(train({label: examples(pole, label) for label in _KNOWN}, config.model).model for pole in poles)
+    parts = tuple(train({label: examples(pole, label) for label in _KNOWN}, config.model).model for pole in poles)
     return BreakerModel(
-        sensors=sensor_setups(config), channels=channels, rest_noise_g=(None,) * len(poles), simulated=True
+        sensors=sensor_setups(config), openings=parts, rest_noise_g=(None,) * len(poles), simulated=True
     )

@@ -15,6 +15,7 @@ from daqmon.workflows.similarity import most_similar
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, RECORD_SAMPLES, Floats, decibels
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.features.observation import FRAME_TIMES_MS, Observation, envelope_db, usual_centers_hz
+from daqmon_models.features.recipe import Recipe
 from daqmon_models.features.singular_values import lsvd
 from daqmon_models.features.views import BLOCK_MS, SPECTRUM_HZ, View
 from daqmon_models.gates.profile import Comparison
@@ -44,17 +45,17 @@ def operation_view(source: Source, event_id: int) -> dict[str, Any]:
         view = {"event": event, "labels": labels.history(db, event_id)}
         similar = most_similar(db, event)
     view |= {"similar": [other for other, _ in similar], "separations": {other.id: apart for other, apart in similar}}
-    baselines: list[Reference | None] = [None] * len(capture.waveforms)
+    references: list[Reference | None] = [None] * len(capture.waveforms)
     if event.model_version and event.assessment.channels:
         try:
             model = source.model(event.model_version)
             if not model.refusal(event.context.sensors, event.context.source):
-                baselines = [part.baseline for part in model.channels]
+                references = [part.reference for part in model.channels]
         except DaqmonError as error:
             view["trouble"] = str(error)
     sensors = [
-        SensorView(sensor.name, event.assessment.channels.get(sensor.name), *_analysis(waveform, baseline))
-        for sensor, waveform, baseline in zip(event.context.sensors, capture.waveforms, baselines, strict=True)
+        SensorView(sensor.name, event.assessment.channels.get(sensor.name), *_analysis(waveform, reference))
+        for sensor, waveform, reference in zip(event.context.sensors, capture.waveforms, references, strict=True)
     ]
     return view | {"waveforms": _waveforms(capture), "sensors": sensors}
 
@@ -74,25 +75,26 @@ def _waveforms(capture: Capture) -> list[Plot]:
     return plots
 
 
-def _analysis(waveform: Waveform, baseline: Reference | None) -> tuple[list[Plot], dict[str, float]]:
+def _analysis(waveform: Waveform, reference: Reference | None) -> tuple[list[Plot], dict[str, float]]:
     if screen(waveform):
         return [], {}
-    seen = Observation.of(waveform.window, baseline.center_hz if baseline else usual_centers_hz(waveform.window[None]))
+    center_hz = reference.center_hz if reference else usual_centers_hz(waveform.window[None])
+    seen = Observation.of(waveform.window, center_hz, reference.recipe if reference else Recipe())
     envelope = Series("line", _OWN, FRAME_TIMES_MS, envelope_db(seen.vibration, ENVELOPE_SMOOTHING_MS))
-    if baseline is None:
+    if reference is None:
         features = Series("points", "", BLOCK_MS, lsvd(seen.decomposition.modes))
         plots = [
             plot("Envelope, dB re 1 g", _AFTER_COMMAND, [envelope], _WINDOW_MS),
             plot("LSVD features, g", _AFTER_COMMAND, [features], _WINDOW_MS),
         ]
         return [*plots, _modes(seen.decomposition)], {}
-    comparison = baseline.profile.compare(seen)
+    comparison = reference.profile.compare(seen)
     spectrum = Series("line", _OWN, SPECTRUM_HZ / 1e3, decibels(comparison.reading.band_power))
     plots = [
-        envelope_plot(baseline, envelope),
-        _shift(baseline, comparison),
-        spectrum_plot(baseline, spectrum),
-        _features(baseline, comparison),
+        envelope_plot(reference, envelope),
+        _shift(reference, comparison),
+        spectrum_plot(reference, spectrum),
+        _features(reference, comparison),
         _modes(seen.decomposition),
     ]
     return plots, {view.value: float(distances.max()) for view, distances in comparison.distances.items()}
@@ -102,20 +104,20 @@ def _healthy(x: Floats, band: Band) -> Series:
     return Series("band", _HEALTHY, x, band.mean_db - 3 * band.spread_db, band.mean_db + 3 * band.spread_db)
 
 
-def envelope_plot(baseline: Reference, *others: Series) -> Plot:
-    series = [_healthy(FRAME_TIMES_MS, baseline.envelope), *others]
+def envelope_plot(reference: Reference, *others: Series) -> Plot:
+    series = [_healthy(FRAME_TIMES_MS, reference.envelope), *others]
     top_db = max(float(np.max(curve)) for curve in (series[0].y_high, *(other.y for other in others))) + 3
     return plot("Envelope, dB re 1 g", _AFTER_COMMAND, series, _WINDOW_MS, (top_db - 75, top_db))
 
 
-def spectrum_plot(baseline: Reference, *others: Series) -> Plot:
-    return plot("Spectrum, dB re 1 g in each band", "kHz", [_healthy(SPECTRUM_HZ / 1e3, baseline.spectrum), *others])
+def spectrum_plot(reference: Reference, *others: Series) -> Plot:
+    return plot("Spectrum, dB re 1 g in each band", "kHz", [_healthy(SPECTRUM_HZ / 1e3, reference.spectrum), *others])
 
 
-def _shift(baseline: Reference, comparison: Comparison) -> Plot:
-    warp, limits = comparison.reading.warp, baseline.limits()
+def _shift(reference: Reference, comparison: Comparison) -> Plot:
+    warp, limits = comparison.reading.warp, reference.limits()
     at_ms = warp.impact_ms
-    along = (at_ms - at_ms[0]) / (baseline.stroke_ms or 1)
+    along = (at_ms - at_ms[0]) / (reference.stroke_ms or 1)
     ends_ms = np.array([0, *at_ms, RECORD_MS])
     allowed_ms = limits.delay_ms + limits.duration_ms * np.array([0, *along, along[-1]])
     series = [
@@ -127,8 +129,8 @@ def _shift(baseline: Reference, comparison: Comparison) -> Plot:
     return plot("Time shift along the stroke, ms late", f"{_AFTER_COMMAND}, in the baseline", series, _WINDOW_MS)
 
 
-def _features(baseline: Reference, comparison: Comparison) -> Plot:
-    cloud = baseline.profile.shapes[View.ENVELOPE].clouds[0]
+def _features(reference: Reference, comparison: Comparison) -> Plot:
+    cloud = reference.profile.shapes[View.ENVELOPE].clouds[0]
     features_db = comparison.reading.values[View.ENVELOPE][0, 0]
     series = [
         _healthy(BLOCK_MS, Band(mean_db=cloud.mean, spread_db=cloud.scale)),

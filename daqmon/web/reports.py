@@ -26,7 +26,7 @@ def commissioning_report(source: Source, version: int) -> str:
         stored = model_versions.get(db, version)
         actions = audit.about_model(db, version)
     model = source.model(version)
-    plots = [[envelope_plot(part.baseline), spectrum_plot(part.baseline)] for part in model.channels]
+    plots = [[envelope_plot(part.reference), spectrum_plot(part.reference)] for part in model.channels]
     return render(
         "commissioning_report",
         breaker=source.health().breaker,

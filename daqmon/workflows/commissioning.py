@@ -188,12 +188,12 @@ def _repeatability(name: str, model: SensorModel, healthy: Sequence[Waveform]) -
     def delayed(samples: Floats, delay_ms: float) -> Floats:
         return np.pad(samples, (round(delay_ms * RATE_HZ / 1e3), 0), mode="edge")
 
-    gates = model.baseline.profile.scalars
+    gates = model.reference.profile.scalars
     return Repeatability(
         sensor=name,
-        impacts_ms=model.baseline.profile.template.impact_ms.round(1).tolist(),
+        impacts_ms=model.reference.profile.template.impact_ms.round(1).tolist(),
         delay_scatter_ms=gates[View.DELAY].spread[0],
-        duration_scatter_ms=gates[View.STROKE].spread[0] / 100 * model.baseline.stroke_ms,
+        duration_scatter_ms=gates[View.STROKE].spread[0] / 100 * model.reference.stroke_ms,
         level_scatter_db=gates[View.LEVEL].spread[0],
         detects_delay_ms=_least_detected(model, healthy, delayed, 25.6),
         detects_level_db=_least_detected(model, healthy, lambda samples, db: samples * 10 ** (-db / 20), 25.6),

@@ -40,7 +40,7 @@ def train_model(captures: Captures, settings: Settings, each: Each = one_by_one)
     differences = {name: setup_difference(sensors, capture.context.sensors) for name, capture in everything.items()}
     left_out = {name: f"another sensor set-up: {why}" for name, why in differences.items() if why}
     notes: list[str] = []
-    channels, noises_g = [], []
+    parts, noises_g = [], []
     for index, sensor in enumerate(sensors):
         prefix = f"sensor {sensor.name}: " if len(sensors) > 1 else ""
         records = {
@@ -51,13 +51,13 @@ def train_model(captures: Captures, settings: Settings, each: Each = one_by_one)
             training = train(records, settings, each)
         except TrainingError as error:
             raise DaqmonError(f"{prefix}{error}") from error
-        channels.append(training.model)
+        parts.append(training.model)
         left_out = {name: prefix + why for name, why in training.left_out.items()} | left_out
         notes += [prefix + note for note in training.notes]
         # Only the rig's own captures say how this sensor sounds at rest.
         noises = [c.context.rest_noise_g[index] for c in healthy if c.context.sensors == sensors and sensor.identity]
         noises_g.append(float(np.median(known)) if (known := [noise for noise in noises if noise]) else None)
     model = BreakerModel(
-        sensors=sensors, channels=tuple(channels), rest_noise_g=tuple(noises_g), simulated=bool(simulated)
+        sensors=sensors, openings=tuple(parts), rest_noise_g=tuple(noises_g), simulated=bool(simulated)
     )
     return Trained(model, left_out, notes)

@@ -37,6 +37,14 @@ class Layer(_Frozen):
         )
 
 
+class Coil(_Frozen):
+    """What the coil's current shows, counted from the command."""
+
+    armature_ms: float | None  # the dip, where the armature stops; None if there is none
+    steady_a: float
+    cutoff_ms: float | None  # by the auxiliary contact; None if the current is not cut
+
+
 class Diagnosis(_Frozen):
     verdict: Verdict
     fault: str | None = None
@@ -46,6 +54,10 @@ class Diagnosis(_Frozen):
     measures: Measures | None = None
     layers: tuple[Layer, ...] = ()
     signature: tuple[float, ...] = ()  # the direction in which it departs from healthy, for finding its like
+    advice: str | None = None  # what to do about a fault
+    coil: Coil | None = None
+    supply_percent: float | None = None  # of the control voltage at commissioning
+    low_supply: bool = False  # which is a warning of its own, and no fault of the mechanism
 
     @property
     def severity(self) -> int:

@@ -13,7 +13,7 @@ def with_crackle(*signals):
     one.samples[0, 980:1_280] += np.random.default_rng(0).normal(0, 0.3, 300).astype(np.float32)
     count = len(signals)
     model = BreakerModel(
-        sensors=one.context.sensors, channels=(trained(),) * count, rest_noise_g=(None,) * count, simulated=False
+        sensors=one.context.sensors, openings=(trained(),) * count, rest_noise_g=(None,) * count, simulated=False
     )
     return assess(one, model)
 

@@ -1,6 +1,9 @@
+import json
+
 import numpy as np
 import pytest
 
+from daqmon.files import model_layout
 from daqmon_drivers.sim.mechanism import CONDITIONS
 from daqmon_models.judging.sensor_model import SensorModel
 from daqmon_models.settings import Settings, TrainingError, method_names
@@ -35,10 +38,10 @@ def test_each_method_trains_with_no_fault_or_one(method, labels):
 
 @each_method
 def test_training_repeats_and_a_saved_model_judges_alike(method):
-    saved = trained(method).model_dump_json()
-    assert trained.__wrapped__(method).model_dump_json() == saved
+    saved = json.dumps(model_layout.to_stored(trained(method)))
+    assert json.dumps(model_layout.to_stored(trained.__wrapped__(method))) == saved
     for condition in (*KNOWN, "weak_spring"):
-        assert diagnoses(SensorModel.model_validate_json(saved), condition, 3) == diagnoses(
+        assert diagnoses(model_layout.from_stored(SensorModel, json.loads(saved)), condition, 3) == diagnoses(
             trained(method), condition, 3
         )
 

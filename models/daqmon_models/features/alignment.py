@@ -12,11 +12,10 @@ from scipy.signal import find_peaks
 
 from daqmon_models.arrays import RECORD_MS, Floats, Stored, StoredFloats
 from daqmon_models.features.observation import FRAME_MS, FRAME_TIMES_MS
+from daqmon_models.features.recipe import Recipe
 
 _DELAYS_MS = (-40.0, 130.0)
 _STRETCHES = np.geomspace(0.7, 1.6, 57)
-_REACH_MS = 6.0  # how far one impact is followed from where the others put it
-_LEAST_RISE_DB = 4.0
 
 
 @dataclass(frozen=True)
@@ -45,24 +44,28 @@ class Template(Stored):
     rise_db: StoredFloats
 
     @classmethod
-    def fit(cls, onsets: Sequence[Floats]) -> Self:
+    def fit(cls, onsets: Sequence[Floats], recipe: Recipe) -> Self:
         curves = np.array(onsets)
         smooth = gaussian_filter1d(curves, 6.0)
-        template = cls._of(curves[np.linalg.norm(smooth - np.median(smooth, axis=0), axis=1).argmin()], curves[:0])
+        template = cls._of(
+            curves[np.linalg.norm(smooth - np.median(smooth, axis=0), axis=1).argmin()], curves[:0], recipe
+        )
         for _ in range(3):
-            warps = [template.align(curve) for curve in curves]
+            warps = [template.align(curve, recipe) for curve in curves]
             # Centre on the class's middle timing, whichever record the template began from.
             middle_ms = FRAME_TIMES_MS + np.median([warp.shift_ms(FRAME_TIMES_MS) for warp in warps], axis=0)
             source_ms = np.interp(FRAME_TIMES_MS, middle_ms, FRAME_TIMES_MS, left=-RECORD_MS, right=2 * RECORD_MS)
             aligned = np.array(
                 [np.interp(w.record_ms(source_ms), FRAME_TIMES_MS, c, 0, 0) for w, c in zip(warps, curves, strict=True)]
             )
-            template = cls._of(np.median(aligned, axis=0), aligned)
+            template = cls._of(np.median(aligned, axis=0), aligned, recipe)
         return template
 
     @classmethod
-    def _of(cls, curve: Floats, members: Floats) -> Self:
-        peaks, _ = find_peaks(curve, height=_LEAST_RISE_DB, prominence=_LEAST_RISE_DB / 2, distance=4 / FRAME_MS)
+    def _of(cls, curve: Floats, members: Floats, recipe: Recipe) -> Self:
+        peaks, _ = find_peaks(
+            curve, height=recipe.least_rise_db, prominence=recipe.least_rise_db / 2, distance=4 / FRAME_MS
+        )
         if len(members) and peaks.size:
             rises = np.array([members[:, max(peak - 3, 0) : peak + 4].max(axis=1) for peak in peaks])
             peaks = peaks[np.quantile(rises, 0.1, axis=1) > 0.6 * curve[peaks]]
@@ -70,16 +73,16 @@ class Template(Stored):
             peaks = curve.argmax(0, keepdims=True)
         return cls(onsets_db=curve, impact_ms=_peak_times_ms(curve, peaks), rise_db=curve[peaks])
 
-    def align(self, onsets: Floats) -> Warp:
-        delay_ms, stretch = self._coarse(onsets)
+    def align(self, onsets: Floats, recipe: Recipe) -> Warp:
+        delay_ms, stretch = self._coarse(onsets, recipe)
         since_first_ms = self.impact_ms - self.impact_ms[0]
         peaks, _ = find_peaks(np.pad(onsets, 1))
         peaks = peaks - 1 if peaks.size else np.zeros(1, dtype=int)
         peak_ms, peak_db = _peak_times_ms(onsets, peaks), onsets[peaks]
         neighbour_ms = np.diff(self.impact_ms, prepend=-np.inf, append=np.inf)
-        reach_ms = np.minimum(_REACH_MS, 0.6 * np.minimum(neighbour_ms[:-1], neighbour_ms[1:]))[:, None]
+        reach_ms = np.minimum(recipe.reach_ms, 0.6 * np.minimum(neighbour_ms[:-1], neighbour_ms[1:]))[:, None]
         # A faint rise may be only a beat of two resonances, with its like a few ms away, so it is not followed far.
-        reach_ms = reach_ms * np.clip(self.rise_db / _LEAST_RISE_DB - 1, 0.25, 1)[:, None]
+        reach_ms = reach_ms * np.clip(self.rise_db / recipe.least_rise_db - 1, 0.25, 1)[:, None]
         for _ in range(2):
             miss_ms = peak_ms - (self.impact_ms[0] + delay_ms + stretch * since_first_ms)[:, None]
             likeness = (
@@ -87,19 +90,19 @@ class Template(Stored):
             )
             best = np.where(np.abs(miss_ms) <= reach_ms, likeness, -np.inf).argmax(axis=1)
             near = np.abs(miss_ms[np.arange(best.size), best]) <= reach_ms[:, 0]
-            found = near & (peak_db[best] > np.minimum(0.4 * self.rise_db, 1.5 * _LEAST_RISE_DB))
+            found = near & (peak_db[best] > np.minimum(0.4 * self.rise_db, 1.5 * recipe.least_rise_db))
             shifts_ms = peak_ms[best] - self.impact_ms
             if found.any():
                 delay_ms, stretch = _robust_line(since_first_ms[found], shifts_ms[found])
         slip_ms = np.where(found, shifts_ms - delay_ms - (stretch - 1) * since_first_ms, 0.0)
         return Warp(delay_ms, stretch, self.impact_ms, slip_ms, found)
 
-    def _coarse(self, onsets: Floats) -> tuple[float, float]:
+    def _coarse(self, onsets: Floats, recipe: Recipe) -> tuple[float, float]:
         """The delay and stretch at which the onset curves overlap most."""
         stretches = _STRETCHES if self.impact_ms.size > 1 else np.ones(1)
         first_ms = self.impact_ms[0]
         # The root keeps one steep impact out of silence from outvoting all the others.
-        pattern = np.sqrt(self.onsets_db * (self.onsets_db > _LEAST_RISE_DB / 2))
+        pattern = np.sqrt(self.onsets_db * (self.onsets_db > recipe.least_rise_db / 2))
         stretched = np.interp(
             first_ms + (FRAME_TIMES_MS - first_ms) / stretches[:, None], FRAME_TIMES_MS, pattern, 0, 0
         )
@@ -107,8 +110,7 @@ class Template(Stored):
         curve = gaussian_filter1d(np.sqrt(onsets), 1.5)
         overlap = fft.irfft(fft.rfft(curve - curve.mean(), 1024) * fft.rfft(stretched, 1024).conj())
         lags = np.arange(round(_DELAYS_MS[0] / FRAME_MS), round(_DELAYS_MS[1] / FRAME_MS))
-        # Among equal fits, the least stretch is the likeliest.
-        overlap = overlap[:, lags] * (1 - 0.3 * np.abs(np.log(stretches)))[:, None]
+        overlap = overlap[:, lags] * (1 - recipe.stretch_penalty * np.abs(np.log(stretches)))[:, None]
         row, column = np.unravel_index(overlap.argmax(), overlap.shape)
         return float(lags[column] * FRAME_MS), float(stretches[row])
 

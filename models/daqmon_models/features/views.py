@@ -47,7 +47,8 @@ class Reading:
 
 
 def read(seen: Observation, template: Template, frequency_tolerance_percent: float) -> Reading:
-    warp = template.align(seen.onsets_db)
+    recipe = seen.recipe
+    warp = template.align(seen.onsets_db, recipe)
     pitches = 1 + frequency_tolerance_percent / 100 * np.array([0, -1, -0.5, 0.5, 1])
 
     blocks = _windows(seen.decomposition.modes, warp.record_ms(BLOCK_MS), _BLOCK_TAPER)
@@ -71,9 +72,11 @@ def read(seen: Observation, template: Template, frequency_tolerance_percent: flo
         View.IMPACT_TIMES: warp.slip_ms,
         View.IMPACT_LEVELS: impact_db - impact_db.mean(),
         View.EXTRA_IMPACT: np.maximum(unexpected_db.max(keepdims=True), 0),
-        View.ENVELOPE: _shape_db(lsvd_power, 27.0)[None, None],
-        View.SPECTRUM: _centered(_shape_db(spectrum, 35.0)),
-        View.LOCAL_SPECTRA: _centered(_shape_db(local + 1e-3 * local[0].mean(), 25.0)),
+        View.ENVELOPE: _shape_db(lsvd_power, recipe.envelope_range_db)[None, None],
+        View.SPECTRUM: _centered(_shape_db(spectrum, recipe.spectrum_range_db)),
+        View.LOCAL_SPECTRA: _centered(
+            _shape_db(local + recipe.quiet_window_share * local[0].mean(), recipe.local_range_db)
+        ),
     }
     return Reading(warp, values, float(FRAME_TIMES_MS[unexpected_db.argmax()]), spectrum[0, 0])
 

@@ -25,7 +25,7 @@ def feature_scale(rows: Floats) -> Floats:
     return np.asarray(np.where(spread > 1e-12, spread, 1.0))
 
 
-class _Expansion(Stored):
+class Expansion(Stored):
     """Support vectors of a Gaussian kernel whose width is the number of features."""
 
     scale: StoredFloats
@@ -53,16 +53,16 @@ class _Expansion(Stored):
 class OneClassSvm(Stored):
     """An OCSVM whose boundary is set on records that it was not fitted to."""
 
-    expansion: _Expansion
+    expansion: Expansion
     limit: float
 
     @classmethod
     def fit(cls, rows: Floats, rate: float, scale: Floats | None = None) -> Self:
         from sklearn.svm import OneClassSVM  # slow to load, and diagnosis does not need it
 
-        def fitted(members: Floats) -> _Expansion:
+        def fitted(members: Floats) -> Expansion:
             by = feature_scale(members) if scale is None else scale
-            return _Expansion.of(OneClassSVM(nu=0.1, gamma="auto").fit(members / by), by)
+            return Expansion.of(OneClassSVM(nu=0.1, gamma="auto").fit(members / by), by)
 
         def score(out: NDArray[np.bool_]) -> list[float]:
             return list(map(fitted(rows[~out]).remoteness, rows[out]))
@@ -77,7 +77,7 @@ class Svm(Stored):
     """One against one, by vote."""
 
     labels: list[str]
-    pairs: list[_Expansion]
+    pairs: list[Expansion]
 
     @classmethod
     def fit(cls, classes: Classes, scale: Floats | None = None) -> Self:
@@ -85,9 +85,7 @@ class Svm(Stored):
 
         by = feature_scale(stacked(classes)[0]) if scale is None else scale
         pairs = [stacked({name: classes[name] / by for name in pair}) for pair in combinations(classes, 2)]
-        return cls(
-            labels=list(classes), pairs=[_Expansion.of(SVC(C=10, gamma="auto").fit(*pair), by) for pair in pairs]
-        )
+        return cls(labels=list(classes), pairs=[Expansion.of(SVC(C=10, gamma="auto").fit(*pair), by) for pair in pairs])
 
     def name(self, row: Floats) -> str:
         contests = zip(combinations(self.labels, 2), self.pairs, strict=True)
@@ -95,7 +93,7 @@ class Svm(Stored):
         return max(self.labels, key=votes.count)
 
 
-class _Tree(Stored):
+class Tree(Stored):
     feature: StoredInts
     threshold: StoredFloats
     left: StoredInts  # -1 at a leaf
@@ -117,12 +115,12 @@ def grow_forest(classes: Classes, trees: int) -> Any:
 
 class Forest(Stored):
     labels: list[str]
-    trees: list[_Tree]
+    trees: list[Tree]
 
     @classmethod
     def fit(cls, classes: Classes) -> Self:
         trees = [
-            _Tree(
+            Tree(
                 feature=tree.feature,
                 threshold=tree.threshold,
                 left=tree.children_left,

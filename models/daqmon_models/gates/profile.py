@@ -79,7 +79,7 @@ class Profile(Stored):
 
 
 def _read_all(members: Sequence[Observation], settings: Settings) -> tuple[Template, dict[View, Floats]]:
-    template = Template.fit([seen.onsets_db for seen in members])
+    template = Template.fit([seen.onsets_db for seen in members], members[0].recipe)
     readings = [read(seen, template, settings.frequency_tolerance_percent) for seen in members]
     return template, {view: np.array([reading.values[view] for reading in readings]) for view in View}
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from daqmon_models.arrays import RECORD_MS, Floats, Stored, StoredFloats, decibels
 from daqmon_models.features.observation import Observation, envelope_db
+from daqmon_models.features.recipe import Recipe
 from daqmon_models.features.views import View
 from daqmon_models.gates.profile import Comparison, Profile
 from daqmon_models.measures import Measures
@@ -31,6 +32,7 @@ class Band(Stored):
 
 
 class Reference(Stored):
+    recipe: Recipe
     center_hz: StoredFloats
     profile: Profile
     envelope: Band
@@ -43,6 +45,7 @@ class Reference(Stored):
         profile = Profile.fit(healthy, settings, settings.false_alarm_rate)
         levels = np.array([frame_rms(seen.waveform) for seen in healthy])
         return cls(
+            recipe=healthy[0].recipe,
             center_hz=center_hz,
             profile=profile,
             envelope=Band.of([envelope_db(seen.vibration, ENVELOPE_SMOOTHING_MS) for seen in healthy]),

@@ -17,15 +17,15 @@ def signed(value: float, digits: int = 1) -> str:
     return f"{round(value, digits) + 0.0:+.{digits}f}"
 
 
-def explain(baseline: Reference, comparison: Comparison) -> list[str]:
+def explain(reference: Reference, comparison: Comparison) -> list[str]:
     """What lies outside the healthy gates, or the headline changes if nothing does."""
     finders = (_timing, _level, _spectrum, _impacts, _envelope)
-    findings = [finding for finder in finders for finding in finder(baseline, comparison)]
+    findings = [finding for finder in finders for finding in finder(reference, comparison)]
     # Nearly any change also shows in the local spectra, so they speak only when nothing else does.
-    findings = findings or list(_local_spectrum(baseline, comparison))
+    findings = findings or list(_local_spectrum(reference, comparison))
     if findings:
         return findings[:_MOST_FINDINGS]
-    change = baseline.measures(comparison, 0)
+    change = reference.measures(comparison, 0)
     timing = f"start {signed(change.delay_ms)} ms, stroke {signed(change.duration_ms)} ms"
     return [f"{timing}, level {signed(change.level_db)} dB"]
 
@@ -34,17 +34,17 @@ def _late(shift_ms: float) -> str:
     return f"{abs(shift_ms):.1f} ms {'late' if shift_ms > 0 else 'early'}"
 
 
-def _timing(baseline: Reference, comparison: Comparison) -> Iterator[str]:
-    change = baseline.measures(comparison, 0)
+def _timing(reference: Reference, comparison: Comparison) -> Iterator[str]:
+    change = reference.measures(comparison, 0)
     if comparison.outside(View.DELAY):
         yield f"starts {_late(change.delay_ms)}"
     if comparison.outside(View.STROKE):
         yield f"stroke takes {abs(change.duration_ms):.1f} ms {'longer' if change.duration_ms > 0 else 'less'}"
 
 
-def _impacts(baseline: Reference, comparison: Comparison) -> Iterator[str]:
+def _impacts(reference: Reference, comparison: Comparison) -> Iterator[str]:
     reading, warp = comparison.reading, comparison.reading.warp
-    levels_db = baseline.profile.change(reading, View.IMPACT_LEVELS)
+    levels_db = reference.profile.change(reading, View.IMPACT_LEVELS)
     # Against the impacts that did not change, rather than against a mean that the changed ones have moved.
     levels_db = levels_db - np.median(levels_db)
     in_record = warp.record_ms(warp.impact_ms) < RECORD_MS - 2
@@ -52,7 +52,7 @@ def _impacts(baseline: Reference, comparison: Comparison) -> Iterator[str]:
     if missing.any():
         times = ", ".join(f"{at_ms:.0f}" for at_ms in warp.impact_ms[missing])
         yield f"impact at {times} ms is missing" if missing.sum() == 1 else f"impacts at {times} ms are missing"
-    if comparison.outside(View.EXTRA_IMPACT) and baseline.profile.change(reading, View.EXTRA_IMPACT)[0] > 0:
+    if comparison.outside(View.EXTRA_IMPACT) and reference.profile.change(reading, View.EXTRA_IMPACT)[0] > 0:
         yield f"extra impact at {reading.extra_impact_ms:.0f} ms"
     if comparison.outside(View.IMPACT_TIMES):
         for index in _largest(warp.slip_ms):
@@ -69,28 +69,28 @@ def _largest(changes: Floats) -> list[int]:
     return sorted(int(index) for index in np.argsort(-sizes)[:2] if sizes[index] > 0.6 * sizes.max())
 
 
-def _level(baseline: Reference, comparison: Comparison) -> Iterator[str]:
+def _level(reference: Reference, comparison: Comparison) -> Iterator[str]:
     if comparison.outside(View.LEVEL):
-        yield f"level {signed(baseline.measures(comparison, 0).level_db)} dB"
+        yield f"level {signed(reference.measures(comparison, 0).level_db)} dB"
 
 
-def _envelope(baseline: Reference, comparison: Comparison) -> Iterator[str]:
+def _envelope(reference: Reference, comparison: Comparison) -> Iterator[str]:
     if comparison.outside(View.ENVELOPE):
-        level_db = baseline.measures(comparison, 0).level_db
-        change_db = baseline.profile.change(comparison.reading, View.ENVELOPE)[0] + level_db
+        level_db = reference.measures(comparison, 0).level_db
+        change_db = reference.profile.change(comparison.reading, View.ENVELOPE)[0] + level_db
         blocks = _strongest_run(change_db)
         from_ms, to_ms = BLOCK_MS[blocks][[0, -1]] + [-2.5, 2.5]
         yield f"{signed(change_db[blocks].mean())} dB from {from_ms:.0f} to {to_ms:.0f} ms"
 
 
-def _spectrum(baseline: Reference, comparison: Comparison) -> Iterator[str]:
+def _spectrum(reference: Reference, comparison: Comparison) -> Iterator[str]:
     if not comparison.outside(View.SPECTRUM):
         return
-    usual_db = baseline.profile.shapes[View.SPECTRUM].mean[0]
+    usual_db = reference.profile.shapes[View.SPECTRUM].mean[0]
     if shift := _pitch(comparison.reading.values[View.SPECTRUM][0, 0], usual_db, SPECTRUM_HZ):
         yield shift
         return
-    now, usual = comparison.reading.band_power, 10 ** (baseline.spectrum.mean_db / 10)
+    now, usual = comparison.reading.band_power, 10 ** (reference.spectrum.mean_db / 10)
     change_db = decibels(uniform_filter1d(now, 9)) - decibels(uniform_filter1d(usual, 9))
     # The one step that best fits the change, weighted to where the energy is.
     weights = np.sqrt(usual + now)
@@ -108,12 +108,12 @@ def _spectrum(baseline: Reference, comparison: Comparison) -> Iterator[str]:
         yield f"{signed(change_db[band])} dB near {SPECTRUM_HZ[band] / 1e3:.1f} kHz"
 
 
-def _local_spectrum(baseline: Reference, comparison: Comparison) -> Iterator[str]:
+def _local_spectrum(reference: Reference, comparison: Comparison) -> Iterator[str]:
     if not comparison.outside(View.LOCAL_SPECTRA):
         return
     window = int(comparison.distances[View.LOCAL_SPECTRA].argmax())
     now_db = comparison.reading.values[View.LOCAL_SPECTRA][0, window]
-    usual_db = baseline.profile.shapes[View.LOCAL_SPECTRA].mean[window]
+    usual_db = reference.profile.shapes[View.LOCAL_SPECTRA].mean[window]
     band = int(np.abs(now_db - usual_db).argmax())
     change = f"{signed(now_db[band] - usual_db[band])} dB near {LOCAL_SPECTRUM_HZ[band] / 1e3:.1f} kHz"
     yield f"{_pitch(now_db, usual_db, LOCAL_SPECTRUM_HZ) or change} around {WINDOW_MS[window]:.0f} ms"

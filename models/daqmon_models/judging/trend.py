@@ -22,7 +22,7 @@ def drifts(history: Sequence[Measures], model: SensorModel) -> list[str]:
     """
     if len(history) < _RECENT + 5:
         return []
-    limits = model.baseline.limits()
+    limits = model.reference.limits()
     found = []
     for measure, warn_at in _warning_levels(model).items():
         values = np.array([getattr(measures, measure.key) for measures in history])
@@ -40,12 +40,12 @@ def drifts(history: Sequence[Measures], model: SensorModel) -> list[str]:
 def _warning_levels(model: SensorModel) -> dict[Measure, float]:
     def level(view: View, tolerance: float) -> float:
         # 1.2 standard deviations of one record are three of a ten-record mean against a twenty-record baseline.
-        return 0.6 * tolerance + 1.2 * float(model.baseline.profile.scalars[view].spread[0])
+        return 0.6 * tolerance + 1.2 * float(model.reference.profile.scalars[view].spread[0])
 
     settings = model.settings
     return {
         DELAY: level(View.DELAY, settings.delay_tolerance_ms),
-        DURATION: level(View.STROKE, settings.stroke_tolerance_percent) / 100 * model.baseline.stroke_ms,
+        DURATION: level(View.STROKE, settings.stroke_tolerance_percent) / 100 * model.reference.stroke_ms,
         LEVEL: level(View.LEVEL, settings.level_tolerance_db),
     }
 

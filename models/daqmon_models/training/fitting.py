@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from daqmon_models.features.observation import Observation, usual_centers_hz
+from daqmon_models.features.recipe import Recipe
 from daqmon_models.features.views import View
 from daqmon_models.gates.boundaries import prediction_factor
 from daqmon_models.gates.profile import odd_ones
@@ -52,7 +53,7 @@ def train(dataset: Dataset, settings: Settings, each: Each = one_by_one) -> Trai
 
     center_hz = usual_centers_hz(np.array([waveform.window for waveform in usable[HEALTHY].values()]))
     windows = [waveform.window for records in usable.values() for waveform in records.values()]
-    observed = iter(each(partial(Observation.of, center_hz=center_hz), windows, "decomposing"))
+    observed = iter(each(partial(Observation.of, center_hz=center_hz, recipe=Recipe()), windows, "decomposing"))
     classes: dict[str, list[Observation]] = {label: list(islice(observed, len(usable[label]))) for label in usable}
     oddities = each(partial(odd_ones, settings=settings), list(classes.values()), "looking for odd records")
     for (label, records), odd in zip(usable.items(), oddities, strict=True):
@@ -64,16 +65,16 @@ def train(dataset: Dataset, settings: Settings, each: Each = one_by_one) -> Trai
 
     gated = {label: members for label, members in classes.items() if len(members) >= LEAST_FAULT_RECORDS}
     fits = [partial(Reference.fit, healthy, center_hz, settings), partial(classifier.fit, healthy, gated, settings)]
-    baseline, fitted = each(operator.call, fits, "fitting")
+    reference, fitted = each(operator.call, fits, "fitting")
     compared = {
-        label: [baseline.profile.compare(seen) for seen in members] for label, members in classes.items() if members
+        label: [reference.profile.compare(seen) for seen in members] for label, members in classes.items() if members
     }
     model = SensorModel(
         settings=settings,
-        baseline=baseline,
+        reference=reference,
         classifier=fitted,
         signatures={
-            label: np.mean([baseline.signature(one) for one in found], axis=0) for label, found in compared.items()
+            label: np.mean([reference.signature(one) for one in found], axis=0) for label, found in compared.items()
         },
         records={HEALTHY: len(healthy)} | {label: len(found) for label, found in compared.items()},
     )
