@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.common import best_ms, station_and_model, table
 from daqmon.archive import alarms, database, events, model_versions, verdicts
 from daqmon.domain.alarm import FAULT
-from daqmon.domain.assessment import assess
+from daqmon.domain.assessing import assess
 from daqmon.files.model_file import model_document, read_model
 from tests.support.serving import serve
 from tests.support.signals import capture, made

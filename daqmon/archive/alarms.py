@@ -7,25 +7,33 @@ from collections.abc import Sequence
 from daqmon.archive import audit
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.alarm import Alarm, AlarmKind
+from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, Alarm, AlarmKind
 
 
 def add(db: Db, alarm: Alarm) -> int:
     return insert(db, "alarms", **alarm.model_dump())
 
 
+def latch(db: Db, alarm: Alarm) -> None:
+    """A breaker alarm. One about a lasting state is not doubled while it is open."""
+    if BREAKER_CAUSES[alarm.key].each_time or not open_counts(db)[alarm.key]:
+        add(db, alarm)
+
+
 def clear(db: Db, key: str, time_s: float) -> None:
     db.execute("UPDATE alarms SET closed_s = ? WHERE closed_s IS NULL AND kind = 'monitor' AND key = ?", (time_s, key))
 
 
-def open_ones(db: Db, kind: AlarmKind, most: int = 20) -> list[Alarm]:
-    """The latest, critical ones first."""
-    query = "SELECT * FROM alarms WHERE closed_s IS NULL AND kind = ? ORDER BY critical DESC, id DESC LIMIT ?"
-    return [Alarm(**row) for row in db.execute(query, (kind, most))]
+def open_ones(db: Db, kind: AlarmKind, most: int = 20, skipped: int = 0) -> list[Alarm]:
+    """The latest: failures to move first, then the other critical ones."""
+    query = """SELECT * FROM alarms WHERE closed_s IS NULL AND kind = ?
+        ORDER BY key = ? DESC, critical DESC, id DESC LIMIT ? OFFSET ?"""
+    return [Alarm(**row) for row in db.execute(query, (kind, NO_MOVEMENT, most, skipped))]
 
 
 def was_raised(db: Db, alarm: Alarm) -> bool:
-    return bool(scalar(db, "SELECT id FROM alarms WHERE key = ? AND raised_s = ?", alarm.key, alarm.raised_s))
+    query = "SELECT id FROM alarms WHERE key = ? AND raised_s = ? AND instr(message, ?)"
+    return bool(scalar(db, query, alarm.key, alarm.raised_s, alarm.message))
 
 
 def get(db: Db, alarm_id: int) -> Alarm:
@@ -47,14 +55,23 @@ def between(db: Db, since_s: float, until_s: float) -> list[Alarm]:
     return [Alarm(**row) for row in db.execute(query, (until_s, since_s)).fetchall()]
 
 
-def acknowledge(db: Db, event_ids: Sequence[int], author: str, note: str) -> list[Alarm]:
-    """The alarms of these events, or with none given, every open breaker alarm."""
-    chosen = [alarm for alarm in open_ones(db, "breaker", -1) if not event_ids or alarm.event_id in event_ids]
-    if missing := set(event_ids) - {alarm.event_id for alarm in chosen}:
+def of_event(db: Db, event_id: int) -> list[Alarm]:
+    return [Alarm(**row) for row in db.execute("SELECT * FROM alarms WHERE event_id = ? ORDER BY id", (event_id,))]
+
+
+def acknowledge(db: Db, event_ids: Sequence[int], author: str, note: str, alarm_ids: Sequence[int] = ()) -> list[Alarm]:
+    """Those that are named. With none named, every open breaker alarm but a failure to move."""
+    opened = open_ones(db, "breaker", -1)
+    if missing := set(event_ids) - {alarm.event_id for alarm in opened}:
         raise DaqmonError(f"event {min(missing)} has no open alarm; `daqmon status` lists them")
+    if missing := set(alarm_ids) - {alarm.id for alarm in opened}:
+        raise DaqmonError(f"there is no open breaker alarm {min(missing)}; `daqmon ack` lists those that need an id")
+    if event_ids or alarm_ids:
+        chosen = [alarm for alarm in opened if alarm.event_id in event_ids or alarm.id in alarm_ids]
+    else:
+        chosen = [alarm for alarm in opened if alarm.key != NO_MOVEMENT]
     for alarm in chosen:
         db.execute("UPDATE alarms SET closed_s = ?, closed_by = ? WHERE id = ?", (time.time(), author, alarm.id))
-        audit.record(
-            db, author, "ack", f"{alarm.key} alarm of event {alarm.event_id}" if alarm.event_id else alarm.message, note
-        )
+        detail = f"{alarm.key} alarm of event {alarm.event_id}" if alarm.event_id else alarm.message
+        audit.record(db, author, "ack", detail, note)
     return chosen

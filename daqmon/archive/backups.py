@@ -1,11 +1,14 @@
 """Copy the archive while the daemon goes on writing to it."""
 
 import sqlite3
+import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from daqmon.archive.database import Db, damage
+from daqmon.archive import facts
+from daqmon.archive.database import Db, damage, schema_version
+from daqmon.archive.migrations import SCHEMA_VERSION
 from daqmon.base.durable import replacing
 from daqmon.base.errors import DaqmonError
 
@@ -41,3 +44,6 @@ def copy_archive(db: Db, target: Path, report: Callable[[int, int], None], check
             db.backup(copy)
         if check and (found := damage(copy)):
             raise DaqmonError(f"the archive is damaged, so no backup was written: {found}")
+        if check and schema_version(copy) == SCHEMA_VERSION:
+            with copy:  # so that a daemon which is started on it knows that time has passed
+                facts.put(copy, facts.BACKED_UP_S, time.time())

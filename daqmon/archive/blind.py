@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from daqmon.archive.database import Db, insert
 
+DOWN = "down"  # the key of the daemon's own downtime
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -34,6 +36,12 @@ def open_keys(db: Db) -> set[str]:
 def first_start_s(db: Db) -> float | None:
     """When monitoring began: the daemon's first act is to record its own start-up."""
     row = db.execute("SELECT start_s FROM blind ORDER BY id LIMIT 1").fetchone()
+    return row[0] if row else None
+
+
+def last_time_s(db: Db) -> float | None:
+    """The last moment at which a daemon is known to have written here."""
+    row = db.execute("SELECT coalesce(end_s, start_s) FROM blind ORDER BY id DESC LIMIT 1").fetchone()
     return row[0] if row else None
 
 

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal
@@ -15,6 +16,7 @@ from daqmon.base.errors import DaqmonError, first_problem
 
 FILE_NAME = "archive.sqlite"
 _APPLICATION_ID = int.from_bytes(b"DAQM")
+_PRIMARY_CODE = 0xFF  # of SQLite's extended result codes
 _APPEND_ONLY = ("events", "waveforms", "verdicts", "labels", "activations", "audit")
 
 Db = sqlite3.Connection
@@ -76,6 +78,7 @@ def connect_as_it_is(state_dir: Path, mode: Mode, timeout_s: float = 10.0) -> Db
 def _connect(uri: str, timeout_s: float) -> Db:
     db = sqlite3.connect(uri, timeout=timeout_s, isolation_level=None, uri=True)
     db.row_factory = sqlite3.Row
+    db.text_factory = partial(bytes.decode, errors="replace")  # so that a decayed text spoils only its own row
     return db
 
 
@@ -167,8 +170,14 @@ def trouble(error: Exception) -> str:
     advice[sqlite3.SQLITE_NOTADB] = advice[sqlite3.SQLITE_CORRUPT]
     advice[sqlite3.SQLITE_READONLY_ROLLBACK] = "a write was cut short, which the daemon undoes when it next starts"
     code = getattr(error, "sqlite_errorcode", 0)
-    cause = advice.get(code) or advice.get(code & 0xFF)
+    cause = advice.get(code) or advice.get(code & _PRIMARY_CODE)
     return f"the archive cannot be used: {cause} ({error})" if cause else f"the archive cannot be used: {error}"
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether the file itself is at fault, which no waiting will mend."""
+    code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or isinstance(error, ValidationError)
 
 
 def damage(db: Db) -> str | None:

@@ -7,84 +7,115 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daqmon.archive import baselines, maintenance, stored_assessment, stored_context
+from daqmon.archive import baselines, facts, maintenance, stored_assessment, stored_context
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError, NotFoundError
-from daqmon.domain.assessment import not_assessed
-from daqmon.domain.capture import IMPORT_SOURCE, Capture, Context, Kind
+from daqmon.domain import sequence as sequences
+from daqmon.domain.assessment import Assessment, not_assessed
+from daqmon.domain.capture import IMPORT_SOURCE, SIMULATED_SOURCE, Capture, Context, Kind
 from daqmon.domain.event import Event
-from daqmon_models.conditions import Conditions
+from daqmon.domain.sequence import SequenceStep
 
 _DECAYED = (ValueError, KeyError, TypeError, AttributeError)  # what reading spoilt JSON can raise
+_LAST_TIME_S = 253_370_764_800  # the year 9999
+_SAMPLE_BYTES = 4
+_NO_ID = 2**62
 _PAGE = 500  # rows a query, so that a long listing never holds the daemon's writes up
+_LIVE = f"source != '{IMPORT_SOURCE}'"  # spelt out, or SQLite would not use its index of these
 _SELECT = """
-    SELECT e.*, v.assessment, v.model_version, v.software,
+    SELECT e.*, v.assessment, v.model_version, v.software, s.name, s.dead_time_ms, s.close_open_ms,
+           (SELECT group_concat(event_id) FROM sequences WHERE first_id = s.first_id) AS members,
            (SELECT label FROM labels WHERE event_id = e.id ORDER BY id DESC LIMIT 1) AS label
     FROM events e LEFT JOIN verdicts v ON v.event_id = e.id
+    LEFT JOIN sequences s ON s.event_id =
+        (SELECT max(event_id) FROM sequences WHERE first_id = (SELECT first_id FROM sequences WHERE event_id = e.id))
 """
 
 
-def _event(row: sqlite3.Row) -> Event:
-    """A decayed row reads as unassessed, so that it cannot hide the others or stop the daemon."""
-    assessment = not_assessed("vibration with no command" if row["kind"] == Kind.VIBRATION else "not yet analysed")
+def _context(row: sqlite3.Row) -> Context:
     try:
         context = stored_context.from_stored(json.loads(row["context"]))
-        if row["assessment"]:
-            assessment = stored_assessment.from_stored(json.loads(row["assessment"]))
     except _DECAYED:
-        flaw, source = "its record in the archive is damaged", row["source"]
         context = Context(
             time_s=row["time_s"],
-            source=source,
-            simulated=source == "simulated",
+            source=row["source"],
+            simulated=row["source"] == SIMULATED_SOURCE,
             channels=(),
+            command=Kind.OPENING if row["commanded"] else None,
             rest_noise_g=(),
-            flaw=flaw,
+            flaw="its record in the archive is damaged",
         )
-        assessment = not_assessed(flaw)
+    # The first release imported whatever time a file gave. No calendar has a place for some, so they read as 1970.
+    return context if 0 <= context.time_s < _LAST_TIME_S else context.model_copy(update={"time_s": 0.0})
+
+
+def _assessment(row: sqlite3.Row, context: Context) -> Assessment:
+    if row["assessment"] is None:
+        reason = "vibration with no command" if row["kind"] == Kind.VIBRATION else "not yet analysed"
+        return not_assessed(context.flaw or reason)
+    if not context.channels:
+        return not_assessed(str(context.flaw))
+    try:
+        return stored_assessment.from_stored(json.loads(row["assessment"]))
+    except _DECAYED:
+        return not_assessed("its verdict in the archive is damaged; `daqmon recompute` works it out again")
+
+
+def _event(row: sqlite3.Row) -> Event:
+    """What has decayed in a row is said to be missing, so that it cannot hide the rest or stop the daemon."""
+    context, sequence = _context(row), None
+    if row["name"]:
+        step = SequenceStep(name=row["name"], dead_time_ms=row["dead_time_ms"], close_open_ms=row["close_open_ms"])
+        sequence = sequences.Sequence(step, tuple(sorted(map(int, row["members"].split(",")))))
     return Event(
         id=row["id"],
         kind=Kind(row["kind"]),
         context=context,
         baseline_id=row["baseline_id"],
         maintenance=bool(row["maintenance"]),
-        assessment=assessment,
+        assessment=_assessment(row, context).model_copy(update={"conditions": context.conditions}),
         model_version=row["model_version"],
         software=row["software"],
         label=row["label"],
+        sequence=sequence,
     )
 
 
 def add(db: Db, capture: Capture) -> Event:
     """Adding the same capture again adds nothing."""
-    context = capture.context
+    context, idle_h = capture.context, capture.context.conditions.idle_h
     if known := scalar(db, "SELECT id FROM events WHERE digest = ? AND time_s = ?", capture.digest, context.time_s):
         return get(db, known)
-    seen_live = not context.imported
-    before_s = last_time_s(db)
-    idle_s = max(context.time_s - before_s, 0) if before_s and seen_live else None
-    if idle_s is not None:
-        context = context.model_copy(update={"conditions": Conditions(idle_h=idle_s / 3_600)})
     event_id = insert(
         db,
         "events",
+        id=highest_id(db) + 1,
         kind=capture.kind,
+        commanded=context.commanded,
         time_s=context.time_s,
         source=context.source,
         baseline_id=baselines.current(db),
-        maintenance=seen_live and maintenance.until(db, context.time_s) is not None,
-        idle_s=idle_s,
+        maintenance=not context.imported and maintenance.until(db, context.time_s) is not None,
+        idle_s=None if idle_h is None else 3_600 * idle_h,
         digest=capture.digest,
         context=stored_context.dumps(context),
     )
     insert(db, "waveforms", event_id=event_id, channels=len(capture.samples), samples=capture.blob)
-    if context.commanded:
-        insert(db, "unjudged", event_id=event_id)
+    insert(db, "unjudged", event_id=event_id)
     return get(db, event_id)
 
 
+def highest_id(db: Db) -> int:
+    """That has been given out, by this archive or by one that it replaced."""
+    return max(scalar(db, "SELECT max(id) FROM events"), int(facts.get(db, facts.HIGHEST_EVENT_ID) or 0))
+
+
+def exists(db: Db, event_id: int) -> bool:
+    return bool(scalar(db, "SELECT id FROM events WHERE id = ?", event_id))
+
+
 def get(db: Db, event_id: int) -> Event:
-    row = db.execute(f"{_SELECT} WHERE e.id = ?", (min(max(event_id, 0), 2**62),)).fetchone()
+    row = db.execute(f"{_SELECT} WHERE e.id = ?", (min(max(event_id, 0), _NO_ID),)).fetchone()
     if row is None:
         raise NotFoundError(f"there is no event {event_id}; `daqmon events` lists them")
     return _event(row)
@@ -94,22 +125,28 @@ def capture(db: Db, event: Event) -> Capture:
     channels, blob, digest = db.execute(
         "SELECT channels, samples, digest FROM waveforms JOIN events ON id = event_id WHERE id = ?", (event.id,)
     ).fetchone()
-    stored = Capture(event.context, np.frombuffer(blob, "<f4").reshape(channels, -1))
-    if stored.digest != digest:
-        raise DaqmonError(f"the waveform of event {event.id} is damaged; restore it from a backup")
-    return stored
+    if channels == len(event.context.channels) and len(blob) % (_SAMPLE_BYTES * channels) == 0:
+        stored = Capture(event.context, np.frombuffer(blob, "<f4").reshape(channels, -1))
+        if stored.digest == digest:
+            return stored
+    raise DaqmonError(f"the waveform of event {event.id} is damaged; restore it from a backup")
 
 
 def with_samples(db: Db, wanted: Capture) -> int | None:
     return scalar(db, "SELECT id FROM events WHERE digest = ?", wanted.digest) or None
 
 
+def _last_live(db: Db) -> sqlite3.Row | None:
+    newest = f"(SELECT max(id) FROM events INDEXED BY seen_live WHERE {_LIVE} AND commanded = ?)"
+    query = f"SELECT time_s, source FROM events WHERE id IN ({newest}, {newest}) ORDER BY id DESC LIMIT 1"
+    row: sqlite3.Row | None = db.execute(query, (True, False)).fetchone()
+    return row
+
+
 def last_time_s(db: Db) -> float | None:
-    """Of the event added last. It tells one archive from another, and from its own backups."""
-    row = db.execute(
-        "SELECT time_s FROM events WHERE source != ? ORDER BY id DESC LIMIT 1", (IMPORT_SOURCE,)
-    ).fetchone()
-    return row[0] if row else None
+    """Of the event that the daemon added last. It tells one archive from another, and from its own backups."""
+    row = _last_live(db)
+    return row["time_s"] if row else None
 
 
 def has_time(db: Db, time_s: float) -> bool:
@@ -117,35 +154,41 @@ def has_time(db: Db, time_s: float) -> bool:
 
 
 def time_before_s(db: Db, time_s: float) -> float | None:
-    found: float | None = db.execute("SELECT max(time_s) FROM events WHERE time_s < ?", (time_s,)).fetchone()[0]
-    return found
+    row = db.execute(
+        f"SELECT time_s FROM events WHERE time_s < ? AND {_LIVE} ORDER BY time_s DESC", (time_s,)
+    ).fetchone()
+    return row[0] if row else None
 
 
 def latest_source(db: Db) -> str | None:
-    found = latest(db, 1, Filter(imported=False))
-    return found[0].context.source if found else None
+    row = _last_live(db)
+    return row["source"] if row else None
 
 
 @dataclass(frozen=True)
 class Filter:
-    vibration: bool = False  # in place of the operations
+    vibration: bool = False  # the events with no command, in place of those with one
     verdict: str | None = None
     since_s: float | None = None
     until_s: float | None = None
     baseline_id: int | None = None
     imported: bool = True
+    kind: Kind | None = None
+    concluded: bool = False  # only those that have their verdict, and not a command that merely came again
 
     def where(self) -> tuple[str, list[object]]:
         # The unary plus keeps SQLite walking ids in order, rather than sorting all that an index finds.
         tests = {
+            f"{'+' if self.verdict else ''}e.commanded = ?": not self.vibration,
             "v.verdict = ?": self.verdict,
             "+e.time_s >= ?": self.since_s,
             "+e.time_s < ?": self.until_s,
             "e.baseline_id = ?": self.baseline_id,
-            "e.source != ?": None if self.imported else IMPORT_SOURCE,
+            "e.kind = ?": self.kind,
+            "v.repeated = ?": False if self.concluded else None,
         }
         used = {test: value for test, value in tests.items() if value is not None}
-        return " AND ".join([f"e.kind {'=' if self.vibration else '!='} 'vibration'", *used]), list(used.values())
+        return " AND ".join(used if self.imported else [f"e.{_LIVE}", *used]), list(used.values())
 
     @property
     def key(self) -> str:
@@ -153,9 +196,10 @@ class Filter:
 
 
 OPERATIONS = Filter()
+CONCLUDED = Filter(imported=False, concluded=True)
 
 
-def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = 2**62) -> list[Event]:
+def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = _NO_ID) -> list[Event]:
     """Newest first."""
     where, values = only.where()
     query = f"{_SELECT} WHERE {where} AND {only.key} < ? ORDER BY {only.key} DESC LIMIT ?"

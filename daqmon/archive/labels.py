@@ -24,6 +24,10 @@ def history(db: Db, event_id: int) -> list[Label]:
     return [Label(*row) for row in db.execute(query, (event_id,))]
 
 
+def last_id(db: Db) -> int:
+    return scalar(db, "SELECT max(id) FROM labels")
+
+
 def in_force(db: Db) -> dict[int, str]:
     return dict(db.execute("SELECT event_id, label FROM labels ORDER BY id").fetchall())
 

@@ -1,35 +1,40 @@
-"""Maintenance mode, in which operations are marked as tests and latch no alarm."""
+"""Maintenance mode, in which operations are marked as tests and latch no alarm until it ends."""
 
 import time
 
 from daqmon.archive import audit
-from daqmon.archive.database import Db, insert
+from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
 
 
 def until(db: Db, at_s: float) -> float | None:
-    """When the maintenance in force at `at_s` ends."""
-    end_s: float | None = db.execute(
-        "SELECT max(end_s) FROM maintenance WHERE start_s <= ? AND ? < end_s", (at_s, at_s)
-    ).fetchone()[0]
+    """When the maintenance in force at `at_s` ends. One that has ended stays ended, whatever the clock does."""
+    query = "SELECT max(end_s) FROM maintenance WHERE NOT ended AND start_s <= ? AND ? < end_s"
+    end_s: float | None = db.execute(query, (at_s, at_s)).fetchone()[0]
     return end_s
 
 
+def is_on(db: Db) -> bool:
+    """Until it is ended, which the daemon does within a second of its time."""
+    return bool(scalar(db, "SELECT id FROM maintenance WHERE NOT ended"))
+
+
 def start(db: Db, hours: float, author: str, note: str) -> float:
+    """If it is on already, only its end moves."""
     now_s = time.time()
     end_s = now_s + hours * 3_600
-    _end(db, now_s)
-    insert(db, "maintenance", start_s=now_s, end_s=end_s)
+    query = "UPDATE maintenance SET start_s = min(start_s, ?), end_s = ? WHERE NOT ended"
+    if not db.execute(query, (now_s, end_s)).rowcount:
+        insert(db, "maintenance", start_s=now_s, end_s=end_s, after_event_id=scalar(db, "SELECT max(id) FROM events"))
     audit.record(db, author, "maintenance start", f"until {utc(end_s, 'seconds')}", note)
     return end_s
 
 
-def stop(db: Db, author: str) -> None:
-    if not _end(db, time.time()):
+def end(db: Db) -> int:
+    """The id of the last event before it began."""
+    if not is_on(db):
         raise DaqmonError("maintenance mode is not on")
-    audit.record(db, author, "maintenance stop", "alarms latch again")
-
-
-def _end(db: Db, now_s: float) -> int:
-    return db.execute("UPDATE maintenance SET end_s = ? WHERE end_s > ?", (now_s, now_s)).rowcount
+    after_event_id = scalar(db, "SELECT min(after_event_id) FROM maintenance WHERE NOT ended")
+    db.execute("UPDATE maintenance SET ended = 1, end_s = min(end_s, max(start_s, ?)) WHERE NOT ended", (time.time(),))
+    return after_event_id

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pydantic import BaseModel
 
 from daqmon.archive import audit, baselines
-from daqmon.archive.database import Db, insert, scalar
+from daqmon.archive.database import Db, insert, is_damage, scalar
 from daqmon.base.errors import DaqmonError
 
 
@@ -117,7 +117,12 @@ def every(db: Db) -> list[Version]:
 
 
 def document(db: Db, version: int) -> str:
-    return str(_row(db, "document", version)[0])
+    try:
+        return str(_row(db, "document", version)[0])
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise
+        raise DaqmonError(f"model {version} is damaged in the archive, which a backup would mend") from error
 
 
 def active(db: Db) -> int | None:

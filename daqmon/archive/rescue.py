@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -24,6 +23,12 @@ class Rescued:
     model_digest: str
 
 
+@dataclass(frozen=True)
+class Damaged:
+    path: Path
+    written_s: float
+
+
 class Rescue:
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir / "rescue"
@@ -33,7 +38,7 @@ class Rescue:
     ) -> Path | None:
         """None on a full disk. Call it again to add the verdict, whose model may be lost with the archive."""
         with suppress(OSError):
-            self._folder.mkdir(exist_ok=True)
+            self._folder.mkdir(parents=True, exist_ok=True)
             target = path or self._folder / f"{max((int(old.stem) for old in self._paths()), default=0) + 1:09}.npz"
             with replacing(target) as draft:
                 np.savez(
@@ -47,13 +52,13 @@ class Rescue:
             return target
         return path
 
-    def saved(self) -> Iterator[Rescued]:
+    def saved(self) -> Iterator[Rescued | Damaged]:
         """In the order of saving. A file that does not read is left where it is."""
         for path in self._paths():
             try:
-                found = _read(path)
-            except (OSError, ValueError, KeyError, EOFError, BadZipFile):
-                continue
+                found: Rescued | Damaged = _read(path)
+            except Exception:  # noqa: BLE001 (zipfile, NumPy and JSON each fail on a spoilt file in several ways)
+                found = Damaged(path, path.lstat().st_mtime)
             yield found
 
     @staticmethod

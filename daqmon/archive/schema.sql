@@ -13,9 +13,11 @@ CREATE TABLE events (
     idle_s REAL,
     digest TEXT NOT NULL,
     context TEXT NOT NULL,
+    commanded INTEGER NOT NULL DEFAULT 1,
     UNIQUE (digest, time_s)
 );
-CREATE INDEX vibrations ON events (id) WHERE kind = 'vibration';
+CREATE INDEX events_by_command ON events (commanded);
+CREATE INDEX seen_live ON events (commanded) WHERE source != 'import';
 CREATE INDEX events_by_time ON events (time_s);
 
 -- Little-endian float32, one channel after another.
@@ -30,10 +32,12 @@ CREATE TABLE verdicts (
     model_version INTEGER REFERENCES models,
     software TEXT NOT NULL,
     signature BLOB NOT NULL,  -- little-endian float16
-    assessment TEXT NOT NULL
+    assessment TEXT NOT NULL,
+    kind TEXT NOT NULL DEFAULT 'opening',  -- or closing
+    repeated INTEGER NOT NULL DEFAULT 0  -- a command that came again at once, which is no operation
 );
 CREATE INDEX verdicts_by_verdict ON verdicts (verdict);
-CREATE INDEX verdicts_learnable ON verdicts (learnable_for);
+CREATE INDEX verdicts_learnable ON verdicts (learnable_for, kind);
 
 CREATE TABLE measures (
     baseline_id INTEGER NOT NULL REFERENCES baselines,
@@ -88,11 +92,25 @@ CREATE TABLE alarms (
 );
 CREATE INDEX alarms_open ON alarms (kind, key) WHERE closed_s IS NULL;
 CREATE INDEX alarms_by_key ON alarms (key);
+CREATE INDEX alarms_by_event ON alarms (event_id);
 
 CREATE TABLE blind (id INTEGER PRIMARY KEY, key TEXT NOT NULL, cause TEXT NOT NULL, start_s REAL NOT NULL, end_s REAL);
 CREATE INDEX blind_by_end ON blind (end_s);
 
-CREATE TABLE maintenance (id INTEGER PRIMARY KEY, start_s REAL NOT NULL, end_s REAL NOT NULL);
+CREATE TABLE maintenance (id INTEGER PRIMARY KEY, start_s REAL NOT NULL, end_s REAL NOT NULL,
+    ended INTEGER NOT NULL DEFAULT 0, after_event_id INTEGER NOT NULL DEFAULT 0);
+
+CREATE TABLE facts (name TEXT PRIMARY KEY, value REAL NOT NULL);
+
+-- Operations that followed one another at once. Each row has the sequence as far as its own operation.
+CREATE TABLE sequences (
+    event_id INTEGER PRIMARY KEY REFERENCES events,
+    first_id INTEGER NOT NULL REFERENCES events,
+    name TEXT NOT NULL,
+    dead_time_ms REAL,
+    close_open_ms REAL
+);
+CREATE INDEX sequences_by_first ON sequences (first_id);
 
 CREATE TABLE audit (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, author TEXT NOT NULL, action TEXT NOT NULL, detail TEXT NOT NULL);
 CREATE TABLE audit_models (audit_id INTEGER NOT NULL REFERENCES audit, version INTEGER NOT NULL);

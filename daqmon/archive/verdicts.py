@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from daqmon import __version__
-from daqmon.archive import baselines, journal, labels, stored_assessment, stored_diagnosis
+from daqmon.archive import baselines, facts, journal, labels, stored_assessment, stored_diagnosis
 from daqmon.archive.database import Db, insert, scalar
-from daqmon.domain.assessment import Assessment
+from daqmon.domain.assessment import Assessment, Outcome
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
+from daqmon.domain.sequence import SequenceStep
 from daqmon_models.arrays import Floats
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.measures import Measures
@@ -24,12 +25,14 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
     """False, with nothing changed, if the event already has its verdict."""
     if not db.execute("DELETE FROM unjudged WHERE event_id = ?", (event.id,)).rowcount:
         return False
-    seen_live = not event.context.imported
+    seen_live, repeated = not event.context.imported, assessment.outcome is Outcome.REPEATED
     insert(
         db,
         "verdicts",
         event_id=event.id,
         verdict=assessment.verdict,
+        kind=_direction(event),
+        repeated=repeated,
         learnable_for=event.baseline_id if assessment.usable and seen_live else None,
         model_version=model_version,
         software=__version__,
@@ -39,22 +42,46 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
     if assessment.fault:
         labels.register_fault(db, assessment.fault)
     if seen_live:
-        db.execute(
-            "INSERT INTO tallies VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1", (assessment.verdict,)
-        )
         _add_measures(db, event, assessment)
+        _add_to_sequence(db, event, assessment.sequence)
+        if assessment.start_ms is not None or assessment.outcome is Outcome.MOVED:
+            facts.put(db, facts.LAST_MOVED_S, event.time_s)
+    if seen_live and event.context.commanded and not repeated:
+        tally = "INSERT INTO tallies VALUES (?, 1) ON CONFLICT (verdict) DO UPDATE SET count = count + 1"
+        db.execute(tally, (assessment.verdict,))
         journal.judged(db, event.id, event.time_s)
     return True
 
 
+def _direction(event: Event) -> Kind:
+    return Kind.CLOSING if event.kind is Kind.CLOSING else Kind.OPENING
+
+
+def _add_to_sequence(db: Db, event: Event, step: SequenceStep | None) -> None:
+    if step is None:
+        return
+    before = db.execute("SELECT first_id, name FROM sequences ORDER BY event_id DESC LIMIT 1").fetchone()
+    follows = before is not None and before["name"] == step.name[:-1]
+    insert(
+        db,
+        "sequences",
+        event_id=event.id,
+        first_id=before["first_id"] if follows else event.id,
+        name=step.name,
+        dead_time_ms=step.dead_time_ms,
+        close_open_ms=step.close_open_ms,
+    )
+
+
 def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
     for channel, diagnosis in enumerate(assessment.channels.values()):
-        if diagnosis.measures:
+        # The opening in a close-open is heard only in part, so its figures are no trend of the plain ones.
+        if diagnosis.measures and event.kind is not Kind.CLOSE_OPEN:
             insert(
                 db,
                 "measures",
                 baseline_id=event.baseline_id,
-                kind=event.kind,
+                kind=_direction(event),
                 channel=channel,
                 event_id=event.id,
                 normal=diagnosis.verdict is Verdict.NORMAL,
@@ -71,10 +98,15 @@ def count_retry(db: Db, event_id: int) -> int:
     return scalar(db, "SELECT retries FROM unjudged WHERE event_id = ?", event_id)
 
 
-def learnable(db: Db) -> int:
-    """Sound openings since the baseline began, counted as far as a baseline needs."""
-    query = "SELECT count(*) FROM (SELECT 1 FROM verdicts WHERE learnable_for = ? LIMIT ?)"
-    return scalar(db, query, baselines.current(db), ADVISED_HEALTHY_RECORDS)
+def learnable_ids(db: Db, kind: Kind, most: int) -> list[int]:
+    """The first sound openings, or closings, since the baseline began."""
+    query = "SELECT event_id FROM verdicts WHERE learnable_for = ? AND kind = ? ORDER BY event_id LIMIT ?"
+    return [row[0] for row in db.execute(query, (baselines.current(db), kind, most))]
+
+
+def learnable(db: Db, kind: Kind = Kind.OPENING) -> int:
+    """How many there are, counted as far as a baseline needs."""
+    return len(learnable_ids(db, kind, ADVISED_HEALTHY_RECORDS))
 
 
 def tallies(db: Db) -> dict[str, int]:

@@ -1,6 +1,9 @@
 """Text on its way out to people."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST_DAY_S, _LAST_DAY_S = -62_135_596_800, 253_402_214_400  # of the years 1 and 9999
 
 
 def printable(text: str) -> str:
@@ -9,7 +12,9 @@ def printable(text: str) -> str:
 
 
 def utc(time_s: float, timespec: str = "milliseconds") -> str:
-    return datetime.fromtimestamp(time_s, UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
+    """A time before or after all calendars reads as the calendar's first or last day."""
+    moment = _EPOCH + timedelta(seconds=min(max(time_s, _FIRST_DAY_S), _LAST_DAY_S))
+    return moment.isoformat(timespec=timespec).replace("+00:00", "Z")
 
 
 def counted(count: int, noun: str) -> str:

@@ -12,19 +12,25 @@ from daqmon.cli.options import ID
 
 @click.command()
 @click.argument("event_ids", metavar="[EVENT]...", type=ID, nargs=-1)
+@click.option("--alarm", "alarm_ids", type=ID, metavar="ID", multiple=True, help="One alarm, by its own id.")
 @options.author
 @options.note
 @options.change
-def ack(db: Connection, event_ids: tuple[int, ...], author: str, note: str) -> Iterator[str]:
+def ack(
+    db: Connection, event_ids: tuple[int, ...], alarm_ids: tuple[int, ...], author: str, note: str
+) -> Iterator[str]:
     """Acknowledge breaker alarms.
 
-    Those of the given events, or else all.
+    Those of the given events. With none given, all but a failure to move, which must be named.
     """
-    from daqmon.archive.alarms import acknowledge
+    from daqmon.archive import alarms
 
-    closed = acknowledge(db, event_ids, author, note)
+    closed = alarms.acknowledge(db, event_ids, author, note, alarm_ids)
     yield from (f"acknowledged {alarm.subject}: {alarm.message}" for alarm in closed)
-    if not closed:
+    left = [] if event_ids or alarm_ids else alarms.open_ones(db, "breaker", -1)
+    for alarm in left:
+        yield f"left open until `daqmon ack {alarm.event_id or f'--alarm {alarm.id}'}`: {alarm.message}"
+    if not (closed or left):
         yield "there is no open breaker alarm; a monitor alarm ends when its cause does"
 
 
@@ -55,7 +61,7 @@ def label(db: Connection, event_ids: tuple[int, ...], text: str, author: str, no
 
 @click.group()
 def maintenance() -> None:
-    """Mark test operations, and latch no alarms for them."""
+    """Mark test operations, and latch only the last one's fault."""
 
 
 @maintenance.command()
@@ -75,7 +81,10 @@ def start(db: Connection, hours: float, author: str, note: str) -> Iterator[str]
 @options.change
 def stop(db: Connection, author: str) -> Iterator[str]:
     """End it early."""
-    from daqmon.archive import maintenance
+    from daqmon.archive import audit
+    from daqmon.workflows.maintaining import end_maintenance
 
-    maintenance.stop(db, author)
+    latched = end_maintenance(db)
+    audit.record(db, author, "maintenance stop", "alarms latch again")
     yield "maintenance is over, and alarms latch again"
+    yield from (f"alarm for {alarm.subject}: {alarm.message}" for alarm in latched)

@@ -28,7 +28,10 @@ def _figure(form: str, value: float | None) -> str | None:
 def event_line(event: Event) -> str:
     marks = "".join(f"[{mark}] " for mark in event.marks)
     labelled = f" (labelled {event.label})" if event.label else ""
-    return f"{event.id:>5}  {utc(event.time_s)}  {marks}{event.assessment.summary}{labelled}"
+    kind = f"{event.kind.replace('_', '-')} " if event.kind in ("closing", "close_open") else ""
+    if event.sequence and event.sequence.step.continues:
+        marks += f"[{event.sequence.step.name}] "
+    return f"{event.id:>5}  {utc(event.time_s)}  {marks}{kind}{event.assessment.summary}{labelled}"
 
 
 @click.command()
@@ -70,7 +73,7 @@ def status(state_dir: Path, as_json: bool) -> None:
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest N.")
 @click.option("--verdict", type=_VERDICTS)
 @options.period
-@click.option("--vibration", is_flag=True, help="Vibration with no command, in place of the operations.")
+@click.option("--vibration", is_flag=True, help="The events with no command: unwired closings, manual trips, knocks.")
 @options.as_json
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
 @options.archive
@@ -107,7 +110,7 @@ def events(
 @options.archive
 def show(db: Connection, event_id: int) -> None:
     """Show one event's evidence, decisions and labels."""
-    from daqmon.archive import events, labels
+    from daqmon.archive import alarms, events, labels
     from daqmon.workflows.similarity import most_similar
 
     event = events.get(db, event_id)
@@ -118,6 +121,11 @@ def show(db: Connection, event_id: int) -> None:
         say(f"sensor {sensor}: {diagnosis.answer}")
         for line in filter(None, [diagnosis.reason, *diagnosis.evidence, *map(str, diagnosis.layers)]):
             say(f"  {line}")
+    if event.assessment.advice:
+        say(f"advice: {event.assessment.advice}")
+    for alarm in alarms.of_event(db, event_id):
+        closed = f"acknowledged by {alarm.closed_by} at {utc(alarm.closed_s, 'seconds')}" if alarm.closed_s else "open"
+        say(f"{alarm.key} alarm: {closed}")
     for label in labels.history(db, event_id):
         say(f"labelled {label.label} by {label.author} at {utc(label.time_s, 'seconds')}  {label.note}".rstrip())
     for other, apart in most_similar(db, event):

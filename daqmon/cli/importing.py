@@ -16,25 +16,36 @@ from daqmon.files.read_options import ReadOptions
 @click.command("import")
 @click.argument("recordings", metavar="RECORDING...", type=PATH, nargs=-1, required=True)
 @click.option("--label", help="What they all are: healthy, or a fault's name. Only labelled imports are learned.")
+@click.option("--kind", type=click.Choice(["opening", "closing"], case_sensitive=False), help="Unless a file says.")
+@click.option("--conditions", type=PATH, metavar="FILE", help="A table of file, temperature_c and idle_h.")
 @options.author
 @options.state
 @reading
-def import_(state_dir: Path, recordings: tuple[Path, ...], label: str | None, author: str, read: ReadOptions) -> None:
+def import_(
+    state_dir: Path,
+    recordings: tuple[Path, ...],
+    label: str | None,
+    kind: str | None,
+    conditions: Path | None,
+    author: str,
+    read: ReadOptions,
+) -> None:
     """Add recordings, or folders of them, to the archive.
 
     They are judged by the active model and latch no alarm. Exits 1 if a file could not be read.
     """
-    from daqmon.archive.events import latest_source
-    from daqmon.domain.capture import FIELD_SOURCE
+    from daqmon.domain.capture import Kind
+    from daqmon.files.conditions import read_conditions
     from daqmon.files.dataset import expanded
-    from daqmon.status.pulse import last_source
     from daqmon.workflows.importing import import_files
     from daqmon.workflows.migrating import opened_for_change
 
+    table = read_conditions(conditions) if conditions else None
     failed = False
     with opened_for_change(state_dir, "rwc") as db:
-        in_field = FIELD_SOURCE in (latest_source(db), last_source(state_dir))
-        for path, result in import_files(db, in_field, expanded(recordings), read, label, author):
+        for path, result in import_files(
+            db, state_dir, expanded(recordings), read, label, author, table, Kind(kind) if kind else None
+        ):
             if isinstance(result, str):
                 complain(f"error: {path}: {result}")
                 failed = True

@@ -1,5 +1,6 @@
 """Breaker alarms stay until a person acknowledges them. Monitor alarms end with their cause."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel
@@ -7,9 +8,72 @@ from pydantic import BaseModel
 AlarmKind = Literal["breaker", "monitor"]
 
 # The keys of breaker alarms.
+NO_MOVEMENT = "no_movement"
 FAULT = "fault"
-TREND = "trend"
+DEPARTURE = "departure"
+UNCOMMANDED = "uncommanded"
 HISTORY = "history"
+LOW_SUPPLY = "low supply"
+POLE_SPREAD = "pole spread"
+CHATTER = "chattering command"
+REVERSED = "reversed command"
+DROPPED = "commands dropped"
+TREND = "trend"
+
+_MOST_MESSAGE_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class BreakerCause:
+    state: str  # how the breaker stands while it is open
+    advice: str
+    critical: bool = False
+    each_time: bool = False  # whether it is raised again while one is open
+
+
+# The most pressing first.
+BREAKER_CAUSES = {
+    NO_MOVEMENT: BreakerCause(
+        "a command did not move it",
+        "Treat the breaker as unable to operate: confirm its position, tell the protection engineer, and isolate it"
+        " through its neighbours. If it did move, check the sensor's mounting.",
+        critical=True,
+        each_time=True,
+    ),
+    FAULT: BreakerCause(
+        "an operation was faulty",
+        "Read the evidence with `daqmon show`, and order an inspection.",
+        critical=True,
+        each_time=True,
+    ),
+    DEPARTURE: BreakerCause(
+        "an operation was unlike the earlier ones",
+        "Inspect the breaker before you build a baseline, and label the event with what you find.",
+        critical=True,
+        each_time=True,
+    ),
+    UNCOMMANDED: BreakerCause(
+        "it opened with no command",
+        "Find out who tripped it. If protection did, the command wire or its isolator is broken.",
+        each_time=True,
+    ),
+    HISTORY: BreakerCause(
+        "operations are missing from the archive",
+        "Look in the log and the station's event record for what happened meanwhile.",
+        each_time=True,
+    ),
+    DROPPED: BreakerCause(
+        "some commands were not archived",
+        "Check the command wiring, and the station's event record for real trips among them.",
+    ),
+    CHATTER: BreakerCause("a command chattered", "Check the trip relay's contacts, the terminals and the isolator."),
+    REVERSED: BreakerCause("a command came reversed", "Check the command's polarity, and `trigger.edge`."),
+    LOW_SUPPLY: BreakerCause(
+        "the control supply was low", "Check the station battery, its charger and the coil circuit."
+    ),
+    POLE_SPREAD: BreakerCause("its poles did not move together", "Time the poles, and check the late one's linkage."),
+    TREND: BreakerCause("drifting toward a boundary", "Look at `daqmon trend`, and plan maintenance."),
+}
 
 
 class Alarm(BaseModel):
@@ -26,3 +90,20 @@ class Alarm(BaseModel):
     @property
     def subject(self) -> str:
         return f"event {self.event_id}" if self.event_id else self.kind
+
+    @property
+    def advice(self) -> str | None:
+        """A monitor alarm's message says what to do."""
+        cause = BREAKER_CAUSES.get(self.key) if self.kind == "breaker" else None
+        return cause.advice if cause else None
+
+
+def breaker_alarm(key: str, message: str, raised_s: float, event_id: int | None = None) -> Alarm:
+    return Alarm(
+        kind="breaker",
+        key=key,
+        critical=BREAKER_CAUSES[key].critical,
+        message=message[:_MOST_MESSAGE_CHARACTERS],
+        raised_s=raised_s,
+        event_id=event_id,
+    )

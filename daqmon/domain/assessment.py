@@ -1,31 +1,71 @@
-"""The verdict on a whole operation: the worst of its sensors'."""
+"""All that was concluded of one event. Its verdict is the worst of its sensors'."""
 
-from typing import TYPE_CHECKING, Any
+from enum import StrEnum
+from typing import Any, Self
 
-from daqmon.domain.capture import Capture
+from pydantic import BaseModel, ConfigDict
+
+from daqmon.domain.sequence import SequenceStep
+from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.diagnosis import Diagnosis, unassessed
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
-from daqmon_models.signal.screening import screen, still_ringing
-from daqmon_models.waveform import Waveform
+from daqmon_models.signal.movement import Outline
 
-if TYPE_CHECKING:
-    from daqmon.domain.breaker_model import BreakerModel
 
-CLOSE_OPEN = "close-open: the closing still rings, so it is not judged against plain openings"
-_RINGING = "this sensor alone was not at rest at the command: a single-pole closing, or a crackling cable"
+class Outcome(StrEnum):
+    """What a command caused, or what vibration with no command was."""
+
+    MOVED = "moved"
+    STILL = "still"
+    LATE = "late"  # it moved after the window
+    REPEATED = "repeated"  # the command came again at once, and there was nothing left to do
+    UNCOMMANDED = "uncommanded"  # an opening with no command
+    DISTURBANCE = "disturbance"  # a spike, a neighbour, or the rest of a stroke that has its own event
+    UNKNOWN = "unknown"
+
+
+class Expectation(BaseModel):
+    """What the daemon knew beyond the capture and the model. It is archived, so that a verdict can be recomputed."""
+
+    model_config = ConfigDict(frozen=True)
+
+    usual: tuple[Outline | None, ...] = ()  # each sensor's stroke in earlier operations, where no model knows it
+    command_usually_ends: bool = False
+    earlier_lasts_ms: float | None = None  # what was left, at the command, of the closing before it
+    repeat: bool = False
+    late_start_ms: tuple[float | None, ...] = ()  # for each sensor, movement that was heard after the window
+    latest_start_ms: float | None = None  # the maker's limit
+
+
+NOTHING_KNOWN = Expectation()
+
+
+class Finding(BaseModel):
+    """Something beside the verdict that latches an alarm."""
+
+    model_config = ConfigDict(frozen=True)
+
+    key: str  # the alarm's
+    message: str
 
 
 class Assessment(Diagnosis):
     channel: str | None = None  # the sensor that decided, where there are several
     spread_ms: float | None = None  # between the poles' delays, each from its own baseline
     channels: dict[str, Diagnosis] = {}  # noqa: RUF012 (pydantic copies defaults)
+    conditions: Conditions = UNKNOWN_CONDITIONS  # the capture's
     usable: bool = False  # whether every sensor's record is sound enough to learn from
+    outcome: Outcome = Outcome.UNKNOWN
+    start_ms: float | None = None  # of the mechanism's movement, from the trigger
+    routine: bool = False  # unassessed as a matter of course, which is no cause for a warning
+    findings: tuple[Finding, ...] = ()
+    sequence: SequenceStep | None = None
+    expectation: Expectation = NOTHING_KNOWN
 
     def public(self) -> dict[str, Any]:
         """The fields that the log and `--json` share."""
-        fields = self.model_dump(
-            mode="json", include={"verdict", "fault", "reason", "evidence", "resembles", "measures"}
-        )
+        shown = {"verdict", "fault", "reason", "evidence", "resembles", "measures", "advice", "coil", "supply_percent"}
+        fields = self.model_dump(mode="json", include=shown) | {"conditions": self.conditions.model_dump()}
         if len(self.channels) > 1:
             answers = {name: diagnosis.answer for name, diagnosis in self.channels.items()}
             fields |= {"channel": self.channel, "channels": answers, "spread_ms": self.spread_ms}
@@ -33,54 +73,24 @@ class Assessment(Diagnosis):
 
     @property
     def summary(self) -> str:
-        head = " ".join(filter(None, [self.verdict, self.fault, self.channel and f"on {self.channel}"]))
-        return f"{head}: {self.details}" if self.details else head
+        return summary(self, self.channel)
+
+    def with_finding(self, key: str, message: str) -> Self:
+        """It joins the evidence, so that everything which shows the event shows it."""
+        finding = Finding(key=key, message=message)
+        return self.model_copy(update={"findings": (*self.findings, finding), "evidence": (*self.evidence, message)})
 
 
-def not_assessed(reason: str) -> Assessment:
-    return Assessment(**dict(unassessed(reason)))
+def summary(diagnosis: Diagnosis, sensor: str | None) -> str:
+    head = " ".join(filter(None, [diagnosis.verdict, diagnosis.fault, sensor and f"on {sensor}"]))
+    return f"{head}: {diagnosis.details}" if diagnosis.details else head
+
+
+def not_assessed(reason: str, outcome: Outcome = Outcome.UNKNOWN, routine: bool = False) -> Assessment:
+    return Assessment(**dict(unassessed(reason)), outcome=outcome, routine=routine)
 
 
 def learning(count: int) -> str:
     if count < ADVISED_HEALTHY_RECORDS:
         return f"learning {count} of {ADVISED_HEALTHY_RECORDS}"
     return f"learning {ADVISED_HEALTHY_RECORDS} of {ADVISED_HEALTHY_RECORDS}; ready for `daqmon baseline build`"
-
-
-def _screened(waveform: Waveform, close_open: bool) -> Diagnosis | None:
-    early = screen(waveform)
-    if early and early.verdict.is_fault:
-        return early
-    if close_open:
-        return unassessed(CLOSE_OPEN)
-    return early or (unassessed(_RINGING) if still_ringing(waveform) else None)
-
-
-def assess(capture: Capture, model: "BreakerModel | None", without_model: str = "no approved model") -> Assessment:
-    context = capture.context
-    if context.flaw:
-        return not_assessed(context.flaw)
-    screened = [_screened(waveform, capture.kind == "close_open") for waveform in capture.waveforms]
-    refusal = model.refusal(context.sensors, context.source) if model else without_model
-    if model and not refusal:
-        diagnoses = [
-            early or part.diagnose(waveform)
-            for early, part, waveform in zip(screened, model.channels, capture.waveforms, strict=True)
-        ]
-    else:
-        diagnoses = [early or unassessed(str(refusal)) for early in screened]
-    channels = {sensor.name: diagnosis for sensor, diagnosis in zip(context.sensors, diagnoses, strict=True)}
-
-    def badness(index: int) -> tuple[int, bool, float]:
-        measures = diagnoses[index].measures
-        return diagnoses[index].severity, screened[index] is not None, measures.distance if measures else 0.0
-
-    worst = max(range(len(diagnoses)), key=badness)
-    fields: dict[str, Any] = dict(diagnoses[worst]) | {"channels": channels, "usable": not any(screened)}
-    if len(channels) > 1 and (screened[worst] or not refusal):
-        fields["channel"] = context.sensors[worst].name
-    delays_ms = [diagnosis.measures.delay_ms for diagnosis in diagnoses if diagnosis.measures]
-    if len(delays_ms) > 1:
-        fields["spread_ms"] = max(delays_ms) - min(delays_ms)
-        fields["evidence"] += (f"pole spread {fields['spread_ms']:.1f} ms",)
-    return Assessment(**fields)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from daqmon.domain.channel import Channel, Role
-from daqmon_models.arrays import Floats
+from daqmon_models.arrays import RECORD_SAMPLES, Floats
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.signal.screening import still_ringing
 from daqmon_models.waveform import Waveform
@@ -19,6 +19,11 @@ FIELD_SOURCE = "ni9234"
 SIMULATED_SOURCE = "simulated"
 REPLAY_SOURCE = "replay"
 IMPORT_SOURCE = "import"
+
+_ON_QUANTILE = 0.97  # of a command's window: its level, even if it is short
+_LAST_SAMPLES = 128
+_HELD_SHARE = 0.35  # low enough for a line that chatters
+_LEAST_SWING = 0.05  # in volts or amperes; any less is a line's noise
 
 
 class Kind(StrEnum):
@@ -39,6 +44,8 @@ class Context(BaseModel):
     channels: tuple[Channel, ...]  # one for each row of the samples
     breaker: str = ""
     command: Kind | None = Kind.OPENING  # what the breaker was told to do: an opening, a closing or nothing
+    recognised: Kind | None = None  # its kind, where the events before it tell more than its samples
+    next_command_ms: float | None = None  # when a command of another kind came within its window
     trigger_sample: int = 0  # among those received since the daemon started, or in the file
     pre_samples: int = 0
     rest_noise_g: tuple[float | None, ...]  # for each sensor
@@ -74,6 +81,20 @@ class Capture:
         rows = self.rows(role)
         return rows[0][self.context.pre_samples :] if rows else None
 
+    def with_context(self, **changes: object) -> "Capture":
+        return Capture(self.context.model_copy(update=changes), self.samples)
+
+    @cached_property
+    def command_is_held(self) -> bool:
+        """Whether the command is still on as the window ends. False if it was not recorded."""
+        pre = self.context.pre_samples
+        for line in (*self.rows(Role.COMMAND), *self.rows(Role.COIL)):
+            if len(line) - pre >= RECORD_SAMPLES:
+                swing = np.abs(line[pre:] - (np.median(line[:pre]) if pre else 0.0))
+                on = np.quantile(swing, _ON_QUANTILE)
+                return bool(np.mean(swing[-_LAST_SAMPLES:]) > _HELD_SHARE * on > _LEAST_SWING)
+        return False
+
     @cached_property
     def waveforms(self) -> list[Waveform]:
         """One for each sensor."""
@@ -86,6 +107,8 @@ class Capture:
 
     @cached_property
     def kind(self) -> Kind:
+        if self.context.recognised:
+            return self.context.recognised
         if self.context.command is not Kind.OPENING:
             return self.context.command or Kind.VIBRATION
         # By a majority, so that one crackling cable cannot excuse the other poles from judgement.

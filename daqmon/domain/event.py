@@ -6,6 +6,7 @@ from typing import Any
 from daqmon.base.text import duration, utc
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Context, Kind
+from daqmon.domain.sequence import Sequence
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Event:
     model_version: int | None
     software: str | None  # None until it has its verdict
     label: str | None
+    sequence: Sequence | None = None
 
     @property
     def time_s(self) -> float:
@@ -43,10 +45,14 @@ class Event:
 
     def facts(self) -> dict[str, object]:
         """For people."""
+        temperature_c, supply_percent = self.context.conditions.temperature_c, self.assessment.supply_percent
         facts = {
             "kind": self.kind.replace("_", "-"),
+            "sequence": self.sequence if self.sequence and self.sequence.step.continues else None,
             "source": self.context.source,
             "file": self.context.origin,
+            "temperature": None if temperature_c is None else f"{temperature_c:.1f} °C",
+            "supply": supply_percent and f"{supply_percent:.0f}% of the usual",
             "idle before": self.idle_s and duration(self.idle_s),
             "baseline": self.baseline_id,
             "model": self.model_version,
@@ -55,7 +61,7 @@ class Event:
         return {name: value for name, value in facts.items() if value}
 
     def public(self) -> dict[str, Any]:
-        context = self.context
+        context, step = self.context, self.sequence.step if self.sequence else None
         return {
             "id": self.id,
             "time": utc(context.time_s),
@@ -67,4 +73,8 @@ class Event:
             "maintenance": self.maintenance,
             "model": self.model_version,
             "label": self.label,
+            "sequence": step and step.name,
+            "sequence_events": self.sequence and list(self.sequence.event_ids),
+            "dead_time_ms": step and step.dead_time_ms,
+            "close_open_ms": step and step.close_open_ms,
         }

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
-from daqmon.domain.assessment import Assessment, assess
+from daqmon.domain.assessing import assess
+from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.label import NOT_LEARNED, canonical

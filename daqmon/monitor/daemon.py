@@ -1,10 +1,9 @@
 """Start-up, the main loop and shutdown."""
 
-import shutil
 import signal
 import threading
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,12 +15,15 @@ from daqmon.config import Config
 from daqmon.domain.capture import FIELD_SOURCE, Capture
 from daqmon.monitor.acquisition import Acquisition
 from daqmon.monitor.alarm_board import AlarmBoard
+from daqmon.monitor.continuity import Continuity
+from daqmon.monitor.host_watch import HostWatch
 from daqmon.monitor.inbox import Inbox
 from daqmon.monitor.judge import Judge
+from daqmon.monitor.keeper import LOST, Keeper
 from daqmon.monitor.ledger import Ledger
 from daqmon.monitor.log import LogOutput
 from daqmon.monitor.messages import DEVICE, Armed, Condition, Ended, Gap, Message, Retrying, Watched
-from daqmon.monitor.pipeline import LOST, Pipeline
+from daqmon.monitor.pipeline import Pipeline
 from daqmon.monitor.stream import Stream
 from daqmon.monitor.systemd import notify
 from daqmon.rig.description import Rig
@@ -29,7 +31,7 @@ from daqmon.status.pulse import Pulse, PulseWriter, last_source, read_pulse
 
 _CHORES_S = 0.5
 _STOP_WAIT_S = 10.0  # for a read that is stuck inside the driver
-_CLOCK_STEP_S = 2.0
+_LAST_ATTEMPTS = 4  # on an archive in trouble, before the process ends
 _HUNG_S = 5.0
 
 
@@ -63,7 +65,7 @@ class _Daemon:
         self, rig: Rig, config: Config, options: Options, ledger: Ledger, pulse_writer: PulseWriter, output: LogOutput
     ) -> None:
         self._config, self._options, self._ledger = config, options, ledger
-        self._pulse_writer, self._output = pulse_writer, output
+        self._pulse_writer = pulse_writer
         self._log = output.bind(config.breaker, rig.device.source, rig.simulated)
         self._pulse = Pulse(
             breaker=config.breaker, design=config.design, source=rig.device.source, simulated=rig.simulated
@@ -71,13 +73,18 @@ class _Daemon:
         self._inbox = Inbox(wait_for_room=options.fast)
         self._stream = Stream(rig, config, self._inbox, options.operations)
         self._acquisition = Acquisition(rig.device, self._stream, self._inbox, config.device.retry_s)
-        self._board = AlarmBoard(ledger, self._log)
+        self._before = read_pulse(options.state_dir)
+        is_original = self._before is not None and self._before.file_id in (None, pulse_writer.file_id)
+        self._continuity = Continuity.after(self._before, is_original)
+        self._board = AlarmBoard(ledger, self._log, self._continuity)
         self._judge = Judge(rig, ledger, self._board, self._log)
-        self._pipeline = Pipeline(options.state_dir, ledger, self._judge, self._board, self._log)
+        self._keeper = Keeper(options.state_dir, ledger, self._board, self._log)
+        self._pipeline = Pipeline(rig.sensors, config.limits, ledger, self._keeper, self._judge, self._log)
+        self._host = HostWatch(options.state_dir, config.limits.free_disk_mb, output, self._log)
         self._heartbeat_due_s = time.monotonic() + config.log.heartbeat_s
-        self._clock_offset_s = time.time() - time.monotonic()
-        self._samples_at_last_feed = self._lines_dropped = 0
+        self._samples_at_last_feed = 0
         self._last_feed_s = time.monotonic()
+        self._device_failed_s: float | None = None
 
     def run(self) -> None:
         stopping = self._acquisition.stopping
@@ -85,9 +92,7 @@ class _Daemon:
             # From another thread, since a second signal inside Event.set would deadlock on its lock.
             signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
         self._log.info("starting", version=__version__, state_dir=str(self._options.state_dir))
-        before = read_pulse(self._options.state_dir)
-        self._board.start(before)
-        self._pulse.watched_until_s = before.watched_until_s if before else None
+        self._board.start(self._before)
         self._write_pulse()
         if self._options.bench_model:
             self._judge.start(self._options.model_file, self._config)
@@ -117,11 +122,19 @@ class _Daemon:
     def _handle(self, message: Message) -> None:
         match message:
             case Capture():
+                self._ledger.check_file()
+                self._board.refresh()
                 self._pipeline.record(message)
                 self._watched(message.context.time_s)
-            case Watched(time_s):
+                self._board.refresh()
+                self._write_pulse()  # at once, so that its id is not given out again whatever happens next
+            case Watched(time_s, sample):
+                self._pipeline.watched(sample)
                 self._watched(time_s)
             case Armed(time_s, device):
+                if self._device_failed_s is not None:
+                    self._pipeline.skipped(time_s - self._device_failed_s)
+                    self._device_failed_s = None
                 self._board.armed(time_s)
                 self._watched(time_s)
                 self._pulse.armed = True
@@ -132,26 +145,30 @@ class _Daemon:
                 self._board.set(message)
                 if message.key == DEVICE:
                     self._pulse.armed = False
+                    self._device_failed_s = self._device_failed_s or message.time_s
                     notify(f"STATUS={printable(str(message.problem))}")
             case Retrying(problem, wait_s):
                 self._log.warning("retrying", wait_s=wait_s, reason=problem)
             case Gap():
+                self._pipeline.skipped(message.end_s - message.start_s)
                 self._board.gap(message)
 
     def _watched(self, time_s: float) -> None:
         # What waits for the archive would die with the process, so that time does not count as watched yet.
         if not self._ledger.trouble:
-            self._pulse.watched_until_s = time_s
+            self._continuity.watched_until_s = time_s
 
     def _chores(self) -> None:
         self._watch_samples()
+        self._tend_lock()
         self._tend_archive()
-        self._judge.refresh()
-        self._board.refresh()
+        if self._inbox.is_empty():
+            self._pipeline.stop_waiting_if_stalled()
         if self._judge.model:
             for watch, noise_g in zip(self._stream.watches, self._judge.model.rest_noise_g, strict=True):
                 watch.usual_noise_g = noise_g or watch.usual_noise_g
-        self._check_host()
+        for condition in self._host.check():
+            self._board.set(condition)
         self._write_pulse()
         if time.monotonic() >= self._heartbeat_due_s:
             self._heartbeat()
@@ -166,36 +183,43 @@ class _Daemon:
         time_s = self._stream.blind_from_s if hung else time.time()
         self._board.set(Condition("hang", problem if hung else None, time_s, blinding=True))
 
+    def _tend_lock(self) -> None:
+        """If another daemon has taken the place meanwhile, the error ends this one."""
+        problem = None
+        if not self._pulse_writer.is_in_place():
+            try:
+                self._pulse_writer.lock_again()
+                self._log.warning("state directory moved", state_dir=str(self._options.state_dir))
+            except OSError as error:
+                problem = f"{self._options.state_dir} is gone, and cannot be made again: {error.strerror}; put it back"
+        self._board.set(Condition("state directory", problem, time.time()))
+
     def _tend_archive(self) -> None:
         if self._ledger.migration_backup:
             self._log.info("migrated", backup=str(self._ledger.migration_backup))
             self._ledger.migration_backup = None
         self._ledger.check_file()
         if self._ledger.trouble:
-            self._board.set(Condition("archive", f"{self._ledger.trouble}; captures are held", time.time()))
-            if self._ledger.retry():
-                self._board.set(Condition("archive", None, time.time()))
-                self._board.set(Condition(LOST, None, time.time()))
+            self._report_archive()
+            if self._ledger.retry(self._board.refresh):
+                self._board.set(LOST.ends(time.time()))
                 self._pipeline.recover()
+        self._pipeline.refresh()
+        self._board.end_maintenance_when_due()
+        self._board.refresh()
+        # Only now, or an archive that opens and then fails one of those reads would flap the alarm.
+        self._report_archive()
 
-    def _check_host(self) -> None:
-        with suppress(OSError):
-            free_mb = shutil.disk_usage(self._options.state_dir).free / 1e6
-            low = f"only {free_mb:.0f} MB of disk is free" if free_mb < self._config.limits.free_disk_mb else None
-            self._board.set(Condition("disk", low, time.time(), critical=False))
-        offset_s = time.time() - time.monotonic()
-        if abs(offset_s - self._clock_offset_s) > _CLOCK_STEP_S:
-            self._log.warning("clock stepped", by_s=round(offset_s - self._clock_offset_s))
-        self._clock_offset_s = offset_s
-        if self._output.dropped > self._lines_dropped:
-            problem = "log lines are being dropped: the reader is blocked or the log file cannot be written"
-            self._board.set(Condition("log", problem, time.time(), critical=False))
+    def _report_archive(self) -> None:
+        trouble = self._ledger.trouble
+        self._board.set(
+            Condition("archive", f"{trouble}; captures are held" if trouble else self._ledger.damage, time.time())
+        )
 
     def _heartbeat(self) -> None:
         self._heartbeat_due_s = time.monotonic() + self._config.log.heartbeat_s
-        if self._output.dropped == self._lines_dropped:
-            self._board.set(Condition("log", None, time.time()))
-        self._lines_dropped = self._output.dropped
+        for condition in self._host.at_heartbeat():
+            self._board.set(condition)
         alarms = self._board.open
         (self._log.warning if alarms or not self._pulse.armed else self._log.info)(
             "heartbeat",
@@ -208,21 +232,22 @@ class _Daemon:
     def _write_pulse(self) -> None:
         self._pulse.model_status = self._judge.status
         self._pulse.sensors = [watch.levels for watch in self._stream.watches]
-        self._pulse.alarms, self._pulse.last_event_s = self._board.open, self._board.last_event_s
+        self._pulse.alarms = self._board.open
+        self._continuity.tell(self._pulse)
         self._pulse_writer.write(self._pulse)
 
     def _shut_down(self, ended: Ended) -> None:
         notify("STOPPING=1")
+        self._pipeline.finish()
         self._board.stop(ended.time_s)
-        for _ in range(5):
+        for _ in range(_LAST_ATTEMPTS):
             self._tend_archive()
-        self._board.refresh()
         self._watched(ended.time_s)
         self._pulse.armed, self._pulse.stopped = False, True
         self._write_pulse()
         error = ended.error
         if self._ledger.trouble and not error:
-            lost = self._pipeline.only_in_memory
+            lost = self._keeper.only_in_memory
             fate = f"{lost} capture(s) could not be saved" if lost else "any captures wait in the rescue folder"
             error = DaqmonError(f"{self._ledger.trouble}; {fate}")
         log = self._log.error if error else self._log.info

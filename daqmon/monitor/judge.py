@@ -1,4 +1,4 @@
-"""Keep the right model loaded, and let nothing that happens in analysis escape."""
+"""Keep the right model loaded, and judge by it."""
 
 import time
 from collections.abc import Callable
@@ -8,9 +8,10 @@ from daqmon.archive import baselines, model_versions, verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
-from daqmon.domain.assessment import Assessment, assess, learning, not_assessed
+from daqmon.domain.assessing import assess
+from daqmon.domain.assessment import Assessment, Expectation, learning
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.capture import Capture
+from daqmon.domain.capture import Capture, Kind
 from daqmon.files.model_file import model_document, parse_model, read_model
 from daqmon.monitor.alarm_board import MODEL, AlarmBoard
 from daqmon.monitor.ledger import Ledger
@@ -28,7 +29,7 @@ class Judge:
         self._trouble: str | None = None
         self._pinned = False
         self._document: tuple[str, model_versions.Review] | None = None
-        self._active: int | None = None
+        self._active: tuple[int, int | None] | None = None
         self._version: int | None = None
         self._learned: int | None = None
 
@@ -52,7 +53,12 @@ class Judge:
         if self._trouble:
             return ModelStatus(state=ModelState.UNUSABLE)
         if self.model:
-            return ModelStatus(state=ModelState.IN_FORCE, version=self._version, method=self.model.settings.method)
+            return ModelStatus(
+                state=ModelState.IN_FORCE,
+                version=self._version,
+                method=self.model.settings.method,
+                outdated=self.model.outdated,
+            )
         if self._learned is None:
             return ModelStatus()
         return ModelStatus(state=ModelState.LEARNING, learned=self._learned)
@@ -63,22 +69,31 @@ class Judge:
         self._board.set(Condition(MODEL, self._trouble, time.time()))
 
     def _follow_archive(self, db: Db) -> None:
-        self._learned = verdicts.learnable(db)
         active = model_versions.active(db)
-        if self._pinned or active == self._active:
-            return
-        document = model_versions.document(db, active) if active else None
-        self._active = self._version = active
-        self.model = self._trouble = self._document = None
+        # The same number may mean another model in an archive that has been replaced.
+        wanted = (active, self._ledger.file_id) if active else None
+        changed = not self._pinned and wanted != self._active
+        if changed:
+            self._load(db, active)
+            self._active = wanted
+        self._learned = verdicts.learnable(db)
+        if changed:
+            self._log.info("model", model=str(self.status), baseline=baselines.current(db))
+
+    def _load(self, db: Db, version: int | None) -> None:
         try:
-            model = parse_model(document, f"model {active}") if document else None
+            document = model_versions.document(db, version) if version else None
+            model = parse_model(document, f"model {version}") if document is not None else None
             if model and model.simulated and not self._rig.simulated:
-                raise DaqmonError(f"model {active} was trained on simulated data")
-            if model and document:
-                self._use(model, document, f"model {active} of an earlier archive")
+                raise DaqmonError(f"model {version} was trained on simulated data")
         except DaqmonError as error:
             self._trouble = f"{error}; activate another model"
-        self._log.info("model", model=str(self.status), baseline=baselines.current(db))
+            self.model = self._document = self._version = None
+            return
+        self.model = self._trouble = self._document = None
+        self._version = version
+        if model and document:
+            self._use(model, document, f"model {version} of an earlier archive")
 
     def _use(self, model: BreakerModel, document: str, summary: str) -> None:
         if refusal := model.refusal(self._rig.sensors, self._rig.device.source):
@@ -102,12 +117,13 @@ class Judge:
         document = self._document
         return lambda db: model_versions.keep(db, *document, author="daqmon run") if document else None
 
-    def assess(self, capture: Capture) -> Assessment:
+    def assess(self, capture: Capture, expectation: Expectation) -> Assessment:
         if self._trouble:
             without_model = f"the model is unusable: {self._trouble}"
+        elif self._learned is None:
+            without_model = "no model could be read"
+        elif capture.kind is Kind.OPENING:
+            without_model = learning(self._learned + 1)
         else:
-            without_model = "no model could be read" if self._learned is None else learning(self._learned + 1)
-        try:
-            return assess(capture, self.model, without_model)
-        except Exception as error:  # noqa: BLE001 (one capture must not stop the rest)
-            return not_assessed(f"the analysis failed: {type(error).__name__}: {error}")
+            without_model = "no approved model"
+        return assess(capture, self.model, without_model, expectation)

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 MOST_CAPTURES = 500  # 41 MB with four channels
 _MOST_WRITES = 10_000
-_LOCK_WAIT_S = 0.5
+_LOCK_WAIT_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class _Waiting:
 class Ledger:
     def __init__(self, state_dir: Path) -> None:
         self.trouble: str | None = None
+        self.damage: str | None = None  # lasts until the file is replaced, though its sound parts may go on working
+        self.file_id: int | None = None
         self.waiting_captures = 0
         self.migration_backup: Path | None = None  # set by a migration, for the log
         self._state_dir = state_dir
@@ -73,22 +75,28 @@ class Ledger:
         if len(self._waiting) >= _MOST_WRITES or (is_capture and self.waiting_captures >= MOST_CAPTURES):
             return False
         self._waiting.append(_Waiting(write, then, is_capture))
-        self.waiting_captures += is_capture
+        if is_capture:
+            self.waiting_captures += 1
         return True
 
-    def retry(self) -> bool:
-        """Whether all that waited is now committed. The file is opened afresh, in case it has been replaced."""
+    def retry(self, first: Callable[[], None] = lambda: None) -> bool:
+        """Whether all that waited is now committed.
+
+        The file is opened afresh, in case it has been replaced, and `first` may look at it before any write.
+        """
         try:
             self._connect()
         except (sqlite3.Error, OSError, DaqmonError) as error:
             self._fail(error)
             return False
         self.trouble = None
+        first()
         # One transaction, or a small write that fits would pass for recovery.
         results = self.attempt(lambda db: [waiting.write(db) for waiting in self._waiting])
         for result in results or []:
             waiting = self._waiting.popleft()
-            self.waiting_captures -= waiting.is_capture
+            if waiting.is_capture:
+                self.waiting_captures -= 1
             waiting.then(result)
         return self.trouble is None
 
@@ -99,7 +107,7 @@ class Ledger:
 
     def check_file(self) -> None:
         """SQLite would go on reading a file that has been moved away."""
-        if self._db is not None and self._inode() != self._opened_inode:
+        if self._db is not None and self._inode() != self.file_id:
             self._fail(DaqmonError("the archive was moved or replaced"))
 
     def _connect(self) -> None:
@@ -108,7 +116,8 @@ class Ledger:
         except database.OlderArchiveError:
             self.migration_backup = upgrade(self._state_dir)
             self._db = database.connect(self._state_dir, "rw", _LOCK_WAIT_S)
-        self._opened_inode = self._inode()
+        if self._inode() != self.file_id:
+            self.file_id, self.damage = self._inode(), None
 
     def _inode(self) -> int | None:
         with suppress(OSError):
@@ -117,4 +126,6 @@ class Ledger:
 
     def _fail(self, error: Exception) -> None:
         self.trouble = database.trouble(error)
+        if database.is_damage(error) and self._db is not None:
+            self.damage = self.trouble
         self.close()

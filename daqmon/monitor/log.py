@@ -23,8 +23,9 @@ _SYSLOG_PRIORITY = {logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, loggi
 _WAITING_LINES = 10_000
 _DRAIN_WAIT_S = 3.0
 _STDOUT = 1
+_USUAL_KINDS = ("opening", "vibration")  # which the event's name says already
 _BARE = re.compile(r"[\w.:+/-]+")
-_JSON_ONLY = ("measures", "resembles", "trigger_sample", "channels")
+_JSON_ONLY = ("measures", "resembles", "trigger_sample", "channels", "coil")
 
 
 class _Queue(logging.handlers.QueueHandler):
@@ -136,6 +137,9 @@ def _render_text(_: object, level: str, fields: EventDict) -> str:
         mark,
         fields.pop("event"),
     ]
+    fields |= fields.pop("conditions", {})
+    if fields.get("kind") in _USUAL_KINDS:
+        del fields["kind"]
     shown = {key: value for key, value in fields.items() if key not in _JSON_ONLY and value not in (None, [])}
     return " ".join([*filter(None, head), *(f"{key}={_quoted(value)}" for key, value in shown.items())])
 

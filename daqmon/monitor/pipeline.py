@@ -1,89 +1,97 @@
-"""One capture's path: commit the waveform, judge it, commit the verdict, log it."""
+"""One capture's path: commit the waveform, judge it, commit the verdict with its alarms, log it."""
 
 import logging
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
-from daqmon.archive import alarms, events, model_versions, verdicts
+from daqmon.archive import alarms, events, facts, verdicts
 from daqmon.archive.database import Db
-from daqmon.archive.rescue import Rescue, Rescued
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
-from daqmon.domain.alarm import FAULT, TREND, Alarm
-from daqmon.domain.assessment import Assessment, not_assessed
-from daqmon.domain.capture import Capture
-from daqmon.domain.channel import Role
+from daqmon.config import Limits
+from daqmon.domain.alarm import BREAKER_CAUSES, TREND, breaker_alarm
+from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Outcome, not_assessed
+from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.channel import Channel, Role
 from daqmon.domain.event import Event
-from daqmon.monitor.alarm_board import AlarmBoard
+from daqmon.monitor.earlier import Earlier
 from daqmon.monitor.judge import Judge
+from daqmon.monitor.keeper import Keeper, Kept
 from daqmon.monitor.ledger import Ledger
 from daqmon.monitor.log import Log
-from daqmon.monitor.messages import Condition
+from daqmon.monitor.witness import LATE_WAIT_S, Hearing, Witness
 from daqmon.workflows.trend import drift_warnings
 
-LOST = "captures lost"
 _LOG_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)  # by severity
-_MOST_MESSAGE_CHARACTERS = 300
 _MOST_RETRIES = 2
 _TREND_REMINDER_EVENTS = 20
+_MOST_WAIT_S = LATE_WAIT_S + 2  # by the host's clock, in case the stream has stopped
 
 
-def _fault_alarm(assessment: Assessment, time_s: float, event_id: int | None = None) -> Alarm:
-    message = assessment.summary[:_MOST_MESSAGE_CHARACTERS]
-    return Alarm(kind="breaker", key=FAULT, critical=True, message=message, raised_s=time_s, event_id=event_id)
+@dataclass(frozen=True)
+class _Waiting:
+    """A command that has moved nothing yet. Its verdict waits a moment, in case the breaker is only late."""
 
-
-def _store(db: Db, capture: Capture, assessment: Assessment, version: int | None) -> Event:
-    """The alarm is in one transaction with its verdict, so that no crash can leave a fault without one."""
-    event = events.add(db, capture)
-    if verdicts.add(db, event, assessment, version) and assessment.verdict.is_fault and not event.maintenance:
-        alarms.add(db, _fault_alarm(assessment, event.time_s, event.id))
-    return replace(event, model_version=version)
-
-
-def _restore(db: Db, rescued: Rescued) -> Event:
-    if rescued.assessment is None:
-        return events.add(db, rescued.capture)
-    return _store(db, rescued.capture, rescued.assessment, model_versions.with_digest(db, rescued.model_digest))
+    hearing: Hearing
+    assessment: Assessment
+    kept: Kept
+    since_s: float
 
 
 class Pipeline:
-    def __init__(self, state_dir: Path, ledger: Ledger, judge: Judge, board: AlarmBoard, log: Log) -> None:
+    def __init__(
+        self, sensors: tuple[Channel, ...], limits: Limits, ledger: Ledger, keeper: Keeper, judge: Judge, log: Log
+    ) -> None:
         self.operations = 0
-        self.only_in_memory = 0
-        self._rescue = Rescue(state_dir)
-        self._ledger, self._judge, self._board, self._log = ledger, judge, board, log
+        self._ledger, self._keeper, self._judge, self._log = ledger, keeper, judge, log
+        self._earlier = Earlier(sensors)
+        self._witness = Witness(self._earlier, limits)
+        self._waiting: _Waiting | None = None
 
     def record(self, capture: Capture) -> None:
-        event = self._ledger.attempt(lambda db: events.add(db, capture))
-        rescued = None if event else self._rescue.save(capture)
+        self.refresh()
         if capture.context.commanded:
-            self._judge.refresh()
-            self._conclude(capture, self._judge.assess(capture), event, rescued)
-            self.operations += 1
-            return
-        if event is None:
-            self._hold(capture, lambda db: events.add(db, capture), rescued, on_disk=rescued is not None)
-        self._log.warning(
-            "vibration",
-            time=utc(capture.context.time_s),
-            id=event and event.id,
-            peak_g=max(float(abs(row).max()) for row in capture.rows(Role.VIBRATION)),
-            reason="no command: a closing, a manual trip or a broken trigger wire",
-            saved=None if event else False,
-        )
+            self.finish()
+        else:
+            self.watched(capture.context.trigger_sample)
+        hearing = self._hear(capture)
+        kept = self._keeper.keep(hearing.capture)
+        assessment = self._assess(hearing)
+        if assessment.outcome is Outcome.STILL:
+            self._waiting = _Waiting(hearing, assessment, kept, time.monotonic())
+        else:
+            self._conclude(hearing, assessment, kept)
+
+    def refresh(self) -> None:
+        """Take up what other processes have changed: the model, the baseline and labels."""
+        self._judge.refresh()
+        self._witness.model = self._judge.model
+        self._ledger.read(self._earlier.refresh)
+
+    def skipped(self, seconds: float) -> None:
+        self._witness.skipped(seconds)
+
+    def watched(self, sample: int) -> None:
+        """Every capture before this sample has been recorded."""
+        if self._waiting and self._witness.clock_s(sample) - self._waiting.hearing.at_s > LATE_WAIT_S:
+            self.finish()
+
+    def stop_waiting_if_stalled(self) -> None:
+        if self._waiting and time.monotonic() - self._waiting.since_s > _MOST_WAIT_S:
+            self.finish()
+
+    def finish(self) -> None:
+        """Give its verdict to any command that is waiting."""
+        waiting, self._waiting = self._waiting, None
+        if waiting:
+            self._conclude(waiting.hearing, waiting.assessment, waiting.kept)
 
     def recover(self) -> None:
         """Archive rescued captures, and judge whatever an earlier run left without a verdict."""
-        for rescued in self._rescue.saved():
-            event = self._ledger.attempt(partial(_restore, rescued=rescued))
-            if event is None:
-                return
-            self._rescue.discard(rescued.path)
-            self._log.info("saved", id=event.id, captured=utc(event.time_s))
+        self.finish()
+        if not self._keeper.restore_rescued():
+            return
         for event_id in self._ledger.read(verdicts.unjudged) or []:
             # Counted first, so that a capture which kills the process cannot do so for ever.
             retries = self._ledger.attempt(partial(verdicts.count_retry, event_id=event_id))
@@ -91,62 +99,89 @@ class Pipeline:
             if retries is None or event is None:
                 return
             self._judge_again(event, retries)
+        if self._witness.last_moved_s is None:
+            self._witness.last_moved_s = self._ledger.read(partial(facts.get, name=facts.LAST_MOVED_S))
+
+    def _hear(self, capture: Capture) -> Hearing:
+        at_s = self._witness.clock_s(capture.context.trigger_sample)
+        try:
+            if self._waiting and self._answers_late(self._waiting, capture):
+                reason = "the late movement of the command before it"
+                return Hearing(capture, at_s, NOTHING_KNOWN, not_assessed(reason, Outcome.DISTURBANCE, routine=True))
+            return self._witness.hear(capture)
+        except Exception as error:  # noqa: BLE001 (nothing may keep a capture from the archive)
+            return Hearing(capture, at_s, NOTHING_KNOWN, None if capture.context.commanded else _failed(error))
+
+    def _answers_late(self, waiting: _Waiting, capture: Capture) -> bool:
+        heard_ms = self._witness.late_starts_ms(waiting.hearing, capture)
+        if all(start_ms is None for start_ms in heard_ms):
+            return False
+        known_ms = waiting.hearing.expectation.late_start_ms or (None,) * len(heard_ms)
+        starts_ms = tuple(heard if known is None else known for known, heard in zip(known_ms, heard_ms, strict=True))
+        expectation = waiting.hearing.expectation.model_copy(update={"late_start_ms": starts_ms})
+        hearing = replace(waiting.hearing, expectation=expectation)
+        self._waiting = replace(waiting, hearing=hearing, assessment=self._assess(hearing))
+        if self._waiting.assessment.outcome is not Outcome.STILL:
+            self.finish()
+        return True
+
+    def _assess(self, hearing: Hearing) -> Assessment:
+        try:
+            found = hearing.settled or self._judge.assess(hearing.capture, hearing.expectation)
+            return self._witness.findings(hearing, found)
+        except Exception as error:  # noqa: BLE001 (one capture must not stop the rest)
+            return _failed(error)
 
     def _judge_again(self, event: Event, retries: int) -> None:
         try:
-            stored = self._ledger.read(lambda db: events.capture(db, event))
+            capture = self._ledger.read(lambda db: events.capture(db, event))
         except DaqmonError as error:
             damaged = not_assessed(str(error))
             self._ledger.attempt(lambda db: verdicts.add(db, event, damaged, None))
             return
-        if stored is not None:
-            self._judge.refresh()
-            gave_up = not_assessed("its analysis stopped the daemon several times")
-            self._conclude(
-                stored, gave_up if retries > _MOST_RETRIES else self._judge.assess(stored), event, None, late=True
-            )
+        if capture is None:
+            return
+        self.refresh()
+        if retries > _MOST_RETRIES:
+            assessment = not_assessed("its analysis stopped the daemon several times")
+        else:
+            assessment = self._assess(self._witness.recall(capture))
+        self._save_and_log(capture, assessment, Kept(event, None), recovered=True)
 
-    def _conclude(
-        self, capture: Capture, assessment: Assessment, event: Event | None, rescued: Path | None, late: bool = False
-    ) -> None:
-        time_s, find_version = capture.context.time_s, self._judge.version_finder()
+    def _conclude(self, hearing: Hearing, assessment: Assessment, kept: Kept) -> None:
+        if assessment.outcome is not Outcome.DISTURBANCE:
+            self.finish()  # so that the breaker's movements are followed in their order
+        self._save_and_log(hearing.capture, self._witness.conclude(hearing, assessment), kept)
+        if hearing.capture.context.commanded:
+            self.operations += 1
 
-        def write(db: Db) -> Event:
-            return _store(db, capture, assessment, find_version(db))
-
-        saved = self._ledger.attempt(write)
-        if saved is None:
-            rescued = self._rescue.save(capture, rescued, assessment, self._judge.digest)
-            self._hold(capture, write, rescued, on_disk=bool(event or rescued))
-            if assessment.verdict.is_fault:
-                self._board.unsaved.append(_fault_alarm(assessment, time_s))
-        event = saved or event
+    def _save_and_log(self, capture: Capture, assessment: Assessment, kept: Kept, recovered: bool = False) -> None:
+        context = capture.context
+        assessment = assessment.model_copy(update={"conditions": context.conditions})
+        saved = self._keeper.conclude(capture, assessment, kept, self._judge)
+        event = saved or kept.event
+        fields: dict[str, object] = {"time": utc(context.time_s), "id": event and event.id, "kind": capture.kind.value}
+        if capture.kind is Kind.VIBRATION:
+            fields["reason"] = assessment.details
+        else:
+            fields |= assessment.public()
+        if not context.commanded:
+            fields["peak_g"] = max(float(abs(row).max()) for row in capture.rows(Role.VIBRATION))
+        if assessment.sequence and assessment.sequence.continues:
+            step = assessment.sequence
+            fields |= {"sequence": step.name, "dead_time_ms": step.dead_time_ms, "close_open_ms": step.close_open_ms}
         self._log.log(
-            _LOG_LEVELS[assessment.severity],
-            "operation",
-            time=utc(time_s),
-            id=event and event.id,
-            **assessment.public(),
-            trigger_sample=capture.context.trigger_sample,
+            _log_level(assessment),
+            "operation" if context.commanded else "vibration",
+            **fields,
+            trigger_sample=context.trigger_sample,
             model=saved and saved.model_version,
             maintenance=(event and event.maintenance) or None,
-            recovered=late or None,
+            recovered=recovered or None,
             saved=None if saved else False,
         )
         if saved and not saved.maintenance and assessment.measures:
             self._warn_of_drift(saved)
-
-    def _hold(self, capture: Capture, write: Callable[[Db], Event], rescued: Path | None, on_disk: bool) -> None:
-        def saved(event: Event) -> None:
-            self.only_in_memory -= not on_disk
-            self._rescue.discard(rescued)
-            self._log.info("saved", id=event.id, captured=utc(event.time_s))
-
-        if self._ledger.defer(write, saved, is_capture=True):
-            self.only_in_memory += not on_disk
-        elif not on_disk:
-            problem = "memory for unsaved captures is full, so waveforms are being lost; verdicts are still logged"
-            self._board.set(Condition(LOST, problem, capture.context.time_s, blinding=True))
 
     def _warn_of_drift(self, event: Event) -> None:
         def due(db: Db) -> list[str]:
@@ -156,14 +191,19 @@ class Pipeline:
             return drift_warnings(db, self._judge.model) if self._judge.model else []
 
         if warnings := self._ledger.read(due):
-            message = "; ".join(warnings)[:_MOST_MESSAGE_CHARACTERS]
-            alarm = Alarm(
-                kind="breaker",
-                key=TREND,
-                critical=False,
-                message=message,
-                raised_s=time.time(),
-                event_id=event.id,
-            )
+            alarm = breaker_alarm(TREND, "; ".join(warnings), time.time(), event.id)
             self._ledger.submit(lambda db: alarms.add(db, alarm))
-            self._log.warning("trend", id=event.id, message=message)
+            self._log.warning("trend", id=event.id, message=alarm.message)
+
+
+def _failed(error: Exception) -> Assessment:
+    return not_assessed(f"the analysis failed: {type(error).__name__}: {error}")
+
+
+def _log_level(assessment: Assessment) -> int:
+    if assessment.outcome is Outcome.LATE:
+        return logging.CRITICAL
+    levels = [logging.INFO if assessment.routine else _LOG_LEVELS[assessment.severity]]
+    for finding in assessment.findings:
+        levels.append(logging.ERROR if BREAKER_CAUSES[finding.key].critical else logging.WARNING)
+    return max(levels)

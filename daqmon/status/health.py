@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from daqmon.archive import alarms, blind, database, events, journal, labels, maintenance, verdicts
 from daqmon.base.text import counted, utc
-from daqmon.domain.alarm import FAULT, HISTORY, TREND, Alarm
+from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, TREND, Alarm
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.status.pulse import STALE_S, ModelState, Pulse, is_running, read_pulse
@@ -17,6 +17,7 @@ from daqmon_models.diagnosis import Verdict
 
 BLIND_WINDOW_S = 30 * 86_400
 _LOCK_WAIT_S = 2.0
+_RECENT = 4  # operations, among which are the last opening and the last closing
 
 
 class Level(IntEnum):
@@ -40,7 +41,8 @@ class Health:
     alive: bool = False  # and its pulse is fresh
     archive_trouble: str | None = None
     journal_id: int = 0  # the last entry that all this takes in
-    last: Event | None = None
+    last: Event | None = None  # the latest operation that has its verdict
+    unassessed: Event | None = None  # the latest opening or closing, if it should have been judged and was not
     breaker_alarms: list[Alarm] = field(default_factory=list)  # the latest few
     open_counts: Counter[str] = field(default_factory=Counter)  # of all open breaker alarms, by key
     monitor_alarms: list[Alarm] = field(default_factory=list)
@@ -67,7 +69,15 @@ class Health:
 
     @property
     def open_faults(self) -> int:
-        return self.open_counts[FAULT]
+        return sum(self.open_counts[key] for key, cause in BREAKER_CAUSES.items() if cause.critical)
+
+    @property
+    def open_no_movement(self) -> int:
+        return self.open_counts[NO_MOVEMENT]
+
+    @property
+    def open_warnings(self) -> int:
+        return self.open_counts.total() - self.open_faults
 
     @property
     def trend_warning(self) -> bool:
@@ -89,17 +99,19 @@ class Health:
     @property
     def breaker_state(self) -> State:
         if self.open_faults:
-            return State(Level.CRITICAL, counted(self.open_faults, "unacknowledged fault alarm"))
+            failed = f"; {BREAKER_CAUSES[NO_MOVEMENT].state}" if self.open_no_movement else ""
+            return State(Level.CRITICAL, counted(self.open_faults, "unacknowledged fault alarm") + failed)
         if self.archive_trouble:
             return State(Level.UNKNOWN, "unknown, since the archive cannot be read")
-        if self.open_counts[HISTORY]:
-            return State(Level.WARNING, "operations are missing from the archive")
-        if self.trend_warning:
-            return State(Level.WARNING, "drifting toward a boundary")
+        if self.open_warnings:
+            return State(
+                Level.WARNING, "; ".join(c.state for key, c in BREAKER_CAUSES.items() if self.open_counts[key])
+            )
         if self.last is None:
             return State(Level.OK, "no operation yet")
-        if self.last.assessment.verdict is Verdict.UNASSESSED and self.last.kind is Kind.OPENING:
-            return State(Level.WARNING, "the last operation was not assessed")
+        if self.unassessed:
+            which = "operation" if self.unassessed.id == self.last.id else self.unassessed.kind.replace("_", "-")
+            return State(Level.WARNING, f"the last {which} was not assessed")
         return State(Level.OK, "no open alarm")
 
     @property
@@ -131,7 +143,9 @@ class Health:
             "model": self.pulse and str(self.pulse.model_status),
             "sensors": [sensor.model_dump() for sensor in self.pulse.sensors] if self.pulse else [],
             "last_operation": self.last and self.last.public(),
-            "alarms": [alarm.model_dump() for alarm in (*self.breaker_alarms, *self.monitor_alarms)],
+            "alarms": [
+                alarm.model_dump() | {"advice": alarm.advice} for alarm in (*self.breaker_alarms, *self.monitor_alarms)
+            ],
             "blind_s": self.blind_s,
         }
 
@@ -159,7 +173,11 @@ def _read_archive(db: database.Db, health: Health) -> None:
     now_s = time.time()
     since_s = now_s - BLIND_WINDOW_S
     health.journal_id = journal.last_id(db)
-    health.last = next(iter(events.latest(db, 1, events.Filter(imported=False))), None)
+    recent = events.latest(db, _RECENT, events.CONCLUDED)
+    health.last = recent[0] if recent else None
+    for event in {event.kind is Kind.CLOSING: event for event in reversed(recent)}.values():
+        if event.assessment.verdict is Verdict.UNASSESSED and not event.assessment.routine:
+            health.unassessed = event
     health.tallies = verdicts.tallies(db)
     health.fault_codes = labels.fault_codes(db)
     health.maintenance_until_s = maintenance.until(db, now_s)

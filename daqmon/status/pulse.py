@@ -22,6 +22,7 @@ from daqmon.domain.levels import SensorLevels
 FILE_NAME = "daemon.status"
 STALE_S = 15.0
 _RESERVED_BYTES = 32_768
+_LOCK_ATTEMPTS, _LOCK_RETRY_S = 20, 0.025
 
 
 class ModelState(StrEnum):
@@ -35,11 +36,13 @@ class ModelStatus(BaseModel):
     state: ModelState = ModelState.UNKNOWN
     version: int | None = None
     method: str | None = None
+    outdated: bool = False  # of an earlier format, so that retraining would improve it
     learned: int = 0  # sound openings toward a baseline
 
     def __str__(self) -> str:
         if self.state is ModelState.IN_FORCE:
-            return f"version {self.version or 'not yet archived'} ({self.method})"
+            advice = "; it is from an earlier release, and `daqmon retrain` would improve it" if self.outdated else ""
+            return f"version {self.version or 'not yet archived'} ({self.method}){advice}"
         return learning(self.learned) if self.state is ModelState.LEARNING else self.state.value
 
 
@@ -52,6 +55,9 @@ class Pulse(BaseModel):
     time_s: float = 0.0
     watched_until_s: float | None = None  # every operation before this is archived, or in a blind interval
     last_event_s: float | None = None  # an archive without this event has lost some
+    last_event_id: int | None = None  # and must not give out this id again
+    knows_archive: bool = True  # False if the archive could not be read in all its run
+    file_id: int | None = None  # of this file, which tells it from a copy
     stopped: bool = False
     armed: bool = False
     model_status: ModelStatus = ModelStatus()
@@ -61,25 +67,46 @@ class Pulse(BaseModel):
 
 class PulseWriter:
     def __init__(self, state_dir: Path) -> None:
-        state_dir.mkdir(parents=True, exist_ok=True)
-        self._descriptor = os.open(state_dir / FILE_NAME, os.O_RDWR | os.O_CREAT, 0o644)
-        self._bytes_to_blank = max(_RESERVED_BYTES, os.fstat(self._descriptor).st_size)
-        for _ in range(20):  # a reader holds the lock for an instant when it looks
-            if _lock(self._descriptor, fcntl.LOCK_EX):
-                return
-            time.sleep(0.025)
-        self.close()
-        raise DaqmonError(f"another daqmon is already running on {state_dir}; stop it, or give another --state-dir")
+        self._path = state_dir / FILE_NAME
+        self._descriptor, self._bytes_to_blank = self._open_and_lock()
+
+    @property
+    def file_id(self) -> int:
+        return os.fstat(self._descriptor).st_ino
+
+    def is_in_place(self) -> bool:
+        """False once the file or its folder has been moved or deleted, and the lock with it."""
+        try:
+            return os.path.samestat(self._path.stat(), os.fstat(self._descriptor))
+        except OSError:
+            return False
+
+    def lock_again(self) -> None:
+        replaced = self._descriptor
+        self._descriptor, self._bytes_to_blank = self._open_and_lock()
+        os.close(replaced)
 
     def write(self, pulse: Pulse) -> None:
-        stamped = pulse.model_copy(update={"monotonic_s": time.monotonic(), "time_s": time.time()})
-        data = stamped.model_dump_json().encode()
+        stamps = {"monotonic_s": time.monotonic(), "time_s": time.time(), "file_id": self.file_id}
+        data = pulse.model_copy(update=stamps).model_dump_json().encode()
         with suppress(OSError):  # readers then see it go stale, which is the alarm
             os.pwrite(self._descriptor, data.ljust(self._bytes_to_blank), 0)
             self._bytes_to_blank = len(data)
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+    def _open_and_lock(self) -> tuple[int, int]:
+        """The descriptor, and how many bytes the first write must cover."""
+        folder = self._path.parent
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
+        for _ in range(_LOCK_ATTEMPTS):  # a reader holds the lock for an instant when it looks
+            if _lock(descriptor, fcntl.LOCK_EX):
+                return descriptor, max(_RESERVED_BYTES, os.fstat(descriptor).st_size)
+            time.sleep(_LOCK_RETRY_S)
+        os.close(descriptor)
+        raise DaqmonError(f"another daqmon is already running on {folder}; stop it, or give another --state-dir")
 
 
 def _lock(descriptor: int, kind: int) -> bool:

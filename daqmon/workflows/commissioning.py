@@ -14,7 +14,7 @@ from daqmon.archive.model_versions import Change, Repeatability, Review
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
 from daqmon.base.text import printable
-from daqmon.domain.assessment import assess
+from daqmon.domain.assessing import assess
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture
 from daqmon.domain.channel import setup_difference

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
-from daqmon.domain.assessment import assess
+from daqmon.domain.assessing import assess
 from daqmon.workflows.training import Captures, train_model
 from daqmon_models.settings import Settings
 from daqmon_models.training.evaluation import Outcome, Split, is_seen, splits

@@ -1,38 +1,63 @@
 """Add files to the archive."""
 
+import time
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from daqmon.archive import audit, events, labels, model_versions, verdicts
 from daqmon.archive.database import Db, transaction
+from daqmon.domain.assessment import Assessment
+from daqmon.domain.capture import FIELD_SOURCE, Capture, Kind
 from daqmon.domain.event import Event
 from daqmon.domain.label import canonical
+from daqmon.files.conditions import ConditionsTable
 from daqmon.files.dataset import read_and_assess
 from daqmon.files.read_options import ReadOptions
+from daqmon.status.pulse import is_running, last_source
 from daqmon.workflows.recompute import load_model
+
+_FILES_A_COMMIT = 25
+# SQLite keeps no queue for its lock. A daemon that waits for it tries again every 100 ms at least.
+_TURN_FOR_THE_DAEMON_S = 0.12
+
+Imported = tuple[Event, bool] | str  # the event and whether it is new, or why the file was not taken
 
 
 def import_files(
-    db: Db, in_field: bool, paths: Sequence[Path], read: ReadOptions, label: str | None, author: str
-) -> Iterator[tuple[Path, tuple[Event, bool] | str]]:
-    """For each file, its event and whether that is new; or why it was not taken."""
+    db: Db,
+    state_dir: Path,
+    paths: Sequence[Path],
+    read: ReadOptions,
+    label: str | None,
+    author: str,
+    conditions: ConditionsTable | None = None,
+    kind: Kind | None = None,
+) -> Iterator[tuple[Path, Imported]]:
+    in_field = FIELD_SOURCE in (events.latest_source(db), last_source(state_dir))
     label = label and canonical(label, labels.fault_codes(db))
     version = model_versions.active(db)
     model = load_model(db, version) if version else None
-    for path, result in zip(paths, read_and_assess(paths, read, model), strict=True):
+
+    def add(result: tuple[Capture, Assessment] | str) -> Imported:
         if isinstance(result, str):
-            yield path, result
-            continue
+            return result
         capture, assessment = result
         if in_field and capture.context.simulated:
-            yield path, "it is simulated, and this archive holds field data"
-            continue
+            return "it is simulated, and this archive holds field data"
+        known = events.with_samples(db, capture)
+        event = events.get(db, known) if known else events.add(db, capture)
+        if not known:
+            verdicts.add(db, event, assessment, version)
+            audit.record(db, author, "import", f"event {event.id} from {capture.context.origin}")
+        if label and event.label != label:
+            labels.add(db, [event.id], label, author, "")
+        return events.get(db, event.id), not known
+
+    results = zip(paths, read_and_assess(paths, read, model, conditions=conditions, kind=kind), strict=True)
+    while some := list(islice(results, _FILES_A_COMMIT)):
         with transaction(db):
-            known = events.with_samples(db, capture)
-            event = events.get(db, known) if known else events.add(db, capture)
-            if not known:
-                verdicts.add(db, event, assessment, version)
-                audit.record(db, author, "import", f"event {event.id} from {capture.context.origin}")
-            if label and event.label != label:
-                labels.add(db, [event.id], label, author, "")
-        yield path, (events.get(db, event.id), not known)
+            added = [(path, add(result)) for path, result in some]
+        yield from added
+        if is_running(state_dir):
+            time.sleep(_TURN_FOR_THE_DAEMON_S)

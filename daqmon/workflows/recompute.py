@@ -6,8 +6,10 @@ from functools import cache, partial
 from daqmon.archive import events, model_versions
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.assessment import Assessment, assess
+from daqmon.domain.assessing import assess
+from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.files.model_file import parse_model
 
@@ -25,7 +27,8 @@ def recomputed(db: Db, event_ids: Sequence[int], version: int | None) -> Iterato
     """Each event judged again: by the model that judged it, unless a version is given."""
     loaded = cache(partial(load_model, db))
     for event in events.several(db, event_ids):
-        if event.kind == "vibration":
+        if event.kind is Kind.VIBRATION:
             raise DaqmonError(f"event {event.id} is vibration with no command, which gets no verdict")
         chosen = version or event.model_version
-        yield event, assess(events.capture(db, event), loaded(chosen) if chosen else None, "no model was in force")
+        model = loaded(chosen) if chosen else None
+        yield event, assess(events.capture(db, event), model, "no model was in force", event.assessment.expectation)

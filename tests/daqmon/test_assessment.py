@@ -1,6 +1,6 @@
 import numpy as np
 
-from daqmon.domain.assessment import assess
+from daqmon.domain.assessing import assess
 from daqmon.domain.breaker_model import BreakerModel
 from tests.support.signals import capture, made, trained
 

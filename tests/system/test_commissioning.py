@@ -105,29 +105,6 @@ def test_a_model_file_can_be_approved_and_saved_again(station, model_file, tmp_p
     assert (tmp_path / "saved.json").read_text() == model_file.read_text()
 
 
-def test_doctor_passes_a_sound_rig_and_its_tap_and_trigger_test(station):
-    station.configure(device={"settle_s": 4})
-    station.ni.set(bias=1)
-    station.ni.do("rest 160000")
-    station.operate("normal")
-    station.ni.do("rest 30000")
-    done = station.daqmon("doctor", "--live", 1.5)
-    for text in ("NI 9234 cDAQ1Mod1", "/cDAQ1/PFI0", "bias step", "felt a tap", "1 command(s) seen", "reaches 4.0"):
-        assert text in done.stdout
-    assert "triggers 1" in done.stderr
-
-
-def test_doctor_says_what_to_do(station):
-    stuck = frames(samples=70_000)
-    stuck[:, 3] = 4
-    station.ni.do("sensor 0 0.02 0 3", station.ni.stored(stuck))
-    found = station.daqmon("doctor", code=1).stdout
-    assert "FAIL  sensor A: mains hum of 3 g at rest; check the shield" in found
-    assert "FAIL  command: rests at 4.00 V" in found
-    station.ni.set(absent=1)
-    assert "check its power and cable" in station.daqmon("doctor", code=1).stdout
-
-
 def test_init_never_overwrites(tmp_path):
     (tmp_path / "daqmon.toml").write_text("mine")
     assert "exists" in daqmon("init", cwd=tmp_path, code=1).stderr

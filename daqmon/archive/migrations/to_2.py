@@ -1,4 +1,4 @@
-"""From schema 1 to 2: channel roles, conditions, measures by name, and the journal."""
+"""From schema 1 to 2: channel roles, closings and sequences, conditions, measures by name, and the journal."""
 
 import json
 import re
@@ -8,6 +8,28 @@ from contextlib import contextmanager
 from typing import Any
 
 _NEW_PARTS = (
+    "ALTER TABLE events ADD COLUMN commanded INTEGER NOT NULL DEFAULT 1",
+    "DROP INDEX main.vibrations",
+    "CREATE INDEX events_by_command ON events (commanded)",
+    "CREATE INDEX seen_live ON events (commanded) WHERE source != 'import'",
+    "ALTER TABLE verdicts ADD COLUMN kind TEXT NOT NULL DEFAULT 'opening'",
+    "ALTER TABLE verdicts ADD COLUMN repeated INTEGER NOT NULL DEFAULT 0",
+    "DROP INDEX main.verdicts_learnable",
+    "CREATE INDEX verdicts_learnable ON verdicts (learnable_for, kind)",
+    "CREATE INDEX alarms_by_event ON alarms (event_id)",
+    "ALTER TABLE maintenance ADD COLUMN ended INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE maintenance ADD COLUMN after_event_id INTEGER NOT NULL DEFAULT 0",
+    """UPDATE maintenance SET ended = end_s <= CAST(strftime('%s', 'now') AS REAL),
+        after_event_id = (SELECT coalesce(max(id), 0) FROM events WHERE time_s < start_s AND source != 'import')""",
+    "CREATE TABLE facts (name TEXT PRIMARY KEY, value REAL NOT NULL)",
+    """INSERT INTO facts SELECT 'last_moved_s', time_s FROM events LEFT JOIN verdicts ON event_id = id
+        WHERE source != 'import' AND NOT instr(coalesce(assessment, ''), '"fault":"no_movement"')
+        ORDER BY id DESC LIMIT 1""",
+    "UPDATE alarms SET key = 'no_movement' WHERE key = 'fault' AND instr(message, 'known_fault no_movement')",
+    """CREATE TABLE sequences (
+        event_id INTEGER PRIMARY KEY REFERENCES events, first_id INTEGER NOT NULL REFERENCES events,
+        name TEXT NOT NULL, dead_time_ms REAL, close_open_ms REAL)""",
+    "CREATE INDEX sequences_by_first ON sequences (first_id)",
     "CREATE INDEX events_by_time ON events (time_s)",
     "CREATE TABLE audit_models (audit_id INTEGER NOT NULL REFERENCES audit, version INTEGER NOT NULL)",
     """CREATE TABLE journal (
@@ -61,6 +83,7 @@ def _rewriting(db: sqlite3.Connection, table: str) -> Iterator[None]:
 def _upgrade_contexts(db: sqlite3.Connection) -> None:
     query = "SELECT id, CAST(context AS BLOB), channels, idle_s FROM events JOIN waveforms ON event_id = id"
     with _rewriting(db, "events"):
+        db.execute("UPDATE events SET commanded = 0 WHERE kind = 'vibration'")
         for event_id, text, rows, idle_s in db.execute(query).fetchall():
             try:
                 upgraded = context(json.loads(text), rows, idle_s)

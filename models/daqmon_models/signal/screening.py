@@ -4,12 +4,22 @@ import numpy as np
 
 from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats
 from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Verdict, unassessed
+from daqmon_models.signal.loudness import STEP_SAMPLES, lasting_g
 from daqmon_models.waveform import Waveform
 
 _FRAME_SAMPLES = 128  # 5 ms
 _MOVEMENT_RATIO = 3.0  # over 5 ms, plain noise stays under 1.4 times its own level
 _STEADY_RATIO = 1.8
-_MOST_G = 1e6
+_RESTING_QUANTILE = 0.2
+_JUST_BEFORE_SAMPLES = 512  # 20 ms, which bridges the lull between two impacts of a closing
+_RINGING_SHARE = 0.03  # −30 dB from the operation's peak. A closing is louder than this, and a neighbour is not
+_MOST_G, _FLAT_G = 1e6, 1e-9
+_CLIPPED_SHARE = 0.99
+_MOST_SPIKE_SAMPLES = 12  # at the limit, from a few spikes together
+_MOST_CREST_FACTOR = 12.0  # of ringing, against the level that lasts
+_LEAST_PINNED_SAMPLES = 5
+_LEAST_DROPOUT_SAMPLES = 64
+_STRONG_SHARE = 0.02  # of the record's swing, in the ringing that a dropout cuts into
 
 
 def frame_rms(signal: Floats) -> Floats:
@@ -24,50 +34,60 @@ def rest_noise_g(history: Floats) -> float | None:
     """The resting level in a stretch that may also hold other operations; None if it is too short to tell."""
     if len(history) < 2 * _FRAME_SAMPLES or not np.isfinite(history).all():
         return None
-    return float(np.quantile(frame_rms(history), 0.2))
+    return float(np.quantile(frame_rms(history), _RESTING_QUANTILE))
 
 
 def moved(waveform: Waveform) -> bool:
-    levels = frame_rms(waveform.window)
+    """Whether anything mechanical rises above the resting noise."""
+    levels = lasting_g(waveform.window)
     if not levels.size:
         return False
     if waveform.rest_noise_g:
         return bool(levels.max() > _MOVEMENT_RATIO * waveform.rest_noise_g)
     # With nothing from before the command, only a record as steady as plain noise counts as still.
-    return bool(levels.max() > _STEADY_RATIO * levels.min())
+    return bool(levels.max() > _STEADY_RATIO * np.quantile(levels, _RESTING_QUANTILE))
 
 
 def still_ringing(waveform: Waveform) -> bool:
-    """Whether an earlier movement is loud enough at the command to colour this one."""
-    if (
-        waveform.before_g is None
-        or waveform.rest_noise_g is None
-        or min(len(waveform.before_g), len(waveform.window)) < 256
-    ):
+    """Whether an earlier movement is loud enough at the command to hide part of this one."""
+    if waveform.before_g is None or waveform.rest_noise_g is None:
         return False
-    before = float(frame_rms(waveform.before_g)[-2:].min())
-    # 50 dB below the operation's peak, it lies under the floor of every feature.
-    return before > max(_MOVEMENT_RATIO * waveform.rest_noise_g, 0.003 * float(frame_rms(waveform.window).max()))
+    before, after = lasting_g(waveform.before_g[-_JUST_BEFORE_SAMPLES:]), lasting_g(waveform.window)
+    if not (before.size and after.size):
+        return False
+    return bool(before.max() > max(_MOVEMENT_RATIO * waveform.rest_noise_g, _RINGING_SHARE * after.max()))
 
 
-def screen(waveform: Waveform) -> Diagnosis | None:
-    """The diagnosis of a record that no classifier should see, or None."""
+def unreadable(waveform: Waveform) -> Diagnosis | None:
+    """Of a record from which not even movement can be told."""
     samples = waveform.window
     if len(samples) < RECORD_SAMPLES:
         return unassessed(f"short record: {1e3 * len(samples) / RATE_HZ:.1f} ms of 150 ms")
     if not (np.abs(samples) < _MOST_G).all():
         return unassessed("the record holds NaN or impossible values")
-    if np.ptp(samples) < 1e-9:
+    if np.ptp(samples) < _FLAT_G:
         return unassessed("flat channel: the sensor or its cable gives no signal")
-    if waveform.range_g is not None and np.abs(samples).max() >= 0.99 * waveform.range_g:
-        return unassessed(f"clipped at the ±{waveform.range_g:g} g range")
+    return None
+
+
+def no_movement(evidence: str) -> Diagnosis:
+    reason = "either the breaker did not move or the sensor has come off"
+    return Diagnosis(verdict=Verdict.KNOWN_FAULT, fault=NO_MOVEMENT, reason=reason, evidence=(evidence,))
+
+
+def silence(waveform: Waveform) -> Diagnosis:
+    return no_movement(f"nothing rises above the resting noise of {np.median(frame_rms(waveform.window)):.2g} g rms")
+
+
+def screen(waveform: Waveform) -> Diagnosis | None:
+    """The diagnosis of a record that no classifier should see, or None."""
+    if flaw := unreadable(waveform):
+        return flaw
+    samples = waveform.window
     if not moved(waveform):
-        return Diagnosis(
-            verdict=Verdict.KNOWN_FAULT,
-            fault=NO_MOVEMENT,
-            reason="either the breaker did not move or the sensor has come off",
-            evidence=(f"nothing rises above the resting noise of {np.median(frame_rms(samples)):.2g} g rms",),
-        )
+        return silence(waveform)
+    if waveform.range_g is not None and _vibration_reaches(samples, _CLIPPED_SHARE * waveform.range_g):
+        return unassessed(f"clipped at the ±{waveform.range_g:g} g range")
     if level_g := pinned_level(samples):
         return unassessed(f"clipped at {level_g:.3g} g")
     if dropout_ms := _dropout_ms(samples):
@@ -75,11 +95,23 @@ def screen(waveform: Waveform) -> Diagnosis | None:
     return None
 
 
+def _vibration_reaches(samples: Floats, limit_g: float) -> bool:
+    """A spike that reaches the limit spoils nothing, since it is removed before the record is judged."""
+    at_limit = np.flatnonzero(np.abs(samples) >= limit_g)
+    if len(at_limit) > _MOST_SPIKE_SAMPLES:
+        return True
+    return bool(at_limit.size and lasting_g(samples)[at_limit // STEP_SAMPLES].max() > limit_g / _MOST_CREST_FACTOR)
+
+
 def pinned_level(samples: Floats) -> float | None:
     """The level of the flat tops that clipping leaves, where the range is not known."""
     for extreme in (samples.max(), samples.min()):
         pinned = np.flatnonzero(samples == extreme)
-        if pinned.size >= 5 and (np.diff(pinned) == 1).any() and abs(extreme) > 0.5 * np.abs(samples).max():
+        if (
+            pinned.size >= _LEAST_PINNED_SAMPLES
+            and (np.diff(pinned) == 1).any()
+            and abs(extreme) > 0.5 * np.abs(samples).max()
+        ):
             return float(abs(extreme))
     return None
 
@@ -87,8 +119,10 @@ def pinned_level(samples: Floats) -> float | None:
 def _dropout_ms(samples: Floats) -> float:
     """The longest run of one repeated value that begins while the vibration is still strong."""
     edges = np.flatnonzero(np.diff(np.concatenate([[0], np.diff(samples) == 0, [0]]))).reshape(-1, 2)
-    strong = 0.02 * np.ptp(samples)
+    strong = _STRONG_SHARE * np.ptp(samples)
     runs = [
-        end - start for start, end in edges if end - start >= 64 and start and np.ptp(samples[:start][-32:]) > strong
+        end - start
+        for start, end in edges
+        if end - start >= _LEAST_DROPOUT_SAMPLES and start and np.ptp(samples[:start][-STEP_SAMPLES:]) > strong
     ]
     return 1e3 * float(max(runs, default=0)) / RATE_HZ

@@ -1,0 +1,100 @@
+"""Notice that the archive is not the one that the daemon last wrote to: emptied, replaced or restored."""
+
+import time
+from dataclasses import dataclass, field
+
+from daqmon.archive import alarms, blind, events, facts
+from daqmon.archive.database import Db
+from daqmon.base.text import utc
+from daqmon.domain.alarm import HISTORY, Alarm, breaker_alarm
+from daqmon.status.pulse import Pulse
+
+_REPLACED = "lost with a replaced archive"
+
+
+@dataclass(frozen=True)
+class Remark:
+    message: str
+    latched: bool
+
+
+@dataclass
+class Continuity:
+    """What the daemon remembers of the archive. It outlives the process in the pulse."""
+
+    remembers: bool = False  # False where no pulse of this very folder says how far the archive had come
+    last_event_s: float | None = None
+    last_event_id: int | None = None
+    watched_until_s: float | None = None
+    breaker_alarms: list[Alarm] = field(default_factory=list)
+
+    @classmethod
+    def after(cls, before: Pulse | None, is_original: bool) -> "Continuity":
+        if before is None:
+            return cls()
+        known = [alarm for alarm in before.alarms if alarm.kind == "breaker"]
+        return cls(
+            is_original and before.knows_archive,
+            before.last_event_s,
+            before.last_event_id,
+            before.watched_until_s,
+            known,
+        )
+
+    def is_broken(self, db: Db) -> bool:
+        if facts.get(db, facts.BACKED_UP_S) is not None or self._lacks_events(db):
+            return True
+        return not self.remembers and blind.last_time_s(db) is not None
+
+    def mend(self, db: Db) -> Remark | None:
+        """Record the gap, keep the open alarms, and keep ids from being used again. Gives what to tell people."""
+        backed_up_s = facts.get(db, facts.BACKED_UP_S)
+        facts.forget(db, facts.BACKED_UP_S)
+        known_s = max(filter(None, [backed_up_s, events.last_time_s(db), blind.last_time_s(db)]), default=None)
+        now_s, lacks_events = time.time(), self._lacks_events(db)
+        reuse = f"event ids above {events.highest_id(db)} may have been used before"
+        if self.last_event_id and self.last_event_id > events.highest_id(db):
+            facts.put(db, facts.HIGHEST_EVENT_ID, self.last_event_id)
+        if lacks_events and self.last_event_s:
+            since_s = backed_up_s or events.time_before_s(db, self.last_event_s) or self.last_event_s
+            blind.add(db, HISTORY, _REPLACED, since_s, max(self.watched_until_s or 0, self.last_event_s))
+            self._carry_alarms(db)
+            until = utc(self.last_event_s, "seconds")
+            message = f"the archive was replaced, and lacks operations up to {until}; check its model too"
+            if self.last_event_id is None:
+                message += f"; {reuse}"
+        elif self.remembers:
+            blind.add(db, HISTORY, _REPLACED, known_s or now_s, self.watched_until_s or now_s)
+            self._carry_alarms(db)
+            return None
+        elif backed_up_s is None and blind.DOWN in blind.open_keys(db):
+            # All the time since that stop is blind already.
+            return Remark(f"the archive was copied while stopped; if the original ran on, {reuse}", latched=False)
+        else:
+            blind.add(db, HISTORY, _REPLACED, known_s or now_s, now_s)
+            message = (
+                f"this archive is a copy from {utc(known_s or now_s, 'seconds')}: any later operations are missing,"
+                f" and {reuse}"
+            )
+        alarms.add(db, breaker_alarm(HISTORY, message, now_s))
+        return Remark(message, latched=True)
+
+    def follow(self, db: Db, most_alarms: int) -> None:
+        self.breaker_alarms = alarms.open_ones(db, "breaker", most_alarms)
+        self.last_event_s, self.last_event_id = events.last_time_s(db), events.highest_id(db)
+        self.remembers = True
+
+    def tell(self, pulse: Pulse) -> None:
+        pulse.knows_archive, pulse.watched_until_s = self.remembers, self.watched_until_s
+        pulse.last_event_s, pulse.last_event_id = self.last_event_s, self.last_event_id
+
+    def _lacks_events(self, db: Db) -> bool:
+        return self.last_event_s is not None and not events.has_time(db, self.last_event_s)
+
+    def _carry_alarms(self, db: Db) -> None:
+        for alarm in reversed(self.breaker_alarms):
+            if alarm.id and not alarms.was_raised(db, alarm):
+                # Its event's id stays, so that it can be acknowledged by it, unless that id now means another event.
+                event_id = None if alarm.event_id and events.exists(db, alarm.event_id) else alarm.event_id
+                carried = {"id": None, "event_id": event_id, "message": f"from the earlier archive: {alarm.message}"}
+                alarms.add(db, alarm.model_copy(update=carried))

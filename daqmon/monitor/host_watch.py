@@ -1,0 +1,43 @@
+"""Watch the host: its disk, its clock, and whether the log is being read."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from daqmon.monitor.log import Log, LogOutput
+from daqmon.monitor.messages import Cause, Condition
+
+_CLOCK_STEP_S = 2.0
+_LOG = Cause(
+    "log",
+    "log lines are being dropped: the reader is blocked or the log file cannot be written",
+    blinding=False,
+    critical=False,
+)
+
+
+class HostWatch:
+    def __init__(self, state_dir: Path, least_free_mb: float, output: LogOutput, log: Log) -> None:
+        self._state_dir, self._least_free_mb, self._output, self._log = state_dir, least_free_mb, output, log
+        self._clock_offset_s = time.time() - time.monotonic()
+        self._lines_dropped = 0
+
+    def check(self) -> Iterator[Condition]:
+        with suppress(OSError):
+            free_mb = shutil.disk_usage(self._state_dir).free / 1e6
+            low = f"only {free_mb:.0f} MB of disk is free" if free_mb < self._least_free_mb else None
+            yield Condition("disk", low, time.time(), critical=False)
+        offset_s = time.time() - time.monotonic()
+        if abs(offset_s - self._clock_offset_s) > _CLOCK_STEP_S:
+            self._log.warning("clock stepped", by_s=round(offset_s - self._clock_offset_s))
+        self._clock_offset_s = offset_s
+        if self._output.dropped > self._lines_dropped:
+            yield _LOG.begins(time.time())
+
+    def at_heartbeat(self) -> Iterator[Condition]:
+        """The log is sound again once nothing was dropped from one heartbeat to the next."""
+        if self._output.dropped == self._lines_dropped:
+            yield _LOG.ends(time.time())
+        self._lines_dropped = self._output.dropped

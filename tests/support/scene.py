@@ -1,0 +1,111 @@
+"""Things that happen to a breaker, as a recording that the daemon replays in this process."""
+
+import json
+import signal
+from dataclasses import replace
+
+import numpy as np
+from scipy.io import wavfile
+
+from daqmon.archive import alarms, database, events
+from daqmon.cli import invoke
+from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G, Mechanism
+from tests.support.signals import BREAKER, RATE_HZ
+
+CLOSER = Mechanism.healthy(107).slowed(0, 1.15)
+CONTACTS_MAKE_S = CLOSER.start_ms[4] / 1e3
+COMMAND_V, CUT_AFTER_S, HELD_S = 4.0, 0.045, 0.3
+
+
+class Scene:
+    """Times are seconds from its start. With `relay`, no auxiliary contact ends a command."""
+
+    def __init__(self, seconds=6.0, poles=(BREAKER,), seed=0, relay=False):
+        self.rng, self.poles, self.relay = np.random.default_rng(seed), poles, relay
+        self.rows = self.rng.normal(0, NOISE_G, (len(poles) + 1, round(seconds * RATE_HZ)))
+
+    def add(self, row, at_s, samples):
+        part = self.rows[row, round(at_s * RATE_HZ) :][: len(samples)]
+        part += samples[: len(part)]
+        return self
+
+    def shake(self, at_s, conditions="normal", severity=1.0, gain=1.0):
+        """An opening's vibration alone. `conditions` is one for all poles, or one for each."""
+        conditions = [conditions] * len(self.poles) if isinstance(conditions, str) else conditions
+        for row, (pole, condition) in enumerate(zip(self.poles, conditions, strict=True)):
+            self.add(row, at_s, gain * CONDITIONS[condition](pole, severity).vibration(self.rng))
+        return self
+
+    def command(self, at_s, for_s=HELD_S):
+        self.rows[-1, round(at_s * RATE_HZ) : round((at_s + for_s) * RATE_HZ)] = COMMAND_V
+        return self
+
+    def open(self, at_s, conditions="normal", **how):
+        return self.shake(at_s, conditions, **how).command(at_s, HELD_S if self.relay else CUT_AFTER_S)
+
+    def close(self, at_s, mechanism=CLOSER):
+        for row in range(len(self.poles)):
+            self.add(row, at_s, mechanism.vibration(self.rng))
+        return self
+
+    def click(self, at_s, for_s=HELD_S, gain=2.0):
+        """The armature strikes, and the latch holds."""
+        for row, pole in enumerate(self.poles):
+            first = replace(pole, amplitude_g=pole.amplitude_g * np.eye(6)[:, :1])
+            self.add(row, at_s, gain * first.vibration(self.rng))
+        return self.command(at_s, for_s)
+
+    def neighbour(self, at_s, gain=0.01):
+        for row in range(len(self.poles)):
+            self.add(row, at_s, gain * Mechanism.healthy(33).vibration(self.rng))
+        return self
+
+    def spike(self, at_s, peak_g):
+        lag = np.arange(-20, 21)
+        for row in range(len(self.poles)):
+            self.add(row, at_s - 20 / RATE_HZ, peak_g * np.sinc(0.9 * lag) * np.exp(-((lag / 6) ** 2)))
+        return self
+
+    def learn(self, count):
+        """An opening and a closing each second, from 0.5 s."""
+        for number in range(count):
+            self.open(0.5 + number).close(1.1 + number)
+        return self
+
+    def write(self, path):
+        wavfile.write(path, RATE_HZ, self.rows.clip(-250, 250).T.astype(np.float32))
+        return path
+
+
+class Played:
+    """What the daemon made of a scene."""
+
+    def __init__(self, scene, folder, capfd, *options):
+        self.state = folder / "state"
+        words = ["run", "--replay", scene.write(folder / "scene.wav"), "--state-dir", self.state, *options]
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            invoke([*map(str, words), "--fast", "--log-format", "json"])
+        except SystemExit as ended:
+            code = ended.code
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+        output = capfd.readouterr()
+        assert code == 0, output.err
+        self.log = [json.loads(line) for line in output.out.splitlines()]
+        with database.opened(self.state) as db:
+            self.alarms = sorted(alarms.open_ones(db, "breaker", -1), key=lambda alarm: alarm.id)
+            self.operations = list(events.every(db))
+            self.uncommanded = list(events.every(db, events.Filter(vibration=True)))
+
+    @property
+    def keys(self):
+        return [alarm.key for alarm in self.alarms]
+
+    @property
+    def answers(self):
+        return [event.assessment.answer for event in self.operations]
+
+    def logged(self, event):
+        return [entry for entry in self.log if entry["event"] == event]
