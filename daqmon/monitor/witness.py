@@ -153,7 +153,7 @@ class Witness:
         return Hearing(capture, at_s, Expectation(), found)
 
     def _direction(self, capture: Capture) -> Kind | None:
-        if capture.context.next_command_ms is not None and not self._is_like(capture, Kind.OPENING):
+        if capture.context.next_command_ms is not None:
             return Kind.CLOSING  # onto a fault; the opening that follows would spoil any comparison
         return self._breaker.direction(self._is_like(capture, Kind.OPENING), self._is_like(capture, Kind.CLOSING))
 

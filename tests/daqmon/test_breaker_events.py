@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from daqmon.archive import database
 from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.processes import daqmon, json_lines
 from tests.support.scene import CONTACTS_MAKE_S, Played, Scene
@@ -172,9 +173,11 @@ def test_a_bare_ack_leaves_a_failure_to_move_open(play):
 
 
 @pytest.mark.parametrize(("last", "latched"), [("core_jam", 1), ("normal", 0)])
-def test_only_the_last_opening_of_maintenance_latches_when_it_ends(play, tmp_path, last, latched):
+def test_only_the_last_opening_of_maintenance_latches_when_it_ends(play, last, latched):
     state = "--state-dir", play(Scene(1)).state
     daqmon("maintenance", "start", *state)
+    with database.opened(state[1]) as db:  # a fast replay dates its captures a moment back
+        db.execute("UPDATE maintenance SET start_s = start_s - 5")
     assert play(Scene(5).command(0.5).shake(3).open(4, last).close(4.5)).keys == []
     assert daqmon("maintenance", "stop", *state).stdout.count("at the end of maintenance") == latched
     assert len(json_lines("status", *state, code=2)[0]["alarms"]) == latched

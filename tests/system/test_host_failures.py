@@ -1,4 +1,5 @@
 import fcntl
+import json
 import os
 import resource
 import shutil
@@ -10,9 +11,10 @@ import numpy as np
 import pytest
 
 from daqmon.archive import database
-from daqmon.status.pulse import read_pulse
+from daqmon.status.pulse import is_running, read_pulse
 from tests.support.kills import kill_repeatedly
 from tests.support.processes import command, environment, until
+from tests.support.signals import made, write_wavs
 from tests.support.standin import frames
 
 
@@ -210,3 +212,59 @@ def test_a_decayed_row_stops_nothing(station):
     assert station.launch("run", "--operations", 1).wait() == 0
     first, second = station.daqmon("events").stdout.splitlines()
     assert ("damaged" in first, "learning" in second) == (True, True)
+
+
+def page_that_holds(station, table, overflow):
+    """The first page of a table, or the one that its longest row spills into."""
+    with closing(sqlite3.connect(station.archive)) as db:
+        root = db.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", (table,)).fetchone()[0]
+        size = db.execute("PRAGMA page_size").fetchone()[0]
+    data = station.archive.read_bytes()
+    return (data.index(b'"sha256"') // size + 5 if overflow else root - 1) * size, size
+
+
+@pytest.mark.parametrize(
+    ("table", "overflow", "key"),
+    [("models", True, "model"), ("models", False, "model"), ("activations", False, "archive")],
+)
+def test_a_damaged_page_under_the_model_is_one_steady_alarm(station, model_file, table, overflow, key):
+    database.connect(station.state, "rwc").close()
+    station.daqmon("model", "add", model_file)
+    station.daqmon("model", "approve", 1, "--by", "the engineer")
+    with station.archive.open("r+b") as file:
+        start, size = page_that_holds(station, table, overflow)
+        file.seek(start)
+        file.write(b"\xff" * size)
+    station.configure(log={"heartbeat_s": 0.1})
+    station.operate("normal")
+    daemon = station.start()
+    assert "learning" not in daemon.wait_for("operation")["reason"]
+    daemon.wait_for("heartbeat", 4)
+    assert [entry["alarm"] for entry in daemon.logged("alarm") + daemon.logged("alarm cleared")] == [key]
+    assert "damaged" in station.daqmon("status", code=2).stdout
+    assert len(until(station.events)) == 1
+
+
+def test_a_state_directory_that_is_moved_away_is_locked_and_reported_again(station, model_file, tmp_path):
+    station.operate("core_jam")
+    daemon = station.start("--model", model_file)
+    daemon.wait_for("operation")
+    station.state.rename(tmp_path / "moved")
+    daemon.wait_for("alarm", alarm="history")
+    station.operate("normal")
+    daemon.wait_for("operation", id=2, verdict="normal")
+    status = json.loads(station.daqmon("status", "--json", code=2).stdout)
+    assert (status["armed"], [alarm["key"] for alarm in status["alarms"]]) == (True, ["fault", "history"])
+    assert "already running" in station.daqmon("run", code=1).stderr
+    assert not is_running(tmp_path / "moved")
+
+
+def test_importing_many_files_raises_no_alarm_in_the_daemon(station, tmp_path):
+    station.ni.set(paced=1)
+    daemon = station.start()
+    [signal] = made("normal", 1)
+    write_wavs(tmp_path / "many", [signal * (1 + number / 1e4) for number in range(300)])
+    station.operate(*["normal"] * 4)
+    station.daqmon("import", tmp_path / "many")
+    daemon.wait_for("operation", 4, saved=None)
+    assert (daemon.logged("alarm"), len(station.events())) == ([], 304)

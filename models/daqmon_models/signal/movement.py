@@ -104,7 +104,7 @@ class Stillness(Enum):
 
 
 def _energy_db(loudness: Floats, from_ms: float = 0.0) -> float:
-    return float(decibels(np.sum(loudness[round(from_ms / STEP_MS) :] ** 2, keepdims=True) * STEP_MS)[0])
+    return float(decibels(np.asarray(STEP_MS * np.sum(loudness[round(from_ms / STEP_MS) :] ** 2))))
 
 
 def window_loudness(waveform: Waveform) -> Floats:
