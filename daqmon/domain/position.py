@@ -42,7 +42,9 @@ class Breaker:
 
     def has_just(self, kind: Kind, now_s: float) -> bool:
         """Whether a command of this kind would only repeat what the breaker has done."""
-        return self.last is not None and self.last.kind is kind and now_s - self.last.trigger_s <= REPEAT_S
+        if self.last is None or self.last.kind is not kind:
+            return False
+        return round(now_s - self.last.trigger_s, 6) < REPEAT_S
 
     def direction(self, like_opening: bool | None, like_closing: bool | None) -> Kind | None:
         """Of a stroke with no command. Each likeness is None where no such stroke is known.

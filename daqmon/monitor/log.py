@@ -48,8 +48,9 @@ class _Queue(logging.handlers.QueueHandler):
         """The listener would wait for ever for a blocked reader, so another thread waits for it, for a while."""
 
         def stop() -> None:
-            with suppress(queue.Full):
+            with suppress(queue.Full, OSError):
                 self._listener.stop()
+                self._outlet.close()
 
         stopping = threading.Thread(target=stop, daemon=True)
         stopping.start()

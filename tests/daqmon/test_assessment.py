@@ -20,8 +20,8 @@ def with_crackle(*signals):
 
 def test_one_crackling_sensor_hides_no_other_poles_fault():
     found = with_crackle(HEALTHY, LATE, HEALTHY)
-    assert (found.fault, found.channel, found.channels["A"].verdict) == ("core_jam", "B", "normal")
-    assert with_crackle(HEALTHY, HEALTHY, HEALTHY).verdict == "normal"
+    assert (found.fault, found.channel, found.channels["A"].verdict.is_fault) == ("core_jam", "B", False)
+    assert not with_crackle(HEALTHY, HEALTHY, HEALTHY).verdict.is_fault
 
 
 def test_no_movement_is_reported_whatever_came_before_the_command():

@@ -3,6 +3,7 @@
 import json
 import signal
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 from scipy.io import wavfile
@@ -85,7 +86,8 @@ class Played:
         words = ["run", "--replay", scene.write(folder / "scene.wav"), "--state-dir", self.state, *options]
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
-            invoke([*map(str, words), "--fast", "--log-format", "json"])
+            with mock.patch("daqmon.monitor.judge.never_compile"):  # or it would hold for the tests that follow
+                invoke([*map(str, words), "--fast", "--log-format", "json"])
         except SystemExit as ended:
             code = ended.code
         finally:

@@ -215,12 +215,12 @@ def test_a_decayed_row_stops_nothing(station):
 
 
 def page_that_holds(station, table, overflow):
-    """The first page of a table, or the one that its longest row spills into."""
+    """The first page of a table, or one that the model's text spills into."""
     with closing(sqlite3.connect(station.archive)) as db:
         root = db.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", (table,)).fetchone()[0]
         size = db.execute("PRAGMA page_size").fetchone()[0]
-    data = station.archive.read_bytes()
-    return (data.index(b'"sha256"') // size + 5 if overflow else root - 1) * size, size
+        text = db.execute("SELECT substr(document, length(document) / 2, 30) FROM models").fetchone()[0]
+    return (station.archive.read_bytes().index(text.encode()) // size if overflow else root - 1) * size, size
 
 
 @pytest.mark.parametrize(
@@ -231,8 +231,8 @@ def test_a_damaged_page_under_the_model_is_one_steady_alarm(station, model_file,
     database.connect(station.state, "rwc").close()
     station.daqmon("model", "add", model_file)
     station.daqmon("model", "approve", 1, "--by", "the engineer")
+    start, size = page_that_holds(station, table, overflow)
     with station.archive.open("r+b") as file:
-        start, size = page_that_holds(station, table, overflow)
         file.seek(start)
         file.write(b"\xff" * size)
     station.configure(log={"heartbeat_s": 0.1})

@@ -131,7 +131,8 @@ def test_a_signal_sees_the_operation_under_way_out_and_exits_cleanly(station, nu
 
 def test_the_journal_gets_priorities(station, model_file, tmp_path):
     station.operate("normal", "core_jam", "no_movement")
-    station.ni.play(frames(30 * station.vibration()))
+    station.ni.do("fail -200279 4500 0 0")
+    station.operate("normal")
     with (tmp_path / "journal").open("w") as journal:
         stream = os.fstat(journal.fileno())
         env = environment(station.ni.environment | {"JOURNAL_STREAM": f"{stream.st_dev}:{stream.st_ino}"})
