@@ -9,16 +9,19 @@ from daqmon.cli import options
 from daqmon.cli.options import ID, PATH
 from daqmon.cli.output import complain, say
 
-_FORMATS = click.Choice(["csv", "tdms", "wav", "comtrade"], case_sensitive=False)
+_FORMATS = click.Choice(["csv", "tdms", "wav", "comtrade", "comtrade-float32"], case_sensitive=False)
 
 
 @click.command()
 @click.argument("event_ids", metavar="[EVENT]...", type=ID, nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Every operation, with their list as events.csv.")
-@click.option("--format", "form", type=_FORMATS, default="csv")
+@click.option("--format", "form", type=_FORMATS, default="csv", help="Only comtrade rounds, to 16 bits.")
+@click.option(
+    "--line-hz", type=click.Choice([50, 60]), default=50, help="The mains frequency that COMTRADE must state."
+)
 @click.option("--out", "folder", type=PATH, metavar="DIR", default=".")
 @options.archive
-def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: str, folder: Path) -> None:
+def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: str, line_hz: int, folder: Path) -> None:
     """Write waveforms as CSV, TDMS, WAV or COMTRADE.
 
     For the event list alone, use `daqmon events --csv`.
@@ -32,6 +35,8 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
     from daqmon.files.event_list import FILE_NAME, write_events_csv
     from daqmon.files.export import export_capture
 
+    if form == "comtrade":  # until an import knows a rounded export again
+        form = "comtrade-float32"
     ids = [event.id for event in (events.every(db) if everything else events.several(db, event_ids))]
     folder.mkdir(parents=True, exist_ok=True)
     failed = False
@@ -39,7 +44,7 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
         for done, event_id in enumerate(ids, 1):
             event = events.get(db, event_id)
             try:
-                say(" ".join(map(str, export_capture(event, events.capture(db, event), form, folder))))
+                say(" ".join(map(str, export_capture(event, events.capture(db, event), form, folder, line_hz))))
             except DaqmonError as error:
                 complain(f"error: {error}")
                 failed = True

@@ -8,26 +8,30 @@ from scipy.signal import resample_poly
 
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.channel import Channel
+from daqmon.files import clock
+from daqmon.files.pulses import is_pulse
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.recording import (
-    AMPERES_PER_UNIT,
-    COIL_NAME,
-    COMMAND_NAMES,
-    G_PER_UNIT,
-    VOLTS_PER_UNIT,
-    Recording,
-    Track,
-    unit_key,
-)
+from daqmon.files.recording import Recording, Samples, Track
+from daqmon.files.units import AMPERES_PER_UNIT, COIL_NAME, G_PER_UNIT, VOLTS_PER_UNIT, unit_key
 from daqmon_models.arrays import RATE_HZ, Floats
 
-_RATES_HZ = (1e3, 1e8)
+_COMMAND_NAMES = ("command", "cmd", "trigger")
+_LEAST_RATE_HZ, _MOST_RATE_HZ = 1e3, 1e8
 _WHOLE_BAND_RATE_HZ = 22_000
+_RATE_SLACK = 2e-4  # of a rounded time column
+_AVERAGED_RATE_HZ = 500_000  # faster samples are first averaged down to about this, which costs 0.01 dB in the band
+_LARGEST_FACTOR = 20_000  # of a resampling ratio
+_LONGEST_SLOW_S = 600  # that may be resampled at once, since it grows
+_BLANK_START_S = 0.001
 _MOST_SENSORS = 4
+_MOST_LISTED = 12
+_PULSE_V = 4.0
+_REST_SHARE = 0.25  # of a pulse's height
 
 
 def _listed(channels: list[Track]) -> str:
-    return ", ".join(channel.name for channel in channels[:12]) + (", ..." if len(channels) > 12 else "")
+    names = [channel.name for channel in channels[:_MOST_LISTED]]
+    return ", ".join(names if len(channels) <= _MOST_LISTED else [*names, "..."])
 
 
 def find_channel(recording: Recording, wanted: str) -> Track:
@@ -41,18 +45,20 @@ def find_channel(recording: Recording, wanted: str) -> Track:
 
 
 def command_channel(recording: Recording, options: ReadOptions) -> Track | None:
+    """A sensor may have a command's name too. It is known by its unit, by being chosen, or by being alone."""
     if options.command:
         return find_channel(recording, options.command)
-    return next((channel for channel in recording.channels if channel.name.casefold() in COMMAND_NAMES), None)
+    chosen = [find_channel(recording, name) for name in options.channels]
+    named = [c for name in _COMMAND_NAMES for c in recording.channels if c.name.casefold() == name and c not in chosen]
+    if not named or len(recording.channels) == 1:
+        return None
+    pulsed = [c for c in named if not recording.note and is_pulse(c.samples, options.rate_hz or c.rate_hz or RATE_HZ)]
+    return next(iter([*pulsed, *(c for c in named if unit_key(c.unit) not in G_PER_UNIT)]), None)
 
 
 def coil_channel(recording: Recording) -> Track | None:
     coils = (c for c in recording.channels if c.name.casefold() == COIL_NAME and unit_key(c.unit) in AMPERES_PER_UNIT)
     return next((coil for coil in coils if coil.samples.size), None)
-
-
-def in_amperes(coil: Track) -> Floats:
-    return coil.samples * AMPERES_PER_UNIT[unit_key(coil.unit)]
 
 
 def sensor_channels(
@@ -62,10 +68,10 @@ def sensor_channels(
     coil = coil_channel(recording)
     if options.channels:
         chosen = [find_channel(recording, name) for name in options.channels]
-        if any(channel is coil for channel in chosen):
+        if coil in chosen:
             raise DaqmonError("channel coil is the coil current; choose an accelerometer with --channel")
     else:
-        others = [c for c in recording.channels if c is not command and c is not coil and c.samples.size]
+        others = [c for c in recording.channels if c not in (command, coil) and c.samples.size]
         chosen = [channel for channel in others if unit_key(channel.unit) in G_PER_UNIT]
         if not chosen and len(others) not in (1, count):
             raise DaqmonError(f"choose the accelerometer with --channel; it has {_listed(recording.channels)}")
@@ -82,13 +88,28 @@ def sensor_channels(
     return chosen
 
 
+def has_usable_rate(channel: Track, options: ReadOptions) -> bool:
+    return _LEAST_RATE_HZ <= (options.rate_hz or channel.rate_hz or 0) <= _MOST_RATE_HZ
+
+
 def rate_hz(channel: Track, options: ReadOptions) -> float:
     rate = options.rate_hz or channel.rate_hz
     if rate is None:
-        raise DaqmonError("it does not state its sample rate; give --rate HZ")
-    if not _RATES_HZ[0] <= rate <= _RATES_HZ[1]:
+        raise DaqmonError(f"{channel.rate_doubt or 'it does not state its sample rate'}; give --rate HZ")
+    if not has_usable_rate(channel, options):
         raise DaqmonError(f"a rate of {rate:g} S/s is outside 1 kS/s to 100 MS/s; if the file is wrong, give --rate HZ")
-    return RATE_HZ if abs(rate / RATE_HZ - 1) < 2e-4 else rate  # the slack of a rounded time column
+    return RATE_HZ if abs(rate / RATE_HZ - 1) < _RATE_SLACK else rate
+
+
+def lag_s(sensor: Track, other: Track) -> float:
+    """How much later `other` starts."""
+    between_axes_s = 0.0
+    if sensor.zero_time_s is not None and other.zero_time_s is not None:
+        is_one_clock = clock.is_unset(sensor.zero_time_s) == clock.is_unset(other.zero_time_s)
+        between_axes_s = other.zero_time_s - sensor.zero_time_s if is_one_clock else 0.0
+    if sensor.start_s is None or other.start_s is None:
+        return between_axes_s
+    return between_axes_s + other.start_s - sensor.start_s
 
 
 def setup(channel: Track, options: ReadOptions, range_g: float | None = None) -> Channel:
@@ -96,12 +117,18 @@ def setup(channel: Track, options: ReadOptions, range_g: float | None = None) ->
     return Channel(name=channel.name, range_g=range_g, low_rate_hz=rate if rate < _WHOLE_BAND_RATE_HZ else None)
 
 
-def in_g(channel: Track, options: ReadOptions) -> Floats:
+def refuse_if_flawed(channel: Track) -> None:
+    if channel.flaw:
+        raise DaqmonError(f"channel {channel.name} {channel.flaw}")
+
+
+def g_per_value(channel: Track, options: ReadOptions) -> float:
+    refuse_if_flawed(channel)
     unit = unit_key(options.unit or channel.unit)
     if options.scale_g:
-        return channel.samples * options.scale_g
+        return options.scale_g
     if unit in G_PER_UNIT:
-        return channel.samples * G_PER_UNIT[unit]
+        return G_PER_UNIT[unit] * channel.ratio
     if unit not in VOLTS_PER_UNIT:
         stated = f"is in {options.unit or channel.unit!r}, which is no acceleration" if unit else "has no unit"
         raise DaqmonError(
@@ -109,23 +136,66 @@ def in_g(channel: Track, options: ReadOptions) -> Floats:
         )
     if not options.sensitivity_mv_per_g:
         raise DaqmonError(f"channel {channel.name} is in volts; give the sensor's --sensitivity in mV/g")
-    return channel.samples * VOLTS_PER_UNIT[unit] * 1e3 / options.sensitivity_mv_per_g
+    return VOLTS_PER_UNIT[unit] * channel.ratio * 1e3 / options.sensitivity_mv_per_g
 
 
-def as_pulse(samples: Floats) -> Floats:
+def si_per_value(channel: Track) -> float:
+    """To volts for a command, or to amperes for a coil."""
+    return (VOLTS_PER_UNIT | AMPERES_PER_UNIT).get(unit_key(channel.unit), 1.0) * channel.ratio
+
+
+def in_g(channel: Track, options: ReadOptions) -> Floats:
+    return np.asarray(np.multiply(channel.samples, g_per_value(channel, options), dtype=np.float64))
+
+
+def excerpt_g(channel: Track, options: ReadOptions, at: int, before_s: float, after_s: float) -> tuple[Floats, int]:
+    """As much as the channel holds around sample `at`, in g at 25.6 kS/s; and that sample's place in it."""
+    rate = rate_hz(channel, options)
+    first = max(at - math.ceil(before_s * rate), 0)
+    part, anchor = channel.samples[first : max(at + math.ceil(after_s * rate), 1)], at - first
+    if not part.size:
+        return np.empty(0), 0
+    if first == 0:  # some oscilloscopes leave their first few values blank
+        blank = int(np.argmin(np.isnan(part[: math.ceil(_BLANK_START_S * rate)])))
+        part, anchor = part[blank:], anchor - blank
+    # An odd number, so that the average stands exactly where its middle sample did.
+    factor = 2 * int(rate / _AVERAGED_RATE_HZ / 2) + 1
+    if factor > 1 and len(part) > 2 * factor:
+        skipped = (anchor - factor // 2) % factor
+        part = part[skipped : skipped + (len(part) - skipped) // factor * factor]
+        part, anchor, rate = (
+            part.reshape(-1, factor).mean(axis=1, dtype=np.float64),
+            (anchor - skipped) // factor,
+            rate / factor,
+        )
+    samples_g = np.multiply(part, g_per_value(channel, options), dtype=np.float64)
+    samples_g[np.isinf(samples_g)] = np.nan
+    if anchor < 0:  # an onset so early that the command came before the recording began
+        samples_g, anchor = np.pad(samples_g, (min(-anchor, math.ceil(after_s * rate)), 0), mode="edge"), 0
+    return resampled(samples_g, rate, anchor)
+
+
+def as_pulse(samples: Samples) -> Floats:
     """A command of any size or sign, redrawn from 0 V at rest to 4 V, so that the default trigger fires half way."""
     swing = np.nan_to_num(samples - samples[0])
     extreme = swing[np.abs(swing).argmax()]
-    rest = np.median(swing[np.abs(swing) <= 0.25 * abs(extreme)])
-    on = swing[swing * np.sign(extreme) >= 0.5 * abs(extreme)]
-    return np.asarray(4 * (swing - rest) / ((np.median(on) - rest) or 1))
+    rest = np.median(swing[np.abs(swing) <= _REST_SHARE * abs(extreme)])
+    on = swing[swing * np.sign(extreme) >= abs(extreme) / 2]
+    return np.asarray(_PULSE_V * (swing - rest) / ((np.median(on) - rest) or 1), np.float64)
 
 
 def resampled(samples: Floats, rate: float, anchor: int = 0) -> tuple[Floats, int]:
     """At 25.6 kS/s, with a sample exactly where `anchor` was; and that sample's new place."""
     if rate == RATE_HZ:
         return samples, anchor
-    ratio = Fraction(RATE_HZ / rate).limit_denominator(20_000)
+    if rate > RATE_HZ:
+        ratio = Fraction(RATE_HZ / rate).limit_denominator(_LARGEST_FACTOR)
+    elif len(samples) / rate > _LONGEST_SLOW_S:
+        raise DaqmonError(
+            f"it lasts longer than the limit of {_LONGEST_SLOW_S} s for a rate of {rate:g} S/s; cut it down"
+        )
+    else:
+        ratio = 1 / Fraction(rate / RATE_HZ).limit_denominator(_LARGEST_FACTOR)
     lead = -anchor % ratio.denominator
 
     result = resample_poly(np.pad(samples, (lead, 0), mode="edge"), ratio.numerator, ratio.denominator, padtype="edge")
@@ -133,7 +203,9 @@ def resampled(samples: Floats, rate: float, anchor: int = 0) -> tuple[Floats, in
     return result[skipped:], int((anchor + lead) * ratio) - skipped
 
 
-def resampled_command(volts: Floats, rate: float, anchor: int, new_anchor: int, length: int) -> Floats:
+def resampled_command(volts: Samples, rate: float, anchor: int, new_anchor: int, length: int) -> Floats:
     """By straight lines, since a filter would ring at each edge."""
-    places = anchor + (np.arange(length) - new_anchor) * rate / RATE_HZ
-    return np.asarray(np.interp(places, np.arange(len(volts)), volts))
+    places = np.clip(anchor + (np.arange(length) - new_anchor) * rate / RATE_HZ, 0, len(volts) - 1)
+    before = places.astype(np.int64)
+    low, high = volts[before].astype(np.float64), volts[np.minimum(before + 1, len(volts) - 1)]
+    return np.asarray(np.where(places == before, low, low + (places - before) * (high - low)))

@@ -89,6 +89,8 @@ def read_dataset(
         name = str(path.relative_to(folder))
         if isinstance(result, str):
             dataset.unreadable[name] = result
+        elif kind and result.context.command not in (kind, None):
+            dataset.unreadable[name] = f"it was exported as {result.context.command}, not {kind}"
         else:
             dataset.captures[labels[path]][name] = result
     if not dataset.captures[HEALTHY]:

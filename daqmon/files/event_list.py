@@ -7,23 +7,38 @@ from pathlib import Path
 from typing import TextIO
 
 from daqmon.domain.event import Event
+from daqmon_models.conditions import Conditions
 from daqmon_models.measures import MEASURES
 
 FILE_NAME = "events.csv"
+_COIL_COLUMNS = ("armature_ms", "steady_a", "cutoff_ms")
 _EVENT_COLUMNS = (
     *("id", "time", "kind", "source", "simulated", "maintenance", "verdict", "fault", "channel", "reason", "evidence"),
     *(*(measure.key for measure in MEASURES), "idle_s", "model", "label"),
+    *("advice", *Conditions.model_fields, "supply_percent", *(f"coil_{name}" for name in _COIL_COLUMNS)),
 )
+_DECIMALS = 3
+_HEADING_BYTES = 200
 
 
 def write_events_csv(events: Iterable[Event], file: TextIO) -> None:
     writer = csv.DictWriter(file, _EVENT_COLUMNS, extrasaction="ignore")
     writer.writeheader()
     for event in events:
-        row = event.public()
-        row |= {name: round(value, 3) for name, value in (row["measures"] or {}).items() if value is not None}
+        row, assessment = event.public(), event.assessment
+        row |= row["measures"] or {}
+        row |= event.context.conditions.model_dump()
+        row |= {"advice": assessment.advice, "supply_percent": assessment.supply_percent}
+        if assessment.coil:
+            row |= {f"coil_{name}": getattr(assessment.coil, name) for name in _COIL_COLUMNS}
         row |= {"evidence": "; ".join(row["evidence"]), "idle_s": event.idle_s and round(event.idle_s, 1)}
-        writer.writerow({key: inert(value) if isinstance(value, str) else value for key, value in row.items()})
+        writer.writerow({column: _cell(value) for column, value in row.items()})
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return round(value, _DECIMALS)
+    return inert(value) if isinstance(value, str) else value
 
 
 def is_event_list(path: Path) -> bool:
@@ -31,7 +46,7 @@ def is_event_list(path: Path) -> bool:
     with suppress(OSError):
         if path.name == FILE_NAME:
             with path.open("rb") as file:
-                return b"verdict" in file.readline(200)
+                return b"verdict" in file.readline(_HEADING_BYTES)
     return False
 
 

@@ -1,51 +1,52 @@
 """Write captures for other programs."""
 
-import csv
-import io
-from collections.abc import Sequence
+import re
 from pathlib import Path
 
 import numpy as np
 
-from daqmon.base.durable import replacing, write_text
-from daqmon.base.text import utc
+from daqmon.base.durable import replacing
 from daqmon.domain.capture import Capture
 from daqmon.domain.event import Event
-from daqmon.files import comtrade_file, labview, wav
-from daqmon.files.event_list import inert
-from daqmon.files.recording import SIMULATED_MARK, Track
+from daqmon.files.formats import comtrade, table, tdms, wav
+from daqmon.files.note import Note
+from daqmon.files.recording import Track
 from daqmon_models.arrays import RATE_HZ
 
-SUFFIXES = {"csv": ".csv", "tdms": ".tdms", "wav": ".wav", "comtrade": ".cfg"}
+SUFFIXES = {"csv": ".csv", "tdms": ".tdms", "wav": ".wav", "comtrade": ".cfg", "comtrade-float32": ".cfg"}
+SAME_TIME_S = 0.001
+
+_WRITERS = {"csv": table.write_table, "tdms": tdms.write_tdms, "wav": wav.write_wav}
+_LONGEST_NAME = 40
 
 
-def export_capture(event: Event, capture: Capture, form: str, folder: Path) -> list[Path]:
-    """Time zero is the command. Nothing is rounded, so an export reads back as the same capture."""
+def export_capture(event: Event, capture: Capture, form: str, folder: Path, line_hz: int = 50) -> list[Path]:
+    """Time zero is the command. Only `comtrade` rounds the samples; the other forms read back exactly."""
     context = capture.context
-    channels = [
+    tracks = [
         Track(channel.name, row.astype(np.float64), channel.unit, RATE_HZ, -context.pre_samples / RATE_HZ)
         for channel, row in zip(context.channels, capture.samples, strict=True)
     ]
-    description = f"{SIMULATED_MARK if context.simulated else 'daqmon'} event {event.id}"
-    path = folder / f"event-{event.id:06}{SUFFIXES[form]}"
-    if form == "comtrade":
-        comtrade_file.write_comtrade(path, channels, context.breaker, description, context.time_s)
+    note = Note(event.id, context.simulated, event.kind, context.commanded, context.time_s, context.conditions)
+    path = folder / f"{file_stem(event)}{SUFFIXES[form]}"
+    if form not in _WRITERS:
+        comtrade.write_pair(path, tracks, note, context.breaker, line_hz, lossless=form != "comtrade")
         return [path, path.with_suffix(".dat")]
-    if form == "csv":
-        write_text(path, _capture_csv(channels, f"# {description} at {utc(context.time_s)}"))
-        return [path]
     with replacing(path) as draft:
-        if form == "wav":
-            wav.write_wav(draft, channels, description)
-        else:
-            labview.write_tdms(draft, channels, description, context.time_s)
+        _WRITERS[form](draft, tracks, note)
     return [path]
 
 
-def _capture_csv(channels: Sequence[Track], title: str) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows([[title], ["time (s)", *(inert(f"{c.name} ({c.unit})") for c in channels)]])
-    times_s = channels[0].start_s + np.arange(len(channels[0].samples)) / RATE_HZ
-    columns = np.column_stack([times_s, *(channel.samples for channel in channels)])
-    np.savetxt(text, columns, ["%.10f", *["%.9g"] * len(channels)], delimiter=",", newline="\r\n")
-    return text.getvalue()
+def file_stem(event: Event) -> str:
+    """With the breaker's name, so that several breakers' files can share a folder."""
+    breaker = re.sub(r"\W+", "-", event.context.breaker)[:_LONGEST_NAME]
+    return f"event-{event.id:06}-{breaker.strip('-')}".removesuffix("-")
+
+
+def same_event(one: Capture, other: Capture) -> bool:
+    """Whether they differ by no more than an export rounds."""
+    if abs(one.context.time_s - other.context.time_s) > SAME_TIME_S or one.samples.shape != other.samples.shape:
+        return False
+    ours, theirs = (np.nan_to_num(c.samples.astype(np.float64), posinf=0, neginf=0) for c in (one, other))
+    step = np.abs(ours).max(axis=1, keepdims=True) / comtrade.FULL_SCALE_COUNTS
+    return bool((np.abs(ours - theirs) <= step).all())

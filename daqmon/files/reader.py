@@ -1,26 +1,37 @@
 """Read any supported file, by its name's ending."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import sys
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from daqmon.base.decoding import decode
-from daqmon.base.errors import DaqmonError
-from daqmon.files import arrays, comtrade_file, event_list, labview, table, wav
-from daqmon.files.conditions import is_conditions_table
-from daqmon.files.recording import MOST_BYTES, MOST_TEXT_BYTES, Recording
+import numpy as np
 
-_BINARY: dict[str, Callable[[Path], Recording]] = {
+from daqmon.base.errors import DaqmonError
+from daqmon.files.block import text_of
+from daqmon.files.conditions import is_conditions_table
+from daqmon.files.event_list import is_event_list
+from daqmon.files.formats import comtrade, lvm, matlab, npy, table, tdms, wav
+from daqmon.files.limits import MOST_BYTES, MOST_TEXT_BYTES, refuse_if_too_large
+from daqmon.files.recording import Recording
+
+_BINARY = {
     ".wav": wav.read_wav,
-    ".tdms": labview.read_tdms,
-    ".mat": arrays.read_mat,
-    ".npy": arrays.read_npy,
-    ".npz": arrays.read_npz,
-    ".cfg": comtrade_file.read_comtrade,
-    ".cff": comtrade_file.read_comtrade,
+    ".tdms": tdms.read_tdms,
+    ".mat": matlab.read_mat,
+    ".npy": npy.read_npy,
+    ".npz": npy.read_npz,
+    ".cfg": comtrade.read_pair,
+    ".cff": comtrade.read_combined,
+    ".zip": comtrade.read_zip,
 }
 _TEXT = (".csv", ".tsv", ".txt", ".lvm", ".dat")
-SUFFIXES = (*_BINARY, *_TEXT)
+_WORKBOOK = ".xlsx"
+_UNIVERSAL = (".uff", ".unv")
+SUFFIXES = (*_BINARY, *_TEXT, _WORKBOOK, *_UNIVERSAL)
+_FORMATS_EXTRA = ("h5py", "pymatreader", "python_calamine", "pyuff")
+_HIDDEN = (".", "__MACOSX", "~$")  # the last is Excel's lock on an open workbook
 
 
 @contextmanager
@@ -29,12 +40,18 @@ def reading(path: Path) -> Iterator[None]:
     try:
         if not path.is_file():
             raise DaqmonError("it is not a file" if path.exists() else "no such file")
-        yield
+        with np.errstate(all="ignore"):  # a file may hold any number, and what is not finite is dealt with later
+            yield
     except DaqmonError:
         raise
     except OSError as error:
         raise DaqmonError(error.strerror or f"it is damaged: {error}") from error
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in _FORMATS_EXTRA:
+            raise DaqmonError(
+                "its format needs the extra daqmon[formats]; in daqmon's source folder, run"
+                f" `{sys.executable} -m pip install '.[formats]'`"
+            ) from error
         raise DaqmonError(
             f"it is damaged, or is not a {path.suffix} file: {str(error)[:200] or type(error).__name__}"
         ) from error
@@ -43,37 +60,54 @@ def reading(path: Path) -> Iterator[None]:
 def read_recording(path: Path, decimal: str | None = None) -> Recording:
     """Errors do not repeat the file's name."""
     with reading(path):
-        path = (path.suffix.lower() == ".dat" and comtrade_file.partner(path, ".cfg")) or path
-        suffix = path.suffix.lower()
+        if path.suffix.lower() == ".dat":
+            path = comtrade.partner(path, ".cfg") or path
+        suffix, size = path.suffix.lower(), path.stat().st_size
         if suffix not in SUFFIXES:
             raise DaqmonError(f"unknown format; the name must end in one of {' '.join(SUFFIXES)}")
-        size = ((suffix == ".cfg" and comtrade_file.partner(path, ".dat")) or path).stat().st_size
-        limit = MOST_TEXT_BYTES if suffix in _TEXT else MOST_BYTES
-        if not 0 < size <= limit:
-            raise DaqmonError(f"larger than the limit of {limit // 10**6} MB; cut it down" if size else "it is empty")
-        if suffix in _BINARY:
-            recording = _BINARY[suffix](path)
-        else:
-            text = decode(path.read_bytes())
-            recording = labview.read_lvm(text) if labview.is_lvm(text) else table.read_table(text, decimal)
+        if not size:
+            raise DaqmonError("it is empty")
+        refuse_if_too_large(size, MOST_BYTES if suffix in _BINARY else MOST_TEXT_BYTES)
+        recording = _read(path, suffix, decimal)
     if not recording.channels:
         raise DaqmonError("it holds no channel of samples")
     return recording
 
 
+def _read(path: Path, suffix: str, decimal: str | None) -> Recording:
+    if suffix in _BINARY:
+        return _BINARY[suffix](path)
+    if suffix in _TEXT:
+        text = text_of(path.read_bytes())
+        return lvm.read_lvm(text) if lvm.is_lvm(text) else table.read_table(text, decimal)
+    # The last two are imported here, since their libraries come with an extra.
+    if suffix == _WORKBOOK:
+        from daqmon.files.formats.workbook import read_workbook
+
+        return read_workbook(path, decimal)
+    from daqmon.files.formats.uff import read_uff
+
+    return read_uff(path)
+
+
 def describes_recordings(path: Path) -> bool:
     """An export's event list, or a table of conditions."""
-    is_text = path.suffix.lower() in _TEXT and path.is_file()
-    return is_text and (event_list.is_event_list(path) or is_conditions_table(path))
+    return path.suffix.lower() in _TEXT and path.is_file() and (is_event_list(path) or is_conditions_table(path))
 
 
 def recordings_in(folder: Path) -> list[Path]:
     """At any depth, without hidden files or tables about recordings, and with each COMTRADE pair once."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not describes_recordings(path)
-        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-        and not (path.suffix.lower() == ".dat" and comtrade_file.partner(path, ".cfg"))
+    visible = (
+        p for p in folder.rglob("*") if not any(part.startswith(_HIDDEN) for part in p.relative_to(folder).parts)
     )
+    return sorted(filter(_is_recording, visible))
+
+
+def _is_recording(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return bool(comtrade.zipped_records(archive))
+    if suffix == ".dat" and comtrade.partner(path, ".cfg"):
+        return False
+    return suffix in SUFFIXES and not describes_recordings(path)

@@ -8,10 +8,11 @@ import numpy as np
 
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.channel import Channel
-from daqmon.files import convert, wav
+from daqmon.files import convert
+from daqmon.files.formats import wav
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording, reading
-from daqmon.files.recording import G_PER_UNIT, VOLTS_PER_UNIT, unit_key
+from daqmon.files.units import G_PER_UNIT, VOLTS_PER_UNIT, unit_key
 from daqmon_drivers.device import Block
 from daqmon_models.arrays import Floats
 

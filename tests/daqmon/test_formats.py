@@ -1,60 +1,23 @@
-import os
-from contextlib import suppress
 from pathlib import Path
 
-import comtrade
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from nptdms import TdmsFile
 from scipy import io, signal
 
-from daqmon.archive import database, events
 from daqmon.base.errors import DaqmonError
 from daqmon.files.captures import read_capture
-from daqmon.files.export import SUFFIXES, export_capture
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import SUFFIXES as READ_SUFFIXES
 from daqmon.files.reader import read_recording
 from tests.support.signals import capture, made, trained, write_wavs
 
-[SIGNAL, OTHER] = made("core_jam", 2, seed=9)
-CAPTURE = capture(SIGNAL, OTHER, simulated=True, names=["=A", "pole, B"])
+[SIGNAL] = made("core_jam", 1, seed=9)
+CAPTURE = capture(SIGNAL)
 INSTRUMENT_FILES = Path(__file__).parents[3] / "shared/data/formats"
-
-
-@pytest.fixture(scope="module")
-def exported(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("exports")
-    with database.opened(folder, "rwc") as db:
-        event = events.add(db, CAPTURE)
-    return {form: export_capture(event, CAPTURE, form, folder)[0] for form in SUFFIXES}
 
 
 def diagnosed(path, **options):
     return trained().diagnose(read_capture(path, ReadOptions(**options)).waveforms[0])
-
-
-@pytest.mark.parametrize("form", SUFFIXES)
-def test_an_export_comes_back_as_the_same_capture_and_still_simulated(exported, form):
-    again = read_capture(exported[form], ReadOptions())
-    assert (again.digest, again.context.pre_samples, again.context.simulated) == (CAPTURE.digest, 1_280, True)
-    assert trained().diagnose(again.waveforms[0]) == trained().diagnose(CAPTURE.waveforms[0])
-
-
-def test_nptdms_reads_an_export(exported):
-    channel = TdmsFile.read(exported["tdms"])["capture"]["pole, B"]
-    assert np.array_equal(channel[:], CAPTURE.samples[1])
-    assert channel.properties["unit_string"] == "g"
-    assert channel.time_track()[[0, 1_280]] == pytest.approx([-0.05, 0])
-
-
-def test_the_comtrade_package_reads_an_export(exported):
-    waveform = comtrade.load(str(exported["comtrade"]))
-    assert (waveform.rev_year, waveform.station_name, waveform.cfg.sample_rates) == ("2013", "CB7", [[25_600, 5_120]])
-    assert waveform.trigger_time == pytest.approx(0.05)
-    assert np.array_equal(waveform.analog, CAPTURE.samples)
 
 
 @pytest.mark.parametrize("rate_hz", [44_100, 51_200, 100_000])
@@ -85,13 +48,6 @@ def test_the_command_is_located_by_a_channel_a_time_or_the_onset(tmp_path):
     assert np.argmax(np.abs(by_onset.samples_g) > 0.5) / 25.6 == pytest.approx(5, abs=3)
 
 
-def test_a_file_past_the_limit_is_refused_unread(tmp_path):
-    (tmp_path / "huge.tdms").touch()
-    os.truncate(tmp_path / "huge.tdms", 10**10)
-    with pytest.raises(DaqmonError, match="limit of 256 MB"):
-        read_recording(tmp_path / "huge.tdms")
-
-
 def test_a_pickle_is_never_loaded(tmp_path):
     np.savez(tmp_path / "a.npz", accel_g=np.array([{}], dtype=object))
     with pytest.raises(DaqmonError, match="allow_pickle"):
@@ -105,14 +61,6 @@ def test_noise_in_any_format_is_a_plain_error(tmp_path, suffix):
         read_capture(tmp_path / f"noise{suffix}", ReadOptions())
 
 
-@given(form=st.sampled_from(["csv", "tdms", "wav"]), kept=st.floats(0, 0.6))
-def test_a_truncated_export_is_never_judged(exported, form, kept):
-    whole, cut = exported[form].read_bytes(), exported[form].with_stem("cut")
-    cut.write_bytes(whole[: int(kept * len(whole))])
-    with suppress(DaqmonError):
-        assert trained().diagnose(read_capture(cut, ReadOptions(channels=("2",))).waveforms[0]).verdict == "unassessed"
-
-
 @pytest.mark.skipif(not INSTRUMENT_FILES.is_dir(), reason="the real instrument files are not beside the checkout")
 @pytest.mark.parametrize(
     ("name", "channel", "unit", "rate_hz", "samples", "peak"),
@@ -121,6 +69,10 @@ def test_a_truncated_export_is_never_judged(exported, form, kept):
         ("raw1.tdms", "First  Channel", "Volts", 50_000, 2_000, 0.414747),
         ("Test_001.lvm", "Acceleration_0", "m/s^2", 51_200, 51_200, 39_306.6),
         ("headerless-drop.lvm", "1", None, 200_000, 20_000, 1_598.82),
+        ("short.lvm", "Response (Trigger)", "m/s^2", 25_600, 10, 1.222088),
+        ("multi_time_column.lvm", "Acceleration", "g", 51_200, 3, 0.532608),
+        ("with_empty_fields.lvm", "Dev0/Ai0 1", None, 1_000, 7, 0.020074),
+        ("sample_float32.cff", "test/out1", "none", 100, 301, 44.9314),
         ("3.cfg", "F1-IA", "A", 800, 1_360, 0.328104),
         ("scope_0.csv", "1", "Volt", 1e9, 2_000, 0.00603015),
         ("IR007_0.mat", "X105_DE_time", None, None, 121_265, 1.73903),

@@ -1,0 +1,260 @@
+"""Time axes: which columns of a file are one, and the rate and start that they give the others."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from daqmon.base.errors import DaqmonError
+from daqmon.files.recording import Samples, Track, without_padding
+from daqmon.files.stated import Stated
+from daqmon.files.units import SECONDS_PER_UNIT, SIGNAL_UNITS, unit_key
+
+TIME_NAME = re.compile(
+    r"t|x|x[-_ ]?(axis|value)|time\*?|time[ _]?stamp|(relative|elapsed)[ _]time|seconds?|zeit|temps|tiempo|время|时间",
+    re.I,
+)
+# Only in a rising column does such a word name an axis: `X105_DE_time` is a signal against time.
+_TIME_WORD = re.compile(r"time|zeit|(?<![a-z])t(?![a-z])", re.I)
+
+_FITTED_TIMES = 500_000
+_INSPECTED_TIMES = 100
+_MOST_DECIMALS = 12
+_ROUNDING_ULPS = 2  # of reading a decimal number, and converting its unit
+_LEAST_RAMP = 16  # samples; fewer may rise by chance
+_MOST_FALLS = 0.001  # of an axis's steps: a clock that is set back, or blocks that each start again
+_USUAL_SHARE = 0.9
+_EVEN_SLACK = 0.75  # of a step, or of the last printed digit
+_GAP_STEPS = 1.5
+_STEADY_SPREAD = 0.25
+_THREE_DIGIT_ERROR = 0.005
+_LEAST_TICKS = 10  # a clock that ticks less often in the whole recording cannot give the rate
+_RATE_SLACK = 0.01
+
+
+@dataclass(frozen=True)
+class Timing:
+    rate_hz: float | None = None
+    start_s: float | None = None
+    zero_time_s: float | None = None
+    rate_doubt: str | None = None
+    start_doubt: str | None = None
+
+    def on(self, track: Track) -> Track:
+        return replace(track, **vars(self))
+
+
+def even_rate_hz(times_s: Samples, stated_hz: float | None = None) -> float | None:
+    """By a straight line through the times, since each is rounded when it is printed. A gap is refused."""
+    if len(times_s) < 2:
+        return stated_hz
+    if not np.isfinite(times_s).all():
+        raise DaqmonError(f"the time of sample {np.isfinite(times_s).argmin() + 1} is missing")
+    stride, steps_s = len(times_s) // _FITTED_TIMES + 1, np.diff(times_s)
+    fitted_s = times_s[::stride].astype(np.float64)
+    index = stride * (np.arange(len(fitted_s)) - (len(fitted_s) - 1) / 2)
+    centered_s = fitted_s - fitted_s.mean()
+    step_s, digit_s = float(index @ centered_s / (index @ index)), _last_digit_s(times_s)
+    if steps_s.min() == 0 and np.ptp(times_s) < _LEAST_TICKS * digit_s:
+        return stated_hz
+
+    short_s, long_s = np.quantile(steps_s[::stride], [0.02, 0.98], method="lower")
+    slack_s = _EVEN_SLACK * max(step_s, long_s) + np.zeros(len(fitted_s))
+    # A spreadsheet's scientific format keeps three digits, so its later times are the coarser.
+    if all(float(f"{time_s:.2e}") == time_s for time_s in times_s[-_INSPECTED_TIMES:]):
+        slack_s += _THREE_DIGIT_ERROR * np.abs(fitted_s)
+    elif long_s == 0:
+        slack_s += _EVEN_SLACK * digit_s
+    is_steady = long_s > 0 and long_s - short_s < _STEADY_SPREAD * step_s
+    longest_s = _GAP_STEPS * step_s + (0 if is_steady else digit_s)
+    if step_s <= 0 or steps_s.max() > longest_s or (np.abs(centered_s - step_s * index) > slack_s).any():
+        where = int(np.abs(steps_s - step_s).argmax()) + 2
+        raise DaqmonError(f"the times do not rise evenly, worst at sample {where}: rows are missing or out of order")
+
+    # Of the rates that fit to the last sample, the stated one or else the roundest is the instrument's.
+    rates_hz = [stated_hz, *(float(f"{1 / step_s:.{digits}g}") for digits in range(5, 12))]
+    fitting = (hz for hz in rates_hz if hz and abs(1 / hz - step_s) * len(times_s) < max(step_s, digit_s) / 2)
+    return next(fitting, 1 / step_s)
+
+
+def _last_digit_s(times_s: Samples) -> float:
+    """What the times are rounded to, where that is coarsest: some formats keep significant digits, not decimals."""
+    largest_s = np.abs(times_s[[0, -1]]).max()
+    digits_s = [float(np.spacing(largest_s))]
+    spread_out = times_s[:: len(times_s) // _INSPECTED_TIMES | 1]
+    for part in (spread_out, times_s[:_INSPECTED_TIMES], times_s[-_INSPECTED_TIMES:]):
+        part, error_s = part.astype(np.float64), _ROUNDING_ULPS * digits_s[0]
+        if np.ptp(part) > 0 or len(digits_s) == 1:
+            decimals = (n for n in range(_MOST_DECIMALS) if np.abs(np.round(part, n) - part).max() <= error_s)
+            digits_s.append(10.0 ** -next(decimals, _MOST_DECIMALS))
+    if np.array_equal(spread_out, spread_out.astype(np.float32)):
+        digits_s.append(float(np.spacing(np.float32(largest_s))))
+    return max(digits_s)
+
+
+def _rises(column: Samples) -> bool:
+    part = column[:_FITTED_TIMES]
+    part = part[np.isfinite(part)]
+    falls = np.count_nonzero(part[1:] < part[:-1])
+    return bool(len(part) > 2 and part.max() > part[0] and falls <= _MOST_FALLS * len(part))
+
+
+def _usual_step(column: Samples) -> float | None:
+    """What a rising column nearly always rises by, give or take its rounding."""
+    steps = np.diff(column[:_FITTED_TIMES])
+    step = float(np.nanmedian(steps))
+    return step if step > 0 and np.mean(np.abs(steps - step) < step / 2) > _USUAL_SHARE else None
+
+
+def _numbers_rows(column: Track) -> bool:
+    if unit_key(column.unit) in SECONDS_PER_UNIT or not _rises(column.samples):
+        return False
+    return bool(np.mean(np.diff(column.samples[:_FITTED_TIMES]) == 1) > _USUAL_SHARE)
+
+
+def _is_named_as_time(column: Track) -> bool:
+    if unit_key(column.unit) in SECONDS_PER_UNIT:
+        return True
+    if _rises(column.samples):
+        return bool(TIME_NAME.fullmatch(column.name) or _TIME_WORD.search(column.name))
+    # A lone letter may also be an accelerometer's axis, or a temperature.
+    return len(column.name) > 1 and bool(TIME_NAME.fullmatch(column.name))
+
+
+def _is_ramp(column: Track) -> bool:
+    """No sensor gives a straight line, so this is an axis whatever its name."""
+    return len(column.samples) >= _LEAST_RAMP and _rises(column.samples) and _usual_step(column.samples) is not None
+
+
+def is_axis(column: Track) -> bool:
+    if unit_key(column.unit) in SIGNAL_UNITS:
+        return False
+    return _is_named_as_time(column) or _numbers_rows(column) or _is_ramp(column)
+
+
+def stated_timing(stated: Stated) -> Timing:
+    start_s, doubt = stated.start_s, stated.not_understood
+    if stated.lead_samples and not start_s:
+        if stated.rate_hz:
+            start_s = -stated.lead_samples / stated.rate_hz
+        else:
+            doubt = f"it has {stated.lead_samples:g} samples before its trigger, at no stated rate"
+    zero_time_s = None if stated.first_time_s is None else stated.first_time_s - (start_s or 0)
+    return Timing(stated.rate_hz, start_s, zero_time_s, stated.rate_doubt, doubt)
+
+
+def axis_timing(axis: Track, stated: Stated) -> Timing:
+    """An axis outranks the settings, which a user who cuts or thins the rows leaves as they were."""
+    values = without_padding(axis.samples)
+    if not values.size:
+        return stated_timing(stated)
+    if _numbers_rows(axis):
+        return _row_number_timing(values, stated)
+    second = SECONDS_PER_UNIT.get(unit_key(axis.unit or stated.time_unit)) or _fitting_unit_s(values, stated)
+    if second is None and stated.rate_hz and not _is_named_as_time(axis):
+        timing = stated_timing(stated)  # perhaps a frequency or an angle
+        if values[0] < 0 and timing.start_s is None:
+            return replace(timing, start_doubt=f"{axis.name or 'a column'} may be its time axis, in an unknown unit")
+        return timing
+
+    times_s = values if second in (None, 1) else values.astype(np.float64) * (second or 1)
+    rate_hz, start_s = even_rate_hz(times_s, stated.rate_hz), float(times_s[0])
+    timing = stated_timing(replace(stated, rates_hz=(rate_hz,)) if rate_hz else stated)
+    if start_s >= 0 and timing.start_s is not None and timing.start_s < 0:
+        # The axis counts from the first sample or from midnight, and the settings say where the trigger is.
+        shift_s = start_s - timing.start_s
+        return replace(timing, zero_time_s=axis.zero_time_s + shift_s if axis.zero_time_s else timing.zero_time_s)
+    first_time_s = stated.first_time_s
+    zero_time_s = axis.zero_time_s or (None if first_time_s is None else first_time_s - start_s)
+    return replace(timing, start_s=start_s, zero_time_s=zero_time_s)
+
+
+def _fitting_unit_s(values: Samples, stated: Stated) -> float | None:
+    """The unit in which an axis that names none agrees with the stated rate."""
+    if not stated.rate_hz or len(values) < 2:
+        return None
+    step = float(values[-1] - values[0]) / (len(values) - 1)
+    fitting = (unit_s for unit_s in SECONDS_PER_UNIT.values() if abs(step * unit_s * stated.rate_hz - 1) < _RATE_SLACK)
+    return next(fitting, None)
+
+
+def _row_number_timing(numbers: Samples, stated: Stated) -> Timing:
+    """A row's time is the stated start, plus its number times the step."""
+    jumps = np.diff(numbers) != 1
+    if jumps.any():
+        raise DaqmonError(f"the row numbers jump after {numbers[jumps.argmax()]:.0f}: rows are missing or out of order")
+    timing, first = stated_timing(stated), float(numbers[0])
+    if first in (0, 1) or (first > 0 and timing.start_s is None):
+        return timing
+    if not timing.rate_hz:
+        return replace(timing, start_doubt=f"its rows are numbered from {first:.0f}, at no stated rate")
+    if first < 0 and timing.start_s:  # both count from the trigger, so they must not be added
+        return replace(timing, start_s=first / timing.rate_hz)
+    return replace(timing, start_s=(timing.start_s or 0) + first / timing.rate_hz)
+
+
+def best_axis(axes: Sequence[Track]) -> Track:
+    """Of several for the same samples: one that shows time zero, or else the plainest."""
+
+    def merit(axis: Track) -> tuple[bool, ...]:
+        rises, is_time = _rises(axis.samples), _is_named_as_time(axis) and not _numbers_rows(axis)
+        return rises, is_time, bool(rises and axis.samples[0] < 0), _is_ramp(axis), _numbers_rows(axis)
+
+    return max(axes, key=merit)
+
+
+def timed_columns(columns: Sequence[Track], stated: Stated) -> list[Track]:
+    """The columns that are no axis, each timed by the nearest axes on its left, or else by the first ones."""
+    flags = [is_axis(column) for column in columns]
+    if len(columns) == 1 and not _is_named_as_time(columns[0]):
+        flags = [False]
+    runs: list[list[Track]] = []
+    run_of: list[int] = []
+    for place, column in enumerate(columns):
+        if flags[place] and (place == 0 or not flags[place - 1]):
+            runs.append([])
+        if flags[place]:
+            runs[-1].append(column)
+        run_of.append(max(len(runs) - 1, 0))
+    # Row numbers or a ramp further along must not take the place of real times.
+    timed = [run for run in runs if any(map(_is_named_as_time, run))]
+    chosen = [best_axis(run if run in timed or not timed else timed[0]) for run in runs]
+    timings = [axis_timing(axis, stated) for axis in chosen] or [stated_timing(stated)]
+    return [
+        timings[run].on(replace(column, samples=without_padding(column.samples), unit=column.unit or stated.unit))
+        for column, run, flag in zip(columns, run_of, flags, strict=True)
+        if not flag
+    ]
+
+
+def own_axis_timing(column: Track, axes: Sequence[Track], stated: Stated) -> Timing:
+    """For formats whose vectors lie in no order. Its axis has its length and, among several, its name."""
+    fitting = [axis for axis in axes if len(axis.samples) == len(column.samples)]
+    namesakes = [axis for axis in fitting if _stem(axis.name) == _stem(column.name)]
+    candidates = namesakes or [axis for axis in fitting if _is_named_as_time(axis)] or fitting
+    if not candidates:
+        timing = stated_timing(stated)
+        stray = next((axis for axis in axes if _is_named_as_time(axis) and axis.samples[0] < 0), None)
+        if stray and timing.start_s is None:
+            return replace(timing, start_doubt=f"its time axis {stray.name} differs in length from {column.name}")
+        return timing
+    best = best_axis(candidates)
+    timing = axis_timing(best, stated)
+    for rival in candidates:
+        if rival is not best and _is_named_as_time(rival) and _is_ramp(rival) and _differ(timing, rival, stated):
+            doubt = f"either {best.name} or {rival.name} may be the time axis of {column.name}"
+            return Timing(rate_doubt=doubt, start_doubt=doubt)
+    return timing
+
+
+def _differ(timing: Timing, rival: Track, stated: Stated) -> bool:
+    other = axis_timing(rival, stated)
+    if not timing.rate_hz or not other.rate_hz or abs(other.rate_hz / timing.rate_hz - 1) > _RATE_SLACK:
+        return True
+    return abs(min(timing.start_s or 0, 0) - min(other.start_s or 0, 0)) > 1 / timing.rate_hz
+
+
+def _stem(name: str) -> str:
+    """`Data1_time_AI_1` and `Data1_AI_1` have the same."""
+    return re.sub(r"[\W_]", "", _TIME_WORD.sub("", name)).lower()

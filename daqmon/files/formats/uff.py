@@ -1,0 +1,74 @@
+"""Universal files: the time records among their data sets 58 and 58b."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pyuff
+
+from daqmon.base.errors import DaqmonError
+from daqmon.files.axis import even_rate_hz
+from daqmon.files.clock import clock_s, full_year, moment_s
+from daqmon.files.limits import refuse_if_too_many
+from daqmon.files.recording import Recording, Track, as_samples, with_unique_names
+from daqmon.files.units import SECONDS_PER_UNIT, unit_key
+
+_FUNCTION = 58
+_UNKNOWN = 0
+_TIME_RESPONSE = 1  # a function type
+_TIME = 17  # an abscissa type
+_REAL = (2, 4)  # ordinate types: single and double precision
+_EVEN = 1
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATE = re.compile(rf"(\d\d?)-({'|'.join(_MONTHS)})-(\d\d|\d{{4}}) +(\S+)", re.I)
+
+
+def read_uff(path: Path) -> Recording:
+    # Each data set has a delimiter at either end. They are counted first, since pyuff lists them all.
+    refuse_if_too_many(0, len(re.findall(rb"    -1 *[\r\n]", path.read_bytes())) // 2)
+    file = pyuff.UFF(str(path))
+    tracks: list[tuple[str, Track]] = []
+    for number, set_type in enumerate(file.get_set_types()):
+        if set_type == _FUNCTION and _is_time_record(data_set := file.read_sets(number)):
+            tracks.append((f"{len(tracks) + 1}/", _track(data_set)))
+    if not tracks:
+        raise DaqmonError("it holds no time record in a data set 58")
+    return Recording(with_unique_names(tracks))
+
+
+def _is_time_record(data_set: dict[str, Any]) -> bool:
+    return (
+        data_set["func_type"] in (_UNKNOWN, _TIME_RESPONSE)
+        and data_set["abscissa_spec_data_type"] in (_UNKNOWN, _TIME)
+        and data_set["ord_data_type"] in _REAL
+    )
+
+
+def _text(data_set: dict[str, Any], key: str) -> str:
+    text = str(data_set.get(key) or "").strip()
+    return "" if text.upper() == "NONE" else text
+
+
+def _track(data_set: dict[str, Any]) -> Track:
+    name = _text(data_set, "id1") or _text(data_set, "rsp_ent_name") or str(data_set["rsp_node"])
+    count = data_set["num_pts"]
+    if len(data_set["data"]) < count:
+        raise DaqmonError(f"channel {name} stops short of the {count} samples that its header states")
+    second = SECONDS_PER_UNIT.get(unit_key(_text(data_set, "abscissa_axis_units_lab")), 1.0)
+    if data_set["abscissa_spacing"] == _EVEN:
+        step_s, start_s = data_set["abscissa_inc"] * second, data_set["abscissa_min"] * second
+        rate_hz = float(f"{1 / step_s:.6g}") if step_s > 0 else None
+    else:
+        times_s = data_set["x"][:count] * second
+        rate_hz, start_s = even_rate_hz(times_s), float(times_s[0])
+    unit = _text(data_set, "ordinate_axis_units_lab") or None
+    return Track(name, as_samples(data_set["data"][:count]), unit, rate_hz, start_s, _time_s(_text(data_set, "id3")))
+
+
+def _time_s(text: str) -> float | None:
+    """The third line of a header is its date, as `04-Mar-26 10:11:12`."""
+    found = _DATE.search(text)
+    since_midnight_s = clock_s(found[4]) if found else None
+    if not found or since_midnight_s is None:
+        return None
+    return moment_s(full_year(found[3]), _MONTHS.index(found[2].lower()) + 1, int(found[1]), since_midnight_s)

@@ -1,0 +1,68 @@
+"""Excel workbooks. Each sheet of numbers is read as a table."""
+
+import csv
+import io
+import re
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+from python_calamine import CalamineWorkbook, SheetTypeEnum
+
+from daqmon.base.errors import DaqmonError
+from daqmon.files.formats.table import read_table
+from daqmon.files.limits import MOST_TEXT_BYTES, refuse_if_it_expands, refuse_if_too_many, refuse_long_lines
+from daqmon.files.recording import Recording, with_unique_names
+
+_MOST_CELLS = 4_000_000
+_LEAST_DATA_ROWS = 100  # a shorter sheet holds notes or settings
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c(?: [^>]{0,80}?)?? r="([A-Z]{1,3})(\d{1,9})"[^>]{0,80}(?<!/)>')
+
+
+def read_workbook(path: Path, decimal: str | None) -> Recording:
+    _check_size(path)
+    with CalamineWorkbook.from_path(path) as book:
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        sheets = {name: _rows(book, name) for name in names}
+    least_rows = min(max(map(len, sheets.values()), default=0), _LEAST_DATA_ROWS)
+    settings = [row for rows in sheets.values() if len(rows) < least_rows for row in rows]
+    tables = {
+        name: read_table(_text(rows), decimal, settings) for name, rows in sheets.items() if len(rows) >= least_rows
+    }
+    tracks = [(f"{name}/", track) for name, table in tables.items() for track in table.channels]
+    refuse_if_too_many(0, len(tracks))
+    return replace(next(iter(tables.values()), Recording([])), channels=with_unique_names(tracks))
+
+
+def _check_size(path: Path) -> None:
+    """A sheet is loaded as one rectangle, so a stray cell far from the rest could fill the memory."""
+    cells = 0
+    with zipfile.ZipFile(path) as archive:
+        refuse_if_it_expands(sum(member.file_size for member in archive.infolist()), MOST_TEXT_BYTES)
+        for name in archive.namelist():
+            height, columns = 0, set()
+            for cell in _FILLED_CELL.finditer(archive.read(name)):
+                columns.add(cell[1])
+                height = max(height, int(cell[2]))
+            cells += height * max(map(_column_number, columns), default=0)
+    if cells > _MOST_CELLS:
+        raise DaqmonError(
+            f"its sheets span more than the limit of {_MOST_CELLS:,} cells; cut it down, or save it as CSV"
+        )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _rows(book: CalamineWorkbook, name: str) -> list[list[str]]:
+    # From the sheet's first row, so that a message's line number is the row's.
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+    return [[" ".join(str(cell).split()) for cell in row] for row in rows]
+
+
+def _text(rows: list[list[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
+    refuse_long_lines(text.getvalue())
+    return text.getvalue()

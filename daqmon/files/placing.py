@@ -1,0 +1,197 @@
+"""Place the command in a recording, and check that place against the signals.
+
+A misplaced command makes a late opening look healthy, so anything doubtful is refused, with the option that settles it.
+"""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.files import convert, pulses
+from daqmon.files.read_options import ReadOptions
+from daqmon.files.recording import Recording, Track
+from daqmon.files.stirring import Stirring, stirring
+from daqmon_models.arrays import RATE_HZ, RECORD_MS
+from daqmon_models.features.observation import envelope_db, onset_ms, without_hum
+from daqmon_models.gates.reference import ENVELOPE_SMOOTHING_MS
+
+_RECORD_S = RECORD_MS / 1e3
+_ONSET_LEAD_MS = 5.0
+_ONSET_REACH_S = 1.0  # from the strongest impact
+_SEARCHED_SAMPLES = 1_000_000  # at a time
+_EDGE_SLACK_S = 0.001
+_COIL_SLACK_S = 0.002  # a recorder that triggers on the current does so part of the way up
+_SKEW_S = 0.0002  # between channels that share one converter
+_FIRST_SAMPLES = 1.5  # an axis may start at one step instead of zero
+
+
+_GIVE_THE_PLACE = "give --command NAME, --command-at MS from the first sample, or --onset"
+
+
+@dataclass(frozen=True)
+class Placer:
+    """Its times are in seconds from the first sensor's first sample."""
+
+    recording: Recording
+    sensors: Sequence[Track]
+    command: Track | None
+    coil: Track | None
+    options: ReadOptions
+
+    def command_s(self, model: BreakerModel | None) -> float:
+        options = self.options
+        if options.command_at_ms is not None:
+            return options.command_at_ms / 1e3
+        if options.onset:
+            return self._before_onset_s(model)
+        if self.command and options.command:
+            return self._only_edge_s(self.command)
+        zero_s = self._zero_s()
+        if self.recording.note and (zero_s or self.sensors[0].start_s == 0):
+            return zero_s or 0.0  # daqmon put it there
+
+        if zero_s is not None:
+            self._check_channels_agree(zero_s)
+            command_s, source = zero_s, "its time zero"
+        elif self.command:
+            command_s, source = self._only_edge_s(self.command), f"the edge of channel {self.command.name}"
+        elif self.coil and self._edges_s(self.coil):
+            command_s, source = self._only_edge_s(self.coil), "the rise of the coil current"
+        else:
+            self._check_it_may_start_at_the_command()
+            if self.sensors[0].start_s is None:
+                return 0.0
+            command_s, source = 0.0, "its first sample"
+        self._check_it_rests(command_s, source)
+        return command_s
+
+    def _rate_hz(self, track: Track) -> float:
+        return convert.rate_hz(track, self.options)
+
+    def _zero_s(self) -> float | None:
+        """Time zero, on an axis that starts before it."""
+        sensor = self.sensors[0]
+        if sensor.start_s is None or not sensor.start_s < 0:
+            return None
+        # Counted in samples, in case --rate has corrected the axis.
+        samples = -sensor.start_s * (sensor.rate_hz or self._rate_hz(sensor))
+        return samples / self._rate_hz(sensor) if samples >= _FIRST_SAMPLES / 2 else None
+
+    def _edges_s(self, track: Track) -> list[float]:
+        rate = self._rate_hz(track)
+        edges = (pulses.coil_rises if track is self.coil else pulses.command_edges)(track.samples, rate)
+        return [convert.lag_s(self.sensors[0], track) + edge / rate for edge in edges]
+
+    def _only_edge_s(self, track: Track) -> float:
+        convert.refuse_if_flawed(track)
+        edges_s = self._edges_s(track)
+        if len(edges_s) != 1:
+            raise DaqmonError(
+                f"channel {track.name} holds {len(edges_s)} commands instead of one; give --command-at MS or --onset,"
+                " or use `daqmon run --replay`"
+            )
+        if edges_s[0] < -_EDGE_SLACK_S:
+            raise DaqmonError(
+                f"channel {self.sensors[0].name} starts {-1e3 * edges_s[0]:.1f} ms after the command in channel"
+                f" {track.name}, so the operation's start is missing; give --onset to judge the rest"
+            )
+        if edges_s[0] == convert.lag_s(self.sensors[0], track) and not self.options.command:
+            self._check_the_start(track)  # it was on from its first sample, so it may have begun before
+        return edges_s[0]
+
+    def _other_pulses(self) -> list[Track]:
+        """Channels that look like a command, though nothing says that they are one."""
+        if len(self.recording.channels) == 1:
+            return []
+        others = (track for track in self.recording.channels if track not in (self.command, self.coil))
+        timed = (track for track in others if convert.has_usable_rate(track, self.options))
+        return [track for track in timed if pulses.is_pulse(track.samples, self._rate_hz(track))]
+
+    def _check_channels_agree(self, zero_s: float) -> None:
+        self._check_sensors_start_alike(lambda sensor: sensor.zero_time_s or 0)
+        if known := self.command or self.coil:
+            edges = [(edge_s, known) for edge_s in self._edges_s(known)]
+        else:
+            edges = [(edge_s, track) for track in self._other_pulses() for edge_s in self._edges_s(track)]
+        slack_s = _COIL_SLACK_S if known and known is self.coil else _EDGE_SLACK_S
+        if any(abs(edge_s - zero_s) <= max(slack_s, 1 / self._rate_hz(track)) for edge_s, track in edges):
+            return
+        if edges and not known:
+            # An auxiliary contact changes while the mechanism moves. Only what comes before that can be a command.
+            moves_s = zero_s + min((vibration.loud_s for vibration in self._vibrations(zero_s)), default=_RECORD_S)
+            edges = [(edge_s, track) for edge_s, track in edges if zero_s - _RECORD_S < edge_s < moves_s]
+        if edges:
+            edge_s, track = min(edges, key=lambda edge: abs(edge[0] - zero_s))
+            by_edge = (
+                f"--command-at {1e3 * edge_s:.1f}" if track is self.coil else f"--command {shlex.quote(track.name)}"
+            )
+            raise DaqmonError(
+                f"its time zero is {1e3 * zero_s:.1f} ms in, but {track.name} rises at {1e3 * edge_s:.1f} ms;"
+                f" give {by_edge} or --command-at {1e3 * zero_s:.1f}"
+            )
+
+    def _check_it_may_start_at_the_command(self) -> None:
+        if pulse := next(iter(self._other_pulses()), None):
+            raise DaqmonError(
+                f"channel {pulse.name} looks like the command; "
+                f"give --command {shlex.quote(pulse.name)}, or --command-at MS"
+            )
+        self._check_the_start(self.sensors[0])
+        self._check_sensors_start_alike(lambda sensor: convert.lag_s(self.sensors[0], sensor))
+
+    def _check_the_start(self, track: Track) -> None:
+        if track.start_doubt:
+            raise DaqmonError(f"{track.start_doubt}; {_GIVE_THE_PLACE}")
+        # An axis that starts much later counts from something else, such as midnight.
+        slack_s = max(_FIRST_SAMPLES / (track.rate_hz or self._rate_hz(track)), _SKEW_S)
+        if track.start_s and slack_s < track.start_s < _RECORD_S:
+            raise DaqmonError(
+                f"it starts {1e3 * track.start_s:.1f} ms after its time zero, which may be the command;"
+                " give --command-at 0 if it starts at the command, or --onset"
+            )
+
+    def _check_sensors_start_alike(self, zero_s: Callable[[Track], float]) -> None:
+        zeros_s = [zero_s(sensor) for sensor in self.sensors]
+        if max(zeros_s) - min(zeros_s) > _EDGE_SLACK_S:
+            apart_ms = 1e3 * (max(zeros_s) - min(zeros_s))
+            raise DaqmonError(f"its sensors' start times are {apart_ms:.1f} ms apart; {_GIVE_THE_PLACE}")
+
+    def _check_it_rests(self, command_s: float, source: str) -> None:
+        for vibration in self._vibrations(command_s):
+            if vibration.is_too_early:
+                raise DaqmonError(
+                    f"the vibration starts at or before {source}, {1e3 * command_s:.1f} ms in, so that is not the"
+                    f" command; {_GIVE_THE_PLACE}"
+                )
+
+    def _vibrations(self, command_s: float) -> list[Stirring]:
+        """Of the sensors that move."""
+        found = []
+        for sensor in self.sensors:
+            rate = self._rate_hz(sensor)
+            at = round((command_s - convert.lag_s(self.sensors[0], sensor)) * rate)
+            samples_g, anchor = convert.excerpt_g(sensor, self.options, at, _RECORD_S, _RECORD_S)
+            if vibration := stirring(samples_g, anchor):
+                found.append(vibration)
+        return found
+
+    def _before_onset_s(self, model: BreakerModel | None) -> float:
+        sensor = self.sensors[0]
+        rate, at = self._rate_hz(sensor), _sharpest_step(sensor)
+        samples_g, anchor = convert.excerpt_g(sensor, self.options, at, _ONSET_REACH_S, _ONSET_REACH_S)
+        vibration = without_hum(np.nan_to_num(samples_g))
+        lead_ms = onset_ms(model.channels[0].usual_envelope_db) if model else _ONSET_LEAD_MS
+        return at / rate - anchor / RATE_HZ + (onset_ms(envelope_db(vibration, ENVELOPE_SMOOTHING_MS)) - lead_ms) / 1e3
+
+
+def _sharpest_step(track: Track) -> int:
+    best, at = 0.0, 0
+    for first in range(0, len(track.samples) - 1, _SEARCHED_SAMPLES):
+        steps = np.nan_to_num(np.abs(np.diff(track.samples[first : first + _SEARCHED_SAMPLES + 1])), posinf=0)
+        if steps.max() > best:
+            best, at = steps.max(), first + int(steps.argmax())
+    return at

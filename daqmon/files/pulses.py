@@ -1,0 +1,110 @@
+"""Where a command or a coil current begins, in a track of any size, sign or rate."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter
+
+from daqmon.files.recording import Samples
+
+_SHORTEST_S = 0.001  # anything briefer is a spike
+_BOUNCE_GAP_S = 0.003  # pulses closer than this are one contact bouncing
+_RELEASE_S = 0.020  # the line must rest this long before another command counts
+_MOST_CROSSINGS = 100_000  # more is noise
+_GLANCE_S = 0.00025
+_GLANCES_HELD = 5
+_TWO_LEVEL_SLACK = 0.2  # of the swing
+_TWO_LEVEL_SHARE = 0.9
+_LEAST_PULSE_SAMPLES = 100
+_LEAST_SAMPLES_A_CROSSING = 10  # while on; vibration has fewer
+_REST_SHARE = 0.25  # of the level while on
+_COIL_LOW, _COIL_HIGH = 0.1, 0.3  # of the current's peak
+_COIL_CLEARANCE = 20  # its peak, over the noise from one sample to the next
+
+
+def _held(samples: Samples, rate: float) -> Samples:
+    """A thinned copy, without spikes."""
+    glances = samples[:: max(int(_GLANCE_S * rate), 1)]
+    glances = glances[np.isfinite(glances)]
+    held: Samples = median_filter(glances, _GLANCES_HELD, mode="nearest") if glances.size else np.zeros(1)
+    return held
+
+
+def _swings(held: Samples) -> list[float]:
+    """From the first level, the larger first. A line that carries both commands has one of each sign."""
+    up, down = float(held.max() - held[0]), float(held.min() - held[0])
+    larger, smaller = (up, down) if up >= -down else (down, up)
+    if not larger:
+        return []
+    return [larger, smaller] if abs(smaller) > abs(larger) / 2 else [larger]
+
+
+def _commands(on: NDArray[np.bool_], rate: float) -> list[int]:
+    """The first sample of each pulse that lasts, with its bounce."""
+    crossings = np.diff(on, prepend=False, append=False)
+    if np.count_nonzero(crossings) > _MOST_CROSSINGS:
+        return []
+    commands: list[int] = []
+    began, fell, fired = 0, -math.inf, False
+    for rose, ends in np.flatnonzero(crossings).reshape(-1, 2).tolist():
+        rested_s = (rose - fell) / rate
+        fired = fired and rested_s < _RELEASE_S
+        if rested_s > _BOUNCE_GAP_S:
+            began = rose
+        if not fired and ends - rose >= _SHORTEST_S * rate:
+            commands.append(began)
+            fired = True
+        fell = ends
+    return commands
+
+
+def _past(samples: Samples, rest: float, swing: float) -> NDArray[np.bool_]:
+    return samples >= rest + swing if swing > 0 else samples <= rest + swing
+
+
+def command_edges(samples: Samples, rate: float) -> list[int]:
+    """Where each command passes half its height."""
+    held = _held(samples, rate)
+    swings = _swings(held)
+    first, last = float(held[0]), float(held[-1])
+    # A line that starts high and only falls was already on: the recording starts at the command.
+    if swings and first > last and abs(last) < _REST_SHARE * abs(first) and last - first < swings[0] / 2 < 0:
+        return [0]
+    return sorted(edge for swing in swings for edge in _commands(_past(samples, first, swing / 2), rate))
+
+
+def is_pulse(samples: Samples, rate: float) -> bool:
+    """Whether it keeps to a resting level and a level while on, and seldom changes between them."""
+    held = _held(samples, rate)
+    swings = _swings(held)
+    if len(samples) < _LEAST_PULSE_SAMPLES or not swings:
+        return False
+    on = _past(samples, float(held[0]), swings[0] / 2)
+    least_on = max(_LEAST_SAMPLES_A_CROSSING * int(np.count_nonzero(np.diff(on))), _SHORTEST_S * rate)
+    if np.count_nonzero(on) < least_on:
+        return False
+    at_a_level = np.zeros(len(held), bool)
+    for swing in (0, *swings):
+        at_a_level |= np.abs(held - (held[0] + swing)) < _TWO_LEVEL_SLACK * abs(swings[0])
+    return bool(np.mean(at_a_level) > _TWO_LEVEL_SHARE)
+
+
+def coil_rises(current: Samples, rate: float) -> list[int]:
+    """Where each rise starts: the line through 10% and 30% of its peak meets the resting level there."""
+    held = _held(current, rate)
+    swings = _swings(held)
+    noise = float(np.nanmedian(np.abs(np.diff(current[:_MOST_CROSSINGS])))) if len(current) > 1 and swings else 0
+    if not swings or abs(swings[0]) < _COIL_CLEARANCE * noise:
+        return []
+    rest = float(held[0])
+    if abs(rest) > _REST_SHARE * np.abs(held).max() and abs(rest + swings[0]) < abs(rest):
+        return [0]  # it was already flowing
+    rises = []
+    for swing in swings:
+        flowing = _past(current, rest, _COIL_LOW * swing)
+        for high in _commands(_past(current, rest, _COIL_HIGH * swing), rate):
+            before = flowing[max(high - math.ceil(_RELEASE_S * rate), 0) : high][::-1]
+            climb = len(before) if before.all() else int(before.argmin())
+            rises.append(max(round(high - climb * _COIL_HIGH / (_COIL_HIGH - _COIL_LOW)), 0))
+    return sorted(rises)

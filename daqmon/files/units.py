@@ -1,0 +1,48 @@
+"""Units, as files spell them."""
+
+import re
+import unicodedata
+
+COIL_NAME = "coil"
+
+_STANDARD_GRAVITY = 9.80665
+G_PER_UNIT = {"g": 1.0, "gs": 1.0, "g's": 1.0, "mg": 1e-3} | dict.fromkeys(
+    ("m/s^2", "m/s2", "m/s/s", "ms-2", "ms^-2", "m/s**2", "mps2", "m/sec^2", "m/sec2"), 1 / _STANDARD_GRAVITY
+)
+VOLTS_PER_UNIT = {"v": 1.0, "volt": 1.0, "volts": 1.0, "mv": 1e-3}
+AMPERES_PER_UNIT = dict.fromkeys(("a", "amp", "amps", "ampere", "amperes"), 1.0) | {"ma": 1e-3}
+SECONDS_PER_UNIT = (
+    dict.fromkeys(("s", "sec", "secs", "second", "seconds", "秒"), 1.0)
+    | dict.fromkeys(("ms", "msec", "millisecond", "milliseconds", "мс", "毫秒"), 1e-3)
+    | dict.fromkeys(("us", "μs", "usec", "microsecond", "microseconds", "мкс"), 1e-6)
+    | {"ns": 1e-9}
+)
+HERTZ_PER_UNIT = {
+    prefix + unit: factor
+    for prefix, factor in {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}.items()
+    for unit in ("hz", "s/s", "sa/s", "sps", "samples/s")
+}
+# Without amperes, since a lone `A` is more often a pole's name.
+KNOWN_UNITS = G_PER_UNIT | VOLTS_PER_UNIT | SECONDS_PER_UNIT
+SIGNAL_UNITS = G_PER_UNIT | VOLTS_PER_UNIT | AMPERES_PER_UNIT
+
+_LONGEST_HEADING = 200
+_FULL_WIDTH_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()[][]")
+
+
+def unit_key(unit: str | None) -> str:
+    """One spelling of `m/s²`, `[M/S2]` and the like, for looking it up."""
+    return re.sub(r"[\s()\[\]]", "", unicodedata.normalize("NFKC", unit or "")).casefold()
+
+
+def split_unit(heading: str) -> tuple[str, str | None]:
+    """`accel (g)`, `accel [g]`, `accel_g`, `accel - g` and `accel/g` are all `accel` in `g`."""
+    heading = " ".join(heading[:_LONGEST_HEADING].translate(_FULL_WIDTH_BRACKETS).split())
+    bracketed = re.fullmatch(r"(.*?) ?[(\[]([^()\[\]]+)[)\]]", heading)
+    if bracketed and not bracketed[2].isdecimal():  # LabVIEW numbers its channels as `Y[0]`
+        return bracketed[1], bracketed[2]
+    for mark in re.finditer(r"[_/ ]", heading):
+        name, unit = heading[: mark.start()].rstrip(" ,-"), heading[mark.end() :].strip()
+        if unit_key(unit) in KNOWN_UNITS or (name.lower() == COIL_NAME and unit_key(unit) in AMPERES_PER_UNIT):
+            return name, unit
+    return heading, None
