@@ -1,18 +1,26 @@
 """Baselines: the spans of a breaker's life between overhauls and sensor changes."""
 
+import json
 import time
 
-from daqmon.archive import audit
 from daqmon.archive.database import Db, insert, scalar
+from daqmon.domain.label import Poles
 
 
 def current(db: Db) -> int:
     return scalar(db, "SELECT max(id) FROM baselines")
 
 
-def start(db: Db, author: str, reason: str) -> int:
-    """Learning begins again. The history stays, and so do the models that judged it."""
-    baseline_id = insert(db, "baselines", time_s=time.time(), reason=reason)
+def of_sensor(db: Db, sensor: int, as_of: int | None = None) -> int:
+    """The baseline that this sensor is in, now or during another. One that began for other sensors leaves it be."""
+    query = "SELECT id, sensors FROM baselines WHERE id <= ? ORDER BY id DESC"
+    rows = db.execute(query, (as_of or current(db),)).fetchall()
+    return int(next(row["id"] for row in rows if row["sensors"] is None or sensor in json.loads(row["sensors"])))
+
+
+def start(db: Db, reason: str, sensors: Poles = None) -> int:
+    """Learning begins again, with no model in force. The history stays, and so do the models that judged it."""
+    poles = None if sensors is None else json.dumps(sorted(sensors))
+    baseline_id = insert(db, "baselines", time_s=time.time(), reason=reason, sensors=poles)
     insert(db, "activations", version=None, previous=None)
-    audit.record(db, author, "baseline new", f"baseline {baseline_id}", reason)
     return baseline_id

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daqmon.archive import baselines, facts, maintenance, stored_assessment, stored_context
+from daqmon.archive import baselines, facts, labels, maintenance, stored_assessment, stored_context
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError, NotFoundError
 from daqmon.domain import sequence as sequences
 from daqmon.domain.assessment import Assessment, not_assessed
 from daqmon.domain.capture import IMPORT_SOURCE, SIMULATED_SOURCE, Capture, Context, Kind
 from daqmon.domain.event import Event
+from daqmon.domain.label import in_force
 from daqmon.domain.sequence import SequenceStep
 
 _DECAYED = (ValueError, KeyError, TypeError, AttributeError)  # what reading spoilt JSON can raise
@@ -25,7 +26,7 @@ _LIVE = f"source != '{IMPORT_SOURCE}'"  # spelt out, or SQLite would not use its
 _SELECT = """
     SELECT e.*, v.assessment, v.model_version, v.software, s.name, s.dead_time_ms, s.close_open_ms,
            (SELECT group_concat(event_id) FROM sequences WHERE first_id = s.first_id) AS members,
-           (SELECT label FROM labels WHERE event_id = e.id ORDER BY id DESC LIMIT 1) AS label
+           EXISTS (SELECT 1 FROM labels WHERE event_id = e.id) AS labelled
     FROM events e LEFT JOIN verdicts v ON v.event_id = e.id
     LEFT JOIN sequences s ON s.event_id =
         (SELECT max(event_id) FROM sequences WHERE first_id = (SELECT first_id FROM sequences WHERE event_id = e.id))
@@ -61,7 +62,7 @@ def _assessment(row: sqlite3.Row, context: Context) -> Assessment:
         return not_assessed("its verdict in the archive is damaged; `daqmon recompute` works it out again")
 
 
-def _event(row: sqlite3.Row) -> Event:
+def _event(db: Db, row: sqlite3.Row) -> Event:
     """What has decayed in a row is said to be missing, so that it cannot hide the rest or stop the daemon."""
     context, sequence = _context(row), None
     if row["name"]:
@@ -76,7 +77,7 @@ def _event(row: sqlite3.Row) -> Event:
         assessment=_assessment(row, context).model_copy(update={"conditions": context.conditions}),
         model_version=row["model_version"],
         software=row["software"],
-        label=row["label"],
+        labels=tuple(in_force(labels.history(db, row["id"]), len(context.sensors))) if row["labelled"] else (),
         sequence=sequence,
     )
 
@@ -118,7 +119,7 @@ def get(db: Db, event_id: int) -> Event:
     row = db.execute(f"{_SELECT} WHERE e.id = ?", (min(max(event_id, 0), _NO_ID),)).fetchone()
     if row is None:
         raise NotFoundError(f"there is no event {event_id}; `daqmon events` lists them")
-    return _event(row)
+    return _event(db, row)
 
 
 def capture(db: Db, event: Event) -> Capture:
@@ -206,7 +207,7 @@ def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = _NO_I
     found: list[Event] = []
     while len(found) < count:
         rows = db.execute(query, (*values, before_id, min(count - len(found), _PAGE))).fetchall()
-        found += map(_event, rows)
+        found += (_event(db, row) for row in rows)
         if len(rows) < _PAGE:
             break
         before_id = found[-1].id
@@ -218,7 +219,7 @@ def every(db: Db, only: Filter = OPERATIONS, after_id: int = 0) -> Iterator[Even
     where, values = only.where()
     query = f"{_SELECT} WHERE {where} AND {only.key} > ? ORDER BY {only.key} LIMIT {_PAGE}"
     while rows := db.execute(query, (*values, after_id)).fetchall():
-        yield from map(_event, rows)
+        yield from (_event(db, row) for row in rows)
         after_id = rows[-1]["id"]
 
 

@@ -1,27 +1,25 @@
-"""What engineers found. Labels are appended, and an event's latest one counts."""
+"""What engineers found. Labels are appended, and each pole's latest one counts."""
 
+import json
 import time
-from collections.abc import Sequence
 
-from daqmon.archive import audit
 from daqmon.archive.database import Db, insert, scalar
-from daqmon.domain.label import NOT_LEARNED, Label, canonical
-from daqmon_models.settings import HEALTHY
+from daqmon.domain.label import Label, Poles, is_fault
 
 
-def add(db: Db, event_ids: Sequence[int], text: str, author: str, note: str) -> str:
-    label = canonical(text, fault_codes(db))
-    if label not in (HEALTHY, *NOT_LEARNED):
+def add(db: Db, event_id: int, label: str, author: str, note: str, sensors: Poles = None) -> None:
+    if is_fault(label):
         register_fault(db, label)
-    for event_id in event_ids:
-        insert(db, "labels", event_id=event_id, time_s=time.time(), label=label, author=author, note=note)
-    audit.record(db, author, "label", f"event {', '.join(map(str, event_ids))} as {label}", note)
-    return label
+    poles = None if sensors is None else json.dumps(sorted(sensors))
+    insert(db, "labels", event_id=event_id, time_s=time.time(), label=label, author=author, note=note, sensors=poles)
 
 
 def history(db: Db, event_id: int) -> list[Label]:
-    query = "SELECT time_s, label, author, note FROM labels WHERE event_id = ? ORDER BY id"
-    return [Label(*row) for row in db.execute(query, (event_id,))]
+    query = "SELECT time_s, label, author, note, sensors FROM labels WHERE event_id = ? ORDER BY id"
+    return [
+        Label(time_s, label, author, note, None if sensors is None else frozenset(json.loads(sensors)))
+        for time_s, label, author, note, sensors in db.execute(query, (event_id,))
+    ]
 
 
 def last_id(db: Db) -> int:
@@ -29,6 +27,7 @@ def last_id(db: Db) -> int:
 
 
 def in_force(db: Db) -> dict[int, str]:
+    """Each labelled event's latest label."""
     return dict(db.execute("SELECT event_id, label FROM labels ORDER BY id").fetchall())
 
 

@@ -1,7 +1,8 @@
 -- Times are seconds since 1970 in UTC. Order always comes from ids, which no clock step can disturb.
 
-CREATE TABLE baselines (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, reason TEXT NOT NULL);
-INSERT INTO baselines VALUES (1, strftime('%s', 'now'), 'commissioning');
+-- Here and in `labels`, `sensors` is a JSON list of positions, or NULL for the whole breaker.
+CREATE TABLE baselines (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, reason TEXT NOT NULL, sensors TEXT);
+INSERT INTO baselines VALUES (1, strftime('%s', 'now'), 'commissioning', NULL);
 
 CREATE TABLE events (
     id INTEGER PRIMARY KEY,
@@ -58,7 +59,8 @@ CREATE TABLE labels (
     time_s REAL NOT NULL,
     label TEXT NOT NULL,
     author TEXT NOT NULL,
-    note TEXT NOT NULL
+    note TEXT NOT NULL,
+    sensors TEXT
 );
 CREATE INDEX labels_by_event ON labels (event_id);
 

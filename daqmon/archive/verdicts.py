@@ -80,7 +80,7 @@ def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
             insert(
                 db,
                 "measures",
-                baseline_id=event.baseline_id,
+                baseline_id=baselines.of_sensor(db, channel, event.baseline_id),
                 kind=_direction(event),
                 channel=channel,
                 event_id=event.id,
@@ -137,7 +137,7 @@ def trend(
         """SELECT event_id, time_s, idle_s, normal, figures FROM measures m JOIN events e ON e.id = m.event_id
            WHERE m.baseline_id = ? AND m.kind = ? AND channel = ? AND time_s >= ? AND time_s < ?
            ORDER BY event_id DESC LIMIT ?""",
-        (baselines.current(db), kind, channel, since_s, until_s, TREND_OPERATIONS),
+        (baselines.of_sensor(db, channel), kind, channel, since_s, until_s, TREND_OPERATIONS),
     ).fetchall()
     return [
         TrendEntry(event_id, time_s, idle_s, bool(normal), Measures.model_validate_json(figures))

@@ -34,31 +34,6 @@ def ack(
         yield "there is no open breaker alarm; a monitor alarm ends when its cause does"
 
 
-@click.command()
-@click.argument("event_ids", metavar="EVENT...", type=ID, nargs=-1, required=True)
-@click.argument("text", metavar="LABEL")
-@options.author
-@options.note
-@options.change
-def label(db: Connection, event_ids: tuple[int, ...], text: str, author: str, note: str) -> Iterator[str]:
-    """Record what inspection found.
-
-    LABEL is healthy, sensor_problem, undetermined, or a fault's name. An event's latest label counts.
-    """
-    from daqmon.archive import events, labels
-    from daqmon.domain.label import NOT_LEARNED
-
-    if text.isdecimal():
-        raise click.UsageError("the label is missing; give it after the events")
-    ids = [event.id for event in events.several(db, event_ids)]
-    known = labels.fault_codes(db)
-    given = labels.add(db, ids, text, author, note)
-    if given in labels.fault_codes(db).keys() - known.keys():
-        others = ", ".join(dict.fromkeys(["healthy", *NOT_LEARNED, *known]))
-        yield f"{given} is a new fault's name; if you meant one of {others}, label it again"
-    yield f"labelled event {', '.join(map(str, ids))} as {given}; `daqmon retrain` takes labels up"
-
-
 @click.group()
 def maintenance() -> None:
     """Mark test operations, and latch only the last one's fault."""

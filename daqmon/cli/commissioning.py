@@ -68,9 +68,11 @@ def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, m
 @options.change
 def new(db: Connection, reason: str, author: str) -> Iterator[str]:
     """Retire the model and start learning again, keeping the history."""
-    from daqmon.archive import baselines
+    from daqmon.archive import audit, baselines
 
-    yield f"baseline {baselines.start(db, author, reason)} has begun; nothing is assessed until a model is approved"
+    baseline_id = baselines.start(db, reason)
+    audit.record(db, author, "baseline new", f"baseline {baseline_id}", reason)
+    yield f"baseline {baseline_id} has begun; nothing is assessed until a model is approved"
 
 
 @click.command()

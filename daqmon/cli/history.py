@@ -27,7 +27,7 @@ def _figure(form: str, value: float | None) -> str | None:
 
 def event_line(event: Event) -> str:
     marks = "".join(f"[{mark}] " for mark in event.marks)
-    labelled = f" (labelled {event.label})" if event.label else ""
+    labelled = f" (labelled {event.label_text})" if event.label else ""
     kind = f"{event.kind.replace('_', '-')} " if event.kind in ("closing", "close_open") else ""
     if event.sequence and event.sequence.step.continues:
         marks += f"[{event.sequence.step.name}] "
@@ -127,7 +127,8 @@ def show(db: Connection, event_id: int) -> None:
         closed = f"acknowledged by {alarm.closed_by} at {utc(alarm.closed_s, 'seconds')}" if alarm.closed_s else "open"
         say(f"{alarm.key} alarm: {closed}")
     for label in labels.history(db, event_id):
-        say(f"labelled {label.label} by {label.author} at {utc(label.time_s, 'seconds')}  {label.note}".rstrip())
+        when = utc(label.time_s, "seconds")
+        say(f"labelled {event.with_poles(label)} by {label.author} at {when}  {label.note}".rstrip())
     for other, apart in most_similar(db, event):
         say(f"similar: event {other.id}, {other.label or other.assessment.answer}, separation {apart:.2f}")
 

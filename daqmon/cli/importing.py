@@ -18,6 +18,7 @@ from daqmon.files.read_options import ReadOptions
 @click.option("--label", help="What they all are: healthy, or a fault's name. Only labelled imports are learned.")
 @click.option("--kind", type=click.Choice(["opening", "closing"], case_sensitive=False), help="Unless a file says.")
 @click.option("--conditions", type=PATH, metavar="FILE", help="A table of file, temperature_c and idle_h.")
+@options.new_fault
 @options.author
 @options.state
 @reading
@@ -25,6 +26,7 @@ def import_(
     state_dir: Path,
     recordings: tuple[Path, ...],
     label: str | None,
+    is_new: bool,
     kind: str | None,
     conditions: Path | None,
     author: str,
@@ -38,11 +40,13 @@ def import_(
     from daqmon.files.conditions import read_conditions
     from daqmon.files.dataset import expanded
     from daqmon.workflows.importing import import_files
+    from daqmon.workflows.labelling import checked_label
     from daqmon.workflows.migrating import opened_for_change
 
     table = read_conditions(conditions) if conditions else None
     failed = False
     with opened_for_change(state_dir, "rwc") as db:
+        label = label and checked_label(db, label, is_new)
         for path, result in import_files(
             db, state_dir, expanded(recordings), read, label, author, table, Kind(kind) if kind else None
         ):

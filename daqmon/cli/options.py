@@ -53,6 +53,7 @@ def together(*options: Callable[[Handler], Handler]) -> Callable[[Handler], Hand
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 author = click.option("--by", "author", metavar="NAME", default=_login, help="Who does this; your login by default.")
 note = click.option("--note", default="", help="Why, for the audit trail.")
+new_fault = click.option("--new", "is_new", is_flag=True, help="The label is a new fault, though like a known one.")
 method = click.option("--method", metavar="NAME", help="aligned-mlc (the default), vmd-mlc or segment-oro.")
 config_file = click.option("--config", "config_file", type=PATH, metavar="FILE", help="The configuration.")
 given_state_dir = click.option("--state-dir", type=PATH, metavar="DIR", help="Where the archive is kept.")

@@ -6,6 +6,7 @@ from typing import Any
 from daqmon.base.text import duration, utc
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Context, Kind
+from daqmon.domain.label import Label
 from daqmon.domain.sequence import Sequence
 
 
@@ -19,12 +20,25 @@ class Event:
     assessment: Assessment
     model_version: int | None
     software: str | None  # None until it has its verdict
-    label: str | None
+    labels: tuple[Label, ...] = ()  # those in force, oldest first
     sequence: Sequence | None = None
 
     @property
     def time_s(self) -> float:
         return self.context.time_s
+
+    @property
+    def label(self) -> str | None:
+        return self.labels[-1].label if self.labels else None
+
+    @property
+    def label_text(self) -> str | None:
+        """All its labels in force, each with its poles."""
+        return "; ".join(map(self.with_poles, self.labels)) or None
+
+    def with_poles(self, label: Label) -> str:
+        names = [sensor.name for index, sensor in enumerate(self.context.sensors) if index in (label.sensors or ())]
+        return f"{label.label} on {', '.join(names)}" if names else label.label
 
     @property
     def idle_s(self) -> float | None:

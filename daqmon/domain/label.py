@@ -1,5 +1,6 @@
 """What an engineer found an event to be."""
 
+import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +13,12 @@ SENSOR_PROBLEM = "sensor_problem"
 UNDETERMINED = "undetermined"
 NOT_LEARNED = (SENSOR_PROBLEM, UNDETERMINED, NO_MOVEMENT)
 
+_MOST_CHARACTERS = 64
+_NO_FAULT = re.compile(r"false(alarm|positive|trip)?|none|ok(ay)?|fine|good|nothing|nff|no(fault|problem)(found)?")
+_SLIP_LIKENESS = 0.84  # one wrong letter in a name of seven
+
+Poles = frozenset[int] | None  # sensors by position; None for the event as a whole
+
 
 @dataclass(frozen=True)
 class Label:
@@ -19,17 +26,57 @@ class Label:
     label: str
     author: str
     note: str
+    sensors: Poles = None
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name.casefold())
+
+
+def is_fault(label: str) -> bool:
+    """Whether it names a fault that can be learned."""
+    return label not in (HEALTHY, *NOT_LEARNED) and not means_no_fault(label)
+
+
+def means_no_fault(label: str) -> bool:
+    """The first release took such words for the names of faults."""
+    return bool(_NO_FAULT.fullmatch(_letters(label)))
 
 
 def canonical(text: str, known: Iterable[str] = ()) -> str:
     """`Core Jam` is the fault already known as `core_jam`, not a second one."""
-
-    def key(name: str) -> str:
-        return re.sub(r"[\s_-]+", "_", name.strip().casefold())
-
-    if not (0 < len(text.strip()) <= 64 and text.isprintable()):
-        raise DaqmonError(f"a label is one line of 1 to 64 characters, not {text[:80]!r}")
-    if key(text) in RESERVED_LABELS - {NO_MOVEMENT}:
+    if not (0 < len(text.strip()) <= _MOST_CHARACTERS and text.isprintable()):
+        raise DaqmonError(f"a label is one line of 1 to {_MOST_CHARACTERS} characters, not {text[:80]!r}")
+    if _letters(text) in map(_letters, RESERVED_LABELS - {NO_MOVEMENT}):
         raise DaqmonError(f"{text!r} is a verdict, not a label; name the fault, or use {UNDETERMINED}")
-    spellings = {key(name): name for name in (*known, HEALTHY, *NOT_LEARNED)} | {"healthy": HEALTHY}
-    return spellings.get(key(text), text.strip())
+    if means_no_fault(text):
+        raise DaqmonError(f"{text!r} would become a fault's name; use healthy if nothing was wrong, or {UNDETERMINED}")
+    spellings = {_letters(name): name for name in (*known, HEALTHY, *NOT_LEARNED)} | {"healthy": HEALTHY}
+    return spellings.get(_letters(text), text.strip())
+
+
+def refuse_slip(label: str, known: Iterable[str]) -> None:
+    """A new name that is nearly a known one would split a fault's few examples in two."""
+    names = ["healthy", HEALTHY, *NOT_LEARNED, *known]
+    if label in names:
+        return
+    for name in names:
+        new, old = _letters(label), _letters(name)
+        numbered = re.sub(r"\d", "", new) == re.sub(r"\d", "", old)  # as in damper_1 and damper_2
+        alike = sorted(new) == sorted(old) or difflib.SequenceMatcher(None, new, old).ratio() >= _SLIP_LIKENESS
+        if alike and not numbered:
+            raise DaqmonError(f"{label!r} looks like a slip for {name!r}; if it is another fault, add --new")
+
+
+def in_force(history: Iterable[Label], sensor_count: int) -> list[Label]:
+    """Of one event's labels, oldest first: each as far as no later one has taken its poles."""
+    standing: list[Label] = []
+    for new in history:
+        kept = []
+        for old in standing if new.sensors is not None else []:
+            left = (frozenset(range(sensor_count)) if old.sensors is None else old.sensors) - (new.sensors or set())
+            # A fault's name that was given to the whole event is corrected, not shared out, by one for a pole.
+            if left and not (old.sensors is None and is_fault(old.label)):
+                kept.append(Label(old.time_s, old.label, old.author, old.note, left))
+        standing = [*kept, new]
+    return standing

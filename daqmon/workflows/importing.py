@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from daqmon.archive import audit, events, labels, model_versions, verdicts
+from daqmon.archive import audit, events, model_versions, verdicts
 from daqmon.archive.database import Db, transaction
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import FIELD_SOURCE, Capture, Kind
 from daqmon.domain.event import Event
-from daqmon.domain.label import canonical
 from daqmon.files.conditions import ConditionsTable
 from daqmon.files.dataset import read_and_assess
 from daqmon.files.read_options import ReadOptions
 from daqmon.status.pulse import is_running, last_source
+from daqmon.workflows.labelling import label_events
 from daqmon.workflows.recompute import load_model
 
 _FILES_A_COMMIT = 25
@@ -35,7 +35,6 @@ def import_files(
     kind: Kind | None = None,
 ) -> Iterator[tuple[Path, Imported]]:
     in_field = FIELD_SOURCE in (events.latest_source(db), last_source(state_dir))
-    label = label and canonical(label, labels.fault_codes(db))
     version = model_versions.active(db)
     model = load_model(db, version) if version else None
 
@@ -51,7 +50,7 @@ def import_files(
             verdicts.add(db, event, assessment, version)
             audit.record(db, author, "import", f"event {event.id} from {capture.context.origin}")
         if label and event.label != label:
-            labels.add(db, [event.id], label, author, "")
+            label_events(db, [event.id], label, author, "")
         return events.get(db, event.id), not known
 
     results = zip(paths, read_and_assess(paths, read, model, conditions=conditions, kind=kind), strict=True)

@@ -4,6 +4,7 @@ import pytest
 
 from daqmon.archive import blind, database, events, labels, model_versions
 from daqmon.base.errors import DaqmonError
+from daqmon.workflows.labelling import checked_label, label_events
 from tests.support.signals import capture, made
 
 CAPTURE = capture(*made("normal", 1))
@@ -22,7 +23,7 @@ def test_it_is_durable_and_readable_by_a_read_only_user(db):
 
 @pytest.mark.parametrize("statement", ["DELETE FROM waveforms", "UPDATE labels SET label = 'x'", "DELETE FROM audit"])
 def test_history_cannot_be_rewritten(db, statement):
-    labels.add(db, [events.add(db, CAPTURE).id], "jam", "someone", "")
+    label_events(db, [events.add(db, CAPTURE).id], "jam", "someone", "")
     with pytest.raises(sqlite3.IntegrityError, match="append only"):
         db.execute(statement)
 
@@ -45,7 +46,7 @@ def test_another_programs_database_is_left_alone(tmp_path):
 def test_a_fault_keeps_its_code_and_spelling_and_the_latest_label_counts(db):
     event_id = events.add(db, CAPTURE).id
     for text in ("core_jam", "worn'; DROP TABLE labels", "Core Jam", "Healthy", "sensor problem"):
-        labels.add(db, [event_id], text, "someone", "")
+        label_events(db, [event_id], checked_label(db, text, is_new=False), "someone", "")
     assert labels.fault_codes(db) == {"no_movement": 1, "core_jam": 2, "worn'; DROP TABLE labels": 3}
     assert [label.label for label in labels.history(db, event_id)][2:] == ["core_jam", "normal", "sensor_problem"]
     assert events.get(db, event_id).label == "sensor_problem"

@@ -1,4 +1,4 @@
-"""From schema 1 to 2: channel roles, closings and sequences, conditions, measures by name, and the journal."""
+"""From schema 1 to 2: channel roles, closings and sequences, conditions, labels for poles, and the journal."""
 
 import json
 import re
@@ -16,6 +16,8 @@ _NEW_PARTS = (
     "ALTER TABLE verdicts ADD COLUMN repeated INTEGER NOT NULL DEFAULT 0",
     "DROP INDEX main.verdicts_learnable",
     "CREATE INDEX verdicts_learnable ON verdicts (learnable_for, kind)",
+    "ALTER TABLE baselines ADD COLUMN sensors TEXT",
+    "ALTER TABLE labels ADD COLUMN sensors TEXT",
     "CREATE INDEX alarms_by_event ON alarms (event_id)",
     "ALTER TABLE maintenance ADD COLUMN ended INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE maintenance ADD COLUMN after_event_id INTEGER NOT NULL DEFAULT 0",
@@ -55,6 +57,7 @@ def migrate(db: sqlite3.Connection) -> None:
     for statement in _NEW_PARTS:
         db.execute(statement)
     _upgrade_contexts(db)
+    _give_labels_to_poles(db)
     _name_measures(db)
     _link_audit_to_models(db)
 
@@ -90,6 +93,21 @@ def _upgrade_contexts(db: sqlite3.Connection) -> None:
             except (ValueError, KeyError, TypeError):
                 continue  # a decayed row stays as it is, and goes on reading as damaged
             db.execute("UPDATE events SET context = ? WHERE id = ?", (json.dumps(upgraded), event_id))
+
+
+def _give_labels_to_poles(db: sqlite3.Connection) -> None:
+    """A fault's name goes to the poles that were abnormal, where there are several and a model said which."""
+    query = """SELECT id, assessment FROM labels JOIN verdicts USING (event_id)
+        WHERE label NOT IN ('normal', 'sensor_problem', 'undetermined', 'no_movement')"""
+    with _rewriting(db, "labels"):
+        for label_id, text in db.execute(query).fetchall():
+            try:
+                verdicts = [pole["verdict"] for pole in json.loads(text)["channels"].values()]
+            except (ValueError, KeyError, TypeError, AttributeError):
+                continue
+            abnormal = [index for index, verdict in enumerate(verdicts) if verdict in ("known_fault", "new_fault")]
+            if abnormal and len(verdicts) > 1:
+                db.execute("UPDATE labels SET sensors = ? WHERE id = ?", (json.dumps(abnormal), label_id))
 
 
 def _name_measures(db: sqlite3.Connection) -> None:

@@ -1,0 +1,14 @@
+"""Poles as people name them. Everything stored knows them by position, so that renaming one changes nothing."""
+
+from collections.abc import Sequence
+
+from daqmon.base.errors import DaqmonError
+
+
+def sensor_positions(names: Sequence[str], wanted: Sequence[str]) -> frozenset[int]:
+    """In any letter case."""
+    positions = {name.casefold(): index for index, name in enumerate(names)}
+    for name in wanted:
+        if name.casefold() not in positions:
+            raise DaqmonError(f"no sensor is named {name!r}; there are {', '.join(names) or 'none'}")
+    return frozenset(positions[name.casefold()] for name in wanted)

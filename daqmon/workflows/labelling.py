@@ -1,0 +1,38 @@
+"""Record what an inspection found."""
+
+from collections.abc import Sequence
+
+from daqmon.archive import audit, events, labels
+from daqmon.archive.database import Db
+from daqmon.domain.event import Event
+from daqmon.domain.label import Poles, canonical, is_fault, refuse_slip
+from daqmon.domain.poles import sensor_positions
+
+
+def checked_label(db: Db, text: str, is_new: bool) -> str:
+    known = labels.fault_codes(db)
+    label = canonical(text, known)
+    if not is_new:
+        refuse_slip(label, known)
+    return label
+
+
+def label_events(
+    db: Db, event_ids: Sequence[int], label: str, author: str, note: str, sensor_names: Sequence[str] = ()
+) -> list[Event]:
+    """The events as they are afterwards. The caller holds the transaction."""
+    chosen = events.several(db, event_ids)
+    for event in chosen:
+        labels.add(db, event.id, label, author, note, _poles(event, label, sensor_names))
+    where = f" on {', '.join(sensor_names)}" if sensor_names else ""
+    audit.record(db, author, "label", f"event {', '.join(str(event.id) for event in chosen)} as {label}{where}", note)
+    return events.several(db, event_ids)
+
+
+def _poles(event: Event, label: str, sensor_names: Sequence[str]) -> Poles:
+    """A fault goes to the poles that were abnormal. Where no model said which, training finds them."""
+    if sensor_names:
+        return sensor_positions([sensor.name for sensor in event.context.sensors], sensor_names)
+    diagnoses = list(event.assessment.channels.values())
+    abnormal = frozenset(index for index, found in enumerate(diagnoses) if found.verdict.is_fault)
+    return abnormal if abnormal and is_fault(label) and len(diagnoses) > 1 else None
