@@ -1,3 +1,3 @@
 """Vibration monitor for high-voltage circuit breakers."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

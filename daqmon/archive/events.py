@@ -137,6 +137,11 @@ def with_samples(db: Db, wanted: Capture) -> int | None:
     return scalar(db, "SELECT id FROM events WHERE digest = ?", wanted.digest) or None
 
 
+def around(db: Db, time_s: float, within_s: float, most: int) -> list[Event]:
+    query = "SELECT id FROM events WHERE time_s BETWEEN ? AND ? LIMIT ?"
+    return several(db, [row[0] for row in db.execute(query, (time_s - within_s, time_s + within_s, most))])
+
+
 def _last_live(db: Db) -> sqlite3.Row | None:
     newest = f"(SELECT max(id) FROM events INDEXED BY seen_live WHERE {_LIVE} AND commanded = ?)"
     query = f"SELECT time_s, source FROM events WHERE id IN ({newest}, {newest}) ORDER BY id DESC LIMIT 1"

@@ -50,6 +50,8 @@ def assess(
     context = capture.context
     if context.flaw:
         return not_assessed(context.flaw)
+    if capture.kind is Kind.VIBRATION:
+        return not_assessed("vibration with no command")
     if expectation.repeat:
         return not_assessed(_REPEATED, Outcome.REPEATED, routine=True).model_copy(update={"expectation": expectation})
     refusal = model.refusal(context.sensors, context.source) if model else without_model

@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from daqmon.archive import audit, events, model_versions, verdicts
 from daqmon.archive.database import Db, transaction
+from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import FIELD_SOURCE, Capture, Kind
 from daqmon.domain.event import Event
 from daqmon.files.conditions import ConditionsTable
 from daqmon.files.dataset import read_and_assess
+from daqmon.files.export import SAME_TIME_S, same_event
 from daqmon.files.read_options import ReadOptions
 from daqmon.status.pulse import is_running, last_source
 from daqmon.workflows.labelling import label_events
@@ -20,6 +23,8 @@ from daqmon.workflows.recompute import load_model
 _FILES_A_COMMIT = 25
 # SQLite keeps no queue for its lock. A daemon that waits for it tries again every 100 ms at least.
 _TURN_FOR_THE_DAEMON_S = 0.12
+
+_MOST_AT_ONE_TIME = 3  # that are compared; files that were copied together may all have one time
 
 Imported = tuple[Event, bool] | str  # the event and whether it is new, or why the file was not taken
 
@@ -44,7 +49,7 @@ def import_files(
         capture, assessment = result
         if in_field and capture.context.simulated:
             return "it is simulated, and this archive holds field data"
-        known = events.with_samples(db, capture)
+        known = events.with_samples(db, capture) or _exported_from(db, capture)
         event = events.get(db, known) if known else events.add(db, capture)
         if not known:
             verdicts.add(db, event, assessment, version)
@@ -60,3 +65,12 @@ def import_files(
         yield from added
         if is_running(state_dir):
             time.sleep(_TURN_FOR_THE_DAEMON_S)
+
+
+def _exported_from(db: Db, capture: Capture) -> int | None:
+    """The event of which this is an export that rounded its samples."""
+    for event in events.around(db, capture.context.time_s, SAME_TIME_S, _MOST_AT_ONE_TIME):
+        with suppress(DaqmonError):  # the export of a waveform that has since decayed is worth having
+            if same_event(events.capture(db, event), capture):
+                return event.id
+    return None
