@@ -39,12 +39,13 @@ def init(file: Path, simulated: bool) -> None:
 @click.option("--live", "live_s", type=options.Number(0, 3_600), default=0, metavar="SECONDS", help="Tap test.")
 @options.state_and_config
 def doctor(state_dir: Path, config: Config, live_s: float) -> None:
-    """Check the host, driver, module, sensors and trigger.
+    """Check the host, driver, module, sensors, commands and thermometer.
 
     Exits 1 if any check fails. With --live, it shows levels while you tap each sensor and apply a command.
     """
     from daqmon.rig.configured import configured_rig
-    from daqmon.workflows.doctor import check_host, check_rig
+    from daqmon.workflows.doctor import check_host
+    from daqmon.workflows.rig_checks import check_rig
 
     rig = configured_rig(config, None, paced=True)
     failed = False

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -36,7 +36,7 @@ def run(
     log_format: str | None,
     read: ReadOptions,
 ) -> None:
-    """Capture, judge and log each opening.
+    """Capture, judge and log each operation.
 
     Beside --simulate or --replay, a configuration gives the breaker's name, sensors, trigger and log format.
     Its state directory and log file are used only if its device is simulated.
@@ -71,41 +71,39 @@ def run(
 
 @click.command()
 @click.argument("condition", default="normal")
+@click.option(
+    "--action",
+    type=click.Choice(["open", "close", "cycle", "reclose"], case_sensitive=False),
+    default="open",
+    help="A cycle opens and then closes; a reclose is O-0.3 s-CO.",
+)
+@click.option(
+    "--stage",
+    type=click.Choice(["opening", "closing", "close_open"], case_sensitive=False),
+    help="The one part of a cycle or reclose that has the condition; by default, its openings.",
+)
 @click.option("--count", type=click.IntRange(1, 1_000_000), default=1, metavar="N")
 @click.option("--severity", type=options.Number(0, 5), default=1.0, help="0 is healthy, and 1 a plain case.")
 @click.option("--sensor", metavar="NAME", help="The one pole that has the condition.")
+@click.option("--temperature", "temperature_c", type=options.Number(-50, 70), metavar="CELSIUS", help="At the breaker.")
+@click.option(
+    "--supply", "supply_percent", type=options.Number(60, 120), default=100, metavar="PERCENT", help="Of the usual."
+)
 @options.state
-def simulate(state_dir: Path, condition: str, count: int, severity: float, sensor: str | None) -> None:
+def simulate(state_dir: Path, **asked: Any) -> None:
     """Operate the simulated breaker of a running daemon.
 
     CONDITION is normal, core_jam, loose_base, poor_lubrication or another that an unknown one lists.
     """
     from pydantic import ValidationError
 
-    from daqmon.archive import database, events
     from daqmon.base.errors import DaqmonError, first_problem
-    from daqmon.rig.requests import request
-    from daqmon.status.pulse import is_running, read_pulse
+    from daqmon.workflows.simulating import operate
     from daqmon_drivers.settings import Step
 
     try:
-        step = Step(condition=condition, severity=severity, sensor=sensor)
+        step = Step(**asked)
     except ValidationError as error:
         raise DaqmonError(first_problem(error)) from error
-    pulse = read_pulse(state_dir)
-    if not (is_running(state_dir) and pulse and pulse.source == "simulated"):
-        raise DaqmonError(f"no simulated daemon is running on {state_dir}; daqmon never operates a real breaker")
-    if sensor not in (None, *(levels.name for levels in pulse.sensors)):
-        raise DaqmonError(f"no sensor is named {sensor!r}")
-    with database.opened(state_dir) as db:
-        last_id = max((event.id for event in events.latest(db, 1)), default=0)
-        for _ in range(count):  # one at a time, so that Ctrl-C leaves no order standing
-            request(state_dir, step)
-            while not (
-                (event := next(events.every(db, events.Filter(imported=False), last_id), None)) and event.software
-            ):
-                if not is_running(state_dir):
-                    raise DaqmonError("the daemon stopped before the last operation")
-                time.sleep(0.02)
-            say(event_line(event))
-            last_id = event.id
+    for event in operate(state_dir, step):
+        say(event_line(event) if event else "the daemon recorded nothing of this operation")

@@ -1,6 +1,7 @@
 """The configuration file, and where state is kept."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,6 +17,8 @@ SYSTEM_CONFIG = Path("/etc/daqmon/daqmon.toml")
 SYSTEM_STATE_DIR = Path("/var/lib/daqmon")
 BENCH_STATE_DIR = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "daqmon"  # noqa: PTH111 (Path's raises for a user with no home)
 _MOST_BYTES = 1_000_000
+_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
+_QUOTED_OR_HARD_SPACE = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\u00a0""")
 
 
 class LogSettings(Section):
@@ -34,6 +37,10 @@ class Limits(Section):
     pole_spread_ms: float = Field(5.0, gt=0, le=150)
 
 
+class ConditionSources(Section):
+    temperature_file: Path | None = None
+
+
 class Config(Section):
     breaker: Name = "breaker"
     design: Name | None = None
@@ -41,6 +48,7 @@ class Config(Section):
     device: DeviceSettings = DeviceSettings()
     sensor: tuple[Sensor, ...] = Field((Sensor(),), min_length=1)
     trigger: Trigger = Trigger()
+    conditions: ConditionSources = ConditionSources()
     model: Settings = Settings()
     limits: Limits = Limits()
     log: LogSettings = LogSettings()
@@ -70,6 +78,11 @@ class Config(Section):
             raise ValueError(
                 f"trigger.input: input {self.trigger.input} has a sensor; four sensors need the digital trigger"
             )
+        if self.trigger.closing_input in inputs:
+            raise ValueError(
+                f"trigger.closing_input: input {self.trigger.closing_input} has a sensor; set it to trigger.input,"
+                " and wire the closing command there in the opposite polarity"
+            )
         if unknown := [step.sensor for step in self.simulator.step if step.sensor not in (None, *names)]:
             raise ValueError(f"simulator.step.sensor: no sensor is named {unknown[0]!r}")
         return self
@@ -83,7 +96,7 @@ def load_config(path: Path) -> Config:
         if len(data) > _MOST_BYTES:
             raise DaqmonError("larger than the 1 MB that a configuration may be")
         try:
-            config = Config.model_validate(_lower_keys(tomllib.loads(decode(data))))
+            config = Config.model_validate(_lower_keys(tomllib.loads(_as_typed(decode(data)))))
         except ValidationError as error:
             raise DaqmonError(first_problem(error)) from error
         except (ValueError, RecursionError) as error:
@@ -96,7 +109,14 @@ def load_config(path: Path) -> Config:
             raise DaqmonError(f"{path}: {given} starts with the home of an unknown user") from error
 
     log = config.log.model_copy(update={"file": beside(config.log.file)})
-    return config.model_copy(update={"state_dir": beside(config.state_dir), "log": log})
+    conditions = ConditionSources(temperature_file=beside(config.conditions.temperature_file))
+    return config.model_copy(update={"state_dir": beside(config.state_dir), "log": log, "conditions": conditions})
+
+
+def _as_typed(text: str) -> str:
+    """Without what an old editor, or copying from a web page, adds. Every line keeps its number."""
+    text = _FENCE.sub("", re.sub(r"\r\n?", "\n", text))
+    return _QUOTED_OR_HARD_SPACE.sub(lambda found: found[1] or " ", text)
 
 
 def _lower_keys(value: Any) -> Any:

@@ -1,8 +1,9 @@
 """A continuous recording as the rows that a device streams."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,9 +13,16 @@ from daqmon.files import convert
 from daqmon.files.formats import wav
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording, reading
-from daqmon.files.units import G_PER_UNIT, VOLTS_PER_UNIT, unit_key
-from daqmon_drivers.device import Block
+from daqmon.files.recording import Recording, Track
+from daqmon.files.units import AMPERES_PER_UNIT, G_PER_UNIT, VOLTS_PER_UNIT, unit_key
+from daqmon_drivers.device import RATE_HZ, Block
+from daqmon_drivers.settings import Trigger
 from daqmon_models.arrays import Floats
+
+_MOST_SENSORS = 4
+_KEPT_FOR_A_COIL = {"input", "closing_input", "debounce_ms", "vibration_g"}  # the rest describes an isolator
+
+_Row = TypeVar("_Row")
 
 
 @dataclass(frozen=True)
@@ -22,36 +30,109 @@ class Playback:
     chunks: Callable[[], Iterable[Block]]
     sensors: tuple[Channel, ...]
     simulated: bool
+    trigger: Trigger  # how to read its command rows
 
 
-def _block(rows: Floats) -> Block:
-    """In a WAV file with no names, the last channel is the command."""
-    return Block(rows[:-1], rows[-1:])
-
-
-def read_playback(path: Path, options: ReadOptions) -> Playback:
+def read_playback(path: Path, options: ReadOptions, trigger: Trigger, names: Sequence[str]) -> Playback:
+    """`names` are those of the configuration's sensors, if it lists any."""
     if options.onset or options.command_at_ms is not None:
         raise DaqmonError("a replay needs a command channel; use `daqmon import` with --onset or --command-at")
     with reading(path):
         count = wav.streamable_channels(path) if path.suffix.lower() == ".wav" and options == ReadOptions() else 0
-    if 2 <= count <= 5:
-        return Playback(
-            lambda: map(_block, wav.stream_wav(path)), tuple(Channel(name=str(n)) for n in range(1, count)), False
-        )
+    fitted = _fitted(trigger, count, names)
+    if 1 <= count - len(fitted.inputs) <= _MOST_SENSORS:
+        playback = _streamed(path, count, fitted)
+    else:
+        playback = _whole(read_recording(path, options.decimal), options, trigger, names)
+    found = [sensor.name for sensor in playback.sensors]
+    if len(found) != len(names) or sorted(found) == sorted(names):
+        return playback
+    named = (sensor.model_copy(update={"name": name}) for sensor, name in zip(playback.sensors, names, strict=True))
+    return replace(playback, sensors=tuple(named))
 
-    recording = read_recording(path, options.decimal)
+
+def _fitted(trigger: Trigger, tracks: int, names: Sequence[str]) -> Trigger:
+    """A recording with no track to spare for the closing command is played without it."""
+    if tracks < max(len(names), 1) + len(trigger.inputs) and not trigger.is_shared:
+        return trigger.model_copy(update={"closing_input": None})
+    return trigger
+
+
+def _last_lines(tracks: Sequence[_Row], trigger: Trigger) -> list[_Row]:
+    """The commands are the last tracks, in the order of their inputs. The opening command's is given first."""
+    last, order = tracks[-len(trigger.inputs) :], sorted(trigger.inputs)
+    return [last[order.index(number)] for number in trigger.inputs]
+
+
+def _streamed(path: Path, tracks: int, trigger: Trigger) -> Playback:
+    sensors, lines = tracks - len(trigger.inputs), _last_lines(range(tracks), trigger)
+    return Playback(
+        chunks=lambda: (Block(rows[:sensors], rows[lines]) for rows in wav.stream_wav(path)),
+        sensors=tuple(Channel(name=str(number + 1)) for number in range(sensors)),
+        simulated=False,
+        trigger=trigger,
+    )
+
+
+def _whole(recording: Recording, options: ReadOptions, trigger: Trigger, names: Sequence[str]) -> Playback:
     if len(recording.channels) < 2:
         raise DaqmonError("a replay needs the command on a channel of its own; use `daqmon diagnose` for one operation")
-    command = convert.command_channel(recording, options) or recording.channels[-1]
-    sensors = convert.sensor_channels(recording, options, command, None)
-    if not command.samples.size:
-        raise DaqmonError(f"the command channel {command.name} is empty; choose another with --command")
-    length = min(len(channel.samples) for channel in sensors)
+    titles = {track.name.casefold() for track in recording.channels if not track.name.isdecimal()}
+    if names and not options.channels and all(name.casefold() in titles for name in names):
+        options = replace(options, channels=tuple(names))
+    trigger = _fitted(trigger, len(recording.channels), names)
+    lines = _command_tracks(recording, options, trigger)
+    if lines[0] is convert.coil_channel(recording) and not trigger.amperes_per_volt:
+        trigger = Trigger(**trigger.model_dump(include=_KEPT_FOR_A_COIL), amperes_per_volt=1.0)
+    others = [track for track in recording.channels if not any(track is line for line in lines[1:])]
+    rest = replace(recording, channels=others) if len(lines) > 1 and not options.channels else recording
+    sensors = convert.sensor_channels(rest, options, lines[0], None)
+    length = min(len(track.samples) for track in sensors)
     rows = [convert.resampled(convert.in_g(c, options)[:length], convert.rate_hz(c, options))[0] for c in sensors]
-    unit = unit_key(command.unit)
+    commands_v = [
+        convert.resampled_command(
+            _volts(line, trigger),
+            convert.rate_hz(line, options),
+            anchor=0,
+            new_anchor=round(RATE_HZ * convert.lag_s(sensors[0], line)),
+            length=len(rows[0]),
+        )
+        for line in lines
+    ]
+    whole = Block(np.array(rows, dtype=np.float64), np.array(commands_v))
+    return Playback(lambda: [whole], tuple(convert.setup(c, options) for c in sensors), recording.simulated, trigger)
+
+
+def _command_tracks(recording: Recording, options: ReadOptions, trigger: Trigger) -> list[Track]:
+    sensors = [convert.find_channel(recording, name) for name in options.channels]
+    spare = [track for track in recording.channels if not any(track is sensor for sensor in sensors)]
+    if len(spare) < len(trigger.inputs):
+        raise DaqmonError("no channel but the sensors' is left for the command; a replay needs one for each input")
+    if options.command:
+        opening: Track | None = convert.find_channel(recording, options.command)
+    else:
+        # An accelerometer is no command, whatever it is called.
+        signals = replace(recording, channels=[track for track in spare if unit_key(track.unit) not in G_PER_UNIT])
+        opening = convert.coil_channel(signals) or convert.command_channel(signals, options)
+    if opening is None:
+        lines = _last_lines(spare, trigger)
+    elif len(trigger.inputs) == 1:
+        lines = [opening]
+    else:
+        lines = [opening, next(track for track in reversed(spare) if track is not opening)]
+    for line in lines:
+        if not line.samples.size:
+            raise DaqmonError(f"the command channel {line.name} is empty; choose another with --command")
+    return lines
+
+
+def _volts(line: Track, trigger: Trigger) -> Floats:
+    """As the module would have seen it."""
+    unit = unit_key(line.unit)
+    if unit in AMPERES_PER_UNIT and trigger.amperes_per_volt:
+        return convert.in_amperes(line) / trigger.amperes_per_volt
     # A float WAV calls every channel g, though its command is in volts.
-    in_volts = unit in VOLTS_PER_UNIT or unit in G_PER_UNIT
-    volts = command.samples * VOLTS_PER_UNIT.get(unit, 1) if in_volts else convert.as_pulse(command.samples)
-    command_v = convert.resampled_command(volts, convert.rate_hz(command, options), 0, 0, len(rows[0]))
-    whole = Block(np.array(rows), command_v[None])
-    return Playback(lambda: [whole], tuple(convert.setup(c, options) for c in sensors), recording.simulated)
+    if unit in VOLTS_PER_UNIT or unit in G_PER_UNIT:
+        return line.samples * VOLTS_PER_UNIT.get(unit, 1)
+    # Redrawing would lose a probe's scale, and which polarity is which on a shared line.
+    return line.samples if trigger.amperes_per_volt or trigger.is_shared else convert.as_pulse(line.samples)

@@ -25,6 +25,7 @@ class Acquisition(threading.Thread):
             self._keep_reading()
         except Exception as error:  # noqa: BLE001 (the main thread must learn of any death, and raises it)
             failure = error
+        self._stream.close()
         self._inbox.put(Ended(self._stream.blind_from_s, failure))
 
     def _keep_reading(self) -> None:

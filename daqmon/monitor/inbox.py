@@ -7,6 +7,7 @@ from daqmon.domain.capture import Capture
 from daqmon.monitor.messages import Message
 
 MOST_CAPTURES = 200  # 16 MB with four channels
+_MOST_WHEN_WAITING = 4  # a source that can wait gains nothing by running far ahead
 
 
 class Inbox:
@@ -14,7 +15,7 @@ class Inbox:
 
     def __init__(self, wait_for_room: bool) -> None:
         self._wait_for_room = wait_for_room
-        self._room = threading.Semaphore(4 if wait_for_room else MOST_CAPTURES)
+        self._room = threading.Semaphore(_MOST_WHEN_WAITING if wait_for_room else MOST_CAPTURES)
         self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
 
     def put(self, message: Message) -> bool:

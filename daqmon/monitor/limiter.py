@@ -1,40 +1,82 @@
 """Bound what a faulty trigger or sensor can write, without ever costing a plausible operation."""
 
-from daqmon.domain.capture import Capture
-from daqmon_drivers.device import RATE_HZ
+from enum import Enum, auto
+
+from daqmon.domain.capture import Capture, Kind
+from daqmon_drivers.device import RATE_HZ, to_samples
+from daqmon_models.signal.movement import is_stroke
 from daqmon_models.signal.screening import moved
 
 _DAY_S = 86_400
+_BURST = 20
+_FASTEST_PER_S = 4.0  # faster than any mechanism can reset
+_BURST_DAYS = 5
+_TRICKLE_PER_S = 1 / 1_800
+_EARNED_BY_AN_OPERATION = 3  # it brings an arc's spikes, a repeated command, and the knock of a recharged spring
+_BRIEF = to_samples(0.008)  # no armature moves in less
+_HELD = to_samples(0.100)  # an auxiliary contact ends a command sooner
+
+
+class Sort(Enum):
+    """Each has an allowance of its own, so that a storm of one sort cannot cost a capture of another."""
+
+    OPENING = auto()
+    CLOSING = auto()
+    STROKE = auto()  # with no command: an unwired closing, a manual trip, or late movement
+    HELD_COMMAND = auto()  # this and the next two moved nothing
+    COMMAND = auto()
+    BLIP = auto()
+    KNOCK = auto()  # or a spike, or something faint
+
+
+_OPERATIONS = (Sort.OPENING, Sort.CLOSING, Sort.STROKE)
+
+
+def sort_of(capture: Capture, held_samples: int) -> Sort:
+    if not capture.context.commanded:
+        return Sort.STROKE if any(map(is_stroke, capture.waveforms)) else Sort.KNOCK
+    if any(map(moved, capture.waveforms)):
+        return Sort.CLOSING if capture.context.command is Kind.CLOSING else Sort.OPENING
+    if held_samples < _BRIEF:
+        return Sort.BLIP
+    return Sort.COMMAND if held_samples < _HELD else Sort.HELD_COMMAND
 
 
 class _Bucket:
     def __init__(self, burst: float, per_s: float) -> None:
-        self._burst = self._tokens = burst
+        self._burst = self.tokens = burst
         self._per_s = per_s
         self._at_s = 0.0
 
-    def take(self, at_s: float) -> bool:
-        self._tokens = min(self._burst, self._tokens + (at_s - self._at_s) * self._per_s)
+    def add(self, tokens: float) -> None:
+        self.tokens = min(self._burst, self.tokens + tokens)
+
+    def fill_until(self, at_s: float) -> None:
+        self.add(max(at_s - self._at_s, 0) * self._per_s)
         self._at_s = at_s
-        allowed = self._tokens >= 1
-        self._tokens -= allowed
-        return allowed
 
 
 class Limiter:
-    """Commands with and without movement have separate allowances, so a real trip gets through a storm."""
-
     def __init__(self, operations_a_day: int | None) -> None:
-        self._still = _Bucket(20, 1 / 1_800)
-        self._vibration = _Bucket(20, 1 / 1_800)
-        self._moving = [_Bucket(20, 4.0)]  # faster than any mechanism can reset
-        if operations_a_day:
-            self._moving.append(_Bucket(5 * operations_a_day, operations_a_day / _DAY_S))
+        def buckets(sort: Sort) -> list[_Bucket]:
+            if sort not in _OPERATIONS:
+                return [_Bucket(_BURST, _TRICKLE_PER_S)]
+            if operations_a_day is None:
+                return [_Bucket(_BURST, _FASTEST_PER_S)]
+            return [_Bucket(_BURST, _FASTEST_PER_S), _Bucket(_BURST_DAYS * operations_a_day, operations_a_day / _DAY_S)]
 
-    def allows(self, capture: Capture) -> bool:
-        at_s = capture.context.trigger_sample / RATE_HZ
-        if not capture.context.commanded:
-            return self._vibration.take(at_s)
-        if not any(map(moved, capture.waveforms)):
-            return self._still.take(at_s)
-        return all(bucket.take(at_s) for bucket in self._moving)
+        self._buckets = {sort: buckets(sort) for sort in Sort}
+
+    def allows(self, sort: Sort, sample: int) -> bool:
+        buckets = self._buckets[sort]
+        for bucket in buckets:
+            bucket.fill_until(sample / RATE_HZ)
+        if any(bucket.tokens < 1 for bucket in buckets):
+            return False
+        for bucket in buckets:
+            bucket.add(-1)
+        if sort in (Sort.OPENING, Sort.CLOSING):
+            for small in Sort:
+                if small not in _OPERATIONS:
+                    self._buckets[small][0].add(_EARNED_BY_AN_OPERATION)
+        return True

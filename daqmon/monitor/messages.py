@@ -16,6 +16,7 @@ class Condition:
     time_s: float
     blinding: bool = False  # whether commands go unrecorded while it lasts
     critical: bool = True
+    latched: bool = False  # it is never ended, and waits for a person's acknowledgement
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,10 @@ class Cause:
     problem: str
     blinding: bool = True
     critical: bool = True
+    latched: bool = False
 
     def begins(self, time_s: float) -> Condition:
-        return Condition(self.key, self.problem, time_s, self.blinding, self.critical)
+        return Condition(self.key, self.problem, time_s, self.blinding, self.critical, self.latched)
 
     def ends(self, time_s: float) -> Condition:
         return Condition(self.key, None, time_s)

@@ -1,39 +1,30 @@
 """Turn blocks into captures and conditions. It runs on the reading thread, so it touches no disk."""
 
 import time
+from functools import partial
 
 import numpy as np
 
 from daqmon.config import Config
-from daqmon.domain.capture import Capture, Context, Kind
-from daqmon.domain.channel import COMMAND_CHANNEL
+from daqmon.domain.capture import Capture
+from daqmon.monitor import causes
+from daqmon.monitor.capturing import as_capture
 from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.limiter import Limiter
+from daqmon.monitor.limiter import Limiter, Sort, sort_of
 from daqmon.monitor.messages import Armed, Cause, Condition, Gap, Watched
 from daqmon.rig.description import Rig
 from daqmon.rig.sensor_watch import SensorWatch
-from daqmon_drivers.device import RATE_HZ, WINDOW_SAMPLES, Block, Floats, to_samples
-from daqmon_drivers.trigger.cutter import Cutter, Window
-from daqmon_drivers.trigger.detectors import LONGEST_BOUNCE
-from daqmon_models.signal.screening import rest_noise_g
+from daqmon.rig.thermometer import Thermometer
+from daqmon_drivers.device import RATE_HZ, WINDOW_SAMPLES, Block, Command, Floats, to_samples
+from daqmon_drivers.trigger.cutter import LONGEST_WAIT, Cutter, Window
+from daqmon_drivers.trigger.detectors import RELEASE
+from daqmon_models.signal.movement import is_stroke
 
 _CALM_SAMPLES = to_samples(60)  # a storm or an overload is over after this long without a loss
-_MARGIN_S = LONGEST_BOUNCE / RATE_HZ  # a blind interval starts early enough to hold an edge still being debounced
-
-STORM = Cause(
-    "trigger storm",
-    "trigger storm: commands come faster than a breaker can operate, and some are not archived; check the wiring",
-)
-SHAKING = Cause(
-    "vibration storm",
-    "vibration without commands keeps coming, and some is not archived; check the sensors and the trigger wire",
-    blinding=False,
-    critical=False,
-)
-OVERLOAD = Cause("overload", "analysis cannot keep up, and captures are being lost; check the host's load and disk")
-STUCK = Cause(
-    "stuck command", "the command line is stuck on, so no opening can trigger; check the isolator and its wiring"
-)
+_MARGIN_S = RELEASE / RATE_HZ  # a blind interval starts early enough to hold an edge still being debounced
+_CABLE_BOUNCE = to_samples(0.030)  # a connector may crackle for this long before it parts
+_FIRST_READING_S = 0.2  # for a plain file; listening does not wait for a slow sensor
+_LEAST_SPACING_S, _LEAST_CLOCK_STEP_S = 1e-3, 1.0
 
 
 class Stream:
@@ -44,11 +35,18 @@ class Stream:
         self._rig, self._config, self._inbox = rig, config, inbox
         self._most_operations, self._operations = most_operations, 0
         self._limiter = Limiter(config.limits.operations_a_day if rig.in_field else None)
-        self._conditions: set[str] = set()
+        self._problems: dict[str, str | None] = {}
+        self._latched_at: dict[str, int] = {}
         self._last_loss: dict[Cause, tuple[int, float]] = {}
         self._second = np.empty((len(rig.sensors), RATE_HZ))
         self._second_filled = 0
         self._last_cut_s = 0.0
+        self._stuck = {command: causes.stuck(command, config.trigger.is_shared) for command in Command}
+        self._thermometer = None
+        if config.conditions.temperature_file:
+            self._thermometer = Thermometer(config.conditions.temperature_file)
+            self._thermometer.start()
+            self._thermometer.has_read.wait(_FIRST_READING_S)
         self.restart("")
 
     @property
@@ -69,28 +67,30 @@ class Stream:
         self._settled_at = self.samples_read + self._rig.device.settle_samples
         self._second_filled = 0
         self._cutter = Cutter(len(self._rig.sensors), self._config.trigger, self.samples_read)
+        for watch in self.watches:
+            watch.cable.restart(self.samples_read, switched_on=self._rig.device.settle_samples > 0)
 
     def feed(self, block: Block) -> None:
         # Dated afresh by each block, so the sample clock's drift never adds up.
         end_s = time.time() - block.age_samples / RATE_HZ
-        count = block.length
         if block.gap:
             self.cut_off()
-            self._inbox.put(Gap(block.gap, self.end_s, end_s - count / RATE_HZ))
-        self.samples_read += count
+            self._inbox.put(Gap(block.gap, self.end_s, end_s - block.length / RATE_HZ))
+        for watch, row_g in zip(self.watches, block.sensors_g, strict=True):
+            watch.cable.feed(row_g, self.samples_read)
+        self.samples_read += block.length
         self.end_s = end_s
         if not self._armed and self.samples_read >= self._settled_at:
             self._armed = True
             self._inbox.put(Armed(end_s, self._device))
         for window in self._cutter.feed(block):
             self._deliver(window)
-        stuck_since = self._cutter.commands.stuck_since
-        if stuck_since is not None:
-            self._report(STUCK.begins(self._time_s(stuck_since)))
-        elif self._cutter.commands.is_at_rest:
-            self._report(STUCK.ends(end_s))
+        self._check_lines()
         if self._armed:
             self._collect(block.sensors_g)
+        for watch in self.watches:
+            key, problem = f"sensor {watch.levels.name}", watch.problem
+            self._report(Condition(key, problem and f"{key}: {problem}", end_s))
 
     def cut_off(self) -> None:
         """Pass on what there is of any unfinished capture. Samples are never joined across a gap."""
@@ -98,51 +98,98 @@ class Stream:
             self._deliver(window)
         self._cutter = Cutter(len(self._rig.sensors), self._config.trigger, self.samples_read)
 
+    def close(self) -> None:
+        if self._thermometer:
+            self._thermometer.stopping.set()
+
+    def _check_lines(self) -> None:
+        for command, detector in self._cutter.lines.detectors.items():
+            if detector.stuck_since is not None:
+                self._report(self._stuck[command].begins(self._time_s(detector.stuck_since)))
+            elif detector.is_at_rest:
+                self._report(self._stuck[command].ends(self.end_s))
+        for found in self._cutter.lines.take_miswirings():
+            self._latch(causes.miswired(found), self._time_s(found.sample))
+
     def _report(self, condition: Condition) -> None:
         """Only a change is passed on."""
-        if bool(condition.problem) != (condition.key in self._conditions):
-            self._conditions ^= {condition.key}
+        if condition.problem != self._problems.get(condition.key):
+            self._problems[condition.key] = condition.problem
             self._inbox.put(condition)
+
+    def _latch(self, cause: Cause, time_s: float) -> None:
+        """It is said again if it recurs, since it may have been acknowledged meanwhile."""
+        last = self._latched_at.get(cause.key)
+        if last is None or self.samples_read - last > _CALM_SAMPLES:
+            self._latched_at[cause.key] = self.samples_read
+            self._inbox.put(cause.begins(time_s))
 
     def _time_s(self, sample: int) -> float:
         return self.end_s - (self.samples_read - sample) / RATE_HZ
 
     def _deliver(self, window: Window) -> None:
         settling = window.trigger_sample < self._settled_at
-        if self.has_enough or (settling and not window.commanded):
+        if self.has_enough or (not window.commanded and (settling or self._is_a_cables_step(window))):
             return
-        length = len(window.command_v) - window.pre_samples
-        gap = (
-            f"gap: the samples stop {1e3 * length / RATE_HZ:.0f} ms after the command"
-            if length < WINDOW_SAMPLES
-            else None
+        describe = partial(
+            as_capture,
+            window,
+            self._rig,
+            self._config,
+            time_s=self._capture_time_s(window),
+            settling=settling,
+            temperature_c=self._temperature_c(),
         )
-        time_s = self._time_s(window.trigger_sample)
-        # Blocks that come faster than real time would date a capture just before the last. A clock step is far larger.
-        self._last_cut_s = self._last_cut_s + 1e-3 if 0 <= self._last_cut_s - time_s < 1 else time_s
-        context = Context(
-            time_s=self._last_cut_s,
-            source=self._rig.device.source,
-            simulated=self._rig.simulated,
-            channels=(*self._rig.sensors, COMMAND_CHANNEL),
-            breaker=self._config.breaker,
-            command=Kind.OPENING if window.commanded else None,
-            trigger_sample=window.trigger_sample,
-            pre_samples=window.pre_samples,
-            rest_noise_g=tuple(rest_noise_g(row) for row in window.history.astype(np.float64)),
-            flaw=gap or ("the sensors were still settling" if settling else None),
-        )
-        capture = Capture(context, np.vstack([window.sensors_g, window.command_v]))
-        if not self._limiter.allows(capture):
-            self._lose(STORM if window.commanded else SHAKING, context)
-        elif not self._inbox.put(capture):
-            self._lose(OVERLOAD, context)
-        else:
-            self._operations += window.commanded
+        capture = describe(failed_sensors=self._failed_sensors(window))
+        if capture.context.failed_sensors:
+            for watch, waveform in zip(self.watches, capture.waveforms, strict=True):
+                if is_stroke(waveform):
+                    watch.cable.prove_sound(window.trigger_sample)
+            capture = describe(failed_sensors=self._failed_sensors(window))
+        self._pass_on(capture, sort_of(capture, window.held_samples))
 
-    def _lose(self, cause: Cause, context: Context) -> None:
+    def _pass_on(self, capture: Capture, sort: Sort) -> None:
+        context = capture.context
+        if not self._limiter.allows(sort, context.trigger_sample):
+            cause = causes.STORM if context.commanded else causes.SHAKING
+        elif not self._inbox.put(capture):
+            cause = causes.OVERLOAD
+        else:
+            self._operations += context.commanded
+            return
         self._last_loss[cause] = (self.samples_read, self.end_s)
         self._report(cause.begins(context.time_s - _MARGIN_S))
+        # The storm's own alarm will end, and this may have been a breaker that failed to trip.
+        if context.commanded and sort is not Sort.BLIP:
+            self._latch(causes.DROPPED, context.time_s)
+
+    def _capture_time_s(self, window: Window) -> float:
+        """Blocks that come faster than real time would date a capture just before the last."""
+        time_s = self._time_s(window.trigger_sample)
+        if 0 <= self._last_cut_s - time_s < _LEAST_CLOCK_STEP_S:
+            time_s = self._last_cut_s + _LEAST_SPACING_S
+        self._last_cut_s = time_s
+        return time_s
+
+    def _temperature_c(self) -> float | None:
+        own_c = self._rig.own_temperature_c()
+        return self._thermometer.temperature_c if own_c is None and self._thermometer else own_c
+
+    def _failed_sensors(self, window: Window) -> tuple[int, ...]:
+        start, stop = window.trigger_sample, window.trigger_sample + WINDOW_SAMPLES
+        rows_g = window.sensors_g[:, window.pre_samples :]
+        return tuple(
+            index
+            for index, (watch, row_g) in enumerate(zip(self.watches, rows_g, strict=True))
+            if watch.cable.spoils(start, stop) or watch.stays_flat(row_g.astype(np.float64))
+        )
+
+    def _is_a_cables_step(self, window: Window) -> bool:
+        """Whether that is all that the window holds."""
+        peaks_g = np.abs(window.sensors_g[:, window.pre_samples :]).max(axis=1)
+        loud = [w for w, peak_g in zip(self.watches, peaks_g, strict=True) if peak_g > self._config.trigger.vibration_g]
+        start = window.trigger_sample
+        return bool(loud) and all(watch.cable.is_stepping(start, start + _CABLE_BOUNCE) for watch in loud)
 
     def _collect(self, sensors_g: Floats) -> None:
         while sensors_g.size:
@@ -155,12 +202,11 @@ class Stream:
 
     def _each_second(self) -> None:
         for watch, second_g in zip(self.watches, self._second, strict=True):
-            watch.feed(second_g)
-            name = watch.levels.name
-            self._report(Condition(f"sensor {name}", watch.problem and f"sensor {name}: {watch.problem}", self.end_s))
+            if not watch.cable.is_stepping(self.samples_read - RATE_HZ, self.samples_read):
+                watch.feed(second_g)
         for cause, (sample, time_s) in self._last_loss.items():
             if self.samples_read - sample > _CALM_SAMPLES:
                 self._report(cause.ends(time_s))
         if self._inbox.is_empty():
-            sample = self.samples_read - WINDOW_SAMPLES
+            sample = self.samples_read - LONGEST_WAIT
             self._inbox.put(Watched(self._time_s(sample), sample))

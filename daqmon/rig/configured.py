@@ -1,5 +1,8 @@
 """Choose and build the device."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from daqmon.base.errors import DaqmonError, about
@@ -10,25 +13,46 @@ from daqmon_drivers.replay import ReplayDevice
 from daqmon_drivers.settings import Sensor
 
 
+@contextmanager
+def _in_the_root_folder() -> Iterator[None]:
+    """Under sudo, the folder that was left may be one that this user cannot enter again, or use."""
+    left = None
+    with suppress(OSError):
+        left = Path.cwd()
+    os.chdir("/")
+    try:
+        yield
+    finally:
+        if left:
+            with suppress(OSError):
+                os.chdir(left)
+
+
 def configured_rig(config: Config, state_dir: Path | None, paced: bool) -> Rig:
     """A simulated device takes requests through `state_dir`."""
     if config.device.kind == "simulated":
-        from daqmon.rig.simulated import simulated_device  # a field daemon never loads the simulator
+        from daqmon.rig.simulated import simulated_rig  # a field daemon never loads the simulator
 
-        return Rig(simulated_device(config, state_dir, paced), sensor_setups(config), simulated=True)
+        return simulated_rig(config, state_dir, paced)
     try:
-        from daqmon_drivers.ni9234 import ni9234
+        # Importing nidaqmx looks for a .env file in and above the working folder, and fails where it may not.
+        with _in_the_root_folder():
+            from daqmon_drivers.ni9234 import ni9234
     except (ValueError, OSError) as error:
-        raise DaqmonError(f"nidaqmx does not load; it reads any .env file in or above this folder: {error}") from error
+        raise DaqmonError(
+            f"nidaqmx does not load; it reads any .env file in or above the program's folder: {error}"
+        ) from error
     return Rig(ni9234(config.device, config.sensor, config.trigger), sensor_setups(config), simulated=False)
 
 
 def replay_rig(path: Path, read: ReadOptions, config: Config, paced: bool) -> tuple[Rig, Config]:
-    """With the configuration changed to list the recording's sensors."""
+    """With the configuration changed to the recording's sensors and wiring."""
     from daqmon.files.replay import read_playback  # a field daemon never loads the file libraries
 
+    listed = config.sensor if "sensor" in config.model_fields_set else ()
     with about(path):
-        playback = read_playback(path, read)
-    sensors = tuple(Sensor.model_construct(name=sensor.name) for sensor in playback.sensors)
+        playback = read_playback(path, read, config.trigger, [sensor.name for sensor in listed])
+    known = {sensor.name: sensor for sensor in listed}
+    sensors = tuple(known.get(one.name) or Sensor.model_construct(name=one.name) for one in playback.sensors)
     rig = Rig(ReplayDevice(path.name, playback.chunks, paced), playback.sensors, playback.simulated)
-    return rig, config.model_copy(update={"sensor": sensors})
+    return rig, config.model_copy(update={"sensor": sensors, "trigger": playback.trigger})

@@ -1,5 +1,6 @@
 """A device, and the sensors that it reads."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from daqmon.config import Config
@@ -14,6 +15,7 @@ class Rig:
     device: Device
     sensors: tuple[Channel, ...]
     simulated: bool
+    own_temperature_c: Callable[[], float | None] = lambda: None  # a simulated breaker knows what it was set to
 
     @property
     def in_field(self) -> bool:
@@ -24,6 +26,8 @@ def sensor_setups(config: Config) -> tuple[Channel, ...]:
     def identity(sensor: Sensor) -> str:
         serial = f", serial {sensor.serial}" if sensor.serial else ""
         wiring = f"{config.device.kind} input {sensor.input}, {config.trigger.mode} trigger"
+        if config.trigger.amperes_per_volt:  # it dates the command differently, and scales the coil's readings
+            wiring += f", {config.trigger.amperes_per_volt:g} A/V probe"
         return f"{wiring}, {sensor.sensitivity_mv_per_g:g} mV/g{serial}"
 
     return tuple(

@@ -2,22 +2,43 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from daqmon.base.durable import write_text
 from daqmon_drivers.settings import Step
 
-_FILE_NAME = "simulate.json"
+_REQUEST, _ANSWER = "simulate.json", "simulated.json"
+
+_Note = TypeVar("_Note", bound=BaseModel)
 
 
-def request(state_dir: Path, step: Step) -> None:
-    write_text(state_dir / _FILE_NAME, step.model_dump_json())
+class Answer(BaseModel):
+    last_trigger: int | None  # the sample at which the last operation that can be noticed begins
 
 
-def take_request(state_dir: Path) -> Step | None:
-    with suppress(OSError, ValidationError):
-        text = (state_dir / _FILE_NAME).read_bytes()
-        (state_dir / _FILE_NAME).unlink()
-        return Step.model_validate_json(text)
-    return None
+class Mailbox:
+    def __init__(self, state_dir: Path) -> None:
+        self._state_dir = state_dir
+
+    def ask(self, step: Step) -> None:
+        (self._state_dir / _ANSWER).unlink(missing_ok=True)
+        write_text(self._state_dir / _REQUEST, step.model_dump_json())
+
+    def take(self) -> Step | None:
+        return self._collect(_REQUEST, Step)
+
+    def answer(self, last_trigger: int | None) -> None:
+        with suppress(OSError):  # the breaker operates whether or not anyone can be told
+            write_text(self._state_dir / _ANSWER, Answer(last_trigger=last_trigger).model_dump_json())
+
+    def take_answer(self) -> Answer | None:
+        return self._collect(_ANSWER, Answer)
+
+    def _collect(self, name: str, kind: type[_Note]) -> _Note | None:
+        with suppress(OSError, ValidationError):
+            text = (self._state_dir / name).read_bytes()
+            (self._state_dir / name).unlink()
+            return kind.model_validate_json(text)
+        return None

@@ -6,27 +6,38 @@ import numpy as np
 
 from daqmon.config import Limits
 from daqmon.domain.levels import SensorLevels
+from daqmon.rig.cable_watch import CableWatch
 from daqmon_drivers.device import RATE_HZ, Floats
 from daqmon_drivers.settings import Sensor
 from daqmon_models.signal.screening import rest_noise_g
 
 _FLAT_MV = 0.005  # a tenth of the module's own noise
+_MAINS_HZ = (50, 60)
+_HUM_SAMPLES = RATE_HZ // 10  # whole cycles of both
+_OFFSET_STRIDE = 7  # of the samples that are enough for a median; it shares no factor with a cycle of the mains
+_NOISIER_RATIO, _QUIETER_RATIO = 10, 4  # against the sensor's usual noise
+_HARMLESS_SHARE = 0.2  # of the limit: noise below it is no fault, however quiet the sensor used to be
 _BAD_SECONDS, _GOOD_SECONDS = 3, 30  # one operation spoils a second or two; a loose contact must not flap the alarm
 
 
 @cache
 def _mains() -> Floats:
-    turns = 2 * np.pi * np.outer([50, 60], np.arange(RATE_HZ) / RATE_HZ)
+    turns = 2 * np.pi * np.outer(_MAINS_HZ, np.arange(_HUM_SAMPLES) / RATE_HZ)
     return np.stack([np.cos(turns), np.sin(turns)])
 
 
 def measure(name: str, second_g: Floats) -> SensorLevels:
     """Levels over one second, by statistics that an operation within it barely moves."""
     second_g = np.nan_to_num(second_g, posinf=0, neginf=0)
-    hum_g = float(np.hypot(*(_mains() @ second_g)).max()) * 2 / RATE_HZ
+    hums_g = np.hypot(*(_mains() @ second_g.reshape(-1, _HUM_SAMPLES).T)) * 2 / _HUM_SAMPLES
+    hum_g = float(np.median(hums_g, axis=1).max())
     return SensorLevels(
-        name=name, noise_g=rest_noise_g(second_g), offset_g=float(np.median(second_g[::7])), hum_g=hum_g
+        name=name, noise_g=rest_noise_g(second_g), offset_g=float(np.median(second_g[::_OFFSET_STRIDE])), hum_g=hum_g
     )
+
+
+def _is_flat(noise_g: float | None, sensor: Sensor) -> bool:
+    return (noise_g or 0.0) * sensor.sensitivity_mv_per_g < _FLAT_MV
 
 
 def problem(levels: SensorLevels, sensor: Sensor, limits: Limits, usual_noise_g: float | None = None) -> str | None:
@@ -34,13 +45,13 @@ def problem(levels: SensorLevels, sensor: Sensor, limits: Limits, usual_noise_g:
     usual_g = usual_noise_g or noise_g
     if abs(offset_g) > limits.rest_offset_g:
         return f"offset of {offset_g:.2g} g at rest; check for an open or shorted cable"
-    if noise_g * sensor.sensitivity_mv_per_g < _FLAT_MV:
+    if _is_flat(noise_g, sensor):
         return "flat at rest; check the sensor and its cable"
     if hum_g > limits.mains_hum_g:
         return f"mains hum of {hum_g:.2g} g at rest; check the shield, and that the sensor is isolated from the frame"
-    if noise_g > min(limits.rest_noise_g, max(10 * usual_g, 0.2 * limits.rest_noise_g)):
+    if noise_g > min(limits.rest_noise_g, max(_NOISIER_RATIO * usual_g, _HARMLESS_SHARE * limits.rest_noise_g)):
         return f"noise of {noise_g:.2g} g rms at rest; check the connectors for looseness or moisture"
-    if noise_g < usual_g / 4:
+    if noise_g < usual_g / _QUIETER_RATIO:
         return f"noise has fallen from {usual_g:.2g} to {noise_g:.2g} g rms; the sensor may be disconnected"
     return None
 
@@ -48,16 +59,26 @@ def problem(levels: SensorLevels, sensor: Sensor, limits: Limits, usual_noise_g:
 class SensorWatch:
     def __init__(self, sensor: Sensor, limits: Limits) -> None:
         self.levels = SensorLevels(name=sensor.name)
-        self.problem: str | None = None
+        self.cable = CableWatch(sensor)
         self.usual_noise_g: float | None = None  # the model's, or else the first sound reading
         self._sensor, self._limits = sensor, limits
+        self._at_rest: str | None = None
         self._contrary_seconds = 0
+
+    @property
+    def problem(self) -> str | None:
+        return self.cable.fault.value if self.cable.fault else self._at_rest
+
+    def stays_flat(self, window_g: Floats) -> bool:
+        """Whether it is known to be flat, and this window shows no more. A recording may be silent only at rest."""
+        was_flat = self._at_rest is not None and _is_flat(self.levels.noise_g, self._sensor)
+        return was_flat and _is_flat(float(np.nan_to_num(window_g, posinf=0, neginf=0).std()), self._sensor)
 
     def feed(self, second_g: Floats) -> None:
         self.levels = measure(self._sensor.name, second_g)
         found = problem(self.levels, self._sensor, self._limits, self.usual_noise_g)
         if not found and self.usual_noise_g is None:
             self.usual_noise_g = self.levels.noise_g
-        self._contrary_seconds = self._contrary_seconds + 1 if bool(found) != bool(self.problem) else 0
+        self._contrary_seconds = self._contrary_seconds + 1 if bool(found) != bool(self._at_rest) else 0
         if self._contrary_seconds >= (_BAD_SECONDS if found else _GOOD_SECONDS):
-            self.problem, self._contrary_seconds = found, 0
+            self._at_rest, self._contrary_seconds = found, 0

@@ -6,9 +6,8 @@ import numpy as np
 
 from daqmon.config import Config
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.rig.description import sensor_setups
-from daqmon.rig.requests import take_request
-from daqmon_drivers.settings import Step
+from daqmon.rig.description import Rig, sensor_setups
+from daqmon.rig.requests import Mailbox
 from daqmon_drivers.sim.device import SimulatedDevice
 from daqmon_drivers.sim.mechanism import Mechanism, records
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY
@@ -19,11 +18,10 @@ from daqmon_models.waveform import Waveform
 _KNOWN = (HEALTHY, "core_jam", "loose_base")
 
 
-def simulated_device(config: Config, state_dir: Path | None, paced: bool) -> SimulatedDevice:
-    def requests() -> Step | None:
-        return take_request(state_dir) if state_dir else None
-
-    return SimulatedDevice(config.sensor, config.trigger, config.simulator, paced, requests)
+def simulated_rig(config: Config, state_dir: Path | None, paced: bool) -> Rig:
+    requests = Mailbox(state_dir) if state_dir else None
+    device = SimulatedDevice(config.sensor, config.trigger, config.simulator, paced, requests)
+    return Rig(device, sensor_setups(config), simulated=True, own_temperature_c=lambda: device.temperature_c)
 
 
 def bench_model(config: Config) -> BreakerModel:

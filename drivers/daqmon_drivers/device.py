@@ -1,7 +1,8 @@
 """The interface that every source of samples implements."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from enum import Enum
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,13 @@ Floats = NDArray[np.float64]
 
 def to_samples(seconds: float) -> int:
     return round(seconds * RATE_HZ)
+
+
+class Command(Enum):
+    """In the order of a block's command rows."""
+
+    OPEN = "opening"
+    CLOSE = "closing"
 
 
 class DeviceError(Exception):
@@ -53,7 +61,10 @@ class Device(Protocol):
 
     @property
     def settle_samples(self) -> int:
-        """How many samples after `open` the sensors need before they can be trusted."""
+        """How many samples after `open` the sensors need before they can be trusted.
+
+        A device that needs any switches its sensors on as it opens, so each shows its bias dying away.
+        """
 
     def open(self) -> str:
         """Start acquiring, and describe the device."""
@@ -62,3 +73,14 @@ class Device(Protocol):
         """Wait for the next samples, a few seconds at most. Raises `EOFError` when a finite source ends."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    """An open device that can say more about itself."""
+
+    def facts(self) -> dict[str, str]:
+        """Answers by subject, where the maker's documents leave doubt."""
+
+    def open_inputs(self) -> list[int] | None:
+        """The inputs at which it has found no sensor; None if it cannot tell."""

@@ -1,6 +1,8 @@
 """The NI 9234, through NI-DAQmx. No other module imports `nidaqmx`."""
 
 import math
+import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -8,6 +10,7 @@ import nidaqmx
 import numpy as np
 from nidaqmx import constants
 from nidaqmx.error_codes import DAQmxErrors as Code
+from nidaqmx.error_codes import DAQmxWarnings
 from nidaqmx.stream_readers import AnalogMultiChannelReader
 from nidaqmx.system import Device, System
 
@@ -28,6 +31,9 @@ REARMING = "re-arming the digital trigger"
 
 _BUFFER_SAMPLES = 10 * RATE_HZ
 _READ_TIMEOUT_S = 2.0  # far longer than a block: short timeouts make reads stop completing
+_SWITCHED_OFF_S = 0.5  # the input's coupling, of 0.32 s, forgets four fifths of a sensor's bias in this time
+_RANGE_SHARE = 0.999  # 5 V over a sensitivity can round to just beyond the module's one range
+_MOST_QUOTED_CHARACTERS = 300
 _LEAST_PRETRIGGER_SAMPLES = 2  # the hardware ignores edges until these are in; history comes from the stream
 
 _ADVICE = {
@@ -36,6 +42,16 @@ _ADVICE = {
         Code.SAMPLES_NO_LONGER_AVAILABLE,
         Code.INPUT_FIFO_OVERFLOW,
         Code.INPUT_FIFO_OVERFLOW_2,
+        Code.ACQ_STOPPED_TO_PREVENT_INTERMEDIATE_BUFFER_OVERFLOW,
+    ],
+    "a transfer from the chassis timed out; check its cable, and power-cycle the chassis if this persists": [
+        Code.PAL_TRANSFER_TIMED_OUT
+    ],
+    "the chassis reports a hardware fault; power-cycle it, and have it repaired if this persists": [
+        Code.PAL_HARDWARE_FAULT
+    ],
+    "the driver has lost track of the device's resources; reconnect or power-cycle the chassis": [
+        Code.RESOURCE_NOT_IN_POOL_ROUTING
     ],
     "the device was removed or its transfer aborted; check its cable, and power-cycle the chassis if this persists": [
         Code.RUNTIME_ABORTED_ROUTING,
@@ -49,12 +65,19 @@ _ADVICE = {
         Code.DRIVER_DEVICE_GUID_NOT_FOUND_ROUTING,
         Code.PHYSICAL_CHAN_DOES_NOT_EXIST,
     ],
-    "another program has reserved the device; stop that program": [Code.PAL_RESOURCE_RESERVED],
+    "another program has reserved the device; stop that program": [
+        Code.PAL_RESOURCE_RESERVED,
+        Code.RESOURCE_ALREADY_RESERVED,
+    ],
     "the network chassis is not reserved; check device.chassis": [Code.NETWORK_DEVICE_NOT_RESERVED_BY_HOST],
     "another host has reserved the chassis; release it there": [Code.NETWORK_DEVICE_RESERVED_BY_ANOTHER_HOST],
     "the network chassis is unreachable; check its power and network link": [
         Code.NETWORK_STATUS_CONNECTION_LOST,
         Code.NETWORK_TARGET_UNREACHABLE,
+        Code.NETWORK_TARGET_NOT_FOUND,
+        Code.NETWORK_STATUS_TIMED_OUT,
+        Code.NETWORK_STATUS_DOWN,
+        Code.RETRIEVING_NETWORK_DEVICE_PROPERTIES,
     ],
     "the chassis has no such terminal; check trigger.terminal": [Code.INVALID_ROUTING_SOURCE_TERMINAL_NAME_ROUTING],
 }
@@ -71,10 +94,18 @@ def _translated() -> Iterator[None]:
         ) from error
     except nidaqmx.errors.DaqError as error:
         advice = next((text for text, codes in _ADVICE.items() if error.error_code in codes), None)
-        said = " ".join(str(error).split())[:300]
+        said = " ".join(str(error).split())[:_MOST_QUOTED_CHARACTERS]
         raise DeviceError(f"NI-DAQmx {error.error_code}: {advice or f'check the configuration: {said}'}") from error
     except nidaqmx.errors.Error as error:
         raise DeviceError(f"NI-DAQmx: {error}") from error
+
+
+def _quieten_warnings() -> None:
+    """`nidaqmx` would print a lasting warning at every read, and one each time that a waiting task is cleared."""
+    warnings.filterwarnings("default", category=nidaqmx.errors.DaqWarning)
+    warnings.filterwarnings(
+        "ignore", rf"\s*Warning {DAQmxWarnings.STOPPED_BEFORE_DONE.value} ", nidaqmx.errors.DaqWarning
+    )
 
 
 def _require(name: str, found: float, wanted: float) -> None:
@@ -85,16 +116,18 @@ def _require(name: str, found: float, wanted: float) -> None:
 
 
 class Ni9234:
-    """One task streams the sensors, with the command on a spare DC-coupled input."""
+    """One task streams the sensors, with the commands on spare DC-coupled inputs."""
 
     source = "ni9234"
 
-    def __init__(self, device: DeviceSettings, sensors: Sequence[Sensor], trigger: Trigger) -> None:
+    def __init__(
+        self, device: DeviceSettings, sensors: Sequence[Sensor], trigger: Trigger, allow_simulated: bool
+    ) -> None:
+        self._allow_simulated = allow_simulated
         self.settle_samples = to_samples(device.settle_s)
         self._device, self._sensors, self._trigger = device, sensors, trigger
         self._task: nidaqmx.Task | None = None
         self._rows = 0
-        self._consumed = 0
 
     @property
     def _open_task(self) -> nidaqmx.Task:
@@ -103,11 +136,14 @@ class Ni9234:
         return self._task
 
     def open(self) -> str:
+        _quieten_warnings()
         with _translated():
             self._reserve_network_chassis()
             module = Device(self._device.module)
-            if module.is_simulated:
+            if module.is_simulated and not self._allow_simulated:
                 raise DeviceError(f"{module.name} is one of NI's simulated devices; set device.module to the real one")
+            if self.settle_samples:
+                self._switch_sensors_off()
             task = self._task = nidaqmx.Task()
             channels = [self._add_accelerometer(sensor) for sensor in self._sensors]
             self._configure(task)
@@ -153,7 +189,6 @@ class Ni9234:
             "range read back": lambda: f"±{channel.ai_max:g} g",
             "filter delay": filter_delay,
             "filter delay removal": lambda: "on" if channel.ai_remove_filter_delay else "off",
-            "open-sensor detection": lambda: "on" if channel.ai_open_chan_detect_enable else "off",
         }
         answers = {}
         for name, ask in questions.items():
@@ -163,17 +198,43 @@ class Ni9234:
                 answers[name] = "not reported by this device"
         return answers
 
+    def open_inputs(self) -> list[int] | None:
+        stream = self._open_task.in_stream
+        try:
+            # The driver gives the names only after it has been asked whether there are any.
+            names = stream.open_current_loop_chans if stream.open_current_loop_chans_exist else []
+        except nidaqmx.errors.Error:
+            return None
+        return [sensor.input for sensor in self._sensors if self._line(sensor.input) in names]
+
+    def _line(self, number: int) -> str:
+        return f"{self._device.module}/ai{number}"
+
+    def _switch_sensors_off(self) -> None:
+        """The excitation outlasts a task, and a sensor shows that it is there only as it is switched on."""
+        task = self._task = nidaqmx.Task()
+        for sensor in self._sensors:
+            channel = task.ai_channels.add_ai_voltage_chan(
+                self._line(sensor.input), min_val=-FULL_SCALE_V, max_val=FULL_SCALE_V
+            )
+            channel.ai_coupling = constants.Coupling.AC
+        task.timing.cfg_samp_clk_timing(RATE_HZ, sample_mode=constants.AcquisitionType.CONTINUOUS)
+        task.control(constants.TaskMode.TASK_COMMIT)
+        time.sleep(_SWITCHED_OFF_S)
+        self.close()
+
     def _reserve_network_chassis(self) -> None:
         """It forgets its host after a power or link loss. Another host's reservation is never overridden."""
         name = self._device.chassis_name
         if name in System.local().devices.device_names and Device(name).bus_type is constants.BusType.TCPIP:
             Device(name).reserve_network_device(override_reservation=False)
+            Device(name).self_test_device()  # or it stays inaccessible after a lost link
 
     def _add_accelerometer(self, sensor: Sensor) -> nidaqmx.task.channels.AIChannel:
         channel: nidaqmx.task.channels.AIChannel = self._open_task.ai_channels.add_ai_accel_chan(
-            f"{self._device.module}/ai{sensor.input}",
-            min_val=-sensor.limit_g,
-            max_val=sensor.limit_g,
+            self._line(sensor.input),
+            min_val=-_RANGE_SHARE * sensor.limit_g,
+            max_val=_RANGE_SHARE * sensor.limit_g,
             units=constants.AccelUnits.G,
             sensitivity=sensor.sensitivity_mv_per_g,
             sensitivity_units=constants.AccelSensitivityUnits.MILLIVOLTS_PER_G,
@@ -184,9 +245,9 @@ class Ni9234:
         return channel
 
     def _configure(self, task: nidaqmx.Task) -> None:
-        line = f"{self._device.module}/ai{self._trigger.input}"
-        command = task.ai_channels.add_ai_voltage_chan(line, min_val=-FULL_SCALE_V, max_val=FULL_SCALE_V)
-        command.ai_coupling = constants.Coupling.DC
+        for line in map(self._line, self._trigger.inputs):
+            command = task.ai_channels.add_ai_voltage_chan(line, min_val=-FULL_SCALE_V, max_val=FULL_SCALE_V)
+            command.ai_coupling = constants.Coupling.DC
         continuous = constants.AcquisitionType.CONTINUOUS
         task.timing.cfg_samp_clk_timing(RATE_HZ, sample_mode=continuous, samps_per_chan=_BUFFER_SAMPLES)
 
@@ -197,9 +258,8 @@ class Ni9234:
             _require(f"the excitation of {sensor.name}", channel.ai_excit_val, EXCITATION_A)
             _require(f"the sensitivity of {sensor.name}", channel.ai_accel_sensitivity, sensor.sensitivity_mv_per_g)
             # The limits come back widened to the module's one range, which is harmless.
-            _require(
-                f"the range of {sensor.name}", min(channel.ai_max, -channel.ai_min, sensor.limit_g), sensor.limit_g
-            )
+            asked_g = _RANGE_SHARE * sensor.limit_g
+            _require(f"the range of {sensor.name}", min(channel.ai_max, -channel.ai_min, asked_g), asked_g)
         for index, channel in enumerate(task.ai_channels):
             wanted = constants.Coupling.AC if index < len(self._sensors) else constants.Coupling.DC
             if channel.ai_coupling is not wanted:
@@ -207,7 +267,6 @@ class Ni9234:
 
     def _start(self) -> None:
         self._open_task.start()
-        self._consumed = 0
 
     def _fetch(self, count: int) -> Floats:
         buffer = np.empty((self._rows, count))
@@ -217,7 +276,6 @@ class Ni9234:
             if not self._ran_out(error):
                 raise
             got = error.samps_per_chan_read
-        self._consumed += got
         # A short read packs its channels together at the start of the array.
         return buffer.ravel()[: self._rows * got].reshape(self._rows, got)
 
@@ -252,8 +310,18 @@ class Ni9234DigitalTrigger(Ni9234):
         self._ended = False
 
     def _ran_out(self, error: nidaqmx.errors.DaqReadError) -> bool:
-        too_many = error.error_code in (Code.SAMPLES_WILL_NEVER_BE_AVAILABLE, Code.SAMPLES_NOT_YET_AVAILABLE)
-        return too_many and bool(self._open_task.is_task_done())
+        if error.error_code == Code.SAMPLES_WILL_NEVER_BE_AVAILABLE:
+            self._ended = True
+        elif error.error_code == Code.SAMPLES_NOT_YET_AVAILABLE:
+            self._ended = bool(self._open_task.is_task_done())
+        else:
+            return False
+        return self._ended
+
+    def _last_samples(self) -> Iterator[Floats]:
+        """A read that asks for more than is left may give none of it, so ask for just that."""
+        while (samples := self._fetch(self._open_task.in_stream.avail_samp_per_chan or BLOCK_SAMPLES)).size:
+            yield samples
 
     def read(self) -> Block:
         with _translated():
@@ -262,21 +330,25 @@ class Ni9234DigitalTrigger(Ni9234):
             if self._ended:
                 task.stop()  # back to the committed state, so the excitation stays on
                 self._start()
-            held = np.hstack([self._held, self._fetch(BLOCK_SAMPLES)])
-            self._ended = task.is_task_done()
+            fresh = self._fetch(BLOCK_SAMPLES)
+            held = np.hstack([self._held, fresh])
+            # Only a read shows the end. The driver's counters can change between one call and the next.
+            if fresh.shape[1] < BLOCK_SAMPLES and task.is_task_done():
+                self._ended = True
             if not self._ended:
                 ready, self._held = held[:, :-WINDOW_SAMPLES], held[:, -WINDOW_SAMPLES:]
                 age = self._held.shape[1] + task.in_stream.avail_samp_per_chan
                 return Block(ready, np.zeros((1, ready.shape[1])), gap, age)
-            total = task.in_stream.total_samp_per_chan_acquired
-            if total > self._consumed:
-                held = np.hstack([held, self._fetch(total - self._consumed)])
-            if total != self._consumed or held.shape[1] < WINDOW_SAMPLES:
+            held = np.hstack([held, *self._last_samples()])
+            if held.shape[1] < WINDOW_SAMPLES:
                 raise DeviceError("samples around the digital trigger were lost; check the link to the chassis")
             command = np.zeros(held.shape[1])
             command[-WINDOW_SAMPLES:][: self._PULSE_SAMPLES] = self._PULSE_V
             return Block(held, command[None], gap)
 
 
-def ni9234(device: DeviceSettings, sensors: Sequence[Sensor], trigger: Trigger) -> Ni9234:
-    return (Ni9234 if trigger.mode == "analog" else Ni9234DigitalTrigger)(device, sensors, trigger)
+def ni9234(
+    device: DeviceSettings, sensors: Sequence[Sensor], trigger: Trigger, allow_simulated: bool = False
+) -> Ni9234:
+    """NI's simulated devices are for tests alone: a daemon on one would watch nothing."""
+    return (Ni9234 if trigger.mode == "analog" else Ni9234DigitalTrigger)(device, sensors, trigger, allow_simulated)

@@ -1,7 +1,9 @@
 """The hardware, described as data."""
 
 import re
-from typing import Annotated, Literal, Self
+import unicodedata
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +17,9 @@ from pydantic import (
 )
 
 FULL_SCALE_V = 5.0
+_ISOLATOR_THRESHOLD_V, _ISOLATOR_HYSTERESIS_V = 2.0, 1.0
+_PROBE_THRESHOLD_A = 0.3  # far above a trip circuit's supervision, and below the dip of a 1 A coil on a weak battery
+_MOST_ZERO_A, _MOST_ZERO_V = 1.0, 0.1  # a probe that rests beyond both is carrying a current
 # What the simulated breaker can be asked for. They are named here so that a field daemon never loads the simulator.
 SIMULATED_CONDITIONS = (
     "normal", "core_jam", "loose_base", "poor_lubrication", "weak_spring", "failed_buffer", "late_impact",
@@ -22,14 +27,23 @@ SIMULATED_CONDITIONS = (
 )  # fmt: skip
 
 
-def _printable(text: str) -> str:
-    if not text.isprintable():
+_JOINERS = str.maketrans("", "", "\u200c\u200d")  # unprintable, yet part of Persian words and of some emoji
+
+
+def _plain_name(text: str) -> str:
+    """Names that look alike are alike, whichever keyboard typed them."""
+    name = "".join(" " if unicodedata.category(one) == "Zs" else one for one in unicodedata.normalize("NFC", text))
+    if not name.translate(_JOINERS).isprintable():
         raise ValueError("must be one line of plain text")
-    return text
+    return name
 
 
-Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_printable)]
-AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+def _plain_choice(word: object) -> object:
+    return unicodedata.normalize("NFKC", word).strip().removesuffix(".").lower() if isinstance(word, str) else word
+
+
+Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_plain_name)]
+AnyCase = BeforeValidator(_plain_choice)
 
 
 class Section(BaseModel):
@@ -65,22 +79,75 @@ class Sensor(Section):
         return self
 
 
+def _usual_threshold_v(given: dict[str, Any]) -> float:
+    scale = given.get("amperes_per_volt")
+    return _PROBE_THRESHOLD_A / scale if scale else _ISOLATOR_THRESHOLD_V
+
+
+def _usual_hysteresis_v(given: dict[str, Any]) -> float:
+    return abs(given.get("threshold_v", 0.0)) / 2 if given.get("amperes_per_volt") else _ISOLATOR_HYSTERESIS_V
+
+
 class Trigger(Section):
     mode: Annotated[Literal["analog", "digital"], AnyCase] = "analog"
     edge: Annotated[Literal["rising", "falling"], AnyCase] = "rising"
     input: int = Field(3, ge=0, le=3)
-    threshold_v: float = Field(2.0, gt=-FULL_SCALE_V, lt=FULL_SCALE_V)
-    hysteresis_v: float = Field(1.0, gt=0, lt=FULL_SCALE_V)
+    closing_input: int | None = Field(None, ge=0, le=3)
+    amperes_per_volt: float | None = Field(None, ge=0.1, le=1_000)
+    threshold_v: float = Field(default_factory=_usual_threshold_v, gt=-FULL_SCALE_V, lt=FULL_SCALE_V)
+    hysteresis_v: float = Field(default_factory=_usual_hysteresis_v, gt=0, lt=FULL_SCALE_V)
     debounce_ms: float = Field(1.0, gt=0, le=20)
     terminal: Name | None = None
     filter_delay_ms: float = Field(1.5, ge=0, le=5)
     vibration_g: float = Field(5.0, gt=0)
 
     @model_validator(mode="after")
-    def _has_its_terminal(self) -> Self:
+    def _can_be_wired(self) -> Self:
         if (self.mode == "digital") != (self.terminal is not None):
             raise ValueError('mode = "digital" and a terminal, such as "/cDAQ1/PFI0", go together')
+        if self.mode == "digital" and (self.closing_input is not None or self.amperes_per_volt):
+            raise ValueError('closing_input and amperes_per_volt need mode = "analog"')
+        if (self.is_shared or self.amperes_per_volt) and not self.rests_at_zero:
+            raise ValueError(
+                "a probe or a shared input rests at 0 V, so threshold_v must lie further from zero than"
+                " hysteresis_v, on the side that edge names"
+            )
         return self
+
+    @property
+    def sign(self) -> int:
+        """Multiplied by this, a command rises."""
+        return 1 if self.edge == "rising" else -1
+
+    @property
+    def on_v(self) -> float:
+        """Of the volts multiplied by `sign`. A probe's threshold is a distance from its zero."""
+        return abs(self.threshold_v) if self.amperes_per_volt else self.sign * self.threshold_v
+
+    @property
+    def off_v(self) -> float:
+        return self.on_v - self.hysteresis_v
+
+    @property
+    def rests_at_zero(self) -> bool:
+        """Only then has a command an opposite polarity."""
+        return self.off_v > 0
+
+    @property
+    def most_zero_v(self) -> float:
+        """How far from 0 V a probe may rest."""
+        return max(_MOST_ZERO_A / (self.amperes_per_volt or 1), _MOST_ZERO_V)
+
+    @property
+    def is_shared(self) -> bool:
+        return self.closing_input == self.input
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        """One for each of a block's command rows."""
+        if self.closing_input is None or self.is_shared:
+            return (self.input,)
+        return (self.input, self.closing_input)
 
     @property
     def as_streamed(self) -> "Trigger":
@@ -101,15 +168,26 @@ class DeviceSettings(Section):
         return self.chassis or re.sub(r"Mod\d+$", "", self.module)
 
 
+_STAGES = {
+    "open": ("opening",),
+    "close": ("closing",),
+    "cycle": ("opening", "closing"),
+    "reclose": ("opening", "closing", "close_open"),
+}
+
+
 class Step(Section):
     """Some operations of the simulated breaker."""
 
     condition: Annotated[str, AnyCase] = "normal"
-    action: Annotated[Literal["open", "close", "reclose"], AnyCase] = "open"
+    action: Annotated[Literal["open", "close", "cycle", "reclose"], AnyCase] = "open"  # a cycle opens, then closes
+    stage: Annotated[Literal["opening", "closing", "close_open"] | None, AnyCase] = None  # that has the condition
     count: int = Field(1, ge=1, le=1_000_000)
     severity: float = Field(1.0, ge=0, le=5)
     final_severity: float | None = Field(None, ge=0, le=5)  # reached by the last one, for slow wear
     sensor: Name | None = None  # the one pole that has the condition; all by default
+    temperature_c: float | None = Field(None, ge=-50, le=70)
+    supply_percent: float = Field(100.0, ge=60, le=120)
 
     @field_validator("condition")
     @classmethod
@@ -117,6 +195,35 @@ class Step(Section):
         if condition not in SIMULATED_CONDITIONS:
             raise ValueError(f"choose from {', '.join(SIMULATED_CONDITIONS)}")
         return condition
+
+    @model_validator(mode="after")
+    def _has_its_stage(self) -> Self:
+        if self.stage and self.stage not in _STAGES[self.action]:
+            raise ValueError(f"the action {self.action} has no stage {self.stage}")
+        return self
+
+    @property
+    def supply(self) -> float:
+        return self.supply_percent / 100
+
+    def affects(self, stage: str) -> bool:
+        """With no stage named, the condition is in the openings, or in a closing that stands alone."""
+        if self.stage:
+            return stage == self.stage
+        return stage != "closing" or self.action == "close"
+
+    def one_by_one(self) -> Iterator["Step"]:
+        """Steps of one opening, closing or reclosure each."""
+        last = self.severity if self.final_severity is None else self.final_severity
+        for number in range(self.count):
+            severity = self.severity + (last - self.severity) * number / max(self.count - 1, 1)
+            one = self.model_copy(update={"count": 1, "severity": severity, "final_severity": None})
+            if self.action != "cycle":
+                yield one
+                continue
+            for action, stage in (("open", "opening"), ("close", "closing")):
+                condition = self.condition if self.affects(stage) else "normal"
+                yield one.model_copy(update={"action": action, "stage": None, "condition": condition})
 
 
 _TOUR = ("normal", "core_jam", "normal", "extra_bounce", "loose_base", "normal", "poor_lubrication", "normal")

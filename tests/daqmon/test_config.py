@@ -5,6 +5,7 @@ import pytest
 
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config, load_config
+from daqmon.rig.description import sensor_setups
 
 EXAMPLE = (Path(__file__).parents[2] / "systemd/daqmon.toml").read_text()
 
@@ -38,6 +39,21 @@ def test_a_file_saved_by_notepad_loads(load, encoding):
     assert load(text.replace("\n", "\r\n"), encoding) == load(text)
 
 
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda text: text.replace("\n", "\r"),
+        lambda text: f"```toml\n{text}```\n",
+        lambda text: text.replace(" ", "\u00a0"),
+        lambda text: text.replace('"analog"', '"\uff41nalog."'),
+        lambda text: text.replace("ü", "u\u0308"),
+    ],
+)
+def test_a_file_pasted_or_typed_elsewhere_reads_the_same(load, spoil):
+    text = EXAMPLE.replace('"CB1"', '"Süd 1"')
+    assert load(spoil(text), "utf-8-sig") == load(text, "utf-8-sig")
+
+
 def test_letter_case_does_not_matter(load):
     config = load(
         '[Trigger]\nMode = "DIGITAL"\nTerminal = "/cDAQ1/PFI0"\n[Model]\nMethod = "VMD-MLC"\nsegment_by = "Tp"'
@@ -47,6 +63,22 @@ def test_letter_case_does_not_matter(load):
 
 def test_paths_are_taken_from_the_files_folder(load, tmp_path):
     assert load('state_dir = "state"').state_path == tmp_path / "state"
+    assert load('[conditions]\ntemperature_file = "t"').conditions.temperature_file == tmp_path / "t"
+
+
+def test_a_probe_brings_thresholds_of_its_own_unless_they_are_given(load):
+    usual = load("[trigger]\namperes_per_volt = 10").trigger
+    given = load("[trigger]\namperes_per_volt = 10\nthreshold_v = 0.2").trigger
+    assert (usual.on_v, usual.off_v, given.on_v, given.off_v) == pytest.approx((0.03, 0.015, 0.2, 0.1))
+
+
+def test_only_wiring_that_changes_an_openings_readings_changes_the_identity(load):
+    def identity(text):
+        return sensor_setups(load(text))[0].identity
+
+    released = "ni9234 input 0, analog trigger, 20 mV/g"
+    assert identity(EXAMPLE) == identity("[trigger]\nclosing_input = 3") == released
+    assert len({released, *(identity(f"[trigger]\namperes_per_volt = {scale}") for scale in (1, 10))}) == 3
 
 
 @pytest.mark.parametrize(
@@ -59,6 +91,11 @@ def test_paths_are_taken_from_the_files_folder(load, tmp_path):
         ("[[sensor]]\ninput = 3", "trigger.input"),
         ("[[sensor]]\n[[sensor]]\ninput = 1", "sensor.name"),
         ('[trigger]\nmode = "digital"', "terminal"),
+        ("[trigger]\nclosing_input = 0", "trigger.closing_input: input 0 has a sensor"),
+        ('[trigger]\nclosing_input = 3\nedge = "falling"', "rests at 0 V"),
+        ('[trigger]\nmode = "digital"\nterminal = "/a/PFI0"\namperes_per_volt = 10', 'need mode = "analog"'),
+        ("[trigger]\namperes_per_volt = 0", "trigger.amperes_per_volt = 0"),
+        ('[[simulator.step]]\nstage = "closing"', "the action open has no stage closing"),
         ("[trigger]\nthreshold_v = nan", "trigger.threshold_v"),
         ("[trigger]\nthreshold_v = 2,5", "line 2"),
         ('[model]\nmethod = "svm"', "model.method"),

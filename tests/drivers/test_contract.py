@@ -1,4 +1,6 @@
-"""What every device promises. `pytest tests/drivers/test_contract.py --hardware CONFIG` adds a real rig."""
+"""What every device promises. `pytest tests/drivers/test_contract.py --hardware CONFIG` adds a real rig,
+or one of NI's simulated devices.
+"""
 
 from contextlib import closing
 
@@ -30,7 +32,7 @@ def rig(request):
     if request.param == "hardware":
         config = load_config(request.config.getoption("--hardware"))
         sensors, trigger = config.sensor, config.trigger
-        device = ni9234(config.device, sensors, trigger)
+        device = ni9234(config.device, sensors, trigger, allow_simulated=True)
     elif request.param == "simulated":
         device = SimulatedDevice(sensors, trigger, Scenario(), paced=False)
     elif request.param == "replay":
@@ -45,12 +47,12 @@ def rig(request):
 
 
 def test_blocks_have_a_row_for_each_sensor_and_the_command(rig):
-    device, sensors, _ = rig
+    device, sensors, trigger = rig
     assert device.open()
     blocks = [device.read() for _ in range(20)]
     sensors_g, commands_v = np.hstack([b.sensors_g for b in blocks]), np.hstack([b.commands_v for b in blocks])
     assert sensors_g.dtype == commands_v.dtype == np.float64
-    assert (len(sensors_g), len(commands_v)) == (len(sensors), 1)
+    assert (len(sensors_g), len(commands_v)) == (len(sensors), len(trigger.inputs))
     assert sensors_g.shape[1] == commands_v.shape[1] > RATE_HZ // 4
     assert np.isfinite([*sensors_g, *commands_v]).all()
     assert sensors_g.std(axis=1).all()

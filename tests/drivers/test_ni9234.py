@@ -1,10 +1,12 @@
 """Codes and enumerations are checked against the `nidaqmx` package's own."""
 
+import warnings
 from contextlib import closing
 
 import numpy as np
 import pytest
 from nidaqmx import constants
+from nidaqmx.error_codes import DAQmxWarnings
 
 from daqmon_drivers.device import DeviceError
 from daqmon_drivers.ni9234 import REARMING, ni9234
@@ -15,7 +17,7 @@ from tests.support.station import DIGITAL
 
 
 def device(*sensors, module="cDAQ1Mod1", **trigger):
-    return closing(ni9234(DeviceSettings(module=module), sensors or [Sensor()], Trigger(**trigger)))
+    return closing(ni9234(DeviceSettings(module=module, settle_s=0), sensors or [Sensor()], Trigger(**trigger)))
 
 
 def test_it_overrides_the_library_defaults_that_would_spoil_the_data(ni):
@@ -24,8 +26,8 @@ def test_it_overrides_the_library_defaults_that_would_spoil_the_data(ni):
     [sensor] = ni.calls("accelerometer")
     assert sensor == {
         "name": "cDAQ1Mod1/ai2",
-        "low": -50,
-        "high": 50,
+        "low": -49.95,
+        "high": 49.95,
         "unit": constants.AccelUnits.G.value,
         "sensitivity": 100,
         "sensitivity_unit": constants.AccelSensitivityUnits.MILLIVOLTS_PER_G.value,
@@ -49,6 +51,12 @@ def test_it_overrides_the_library_defaults_that_would_spoil_the_data(ni):
         ({"commit_error": -50103}, "another program has reserved"),
         ({"network": 1, "reserve_error": -201420}, "another host"),
         ({"network": 1, "reserve_error": -201252}, "unreachable"),
+        *(({"commit_error": code}, "unreachable") for code in (-201250, -201251, -201253, -201401)),
+        ({"commit_error": -50400}, "transfer from the chassis timed out"),
+        ({"commit_error": -50152}, "hardware fault"),
+        ({"commit_error": -88708}, "lost track"),
+        ({"commit_error": -200283}, "overflow"),
+        ({"commit_error": -200022}, "another program has reserved"),
         ({"commit_error": -200077}, "-200077: check the configuration"),
     ],
 )
@@ -73,6 +81,49 @@ def test_a_network_chassis_is_reserved_without_overriding(ni):
     assert ni.calls("reserve") == [{"name": "cDAQ1", "override": 0}]
 
 
+def test_a_network_chassis_is_self_tested_after_a_lost_link(ni):
+    ni.set(network=1)
+    ni.do("fail -201390 0 0 0", "rest 5000")
+    with device() as module:
+        module.open()
+        with pytest.raises(DeviceError, match="unreachable"):
+            [module.read() for _ in range(2)]
+        module.close()
+        module.open()
+        assert module.read().length
+    assert ni.calls("self_test")[-1] == {"name": "cDAQ1"}
+
+
+def test_the_range_asked_for_is_within_the_modules_at_any_sensitivity(ni):
+    for sensitivity in (20.3, 49.7, 98.1, 101.3):
+        with device(Sensor(sensitivity_mv_per_g=sensitivity)) as module:
+            module.open()
+    assert all(4_990 < call["high"] * call["sensitivity"] < 4_999 for call in ni.calls("accelerometer"))
+
+
+def test_a_simulated_device_is_allowed_only_when_asked(ni):
+    ni.set(simulated=1)
+    with closing(ni9234(DeviceSettings(settle_s=0), [Sensor()], Trigger(), allow_simulated=True)) as module:
+        assert "NI 9234" in module.open()
+
+
+def test_a_lasting_warning_is_shown_once_and_costs_no_samples(ni):
+    ni.do(f"warn {DAQmxWarnings.PLL_UNLOCKED.value} 5", "rest 10000")
+    with warnings.catch_warnings(record=True) as shown, device(**DIGITAL) as module:
+        module.open()
+        assert sum(module.read().length for _ in range(6)) == 6 * 1_280 - 3_840
+    assert [one.message.error_type for one in shown] == [DAQmxWarnings.PLL_UNLOCKED]
+
+
+def test_a_closing_input_of_its_own_is_a_second_dc_row(ni):
+    levels = np.tile([0, 0, 1.0, 3.0, 0], (2_000, 1))
+    ni.play(levels)
+    with device(closing_input=2) as module:
+        module.open()
+        assert module.read().commands_v.mean(axis=1) == pytest.approx([3, 1], abs=0.01)
+    assert {"name": "cDAQ1Mod1/ai2", "value": constants.Coupling.DC.value} in ni.calls("coupling")
+
+
 def test_a_short_read_keeps_each_channel_whole(ni):
     ramp = np.zeros((3_000, 5))
     ramp[:, 0], ramp[:, 3] = np.arange(3_000) / 100, -1
@@ -85,9 +136,11 @@ def test_a_short_read_keeps_each_channel_whole(ni):
     assert np.hstack([block.commands_v[0] for block in blocks]) == pytest.approx(-1, abs=0.02)
 
 
-@pytest.mark.parametrize("lead", [1, 150, 700, 1_250])
-def test_both_triggers_cut_the_same_samples(ni, lead):
+@pytest.mark.parametrize("end", [{}, {"all_or_none": 1}, {"quiet_end": 1}], ids=str)
+@pytest.mark.parametrize("lead", [0, 1, 150, 700, 1_250])
+def test_both_triggers_cut_the_same_samples(ni, lead, end):
     """The lead moves the task's end through a block. The digital edge comes a filter delay early."""
+    ni.set(**end)
     signal = np.arange(1, 5_001) / 100
     for trigger in ({}, DIGITAL):
         ni.do("sensor 0 0 0 0", f"rest {lead}", ni.stored(frames(signal)))

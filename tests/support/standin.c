@@ -5,10 +5,15 @@
  *   play FILE                 add float32 frames of ai0..ai3 and PFI to the resting noise
  *   rest N                    N samples of noise
  *   sensor I NOISE OFFSET HUM how input I rests from now on
+ *   cable I VOLTS             input I's cable opens (+) or shorts (-): its bias steps, and it hears nothing; 0 mends it
+ *   warn CODE N               the next N reads succeed with that warning
  *   fail CODE AFTER LOST REFUSALS
  *                             AFTER samples on, a read fails; the next REFUSALS commits fail too, and
  *                             LOST samples pass unseen
  *   short N | hang | crash    what the next read does
+ * A sensor shows its bias dying away when a task follows one that switched its input off, or with the setting `bias`.
+ * The setting `empty` names an input with no sensor, which `loop_flag` lets the module report. With `all_or_none`, a
+ * read past a finite task's end gives nothing; with `quiet_end`, it is short and has no error.
  * With no script left to follow, or with the setting `paced`, samples come in real time.
  */
 #include <math.h>
@@ -24,12 +29,13 @@
 enum { RATE = 25600, COLUMNS = 5, PFI = 4, FILTER_DELAY = 38, NOISES = 262139 };
 enum { AC = 10045, FINITE = 10178, RISING = 10280, COMMIT = 3, CURRENT_READ_POSITION = 10425 };
 enum { UNSUPPORTED = -200452, BAD_VALUE = -200077, NOT_RUNNING = -200983, PAST_END = -200278 };
+enum { LINK_LOST = -201390, STOPPED_BEFORE_DONE = 200010 };
 
 typedef struct { char name[64]; int input, accelerometer, coupling; double limit, sensitivity, excitation; } Channel;
 
 static struct {
     Channel channels[4];
-    int count, running, mode, edge, pretrigger, relative_to, paced, bias;
+    int count, running, mode, edge, pretrigger, relative_to, paced, bias[4], empty, all_or_none, quiet_end, asked_loop;
     double rate, due_s;
     int64_t samples, acquired, end, powered;
 } task;
@@ -38,9 +44,9 @@ static struct {
     char folder[1024];
     FILE *script, *calls;
     float *frames, pfi, command;
-    double noise[4], offset[4], hum[4];
+    double noise[4], offset[4], hum[4], cable_v[4], step_v[4];
     int64_t length, at, clock, delivered, fail_in, lost;
-    int idle, code, refusals, reserved, shortened;
+    int idle, code, refusals, reserved, shortened, off[4], link_lost, warning, warnings;
 } world;
 
 static float noises[NOISES];
@@ -107,10 +113,13 @@ static void follow_script(void) {
         fprintf(position, "%20ld", ftell(world.script));
         fclose(position);
         int i;
-        double noise, offset, hum;
+        double noise, offset, hum, volts;
         if (sscanf(line, "play %199s", name) == 1) load(name);
         if (sscanf(line, "sensor %d %lf %lf %lf", &i, &noise, &offset, &hum) == 4)
             world.noise[i] = noise, world.offset[i] = offset, world.hum[i] = hum;
+        if (sscanf(line, "cable %d %lf", &i, &volts) == 2)
+            world.step_v[i] += volts - world.cable_v[i], world.cable_v[i] = volts;
+        sscanf(line, "warn %d %d", &world.warning, &world.warnings);
         sscanf(line, "rest %ld", &world.length);
         sscanf(line, "short %d", &world.shortened);
         sscanf(line, "fail %d %ld %ld %d", &world.code, &world.fail_in, &world.lost, &world.refusals);
@@ -127,6 +136,7 @@ static void step(float *frame) {
         memcpy(frame, world.frames + COLUMNS * world.at, sizeof(float) * PFI);
         if (world.at + FILTER_DELAY < world.length) frame[PFI] = world.frames[COLUMNS * (world.at + FILTER_DELAY) + PFI];
     }
+    for (int i = 0; i < 4; i++) world.step_v[i] = fabs(world.step_v[i]) > 1e-9 ? world.step_v[i] * (1 - 1 / (0.32 * RATE)) : 0;
     world.at++, world.clock++;
 }
 
@@ -136,13 +146,16 @@ static int is_command(const float *frame) {
     return rose;
 }
 
+static int is_dead(int input) { return world.cable_v[input] || input == task.empty; }
+
 static double measure(const Channel *channel, const float *frame) {
     int i = channel->input;
     double noise = noises[(world.clock + 50021 * i) % NOISES];
     if (!channel->accelerometer) return frame[i] + 0.002 * noise;
-    double g = frame[i] + world.noise[i] * noise + world.offset[i];
+    double g = (is_dead(i) ? 0 : frame[i]) + world.noise[i] * noise + world.offset[i];
+    g += 1e3 * world.step_v[i] / channel->sensitivity;
     if (world.hum[i]) g += world.hum[i] * sin(2 * M_PI * 50 * world.clock / RATE);
-    if (task.bias) g += 12e3 / channel->sensitivity * exp(-task.powered / (0.32 * RATE));
+    if (task.bias[i]) g += 12e3 / channel->sensitivity * exp(-task.powered / (0.32 * RATE));
     double full_scale_g = 5e3 / channel->sensitivity;
     return g > full_scale_g ? full_scale_g : g < -full_scale_g ? -full_scale_g : g;
 }
@@ -159,10 +172,11 @@ int DAQmxReadAnalogF64(void *handle, int wanted, double timeout, int fill, doubl
     if (wanted < 0 || size < (unsigned)(wanted * task.count) || timeout < 10.0 * wanted / RATE) return BAD_VALUE;
     if (task.pretrigger && task.relative_to != CURRENT_READ_POSITION) return BAD_VALUE;
     int got = 0, status = 0, limit = wanted, edges[16], edge_count = 0;
+    if (task.all_or_none && task.end && task.acquired + wanted > task.end) return PAST_END;
     world.idle = 0;
     if (world.shortened) limit = world.shortened < wanted ? world.shortened : wanted, world.shortened = 0;
     for (; got < limit; got++, task.acquired++, task.powered++) {
-        if (task.end && task.acquired == task.end) { status = PAST_END; break; }
+        if (task.end && task.acquired == task.end) { status = task.quiet_end && got ? 0 : PAST_END; break; }
         if (world.fail_in >= 0 && world.fail_in-- == 0) { status = world.code; task.running = 0; break; }
         float frame[COLUMNS];
         step(frame);
@@ -182,6 +196,8 @@ int DAQmxReadAnalogF64(void *handle, int wanted, double timeout, int fill, doubl
     }
     if (task.running) world.delivered += got;
     *read = got;
+    world.link_lost |= status == LINK_LOST;
+    if (!status && world.warnings > 0) return world.warnings--, world.warning;
     return status;
 }
 
@@ -227,6 +243,13 @@ int DAQmxCfgDigEdgeRefTrig(void *handle, const char *terminal, int edge, unsigne
 int DAQmxTaskControl(void *handle, int action) {
     record("control action=%d", action);
     if (setting("network", 0) && !world.reserved) return -201388;
+    if (setting("network", 0) && world.link_lost) return -201003;
+    task.empty = setting("empty", -1);
+    for (int c = 0; c < task.count; c++) {
+        int i = task.channels[c].input, powered = task.channels[c].accelerometer;
+        task.bias[i] = powered && (world.off[i] || setting("bias", 0)) && !is_dead(i);
+        world.off[i] = !powered;
+    }
     if (world.fail_in < 0 && world.refusals > 0) return world.refusals--, -201003;
     return action == COMMIT ? setting("commit_error", 0) : BAD_VALUE;
 }
@@ -237,12 +260,19 @@ int DAQmxStartTask(void *handle) {
         if (is_command(frame)) record("command pid=%d sample=-1 time_s=%.6f", getpid(), seconds(CLOCK_REALTIME));
     }
     task.running = 1, task.acquired = task.end = 0, task.due_s = seconds(CLOCK_MONOTONIC);
-    task.paced = setting("paced", 0), task.bias = setting("bias", 0);
+    task.paced = setting("paced", 0), task.all_or_none = setting("all_or_none", 0), task.quiet_end = setting("quiet_end", 0);
     return record("start");
 }
 
 int DAQmxStopTask(void *handle) { return task.running = 0, record("stop"); }
-int DAQmxClearTask(void *handle) { return task.running = world.reserved = 0, record("clear"); }
+
+int DAQmxClearTask(void *handle) {
+    int unfinished = task.running && task.pretrigger && !task.end;
+    if (task.due_s) world.reserved = 0; /* so that each rebuild has to reserve again */
+    task.running = 0;
+    record("clear");
+    return unfinished ? STOPPED_BEFORE_DONE : 0;
+}
 
 /* The hardware finishes while its last samples are still unread. */
 static int is_done(void) { return task.end && task.end - task.acquired < 200; }
@@ -255,6 +285,9 @@ int DAQmxReserveNetworkDevice(const char *name, uint32_t override) {
     return status;
 }
 
+int DAQmxSelfTestDevice(const char *name) { return record("self_test name=%s", name), world.link_lost = 0; }
+
+int DAQmxGetErrorString(int code, char *text, unsigned size) { return snprintf(text, size, "A warning of the stand-in."), 0; }
 int DAQmxGetExtendedErrorInfo(char *text, unsigned size) { return snprintf(text, size, "An error of the stand-in."), 0; }
 
 /* Attribute calls are variadic. A string's getter returns the length that it needs when given none. */
@@ -348,8 +381,19 @@ int DAQmxSetReadAttribute(void *handle, int attribute, ...) {
 int DAQmxGetReadAttribute(void *handle, int attribute, ...) {
     ARGUMENTS;
     switch (attribute) {
-    case 0x192A: GIVE(uint64_t, is_done() ? task.end : task.acquired);
-    case 0x1223: GIVE(uint32_t, task.paced ? fmax(seconds(CLOCK_MONOTONIC) - task.due_s, 0) * RATE : 0);
+    case 0x2A09:
+        if (!setting("loop_flag", 0)) break;
+        task.asked_loop = 1;
+        GIVE(uint32_t, task.empty >= 0);
+    case 0x2A0A: {
+        char name[64];
+        if (!task.asked_loop) break;
+        snprintf(name, sizeof name, "cDAQ1Mod1/ai%d", task.empty);
+        GIVE_TEXT(name);
+    }
+    case 0x1223:
+        if (task.end && (task.all_or_none || is_done())) GIVE(uint32_t, task.end - task.acquired);
+        GIVE(uint32_t, task.paced ? fmax(seconds(CLOCK_MONOTONIC) - task.due_s, 0) * RATE : 0);
     case 0x217B: GIVE(uint32_t, task.count);
     case 0x1823: GIVE_TEXT(channel_names());
     }

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from daqmon_drivers.settings import Step, Trigger
+from daqmon_drivers.sim.breaker import Breaker, rest_v
+
 LEAD_SAMPLES = 2_560
 COMMAND_SAMPLES = 1_024
 
@@ -27,6 +30,20 @@ def frames(*sensors_g, commands=(0,), samples=10_240):
         rows[LEAD_SAMPLES + at :][:COMMAND_SAMPLES, 3:] = 4.0
     for column, signal in enumerate(sensors_g):
         rows[LEAD_SAMPLES:, column] = np.pad(signal, (0, max(samples - len(signal), 0)))[:samples]
+    return rows
+
+
+def operation(condition="normal", *, poles="A", trigger=None, rng=None, rest=12_800, **step):
+    """Frames of one step of the simulated breaker (`signals.BREAKER` is its first pole), wired as `trigger` says.
+
+    operation("core_jam", action="reclose", stage="close_open", poles="ABC", trigger={"closing_input": 3})
+    """
+    wiring = Trigger(**trigger or {})
+    signals = Breaker(7, poles, wiring).play(Step(condition=condition, **step), rng or np.random.default_rng(0))
+    rows = np.zeros((LEAD_SAMPLES + signals.sensors_g.shape[1] + rest, 5), dtype=np.float32)
+    columns = [*range(len(poles)), *(wiring.inputs if wiring.mode == "analog" else [4])]
+    rows[LEAD_SAMPLES:][: signals.sensors_g.shape[1], columns] = np.vstack([signals.sensors_g, signals.commands_v]).T
+    rows[:, columns[len(poles) :]] += rest_v(wiring.as_streamed)
     return rows
 
 

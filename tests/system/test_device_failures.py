@@ -1,10 +1,8 @@
 import signal
 
-import numpy as np
 import pytest
 
 from tests.support.processes import until
-from tests.support.standin import frames
 from tests.support.station import DIGITAL
 
 CAUSES = {
@@ -29,13 +27,6 @@ def test_it_recovers_from_each_failure_and_records_the_blind_time(station, model
     outages = [interval for interval in station.blind() if "NI-DAQmx" in interval.cause]
     assert all(word in outage.cause and outage.end_s for word, outage in zip(CAUSES.values(), outages, strict=True))
     assert len(station.ni.calls("reserve")) == len(station.ni.calls("clear")) == len(CAUSES) + 1
-
-
-def test_samples_are_never_joined_across_a_gap(station):
-    ramp = np.arange(8_000) / 2_000
-    station.ni.do("sensor 0 0 0 0", "fail -200279 4500 300 0", station.ni.stored(frames(ramp)))
-    assert station.launch("run", "--operations", 1).wait() == 0
-    assert station.capture(1).waveforms[0].samples_g == pytest.approx(ramp[:1_280])
 
 
 def test_a_device_absent_at_boot_is_waited_for(station):

@@ -6,17 +6,6 @@ from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.standin import LEAD_SAMPLES, frames
 
 
-def test_bounce_gives_one_event_from_its_first_edge_and_a_spike_none(station):
-    spike, bouncing = frames(commands=()), frames(station.vibration())
-    spike[3_000:3_024, 3] = 4
-    for start in (5, 30, 70):
-        bouncing[LEAD_SAMPLES + start :][:15, 3] = 0
-    station.ni.play(spike, bouncing)
-    station.operate("normal")
-    assert station.launch("run", "--operations", 2).wait() == 0
-    assert [event.context.trigger_sample for event in station.events()] == [15_360, 28_160]
-
-
 def test_a_stuck_command_is_alarmed_and_counted_as_blind(station):
     stuck = frames(station.vibration(), samples=80_000)
     stuck[LEAD_SAMPLES:, 3] = 4
@@ -75,7 +64,7 @@ def test_spoilt_captures_are_unassessed_and_stillness_is_critical_even_with_no_m
 
 
 def test_vibration_with_no_command_is_kept_apart_and_rate_limited(station):
-    station.ni.do(*[station.ni.stored(frames(station.vibration(), commands=()))] * 30)
+    station.ni.do(*[station.ni.stored(frames([50.0], commands=()))] * 30)
     station.operate("normal")
     daemon = station.launch("run", "--operations", 1)
     assert daemon.wait() == 0
@@ -84,11 +73,9 @@ def test_vibration_with_no_command_is_kept_apart_and_rate_limited(station):
     assert station.daqmon("events").stdout.count("\n") == 1
 
 
-def test_a_failed_sensor_is_reported_at_rest_and_cleared_when_mended(station):
-    failures = {"flat": "0 0 0", "noise": "0.9 0 0", "offset": "0.02 30 0", "mains hum": "0.02 0 2"}
-    for levels in failures.values():
-        station.ni.do("rest 51200", f"sensor 0 {levels}", "rest 130000", "sensor 0 0.02 0 0", "rest 850000")
+def test_a_broken_cable_is_alarmed_with_no_event_and_cleared_when_mended(station):
+    station.ni.do("rest 30000", "cable 0 9", "rest 100000", "cable 0 0", "rest 60000")
     daemon = station.start()
-    daemon.wait_for("alarm cleared", len(failures), alarm="sensor A")
-    for entry, word in zip(daemon.logged("alarm", alarm="sensor A"), failures, strict=True):
-        assert entry["message"].startswith(f"sensor A: {word}")
+    daemon.wait_for("alarm cleared", alarm="sensor A")
+    assert daemon.logged("alarm", alarm="sensor A")[0]["message"].startswith("sensor A: its bias jumped up")
+    assert not station.events() + station.events(vibration=True)

@@ -1,23 +1,28 @@
 """A device that streams a made-up breaker, following a script or on request."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from daqmon_drivers.device import BLOCK_SAMPLES, Block, DeviceError, Floats, to_samples
 from daqmon_drivers.pacing import Pacer
 from daqmon_drivers.settings import Scenario, Sensor, Step, Trigger
-from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G, Mechanism
+from daqmon_drivers.sim.breaker import Breaker, rest_v
+from daqmon_drivers.sim.mechanism import NOISE_G
 
-_COMMAND_SAMPLES = to_samples(0.040)
 _LEAD_SAMPLES = to_samples(0.1)
-# O–0.3 s–CO: the closing starts 0.3 s after the contacts part, and trips again while it still rings.
-_SEQUENCES = {
-    "open": [(0.0, True)],
-    "close": [(0.0, False)],
-    "reclose": [(0.0, True), (0.34, False), (0.42, True)],
-}
+_ISOLATOR_NOISE_V = 0.02
+_PROBE_NOISE_A, _PROBE_ZERO_A = 0.015, 0.05
+
+
+class Requests(Protocol):
+    def take(self) -> Step | None:
+        """Asked whenever the breaker is at rest. A step goes before the script."""
+
+    def answer(self, last_trigger: int | None) -> None:
+        """Gives the sample at which the last operation that a monitor could notice will begin, if there is one."""
 
 
 class SimulatedDevice:
@@ -30,18 +35,19 @@ class SimulatedDevice:
         trigger: Trigger,
         scenario: Scenario,
         paced: bool,
-        requests: Callable[[], Step | None] = lambda: None,
+        requests: Requests | None = None,
     ) -> None:
-        """`requests` is asked for a step whenever the breaker is at rest; it goes before the script."""
+        self.temperature_c: float | None = None  # of the latest step
         self._sensors, self._scenario, self._paced, self._requests = sensors, scenario, paced, requests
-        self._poles = [Mechanism.healthy(scenario.seed, pole) for pole in range(len(sensors))]
-        self._command_row = len(sensors)
         line = trigger.as_streamed
-        swing_v = (line.hysteresis_v + 1) * (1 if line.edge == "rising" else -1)
-        self._rest_v, self._command_v = line.threshold_v - swing_v, line.threshold_v + swing_v
+        self._breaker = Breaker(scenario.seed, [sensor.name for sensor in sensors], line)
+        self._rest_v, noise_v = rest_v(line), _ISOLATOR_NOISE_V
+        if line.amperes_per_volt:
+            self._rest_v, noise_v = _PROBE_ZERO_A / line.amperes_per_volt, _PROBE_NOISE_A / line.amperes_per_volt
+        self._noise = np.repeat([NOISE_G, noise_v], [len(sensors), len(line.inputs)])[:, None]
         self._rng = np.random.default_rng([scenario.seed, 2])
         self._script = iter(itertools.cycle(scenario.step) if scenario.repeat else scenario.step)
-        self._operations = 0
+        self._operations = self._samples_read = 0
         self._pacer = Pacer()
         self._blocks: Iterator[Floats] | None = None
 
@@ -52,54 +58,46 @@ class SimulatedDevice:
     def read(self) -> Block:
         if self._blocks is None:
             raise DeviceError("the simulated device is not open")
-        samples = next(self._blocks)
-        samples += self._rng.normal(0, NOISE_G, samples.shape)
-        block = Block(samples[: self._command_row], samples[self._command_row :] + self._rest_v)
-        for row, sensor in zip(block.sensors_g, self._sensors, strict=True):
+        clean = next(self._blocks)
+        sensors_g, commands_v = np.split(clean + self._noise * self._rng.normal(size=clean.shape), [len(self._sensors)])
+        for row, sensor in zip(sensors_g, self._sensors, strict=True):
             row.clip(-sensor.limit_g, sensor.limit_g, out=row)
+        self._samples_read += clean.shape[1]
         if self._paced:
-            self._pacer.wait(samples.shape[1])
-        return block
+            self._pacer.wait(clean.shape[1])
+        return Block(sensors_g, commands_v + self._rest_v)
 
     def close(self) -> None:
         self._blocks = None
 
     def _stream(self) -> Iterator[Floats]:
         while True:
-            step = self._requests() or next(self._script, None)
-            if step is None:
+            if self._requests and (asked := self._requests.take()):
+                for step in asked.one_by_one():
+                    yield from self._operate(step, self._requests)
+            elif scripted := next(self._script, None):
+                for step in scripted.one_by_one():
+                    yield from self._operate(step, None)
+            else:
                 if not self._paced:
                     self._pacer.wait(BLOCK_SAMPLES)  # with nothing to do, there is nothing to hurry to
                 yield from self._rest(BLOCK_SAMPLES)
-                continue
-            last = step.severity if step.final_severity is None else step.final_severity
-            for severity in np.linspace(step.severity, last, step.count):
-                signal = self._operate(step, float(severity))
-                yield from np.array_split(signal, -(-signal.shape[1] // BLOCK_SAMPLES), axis=1)
-                yield from self._rest(to_samples(self._scenario.interval_s) - signal.shape[1])
 
-    def _rest(self, samples: int) -> Iterable[Floats]:
+    def _rest(self, samples: int) -> Iterator[Floats]:
         for start in range(0, samples, BLOCK_SAMPLES):
-            yield np.zeros((len(self._sensors) + 1, min(BLOCK_SAMPLES, samples - start)))
+            yield np.zeros((len(self._noise), min(BLOCK_SAMPLES, samples - start)))
 
-    def _operate(self, step: Step, severity: float) -> Floats:
+    def _operate(self, step: Step, asker: Requests | None) -> Iterator[Floats]:
         year = self._scenario.operations_a_year
         cold = np.sin(2 * np.pi * self._operations / year) if year else 0.0
         self._operations += 1
         # So that an operation is the same however long the breaker rested before it.
         self._rng = np.random.default_rng([self._scenario.seed, 4, self._operations])
-        pieces: list[tuple[int, int, Floats]] = []
-        for at_s, opening in _SEQUENCES[step.action]:
-            start = _LEAD_SAMPLES + to_samples(at_s)
-            for row, (sensor, pole) in enumerate(zip(self._sensors, self._poles, strict=True)):
-                if not opening:
-                    pole = Mechanism.healthy(self._scenario.seed + 1, row)
-                elif step.sensor in (None, sensor.name):
-                    pole = CONDITIONS[step.condition](pole, severity)
-                pieces.append((row, start, pole.in_weather(cold).vibration(self._rng)))
-            if opening:
-                pieces.append((self._command_row, start, np.full(_COMMAND_SAMPLES, self._command_v - self._rest_v)))
-        signal = np.zeros((len(self._sensors) + 1, max(start + len(piece) for _, start, piece in pieces)))
-        for row, start, piece in pieces:
-            signal[row, start : start + len(piece)] += piece
-        return signal
+        self.temperature_c = step.temperature_c
+        signals = self._breaker.play(step, self._rng, cold)
+        if asker:
+            start = self._samples_read + _LEAD_SAMPLES
+            asker.answer(None if signals.last_trigger is None else start + signals.last_trigger)
+        rows = np.pad(np.vstack([signals.sensors_g, signals.commands_v]), ((0, 0), (_LEAD_SAMPLES, 0)))
+        yield from np.array_split(rows, -(-rows.shape[1] // BLOCK_SAMPLES), axis=1)
+        yield from self._rest(to_samples(self._scenario.interval_s) - rows.shape[1])

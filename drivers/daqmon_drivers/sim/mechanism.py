@@ -52,6 +52,10 @@ class Mechanism:
 
     def vibration(self, rng: np.random.Generator) -> Floats:
         """One operation in g, from the command until the ringing has died, without sensor noise."""
+        return self.operation(rng)[0]
+
+    def operation(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The vibration of one operation, and the times in ms at which its impacts fell."""
         today = self.slowed(rng.normal(0, 0.25), rng.normal(1, 0.005)).louder(rng.normal(0, 0.35))
         starts = np.maximum(today.start_ms + rng.normal(0, 0.15, today.start_ms.shape), 0) * RATE_HZ / 1e3
         shape = self.amplitude_g.shape
@@ -64,7 +68,7 @@ class Mechanism:
             age_s = ((np.arange(_RING_SAMPLES) + first - start) / RATE_HZ).astype(np.float32)
             events = np.exp(-np.outer(decay, age_s), dtype=np.float32) * np.sin(np.outer(turn, age_s), dtype=np.float32)
             signal[first : first + _RING_SAMPLES] += amplitude @ events
-        return signal
+        return signal, 1e3 * starts / RATE_HZ
 
     def record(self, rng: np.random.Generator) -> Floats:
         """One 150 ms record from the command, as a sensor would give it."""

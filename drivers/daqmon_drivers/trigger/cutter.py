@@ -5,53 +5,69 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from daqmon_drivers.device import RATE_HZ, WINDOW_SAMPLES, Block, Floats, to_samples
+from daqmon_drivers.device import RATE_HZ, WINDOW_SAMPLES, Block, Command, Floats, to_samples
 from daqmon_drivers.settings import Trigger
-from daqmon_drivers.trigger.detectors import CommandDetector, VibrationDetector
+from daqmon_drivers.trigger.lines import CommandLines, Order
+from daqmon_drivers.trigger.probe import LONGEST_RISE, rise_start
+from daqmon_drivers.trigger.vibration import Onset, VibrationDetector
 
 PRE_SAMPLES = to_samples(0.050)
+LONGEST_WAIT = WINDOW_SAMPLES + LONGEST_RISE  # from a trigger until its window is cut
+
 _HISTORY = RATE_HZ
 _CHUNK = 4_096
-_KEPT = _HISTORY + WINDOW_SAMPLES
+_KEPT = _HISTORY + LONGEST_WAIT
 _EARLY = to_samples(0.002)  # a trip coil can shake a sensor before the isolator has passed its command
+_LATE = to_samples(0.090)  # a stroke that begins later than this in a window is mostly outside it
+_CLICK_LEAD = to_samples(0.030)  # a stroke follows its own armature's click sooner than this
 
 
 @dataclass(frozen=True)
 class Window:
-    commanded: bool
+    command: Command | None
     trigger_sample: int
     sensors_g: NDArray[np.float32]  # shorter than a full window if a gap cut it off
-    command_v: NDArray[np.float32]
+    command_v: NDArray[np.float32]  # its own command's line, or else the opening command's
     pre_samples: int
     history: NDArray[np.float32]  # the sensors, over up to a second before the trigger
+    held_samples: int = 0  # how much of the window its command lasted
+    is_masked: bool = False  # its command was cancelled by a closing command on the same input
+    next_command: int | None = None  # samples until a command of another kind that begins within it
+
+    @property
+    def commanded(self) -> bool:
+        return self.command is not None
 
 
 class Cutter:
     """For one unbroken run of samples. After a gap, `finish` it and make another."""
 
     def __init__(self, sensors: int, trigger: Trigger, first_sample: int = 0) -> None:
-        self.commands = CommandDetector(trigger.as_streamed)
+        self._trigger = trigger.as_streamed
+        self.lines = CommandLines(self._trigger)
         self._vibration = [VibrationDetector(trigger.vibration_g, first_sample) for _ in range(sensors)]
         self._sensors = sensors
-        self._buffer = np.empty((sensors + 1, 2 * _KEPT + _CHUNK), dtype=np.float32)
+        self._buffer = np.empty((sensors + len(self._trigger.inputs), 2 * _KEPT + _CHUNK), dtype=np.float32)
         self._start = self.end = first_sample
-        self._pending: list[tuple[int, bool]] = []
-        self._covered_until = first_sample
+        self._orders: list[Order] = []
+        self._onsets: list[Onset] = []
+        self._latest: Window | None = None
 
     @property
     def is_cutting(self) -> bool:
-        return bool(self._pending)
+        return bool(self._orders or self._onsets)
 
     def feed(self, block: Block) -> list[Window]:
-        cuts = []
+        windows = []
         for offset in range(0, block.length, _CHUNK):
             chunk = block.part(offset, offset + _CHUNK)
-            self._pending += [(sample, True) for sample in self.commands.feed(chunk.commands_v[0], self.end)]
+            rows, orders = self.lines.feed(chunk.commands_v, self.end)
+            self._orders += orders
             for detector, row in zip(self._vibration, chunk.sensors_g, strict=True):
-                self._pending += [(sample, False) for sample in detector.feed(row, self.end)]
-            self._append(np.vstack([chunk.sensors_g, chunk.commands_v]))
-            cuts += self._release(self.end - WINDOW_SAMPLES)
-        return cuts
+                self._onsets += detector.feed(row, self.end)
+            self._append(np.vstack([chunk.sensors_g, *rows]))
+            windows += self._release(self.end - WINDOW_SAMPLES)
+        return windows
 
     def finish(self) -> list[Window]:
         return self._release(self.end)
@@ -65,19 +81,59 @@ class Cutter:
         self.end += chunk.shape[1]
 
     def _release(self, up_to: int) -> list[Window]:
-        self._pending.sort()
-        cuts = []
-        while self._pending and self._pending[0][0] <= up_to:
-            sample, commanded = self._pending.pop(0)
-            answered = any(is_command and later - sample <= _EARLY for later, is_command in self._pending)
-            if commanded or not (answered or sample < self._covered_until):
-                self._covered_until = sample + WINDOW_SAMPLES
-                cuts.append(self._cut(sample, commanded))
-        return cuts
+        self._orders.sort(key=lambda order: order.span.began)
+        self._onsets.sort(key=lambda onset: (onset.sample, onset.is_fresh))
+        windows: list[Window] = []
+        while True:
+            edge = self._orders[0].span.began if self._orders else up_to + 1
+            if self._onsets and self._onsets[0].sample < min(edge, up_to + 1):
+                onset = self._onsets.pop(0)
+                if self._is_explained(onset):
+                    continue
+                self._latest = self._cut(onset.sample, None)
+            elif edge <= up_to:
+                order = self._orders.pop(0)
+                self._latest = self._cut(self._date(order), order)
+            else:
+                return windows
+            windows.append(self._latest)
 
-    def _cut(self, sample: int, commanded: bool) -> Window:
-        at, used = sample - self._start, self.end - self._start
-        pre = min(at, PRE_SAMPLES)
-        window = self._buffer[:, at - pre : min(at + WINDOW_SAMPLES, used)].copy()
-        history = self._buffer[: self._sensors, max(at - _HISTORY, 0) : at].copy()
-        return Window(commanded, sample, window[: self._sensors], window[self._sensors], pre, history)
+    def _is_explained(self, onset: Onset) -> bool:
+        """Whether another window holds all that follows it."""
+        if self._orders and self._date(self._orders[0]) - onset.sample <= _EARLY:
+            return True
+        if self._latest is None:
+            return False
+        # A window that a spike or a knock began is no place to measure a stroke from.
+        reach = _CLICK_LEAD if onset.is_fresh and not self._latest.commanded else _LATE
+        return onset.sample - self._latest.trigger_sample < reach
+
+    def _date(self, order: Order) -> int:
+        edge = order.span.began
+        if not self._trigger.amperes_per_volt or order.is_masked:
+            return edge
+        first = max(edge - LONGEST_RISE, self._start)
+        rows = self._held(first, edge + LONGEST_RISE)[self._sensors :]
+        current = self._trigger.sign * self.lines.own_line(order.command, rows)
+        return first + rise_start(current, edge - first)
+
+    def _held(self, start: int, stop: int) -> Floats:
+        """As much of that stretch as there is."""
+        return self._buffer[:, max(start - self._start, 0) : min(stop, self.end) - self._start].astype(np.float64)
+
+    def _cut(self, sample: int, order: Order | None) -> Window:
+        pre, stop = min(sample - self._start, PRE_SAMPLES), sample + WINDOW_SAMPLES
+        sensors_g, lines_v = np.split(self._held(sample - pre, stop), [self._sensors])
+        command = order.command if order else None
+        later = (self._date(other) for other in self._orders if other.command is not command)
+        return Window(
+            command=command,
+            trigger_sample=sample,
+            sensors_g=sensors_g.astype(np.float32),
+            command_v=(self.lines.own_line(command, lines_v) if command else lines_v[0]).astype(np.float32),
+            pre_samples=pre,
+            history=self._held(sample - _HISTORY, sample)[: self._sensors].astype(np.float32),
+            held_samples=min(order.span.ended or stop, stop) - sample if order else 0,
+            is_masked=bool(order and order.is_masked),
+            next_command=next((start - sample for start in later if sample <= start < stop), None),
+        )

@@ -1,40 +1,105 @@
-"""Find opening commands, and vibration, in a stream. Results depend on the samples, never on the blocks."""
+"""Find the commands on one line. Results depend on the samples, never on the blocks."""
 
 import math
+from collections import deque
+from dataclasses import dataclass
 
 import numpy as np
 
 from daqmon_drivers.device import RATE_HZ, Floats, to_samples
 from daqmon_drivers.settings import Trigger
 
-_BOUNCE_GAP = to_samples(0.003)  # pulses closer than this are one contact bouncing
-LONGEST_BOUNCE = to_samples(0.020)
-_RELEASE = to_samples(0.020)  # the line must rest this long before another command counts
+LONGEST_BOUNCE = to_samples(0.100)  # under a window's length, so that captures still leave in order
+RELEASE = to_samples(0.020)  # the line must rest this long before another command counts
+
+_BOUNCE_GAP = to_samples(0.005)  # pulses closer than this are one contact bouncing
+_LEAST_DUTY = 0.05  # a long train of pulses that is on for less of its time is interference
+_DEBOUNCES_OF_CHATTER = 4  # brief pulses that add up to this many debounce times are an attempt to operate
 _STUCK = to_samples(2.0)
-_RING_GAP = to_samples(0.050)  # impacts closer than this belong to one movement
+_RECENT_COMMANDS = 16
 _LONG_AGO = -(2**62)
+
+_SPIKE = 4  # samples; the module's filter widens the briefest spike to two or three
+_STEADY = to_samples(0.012)  # longer than a half cycle of the mains
+_CHATTER_PULSES = 3
+_RAPID_COMMANDS, _RAPID_WITHIN = 4, to_samples(0.4)  # no protection repeats itself so fast
+
+
+@dataclass
+class Span:
+    """One command, from its first edge to its last."""
+
+    began: int
+    ended: int | None = None  # None while it is on
+
+    def reaches(self, sample: int) -> bool:
+        """Whether the sample lies within it, or in the moment after it when a coil kicks back."""
+        return self.began <= sample and (self.ended is None or sample <= self.ended + RELEASE)
+
+
+class _Train:
+    """Pulses with no rest between them. A bouncing contact settles, and a chattering one does not."""
+
+    def __init__(self, began: int, debounce: int) -> None:
+        self.began = self.fell = self._unsettled_from = began
+        self.reported = False
+        self._debounce = debounce
+        self._on_samples = self._unsettled_pulses = self._dropouts = 0
+        self._settled = False
+
+    def add(self, rose: int, fell: int) -> None:
+        length = fell - rose
+        if length >= _SPIKE and rose - self.fell > _BOUNCE_GAP:
+            self._dropouts += 1
+        if length >= _STEADY:
+            self._settled, self._unsettled_from, self._unsettled_pulses = True, fell, 0
+        elif length >= _SPIKE or rose - self.fell < _SPIKE:
+            self._unsettled_pulses += 1
+        self._on_samples += length
+        self.fell = fell
+
+    def chatters(self, is_over: bool) -> bool:
+        if self._on_samples < self._debounce:
+            return False
+        if self._dropouts >= _CHATTER_PULSES:
+            return True
+        if self._unsettled_pulses < _CHATTER_PULSES:
+            return False
+        unsettled = self.fell - self._unsettled_from
+        never_settled = is_over and not self._settled and unsettled > _BOUNCE_GAP
+        return never_settled or unsettled > LONGEST_BOUNCE
 
 
 class CommandDetector:
-    """A command is a pulse that outlasts the debounce time. It is dated from the first edge of its bounce."""
+    """A command is a pulse that outlasts the debounce time, or a chatter that would energise a coil.
+
+    It is dated from the first edge of its bounce.
+    """
 
     def __init__(self, trigger: Trigger) -> None:
-        self._sign = 1 if trigger.edge == "rising" else -1
-        self._on_v = self._sign * trigger.threshold_v
-        self._off_v = self._on_v - trigger.hysteresis_v
+        self.recent: deque[Span] = deque(maxlen=_RECENT_COMMANDS)
+        self._sign, self._on_v, self._off_v = trigger.sign, trigger.on_v, trigger.off_v
         self._debounce = math.ceil(trigger.debounce_ms * RATE_HZ / 1e3)
         self._on: bool | None = None
         self._fired = False
         self._began = self._rose = self._fell = self._end = _LONG_AGO
+        self._on_samples = 0  # since `_began`
+        self._train: _Train | None = None
+        self._chatter: list[int] = []
 
     @property
     def is_at_rest(self) -> bool:
-        return self._on is False and self._end - self._fell >= _RELEASE
+        return self._on is False and self._end - self._fell >= RELEASE
 
     @property
     def stuck_since(self) -> int | None:
         """The sample from which the line has stayed on, or chattered, for longer than any real command."""
         return self._began if self._fired and not self.is_at_rest and self._end - self._began > _STUCK else None
+
+    def take_chatter(self) -> list[int]:
+        """Where each chatter began that has been found since the last call."""
+        found, self._chatter = self._chatter, []
+        return found
 
     def feed(self, volts: Floats, first_sample: int) -> list[int]:
         level = self._sign * volts
@@ -42,46 +107,62 @@ class CommandDetector:
             # A line that is already on has no edge to date a capture from.
             self._on = self._fired = bool(level[0] >= self._on_v)
             self._began = self._rose = first_sample
-        if not self._on and level.max() < self._on_v:  # nearly every block of the daemon's life
-            self._end = first_sample + len(volts)
-            return []
-        decided = np.flatnonzero((level >= self._on_v) | (level <= self._off_v))
-        states = level[decided] >= self._on_v
+            if self._on:
+                self.recent.append(Span(first_sample))
         commands: list[int] = []
-        for index in decided[np.diff(states, prepend=self._on)]:
-            self._confirm(first_sample + int(index), commands)
-            self._toggle(first_sample + int(index))
+        if self._on or not level.max() < self._on_v:  # false for nearly every block of the daemon's life
+            decided = np.flatnonzero((level >= self._on_v) | (level <= self._off_v))
+            states = level[decided] >= self._on_v
+            for index in decided[np.diff(states, prepend=self._on)]:
+                now = first_sample + int(index)
+                self._catch_up(now, commands)
+                if self._on:
+                    self._fall(now)
+                else:
+                    self._rise(now)
         self._end = first_sample + len(volts)
-        self._confirm(self._end, commands)
+        self._catch_up(self._end, commands)
         return commands
 
-    def _confirm(self, now: int, commands: list[int]) -> None:
-        if self._on and not self._fired and now - self._rose >= self._debounce:
+    def _catch_up(self, now: int, commands: list[int]) -> None:
+        """What follows from the line having stayed as it is until now."""
+        if not self._on:
+            if self._train and now - self._fell >= RELEASE:
+                self._judge(self._train, is_over=True)
+                self._train = None
+            return
+        pulse = now - self._rose
+        in_all = self._on_samples + pulse
+        if not self._fired and (pulse >= self._debounce or in_all >= _DEBOUNCES_OF_CHATTER * self._debounce):
             self._fired = True
             commands.append(self._began)
+            self.recent.append(Span(self._began))
+            if len(self.recent) >= _RAPID_COMMANDS:
+                first = self.recent[-_RAPID_COMMANDS].began
+                if self._began - first < _RAPID_WITHIN:
+                    self._chatter.append(first)
 
-    def _toggle(self, now: int) -> None:
-        self._on = not self._on
-        if not self._on:
-            self._fell = now
+    def _rise(self, now: int) -> None:
+        self._on, self._rose = True, now
+        rested, bounced = now - self._fell, now - self._began
+        self._fired = self._fired and rested < RELEASE
+        if self._fired:
+            self.recent[-1].ended = None
             return
-        self._rose, rested = now, now - self._fell
-        self._fired = self._fired and rested < _RELEASE
-        if not self._fired and (rested > _BOUNCE_GAP or now - self._began > LONGEST_BOUNCE):
-            self._began = now
+        is_sparse = bounced > RELEASE and self._on_samples < _LEAST_DUTY * bounced
+        if rested > _BOUNCE_GAP or bounced > LONGEST_BOUNCE or is_sparse:
+            self._began, self._on_samples = now, 0
 
+    def _fall(self, now: int) -> None:
+        self._on, self._fell = False, now
+        self._on_samples += now - self._rose
+        if self._fired:
+            self.recent[-1].ended = now
+        self._train = self._train or _Train(self._rose, self._debounce)
+        self._train.add(self._rose, now)
+        self._judge(self._train, is_over=False)
 
-class VibrationDetector:
-    """Finds where one sensor passes a level after a quiet spell."""
-
-    def __init__(self, level_g: float, first_sample: int) -> None:
-        self._level_g = level_g
-        self._last_loud = first_sample
-
-    def feed(self, samples_g: Floats, first_sample: int) -> list[int]:
-        loud = first_sample + np.flatnonzero(np.abs(samples_g) > self._level_g)
-        if not loud.size:
-            return []
-        onsets = loud[np.diff(loud, prepend=self._last_loud) > _RING_GAP]
-        self._last_loud = int(loud[-1])
-        return [int(onset) for onset in onsets]
+    def _judge(self, train: _Train, is_over: bool) -> None:
+        if not train.reported and train.chatters(is_over):
+            train.reported = True
+            self._chatter.append(train.began)

@@ -1,0 +1,68 @@
+"""Operate the simulated breaker of a running daemon, and wait for what it makes of that."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from daqmon.archive import database, events
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.capture import SIMULATED_SOURCE
+from daqmon.domain.event import Event
+from daqmon.rig.requests import Mailbox
+from daqmon.status.pulse import is_running, read_pulse
+from daqmon_drivers.device import to_samples
+from daqmon_drivers.settings import Step
+
+_LIVE = (events.Filter(imported=False), events.Filter(imported=False, vibration=True))
+_POLL_S = 0.02
+_EDGE_SLACK = to_samples(0.002)  # between a simulated command and the moment that the trigger gives it
+_PATIENCE_S = 5.0  # of the daemon's watch: longer than a reclosure and the wait for late movement
+
+
+def operate(state_dir: Path, step: Step) -> Iterator[Event | None]:
+    """Each event that results, once it is judged; None for an operation of which the daemon recorded nothing."""
+    pulse = read_pulse(state_dir)
+    if not (is_running(state_dir) and pulse and pulse.source == SIMULATED_SOURCE):
+        raise DaqmonError(f"no simulated daemon is running on {state_dir}; daqmon never operates a real breaker")
+    if step.sensor not in (None, *(levels.name for levels in pulse.sensors)):
+        raise DaqmonError(f"no sensor is named {step.sensor!r}")
+    mailbox = Mailbox(state_dir)
+    with database.opened(state_dir) as db:
+        for one in step.one_by_one():  # so that Ctrl-C leaves no order standing
+            last_id = max((event.id for only in _LIVE for event in events.latest(db, 1, only)), default=0)
+            mailbox.ask(one)
+            while not (answer := mailbox.take_answer()):
+                _pause(state_dir)
+            if answer.last_trigger is None:
+                yield None
+            else:
+                yield from _results(db, state_dir, last_id, answer.last_trigger)
+
+
+def _results(db: database.Db, state_dir: Path, last_id: int, last_trigger: int) -> Iterator[Event | None]:
+    give_up_s = time.time() + _PATIENCE_S
+    while True:
+        pulse = read_pulse(state_dir)
+        is_overdue = bool(pulse and (pulse.watched_until_s or 0) > give_up_s)
+        event = _next_event(db, last_id)
+        if event and (event.software or is_overdue):
+            yield event
+            if event.context.trigger_sample >= last_trigger - _EDGE_SLACK:
+                return
+            last_id = event.id
+        elif is_overdue:
+            yield None
+            return
+        else:
+            _pause(state_dir)
+
+
+def _next_event(db: database.Db, last_id: int) -> Event | None:
+    firsts = (next(events.every(db, only, last_id), None) for only in _LIVE)
+    return min(filter(None, firsts), key=lambda event: event.id, default=None)
+
+
+def _pause(state_dir: Path) -> None:
+    if not is_running(state_dir):
+        raise DaqmonError("the daemon stopped before the last operation")
+    time.sleep(_POLL_S)

@@ -1,0 +1,133 @@
+"""A made-up breaker with its control circuit: what one step of a script puts on the wires."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daqmon_drivers.device import Command, Floats, to_samples
+from daqmon_drivers.settings import Step, Trigger
+from daqmon_drivers.sim import coil
+from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
+
+_ARMATURE, _CONTACTS, _BUFFER = 0, 3, 4  # among a mechanism's impacts
+_DEAD_TIME_MS = 300.0  # from the contacts' parting to the closing command
+_RELAY_MS = 25.0  # from closing onto a fault to the next opening command
+_BACKUP_MS = 300.0  # a command that moves nothing lasts until backup protection clears it
+_COIL_A = {Command.OPEN: 2.5, Command.CLOSE: 2.0}
+_MOST_PROBE_V = 3.0  # a fitter would choose a probe that the coil does not overload
+_DEGREES_OF_WINTER = 25.0  # from a usual day to deep winter
+
+
+@dataclass(frozen=True)
+class Operation:
+    command: Command
+    start: int  # in samples from the first command
+    vibration_g: list[Floats]  # for each pole
+    contacts_ms: float | None  # None if nothing moved
+    armature_ms: float | None
+    cut_ms: float
+
+
+@dataclass(frozen=True)
+class Signals:
+    """From the first command until all is still, without noise."""
+
+    sensors_g: Floats
+    commands_v: Floats  # from their resting level
+    last_trigger: int | None  # where the last operation that a monitor could notice begins
+
+
+def swing_v(trigger: Trigger) -> float:
+    """From an isolator's rest to its command, at the usual supply. The threshold lies half way."""
+    return trigger.sign * 2 * (trigger.on_v if trigger.is_shared else trigger.hysteresis_v + 1)
+
+
+def rest_v(trigger: Trigger) -> float:
+    if trigger.amperes_per_volt:
+        return 0.0
+    return trigger.threshold_v - swing_v(trigger) / 2
+
+
+class Breaker:
+    def __init__(self, seed: int, poles: Sequence[str], trigger: Trigger) -> None:
+        self._names, self._trigger = poles, trigger.as_streamed
+        self._mechanisms = {
+            Command.OPEN: [Mechanism.healthy(seed, pole) for pole in range(len(poles))],
+            Command.CLOSE: [Mechanism.healthy(seed + 1, pole) for pole in range(len(poles))],
+        }
+
+    def play(self, step: Step, rng: np.random.Generator, cold: float = 0.0) -> Signals:
+        """One opening, closing or reclosure. `cold` is the season, for a step that sets no temperature."""
+        if step.temperature_c is not None:
+            cold = (coil.USUAL_C - step.temperature_c) / _DEGREES_OF_WINTER
+
+        def operate(command: Command, stage: str, start: int = 0) -> Operation:
+            return self._operate(command, start, step, step.affects(stage), cold, rng)
+
+        if step.action == "close":
+            return self._wired([operate(Command.CLOSE, "closing")], step)
+        done = [opening := operate(Command.OPEN, "opening")]
+        # O–0.3 s–CO goes on only as far as the breaker does.
+        if step.action == "reclose" and opening.contacts_ms is not None:
+            closing = operate(Command.CLOSE, "closing", to_samples((opening.contacts_ms + _DEAD_TIME_MS) / 1e3))
+            done.append(closing)
+            if closing.contacts_ms is not None:
+                tripped = closing.start + to_samples((closing.cut_ms + _RELAY_MS) / 1e3)
+                done.append(operate(Command.OPEN, "close_open", tripped))
+        return self._wired(done, step)
+
+    def _operate(
+        self, command: Command, start: int, step: Step, is_affected: bool, cold: float, rng: np.random.Generator
+    ) -> Operation:
+        slowing = coil.armature_slowing(step.supply, _temperature_c(step))
+        vibration_g, impacts_ms = [], []
+        for name, healthy in zip(self._names, self._mechanisms[command], strict=True):
+            pole = healthy
+            if is_affected and step.sensor in (None, name):
+                pole = CONDITIONS[step.condition](pole, step.severity)
+            pole = pole.slowed(pole.start_ms[_ARMATURE] * (slowing - 1)).in_weather(cold)
+            signal, times_ms = pole.operation(rng)
+            vibration_g.append(signal)
+            if pole.amplitude_g.any():
+                impacts_ms.append(times_ms)
+        if not impacts_ms:
+            return Operation(command, start, vibration_g, None, None, _BACKUP_MS)
+        # The one coil that is wired is the first moving pole's, and the slowest pole ends the command.
+        last_ms = max(impacts_ms, key=lambda times_ms: times_ms[_CONTACTS])
+        cut_ms = float(last_ms[_CONTACTS] + last_ms[_BUFFER]) / 2
+        return Operation(command, start, vibration_g, last_ms[_CONTACTS], impacts_ms[0][_ARMATURE], cut_ms)
+
+    def _wired(self, operations: list[Operation], step: Step) -> Signals:
+        poles, trigger = len(self._names), self._trigger
+        pieces: list[tuple[int, int, Floats]] = []  # row, start and samples
+        last_trigger = None
+        for one in operations:
+            pieces += [(row, one.start, signal) for row, signal in enumerate(one.vibration_g)]
+            is_wired = one.command is Command.OPEN or trigger.closing_input is not None
+            if one.command is Command.OPEN:
+                pieces.append((poles, one.start, self._command_v(one, step)))
+            elif trigger.is_shared:
+                pieces.append((poles, one.start, -self._command_v(one, step)))
+            elif is_wired:
+                pieces.append((poles + 1, one.start, self._command_v(one, step)))
+            if is_wired or one.contacts_ms is not None:
+                last_trigger = one.start
+        rows = np.zeros((poles + len(trigger.inputs), max(start + len(piece) for _, start, piece in pieces)))
+        for row, start, piece in pieces:
+            rows[row, start : start + len(piece)] += piece
+        return Signals(rows[:poles], rows[poles:], last_trigger)
+
+    def _command_v(self, operation: Operation, step: Step) -> Floats:
+        trigger = self._trigger
+        if not trigger.amperes_per_volt:
+            # An isolator that rests at zero is taken to be linear, and any other to be a switch.
+            share = step.supply if trigger.rests_at_zero else 1.0
+            return np.full(to_samples(operation.cut_ms / 1e3), share * swing_v(trigger))
+        steady_v = min(_COIL_A[operation.command] / trigger.amperes_per_volt, _MOST_PROBE_V)
+        shape = coil.current(step.supply, _temperature_c(step), operation.armature_ms, operation.cut_ms)
+        return trigger.sign * steady_v * shape
+
+
+def _temperature_c(step: Step) -> float:
+    return coil.USUAL_C if step.temperature_c is None else step.temperature_c

@@ -1,0 +1,105 @@
+"""Tell openings from closings on the command inputs, and notice what is wrong with their wiring."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from daqmon_drivers.device import Command, Floats, to_samples
+from daqmon_drivers.settings import Trigger
+from daqmon_drivers.trigger.detectors import CommandDetector, Span
+from daqmon_drivers.trigger.probe import ProbeZero
+
+_LONGEST_HOLE = to_samples(0.100)  # an opening command that the auxiliary contact ends is shorter
+
+
+class Trouble(Enum):
+    CHATTER = "chatter"
+    REVERSED = "reversed"
+
+
+@dataclass(frozen=True)
+class Miswiring:
+    trouble: Trouble
+    command: Command
+    sample: int
+
+
+@dataclass(frozen=True)
+class Order:
+    command: Command
+    span: Span
+    is_masked: bool = False  # known only by the hole that it made in a closing command
+
+
+def _new_spans(detector: CommandDetector, volts: Floats, first_sample: int) -> list[Span]:
+    began = detector.feed(volts, first_sample)
+    return [span for span in detector.recent if span.began in began] if began else []
+
+
+class _Input:
+    """One input of the module, watched in both polarities."""
+
+    def __init__(self, trigger: Trigger) -> None:
+        self.forward, self.backward = CommandDetector(trigger), CommandDetector(trigger)
+        self._zero = ProbeZero(trigger) if trigger.amperes_per_volt else None
+        self._has_polarity = trigger.rests_at_zero
+
+    def feed(self, volts: Floats, first_sample: int) -> tuple[Floats, list[Span], list[Span]]:
+        """The samples from a probe's zero, and the new commands of each polarity."""
+        if self._zero:
+            volts = self._zero.feed(volts)
+        forward = _new_spans(self.forward, volts, first_sample)
+        backward = _new_spans(self.backward, -volts, first_sample) if self._has_polarity else []
+        # What follows a command at once is its coil kicking back, or a held closing command showing again.
+        apart = [span for span in backward if not any(own.reaches(span.began) for own in self.forward.recent)]
+        return volts, forward, apart
+
+
+class CommandLines:
+    def __init__(self, trigger: Trigger) -> None:
+        self._trigger = trigger
+        self._inputs = [_Input(trigger) for _ in trigger.inputs]
+        self._miswirings: list[Miswiring] = []
+        self.detectors = {Command.OPEN: self._inputs[0].forward}
+        if trigger.is_shared:
+            self.detectors[Command.CLOSE] = self._inputs[0].backward
+        elif trigger.closing_input is not None:
+            self.detectors[Command.CLOSE] = self._inputs[1].forward
+
+    def feed(self, commands_v: Floats, first_sample: int) -> tuple[list[Floats], list[Order]]:
+        """The inputs' samples from a probe's zero, and the commands that they confirm."""
+        rows, orders = [], []
+        for command, line, volts in zip(Command, self._inputs, commands_v, strict=False):
+            row, forward, backward = line.feed(volts, first_sample)
+            rows.append(row)
+            orders += [Order(command, span) for span in forward]
+            if self._trigger.is_shared:
+                orders += map(self._on_shared_line, backward)
+            else:
+                self._miswirings += [Miswiring(Trouble.REVERSED, command, span.began) for span in backward]
+                line.backward.take_chatter()  # which, if it could operate a coil, has just been called reversed
+        for command, detector in self.detectors.items():
+            self._miswirings += [Miswiring(Trouble.CHATTER, command, sample) for sample in detector.take_chatter()]
+        return rows, orders
+
+    def take_miswirings(self) -> list[Miswiring]:
+        found, self._miswirings = self._miswirings, []
+        return found
+
+    def own_line(self, command: Command, rows: Floats) -> Floats:
+        """One command's samples from those of the inputs, as if it had an input to itself."""
+        if not self._trigger.is_shared:
+            return np.asarray(rows[0] if command is Command.OPEN else rows[1])
+        volts = rows[0] if command is Command.OPEN else -rows[0]
+        is_other = -self._trigger.sign * volts > self._trigger.off_v
+        return np.where(is_other, 0, volts)
+
+    def _on_shared_line(self, closing: Span) -> Order:
+        """Two commands of one size cancel, so a closing command that soon comes back was never off."""
+        earlier = [span for span in self.detectors[Command.CLOSE].recent if span.began < closing.began]
+        if earlier and (hole := earlier[-1].ended) is not None and closing.began - hole < _LONGEST_HOLE:
+            openings = self.detectors[Command.OPEN].recent
+            if not any(earlier[-1].began < span.began < closing.began for span in openings):
+                return Order(Command.OPEN, Span(hole, closing.began), is_masked=True)
+        return Order(Command.CLOSE, closing)

@@ -1,0 +1,60 @@
+"""Find where vibration begins on one sensor. Results depend on the samples, never on the blocks."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from daqmon_drivers.device import Floats, to_samples
+from daqmon_drivers.trigger.frames import FRAME_SAMPLES, Framer, strength
+
+_RING_GAP = to_samples(0.050)  # impacts closer than this belong to one movement
+_STROKE = to_samples(0.100)  # a surge is measured against this much of what came before
+_SURGE_RATIO = 3.0  # a stroke is at least this much stronger than the armature's click
+_FRESH_RATIO = 8.0  # no impact of a stroke is this much stronger than the ones before it
+_LONE_IMPACT_FRAMES = 6  # a click or a knock rings no longer
+_RISE = 2 * FRAME_SAMPLES  # an impact may begin at the end of a frame, and peak in the next but one
+_MOST_CREST = 10.0  # the trigger level over a ringing frame's strength; a spike's frame has next to none
+
+
+@dataclass(frozen=True)
+class Onset:
+    sample: int
+    is_fresh: bool = False  # it rings, and whatever came just before was no part of the same stroke
+
+
+class VibrationDetector:
+    def __init__(self, level_g: float, first_sample: int) -> None:
+        self._level_g = level_g
+        self._first_sample = self._last_loud = first_sample
+        self._framer = Framer()
+        self._ringing: deque[tuple[int, float]] = deque(maxlen=_STROKE // FRAME_SAMPLES)  # start and strength
+
+    def feed(self, samples_g: Floats, first_sample: int) -> list[Onset]:
+        frames, start = self._framer.feed(samples_g, first_sample)
+        loud = first_sample + np.flatnonzero(np.abs(samples_g) > self._level_g)
+        onsets = []
+        if loud.size:
+            after_quiet = loud[np.diff(loud, prepend=self._last_loud) > _RING_GAP]
+            onsets = [Onset(int(sample)) for sample in after_quiet]
+            self._last_loud = int(loud[-1])
+        if self._last_loud >= start and frames.size:
+            onsets += self._surges(np.nan_to_num(frames, posinf=0, neginf=0), start)
+        return onsets
+
+    def _surges(self, frames: Floats, start: int) -> list[Onset]:
+        """These need no quiet spell, so a spike, a click or a sensor's offset cannot hide them."""
+        loud = np.abs(frames) > self._level_g
+        swings = np.ptp(frames, axis=1) > self._level_g
+        strengths_g = strength(frames)
+        surges = []
+        for index in np.flatnonzero(loud.any(axis=1) & swings & (_MOST_CREST * strengths_g > self._level_g)):
+            at = start + int(index) * FRAME_SAMPLES
+            earlier_g = [was_g for when, was_g in self._ringing if _RISE < at - when <= _STROKE]
+            before_g = max(earlier_g, default=0.0)
+            # What rings as the stream starts began unseen.
+            if strengths_g[index] > _SURGE_RATIO * before_g and at - self._first_sample > _RING_GAP:
+                is_fresh = len(earlier_g) <= _LONE_IMPACT_FRAMES or bool(strengths_g[index] > _FRESH_RATIO * before_g)
+                surges.append(Onset(at + int(loud[index].argmax()), is_fresh))
+            self._ringing.append((at, float(strengths_g[index])))
+        return surges

@@ -1,0 +1,91 @@
+import os
+import threading
+import time
+
+import pytest
+
+from daqmon.base.errors import DaqmonError
+from daqmon.rig import thermometer
+from daqmon.rig.thermometer import read_temperature_c
+from tests.support.processes import until
+from tests.support.streaming import Listener, Wires, hear
+
+
+def one_wire(millidegrees, check="YES", data="72 01 4b 46 7f ff 0e 10 57"):
+    return f"{data} : crc=57 {check}\n{data} t={millidegrees}\n"
+
+
+def written(folder, name, text, encoding="utf-8"):
+    path = folder / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text, encoding=encoding)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "degrees"),
+    [
+        ("w1_slave", one_wire(23_125), 23.125),
+        ("w1_slave", one_wire(-62), -0.062),
+        ("temperature", "-12500\n", -12.5),
+        ("28-0123456789ab/temperature", "62\n", 0.062),
+        ("temp1_input", "41000\n", 41),
+        ("temp1_input", "0\n", 0),
+        ("temp2_input", "-50\n", -0.05),
+        ("temperature", "23\n", 23),
+        ("outside.txt", "\ufeff−7,5 °C\r\n", -7.5),
+    ],
+)
+def test_each_kind_of_file_is_read(tmp_path, name, text, degrees):
+    assert read_temperature_c(written(tmp_path, name, text)) == degrees
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (one_wire(85_000), "85 °C is not"),
+        ("85000", "85 °C is not"),
+        ("-127", "-127 °C is not"),
+        ("500", "500 °C is not"),
+        (one_wire(23_125, "NO"), "damaged"),
+        (one_wire(0, data="00 00 00 00 00 00 00 00 00"), "damaged"),
+        *((text, "does not hold") for text in ("", "nan", "70 F", "12\n13")),
+    ],
+)
+def test_what_is_no_reading_is_refused(tmp_path, text, cause):
+    with pytest.raises(DaqmonError, match=cause):
+        read_temperature_c(written(tmp_path, "t", text))
+
+
+def test_a_stale_or_missing_file_is_refused(tmp_path):
+    path = written(tmp_path, "t", "20")
+    os.utime(path, (0, time.time() - 7_200))
+    with pytest.raises(DaqmonError, match=r"2\.0 hours ago"):
+        read_temperature_c(path)
+    with pytest.raises(DaqmonError, match="no such file"):
+        read_temperature_c(tmp_path / "absent")
+
+
+def test_captures_carry_the_latest_reading_and_none_once_it_fails(tmp_path, monkeypatch):
+    monkeypatch.setattr(thermometer, "_FILE_POLL_S", 0.01)
+    wires = Wires(0.5)
+    wires.open(0.1)
+    listener = Listener(conditions={"temperature_file": written(tmp_path, "t", "-4.5")})
+
+    def captured_c():
+        return listener.hear(*wires.blocks()).captures[-1].context.conditions.temperature_c
+
+    until(lambda: captured_c() == -4.5)
+    written(tmp_path, "t", "85")
+    until(lambda: captured_c() is None)
+    listener.stream.close()
+
+
+def test_a_read_that_hangs_does_not_hold_up_a_capture(tmp_path, monkeypatch):
+    released, wires = threading.Event(), Wires(0.5)
+    monkeypatch.setattr(thermometer, "read_temperature_c", lambda _: released.wait())
+    wires.open(0.1)
+    heard = hear(wires, conditions={"temperature_file": tmp_path / "t"})
+    assert heard.captures[0].context.conditions.temperature_c is None
+    heard.stream.close()
+    released.set()
