@@ -108,12 +108,8 @@ def _command_tracks(recording: Recording, options: ReadOptions, trigger: Trigger
     spare = [track for track in recording.channels if not any(track is sensor for sensor in sensors)]
     if len(spare) < len(trigger.inputs):
         raise DaqmonError("no channel but the sensors' is left for the command; a replay needs one for each input")
-    if options.command:
-        opening: Track | None = convert.find_channel(recording, options.command)
-    else:
-        # An accelerometer is no command, whatever it is called.
-        signals = replace(recording, channels=[track for track in spare if unit_key(track.unit) not in G_PER_UNIT])
-        opening = convert.coil_channel(signals) or convert.command_channel(signals, options)
+    coil = None if options.command else convert.coil_channel(recording)
+    opening = coil or convert.command_channel(recording, options)
     if opening is None:
         lines = _last_lines(spare, trigger)
     elif len(trigger.inputs) == 1:
@@ -128,11 +124,13 @@ def _command_tracks(recording: Recording, options: ReadOptions, trigger: Trigger
 
 def _volts(line: Track, trigger: Trigger) -> Floats:
     """As the module would have seen it."""
-    unit = unit_key(line.unit)
+    convert.refuse_if_flawed(line)
+    unit, samples = unit_key(line.unit), line.samples.astype(np.float64)
     if unit in AMPERES_PER_UNIT and trigger.amperes_per_volt:
-        return convert.in_amperes(line) / trigger.amperes_per_volt
-    # A float WAV calls every channel g, though its command is in volts.
-    if unit in VOLTS_PER_UNIT or unit in G_PER_UNIT:
-        return line.samples * VOLTS_PER_UNIT.get(unit, 1)
+        return samples * (convert.si_per_value(line) / trigger.amperes_per_volt)
+    if unit in VOLTS_PER_UNIT:
+        return samples * convert.si_per_value(line)
+    if unit in G_PER_UNIT:  # a float WAV calls every channel g, though its command is in volts
+        return samples
     # Redrawing would lose a probe's scale, and which polarity is which on a shared line.
-    return line.samples if trigger.amperes_per_volt or trigger.is_shared else convert.as_pulse(line.samples)
+    return samples if trigger.amperes_per_volt or trigger.is_shared else convert.as_pulse(samples)

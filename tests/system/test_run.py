@@ -41,7 +41,7 @@ def test_the_ni_driver_yields_verdicts(station, model_file, trigger):
         ("known_fault", "core_jam"),
     ]
     [sensor] = station.ni.calls("accelerometer")
-    assert (sensor["excitation"], sensor["sensitivity"], sensor["low"], sensor["high"]) == (0.002, 20, -250, 250)
+    assert (sensor["excitation"], sensor["sensitivity"], sensor["low"], sensor["high"]) == (0.002, 20, -249.75, 249.75)
     assert station.ni.calls("timing")[0]["rate"] == 25_600
     assert len(station.capture(1).waveforms[0].samples_g) == 3_840
     assert any("re-arming" in interval.cause for interval in station.blind()) == bool(trigger)
