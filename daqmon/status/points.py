@@ -15,7 +15,7 @@ VERDICT_CODES = {Verdict.NORMAL: 1, Verdict.KNOWN_FAULT: 2, Verdict.NEW_FAULT: 3
 
 class Quality(StrEnum):
     GOOD = "good"
-    INVALID = "invalid"  # the last that was known, and no longer to be relied on
+    INVALID = "invalid"  # not measured, or no longer to be relied on
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,15 @@ class Reading:
     time_s: float
 
 
-def _last_verdict(health: Health) -> int:
+def _last_verdict(health: Health) -> int | None:
+    if health.archive_trouble:
+        return None
     return VERDICT_CODES[health.last.assessment.verdict] if health.last else 0
 
 
-def _last_fault(health: Health) -> int:
+def _last_fault(health: Health) -> int | None:
+    if health.archive_trouble:
+        return None
     fault = health.last.assessment.fault if health.last else None
     return health.fault_codes.get(fault, 0) if fault else 0
 
@@ -62,9 +66,24 @@ def _last_time_s(health: Health) -> float | None:
     return health.last.time_s if health.last else None
 
 
+def _operations(health: Health) -> int | None:
+    return None if health.archive_trouble else sum(health.tallies.values())
+
+
 def _breaker_level(health: Health) -> Level:
+    """Never OK unless the next operation would be heard and judged."""
     level = health.breaker_state.level
-    return Level.UNKNOWN if level is Level.OK and not health.armed else level
+    if level is Level.OK and (health.monitor_failure or not health.judging):
+        return Level.UNKNOWN
+    return level
+
+
+def _no_movement(health: Health) -> bool:
+    return health.open_no_movement > 0
+
+
+def _breaker_warning(health: Health) -> bool:
+    return health.open_warnings > 0
 
 
 def _last_measure(measure: Measure, health: Health) -> dict[str, float | None]:
@@ -79,6 +98,8 @@ def _sensor_noise_g(health: Health) -> dict[str, float | None]:
 _POINTS = (
     Point("breaker_alarm", "1 while a fault is unacknowledged.", lambda h: h.open_faults > 0, of_breaker=True),
     Point("breaker_alarms", "Fault alarms that nobody has acknowledged.", lambda h: h.open_faults, of_breaker=True),
+    Point("no_movement", "1 while a failure to trip or close is unacknowledged.", _no_movement, of_breaker=True),
+    Point("breaker_warning", "1 while a breaker warning is unacknowledged.", _breaker_warning, of_breaker=True),
     Point("breaker_level", "0 OK, 1 warning, 2 critical, 3 unknown.", _breaker_level, of_breaker=True),
     Point("trend_warning", "1 while a drift warning is unacknowledged.", lambda h: h.trend_warning, of_breaker=True),
     Point(
@@ -87,7 +108,7 @@ _POINTS = (
     Point("last_fault", "The last operation's fault code, or 0.", _last_fault, of_breaker=True),
     Point("last_delay_ms", "The last operation's delay against the baseline.", _last_delay_ms, of_breaker=True),
     Point("last_operation_s", "When the breaker last operated.", _last_time_s, of_breaker=True),
-    Point("operations", "Operations in all.", lambda h: sum(h.tallies.values()), of_breaker=True),
+    Point("operations", "Operations in all.", _operations, of_breaker=True),
     Point("monitor_failed", "1 while the monitor cannot be relied on.", lambda h: h.monitor_failure is not None),
     Point("monitor_warning", "1 while the monitor has a warning.", lambda h: h.monitor_state.level is Level.WARNING),
     Point("monitor_level", "0 OK, 1 warning, 2 critical.", lambda h: h.monitor_state.level),

@@ -1,0 +1,134 @@
+"""A state directory that is kept as the daemon keeps it, by a test that decides exactly what happens and when."""
+
+import shutil
+import threading
+import time
+from dataclasses import replace
+from functools import cache
+
+from daqmon.archive import alarms, database, events, verdicts
+from daqmon.domain.alarm import FAULT, NO_MOVEMENT, Alarm
+from daqmon.domain.assessment import Assessment
+from daqmon.status.pulse import ModelState, ModelStatus, Pulse, PulseWriter
+from daqmon.status.source import Source
+from daqmon_models.diagnosis import Diagnosis, Verdict
+from daqmon_models.measures import Measures
+from tests.support.signals import capture, made
+
+_BEAT_S = 0.5
+
+
+@cache
+def _capture():
+    return capture(*made("normal", 1))
+
+
+def _assessment(fault, delay_ms):
+    diagnosis = Diagnosis(
+        verdict=Verdict.KNOWN_FAULT if fault else Verdict.NORMAL,
+        fault=fault,
+        advice=fault and f"Look for {fault}.",
+        evidence=(f"starts {delay_ms:+.1f} ms late",),
+        measures=Measures(delay_ms=delay_ms, duration_ms=0.5, level_db=-1.0, distance=0.4),
+    )
+    return Assessment(**dict(diagnosis), channels={"A": diagnosis})
+
+
+class ScriptedDaemon:
+    def __init__(self, state, breaker="CB7", **pulse):
+        self.state, self.archive, self.source = state, state / database.FILE_NAME, Source(state)
+        judging = ModelStatus(state=ModelState.IN_FORCE, version=1, method="aligned-mlc")
+        usual = {"source": "ni9234", "simulated": False, "armed": True, "model_status": judging}
+        self.pulse = Pulse(breaker=breaker, **usual | pulse)
+        self._writer, self._turn = None, threading.Lock()
+        database.connect(state, "rwc").close()
+
+    def start(self):
+        self._writer, self._stopping = PulseWriter(self.state), threading.Event()
+        self.beat()
+        self._thread = threading.Thread(target=self._keep_beating, daemon=True)
+        self._thread.start()
+        return self
+
+    def _keep_beating(self):
+        while not self._stopping.wait(_BEAT_S):
+            self.beat()
+
+    def beat(self, **changes):
+        with self._turn:
+            self.pulse = self.pulse.model_copy(update=changes)
+            self._writer.write(self.pulse)
+
+    def hold_pulse(self):
+        """Until the next `beat`, it is as it was."""
+        self._stopping.set()
+        self._thread.join()
+
+    def die(self):
+        if self._writer:
+            self.hold_pulse()
+            self._writer.close()
+            self._writer = None
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.die()
+
+    def write(self, change):
+        with database.opened(self.state) as db:
+            db.execute("PRAGMA synchronous = OFF")
+            with database.transaction(db):
+                return change(db)
+
+    def operate(self, fault=None, delay_ms=0.0, time_s=None):
+        """A fault latches its alarm."""
+        context = _capture().context.model_copy(update={"time_s": time_s or time.time()})
+        assessment = _assessment(fault, delay_ms)
+
+        def store(db):
+            event = events.add(db, replace(_capture(), context=context))
+            verdicts.add(db, event, assessment, None)
+            if fault:
+                key = NO_MOVEMENT if fault == NO_MOVEMENT else FAULT
+                alarms.add(db, breaker_alarm(key, assessment.summary, raised_s=event.time_s, event_id=event.id))
+            return events.get(db, event.id)
+
+        return self.write(store)
+
+    def latch(self, alarm):
+        self.write(lambda db: alarms.add(db, alarm))
+
+    def acknowledge(self):
+        closing = "UPDATE alarms SET closed_s = ?, closed_by = 'someone' WHERE kind = 'breaker' AND closed_s IS NULL"
+        self.write(lambda db: db.execute(closing, (time.time(),)))
+
+    def fail(self, key, message="the chassis is unplugged", critical=True, archived=True, shown=True):
+        """A monitor alarm: `archived`, and `shown` in the pulse."""
+        alarm = Alarm(kind="monitor", key=key, critical=critical, message=message, raised_s=time.time())
+        if archived:
+            self.latch(alarm)
+        if shown:
+            self.beat(alarms=[*self.pulse.alarms, alarm])
+        return alarm
+
+    def recover(self, key, archived=True):
+        if archived:
+            self.write(lambda db: alarms.clear(db, key, time.time()))
+        self.beat(alarms=[alarm for alarm in self.pulse.alarms if alarm.key != key])
+
+    def back_up(self):
+        """Gives the function that restores it."""
+        backup = shutil.copy(self.archive, self.state / "backup")
+        return lambda: backup.replace(self.archive)
+
+    def spoil_archive(self):
+        """Gives the function that mends it."""
+        mend, spoilt = self.back_up(), self.state / "spoilt"
+        spoilt.write_bytes(b"not a database" * 100)
+        spoilt.replace(self.archive)
+        return mend
+
+
+def breaker_alarm(key=FAULT, message="new_fault: starts late", critical=True, **fields):
+    return Alarm(kind="breaker", key=key, critical=critical, message=message, **{"raised_s": time.time()} | fields)
