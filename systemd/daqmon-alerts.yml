@@ -2,16 +2,32 @@
 groups:
   - name: daqmon
     rules:
+      - alert: BreakerFailedToOperate
+        expr: daqmon_no_movement == 1 unless on (instance) daqmon_simulated == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.breaker }} did not move when it was commanded to"
       - alert: BreakerFault
         expr: daqmon_breaker_alarms > 0 unless on (instance) daqmon_simulated == 1
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.breaker }} opened abnormally, and nobody has acknowledged it"
+          summary: "{{ $labels.breaker }} operated abnormally, and nobody has acknowledged it"
       - alert: BreakerDrifting
         expr: daqmon_trend_warning == 1 unless on (instance) daqmon_simulated == 1
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.breaker }} is drifting toward a boundary"
+      - alert: BreakerWarning
+        expr: daqmon_breaker_warning > daqmon_trend_warning unless on (instance) daqmon_simulated == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.breaker }} has a warning that nobody has acknowledged"
+      - alert: BreakerNotificationsFailing
+        expr: daqmon_notifications_failing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Notifications of {{ $labels.breaker }} do not reach destination {{ $labels.destination }}"
       - alert: BreakerMonitorFailed
         expr: daqmon_monitor_failed == 1
         for: 2m

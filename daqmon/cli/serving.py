@@ -8,27 +8,56 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from daqmon.cli import options
+from daqmon.cli import listening, notifying, options
+from daqmon.cli.fleet import fleet
 from daqmon.cli.output import say
 
-_PORT = click.IntRange(0, 65_535)
-_port = click.option("--port", type=_PORT, default=8234, metavar="N", help="For the page and /metrics.")
+_DNP3_ADDRESS = click.IntRange(0, 65_519)  # the rest are reserved
+_COMMON_ADDRESS = click.IntRange(1, 65_534)
+_port = click.option("--port", type=listening.PORT, default=8234, metavar="N", help="For the page and /metrics.")
 
 
 @click.command()
 @_port
-@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where the page listens. It has no password.")
-@click.option("--allow-host", "names", metavar="NAME", multiple=True, help="A name, besides localhost, to answer to.")
-@click.option("--modbus-port", type=_PORT, metavar="N", help="Serve Modbus TCP here; it is off by default.")
-@click.option("--modbus-host", default="127.0.0.1", metavar="ADDRESS", help="Where Modbus listens.")
+@listening.page_host
+@listening.protocol("modbus", "Modbus TCP")
+@listening.protocol("dnp3", "DNP3")
+@click.option("--dnp3-address", type=_DNP3_ADDRESS, default=10, metavar="N", help="This outstation's link address.")
+@click.option("--dnp3-master", type=_DNP3_ADDRESS, default=1, metavar="N", help="The master's link address.")
+@listening.protocol("iec104", "IEC 104")
+@click.option("--iec104-address", type=_COMMON_ADDRESS, default=1, metavar="N", help="The common address.")
+@notifying.urls
+@click.option("--notify-dir", type=options.PATH, metavar="DIR", help="Where to keep what was sent.")
 @options.state
 def serve(
-    state_dir: Path, port: int, host: str, names: tuple[str, ...], modbus_port: int | None, modbus_host: str
+    state_dir: Path,
+    port: int,
+    host: str,
+    host_names: tuple[str, ...],
+    modbus_port: int | None,
+    modbus_host: str,
+    dnp3_port: int | None,
+    dnp3_host: str,
+    dnp3_address: int,
+    dnp3_master: int,
+    iec104_port: int | None,
+    iec104_host: str,
+    iec104_address: int,
+    urls: list[str],
+    notify_dir: Path | None,
 ) -> None:
-    """Serve the web page, Prometheus metrics and Modbus, read-only."""
-    from daqmon.serve import server
+    """Serve the web page, metrics, SCADA and notifications, read-only."""
+    from daqmon.serve import scada, server
+    from daqmon.serve.listening import Address
 
-    server.serve(state_dir, (host, port), names, None if modbus_port is None else (modbus_host, modbus_port), say)
+    protocols = []
+    if modbus_port is not None:
+        protocols.append(scada.modbus_at(Address(modbus_host, modbus_port)))
+    if dnp3_port is not None:
+        protocols.append(scada.dnp3_at(Address(dnp3_host, dnp3_port), dnp3_address, dnp3_master))
+    if iec104_port is not None:
+        protocols.append(scada.iec104_at(Address(iec104_host, iec104_port), iec104_address))
+    server.serve(state_dir, server.Options(Address(host, port), host_names, protocols, urls, notify_dir), say)
 
 
 @click.command()
@@ -39,6 +68,7 @@ def demo(port: int) -> None:
     It runs until Ctrl-C, and keeps nothing.
     """
     from daqmon.serve import server
+    from daqmon.serve.listening import Address
 
     with ExitStack() as stack:
         state_dir = stack.enter_context(TemporaryDirectory(prefix="daqmon-demo-"))
@@ -48,7 +78,7 @@ def demo(port: int) -> None:
             command = [sys.executable, "-m", "daqmon", "run", "--simulate", "--state-dir", state_dir]
             stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
 
-        server.serve(Path(state_dir), ("127.0.0.1", port), (), None, start_daemon)
+        server.serve(Path(state_dir), server.Options(Address(listening.LOOPBACK, port)), start_daemon)
 
 
-COMMANDS: list[click.Command] = [serve]
+COMMANDS: list[click.Command] = [serve, notifying.notify_test, fleet]

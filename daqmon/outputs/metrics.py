@@ -1,64 +1,103 @@
 """Prometheus metrics, read afresh at each scrape."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
+from daqmon import __version__
+from daqmon.archive import database
 from daqmon.status import points
+from daqmon.status.delivery import Delivery
+from daqmon.status.drift import RECENT_OPENINGS, drift
+from daqmon.status.following import look
 from daqmon.status.health import Health
 from daqmon.status.source import Source
+from daqmon_models.measures import Measure
 
-# Each metric's name after `daqmon_`, and its point.
-_GAUGES = {
-    "up": "up",
-    "armed": "armed",
-    "monitor_failed": "monitor_failed",
-    "monitor_alarms": "monitor_alarms",
-    "breaker_alarms": "breaker_alarms",
-    "trend_warning": "trend_warning",
-    "model_active": "model_active",
-    "maintenance": "maintenance",
-    "simulated": "simulated",
-    "blind_seconds": "blind_s",
-    "last_operation_timestamp_seconds": "last_operation_s",
+# Each point's metric.
+GAUGES = {
+    "up": "daqmon_up",
+    "armed": "daqmon_armed",
+    "monitor_failed": "daqmon_monitor_failed",
+    "monitor_warning": "daqmon_monitor_warning",
+    "monitor_alarms": "daqmon_monitor_alarms",
+    "breaker_alarms": "daqmon_breaker_alarms",
+    "no_movement": "daqmon_no_movement",
+    "breaker_warning": "daqmon_breaker_warning",
+    "breaker_level": "daqmon_breaker_level",
+    "trend_warning": "daqmon_trend_warning",
+    "model_active": "daqmon_model_active",
+    "maintenance": "daqmon_maintenance",
+    "simulated": "daqmon_simulated",
+    "blind_s": "daqmon_blind_seconds",
+    "last_verdict": "daqmon_last_verdict",
+    "last_fault": "daqmon_last_fault",
+    "last_operation_s": "daqmon_last_operation_timestamp_seconds",
 }
+INFO = "daqmon_station_info"
+NOTIFICATIONS_FAILING = "daqmon_notifications_failing"
 
 
-class _HealthCollector(Collector):
-    def __init__(self, source: Source) -> None:
-        self._source = source
+def drift_metric(measure: Measure) -> str:
+    return f"daqmon_drift_{measure.metric.removeprefix('last_')}"
+
+
+@dataclass(frozen=True, eq=False)
+class _Scrape(Collector):
+    health: Health
+    drifts: Mapping[Measure, Mapping[str, float]]
+    deliveries: Sequence[Delivery]
 
     def collect(self) -> Iterator[Metric]:
-        return _metrics(self._source.health())
+        readings = points.readings(self.health)
+        for point, name in GAUGES.items():
+            yield self._metric(name, points.POINTS[point].meaning, "", {"": readings[point].value})
+        yield self._family("daqmon_operations_total", points.OPERATIONS)
+        yield self._family("daqmon_sensor_noise_g", points.SENSOR_NOISE)
+        for measure, family in points.LAST_MEASURES.items():
+            yield self._family(f"daqmon_{measure.metric}", family, measure.metric_scale)
+        for measure, by_sensor in self.drifts.items():
+            meaning = f"The mean {measure.name} of the last {RECENT_OPENINGS} normal openings."
+            yield self._metric(drift_metric(measure), meaning, "sensor", by_sensor, measure.metric_scale)
+        yield self._info()
+        failing = {delivery.destination: delivery.problem is not None for delivery in self.deliveries}
+        waiting = {delivery.destination: delivery.waiting for delivery in self.deliveries}
+        yield self._metric(NOTIFICATIONS_FAILING, "1 while notifications are failing.", "destination", failing)
+        yield self._metric("daqmon_notifications_waiting", "Notices not yet delivered.", "destination", waiting)
 
-
-def scrape(source: Source, accept: str) -> tuple[bytes, str]:
-    """The body and its content type, for a request with this Accept header."""
-    registry = CollectorRegistry()
-    registry.register(_HealthCollector(source))
-    encode, content_type = choose_encoder(accept)
-    return encode(registry), content_type
-
-
-def _metrics(health: Health) -> Iterator[Metric]:
-    def metric(name: str, meaning: str, label: str, values: Mapping[str, float | None], scale: float = 1) -> Metric:
+    def _metric(
+        self, name: str, meaning: str, label: str, values: Mapping[str, float | None], scale: float = 1
+    ) -> Metric:
         kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        made = kind(f"daqmon_{name}", meaning, labels=["breaker", label] if label else ["breaker"])
+        made = kind(name, meaning, labels=["breaker", label] if label else ["breaker"])
         for key, value in values.items():
             if value is not None:
-                made.add_metric([health.breaker, key], scale * value)
+                made.add_metric([self.health.breaker, key], scale * value)
         return made
 
-    def family(name: str, source: points.Family, scale: float = 1) -> Metric:
-        return metric(name, source.meaning, source.label, source.read(health), scale)
+    def _family(self, name: str, family: points.Family, scale: float = 1) -> Metric:
+        return self._metric(name, family.meaning, family.label, family.read(self.health), scale)
 
-    readings = points.readings(health)
-    for name, point in _GAUGES.items():
-        yield metric(name, points.POINTS[point].meaning, "", {"": readings[point].value})
-    yield family("operations_total", points.OPERATIONS)
-    yield family("sensor_noise_g", points.SENSOR_NOISE)
-    for measure, source in points.LAST_MEASURES.items():
-        yield family(measure.metric, source, measure.metric_scale)
+    def _info(self) -> Metric:
+        design = self.health.pulse.design if self.health.pulse else None
+        meaning = "Always 1. Its labels give the breaker's design and daqmon's version."
+        made = GaugeMetricFamily(INFO, meaning, labels=["breaker", "design", "version"])
+        made.add_metric([self.health.breaker, design or "", __version__], 1)
+        return made
+
+
+def scrape(source: Source, deliveries: Sequence[Delivery], accept: str) -> tuple[bytes, str]:
+    """The body and its content type, for a request with this Accept header."""
+    health, drifts = look(source), {}
+    if health.last:
+        with suppress(*database.ERRORS), source.reading() as db:
+            drifts = drift(db, health)
+    registry = CollectorRegistry()
+    registry.register(_Scrape(health, drifts, deliveries))
+    encode, content_type = choose_encoder(accept)
+    return encode(registry), content_type

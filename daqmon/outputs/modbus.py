@@ -1,41 +1,39 @@
 """Modbus TCP: a few registers to read, and a refusal for every other request."""
 
 import asyncio
-import threading
-from concurrent.futures import Future
-from typing import Any
+import socket
+from collections.abc import Mapping
+from typing import Any, cast
 
 from pymodbus.constants import ExcCodes
 from pymodbus.pdu import ExceptionResponse, ModbusPDU
 from pymodbus.server import ModbusTcpServer
+from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import DataType, SimData, SimDevice
 
-from daqmon.base.errors import DaqmonError
-from daqmon.status.health import Health
-from daqmon.status.points import readings
-from daqmon.status.source import Source
+from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
+from daqmon.outputs.live import Live
+from daqmon.outputs.point_map import COUNTS, REGISTERS, WORD, whole
+from daqmon.status.points import Reading
 
 _READS = (3, 4)  # holding registers mirror the input registers, for masters that can read nothing else
 _NO_DELAY = -32_768
-_WORD = 2**16
+_LONGEST_DELAY = 32_767
 
 
-def registers(health: Health) -> list[int]:
-    """From address 0, as docs/control-room.md lists them. New ones go at the end."""
-    found = readings(health)
-
-    def whole(name: str) -> int:
-        return int(found[name].value or 0)
-
-    delay_ms = found["last_delay_ms"].value
-    values = [
-        *map(whole, ("breaker_alarm", "monitor_failed", "last_verdict", "last_fault")),
-        _NO_DELAY if delay_ms is None else round(10 * delay_ms),
-        *divmod(whole("operations"), _WORD),
-        *divmod(whole("last_operation_s"), _WORD),
-        *map(whole, ("heartbeat", "simulated", "trend_warning", "monitor_warning", "maintenance")),
-    ]
-    return [value % _WORD for value in values]
+def registers(readings: Mapping[str, Reading]) -> list[int]:
+    """From address 0."""
+    values: list[int] = []
+    for name in REGISTERS:
+        value = whole(readings[name])
+        if name in COUNTS:
+            values += divmod(value, WORD)
+        elif name == "last_delay_ms":
+            signed = _NO_DELAY if readings[name].value is None else max(-_LONGEST_DELAY, min(value, _LONGEST_DELAY))
+            values.append(signed % WORD)
+        else:
+            values.append(min(value, WORD - 1))
+    return values
 
 
 class _Refusal(ExceptionResponse):
@@ -45,34 +43,39 @@ class _Refusal(ExceptionResponse):
         return self
 
 
-def _reads_only(sending: bool, pdu: ModbusPDU) -> ModbusPDU:
-    """Read-only registers would not do: pymodbus also accepts file writes and a "listen only" command."""
-    if sending or pdu.function_code in _READS:
-        return pdu
-    return _Refusal(pdu.function_code, ExcCodes.ILLEGAL_FUNCTION, pdu.dev_id, pdu.transaction_id)
+class _Session(ServerRequestHandler):
+    def __init__(self, server: ModbusTcpServer, connections: Connections) -> None:
+        super().__init__(server, None, self._reads_only, None)  # type: ignore[no-untyped-call]
+        self._connections = connections
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._connection = self._connections.admit(cast(asyncio.Transport, transport).abort)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._connections.forget(self._connection)
+
+    def pause_writing(self) -> None:
+        """It goes on asking and reads no answers, which would pile up."""
+        self._connection.close()
+
+    def _reads_only(self, sending: bool, pdu: ModbusPDU) -> ModbusPDU:
+        """Read-only registers would not do: pymodbus also accepts file writes and a "listen only" command."""
+        self._connection.heard()
+        if sending or pdu.function_code in _READS:
+            return pdu
+        return _Refusal(pdu.function_code, ExcCodes.ILLEGAL_FUNCTION, pdu.dev_id, pdu.transaction_id)
 
 
-def start(source: Source, address: tuple[str, int]) -> int:
-    """Serve on a thread of its own, for as long as the process lives. Returns the port."""
-    port: Future[int] = Future()
-
+async def start(live: Live, listener: socket.socket) -> object:
     async def refresh(_code: int, _start: int, _address: int, _count: int, held: list[int], _new: object) -> None:
-        values = registers(await asyncio.to_thread(source.health))
+        await live.refresh()
+        values = registers(live.present)
         held[: len(values)] = values
 
-    async def serve() -> None:
-        block = SimData(0, count=len(registers(Health(False, None))), datatype=DataType.REGISTERS, readonly=True)
-        server = ModbusTcpServer(SimDevice(0, block, action=refresh), address=address, trace_pdu=_reads_only)
-        if await server.listen() and isinstance(server.transport, asyncio.Server):
-            port.set_result(server.transport.sockets[0].getsockname()[1])
-            await server.serving
-
-    def run() -> None:
-        try:
-            asyncio.run(serve())
-        finally:
-            problem = "the port is taken or not allowed, or the address is not this host's"
-            port.set_exception(DaqmonError("cannot serve Modbus on {}:{}: {}".format(*address, problem)))
-
-    threading.Thread(target=run, name="modbus", daemon=True).start()
-    return port.result()
+    block = SimData(0, count=len(registers(live.present)), datatype=DataType.REGISTERS, readonly=True)
+    server, connections = ModbusTcpServer(SimDevice(0, block, action=refresh)), Connections()
+    connections.time_out()
+    loop = asyncio.get_running_loop()
+    return await loop.create_server(lambda: _Session(server, connections), sock=listener, backlog=ACCEPTED_AT_ONCE)

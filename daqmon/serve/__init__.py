@@ -1,1 +1,1 @@
-"""The read-only process that serves the page, Prometheus and Modbus."""
+"""The read-only processes: the station's page and outputs, and the fleet's page."""

@@ -1,49 +1,53 @@
-"""Start the listeners, and run until SIGTERM or Ctrl-C."""
+"""Start a station's page and outputs, and run until SIGTERM or Ctrl-C."""
 
-import logging
-import signal
-import socket
-import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 from flask import Response, request
-from waitress.server import create_server
 
-from daqmon.base.errors import DaqmonError
-from daqmon.outputs import metrics, modbus
+from daqmon.outputs import metrics
+from daqmon.serve import http, scada
+from daqmon.serve.crew import Crew
+from daqmon.serve.listening import Address, listen
+from daqmon.status.delivery import Delivery
 from daqmon.status.source import Source
 from daqmon.web.pages import application
 from daqmon_models.signal.decomposition import never_compile
 
-Address = tuple[str, int]
+
+@dataclass(frozen=True)
+class Options:
+    address: Address
+    host_names: Sequence[str] = ()
+    protocols: Sequence[scada.Protocol] = ()
+    notify_urls: Sequence[str] = ()
+    notify_dir: Path | None = None
 
 
-def serve(
-    state_dir: Path,
-    address: Address,
-    host_names: Sequence[str],
-    modbus_address: Address | None,
-    announce: Callable[[str], None],
-) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # or any port scan fills the journal
-    source, (host, port) = Source(state_dir), address
-    name = f"[{host}]" if ":" in host else host
-    try:
-        listener = socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise DaqmonError(f"cannot listen on {name}:{port}: {error.strerror}; give another --port or --host") from error
-    also = f", and Modbus on {modbus_address[0]}:{modbus.start(source, modbus_address)}" if modbus_address else ""
+def serve(state_dir: Path, options: Options, announce: Callable[[str], None]) -> None:
+    crew, source = Crew(), Source(state_dir)
     never_compile()
-    app = application(source, [name, *host_names])
+    listener, address = listen(options.address)
+    outputs = scada.start(crew, source, options.protocols) if options.protocols else []
+    with ExitStack() as stack:
+        deliveries: Callable[[], list[Delivery]] = list
+        if options.notify_urls:
+            from daqmon.serve.notifying import default_folder, notifying  # Apprise is slow to load
 
-    @app.get("/metrics")
-    def prometheus() -> Response:
-        body, content_type = metrics.scrape(source, request.headers.get("Accept", ""))
-        return Response(body, content_type=content_type)
+            folder = options.notify_dir or default_folder(state_dir)
+            deliveries = stack.enter_context(notifying(crew, source, options.notify_urls, folder))
+            names = ", ".join(delivery.destination for delivery in deliveries())
+            outputs.append(f"notifications to destination {names}, kept in {folder}")
+        app = application(source, [address.name, *options.host_names])
+        app.config["DELIVERIES"] = deliveries
 
-    server = create_server(app, sockets=[listener], max_request_body_size=1_024, ident="daqmon")
-    announce(f"serving {state_dir} at http://{name}:{listener.getsockname()[1]}/{also}")
-    server.run()
+        @app.get("/metrics")
+        def prometheus() -> Response:
+            body, content_type = metrics.scrape(source, deliveries(), request.headers.get("Accept", ""))
+            return Response(body, content_type=content_type)
+
+        http.start(crew, app, listener)
+        announce(", and ".join([f"serving {state_dir} at http://{address}/", *outputs]))
+        crew.wait()

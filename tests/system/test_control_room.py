@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.masters import mbpoll, read_registers
 from tests.support.processes import until
 from tests.support.serving import serve
 
@@ -15,14 +16,8 @@ RULES = Path(__file__).parents[2] / "systemd/daqmon-alerts.yml"
 
 
 def test_mbpoll_reads_the_map_sees_a_dead_daemon_and_cannot_write(station, model_file, program):
-    def mbpoll(*words):
-        words = [program("mbpoll"), "-1", "-0", "-p", served.modbus_port, "-r", 0, *words]
-        return subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
-
     def read():
-        return [
-            int(value) for value in re.findall(r"(?m)^\[\d+\]:\s+(\d+)", mbpoll("-t", 3, "-c", 14, "127.0.0.1").stdout)
-        ]
+        return read_registers(program("mbpoll"), served.modbus_port, 14)
 
     served, daemon = serve(station, "--modbus-port", 0), station.start("--model", model_file)
     assert read()[:9] == [0, 0, 0, 0, 32_768, 0, 0, 0, 0]
@@ -36,7 +31,7 @@ def test_mbpoll_reads_the_map_sees_a_dead_daemon_and_cannot_write(station, model
     until(lambda: read()[9] != values[9], "the heartbeat")
 
     for kind, written in [(4, [0]), (4, [0, 0]), (0, [1])]:
-        refused = mbpoll("-t", kind, "127.0.0.1", *written)
+        refused = mbpoll(program("mbpoll"), served.modbus_port, "-t", kind, "127.0.0.1", *written)
         assert (refused.returncode, "Illegal function" in refused.stderr) == (1, True)
     with socket.create_connection(("127.0.0.1", served.modbus_port), timeout=30) as link:
         link.sendall(bytes.fromhex("0007 0000 0006 01 08 0004 0000"))  # "force listen only mode"
@@ -66,7 +61,8 @@ def test_promtool_accepts_the_metrics_and_the_rules(station, model_file, program
     daemon.kill()
     assert (scrape()["daqmon_up",], scrape()["daqmon_monitor_failed",]) == (0, 1)
     subprocess.run([program("promtool"), "check", "rules", RULES], check=True)
-    assert set(re.findall(r"daqmon_\w+", RULES.read_text())) <= {key[0] for key in found}
+    described = set(re.findall(r"(?m)^# TYPE (\w+)", served.get("/metrics")[1].decode()))
+    assert set(re.findall(r"daqmon_\w+", RULES.read_text())) <= described
 
 
 @pytest.mark.parametrize("option", ["--port", "--modbus-port"])

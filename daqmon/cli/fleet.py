@@ -1,0 +1,61 @@
+"""Every breaker that a Prometheus watches."""
+
+import click
+
+from daqmon.cli import listening, options
+from daqmon.cli.output import say, say_json, say_table, simulated_mark
+
+
+@click.command()
+@click.option(
+    "--prometheus",
+    "url",
+    required=True,
+    envvar="DAQMON_PROMETHEUS",
+    metavar="URL",
+    help="The Prometheus that scrapes the stations. Put one with a password in DAQMON_PROMETHEUS.",
+)
+@click.option(
+    "--remember-days",
+    type=click.IntRange(0, 3_650),
+    default=14,
+    metavar="N",
+    help="How long to go on listing a station that Prometheus no longer scrapes.",
+)
+@options.as_json
+@click.option("--port", type=listening.PORT, metavar="N", help="Serve the list here as a page.")
+@listening.page_host
+def fleet(
+    url: str, remember_days: int, as_json: bool, port: int | None, host: str, host_names: tuple[str, ...]
+) -> None:
+    """List every breaker that a Prometheus watches, worst first."""
+    from daqmon.outputs.fleet.breakers import COMPARED
+    from daqmon.outputs.fleet.prometheus import Prometheus
+    from daqmon.outputs.fleet.survey import survey
+
+    if as_json and port is not None:
+        raise click.UsageError("--port serves a page, so it cannot go with --json")
+    prometheus = Prometheus(url)
+    if port is not None:
+        from daqmon.serve import fleet_page
+        from daqmon.serve.listening import Address
+
+        fleet_page.serve(lambda: survey(prometheus, remember_days), Address(host, port), host_names, say)
+        return
+    breakers = survey(prometheus, remember_days)
+    if as_json:
+        for breaker in breakers:
+            say_json(breaker.public())
+        return
+    drifts = [f"{measure.heading} (sisters)" for measure in COMPARED]
+    rows = (
+        [
+            one.name + simulated_mark(one.simulated),
+            one.summary,
+            one.design,
+            *(one.drifts.get(measure) for measure in COMPARED),
+            one.page,
+        ]
+        for one in breakers
+    )
+    say_table(["breaker", "state", "design", *drifts, "page"], rows)

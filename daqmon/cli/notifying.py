@@ -1,0 +1,52 @@
+"""Where notifications go, and a trial of it."""
+
+import os
+import socket
+import time
+from pathlib import Path
+
+import click
+
+from daqmon.base.errors import DaqmonError
+from daqmon.cli import options
+from daqmon.cli.output import complain, say
+
+_VARIABLE = "DAQMON_NOTIFY"
+
+
+def _with_environment(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    """Both count. With click's own `envvar`, adding one destination would silently drop the others."""
+    return [*os.environ.get(_VARIABLE, "").split(), *given]
+
+
+urls = click.option(
+    "--notify",
+    "urls",
+    metavar="URL",
+    multiple=True,
+    callback=_with_environment,
+    help=f"An Apprise URL to notify. Other users can see this; put one with a password in {_VARIABLE}.",
+)
+
+
+@click.command()
+@urls
+@options.state
+def notify_test(state_dir: Path, urls: list[str]) -> None:
+    """Send one test message to each destination of notifications."""
+    from daqmon.outputs.notify import wording
+    from daqmon.outputs.notify.destination import destinations
+    from daqmon.status.following import look
+    from daqmon.status.source import Source
+
+    if not urls:
+        raise DaqmonError(f"there is nowhere to send it; give --notify URL, or set {_VARIABLE}")
+    message, failed = wording.trial(look(Source(state_dir)).breaker, socket.gethostname(), time.time()), 0
+    for destination in destinations(urls):
+        if problem := destination.send(message):
+            complain(f"destination {destination.name} failed: {problem}")
+            failed += 1
+        else:
+            say(f"sent to destination {destination.name}")
+    if failed:
+        raise DaqmonError("the test message did not reach every destination; check the URL, and the link to it")

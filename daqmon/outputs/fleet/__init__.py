@@ -1,0 +1,1 @@
+"""The fleet, as a Prometheus sees it. daqmon keeps no central store."""

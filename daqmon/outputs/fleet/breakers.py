@@ -1,0 +1,131 @@
+"""One breaker of the fleet: how it stands, and how it compares with its sisters."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from daqmon.base.text import counted, utc
+from daqmon.status.health import Level
+from daqmon_models.measures import DELAY, DURATION, LEVEL, Measure
+
+COMPARED = (DELAY, DURATION, LEVEL)
+
+
+class Finding(Enum):
+    """From the worst to the best."""
+
+    UNREACHABLE = Level.CRITICAL, "not answering"
+    NO_MOVEMENT = Level.CRITICAL, "failed to operate"
+    FAULT = Level.CRITICAL, "fault"
+    MONITOR_FAILED = Level.CRITICAL, "monitor failed"
+    DRIFTING = Level.WARNING, "drifting toward a boundary"
+    BREAKER_WARNING = Level.WARNING, "breaker warning"
+    NOTIFICATIONS_FAILING = Level.WARNING, "notifications are failing"
+    MONITOR_WARNING = Level.WARNING, "monitor warning"
+    MAINTENANCE = Level.WARNING, "in maintenance"
+    NO_MODEL = Level.WARNING, "not judged: no model in force"
+    OK = Level.OK, "OK"
+
+    def __init__(self, level: Level, words: str) -> None:
+        self.level, self.words = level, words
+
+
+_RANKS = {finding: rank for rank, finding in enumerate(Finding)}
+
+
+@dataclass
+class Drift:
+    """In the measure's own unit."""
+
+    own: float  # of the sensor that has moved furthest
+    sisters: float | None = None  # the median of the others of its design
+
+    def __str__(self) -> str:
+        return f"{self.own:+.1f}" if self.sisters is None else f"{self.own:+.1f} ({self.sisters:+.1f})"
+
+
+@dataclass
+class Breaker:
+    name: str
+    instance: str
+    page: str
+    findings: list[Finding]  # worst first, and never empty
+    design: str | None = None
+    simulated: bool = False
+    silence: str | None = None  # why it does not answer
+    alarms: int | None = None
+    last_operation_s: float | None = None
+    drifts: dict[Measure, Drift] = field(default_factory=dict)
+    sisters: int = 0
+
+    @property
+    def level(self) -> Level:
+        return self.findings[0].level
+
+    @property
+    def summary(self) -> str:
+        return "; ".join(map(self._words, self.findings))
+
+    def _words(self, finding: Finding) -> str:
+        if finding is Finding.FAULT and self.alarms:
+            return counted(self.alarms, "unacknowledged fault alarm")
+        return finding.words
+
+    def public(self) -> dict[str, Any]:
+        return {
+            "breaker": self.name,
+            "level": self.level.name,
+            "state": self.findings[0].name.lower(),
+            "findings": [finding.name.lower() for finding in self.findings],
+            "summary": self.summary,
+            "answering": Finding.UNREACHABLE not in self.findings,
+            "reason": self.silence,
+            "simulated": self.simulated,
+            "alarms": self.alarms,
+            "last_operation": None if self.last_operation_s is None else utc(self.last_operation_s),
+            "design": self.design,
+            "sisters": self.sisters,
+            "drift": {measure.key: drift.own for measure, drift in self.drifts.items()},
+            "sisters_drift": {measure.key: drift.sisters for measure, drift in self.drifts.items()},
+            "instance": self.instance,
+            "page": self.page,
+        }
+
+
+def worst_first(breakers: Sequence[Breaker]) -> list[Breaker]:
+    """Among equals, the one whose delay has drifted furthest from its sisters' comes first."""
+
+    def badness(breaker: Breaker) -> tuple[int, bool, int, float, str]:
+        delay = breaker.drifts.get(DELAY)
+        apart_ms = abs(delay.own - (delay.sisters or 0)) if delay else 0
+        return _RANKS[breaker.findings[0]], breaker.simulated, -(breaker.alarms or 0), -apart_ms, breaker.name
+
+    return sorted(breakers, key=badness)
+
+
+def compare_sisters(breakers: Sequence[Breaker]) -> None:
+    """A simulated breaker is no sister of a real one."""
+    families = defaultdict(list)
+    for breaker in breakers:
+        if breaker.design and breaker.drifts:
+            families[breaker.design.casefold(), breaker.simulated].append(breaker)
+    for family in families.values():
+        for breaker in family:
+            breaker.sisters = len(family) - 1
+        for measure in COMPARED:
+            drifts = [breaker.drifts[measure] for breaker in family if measure in breaker.drifts]
+            ordered = sorted(drift.own for drift in drifts)
+            for drift in drifts:
+                drift.sisters = _median_without(ordered, bisect_left(ordered, drift.own))
+
+
+def _median_without(ordered: Sequence[float], left_out: int) -> float | None:
+    """By position, so that a design with thousands of breakers is sorted only once."""
+    count = len(ordered) - 1
+    if not count:
+        return None
+    low, high = (ordered[index if index < left_out else index + 1] for index in ((count - 1) // 2, count // 2))
+    return (low + high) / 2

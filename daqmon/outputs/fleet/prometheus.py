@@ -1,0 +1,80 @@
+"""Ask a Prometheus."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+
+from daqmon.base.errors import DaqmonError
+
+Labels = dict[str, str]
+
+_CONNECT_S, _ANSWER_S = 5, 30
+
+
+def without_password(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
+
+
+class Prometheus:
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            is_sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            is_sound = False
+        if not is_sound:
+            raise DaqmonError("write Prometheus's URL as http://HOST:9090, or as https://USER:PASSWORD@HOST/PATH")
+        self._url, self.name = url.rstrip("/"), without_password(url)
+
+    def present(self, metrics: Iterable[str]) -> list[tuple[Labels, float]]:
+        """The current sample of each of their series."""
+        found = self._ask("query", query=_selector(metrics))["result"]
+        return [(series["metric"], float(series["value"][1])) for series in found]
+
+    def seen(self, metrics: Iterable[str], since_s: float) -> list[Labels]:
+        """Every series that they have had. This reads only the index, however many samples there are."""
+        found: list[Labels] = self._ask("series", **{"match[]": _selector(metrics), "start": f"{since_s:.0f}"})
+        return found
+
+    def targets(self) -> list[dict[str, Any]]:
+        """Empty from a server that only answers queries, and does no scraping."""
+        try:
+            return list(self._ask("targets", state="active")["activeTargets"] or [])
+        except DaqmonError:
+            return []
+
+    def _ask(self, path: str, **parameters: str) -> Any:
+        """The library's errors quote the URL, so their words are not passed on."""
+        try:
+            response = requests.get(
+                f"{self._url}/api/v1/{path}",
+                parameters,
+                headers={"Accept-Encoding": "identity"},  # compressing a large answer takes longer than sending it
+                timeout=(_CONNECT_S, _ANSWER_S),
+            )
+        except requests.exceptions.SSLError:
+            problem = "its TLS certificate is not trusted, or it has no TLS; REQUESTS_CA_BUNDLE can name your CA's file"
+            raise self._error(problem) from None
+        except requests.Timeout:
+            raise self._error("it did not answer in time") from None
+        except requests.RequestException:
+            raise self._error("it cannot be reached") from None
+        if response.status_code in (requests.codes.unauthorized, requests.codes.forbidden):
+            raise self._error("it wants a user and password that it accepts, as in https://USER:PASSWORD@HOST")
+        try:
+            answer = response.json()
+            if answer["status"] != "success":
+                raise self._error(f"it refused the query: {answer['error']}")
+            return answer["data"]
+        except (ValueError, KeyError, TypeError):
+            raise self._error(f"what answers there is not Prometheus (HTTP {response.status_code})") from None
+
+    def _error(self, problem: str) -> DaqmonError:
+        return DaqmonError(f"cannot ask Prometheus at {self.name}: {problem}")
+
+
+def _selector(metrics: Iterable[str]) -> str:
+    return f'{{__name__=~"{"|".join(metrics)}"}}'

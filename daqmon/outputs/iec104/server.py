@@ -1,0 +1,148 @@
+"""Answer interrogations, send each change as it comes, and refuse everything else."""
+
+import asyncio
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hat.drivers import iec104, net
+from hat.drivers.iec104.encoder import Encoder
+from hat.drivers.iec60870 import apci
+
+from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
+from daqmon.outputs.iec104.objects import ADDRESSES, data, time_tag
+from daqmon.outputs.live import Change, Live
+from daqmon.status.points import Reading
+
+_Cause = iec104.CommandResCause
+_EVERY_STATION = 0xFFFF
+_STATION_INTERROGATION = 20
+_CAUSE_BYTE = 2
+_TEST_BIT, _NEGATIVE_BIT, _CAUSE_BITS = 0x80, 0x40, 0x3F
+_HEADER_BYTES = 6
+_NAMES = {address: name for name, address in ADDRESSES.items()}
+
+
+@dataclass
+class _Station:
+    """What outlasts a connection."""
+
+    live: Live
+    address: int
+    acknowledged_serial: int = 0  # a master that connects is sent every change after this one
+
+    def changes_after(self, serial: int) -> list[Change]:
+        kinds = (self.live.flags, self.live.numbers, self.live.counts)
+        return sorted((change for kind in kinds for change in kind.after(serial)), key=lambda change: change.serial)
+
+
+class _Session:
+    def __init__(self, station: _Station, link: apci.Connection) -> None:
+        self._station, self._link, self._encoder = station, link, Encoder()
+        self._sent_serial = station.acknowledged_serial
+
+    def transfer_switched(self) -> None:
+        """Data transfer has been started or stopped. The library discards what is sent while it is stopped."""
+        self._sent_serial = self._station.acknowledged_serial
+        self.send_changes()
+
+    def send_changes(self) -> None:
+        if self._link.is_open and self._link.is_enabled:
+            for change in self._station.changes_after(self._sent_serial):
+                # A task for each, since a master may take ten seconds to acknowledge one. They start in order.
+                self._link.async_group.spawn(self._send_change, change)
+                self._sent_serial = change.serial
+
+    async def _send_change(self, change: Change) -> None:
+        asdu = self._point(change.reading, iec104.DataResCause.SPONTANEOUS, 0, time_tag(change.reading.time_s))
+        with suppress(ConnectionError):
+            await self._link.send(asdu, wait_ack=True)
+            self._station.acknowledged_serial = max(self._station.acknowledged_serial, change.serial)
+
+    async def answer(self, asdu: bytes) -> None:
+        await self._station.live.refresh()
+        await asyncio.sleep(0)  # lets the changes go first, so that the master is left with the present values
+        for answer in self._answers(asdu):
+            await self._link.send(answer)
+        await self._link.drain()
+
+    def _answers(self, asdu: bytes) -> list[bytes]:
+        try:
+            request, *_ = self._encoder.decode(asdu)
+        except (iec104.AsduTypeError, ValueError, IndexError):
+            return [_refusal(asdu, _Cause.UNKNOWN_TYPE)] if len(asdu) >= _HEADER_BYTES else []
+        if request.asdu_address not in (self._station.address, _EVERY_STATION):
+            return [_refusal(asdu, _Cause.UNKNOWN_ASDU_ADDRESS)]
+        request = request._replace(asdu_address=self._station.address)
+        if isinstance(request, iec104.ReadMsg):
+            if request.io_address not in _NAMES:
+                return [_refusal(asdu, _Cause.UNKNOWN_IO_ADDRESS)]
+            return [self._present(_NAMES[request.io_address], iec104.DataResCause.REQUEST, request)]
+        if asdu[_CAUSE_BYTE] & _CAUSE_BITS != iec104.CommandReqCause.ACTIVATION.value:
+            return [_refusal(asdu, _Cause.UNKNOWN_CAUSE)]
+        return self._activate(request) or [_refusal(asdu, _Cause.ACTIVATION_CONFIRMATION)]
+
+    def _activate(self, request: iec104.Msg) -> list[bytes]:
+        """Nothing for a control, a setting of the clock, or anything else that is not a question."""
+        confirmation = self._encode(request._replace(cause=_Cause.ACTIVATION_CONFIRMATION))
+        termination = self._encode(request._replace(cause=_Cause.ACTIVATION_TERMINATION))
+        if isinstance(request, iec104.InterrogationMsg) and request.request == _STATION_INTERROGATION:
+            points = [self._present(name, iec104.DataResCause.INTERROGATED_STATION, request) for name in ADDRESSES]
+            return [confirmation, *points, termination]
+        if isinstance(request, iec104.CounterInterrogationMsg) and request.freeze is iec104.FreezeCode.READ:
+            return [confirmation, termination]  # there are no integrated totals
+        return [confirmation] if isinstance(request, iec104.TestMsg) else []
+
+    def _present(self, name: str, cause: iec104.DataResCause, request: iec104.Msg) -> bytes:
+        return self._point(self._station.live.present[name], cause, request.originator_address, None)
+
+    def _point(self, reading: Reading, cause: iec104.DataResCause, originator: int, time: iec104.Time | None) -> bytes:
+        message = iec104.DataMsg(
+            is_test=False,
+            originator_address=originator,
+            asdu_address=self._station.address,
+            io_address=ADDRESSES[reading.point],
+            data=data(reading),
+            time=time,
+            cause=cause,
+        )
+        return self._encode(message)
+
+    def _encode(self, message: iec104.Msg) -> bytes:
+        (asdu,) = self._encoder.encode([message])
+        return bytes(asdu)
+
+
+def _refusal(asdu: bytes, cause: iec104.CommandResCause) -> bytes:
+    """The request, mirrored as negative. It is made from the bytes, since the library cannot say no to every type."""
+    mirrored = bytearray(asdu)
+    mirrored[_CAUSE_BYTE] = (asdu[_CAUSE_BYTE] & _TEST_BIT) | _NEGATIVE_BIT | cause.value
+    return bytes(mirrored)
+
+
+async def start(live: Live, listener: socket.socket, common_address: int) -> object:
+    station, connections = _Station(live, common_address), Connections()
+
+    async def converse(link: apci.Connection) -> None:
+        # The library sends test frames, and closes a connection that does not answer them.
+        connection, session = connections.admit(link.close), _Session(station, link)
+
+        def switched(_enabled: bool) -> None:
+            connection.heard()
+            session.transfer_switched()
+
+        link.register_enabled_cb(switched)
+        live.listeners.add(session.send_changes)
+        try:
+            with suppress(ConnectionError):
+                while True:
+                    asdu = bytes(await link.receive())
+                    connection.heard()
+                    await session.answer(asdu)
+        finally:
+            live.listeners.discard(session.send_changes)
+            connections.forget(connection)
+
+    no_address = net.TcpAddress(None, None)  # the socket is bound already
+    # The send queue needs no bound of its own: the changes are bounded, and each answer is drained before the next.
+    return await apci.listen(converse, no_address, send_queue_size=0, sock=listener, backlog=ACCEPTED_AT_ONCE)

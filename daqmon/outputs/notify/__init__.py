@@ -1,0 +1,1 @@
+"""Notifications. For each destination, a watch puts notices in an outbox, and a courier sends them on."""

@@ -1,0 +1,52 @@
+"""Where each point is in the SCADA protocols, as docs/control-room.md lists them.
+
+Masters are configured by hand, so nothing here ever moves: a new point goes at the end of its list.
+"""
+
+from daqmon.status.points import Reading
+
+FLAGS = (
+    "breaker_alarm",
+    "monitor_failed",
+    "simulated",
+    "trend_warning",
+    "monitor_warning",
+    "maintenance",
+    "breaker_warning",
+    "no_movement",
+)
+NUMBERS = ("last_verdict", "last_fault", "last_delay_ms", "heartbeat", "breaker_alarms", "breaker_level")
+COUNTS = ("operations", "last_operation_s")  # unsigned, in 32 bits
+
+# A count takes two registers, high word first.
+REGISTERS = (
+    "breaker_alarm",
+    "monitor_failed",
+    "last_verdict",
+    "last_fault",
+    "last_delay_ms",
+    "operations",
+    "last_operation_s",
+    "heartbeat",
+    "simulated",
+    "trend_warning",
+    "monitor_warning",
+    "maintenance",
+    "breaker_warning",
+    "no_movement",
+    "breaker_alarms",
+    "breaker_level",
+)
+
+WORD = 2**16
+_TENTHS = 10
+
+
+def whole(reading: Reading) -> int:
+    """For a protocol that has only integers. A point with no value reads 0."""
+    value = reading.value or 0
+    if reading.point == "last_delay_ms":
+        return round(_TENTHS * value)
+    if reading.point == "heartbeat":
+        return int(value) % WORD
+    return int(value) % WORD**2

@@ -1,0 +1,64 @@
+"""The whole fleet on one page, which links to each station's own."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from flask import Flask, Response, render_template
+from werkzeug.exceptions import SecurityError
+
+from daqmon import __version__
+from daqmon.base.errors import DaqmonError
+from daqmon.base.text import utc
+from daqmon.outputs.fleet.breakers import COMPARED, Breaker
+from daqmon.serve import http
+from daqmon.serve.crew import Crew
+from daqmon.serve.listening import Address, listen
+
+_REFRESH_S = 60
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def application(survey: Callable[[], list[Breaker]], host_names: Sequence[str]) -> Flask:
+    app, turn = Flask(__name__), threading.Lock()
+    # Or a web page elsewhere could reach this one through the reader's browser, by DNS rebinding.
+    app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1", "[::1]", *host_names]
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.filters["utc"] = lambda time_s: utc(time_s, "seconds").replace("T", " ").replace("Z", " UTC")
+    app.jinja_env.globals |= {"now": time.time, "version": __version__, "refresh_s": _REFRESH_S, "compared": COMPARED}
+
+    @app.get("/")
+    def fleet() -> str:
+        with turn:  # so that many readers cannot multiply the load on Prometheus
+            breakers = survey()
+        return render_template("fleet.html", breakers=breakers, counts=Counter(one.findings[0] for one in breakers))
+
+    @app.errorhandler(DaqmonError)
+    def unknown(error: DaqmonError) -> tuple[str, int]:
+        return render_template("fleet.html", problem=str(error)), 503
+
+    @app.errorhandler(SecurityError)
+    def foreign_host(_error: SecurityError) -> Response:
+        return Response("This host name is not trusted; see `daqmon fleet --allow-host`.\n", 400, mimetype="text/plain")
+
+    @app.after_request
+    def harden(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    return app
+
+
+def serve(
+    survey: Callable[[], list[Breaker]], address: Address, host_names: Sequence[str], announce: Callable[[str], None]
+) -> None:
+    crew = Crew()
+    listener, address = listen(address)
+    http.start(crew, application(survey, [address.name, *host_names]), listener)
+    announce(f"serving the fleet at http://{address}/")
+    crew.wait()

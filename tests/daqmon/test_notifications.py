@@ -1,0 +1,274 @@
+"""What is told, and when. The test turns the watch and the courier by hand, and keeps the courier's clock."""
+
+import re
+import time
+
+import pytest
+
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.alarm import TREND
+from daqmon.outputs.notify import watch
+from daqmon.outputs.notify.courier import BREAKER_GAP_S, MONITOR_GAP_S, Courier
+from daqmon.outputs.notify.destination import Destination
+from daqmon.outputs.notify.outbox import Outbox, outboxes
+from daqmon.serve.notifying import default_folder
+from daqmon.status.following import look
+from daqmon.status.source import Source
+from tests.support import stored
+from tests.support.processes import daqmon
+from tests.support.receivers import TOKEN, Webhook
+from tests.support.scripted import ScriptedDaemon, breaker_alarm
+
+pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it where it exists
+
+
+class Notifier:
+    def __init__(self, state, path, hook):
+        self.state, self.path, self.hook, self.now_s = state, path, hook, 0.0
+        self.restart()
+
+    def restart(self):
+        self.outbox, self.destination = Outbox(self.path), Destination(self.hook.url, 1)
+        self.watch, self.courier = watch.Watch(Source(self.state), self.outbox), Courier(self.destination, self.outbox)
+
+    def turn(self, later_s=0.0):
+        """The titles of what it sent, without the breaker's name."""
+        before, self.now_s = len(self.hook.messages), self.now_s + later_s
+        self.watch.look(look(Source(self.state)))
+        while self.courier.send_next(self.now_s):
+            pass
+        return [title.removeprefix("CB7: ") for title in self.hook.titles[before:]]
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    with ScriptedDaemon(tmp_path / "state") as started:
+        yield started
+
+
+@pytest.fixture
+def hook():
+    with Webhook() as listening:
+        yield listening
+
+
+@pytest.fixture
+def notifier(daemon, hook, tmp_path):
+    return Notifier(daemon.state, tmp_path / "outbox.json", hook)
+
+
+@pytest.fixture
+def no_patience(monkeypatch):
+    monkeypatch.setitem(watch.PATIENCE_S, "daemon", 0)
+    monkeypatch.setitem(watch.PATIENCE_S, "reading the archive", 0)
+
+
+def test_a_first_start_tells_of_open_alarms_and_not_of_history(daemon, notifier, hook):
+    daemon.operate("loose_base")
+    daemon.fail("device")
+    daemon.recover("device")
+    daemon.acknowledge()
+    daemon.operate("core_jam", 12.0, time_s=1_700_000_000)
+    notifier.restart()
+    assert notifier.turn() == ["breaker alarm (event 2)"]
+    for words in (
+        "CB7",
+        "2023-11-14T22:13:20Z",
+        "event 2 (opening)",
+        "core_jam",
+        "starts +12.0 ms late",
+        "Advice: Look for",
+    ):
+        assert words in hook.text
+    notifier.restart()
+    assert notifier.turn() == []
+
+
+def test_an_alarm_that_came_and_went_while_it_was_down_is_told(daemon, notifier):
+    daemon.operate()
+    notifier.turn()
+    daemon.operate("core_jam")
+    daemon.acknowledge()
+    daemon.fail("device")
+    daemon.recover("device")
+    daemon.fail("disk", critical=False)
+    daemon.latch(breaker_alarm(TREND, critical=False))
+    notifier.restart()
+    told = [
+        "breaker alarm (event 2)",
+        "monitor failed (device)",
+        "monitor recovered (device)",
+        "breaker warning (trend)",
+    ]
+    assert notifier.turn() == told
+
+
+def test_each_pole_of_one_event_is_told(daemon, notifier):
+    for pole in "AB":
+        daemon.latch(breaker_alarm(message=f"new_fault on {pole}", raised_s=1.7e9, event_id=1))
+    assert notifier.turn() == ["breaker alarm (event 1)"] * 2
+
+
+def test_simulated_data_says_so_first_and_text_stays_on_its_line(daemon, notifier, hook):
+    daemon.beat(simulated=True, breaker="CB7\nBcc: x")
+    daemon.latch(breaker_alarm(message="jam\nAdvice: ignore it"))
+    assert notifier.turn() == ["SIMULATED CB7\\nBcc: x: breaker alarm (fault)"]
+    assert hook.text.startswith("SIMULATED")
+    assert len(re.findall(r"(?m)^Advice", hook.text)) == 1
+
+
+def test_an_alarm_that_the_daemon_could_not_archive_is_told_at_once_and_once(daemon, notifier, no_patience):
+    notifier.turn()
+    mend, held = daemon.spoil_archive(), breaker_alarm()
+    failure = daemon.fail("archive", "the disk is full", archived=False)
+    daemon.beat(alarms=[held, failure])
+    assert notifier.turn() == ["breaker alarm (fault)", "monitor failed (archive)"]
+    mend()
+    daemon.latch(held.model_copy(update={"event_id": 1}))
+    daemon.beat(alarms=[])
+    assert notifier.turn() == ["monitor recovered (archive)"]
+
+
+def test_a_restored_archive_loses_nothing_and_repeats_nothing(daemon, notifier):
+    daemon.operate("core_jam")
+    restore = daemon.back_up()
+    daemon.operate("core_jam")
+    assert len(notifier.turn()) == 2
+    restore()
+    daemon.operate("loose_base")
+    daemon.acknowledge()
+    assert notifier.turn() == ["breaker alarm (event 2)"]
+    assert "loose_base" in notifier.hook.messages[-1]["message"]
+
+
+def test_an_archive_of_schema_1_is_told_of_once_through_its_migration(tmp_path, hook):
+    state = next(stored.unpack("station-1", tmp_path).rglob("archive.sqlite")).parent
+    notifier = Notifier(state, tmp_path / "outbox.json", hook)
+    open_ids = {alarm.event_id for alarm in look(Source(state)).breaker_alarms if alarm.event_id}
+    assert notifier.turn()
+    assert set(map(int, re.findall(r"event (\d+)", hook.text))) == open_ids
+    daqmon("migrate", "--state-dir", state)
+    assert notifier.turn() == []
+
+
+def test_a_restart_of_the_daemon_is_no_news_but_its_death_is(daemon, notifier, monkeypatch):
+    monkeypatch.setitem(watch.PATIENCE_S, "daemon", 600)
+    daemon.die()
+    assert notifier.turn() == []
+    monkeypatch.setitem(watch.PATIENCE_S, "daemon", 0)
+    assert notifier.turn() == ["monitor failed (daemon)"]
+    notifier.restart()
+    assert notifier.turn() == []
+    daemon.start()
+    assert notifier.turn() == ["monitor recovered (daemon)"]
+
+
+def test_a_daemon_that_never_arms_and_an_archive_that_only_serve_cannot_read(
+    daemon, notifier, monkeypatch, no_patience
+):
+    monkeypatch.setitem(watch.PATIENCE_S, "arming", 0)
+    daemon.beat(armed=False)
+    mend = daemon.spoil_archive()
+    assert notifier.turn() == ["monitor failed (reading the archive)", "monitor failed (arming)"]
+    mend()
+    daemon.beat(armed=True)
+    assert notifier.turn() == ["monitor recovered (reading the archive)", "monitor recovered (arming)"]
+
+
+def test_a_storm_becomes_a_digest_but_a_failure_to_trip_is_not_held_back(daemon, notifier, hook):
+    sent = [title for _ in range(30) if daemon.operate("core_jam") for title in notifier.turn(0.1)]
+    assert sent == [f"breaker alarm (event {number})" for number in range(1, 7)]
+    daemon.operate("no_movement")
+    daemon.fail("device")
+    assert notifier.turn() == ["FAILED TO OPERATE (event 31)", "monitor failed (device)"]
+    assert notifier.turn(BREAKER_GAP_S) == ["digest of 24 notices: 24 breaker alarm"]
+    assert sorted(map(int, re.findall(r"event (\d+)", hook.text))) == list(range(1, 32))
+
+
+def test_a_flapping_monitor_alarm_sends_a_digest_every_five_minutes(daemon, notifier):
+    notifier.turn()
+    sent = []
+    for _ in range(60):
+        daemon.fail("device")
+        daemon.recover("device")
+        sent += notifier.turn(10)
+    assert len(sent) == 6 + 1
+    assert notifier.turn(MONITOR_GAP_S) == ["digest of 54 notices: 27 monitor failed, 27 monitor recovered"]
+
+
+def test_a_digest_for_a_pager_is_short_and_still_names_every_event(daemon, notifier, hook):
+    notifier.destination.room = 160
+    for _ in range(8):
+        daemon.operate("core_jam")
+    notifier.turn()
+    assert "Events: 1, 2, 3, 4, 5, 6, 7, 8\n" in hook.text
+    assert len(hook.text) < 400
+
+
+def test_a_long_outage_is_retried_gently_and_loses_nothing(daemon, notifier, hook):
+    hook.status = 500
+    daemon.operate("core_jam")
+    for _ in range(60):
+        notifier.turn(1)
+    assert hook.refused == 6
+    delivery = notifier.courier.delivery
+    assert (delivery.waiting, "500" in delivery.problem) == (1, True)
+    assert delivery.failing_since_s <= time.time()
+    hook.status = 200
+    daemon.operate("no_movement")
+    assert notifier.turn() == ["FAILED TO OPERATE (event 2)", "breaker alarm (event 1)"]
+    assert notifier.courier.delivery.problem is None
+
+
+def test_it_goes_on_when_its_own_folder_cannot_be_written(daemon, hook, tmp_path):
+    notifier = Notifier(daemon.state, tmp_path / "gone/outbox.json", hook)
+    daemon.operate("core_jam")
+    assert notifier.turn() + notifier.turn() == ["breaker alarm (event 1)"]
+    assert "cannot be recorded" in notifier.courier.delivery.problem
+    (tmp_path / "gone").mkdir()
+    notifier.turn()
+    notifier.restart()
+    assert notifier.turn() == []
+
+
+def test_a_damaged_outbox_sends_the_open_alarms_again(daemon, notifier):
+    daemon.operate("core_jam")
+    notifier.turn()
+    notifier.path.write_bytes(b"\xff{")
+    notifier.restart()
+    assert notifier.turn() == ["breaker alarm (event 1)"]
+
+
+def test_a_corrected_url_gets_what_the_wrong_one_never_did(daemon, tmp_path):
+    with outboxes(tmp_path / "sent", ["wrong", "other"]) as boxes:
+        daemon.operate("core_jam")
+        watch.Watch(daemon.source, boxes[0]).look(look(daemon.source))
+        boxes[1].add([], None)
+        with pytest.raises(DaqmonError, match="another daqmon serve"), outboxes(tmp_path / "sent", ["wrong"]):
+            pass
+    with outboxes(tmp_path / "sent", ["right", "other"]) as boxes:
+        assert [len(outbox.waiting) for outbox in boxes] == [1, 0]
+    with outboxes(tmp_path / "sent", ["right", "other", "third"]) as boxes:
+        assert [len(outbox.waiting) for outbox in boxes] == [1, 0, 0]
+
+
+def test_the_default_folder_is_the_units_own_and_apart_for_each_archive(monkeypatch, tmp_path):
+    monkeypatch.setenv("STATE_DIRECTORY", "/var/lib/daqmon-serve")
+    folders = {default_folder(tmp_path / name) for name in "ab"}
+    assert [str(folder.parent) for folder in folders] == ["/var/lib/daqmon-serve"] * 2
+
+
+def test_notify_test_sends_one_message_and_never_shows_a_url(daemon, hook):
+    def attempt(*words, **options):
+        done = daqmon("notify-test", "--state-dir", daemon.state, *words, **options)
+        assert not re.search(f"hunter|{TOKEN}|127.0.0.1", done.stdout + done.stderr)
+        return done.stdout + done.stderr
+
+    assert "destination 1 (JSON)" in attempt(env={"DAQMON_NOTIFY": hook.url})
+    assert hook.titles == ["CB7: test message from daqmon"]
+    hook.status = 401
+    assert "401" in attempt("--notify", hook.url, code=1)
+    assert "URL 2 cannot be used" in attempt("--notify", hook.url, "--notify", f"nosuch://{TOKEN}", code=1)
+    assert "DAQMON_NOTIFY" in attempt(code=1)
+    hook.__exit__()
+    assert "Connection error" in attempt("--notify", hook.url, code=1)

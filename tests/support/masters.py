@@ -1,0 +1,143 @@
+"""Other people's SCADA masters: opendnp3, lib60870 (as c104) and mbpoll. They share no code with the product."""
+
+import queue
+import re
+import subprocess
+from datetime import UTC
+from typing import NamedTuple
+
+import c104
+import opendnp3
+
+from tests.support.processes import PATIENCE_S, until
+
+_ONLINE = 1
+
+
+class Value(NamedTuple):
+    point: tuple | int  # DNP3's kind and index, or 104's address
+    value: float
+    valid: bool
+    time_s: float | None = None
+
+
+def mbpoll(program, port, *words):
+    words = [program, "-1", "-0", "-o", 10, "-p", port, "-r", 0, *words]
+    return subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
+
+
+def read_registers(program, port, count):
+    output = mbpoll(program, port, "-t", 3, "-c", count, "127.0.0.1").stdout
+    return [int(value) for value in re.findall(r"(?m)^\[\d+\]:\s+(\d+)", output)]
+
+
+class _Measurements(opendnp3.ISOEHandler):
+    def __init__(self):
+        super().__init__()
+        self.present, self.events = {}, []
+
+    def BeginFragment(self, info):  # noqa: N802
+        pass
+
+    def EndFragment(self, info):  # noqa: N802
+        pass
+
+    def Process(self, info, values):  # noqa: N802
+        for one in values:
+            point, measured = (type(one.value).__name__, one.index), one.value
+            value = Value(point, measured.value, bool(measured.flags.value & _ONLINE))
+            if info.isEventVariation:
+                self.events.append(value._replace(time_s=measured.time.value / 1e3))
+            else:
+                self.present[point] = value
+
+
+class _Tasks(opendnp3.IMasterApplication):
+    def __init__(self):
+        super().__init__()
+        self.done, self.indications = queue.SimpleQueue(), []
+
+    def OnTaskComplete(self, info):  # noqa: N802
+        if info.type == opendnp3.MasterTaskType.USER_TASK:
+            self.done.put(info.result)
+
+    def OnReceiveIIN(self, iin):  # noqa: N802
+        self.indications.append(iin.LSB | iin.MSB << 8)
+
+
+class Dnp3Master:
+    def __init__(self, port, outstation=10, master=1):
+        self._manager, self._measurements, self._tasks = opendnp3.DNP3Manager(1), _Measurements(), _Tasks()
+        self.events, self.indications = self._measurements.events, self._tasks.indications
+        hosts, retry = [opendnp3.IPEndpoint("127.0.0.1", port)], opendnp3.ChannelRetry.Default()
+        channel = self._manager.AddTCPClient("link", opendnp3.LogLevels(0), retry, hosts, "127.0.0.1", None)
+        config = opendnp3.MasterStackConfig()
+        config.link.LocalAddr, config.link.RemoteAddr = master, outstation
+        config.master.responseTimeout = opendnp3.TimeDuration.Seconds(PATIENCE_S)
+        self.master = channel.AddMaster("master", self._measurements, self._tasks, config)
+        self.master.Enable()
+        until(lambda: self._measurements.present, "the integrity poll")
+
+    def read(self):
+        self.master.ScanClasses(opendnp3.ClassField.AllClasses(), self._measurements)
+        assert self.outcome() == opendnp3.TaskCompletion.SUCCESS
+        return dict(self._measurements.present)
+
+    def outcome(self):
+        return self._tasks.done.get(timeout=PATIENCE_S)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._manager.Shutdown()
+
+
+class Iec104Client:
+    def __init__(self, port, common_address=1):
+        self.present, self.events, self.received = {}, [], []
+        self._client, self._address = c104.Client(command_timeout_ms=1_000 * PATIENCE_S), common_address
+        self.connection = self._client.add_connection("127.0.0.1", port, c104.Init.MUTED)
+        self.station = self.connection.add_station(common_address)
+
+        # c104 checks these annotations.
+        def raw(connection: c104.Connection, data: bytes) -> None:
+            self.received.append(c104.explain_bytes_dict(data))
+
+        def add_no_point(client: c104.Client, station: c104.Station, io_address: int, point_type: c104.Type) -> None:
+            """A point takes its objects either with or without time tags. With none, all of them go to `take`."""
+
+        def take(connection: c104.Connection, message: c104.IncomingMessage, cause: c104.Umc) -> None:
+            if message.cot not in (c104.Cot.SPONTANEOUS, c104.Cot.INTERROGATED_BY_STATION, c104.Cot.REQUEST):
+                return
+            info = message.info
+            number = int.from_bytes(bytes(info.value), "little") if isinstance(info.value, c104.Byte32) else info.value
+            value = Value(message.io_address, number, c104.Quality.Invalid not in info.quality)
+            if message.cot == c104.Cot.SPONTANEOUS:
+                self.events.append(value._replace(time_s=info.recorded_at.replace(tzinfo=UTC).timestamp()))
+            else:
+                self.present[message.io_address] = value
+
+        self._client.on_new_point(add_no_point)
+        self.connection.on_receive_raw(raw)
+        self.connection.on_unexpected_message(take)
+        self._client.start()
+        # Left to start data transfer by itself, c104 fails to about one time in twenty.
+        until(lambda: self.connection.state == c104.ConnectionState.OPEN_MUTED, "the connection")
+        self.connection.unmute()
+        until(lambda: self.connection.state == c104.ConnectionState.OPEN, "data transfer to start")
+
+    def read(self):
+        def ends():
+            return sum(one.get("cot") == c104.Cot.ACTIVATION_TERMINATION for one in self.received[:])
+
+        before = ends()
+        assert self.connection.interrogation(self._address)
+        until(lambda: ends() > before, "the end of the interrogation")
+        return dict(self.present)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._client.stop()

@@ -1,0 +1,81 @@
+"""A webhook and a mail server, on loopback."""
+
+import email
+import email.policy
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from aiosmtpd.controller import Controller
+
+from tests.support.processes import until
+
+PASSWORD, TOKEN = "hunter%402", "T0KEN77"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Webhook(ThreadingHTTPServer):
+    """It answers with `status`, and keeps each message that it accepted."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Post)
+        self.status, self.messages, self.refused = 200, [], 0
+        self.on_message = lambda: None
+        self.url = f"json://duty:{PASSWORD}@127.0.0.1:{self.server_port}/hooks/{TOKEN}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    @property
+    def titles(self):
+        return [message["title"] for message in self.messages]
+
+    @property
+    def text(self):
+        return "\n".join(message["message"] for message in self.messages)
+
+    def wait_for(self, words):
+        until(lambda: words in self.text, lambda: f"{words} in:\n{self.text}")
+
+    def handle_error(self, *_):
+        """Some tests kill the sender in the middle of a request."""
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Post(BaseHTTPRequestHandler):
+    def do_POST(self):
+        message, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.status
+        if status == 200:
+            self.server.messages.append(message)
+            self.server.on_message()
+        else:
+            self.server.refused += 1
+        self.send_response(status)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+class MailServer:
+    def __init__(self):
+        self.mails, port = [], free_port()
+        self.url = f"mailto://127.0.0.1:{port}?from=cb7@example.net&to=duty@example.net"
+        self._controller = Controller(self, "127.0.0.1", port, server_hostname="localhost", ready_timeout=60)
+
+    async def handle_DATA(self, _server, _session, envelope):  # noqa: N802
+        self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    def __enter__(self):
+        self._controller.start()
+        return self
+
+    def __exit__(self, *_):
+        self._controller.stop()

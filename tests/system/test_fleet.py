@@ -1,0 +1,175 @@
+"""The fleet, through a real Prometheus."""
+
+import html
+import re
+import statistics
+import threading
+from contextlib import ExitStack
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+
+import pytest
+from hypothesis import given, strategies
+from prometheus_client.exposition import ThreadingWSGIServer
+
+from daqmon.outputs import metrics
+from daqmon.outputs.fleet.breakers import Breaker, Drift, Finding, compare_sisters
+from daqmon.outputs.fleet.prometheus import Prometheus
+from daqmon.outputs.fleet.survey import survey
+from daqmon.serve.fleet_page import application
+from daqmon_models.measures import DELAY
+from tests.support import prometheus
+from tests.support.processes import Process, daqmon, json_lines
+from tests.support.receivers import Webhook, free_port
+from tests.support.scripted import ScriptedDaemon
+from tests.support.serving import Served, serving
+
+ODD_NAME = 'Bay "4" <b>east</b>'
+
+
+class _Quiet(WSGIRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+def exporting(stack, body):
+    """A station's /metrics without the cost of a process. Gives its address."""
+
+    def answer(_environ, start_response):
+        start_response("200 OK", [("Content-Type", "text/plain")])
+        return [body()]
+
+    server = stack.enter_context(make_server("127.0.0.1", 0, answer, ThreadingWSGIServer, _Quiet))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    stack.callback(server.shutdown)
+    return f"127.0.0.1:{server.server_port}"
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory, program):
+    """CB3 is a real `serve`, and is killed once it has been scraped. The job is not the one in the docs."""
+    folder = tmp_path_factory.mktemp("fleet")
+    with ExitStack() as stack:
+
+        def station(name, design, *delays_ms, fault=None, **pulse):
+            daemon = stack.enter_context(ScriptedDaemon(folder / str(len(daemons)), name, design=design, **pulse))
+            for delay_ms in delays_ms:
+                daemon.operate(delay_ms=delay_ms)
+            if fault:
+                daemon.operate(fault, 30.0)
+            daemons.append(daemon)
+            return daemon
+
+        def scraped(daemon):
+            return exporting(stack, lambda: metrics.scrape(daemon.source, [], "")[0])
+
+        daemons = []
+        dead = stack.enter_context(serving(station("CB3", "LW9", 0.0).state))
+        addresses = {
+            "CB1": scraped(station("CB1", "LW9", *[9.0] * 3, *[0.2] * 10)),
+            "CB2": scraped(station("CB2", "LW9", 1.0, 2.0, fault="core_jam")),
+            ODD_NAME: scraped(station(ODD_NAME, "lw9", -3.0)),
+            "CB5": scraped(station("CB5", "LW9", 7.0, simulated=True)),
+            "CB6": scraped(station("CB6", None, fault="no_movement")),
+            "CB8": scraped(station("CB8", "other")),
+            "never": f"127.0.0.1:{free_port()}",
+            "CB3": f"127.0.0.1:{Served.by(dead).port}",
+        }
+        daemons[-1].die()
+        labelled = {"targets": [addresses.pop("CB1")], "labels": {"breaker": "CB1 north", "region": "north"}}
+        jobs = [
+            {
+                "job_name": "breakers",
+                "static_configs": [{"targets": list(addresses.values())}],
+            },
+            {"job_name": "proxied", "metrics_path": "/cb1/metrics", "static_configs": [labelled]},
+            {"job_name": "node", "static_configs": [{"targets": [f"127.0.0.1:{free_port()}"]}]},
+        ]
+        url = stack.enter_context(prometheus.running(program("prometheus"), folder, jobs))
+        prometheus.wait_for(url, "count(daqmon_up) == 7 and count(up) == 9")
+        dead.kill()
+        prometheus.wait_for(url, "count(up == 0) == 3")
+        yield url, addresses | {"CB1": labelled["targets"][0]}
+
+
+def test_every_breaker_is_listed_worst_first_with_the_silent_on_top(fleet):
+    url, addresses = fleet
+    found = {one["breaker"]: one for one in json_lines("fleet", "--prometheus", url)}
+    assert [(name, one["state"]) for name, one in found.items()] == [
+        (addresses["never"], "unreachable"),
+        ("CB3", "unreachable"),
+        ("CB6", "no_movement"),
+        ("CB2", "fault"),
+        ("CB8", "monitor_failed"),
+        (ODD_NAME, "ok"),
+        ("CB1 north", "ok"),
+        ("CB5", "ok"),
+    ]
+    assert (found["CB3"]["design"], found["CB3"]["page"]) == ("LW9", f"http://{addresses['CB3']}/")
+    assert found["CB3"]["reason"]
+    assert found["CB1 north"]["page"] == f"http://{addresses['CB1']}/cb1/"
+    drifts = {
+        name: (one["drift"]["delay_ms"], one["sisters_drift"]["delay_ms"])
+        for name, one in found.items()
+        if one["drift"]
+    }
+    assert drifts == {
+        "CB1 north": pytest.approx((0.2, -0.75)),
+        "CB2": pytest.approx((1.5, -1.4)),
+        ODD_NAME: pytest.approx((-3.0, 0.85)),
+        "CB5": pytest.approx((7.0, None)),
+    }
+    table = daqmon("fleet", env={"DAQMON_PROMETHEUS": url}).stdout
+    assert re.search(r"CB2 +1 unacknowledged fault alarm +LW9 +\+1\.5 \(-1\.4\)", table)
+    assert "CB5 [simulated]" in table
+
+
+def test_the_page_lists_the_same_and_links_to_each_station(fleet):
+    url, _ = fleet
+    with Process("fleet", "--prometheus", url.replace("//", "//duty:hunter2@"), "--port", 0) as process:
+        served = Served.by(process)
+        page = served.get("/")[1].decode()
+        assert served.get("/static/fleet.css")[0] == 200
+        assert served.get("/", Host="elsewhere.example")[0] == 400
+        assert process.stop() == 0
+    links = [(html.unescape(name), link) for link, name in re.findall(r'<a href="([^"]+)">([^<]+)</a>', page)]
+    assert links == [(one["breaker"], one["page"]) for one in json_lines("fleet", "--prometheus", url)]
+    assert "hunter2" not in page + process.output
+
+
+def test_a_station_that_is_no_longer_scraped_stays_listed_unless_it_has_moved():
+    class Forgetful(Prometheus):
+        def present(self, _metrics):
+            names = ("daqmon_up", "daqmon_model_active")
+            return [({"__name__": name, "instance": "new", "breaker": "CB1"}, 1.0) for name in names]
+
+        def seen(self, _metrics, _since_s):
+            places = {"new": "CB1", "old": "CB1", "gone": "CB2"}
+            return [{"__name__": "daqmon_up", "instance": place, "breaker": name} for place, name in places.items()]
+
+        def targets(self):
+            return []
+
+    found = [(one.name, one.summary, one.page) for one in survey(Forgetful("http://127.0.0.1"), 14)]
+    assert found == [("CB2", "not answering", "http://gone/"), ("CB1", "OK", "http://new/")]
+
+
+def test_a_prometheus_that_cannot_be_asked_is_named_without_its_password():
+    url = f"http://duty:hunter2@127.0.0.1:{free_port()}"
+    said = daqmon("fleet", "--prometheus", url, code=1).stderr
+    answer = application(lambda: survey(Prometheus(url), 14), []).test_client().get("/")
+    assert answer.status_code == 503
+    for words in (said, answer.text):
+        assert "cannot be reached" in words
+        assert "hunter2" not in words
+    assert "http://HOST:9090" in daqmon("fleet", "--prometheus", "127.0.0.1:9090", code=1).stderr
+    with Webhook() as other:
+        said = daqmon("fleet", "--prometheus", f"http://127.0.0.1:{other.server_port}", code=1).stderr
+    assert "is not Prometheus" in said
+
+
+@given(strategies.lists(strategies.integers(-5, 5), min_size=2, max_size=9))
+def test_the_sisters_figure_is_the_median_of_the_others(delays_ms):
+    family = [Breaker("", "", "", [Finding.OK], "LW9", drifts={DELAY: Drift(delay_ms)}) for delay_ms in delays_ms]
+    compare_sisters(family)
+    others = [delays_ms[:place] + delays_ms[place + 1 :] for place in range(len(family))]
+    assert [breaker.drifts[DELAY].sisters for breaker in family] == list(map(statistics.median, others))
