@@ -35,8 +35,6 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
     from daqmon.files.event_list import FILE_NAME, write_events_csv
     from daqmon.files.export import export_capture
 
-    if form == "comtrade":  # until an import knows a rounded export again
-        form = "comtrade-float32"
     ids = [event.id for event in (events.every(db) if everything else events.several(db, event_ids))]
     folder.mkdir(parents=True, exist_ok=True)
     failed = False

@@ -19,6 +19,7 @@ TIME_NAME = re.compile(
 _TIME_WORD = re.compile(r"time|zeit|(?<![a-z])t(?![a-z])", re.I)
 
 _FITTED_TIMES = 500_000
+_SHAPED_SAMPLES = 60_000  # enough to tell what a column is
 _INSPECTED_TIMES = 100
 _MOST_DECIMALS = 12
 _ROUNDING_ULPS = 2  # of reading a decimal number, and converting its unit
@@ -94,7 +95,7 @@ def _last_digit_s(times_s: Samples) -> float:
 
 
 def _rises(column: Samples) -> bool:
-    part = column[:_FITTED_TIMES]
+    part = column[:_SHAPED_SAMPLES]
     part = part[np.isfinite(part)]
     falls = np.count_nonzero(part[1:] < part[:-1])
     return bool(len(part) > 2 and part.max() > part[0] and falls <= _MOST_FALLS * len(part))
@@ -102,7 +103,7 @@ def _rises(column: Samples) -> bool:
 
 def _usual_step(column: Samples) -> float | None:
     """What a rising column nearly always rises by, give or take its rounding."""
-    steps = np.diff(column[:_FITTED_TIMES])
+    steps = np.diff(column[:_SHAPED_SAMPLES])
     step = float(np.nanmedian(steps))
     return step if step > 0 and np.mean(np.abs(steps - step) < step / 2) > _USUAL_SHARE else None
 
@@ -110,16 +111,16 @@ def _usual_step(column: Samples) -> float | None:
 def _numbers_rows(column: Track) -> bool:
     if unit_key(column.unit) in SECONDS_PER_UNIT or not _rises(column.samples):
         return False
-    return bool(np.mean(np.diff(column.samples[:_FITTED_TIMES]) == 1) > _USUAL_SHARE)
+    return bool(np.mean(np.diff(column.samples[:_SHAPED_SAMPLES]) == 1) > _USUAL_SHARE)
 
 
 def _is_named_as_time(column: Track) -> bool:
     if unit_key(column.unit) in SECONDS_PER_UNIT:
         return True
-    if _rises(column.samples):
-        return bool(TIME_NAME.fullmatch(column.name) or _TIME_WORD.search(column.name))
-    # A lone letter may also be an accelerometer's axis, or a temperature.
-    return len(column.name) > 1 and bool(TIME_NAME.fullmatch(column.name))
+    is_time_name = bool(TIME_NAME.fullmatch(column.name))
+    if is_time_name and len(column.name) > 1:  # a lone letter may also be an accelerometer's axis, or a temperature
+        return True
+    return bool(is_time_name or _TIME_WORD.search(column.name)) and _rises(column.samples)
 
 
 def _is_ramp(column: Track) -> bool:
@@ -239,20 +240,19 @@ def own_axis_timing(column: Track, axes: Sequence[Track], stated: Stated) -> Tim
         if stray and timing.start_s is None:
             return replace(timing, start_doubt=f"its time axis {stray.name} differs in length from {column.name}")
         return timing
-    best = best_axis(candidates)
-    timing = axis_timing(best, stated)
-    for rival in candidates:
-        if rival is not best and _is_named_as_time(rival) and _is_ramp(rival) and _differ(timing, rival, stated):
-            doubt = f"either {best.name} or {rival.name} may be the time axis of {column.name}"
-            return Timing(rate_doubt=doubt, start_doubt=doubt)
-    return timing
+    ramps = [axis for axis in candidates if _is_named_as_time(axis) and not axis.zero_time_s]
+    rival = next((axis for axis in ramps[1:] if _differ(axis, ramps[0])), None)
+    if rival:
+        doubt = f"either {ramps[0].name} or {rival.name} may be the time axis of {column.name}"
+        return Timing(rate_doubt=doubt, start_doubt=doubt)
+    return axis_timing(best_axis(candidates), stated)
 
 
-def _differ(timing: Timing, rival: Track, stated: Stated) -> bool:
-    other = axis_timing(rival, stated)
-    if not timing.rate_hz or not other.rate_hz or abs(other.rate_hz / timing.rate_hz - 1) > _RATE_SLACK:
-        return True
-    return abs(min(timing.start_s or 0, 0) - min(other.start_s or 0, 0)) > 1 / timing.rate_hz
+def _differ(one: Track, other: Track) -> bool:
+    """In their length of time, or in where they put time zero."""
+    ends_s = [axis.samples[[0, -1]] * SECONDS_PER_UNIT.get(unit_key(axis.unit), 1) for axis in (one, other)]
+    zero_s, span_s = np.transpose([(min(first_s, 0), last_s - first_s) for first_s, last_s in ends_s])
+    return bool(np.ptp(span_s) > _RATE_SLACK * span_s[0] or np.ptp(zero_s) > span_s[0] / len(one.samples))
 
 
 def _stem(name: str) -> str:

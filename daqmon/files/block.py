@@ -3,7 +3,6 @@
 NumPy's compiled reader takes each stretch of plain rows. Only a stretch that it refuses is read cell by cell.
 """
 
-import io
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -17,7 +16,7 @@ from daqmon.files.limits import refuse_if_too_many, refuse_long_lines
 from daqmon_models.arrays import Floats
 
 _STRETCH_CHARACTERS = 32_000
-_MOST_SLOW_CELLS = 4_000_000
+_MOST_SLOW_CELLS = 3_000_000
 _ROW_COST_CELLS = 1  # splitting a row takes about as long as reading a cell
 _NOTHING = ' \t,;|"\x1a'
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -47,7 +46,10 @@ class BlockReader:
         self._dialect, self._is_heading = dialect, is_heading
         self._places = list(readers)
         self._readers = [(place, reader or dialect.number) for place, reader in readers.items()]
-        self._is_plain = not any(readers.values()) and dialect.separator != dialect.decimal
+        self._converters: dict[int | str, Callable[[str], float]] = {
+            place: _raising(reader) for place, reader in readers.items() if reader
+        }
+        self._may_be_quick = dialect.decimal == "." or (dialect.separator != "," and not self._converters)
         self._slow_cells = 0
         self._stray: str | None = None
         self.first_heading_line: int | None = None  # among the numbers
@@ -68,7 +70,7 @@ class BlockReader:
         refuse_if_too_many(most_rows * len(self._places), len(self._places))
         values, filled = np.empty((len(self._places), most_rows)), 0
         for stretch in _stretches(text, start, end):
-            rows = self._quickly(stretch)
+            rows = self._quickly(stretch, line_number)
             if rows is None:
                 rows = self._slowly(stretch, line_number)
             values[:, filled : filled + len(rows)] = rows.T
@@ -76,27 +78,39 @@ class BlockReader:
             line_number += stretch.count("\n")
         return values[:, :filled]
 
-    def _quickly(self, stretch: str) -> Floats | None:
+    def _quickly(self, stretch: str, line_number: int) -> Floats | None:
         if stretch.isspace():
             return np.empty((0, len(self._places)))
-        if not self._is_plain or self._stray:
+        if not self._may_be_quick or self._stray:
             return None
         if self._dialect.decimal == ",":
             stretch = stretch.translate(_SWAP_MARKS)
         separator = None if self._dialect.separator == BLANKS else self._dialect.separator
+        lines = stretch.split("\n")
+        self._count_slow_cells(len(lines) * len(self._converters), line_number)
         with suppress(ValueError):
-            lines = io.StringIO(stretch)
-            return np.loadtxt(lines, delimiter=separator, usecols=self._places, comments=None, quotechar='"', ndmin=2)
+            return np.loadtxt(
+                lines,
+                delimiter=separator,
+                usecols=self._places,
+                converters=self._converters,
+                comments=None,
+                quotechar='"',
+                ndmin=2,
+            )
         return None
+
+    def _count_slow_cells(self, count: int, line_number: int) -> None:
+        self._slow_cells += count
+        if self._slow_cells > _MOST_SLOW_CELLS:
+            raise DaqmonError(
+                f"by line {line_number} it is past the limit of {_MOST_SLOW_CELLS:,} cells in rows with"
+                " clock times, units, text or empty cells; cut it down, or save plain numbers"
+            )
 
     def _slowly(self, stretch: str, first_line_number: int) -> Floats:
         lines = stretch.split("\n")
-        self._slow_cells += len(lines) * (len(self._places) + _ROW_COST_CELLS)
-        if self._slow_cells > _MOST_SLOW_CELLS:
-            raise DaqmonError(
-                f"by line {first_line_number} it is past the limit of {_MOST_SLOW_CELLS:,} cells in rows with"
-                " clock times, units, text or empty cells; cut it down, or save plain numbers"
-            )
+        self._count_slow_cells(len(lines) * (len(self._places) + _ROW_COST_CELLS), first_line_number)
         rows = []
         for line_number, line in enumerate(lines, first_line_number):
             if is_blank(line):
@@ -113,6 +127,16 @@ class BlockReader:
             elif not all(math.isnan(value or 0) for value in row):
                 raise DaqmonError(self._stray)
         return np.array(rows, np.float64).reshape(-1, len(self._places))
+
+
+def _raising(reader: CellReader) -> Callable[[str], float]:
+    def convert(cell: str) -> float:
+        number = reader(cell.strip())
+        if number is None:
+            raise ValueError(cell)
+        return number
+
+    return convert
 
 
 def _stretches(text: str, start: int, end: int) -> Iterator[str]:

@@ -38,6 +38,7 @@ def read_capture(
 ) -> Capture:
     """`kind` is what the breaker was told to do, where the file does not say; by default, an opening."""
     recording = read_recording(path, options.decimal)
+    kind = kind or Kind.OPENING
     command, coil = convert.command_channel(recording, options), convert.coil_channel(recording)
     sensors = convert.sensor_channels(recording, options, command, len(model.sensors) if model else None)
     usual = [sensor.name for sensor in model.sensors] if model and not options.channels else []
@@ -47,7 +48,7 @@ def read_capture(
         convert.g_per_value(sensor, options)  # so that a wrong unit is reported before any doubt about timing
 
     rate = convert.rate_hz(sensors[0], options)
-    command_s = Placer(recording, sensors, command, coil, options).command_s(model)
+    command_s = Placer(recording, sensors, command, coil, options).command_s(model.part(0, kind) if model else None)
     places = _places(sensors, command_s, rate)
     excerpts = [convert.excerpt_g(s, options, at, _HISTORY_S, _WINDOW_S) for s, at in zip(sensors, places, strict=True)]
     pre = min(PRE_SAMPLES, *(anchor for _, anchor in excerpts))
@@ -56,27 +57,28 @@ def read_capture(
     channels = [convert.setup(s, options, _range_g(s, options, at)) for s, at in zip(sensors, places, strict=True)]
 
     for track, channel in ((command, COMMAND_CHANNEL), (coil, COIL_CHANNEL)):
-        if track and track.samples.size and not track.flaw and convert.has_usable_rate(track, options):
-            own_rate = convert.rate_hz(track, options)
-            at = round((places[0] / rate - convert.lag_s(sensors[0], track)) * own_rate)
-            row = convert.resampled_command(track.samples, own_rate, at, pre, pre + post) * convert.si_per_value(track)
-            if track is command or (at >= 0 and np.isfinite(row[pre:]).all()):
-                rows.append(row)
-                channels.append(channel)
+        if not track:
+            continue
+        line = _line(track, options, places[0] / rate - convert.lag_s(sensors[0], track), pre, post)
+        # A coil current is measured, so it must be whole. A command is only shown.
+        if line is not None and (track is command or np.isfinite(line[pre:]).all()):
+            rows.append(line)
+            channels.append(channel)
 
     context = Context(
         time_s=_time_s(path, recording, sensors[0], places[0] / rate),
         source=IMPORT_SOURCE,
         simulated=recording.simulated,
         channels=tuple(channels),
-        command=_commanded(recording.note, kind),
+        command=kind,
         trigger_sample=max(places[0], 0),
         pre_samples=pre,
         rest_noise_g=tuple(_rest_noise_g(row, anchor) for row, anchor in excerpts),
         conditions=_conditions(path, recording.note, conditions),
         origin=path.name.encode(errors="replace").decode(),
     )
-    return Capture(context, np.array(rows, dtype=np.float32))
+    capture = Capture(context, np.array(rows, dtype=np.float32))
+    return capture.with_context(**recording.note.context_fields()) if recording.note else capture
 
 
 def _places(sensors: list[Track], command_s: float, rate: float) -> list[int]:
@@ -94,6 +96,18 @@ def _places(sensors: list[Track], command_s: float, rate: float) -> list[int]:
             )
         places.append(round(own_s * rate))
     return places
+
+
+def _line(track: Track, options: ReadOptions, command_s: float, pre: int, post: int) -> Floats | None:
+    """A command in volts or a coil current in amperes, if the track holds it at the command."""
+    if track.flaw or not convert.has_usable_rate(track, options):
+        return None
+    rate = convert.rate_hz(track, options)
+    if not track.samples.size or not -_MOST_MISSING_S <= command_s < len(track.samples) / rate:
+        return None
+    return convert.resampled_command(
+        track.samples, rate, round(command_s * rate), pre, pre + post
+    ) * convert.si_per_value(track)
 
 
 def _range_g(sensor: Track, options: ReadOptions, at: int) -> float | None:
@@ -123,14 +137,6 @@ def _time_s(path: Path, recording: Recording, sensor: Track, command_s: float) -
         time_s = zero_time_s + after_zero_s
     clock.refuse_if_absurd(time_s)
     return time_s
-
-
-def _commanded(note: Note | None, assumed: Kind | None) -> Kind | None:
-    if note is None or note.kind is None:
-        return assumed or Kind.OPENING
-    if not note.commanded:
-        return None
-    return Kind.CLOSING if note.kind is Kind.CLOSING else Kind.OPENING
 
 
 def _conditions(path: Path, note: Note | None, table: ConditionsTable | None) -> Conditions:

@@ -1,7 +1,9 @@
 """Dates and times of day, as instruments write them."""
 
+import math
 import re
 from datetime import UTC, datetime, timedelta, timezone
+from functools import lru_cache
 
 from daqmon.base.errors import DaqmonError
 
@@ -25,6 +27,20 @@ _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 
 def clock_s(text: str) -> float | None:
     """Seconds since midnight in `10:11:12.5`, `3/4/2026 1:11:12,5 PM` or `11:12.5`."""
+    minute, _, seconds = text.rpartition(":")
+    if "." not in seconds or not seconds.replace(".", "", 1).isdecimal():
+        return _clock_s(text)
+    minute_s = _minute_s(minute)
+    return None if minute_s is None else minute_s + math.copysign(float(seconds), minute_s)
+
+
+@lru_cache(maxsize=1)
+def _minute_s(minute: str) -> float | None:
+    """A million rows of a table may share it."""
+    return _clock_s(f"{minute}:00")
+
+
+def _clock_s(text: str) -> float | None:
     found = _CLOCK.fullmatch(text)
     if not found:
         return None

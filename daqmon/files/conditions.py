@@ -10,18 +10,19 @@ from pathlib import Path
 
 from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError, about
+from daqmon.files.cells import Dialect
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 
 _MOST_BYTES = 16_000_000
 _HEAD_BYTES = 4_096
 _MOST_TITLE_ROWS = 20
 _SEPARATORS = "\t;,|"
+_LONGEST_CELL = 100
 _FILE = "file"
 _RANGES = {"temperature_c": (-80.0, 120.0), "idle_h": (0.0, 1e6)}
 _UNKNOWN = ("", "-", "—", "n/a", "#n/a", "na", "nan", "null", "none")
 _UNIT = {"temperature_c": re.compile(r"\s*°?\s*C$", re.I), "idle_h": re.compile(r"\s*h$", re.I)}
-_PLAIN_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.I)
-_GROUPED_NUMBER = re.compile(r"\d{1,3}([,.' ])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")
+_THOUSANDS_OR_FRACTION = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 
 @dataclass(frozen=True)
@@ -112,18 +113,17 @@ def _table(lines: list[str], folder: Path) -> ConditionsTable:
 
 
 def _value(column: str, cell: str, decimal: str) -> float | None:
-    text = _UNIT[column].sub("", " ".join(cell[:100].replace("−", "-").split()))
+    text = _UNIT[column].sub("", cell[:_LONGEST_CELL])
     if text.lower() in _UNKNOWN:
         return None
-    grouped = _GROUPED_NUMBER.fullmatch(text)
-    if grouped and _PLAIN_NUMBER.fullmatch(text):
-        if grouped[1] != decimal and column == "idle_h" and not text.startswith("0"):
-            raise DaqmonError(f"{column} {cell!r} may be thousands or a fraction; write it with no thousands mark")
-    elif grouped:
-        text = text.replace(grouped[1], "")
-    if not _PLAIN_NUMBER.fullmatch(text):
+    doubtful = _THOUSANDS_OR_FRACTION.fullmatch(text)
+    if doubtful and doubtful[1] != decimal and column == "idle_h":
+        raise DaqmonError(f"{column} {cell!r} may be thousands or a fraction; write it with no thousands mark")
+    readings = (Dialect(";", mark).number(text) for mark in ".,")
+    value = next((number for number in readings if number is not None), None)
+    if value is None:
         raise DaqmonError(f"{column} {cell[:40]!r} is not a number; leave the cell empty if it is not known")
-    value, (least, most) = float(text.replace(",", ".")), _RANGES[column]
+    least, most = _RANGES[column]
     if not least <= value <= most:
         raise DaqmonError(f"{column} {cell} is outside {least:g} to {most:,.0f}")
     return value

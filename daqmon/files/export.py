@@ -27,7 +27,7 @@ def export_capture(event: Event, capture: Capture, form: str, folder: Path, line
         Track(channel.name, row.astype(np.float64), channel.unit, RATE_HZ, -context.pre_samples / RATE_HZ)
         for channel, row in zip(context.channels, capture.samples, strict=True)
     ]
-    note = Note(event.id, context.simulated, event.kind, context.commanded, context.time_s, context.conditions)
+    note = Note.of(event)
     path = folder / f"{file_stem(event)}{SUFFIXES[form]}"
     if form not in _WRITERS:
         comtrade.write_pair(path, tracks, note, context.breaker, line_hz, lossless=form != "comtrade")

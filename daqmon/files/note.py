@@ -6,20 +6,24 @@ daqmon event 22 close_open at 2026-03-04T10:11:12.010000Z temperature_c=4.5 idle
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Annotated, Any, Self
 
-from pydantic import ValidationError
+from pydantic import Field, TypeAdapter
 
-from daqmon.base.errors import DaqmonError, first_problem
+from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
 from daqmon.domain.capture import Kind
+from daqmon.domain.event import Event
+from daqmon_models.arrays import RECORD_MS
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 
 _SIMULATED = "daqmon simulated data"
 _UNCOMMANDED = "uncommanded"
+_NEXT_COMMAND_MS: TypeAdapter[float | None] = TypeAdapter(Annotated[float, Field(ge=0, le=RECORD_MS)] | None)
 _NOTE = re.compile(
     rf"(?P<maker>{_SIMULATED}|daqmon) event (?P<id>\d{{1,19}})"
     rf"(?: (?P<kind>{'|'.join(Kind)}))?(?P<uncommanded> {_UNCOMMANDED})?"
-    r"(?: at (?P<time>[-+:.\dT]+Z))?(?P<conditions>(?: \w+=[-+.\w]+)*)",
+    r"(?: at (?P<time>[-+:.\dT]+Z))?(?P<details>(?: \w+=[-+.\w]+)*)",
     re.I,
 )
 
@@ -32,6 +36,37 @@ class Note:
     commanded: bool = True
     time_s: float | None = None
     conditions: Conditions = UNKNOWN_CONDITIONS
+    next_command_ms: float | None = None
+    failed_sensors: tuple[int, ...] = ()
+    flawed: bool = False
+
+    @classmethod
+    def of(cls, event: Event) -> Self:
+        context = event.context
+        return cls(
+            event_id=event.id,
+            simulated=context.simulated,
+            kind=event.kind,
+            commanded=context.commanded,
+            time_s=context.time_s,
+            conditions=context.conditions,
+            next_command_ms=context.next_command_ms,
+            failed_sensors=context.failed_sensors,
+            flawed=context.flaw is not None,
+        )
+
+    def context_fields(self) -> dict[str, Any]:
+        """What it restores of a capture's context, apart from the time and the conditions."""
+        if self.kind is None:
+            return {}
+        command = Kind.CLOSING if self.kind is Kind.CLOSING else Kind.OPENING
+        return {
+            "command": command if self.commanded else None,
+            "recognised": self.kind,
+            "next_command_ms": self.next_command_ms,
+            "failed_sensors": self.failed_sensors,
+            "flaw": "the monitor found it flawed when it was captured" if self.flawed else None,
+        }
 
     @property
     def title(self) -> str:
@@ -43,26 +78,36 @@ class Note:
         return " ".join(words)
 
     @property
-    def condition_words(self) -> list[str]:
-        return [f"{name}={value!r}" for name, value in self.conditions.model_dump(exclude_none=True).items()]
+    def details(self) -> list[str]:
+        values = self.conditions.model_dump() | {
+            "next_command_ms": self.next_command_ms,
+            "failed_sensors": "+".join(str(position + 1) for position in self.failed_sensors) or None,
+            "flawed": "yes" if self.flawed else None,
+        }
+        return [f"{name}={value}" for name, value in values.items() if value is not None]
 
     @property
     def line(self) -> str:
         when = [] if self.time_s is None else [f"at {utc(self.time_s, 'microseconds')}"]
-        return " ".join([self.title, *when, *self.condition_words])
+        return " ".join([self.title, *when, *self.details])
 
 
 def find_note(text: str) -> Note | None:
     found = _NOTE.search(text)
     if not found:
         return None
+    details = dict(word.split("=") for word in found["details"].lower().split())
     try:
-        conditions = Conditions.model_validate(dict(word.split("=") for word in found["conditions"].lower().split()))
-        time_s = datetime.fromisoformat(found["time"].upper()).timestamp() if found["time"] else None
-    except ValidationError as error:
-        raise DaqmonError(f"its description is damaged: {first_problem(error)}") from error
+        return Note(
+            event_id=int(found["id"]),
+            simulated=found["maker"].lower() == _SIMULATED,
+            kind=Kind(found["kind"].lower()) if found["kind"] else None,
+            commanded=not found["uncommanded"],
+            time_s=datetime.fromisoformat(found["time"].upper()).timestamp() if found["time"] else None,
+            conditions=Conditions.model_validate(details),
+            next_command_ms=_NEXT_COMMAND_MS.validate_python(details.get("next_command_ms")),
+            failed_sensors=tuple(int(number) - 1 for number in re.findall("[1-9]", details.get("failed_sensors", ""))),
+            flawed="flawed" in details,
+        )
     except ValueError as error:
-        raise DaqmonError(f"its time, {found['time'][:40]}, is no real time") from error
-    kind = Kind(found["kind"].lower()) if found["kind"] else None
-    simulated = found["maker"].lower() == _SIMULATED
-    return Note(int(found["id"]), simulated, kind, not found["uncommanded"], time_s, conditions)
+        raise DaqmonError(f"its description has an absurd time or value: {found[0][:200]!r}") from error

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.breaker_model import BreakerModel
 from daqmon.files import convert, pulses
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.recording import Recording, Track
@@ -18,6 +17,7 @@ from daqmon.files.stirring import Stirring, stirring
 from daqmon_models.arrays import RATE_HZ, RECORD_MS
 from daqmon_models.features.observation import envelope_db, onset_ms, without_hum
 from daqmon_models.gates.reference import ENVELOPE_SMOOTHING_MS
+from daqmon_models.judging.sensor_model import SensorModel
 
 _RECORD_S = RECORD_MS / 1e3
 _ONSET_LEAD_MS = 5.0
@@ -42,12 +42,13 @@ class Placer:
     coil: Track | None
     options: ReadOptions
 
-    def command_s(self, model: BreakerModel | None) -> float:
+    def command_s(self, usual: SensorModel | None) -> float:
+        """`usual` is the model of the first sensor, by which an onset is placed where it usually is."""
         options = self.options
         if options.command_at_ms is not None:
             return options.command_at_ms / 1e3
         if options.onset:
-            return self._before_onset_s(model)
+            return self._before_onset_s(usual)
         if self.command and options.command:
             return self._only_edge_s(self.command)
         zero_s = self._zero_s()
@@ -179,12 +180,12 @@ class Placer:
                 found.append(vibration)
         return found
 
-    def _before_onset_s(self, model: BreakerModel | None) -> float:
+    def _before_onset_s(self, usual: SensorModel | None) -> float:
         sensor = self.sensors[0]
         rate, at = self._rate_hz(sensor), _sharpest_step(sensor)
         samples_g, anchor = convert.excerpt_g(sensor, self.options, at, _ONSET_REACH_S, _ONSET_REACH_S)
         vibration = without_hum(np.nan_to_num(samples_g))
-        lead_ms = onset_ms(model.channels[0].usual_envelope_db) if model else _ONSET_LEAD_MS
+        lead_ms = onset_ms(usual.usual_envelope_db) if usual else _ONSET_LEAD_MS
         return at / rate - anchor / RATE_HZ + (onset_ms(envelope_db(vibration, ENVELOPE_SMOOTHING_MS)) - lead_ms) / 1e3
 
 

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
 from daqmon.files.recording import Samples
+from daqmon_drivers.trigger.probe import LONGEST_RISE, rise_start
+from daqmon_models.arrays import RATE_HZ
 
 _SHORTEST_S = 0.001  # anything briefer is a spike
 _BOUNCE_GAP_S = 0.003  # pulses closer than this are one contact bouncing
@@ -19,7 +21,7 @@ _TWO_LEVEL_SHARE = 0.9
 _LEAST_PULSE_SAMPLES = 100
 _LEAST_SAMPLES_A_CROSSING = 10  # while on; vibration has fewer
 _REST_SHARE = 0.25  # of the level while on
-_COIL_LOW, _COIL_HIGH = 0.1, 0.3  # of the current's peak
+_COIL_ON = 0.3  # of the current's peak
 _COIL_CLEARANCE = 20  # its peak, over the noise from one sample to the next
 
 
@@ -91,7 +93,7 @@ def is_pulse(samples: Samples, rate: float) -> bool:
 
 
 def coil_rises(current: Samples, rate: float) -> list[int]:
-    """Where each rise starts: the line through 10% and 30% of its peak meets the resting level there."""
+    """Where each rise starts, as the monitor would place it."""
     held = _held(current, rate)
     swings = _swings(held)
     noise = float(np.nanmedian(np.abs(np.diff(current[:_MOST_CROSSINGS])))) if len(current) > 1 and swings else 0
@@ -101,10 +103,10 @@ def coil_rises(current: Samples, rate: float) -> list[int]:
     if abs(rest) > _REST_SHARE * np.abs(held).max() and abs(rest + swings[0]) < abs(rest):
         return [0]  # it was already flowing
     rises = []
+    around = np.arange(-LONGEST_RISE, LONGEST_RISE) * rate / RATE_HZ
     for swing in swings:
-        flowing = _past(current, rest, _COIL_LOW * swing)
-        for high in _commands(_past(current, rest, _COIL_HIGH * swing), rate):
-            before = flowing[max(high - math.ceil(_RELEASE_S * rate), 0) : high][::-1]
-            climb = len(before) if before.all() else int(before.argmin())
-            rises.append(max(round(high - climb * _COIL_HIGH / (_COIL_HIGH - _COIL_LOW)), 0))
+        for edge in _commands(_past(current, rest, _COIL_ON * swing), rate):
+            nearest = np.clip(np.round(edge + around).astype(int), 0, len(current) - 1)
+            start = rise_start((current[nearest].astype(np.float64) - rest) * np.sign(swing), LONGEST_RISE)
+            rises.append(max(round(edge + around[start]), 0))
     return sorted(rises)

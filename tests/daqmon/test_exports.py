@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nptdms import TdmsFile
 
+from daqmon.archive import database, events
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessment import not_assessed
 from daqmon.domain.capture import Capture, Kind
@@ -22,6 +23,8 @@ from daqmon.files.event_list import write_events_csv
 from daqmon.files.export import SUFFIXES, export_capture, same_event
 from daqmon.files.read_options import ReadOptions
 from daqmon_models.conditions import Conditions
+from daqmon_models.diagnosis import Coil
+from tests.support.processes import daqmon
 from tests.support.signals import capture, made, trained
 
 [SIGNAL, OTHER] = made("core_jam", 2, seed=9)
@@ -31,7 +34,7 @@ LOSSLESS = [form for form in SUFFIXES if form != "comtrade"]
 
 
 def event_of(taken):
-    fields = {"baseline_id": 1, "maintenance": False, "model_version": None, "software": None, "label": None}
+    fields = {"baseline_id": 1, "maintenance": False, "model_version": None, "software": None}
     return Event(id=22, kind=taken.kind, context=taken.context, assessment=not_assessed("no model"), **fields)
 
 
@@ -129,10 +132,12 @@ def test_the_comtrade_package_reads_an_export(tmp_path, form, revision, error_g)
     assert np.abs(np.array(record.analog) - CAPTURE.samples).max() <= error_g
 
 
-def test_an_independent_comtrade_reader_opens_an_export(tmp_path):
-    taken = capture(SIGNAL, breaker="Bay 4/../CB7", conditions=CONDITIONS)
-    export_capture(event_of(taken), taken, "comtrade", tmp_path, line_hz=60)
-    record = ComtradeFile.from_file(tmp_path / "event-000022-Bay-4-CB7.cfg")
+def test_an_independent_comtrade_reader_opens_the_commands_export(tmp_path):
+    with database.opened(tmp_path, "rwc") as db:
+        events.add(db, capture(SIGNAL, breaker="Bay 4/../CB7", conditions=CONDITIONS))
+    daqmon("export", 1, "--format", "comtrade", "--line-hz", 60, "--out", tmp_path, "--state-dir", tmp_path)
+    assert "already there as event 1" in daqmon("import", *tmp_path.glob("*.cfg"), "--state-dir", tmp_path).stdout
+    record = ComtradeFile.from_file(tmp_path / "event-000001-Bay-4-CB7.cfg")
     assert record.sampling.freq == 60
     assert np.asarray(record.get_analog_channel(1).data)[1_280:] == pytest.approx(SIGNAL, abs=0.002)
 
@@ -150,8 +155,25 @@ def test_a_truncated_export_is_never_judged(exported, form, kept):
         assert diagnosis(read_capture(cut, ReadOptions(channels=("2",)))).verdict == "unassessed"
 
 
-def test_the_event_list_has_the_conditions():
-    text = io.StringIO()
-    write_events_csv([replace(event_of(capture(SIGNAL, conditions=CONDITIONS)), label="=1+1")], text)
+def test_the_event_list_has_the_conditions_advice_and_coil():
+    text, coil = io.StringIO(), Coil(armature_ms=19.1, steady_a=3.25, cutoff_ms=None)
+    assessment = not_assessed("no model").model_copy(update={"advice": "=1+1", "coil": coil})
+    write_events_csv([replace(event_of(capture(SIGNAL, conditions=CONDITIONS)), assessment=assessment)], text)
     [row] = csv.DictReader(text.getvalue().splitlines())
-    assert (row["temperature_c"], row["idle_h"], row["label"]) == ("-12.346", "1234.568", "'=1+1")
+    assert (row["temperature_c"], row["idle_h"], row["advice"]) == ("-12.346", "1234.568", "'=1+1")
+    assert (row["coil_armature_ms"], row["coil_steady_a"], row["coil_cutoff_ms"]) == ("19.1", "3.25", "")
+
+
+@pytest.mark.parametrize("form", SUFFIXES)
+@pytest.mark.parametrize(
+    "known",
+    [
+        {"command": None, "recognised": Kind.CLOSING, "next_command_ms": 61.25},
+        {"recognised": Kind.CLOSE_OPEN, "failed_sensors": (1,), "conditions": CONDITIONS},
+    ],
+    ids=["unwired closing", "close-open"],
+)
+def test_an_export_carries_what_its_samples_do_not_show(tmp_path, form, known):
+    again = back(tmp_path, form, capture(SIGNAL, OTHER, flaw="a gap", **known)).context
+    assert {name: getattr(again, name) for name in known} == known
+    assert again.flaw

@@ -281,6 +281,11 @@ def test_a_workbooks_settings_may_be_on_another_sheet(stem):
     assert is_the_signal(instruments.xlsx_file(stem, settings, instruments.sheet([("A (g)",), *zip(LEAD)])))
 
 
+def test_a_workbook_may_hold_numbers_as_text_with_decimal_commas(stem):
+    rows = [(time_s, f"{g:.2f}".replace(".", ",")) for time_s, g in zip(TIMES_S, LEAD, strict=True)]
+    assert is_the_signal(instruments.xlsx_file(stem, instruments.sheet([("t (s)", "A (g)"), *rows])))
+
+
 def test_a_wav_that_was_not_closed_is_refused_by_name(stem):
     head = b"RIFF\0\0\0\0WAVEfmt \x10\0\0\0\x01\0\x01\0\0\x64\0\0\0\xc8\0\0\x02\0\x10\0data\0\0\0\0"
     with pytest.raises(DaqmonError, match="did not close it"):

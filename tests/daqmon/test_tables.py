@@ -106,6 +106,7 @@ def test_what_is_unknown_names_the_option_that_settles_it(tmp_path, content, opt
         (re.sub(r"\n15\d\d,.*", "", NUMBERED), "jump after 1499: rows are missing"),
         (re.sub(r"\n10:11:12\.05.*", "", clock_table()), "rows are missing"),
         (("accel (g)\n" + LONE) * 2, "line 3842 starts another block"),
+        ("t (s),A (g),I (mA)\n" + BODY.replace("\n", ",1\n").replace("0.00000000", "n/a"), "line 2"),
         (CLEAN + BODY, "do not rise evenly"),
         ("fs,25600\nSample rate,24000\naccel (g)\n" + LONE, "two sample rates.*--rate"),
         (re.sub(r"0\.05.*\n", "", CLEAN), "rows are missing"),

@@ -259,8 +259,8 @@ def write_pair(path: Path, tracks: Sequence[Track], note: Note, station: str, li
     count, time_s = len(tracks[0].samples), note.time_s or 0
     rows = np.empty(count, _layout(form, len(tracks), 0))
     rows["number"], rows["ticks"] = np.arange(1, count + 1), np.round(np.arange(count) * 1e6 / RATE_HZ)
-    # The format has no place for conditions, so they go in the channels' free text. The last takes what is left.
-    remarks = textwrap.wrap(" ".join(note.condition_words), _LONGEST_FIELD)
+    # The format has no place for the note's details, so they go in the channels' free text.
+    remarks = textwrap.wrap(" ".join(note.details), _LONGEST_FIELD)
 
     lines = [f"{_field(station)},{note.title},{revision}", f"{len(tracks)},{len(tracks)}A,0D"]
     for n, track in enumerate(tracks):

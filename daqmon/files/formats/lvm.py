@@ -16,13 +16,14 @@ from daqmon.files.limits import refuse_if_too_many
 from daqmon.files.recording import Recording, Samples, Track, without_padding
 from daqmon.files.stated import Stated
 
-_MOST_SEGMENTS = 5_000
+_MOST_SEGMENTS = 8_000  # of all channels together
 _MOST_HEADER_CHARACTERS = 200_000
 _END = "***End_of_Header***"
 _X, _COMMENT = "x_value", "comment"
-_SEGMENT = re.compile(r'\n"?Channels"?[\t,;]', re.I)
+_SEGMENT = re.compile(r'\n"?Channels"?([\t,;])', re.I)
 _SPECIAL = re.compile(r"(?ms)^\*\*\*Start_Special\*\*\*.*?(^\*\*\*End_Special\*\*\*|\Z)")
 _MARK = re.compile(r'[\s"]*LabVIEW Measurement', re.I)
+_FILLED = re.compile(r'[^\s,;"].*')
 _GAP_STEPS = 0.5
 
 Header = dict[str, list[str]]  # each key's row, with the key in its first cell
@@ -40,10 +41,10 @@ class _Run:
         rate_hz, first = self.first.rate_hz, self.first
         if not rate_hz or not track.rate_hz or first.start_s is None or track.start_s is None:
             return False
-        elapsed_s = [track.start_s - first.start_s]
-        if elapsed_s == [0] and track.zero_time_s and first.zero_time_s:  # each starts its own axis, at its own time
-            elapsed_s = [track.zero_time_s - first.zero_time_s]
-        return track.unit == first.unit and abs(elapsed_s[0] * rate_hz - self.count) <= _GAP_STEPS
+        elapsed_s = track.start_s - first.start_s
+        if not elapsed_s and track.zero_time_s and first.zero_time_s:  # each starts its own axis, at its own time
+            elapsed_s = track.zero_time_s - first.zero_time_s
+        return track.unit == first.unit and abs(elapsed_s * rate_hz - self.count) <= _GAP_STEPS
 
     def add(self, track: Track) -> None:
         self.parts.append(track.samples)
@@ -58,12 +59,11 @@ def read_lvm(text: str) -> Recording:
     """`text` has only line feeds for line ends."""
     if "***Start_Special***" in text:
         text = _SPECIAL.sub(lambda special: "\n" * special[0].count("\n"), text)
-    starts = [found.start() + 1 for found in islice(_SEGMENT.finditer(text), _MOST_SEGMENTS + 1)]
+    segments = list(islice(_SEGMENT.finditer(text), _MOST_SEGMENTS + 1))
+    starts = [segment.start() + 1 for segment in segments]
     if not starts:
         raise DaqmonError("it has no segment header, which starts with a row named Channels")
-    if len(starts) > _MOST_SEGMENTS:
-        raise DaqmonError(f"holds more than the limit of {_MOST_SEGMENTS:,} segments; cut it down")
-    separator = text[starts[0] :][: len('"Channels",')].lstrip('"')[len("Channels") :].lstrip('"')[0]
+    separator = segments[0][1]
     header = _header(text[: min(starts[0], _MOST_HEADER_CHARACTERS)], Dialect(separator, "."))
     dialect = Dialect(separator, "," if _cell(header, "decimal_separator", 1) == "," else ".")
 
@@ -73,6 +73,8 @@ def read_lvm(text: str) -> Recording:
     line_number = text.count("\n", 0, starts[0]) + 1
     for number, (start, end) in enumerate(zip(starts, [*starts[1:], len(text)], strict=True), 1):
         for position, track in enumerate(_segment(text[start:end], line_number, dialect, header, blocks)):
+            if number * (position + 1) > _MOST_SEGMENTS:
+                raise DaqmonError(f"its channels hold more than the limit of {_MOST_SEGMENTS:,} segments; cut it down")
             key = position, track.name
             if key not in latest or not latest[key].is_continued_by(track):
                 latest[key] = _Run(replace(track, name=f"{track.name} (segment {number})") if number > 1 else track)
@@ -96,11 +98,11 @@ def _segment(
     text: str, line_number: int, dialect: Dialect, file_header: Header, blocks: dict[tuple[int, ...], BlockReader]
 ) -> Iterator[Track]:
     header_end = text.find(_END, 0, _MOST_HEADER_CHARACTERS)
-    names_line = re.compile(r"\n[\s,;]*?([^\n]*[^\s,;][^\n]*)").search(text, max(header_end, 0))
+    names_line = _FILLED.search(text, header_end + len(_END))
     if header_end < 0 or not names_line:
         raise DaqmonError(f"the segment at line {line_number} stops before its samples")
     header = _header(text[:header_end], dialect)
-    names = dialect.cells(text[text.rfind("\n", 0, names_line.start(1) + 1) + 1 : names_line.end()])
+    names = dialect.cells(text[text.rfind("\n", 0, names_line.start()) + 1 : names_line.end()])
     while names and names[-1].lower() in (_COMMENT, ""):
         names.pop()
     if any(dialect.number(name) is not None for name in names[:1]):
@@ -109,8 +111,8 @@ def _segment(
     # The first column is the times', and is left empty in a file that has none.
     has_times = _cell(file_header, "x_columns", 1).lower() != "no"
     places = tuple(range(0 if has_times else 1, len(names)))
-    if not places:
-        return
+    if len(names) < 2:
+        raise DaqmonError(f"the segment at line {line_number} names no channel")
     block = blocks.setdefault(places, BlockReader(dialect, dict.fromkeys(places), _is_note))
     values = block.read(text, names_line.end(), line_number=line_number + text.count("\n", 0, names_line.end()))
 

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ _LEAST_NUMERIC_SHARE = 0.2
 _TITLE_ROWS = 5  # so few rows of numbers above a heading are part of the title
 _HEADING_ROWS = 3  # names, descriptions and units
 _MOST_HEAD_ROWS = 2_000
+_MOST_HEAD_CELLS = 100_000
 _SETTING_CELLS = 12
 _NOTE_CHARACTERS = 2_000
 _LINE = re.compile(r"[^\n]+")
@@ -60,7 +61,8 @@ def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()
     head_shapes: set[str] = set()
     block = BlockReader(dialect, {c.place: c.reader for c in columns}, lambda line: _shape(line) in head_shapes)
     head, first = _head(text, dialect, columns, block)
-    head_shapes.update(_shape(line) for line in text[: first.start()].split("\n") if re.search(r"[^\W\deE]", line))
+    head_lines = (line[0] for line in takewhile(lambda line: line.start() < first.start(), _filled_lines(text)))
+    head_shapes.update(filter(None, map(_shape, head_lines)))
     values = block.read(text, first.start(), line_number=_line_number(first))
 
     note = find_note(text[: min(first.start(), _NOTE_CHARACTERS)])
@@ -102,7 +104,7 @@ def _line_number(line: re.Match[str]) -> int:
 
 def _shape(line: str) -> str:
     """What stays the same in a heading that is repeated for each block."""
-    return re.sub(r"[-+\d.,;eE\s]+", "", line)
+    return re.sub(r"[\W\deE]+", "", line)
 
 
 def _sampled_lines(text: str) -> list[str]:
@@ -141,10 +143,8 @@ def _head(text: str, dialect: Dialect, columns: list[_Column], block: BlockReade
     for line in _filled_lines(text):
         cells = dialect.cells(line[0])
         row = block.row(cells)
-        has_numbers = any(
-            value is not None and cells[column.place : column.place + 1] > [""]
-            for column, value in zip(columns, row, strict=True)
-        )
+        filled = _picked(cells, [column.place for column in columns])
+        has_numbers = any(cell and value is not None for cell, value in zip(filled, row, strict=True))
         if has_numbers and None not in row:
             numeric.append(line)
             if len(numeric) > _TITLE_ROWS:
@@ -155,10 +155,10 @@ def _head(text: str, dialect: Dialect, columns: list[_Column], block: BlockReade
             raise DaqmonError(block.problem(_line_number(line), cells))
         head += [*(dialect.cells(title[0]) for title in numeric), cells]
         numeric.clear()
-        if len(head) > _MOST_HEAD_ROWS:
+        if len(head) > _MOST_HEAD_ROWS or len(head) * len(columns) > _MOST_HEAD_CELLS:
             break
     if not numeric:
-        raise DaqmonError(f"no row of numbers was found in its first {_MOST_HEAD_ROWS:,} lines")
+        raise DaqmonError(f"no row of numbers was found in its first {len(head):,} lines")
     return head, numeric[0]
 
 
@@ -172,7 +172,7 @@ def _is_heading(cells: Row, columns: list[_Column], below: list[float | None]) -
     if not all(names):
         return False
     is_time = [bool(TIME_NAME.fullmatch(split_unit(name)[0])) for name in names]
-    has_unit = [unit_key(split_unit(name)[1] or name) in KNOWN_UNITS for name in names]
+    has_unit = [bool(split_unit(name)[1]) or unit_key(name) in KNOWN_UNITS for name in names]
     if any(time and value is not None for time, value in zip(is_time, below, strict=True)):
         return True
     return all(time or unit for time, unit in zip(is_time, has_unit, strict=True))

@@ -16,6 +16,7 @@ from daqmon.files.recording import Recording, with_unique_names
 
 _MOST_CELLS = 4_000_000
 _LEAST_DATA_ROWS = 100  # a shorter sheet holds notes or settings
+_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?")  # and no thousands mark
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c(?: [^>]{0,80}?)?? r="([A-Z]{1,3})(\d{1,9})"[^>]{0,80}(?<!/)>')
 
 
@@ -23,7 +24,7 @@ def read_workbook(path: Path, decimal: str | None) -> Recording:
     _check_size(path)
     with CalamineWorkbook.from_path(path) as book:
         names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        sheets = {name: _rows(book, name) for name in names}
+        sheets = {name: _rows(book, name, decimal) for name in names}
     least_rows = min(max(map(len, sheets.values()), default=0), _LEAST_DATA_ROWS)
     settings = [row for rows in sheets.values() if len(rows) < least_rows for row in rows]
     tables = {
@@ -55,10 +56,17 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _rows(book: CalamineWorkbook, name: str) -> list[list[str]]:
+def _rows(book: CalamineWorkbook, name: str, decimal: str | None) -> list[list[str]]:
     # From the sheet's first row, so that a message's line number is the row's.
     rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-    return [[" ".join(str(cell).split()) for cell in row] for row in rows]
+    # Numbers that were pasted as text keep their decimal mark, and the rest must match them.
+    if decimal is None:
+        texts = (cell for row in rows[len(rows) // 2 :] for cell in row if isinstance(cell, str))
+        decimal = "," if any(map(_DECIMAL_COMMA.fullmatch, texts)) else "."
+    return [
+        [str(cell).replace(".", decimal) if isinstance(cell, float) else " ".join(str(cell).split()) for cell in row]
+        for row in rows
+    ]
 
 
 def _text(rows: list[list[str]]) -> str:
