@@ -70,7 +70,7 @@ class AlarmBoard:
 
     def set(self, condition: Condition) -> None:
         key, time_s = condition.key, condition.time_s
-        if getattr(condition, "latched", False) and condition.problem:
+        if condition.latched and condition.problem:
             self._latch(breaker_alarm(key, condition.problem, time_s))
         elif condition.problem is None:
             self._clear(key, time_s)
