@@ -16,7 +16,7 @@ from daqmon_drivers.device import RATE_HZ, Floats, to_samples
 from daqmon_drivers.settings import FULL_SCALE_V, Sensor
 from daqmon_drivers.trigger.frames import FRAME_SAMPLES, Framer
 
-SWITCH_ON_SAMPLES = to_samples(0.5)  # in which a sensor that has just been powered shows its bias
+_SWITCH_ON_SAMPLES = to_samples(0.5)  # in which a sensor that has just been powered shows its bias
 
 _LEAST_STEP_V = 0.2
 _LEAST_SWITCH_ON_V = 0.02  # what is left of the bias if the task takes two seconds to start
@@ -38,7 +38,7 @@ class CableFault(Enum):
 
 def switch_on_v(first_g: Floats, sensor: Sensor) -> float | None:
     """The size of the bias step in the first samples after switch-on; None if there is none."""
-    pieces = np.array_split(np.nan_to_num(first_g[:SWITCH_ON_SAMPLES]), SWITCH_ON_SAMPLES // to_samples(0.1))
+    pieces = np.array_split(np.nan_to_num(first_g[:_SWITCH_ON_SAMPLES]), _SWITCH_ON_SAMPLES // to_samples(0.1))
     step_v = max(abs(float(np.median(piece))) for piece in pieces) * sensor.sensitivity_mv_per_g / 1e3
     return step_v if step_v >= _LEAST_SWITCH_ON_V else None
 
@@ -89,7 +89,7 @@ class CableWatch:
         if self._first_g is not None:
             self._first_g.append(samples_g)
             end = first_sample + len(samples_g)
-            if end - self._first_sample >= SWITCH_ON_SAMPLES:
+            if end - self._first_sample >= _SWITCH_ON_SAMPLES:
                 if not switch_on_v(np.concatenate(self._first_g), self._sensor):
                     self._change(CableFault.ABSENT, self._first_sample)
                 elif self._tail_until <= self._first_sample:
@@ -161,7 +161,7 @@ class CableWatch:
     def _judge(self, excursion: _Excursion, size_v: float) -> None:
         excursion.is_judged = True
         awaited, self._awaits_bias = self._awaits_bias, False
-        if excursion.began - self._first_sample < (SWITCH_ON_SAMPLES if awaited else FRAME_SAMPLES):
+        if excursion.began - self._first_sample < (_SWITCH_ON_SAMPLES if awaited else FRAME_SAMPLES):
             return
         if not self._may_be_a_step(excursion):
             return

@@ -8,11 +8,11 @@ import pytest
 from nidaqmx import constants
 from nidaqmx.error_codes import DAQmxWarnings
 
-from daqmon_drivers.device import DeviceError
+from daqmon_drivers.device import Command, DeviceError
 from daqmon_drivers.ni9234 import REARMING, ni9234
 from daqmon_drivers.settings import DeviceSettings, Sensor, Trigger
 from daqmon_drivers.trigger.cutter import Cutter
-from tests.support.standin import frames
+from tests.support.standin import frames, operation
 from tests.support.station import DIGITAL
 
 
@@ -122,6 +122,19 @@ def test_a_closing_input_of_its_own_is_a_second_dc_row(ni):
         module.open()
         assert module.read().commands_v.mean(axis=1) == pytest.approx([3, 1], abs=0.01)
     assert {"name": "cDAQ1Mod1/ai2", "value": constants.Coupling.DC.value} in ni.calls("coupling")
+
+
+@pytest.mark.parametrize("probe", [{}, {"amperes_per_volt": 10}], ids=["isolator", "probe"])
+def test_three_poles_and_both_commands_of_a_reclose_fit_one_module(ni, probe):
+    trigger = {"closing_input": 3} | probe
+    ni.play(operation(action="reclose", poles="ABC", trigger=trigger))
+    with device(*(Sensor(name=name, input=number) for number, name in enumerate("ABC")), **trigger) as module:
+        module.open()
+        cutter = Cutter(3, Trigger(**trigger))
+        cuts = [cut for _ in range(20) for cut in cutter.feed(module.read())]
+    assert [cut.command for cut in cuts] == [Command.OPEN, Command.CLOSE, Command.OPEN]
+    assert cuts[0].trigger_sample == pytest.approx(2_560, abs=3)
+    assert all(np.abs(cut.sensors_g).max(axis=1).min() > 20 for cut in cuts)
 
 
 def test_a_short_read_keeps_each_channel_whole(ni):

@@ -9,7 +9,7 @@ import numpy as np
 from daqmon_drivers.device import RATE_HZ, Floats, to_samples
 from daqmon_drivers.settings import Trigger
 
-LONGEST_BOUNCE = to_samples(0.100)  # under a window's length, so that captures still leave in order
+_LONGEST_BOUNCE = to_samples(0.100)  # under a window's length, so that captures still leave in order
 RELEASE = to_samples(0.020)  # the line must rest this long before another command counts
 
 _BOUNCE_GAP = to_samples(0.005)  # pulses closer than this are one contact bouncing
@@ -67,7 +67,7 @@ class _Train:
             return False
         unsettled = self.fell - self._unsettled_from
         never_settled = is_over and not self._settled and unsettled > _BOUNCE_GAP
-        return never_settled or unsettled > LONGEST_BOUNCE
+        return never_settled or unsettled > _LONGEST_BOUNCE
 
 
 class CommandDetector:
@@ -150,7 +150,7 @@ class CommandDetector:
             self.recent[-1].ended = None
             return
         is_sparse = bounced > RELEASE and self._on_samples < _LEAST_DUTY * bounced
-        if rested > _BOUNCE_GAP or bounced > LONGEST_BOUNCE or is_sparse:
+        if rested > _BOUNCE_GAP or bounced > _LONGEST_BOUNCE or is_sparse:
             self._began, self._on_samples = now, 0
 
     def _fall(self, now: int) -> None:
