@@ -12,6 +12,8 @@ from daqmon.archive import audit, baselines
 from daqmon.archive.database import Db, insert, is_damage, scalar
 from daqmon.base.errors import DaqmonError
 
+DAEMON_AUTHOR = "daqmon run"
+
 
 class Repeatability(BaseModel):
     """One sensor's scatter (a standard deviation), and the least change that is caught 95% of the time."""
@@ -127,6 +129,15 @@ def document(db: Db, version: int) -> str:
 
 def active(db: Db) -> int | None:
     return scalar(db, "SELECT version FROM activations ORDER BY id DESC LIMIT 1") or None
+
+
+def awaiting_approval(db: Db) -> int | None:
+    """The latest version of the present baseline, if nobody has approved it."""
+    query = "SELECT version, approved_by FROM models WHERE baseline_id = ? ORDER BY version DESC LIMIT 1"
+    row = db.execute(query, (baselines.current(db),)).fetchone()
+    # One that the daemon stored to account for its verdicts was never offered for approval.
+    offered = row and row["approved_by"] is None and get(db, row["version"]).author != DAEMON_AUTHOR
+    return int(row["version"]) if offered else None
 
 
 def measuring(db: Db) -> int | None:

@@ -19,6 +19,7 @@ CREATE TABLE events (
 );
 CREATE INDEX events_by_command ON events (commanded);
 CREATE INDEX seen_live ON events (commanded) WHERE source != 'import';
+CREATE INDEX events_listed ON events (id, source, kind, commanded, time_s);
 CREATE INDEX events_by_time ON events (time_s);
 
 -- Little-endian float32, one channel after another.

@@ -32,6 +32,7 @@ class Judge:
         self._active: tuple[int, int | None] | None = None
         self._version: int | None = None
         self._learned: int | None = None
+        self._waiting: int | None = None
 
     def start(self, model_file: Path | None, bench: Config | None) -> None:
         """A model file holds for the whole run. A bench model holds until one is approved."""
@@ -61,7 +62,7 @@ class Judge:
             )
         if self._learned is None:
             return ModelStatus()
-        return ModelStatus(state=ModelState.LEARNING, learned=self._learned)
+        return ModelStatus(state=ModelState.LEARNING, learned=self._learned, waiting=self._waiting)
 
     def refresh(self) -> None:
         """Takes up an activation made by another process. Acquisition runs on meanwhile."""
@@ -76,6 +77,7 @@ class Judge:
         if changed:
             self._load(db, active)
             self._active = wanted
+        self._waiting = None if self.model or self._trouble else model_versions.awaiting_approval(db)
         self._learned = verdicts.learnable(db)
         if changed:
             self._log.info("model", model=str(self.status), baseline=baselines.current(db))
@@ -115,7 +117,7 @@ class Judge:
     def version_finder(self) -> Callable[[Db], int | None]:
         """Gives the version of the model now in use, however late it is called and even in a replaced archive."""
         document = self._document
-        return lambda db: model_versions.keep(db, *document, author="daqmon run") if document else None
+        return lambda db: model_versions.keep(db, *document, author=model_versions.DAEMON_AUTHOR) if document else None
 
     def assess(self, capture: Capture, expectation: Expectation) -> Assessment:
         if self._trouble:

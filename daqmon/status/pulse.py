@@ -38,11 +38,14 @@ class ModelStatus(BaseModel):
     method: str | None = None
     outdated: bool = False  # of an earlier format, so that retraining would improve it
     learned: int = 0  # sound openings toward a baseline
+    waiting: int | None = None  # a version that has been built, and not approved
 
     def __str__(self) -> str:
         if self.state is ModelState.IN_FORCE:
             advice = "; it is from an earlier release, and `daqmon retrain` would improve it" if self.outdated else ""
             return f"version {self.version or 'not yet archived'} ({self.method}){advice}"
+        if self.waiting:
+            return f"learning; model {self.waiting} waits for `daqmon model approve {self.waiting} --by NAME`"
         return learning(self.learned) if self.state is ModelState.LEARNING else self.state.value
 
 

@@ -32,6 +32,7 @@ _NEW_PARTS = (
         event_id INTEGER PRIMARY KEY REFERENCES events, first_id INTEGER NOT NULL REFERENCES events,
         name TEXT NOT NULL, dead_time_ms REAL, close_open_ms REAL)""",
     "CREATE INDEX sequences_by_first ON sequences (first_id)",
+    "CREATE INDEX events_listed ON events (id, source, kind, commanded, time_s)",
     "CREATE INDEX events_by_time ON events (time_s)",
     "CREATE TABLE audit_models (audit_id INTEGER NOT NULL REFERENCES audit, version INTEGER NOT NULL)",
     """CREATE TABLE journal (
