@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -24,6 +25,9 @@ _INSPECTED_TIMES = 100
 _MOST_DECIMALS = 12
 _ROUNDING_ULPS = 2  # of reading a decimal number, and converting its unit
 _LEAST_RAMP = 16  # samples; fewer may rise by chance
+_RAMP_POINTS = 30
+_RAMP_SHARE = 0.8
+_CLOCK_START_S = 1.0  # an axis that starts later counts from something other than the recording
 _MOST_FALLS = 0.001  # of an axis's steps: a clock that is set back, or blocks that each start again
 _USUAL_SHARE = 0.9
 _EVEN_SLACK = 0.75  # of a step, or of the last printed digit
@@ -101,13 +105,6 @@ def _rises(column: Samples) -> bool:
     return bool(len(part) > 2 and part.max() > part[0] and falls <= _MOST_FALLS * len(part))
 
 
-def _usual_step(column: Samples) -> float | None:
-    """What a rising column nearly always rises by, give or take its rounding."""
-    steps = np.diff(column[:_SHAPED_SAMPLES])
-    step = float(np.nanmedian(steps))
-    return step if step > 0 and np.mean(np.abs(steps - step) < step / 2) > _USUAL_SHARE else None
-
-
 def _numbers_rows(column: Track) -> bool:
     if unit_key(column.unit) in SECONDS_PER_UNIT or not _rises(column.samples):
         return False
@@ -120,12 +117,20 @@ def _is_named_as_time(column: Track) -> bool:
     is_time_name = bool(TIME_NAME.fullmatch(column.name))
     if is_time_name and len(column.name) > 1:  # a lone letter may also be an accelerometer's axis, or a temperature
         return True
-    return bool(is_time_name or _TIME_WORD.search(column.name)) and _rises(column.samples)
+    if is_time_name:
+        return _rises(column.samples)
+    return bool(_TIME_WORD.search(column.name)) and _is_ramp(column)
 
 
 def _is_ramp(column: Track) -> bool:
-    """No sensor gives a straight line, so this is an axis whatever its name."""
-    return len(column.samples) >= _LEAST_RAMP and _rises(column.samples) and _usual_step(column.samples) is not None
+    """No sensor gives a straight line, so this is an axis whatever its name. It may be rounded, or have a gap."""
+    if len(column.samples) < _LEAST_RAMP or not _rises(column.samples):
+        return False
+    part = column.samples[:_SHAPED_SAMPLES]
+    part = part[np.isfinite(part)]
+    steps = np.diff(part[:: len(part) // _RAMP_POINTS + 1])
+    step = float(np.median(steps))
+    return bool(np.mean(np.abs(steps - step) < step / 2) > _RAMP_SHARE)
 
 
 def is_axis(column: Track) -> bool:
@@ -206,27 +211,26 @@ def best_axis(axes: Sequence[Track]) -> Track:
 
 
 def timed_columns(columns: Sequence[Track], stated: Stated) -> list[Track]:
-    """The columns that are no axis, each timed by the nearest axes on its left, or else by the first ones."""
-    flags = [is_axis(column) for column in columns]
+    """The columns that are no axis. Where each channel has times of its own, those stand on its left."""
+    axes = [column for column in columns if is_axis(column)]
     if len(columns) == 1 and not _is_named_as_time(columns[0]):
-        flags = [False]
-    runs: list[list[Track]] = []
-    run_of: list[int] = []
-    for place, column in enumerate(columns):
-        if flags[place] and (place == 0 or not flags[place - 1]):
-            runs.append([])
-        if flags[place]:
-            runs[-1].append(column)
-        run_of.append(max(len(runs) - 1, 0))
-    # Row numbers or a ramp further along must not take the place of real times.
-    timed = [run for run in runs if any(map(_is_named_as_time, run))]
-    chosen = [best_axis(run if run in timed or not timed else timed[0]) for run in runs]
-    timings = [axis_timing(axis, stated) for axis in chosen] or [stated_timing(stated)]
-    return [
-        timings[run].on(replace(column, samples=without_padding(column.samples), unit=column.unit or stated.unit))
-        for column, run, flag in zip(columns, run_of, flags, strict=True)
-        if not flag
-    ]
+        axes = []
+    best = best_axis(axes) if axes else None
+    is_in_pairs = bool(axes) and columns[0] is axes[0] and columns[-1] is not axes[-1]
+    timings: dict[Track | None, Timing] = {None: stated_timing(stated)}
+    timed, axis = [], best
+    for is_run_of_axes, run in groupby(columns, key=set(axes).__contains__):
+        if is_run_of_axes:
+            own = best_axis(list(run))
+            is_plain = _is_named_as_time(own) and _rises(own.samples) and own.samples[0] < _CLOCK_START_S
+            axis = own if is_in_pairs and is_plain and not _numbers_rows(own) else best
+            continue
+        if axis and axis not in timings:
+            timings[axis] = axis_timing(axis, stated)
+        for column in run:
+            samples, unit = without_padding(column.samples), column.unit or stated.unit
+            timed.append(timings[axis].on(replace(column, samples=samples, unit=unit)))
+    return timed
 
 
 def own_axis_timing(column: Track, axes: Sequence[Track], stated: Stated) -> Timing:

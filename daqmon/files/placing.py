@@ -14,7 +14,7 @@ from daqmon.files import convert, pulses
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.recording import Recording, Track
 from daqmon.files.stirring import Stirring, stirring
-from daqmon_models.arrays import RATE_HZ, RECORD_MS
+from daqmon_models.arrays import RECORD_MS
 from daqmon_models.features.observation import envelope_db, onset_ms, without_hum
 from daqmon_models.gates.reference import ENVELOPE_SMOOTHING_MS
 from daqmon_models.judging.sensor_model import SensorModel
@@ -182,11 +182,12 @@ class Placer:
 
     def _before_onset_s(self, usual: SensorModel | None) -> float:
         sensor = self.sensors[0]
-        rate, at = self._rate_hz(sensor), _sharpest_step(sensor)
-        samples_g, anchor = convert.excerpt_g(sensor, self.options, at, _ONSET_REACH_S, _ONSET_REACH_S)
+        rate = self._rate_hz(sensor)
+        first = max(_sharpest_step(sensor) - round(_ONSET_REACH_S * rate), 0)
+        samples_g, _ = convert.excerpt_g(sensor, self.options, first, 0, 2 * _ONSET_REACH_S)
         vibration = without_hum(np.nan_to_num(samples_g))
         lead_ms = onset_ms(usual.usual_envelope_db) if usual else _ONSET_LEAD_MS
-        return at / rate - anchor / RATE_HZ + (onset_ms(envelope_db(vibration, ENVELOPE_SMOOTHING_MS)) - lead_ms) / 1e3
+        return first / rate + (onset_ms(envelope_db(vibration, ENVELOPE_SMOOTHING_MS)) - lead_ms) / 1e3
 
 
 def _sharpest_step(track: Track) -> int:

@@ -27,7 +27,9 @@ _OTHER_TIMING = re.compile(
     r"|(time|[txh]|horiz(ontal)?|acq(uisition)?)?delay(time)?|(time|[tx])(begin|first|min|trig(ger)?)|leadtime"
 )
 _KEY_AND_UNIT = re.compile(r"(.+?)\s*(?:[(\[](.+)[)\]]|[_ ]([kM]?Hz|[mμµun]?s|sec|seconds))", re.I)
-_NUMBER_AND_UNIT = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)\s*([^\d\s.,:/-]\S*)?")
+_NUMBER_AND_UNIT = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)[\s,;]*([^\d\s.,;:/-]\S*)?")
+_NEGATIVE = re.compile(r"\s*[-−][\d.,]")
+_LEAST_RATE_HZ = 1_000
 _LONGEST = 100
 _RATE_SLACK = 0.005  # a step that is printed with three digits
 _START_SLACK_S = 1e-4
@@ -80,6 +82,8 @@ def read_settings(settings: Iterable[tuple[str, object]]) -> Stated:
     for name, key, key_unit, value in named:
         number, own_unit = _number_and_unit(value)
         if number is None:
+            if _START.fullmatch(key) and _NEGATIVE.match(str(value)):
+                found["not_understood"] = f"it states {name.strip()[:_LONGEST]} as {str(value)[:_LONGEST]!r}"
             continue
         unit = unit_key(own_unit or key_unit)
         second = SECONDS_PER_UNIT.get(unit or unit_key(found.get("time_unit")) or "s")
@@ -98,7 +102,9 @@ def read_settings(settings: Iterable[tuple[str, object]]) -> Stated:
                 found["not_understood"] = f"it states two starts, {found.pop('start_s'):g} and {start_s:g} s"
         elif number and (_START.fullmatch(key) or _OTHER_TIMING.fullmatch(key)):
             found["not_understood"] = f"it states {name.strip()[:_LONGEST]} as {number:g}, which may move time zero"
-    return Stated(tuple(rate for rate in rates_hz or perhaps_hz if 0 < rate < math.inf), **found)
+    rates_hz = [rate for rate in rates_hz or perhaps_hz if 0 < rate < math.inf]
+    # Beside a rate that could be vibration's, a slow one is something else's, such as the interval between records.
+    return Stated(tuple([rate for rate in rates_hz if rate >= _LEAST_RATE_HZ] or rates_hz), **found)
 
 
 def _key_and_unit(name: str) -> tuple[str, str | None]:

@@ -170,6 +170,15 @@ TIMED = {
     "pretrigger samples": "Pretrigger samples;256\nAbtastrate;25600\nA (g)\n" + VALUES,
     "rows from 128": "X,A,Start,Increment\nSequence,g,-0.015,3.90625e-05\n" + rows(lambda n, s, g: f"{n + 128},{g},"),
     "rows from -256": "fs=25600\nsample,A (g)\n" + rows(lambda n, s, g: f"{n - 256},{g}"),
+    "no heading, and rounded times": ",(g)\n" + rows(lambda n, s, g: f"{s:.4f},{g}"),
+    "a clock first": "Time,A (g),Zeit (s)\n" + rows(lambda n, s, g: f"10:11:{12 + s:.6f},{g},{s:.7f}"),
+    "settings in a comment": "# fs=25.6 kHz t0=-10 ms unit=g\nA (g)\n" + VALUES,
+    "settings after blanks": "Sample rate 25600 Hz\nStart time -0.01 s\nn A (g)\n" + rows(lambda n, s, g: f"{n} {g}"),
+    "settings above one column": "t0,dt\n-0.01,3.90625e-5\nA (g)\n" + VALUES,
+    "a unit after a comma": "t0,-0.01,s\nfs,25600,Hz\nInterval,600\nA (g)\n" + VALUES,
+    "decimal commas": "Start;-0,01\nAbtastrate;25600,0\nA (g)\n" + VALUES.replace(".", ","),
+    "Tektronix": "Model,MSO\nHorizontal Units,s\nTrigger Point,256\nVertical Units,g\nTIME,CH1\n"
+    + rows(lambda n, s, g: f"{s:.6e},{g}"),
     "blank first values": "x-axis,1\nsecond,g\n" + rows(lambda n, s, g: f"{s:.7f},{g if n > 2 else ''}"),
 }
 
@@ -183,12 +192,13 @@ def test_time_zero_is_found_however_it_is_stated(tmp_path, form):
     ("content", "cause"),
     [
         ("Trigger Position,6.25\nA (g)\n" + VALUES, "Trigger Position as 6.25"),
+        ("t0,-10 or so\nA (g)\n" + VALUES, "t0 as '-10 or so'"),
         ("HOffset,0.07\ntime,A (g)\n" + rows(lambda n, s, g: f"{n / 25_600:.7f},{g}"), "HOffset as 0.07"),
         ("time,A (g)\n" + rows(lambda n, s, g: f"T{s:+.6f},{g}"), "column time holds times such as 'T"),
         ("sample,A (g)\n" + rows(lambda n, s, g: f"{n - 256},{g}"), "numbered from -256"),
         ("time,A (g)\n" + rows(lambda n, s, g: f"{s + 0.022:.7f},{g}"), "12.0 ms after its time zero"),
     ],
-    ids=["position", "offset", "text", "rows", "late start"],
+    ids=["position", "words", "offset", "text", "rows", "late start"],
 )
 def test_timing_that_is_not_understood_is_refused_until_an_option_settles_it(tmp_path, content, cause):
     with pytest.raises(DaqmonError, match=f"{cause}.*--command-at"):
