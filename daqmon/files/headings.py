@@ -7,7 +7,7 @@ from itertools import pairwise
 from daqmon.files.axis import TIME_NAME
 from daqmon.files.cells import Dialect
 from daqmon.files.stated import is_setting
-from daqmon.files.units import KNOWN_UNITS, split_unit, unit_key
+from daqmon.files.units import KNOWN_UNITS, SIGNAL_UNITS, split_unit, unit_key
 
 _SETTING_CHARACTERS = 200
 _SETTING_CELLS = 12
@@ -56,6 +56,11 @@ def _is_setting_row(cells: Row) -> bool:
     return bool(setting and is_setting(setting[1]) and not TIME_NAME.fullmatch(setting[1]))
 
 
+def _is_remark(cell: str) -> bool:
+    """Such as `Operator: Lee`, or the value of `Time,10:11:12`."""
+    return bool(re.search(r"[:=]|^\d+[-/.]\d+[-/.]", cell)) and unit_key(split_unit(cell)[1]) not in SIGNAL_UNITS
+
+
 def column_headings(head: list[Row], places: list[int]) -> list[tuple[str, str | None]]:
     """Each column's name, which may be empty, and its unit."""
     unit_rows: list[Row] = []
@@ -66,7 +71,7 @@ def column_headings(head: list[Row], places: list[int]) -> list[tuple[str, str |
             break
         if _is_unit_row(row) and not _is_setting_row(cells):
             unit_rows.append(row)
-        elif row[-1] and not re.search("[:=]", split_unit(row[-1])[0][-1:]) and (not name_rows or all(row)):
+        elif row[-1] and not _is_remark(row[-1]) and (not name_rows or all(row)):
             name_rows.append(row)
         elif name_rows or not any(row):
             break
@@ -89,9 +94,8 @@ def settings_in(head: list[Row], dialect: Dialect) -> Iterator[tuple[str, str]]:
     # Above one column of numbers, nothing has shown what separates the cells.
     separators = "[;]" if dialect.decimal == "," else "[,;]"
     rows = [re.split(separators, row[0]) if len(row) == 1 else row for row in head]
-    for cells, below in pairwise(
-        [[cell.strip()[:_SETTING_CHARACTERS] for cell in row[:_SETTING_CELLS]] for row in [*rows, []]]
-    ):
+    rows = [[cell.strip()[:_SETTING_CHARACTERS] for cell in row[:_SETTING_CELLS]] for row in rows]
+    for cells, below in pairwise([*rows, []]):
         line = " ".join(cells).strip()
         yield from ((found[1], found[2]) for found in _ASSIGNMENT.finditer(line))
         for pattern in (_SETTING, _WORDS_AND_NUMBER):

@@ -30,6 +30,7 @@ _TEXT = (".csv", ".tsv", ".txt", ".lvm", ".dat")
 _WORKBOOK = ".xlsx"
 _UNIVERSAL = (".uff", ".unv")
 SUFFIXES = (*_BINARY, *_TEXT, _WORKBOOK, *_UNIVERSAL)
+_LONGEST_AXIS_S = 1e11
 _FORMATS_EXTRA = ("h5py", "pymatreader", "python_calamine", "pyuff")
 _HIDDEN = (".", "__MACOSX", "~$")  # the last is Excel's lock on an open workbook
 
@@ -71,6 +72,8 @@ def read_recording(path: Path, decimal: str | None = None) -> Recording:
         recording = _read(path, suffix, decimal)
     if not recording.channels:
         raise DaqmonError("it holds no channel of samples")
+    if not all(abs(track.start_s or 0) < _LONGEST_AXIS_S for track in recording.channels):
+        raise DaqmonError("its time is absurd: a channel's start is no number, or is thousands of years from time zero")
     return recording
 
 

@@ -75,10 +75,11 @@ def test_each_form_of_lvm_is_read(stem, form):
         (re.sub(r"\n0\.00[1-9].*", "", LVM), "rows are missing"),
         (LVM.replace("\n0.050000\t", "\n0.050000\tx"), "line 1556: 'x"),
         (LVM.replace("X_Dimension\tTime", "X_Dimension\tFrequency"), "against Frequency"),
+        (LVM_FORMS["no times"].replace("X0\t-1.0000000000000000E-02", "X0\tNaN"), "time is absurd"),
         (LVM[: LVM.index("Delta_X")], "stops before its samples"),
         ("LabVIEW Measurement\t\n", "no segment header"),
     ],
-    ids=["gap", "text", "spectrum", "cut", "empty"],
+    ids=["gap", "text", "spectrum", "start", "cut", "empty"],
 )
 def test_a_bad_lvm_names_the_cause(stem, content, cause):
     with pytest.raises(DaqmonError, match=cause):

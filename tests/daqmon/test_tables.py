@@ -212,6 +212,11 @@ def test_an_over_range_mark_or_a_missing_value_is_never_judged(tmp_path, mark):
     assert trained().diagnose(found.waveforms[0]).verdict == "unassessed"
 
 
+def test_a_title_row_is_not_taken_for_the_names(tmp_path):
+    found = read(tmp_path, "Time,10:11:12\n" + CLEAN.replace("time", "Aika"))
+    assert found.context.sensors[0].name == "accel"
+
+
 def test_a_dated_clock_gives_the_time(tmp_path):
     found = read(tmp_path, clock_table(form="%Y-%m-%dT%H:%M:%S.%f+02:00"))
     assert utc(found.context.time_s) == "2026-03-04T08:11:12.000Z"
