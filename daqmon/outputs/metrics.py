@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from daqmon import __version__
 from daqmon.archive import database
+from daqmon.outputs.metric_names import GAUGES, INFO, NOTIFICATIONS_FAILING, drift_metric
 from daqmon.status import points
 from daqmon.status.delivery import Delivery
 from daqmon.status.drift import RECENT_OPENINGS, drift
@@ -18,33 +19,6 @@ from daqmon.status.following import look
 from daqmon.status.health import Health
 from daqmon.status.source import Source
 from daqmon_models.measures import Measure
-
-# Each point's metric.
-GAUGES = {
-    "up": "daqmon_up",
-    "armed": "daqmon_armed",
-    "monitor_failed": "daqmon_monitor_failed",
-    "monitor_warning": "daqmon_monitor_warning",
-    "monitor_alarms": "daqmon_monitor_alarms",
-    "breaker_alarms": "daqmon_breaker_alarms",
-    "no_movement": "daqmon_no_movement",
-    "breaker_warning": "daqmon_breaker_warning",
-    "breaker_level": "daqmon_breaker_level",
-    "trend_warning": "daqmon_trend_warning",
-    "model_active": "daqmon_model_active",
-    "maintenance": "daqmon_maintenance",
-    "simulated": "daqmon_simulated",
-    "blind_s": "daqmon_blind_seconds",
-    "last_verdict": "daqmon_last_verdict",
-    "last_fault": "daqmon_last_fault",
-    "last_operation_s": "daqmon_last_operation_timestamp_seconds",
-}
-INFO = "daqmon_station_info"
-NOTIFICATIONS_FAILING = "daqmon_notifications_failing"
-
-
-def drift_metric(measure: Measure) -> str:
-    return f"daqmon_drift_{measure.metric.removeprefix('last_')}"
 
 
 @dataclass(frozen=True, eq=False)

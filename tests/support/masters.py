@@ -132,7 +132,7 @@ class Iec104Client:
             return sum(one.get("cot") == c104.Cot.ACTIVATION_TERMINATION for one in self.received[:])
 
         before = ends()
-        assert self.connection.interrogation(self._address)
+        assert self.connection.interrogation(self._address, wait_for_response=False)
         until(lambda: ends() > before, "the end of the interrogation")
         return dict(self.present)
 

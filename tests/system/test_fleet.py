@@ -138,7 +138,7 @@ def test_the_page_lists_the_same_and_links_to_each_station(fleet):
 
 def test_a_station_that_is_no_longer_scraped_stays_listed_unless_it_has_moved():
     class Forgetful(Prometheus):
-        def present(self, _metrics):
+        def present(self, _metrics, _unless_zero):
             names = ("daqmon_up", "daqmon_model_active")
             return [({"__name__": name, "instance": "new", "breaker": "CB1"}, 1.0) for name in names]
 

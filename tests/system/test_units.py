@@ -24,5 +24,6 @@ def test_systemd_finds_nothing_wrong(unit, program):
 
 
 def test_its_exposure_is_low(unit, program):
+    most = 1.5 if unit.name == "daqmon-serve.service" else 3.0
     report = subprocess.check_output([program("systemd-analyze"), "security", "--offline=true", unit], text=True)
-    assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 3.0
+    assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= most

@@ -42,11 +42,9 @@ class _EventClass:
     confirmed_serial: int = 0
 
     def asked_for_by(self, block: ObjectBlock) -> bool:
-        header = block.header
-        return header.group == self.event_group or (header.group, header.variation) == (
-            _CLASS_GROUP,
-            self.class_variation,
-        )
+        if block.header.group == _CLASS_GROUP:
+            return block.header.variation == self.class_variation
+        return block.header.group == self.event_group
 
 
 class Station:

@@ -29,9 +29,12 @@ class Prometheus:
             raise DaqmonError("write Prometheus's URL as http://HOST:9090, or as https://USER:PASSWORD@HOST/PATH")
         self._url, self.name = url.rstrip("/"), without_password(url)
 
-    def present(self, metrics: Iterable[str]) -> list[tuple[Labels, float]]:
-        """The current sample of each of their series."""
-        found = self._ask("query", query=_selector(metrics))["result"]
+    def present(self, metrics: Iterable[str], unless_zero: Iterable[str]) -> list[tuple[Labels, float]]:
+        """The current sample of each of their series, all at one moment by Prometheus's own clock."""
+        # Two queries, since PromQL's `or` would take series that differ only in name for the same one.
+        queries = (_selector(metrics), f"{_selector(unless_zero)} != 0")
+        moment = f"{self._ask('query', query='time()')['result'][0]}"
+        found = [series for query in queries for series in self._ask("query", query=query, time=moment)["result"]]
         return [(series["metric"], float(series["value"][1])) for series in found]
 
     def seen(self, metrics: Iterable[str], since_s: float) -> list[Labels]:

@@ -10,7 +10,7 @@ from urllib.parse import quote, urljoin
 from daqmon.base.errors import DaqmonError
 from daqmon.outputs.fleet.breakers import COMPARED, Breaker, Drift, Finding, compare_sisters, worst_first
 from daqmon.outputs.fleet.prometheus import Labels, Prometheus, without_password
-from daqmon.outputs.metrics import GAUGES, INFO, NOTIFICATIONS_FAILING, drift_metric
+from daqmon.outputs.metric_names import GAUGES, INFO, NOTIFICATIONS_FAILING, drift_metric
 from daqmon.status.health import Health, Level
 
 _Target = frozenset[tuple[str, str]]  # the labels that Prometheus adds to all that it scrapes from one station
@@ -18,12 +18,14 @@ _Target = frozenset[tuple[str, str]]  # the labels that Prometheus adds to all t
 _USUAL_JOB = "daqmon"
 _UNNAMED = Health(running=False, pulse=None).breaker  # what a station is called until its daemon first runs
 _DAY_S = 86_400
-_POINTS = (
-    *("up", "simulated", "breaker_alarms", "no_movement", "trend_warning", "breaker_level", "last_operation_s"),
-    *("monitor_failed", "monitor_alarms", "maintenance", "model_active"),
-)
 _DRIFTS = {drift_metric(measure): measure for measure in COMPARED}
-_METRICS = ("up", INFO, NOTIFICATIONS_FAILING, *_DRIFTS, *(GAUGES[point] for point in _POINTS))
+_ALWAYS_WANTED = ("up", INFO, GAUGES["up"], *_DRIFTS)
+# Most of these are 0 at most stations, and leaving those out halves the answer.
+_WANTED_UNLESS_ZERO = (
+    NOTIFICATIONS_FAILING,
+    *(GAUGES[point] for point in ("breaker_alarms", "no_movement", "trend_warning", "breaker_level", "last_operation_s")),
+    *(GAUGES[point] for point in ("monitor_failed", "monitor_alarms", "maintenance", "model_active", "simulated")),
+)
 # The labels that a station sets itself, where they are not just `breaker`.
 _OWN_LABELS = {
     "up": (),
@@ -47,8 +49,8 @@ class _Station:
     def answers(self) -> bool:
         return GAUGES["up"] in self.values and self.values.get("up") != 0
 
-    def point(self, name: str) -> float | None:
-        return self.values.get(GAUGES[name])
+    def point(self, name: str) -> float:
+        return self.values.get(GAUGES[name], 0.0)
 
 
 def survey(prometheus: Prometheus, remember_days: int) -> list[Breaker]:
@@ -69,7 +71,7 @@ def survey(prometheus: Prometheus, remember_days: int) -> list[Breaker]:
 
 def _stations(prometheus: Prometheus, remember_days: int) -> dict[_Target, _Station]:
     with ThreadPoolExecutor() as pool:
-        present = pool.submit(prometheus.present, _METRICS)
+        present = pool.submit(prometheus.present, _ALWAYS_WANTED, _WANTED_UNLESS_ZERO)
         seen = pool.submit(prometheus.seen, (GAUGES["up"], INFO), time.time() - remember_days * _DAY_S)
         targets = pool.submit(prometheus.targets)
     stations: dict[_Target, _Station] = defaultdict(_Station)
@@ -104,7 +106,6 @@ def _is_missed(job: str | None, station: _Station, jobs: set[str | None], answer
 
 
 def _answering(station: _Station) -> Breaker:
-    alarms = station.point("breaker_alarms")
     return Breaker(
         name=station.labels.get("breaker", _UNNAMED),
         instance=station.labels.get("instance", ""),
@@ -112,8 +113,8 @@ def _answering(station: _Station) -> Breaker:
         findings=_findings(station),
         design=station.labels.get("design"),
         simulated=bool(station.point("simulated")),
-        alarms=None if alarms is None else int(alarms),
-        last_operation_s=station.point("last_operation_s"),
+        alarms=int(station.point("breaker_alarms")),
+        last_operation_s=station.point("last_operation_s") or None,
         drifts={
             measure: Drift(station.values[metric] / measure.metric_scale)
             for metric, measure in _DRIFTS.items()

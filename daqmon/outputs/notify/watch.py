@@ -26,7 +26,7 @@ _MOST_ENTRIES = 500  # at one look, so that a long backlog never holds the archi
 # The failures that the daemon cannot report itself, and how long each must last. A restart takes a few seconds, and
 # systemd allows three minutes for arming.
 _DEAD, _UNREADABLE, _UNARMED = "daemon", "reading the archive", "arming"
-PATIENCE_S = {_DEAD: 5.0, _UNREADABLE: 5.0, _UNARMED: 180.0}
+PATIENCE_S = {_DEAD: 10.0, _UNREADABLE: 10.0, _UNARMED: 180.0}
 
 
 @dataclass(frozen=True)
