@@ -78,7 +78,7 @@ def demo(port: int) -> None:
             command = [sys.executable, "-m", "daqmon", "run", "--simulate", "--state-dir", state_dir]
             stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
 
-        server.serve(Path(state_dir), server.Options(Address(listening.LOOPBACK, port)), start_daemon)
+        server.serve(Path(state_dir), server.Options(Address(listening.LOOPBACK, port), demo=True), start_daemon)
 
 
 COMMANDS: list[click.Command] = [serve, notifying.notify_test, fleet]

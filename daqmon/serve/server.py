@@ -24,6 +24,7 @@ class Options:
     protocols: Sequence[scada.Protocol] = ()
     notify_urls: Sequence[str] = ()
     notify_dir: Path | None = None
+    demo: bool = False
 
 
 def serve(state_dir: Path, options: Options, announce: Callable[[str], None]) -> None:
@@ -41,7 +42,7 @@ def serve(state_dir: Path, options: Options, announce: Callable[[str], None]) ->
             names = ", ".join(delivery.destination for delivery in deliveries())
             outputs.append(f"notifications to destination {names}, kept in {folder}")
         app = application(source, [address.name, *options.host_names])
-        app.config["DELIVERIES"] = deliveries
+        app.config.update(DELIVERIES=deliveries, DEMO=options.demo)
 
         @app.get("/metrics")
         def prometheus() -> Response:

@@ -71,11 +71,9 @@ def _operations(health: Health) -> int | None:
 
 
 def _breaker_level(health: Health) -> Level:
-    """Never OK unless the next operation would be heard and judged."""
-    level = health.breaker_state.level
-    if level is Level.OK and (health.monitor_failure or not health.judging):
-        return Level.UNKNOWN
-    return level
+    """With no alarm or warning open, it is known only if the next operation would be heard and judged."""
+    watched = health.judging and not health.monitor_failure
+    return health.breaker_state.level if watched or health.open_faults or health.open_warnings else Level.UNKNOWN
 
 
 def _no_movement(health: Health) -> bool:

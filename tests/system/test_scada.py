@@ -1,6 +1,7 @@
 """DNP3, IEC 104 and the rest, as independent masters see them. The tests share one `serve`, and its archive."""
 
 import queue
+import random
 import re
 from contextlib import ExitStack
 from pathlib import Path
@@ -227,6 +228,10 @@ def test_dnp3_refuses_every_control_and_write(served):
             assert int.from_bytes(answer[2:], "little") & UNSUPPORTED_BIT, name
 
 
+def acknowledgement(frame):
+    return bytes.fromhex("6804 0100") + (int.from_bytes(frame[:2], "little") + 2).to_bytes(2, "little")
+
+
 def test_104_refuses_every_command_and_setting(served):
     def refusals():
         return [one["type"] for one in client.received[:] if one.get("negative")]
@@ -251,10 +256,39 @@ def test_104_refuses_every_command_and_setting(served):
         while len(causes) < 2:
             frame = reader.read(reader.read(2)[1])
             if len(frame) > 4:
-                link.sendall(b"\x68\x04\x01\x00" + (int.from_bytes(frame[:2], "little") + 2).to_bytes(2, "little"))
+                link.sendall(acknowledgement(frame))
                 if frame[6] & 0x40:
                     causes[frame[4]] = frame[6] & 0x3F
         assert causes == {0x69: 7, 0xFE: 44}
+
+
+def test_garbled_requests_stop_nothing(served):
+    chance = random.Random(3)
+    for name in load.EXCHANGES:
+        with load.connect(getattr(served, name)) as link:
+            link.sendall(chance.randbytes(500))
+        with load.connect(getattr(served, name)) as link:
+            assert load.is_answered(link, name)
+    with load.connect(served.dnp3_port) as link:
+        for _ in range(150):
+            function, group = chance.choice((1, 1, 2, 3, 5, 21)), chance.choice((1, 2, 12, 32, 60, 80))
+            header = bytes(
+                [0xC3, function, group, chance.randrange(4), chance.choice((0, 1, 6, 7, 8, 0x17, 0x28, 0xFF))]
+            )
+            assert dnp3_answer(link, (header + chance.randbytes(chance.randrange(5))).hex())[1] == 0x81
+    with load.connect(served.iec104_port) as link, link.makefile("rb") as reader:
+        link.sendall(load.EXCHANGES["iec104_port"][0])
+        received = bytes(2)
+        for kind in range(128):
+            asdu = bytes([kind, 1, 6, 0, 1, 0]) + chance.randbytes(chance.randrange(14))
+            link.sendall(bytes([0x68, 4 + len(asdu), 2 * kind, 0]) + received + asdu)
+            while True:
+                frame = reader.read(reader.read(2)[1])
+                if len(frame) > 4:
+                    link.sendall(acknowledgement(frame))
+                    received = acknowledgement(frame)[-2:]
+                    if frame[4] == kind and frame[6] != c104.Cot.SPONTANEOUS.value:
+                        break
 
 
 @pytest.mark.parametrize("name", load.EXCHANGES)

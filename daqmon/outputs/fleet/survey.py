@@ -23,7 +23,10 @@ _ALWAYS_WANTED = ("up", INFO, GAUGES["up"], *_DRIFTS)
 # Most of these are 0 at most stations, and leaving those out halves the answer.
 _WANTED_UNLESS_ZERO = (
     NOTIFICATIONS_FAILING,
-    *(GAUGES[point] for point in ("breaker_alarms", "no_movement", "trend_warning", "breaker_level", "last_operation_s")),
+    *(
+        GAUGES[point]
+        for point in ("breaker_alarms", "no_movement", "trend_warning", "breaker_level", "last_operation_s")
+    ),
     *(GAUGES[point] for point in ("monitor_failed", "monitor_alarms", "maintenance", "model_active", "simulated")),
 )
 # The labels that a station sets itself, where they are not just `breaker`.

@@ -2,12 +2,14 @@
 
 import asyncio
 import socket
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from hat.drivers import iec104, net
 from hat.drivers.iec104.encoder import Encoder
 from hat.drivers.iec60870 import apci
+from hat.drivers.iec60870.encodings.iec104 import AsduType
 
 from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
 from daqmon.outputs.iec104.objects import ADDRESSES, data, time_tag
@@ -19,7 +21,9 @@ _EVERY_STATION = 0xFFFF
 _STATION_INTERROGATION = 20
 _CAUSE_BYTE = 2
 _TEST_BIT, _NEGATIVE_BIT, _CAUSE_BITS = 0x80, 0x40, 0x3F
-_HEADER_BYTES = 6
+_ADDRESS_BYTES, _HEADER_BYTES = slice(4, 6), 6
+_COMMAND_TYPES = {kind.value for kind in AsduType if kind.name.startswith(("C_", "P_"))}
+_QUESTIONS = (AsduType.C_IC_NA, AsduType.C_CI_NA, AsduType.C_RD_NA, AsduType.C_TS_TA)
 _NAMES = {address: name for name, address in ADDRESSES.items()}
 
 
@@ -67,31 +71,44 @@ class _Session:
         await self._link.drain()
 
     def _answers(self, asdu: bytes) -> list[bytes]:
-        try:
-            request, *_ = self._encoder.decode(asdu)
-        except (iec104.AsduTypeError, ValueError, IndexError):
-            return [_refusal(asdu, _Cause.UNKNOWN_TYPE)] if len(asdu) >= _HEADER_BYTES else []
-        if request.asdu_address not in (self._station.address, _EVERY_STATION):
+        if len(asdu) < _HEADER_BYTES:
+            return []
+        kind, cause = asdu[0], asdu[_CAUSE_BYTE] & _CAUSE_BITS
+        if int.from_bytes(asdu[_ADDRESS_BYTES], "little") not in (self._station.address, _EVERY_STATION):
             return [_refusal(asdu, _Cause.UNKNOWN_ASDU_ADDRESS)]
-        request = request._replace(asdu_address=self._station.address)
+        if kind not in _COMMAND_TYPES:
+            return [_refusal(asdu, _Cause.UNKNOWN_TYPE)]
+        if kind != AsduType.C_RD_NA.value and cause != iec104.CommandReqCause.ACTIVATION.value:
+            return [_refusal(asdu, _Cause.UNKNOWN_CAUSE)]
+        request = self._question(asdu)
         if isinstance(request, iec104.ReadMsg):
             if request.io_address not in _NAMES:
                 return [_refusal(asdu, _Cause.UNKNOWN_IO_ADDRESS)]
             return [self._present(_NAMES[request.io_address], iec104.DataResCause.REQUEST, request)]
-        if asdu[_CAUSE_BYTE] & _CAUSE_BITS != iec104.CommandReqCause.ACTIVATION.value:
-            return [_refusal(asdu, _Cause.UNKNOWN_CAUSE)]
-        return self._activate(request) or [_refusal(asdu, _Cause.ACTIVATION_CONFIRMATION)]
-
-    def _activate(self, request: iec104.Msg) -> list[bytes]:
-        """Nothing for a control, a setting of the clock, or anything else that is not a question."""
-        confirmation = self._encode(request._replace(cause=_Cause.ACTIVATION_CONFIRMATION))
-        termination = self._encode(request._replace(cause=_Cause.ACTIVATION_TERMINATION))
+        if isinstance(request, iec104.TestMsg):
+            return [self._reply(request, _Cause.ACTIVATION_CONFIRMATION)]
         if isinstance(request, iec104.InterrogationMsg) and request.request == _STATION_INTERROGATION:
-            points = [self._present(name, iec104.DataResCause.INTERROGATED_STATION, request) for name in ADDRESSES]
-            return [confirmation, *points, termination]
+            return self._interrogated(request, ADDRESSES)
         if isinstance(request, iec104.CounterInterrogationMsg) and request.freeze is iec104.FreezeCode.READ:
-            return [confirmation, termination]  # there are no integrated totals
-        return [confirmation] if isinstance(request, iec104.TestMsg) else []
+            return self._interrogated(request, ())  # there are no integrated totals
+        return [_refusal(asdu, _Cause.ACTIVATION_CONFIRMATION)]
+
+    def _question(self, asdu: bytes) -> iec104.Msg | None:
+        """None for a control, a setting, or a question that is garbled."""
+        if AsduType(asdu[0]) in _QUESTIONS:
+            with suppress(ValueError, IndexError):
+                return next(iter(self._encoder.decode(asdu)), None)
+        return None
+
+    def _interrogated(self, request: iec104.Msg, names: Iterable[str]) -> list[bytes]:
+        return [
+            self._reply(request, _Cause.ACTIVATION_CONFIRMATION),
+            *(self._present(name, iec104.DataResCause.INTERROGATED_STATION, request) for name in names),
+            self._reply(request, _Cause.ACTIVATION_TERMINATION),
+        ]
+
+    def _reply(self, request: iec104.Msg, cause: iec104.CommandResCause) -> bytes:
+        return self._encode(request._replace(asdu_address=self._station.address, cause=cause))
 
     def _present(self, name: str, cause: iec104.DataResCause, request: iec104.Msg) -> bytes:
         return self._point(self._station.live.present[name], cause, request.originator_address, None)
