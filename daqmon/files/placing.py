@@ -56,6 +56,8 @@ class Placer:
             return zero_s or 0.0  # daqmon put it there
 
         if zero_s is not None:
+            if self._is_confirmed(zero_s):
+                return zero_s
             self._check_channels_agree(zero_s)
             command_s, source = zero_s, "its time zero"
         elif self.command:
@@ -112,15 +114,22 @@ class Placer:
         timed = (track for track in others if convert.has_usable_rate(track, self.options))
         return [track for track in timed if pulses.is_pulse(track.samples, self._rate_hz(track))]
 
+    def _rises_at(self, track: Track, time_s: float) -> bool:
+        slack_s = max(_COIL_SLACK_S if track is self.coil else _EDGE_SLACK_S, 1 / self._rate_hz(track))
+        return any(abs(edge_s - time_s) <= slack_s for edge_s in self._edges_s(track))
+
+    def _is_confirmed(self, zero_s: float) -> bool:
+        """By the command itself. A `trigger` may be the recorder's own, which the vibration fired."""
+        known = self.command or self.coil
+        return known is not None and known.name.casefold() != "trigger" and self._rises_at(known, zero_s)
+
     def _check_channels_agree(self, zero_s: float) -> None:
         self._check_sensors_start_alike(lambda sensor: sensor.zero_time_s or 0)
-        if known := self.command or self.coil:
-            edges = [(edge_s, known) for edge_s in self._edges_s(known)]
-        else:
-            edges = [(edge_s, track) for track in self._other_pulses() for edge_s in self._edges_s(track)]
-        slack_s = _COIL_SLACK_S if known and known is self.coil else _EDGE_SLACK_S
-        if any(abs(edge_s - zero_s) <= max(slack_s, 1 / self._rate_hz(track)) for edge_s, track in edges):
+        known = self.command or self.coil
+        tracks = [known] if known else self._other_pulses()
+        if any(self._rises_at(track, zero_s) for track in tracks):
             return
+        edges = [(edge_s, track) for track in tracks for edge_s in self._edges_s(track)]
         if edges and not known:
             # An auxiliary contact changes while the mechanism moves. Only what comes before that can be a command.
             moves_s = zero_s + min((vibration.loud_s for vibration in self._vibrations(zero_s)), default=_RECORD_S)

@@ -87,6 +87,13 @@ def test_a_command_at_or_after_the_vibration_is_refused(tmp_path, true_delay_ms,
     assert delay_ms(path, command_at_ms=500 / 25.6) == pytest.approx(true_delay_ms, abs=0.05)
 
 
+def test_a_command_channel_confirms_time_zero_but_a_recorders_trigger_does_not(tmp_path):
+    samples, at = padded(JAMMED, 500, 1_500), 500 + FIRST_IMPACT
+    assert read(table(tmp_path, at, A_g=samples, command=pulse(len(samples), at))).context.trigger_sample == at
+    with pytest.raises(DaqmonError, match="vibration starts at or before"):
+        read(table(tmp_path, at, A_g=samples, trigger=pulse(len(samples), at)))
+
+
 def test_a_recording_with_no_timing_starts_at_the_command_whatever_it_holds(tmp_path):
     [path] = write_wavs(tmp_path, [padded(JAMMED[FIRST_IMPACT:], 0, 1_000)])
     assert read(path).context.trigger_sample == 0
