@@ -4,15 +4,13 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from pydantic import ValidationError
-
-from daqmon.archive import alarms, database, events, journal
+from daqmon.archive import events, journal
 from daqmon.archive.database import Db
 from daqmon.archive.journal import Entry, What
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.event import Event
-from daqmon.status.following import entry_at, look
+from daqmon.status.following import UNREADABLE, alarm_of, entry_at, look
 from daqmon.status.health import Health
 from daqmon.status.points import Reading, readings
 from daqmon.status.source import Source
@@ -48,7 +46,7 @@ class Feed:
             with self._source.reading() as db:
                 last = entry_at(db, now.journal_id)
                 happenings = self._read_on(db, now.journal_id)
-        except database.ERRORS:
+        except UNREADABLE:
             return self._take(readings(now))  # the place is kept, for a later look to replay from
         for entry, subject in happenings:
             changes += self._replay(entry, subject, now)
@@ -102,10 +100,11 @@ def _archived_part(health: Health) -> Health:
 
 
 def _subject(db: Db, entry: Entry) -> Event | Alarm | None:
-    """None if its row is damaged, which must not hide what comes after it."""
+    if entry.what is not What.JUDGED:
+        return alarm_of(db, entry)
     try:
-        return events.get(db, entry.subject_id) if entry.what is What.JUDGED else alarms.get(db, entry.subject_id)
-    except (ValidationError, NotFoundError):
+        return events.get(db, entry.subject_id)
+    except NotFoundError:
         return None
 
 

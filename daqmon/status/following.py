@@ -1,9 +1,14 @@
 """What the readers that follow the archive, unattended, have in common."""
 
-from daqmon.archive import journal
+from pydantic import ValidationError
+
+from daqmon.archive import alarms, database, journal
 from daqmon.archive.database import Db
+from daqmon.domain.alarm import Alarm
 from daqmon.status.health import Health
 from daqmon.status.source import Source
+
+UNREADABLE = (*database.ERRORS, ValueError)  # the last is from a damaged entry in the journal
 
 _BETWEEN_LOOKS_S = 0.5
 _REST_OVER_WORK = 10
@@ -26,3 +31,11 @@ def entry_at(db: Db, entry_id: int) -> journal.Entry | None:
     """A reader that finds another entry at its place has been given another archive, or a restored one."""
     found = journal.after(db, entry_id - 1, 1)
     return found[0] if found and found[0].id == entry_id else None
+
+
+def alarm_of(db: Db, entry: journal.Entry) -> Alarm | None:
+    """None if its row is damaged or gone, which must not hide those after it."""
+    try:
+        return alarms.get(db, entry.subject_id)
+    except (ValidationError, TypeError):
+        return None

@@ -90,11 +90,12 @@ def test_a_restored_archive_is_not_replayed_from_the_old_place(daemon, operation
     assert values(feed.poll(), "breaker_alarm") == [1, 0]
 
 
-def test_a_damaged_alarm_does_not_stop_the_feed(daemon):
+@pytest.mark.parametrize("damage", ["UPDATE alarms SET kind = 'decayed'", "UPDATE journal SET subject_id = 99"])
+def test_a_damaged_alarm_does_not_stop_the_feed(daemon, damage):
     feed = Feed(daemon.source)
     daemon.operate("core_jam")
     daemon.acknowledge()
-    daemon.write(lambda db: db.execute("UPDATE alarms SET kind = 'decayed'"))
+    daemon.write(lambda db: db.execute(damage))
     daemon.operate("loose_base")
     daemon.acknowledge()
     assert values(feed.poll(), "breaker_alarm") == [1, 0]

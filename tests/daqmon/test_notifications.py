@@ -16,7 +16,7 @@ from daqmon.status.following import look
 from daqmon.status.source import Source
 from tests.support import stored
 from tests.support.processes import daqmon
-from tests.support.receivers import TOKEN, Webhook
+from tests.support.receivers import TOKEN, Webhook, refusing_address
 from tests.support.scripted import ScriptedDaemon, breaker_alarm
 
 pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it where it exists
@@ -175,6 +175,15 @@ def test_a_daemon_that_never_arms_and_an_archive_that_only_serve_cannot_read(
     assert notifier.turn() == ["monitor recovered (reading the archive)", "monitor recovered (arming)"]
 
 
+def test_a_damaged_journal_is_told_of_and_the_pulse_stands_in(daemon, notifier, no_patience):
+    daemon.operate()
+    notifier.turn()
+    daemon.operate("core_jam")
+    daemon.beat(alarms=daemon.source.health().breaker_alarms)
+    daemon.write(lambda db: db.execute("UPDATE journal SET what = 'decayed' WHERE id = 2"))
+    assert notifier.turn() == ["breaker alarm (event 2)", "monitor failed (reading the archive)"]
+
+
 def test_a_storm_becomes_a_digest_but_a_failure_to_trip_is_not_held_back(daemon, notifier, hook):
     sent = [title for _ in range(30) if daemon.operate("core_jam") for title in notifier.turn(0.1)]
     assert sent == [f"breaker alarm (event {number})" for number in range(1, 7)]
@@ -270,5 +279,5 @@ def test_notify_test_sends_one_message_and_never_shows_a_url(daemon, hook):
     assert "401" in attempt("--notify", hook.url, code=1)
     assert "URL 2 cannot be used" in attempt("--notify", hook.url, "--notify", f"nosuch://{TOKEN}", code=1)
     assert "DAQMON_NOTIFY" in attempt(code=1)
-    hook.__exit__()
-    assert "Connection error" in attempt("--notify", hook.url, code=1)
+    with refusing_address() as address:
+        assert "Connection error" in attempt("--notify", f"json://{address}/{TOKEN}", code=1)

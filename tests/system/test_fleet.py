@@ -19,7 +19,7 @@ from daqmon.serve.fleet_page import application
 from daqmon_models.measures import DELAY
 from tests.support import prometheus
 from tests.support.processes import Process, daqmon, json_lines
-from tests.support.receivers import Webhook, free_port
+from tests.support.receivers import Webhook, refusing_address
 from tests.support.scripted import ScriptedDaemon
 from tests.support.serving import Served, serving
 
@@ -71,7 +71,7 @@ def fleet(tmp_path_factory, program):
             "CB5": scraped(station("CB5", "LW9", 7.0, simulated=True)),
             "CB6": scraped(station("CB6", None, fault="no_movement")),
             "CB8": scraped(station("CB8", "other")),
-            "never": f"127.0.0.1:{free_port()}",
+            "never": stack.enter_context(refusing_address()),
             "CB3": f"127.0.0.1:{Served.by(dead).port}",
         }
         daemons[-1].die()
@@ -82,7 +82,7 @@ def fleet(tmp_path_factory, program):
                 "static_configs": [{"targets": list(addresses.values())}],
             },
             {"job_name": "proxied", "metrics_path": "/cb1/metrics", "static_configs": [labelled]},
-            {"job_name": "node", "static_configs": [{"targets": [f"127.0.0.1:{free_port()}"]}]},
+            {"job_name": "node", "static_configs": [{"targets": [stack.enter_context(refusing_address())]}]},
         ]
         url = stack.enter_context(prometheus.running(program("prometheus"), folder, jobs))
         prometheus.wait_for(url, "count(daqmon_up) == 7 and count(up) == 9")
@@ -154,9 +154,10 @@ def test_a_station_that_is_no_longer_scraped_stays_listed_unless_it_has_moved():
 
 
 def test_a_prometheus_that_cannot_be_asked_is_named_without_its_password():
-    url = f"http://duty:hunter2@127.0.0.1:{free_port()}"
-    said = daqmon("fleet", "--prometheus", url, code=1).stderr
-    answer = application(lambda: survey(Prometheus(url), 14), []).test_client().get("/")
+    with refusing_address() as address:
+        url = f"http://duty:hunter2@{address}"
+        said = daqmon("fleet", "--prometheus", url, code=1).stderr
+        answer = application(lambda: survey(Prometheus(url), 14), []).test_client().get("/")
     assert answer.status_code == 503
     for words in (said, answer.text):
         assert "cannot be reached" in words

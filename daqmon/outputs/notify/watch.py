@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from pydantic import ValidationError
-
 from daqmon.archive import alarms, database, events, journal
 from daqmon.archive.database import Db
 from daqmon.archive.journal import Entry, What
@@ -17,7 +15,7 @@ from daqmon.domain.capture import REPLAY_SOURCE
 from daqmon.domain.event import Event
 from daqmon.outputs.notify.notice import Matter, Notice
 from daqmon.outputs.notify.outbox import Outbox, mark
-from daqmon.status.following import entry_at
+from daqmon.status.following import UNREADABLE, alarm_of, entry_at
 from daqmon.status.health import Health
 from daqmon.status.source import Source
 
@@ -25,8 +23,8 @@ _MOST_ENTRIES = 500  # at one look, so that a long backlog never holds the archi
 
 # The failures that the daemon cannot report itself, and how long each must last. A restart takes a few seconds, and
 # systemd allows three minutes for arming.
-_DEAD, _UNREADABLE, _UNARMED = "daemon", "reading the archive", "arming"
-PATIENCE_S = {_DEAD: 10.0, _UNREADABLE: 10.0, _UNARMED: 180.0}
+_DEAD, _CANNOT_READ, _UNARMED = "daemon", "reading the archive", "arming"
+PATIENCE_S = {_DEAD: 10.0, _CANNOT_READ: 10.0, _UNARMED: 180.0}
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Watch:
         if not health.archive_trouble:
             try:
                 self._read_archive(health)
-            except database.ERRORS as error:
+            except UNREADABLE as error:
                 health = replace(health, archive_trouble=database.trouble(error))
         self._outbox.add([*_from_pulse(health), *self._from_outside(health)], self._outbox.place)
 
@@ -113,21 +111,18 @@ def _seen_from_outside(health: Health, known_dead: bool) -> dict[str, str | None
     unarmed = not health.armed and not reported and not known_dead
     return {
         _DEAD: None if health.alive else health.monitor_failure,
-        _UNREADABLE: health.archive_trouble if unreadable else None,
+        _CANNOT_READ: health.archive_trouble if unreadable else None,
         _UNARMED: "the daemon keeps starting, or is starting slowly, and is not armed" if unarmed else None,
     }
 
 
 def _is_over(key: str, health: Health) -> bool:
     """As against being hidden by another failure."""
-    return {_DEAD: health.alive, _UNREADABLE: not health.archive_trouble, _UNARMED: health.armed}[key]
+    return {_DEAD: health.alive, _CANNOT_READ: not health.archive_trouble, _UNARMED: health.armed}[key]
 
 
 def _alarms_of(db: Db, entries: list[Entry]) -> Iterator[Alarm]:
-    for entry in entries:
-        if entry.what is not What.JUDGED:
-            with suppress(ValidationError):  # a damaged row must not hide those after it
-                yield alarms.get(db, entry.subject_id)
+    return filter(None, (alarm_of(db, entry) for entry in entries if entry.what is not What.JUDGED))
 
 
 def _event_of(db: Db, alarm: Alarm) -> Event | None:
