@@ -53,11 +53,11 @@ class Acquisition(threading.Thread):
         try:
             stream.restart(self._device.open())
             while not (self.stopping.is_set() or stream.has_enough):
-                stream.feed(self._device.read())
+                stream.feed(self._device.read(stream.enough_samples))
             # An operation under way is seen out.
             deadline = stream.samples_read + WINDOW_SAMPLES
             while stream.mid_capture and stream.samples_read < deadline and not stream.has_enough:
-                stream.feed(self._device.read())
+                stream.feed(self._device.read(stream.enough_samples))
         except EOFError:
             pass
         finally:

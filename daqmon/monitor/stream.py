@@ -58,6 +58,10 @@ class Stream:
         return self._cutter.is_cutting
 
     @property
+    def enough_samples(self) -> int:
+        return self._cutter.enough_samples
+
+    @property
     def blind_from_s(self) -> float:
         return self.end_s - _MARGIN_S
 

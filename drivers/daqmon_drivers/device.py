@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 RATE_HZ = 25_600
 WINDOW_SAMPLES = 3_840  # 150 ms from the command's edge
-BLOCK_SAMPLES = 1_280  # 50 ms. Idle CPU goes with the number of reads; a finished capture waits for its block
+BLOCK_SAMPLES = 1_280  # 50 ms. Idle CPU goes with the number of reads
 
 Floats = NDArray[np.float64]
 
@@ -69,8 +69,11 @@ class Device(Protocol):
     def open(self) -> str:
         """Start acquiring, and describe the device."""
 
-    def read(self) -> Block:
-        """Wait for the next samples, a few seconds at most. Raises `EOFError` when a finite source ends."""
+    def read(self, enough_samples: int = BLOCK_SAMPLES) -> Block:
+        """Wait for the next samples, a few seconds at most. Raises `EOFError` when a finite source ends.
+
+        A device may stop at `enough_samples`, so that a finished capture does not wait for the rest of a block.
+        """
 
     def close(self) -> None: ...
 

@@ -157,10 +157,10 @@ class Ni9234:
             self._start()
             return f"{module.product_type} {module.name}, serial {module.serial_num:X}, {self._trigger.mode} trigger"
 
-    def read(self) -> Block:
+    def read(self, enough_samples: int = BLOCK_SAMPLES) -> Block:
         with _translated():
             stream = self._open_task.in_stream
-            samples = self._fetch(BLOCK_SAMPLES)
+            samples = self._fetch(enough_samples)
             if not samples.size:
                 raise DeviceError("the driver returned no samples; check the chassis and its cable")
             count = len(self._sensors)  # the task's channels are in the order that they were added
@@ -323,7 +323,7 @@ class Ni9234DigitalTrigger(Ni9234):
         while (samples := self._fetch(self._open_task.in_stream.avail_samp_per_chan or BLOCK_SAMPLES)).size:
             yield samples
 
-    def read(self) -> Block:
+    def read(self, enough_samples: int = BLOCK_SAMPLES) -> Block:
         with _translated():
             task = self._open_task
             gap = REARMING if self._ended else None

@@ -25,7 +25,7 @@ class ReplayDevice:
         )
         return f"replay of {self._name}"
 
-    def read(self) -> Block:
+    def read(self, enough_samples: int = BLOCK_SAMPLES) -> Block:
         if self._blocks is None:
             raise DeviceError("the recording is not open")
         block = next(self._blocks, None)

@@ -164,3 +164,13 @@ def test_both_triggers_cut_the_same_samples(ni, lead, end):
                 cuts = cutter.feed(module.read())
             assert module.read().gap == (REARMING if trigger else None)
         assert cuts[0].sensors_g[0, cuts[0].pre_samples :] == pytest.approx(signal[:3_840])
+
+
+def test_a_capture_is_cut_at_its_last_sample_and_not_at_the_end_of_a_block(ni):
+    ni.do("rest 333", ni.stored(frames()))
+    with device() as module:
+        module.open()
+        cutter, windows = Cutter(1, Trigger()), []
+        while not windows:
+            windows = cutter.feed(module.read(cutter.enough_samples))
+    assert cutter.end == windows[0].trigger_sample + 3_840

@@ -59,3 +59,8 @@ def test_a_noisy_sensor_is_not_blamed_on_the_breaker():
 
 def test_offset_and_mains_hum_change_no_verdict():
     assert trained().diagnose(Waveform(GOOD + 1 + 0.4 * np.sin(2 * np.pi * 50 * TIMES_S))).verdict == "normal"
+
+
+def test_a_sound_that_rings_through_the_whole_record_is_movement():
+    ringing = np.exp(-4 * TIMES_S) * np.sin(2 * np.pi * 900 * TIMES_S) * (TIMES_S > 0.005)
+    assert screen(Waveform(ringing + 0.01 * NOISE)) is None

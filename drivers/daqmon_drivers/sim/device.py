@@ -55,7 +55,7 @@ class SimulatedDevice:
         self._blocks, self._pacer = self._stream(), Pacer()
         return f"simulated breaker, seed {self._scenario.seed}"
 
-    def read(self) -> Block:
+    def read(self, enough_samples: int = BLOCK_SAMPLES) -> Block:
         if self._blocks is None:
             raise DeviceError("the simulated device is not open")
         clean = next(self._blocks)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from daqmon_drivers.device import RATE_HZ, WINDOW_SAMPLES, Block, Command, Floats, to_samples
+from daqmon_drivers.device import BLOCK_SAMPLES, RATE_HZ, WINDOW_SAMPLES, Block, Command, Floats, to_samples
 from daqmon_drivers.settings import Trigger
 from daqmon_drivers.trigger.lines import CommandLines, Order
 from daqmon_drivers.trigger.probe import LONGEST_RISE, rise_start
@@ -56,6 +56,12 @@ class Cutter:
     @property
     def is_cutting(self) -> bool:
         return bool(self._orders or self._onsets)
+
+    @property
+    def enough_samples(self) -> int:
+        """For the next read: a whole block, or what would finish a command's window."""
+        lacking = (order.span.began + WINDOW_SAMPLES - self.end for order in self._orders)
+        return max(min([BLOCK_SAMPLES, *lacking]), 1)
 
     def feed(self, block: Block) -> list[Window]:
         windows = []

@@ -45,7 +45,7 @@ def moved(waveform: Waveform) -> bool:
     if waveform.rest_noise_g:
         return bool(levels.max() > _MOVEMENT_RATIO * waveform.rest_noise_g)
     # With nothing from before the command, only a record as steady as plain noise counts as still.
-    return bool(levels.max() > _STEADY_RATIO * np.quantile(levels, _RESTING_QUANTILE))
+    return bool(levels.max() > _STEADY_RATIO * frame_rms(waveform.window).min(initial=np.inf))
 
 
 def still_ringing(waveform: Waveform) -> bool:
