@@ -15,6 +15,8 @@ from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
+    from daqmon.domain.capture import Kind
+    from daqmon.files.conditions import ConditionsTable
     from daqmon.workflows.training import Captures
     from daqmon_models.settings import Settings
     from daqmon_models.training.evaluation import Rate
@@ -26,13 +28,35 @@ def _settings(config_file: Path | None, method: str | None) -> Settings:
     return options.with_method((load_config(config_file) if config_file else Config()).model, method)
 
 
-def _captures(dataset: Path, read: ReadOptions) -> Captures:
+def _conditions(conditions_file: Path | None) -> ConditionsTable | None:
+    from daqmon.files.conditions import read_conditions
+
+    return read_conditions(conditions_file) if conditions_file else None
+
+
+def _kind(word: str | None) -> Kind | None:
+    from daqmon.domain.capture import Kind
+
+    return Kind(word) if word else None
+
+
+def _captures(dataset: Path, read: ReadOptions, conditions_file: Path | None, kind: str | None) -> Captures:
     from daqmon.files.dataset import read_dataset
 
-    found = read_dataset(dataset, read)
+    found = read_dataset(dataset, read, conditions=_conditions(conditions_file), kind=_kind(kind))
     for name, why in found.unreadable.items():
         complain(f"skipped {name}: {why}")
     return found.captures
+
+
+_kind_option = click.option(
+    "--kind",
+    type=click.Choice(["opening", "closing"], case_sensitive=False),
+    help="What the recordings are, where they do not say.",
+)
+_conditions_option = click.option(
+    "--conditions", "conditions_file", type=PATH, metavar="FILE", help="A table of file, temperature_c and idle_h."
+)
 
 
 @click.command()
@@ -60,10 +84,24 @@ def inspect(recording: Path, as_json: bool, read: ReadOptions) -> None:
 @click.command()
 @click.argument("dataset", type=PATH)
 @click.option("--out", type=PATH, metavar="FILE", required=True, help="The model file to write.")
+@_kind_option
+@_conditions_option
+@click.option(
+    "--sister", "sisters", type=PATH, metavar="MODEL", multiple=True, help="Take the faults of this model too."
+)
 @options.method
 @options.config_file
 @reading
-def train(dataset: Path, out: Path, method: str | None, config_file: Path | None, read: ReadOptions) -> None:
+def train(
+    dataset: Path,
+    out: Path,
+    kind: str | None,
+    conditions_file: Path | None,
+    sisters: tuple[Path, ...],
+    method: str | None,
+    config_file: Path | None,
+    read: ReadOptions,
+) -> None:
     """Train a model file from folders of recordings.
 
     DATASET has one folder for each label. normal/ holds the healthy ones, and is enough by itself.
@@ -71,11 +109,12 @@ def train(dataset: Path, out: Path, method: str | None, config_file: Path | None
     from daqmon.base.durable import replacing
     from daqmon.base.parallel import each
     from daqmon.files.model_file import model_document
-    from daqmon.workflows.training import train_model
+    from daqmon.workflows.training import sister_examples, train_model
 
     settings = _settings(config_file, method)
+    inherited = [example for sister in sisters for example in sister_examples(sister)]
     with replacing(out) as draft:
-        trained = train_model(_captures(dataset, read), settings, each)
+        trained = train_model(_captures(dataset, read, conditions_file, kind), settings, each, inherited=inherited)
         draft.write_text(model_document(trained.model))
     say_training_remarks(trained.left_out, trained.notes)
     say(f"wrote {out}: {trained.model.summary}")
@@ -84,20 +123,33 @@ def train(dataset: Path, out: Path, method: str | None, config_file: Path | None
 @click.command()
 @click.argument("recordings", metavar="RECORDING...", type=PATH, nargs=-1, required=True)
 @click.option("--model", "model_file", type=PATH, metavar="FILE", required=True)
+@_kind_option
+@_conditions_option
 @options.as_json
 @reading
-def diagnose(recordings: tuple[Path, ...], model_file: Path, as_json: bool, read: ReadOptions) -> None:
+def diagnose(
+    recordings: tuple[Path, ...],
+    model_file: Path,
+    kind: str | None,
+    conditions_file: Path | None,
+    as_json: bool,
+    read: ReadOptions,
+) -> None:
     """Judge recordings by a model file.
 
     Exits 0 whatever the verdicts, and 1 if a file could not be read.
     """
     from daqmon.domain.assessment import not_assessed
+    from daqmon.domain.capture import Kind
     from daqmon.files.dataset import expanded, read_and_assess
     from daqmon.files.model_file import read_model
 
     model, paths = read_model(model_file), expanded(recordings)
+    if not model.judges(Kind.OPENING):
+        kind = kind or Kind.CLOSING
+    results = read_and_assess(paths, read, model, conditions=_conditions(conditions_file), kind=_kind(kind))
     failed = False
-    for path, result in zip(paths, read_and_assess(paths, read, model), strict=True):
+    for path, result in zip(paths, results, strict=True):
         if isinstance(result, str):
             complain(f"error: {path}: {result}")
             failed = True
@@ -117,6 +169,8 @@ def diagnose(recordings: tuple[Path, ...], model_file: Path, as_json: bool, read
     "--train", "training_records", type=click.IntRange(10, 1_000), default=20, help="Records a label, at most."
 )
 @click.option("--by-group", is_flag=True, help="Hold out each subfolder of the labels in turn, not random records.")
+@_kind_option
+@_conditions_option
 @options.config_file
 @options.as_json
 @reading
@@ -126,6 +180,8 @@ def evaluate(
     trials: int,
     training_records: int,
     by_group: bool,
+    kind: str | None,
+    conditions_file: Path | None,
     config_file: Path | None,
     as_json: bool,
     read: ReadOptions,
@@ -140,7 +196,7 @@ def evaluate(
 
     names = method_names() if "all" in map(str.lower, methods) else dict.fromkeys(methods)
     compared = [_settings(config_file, name) for name in names or [""]]
-    captures = _captures(dataset, read)
+    captures = _captures(dataset, read, conditions_file, kind)
     splits = dataset_splits(captures, trials, training_records, by_group)
     figures: dict[str, dict[str, Rate | None]] = {}
     for settings in compared:

@@ -1,5 +1,7 @@
 """A breaker's model: a part for each sensor and each kind of operation that has been learned."""
 
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Self
 
 from pydantic import model_validator
@@ -9,11 +11,22 @@ from daqmon.domain.channel import Channel, setup_difference
 from daqmon_models.arrays import Stored
 from daqmon_models.diagnosis import Diagnosis, unassessed
 from daqmon_models.features.recipe import Recipe
+from daqmon_models.judging.naming import FaultExample
 from daqmon_models.judging.sensor_model import SensorModel
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform
 
 Parts = tuple[SensorModel | None, ...]  # one for each sensor, or none at all
+_KINDS = (Kind.OPENING, Kind.CLOSING)
+
+
+@dataclass(frozen=True)
+class Example:
+    """A labelled fault, as it passes from one model to a later one or to a sister's."""
+
+    departure: FaultExample
+    kind: Kind
+    simulated: bool
 
 
 class BreakerModel(Stored):
@@ -27,7 +40,7 @@ class BreakerModel(Stored):
     def _has_a_place_for_each_sensor(self) -> Self:
         if any(len(each) != len(self.sensors) for each in (self.openings, self.closings, self.rest_noise_g) if each):
             raise ValueError("its sensors and parts differ in number")
-        if not self.channels:
+        if not any((*self.openings, *self.closings)):
             raise ValueError("it has learned nothing")
         return self
 
@@ -54,7 +67,7 @@ class BreakerModel(Stored):
 
     @property
     def settings(self) -> Settings:
-        return self.channels[0].settings
+        return next(part for part in (*self.openings, *self.closings) if part).settings
 
     @property
     def outdated(self) -> bool:
@@ -63,21 +76,55 @@ class BreakerModel(Stored):
 
     @property
     def summary(self) -> str:
-        counts = ", ".join(f"{count} {label}" for label, count in self.channels[0].records.items())
-        return f"{self.settings.method} from {counts}"
+        learned = []
+        for kind in filter(self.judges, _KINDS):
+            counts: dict[str, int] = {}
+            for part in filter(None, self._parts(kind)):
+                counts |= {label: max(count, counts.get(label, 0)) for label, count in part.records.items()}
+            listed = ", ".join(f"{count} {label}" for label, count in counts.items())
+            learned.append(f"closings: {listed}" if kind is Kind.CLOSING else listed)
+        own = {label for part in (*self.openings, *self.closings) if part for label in part.records}
+        if inherited := sorted({example.departure.fault for example in self.examples} - own):
+            learned.append(f"inherited: {', '.join(inherited)}")
+        return f"{self.settings.method} from {'; '.join(learned)}"
+
+    @property
+    def examples(self) -> tuple[Example, ...]:
+        """Every labelled fault that it knows. Poles share theirs, so each is given once."""
+        found = {
+            (kind, example.origin, example.signature.tobytes()): Example(example, kind, self.simulated)
+            for kind in _KINDS
+            for part in filter(None, self._parts(kind))
+            for example in part.examples
+        }
+        return tuple(found.values())
+
+    def without_sensors(self, indices: Collection[int]) -> "BreakerModel | None":
+        """With no part for those sensors; None if no other has one."""
+
+        def kept(parts: Parts) -> Parts:
+            return tuple(None if index in indices else part for index, part in enumerate(parts))
+
+        openings, closings = kept(self.openings), kept(self.closings)
+        if not any((*openings, *closings)):
+            return None
+        return self.model_copy(update={"openings": openings, "closings": closings})
 
     def diagnose(self, sensor_index: int, waveform: Waveform, kind: Kind, timed: bool = True) -> Diagnosis:
         """`timed` says that the waveform starts at the command, rather than at its own onset."""
         part = self.part(sensor_index, kind)
         if part is None:
             return unassessed(f"this sensor has no baseline of {'closings' if kind is Kind.CLOSING else 'openings'}")
-        if kind is Kind.CLOSE_OPEN or not timed:
-            return unassessed("it is not judged against plain commanded operations")
-        return part.diagnose(waveform)
+        return part.diagnose(replace(waveform, timed=timed), after_closing=kind is Kind.CLOSE_OPEN)
 
     def refusal(self, sensors: tuple[Channel, ...], source: str) -> str | None:
         """Why this model must not judge such captures."""
         if self.simulated and source == FIELD_SOURCE:
             return "the model was trained on simulated data"
-        difference = setup_difference(self.sensors, sensors)
+        known = self.sensors
+        if len(known) == len(sensors):
+            # A sensor with no part has been replaced, and may be set up in any way.
+            learned = [any(self.part(i, kind) for kind in _KINDS) for i in range(len(known))]
+            known = tuple(was if kept else now for was, now, kept in zip(known, sensors, learned, strict=True))
+        difference = setup_difference(known, sensors)
         return difference and f"the model is for another sensor set-up: {difference}"

@@ -12,16 +12,10 @@ from daqmon.domain.channel import Role
 from daqmon.status.source import Source
 from daqmon.web.plot import Plot, Series, outline, plot
 from daqmon.workflows.similarity import most_similar
-from daqmon_models.arrays import RATE_HZ, RECORD_MS, RECORD_SAMPLES, Floats, decibels
+from daqmon_models.arrays import RATE_HZ, RECORD_MS, RECORD_SAMPLES
 from daqmon_models.diagnosis import Diagnosis
-from daqmon_models.features.observation import FRAME_TIMES_MS, Observation, envelope_db, usual_centers_hz
-from daqmon_models.features.recipe import Recipe
-from daqmon_models.features.singular_values import lsvd
-from daqmon_models.features.views import BLOCK_MS, SPECTRUM_HZ, View
-from daqmon_models.gates.profile import Comparison
-from daqmon_models.gates.reference import ENVELOPE_SMOOTHING_MS, Band, Reference
-from daqmon_models.signal.decomposition import Decomposition
-from daqmon_models.signal.screening import screen
+from daqmon_models.judging.portrait import Curve, Impacts, Portrait, portrait
+from daqmon_models.judging.sensor_model import SensorModel
 from daqmon_models.waveform import Waveform
 
 _AFTER_COMMAND = "ms after the command"
@@ -45,17 +39,17 @@ def operation_view(source: Source, event_id: int) -> dict[str, Any]:
         view = {"event": event, "labels": labels.history(db, event_id)}
         similar = most_similar(db, event)
     view |= {"similar": [other for other, _ in similar], "separations": {other.id: apart for other, apart in similar}}
-    references: list[Reference | None] = [None] * len(capture.waveforms)
+    parts: list[SensorModel | None] = [None] * len(capture.waveforms)
     if event.model_version and event.assessment.channels:
         try:
             model = source.model(event.model_version)
             if not model.refusal(event.context.sensors, event.context.source):
-                references = [part.reference for part in model.channels]
+                parts = [model.part(index, capture.kind) for index in range(len(model.sensors))]
         except DaqmonError as error:
             view["trouble"] = str(error)
     sensors = [
-        SensorView(sensor.name, event.assessment.channels.get(sensor.name), *_analysis(waveform, reference))
-        for sensor, waveform, reference in zip(event.context.sensors, capture.waveforms, references, strict=True)
+        SensorView(sensor.name, event.assessment.channels.get(sensor.name), *_analysis(waveform, part))
+        for sensor, waveform, part in zip(event.context.sensors, capture.waveforms, parts, strict=True)
     ]
     return view | {"waveforms": _waveforms(capture), "sensors": sensors}
 
@@ -75,71 +69,51 @@ def _waveforms(capture: Capture) -> list[Plot]:
     return plots
 
 
-def _analysis(waveform: Waveform, reference: Reference | None) -> tuple[list[Plot], dict[str, float]]:
-    if screen(waveform):
+def _analysis(waveform: Waveform, part: SensorModel | None) -> tuple[list[Plot], dict[str, float]]:
+    drawn = portrait(waveform, part)
+    if drawn is None:
         return [], {}
-    center_hz = reference.center_hz if reference else usual_centers_hz(waveform.window[None])
-    seen = Observation.of(waveform.window, center_hz, reference.recipe if reference else Recipe())
-    envelope = Series("line", _OWN, FRAME_TIMES_MS, envelope_db(seen.vibration, ENVELOPE_SMOOTHING_MS))
-    if reference is None:
-        features = Series("points", "", BLOCK_MS, lsvd(seen.decomposition.modes))
-        plots = [
-            plot("Envelope, dB re 1 g", _AFTER_COMMAND, [envelope], _WINDOW_MS),
-            plot("LSVD features, g", _AFTER_COMMAND, [features], _WINDOW_MS),
-        ]
-        return [*plots, _modes(seen.decomposition)], {}
-    comparison = reference.profile.compare(seen)
-    spectrum = Series("line", _OWN, SPECTRUM_HZ / 1e3, decibels(comparison.reading.band_power))
-    plots = [
-        envelope_plot(reference, envelope),
-        _shift(reference, comparison),
-        spectrum_plot(reference, spectrum),
-        _features(reference, comparison),
-        _modes(seen.decomposition),
-    ]
-    return plots, {view.value: float(distances.max()) for view, distances in comparison.distances.items()}
+    plots = [envelope_plot(drawn.envelope)]
+    if drawn.impacts:
+        plots.append(_shift(drawn.impacts))
+    if drawn.spectrum:
+        plots.append(spectrum_plot(drawn.spectrum))
+    if drawn.lsvd:
+        title = "LSVD features, dB about their mean" if part else "LSVD features, g"
+        plots.append(plot(title, _AFTER_COMMAND, _series(drawn.lsvd), _WINDOW_MS))
+    return [*plots, _modes(drawn)], {check.name: check.distance for check in drawn.checks}
 
 
-def _healthy(x: Floats, band: Band) -> Series:
-    return Series("band", _HEALTHY, x, band.mean_db - 3 * band.spread_db, band.mean_db + 3 * band.spread_db)
+def _series(curve: Curve, x_scale: float = 1.0) -> list[Series]:
+    series = []
+    if curve.low is not None and curve.high is not None:
+        series.append(Series("band", _HEALTHY, curve.x * x_scale, curve.low, curve.high))
+    if curve.own is not None:
+        series.append(Series("line", _OWN, curve.x * x_scale, curve.own))
+    return series
 
 
-def envelope_plot(reference: Reference, *others: Series) -> Plot:
-    series = [_healthy(FRAME_TIMES_MS, reference.envelope), *others]
-    top_db = max(float(np.max(curve)) for curve in (series[0].y_high, *(other.y for other in others))) + 3
-    return plot("Envelope, dB re 1 g", _AFTER_COMMAND, series, _WINDOW_MS, (top_db - 75, top_db))
+def envelope_plot(curve: Curve) -> Plot:
+    top_db = max(float(values.max()) for values in (curve.own, curve.high) if values is not None) + 3
+    return plot("Envelope, dB re 1 g", _AFTER_COMMAND, _series(curve), _WINDOW_MS, (top_db - 75, top_db))
 
 
-def spectrum_plot(reference: Reference, *others: Series) -> Plot:
-    return plot("Spectrum, dB re 1 g in each band", "kHz", [_healthy(SPECTRUM_HZ / 1e3, reference.spectrum), *others])
+def spectrum_plot(curve: Curve) -> Plot:
+    return plot("Spectrum, dB re 1 g in each band", "kHz", _series(curve, 1e-3))
 
 
-def _shift(reference: Reference, comparison: Comparison) -> Plot:
-    warp, limits = comparison.reading.warp, reference.limits()
-    at_ms = warp.impact_ms
-    along = (at_ms - at_ms[0]) / (reference.stroke_ms or 1)
-    ends_ms = np.array([0, *at_ms, RECORD_MS])
-    allowed_ms = limits.delay_ms + limits.duration_ms * np.array([0, *along, along[-1]])
+def _shift(impacts: Impacts) -> Plot:
+    at_ms, shift_ms, found = impacts.at_ms, impacts.shift_ms, impacts.found
     series = [
-        Series("band", "allowed delay and stretch", ends_ms, -allowed_ms, allowed_ms),
-        Series("line", _OWN, at_ms, warp.shift_ms(at_ms)),
-        Series("points", "impact", at_ms[warp.found], warp.shift_ms(at_ms)[warp.found]),
-        Series("faults", "impact not found", at_ms[~warp.found], warp.shift_ms(at_ms)[~warp.found]),
+        Series("band", "allowed delay and stretch", at_ms, impacts.low_ms, impacts.high_ms),
+        Series("line", _OWN, at_ms, shift_ms),
+        Series("points", "impact", at_ms[found], shift_ms[found]),
+        Series("faults", "impact not found", at_ms[~found], shift_ms[~found]),
     ]
     return plot("Time shift along the stroke, ms late", f"{_AFTER_COMMAND}, in the baseline", series, _WINDOW_MS)
 
 
-def _features(reference: Reference, comparison: Comparison) -> Plot:
-    cloud = reference.profile.shapes[View.ENVELOPE].clouds[0]
-    features_db = comparison.reading.values[View.ENVELOPE][0, 0]
-    series = [
-        _healthy(BLOCK_MS, Band(mean_db=cloud.mean, spread_db=cloud.scale)),
-        Series("points", _OWN, BLOCK_MS, features_db),
-    ]
-    return plot("LSVD features, dB about their mean", f"{_AFTER_COMMAND}, aligned to the baseline", series, _WINDOW_MS)
-
-
-def _modes(decomposition: Decomposition) -> Plot:
+def _modes(decomposition: Portrait) -> Plot:
     count = len(decomposition.modes)
     times_ms = 1e3 * np.arange(RECORD_SAMPLES) / RATE_HZ
     lanes = np.arange(count)[:, None] + 0.5 + 0.6 * decomposition.modes / np.abs(decomposition.modes).max()

@@ -10,6 +10,7 @@ from daqmon.status.source import Source
 from daqmon.web.operation import envelope_plot, operation_view, spectrum_plot
 from daqmon.web.rendering import render
 from daqmon.web.trends import trend_view
+from daqmon_models.judging.portrait import usual_curves
 
 _MOST_ROWS = 500  # in each table of a period; the counts cover everything
 
@@ -26,7 +27,9 @@ def commissioning_report(source: Source, version: int) -> str:
         stored = model_versions.get(db, version)
         actions = audit.about_model(db, version)
     model = source.model(version)
-    plots = [[envelope_plot(part.reference), spectrum_plot(part.reference)] for part in model.channels]
+    plots = [
+        [envelope_plot(envelope), spectrum_plot(spectrum)] for envelope, spectrum in map(usual_curves, model.channels)
+    ]
     return render(
         "commissioning_report",
         breaker=source.health().breaker,

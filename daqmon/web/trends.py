@@ -34,6 +34,8 @@ def _plots(points: list[TrendEntry], limits: Measures) -> list[Plot]:
     span_s = (times_s.min() - margin_s, times_s.max() + margin_s)
     plots = []
     for measure in MEASURES:
+        if any(measure.of(point.measures) is None for point in points):
+            continue
         values, limit = np.array([measure.of(p.measures) for p in points]), measure.of(limits) or 0.0
         series = [
             Series("band", "healthy", span_s, [-limit if measure.signed else 0] * 2, [limit] * 2),

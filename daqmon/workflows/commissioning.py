@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-
-import numpy as np
 
 from daqmon.archive import baselines, events, labels, model_versions
 from daqmon.archive.database import Db, transaction
@@ -21,20 +19,15 @@ from daqmon.domain.channel import setup_difference
 from daqmon.domain.event import Event
 from daqmon.domain.label import NOT_LEARNED
 from daqmon.files.model_file import model_document, read_model
-from daqmon.workflows.evaluation import run_trials
+from daqmon.workflows.evaluation import folds, run_trials
 from daqmon.workflows.recompute import load_model
-from daqmon.workflows.training import Captures, train_model
-from daqmon_models.arrays import RATE_HZ, Floats
-from daqmon_models.diagnosis import Verdict
-from daqmon_models.features.views import View
-from daqmon_models.judging.sensor_model import SensorModel
+from daqmon.workflows.training import train_model
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, MOST_RECORDS_A_CLASS, Settings
-from daqmon_models.training.evaluation import Split, confusion
-from daqmon_models.waveform import Waveform
+from daqmon_models.training.evaluation import confusion
+from daqmon_models.training.sensitivity import sensitivity
 
 _MOST_UNLABELLED = 100
 _PREVIEWED = 1_000
-_FOLDS = 5
 _NO_SPARE = "held-out results are missing or partial, since too few healthy records remain once some are held out"
 
 
@@ -126,12 +119,13 @@ def _candidate(
     used = {
         label: {n: c for n, c in members.items() if n not in trained.left_out} for label, members in captures.items()
     }
-    held_out, skipped = run_trials(used, _folds(used), settings)
+    held_out, skipped = run_trials(used, folds(used), settings)
     previewed, changes = _preview(db, trained.model, baseline_id)
 
     def repeatability(index: int) -> Repeatability:
         healthy = [capture.waveforms[index] for capture in used[HEALTHY].values()]
-        return _repeatability(trained.model.sensors[index].name, trained.model.channels[index], healthy)
+        found = sensitivity(trained.model.channels[index], healthy)
+        return Repeatability(sensor=trained.model.sensors[index].name, **asdict(found))
 
     review = Review(
         summary=f"{origin}, {trained.model.summary}",
@@ -150,22 +144,6 @@ def _candidate(
         return model_versions.add(db, model_document(trained.model), review, author)
 
 
-def _folds(captures: Captures) -> list[Split]:
-    """Each record is held out once. With few healthy records, the folds are small enough to leave ten."""
-    spare = max(len(captures[HEALTHY]) - LEAST_HEALTHY_RECORDS, 1)
-    count = max(_FOLDS, -(-len(captures[HEALTHY]) // spare))
-    return [
-        Split(
-            {
-                label: [name for i, name in enumerate(members) if i % count != fold]
-                for label, members in captures.items()
-            },
-            {label: list(members)[fold::count] for label, members in captures.items()},
-        )
-        for fold in range(count)
-    ]
-
-
 def _preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[Change]]:
     """How the latest judged operations would be judged by this model."""
     past = []
@@ -182,37 +160,3 @@ def _preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[C
         if answer != event.assessment.answer
     ]
     return len(past), changes
-
-
-def _repeatability(name: str, model: SensorModel, healthy: Sequence[Waveform]) -> Repeatability:
-    def delayed(samples: Floats, delay_ms: float) -> Floats:
-        return np.pad(samples, (round(delay_ms * RATE_HZ / 1e3), 0), mode="edge")
-
-    gates = model.reference.profile.scalars
-    return Repeatability(
-        sensor=name,
-        impacts_ms=model.reference.profile.template.impact_ms.round(1).tolist(),
-        delay_scatter_ms=gates[View.DELAY].spread[0],
-        duration_scatter_ms=gates[View.STROKE].spread[0] / 100 * model.reference.stroke_ms,
-        level_scatter_db=gates[View.LEVEL].spread[0],
-        detects_delay_ms=_least_detected(model, healthy, delayed, 25.6),
-        detects_level_db=_least_detected(model, healthy, lambda samples, db: samples * 10 ** (-db / 20), 25.6),
-    )
-
-
-def _least_detected(
-    model: SensorModel, healthy: Sequence[Waveform], inject: Callable[[Floats, float], Floats], most: float
-) -> float | None:
-    """By bisection, to 0.1: the change that, put into the healthy records, has 95% of them called faulty."""
-
-    def caught(size: float) -> bool:
-        changed = (replace(r, samples_g=inject(r.window, size), rest_noise_g=None) for r in healthy[:20])
-        return bool(np.mean([model.diagnose(waveform).verdict is not Verdict.NORMAL for waveform in changed]) >= 0.95)
-
-    if not caught(most):
-        return None
-    low, high = 0.0, most
-    while high - low > 0.15:
-        middle = (low + high) / 2
-        low, high = (low, middle) if caught(middle) else (middle, high)
-    return round(high, 1)

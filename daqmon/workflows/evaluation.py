@@ -1,14 +1,21 @@
 """Run held-out trials on captures."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
 from daqmon.domain.assessing import assess
-from daqmon.workflows.training import Captures, train_model
-from daqmon_models.settings import Settings
+from daqmon.workflows.training import LEARNED_KINDS, About, Captures, train_model
+from daqmon_models.gates.profile import spaced
+from daqmon_models.methods import method
+from daqmon_models.settings import HEALTHY, LEAST_FAULT_RECORDS, LEAST_HEALTHY_RECORDS, Settings
 from daqmon_models.training.evaluation import Outcome, Split, is_seen, splits
+
+_FOLDS = 5
+_MOST_FOLDED = 30
 
 
 def dataset_splits(captures: Captures, trials: int, training_records: int, by_group: bool) -> list[Split]:
@@ -18,19 +25,48 @@ def dataset_splits(captures: Captures, trials: int, training_records: int, by_gr
     return list(splits(names, trials, training_records, groups if by_group else None))
 
 
-def run_trials(captures: Captures, trials: Sequence[Split], settings: Settings) -> tuple[list[Outcome], list[str]]:
+def folds(captures: Captures) -> list[Split]:
+    """Each record is held out once, of at most `_MOST_FOLDED` a label and kind, so that the time stays bounded.
+
+    With few healthy records, the folds are small enough to leave ten.
+    """
+    groups = [
+        (label, spaced(names, _MOST_FOLDED))
+        for kind in LEARNED_KINDS
+        for label, members in captures.items()
+        if (names := [name for name, capture in members.items() if capture.kind is kind])
+    ]
+    healthy = [len(names) for label, names in groups if label == HEALTHY]
+    count = max([_FOLDS, *(math.ceil(size / max(size - LEAST_HEALTHY_RECORDS, 1)) for size in healthy)])
+
+    def split(fold: int) -> Split:
+        train: dict[str, list[str]] = defaultdict(list)
+        test: dict[str, list[str]] = defaultdict(list)
+        for label, names in groups:
+            train[label] += [name for index, name in enumerate(names) if index % count != fold]
+            test[label] += names[fold::count]
+        return Split(dict(train), dict(test))
+
+    return [split(fold) for fold in range(count)]
+
+
+def run_trials(
+    captures: Captures, trials: Sequence[Split], settings: Settings, about: Mapping[str, About] | None = None
+) -> tuple[list[Outcome], list[str]]:
     """The outcomes, and the reasons of any trials that could not be trained."""
+
+    least = 1 if method(settings.method).names_by_example else LEAST_FAULT_RECORDS
 
     def trial(split: Split) -> list[Outcome] | str:
         chosen = {
             label: {name: captures[label][name] for name in names} for label, names in split.train.items() if names
         }
         try:
-            model = train_model(chosen, settings).model
+            model = train_model(chosen, settings, about=about).model
         except DaqmonError as error:
             return str(error)
         return [
-            Outcome(name, label, is_seen(split, label), assess(captures[label][name], model).answer)
+            Outcome(name, label, is_seen(split, label, least), assess(captures[label][name], model).answer)
             for label, names in split.test.items()
             for name in names
         ]

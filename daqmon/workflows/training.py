@@ -1,18 +1,35 @@
 """From labelled captures to a breaker's model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.capture import Capture
-from daqmon.domain.channel import setup_difference
-from daqmon_models.settings import HEALTHY, Settings, TrainingError
-from daqmon_models.training.fitting import Each, one_by_one, train
+from daqmon.base.text import printable
+from daqmon.domain.breaker_model import BreakerModel, Example, Parts
+from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.channel import Channel, setup_difference
+from daqmon.files.model_file import read_model
+from daqmon_models.judging.naming import FaultExample
+from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, Settings, TrainingError
+from daqmon_models.training.fitting import Each, Pole, Remarks, Source, one_by_one, train_poles
+from daqmon_models.waveform import Waveform
 
 Captures = Mapping[str, Mapping[str, Capture]]  # by label, then by a name to show
+
+LEARNED_KINDS = (Kind.OPENING, Kind.CLOSING)
+
+
+@dataclass(frozen=True)
+class About:
+    """What is known of one labelled capture."""
+
+    origin: str  # such as "event 22 on CB7"
+    note: str = ""
+    # The poles that its label counts for. None means all for a healthy one, and the abnormal ones for a fault.
+    sensors: frozenset[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -22,42 +39,170 @@ class Trained:
     notes: list[str]
 
 
-def train_model(captures: Captures, settings: Settings, each: Each = one_by_one) -> Trained:
-    """The set-up that most healthy captures share is the model's; captures from any other are left out."""
-    healthy = list(captures.get(HEALTHY, {}).values())
+def sister_examples(path: Path) -> list[Example]:
+    """The faults of another breaker's model file. An origin that names no breaker is given the file's name."""
+
+    def placed(departure: FaultExample) -> FaultExample:
+        if departure.breaker:
+            return departure
+        return departure.model_copy(update={"breaker": printable(path.name)})
+
+    return [replace(example, departure=placed(example.departure)) for example in read_model(path).examples]
+
+
+def train_model(
+    captures: Captures,
+    settings: Settings,
+    each: Each = one_by_one,
+    about: Mapping[str, About] | None = None,
+    inherited: Sequence[Example] = (),
+    keep: BreakerModel | None = None,
+) -> Trained:
+    """Learns each kind of operation that has enough healthy captures.
+
+    `inherited` are the examples of earlier models and of sisters. The parts that `keep` has are not fitted again.
+    """
+    everything = {name: capture for members in captures.values() for name, capture in members.items()}
+    job = _Job(captures, about or {}, _shared_setup(captures, about or {}), keep, Remarks())
+    simulated = _all_simulated(everything, keep)
+    job.leave_out_the_unfit()
+    handed_down = _handed_down([*inherited, *(keep.examples if keep else ())], everything, job, simulated)
+    parts = {kind: job.parts(kind, settings, each, handed_down) for kind in job.kinds()}
+    model = BreakerModel(
+        sensors=job.sensors,
+        openings=parts.get(Kind.OPENING, ()),
+        closings=parts.get(Kind.CLOSING, ()),
+        rest_noise_g=tuple(map(job.rest_noise_g, range(len(job.sensors)))),
+        simulated=simulated,
+    )
+    return Trained(model, job.remarks.left_out, job.remarks.notes)
+
+
+def _shared_setup(captures: Captures, about: Mapping[str, About]) -> tuple[Channel, ...]:
+    """The one that most healthy captures share. Those that count for only some poles are from before a change."""
+    healthy = captures.get(HEALTHY, {})
     if not healthy:
         raise DaqmonError("there are no healthy records to learn from")
-    everything = {name: capture for members in captures.values() for name, capture in members.items()}
-    simulated = [name for name, capture in everything.items() if capture.context.simulated]
-    if 0 < len(simulated) < len(everything):
+    for_all = [capture for name, capture in healthy.items() if name not in about or about[name].sensors is None]
+    setups = [capture.context.sensors for capture in for_all] or [list(healthy.values())[-1].context.sensors]
+
+    def backing(candidate: tuple[Channel, ...]) -> tuple[int, bool]:
+        return sum(not setup_difference(candidate, other) for other in setups), bool(candidate[0].identity)
+
+    return max(dict.fromkeys(setups), key=backing)
+
+
+def _all_simulated(captures: Mapping[str, Capture], keep: BreakerModel | None) -> bool:
+    marks = {name: capture.context.simulated for name, capture in captures.items()}
+    if keep:
+        marks["the model that is kept"] = keep.simulated
+    simulated = [name for name, mark in marks.items() if mark]
+    if 0 < len(simulated) < len(marks):
         raise DaqmonError(f"{simulated[0]} is simulated and others are not; simulated data never enters a field model")
+    return bool(simulated)
 
-    def backing(candidate: Capture) -> tuple[int, bool]:
-        sensors = candidate.context.sensors
-        return sum(not setup_difference(sensors, other.context.sensors) for other in healthy), bool(sensors[0].identity)
 
-    sensors = max({c.context.sensors: c for c in healthy}.values(), key=backing).context.sensors
-    differences = {name: setup_difference(sensors, capture.context.sensors) for name, capture in everything.items()}
-    left_out = {name: f"another sensor set-up: {why}" for name, why in differences.items() if why}
-    notes: list[str] = []
-    parts, noises_g = [], []
-    for index, sensor in enumerate(sensors):
-        prefix = f"sensor {sensor.name}: " if len(sensors) > 1 else ""
-        records = {
-            label: {name: capture.waveforms[index] for name, capture in members.items() if not differences[name]}
-            for label, members in captures.items()
-        }
+@dataclass
+class _Job:
+    captures: Captures
+    about: Mapping[str, About]
+    sensors: tuple[Channel, ...]
+    keep: BreakerModel | None
+    remarks: Remarks
+
+    def poles_of(self, name: str) -> frozenset[int]:
+        named = self.about[name].sensors if name in self.about else None
+        return frozenset(range(len(self.sensors))) if named is None else named
+
+    def of_kind(self, kind: Kind, label: str) -> dict[str, Capture]:
+        members = self.captures[label].items()
+        return {name: one for name, one in members if one.kind is kind and name not in self.remarks.left_out}
+
+    def leave_out_the_unfit(self) -> None:
+        for members in self.captures.values():
+            for name, capture in members.items():
+                if difference := self._difference(name, capture.context.sensors):
+                    self.remarks.left_out[name] = f"another sensor set-up: {difference}"
+                elif capture.kind not in LEARNED_KINDS:
+                    self.remarks.left_out[name] = "neither a plain opening nor a closing"
+
+    def _difference(self, name: str, found: tuple[Channel, ...]) -> str | None:
+        if len(found) != len(self.sensors):
+            return setup_difference(self.sensors, found)
+        poles = sorted(self.poles_of(name))
+        return setup_difference(tuple(self.sensors[i] for i in poles), tuple(found[i] for i in poles))
+
+    def kinds(self) -> list[Kind]:
+        """Those that can be learned. With none, the commonest, whose training then says what is lacking."""
+        counts = {kind: len(self.of_kind(kind, HEALTHY)) for kind in LEARNED_KINDS}
+        kinds = [k for k in counts if counts[k] >= LEAST_HEALTHY_RECORDS or (self.keep and self.keep.judges(k))]
+        kinds = kinds or [max(counts, key=counts.__getitem__)]
+        for kind in counts.keys() - kinds:
+            names = [name for label in self.captures for name in self.of_kind(kind, label)]
+            self.remarks.left_out |= dict.fromkeys(names, f"{kind}s are not learned yet")
+            if names:
+                self.remarks.notes.append(
+                    f"{kind}s are not judged: {counts[kind]} are healthy, and {LEAST_HEALTHY_RECORDS} are needed"
+                )
+        return kinds
+
+    def parts(self, kind: Kind, settings: Settings, each: Each, handed_down: Sequence[Example]) -> Parts:
+        labelled = {label: self.of_kind(kind, label) for label in self.captures}
+        poles = {index: self._pole(index, kind, labelled) for index in range(len(self.sensors))}
+        # A replaced sensor waits for its own healthy records, while the others go on.
+        ready = {i: p for i, p in poles.items() if p.kept or len(p.dataset[HEALTHY]) >= LEAST_HEALTHY_RECORDS} or poles
+        self.remarks.notes += [
+            f"{poles[i].prefix}too few healthy records, so it is not judged yet" for i in poles.keys() - ready
+        ]
+        sources = {name: self._source(name, one) for members in labelled.values() for name, one in members.items()}
+        inherited: list[FaultExample] = [one.departure for one in handed_down if one.kind is kind]
         try:
-            training = train(records, settings, each)
+            models, remarks = train_poles(list(ready.values()), settings, each, sources, inherited)
         except TrainingError as error:
-            raise DaqmonError(f"{prefix}{error}") from error
-        parts.append(training.model)
-        left_out = {name: prefix + why for name, why in training.left_out.items()} | left_out
-        notes += [prefix + note for note in training.notes]
-        # Only the rig's own captures say how this sensor sounds at rest.
-        noises = [c.context.rest_noise_g[index] for c in healthy if c.context.sensors == sensors and sensor.identity]
-        noises_g.append(float(np.median(known)) if (known := [noise for noise in noises if noise]) else None)
-    model = BreakerModel(
-        sensors=sensors, openings=tuple(parts), rest_noise_g=tuple(noises_g), simulated=bool(simulated)
-    )
-    return Trained(model, left_out, notes)
+            examples = "".join(f"; left out {name}: {why}" for name, why in list(self.remarks.left_out.items())[:1])
+            raise DaqmonError(f"{error}{examples}") from error
+        self.remarks.left_out |= remarks.left_out
+        self.remarks.notes += remarks.notes
+        return tuple(map(dict(zip(ready, models, strict=True)).get, poles))
+
+    def _pole(self, index: int, kind: Kind, labelled: Captures) -> Pole:
+        def waveform(capture: Capture) -> Waveform:
+            return replace(capture.waveforms[index], timed=capture.context.commanded)
+
+        dataset = {
+            label: {name: waveform(capture) for name, capture in members.items() if index in self.poles_of(name)}
+            for label, members in labelled.items()
+            if members or label == HEALTHY
+        }
+        prefix = "closings: " if kind is Kind.CLOSING else ""
+        if len(self.sensors) > 1:
+            prefix += f"sensor {self.sensors[index].name}: "
+        return Pole(dataset, prefix, self.keep.part(index, kind) if self.keep else None)
+
+    def _source(self, name: str, capture: Capture) -> Source:
+        about = self.about.get(name, About(name))
+        breaker = capture.context.breaker
+        return Source(about.origin, about.note, capture.digest, breaker, pinned=about.sensors is not None)
+
+    def rest_noise_g(self, index: int) -> float | None:
+        """Only the rig's own captures say how this sensor sounds at rest."""
+        sensor, contexts = self.sensors[index], [capture.context for capture in self.captures[HEALTHY].values()]
+        noises_g = [
+            one.rest_noise_g[index] for one in contexts if sensor.identity and one.sensors[index:][:1] == (sensor,)
+        ]
+        return float(np.median(known)) if (known := [noise_g for noise_g in noises_g if noise_g]) else None
+
+
+def _handed_down(examples: Sequence[Example], own: Mapping[str, Capture], job: _Job, simulated: bool) -> list[Example]:
+    """Each once, and none of an event that is labelled here, since that label is the newer."""
+    if not simulated and (made_up := next((example for example in examples if example.simulated), None)):
+        raise DaqmonError(f"{made_up.departure.whence} is a simulated fault, and those never enter a field model")
+    digests, origins = {capture.digest for capture in own.values()}, {one.origin for one in job.about.values()}
+    breakers = {capture.context.breaker for capture in own.values()}
+    distinct = {
+        (one.kind, one.departure.digest, one.departure.signature.tobytes()): one
+        for one in reversed(examples)
+        if one.departure.digest not in digests
+        and not (one.departure.origin in origins and one.departure.breaker in breakers)
+    }
+    return list(reversed(distinct.values()))

@@ -3,13 +3,19 @@
 from daqmon.archive import verdicts
 from daqmon.archive.database import Db
 from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Kind
 from daqmon_models.judging.trend import drifts
 
 
 def drift_warnings(db: Db, model: BreakerModel) -> list[str]:
     """From normal operations only: a fault has its own alarm, and would pass for drift."""
-    return [
-        f"sensor {sensor.name}: {warning}" if len(model.sensors) > 1 else warning
-        for channel, (sensor, part) in enumerate(zip(model.sensors, model.channels, strict=True))
-        for warning in drifts([point.measures for point in verdicts.trend(db, channel) if point.normal], part)
-    ]
+    warnings = []
+    for kind in (Kind.OPENING, Kind.CLOSING):
+        for index, sensor in enumerate(model.sensors):
+            if part := model.part(index, kind):
+                prefix = "closings: " if kind is Kind.CLOSING else ""
+                if len(model.sensors) > 1:
+                    prefix += f"sensor {sensor.name}: "
+                history = [point.measures for point in verdicts.trend(db, index, kind=kind) if point.normal]
+                warnings += [prefix + warning for warning in drifts(history, part)]
+    return warnings

@@ -13,10 +13,19 @@ class Measures(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    delay_ms: float
+    delay_ms: float | None  # None for a closing whose command is not wired
     duration_ms: float
     level_db: float
     distance: float
+    # Less what the temperature, the supply and the rest account for. These are what is judged.
+    compensated_delay_ms: float | None = None
+    compensated_duration_ms: float | None = None
+    compensated_level_db: float | None = None
+    damping_percent: float | None = None
+    armature_ms: float | None = None
+    tilt_db: float | None = None  # of the spectrum, an octave
+    last_impact_db: float | None = None  # against the other impacts
+    pitch_percent: float | None = None  # as measured, since it is the thermometer where there is no other
 
 
 @dataclass(frozen=True)
@@ -44,4 +53,45 @@ DURATION = Measure("duration_ms", "duration", "ms", "Change in duration, ms", "l
 LEVEL = Measure("level_db", "level", "dB", "Change in level, dB", "last_level_change_decibels")
 DISTANCE = Measure("distance", "distance", "", "Distance from the baseline", "last_distance_ratio", signed=False)
 
-MEASURES = (DELAY, DURATION, LEVEL, DISTANCE)
+COMPENSATED_DELAY = Measure(
+    "compensated_delay_ms", "compensated delay", "ms", "Start after compensation, ms", "last_compensated_delay_seconds", 1e-3
+)
+COMPENSATED_DURATION = Measure(
+    "compensated_duration_ms",
+    "compensated duration",
+    "ms",
+    "Compensated change in duration, ms",
+    "last_compensated_duration_change_seconds",
+    1e-3,
+)
+COMPENSATED_LEVEL = Measure(
+    "compensated_level_db",
+    "compensated level",
+    "dB",
+    "Compensated change in level, dB",
+    "last_compensated_level_change_decibels",
+)
+DAMPING = Measure("damping_percent", "damping", "%", "Change in damping, %", "last_damping_change_ratio", 1e-2)
+ARMATURE = Measure(
+    "armature_ms", "armature", "ms", "Change in the armature's time, ms", "last_armature_change_seconds", 1e-3
+)
+TILT = Measure("tilt_db", "tilt", "dB/octave", "Change in spectral tilt, dB an octave", "last_tilt_change_decibels")
+LAST_IMPACT = Measure(
+    "last_impact_db", "last impact", "dB", "Change in the last impact, dB", "last_end_impact_change_decibels"
+)
+PITCH = Measure("pitch_percent", "pitch", "%", "Change in pitch, %", "last_pitch_change_ratio", 1e-2)
+
+MEASURES = (
+    DELAY,
+    DURATION,
+    LEVEL,
+    DISTANCE,
+    COMPENSATED_DELAY,
+    COMPENSATED_DURATION,
+    COMPENSATED_LEVEL,
+    DAMPING,
+    ARMATURE,
+    TILT,
+    LAST_IMPACT,
+    PITCH,
+)

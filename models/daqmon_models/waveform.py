@@ -18,6 +18,7 @@ class Waveform:
     range_g: float | None = None
     coil_a: Floats | None = None  # the coil's current, from the command on
     conditions: Conditions = UNKNOWN_CONDITIONS
+    timed: bool = True  # False if its time zero is where its own vibration passed a trigger level, with no command
 
     @property
     def window(self) -> Floats:

@@ -51,4 +51,6 @@ def test_evidence_owes_nothing_to_the_name():
     misnamed = train(dataset(normal=made("normal"), loose_base=made("core_jam")), Settings()).model
     [signal] = made("core_jam", 1, seed=2)
     assert misnamed.diagnose(Waveform(signal)).fault == "loose_base"
-    assert misnamed.diagnose(Waveform(signal)).evidence == diagnose(signal).evidence
+    *findings, example, distance = misnamed.diagnose(Waveform(signal)).evidence
+    assert (*findings, distance) == trained(labels=("normal",)).diagnose(Waveform(signal)).evidence
+    assert example.startswith("like loose_base")

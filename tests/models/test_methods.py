@@ -70,13 +70,11 @@ def test_labelling_a_fault_never_turns_a_faulty_record_normal():
         assert [answer == "normal" for answer in after] == [answer == "normal" for answer in before]
 
 
-@pytest.mark.parametrize("count", [1, 3])
-def test_a_fault_with_few_examples_is_only_resembled(count):
-    training = train(dataset(normal=made("normal"), core_jam=made("core_jam", count)), Settings())
-    assert f"core_jam has {count} of the 4 examples" in training.notes[0]
-    assert {(d.answer, d.reason) for d in diagnoses(training.model, "core_jam")} == {
-        ("new_fault", "resembles core_jam")
-    }
+def test_a_papers_method_only_resembles_a_fault_with_few_examples():
+    training = train(dataset(normal=made("normal"), core_jam=made("core_jam", 3)), Settings(method="vmd-mlc"))
+    assert "core_jam has 3 of the 4 examples" in training.notes[0]
+    found = {(d.answer, d.reason) for d in diagnoses(training.model, "core_jam")}
+    assert found == {("new_fault", "resembles core_jam")}
     assert {d.resembles for d in diagnoses(training.model, "failed_buffer")} == {None}
 
 

@@ -1,37 +1,94 @@
-"""One class of operation, healthy or faulty: its template and a gate on each view."""
+"""One class of operation, healthy or faulty: its pattern, its drift, and a gate on each view."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from daqmon_models.arrays import Floats, Stored
-from daqmon_models.features.alignment import Template
+from daqmon_models.features.alignment import Warp
 from daqmon_models.features.observation import Observation
-from daqmon_models.features.views import Reading, View, read
-from daqmon_models.gates.boundaries import ScalarGate, ShapeGate
+from daqmon_models.features.resonances import held_out
+from daqmon_models.features.views import Pattern, Reading, View, read
+from daqmon_models.gates.boundaries import ScalarGate, ShapeGate, ShapeStyle
+from daqmon_models.gates.drift import COLD, SEASONAL_PITCH_PERCENT, Causes, Drift
+from daqmon_models.gates.impacts import LEAST_IMPACTS, ImpactGate, candidates
 from daqmon_models.settings import Settings
 
-_LEAST_SPREAD_DB = {View.ENVELOPE: 0.3, View.SPECTRUM: 0.3, View.LOCAL_SPECTRA: 1.0}
-_EXTRA_IMPACT_TOLERANCE_DB = 5.0
-_ODD_DISTANCE = 1.5
+Item = TypeVar("Item")
+
+COIL_VIEWS = (View.ARMATURE, View.COIL_RESISTANCE, View.CUTOFF)
+
+_FIXED_TOLERANCES = {
+    View.EXTRA_IMPACT: 6.0,  # dB
+    View.TILT: 0.3,  # dB an octave
+    View.DAMPING: 5.0,  # percent
+    View.MODE_DECAYS: 20.0,
+    View.MODE_CENTRES: 900.0,  # Hz
+    View.RESONANCES: 0.04,  # correlation
+    View.COIL_RESISTANCE: 15.0,  # percent
+    View.CUTOFF: 6.0,  # ms
+}
+_RELEASE_LEVEL_DB = 5.0  # the first impact is faint, and follows the supply
+_DRIFT_SIGMAS = 3.0
+# Of the false-alarm rate, for each gate. Most are held wide by a tolerance, and so use up little of theirs.
+SHARE_OF_RATE = 0.1
+_ONE_PART_SHARE = 0.3
+_GROSS_SHARE = 0.01  # for the gates that are there for gross changes which no other describes
+_SHARES_OF_RATE = dict.fromkeys(
+    [View.IMPACT_TIMES, View.IMPACT_LEVELS, View.MODE_DECAYS, View.MODE_CENTRES], _GROSS_SHARE
+)
+_SHARES_OF_RATE[View.LEVEL] = 0.03  # it rests on the loudest impacts alone, and so has a long tail
+_TOGETHER = 1.1  # the boundary of several distances, taken together
+_SIGMAS_A_HALF_WIDTH = 4.0
+_SEASONED_C = 8.0  # the standard deviation of the records' temperatures, at which they have shown the seasons
+_SEASONED_VIEWS = (View.DELAY, View.RELEASE, View.STROKE, View.ARMATURE)
+# A loose or cracked mounting changes these together, each by little.
+MOUNTING_VIEWS = (View.STRENGTH, View.TILT, View.DAMPING)
+MOST_PATTERN_RECORDS = 60
+_MOST_SHAPE_RECORDS = 100
 
 
-def _tolerances(settings: Settings) -> dict[View, float]:
-    return {
+def tolerances(settings: Settings) -> dict[View, float]:
+    return _FIXED_TOLERANCES | {
         View.DELAY: settings.delay_tolerance_ms,
+        View.RELEASE: settings.delay_tolerance_ms,
+        View.ARMATURE: settings.delay_tolerance_ms,
         View.STROKE: settings.stroke_tolerance_percent,
         View.LEVEL: settings.level_tolerance_db,
+        View.STRENGTH: settings.level_tolerance_db,
+        View.PITCH: max(settings.frequency_tolerance_percent, 0.01),
         View.IMPACT_TIMES: settings.impact_tolerance_ms,
         View.IMPACT_LEVELS: settings.level_tolerance_db,
-        View.EXTRA_IMPACT: _EXTRA_IMPACT_TOLERANCE_DB,
     }
+
+
+def _styles(settings: Settings) -> dict[View, ShapeStyle]:
+    bend_db = settings.level_tolerance_db / 3  # a season that moves the whole level also bends the curves, by less
+    return {
+        View.ENVELOPE: ShapeStyle(0.3, 2 * bend_db, centered=False),
+        View.MODE_ENERGIES: ShapeStyle(0.3, bend_db, centered=True),
+        View.SPECTRUM: ShapeStyle(0.3, bend_db, centered=True),
+        View.LOCAL_SPECTRA: ShapeStyle(1.0, bend_db, centered=True),
+    }
+
+
+def spaced(items: Sequence[Item], most: int) -> list[Item]:
+    """At most so many, evenly through the whole."""
+    return [items[index] for index in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """A record against a class. Each table holds the views that were judged, in their own units."""
+
     reading: Reading
+    causes: Causes | None
+    raw: dict[View, Floats]  # the change from the class's mean
+    changes: dict[View, Floats]  # less what the conditions account for
+    limits: dict[View, Floats]  # of those changes, for the views that are not curves
     distances: dict[View, Floats]  # for each window of the view
 
     @property
@@ -43,72 +100,125 @@ class Comparison:
         return float(self.distances[self.worst].max())
 
     def outside(self, *views: View) -> bool:
-        return any(self.distances[view].max() > 1 for view in views)
+        return any(self.distances[view].max() > 1 for view in views if view in self.distances)
+
+    @property
+    def part_touched(self) -> NDArray[np.bool_]:
+        """The impacts of the stroke that stand out most from the others."""
+        count = self.changes[View.IMPACT_TIMES].size
+        return np.asarray(candidates(count)[self.distances[View.ONE_PART].argmax()] > 0)
+
+    def change(self, view: View) -> float:
+        """Of a single figure; 0 if it was not measured."""
+        return float(self.changes[view][0]) if view in self.changes else 0.0
 
 
 class Profile(Stored):
-    template: Template
+    pattern: Pattern
+    drift: Drift | None
     scalars: dict[View, ScalarGate]
     shapes: dict[View, ShapeGate]
-    frequency_tolerance_percent: float
+    impacts: ImpactGate | None
 
     @classmethod
     def fit(cls, members: Sequence[Observation], settings: Settings, rate: float) -> Self:
+        pattern = Pattern.fit(spaced(members, MOST_PATTERN_RECORDS))
+        return cls.of(pattern, members, [read(seen, pattern) for seen in members], settings, rate)
+
+    @classmethod
+    def of(
+        cls,
+        pattern: Pattern,
+        members: Sequence[Observation],
+        readings: Sequence[Reading],
+        settings: Settings,
+        rate: float,
+    ) -> Self:
         """A true member falls outside some gate with probability `rate`, which the views share equally."""
-        template, rows = _read_all(members, settings)
-        each = rate / len(View)
-        # A season that moves the whole level also bends the curves, by less.
-        shape_db = settings.level_tolerance_db / 3
-        return cls(
-            template=template,
-            scalars={view: ScalarGate.fit(rows[view], width, each) for view, width in _tolerances(settings).items()},
-            shapes={view: ShapeGate.fit(rows[view], least, shape_db, each) for view, least in _LEAST_SPREAD_DB.items()},
-            frequency_tolerance_percent=settings.frequency_tolerance_percent,
-        )
+        drift = Drift.fit(members, readings)
+        causes = [drift.causes(seen, reading) for seen, reading in zip(members, readings, strict=True)]
+        seasoned = bool(np.std([one.values[COLD] for one in causes]) >= _SEASONED_C)
+        rows, scalars = {}, {}
+        for view, tolerance in tolerances(settings).items():
+            measured = [
+                reading.values[view] - _expected(drift, view, one)[0]
+                for reading, one in zip(readings, causes, strict=True)
+                if view in reading.values
+            ]
+            if 2 * len(measured) <= len(readings):
+                continue
+            rows[view], widths = np.array(measured), np.full(measured[0].shape, tolerance)
+            if view is View.RESONANCES and len(readings) <= MOST_PATTERN_RECORDS:
+                rows[view] = held_out(rows[view])
+            if view is View.IMPACT_LEVELS:
+                widths[: readings[0].warp.first] += _RELEASE_LEVEL_DB
+            share = _SHARES_OF_RATE.get(view, SHARE_OF_RATE)
+            scalars[view] = ScalarGate.fit(rows[view], widths, rate * share, seasoned and view in _SEASONED_VIEWS)
+        margin, some = members[0].recipe.noise_margin or 0.0, spaced(readings, _MOST_SHAPE_RECORDS)
+        shapes = {
+            view: ShapeGate.fit([reading.shapes[view] for reading in some], style, margin, rate * _GROSS_SHARE)
+            for view, style in _styles(settings).items()
+        }
+        impacts = _impact_gate(readings[0].warp, rows, scalars[View.STROKE], settings, rate * _ONE_PART_SHARE)
+        return cls(pattern=pattern, drift=drift, scalars=scalars, shapes=shapes, impacts=impacts)
 
-    def compare(self, seen: Observation) -> Comparison:
-        reading = read(seen, self.template, self.frequency_tolerance_percent)
-        gates: dict[View, ScalarGate | ShapeGate] = {**self.scalars, **self.shapes}
-        return Comparison(reading, {view: gate.distances(reading.values[view]) for view, gate in gates.items()})
+    def compare(self, seen: Observation, reading: Reading | None = None) -> Comparison:
+        reading = reading or read(seen, self.pattern)
+        causes = self.drift.causes(seen, reading) if self.drift else None
+        raw, changes, limits, distances = {}, {}, {}, {}
+        for view, gate in self.scalars.items():
+            if view not in reading.values or (view in COIL_VIEWS and not self._coil_is_live(seen)):
+                continue
+            expected, doubt = _expected(self.drift, view, causes)
+            raw[view] = reading.values[view] - gate.mean
+            changes[view] = raw[view] - expected
+            limits[view] = np.hypot(gate.half_width, _DRIFT_SIGMAS * np.hypot(doubt, reading.doubts.get(view, 0)))
+            if view is View.PITCH and causes and not causes.thermometer:
+                limits[view] = np.maximum(limits[view], SEASONAL_PITCH_PERCENT)
+            if view is View.RESONANCES:
+                changes[view] = np.minimum(changes[view], 0)  # no record is too like the usual
+            distances[view] = np.linalg.norm(changes[view] / limits[view], axis=0, keepdims=True)
+        for view, curves in self.shapes.items() if reading.whole else ():
+            change_db = curves.change_db(reading.shapes[view], seen.recipe.noise_margin or 0.0)
+            raw[view] = changes[view] = change_db[0]
+            distances[view] = curves.distances(change_db)
+        if self.impacts and reading.whole:
+            levels_db = changes[View.IMPACT_LEVELS][reading.warp.first :]
+            # In weather that the model has not seen, a stretch says less.
+            percent = changes[View.STROKE] * (self.scalars[View.STROKE].half_width / limits[View.STROKE]) ** 2
+            if distances[View.STROKE][0] > 1:
+                percent = np.zeros(1)  # a fault of the whole stroke, and not of one part
+            shifts_ms = changes[View.IMPACT_TIMES] + percent * _ms_a_percent(reading.warp)
+            distances[View.ONE_PART] = self.impacts.distances(levels_db, shifts_ms)
+        if all(view in distances for view in MOUNTING_VIEWS):
+            distances[View.MOUNTING] = np.linalg.norm([distances[view] for view in MOUNTING_VIEWS], axis=0) / _TOGETHER
+        return Comparison(reading, causes, raw, changes, limits, distances)
 
-    def change(self, reading: Reading, view: View) -> Floats:
-        """From the class's mean, in the view's own unit."""
-        if view in self.scalars:
-            return reading.values[view] - self.scalars[view].mean
-        return np.asarray(reading.values[view][0] - self.shapes[view].mean)
+    def _coil_is_live(self, seen: Observation) -> bool:
+        return self.drift is not None and self.drift.usual.coil_is_live(seen)
 
 
-def _read_all(members: Sequence[Observation], settings: Settings) -> tuple[Template, dict[View, Floats]]:
-    template = Template.fit([seen.onsets_db for seen in members], members[0].recipe)
-    readings = [read(seen, template, settings.frequency_tolerance_percent) for seen in members]
-    return template, {view: np.array([reading.values[view] for reading in readings]) for view in View}
+def _ms_a_percent(warp: Warp) -> Floats:
+    """How far a stretch moves each impact of the stroke."""
+    return np.asarray((warp.impact_ms[warp.first :] - warp.impact_ms[warp.first]) / 100)
 
 
-def odd_ones(members: Sequence[Observation], settings: Settings) -> dict[int, Comparison]:
-    """The members that lie well outside a profile of the most typical three quarters.
+def _impact_gate(
+    warp: Warp, rows: dict[View, Floats], stroke: ScalarGate, settings: Settings, rate: float
+) -> ImpactGate | None:
+    ms_a_percent = _ms_a_percent(warp)
+    if ms_a_percent.size < LEAST_IMPACTS:
+        return None
+    return ImpactGate.fit(
+        rows[View.IMPACT_LEVELS][:, warp.first :],
+        rows[View.IMPACT_TIMES] + rows[View.STROKE] * ms_a_percent,
+        stroke.half_width / _SIGMAS_A_HALF_WIDTH * ms_a_percent,
+        (settings.level_tolerance_db, settings.impact_tolerance_ms),
+        rate,
+    )
 
-    Leaving out one at a time would not do: two odd records would vouch for each other.
-    """
-    if len(members) < 8:
-        return {}
-    _, rows = _read_all(members, settings)
-    tolerances = _tolerances(settings)
-    oddness = []
-    for view, values in rows.items():
-        if view in tolerances:
-            away = np.abs(values - np.median(values, axis=0))
-            oddness.append((away / np.hypot(tolerances[view], 6 * np.median(away, axis=0))).max(axis=1))
-        else:
-            # The distance to near neighbours rather than to the middle, since a class may form clusters.
-            curves = values[:, 0]
-            apart = np.array([np.linalg.norm(curves - curve, axis=-1).max(axis=-1) for curve in curves])
-            near = np.sort(apart, axis=1)[:, len(members) // 5]
-            oddness.append(near / max(1.6 * float(np.median(near)), 1e-9))
-    ranked = np.max(oddness, axis=0)
-    suspects = [int(index) for index in np.argsort(-ranked, kind="stable")[: len(members) // 4] if ranked[index] > 1]
-    if not suspects:
-        return {}
-    typical = [seen for index, seen in enumerate(members) if index not in suspects]
-    core = Profile.fit(typical, settings, settings.false_alarm_rate)
-    compared = {index: core.compare(members[index]) for index in sorted(suspects)}
-    return {index: comparison for index, comparison in compared.items() if comparison.distance > _ODD_DISTANCE}
+
+def _expected(drift: Drift | None, view: View, causes: Causes | None) -> tuple[float, float]:
+    """The change that the conditions account for, and its standard deviation."""
+    response = drift.response(view, causes) if drift and causes else None
+    return (response.expected(causes), response.doubt(causes)) if response and causes else (0.0, 0.0)

@@ -5,19 +5,17 @@ from typing import Self
 
 import numpy as np
 
-from daqmon_models.arrays import RECORD_MS, Floats, Stored, StoredFloats, decibels
+from daqmon_models.arrays import Floats, Stored, StoredFloats, decibels
 from daqmon_models.features.observation import Observation, envelope_db
 from daqmon_models.features.recipe import Recipe
-from daqmon_models.features.views import View
+from daqmon_models.features.views import Reading, View
+from daqmon_models.gates.drift import SEASONAL_PITCH_PERCENT
 from daqmon_models.gates.profile import Comparison, Profile
 from daqmon_models.measures import Measures
-from daqmon_models.settings import Settings
 from daqmon_models.signal.screening import frame_rms
 
-# Two signatures nearer than this, by `separation`, depart from healthy in much the same way.
-ALIKE = 0.4
-
 ENVELOPE_SMOOTHING_MS = 1.0
+_LOUDER_THAN_USUAL = 1.5  # background
 
 
 class Band(Stored):
@@ -41,67 +39,71 @@ class Reference(Stored):
     background_g: float  # and over the quietest
 
     @classmethod
-    def fit(cls, healthy: Sequence[Observation], center_hz: Floats, settings: Settings) -> Self:
-        profile = Profile.fit(healthy, settings, settings.false_alarm_rate)
+    def of(
+        cls, profile: Profile, healthy: Sequence[Observation], readings: Sequence[Reading], center_hz: Floats
+    ) -> Self:
         levels = np.array([frame_rms(seen.waveform) for seen in healthy])
         return cls(
             recipe=healthy[0].recipe,
             center_hz=center_hz,
             profile=profile,
             envelope=Band.of([envelope_db(seen.vibration, ENVELOPE_SMOOTHING_MS) for seen in healthy]),
-            spectrum=Band.of([decibels(profile.compare(seen).reading.band_power) for seen in healthy]),
+            spectrum=Band.of([decibels(reading.band_power) for reading in readings]),
             peak_g=float(np.median(levels.max(axis=1))),
             background_g=float(np.median(levels.min(axis=1))),
         )
 
     @property
+    def timed(self) -> bool:
+        """Whether its records began at a command, so that it knows their delay."""
+        return View.DELAY in self.profile.scalars
+
+    @property
+    def impact_ms(self) -> Floats:
+        return self.profile.pattern.template.impact_ms
+
+    @property
     def stroke_ms(self) -> float:
-        """From the first impact to the last."""
-        return float(np.ptp(self.profile.template.impact_ms))
+        """From the stroke's first impact to its last."""
+        return float(np.ptp(self.impact_ms[self.profile.pattern.template.first_of_stroke(self.recipe) :]))
 
     def measures(self, comparison: Comparison, distance: float) -> Measures:
-        delay_ms, stroke_percent, level_db = self._headline(comparison)
-        return Measures(
-            delay_ms=delay_ms, duration_ms=stroke_percent / 100 * self.stroke_ms, level_db=level_db, distance=distance
-        )
+        return self._measures(comparison.raw, comparison.changes if comparison.causes else {}, distance)
 
     def limits(self) -> Measures:
-        """The changes that, each alone, reach the boundary."""
-        delay_ms, stroke_percent, level_db = (float(self.profile.scalars[view].half_width[0]) for view in _HEADLINE)
+        """The changes that, each alone, reach the boundary in the conditions of the healthy records."""
+        widths = {view: gate.half_width for view, gate in self.profile.scalars.items()}
+        if View.PITCH in widths:
+            widths[View.PITCH] = np.maximum(widths[View.PITCH], SEASONAL_PITCH_PERCENT)
+        return self._measures(widths, widths if self.profile.drift else {}, 1)
+
+    def scatter(self) -> Measures:
+        """The standard deviations of the healthy records, once their conditions are allowed for."""
+        spreads = {view: gate.spread for view, gate in self.profile.scalars.items()}
+        return self._measures(spreads, spreads if self.profile.drift else {}, 0)
+
+    def _measures(self, raw: dict[View, Floats], compensated: dict[View, Floats], distance: float) -> Measures:
+        def figure(table: dict[View, Floats], view: View, scale: float = 1.0) -> float | None:
+            return scale * float(table[view][0]) if view in table else None
+
+        ms_a_percent = self.stroke_ms / 100
         return Measures(
-            delay_ms=delay_ms, duration_ms=stroke_percent / 100 * self.stroke_ms, level_db=level_db, distance=1
+            delay_ms=figure(raw, View.DELAY),
+            duration_ms=ms_a_percent * float(raw[View.STROKE][0]),
+            level_db=float(raw[View.LEVEL][0]),
+            distance=distance,
+            compensated_delay_ms=figure(compensated, View.DELAY),
+            compensated_duration_ms=figure(compensated, View.STROKE, ms_a_percent),
+            compensated_level_db=figure(compensated, View.LEVEL),
+            pitch_percent=figure(raw, View.PITCH),
+            damping_percent=figure(compensated, View.DAMPING),
+            tilt_db=figure(compensated, View.TILT),
+            last_impact_db=float(compensated[View.IMPACT_LEVELS][-1]) if View.STRENGTH in compensated else None,
+            armature_ms=figure(compensated, View.ARMATURE),
         )
 
-    def drowned_by(self, noise_g: float) -> bool:
-        """Whether this much background would by itself change the shapes that are judged."""
-        return noise_g > max(1.5 * self.background_g, 0.003 * self.peak_g)
-
-    def signature(self, comparison: Comparison) -> Floats:
-        """The departure as one vector. Its scales are fixed, so signatures from different models compare."""
-        reading = comparison.reading
-        along_ms = np.linspace(0, RECORD_MS, 16)
-        nearness = np.maximum(1 - np.abs(along_ms[:, None] - reading.warp.impact_ms) / 10, 0)
-        extra = np.maximum(1 - np.abs(along_ms - reading.extra_impact_ms) / 10, 0)
-        return np.concatenate(
-            [
-                np.array(self._headline(comparison)) / [2.0, 3.0, 2.5],
-                nearness @ self.profile.change(reading, View.IMPACT_TIMES),
-                nearness @ self.profile.change(reading, View.IMPACT_LEVELS) / 5,
-                extra * np.maximum(self.profile.change(reading, View.EXTRA_IMPACT), 0) / 5,
-                self.profile.change(reading, View.ENVELOPE)[0] / 12,
-                self.profile.change(reading, View.SPECTRUM)[0, :320].reshape(64, 5).mean(axis=1) / 12,
-                2 * np.maximum(comparison.distances[View.LOCAL_SPECTRA] - 0.7, 0).clip(max=1),
-            ]
-        )
-
-    def _headline(self, comparison: Comparison) -> list[float]:
-        return [float(self.profile.change(comparison.reading, view)[0]) for view in _HEADLINE]
-
-
-_HEADLINE = (View.DELAY, View.STROKE, View.LEVEL)
-
-
-def separation(signatures: Floats, signature: Floats) -> Floats:
-    """Normalised distance from each of `signatures`: 0 for the same departure, about 0.7 for an unrelated one."""
-    sizes = np.linalg.norm(signatures, axis=-1) + np.linalg.norm(signature)
-    return np.asarray(np.linalg.norm(signatures - signature, axis=-1) / np.maximum(sizes, 1e-9))
+    def is_above(self, noise_g: float, share_of_peak: float | None) -> bool:
+        """Whether this background is unusual, and louder than that share of the usual peak."""
+        if share_of_peak is None:
+            return False
+        return noise_g > max(_LOUDER_THAN_USUAL * self.background_g, share_of_peak * self.peak_g)

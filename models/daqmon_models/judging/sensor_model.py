@@ -1,26 +1,44 @@
-"""The trained model of one sensor."""
+"""The trained model of one sensor, for one kind of operation."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from daqmon_models.arrays import Floats, Stored, StoredFloats
-from daqmon_models.diagnosis import Diagnosis, Verdict
-from daqmon_models.features.observation import Observation
+from daqmon_models.arrays import Floats, Stored
+from daqmon_models.diagnosis import Diagnosis, Layer, Verdict, unassessed
+from daqmon_models.features.observation import Observation, from_onset, onset_ms
 from daqmon_models.features.views import SPECTRUM_HZ, View
-from daqmon_models.gates.reference import ALIKE, Reference, separation
-from daqmon_models.judging.evidence import explain
+from daqmon_models.gates.overlap import read_after_closing
+from daqmon_models.gates.profile import COIL_VIEWS, Comparison
+from daqmon_models.gates.reference import Reference
+from daqmon_models.gates.signature import signature
+from daqmon_models.judging.advice import NO_MOVEMENT_ADVICE, advice
+from daqmon_models.judging.evidence import circumstances, explain
+from daqmon_models.judging.naming import FaultExample, Match, best_match
 from daqmon_models.measures import Measures
-from daqmon_models.methods import Method, gate_layer
+from daqmon_models.methods import Decision, Method, gate_layer
 from daqmon_models.settings import Settings
-from daqmon_models.signal.screening import screen
+from daqmon_models.signal.screening import frame_rms, screen
 from daqmon_models.waveform import Waveform
+
+_NOT_AFTER_CLOSING = "close-open: the closing still rings, and this model cannot tell the opening from it"
+_UNMOVED_BY_NOISE = (View.DELAY, View.STROKE, *COIL_VIEWS)
+_JUST_BEFORE_SAMPLES = 256
+
+
+def _at_the_command_g(waveform: Waveform) -> float:
+    """The quieter of the last two 5 ms before it, so that a spike does not count."""
+    if waveform.before_g is None or len(waveform.before_g) < _JUST_BEFORE_SAMPLES:
+        return 0.0
+    return float(np.nan_to_num(frame_rms(waveform.before_g[-_JUST_BEFORE_SAMPLES:])).min())
 
 
 class SensorModel(Stored):
     settings: Settings
     reference: Reference
     classifier: Method
-    signatures: dict[str, StoredFloats]  # of every labelled fault, however few its examples
-    records: dict[str, int]  # how many of each label were used
+    examples: tuple[FaultExample, ...]  # its own, and those of other poles, earlier baselines and sisters
+    records: dict[str, int]  # how many of its own records of each label were used
 
     @property
     def usual_envelope_db(self) -> Floats:
@@ -36,38 +54,82 @@ class SensorModel(Stored):
         return self.reference.limits()
 
     def observe(self, waveform: Waveform) -> Observation:
-        return Observation.of(waveform.window, self.reference.center_hz, self.reference.recipe)
+        if not (waveform.timed and self.reference.timed):
+            waveform = from_onset(waveform, onset_ms(self.usual_envelope_db))
+        return Observation.of(waveform, self.reference.center_hz, self.reference.recipe)
 
-    def diagnose(self, waveform: Waveform) -> Diagnosis:
+    def judge(self, seen: Observation, after_closing: bool = False) -> tuple[Comparison, Decision] | None:
+        """None for a close-open that this model cannot see through."""
+        profile = self.reference.profile
+        if not after_closing:
+            comparison = profile.compare(seen)
+            return comparison, self.classifier.decide(seen, comparison)
+        # No classifier has learned a record with a closing on top, so the reference alone decides.
+        reading = read_after_closing(seen, profile)
+        if reading is None:
+            return None
+        comparison = profile.compare(seen, reading)
+        return comparison, Decision(comparison.distance)
+
+    def diagnose(self, waveform: Waveform, after_closing: bool = False) -> Diagnosis:
+        """`after_closing` is for the opening of a close-open."""
         if early := screen(waveform):
-            return early
+            return early.model_copy(update={"advice": NO_MOVEMENT_ADVICE}) if early.fault else early
         seen = self.observe(waveform)
-        comparison = self.reference.profile.compare(seen)
-        decision = self.classifier.decide(seen, comparison)
-        signature = self.reference.signature(comparison)
-        evidence = explain(self.reference, comparison)
+        judged = self.judge(seen, after_closing)
+        if judged is None:
+            return unassessed(_NOT_AFTER_CLOSING)
+        comparison, decision = judged
+        evidence = (*explain(self.reference, comparison), *circumstances(self.reference, seen, comparison))
+        if doubt := self._doubt(waveform, seen, comparison, decision):
+            return Diagnosis(verdict=Verdict.UNASSESSED, reason=doubt, evidence=evidence, coil=seen.coil)
 
-        verdict = (
-            Verdict.KNOWN_FAULT if decision.fault else Verdict.NORMAL if decision.distance <= 1 else Verdict.NEW_FAULT
-        )
-        noise_g = waveform.rest_noise_g or 0.0
-        # Noise changes shapes but not timing, so a late breaker is reported even through a noisy sensor.
-        if verdict.is_fault and self.reference.drowned_by(noise_g) and not comparison.outside(View.DELAY, View.STROKE):
-            reason = f"background noise of {noise_g:.2g} g rms is too high to judge by; check the sensor and its cable"
-            return Diagnosis(verdict=Verdict.UNASSESSED, reason=reason, evidence=tuple(evidence))
-
-        resembles = self._resembles(signature) if verdict is Verdict.NEW_FAULT else None
+        departure = signature(comparison)
+        verdict, match, resembles = Verdict.NORMAL, None, None
+        if decision.distance > 1:
+            decision, match = self._named(decision, departure, whole=not after_closing)
+            verdict = Verdict.KNOWN_FAULT if decision.fault else Verdict.NEW_FAULT
+            resembles = match.example.fault if match and not decision.fault else None
+        causes = comparison.causes
+        # Added resistance lowers the current too, and is a fault of the coil.
+        supplied = causes if causes and causes.supply and not comparison.outside(View.COIL_RESISTANCE) else None
         return Diagnosis(
             verdict=verdict,
             fault=decision.fault,
             reason=resembles and f"resembles {resembles}",
             resembles=resembles,
-            evidence=(*evidence, f"distance {decision.distance:.2f} (boundary 1)"),
+            evidence=(*evidence, *([str(match)] if match else []), f"distance {decision.distance:.2f} (boundary 1)"),
             measures=self.reference.measures(comparison, decision.distance),
             layers=(gate_layer("healthy?", decision.distance), *decision.layers),
-            signature=tuple(np.round(signature, 2).tolist()),
+            signature=tuple(np.round(departure, 2).tolist()),
+            advice=advice(comparison, match) if verdict.is_fault else None,
+            coil=seen.coil,
+            supply_percent=100 * supplied.supply if supplied and supplied.supply else None,
+            low_supply=supplied is not None and supplied.low_supply,
         )
 
-    def _resembles(self, signature: StoredFloats) -> str | None:
-        apart = {name: float(separation(usual, signature)) for name, usual in self.signatures.items()}
-        return min((name for name in apart if apart[name] < ALIKE), key=apart.__getitem__, default=None)
+    def _doubt(self, waveform: Waveform, seen: Observation, comparison: Comparison, decision: Decision) -> str | None:
+        """Why the decision cannot be trusted, if the background is the reason."""
+        recipe, faulty = self.reference.recipe, decision.distance > 1
+        # Noise changes shapes but not timing, so a late breaker is reported even through a noisy sensor.
+        if faulty and comparison.outside(*_UNMOVED_BY_NOISE):
+            return None
+        noise_g = waveform.rest_noise_g or 0.0
+        if comparison.reading.whole and waveform.timed:
+            noise_g = max(noise_g, seen.background.rms_g, _at_the_command_g(waveform))
+        if self.reference.is_above(noise_g, recipe.doubtful_noise if faulty else recipe.drowning_noise):
+            return f"background noise of {noise_g:.2g} g rms is too high to judge by; check the sensor and its cable"
+        return None
+
+    def _named(self, decision: Decision, departure: Floats, whole: bool) -> tuple[Decision, Match | None]:
+        """The classifier's name stands. Without one, an example may give it."""
+        if decision.fault:
+            return decision, best_match([one for one in self.examples if one.fault == decision.fault], departure)
+        match = best_match(self.examples, departure)
+        if not (match and match.sure and whole and self.classifier.names_by_example):
+            return decision, match
+        layers = (
+            Layer(question="like a labelled example?", answer=f"yes, {match.likeness:.0%}"),
+            Layer(question="which fault?", answer=match.example.fault),
+        )
+        return replace(decision, fault=match.example.fault, layers=(*decision.layers, *layers)), match

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Self
+from typing import ClassVar, Self
 
 from daqmon_models.arrays import Stored
 from daqmon_models.diagnosis import Layer
@@ -24,6 +24,9 @@ class Decision:
 
 class Method(Stored, ABC):
     """Its fields are what the model file stores."""
+
+    healthy_gate: ClassVar[str | None] = None  # its name, where the reference's gates are not what decides
+    names_by_example: ClassVar[bool] = False  # whether one like example is enough for a name, or only for a resemblance
 
     @classmethod
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The default: the baseline's gates say healthy or not, then each fault's own gates say known, and which."""
+"""The default: the reference's gates say healthy or not, then each fault's own gates say known, and which."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -12,6 +12,8 @@ from daqmon_models.settings import Settings
 
 
 class Classifier(Method):
+    names_by_example = True
+
     faults: dict[str, Profile]
 
     @classmethod

@@ -16,8 +16,18 @@ from daqmon_models.gates.profile import Comparison
 from daqmon_models.gates.selection import select_features
 from daqmon_models.methods import Decision, Faults, Method, gate_layer
 from daqmon_models.settings import HEALTHY, Settings
+from daqmon_models.signal.screening import frame_rms
 
 _SEGMENT_SAMPLES = (64, RECORD_SAMPLES // 2)
+_FLOOR_SHARE = 0.02  # of the usual peak
+_NOISE = np.random.RandomState(0).standard_normal(RECORD_SAMPLES)  # NumPy keeps this generator's stream for good
+
+
+def _levelled(seen: Observation, floor_g: float | None) -> Floats:
+    """The statistics of a silent segment are those of the day's noise, so every record is given the same amount."""
+    if floor_g is None:
+        return seen.waveform
+    return np.asarray(seen.vibration + _NOISE * np.sqrt(max(floor_g**2 - seen.background.steady.sum(), 0)))
 
 
 def segment_length(healthy: Sequence[Observation], settings: Settings) -> int:
@@ -30,7 +40,10 @@ def segment_length(healthy: Sequence[Observation], settings: Settings) -> int:
 
 
 class Classifier(Method):
+    healthy_gate = "OCSVM, on the segments' statistics"
+
     segment_samples: int = Field(ge=_SEGMENT_SAMPLES[0], le=_SEGMENT_SAMPLES[1])
+    floor_g: float | None  # the noise that every record is topped up to; None leaves the samples as they were taken
     selected: dict[str, int]  # each feature's name, and its place among all of them
     healthy: OneClassSvm
     forest: Forest | None
@@ -39,8 +52,9 @@ class Classifier(Method):
     @classmethod
     def fit(cls, healthy: Sequence[Observation], faults: Faults, settings: Settings) -> Self:
         length = segment_length(healthy, settings)
+        floor_g = _FLOOR_SHARE * float(np.median([frame_rms(seen.vibration).max() for seen in healthy]))
         classes = {
-            name: np.array([feature_row(seen.waveform, length) for seen in members])
+            name: np.array([feature_row(_levelled(seen, floor_g), length) for seen in members])
             for name, members in {HEALTHY: healthy, **faults}.items()
         }
         chosen = select_features(classes) if faults else list(range(classes[HEALTHY].shape[1]))
@@ -50,17 +64,18 @@ class Classifier(Method):
 
         return cls(
             segment_samples=length,
+            floor_g=floor_g,
             selected={feature_name(index, RECORD_SAMPLES // length): index for index in chosen},
             healthy=gate(HEALTHY, settings.false_alarm_rate),
             forest=Forest.fit({name: classes[name][:, chosen] for name in faults}) if faults else None,
             gates={name: gate(name, FAULT_REJECTION_RATE) for name in faults},
         )
 
-    def features(self, waveform: Floats) -> Floats:
-        return feature_row(waveform, self.segment_samples)[list(self.selected.values())]
+    def features(self, seen: Observation) -> Floats:
+        return feature_row(_levelled(seen, self.floor_g), self.segment_samples)[list(self.selected.values())]
 
     def decide(self, seen: Observation, with_reference: Comparison) -> Decision:
-        row = self.features(seen.waveform)
+        row = self.features(seen)
         distance = self.healthy.distance(row)
         if distance <= 1 or self.forest is None:
             return Decision(distance)

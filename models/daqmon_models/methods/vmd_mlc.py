@@ -22,6 +22,8 @@ def common_scale(rows: Floats) -> Floats:
 
 
 class Classifier(Method):
+    healthy_gate = "OCSVM 1, on the LSVD features"
+
     healthy: OneClassSvm
     known: OneClassSvm | None
     which: Svm | None

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from daqmon_models.diagnosis import Verdict
-from daqmon_models.settings import HEALTHY, LEAST_FAULT_RECORDS, LEAST_HEALTHY_RECORDS, TrainingError
+from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, TrainingError
 
 Names = Mapping[str, list[str]]  # record names by label
 
@@ -58,8 +58,8 @@ def splits(
         yield from (split.without(label) for label in sorted(names) if label != HEALTHY)
 
 
-def is_seen(split: Split, label: str) -> bool:
-    return len(split.train.get(label, [])) >= LEAST_FAULT_RECORDS
+def is_seen(split: Split, label: str, least: int) -> bool:
+    return len(split.train.get(label, [])) >= least
 
 
 @dataclass(frozen=True)
