@@ -54,7 +54,12 @@ LEVEL = Measure("level_db", "level", "dB", "Change in level, dB", "last_level_ch
 DISTANCE = Measure("distance", "distance", "", "Distance from the baseline", "last_distance_ratio", signed=False)
 
 COMPENSATED_DELAY = Measure(
-    "compensated_delay_ms", "compensated delay", "ms", "Start after compensation, ms", "last_compensated_delay_seconds", 1e-3
+    "compensated_delay_ms",
+    "compensated delay",
+    "ms",
+    "Start after compensation, ms",
+    "last_compensated_delay_seconds",
+    1e-3,
 )
 COMPENSATED_DURATION = Measure(
     "compensated_duration_ms",

@@ -72,10 +72,10 @@ def _judged(history: Sequence[Measures], measure: Measure) -> Floats:
 
 
 def _latest(values: Floats) -> float:
-    """Where a line through them ends, since a mean would lag. It stays within the last few, past a season's turn."""
+    """Where a line through them ends, since a mean would lag. Two of the last few must have gone as far."""
     steps = np.arange(values.size) - (values.size - 1) / 2
     end = values.mean() + steps[-1] * (steps @ values) / max(steps @ steps, 1)
-    return float(np.clip(end, *np.sort(values[-_LEAST_HISTORY:])[[0, -1]]))
+    return float(np.clip(end, *np.sort(values[-_LEAST_HISTORY:])[[1, -2]]))
 
 
 def _tolerance(measure: Measure, model: SensorModel) -> float:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from scipy import fft
 from scipy.ndimage import median_filter, uniform_filter1d
 
@@ -14,7 +15,7 @@ HUM_HZ = (130.0, 250.0)  # nothing passes below the first frequency, and everyth
 
 _SPIKE_CORE = 4  # samples to each side, within which the module's filter keeps nearly all of an impulse
 _SPIKE_FLANK = 49  # samples, 2 ms: any impact rings for longer
-_SPIKE_SIDE_LOBE = 0.35  # the filter's ringing, n samples from an impulse, is at most this share of it over n
+_BRIDGE_CONTEXT, _BRIDGE_PIERS = 160, 32  # samples to each side of a gap, to learn the ringing from and to continue
 _RINGS_ON = 0.15  # of its peak: the rms, just after the core, above which a pulse is an impact
 _IMPACT_RISE, _AT_AN_IMPACT = 2.0, 1.6  # where the level rises so much, a spike must be this much taller
 _MOST_SPIKES = 20
@@ -36,7 +37,7 @@ def without_hum(signal: Floats, hum_hz: tuple[float, float] = HUM_HZ) -> Floats:
 
 
 def without_spikes(signal: Floats, least_ratio: float) -> tuple[Floats, list[int]]:
-    """Flatten each pulse that stands `least_ratio` above both its sides and does not ring. Gives their places."""
+    """Remove each pulse that stands `least_ratio` above both its sides and does not ring. Gives their places."""
     slow = median_filter(signal, _SPIKE_FLANK, mode="mirror")
     fast = signal - slow
     size = np.abs(fast)
@@ -52,19 +53,35 @@ def without_spikes(signal: Floats, least_ratio: float) -> tuple[Floats, list[int
     found: list[int] = []
     for at in suspects[np.argsort(-size[suspects])][: _MOST_SPIKES * _SPIKE_FLANK]:
         if abs(cleaned[at] - slow[at]) <= least[at]:
-            continue  # the skirt of one that has been flattened
+            continue  # the skirt of one that has been removed
         after = fast[at + _SPIKE_CORE : at + 4 * _SPIKE_CORE]
         if after.size and np.sqrt(np.mean(after**2)) > np.hypot(_RINGS_ON * size[at], 1.5 * around[at]):
             continue
-        lags = np.arange(max(-_SPIKE_FLANK, -at), min(_SPIKE_FLANK, signal.size - at))
-        usual = np.where(lags <= _SPIKE_CORE, left[at], right[at])
-        skirt = size[at] * _SPIKE_SIDE_LOBE / np.maximum(np.abs(lags), 1)
-        spoilt = (size[at + lags] > 2 * usual) & (size[at + lags] < 3 * skirt) & (skirt > usual)
-        spoilt |= (np.abs(lags) <= _SPIKE_CORE) & (size[at + lags] > usual)
-        places = at + lags[spoilt]
-        cleaned[places] = slow[places] + np.sign(fast[places]) * usual[spoilt]
+        width = _skirt(size[max(at - _SPIKE_FLANK, 0) : at][::-1], left[at])
+        gap = np.arange(max(at - width, 0), min(at + width + 1, signal.size))
+        cleaned[gap] = _bridged(cleaned, gap, float(slow[at]))
         found.append(int(at))
     return cleaned, sorted(found)
+
+
+def _skirt(sizes: Floats, usual: float) -> int:
+    """How far a spike reaches, from the sizes of the samples that lead away from it. It is the same on both sides."""
+    calm = np.convolve(sizes > 2 * usual, np.ones(_SPIKE_CORE), "valid") == 0 if sizes.size >= _SPIKE_CORE else []
+    return _SPIKE_CORE + (int(np.argmax(calm)) if np.any(calm) else max(sizes.size, 2 * _SPIKE_CORE))
+
+
+def _bridged(signal: Floats, gap: NDArray[np.intp], offset: float) -> Floats:
+    """The likeliest samples in the gap, by the autocorrelation around it. Anything cruder would itself be a click."""
+    start = max(gap[0] - _BRIDGE_CONTEXT, 0)
+    context = signal[start : gap[-1] + 1 + _BRIDGE_CONTEXT] - offset
+    context[gap - start] = 0
+    correlation = np.correlate(context, context, "full")[context.size - 1 :]
+    near = np.arange(max(gap[0] - _BRIDGE_PIERS, 0), min(gap[-1] + 1 + _BRIDGE_PIERS, signal.size))
+    known = np.setdiff1d(near, gap)
+    among = correlation[np.abs(known[:, None] - known)] + (0.003 * correlation[0] + 1e-300) * np.eye(known.size)
+    return np.asarray(
+        offset + correlation[np.abs(gap[:, None] - known)] @ np.linalg.solve(among, signal[known] - offset)
+    )
 
 
 @dataclass(frozen=True)
