@@ -1,9 +1,8 @@
-"""Start-up, commands and pages with 3,000 and 30,000 operations archived; then 20 busy clients beside the daemon."""
+"""Start-up, commands and pages with 3,000 and 100,000 events archived; then 20 busy clients beside the daemon."""
 
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,23 +11,30 @@ from daqmon.archive import alarms, database, events, model_versions, verdicts
 from daqmon.domain.alarm import FAULT
 from daqmon.domain.assessing import assess
 from daqmon.files.model_file import model_document, read_model
+from daqmon_models.conditions import Conditions
 from tests.support.serving import serve
 from tests.support.signals import capture, made
 
 PAGES = [
     "/",
+    "/standing",
     "/history",
     "/history?show=new_fault",
+    "/history?show=normal&before=2000",
     "/history?until=2001-01-01",
+    "/alarms?page=100",
     "/trend",
-    "/operation-2990",
+    "/trend?against=temperature",
+    "/operation-2999?with=2990",
     "/metrics",
 ]
+SMALL, LARGE = 3_000, 100_000
+TEN_YEARS_S = 3_650 * 86_400
 CLIENTS, LIVE_OPERATIONS = 20, 100
 
 
 def fill(station, model_file, numbers):
-    """Eight operations a day for ten years. One in ten is a fault, and none is ever acknowledged."""
+    """Over ten years, in all weathers. One in ten is a fault, and none is ever acknowledged."""
     model = read_model(model_file)
     captures = [capture(one) for one in made("normal", 18, 1) + made("core_jam", 1, 1) + made("weak_spring", 1, 1)]
     judged = [(one, assess(one, model)) for one in captures]
@@ -38,8 +44,8 @@ def fill(station, model_file, numbers):
         )
         for number in numbers:
             one, found = judged[number % len(judged)]
-            time_s = time.time() - (30_000 - number) * 10_800
-            event = events.add(db, replace(one, context=one.context.model_copy(update={"time_s": time_s})))
+            time_s = time.time() - (1 - number / LARGE) * TEN_YEARS_S
+            event = events.add(db, one.with_context(time_s=time_s, conditions=Conditions(temperature_c=number % 40)))
             verdicts.add(db, event, found, version)
             if found.verdict.is_fault:
                 fields = {"message": found.summary, "raised_s": time_s, "event_id": event.id}
@@ -90,13 +96,13 @@ def under_load(station, model_file):
 
 if __name__ == "__main__":
     with station_and_model() as (station, model_file):
-        fill(station, model_file, range(3_000))
+        fill(station, model_file, range(SMALL))
         small = timings_ms(station, model_file)
-        fill(station, model_file, range(3_000, 30_000))
+        fill(station, model_file, range(SMALL, LARGE))
         large = timings_ms(station, model_file)
         rows = [[name, round(small[name]), round(large[name])] for name in small]
         size_gb = station.archive.stat().st_size / 1e9
         title = f"Times in ms (synthetic, stand-in device); the larger archive is {size_gb:.1f} GB"
-        table(title, ["", "3,000 archived", "30,000 archived"], rows)
+        table(title, ["", f"{SMALL:,} archived", f"{LARGE:,} archived"], rows)
         headings = ["Requests", "Failed", "Commands", "Archived at once", "Monitor alarms"]
         table(f"{CLIENTS} busy clients (stand-in device)", headings, [under_load(station, model_file)])

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from daqmon.archive import database, model_versions
+from daqmon.archive import browsing, database, model_versions
 from daqmon.archive.database import Db
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.files.model_file import parse_model
 from daqmon.status import health
+
+_MODELS_KEPT = 16  # a trend draws the limits of every model in its period
 
 
 class Source:
@@ -18,6 +20,7 @@ class Source:
         self._state_dir, self._mode = state_dir, mode
         # SQLite shares one file lock among a process's readers, so overlapping reads would never let a writer in.
         self._turn = threading.Lock()
+        self._parsed = lru_cache(_MODELS_KEPT)(self._parse)
 
     @contextmanager
     def reading(self) -> Iterator[Db]:
@@ -30,11 +33,12 @@ class Source:
             return health.check(self._state_dir, self._mode)
 
     def model(self, version: int) -> BreakerModel:
+        """Kept by its digest, which a restored archive cannot confuse as it could a version."""
+        with self.reading() as db:
+            digest = browsing.model_digest(db, version)
+        return self._parsed(version, digest)
+
+    def _parse(self, version: int, _digest: str | None) -> BreakerModel:
         with self.reading() as db:
             document = model_versions.document(db, version)
-        return _parsed(document, f"model {version}")
-
-
-@lru_cache(maxsize=4)
-def _parsed(document: str, name: str) -> BreakerModel:
-    return parse_model(document, name)
+        return parse_model(document, f"model {version}")

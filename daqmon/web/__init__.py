@@ -1,1 +1,1 @@
-"""Pages and reports, as HTML with its plots inline."""
+"""The page and the reports."""

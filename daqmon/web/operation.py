@@ -1,123 +1,125 @@
-"""All that is shown of one event."""
+"""All that is shown of one event. Whatever part of it cannot be read is said to be missing, and hides nothing else."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
-from daqmon.archive import events, labels
-from daqmon.base.errors import DaqmonError
-from daqmon.domain.capture import Capture
-from daqmon.domain.channel import Role
+from daqmon.archive import alarms, browsing, database, events, labels
+from daqmon.archive.browsing import Selection
+from daqmon.archive.database import Db
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.event import Event
 from daqmon.status.source import Source
-from daqmon.web.plot import Plot, Series, outline, plot
-from daqmon.workflows.similarity import most_similar
-from daqmon_models.arrays import RATE_HZ, RECORD_MS, RECORD_SAMPLES
-from daqmon_models.diagnosis import Diagnosis
-from daqmon_models.judging.portrait import Curve, Impacts, Portrait, portrait
-from daqmon_models.judging.sensor_model import SensorModel
-from daqmon_models.waveform import Waveform
-
-_AFTER_COMMAND = "ms after the command"
-_WINDOW_MS = (0.0, RECORD_MS)
-_OWN = "this operation"
-_HEALTHY = "healthy, mean ± 3σ"
+from daqmon.web import analysis, findings
+from daqmon.web.plot import Plot, on_one_scale
+from daqmon.web.waveforms import waveform_plots
+from daqmon.workflows.similarity import ALIKE, most_similar
+from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Verdict
 
 
 @dataclass(frozen=True)
 class SensorView:
     name: str
     diagnosis: Diagnosis | None
-    plots: list[Plot]
-    distances: dict[str, float]  # of each view from the baseline
+    figures: list[tuple[str, str, str]]
+    plots: list[Plot] = field(default_factory=list)
+    limits: list[analysis.Limit] = field(default_factory=list)
 
 
-def operation_view(source: Source, event_id: int) -> dict[str, Any]:
+def operation_view(source: Source, event_id: int, other_id: int | None = None) -> dict[str, Any]:
+    """`other_id` is the event to lay over it."""
+    troubles: list[str] = []
+    with source.reading() as db:
+        event = events.get(db, event_id)
+        in_sequence = event.sequence and event.sequence.step.continues
+        like_it = Selection(kinds=(event.kind,), verdict=Verdict.NORMAL)
+        view = {
+            "event": event,
+            "alarms": alarms.of_event(db, event_id),
+            "labels": labels.history(db, event_id),
+            "members": events.several(db, event.sequence.event_ids) if event.sequence and in_sequence else [],
+            "similar": most_similar(db, event),
+            "normal_id": next(iter(browsing.ids_before(db, like_it, event_id, 1)), None),
+        }
+        own = _stored(db, event_id, troubles)
+        other = _stored(db, other_id, troubles) if other_id else None
+    model = None
+    try:
+        model = _judge_of(source, event)
+    except database.ERRORS as error:
+        troubles.append(f"the baseline cannot be drawn: {database.trouble(error)}")
+    capture = own[1] if own else None
+    return view | {
+        "troubles": troubles,
+        "other_id": other_id,
+        "other": other and other[0],
+        "waveforms": waveform_plots(event, capture, other) if capture else [],
+        "sensors": _on_one_scale(
+            [_sensor(event, capture, index, model) for index in range(len(event.context.sensors))]
+        ),
+        "alike": ALIKE,
+    }
+
+
+def leading_plot(source: Source, event: Event) -> Plot | None:
+    """The envelope of the sensor that decided, if it can be drawn."""
+    try:
+        return _leading_plot(source, event.id, event.time_s) if event.software else None
+    except database.ERRORS:
+        return None
+
+
+@lru_cache(maxsize=2)  # the overview asks every two seconds
+def _leading_plot(source: Source, event_id: int, _time_s: float) -> Plot | None:
+    """The time tells the event from one of the same id in an archive that has been restored."""
     with source.reading() as db:
         event = events.get(db, event_id)
         capture = events.capture(db, event)
-        view = {"event": event, "labels": labels.history(db, event_id)}
-        similar = most_similar(db, event)
-    view |= {"similar": [other for other, _ in similar], "separations": {other.id: apart for other, apart in similar}}
-    parts: list[SensorModel | None] = [None] * len(capture.waveforms)
-    if event.model_version and event.assessment.channels:
-        try:
-            model = source.model(event.model_version)
-            if not model.refusal(event.context.sensors, event.context.source):
-                parts = [model.part(index, capture.kind) for index in range(len(model.sensors))]
-        except DaqmonError as error:
-            view["trouble"] = str(error)
-    sensors = [
-        SensorView(sensor.name, event.assessment.channels.get(sensor.name), *_analysis(waveform, part))
-        for sensor, waveform, part in zip(event.context.sensors, capture.waveforms, parts, strict=True)
-    ]
-    return view | {"waveforms": _waveforms(capture), "sensors": sensors}
+    names = [sensor.name for sensor in event.context.sensors]
+    index = names.index(event.assessment.channel) if event.assessment.channel in names else 0
+    seen = analysis.portrait_of(capture, index, _judge_of(source, event))
+    plot = analysis.plots_of(event, seen)[0] if seen else waveform_plots(event, capture)[index]
+    return replace(plot, title=f"{names[index]}: {plot.title}") if seen and len(names) > 1 else plot
 
 
-def _waveforms(capture: Capture) -> list[Plot]:
-    pre = capture.context.pre_samples
-    times_ms = 1e3 * (np.arange(capture.samples.shape[1]) - pre) / RATE_HZ
-    x_label = _AFTER_COMMAND if capture.context.commanded else "ms after the onset"
-    span_ms = (-1e3 * pre / RATE_HZ, RECORD_MS)
-    plots = []
-    for channel, row in zip(capture.context.channels, capture.samples, strict=True):
-        series = [Series("line", "", times_ms, row)]
-        if channel.role is Role.VIBRATION:
-            plots.append(plot(f"Sensor {channel.name}, g", x_label, series, span_ms))
-        else:
-            plots.append(plot(f"{channel.role.capitalize()}, {channel.unit}", x_label, series, span_ms, size="short"))
-    return plots
+def _stored(db: Db, event_id: int, troubles: list[str]) -> tuple[Event, Capture] | None:
+    try:
+        event = events.get(db, event_id)
+        return event, events.capture(db, event)
+    except database.ERRORS as error:
+        troubles.append(database.trouble(error))
+        return None
 
 
-def _analysis(waveform: Waveform, part: SensorModel | None) -> tuple[list[Plot], dict[str, float]]:
-    drawn = portrait(waveform, part)
-    if drawn is None:
-        return [], {}
-    plots = [envelope_plot(drawn.envelope)]
-    if drawn.impacts:
-        plots.append(_shift(drawn.impacts))
-    if drawn.spectrum:
-        plots.append(spectrum_plot(drawn.spectrum))
-    if drawn.lsvd:
-        title = "LSVD features, dB about their mean" if part else "LSVD features, g"
-        plots.append(plot(title, _AFTER_COMMAND, _series(drawn.lsvd), _WINDOW_MS))
-    return [*plots, _modes(drawn)], {check.name: check.distance for check in drawn.checks}
+def _judge_of(source: Source, event: Event) -> BreakerModel | None:
+    if not (event.model_version and event.assessment.channels):
+        return None
+    model = source.model(event.model_version)
+    return None if model.refusal(event.context.sensors, event.context.source) else model
 
 
-def _series(curve: Curve, x_scale: float = 1.0) -> list[Series]:
-    series = []
-    if curve.low is not None and curve.high is not None:
-        series.append(Series("band", _HEALTHY, curve.x * x_scale, curve.low, curve.high))
-    if curve.own is not None:
-        series.append(Series("line", _OWN, curve.x * x_scale, curve.own))
-    return series
+def _sensor(event: Event, capture: Capture | None, index: int, model: BreakerModel | None) -> SensorView:
+    name = event.context.sensors[index].name
+    diagnosis = event.assessment.channels.get(name)
+    view = SensorView(name, diagnosis, findings.figures(diagnosis) if diagnosis else [])
+    if capture is None or event.kind is Kind.VIBRATION:
+        return view
+    # What never made a stroke has nothing to hold against the baseline's.
+    measured = diagnosis is not None and diagnosis.measures is not None
+    seen = analysis.portrait_of(capture, index, model if measured else None)
+    stuck = diagnosis is not None and diagnosis.fault == NO_MOVEMENT
+    limits = analysis.start_limits(event, capture, index, moved=seen is not None and not stuck)
+    if seen is None:
+        return replace(view, limits=limits)
+    return replace(view, plots=analysis.plots_of(event, seen), limits=limits + analysis.model_limits(seen))
 
 
-def envelope_plot(curve: Curve) -> Plot:
-    top_db = max(float(values.max()) for values in (curve.own, curve.high) if values is not None) + 3
-    return plot("Envelope, dB re 1 g", _AFTER_COMMAND, _series(curve), _WINDOW_MS, (top_db - 75, top_db))
-
-
-def spectrum_plot(curve: Curve) -> Plot:
-    return plot("Spectrum, dB re 1 g in each band", "kHz", _series(curve, 1e-3))
-
-
-def _shift(impacts: Impacts) -> Plot:
-    at_ms, shift_ms, found = impacts.at_ms, impacts.shift_ms, impacts.found
-    series = [
-        Series("band", "allowed delay and stretch", at_ms, impacts.low_ms, impacts.high_ms),
-        Series("line", _OWN, at_ms, shift_ms),
-        Series("points", "impact", at_ms[found], shift_ms[found]),
-        Series("faults", "impact not found", at_ms[~found], shift_ms[~found]),
-    ]
-    return plot("Time shift along the stroke, ms late", f"{_AFTER_COMMAND}, in the baseline", series, _WINDOW_MS)
-
-
-def _modes(decomposition: Portrait) -> Plot:
-    count = len(decomposition.modes)
-    times_ms = 1e3 * np.arange(RECORD_SAMPLES) / RATE_HZ
-    lanes = np.arange(count)[:, None] + 0.5 + 0.6 * decomposition.modes / np.abs(decomposition.modes).max()
-    series = [Series("line", "", *outline(times_ms, lane)) for lane in lanes]
-    drawn = plot("VMD modes on one scale, by centre in kHz", _AFTER_COMMAND, series, _WINDOW_MS, (0, count), "tall")
-    drawn.y_ticks[:] = [(100 * (n + 0.5) / count, f"{hz / 1e3:.1f}") for n, hz in enumerate(decomposition.center_hz)]
-    return drawn
+def _on_one_scale(sensors: list[SensorView]) -> list[SensorView]:
+    by_title = defaultdict(list)
+    for sensor in sensors:
+        for plot in sensor.plots:
+            by_title[plot.title].append(plot)
+    scaled = {title: iter(on_one_scale(plots)) for title, plots in by_title.items()}
+    return [replace(sensor, plots=[next(scaled[plot.title]) for plot in sensor.plots]) for sensor in sensors]

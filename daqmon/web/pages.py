@@ -1,76 +1,116 @@
 """The web application. Its links are relative, so it works under any path of a proxy."""
 
+import base64
+import hashlib
 import io
-import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from importlib.resources import files
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
-from flask import Flask, Response, abort, request, send_file
-from werkzeug.exceptions import HTTPException, SecurityError
+from flask import Flask, Response, request, send_file
+from werkzeug.exceptions import HTTPException, NotFound, SecurityError
 
-from daqmon.archive import database, events
+from daqmon import __version__
+from daqmon.archive import browsing, database
 from daqmon.base.errors import NotFoundError
-from daqmon.files.export import export_capture
-from daqmon.status.points import readings
+from daqmon.domain.capture import Kind
+from daqmon.status.health import Health
 from daqmon.status.source import Source
+from daqmon.web import asking, charts, downloads
+from daqmon.web.listing import alarms_view, history_view
 from daqmon.web.operation import operation_view
+from daqmon.web.overview import overview_view
 from daqmon.web.rendering import render
-from daqmon.web.reports import operation_report
-from daqmon.web.trends import trend_view
-from daqmon_models.diagnosis import Verdict
+from daqmon.web.standing import standing
+from daqmon.web.trends import Against, trend
+from daqmon.web.wording import sentence
 
-_PAGE_ROWS = 50
-_DAY_S = 86_400
-_SHOWN = {"": "all operations"} | {v.value: v.value for v in Verdict} | {"vibration": "vibration with no command"}
-_DOWNLOADS = {"report": "Report", "csv": "CSV", "tdms": "TDMS", "wav": "WAV", "comtrade": "COMTRADE"}
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
+_KINDS = {Kind.OPENING.value: "openings", Kind.CLOSING.value: "closings"}
+_AGAINST = {Against.TIME.value: "time", Against.TEMPERATURE.value: "temperature", Against.IDLE.value: "idle time"}
+# plotly makes an empty <style> and fills it by script. Allowing that one content allows no inline style.
+_EMPTY_STYLE = f"'sha256-{base64.b64encode(hashlib.sha256(b'').digest()).decode()}'"
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    f"style-src 'self' {_EMPTY_STYLE}",
+    "connect-src 'self'",
+    "img-src data:",
+    "form-action 'self'",
+    "base-uri 'none'",
+    "frame-ancestors 'none'",
+)
+_UNREADABLE = "unreadable"  # in place of a revision
+_KEEP_FOR_GOOD = "private, max-age=31536000, immutable"
 
 
 def application(source: Source, host_names: Sequence[str]) -> Flask:
+    """Its `config` may be given DELIVERIES, a function that lists the notifications' states, and DEMO."""
     app = Flask(__name__, static_folder=str(files("daqmon.web") / "static"))
     # Or a web page elsewhere could reach this one through the reader's browser, by DNS rebinding.
     app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1", "[::1]", *host_names]
 
-    def page(template: str, **values: object) -> str:
+    def page(template: str, view: Callable[[Health], dict[str, Any]]) -> str:
+        # The revision is read first, so that whatever is stored while the view is made brings another refresh.
         health = source.health()
-        return render(template, health=health, points=readings(health), **values)
+        revision, demo = _revision(source, health), app.config.get("DEMO", False)
+        return render(
+            template,
+            **{"revision": revision} | view(health),
+            health=health,
+            standing=standing(health, demo),
+            demo=demo,
+            failing=[delivery for delivery in app.config.get("DELIVERIES", list)() if delivery.problem],
+            root="../" * (request.path.count("/") - 1) or "./",
+            library=charts.library(),
+        )
+
+    def problem(heading: str, text: str, status: int, **more: str) -> tuple[str, int]:
+        return page("problem", lambda _: {"heading": heading, "problem": text, **more}), status
 
     @app.get("/")
     def overview() -> str:
-        recent = []
-        with suppress(*database.ERRORS), source.reading() as db:  # the page says why, from the health
-            recent = events.latest(db, 10)
-        return page("overview", recent=recent)
+        return page("overview", lambda health: overview_view(source, health))
+
+    @app.get("/standing")
+    def frame() -> str:
+        """What every page shares, which is cheap enough to ask for every two seconds."""
+        return page("page", lambda _: {})
 
     @app.get("/history")
     def history() -> str:
-        asked = {name: request.args.get(name, "") for name in ("show", "since", "until")}
-        before_id = min(max(request.args.get("before", 0, int), 0), 2**62)
-        with source.reading() as db:
-            found = events.latest(db, _PAGE_ROWS + 1, _filter(**asked), before_id or 2**62)
-        more = len(found) > _PAGE_ROWS
-        return page("history", events=found[:_PAGE_ROWS], more=more, paged=before_id, asked=asked, choices=_SHOWN)
+        return page("history", lambda _: history_view(source, request.args))
+
+    @app.get("/alarms")
+    def alarms() -> str:
+        return page("alarms", lambda _: alarms_view(source, request.args))
 
     @app.get("/trend")
-    def trend() -> str:
-        return page("trend", **trend_view(source))
+    def trends() -> str:
+        kind, against = asking.choice(request.args, "kind", _KINDS), asking.choice(request.args, "against", _AGAINST)
+        period = asking.period(request.args)
+        form = {"asked": request.args.to_dict() | {"kind": kind, "against": against}, "kinds": _KINDS, "axes": _AGAINST}
+        return page("trend", lambda _: {"trend": trend(source, Kind(kind), period, Against(against)), **form})
 
     @app.get("/operation-<int:event_id>")
     def operation(event_id: int) -> str:
-        return page("operation", downloads=_DOWNLOADS, **operation_view(source, event_id))
+        other_id = asking.number(request.args, "with")
+        return page("operation", lambda _: operation_view(source, event_id, other_id) | {"forms": downloads.FORMS})
 
-    @app.get(f"/operation-<int:event_id>/<any({', '.join(_DOWNLOADS)}):form>")
+    @app.get(f"/operation-<int:event_id>/<any({', '.join(downloads.FORMS)}):form>")
     def download(event_id: int, form: str) -> Response:
-        name, data = _file(source, event_id, form)
+        name, data = downloads.event_file(source, event_id, form)
         return send_file(io.BytesIO(data), as_attachment=True, download_name=name)
+
+    @app.get("/plotly.js")
+    def plotly() -> Response:
+        """Pages ask for it with its version in the address."""
+        headers = {"Cache-Control": _KEEP_FOR_GOOD, "Vary": "Accept-Encoding"}
+        if request.accept_encodings["gzip"]:
+            body, headers = charts.compressed_library(), headers | {"Content-Encoding": "gzip"}
+        else:
+            body = charts.library().path.read_bytes()
+        return Response(body, headers=headers, mimetype="text/javascript")
 
     @app.errorhandler(SecurityError)
     def foreign_host(_error: SecurityError) -> Response:
@@ -78,51 +118,32 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
 
     @app.errorhandler(HTTPException)
     def refused(error: HTTPException) -> tuple[str, int]:
-        return page("problem", problem=error.description), error.code or 500
+        if isinstance(error, NotFound):
+            return problem("Not found", "There is no page at this address.", 404)
+        return problem("This cannot be shown", str(error.description), error.code or 500)
 
     def unavailable(error: Exception) -> tuple[str, int]:
-        return page("problem", problem=database.trouble(error)), 404 if isinstance(error, NotFoundError) else 503
+        if isinstance(error, NotFoundError):
+            return problem("Not found", sentence(str(error)), 404)
+        # Its revision makes the page ask again for as long as the rest of the archive can be read.
+        return problem("Cannot be read", sentence(database.trouble(error)), 503, revision=_UNREADABLE)
 
     for kind in database.ERRORS:
         app.register_error_handler(kind, unavailable)
 
     @app.after_request
     def harden(response: Response) -> Response:
-        response.headers.update(_HEADERS)
+        response.headers["Content-Security-Policy"] = "; ".join(_POLICY)
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Daqmon-Version"] = __version__  # by which page.js tells its own answers from a proxy's
+        response.headers.setdefault("Cache-Control", "no-store")
         return response
 
     return app
 
 
-def _filter(show: str, since: str, until: str) -> events.Filter:
-    def midnight_s(date: str) -> float:
-        try:
-            return datetime.strptime(date, "%Y-%m-%d").replace(tzinfo=UTC).timestamp()
-        except ValueError:
-            abort(400, "Write dates as 2026-03-31.")
-
-    if show not in _SHOWN:
-        abort(400, "There is no such kind of event.")
-    return events.Filter(
-        vibration=show == "vibration",
-        verdict=None if show in ("", "vibration") else show,
-        since_s=midnight_s(since) if since else None,
-        until_s=midnight_s(until) + _DAY_S if until else None,
-    )
-
-
-def _file(source: Source, event_id: int, form: str) -> tuple[str, bytes]:
-    if form == "report":
-        return f"event-{event_id:06}.html", operation_report(source, event_id).encode()
-    with source.reading() as db:
-        event = events.get(db, event_id)
-        capture = events.capture(db, event)
-    with TemporaryDirectory() as folder:
-        first, *others = export_capture(event, capture, form, Path(folder))
-        if not others:
-            return first.name, first.read_bytes()
-        bundle = io.BytesIO()
-        with zipfile.ZipFile(bundle, "w") as archive:
-            for path in (first, *others):
-                archive.write(path, path.name)
-        return f"{first.stem}.zip", bundle.getvalue()
+def _revision(source: Source, health: Health) -> str:
+    if not health.archive_trouble:
+        with suppress(*database.ERRORS), source.reading() as db:
+            return browsing.revision(db)
+    return _UNREADABLE

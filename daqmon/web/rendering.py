@@ -1,31 +1,38 @@
 """Fill the templates. Everything put into them is escaped."""
 
 import time
-from functools import partial
 from importlib.resources import files
 
 import jinja2
 from markupsafe import Markup
 
 from daqmon import __version__
-from daqmon.base.text import duration, utc
+from daqmon.base.text import counted, duration
 from daqmon.status.health import Level
-from daqmon.web import plot
+from daqmon.web import charts, findings, svg
+from daqmon.web.standing import LEVEL_WORDS
+from daqmon.web.wording import sentence, time_text, with_commands
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
+_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _templates.filters |= {
-    "utc": lambda time_s: utc(time_s, "seconds").replace("T", " ").removesuffix("Z"),
-    "exact_utc": partial(utc, timespec="milliseconds"),
+    "utc": time_text,
     "duration": duration,
+    "counted": counted,
+    "sentence": sentence,
+    "with_commands": with_commands,
+    "drawing": svg.draw,
+    "chart": charts.chart,
 }
 _templates.globals |= {
     "version": __version__,
     "Level": Level,
+    "LEVEL_WORDS": LEVEL_WORDS,
     "now": time.time,
-    "PLOT_WIDTH": plot.WIDTH,
-    "PLOT_HEIGHT": plot.HEIGHT,
+    "findings": findings,
+    "SVG_SIDE": svg.SIDE,
     "stylesheet": Markup(files(__package__).joinpath("static/style.css").read_text(encoding="utf-8")),
 }
 

@@ -2,14 +2,23 @@
 
 import time
 from collections import Counter
+from dataclasses import replace
 
-from daqmon.archive import alarms, audit, blind, events, model_versions
+from daqmon.archive import alarms, audit, blind, browsing, events, model_versions
+from daqmon.archive.browsing import NO_ID, Period, Selection
+from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Kind
 from daqmon.status.health import blind_intervals
 from daqmon.status.source import Source
-from daqmon.web.operation import envelope_plot, operation_view, spectrum_plot
+from daqmon.web.analysis import envelope_plot, spectrum_plot
+from daqmon.web.listing import OPERATIONS
+from daqmon.web.operation import operation_view
+from daqmon.web.plot import Plot
 from daqmon.web.rendering import render
-from daqmon.web.trends import trend_view
+from daqmon.web.trends import trend
+from daqmon_models.diagnosis import Verdict
 from daqmon_models.judging.portrait import usual_curves
 
 _MOST_ROWS = 500  # in each table of a period; the counts cover everything
@@ -27,18 +36,24 @@ def commissioning_report(source: Source, version: int) -> str:
         stored = model_versions.get(db, version)
         actions = audit.about_model(db, version)
     model = source.model(version)
-    plots = [
-        [envelope_plot(envelope), spectrum_plot(spectrum)] for envelope, spectrum in map(usual_curves, model.channels)
-    ]
     return render(
         "commissioning_report",
         breaker=source.health().breaker,
         simulated=model.simulated,
         stored=stored,
         model=model,
-        plots=plots,
+        usual=[_usual_plots(model, sensor) for sensor in range(len(model.sensors))],
         actions=actions,
     )
+
+
+def _usual_plots(model: BreakerModel, sensor: int) -> dict[Kind, list[Plot]]:
+    plots = {}
+    for kind in (Kind.OPENING, Kind.CLOSING):
+        if part := model.part(sensor, kind):
+            envelope, spectrum = usual_curves(part)
+            plots[kind] = [envelope_plot(envelope), spectrum_plot(spectrum)]
+    return plots
 
 
 def period_report(source: Source, since_s: float | None, until_s: float | None) -> str:
@@ -46,18 +61,23 @@ def period_report(source: Source, since_s: float | None, until_s: float | None) 
     health, start_s, end_s = source.health(), since_s or 0.0, min(until_s or time.time(), time.time())
     if start_s >= end_s:
         raise DaqmonError("the period is empty: --since must come before --until, and before now")
-    only = events.Filter(since_s=start_s, until_s=end_s)
+    period = Period(start_s, end_s)
+    selection = replace(OPERATIONS, period=period)
     with source.reading() as db:
         watched_from_s = min(max(start_s, blind.first_start_s(db) or end_s), end_s)
         intervals = blind_intervals(db, health, start_s, end_s)
         blind_s = blind.total_s(intervals, watched_from_s, end_s)
-        operations = events.latest(db, _MOST_ROWS, only)
+        operations = events.several(db, browsing.ids_before(db, selection, NO_ID, _MOST_ROWS))
         tables = {
             "intervals": intervals,
             "alarms": alarms.between(db, start_s, end_s),
-            "actions": [entry for entry in audit.entries(db) if start_s <= entry.time_s < end_s],
+            "actions": [entry for entry in audit.entries(db) if period.holds(entry.time_s)],
+            "answers": _answers(db, selection),
+            "imports": browsing.count(db, replace(selection, imported=True)),
         }
-        answers = Counter(event.assessment.answer for event in events.every(db, only))
+    openings, closings = trend(source, Kind.OPENING, period), trend(source, Kind.CLOSING, period)
+    # Warnings and baselines are the whole breaker's, and are told once.
+    closings = replace(closings, warnings=[], changes=[], later_change=None)
     return render(
         "period_report",
         breaker=health.breaker,
@@ -68,9 +88,18 @@ def period_report(source: Source, since_s: float | None, until_s: float | None) 
         blind_s=blind_s,
         # Rounded down, so that a monitor which was ever blind never shows 100%.
         availability=int(1e5 * (1 - blind_s / (end_s - watched_from_s))) / 1e3 if end_s > watched_from_s else None,
-        answers=answers,
         operations=operations,
         most_rows=_MOST_ROWS,
+        trends=[openings, closings] if closings.plots or closings.failures else [openings],
         **tables,
-        **trend_view(source, start_s, end_s),
     )
+
+
+def _answers(db: Db, selection: Selection) -> Counter[str]:
+    """Known faults by name, and the others by verdict."""
+    known = browsing.ids_before(db, replace(selection, verdict=Verdict.KNOWN_FAULT), NO_ID, NO_ID)
+    answers = Counter({Verdict.NORMAL.value: browsing.count(db, replace(selection, verdict=Verdict.NORMAL))})
+    answers.update(events.get(db, event_id).assessment.answer for event_id in known)
+    answers[Verdict.NEW_FAULT.value] += browsing.count(db, replace(selection, verdict=Verdict.NEW_FAULT))
+    answers[Verdict.UNASSESSED.value] += browsing.count(db, selection) - answers.total()
+    return +answers

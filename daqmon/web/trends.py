@@ -1,50 +1,241 @@
-"""Trend plots, with the healthy band."""
+"""The trend: each measure through a period and its baselines, with the limits that were in force."""
 
-import math
-from typing import Any
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from itertools import groupby
 
-import numpy as np
-
-from daqmon.archive import alarms, model_versions, verdicts
-from daqmon.archive.verdicts import TrendEntry
-from daqmon.domain.alarm import TREND
+from daqmon.archive import browsing, events
+from daqmon.archive.browsing import Baseline, Measured, Period
+from daqmon.archive.database import Db
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.alarm import Alarm
+from daqmon.domain.capture import Kind
+from daqmon.domain.event import Event
 from daqmon.status.source import Source
-from daqmon.web.plot import Plot, Series, plot
-from daqmon_models.measures import MEASURES, Measures
+from daqmon.web.findings import PAIRED_MEASURES
+from daqmon.web.listing import OPERATIONS
+from daqmon.web.plot import Mark, Plot, Range, Series, Style, on_one_scale, x_extent, y_extent
+from daqmon_models.judging.sensor_model import SensorModel
+from daqmon_models.measures import DISTANCE, Measure
+
+MOST_POINTS = 1_000  # for each sensor
+_MOST_MARKS = 100  # of each sort
+_HEADROOM = 0.12  # of the y axis, added for the marks of events that have no figure
+_HOUR_S = 3_600
 
 
-def trend_view(source: Source, since_s: float = -math.inf, until_s: float = math.inf) -> dict[str, Any]:
+class Against(StrEnum):
+    TIME = "time"
+    TEMPERATURE = "temperature"
+    IDLE = "idle"
+
+
+_AXES = {
+    Against.TIME: ("time, UTC", ""),
+    Against.TEMPERATURE: ("temperature, °C", "°C"),
+    Against.IDLE: ("idle time before the operation, h", "h"),
+}
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A trend warning."""
+
+    alarm: Alarm
+    superseded_by: Baseline | None  # which ended the baseline that it was measured from
+
+    @property
+    def applies(self) -> bool:
+        return self.alarm.closed_s is None and self.superseded_by is None
+
+
+@dataclass(frozen=True)
+class Trend:
+    kind: Kind
+    plots: list[list[Plot]]  # a row for each measure, with a plot for each sensor
+    operations: int
+    cut_at_s: float | None  # where the plots begin, if the period has more operations than they hold
+    changes: list[Baseline]  # in the period
+    later_change: Baseline | None
+    failures: list[Event]
+    warnings: list[Drift]
+    troubles: list[str]
+
+    @property
+    def legend(self) -> dict[str, Style]:
+        return {one.label: one.style for row in self.plots for plot in row for one in plot.series if one.event_ids}
+
+
+@dataclass(frozen=True)
+class _Sensor:
+    index: int
+    name: str
+    points: list[Measured]
+    parts: dict[int | None, SensorModel | None]  # by the version that judged
+
+
+def trend(source: Source, kind: Kind, period: Period, against: Against = Against.TIME) -> Trend:
     with source.reading() as db:
-        version = model_versions.measuring(db)
-        warnings = [alarm.message for alarm in alarms.open_ones(db, "breaker") if alarm.key == TREND]
-    plots: dict[str, list[Plot]] = {}
-    if version:
-        model = source.model(version)
-        for channel, (sensor, part) in enumerate(zip(model.sensors, model.channels, strict=True)):
-            with source.reading() as db:
-                points = verdicts.trend(db, channel, since_s, until_s)
-            if points:
-                plots[sensor.name] = _plots(points, part.limits())
-    return {"trends": plots, "warnings": warnings, "trend_operations": verdicts.TREND_OPERATIONS}
+        ids = browsing.id_range(db, period)
+        names = _sensor_names(db, period)
+        points = [browsing.measured(db, index, kind, period, ids, MOST_POINTS + 1) for index in range(len(names))]
+        cut_at_s = max((some[1].time_s for some in points if len(some) > MOST_POINTS), default=None)
+        if cut_at_s is not None:
+            period = replace(period, since_s=cut_at_s)
+            points = [[point for point in some if period.holds(point.time_s)] for some in points]
+            ids = browsing.id_range(db, period)
+        failures = browsing.failures_to_move(db, kind, period, ids, _MOST_MARKS)
+        changes = browsing.every_baseline(db)[1:]
+        warnings = _warnings(browsing.trend_alarms(db, period, _MOST_MARKS), changes, period)
+    sensors, troubles = _with_models(source, kind, names, points)
+    found = Trend(
+        kind=kind,
+        plots=[],
+        operations=len({point.event_id for some in points for point in some if _x(point, against) is not None}),
+        cut_at_s=cut_at_s,
+        changes=[change for change in changes if period.holds(change.time_s)],
+        later_change=next((change for change in changes if change.time_s >= period.until_s), None),
+        failures=failures,
+        warnings=warnings,
+        troubles=troubles,
+    )
+    return replace(found, plots=_plots(found, sensors, against, period))
 
 
-def _plots(points: list[TrendEntry], limits: Measures) -> list[Plot]:
-    times_s, normal = np.array([p.time_s for p in points]), np.array([p.normal for p in points])
-    margin_s = max(0.02 * float(np.ptp(times_s)), 1.0)
-    span_s = (times_s.min() - margin_s, times_s.max() + margin_s)
-    plots = []
-    for measure in MEASURES:
-        if any(measure.of(point.measures) is None for point in points):
+def _sensor_names(db: Db, period: Period) -> list[str]:
+    """As they were at the period's end."""
+    latest = events.several(db, browsing.ids_before(db, replace(OPERATIONS, period=period), browsing.NO_ID, 3))
+    return next(([sensor.name for sensor in event.context.sensors] for event in latest if event.context.sensors), [])
+
+
+def _warnings(alarms: list[Alarm], changes: list[Baseline], period: Period) -> list[Drift]:
+    """One that nobody acknowledged still ends with its baseline."""
+    found = []
+    for alarm in alarms:
+        ending = next((one for one in changes if one.sensors is None and one.time_s > alarm.raised_s), None)
+        if ending is None or ending.time_s >= period.since_s:
+            found.append(Drift(alarm, ending))
+    return found
+
+
+def _with_models(
+    source: Source, kind: Kind, names: list[str], points: list[list[Measured]]
+) -> tuple[list[_Sensor], list[str]]:
+    sensors = [_Sensor(index, name, points[index], {}) for index, name in enumerate(names)]
+    troubles = []
+    for version in sorted({point.model_version for some in points for point in some if point.model_version}):
+        try:
+            model = source.model(version)
+        except DaqmonError as error:
+            troubles.append(str(error))
             continue
-        values, limit = np.array([measure.of(p.measures) for p in points]), measure.of(limits) or 0.0
-        series = [
-            Series("band", "healthy", span_s, [-limit if measure.signed else 0] * 2, [limit] * 2),
-            Series("points", "normal", times_s[normal], values[normal]),
-            Series("faults", "fault", times_s[~normal], values[~normal]),
-        ]
-        plots.append(plot(measure.title, "UTC", series, span_s, dated=True))
-    idle_s = np.array([p.idle_s or 0 for p in points])
-    unit, size_s = next(((u, s) for u, s in (("days", 86_400), ("hours", 3_600)) if idle_s.max() > 2 * s), ("s", 1))
-    idle = [Series("points", "", times_s, idle_s / size_s)]
-    idle_range = (0, 1.1 * idle_s.max() / size_s or 1)
-    return [*plots, plot(f"Idle time before the operation, {unit}", "UTC", idle, span_s, idle_range, dated=True)]
+        for sensor in sensors[: len(model.sensors)]:
+            sensor.parts[version] = model.part(sensor.index, kind)
+    return sensors, troubles
+
+
+def _x(point: Measured, against: Against) -> float | None:
+    if against is Against.TEMPERATURE:
+        return point.temperature_c
+    if against is Against.IDLE:
+        return None if point.idle_s is None else point.idle_s / _HOUR_S
+    return point.time_s
+
+
+def _plots(found: Trend, sensors: list[_Sensor], against: Against, period: Period) -> list[list[Plot]]:
+    along = [x for sensor in sensors for point in sensor.points if (x := _x(point, against)) is not None]
+    if not along:
+        return []
+    raised = [drift.alarm for drift in found.warnings if period.holds(drift.alarm.raised_s)]
+    if against is Against.TIME:
+        along += [change.time_s for change in found.changes] + [event.time_s for event in found.failures]
+        along += [alarm.raised_s for alarm in raised]
+    x_range = x_extent([Series(Style.POINTS, "", along, ())])
+    rows = []
+    for measure, compensated in PAIRED_MEASURES.items():
+        row = [_plot(sensor, measure, compensated, against, x_range, len(sensors) > 1) for sensor in sensors]
+        if any(series.event_ids for plot in row for series in plot.series):
+            row = on_one_scale(row)
+            if against is Against.TIME:
+                row = [_marked(plot, sensor, found, raised) for plot, sensor in zip(row, sensors, strict=True)]
+            rows.append(row)
+    return rows
+
+
+def _plot(
+    sensor: _Sensor, measure: Measure, compensated: Measure | None, against: Against, x_range: Range, named: bool
+) -> Plot:
+    """The marks show the figure that was judged: the compensated one, where there is one."""
+    judged: list[tuple[Measured, float, float]] = []
+    raw: list[tuple[Measured, float, float]] = []
+    for point in sensor.points:
+        x, value = _x(point, against), measure.of(point.measures)
+        allowed_for = compensated.of(point.measures) if compensated else None
+        if x is not None and value is not None:
+            judged.append((point, x, value if allowed_for is None else allowed_for))
+            if allowed_for is not None:
+                raw.append((point, x, value))
+
+    def series(style: Style, label: str, chosen: list[tuple[Measured, float, float]]) -> Series:
+        ids = [point.event_id for point, _, _ in chosen]
+        return Series(style, label, [x for _, x, _ in chosen], [y for _, _, y in chosen], event_ids=ids)
+
+    drawn = [
+        *_bands(sensor, measure, against, x_range),
+        series(Style.RAW, "before compensation", raw),
+        series(Style.POINTS, "normal", [one for one in judged if one[0].normal]),
+        series(Style.FAULTS, "fault", [one for one in judged if not one[0].normal]),
+    ]
+    x_label, x_unit = _AXES[against]
+    return Plot(
+        title=f"{sensor.name}: {measure.title}" if named else measure.title,
+        x_label=x_label,
+        series=drawn,
+        x_range=x_range,
+        y_range=y_extent(drawn),
+        x_unit=x_unit,
+        y_unit=measure.unit,
+        dated=against is Against.TIME,
+    )
+
+
+def _bands(sensor: _Sensor, measure: Measure, against: Against, x_range: Range) -> list[Series]:
+    """Along time, each model's limit spans the operations that it judged. Otherwise the latest model's is drawn."""
+    runs = [(version, next(run).time_s) for version, run in groupby(sensor.points, lambda point: point.model_version)]
+    if against is not Against.TIME:
+        runs = runs[-1:]
+    edges = [x_range[0], *(start_s for _, start_s in runs[1:]), x_range[1]]
+    bands = []
+    for (version, _), start, end in zip(runs, edges, edges[1:], strict=False):
+        part = sensor.parts.get(version)
+        limit = measure.of(part.limits()) if part else None
+        if part and limit is not None:
+            label = "allowed" if measure is DISTANCE or part.classifier.healthy_gate is None else "usual range"
+            low = -limit if measure.signed else 0.0
+            bands.append(Series(Style.BAND, label, [start, end], [low, low], [limit, limit]))
+    return bands
+
+
+def _marked(plot: Plot, sensor: _Sensor, found: Trend, raised: list[Alarm]) -> Plot:
+    """What has a time and no figure goes along the top."""
+    stuck = [event for event in found.failures if _did_not_move(event, sensor.index)]
+    low, high = plot.y_range
+    room = _HEADROOM * (high - low)
+
+    def along_the_top(style: Style, label: str, times_s: list[float], ids: list[int]) -> Series:
+        return Series(style, label, times_s, [high] * len(times_s), event_ids=ids)
+
+    series = [
+        *plot.series,
+        along_the_top(Style.STUCK, "no_movement", [one.time_s for one in stuck], [one.id for one in stuck]),
+        along_the_top(
+            Style.WARNED, "trend warning", [one.raised_s for one in raised], [one.event_id or 0 for one in raised]
+        ),
+    ]
+    marks = [Mark(one.time_s, f"baseline {one.id}") for one in found.changes if one.includes(sensor.index)]
+    return replace(plot, series=series, marks=marks, y_range=(low, high + room))
+
+
+def _did_not_move(event: Event, sensor: int) -> bool:
+    poles = list(event.assessment.channels.values())
+    return sensor < len(poles) and poles[sensor].verdict.is_fault and poles[sensor].measures is None

@@ -1,88 +1,108 @@
-"use strict";
+// Keeps every page fresh, and says so plainly when it cannot.
 
 const REFRESH_MS = 2000;
+const PATIENCE_MS = 8000;
+const SIGN_IN = "sign in again";
+const NO_ANSWER = "the server does not answer";
+const FIRST_SERVER_ERROR = 500;
 
-// Every page takes its live parts from the overview, so a dead daemon shows wherever the reader is.
+const page = document.body.dataset;
+const main = document.querySelector("main");
+const asServed = new WeakMap(); // each part's HTML before a reader or a plot changed it
+let timer;
+
+class Lost extends Error {}
+
+async function fetchPage(address) {
+  const answer = await fetch(address, { redirect: "manual", signal: AbortSignal.timeout(PATIENCE_MS) });
+  const text = await answer.text();
+  // Whatever is not daqmon's own page comes from a proxy, which is either failing or asking who this is.
+  if (!answer.headers.has("Daqmon-Version")) throw new Lost(answer.status >= FIRST_SERVER_ERROR ? NO_ANSWER : SIGN_IN);
+  const fresh = new DOMParser().parseFromString(text, "text/html");
+  if (!fresh.getElementById("as-of")) throw new Lost(NO_ANSWER);
+  return fresh;
+}
+
+function remember(parts) {
+  for (const part of parts) asServed.set(part, part.outerHTML);
+}
+
+// The part in place, if nothing in it has changed: a reader's typing, zoom and selection then stay as they are.
+function latest(fresh) {
+  const shown = document.getElementById(fresh.id);
+  if (shown && asServed.get(shown) === fresh.outerHTML) return shown;
+  remember([fresh]);
+  return fresh;
+}
+
+function showStanding(fresh) {
+  for (const shown of document.querySelectorAll("[data-live]")) {
+    const part = latest(fresh.getElementById(shown.id));
+    if (part !== shown) shown.replaceWith(part);
+  }
+  document.title = `${fresh.body.dataset.standing} · ${page.place}`;
+}
+
+function showContent(fresh) {
+  const focused = document.activeElement;
+  const parts = [...fresh.querySelector("main").children].map(latest);
+  for (const shown of [...main.children]) if (!parts.includes(shown)) shown.remove();
+  parts.forEach((part, index) => {
+    if (main.children[index] !== part) main.insertBefore(part, main.children[index] ?? null);
+  });
+  Object.assign(page, { revision: fresh.body.dataset.revision, place: fresh.body.dataset.place });
+  if (!focused.isConnected) twinOf(focused)?.focus({ preventScroll: true });
+}
+
+function twinOf(element) {
+  const name = (one) => one.getAttribute("href") ?? one.getAttribute("aria-label") ?? one.textContent;
+  return [...main.querySelectorAll(element.localName)].find((one) => name(one) === name(element));
+}
+
+let charts;
+async function drawCharts() {
+  if (!charts && !main.querySelector(".chart")) return;
+  charts = await import("./charts.js");
+  await charts.drawAll(main);
+}
+
+function showLoss(cause) {
+  document.body.classList.toggle("lost", Boolean(cause));
+  document.getElementById("offline").hidden = !cause;
+  if (!cause) return;
+  document.getElementById("offline-cause").textContent = cause;
+  document.getElementById("offline-time").textContent = document.getElementById("as-of").textContent;
+  document.title = `Unknown: connection lost · ${page.place}`;
+}
+
 async function refresh() {
-  const offline = document.getElementById("offline");
+  timer = undefined;
   try {
-    const answer = await fetch("./", { signal: AbortSignal.timeout(4 * REFRESH_MS) });
-    if (!answer.ok) throw new Error(answer.statusText);
-    const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
-    for (const part of document.querySelectorAll("[data-live]")) {
-      const replacement = fresh.getElementById(part.id);
-      if (!part.isEqualNode(replacement)) part.replaceWith(replacement);
+    let fresh = page.revision ? await fetchPage(`${page.root}standing`) : undefined;
+    if (fresh?.body.dataset.revision !== page.revision) {
+      fresh = await fetchPage(location.href);
+      showContent(fresh);
     }
-    offline.querySelector("time").textContent = fresh.querySelector("#offline time").textContent;
-    offline.hidden = true;
-  } catch {
-    offline.hidden = false;
+    showStanding(fresh);
+    showLoss(undefined);
+    drawCharts();
+  } catch (error) {
+    showLoss(error instanceof Lost ? error.message : NO_ANSWER);
   }
-  setTimeout(refresh, REFRESH_MS);
+  timer = setTimeout(refresh, REFRESH_MS);
 }
 
-function shape(name, attributes, text = "") {
-  const element = document.createElementNS(document.querySelector("svg").namespaceURI, name);
-  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
-  element.textContent = text;
-  return element;
-}
+// A tab that was asleep, or that Back has restored, must not wait for its timer.
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden || timer === undefined) return;
+  clearTimeout(timer);
+  refresh();
+});
+// After Back, a form shows the filters of the rows beneath it, not what was typed before leaving.
+addEventListener("pageshow", (event) => {
+  if (event.persisted) for (const form of document.forms) form.reset();
+});
 
-function ticks(from, to) {
-  const rough = (to - from) / 6;
-  const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(rough))).find((size) => size >= rough);
-  const shapes = [];
-  for (let n = Math.ceil(from / step); n * step <= to; n++) {
-    const x = `${(100 * (n * step - from)) / (to - from)}%`;
-    shapes.push(shape("line", { x1: x, x2: x, y2: "100%" }), shape("text", { x, y: "100%", dy: 15 }, +(n * step).toFixed(3)));
-  }
-  return shapes;
-}
-
-// The waveforms zoom together. `left` and `width` are fractions of the whole capture.
-function makeZoomable(section) {
-  const allAxes = section.querySelectorAll(".axes");
-  const whole = section.querySelector(".traces").viewBox.baseVal;
-  const [fullWidth, fullHeight] = [whole.width, whole.height];
-  let [left, width] = [0, 1];
-
-  function show(middle, wanted) {
-    width = Math.min(Math.max(wanted, 0.004), 1);
-    left = Math.min(Math.max(middle - width / 2, 0), 1 - width);
-    for (const axes of allAxes) {
-      const [from, span] = [+axes.dataset.from, axes.dataset.to - axes.dataset.from];
-      axes.querySelector(".traces").setAttribute("viewBox", `${left * fullWidth} 0 ${width * fullWidth} ${fullHeight}`);
-      axes.querySelector(".x-ticks").replaceChildren(...ticks(from + left * span, from + (left + width) * span));
-    }
-  }
-
-  for (const button of section.querySelectorAll("button")) {
-    const { zoom = 1, pan = 0 } = button.dataset;
-    button.onclick = () => show(left + width / 2 + pan * width, width * zoom);
-  }
-  for (const axes of allAxes) {
-    const across = (event) => {
-      const frame = axes.getBoundingClientRect();
-      return Math.min(Math.max((event.clientX - frame.left) / frame.width, 0), 1);
-    };
-    axes.onpointerdown = (down) => {
-      const start = across(down);
-      const selection = axes.appendChild(shape("rect", { class: "selection", height: "100%" }));
-      axes.setPointerCapture(down.pointerId);
-      axes.onpointermove = (move) => {
-        selection.setAttribute("x", `${100 * Math.min(start, across(move))}%`);
-        selection.setAttribute("width", `${100 * Math.abs(across(move) - start)}%`);
-      };
-      axes.onpointerup = axes.onpointercancel = (up) => {
-        axes.onpointermove = axes.onpointerup = axes.onpointercancel = null;
-        selection.remove();
-        const dragged = Math.abs(across(up) - start);
-        if (up.type === "pointerup" && dragged > 0.01) show(left + (width * (start + across(up))) / 2, width * dragged);
-      };
-    };
-  }
-}
-
-const waveform = document.getElementById("waveform");
-if (waveform) makeZoomable(waveform);
-setTimeout(refresh, REFRESH_MS);
+remember([...document.querySelectorAll("[data-live]"), ...main.children]);
+timer = setTimeout(refresh, REFRESH_MS);
+drawCharts();

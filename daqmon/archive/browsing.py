@@ -1,0 +1,185 @@
+"""The queries that only the page and its reports need. None of them reads every event's record."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from daqmon.archive import baselines, events
+from daqmon.archive.database import Db, scalar
+from daqmon.domain.alarm import NO_MOVEMENT, TREND, Alarm
+from daqmon.domain.capture import IMPORT_SOURCE, Kind
+from daqmon.domain.event import Event
+from daqmon.domain.label import Poles
+from daqmon_models.diagnosis import Verdict
+from daqmon_models.measures import Measures
+
+NO_ID = 2**62
+
+
+@dataclass(frozen=True)
+class Period:
+    since_s: float = float("-inf")
+    until_s: float = float("inf")
+
+    def holds(self, time_s: float) -> bool:
+        return self.since_s <= time_s < self.until_s
+
+
+ALL_TIME = Period()
+
+
+def revision(db: Db) -> str:
+    """It changes whenever an event, a verdict, an alarm or a person's action is stored."""
+    row = db.execute(
+        """SELECT (SELECT max(id) FROM events), (SELECT count(*) FROM unjudged),
+                  (SELECT max(id) FROM journal), (SELECT max(id) FROM audit)"""
+    ).fetchone()
+    return ".".join(str(number or 0) for number in row)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Of events. Imported ones are kept apart, or one folder of files would bury all that the monitor heard."""
+
+    imported: bool = False
+    kinds: tuple[Kind, ...] = tuple(Kind)
+    uncommanded: bool = False
+    verdict: Verdict | None = None
+    period: Period = ALL_TIME
+
+    def rows(self) -> tuple[str, list[object]]:
+        """A query's FROM and WHERE, and their values."""
+        tests = [
+            f"source {'=' if self.imported else '!='} ?",
+            "time_s >= ? AND time_s < ?",
+            f"kind IN ({', '.join('?' * len(self.kinds))})",
+        ]
+        values: list[object] = [IMPORT_SOURCE, self.period.since_s, self.period.until_s, *self.kinds]
+        if self.uncommanded:
+            tests.append("NOT commanded")
+        if self.verdict:
+            tests.append(
+                "EXISTS (SELECT 1 FROM verdicts INDEXED BY verdicts_by_verdict WHERE verdict = ? AND event_id = id)"
+            )
+            values.append(self.verdict)
+        return f"FROM events INDEXED BY events_listed WHERE {' AND '.join(tests)}", values
+
+
+def count(db: Db, selection: Selection, after_id: int = 0) -> int:
+    rows, values = selection.rows()
+    return scalar(db, f"SELECT count(*) {rows} AND id > ?", *values, after_id)
+
+
+def ids_before(db: Db, selection: Selection, before_id: int, most: int) -> list[int]:
+    """Newest first."""
+    rows, values = selection.rows()
+    query = f"SELECT id {rows} AND id < ? ORDER BY id DESC LIMIT ?"
+    return [row[0] for row in db.execute(query, (*values, before_id, most))]
+
+
+def ids_from(db: Db, selection: Selection, first_id: int, most: int) -> list[int]:
+    """Oldest first."""
+    rows, values = selection.rows()
+    return [
+        row[0] for row in db.execute(f"SELECT id {rows} AND id >= ? ORDER BY id LIMIT ?", (*values, first_id, most))
+    ]
+
+
+def alarm_count(db: Db, only_open: bool) -> int:
+    return scalar(db, f"SELECT count(*) FROM alarms{' WHERE closed_s IS NULL' if only_open else ''}")
+
+
+def alarm_page(db: Db, only_open: bool, most: int, skipped: int) -> list[Alarm]:
+    """Open ones come in the order of their urgency, and all of them in the order of time."""
+    if only_open:
+        chosen = f"WHERE closed_s IS NULL ORDER BY key = '{NO_MOVEMENT}' DESC, critical DESC, id DESC"
+    else:
+        chosen = "ORDER BY id DESC"
+    return [Alarm(**row) for row in db.execute(f"SELECT * FROM alarms {chosen} LIMIT ? OFFSET ?", (most, skipped))]
+
+
+def trend_alarms(db: Db, period: Period, most: int) -> list[Alarm]:
+    """The latest that were open at some time in the period."""
+    query = """SELECT * FROM alarms WHERE key = ? AND raised_s < ? AND (closed_s IS NULL OR closed_s >= ?)
+        ORDER BY id DESC LIMIT ?"""
+    return [Alarm(**row) for row in db.execute(query, (TREND, period.until_s, period.since_s, most))]
+
+
+def model_digest(db: Db, version: int) -> str | None:
+    row = db.execute("SELECT digest FROM models WHERE version = ?", (version,)).fetchone()
+    return row[0] if row else None
+
+
+@dataclass(frozen=True)
+class Baseline:
+    id: int
+    time_s: float
+    reason: str
+    sensors: Poles
+
+    def includes(self, sensor: int) -> bool:
+        return self.sensors is None or sensor in self.sensors
+
+
+def every_baseline(db: Db) -> list[Baseline]:
+    """Oldest first."""
+    rows = db.execute("SELECT id, time_s, reason, sensors FROM baselines ORDER BY id")
+    return [
+        Baseline(number, time_s, reason, None if sensors is None else frozenset(json.loads(sensors)))
+        for number, time_s, reason, sensors in rows
+    ]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One sensor's figures of one operation."""
+
+    event_id: int
+    time_s: float
+    idle_s: float | None
+    temperature_c: float | None
+    model_version: int | None
+    normal: bool
+    measures: Measures
+
+
+def id_range(db: Db, period: Period) -> range:
+    """It takes in every event of the period."""
+    query = "SELECT min(id), max(id) FROM events WHERE time_s >= ? AND time_s < ?"
+    first, last = db.execute(query, (period.since_s, period.until_s)).fetchone()
+    return range(0) if first is None else range(first, last + 1)
+
+
+def measured(db: Db, sensor: int, kind: Kind, period: Period, ids: range, most: int) -> list[Measured]:
+    """The latest, through every baseline, oldest first."""
+    query = """
+        SELECT m.event_id, time_s, idle_s,
+               CASE WHEN json_valid(context) THEN json_extract(context, '$.conditions.temperature_c') END,
+               model_version, normal, figures
+        FROM measures m CROSS JOIN events e ON e.id = m.event_id LEFT JOIN verdicts v ON v.event_id = m.event_id
+        WHERE m.baseline_id = ? AND m.kind = ? AND channel = ? AND m.event_id >= ? AND m.event_id < ?
+              AND time_s >= ? AND time_s < ?
+        ORDER BY m.event_id DESC LIMIT ?"""
+    found: list[Measured] = []
+    for baseline_id in range(baselines.current(db), 0, -1):
+        values = (baseline_id, kind, sensor, ids.start, ids.stop, period.since_s, period.until_s, most - len(found))
+        for event_id, time_s, idle_s, temperature_c, version, normal, figures in db.execute(query, values).fetchall():
+            with suppress(ValidationError):  # one decayed row must not hide ten years
+                measures = Measures.model_validate_json(figures)
+                found.append(Measured(event_id, time_s, idle_s, temperature_c, version, bool(normal), measures))
+    return found[::-1]
+
+
+def failures_to_move(db: Db, kind: Kind, period: Period, ids: range, most: int) -> list[Event]:
+    """The latest commands that some pole did not answer in time, oldest first. In maintenance they have no alarm."""
+    query = """
+        SELECT event_id FROM verdicts v CROSS JOIN events e ON e.id = v.event_id
+        WHERE verdict IN (?, ?) AND event_id >= ? AND event_id < ? AND v.kind = ?
+              AND (instr(assessment, ?) OR event_id IN (SELECT event_id FROM alarms WHERE key = ?))
+              AND time_s >= ? AND time_s < ? AND source != ?
+        ORDER BY event_id DESC LIMIT ?"""
+    faults = (Verdict.KNOWN_FAULT, Verdict.NEW_FAULT)
+    values = (*faults, ids.start, ids.stop, kind, NO_MOVEMENT, NO_MOVEMENT, period.since_s, period.until_s)
+    return events.several(db, [row[0] for row in db.execute(query, (*values, IMPORT_SOURCE, most))][::-1])

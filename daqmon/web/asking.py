@@ -1,0 +1,46 @@
+"""Read what an address asks for. Every filter is in the address, so that Back and bookmarks keep it."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from werkzeug.exceptions import BadRequest
+
+from daqmon.archive.browsing import ALL_TIME, NO_ID, Period
+
+Query = Mapping[str, str]
+
+_DAY_S = 86_400
+
+
+def period(query: Query) -> Period:
+    """Both its days are included."""
+    since, until = query.get("since"), query.get("until")
+    found = Period(
+        _midnight_s(since) if since else ALL_TIME.since_s, _midnight_s(until) + _DAY_S if until else ALL_TIME.until_s
+    )
+    if found.since_s >= found.until_s:
+        raise BadRequest("The first date is after the last.")
+    return found
+
+
+def choice(query: Query, name: str, choices: Mapping[str, object]) -> str:
+    """The first of them, if none is asked for."""
+    chosen = query.get(name) or next(iter(choices))
+    if chosen not in choices:
+        raise BadRequest(f"Choose {name} from: {', '.join(filter(None, choices))}.")
+    return chosen
+
+
+def number(query: Query, name: str) -> int | None:
+    """None for anything but a whole number above zero."""
+    try:
+        return min(max(int(query.get(name, "")), 0), NO_ID) or None
+    except ValueError:
+        return None
+
+
+def _midnight_s(date: str) -> float:
+    try:
+        return datetime.strptime(date, "%Y-%m-%d").replace(tzinfo=UTC).timestamp()
+    except ValueError:
+        raise BadRequest("Write dates as 2026-03-31.") from None

@@ -1,0 +1,131 @@
+"""Put what was found of an event into the words and figures of the page."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+
+from daqmon.domain.assessment import learning
+from daqmon.domain.capture import Kind
+from daqmon.domain.event import Event
+from daqmon.status.health import Level
+from daqmon_models.diagnosis import Diagnosis, Verdict
+from daqmon_models.measures import ARMATURE, DAMPING, LAST_IMPACT, MEASURES, TILT, Measure
+from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
+
+_BY_KEY = {measure.key: measure for measure in MEASURES}
+_COMPENSATED = {measure: _BY_KEY.get(f"compensated_{measure.key}") for measure in MEASURES}
+# Each measure, with the one that allows for the conditions, if there is one.
+PAIRED_MEASURES: dict[Measure, Measure | None] = {
+    measure: compensated for measure, compensated in _COMPENSATED.items() if measure not in _COMPENSATED.values()
+}
+_ONLY_COMPENSATED = (DAMPING, ARMATURE, TILT, LAST_IMPACT)
+
+_KIND_WORDS = {
+    Kind.OPENING: "opening",
+    Kind.CLOSE_OPEN: "opening of a close-open",
+    Kind.CLOSING: "closing",
+    Kind.VIBRATION: "vibration",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One badge, with the fault's name and the poles that it is about."""
+
+    word: str
+    level: Level
+    fault: str | None = None
+    poles: tuple[str, ...] = ()
+
+
+def kind_words(event: Event) -> str:
+    return _KIND_WORDS[event.kind] if event.context.commanded else f"{_KIND_WORDS[event.kind]} with no command"
+
+
+def is_being_judged(event: Event) -> bool:
+    return event.software is None and event.kind is not Kind.VIBRATION
+
+
+def answers(event: Event) -> list[Answer]:
+    """The worst first. Every faulty pole is named."""
+    found = event.assessment
+    if is_being_judged(event):
+        return [Answer("Being judged", Level.UNKNOWN)]
+    if event.kind is Kind.VIBRATION:
+        return [Answer("not an operation", Level.UNKNOWN)]
+    if not found.verdict.is_fault or len(found.channels) <= 1:
+        alike = tuple(name for name, pole in found.channels.items() if pole.verdict is found.verdict)
+        poles = alike if len(alike) < len(found.channels) else ()
+        return [Answer(found.verdict, level_of(event, found), found.fault, poles)]
+    poles_by_fault = defaultdict(list)
+    for name, pole in sorted(found.channels.items(), key=lambda item: -item[1].severity):
+        if pole.verdict.is_fault:
+            poles_by_fault[pole.verdict, pole.fault].append(name)
+    return [Answer(verdict, Level.CRITICAL, fault, tuple(names)) for (verdict, fault), names in poles_by_fault.items()]
+
+
+def pole_answer(event: Event, pole: Diagnosis) -> Answer:
+    return Answer(pole.verdict, level_of(event, pole), pole.fault)
+
+
+def level_of(event: Event, found: Diagnosis) -> Level:
+    if found.verdict.is_fault:
+        return Level.CRITICAL
+    if found.verdict is Verdict.NORMAL:
+        return Level.OK
+    kept_for_learning = event.assessment.usable and event.model_version is None
+    return Level.UNKNOWN if event.assessment.routine or kept_for_learning else Level.WARNING
+
+
+def evidence(event: Event, brief: bool = False) -> list[str]:
+    """In brief, it leaves out the poles that did not decide."""
+    if is_being_judged(event):
+        return []
+    found = event.assessment
+    reason, lines = found.reason, found.evidence
+    if brief and found.channel in found.channels:
+        lines = (*found.channels[found.channel].evidence, *(finding.message for finding in found.findings))
+    if reason == learning(ADVISED_HEALTHY_RECORDS):
+        reason = "learning"  # its call to build the model may have been answered since
+    return [line for line in (reason, *lines) if line]
+
+
+def advice(event: Event) -> list[str]:
+    """For every faulty pole, each text once."""
+    diagnoses = (event.assessment, *event.assessment.channels.values())
+    return list(dict.fromkeys(found.advice for found in diagnoses if found.advice))
+
+
+def in_sequences(events: Iterable[Event]) -> list[list[Event]]:
+    """Neighbours in a list that belong to one sequence come together. Any other event stands alone."""
+
+    def first_id(event: Event) -> int:
+        return event.sequence.event_ids[0] if event.sequence else event.id
+
+    return [list(members) for _, members in groupby(events, first_id)]
+
+
+def figures(pole: Diagnosis) -> list[tuple[str, str, str]]:
+    """Each figure's name, its value as measured, and its value once the conditions are allowed for."""
+    rows = []
+    for measure, compensated in PAIRED_MEASURES.items():
+        figure = _figure(measure, pole)
+        if figure and measure in _ONLY_COMPENSATED:
+            rows.append((measure.name, "", figure))
+        elif figure:
+            rows.append((measure.name, figure, _figure(compensated, pole)))
+    if coil := pole.coil:
+        rows += [
+            ("armature stops at", "no dip" if coil.armature_ms is None else f"{coil.armature_ms:.1f} ms", ""),
+            ("steady coil current", f"{coil.steady_a:.2f} A", ""),
+            ("current is cut at", "not cut" if coil.cutoff_ms is None else f"{coil.cutoff_ms:.1f} ms", ""),
+        ]
+    return rows
+
+
+def _figure(measure: Measure | None, pole: Diagnosis) -> str:
+    value = measure.of(pole.measures) if measure and pole.measures else None
+    if measure is None or value is None:
+        return ""
+    return f"{value:+z.1f} {measure.unit}" if measure.signed else f"{value:.2f} {measure.unit}".strip()

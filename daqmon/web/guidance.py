@@ -1,0 +1,71 @@
+"""What the reader should do next."""
+
+from dataclasses import dataclass
+
+from daqmon.domain.alarm import Alarm
+from daqmon.status.health import Health
+from daqmon.status.pulse import ModelState
+from daqmon.web.wording import sentence
+from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
+
+
+@dataclass(frozen=True)
+class Step:
+    headline: str
+    text: str  # with commands between backticks
+    event_id: int | None = None
+
+
+def next_steps(health: Health, waiting_model: int | None) -> list[Step]:
+    """The most pressing first: at most one each for the breaker, the monitor and the model."""
+    breaker, monitor, model = _for_breaker(health), _for_monitor(health), _for_model(health, waiting_model)
+    steps = [breaker, monitor, model]
+    if not health.open_faults and health.monitor_failure:
+        steps = [monitor, breaker, model]
+    return [step for step in steps if step] or [
+        Step("Nothing to do", "The monitor is listening, and no alarm is open.")
+    ]
+
+
+def _for_breaker(health: Health) -> Step | None:
+    if health.breaker_alarms:
+        return _for_alarm(health.breaker_alarms[0])
+    if health.unassessed and health.judging and health.unassessed.model_version:
+        reason = sentence(health.unassessed.assessment.reason or "it was not assessed")
+        return Step("Find out why it was not assessed", reason, health.unassessed.id)
+    return None
+
+
+def _for_alarm(alarm: Alarm) -> Step:
+    headline = "Attend to the alarm" if alarm.critical else "Attend to the warning"
+    text = alarm.advice or sentence(alarm.message)
+    if alarm.id is not None:  # or the archive does not hold it yet
+        text += f" Then run `daqmon ack {alarm.event_id or f'--alarm {alarm.id}'} --by NAME`."
+    return Step(headline, text, alarm.event_id)
+
+
+def _for_monitor(health: Health) -> Step | None:
+    if not health.alive:
+        return Step("Start the monitor", "Start or restart its service. If it stops again, its log says why.")
+    if failure := health.monitor_failure:
+        return Step("Restore the monitor", sentence(failure))
+    if health.monitor_alarms:
+        return Step("Check the monitor", sentence(health.monitor_alarms[0].message))
+    return None
+
+
+def _for_model(health: Health, waiting: int | None) -> Step | None:
+    if health.pulse is None or health.archive_trouble:
+        return None
+    model = health.pulse.model_status
+    if waiting:
+        text = f"Read `daqmon model show {waiting}`, and then run `daqmon model approve {waiting} --by NAME`."
+        return Step(f"Approve model {waiting}, which is waiting", text)
+    if model.state is ModelState.LEARNING and model.learned >= ADVISED_HEALTHY_RECORDS:
+        return Step("Build the model", "There are enough openings. Run `daqmon baseline build`.")
+    if model.state is ModelState.LEARNING:
+        text = f"The baseline has {model.learned} of the {ADVISED_HEALTHY_RECORDS} healthy openings that it needs."
+        return Step("Operate the breaker", text)
+    if model.outdated:
+        return Step("Retrain the model", "It is from an earlier release, and `daqmon retrain` would improve it.")
+    return None

@@ -1,0 +1,84 @@
+"""The long lists, a page at a time: events and alarms."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import urlencode
+
+from daqmon.archive import browsing, events
+from daqmon.archive.browsing import NO_ID, Selection
+from daqmon.domain.capture import Kind
+from daqmon.status.source import Source
+from daqmon.web import asking
+from daqmon.web.asking import Query
+from daqmon_models.diagnosis import Verdict
+
+OPERATIONS = Selection(kinds=(Kind.OPENING, Kind.CLOSE_OPEN, Kind.CLOSING))
+
+_ROWS = 50
+_SHOWN = {
+    "": ("everything", Selection()),
+    "operations": ("operations", OPERATIONS),
+    "openings": ("openings", Selection(kinds=(Kind.OPENING, Kind.CLOSE_OPEN))),
+    "closings": ("closings", Selection(kinds=(Kind.CLOSING,))),
+    "vibration": ("vibration with no command", Selection(uncommanded=True)),
+} | {verdict.value: (verdict.value, replace(OPERATIONS, verdict=verdict)) for verdict in Verdict}
+_SOURCES = {"": "the monitor", "import": "imported files"}
+_ALARMS = {"": "open alarms", "all": "all alarms"}
+
+
+@dataclass(frozen=True)
+class Pager:
+    total: int
+    skipped: int
+    shown: int
+    newer: str | None  # addresses
+    older: str | None
+
+
+def _address(path: str, asked: dict[str, str], **place: int | None) -> str:
+    query = urlencode({name: value for name, value in (asked | place).items() if value})
+    return f"{path}?{query}" if query else path
+
+
+def history_view(source: Source, query: Query) -> dict[str, Any]:
+    """Pages are counted from an event, so that a new operation never shifts the one being read."""
+    show, origin = asking.choice(query, "show", _SHOWN), asking.choice(query, "source", _SOURCES)
+    asked = {"show": show, "source": origin, "since": query.get("since", ""), "until": query.get("until", "")}
+    selection = replace(_SHOWN[show][1], imported=bool(origin), period=asking.period(query))
+    before_id = asking.number(query, "before") or NO_ID
+    with source.reading() as db:
+        ids = browsing.ids_before(db, selection, before_id, _ROWS)
+        later = browsing.ids_from(db, selection, before_id, _ROWS + 1)
+        total, skipped = browsing.count(db, selection), browsing.count(db, selection, after_id=before_id - 1)
+        imports = 0 if origin else browsing.count(db, replace(selection, imported=True))
+        found = events.several(db, ids)
+    newer = _address("history", asked, before=later[_ROWS] if len(later) > _ROWS else None) if later else None
+    older = _address("history", asked, before=ids[-1]) if ids and skipped + len(ids) < total else None
+    return {
+        "events": found,
+        "pager": Pager(total, skipped, len(ids), newer, older),
+        "asked": asked,
+        "choices": {value: words for value, (words, _) in _SHOWN.items()},
+        "sources": _SOURCES,
+        "imports": imports,
+        "imports_address": _address("history", asked | {"source": "import"}),
+    }
+
+
+def alarms_view(source: Source, query: Query) -> dict[str, Any]:
+    asked = {"show": asking.choice(query, "show", _ALARMS)}
+    only_open = not asked["show"]
+    with source.reading() as db:
+        total = browsing.alarm_count(db, only_open)
+        last_page = max(-(-total // _ROWS), 1)
+        page = min(asking.number(query, "page") or 1, last_page)
+        skipped = (page - 1) * _ROWS
+        found = browsing.alarm_page(db, only_open, _ROWS, skipped)
+    newer = _address("alarms", asked, page=page - 1) if page > 1 else None
+    older = _address("alarms", asked, page=page + 1) if page < last_page else None
+    return {
+        "alarms": found,
+        "pager": Pager(total, skipped, len(found), newer, older),
+        "asked": asked,
+        "choices": _ALARMS,
+    }

@@ -1,0 +1,74 @@
+"""How things stand, as the top of every page says it."""
+
+from dataclasses import dataclass
+
+from daqmon.status.health import Health, Level
+from daqmon.status.points import readings
+from daqmon.status.pulse import ModelState
+from daqmon.web.wording import sentence, time_text
+from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
+
+LEVEL_WORDS = {Level.OK: "OK", Level.WARNING: "Warning", Level.CRITICAL: "Alarm", Level.UNKNOWN: "Unknown"}
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why the breaker's next operation might go unheard or unjudged."""
+
+    cause: str  # short enough for a tab's title
+    detail: str
+    level: Level
+
+
+@dataclass(frozen=True)
+class Standing:
+    level: Level  # the breaker's, as the control room gets it
+    doubt: Doubt | None
+    starting: bool = False  # the demo, whose daemon is on its way and has not failed
+
+    @property
+    def word(self) -> str:
+        return LEVEL_WORDS[self.level]
+
+    @property
+    def title(self) -> str:
+        if self.doubt is None:
+            return self.word
+        unknown = f"Unknown: {self.doubt.cause}"
+        return unknown if self.level is Level.UNKNOWN else f"{self.word} · {unknown}"
+
+
+def standing(health: Health, demo: bool = False) -> Standing:
+    if demo and not health.armed and health.last is None:
+        detail = "It is learning what its simulated breaker sounds like, which takes a few seconds."
+        return Standing(Level.UNKNOWN, Doubt("the demonstration is starting", detail, Level.UNKNOWN), starting=True)
+    value = readings(health)["breaker_level"].value
+    return Standing(Level.UNKNOWN if value is None else Level(int(value)), _doubt(health))
+
+
+def _doubt(health: Health) -> Doubt | None:
+    model_state = health.pulse.model_status.state if health.pulse else ModelState.UNKNOWN
+    if not health.alive:
+        detail = "Nothing is listening to the breaker."
+        if health.pulse:
+            detail += f" The daemon was last seen at {time_text(health.pulse.time_s)}."
+        if health.archive_trouble:
+            detail += " The archive cannot be read either."
+        return Doubt(f"the daemon is not {'responding' if health.running else 'running'}", detail, Level.CRITICAL)
+    if not health.armed:
+        return Doubt("the monitor is blind", sentence(str(health.monitor_failure)), Level.CRITICAL)
+    if health.archive_trouble:
+        return Doubt("the archive cannot be read", sentence(health.archive_trouble), Level.CRITICAL)
+    if model_state is ModelState.UNUSABLE:
+        causes = [sentence(alarm.message) for alarm in health.monitor_alarms]
+        detail = " ".join([*causes, "Operations are recorded, and not judged."])
+        return Doubt("the model cannot be used", detail, Level.CRITICAL)
+    if failure := health.monitor_failure:
+        return Doubt("the monitor has failed", sentence(failure), Level.CRITICAL)
+    if health.pulse and not health.judging:
+        learned = min(health.pulse.model_status.learned, ADVISED_HEALTHY_RECORDS)
+        detail = (
+            f"It has {learned} of {ADVISED_HEALTHY_RECORDS} openings, and calls none normal until a model is approved."
+        )
+        return Doubt("the monitor is still learning", detail, Level.UNKNOWN)
+    return None

@@ -1,0 +1,163 @@
+import logging
+import re
+import threading
+from dataclasses import dataclass
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from werkzeug.serving import make_server
+
+from daqmon.files.model_file import read_model
+from daqmon.status.source import Source
+from daqmon.web.pages import application
+from tests.support.logbook import Logbook
+
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+_WIDTHS = (390, 1_280)
+
+
+@dataclass
+class Server:
+    """One for many tests, so that the browser fetches and compiles plotly once."""
+
+    app: object = None
+    url: str = ""
+
+    def __call__(self, environ, respond):
+        return self.app(environ, respond)
+
+
+@pytest.fixture(scope="module")
+def server():
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    switch = Server()
+    with make_server("127.0.0.1", 0, switch, threaded=True) as listening:
+        switch.url = f"http://127.0.0.1:{listening.port}/"
+        thread = threading.Thread(target=listening.serve_forever, args=(0.05,))
+        thread.start()
+        yield switch
+        listening.shutdown()
+        thread.join()
+
+
+# Not for the session: while Playwright runs, no other test of this process could start an event loop.
+@pytest.fixture(scope="module")
+def browser(program):
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser"), args=_QUIET)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    """Far from UTC, so that a local time would show."""
+    return browser.new_context(timezone_id="Asia/Tokyo").new_page()
+
+
+class Reader:
+    """Someone at a browser. Any console error, or a request that leaves this host, fails the test."""
+
+    def __init__(self, page, url=""):
+        self.page, self.url = page, url
+        self.errors, self.requests, self._excused = [], [], []
+        self._listeners = {
+            "pageerror": lambda error: self.errors.append(str(error)),
+            "console": lambda line: line.type in ("error", "warning") and self.errors.append(line.text),
+            "request": lambda request: self.requests.append(request.url),
+        }
+        for event, listener in self._listeners.items():
+            page.on(event, listener)
+
+    def __call__(self, selector):
+        return self.page.locator(selector)
+
+    def expects_failure(self, pattern):
+        """Chromium itself logs each answer that is not a success."""
+        self._excused.append(f"Failed to load resource.*({pattern})")
+
+    def open(self, path=""):
+        return self.page.goto(self.url + path)
+
+    def sees(self, selector, *texts):
+        """On a phone and on a desktop, with nothing wider than the window."""
+        for _ in self.widths():
+            found = self(selector).first
+            expect(found).to_be_visible()
+            for text in texts:
+                expect(found).to_contain_text(text, use_inner_text=True)
+
+    def widths(self):
+        for width in _WIDTHS:
+            self.page.set_viewport_size({"width": width, "height": 900})
+            yield width
+            assert self.page.evaluate("document.documentElement.scrollWidth") <= width, self.page.url
+
+    def wake(self):
+        """As when its tab comes to the front, which spares a test the wait for the next refresh."""
+        self.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+    def follow(self, name, within="body"):
+        """A link or a button, by keyboard."""
+        place = self(within)
+        control = place.get_by_role("link", name=name, exact=True).or_(
+            place.get_by_role("button", name=name, exact=True)
+        )
+        with self.page.expect_navigation():
+            control.first.press("Enter")
+
+    def chart(self, title):
+        """Once it is drawn."""
+        found = self.page.get_by_role("application", name=title, exact=True)
+        found.scroll_into_view_if_needed()
+        expect(found.locator(".trace").first).to_be_attached()
+        return found
+
+    def leave(self):
+        self.page.goto("about:blank")
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
+        assert not [error for error in self.errors if not any(re.search(one, error) for one in self._excused)]
+        assert all(re.match(r"https?://127\.0\.0\.1:|file:|about:|data:", url) for url in self.requests)
+
+
+@pytest.fixture
+def book(tmp_path):
+    made = Logbook(tmp_path / "state")
+    with made.daemon:
+        yield made
+
+
+@pytest.fixture
+def reader(tab, server, book):
+    server.app = application(Source(book.state), [])
+    someone = Reader(tab, server.url)
+    yield someone
+    someone.leave()
+
+
+@pytest.fixture
+def visitor(browser):
+    """For a real `daqmon serve`. It takes the options of a browser context."""
+    visits = []
+
+    def visit(url, **options):
+        visits.append(Reader(browser.new_context(**options).new_page(), url))
+        return visits[-1]
+
+    yield visit
+    for one in visits:
+        one.leave()
+        one.page.context.close()
+
+
+@pytest.fixture(scope="session")
+def model(model_file):
+    return read_model(model_file)
+
+
+@pytest.fixture(scope="session")
+def three_poles(model):
+    sensors = tuple(model.sensors[0].model_copy(update={"name": name}) for name in "ABC")
+    return model.model_copy(update={"sensors": sensors, "openings": model.openings * 3, "rest_noise_g": (None,) * 3})

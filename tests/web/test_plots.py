@@ -1,0 +1,291 @@
+"""An operation's page, the trend and the reports."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from daqmon.domain.alarm import FAULT, TREND
+from daqmon.domain.assessment import Expectation
+from daqmon.domain.capture import Kind
+from daqmon_drivers.sim.mechanism import NOISE_G
+from tests.support.signals import BREAKER, made, trained
+
+HTML_NOTE = '<img src=x onerror="document.title=1"><b>bold</b>'
+SILENCE = np.random.default_rng(3).normal(0, NOISE_G, 3_840)
+
+
+def late(delay_ms):
+    return made("normal", 1, 100, BREAKER.slowed(delay_ms))[0]
+
+
+def axis(chart, name="xaxis"):
+    return chart.evaluate(f"one => one.layout.{name}.range")
+
+
+def readout(chart):
+    return chart.locator("..").locator("output")
+
+
+def impacts_in_band(reader):
+    """Whether each impact, as it is drawn, lies within the band."""
+    return reader.page.get_by_role("img", name="Time shift").evaluate(
+        """plot => [...plot.querySelectorAll('.points path')].map(marker => {
+            const [band, box] = [plot.querySelector('.band'), marker.getBoundingClientRect()];
+            const centre = new DOMPoint(box.x + box.width / 2, box.y + box.height / 2);
+            return band.isPointInFill(centre.matrixTransform(band.getScreenCTM().inverse()));
+        })"""
+    )
+
+
+def outside(reader):
+    return reader(".decisions tr:has(.outside) td:first-child").all_inner_texts()
+
+
+def test_a_late_operation_shows_the_limit_that_decided_it(book, reader, model):
+    book.use(model)
+    assert book.operate("normal").verdict == "normal"
+    assert book.operate(late(4.5)).verdict.is_fault
+    assert book.operate("normal", expectation=Expectation(latest_start_ms=10)).verdict.is_fault
+    assert book.operate(SILENCE, expectation=Expectation(late_start_ms=(420,))).verdict.is_fault
+    reader.open("operation-1")
+    assert all(impacts_in_band(reader))
+    assert not outside(reader)
+    reader.open("operation-2")
+    reader.sees(".decisions tbody tr", re.compile(r"delay\s+\+4\.\d ms\s+-\d\.\d to \+\d\.\d\s+outside"))
+    assert not impacts_in_band(reader)[0]
+    reader.sees(".figures", "Measured", "Compensated", "known as core_jam?")
+    for title in ("Envelope", "Time shift", "Spectrum", "LSVD features", "VMD modes"):
+        expect(reader.page.get_by_role("img", name=title).locator("path.line, .points path").first).to_be_attached()
+    reader.open("operation-3")
+    assert outside(reader) == ["start, by the maker's limit"]
+    expect(reader.chart("Sensor A, g")).to_contain_text("latest start")
+    reader.open("operation-4")
+    reader.sees(".decisions", "420 ms", "up to 150 ms", "outside")
+
+
+def test_another_method_shows_its_own_gate_and_no_other(book, reader, model):
+    book.use(model.model_copy(update={"openings": (trained("vmd-mlc", ("normal",)),)}))
+    for number, samples in enumerate([made("normal", 1, 100)[0], late(12)], 1):
+        found = book.operate(samples)
+        reader.open(f"operation-{number}")
+        reader.sees(".decisions", "OCSVM", f"distance {found.measures.distance:.2f}")
+        assert reader(".decisions:not(.figures) tbody tr").count() == 1
+        assert bool(outside(reader)) == found.verdict.is_fault == (number == 2)
+        assert reader.page.get_by_role("img", name="Time shift").locator(".band").count() == 0
+
+
+def test_two_faulty_poles_are_both_named_and_drawn_on_one_scale(book, reader, three_poles):
+    book.use(three_poles)
+    book.operate("core_jam", "normal", "weak_spring")
+    book.daqmon("ack", 1, "--by", "night shift")
+    book.daqmon("label", 1, "core_jam", "--sensor", "A", "--note", HTML_NOTE)
+    reader.open("operation-1")
+    reader.sees("#finding .lead", "known_fault core_jam on A", "new_fault on C", "labelled core_jam on A")
+    assert len({tuple(axis(reader.chart(f"Sensor {name}, g"), "yaxis")) for name in "ABC"}) == 1
+    for title in ("Envelope", "Time shift", "Spectrum"):
+        ticks = "all => all.map(plot => [...plot.querySelectorAll('text.y')].map(one => one.outerHTML).join())"
+        scales = reader.page.get_by_role("img", name=title).evaluate_all(ticks)
+        assert (len(scales), len(set(scales))) == (3, 1)
+    expect(reader("#alarms tbody tr")).to_have_count(2)
+    reader.sees("#alarms", re.compile(r"acknowledged by night shift at \S+ \S+ UTC"))
+    reader.sees("#labels", HTML_NOTE)
+    assert reader("main img").count() == 0
+    reader.open("trend")
+    assert len({tuple(axis(reader.chart(f"{name}: Delay, ms"), "yaxis")) for name in "ABC"}) == 1
+
+
+def test_waveforms_zoom_with_a_cursor_and_any_two_are_overlaid(book, reader, model):
+    book.use(model)
+    for condition in ("core_jam", "normal", "core_jam"):
+        book.operate(condition)
+    reader.open("operation-3")
+    expect(reader("#similar a").first).to_have_text("Event 1")
+    with reader.page.expect_download() as download:
+        reader.page.get_by_role("link", name="CSV").click()
+    assert "time (s),A (g),command (V)" in Path(download.value.path()).read_text()
+    reader.page.get_by_label("Overlay event").fill("2")
+    reader.follow("Overlay")
+    for _ in reader.widths():
+        command, sensor = reader.chart("Command, V"), reader.chart("Sensor A, g")
+        expect(sensor.locator(".trace")).to_have_count(2)
+        reader.page.wait_for_function("one => one._fullLayout.width === one.clientWidth", arg=sensor.element_handle())
+        frame = sensor.locator(".nsewdrag").bounding_box()
+        reader.page.mouse.move(frame["x"] + 0.3 * frame["width"], frame["y"] + 30)
+        expect(readout(command)).to_contain_text(re.compile(r"^(9|10)\.\d+ ms · event 3: 4.00 V · event 2: 4.00 V"))
+        reader.page.mouse.down()
+        reader.page.mouse.move(frame["x"] + 0.6 * frame["width"], frame["y"] + 30, steps=2)
+        reader.page.mouse.up()
+        reader.page.mouse.move(0, 0)
+        reader.page.wait_for_function("one => one.layout.xaxis.range[0] > 0", arg=command.element_handle())
+        assert axis(sensor) == axis(command) == pytest.approx([10, 70], abs=2)
+        sensor.press("0")
+        assert axis(command) == [-50, 150]
+    for key in ("Home", "ArrowRight", "+"):
+        sensor.press(key)
+    expect(readout(sensor)).to_contain_text("-48.01 ms")
+    assert axis(command) == [-50, 50]
+    reader.page.get_by_role("button", name="Pan right").press("Enter")
+    assert axis(sensor) == [0, 100]
+
+
+def test_a_damaged_waveform_hides_only_its_plot(book, reader, model):
+    book.use(model)
+    book.operate("normal")
+    found = book.operate("core_jam")
+    with book.writing() as db:
+        db.execute("DROP TRIGGER no_update_waveforms")
+        db.execute("UPDATE waveforms SET samples = zeroblob(length(samples)) WHERE event_id = 2")
+    assert reader.open("operation-2").status == 200
+    reader.sees("main", found.evidence[0], "Alarm", "Measured", "The waveform of event 2 is damaged")
+    assert reader(".plot").count() == 0
+    reader.open()
+    reader.sees("#latest", found.evidence[0])
+    for other, trouble in ((2, "event 2 is damaged"), (99, "no event 99")):
+        reader.open(f"operation-1?with={other}")
+        reader.sees("#waveform", trouble)
+        assert reader(".chart").count() == 2
+
+
+def fill_two_baselines(book, model):
+    """Events 1 to 5, with a jam at 3 and a failure to move at 4; then an overhaul, and 6 and 7."""
+    book.use(model)
+    for temperature_c, pole in enumerate(["normal", "normal", "core_jam", SILENCE, "normal"]):
+        book.operate(pole, temperature_c=10 + temperature_c)
+    book.new_baseline("overhaul")
+    book.use(model.model_copy(update={"closings": model.openings}))
+    book.operate("normal", temperature_c=30)
+    book.operate("normal")
+
+
+def test_the_trend_leads_to_its_operations(book, reader, model):
+    fill_two_baselines(book, model)
+    book.operate("normal", command=Kind.CLOSING)
+    for _ in reader.widths():
+        reader.open("trend")
+        delay = reader.chart("Delay, ms")
+        expect(delay).to_contain_text("baseline 2")
+        expect(reader(".legend")).to_contain_text("no_movement")
+        point = delay.locator(".trace").filter(has=reader(".point")).nth(2).locator(".point").bounding_box()
+        reader.page.mouse.move(point["x"] + point["width"] / 2, point["y"] + point["height"] / 2)
+        expect(readout(delay)).to_contain_text("Event 3 · 2020-01-03 12:00:00 UTC · fault")
+        reader.page.mouse.down()
+        reader.page.mouse.up()
+        expect(reader("h1")).to_have_text("Event 3: opening")
+
+    reader.open("trend?since=2020-01-02")
+    delay = reader.chart("Delay, ms")
+    assert delay.evaluate("one => one.data.at(-1).x") == ["2020-01-04 12:00:00.000"]
+    whole = axis(delay)
+    for key in ("ArrowRight", "ArrowRight", "ArrowRight", "+"):
+        delay.press(key)
+    expect(readout(delay)).to_have_text("Event 4 · 2020-01-04 12:00:00 UTC · no_movement")
+    zoomed = axis(delay)
+    assert whole[0] < zoomed[0] < "2020-01-04 12" < zoomed[1] < whole[1]
+    book.operate("normal")
+    reader.wake()
+    reader.sees("#opening-trend", "6 openings")
+    delay = reader.chart("Delay, ms")
+    assert axis(delay) == zoomed
+    expect(delay).to_be_focused()
+    reader.page.keyboard.press("Enter")
+    expect(reader("h1")).to_have_text("Event 4: opening")
+
+    reader.open("trend")
+    reader.page.get_by_label("Against").select_option("temperature")
+    reader.page.get_by_label("To, UTC").fill("2020-01-06")
+    reader.follow("Plot")
+    assert reader.chart("Delay, ms").evaluate("one => one.data.at(-2).x") == [10, 11, 14, 30]
+    reader.open("trend?kind=closing")
+    reader.sees("#closing-trend", "1 closing,")
+
+
+def report(book, reader, *words):
+    path = book.state / "report.html"
+    book.daqmon("report", "--out", path, *words)
+    assert not re.search(r'<script|<a |(href|src)="(?!data:)', path.read_text())
+    reader.page.goto(path.as_uri())
+
+
+def test_a_trend_warning_is_shown_when_and_where_it_applies(book, reader, model):
+    def warnings(query=""):
+        reader.open(f"trend?kind=closing&{query}")
+        return reader("#closing-warnings .card").count(), reader("li:has-text('Past trend warning')").count()
+
+    book.use(model)
+    book.repeat(3, "normal")
+    book.latch(TREND, "delay has drifted")
+    for _ in range(25):
+        book.latch(FAULT, "a fault that comes before it in the list of alarms")
+    reader.open("trend")
+    reader.sees("#opening-warnings", "Trend warning", "Delay has drifted", "2020-01-03 12:00:00 UTC", "Event 3")
+    expect(reader(".legend")).to_contain_text("trend warning")
+    assert warnings("until=2020-01-02") == (0, 0)
+    assert warnings("since=2020-02-01") == (1, 0)
+    report(book, reader, "--until", "2020-01-03")
+    assert "drifted" not in reader("main").inner_text()
+    book.new_baseline("overhaul")
+    assert warnings() == (0, 1)
+    assert warnings("since=2020-02-01") == (0, 0)
+    book.daqmon("ack", "--by", "night shift")
+    report(book, reader, "--until", "2020-01-04")
+    reader.sees("#opening-marks", "Past trend warning", "acknowledged by night shift", "delay has drifted")
+
+
+def test_a_past_periods_trend_outlives_its_baseline(book, reader, model):
+    fill_two_baselines(book, model)
+    delay = reader.page.get_by_role("img", name="Delay, ms")
+    report(book, reader, "--until", "2020-01-05")
+    assert [delay.locator(f".{style} path").count() for style in ("points", "faults", "stuck")] == [2, 1, 1]
+    reader.sees("main", "4 operations", "Baseline 2 began after this period", "overhaul")
+    report(book, reader, "--since", "2020-01-02", "--until", "2020-02-01")
+    assert [delay.locator(part).count() for part in (".points path", "path.band")] == [4, 2]
+    reader.sees(".plot", "baseline 2")
+
+
+def test_reports_stand_alone_and_fit_a_phone(book, reader, model):
+    book.use(model)
+    book.operate("core_jam")
+    book.daqmon("label", 1, "x" * 64, "--note", HTML_NOTE)
+    book.offer(model)
+    for words, text in [(["--event", 1], HTML_NOTE), (["--model", 2], "Not approved"), ([], "1 operation")]:
+        report(book, reader, *words)
+        reader.sees("main", text)
+    for path in ("", "history", "operation-1"):
+        reader.open(path)
+        reader.sees("main", "x" * 64)
+
+
+def grey_page(command, path):
+    subprocess.run(command, check=True, capture_output=True)
+    data = path.read_bytes()
+    width, height = map(int, re.search(rb"(\d+) (\d+)\s+255\s", data).groups())
+    return np.frombuffer(data[-width * height :], np.uint8).reshape(height, width).astype(int)
+
+
+def test_fault_markers_survive_pdf_and_black_and_white(book, reader, model, program, tmp_path):
+    """Each kind of marker is found as the ink that goes when it is hidden."""
+    fill_two_baselines(book, model)
+    report(book, reader)
+    reader.page.add_style_tag(content="main > :not(#opening-trend), .plot ~ .plot, .legend { display: none }")
+    pdf, picture = tmp_path / "report.pdf", tmp_path / "page.pgm"
+    renderers = [
+        [program("gs"), "-q", "-sDEVICE=pgmraw", "-r144", "-dLastPage=1", "-o", picture, pdf],
+        [program("mutool"), "draw", "-c", "gray", "-r", "144", "-o", picture, pdf, "1"],
+    ]
+
+    def printed():
+        reader.page.pdf(path=pdf)
+        return np.array([grey_page(command, picture) for command in renderers])
+
+    before, ink = printed(), {}
+    for style in ("faults", "stuck", "points"):
+        reader.page.add_style_tag(content=f".axes .{style} {{ visibility: hidden }}")
+        after = printed()
+        ink[style], before = ((before < 128) & (after >= 128)).sum(axis=(1, 2)), after
+    assert (ink["stuck"] > 100).all(), ink
+    assert (ink["faults"] > 1.5 * ink["points"] / 5).all(), ink  # the one cross outweighs each of five dots
+    assert (ink["points"] > 5 * 30).all(), ink
