@@ -24,6 +24,7 @@ _SHARED_RISE = 0.6  # of its usual rise: nine records in ten must show this much
 _FOUND_RISE = 0.4  # and one record this much, for it to be found
 _MISS_COST = 0.4  # in likeness, of lying a whole reach away
 _LEAST_SPAN_MS = 10.0  # of the impacts, for a stretch to be measured
+_RIVAL_STRENGTH = 0.7  # of the strongest rise before the stroke; among such, the nearest to its usual place wins
 _LEAST_RELEASE_MS = 1.5  # before the stroke
 
 
@@ -127,11 +128,12 @@ class Template(Stored):
         slip_ms = np.where(found, shifts_ms - delay_ms - (stretch - 1) * since_ms, 0.0)
 
         if first:
-            # The latch may hold for any time, so the release is the first rise out of silence, wherever that is.
+            # The latch may hold for any time, so the release is looked for anywhere before the stroke.
             stroke_ms = self.impact_ms[first] + delay_ms + slip_ms[first]
             earlier = np.flatnonzero((peak_ms < stroke_ms - _LEAST_RELEASE_MS) & (peak_db > enough_db[0]))
             if earlier.size:
-                release = earlier[np.argmax(strength[0, earlier] > 0.7 * strength[0, earlier].max())]
+                strong = earlier[strength[0, earlier] > _RIVAL_STRENGTH * strength[0, earlier].max()]
+                release = strong[np.abs(peak_ms[strong] - self.impact_ms[0] - delay_ms).argmin()]
                 found[0], slip_ms[0] = True, peak_ms[release] - self.impact_ms[0] - delay_ms
         return Warp(delay_ms, stretch, self.impact_ms, slip_ms, found, first)
 

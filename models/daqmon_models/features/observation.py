@@ -37,6 +37,7 @@ FRAME_TIMES_MS = np.arange(RECORD_SAMPLES // _HOP, dtype=np.float64) * FRAME_MS
 
 _ONSET_RANGE_DB = 30.0
 _PLAIN_SPIKE_RATIO = 8.0
+_PADDED_SAMPLES = 4_096
 _RISE_FRAMES = 3  # to each side
 
 
@@ -103,8 +104,8 @@ class Observation:
         if recipe.noise_margin:
             background = Background.of(without_hum(before, recipe.hum_hz) if before.size else before, vibration)
         modes = vmd(vibration, RATE_HZ, MODES, recipe.vmd_alpha, center_hz, recipe.vmd_tolerance, recipe.vmd_iterations)
-        excitation_db = _excitation_db(vibration, recipe)
-        padded = np.pad(excitation_db, _RISE_FRAMES, mode="edge")
+        excitation_db, floored_db = _excitation_db(vibration, background, recipe)
+        padded = np.pad(floored_db, _RISE_FRAMES, mode="edge")
         onsets_db = gaussian_filter1d(np.maximum(padded[2 * _RISE_FRAMES :] - padded[: -2 * _RISE_FRAMES], 0), 1.0)
         coil, coil_rise_ms = _coil(waveform)
         return cls(
@@ -146,15 +147,18 @@ def _coil(waveform: Waveform) -> tuple[Coil | None, float | None]:
     return coil, rise_ms(current_a, RATE_HZ, coil.steady_a)
 
 
-def _excitation_db(vibration: Floats, recipe: Recipe) -> Floats:
-    """The envelope of what linear prediction cannot foresee.
+def _excitation_db(vibration: Floats, background: Background, recipe: Recipe) -> tuple[Floats, Floats]:
+    """The envelope of what linear prediction cannot foresee: less the background, and on a floor that hides it.
 
     Ringing is predictable and an impact is not, so a weak impact stands clear even of a louder one's tail.
     """
-    spectrum = fft.rfft(vibration, 4_096)
+    spectrum = fft.rfft(vibration, _PADDED_SAMPLES)
     correlation = fft.irfft(np.abs(spectrum) ** 2)[: recipe.predictor_taps + 1]
     loaded = correlation[:-1].copy()
     loaded[0] = recipe.predictor_loading * loaded[0] + 1e-300
-    whitening = fft.rfft(np.append(1, -solve_toeplitz(loaded, correlation[1:])), 4_096)
+    whitening = fft.rfft(np.append(1, -solve_toeplitz(loaded, correlation[1:])), _PADDED_SAMPLES)
     power = 10 ** (envelope_db(fft.irfft(spectrum * whitening)[: vibration.size]) / 10)
-    return decibels(power + power.max() * 10 ** (-recipe.impact_range_db / 10))
+    floor = power.max() * 10 ** (-recipe.impact_range_db / 10)
+    gains = np.abs(whitening[:: (whitening.size - 1) // (background.steady.size - 1)]) ** 2
+    steady, possible = gains @ background.steady, gains @ background.possible
+    return decibels(np.maximum(power - steady, steady / 2) + floor), decibels(power + max(floor, 1.5 * possible))

@@ -16,6 +16,7 @@ LINE_STEP = 0.002  # from one frequency to the next, as a natural logarithm: a c
 _BINS_HZ = fft.rfftfreq(RECORD_SAMPLES, 1 / RATE_HZ)
 RECORD_TAPER = tukey(RECORD_SAMPLES, 0.05)
 _LEVELLING_SAMPLES = 613  # 24 ms
+_CLEAR_OF_NOISE = 30.0  # in power: what is nearer the background than this is not raised further
 _NEAR = 0.015  # as far as weather moves the pitch
 _CLEARLY_BETTER = 0.15  # in correlation, for a pitch beyond that to be believed
 
@@ -25,10 +26,11 @@ def _frequencies_hz(band_hz: tuple[float, float]) -> Floats:
     return np.asarray(np.exp(np.arange(np.log(band_hz[0]), np.log(band_hz[1]), LINE_STEP)))
 
 
-def lines_of(vibration: Floats, recipe: Recipe) -> Floats:
+def lines_of(vibration: Floats, noise_g: float, recipe: Recipe) -> Floats:
     """How far a whole record's spectrum stands above its own surroundings, on a logarithmic axis, as a unit vector."""
     loudness = uniform_filter1d(uniform_filter1d(vibration**2, _LEVELLING_SAMPLES), _LEVELLING_SAMPLES)
-    levelled = vibration / np.sqrt(np.abs(loudness) + loudness.max() * 10 ** (-recipe.line_levelling_db / 10) + 1e-300)
+    floor = max(loudness.max() * 10 ** (-recipe.line_levelling_db / 10), _CLEAR_OF_NOISE * noise_g**2, 1e-300)
+    levelled = vibration / np.sqrt(np.abs(loudness) + floor)
     power = np.abs(fft.rfft(levelled * RECORD_TAPER)) ** 2
     level_db = decibels(gaussian_filter1d(power, recipe.line_width_hz / _BINS_HZ[1]) + 1e-4 * power.mean())
     width = 2 * round(recipe.line_background_hz / _BINS_HZ[1]) + 1

@@ -57,6 +57,7 @@ LOCAL_SPECTRUM_HZ = np.linspace(200, 11_400, 97)
 _BLOCK_TAPER = np.sqrt(hann(2 * RECORD_SAMPLES // BLOCKS))
 _WINDOW_TAPER = hann(2 * RECORD_SAMPLES // len(WINDOW_MS))
 _IMPACT_AGES_MS = np.linspace(0, 3, 11)  # over which an impact's level is taken
+_BLUR_BY_NOISE = 0.7  # the loss of correlation, for noise as loud as the whole record
 _FADES_DB = 3.0  # by which a true impact may have faded, once it has rung for a moment
 _TILT_OCTAVES = np.log2(np.maximum(LOCAL_SPECTRUM_HZ, 700))
 _USUAL_WITHIN_MS = 2.5  # a rise within a span this wide of a usual one is no extra impact
@@ -79,7 +80,7 @@ class Pattern(Stored):
         totals = np.maximum(powers.sum(axis=(1, 2), keepdims=True), 1e-300)
         return cls(
             template=template,
-            lines=usual_lines([lines_of(seen.vibration, recipe) for seen in members], recipe),
+            lines=usual_lines([lines_of(seen.vibration, seen.background.rms_g, recipe) for seen in members], recipe),
             mode_power=np.median(totals) * (powers / totals).mean(axis=0),
             pitches=np.ones(1),
         )
@@ -111,9 +112,8 @@ class Reading:
     extra_impact_ms: float = 0.0  # where the largest unexpected onset lies
     band_power: Floats = field(default_factory=lambda: np.zeros(SPECTRUM_HZ.size))  # in g², at the usual pitch
     mode_power: Floats | None = None  # (modes, cells), in g²
-    # Of a record that is partly covered: the time from which it was read, and the standard deviations that this adds.
-    from_ms: float | None = None
-    doubts: dict[View, float] = field(default_factory=dict)
+    from_ms: float | None = None  # the time from which it was read, if something covers its start
+    doubts: dict[View, float] = field(default_factory=dict)  # standard deviations added by noise or by that cover
 
     @property
     def whole(self) -> bool:
@@ -144,7 +144,7 @@ def read(seen: Observation, pattern: Pattern) -> Reading:
 
     pitch = 1.0
     if pattern.lines is not None:
-        pitch, likeness = pitch_of(lines_of(seen.vibration, recipe), pattern.lines, recipe)
+        pitch, likeness = pitch_of(lines_of(seen.vibration, seen.background.rms_g, recipe), pattern.lines, recipe)
         values[View.PITCH] = np.array([100 * (pitch - 1)])
         values[View.RESONANCES] = np.array([likeness])
     spectrum = _band_power(
@@ -176,7 +176,8 @@ def read(seen: Observation, pattern: Pattern) -> Reading:
         values[View.MODE_CENTRES] = seen.decomposition.center_hz
         energies = aligned.power.mean(axis=1)[None, None]
         shapes[View.MODE_ENERGIES] = Shape.of(energies, 0, aligned.noise, recipe.mode_range_db)
-    return Reading(warp, values, shapes, extra_ms, spectrum[0, 0], aligned.power if aligned else None)
+    doubts = {View.RESONANCES: _BLUR_BY_NOISE * noise.rms_g / np.sqrt(max(power, 1e-300))}
+    return Reading(warp, values, shapes, extra_ms, spectrum[0, 0], aligned.power if aligned else None, None, doubts)
 
 
 def _impact_levels_db(seen: Observation, warp: Warp) -> Floats:

@@ -31,7 +31,6 @@ _LEAST_SPAN_MS = 20.0
 _IMPACT_JITTER_MS = 0.3
 _OTHER_DOUBTS = {
     View.LEVEL: 0.7,
-    View.DAMPING: 5.0,
     View.PITCH: 0.1,
     View.IMPACT_LEVELS: 1.5,
     View.IMPACT_TIMES: 0.3,
@@ -56,11 +55,8 @@ def read_after_closing(seen: Observation, profile: Profile) -> Reading | None:
     just_after = (warp.impact_ms[:, None] < CELL_MS) & (warp.impact_ms[:, None] + _IMPACT_MS > CELL_MS)
     levels_db = decibels(just_after @ aligned.power.sum(axis=0)) - decibels(just_after @ usual.sum(axis=0))
     level_db = float(levels_db[clear].mean())
-    later = warp.impact_ms[clear][0] < CELL_MS
-    tail = replace(aligned, power=aligned.power * later, free=aligned.free & later)
-    damping, _ = tail.decays(usual * later, template.rises_ms(recipe), recipe.decay_range_db, recipe.noise_margin or 0)
     after = np.arange(RECORD_SAMPLES) > clear_ms * RATE_HZ / 1e3
-    pitch, _ = pitch_of(lines_of(seen.vibration * after, recipe), pattern.lines, recipe)
+    pitch, _ = pitch_of(lines_of(seen.vibration * after, 0.0, recipe), pattern.lines, recipe)
 
     gates = profile.scalars
     values = {
@@ -69,7 +65,6 @@ def read_after_closing(seen: Observation, profile: Profile) -> Reading | None:
         View.LEVEL: gates[View.LEVEL].mean + level_db,
         View.IMPACT_LEVELS: gates[View.IMPACT_LEVELS].mean + np.where(clear, levels_db - level_db, 0),
         View.IMPACT_TIMES: warp.slip_ms[first:],
-        View.DAMPING: np.array([damping]),
         View.PITCH: np.array([100 * (pitch - 1)]),
         **coil_values(seen, warp),
     }

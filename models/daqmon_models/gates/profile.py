@@ -41,6 +41,8 @@ _SHARES_OF_RATE = dict.fromkeys(
     [View.IMPACT_TIMES, View.IMPACT_LEVELS, View.MODE_DECAYS, View.MODE_CENTRES], _GROSS_SHARE
 )
 _SHARES_OF_RATE[View.LEVEL] = 0.03  # it rests on the loudest impacts alone, and so has a long tail
+_ANOTHER_POLES, _ANOTHER_POLES_MS = 2.0, 1.0
+_SHARED_CUTOFF_MS = 60.0
 _TOGETHER = 1.1  # the boundary of several distances, taken together
 _SIGMAS_A_HALF_WIDTH = 4.0
 _SEASONED_C = 8.0  # the standard deviation of the records' temperatures, at which they have shown the seasons
@@ -162,6 +164,13 @@ class Profile(Stored):
         impacts = _impact_gate(readings[0].warp, rows, scalars[View.STROKE], settings, rate * _ONE_PART_SHARE)
         return cls(pattern=pattern, drift=drift, scalars=scalars, shapes=shapes, impacts=impacts)
 
+    def sharing_its_coil(self) -> Self:
+        """For one pole of several. The slowest ends the command, so only a current that is never cut is this one's."""
+        if View.CUTOFF not in self.scalars:
+            return self
+        wide = self.scalars[View.CUTOFF].model_copy(update={"half_width": np.array([_SHARED_CUTOFF_MS])})
+        return self.model_copy(update={"scalars": self.scalars | {View.CUTOFF: wide}})
+
     def compare(self, seen: Observation, reading: Reading | None = None) -> Comparison:
         reading = reading or read(seen, self.pattern)
         causes = self.drift.causes(seen, reading) if self.drift else None
@@ -182,6 +191,8 @@ class Profile(Stored):
             change_db = curves.change_db(reading.shapes[view], seen.recipe.noise_margin or 0.0)
             raw[view] = changes[view] = change_db[0]
             distances[view] = curves.distances(change_db)
+        if _is_another_poles(changes):
+            distances.pop(View.ARMATURE)
         if self.impacts and reading.whole:
             levels_db = changes[View.IMPACT_LEVELS][reading.warp.first :]
             # In weather that the model has not seen, a stretch says less.
@@ -196,6 +207,13 @@ class Profile(Stored):
 
     def _coil_is_live(self, seen: Observation) -> bool:
         return self.drift is not None and self.drift.usual.coil_is_live(seen)
+
+
+def _is_another_poles(changes: dict[View, Floats]) -> bool:
+    """A slow armature delays its own pole as much. Where this one is on time, the coil that is wired is not its own."""
+    if View.ARMATURE not in changes or View.DELAY not in changes:
+        return False
+    return bool(changes[View.ARMATURE][0] > _ANOTHER_POLES * abs(changes[View.DELAY][0]) + _ANOTHER_POLES_MS)
 
 
 def _ms_a_percent(warp: Warp) -> Floats:

@@ -68,7 +68,7 @@ def signature(comparison: Comparison) -> Floats:
         "pitch_percent": change(View.PITCH),
         "damping_percent": change(View.DAMPING),
         "resistance_percent": change(View.COIL_RESISTANCE),
-        "cutoff_ms": change(View.CUTOFF),
+        "cutoff_ms": change(View.CUTOFF) if comparison.outside(View.CUTOFF) else 0.0,
         "slips_ms": _along(stroke_ms, slips_ms),
         "levels_db": _along(stroke_ms, levels_db - levels_db.mean()),
     }

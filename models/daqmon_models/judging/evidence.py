@@ -96,7 +96,7 @@ def _coil(reference: Reference, comparison: Comparison) -> Iterator[str]:
         usual = supply is None or abs(supply - 1) < _USUAL_CURRENT
         current = "at the usual current" if usual else f"even for {supply:.0%} of the usual current"
         yield f"plunger {_slow(change(View.ARMATURE))} {current}"
-    elif outside(View.DELAY) and View.ARMATURE in comparison.changes:
+    elif outside(View.DELAY) and View.ARMATURE in comparison.distances:
         yield f"latch {_slow(change(View.DELAY) - change(View.ARMATURE))}, with the plunger on time"
     elif outside(View.RELEASE):
         yield f"{_slow(change(View.RELEASE))} from the first impact to the stroke"

@@ -58,4 +58,6 @@ def best_match(examples: Sequence[FaultExample], signature: Floats) -> Match | N
         and min(length, length * size) >= _LEAST_LENGTH
         and not example.rough
     )
-    return Match(example, float(alike[best]), size, bool(sure)) if alike[best] >= _SIMILAR else None
+    if alike[best] < _SIMILAR or min(length, length * size) < _LEAST_LENGTH / 2:
+        return None
+    return Match(example, float(alike[best]), size, bool(sure))

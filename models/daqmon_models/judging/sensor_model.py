@@ -87,7 +87,9 @@ class SensorModel(Stored):
         departure = signature(comparison)
         verdict, match, resembles = Verdict.NORMAL, None, None
         if decision.distance > 1:
-            decision, match = self._named(decision, departure, whole=not after_closing)
+            # A signature says nothing of what a closing covers, nor of which resonances have changed.
+            described = not after_closing and comparison.worst is not View.RESONANCES
+            decision, match = self._named(decision, departure, described)
             verdict = Verdict.KNOWN_FAULT if decision.fault else Verdict.NEW_FAULT
             resembles = match.example.fault if match and not decision.fault else None
         causes = comparison.causes
@@ -121,12 +123,12 @@ class SensorModel(Stored):
             return f"background noise of {noise_g:.2g} g rms is too high to judge by; check the sensor and its cable"
         return None
 
-    def _named(self, decision: Decision, departure: Floats, whole: bool) -> tuple[Decision, Match | None]:
+    def _named(self, decision: Decision, departure: Floats, described: bool) -> tuple[Decision, Match | None]:
         """The classifier's name stands. Without one, an example may give it."""
         if decision.fault:
             return decision, best_match([one for one in self.examples if one.fault == decision.fault], departure)
         match = best_match(self.examples, departure)
-        if not (match and match.sure and whole and self.classifier.names_by_example):
+        if not (match and match.sure and described and self.classifier.names_by_example):
             return decision, match
         layers = (
             Layer(question="like a labelled example?", answer=f"yes, {match.likeness:.0%}"),

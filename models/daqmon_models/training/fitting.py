@@ -157,9 +157,10 @@ def _healthy_bases(poles: Sequence[Pole], settings: Settings, each: Each, remark
             and (note := _cost_of_few(len(healthy), settings)) not in remarks.notes
         ):
             remarks.notes.append(note)
+        profile = survey.profile.sharing_its_coil() if len(poles) > 1 else survey.profile
         model = SensorModel(
             settings=settings,
-            reference=Reference.of(survey.profile, healthy, survey.readings, center_hz),
+            reference=Reference.of(profile, healthy, survey.readings, center_hz),
             classifier=method(settings.method).fit(healthy, {}, settings),
             examples=(),
             records={HEALTHY: len(healthy)},
