@@ -44,6 +44,7 @@ def test_a_fault_and_a_dead_daemon_reach_mail_and_a_webhook_that_fails_and_recov
         assert all("<b>" not in part.get_content() for part in mail.mails[0].walk() if "html" in part["Content-Type"])
         assert served.metrics()["daqmon_notifications_waiting"] >= 1
         shown = served.get("/")[1].decode() + served.get("/metrics")[1].decode()
+        assert "Notifications are failing" in shown
 
         daemon.kill()
         until(lambda: len(mail.mails) == 2, "the daemon's death")
@@ -51,6 +52,7 @@ def test_a_fault_and_a_dead_daemon_reach_mail_and_a_webhook_that_fails_and_recov
         hook.wait_for("the daemon is not running")
         assert hook.titles == [one["Subject"] for one in mail.mails]
         until(lambda: served.metrics()["daqmon_notifications_failing"] == 0, "the metric to clear")
+        assert b"Notifications are failing" not in served.get("/")[1]
         assert served.process.stop() == 0
     kept = "".join(path.read_text() for path in (tmp_path / "home/daqmon-serve").rglob("*.json"))
     assert kept
