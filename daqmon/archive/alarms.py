@@ -32,8 +32,7 @@ def open_ones(db: Db, kind: AlarmKind, most: int = 20, skipped: int = 0) -> list
 
 
 def was_raised(db: Db, alarm: Alarm) -> bool:
-    query = "SELECT id FROM alarms WHERE key = ? AND raised_s = ? AND instr(message, ?)"
-    return bool(scalar(db, query, alarm.key, alarm.raised_s, alarm.message))
+    return bool(scalar(db, "SELECT id FROM alarms WHERE key = ? AND raised_s = ?", alarm.key, alarm.raised_s))
 
 
 def get(db: Db, alarm_id: int) -> Alarm:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from daqmon.archive import migrations
 from daqmon.archive.migrations import SCHEMA_VERSION
-from daqmon.base.errors import DaqmonError, first_problem
+from daqmon.base.errors import DaqmonError, NotFoundError, first_problem
 
 FILE_NAME = "archive.sqlite"
 _APPLICATION_ID = int.from_bytes(b"DAQM")
@@ -27,6 +27,8 @@ Mode = Literal["ro", "read", "rw", "rwc"]
 
 # What reading an archive can raise. `trouble` puts each into words.
 ERRORS = (sqlite3.Error, ValidationError, DaqmonError)
+# What a row that has decayed or gone missing can raise, beyond what its reader allows for.
+BAD_ROWS = (ValueError, TypeError, LookupError, NotFoundError)
 
 
 class NewerArchiveError(DaqmonError):
@@ -177,7 +179,7 @@ def trouble(error: Exception) -> str:
 def is_damage(error: Exception) -> bool:
     """Whether the file itself is at fault, which no waiting will mend."""
     code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or isinstance(error, ValidationError)
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or isinstance(error, BAD_ROWS)
 
 
 def damage(db: Db) -> str | None:

@@ -19,6 +19,7 @@ from daqmon.domain.sequence import SequenceStep
 
 _DECAYED = (ValueError, KeyError, TypeError, AttributeError)  # what reading spoilt JSON can raise
 _LAST_TIME_S = 253_370_764_800  # the year 9999
+_KINDS = {kind.value: kind for kind in Kind}
 _SAMPLE_BYTES = 4
 _NO_ID = 2**62
 _PAGE = 500  # rows a query, so that a long listing never holds the daemon's writes up
@@ -70,7 +71,7 @@ def _event(db: Db, row: sqlite3.Row) -> Event:
         sequence = sequences.Sequence(step, tuple(sorted(map(int, row["members"].split(",")))))
     return Event(
         id=row["id"],
-        kind=Kind(row["kind"]),
+        kind=_KINDS.get(row["kind"]) or context.command or Kind.VIBRATION,
         context=context,
         baseline_id=row["baseline_id"],
         maintenance=bool(row["maintenance"]),
@@ -123,10 +124,9 @@ def get(db: Db, event_id: int) -> Event:
 
 
 def capture(db: Db, event: Event) -> Capture:
-    channels, blob, digest = db.execute(
-        "SELECT channels, samples, digest FROM waveforms JOIN events ON id = event_id WHERE id = ?", (event.id,)
-    ).fetchone()
-    if channels == len(event.context.channels) and len(blob) % (_SAMPLE_BYTES * channels) == 0:
+    query = "SELECT channels, samples, digest FROM waveforms JOIN events ON id = event_id WHERE id = ?"
+    channels, blob, digest = db.execute(query, (event.id,)).fetchone() or (0, b"", "")
+    if 0 < channels == len(event.context.channels) and len(blob) % (_SAMPLE_BYTES * channels) == 0:
         stored = Capture(event.context, np.frombuffer(blob, "<f4").reshape(channels, -1))
         if stored.digest == digest:
             return stored

@@ -25,8 +25,12 @@ def upgrade(state_dir: Path, report: Callable[[int, int], None] = lambda _done, 
             draft.unlink()
         # Unchecked, since damage to an old page that the steps never read must not keep the monitor from its archive.
         copy_archive(db, backup, report, check=False)
-        with database.transaction(db):
-            migrations.apply(db, database.schema_version(db))
+        try:
+            with database.transaction(db):
+                migrations.apply(db, database.schema_version(db))
+        except Exception:
+            backup.unlink()  # the archive itself is as it was
+            raise
     return backup
 
 

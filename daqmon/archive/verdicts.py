@@ -19,6 +19,7 @@ from daqmon_models.measures import Measures
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 TREND_OPERATIONS = 1_000
+_MOST_HALF_FLOAT = 60_000
 
 
 def add(db: Db, event: Event, assessment: Assessment, model_version: int | None) -> bool:
@@ -31,12 +32,12 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         "verdicts",
         event_id=event.id,
         verdict=assessment.verdict,
-        kind=_direction(event),
+        kind=event.direction,
         repeated=repeated,
         learnable_for=event.baseline_id if assessment.usable and seen_live else None,
         model_version=model_version,
         software=__version__,
-        signature=np.clip(assessment.signature, -6e4, 6e4).astype("<f2").tobytes(),
+        signature=np.clip(assessment.signature, -_MOST_HALF_FLOAT, _MOST_HALF_FLOAT).astype("<f2").tobytes(),
         assessment=stored_assessment.dumps(assessment, signatures=False),
     )
     if assessment.fault:
@@ -51,10 +52,6 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         db.execute(tally, (assessment.verdict,))
         journal.judged(db, event.id, event.time_s)
     return True
-
-
-def _direction(event: Event) -> Kind:
-    return Kind.CLOSING if event.kind is Kind.CLOSING else Kind.OPENING
 
 
 def _add_to_sequence(db: Db, event: Event, step: SequenceStep | None) -> None:
@@ -81,7 +78,7 @@ def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
                 db,
                 "measures",
                 baseline_id=baselines.of_sensor(db, channel, event.baseline_id),
-                kind=_direction(event),
+                kind=event.direction,
                 channel=channel,
                 event_id=event.id,
                 normal=diagnosis.verdict is Verdict.NORMAL,

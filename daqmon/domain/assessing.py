@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from daqmon.domain.alarm import LOW_SUPPLY
 from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Expectation, Outcome, not_assessed, summary
-from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture, Kind
 from daqmon_models.diagnosis import Diagnosis, Verdict, unassessed
-from daqmon_models.signal.likeness import Stroke, compare
+from daqmon_models.signal.likeness import Stroke, compare, gross_changes_behind_closing
 from daqmon_models.signal.movement import Command, Outline, Stillness, stillness, window_loudness
-from daqmon_models.signal.screening import moved, no_movement, screen, silence, still_ringing, unreadable
+from daqmon_models.signal.screening import is_long_silence, no_movement, screen, silence, still_ringing, unreadable
 
 if TYPE_CHECKING:
     from daqmon.domain.breaker_model import BreakerModel
@@ -41,6 +41,10 @@ def usual_stroke(part: "SensorModel") -> Stroke:
     return Stroke.of_model(part.usual_envelope_db, *part.usual_spectrum())
 
 
+def movement_start_ms(outline: Outline, kind: Kind) -> float:
+    return outline.onset_ms if kind is Kind.CLOSING else outline.start_ms
+
+
 def assess(
     capture: Capture,
     model: "BreakerModel | None",
@@ -49,7 +53,7 @@ def assess(
 ) -> Assessment:
     context = capture.context
     if context.flaw:
-        return not_assessed(context.flaw)
+        return _flawed(capture, context.flaw, expectation)
     if capture.kind is Kind.VIBRATION:
         return not_assessed("vibration with no command")
     if expectation.repeat:
@@ -65,6 +69,14 @@ def assess(
     return _together(capture, poles, judged=judge is not None, expectation=expectation)
 
 
+def _flawed(capture: Capture, flaw: str, expectation: Expectation) -> Assessment:
+    """Sensors that are settling, or samples that stop early, can still show that nothing moved."""
+    waveforms = capture.waveforms
+    if capture.context.commanded and all(map(is_long_silence, waveforms)):
+        return _together(capture, [_Pole(silence(w), Outcome.STILL) for w in waveforms], False, expectation)
+    return not_assessed(flaw)
+
+
 def _judge_pole(
     capture: Capture, index: int, model: "BreakerModel | None", without_model: str | None, expectation: Expectation
 ) -> _Pole:
@@ -76,13 +88,12 @@ def _judge_pole(
         kind = Kind.CLOSE_OPEN if still_ringing(waveform) else Kind.OPENING  # one pole may reclose alone
     part = model.part(index, kind) if model else None
     known = usual_stroke(part) if part else None
-    usual = known.outline if known else next(iter(expectation.usual[index:]), None)
-    if context.commanded and (still := _still_pole(capture, index, usual, expectation)):
+    usual = known.outline if known else expectation.usual_of(index)
+    # A closing with no command was known by its stroke, so only a pole that stayed behind the others can have failed.
+    if (context.commanded or len(context.sensors) > 1) and (still := _still_pole(capture, index, known, expectation)):
         return still
-    if not context.commanded and not moved(waveform):
-        return _Pole(unassessed("this pole did not move"), Outcome.UNKNOWN, routine=True)
 
-    cut_short = kind is Kind.CLOSING and context.next_command_ms is not None
+    cut_short = kind is Kind.CLOSING and (context.next_command_ms is not None or expectation.opens_behind)
     flaw = unassessed(_CUT_SHORT) if cut_short else screen(waveform)
     if flaw or model is None:
         diagnosis = flaw or unassessed(str(without_model))
@@ -94,9 +105,9 @@ def _judge_pole(
         # Its own start cannot be heard, so it is worked out from the usual one.
         start_ms = usual.start_ms + (_delay_ms(diagnosis) or 0.0) if usual else None
     else:
-        start_ms = Outline.of(window_loudness(waveform)).start_ms
-        if known and diagnosis.verdict is Verdict.UNASSESSED and not routine:
-            diagnosis = _grossly_changed(diagnosis, Stroke.of(waveform), known, context.commanded)
+        start_ms = movement_start_ms(Outline.of(window_loudness(waveform)), kind)
+    if known and diagnosis.verdict is Verdict.UNASSESSED and not routine:
+        diagnosis = _grossly_changed(diagnosis, Stroke.of(waveform), known, kind, context.commanded)
     if context.command is Kind.OPENING:
         diagnosis = _within_makers_limit(diagnosis, start_ms, expectation.latest_start_ms)
     elif not context.commanded and not diagnosis.measures:  # a model says so itself
@@ -110,16 +121,20 @@ def _delay_ms(diagnosis: Diagnosis) -> float | None:
     return diagnosis.measures.delay_ms if diagnosis.measures else None
 
 
-def _still_pole(capture: Capture, index: int, usual: Outline | None, expectation: Expectation) -> _Pole | None:
+def _still_pole(capture: Capture, index: int, known: Stroke | None, expectation: Expectation) -> _Pole | None:
     """None if the command was answered within the window."""
     waveform, command = capture.waveforms[index], Command.ENDED
     if capture.command_is_held:
         command = Command.UNUSUALLY_HELD if expectation.command_usually_ends else Command.HELD
-    why = stillness(waveform, usual, command, expectation.earlier_lasts_ms)
+    usual = known.outline if known else expectation.usual_of(index)
+    is_recording = capture.context.source in (REPLAY_SOURCE, IMPORT_SOURCE)
+    why = stillness(waveform, usual, command, expectation.earlier_lasts_ms, knocks_count=is_recording)
+    if why is None and known and command is not Command.ENDED and Stroke.of(waveform).is_a_neighbour_of(known):
+        why = Stillness.FAINT
     if why is None:
         return None
-    if (start_ms := next(iter(expectation.late_start_ms[index:]), None)) is not None:
-        evidence = f"starts {start_ms - usual.start_ms:.0f} ms late" if usual else "starts late"
+    if (start_ms := expectation.late_start_of(index)) is not None:
+        evidence = f"starts {start_ms - movement_start_ms(usual, capture.kind):.0f} ms late" if usual else "starts late"
         reason = f"it moved only {start_ms:.0f} ms after the command, past the 150 ms window"
         return _Pole(Diagnosis(verdict=Verdict.NEW_FAULT, reason=reason, evidence=(evidence,)), Outcome.LATE, start_ms)
     found = silence(waveform) if why is Stillness.SILENT else no_movement(_STILL[why])
@@ -128,9 +143,12 @@ def _still_pole(capture: Capture, index: int, usual: Outline | None, expectation
     return _Pole(found, Outcome.STILL)
 
 
-def _grossly_changed(diagnosis: Diagnosis, heard: Stroke, usual: Stroke, timed: bool) -> Diagnosis:
+def _grossly_changed(diagnosis: Diagnosis, heard: Stroke, usual: Stroke, kind: Kind, timed: bool) -> Diagnosis:
     """A record that is too spoilt for the model may still be plainly faulty."""
-    changes = compare(heard, usual).gross_changes(timed, louder_db=_CLIPPED_LEVEL_DB)
+    if kind is Kind.CLOSE_OPEN:
+        changes = gross_changes_behind_closing(heard, usual)
+    else:
+        changes = compare(heard, usual).gross_changes(timed, louder_db=_CLIPPED_LEVEL_DB)
     if not changes:
         return diagnosis
     return Diagnosis(verdict=Verdict.NEW_FAULT, reason=diagnosis.reason, evidence=tuple(changes))

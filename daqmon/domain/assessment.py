@@ -33,8 +33,15 @@ class Expectation(BaseModel):
     command_usually_ends: bool = False
     earlier_lasts_ms: float | None = None  # what was left, at the command, of the closing before it
     repeat: bool = False
+    opens_behind: bool = False  # of a closing: an opening with no command follows within its window
     late_start_ms: tuple[float | None, ...] = ()  # for each sensor, movement that was heard after the window
     latest_start_ms: float | None = None  # the maker's limit
+
+    def usual_of(self, sensor: int) -> Outline | None:
+        return self.usual[sensor] if self.usual else None
+
+    def late_start_of(self, sensor: int) -> float | None:
+        return self.late_start_ms[sensor] if self.late_start_ms else None
 
 
 NOTHING_KNOWN = Expectation()

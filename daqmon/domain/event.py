@@ -28,6 +28,11 @@ class Event:
         return self.context.time_s
 
     @property
+    def direction(self) -> Kind:
+        """Of an operation: the opening in a close-open is an opening too."""
+        return Kind.CLOSING if self.kind is Kind.CLOSING else Kind.OPENING
+
+    @property
     def label(self) -> str | None:
         return self.labels[-1].label if self.labels else None
 

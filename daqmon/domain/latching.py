@@ -1,24 +1,42 @@
 """Which breaker alarms an assessment latches."""
 
-from collections import defaultdict
-
 from daqmon.domain.alarm import FAULT, NO_MOVEMENT, Alarm, breaker_alarm
-from daqmon.domain.assessment import Assessment, Outcome, summary
+from daqmon.domain.assessment import Assessment, summary
 from daqmon_models import diagnosis
+from daqmon_models.diagnosis import Diagnosis
+from daqmon_models.measures import DELAY, DURATION, LEVEL
+
+# Poles that share a mechanism show one unnamed fault within these of each other.
+_SAME_CHANGE = {DELAY: 3.0, DURATION: 3.0, LEVEL: 2.0}
 
 
 def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None) -> list[Alarm]:
     """One for each different fault among the poles, and one for each finding."""
-    sensors_by_answer: dict[str, list[str]] = defaultdict(list)
-    for name, found in assessment.channels.items():
-        if found.verdict.is_fault:
-            sensors_by_answer[found.answer].append(name)
-    alarms = []
-    for answer, names in sensors_by_answer.items():
-        shown = assessment.channel if assessment.channel in names else names[0]
-        where = ", ".join(names) if len(assessment.channels) > 1 else None
+    faults: list[tuple[str, Diagnosis, list[str]]] = []  # the alarm's key, the first such pole's diagnosis, the poles
+    for index, (name, found) in enumerate(assessment.channels.items()):
+        if not found.verdict.is_fault:
+            continue
         # A breaker that moves only after the window has failed as far as protection is concerned.
-        failed = answer == diagnosis.NO_MOVEMENT or (assessment.outcome is Outcome.LATE and answer == assessment.answer)
-        message = summary(assessment.channels[shown], where)
-        alarms.append(breaker_alarm(NO_MOVEMENT if failed else FAULT, message, time_s, event_id))
-    return alarms + [breaker_alarm(found.key, found.message, time_s, event_id) for found in assessment.findings]
+        is_late = assessment.expectation.late_start_of(index) is not None and found.measures is None
+        key = NO_MOVEMENT if found.fault == diagnosis.NO_MOVEMENT or is_late else FAULT
+        for other_key, other, names in faults:
+            if other_key == key and _is_same_fault(found, other):
+                names.append(name)
+                break
+        else:
+            faults.append((key, found, [name]))
+    several = len(assessment.channels) > 1
+    messages = [(key, summary(found, ", ".join(names) if several else None)) for key, found, names in faults]
+    messages += [(finding.key, finding.message) for finding in assessment.findings]
+    return [breaker_alarm(key, message, time_s, event_id) for key, message in messages]
+
+
+def _is_same_fault(one: Diagnosis, other: Diagnosis) -> bool:
+    if one.fault or other.fault:
+        return one.fault == other.fault
+    if one.measures is None or other.measures is None:
+        return False
+    return all(
+        abs((measure.of(one.measures) or 0) - (measure.of(other.measures) or 0)) <= within
+        for measure, within in _SAME_CHANGE.items()
+    )

@@ -18,8 +18,13 @@ class Position(Enum):
     OPEN = auto()
     CLOSED = auto()
 
+    @staticmethod
+    def after(kind: Kind | None) -> "Position":
+        return {Kind.OPENING: Position.OPEN, Kind.CLOSING: Position.CLOSED, None: Position.UNKNOWN}[kind]
 
-_AFTER = {Kind.OPENING: Position.OPEN, Kind.CLOSING: Position.CLOSED, None: Position.UNKNOWN}
+
+def opposite(kind: Kind) -> Kind:
+    return Kind.CLOSING if kind is Kind.OPENING else Kind.OPENING
 
 
 @dataclass(frozen=True)
@@ -29,20 +34,23 @@ class Movement:
     kind: Kind | None  # an opening or a closing; None for a stroke that could have been either
     trigger_s: float
     start_s: float
+    end_s: float  # when it has stopped ringing
 
 
 class Breaker:
     def __init__(self) -> None:
         self.last: Movement | None = None
+        self.has_an_unknown_stroke = False  # that no other has yet paired with
+        self._is_in_doubt = False
         self._stage: Stage | None = None
 
     @property
     def position(self) -> Position:
-        return _AFTER[self.last.kind] if self.last else Position.UNKNOWN
+        return Position.after(self.last.kind if self.last else None)
 
     def has_just(self, kind: Kind, now_s: float) -> bool:
         """Whether a command of this kind would only repeat what the breaker has done."""
-        if self.last is None or self.last.kind is not kind:
+        if self.last is None or self.last.kind is not kind or self._is_in_doubt:
             return False
         return round(now_s - self.last.trigger_s, 6) < REPEAT_S
 
@@ -53,16 +61,26 @@ class Breaker:
         """
         if like_opening and not like_closing:
             return Kind.OPENING
-        if self.position is Position.OPEN or (like_closing and not like_opening and self.position is Position.UNKNOWN):
+        if like_closing and not like_opening:
             return Kind.CLOSING
-        # After a stroke that could have been either, one of the two was an opening.
-        if self.last is not None or like_closing is False:
-            return Kind.CLOSING if like_closing and not like_opening else Kind.OPENING
+        if self.last is not None and self.last.kind is not None:
+            return opposite(self.last.kind)
+        if like_closing is False:
+            return Kind.OPENING
         return Kind.CLOSING if like_opening is False else None
 
     def moved(self, movement: Movement) -> SequenceStep | None:
-        self.last = movement
+        self.last, self._is_in_doubt = movement, False
+        self.has_an_unknown_stroke = movement.kind is None and not self.has_an_unknown_stroke
         return self._join(movement.kind, movement.trigger_s, movement.start_s)
+
+    def doubt(self) -> None:
+        """Something loud was heard that may have been a stroke, so no command is excused on the last one's account."""
+        self._is_in_doubt = True
+
+    def forget(self) -> None:
+        """It may or may not have moved."""
+        self.last = None
 
     def failed(self, kind: Kind, trigger_s: float) -> SequenceStep | None:
         """The command still belongs to its sequence."""

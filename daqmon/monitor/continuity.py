@@ -92,9 +92,10 @@ class Continuity:
         return self.last_event_s is not None and not events.has_time(db, self.last_event_s)
 
     def _carry_alarms(self, db: Db) -> None:
-        for alarm in reversed(self.breaker_alarms):
-            if alarm.id and not alarms.was_raised(db, alarm):
-                # Its event's id stays, so that it can be acknowledged by it, unless that id now means another event.
-                event_id = None if alarm.event_id and events.exists(db, alarm.event_id) else alarm.event_id
-                carried = {"id": None, "event_id": event_id, "message": f"from the earlier archive: {alarm.message}"}
-                alarms.add(db, alarm.model_copy(update=carried))
+        # Chosen before any is added, since one event's alarms share their time.
+        lost = [alarm for alarm in self.breaker_alarms if alarm.id and not alarms.was_raised(db, alarm)]
+        for alarm in reversed(lost):
+            # Its event's id stays, so that it can be acknowledged by it, unless that id now means another event.
+            event_id = None if alarm.event_id and events.exists(db, alarm.event_id) else alarm.event_id
+            carried = {"id": None, "event_id": event_id, "message": f"from the earlier archive: {alarm.message}"}
+            alarms.add(db, alarm.model_copy(update=carried))

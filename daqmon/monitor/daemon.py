@@ -126,11 +126,11 @@ class _Daemon:
                 self._board.refresh()
                 self._pipeline.record(message)
                 self._watched(message.context.time_s)
-                self._board.refresh()
-                self._write_pulse()  # at once, so that its id is not given out again whatever happens next
+                self._remember()
             case Watched(time_s, sample):
                 self._pipeline.watched(sample)
                 self._watched(time_s)
+                self._remember()
             case Armed(time_s, device):
                 if self._device_failed_s is not None:
                     self._pipeline.skipped(time_s - self._device_failed_s)
@@ -152,6 +152,11 @@ class _Daemon:
             case Gap():
                 self._pipeline.skipped(message.end_s - message.start_s)
                 self._board.gap(message)
+
+    def _remember(self) -> None:
+        """At once, so that a new id and a new alarm outlive whatever happens to the archive next."""
+        self._board.refresh()
+        self._write_pulse()
 
     def _watched(self, time_s: float) -> None:
         # What waits for the archive would die with the process, so that time does not count as watched yet.

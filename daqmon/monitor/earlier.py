@@ -39,7 +39,9 @@ class Earlier:
         for kind, event_ids in candidates.items():
             kept: list[Operation] = []
             for event_id in event_ids:
-                if len(kept) < _MOST_KEPT and self._is_fit(event := events.get(db, event_id)):
+                if len(kept) == _MOST_KEPT or not events.exists(db, event_id):
+                    continue
+                if self._is_fit(event := events.get(db, event_id)):
                     key = (event.id, event.time_s)  # a replaced archive may use the id again
                     self._read[key] = read_before[key] if key in read_before else _operation(db, event)
                     kept += filter(None, [self._read[key]])
@@ -64,4 +66,6 @@ def _operation(db: Db, event: Event) -> Operation | None:
         capture = events.capture(db, event)
     except DaqmonError:
         return None
-    return Operation(tuple(map(Stroke.of, capture.waveforms)), not capture.command_is_held)
+    strokes = tuple(map(Stroke.of, capture.waveforms))
+    # A lone knock must never become the usual stroke, or an armature's click would pass for ever.
+    return Operation(strokes, not capture.command_is_held) if any(s.outline.is_train for s in strokes) else None

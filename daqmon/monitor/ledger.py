@@ -1,14 +1,13 @@
 """The daemon's way into the archive: writes that fail wait in order, in bounded memory, until it works again."""
 
 import sqlite3
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
-
-from pydantic import ValidationError
 
 from daqmon.archive import database
 from daqmon.archive.database import Db
@@ -20,6 +19,7 @@ Result = TypeVar("Result")
 MOST_CAPTURES = 500  # 41 MB with four channels
 _MOST_WRITES = 10_000
 _LOCK_WAIT_S = 1.0
+_MIGRATION_RETRY_S = 300.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,13 @@ class _Waiting:
     write: Callable[[Db], Any]
     then: Callable[[Any], None]
     is_capture: bool
+
+
+@dataclass(frozen=True)
+class _FailedMigration:
+    file_id: int | None
+    trouble: str
+    retry_s: float
 
 
 class Ledger:
@@ -37,6 +44,7 @@ class Ledger:
         self.waiting_captures = 0
         self.migration_backup: Path | None = None  # set by a migration, for the log
         self._state_dir = state_dir
+        self._failed_migration: _FailedMigration | None = None
         self._waiting: deque[_Waiting] = deque()
         self._db: Db | None = None
         try:
@@ -51,7 +59,7 @@ class Ledger:
         if self._db is not None:
             try:
                 return query(self._db)
-            except (sqlite3.Error, ValidationError) as error:
+            except (sqlite3.Error, *database.BAD_ROWS) as error:
                 self._fail(error)
         return None
 
@@ -114,10 +122,22 @@ class Ledger:
         try:
             self._db = database.connect(self._state_dir, "rwc", _LOCK_WAIT_S)
         except database.OlderArchiveError:
-            self.migration_backup = upgrade(self._state_dir)
+            self._migrate()
             self._db = database.connect(self._state_dir, "rw", _LOCK_WAIT_S)
         if self._inode() != self.file_id:
             self.file_id, self.damage = self._inode(), None
+
+    def _migrate(self) -> None:
+        """Each attempt copies the whole archive, so one that failed is not soon made again on the same file."""
+        failed = self._failed_migration
+        if failed and failed.file_id == self._inode() and time.monotonic() < failed.retry_s:
+            raise DaqmonError(failed.trouble)
+        try:
+            self.migration_backup = upgrade(self._state_dir)
+        except (sqlite3.Error, OSError, DaqmonError) as error:
+            trouble = f"migration failed: {database.trouble(error)}"
+            self._failed_migration = _FailedMigration(self._inode(), trouble, time.monotonic() + _MIGRATION_RETRY_S)
+            raise DaqmonError(trouble) from error
 
     def _inode(self) -> int | None:
         with suppress(OSError):

@@ -15,6 +15,7 @@ from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Outcome, not_ass
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.channel import Channel, Role
 from daqmon.domain.event import Event
+from daqmon.monitor.ear import Ear
 from daqmon.monitor.earlier import Earlier
 from daqmon.monitor.judge import Judge
 from daqmon.monitor.keeper import Keeper, Kept
@@ -46,7 +47,8 @@ class Pipeline:
         self.operations = 0
         self._ledger, self._keeper, self._judge, self._log = ledger, keeper, judge, log
         self._earlier = Earlier(sensors)
-        self._witness = Witness(self._earlier, limits)
+        self._ear = Ear(self._earlier)
+        self._witness = Witness(self._ear, limits)
         self._waiting: _Waiting | None = None
 
     def record(self, capture: Capture) -> None:
@@ -66,7 +68,7 @@ class Pipeline:
     def refresh(self) -> None:
         """Take up what other processes have changed: the model, the baseline and labels."""
         self._judge.refresh()
-        self._witness.model = self._judge.model
+        self._ear.model = self._judge.model
         self._ledger.read(self._earlier.refresh)
 
     def skipped(self, seconds: float) -> None:
@@ -92,6 +94,8 @@ class Pipeline:
         self.finish()
         if not self._keeper.restore_rescued():
             return
+        if self._witness.last_moved_s is None:
+            self._witness.last_moved_s = self._ledger.read(partial(facts.get, name=facts.LAST_MOVED_S))
         for event_id in self._ledger.read(verdicts.unjudged) or []:
             # Counted first, so that a capture which kills the process cannot do so for ever.
             retries = self._ledger.attempt(partial(verdicts.count_retry, event_id=event_id))
@@ -99,18 +103,19 @@ class Pipeline:
             if retries is None or event is None:
                 return
             self._judge_again(event, retries)
-        if self._witness.last_moved_s is None:
-            self._witness.last_moved_s = self._ledger.read(partial(facts.get, name=facts.LAST_MOVED_S))
 
     def _hear(self, capture: Capture) -> Hearing:
         at_s = self._witness.clock_s(capture.context.trigger_sample)
         try:
             if self._waiting and self._answers_late(self._waiting, capture):
                 reason = "the late movement of the command before it"
-                return Hearing(capture, at_s, NOTHING_KNOWN, not_assessed(reason, Outcome.DISTURBANCE, routine=True))
+                return Hearing(
+                    capture, at_s, NOTHING_KNOWN, None, not_assessed(reason, Outcome.DISTURBANCE, routine=True)
+                )
             return self._witness.hear(capture)
         except Exception as error:  # noqa: BLE001 (nothing may keep a capture from the archive)
-            return Hearing(capture, at_s, NOTHING_KNOWN, None if capture.context.commanded else _failed(error))
+            kind = capture.context.command
+            return Hearing(capture, at_s, NOTHING_KNOWN, kind, None if kind else _failed(error))
 
     def _answers_late(self, waiting: _Waiting, capture: Capture) -> bool:
         heard_ms = self._witness.late_starts_ms(waiting.hearing, capture)
@@ -151,7 +156,11 @@ class Pipeline:
     def _conclude(self, hearing: Hearing, assessment: Assessment, kept: Kept) -> None:
         if assessment.outcome is not Outcome.DISTURBANCE:
             self.finish()  # so that the breaker's movements are followed in their order
-        self._save_and_log(hearing.capture, self._witness.conclude(hearing, assessment), kept)
+        try:
+            assessment = self._witness.conclude(hearing, assessment)
+        except Exception as error:  # noqa: BLE001 (the verdict stands without its place in a sequence)
+            self._log.warning("position lost", reason=f"{type(error).__name__}: {error}")
+        self._save_and_log(hearing.capture, assessment, kept)
         if hearing.capture.context.commanded:
             self.operations += 1
 

@@ -4,44 +4,40 @@ from dataclasses import dataclass
 
 from daqmon.config import Limits
 from daqmon.domain.alarm import DEPARTURE, POLE_SPREAD, UNCOMMANDED
-from daqmon.domain.assessing import usual_stroke
 from daqmon.domain.assessment import Assessment, Expectation, Outcome, not_assessed
-from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.position import Breaker, Movement
-from daqmon.monitor.earlier import Earlier
+from daqmon.domain.position import Breaker, Movement, Position, opposite
+from daqmon.monitor.ear import Ear, heard_after, heard_before
 from daqmon_models.arrays import RATE_HZ, RECORD_MS
-from daqmon_models.judging.sensor_model import SensorModel
-from daqmon_models.signal.likeness import Stroke, compare
-from daqmon_models.signal.movement import ASSUMED_CLOSING_MS, Outline, is_stroke, was_moving
+from daqmon_models.signal.likeness import Stroke
 from daqmon_models.signal.screening import moved
+from daqmon_models.waveform import Waveform
 
 LATE_WAIT_S = 2.0  # how long after a command a stroke still counts as its answer
 
-_STROKE_S = 0.18  # from its trigger until a stroke has stopped ringing
-_LEAST_TO_COMPARE = 2
+_RING_DOWN_S = 0.02  # after a stroke's last impact
+_LONGEST_STROKE_MS = 150.0  # assumed of one that runs past the end of its window
+_CUT_OFF_MS = RECORD_MS - 10
 _UNCOMMANDED = "the breaker opened with no command: a manual trip, or a broken trigger wire"
+_KNOCK = "no stroke of this breaker: a knock, or other plant"
+_EITHER = "the breaker has moved twice with no command, so it opened once: a manual trip, or a broken trigger wire"
 
 
 @dataclass(frozen=True)
 class Hearing:
-    """A capture, and what is known of it before any model has seen it."""
+    """A capture, and what is known of it before any model has judged it."""
 
     capture: Capture
     at_s: float  # of its trigger, on the stream's clock
     expectation: Expectation
+    direction: Kind | None  # an opening or a closing, if it is known to be one
     settled: Assessment | None = None  # for vibration that needs no judging
-
-    @property
-    def direction(self) -> Kind:
-        return Kind.CLOSING if self.capture.kind is Kind.CLOSING else Kind.OPENING
 
 
 class Witness:
-    def __init__(self, earlier: Earlier, limits: Limits) -> None:
-        self.model: BreakerModel | None = None
+    def __init__(self, ear: Ear, limits: Limits) -> None:
         self.last_moved_s: float | None = None  # by the wall clock, for the idle time
-        self._earlier, self._limits = earlier, limits
+        self._ear, self._limits = ear, limits
         self._breaker = Breaker()
         self._unsampled_s = 0.0
 
@@ -54,186 +50,156 @@ class Witness:
 
     def hear(self, capture: Capture) -> Hearing:
         context = capture.context
-        at_s = self.clock_s(context.trigger_sample)
+        at_s, kind = self.clock_s(context.trigger_sample), context.command
         if self.last_moved_s is not None:
             idle_h = max(context.time_s - self.last_moved_s, 0) / 3_600
             capture = capture.with_context(conditions=context.conditions.model_copy(update={"idle_h": idle_h}))
-        if context.command is None:
+        if kind is None:
             return self._hear_vibration(capture, at_s)
-        if self._is_repeat(capture, context.command, at_s):
-            return Hearing(capture.with_context(recognised=context.command), at_s, Expectation(repeat=True))
-        return Hearing(capture, at_s, self._expectation(context.command, at_s))
+        if self._is_repeat(capture, kind, at_s):
+            return Hearing(capture.with_context(recognised=kind), at_s, Expectation(repeat=True), kind)
+        return Hearing(capture, at_s, self._expectation(capture, kind, at_s), kind)
 
     def recall(self, capture: Capture) -> Hearing:
         """For a capture of an earlier run, whose neighbours in time are no longer known."""
-        if capture.kind is not Kind.VIBRATION:
-            return Hearing(capture, 0.0, self._expectation(capture.context.command or Kind.CLOSING))
+        context = capture.context
+        if context.commanded and context.recognised:
+            return Hearing(capture, 0.0, Expectation(repeat=True), context.command)
+        if kind := context.command or context.recognised:
+            return Hearing(capture, 0.0, self._expectation(capture, kind), kind)
         found = not_assessed("vibration with no command")
-        if self._is_like(capture, Kind.OPENING):
+        if self._ear.is_like(capture.waveforms, Kind.OPENING):
             found = found.with_finding(UNCOMMANDED, _UNCOMMANDED)
-        return Hearing(capture, 0.0, Expectation(), found)
+        return Hearing(capture, 0.0, Expectation(), None, found)
 
-    def _expectation(self, kind: Kind, at_s: float | None = None) -> Expectation:
-        operations = self._earlier.operations[kind]
-        usual = () if self._is_modelled(kind) else self._usual(kind)
-        return Expectation(
-            usual=tuple(_outline(stroke) for stroke in usual),
-            command_usually_ends=len(operations) >= _LEAST_TO_COMPARE and all(o.command_ended for o in operations),
-            earlier_lasts_ms=None if at_s is None else self._closing_lasts_ms(at_s),
-            latest_start_ms=self._limits.latest_start_ms,
-        )
-
-    def late_starts_ms(self, waiting: Hearing, capture: Capture) -> tuple[float | None, ...]:
+    def late_starts_ms(self, waiting: Hearing, capture: Capture) -> list[float | None]:
         """For each sensor, when the stroke in this vibration began, counted from the command that is waiting."""
         since_ms = 1e3 * (self.clock_s(capture.context.trigger_sample) - waiting.at_s)
-        other = Kind.CLOSING if waiting.direction is Kind.OPENING else Kind.OPENING
-        if self._is_like(capture, other) and not self._is_like(capture, waiting.direction):
-            return (None,) * len(capture.waveforms)
-        return tuple(None if ms is None else since_ms + ms for ms in self._starts_ms(capture, waiting.direction))
+        kind = waiting.direction or Kind.OPENING
+        can_only_be_it = self._breaker.position is Position.after(opposite(kind))
+        if not can_only_be_it and self._ear.is_like(capture.waveforms, kind) is False:
+            return [None] * len(capture.waveforms)
+        return [None if ms is None else since_ms + ms for ms in self._ear.starts_ms(capture.waveforms, kind)]
 
     def findings(self, hearing: Hearing, assessment: Assessment) -> Assessment:
         """With what only the configuration or the earlier operations can tell."""
-        if assessment.verdict.is_fault:  # it has its own alarm, which names the pole
+        if hearing.expectation.opens_behind:
+            return assessment.with_finding(UNCOMMANDED, _UNCOMMANDED)
+        if assessment.verdict.is_fault or assessment.outcome is not Outcome.MOVED or hearing.direction is None:
             return assessment
-        if assessment.spread_ms is not None and assessment.spread_ms > self._limits.pole_spread_ms:
-            limit = f"more than the limit of {self._limits.pole_spread_ms:g} ms"
-            assessment = assessment.with_finding(
-                POLE_SPREAD, f"the poles are {assessment.spread_ms:.1f} ms apart, {limit}"
-            )
-        if (
-            assessment.outcome is Outcome.MOVED
-            and hearing.expectation.usual
-            and (departure := self._departure(hearing))
-        ):
-            assessment = assessment.with_finding(DEPARTURE, departure)
+        spread_ms, limit_ms = assessment.spread_ms, self._limits.pole_spread_ms
+        if spread_ms is not None and spread_ms > limit_ms:
+            message = f"the poles are {spread_ms:.1f} ms apart, more than the limit of {limit_ms:g} ms"
+            assessment = assessment.with_finding(POLE_SPREAD, message)
+        if hearing.capture.context.next_command_ms is None:
+            departure = self._ear.departure(hearing.capture, hearing.direction)
+            return assessment.with_finding(DEPARTURE, departure) if departure else assessment
         return assessment
 
     def conclude(self, hearing: Hearing, assessment: Assessment) -> Assessment:
         """Take the outcome to heart. The assessment comes back with its place in a sequence."""
-        if assessment.outcome is Outcome.REPEATED:
-            self._hear_behind_repeat(hearing)
         if assessment.outcome in (Outcome.REPEATED, Outcome.DISTURBANCE):
+            self._hear_behind(hearing)
             return assessment
-        kind = None if hearing.settled and assessment.outcome is not Outcome.UNCOMMANDED else hearing.direction
         if assessment.start_ms is not None or assessment.outcome is Outcome.MOVED:
-            start_s = hearing.at_s + (assessment.start_ms or 0) / 1e3
-            step = self._breaker.moved(Movement(kind, hearing.at_s, start_s))
+            step = self._breaker.moved(self._movement(hearing, hearing.direction, assessment.start_ms or 0.0))
             self.last_moved_s = hearing.capture.context.time_s
-        elif kind is None:
+            if hearing.expectation.opens_behind:
+                self._breaker.moved(self._movement(hearing, Kind.OPENING, RECORD_MS / 2))
+        elif hearing.direction is None:
             return assessment
         else:
-            step = self._breaker.failed(kind, hearing.at_s)
+            step = self._breaker.failed(hearing.direction, hearing.at_s)
             if assessment.outcome is Outcome.UNKNOWN:
-                self._breaker.last = None  # it may or may not have moved
+                self._breaker.forget()
         return assessment.model_copy(update={"sequence": step})
 
-    def _hear_vibration(self, capture: Capture, at_s: float) -> Hearing:
-        def settled(reason: str, outcome: Outcome, start_ms: float | None = None) -> Assessment:
-            routine = outcome in (Outcome.DISTURBANCE, Outcome.MOVED)
-            return not_assessed(reason, outcome, routine).model_copy(update={"start_ms": start_ms})
-
-        last, command_ms = self._breaker.last, capture.context.next_command_ms
-        starts_ms = [start_ms for start_ms in self._starts_ms(capture, None) if start_ms is not None]
-        if last is not None and at_s - last.start_s < _STROKE_S:
-            found = settled("the rest of the movement before it", Outcome.DISTURBANCE)
-        elif not any(map(moved, capture.waveforms)):
-            found = settled("an electrical spike, with no ringing", Outcome.DISTURBANCE)
-        elif not starts_ms or (command_ms is not None and min(starts_ms) > command_ms):  # the command's own stroke
-            found = settled("no stroke of this breaker: a knock, or other plant", Outcome.DISTURBANCE)
-        else:
-            kind = self._direction(capture)
-            if kind is Kind.CLOSING:
-                return Hearing(capture.with_context(recognised=kind), at_s, self._expectation(kind))
-            if kind is None:
-                found = settled("no command: a closing or a manual trip", Outcome.MOVED, min(starts_ms))
-            else:
-                found = settled("no command", Outcome.UNCOMMANDED, min(starts_ms)).with_finding(
-                    UNCOMMANDED, _UNCOMMANDED
-                )
-        return Hearing(capture, at_s, Expectation(), found)
-
-    def _direction(self, capture: Capture) -> Kind | None:
-        if capture.context.next_command_ms is not None:
-            return Kind.CLOSING  # onto a fault; the opening that follows would spoil any comparison
-        return self._breaker.direction(self._is_like(capture, Kind.OPENING), self._is_like(capture, Kind.CLOSING))
-
-    def _is_repeat(self, capture: Capture, kind: Kind, at_s: float) -> bool:
-        last = self._breaker.last
-        if last is None or not self._breaker.has_just(kind, at_s):
-            return False
-        if at_s - last.trigger_s < _STROKE_S:
-            return True
-        # Either would show that the breaker has gone back meanwhile, too quietly for a capture of its own.
-        since_stroke_ms = 1e3 * (at_s - last.trigger_s) - RECORD_MS
-        pairs = zip(capture.waveforms, self._usual(kind), strict=True)
-        moving = any(was_moving(waveform, _outline(stroke), since_stroke_ms) for waveform, stroke in pairs)
-        return not moving and not self._is_like(capture, kind)
-
-    def _hear_behind_repeat(self, hearing: Hearing) -> None:
-        """A reclosure can begin inside the window of a repeated command, and then has no capture of its own."""
-        last = self._breaker.last
-        starts_ms = [start_ms for start_ms in self._starts_ms(hearing.capture, None) if start_ms is not None]
-        if last is not None and hearing.at_s - last.trigger_s >= _STROKE_S and starts_ms:
-            start_s = hearing.at_s + min(starts_ms) / 1e3
-            other = Kind.CLOSING if hearing.direction is Kind.OPENING else Kind.OPENING
-            self._breaker.last = Movement(other, start_s, start_s)
-
-    def _part(self, index: int, kind: Kind) -> SensorModel | None:
-        return self.model.part(index, kind) if self.model else None
-
-    def _is_modelled(self, kind: Kind) -> bool:
-        return all(self._part(index, kind) for index in range(len(self._earlier.sensors)))
-
-    def _usual(self, kind: Kind) -> list[Stroke | None]:
-        """For each sensor, its stroke as the model or else the earlier operations know it."""
-        parts = [self._part(index, kind) for index in range(len(self._earlier.sensors))]
-        return [usual_stroke(part) if part else self._earlier.usual(kind, index) for index, part in enumerate(parts)]
-
-    def _starts_ms(self, capture: Capture, kind: Kind | None) -> list[float | None]:
-        """For each sensor, when a stroke of this breaker began in the capture, if one did."""
-        usual = self._usual(kind if kind and any(self._usual(kind)) else Kind.OPENING)
-        return [
-            Stroke.of(waveform).outline.start_ms if is_stroke(waveform, _outline(stroke)) else None
-            for waveform, stroke in zip(capture.waveforms, usual, strict=True)
-        ]
-
-    def _is_like(self, capture: Capture, kind: Kind) -> bool | None:
-        """By the majority of the sensors that heard a stroke. None if no stroke of that kind is known."""
-        usual = self._usual(kind)
-        if not any(usual):
-            return None
-        votes = [
-            compare(Stroke.of(waveform), stroke).is_same_stroke
-            for waveform, stroke in zip(capture.waveforms, usual, strict=True)
-            if stroke and is_stroke(waveform, stroke.outline)
-        ]
-        return 2 * sum(votes) > len(votes)
+    def _expectation(self, capture: Capture, kind: Kind, at_s: float | None = None) -> Expectation:
+        opens_behind = False
+        if kind is Kind.CLOSING and capture.context.next_command_ms is None:
+            start_ms = self._ear.first_start_ms(capture.waveforms)
+            opens_behind = start_ms is not None and self._ear.opens_behind(capture, start_ms)
+        return Expectation(
+            usual=self._ear.unmodelled_outlines(kind),
+            command_usually_ends=self._ear.command_usually_ends(kind),
+            earlier_lasts_ms=None if at_s is None else self._closing_lasts_ms(at_s),
+            opens_behind=opens_behind,
+            latest_start_ms=self._limits.latest_start_ms,
+        )
 
     def _closing_lasts_ms(self, at_s: float) -> float | None:
         last = self._breaker.last
-        if last is None or last.kind is Kind.OPENING or at_s - last.start_s > _STROKE_S:
+        if last is None or last.kind is Kind.OPENING:
             return None
-        outlines = [stroke.outline for stroke in self._usual(Kind.CLOSING) if stroke]
-        length_ms = max((outline.end_ms - outline.start_ms for outline in outlines), default=ASSUMED_CLOSING_MS)
-        return length_ms - 1e3 * (at_s - last.start_s)
+        lasts_ms = self._ear.closing_length_ms() - 1e3 * (at_s - last.start_s)
+        return lasts_ms if lasts_ms > -RECORD_MS else None
 
-    def _departure(self, hearing: Hearing) -> str | None:
-        """In words, how it departs from most of the earlier operations of its kind, if it does."""
-        capture, earlier = hearing.capture, self._earlier.operations[hearing.direction]
-        overlapped = capture.kind is Kind.CLOSE_OPEN or capture.context.next_command_ms is not None
-        if len(earlier) < _LEAST_TO_COMPARE or overlapped:
-            return None
-        found = []
-        for index, (sensor, waveform) in enumerate(zip(capture.context.sensors, capture.waveforms, strict=True)):
-            if self._part(index, hearing.direction) or index in capture.context.failed_sensors or not moved(waveform):
-                continue
-            heard, timed = Stroke.of(waveform), capture.context.commanded
-            changes = [compare(heard, operation.strokes[index]).gross_changes(timed) for operation in earlier]
-            if 2 * sum(map(bool, changes)) > len(changes):
-                words = ", ".join(next(filter(None, changes)))
-                found.append(f"on {sensor.name} {words}" if len(capture.waveforms) > 1 else words)
-        return f"unlike the earlier {hearing.direction}s: {'; '.join(found)}" if found else None
+    def _movement(self, hearing: Hearing, kind: Kind | None, start_ms: float) -> Movement:
+        end_ms = max(Stroke.of(waveform).outline.end_ms for waveform in hearing.capture.waveforms)
+        if end_ms > _CUT_OFF_MS or start_ms > end_ms:
+            end_ms = start_ms + _LONGEST_STROKE_MS
+        at_s = hearing.at_s
+        return Movement(kind, at_s, at_s + start_ms / 1e3, at_s + end_ms / 1e3 + _RING_DOWN_S)
 
+    def _fresh(self, capture: Capture, at_s: float) -> list[Waveform]:
+        """What the capture holds beyond the last movement."""
+        last = self._breaker.last
+        return [heard_after(w, 1e3 * (last.end_s - at_s)) for w in capture.waveforms] if last else capture.waveforms
 
-def _outline(stroke: Stroke | None) -> Outline | None:
-    return stroke.outline if stroke else None
+    def _hear_vibration(self, capture: Capture, at_s: float) -> Hearing:
+        def settled(reason: str, outcome: Outcome, start_ms: float | None = None) -> Assessment:
+            return not_assessed(reason, outcome, routine=True).model_copy(update={"start_ms": start_ms})
+
+        fresh = self._fresh(capture, at_s)
+        start_ms = self._ear.first_start_ms(fresh)
+        if start_ms is None or self._is_the_next_commands(capture, start_ms):
+            last, reason = self._breaker.last, _KNOCK
+            if last is not None and at_s < last.end_s:
+                reason = "the rest of the movement before it"
+            elif not any(map(moved, capture.waveforms)):
+                reason = "an electrical spike, with no ringing"
+            return Hearing(capture, at_s, Expectation(), None, settled(reason, Outcome.DISTURBANCE))
+
+        # With a trip in its window it closed onto a fault, and the opening would spoil any comparison.
+        kind: Kind | None = Kind.CLOSING
+        if capture.context.next_command_ms is None:
+            kind = self._breaker.direction(*(self._ear.is_like(fresh, one) for one in (Kind.OPENING, Kind.CLOSING)))
+        if kind is Kind.CLOSING:
+            return Hearing(capture.with_context(recognised=kind), at_s, self._expectation(capture, kind), kind)
+        if kind is Kind.OPENING and not (self._ear.has_full_opening(fresh) or self._ear.is_like(fresh, kind)):
+            kind, found = None, settled(_KNOCK, Outcome.DISTURBANCE)  # such as the spring being charged
+        elif kind is Kind.OPENING:
+            found = settled("no command", Outcome.UNCOMMANDED, start_ms).with_finding(UNCOMMANDED, _UNCOMMANDED)
+        elif self._breaker.has_an_unknown_stroke:
+            found = settled("no command", Outcome.UNCOMMANDED, start_ms).with_finding(UNCOMMANDED, _EITHER)
+        else:
+            found = settled("no command: a closing or a manual trip", Outcome.MOVED, start_ms)
+        return Hearing(capture, at_s, Expectation(), kind, found)
+
+    def _is_the_next_commands(self, capture: Capture, start_ms: float) -> bool:
+        """Whether the stroke answers a command that came after a spike or a knock had begun the window."""
+        command_ms = capture.context.next_command_ms
+        if command_ms is None or start_ms < command_ms:
+            return False
+        # Otherwise the knock may have been a closing's own armature.
+        is_a_knock = any(moved(heard_before(waveform, command_ms)) for waveform in capture.waveforms)
+        return not is_a_knock or self._ear.is_like(capture.waveforms, Kind.OPENING) is not False
+
+    def _is_repeat(self, capture: Capture, kind: Kind, at_s: float) -> bool:
+        if not self._breaker.has_just(kind, at_s):
+            return False
+        # Either would show that the breaker has gone back meanwhile, too quietly for a capture of its own.
+        fresh = self._fresh(capture, at_s)
+        just_before = [Waveform(w.before_g, rest_noise_g=w.rest_noise_g) for w in fresh if w.before_g is not None]
+        return not (self._ear.is_loud(just_before) or self._ear.is_like(fresh, kind))
+
+    def _hear_behind(self, hearing: Hearing) -> None:
+        """A reclosure can lie in a window that was cut for something else, or be too weak to pass for a stroke."""
+        last, fresh = self._breaker.last, self._fresh(hearing.capture, hearing.at_s)
+        if last is None or last.kind is None or hearing.capture.context.next_command_ms is not None:
+            return
+        start_ms = self._ear.first_start_ms(fresh)
+        if hearing.expectation.repeat and start_ms is not None:
+            self._breaker.moved(self._movement(hearing, opposite(last.kind), start_ms))
+        elif self._ear.is_loud(fresh):
+            self._breaker.doubt()

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from daqmon.archive import alarms, blind, database, events, journal, labels, maintenance, verdicts
 from daqmon.base.text import counted, utc
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, TREND, Alarm
-from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.status.pulse import STALE_S, ModelState, Pulse, is_running, read_pulse
 from daqmon_models.diagnosis import Verdict
@@ -175,7 +174,8 @@ def _read_archive(db: database.Db, health: Health) -> None:
     health.journal_id = journal.last_id(db)
     recent = events.latest(db, _RECENT, events.CONCLUDED)
     health.last = recent[0] if recent else None
-    for event in {event.kind is Kind.CLOSING: event for event in reversed(recent)}.values():
+    last_of_each_kind = {event.direction: event for event in reversed(recent)}
+    for event in last_of_each_kind.values():
         if event.assessment.verdict is Verdict.UNASSESSED and not event.assessment.routine:
             health.unassessed = event
     health.tallies = verdicts.tallies(db)

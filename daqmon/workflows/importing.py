@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from daqmon.archive import audit, events, model_versions, verdicts
+from daqmon.archive import audit, events, facts, model_versions, verdicts
 from daqmon.archive.database import Db, transaction
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessment import Assessment
@@ -16,7 +16,7 @@ from daqmon.files.conditions import ConditionsTable
 from daqmon.files.dataset import read_and_assess
 from daqmon.files.export import SAME_TIME_S, same_event
 from daqmon.files.read_options import ReadOptions
-from daqmon.status.pulse import is_running, last_source
+from daqmon.status.pulse import is_running, last_source, read_pulse
 from daqmon.workflows.labelling import label_events
 from daqmon.workflows.recompute import load_model
 
@@ -58,9 +58,12 @@ def import_files(
             label_events(db, [event.id], label, author, "")
         return events.get(db, event.id), not known
 
+    pulse = read_pulse(state_dir)
     results = zip(paths, read_and_assess(paths, read, model, conditions=conditions, kind=kind), strict=True)
     while some := list(islice(results, _FILES_A_COMMIT)):
         with transaction(db):
+            if pulse and (pulse.last_event_id or 0) > events.highest_id(db):  # a backup was restored
+                facts.put(db, facts.HIGHEST_EVENT_ID, pulse.last_event_id or 0)
             added = [(path, add(result)) for path, result in some]
         yield from added
         if is_running(state_dir):

@@ -8,6 +8,7 @@ from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.domain.latching import alarms_of
+from daqmon_models.diagnosis import Verdict
 
 _MOST_SEARCHED = 50  # for the last of each kind, in operations that alternate
 
@@ -22,10 +23,13 @@ def end_maintenance(db: Db) -> list[Alarm]:
     after_id = maintenance.end(db)
     latest = events.latest(db, _MOST_SEARCHED, events.CONCLUDED)
     latest += events.latest(db, _MOST_SEARCHED, events.Filter(vibration=True, kind=Kind.CLOSING))
-    last: dict[bool, Event] = {}
+    last: dict[Kind, Event] = {}
     for event in sorted(latest, key=lambda event: event.id):
-        if event.id > after_id and event.maintenance:
-            last[event.kind is Kind.CLOSING] = event
+        found = event.assessment
+        # One that could not be judged does not show that an earlier fault was put right.
+        tells = found.usable or found.findings or found.verdict is not Verdict.UNASSESSED
+        if event.id > after_id and event.maintenance and tells:
+            last[event.direction] = event
     latched = []
     for event in last.values():
         for alarm in alarms_of(event.assessment, time.time(), event.id):

@@ -8,7 +8,7 @@ import pytest
 from daqmon.archive import database
 from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.processes import daqmon, json_lines
-from tests.support.scene import CONTACTS_MAKE_S, Played, Scene
+from tests.support.scene import CLOSER, CONTACTS_MAKE_S, Played, Scene
 from tests.support.signals import BREAKER
 
 
@@ -35,6 +35,11 @@ STUCK = {
     "through a faint spike": lambda s: s.spike(2.001, 2).command(2),
     "through full-scale spikes": lambda s: s.spike(2.001, 300).spike(2.05, -300).command(2),
     "with the armature's click": lambda s: s.click(2),
+    "early in a closing": lambda s: s.close(2).command(2.025),
+    "after a weak reclosure": lambda s: s.open(1).close(1.28, CLOSER.louder(-14)).command(1.48),
+    "after a reclosure behind a repeat": lambda s: s.open(1).command(1.15, 0.03).close(1.2).command(1.42),
+    "through a burst of spikes": lambda s: [s.spike(2 + n / 500, 50) for n in range(20)][0].command(2),
+    "as the recording ends": lambda s: s.command(2.9),
     "a second after an opening": lambda s: s.open(1).command(2, 0.04),
 }
 
@@ -100,6 +105,7 @@ def test_a_repeat_is_not_excused_after_a_closing_too_faint_for_a_capture(play, t
         (lambda s: s.shake(1), True),
         (lambda s: s.open(1).shake(3), True),  # the closing between went unheard
         (lambda s: s.open(0.5).close(1.5).shake(3, "cracked_frame"), True),
+        (lambda s: s.close(1).shake(1 + CONTACTS_MAKE_S), True),  # closed onto a fault, with a broken trip wire
         (lambda s: s.learn(1).shake(3), False),
         (lambda s: s.close(1).shake(3), False),
     ],
@@ -259,3 +265,33 @@ def test_each_poles_own_fault_is_logged_and_latched(play, tmp_path):
     ]
     [entry] = played.logged("operation")
     assert any(line.startswith("also ") for line in entry["evidence"])
+
+
+def test_manual_operations_before_any_command_teach_nothing_wrong(play):
+    scene = Scene(9)
+    for at_s in (0.5, 2.5):
+        scene.shake(at_s).close(at_s + 1)
+    played = play(scene.open(5).close(6).open(7).close(8), model=False)
+    assert played.keys == ["uncommanded"] * 2
+    assert [event.kind for event in played.uncommanded] == ["vibration"] * 4 + ["closing"] * 2
+
+
+def test_a_closing_is_not_taken_for_a_failed_trips_late_movement(play):
+    assert play(Scene(3).command(1).close(2.2)).answers == ["no_movement"]
+
+
+def test_a_pole_that_stays_open_while_the_others_close_is_critical(play):
+    scene = Scene(3, [Mechanism.healthy(7, pole) for pole in range(3)]).open(1)
+    for row in (0, 2):
+        scene.add(row, 2, CLOSER.vibration(scene.rng))
+    [alarm] = play(scene, model=False).alarms
+    assert (alarm.key, "no_movement on 2" in alarm.message) == ("no_movement", True)
+
+
+def test_an_opening_that_could_not_be_judged_hides_no_fault_at_the_end_of_maintenance(play):
+    state = "--state-dir", play(Scene(1)).state
+    daqmon("maintenance", "start", *state)
+    with database.opened(state[1]) as db:
+        db.execute("UPDATE maintenance SET start_s = start_s - 5")
+    assert play(Scene(3).open(1, "core_jam").open(2.95)).answers[1] == "unassessed"
+    assert "alarm for event 1" in daqmon("maintenance", "stop", *state).stdout

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import sqlite3
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -163,3 +165,16 @@ def test_a_context_keeps_every_field_through_its_stored_form():
     context = capture(*made("normal", 1), flaw="x", origin="y", **changes).context
     assert json.loads(stored_context.dumps(context)).keys() == Context.model_fields.keys()
     assert stored_context.from_stored(json.loads(stored_context.dumps(context))) == context
+
+
+@pytest.mark.parametrize(
+    "damage", ["UPDATE events SET kind = 'opejing'", "DELETE FROM waveforms", "DELETE FROM events WHERE id = 1"]
+)
+def test_a_decayed_or_missing_row_costs_no_capture(play, state, damage):
+    play(Scene(3).open(1).open(2))
+    with closing(sqlite3.connect(state[1] / database.FILE_NAME)) as db:
+        for (name,) in db.execute("SELECT name FROM sqlite_master WHERE name LIKE 'no_%'").fetchall():
+            db.execute(f"DROP TRIGGER {name}")
+        db.executescript(damage)
+    assert play(Scene(2, seed=1).open(1)).operations[-1].id == 3
+    daqmon("status", *state, code=2)

@@ -8,8 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from daqmon.archive import audit, database, events
+from daqmon.archive import audit, database, events, migrations
 from daqmon.archive.upgrade import upgrade
+from daqmon.monitor.ledger import Ledger
 from daqmon.status.pulse import PulseWriter
 from tests.support.processes import Process, daqmon, json_lines
 from tests.support.stored import unpack
@@ -128,3 +129,11 @@ def test_a_kill_at_any_statement_leaves_the_old_archive_whole(old):
     assert contents()[1:] == ((2,), ("ok",))
     assert not list(old.glob("state/.*"))
     assert_whole(old)
+
+
+def test_a_migration_that_fails_leaves_no_backups_and_is_not_soon_tried_again(old, monkeypatch):
+    attempts = []
+    monkeypatch.setitem(migrations.STEPS, 2, lambda db: attempts.append(1) or db.execute("DROP TABLE missing"))
+    with closing(Ledger(old / "state")) as ledger:
+        assert (ledger.retry(), ledger.retry(), "migration failed" in ledger.trouble) == (False, False, True)
+    assert (attempts, list(old.glob("state/archive-*"))) == ([1], [])

@@ -27,6 +27,10 @@ _GROSS_LEVEL_DB = 7.0
 _GROSS_MISFIT_DB = 9.0
 # An opening and a closing strike other parts, in another rhythm.
 _SAME_MISFIT_DB, _SAME_RESONANCE = 6.5, 0.65
+_OTHER_RESONANCE = 0.45
+# Behind a closing only a stroke's end is heard. Its last strong impact may be one or the next.
+_STRONG_SHARE = 0.25
+_GROSS_END_MS, _GROSS_TOGETHER_DB = 28.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,16 @@ class Stroke:
     def outline(self) -> Outline:
         return Outline.of(self.loudness_g)
 
+    def resonance_with(self, other: "Stroke") -> float:
+        """The correlation of the two spectra's detail."""
+        sizes = float(np.linalg.norm(self.resonances_db) * np.linalg.norm(other.resonances_db))
+        return float(self.resonances_db @ other.resonances_db) / max(sizes, 1e-300)
+
+    def is_a_neighbour_of(self, usual: "Stroke") -> bool:
+        """Whether it is both much weaker and of another frame."""
+        weaker = self.outline.energy_db - usual.outline.energy_db < -_GROSS_LEVEL_DB
+        return weaker and self.resonance_with(usual) < _OTHER_RESONANCE
+
 
 @dataclass(frozen=True)
 class Likeness:
@@ -62,7 +76,7 @@ class Likeness:
     stretch: float
     level_db: float
     misfit_db: float  # rms, of the course that those three leave unexplained
-    resonance: float  # the correlation of the two spectra's detail
+    resonance: float
 
     @property
     def is_same_stroke(self) -> bool:
@@ -111,11 +125,28 @@ def compare(heard: Stroke, usual: Stroke) -> Likeness:
     if not usual.outline.is_train:
         costs[stretches > stretches.min()] = np.inf
     row, column = np.unravel_index(costs.argmin(), costs.shape)
-    sizes = float(np.linalg.norm(heard.resonances_db) * np.linalg.norm(usual.resonances_db))
     return Likeness(
         delay_ms=float(_SHIFTS_MS[column]),
         stretch=float(_STRETCHES[row]),
         level_db=heard.outline.energy_db - usual.outline.energy_db,
         misfit_db=float(misfits_db[row, column]),
-        resonance=float(heard.resonances_db @ usual.resonances_db) / max(sizes, 1e-300),
+        resonance=heard.resonance_with(usual),
     )
+
+
+def _lateness_behind_closing_ms(heard: Stroke, usual: Stroke) -> float:
+    """By the last strong impact. It is too rough to show anything but a gross delay, and is otherwise 0."""
+
+    def last_strong_ms(stroke: Stroke) -> float:
+        return STEP_MS * float(np.flatnonzero(stroke.loudness_g >= _STRONG_SHARE * usual.outline.peak_g).max(initial=0))
+
+    late_ms = last_strong_ms(heard) - last_strong_ms(usual)
+    return late_ms if late_ms > _GROSS_END_MS else 0.0
+
+
+def gross_changes_behind_closing(heard: Stroke, usual: Stroke) -> list[str]:
+    level_db = heard.outline.energy_db - usual.outline.energy_db
+    if level_db > _GROSS_TOGETHER_DB:
+        return [f"level {level_db:+.0f} dB"]
+    late_ms = _lateness_behind_closing_ms(heard, usual)
+    return [f"ends about {late_ms:.0f} ms late"] if late_ms else []

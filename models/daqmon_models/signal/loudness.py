@@ -1,6 +1,7 @@
 """How loud a sensor is from moment to moment, whatever reaches its cable electrically."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from daqmon_models.arrays import RATE_HZ, Floats
 
@@ -9,6 +10,7 @@ STEP_MS = 1e3 * STEP_SAMPLES / RATE_HZ
 
 _OFFSET_SAMPLES = 101  # 4 ms: a running median this long follows hum and a cable's step, but not ringing
 _LASTING_STEPS = 5  # a spike touches two steps at most, and an impact rings through all of these
+_MOST_RMS_TO_MEDIAN = 2.5  # of ringing's sizes; it is 1.5 for noise
 _MOST_CREST = 2.0  # an impact's first step, against the level that lasts
 
 
@@ -22,7 +24,11 @@ def _stepwise_g(samples_g: Floats) -> tuple[Floats, Floats]:
     ringing = whole - median_filter(whole, _OFFSET_SAMPLES, mode="nearest")
     rms_g = np.sqrt(np.mean(ringing.reshape(-1, STEP_SAMPLES) ** 2, axis=1))
     # Zeros beyond the ends, or a spike at the command's edge would be mirrored into something that lasts.
-    return rms_g, median_filter(rms_g, _LASTING_STEPS, mode="constant")
+    lasting = median_filter(rms_g, _LASTING_STEPS, mode="constant")
+    # A burst of spikes can touch every step, and still leaves most samples quiet.
+    margin = STEP_SAMPLES * (_LASTING_STEPS // 2)
+    around = sliding_window_view(np.pad(np.abs(ringing), margin), _LASTING_STEPS * STEP_SAMPLES)[::STEP_SAMPLES]
+    return rms_g, np.minimum(lasting, _MOST_RMS_TO_MEDIAN * np.median(around, axis=1))
 
 
 def lasting_g(samples_g: Floats) -> Floats:

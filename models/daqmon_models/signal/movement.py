@@ -1,6 +1,6 @@
 """Did the breaker move? This is decided from loudness alone, so that it needs no model and survives clipping."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Self
 
@@ -14,6 +14,7 @@ from daqmon_models.waveform import Waveform
 
 _STEPS = RECORD_SAMPLES // STEP_SAMPLES
 _START_BELOW_PEAK = 0.25  # −12 dB: above the armature's click, and below the mechanism's first impact
+_ONSET_BELOW_PEAK = 0.1
 _TAIL_SHARE = 0.04  # of a stroke's energy: its last impacts, which outlast any closing before it
 _REMAINING_MS = np.arange(0.0, RECORD_MS, 5.0)
 _LEAST_TAIL_DB = -24.0  # of a stroke's energy; any less is only its ringing dying away
@@ -22,6 +23,7 @@ _EARLY_MS = 4.0  # how much sooner than usual a healthy stroke may end
 # A stroke is a train of impacts. One impact's ringing is nearly all over within 15 ms.
 _TRAIN_MS = 22.0
 _FAINT_G = 2.0  # rms; a mechanism under its own sensor is far louder, and a neighbour is not
+_FAINT_UNDER_HELD_COMMAND_G = 4.0
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class _Bar:
 _ORDINARY = _Bar(energy_db=-19, lone_impact_db=-15, span_share=0.45, tail_db=-8, unknown_tail_db=-22)
 # A command that stays on means that the auxiliary contact has not moved, so the vibration must be convincing.
 _SUSPICIOUS = _Bar(energy_db=-9, lone_impact_db=-9, span_share=0.6, tail_db=-6, unknown_tail_db=-17)
+# With no command to explain it, a stroke must be plainly this breaker's.
+_UNBIDDEN = replace(_SUSPICIOUS, energy_db=-13, lone_impact_db=-13)
+_FULL = replace(_SUSPICIOUS, energy_db=-6, lone_impact_db=-6)
 
 # A trip reaches its coil only in the last part of a closing stroke. These hold where no closing has been heard whole.
 ASSUMED_CLOSING_MS = 100.0
@@ -51,7 +56,8 @@ class Outline(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    start_ms: float
+    onset_ms: float  # of its first clear impact. A closing builds up slowly, so this is its start
+    start_ms: float  # of its first strong one, which is an opening's start
     span_ms: float  # that holds nearly all its energy
     end_ms: float
     tail_ms: float  # where its last impacts begin
@@ -66,6 +72,7 @@ class Outline(BaseModel):
             return STEP_MS * float(np.searchsorted(share, part))
 
         return cls(
+            onset_ms=STEP_MS * float(np.argmax(loudness >= _ONSET_BELOW_PEAK * loudness.max())),
             start_ms=STEP_MS * float(np.argmax(loudness >= _START_BELOW_PEAK * loudness.max())),
             span_ms=when_ms(0.95) - when_ms(0.01),
             end_ms=when_ms(0.995),
@@ -126,53 +133,65 @@ def is_stroke(waveform: Waveform, usual: Outline | None = None) -> bool:
     heard = Outline.of(window_loudness(waveform))
     if usual is None:
         return heard.peak_g >= _FAINT_G and heard.is_train
-    return _shortfall(heard, usual, _SUSPICIOUS) is None
+    return _shortfall(heard, usual, _UNBIDDEN) is None
 
 
-def was_moving(waveform: Waveform, usual: Outline | None, within_ms: float) -> bool:
-    """Whether this breaker, and not a neighbour, was loud in the given time before the trigger."""
-    if waveform.before_g is None:
-        return False
-    before = loudness_g(waveform.before_g)[-max(round(within_ms / STEP_MS), 1) :]
-    return bool(before.max(initial=0) > (_EARLIER_MATTERS * usual.peak_g if usual else _FAINT_G))
+def is_full_stroke(waveform: Waveform, usual: Outline) -> bool:
+    """Whether it has nearly all the usual stroke's strength."""
+    return _shortfall(Outline.of(window_loudness(waveform)), usual, _FULL) is None
+
+
+def is_loud(waveform: Waveform, usual: Outline | None) -> bool:
+    """Whether anything in it is louder than a neighbour would be."""
+    peak_g = loudness_g(waveform.window).max(initial=0)
+    return bool(peak_g > (_EARLIER_MATTERS * usual.peak_g if usual else _FAINT_G))
+
+
+def has_tail_of(waveform: Waveform, usual: Outline) -> bool:
+    """Whether it holds as much as the last impacts of that stroke."""
+    return _energy_db(window_loudness(waveform)) - usual.energy_after_db(usual.tail_ms) > _SUSPICIOUS.tail_db
 
 
 def stillness(
-    waveform: Waveform, usual: Outline | None, command: Command, earlier_lasts_ms: float | None = None
+    waveform: Waveform,
+    usual: Outline | None,
+    command: Command,
+    earlier_lasts_ms: float | None = None,
+    knocks_count: bool = False,
 ) -> Stillness | None:
-    """None if the command was answered by a stroke. `earlier_lasts_ms` is what is left of a known earlier movement."""
+    """None if the command was answered by a stroke.
+
+    `earlier_lasts_ms` is what is left of a known earlier movement. `knocks_count` is for recordings, which may be of
+    a hammer at the bench: where no stroke is known, one impact under a short command then passes for one.
+    """
     if not moved(waveform):
         return Stillness.SILENT
     loudness = window_loudness(waveform)
     heard = Outline.of(loudness)
-    bar = _SUSPICIOUS if command is Command.UNUSUALLY_HELD else _ORDINARY
     before = np.zeros(0) if waveform.before_g is None else loudness_g(waveform.before_g)
     audible_g = max(_EARLIER_MATTERS * heard.peak_g, _ABOVE_REST * (waveform.rest_noise_g or 0.0))
-    follows_movement = before.max(initial=0) > audible_g
-    # One knock may be all that a rig on the bench gives, so with nothing to go by it takes the command's word too.
-    may_be_a_knock = not heard.is_train and not follows_movement and command is Command.ENDED
-    if usual is None:
-        if heard.peak_g < _FAINT_G and not may_be_a_knock:
-            return Stillness.FAINT
-        if command is not Command.ENDED:
-            bar = _SUSPICIOUS
-    elif _is_cut_off(loudness, usual):
-        return None
-    elif heard.energy_db - usual.energy_db < bar.energy_db and not follows_movement:
-        return _shortfall(heard, usual, bar)
+    if earlier_lasts_ms is None and before.max(initial=0) > audible_g:
+        earlier_lasts_ms = ASSUMED_CLOSING_MS - STEP_MS * (len(before) - int(np.argmax(before > audible_g / 2)))
+    follows_movement = earlier_lasts_ms is not None and (earlier_lasts_ms > 0 or before.max(initial=0) > audible_g)
 
+    if usual is None:
+        bar = _ORDINARY if command is Command.ENDED else _SUSPICIOUS
+        if knocks_count and command is Command.ENDED and not (heard.is_train or follows_movement):
+            return None
+        if heard.peak_g < (_FAINT_G if command is Command.ENDED else _FAINT_UNDER_HELD_COMMAND_G):
+            return Stillness.FAINT
+    else:
+        bar = _SUSPICIOUS if command is Command.UNUSUALLY_HELD else _ORDINARY
+        if _is_cut_off(loudness, usual):
+            return None
     if follows_movement:
-        if earlier_lasts_ms is None:
-            heard_for_ms = STEP_MS * (len(before) - int(np.argmax(before > audible_g / 2)))
-            earlier_lasts_ms = ASSUMED_CLOSING_MS - heard_for_ms
-        outlasts = _outlasts(loudness, before, usual, bar, earlier_lasts_ms + _RING_DOWN_MS)
+        outlasts = _outlasts(loudness, before, usual, bar, (earlier_lasts_ms or 0.0) + _RING_DOWN_MS)
         if outlasts is None:  # the two strokes would end together, so only the command can tell
             outlasts = command is Command.ENDED
         return None if outlasts else Stillness.EARLIER
     if usual is not None:
         return _shortfall(heard, usual, bar)
-    cut_off = heard.end_ms >= RECORD_MS - _RING_DOWN_MS
-    return None if heard.is_train or may_be_a_knock or cut_off else Stillness.CLICK
+    return None if heard.is_train or heard.end_ms >= RECORD_MS - _RING_DOWN_MS else Stillness.CLICK
 
 
 def _is_cut_off(loudness: Floats, usual: Outline) -> bool:
@@ -192,7 +211,7 @@ def _shortfall(heard: Outline, usual: Outline, bar: _Bar) -> Stillness | None:
 def _outlasts(loudness: Floats, before: Floats, usual: Outline | None, bar: _Bar, clear_ms: float) -> bool | None:
     """Whether a stroke goes on once the earlier movement is over, at `clear_ms`. None if none could be heard then."""
     if usual is None:
-        impact_db = float(decibels(max(before.max(), loudness.max()) ** 2 * _RING_DOWN_MS))
+        impact_db = float(decibels(max(before.max(initial=0), loudness.max()) ** 2 * _RING_DOWN_MS))
         return _energy_db(loudness, max(clear_ms, ASSUMED_CLOSING_MS / 2)) - impact_db > bar.unknown_tail_db
 
     def is_there(from_ms: float) -> bool:

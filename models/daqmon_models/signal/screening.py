@@ -12,8 +12,10 @@ _MOVEMENT_RATIO = 3.0  # over 5 ms, plain noise stays under 1.4 times its own le
 _STEADY_RATIO = 1.8
 _RESTING_QUANTILE = 0.2
 _JUST_BEFORE_SAMPLES = 512  # 20 ms, which bridges the lull between two impacts of a closing
-_RINGING_SHARE = 0.03  # −30 dB from the operation's peak. A closing is louder than this, and a neighbour is not
+_OWN_SHARE = 0.1  # of the operation's peak. A closing is louder than this, and a neighbour is not
+_RINGING_SHARE = 0.02
 _MOST_G, _FLAT_G = 1e6, 1e-9
+_LONG_SILENCE_SAMPLES = 2_048  # 80 ms
 _CLIPPED_SHARE = 0.99
 _MOST_SPIKE_SAMPLES = 12  # at the limit, from a few spikes together
 _MOST_CREST_FACTOR = 12.0  # of ringing, against the level that lasts
@@ -49,13 +51,14 @@ def moved(waveform: Waveform) -> bool:
 
 
 def still_ringing(waveform: Waveform) -> bool:
-    """Whether an earlier movement is loud enough at the command to hide part of this one."""
+    """Whether an earlier movement of this breaker is loud enough at the command to hide part of this one."""
     if waveform.before_g is None or waveform.rest_noise_g is None:
         return False
-    before, after = lasting_g(waveform.before_g[-_JUST_BEFORE_SAMPLES:]), lasting_g(waveform.window)
-    if not (before.size and after.size):
+    before, after = lasting_g(waveform.before_g), lasting_g(waveform.window)
+    if not (before.size and after.size) or before.max() < _OWN_SHARE * after.max():
         return False
-    return bool(before.max() > max(_MOVEMENT_RATIO * waveform.rest_noise_g, _RINGING_SHARE * after.max()))
+    just_before_g = before[-_JUST_BEFORE_SAMPLES // STEP_SAMPLES :].max()
+    return bool(just_before_g > max(_MOVEMENT_RATIO * waveform.rest_noise_g, _RINGING_SHARE * after.max()))
 
 
 def unreadable(waveform: Waveform) -> Diagnosis | None:
@@ -73,6 +76,14 @@ def unreadable(waveform: Waveform) -> Diagnosis | None:
 def no_movement(evidence: str) -> Diagnosis:
     reason = "either the breaker did not move or the sensor has come off"
     return Diagnosis(verdict=Verdict.KNOWN_FAULT, fault=NO_MOVEMENT, reason=reason, evidence=(evidence,))
+
+
+def is_long_silence(waveform: Waveform) -> bool:
+    """Whether a live sensor hears nothing for longer than any breaker takes to start, even if the record is short."""
+    samples = waveform.window
+    if len(samples) < _LONG_SILENCE_SAMPLES or not (np.abs(samples) < _MOST_G).all():
+        return False
+    return bool(frame_rms(samples).min() > _FLAT_G) and not moved(waveform)
 
 
 def silence(waveform: Waveform) -> Diagnosis:
