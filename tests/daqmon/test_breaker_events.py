@@ -38,7 +38,7 @@ STUCK = {
     "early in a closing": lambda s: s.close(2).command(2.025),
     "after a weak reclosure": lambda s: s.open(1).close(1.28, CLOSER.louder(-14)).command(1.48),
     "after a reclosure behind a repeat": lambda s: s.open(1).command(1.15, 0.03).close(1.2).command(1.42),
-    "through a burst of spikes": lambda s: [s.spike(2 + n / 500, 50) for n in range(20)][0].command(2),
+    "through a burst of spikes": lambda s: s.spike(2, 50, count=20).command(2),
     "as the recording ends": lambda s: s.command(2.9),
     "a second after an opening": lambda s: s.open(1).command(2, 0.04),
 }

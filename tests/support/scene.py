@@ -61,10 +61,11 @@ class Scene:
             self.add(row, at_s, gain * Mechanism.healthy(33).vibration(self.rng))
         return self
 
-    def spike(self, at_s, peak_g):
+    def spike(self, at_s, peak_g, count=1):
+        """Several come 2 ms apart."""
         lag = np.arange(-20, 21)
-        for row in range(len(self.poles)):
-            self.add(row, at_s - 20 / RATE_HZ, peak_g * np.sinc(0.9 * lag) * np.exp(-((lag / 6) ** 2)))
+        for row, number in np.ndindex(len(self.poles), count):
+            self.add(row, at_s + number / 500 - 20 / RATE_HZ, peak_g * np.sinc(0.9 * lag) * np.exp(-((lag / 6) ** 2)))
         return self
 
     def learn(self, count):
