@@ -27,7 +27,7 @@ _ROUNDING_ULPS = 2  # of reading a decimal number, and converting its unit
 _LEAST_RAMP = 16  # samples; fewer may rise by chance
 _RAMP_POINTS = 30
 _RAMP_SHARE = 0.8
-_CLOCK_START_S = 1.0  # an axis that starts later counts from something other than the recording
+_CLOCK_SLACK_S = 0.001
 _MOST_FALLS = 0.001  # of an axis's steps: a clock that is set back, or blocks that each start again
 _USUAL_SHARE = 0.9
 _EVEN_SLACK = 0.75  # of a step, or of the last printed digit
@@ -45,6 +45,7 @@ class Timing:
     zero_time_s: float | None = None
     rate_doubt: str | None = None
     start_doubt: str | None = None
+    lead_samples: float | None = None
 
     def on(self, track: Track) -> Track:
         return replace(track, **vars(self))
@@ -140,14 +141,14 @@ def is_axis(column: Track) -> bool:
 
 
 def stated_timing(stated: Stated) -> Timing:
-    start_s, doubt = stated.start_s, stated.not_understood
+    start_s, lead_samples = stated.start_s, None
     if stated.lead_samples and not start_s:
         if stated.rate_hz:
             start_s = -stated.lead_samples / stated.rate_hz
         else:
-            doubt = f"it has {stated.lead_samples:g} samples before its trigger, at no stated rate"
+            lead_samples = stated.lead_samples
     zero_time_s = None if stated.first_time_s is None else stated.first_time_s - (start_s or 0)
-    return Timing(stated.rate_hz, start_s, zero_time_s, stated.rate_doubt, doubt)
+    return Timing(stated.rate_hz, start_s, zero_time_s, stated.rate_doubt, stated.not_understood, lead_samples)
 
 
 def axis_timing(axis: Track, stated: Stated) -> Timing:
@@ -171,6 +172,9 @@ def axis_timing(axis: Track, stated: Stated) -> Timing:
         # The axis counts from the first sample or from midnight, and the settings say where the trigger is.
         shift_s = start_s - timing.start_s
         return replace(timing, zero_time_s=axis.zero_time_s + shift_s if axis.zero_time_s else timing.zero_time_s)
+    if stated.trigger_clock_s and start_s + _CLOCK_SLACK_S < stated.trigger_clock_s <= times_s[-1]:
+        after_ms = 1e3 * (stated.trigger_clock_s - start_s)
+        timing = replace(timing, start_doubt=f"its trigger time is {after_ms:.1f} ms after its first sample")
     first_time_s = stated.first_time_s
     zero_time_s = axis.zero_time_s or (None if first_time_s is None else first_time_s - start_s)
     return replace(timing, start_s=start_s, zero_time_s=zero_time_s)
@@ -193,8 +197,10 @@ def _row_number_timing(numbers: Samples, stated: Stated) -> Timing:
     timing, first = stated_timing(stated), float(numbers[0])
     if first in (0, 1) or (first > 0 and timing.start_s is None):
         return timing
+    if not timing.rate_hz and first < 0:
+        return replace(timing, lead_samples=-first)
     if not timing.rate_hz:
-        return replace(timing, start_doubt=f"its rows are numbered from {first:.0f}, at no stated rate")
+        return replace(timing, start_s=None, start_doubt=f"its rows are numbered from {first:.0f}, at no stated rate")
     if first < 0 and timing.start_s:  # both count from the trigger, so they must not be added
         return replace(timing, start_s=first / timing.rate_hz)
     return replace(timing, start_s=(timing.start_s or 0) + first / timing.rate_hz)
@@ -222,8 +228,8 @@ def timed_columns(columns: Sequence[Track], stated: Stated) -> list[Track]:
     for is_run_of_axes, run in groupby(columns, key=set(axes).__contains__):
         if is_run_of_axes:
             own = best_axis(list(run))
-            is_plain = _is_named_as_time(own) and _rises(own.samples) and own.samples[0] < _CLOCK_START_S
-            axis = own if is_in_pairs and is_plain and not _numbers_rows(own) else best
+            is_plain = _is_named_as_time(own) and _rises(own.samples) and not _numbers_rows(own)
+            axis = own if is_in_pairs and is_plain and best and _overlap(own, best) else best
             continue
         if axis and axis not in timings:
             timings[axis] = axis_timing(axis, stated)
@@ -231,6 +237,17 @@ def timed_columns(columns: Sequence[Track], stated: Stated) -> list[Track]:
             samples, unit = without_padding(column.samples), column.unit or stated.unit
             timed.append(timings[axis].on(replace(column, samples=samples, unit=unit)))
     return timed
+
+
+def _ends_s(axis: Track) -> tuple[float, float]:
+    second = SECONDS_PER_UNIT.get(unit_key(axis.unit), 1)
+    return float(np.nanmin(axis.samples)) * second, float(np.nanmax(axis.samples)) * second
+
+
+def _overlap(one: Track, other: Track) -> bool:
+    """Axes that do not are on different clocks, as a time of day is beside the time from a trigger."""
+    firsts_s, lasts_s = zip(_ends_s(one), _ends_s(other), strict=True)
+    return max(firsts_s) <= min(lasts_s)
 
 
 def own_axis_timing(column: Track, axes: Sequence[Track], stated: Stated) -> Timing:
@@ -254,7 +271,7 @@ def own_axis_timing(column: Track, axes: Sequence[Track], stated: Stated) -> Tim
 
 def _differ(one: Track, other: Track) -> bool:
     """In their length of time, or in where they put time zero."""
-    ends_s = [axis.samples[[0, -1]] * SECONDS_PER_UNIT.get(unit_key(axis.unit), 1) for axis in (one, other)]
+    ends_s = [_ends_s(one), _ends_s(other)]
     zero_s, span_s = np.transpose([(min(first_s, 0), last_s - first_s) for first_s, last_s in ends_s])
     return bool(np.ptp(span_s) > _RATE_SLACK * span_s[0] or np.ptp(zero_s) > span_s[0] / len(one.samples))
 

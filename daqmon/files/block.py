@@ -18,6 +18,7 @@ from daqmon_models.arrays import Floats
 _STRETCH_CHARACTERS = 32_000
 _MOST_SLOW_CELLS = 3_000_000
 _ROW_COST_CELLS = 1  # splitting a row takes about as long as reading a cell
+_MOST_FOOTER_ROWS = 100
 _NOTHING = ' \t,;|"\x1a'
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -53,6 +54,7 @@ class BlockReader:
         self._slow_cells = 0
         self._stray: str | None = None
         self.first_heading_line: int | None = None  # among the numbers
+        self.footer: list[list[str]] = []  # the cells of its first rows
 
     def row(self, cells: list[str]) -> list[float | None]:
         """NaN for an empty cell, and None for text."""
@@ -122,6 +124,8 @@ class BlockReader:
                 self.first_heading_line = self.first_heading_line or line_number
             elif is_text:
                 self._stray = self._stray or self.problem(line_number, cells)
+                if len(self.footer) < _MOST_FOOTER_ROWS:
+                    self.footer.append(cells)
             elif not self._stray:
                 rows.append(row)
             elif not all(math.isnan(value or 0) for value in row):

@@ -19,7 +19,8 @@ _CENTURY_PIVOT = 70
 _CLOCK = re.compile(
     r"(?:(?P<date>\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4})[ T_]+)?"
     r"(?P<minus>-)?(?:(?P<h>\d\d?):)?(?P<m>\d\d?):(?P<s>\d\d(?:[.,]\d+)?)"
-    r" ?(?P<half>[AP]M)? ?(?P<zone>Z|[-+]\d\d:?\d\d)?",
+    r" ?(?P<half>[AP]M)? ?(?P<zone>Z|[-+]\d\d:?\d\d)?"
+    r"(?: +\d{1,4}[-/.]\d\d?[-/.]\d{1,4})?",  # LabVIEW puts the date last
     re.I,
 )
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from daqmon.files.axis import TIME_NAME
 from daqmon.files.cells import Dialect
-from daqmon.files.stated import is_setting
+from daqmon.files.stated import is_setting, is_time_unit_setting
 from daqmon.files.units import KNOWN_UNITS, SIGNAL_UNITS, split_unit, unit_key
 
 _SETTING_CHARACTERS = 200
@@ -53,7 +53,11 @@ def _is_unit_row(row: Row) -> bool:
 
 def _is_setting_row(cells: Row) -> bool:
     setting = _SETTING.fullmatch("\t".join(cells).strip())
-    return bool(setting and is_setting(setting[1]) and not TIME_NAME.fullmatch(setting[1]))
+    if not setting or not is_setting(setting[1]) or TIME_NAME.fullmatch(setting[1]):
+        return False
+    # A column may have a setting's name, as in `ts, accel (g)`.
+    name, unit = split_unit(cells[-1])
+    return not (len(cells) > 1 and name[:1].isalpha() and unit_key(unit) in SIGNAL_UNITS)
 
 
 def _is_remark(cell: str) -> bool:
@@ -67,7 +71,7 @@ def column_headings(head: list[Row], places: list[int]) -> list[tuple[str, str |
     name_rows: list[Row] = []
     for cells in reversed(head[-_HEADING_ROWS:]):
         row = picked(cells, places)
-        if _is_setting_row(cells) and not _is_unit_row(row):
+        if _is_setting_row(cells) and (not _is_unit_row(row) or is_time_unit_setting(cells[0])):
             break
         if _is_unit_row(row) and not _is_setting_row(cells):
             unit_rows.append(row)

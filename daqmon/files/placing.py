@@ -27,8 +27,6 @@ _EDGE_SLACK_S = 0.001
 _COIL_SLACK_S = 0.002  # a recorder that triggers on the current does so part of the way up
 _SKEW_S = 0.0002  # between channels that share one converter
 _FIRST_SAMPLES = 1.5  # an axis may start at one step instead of zero
-
-
 _GIVE_THE_PLACE = "give --command NAME, --command-at MS from the first sample, or --onset"
 
 
@@ -78,6 +76,8 @@ class Placer:
     def _zero_s(self) -> float | None:
         """Time zero, on an axis that starts before it."""
         sensor = self.sensors[0]
+        if sensor.lead_samples:
+            return sensor.lead_samples / self._rate_hz(sensor)
         if sensor.start_s is None or not sensor.start_s < 0:
             return None
         # Counted in samples, in case --rate has corrected the axis.
@@ -97,14 +97,33 @@ class Placer:
                 f"channel {track.name} holds {len(edges_s)} commands instead of one; give --command-at MS or --onset,"
                 " or use `daqmon run --replay`"
             )
-        if edges_s[0] < -_EDGE_SLACK_S:
+        [edge_s], first_s = edges_s, convert.lag_s(self.sensors[0], track)
+        if track is not self.coil and self._was_already_on(track, edge_s):
+            edge_s = first_s
+        if edge_s < -_EDGE_SLACK_S:
             raise DaqmonError(
-                f"channel {self.sensors[0].name} starts {-1e3 * edges_s[0]:.1f} ms after the command in channel"
+                f"channel {self.sensors[0].name} starts {-1e3 * edge_s:.1f} ms after the command in channel"
                 f" {track.name}, so the operation's start is missing; give --onset to judge the rest"
             )
-        if edges_s[0] == convert.lag_s(self.sensors[0], track) and not self.options.command:
+        if edge_s == first_s and not self.options.command:
             self._check_the_start(track)  # it was on from its first sample, so it may have begun before
-        return edges_s[0]
+        return edge_s
+
+    def _was_already_on(self, track: Track, edge_s: float) -> bool:
+        """Whether the edge is the command's end. That is so if the line drops once the mechanism has moved."""
+        if not pulses.ends_switched_off(track.samples, self._rate_hz(track)):
+            return False
+        first_s = convert.lag_s(self.sensors[0], track)
+        vibrations = self._vibrations(first_s)
+        if any(first_s + vibration.clicks_s < edge_s for vibration in vibrations):
+            return True
+        if vibrations and edge_s > 0:
+            raise DaqmonError(
+                f"channel {track.name} is live at first and drops before the vibration, so the command may be at"
+                f" either; give --command-at {1e3 * max(first_s, 0):.1f} or --command-at {1e3 * edge_s:.1f}"
+            )
+        # Nothing moves after the first sample: either the breaker failed to, or the command is the later drop.
+        return not vibrations and not self._vibrations(edge_s)
 
     def _other_pulses(self) -> list[Track]:
         """Channels that look like a command, though nothing says that they are one."""
@@ -114,20 +133,20 @@ class Placer:
         timed = (track for track in others if convert.has_usable_rate(track, self.options))
         return [track for track in timed if pulses.is_pulse(track.samples, self._rate_hz(track))]
 
-    def _rises_at(self, track: Track, time_s: float) -> bool:
+    def _has_edge_at(self, track: Track, time_s: float) -> bool:
         slack_s = max(_COIL_SLACK_S if track is self.coil else _EDGE_SLACK_S, 1 / self._rate_hz(track))
         return any(abs(edge_s - time_s) <= slack_s for edge_s in self._edges_s(track))
 
     def _is_confirmed(self, zero_s: float) -> bool:
         """By the command itself. A `trigger` may be the recorder's own, which the vibration fired."""
         known = self.command or self.coil
-        return known is not None and known.name.casefold() != "trigger" and self._rises_at(known, zero_s)
+        return known is not None and known.name.casefold() != "trigger" and self._has_edge_at(known, zero_s)
 
     def _check_channels_agree(self, zero_s: float) -> None:
         self._check_sensors_start_alike(lambda sensor: sensor.zero_time_s or 0)
         known = self.command or self.coil
         tracks = [known] if known else self._other_pulses()
-        if any(self._rises_at(track, zero_s) for track in tracks):
+        if any(self._has_edge_at(track, zero_s) for track in tracks):
             return
         edges = [(edge_s, track) for track in tracks for edge_s in self._edges_s(track)]
         if edges and not known:
@@ -140,7 +159,7 @@ class Placer:
                 f"--command-at {1e3 * edge_s:.1f}" if track is self.coil else f"--command {shlex.quote(track.name)}"
             )
             raise DaqmonError(
-                f"its time zero is {1e3 * zero_s:.1f} ms in, but {track.name} rises at {1e3 * edge_s:.1f} ms;"
+                f"its time zero is {1e3 * zero_s:.1f} ms in, but {track.name} has an edge at {1e3 * edge_s:.1f} ms;"
                 f" give {by_edge} or --command-at {1e3 * zero_s:.1f}"
             )
 
@@ -152,6 +171,13 @@ class Placer:
             )
         self._check_the_start(self.sensors[0])
         self._check_sensors_start_alike(lambda sensor: convert.lag_s(self.sensors[0], sensor))
+        for track in self.recording.channels:
+            lead_s = -convert.lag_s(self.sensors[0], track)
+            if _EDGE_SLACK_S < lead_s < _RECORD_S and convert.has_usable_rate(track, self.options):
+                raise DaqmonError(
+                    f"channel {self.sensors[0].name} starts {1e3 * lead_s:.1f} ms after channel {track.name},"
+                    f" so its first sample may not be the command; {_GIVE_THE_PLACE}"
+                )
 
     def _check_the_start(self, track: Track) -> None:
         if track.start_doubt:

@@ -68,12 +68,15 @@ def _past(samples: Samples, rest: float, swing: float) -> NDArray[np.bool_]:
 def command_edges(samples: Samples, rate: float) -> list[int]:
     """Where each command passes half its height."""
     held = _held(samples, rate)
-    swings = _swings(held)
+    first = float(held[0])
+    return sorted(edge for swing in _swings(held) for edge in _commands(_past(samples, first, swing / 2), rate))
+
+
+def ends_switched_off(samples: Samples, rate: float) -> bool:
+    """Whether it starts live and ends near zero. It was either on already, or is a command that pulls the line down."""
+    held = _held(samples, rate)
     first, last = float(held[0]), float(held[-1])
-    # A line that starts high and only falls was already on: the recording starts at the command.
-    if swings and first > last and abs(last) < _REST_SHARE * abs(first) and last - first < swings[0] / 2 < 0:
-        return [0]
-    return sorted(edge for swing in swings for edge in _commands(_past(samples, first, swing / 2), rate))
+    return abs(last) < _REST_SHARE * abs(first) and abs(first - last) > float(np.ptp(held)) / 2
 
 
 def is_pulse(samples: Samples, rate: float) -> bool:

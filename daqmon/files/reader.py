@@ -28,7 +28,7 @@ _BINARY = {
 }
 _TEXT = (".csv", ".tsv", ".txt", ".lvm", ".dat")
 _WORKBOOK = ".xlsx"
-_UNIVERSAL = (".uff", ".unv")
+_UNIVERSAL = (".uff", ".uff58", ".unv")
 SUFFIXES = (*_BINARY, *_TEXT, _WORKBOOK, *_UNIVERSAL)
 _LONGEST_AXIS_S = 1e11
 _FORMATS_EXTRA = ("h5py", "pymatreader", "python_calamine", "pyuff")

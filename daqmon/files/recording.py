@@ -22,6 +22,7 @@ class Track:
     start_s: float | None = None  # of the first sample, on the file's own time axis if it has one
     zero_time_s: float | None = None  # when that axis is zero, since 1970 in UTC
     ratio: float = 1.0  # from the stored values to the measured ones, as through a transformer
+    lead_samples: float | None = None  # before time zero, where the file gives no rate to make `start_s` of them
     # Each of these is a clause for a message, which is shown only if the track is used and no option settles it.
     rate_doubt: str | None = None
     start_doubt: str | None = None

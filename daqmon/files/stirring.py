@@ -22,6 +22,8 @@ _LEAST_MOVEMENT_S = 0.010
 _SOONEST_S = 0.001  # no mechanism answers its command faster
 _TRIGGER_LAG_S = 0.002  # from an impact's start until it fires a recorder
 _CLOSING_S = 0.020  # in a close-open, the closing began longer than this before the opening command
+_CROSSING_SAMPLES = 8  # either side of where a recorder's threshold was crossed
+_NEW_HIGH = 0.9  # of the highest value so far; less than all, since the threshold had one sign
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Stirring:
     clicks_s: float
     loud_s: float
     has_history: bool
+    peaks_at_command: bool  # as when a recorder's threshold let the first impacts pass, and a later one fired it
 
     @property
     def is_too_early(self) -> bool:
@@ -40,7 +43,7 @@ class Stirring:
             return not self.has_history and self.loud_s < _SOONEST_S
         if self.begins_s > -_TRIGGER_LAG_S:
             return self.clicks_s < _SOONEST_S
-        return self.begins_s > -_CLOSING_S and self.loud_s < _SOONEST_S
+        return self.loud_s < _SOONEST_S and (self.begins_s > -_CLOSING_S or self.peaks_at_command)
 
 
 def stirring(samples_g: Floats, command: int) -> Stirring | None:
@@ -55,4 +58,13 @@ def stirring(samples_g: Floats, command: int) -> Stirring | None:
     if np.count_nonzero(loud) < least_samples:
         return None
     begins_s, clicks_s, loud_s = ((int(past.argmax()) - command) / RATE_HZ for past in (audible, clicking, loud))
-    return Stirring(None if audible[0] else begins_s, clicks_s, loud_s, command > _SOONEST_S * RATE_HZ)
+    has_history = command > _SOONEST_S * RATE_HZ
+    peaks_at_command = _peaks_at(samples_g, command)
+    return Stirring(None if audible[0] else begins_s, clicks_s, loud_s, has_history, peaks_at_command)
+
+
+def _peaks_at(samples_g: Floats, command: int) -> bool:
+    """Whether the vibration was never larger before."""
+    size_g, first = np.abs(samples_g - np.median(samples_g)), max(command - _CROSSING_SAMPLES, 0)
+    high_g = _NEW_HIGH * size_g[:first].max(initial=0)
+    return bool(size_g[first : command + _CROSSING_SAMPLES].max(initial=0) > high_g)

@@ -7,7 +7,8 @@ COIL_NAME = "coil"
 
 _STANDARD_GRAVITY = 9.80665
 G_PER_UNIT = {"g": 1.0, "gs": 1.0, "g's": 1.0, "mg": 1e-3} | dict.fromkeys(
-    ("m/s^2", "m/s2", "m/s/s", "ms-2", "ms^-2", "m/s**2", "mps2", "m/sec^2", "m/sec2"), 1 / _STANDARD_GRAVITY
+    ("m/s^2", "m/s2", "m/s/s", "ms-2", "ms^-2", "m/s**2", "mps2", "m/sec^2", "m/sec2"),
+    1 / _STANDARD_GRAVITY,
 )
 VOLTS_PER_UNIT = {"v": 1.0, "volt": 1.0, "volts": 1.0, "mv": 1e-3}
 AMPERES_PER_UNIT = dict.fromkeys(("a", "amp", "amps", "ampere", "amperes"), 1.0) | {"ma": 1e-3}
@@ -42,7 +43,7 @@ def split_unit(heading: str) -> tuple[str, str | None]:
     if bracketed and not bracketed[2].isdecimal():  # LabVIEW numbers its channels as `Y[0]`
         return bracketed[1], bracketed[2]
     for mark in re.finditer(r"[_/ ]", heading):
-        name, unit = heading[: mark.start()].rstrip(" ,-"), heading[mark.end() :].strip()
+        name, unit = heading[: mark.start()].rstrip(" ,-"), heading[mark.end() :].strip(" <>{}")
         if unit_key(unit) in KNOWN_UNITS or (name.lower() == COIL_NAME and unit_key(unit) in AMPERES_PER_UNIT):
             return name, unit
     return heading, None

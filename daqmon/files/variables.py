@@ -73,14 +73,21 @@ def _tracks(struct: _Struct, outer: Stated, outer_axes: Sequence[Track]) -> Iter
     vectors = [vector for name, array in struct.arrays for vector in _vectors(name, array)]
     own_axes = [track for _, track in vectors if is_axis(track)]
     signals = [(name, track) for name, track in vectors if track not in own_axes]
+    axes = own_axes or [axis for child in struct.children for axis in _only_axes(child)] or outer_axes
     label = next((str(value) for name, value in struct.settings if name.lower() in _LABELS), None)
     for name, track in signals:
         stated = read_settings(_own_settings(track.name, struct.settings)).over(general)
-        timing = own_axis_timing(track, own_axes or outer_axes, stated)
+        timing = own_axis_timing(track, axes, stated)
         shown = label if label and struct.path and len(signals) == 1 else name
         yield struct.path, timing.on(replace(track, name=shown, unit=track.unit or stated.unit))
     for child in struct.children:
-        yield from _tracks(child, general, own_axes or outer_axes)
+        yield from _tracks(child, general, axes)
+
+
+def _only_axes(struct: _Struct) -> list[Track]:
+    """A struct of nothing but times serves those beside it."""
+    vectors = [track for name, array in struct.arrays if array.ndim == 1 for _, track in _vectors(name, array)]
+    return vectors if len(vectors) == len(struct.arrays) and all(map(is_axis, vectors)) else []
 
 
 def _vectors(key: str, array: NDArray[Any]) -> Iterator[tuple[str, Track]]:

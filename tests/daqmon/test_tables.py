@@ -195,7 +195,7 @@ def test_time_zero_is_found_however_it_is_stated(tmp_path, form):
         ("t0,-10 or so\nA (g)\n" + VALUES, "t0 as '-10 or so'"),
         ("HOffset,0.07\ntime,A (g)\n" + rows(lambda n, s, g: f"{n / 25_600:.7f},{g}"), "HOffset as 0.07"),
         ("time,A (g)\n" + rows(lambda n, s, g: f"T{s:+.6f},{g}"), "column time holds times such as 'T"),
-        ("sample,A (g)\n" + rows(lambda n, s, g: f"{n - 256},{g}"), "numbered from -256"),
+        ("t0,-0.02\nsample,A (g)\n" + rows(lambda n, s, g: f"{n + 256},{g}"), "numbered from 256"),
         ("time,A (g)\n" + rows(lambda n, s, g: f"{s + 0.022:.7f},{g}"), "12.0 ms after its time zero"),
     ],
     ids=["position", "words", "offset", "text", "rows", "late start"],
@@ -224,7 +224,12 @@ def test_a_dated_clock_gives_the_time(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("Gehäuse Süd", "cp1252"), ("Ускорение", "cp1251"), ("加速度", "gbk"), ("Su\u0308d", "utf-8")],
+    [
+        *((name, "cp1252") for name in ("Gehäuse Süd", "Süd 1", "Pôle")),
+        *((name, "cp1251") for name in ("Ускорение", "Вибрация фазы")),
+        *((name, "gbk") for name in ("加速度", "振动")),
+        ("Su\u0308d", "utf-8"),
+    ],
 )
 def test_names_are_decoded(tmp_path, name, encoding):
     assert read(tmp_path, CLEAN.replace("accel", name).encode(encoding)).context.sensors[0].name == name

@@ -1,9 +1,13 @@
 """Where the command is: read right, or refused."""
 
+import re
+from datetime import timedelta
+
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from nptdms import ChannelObject
 from scipy import signal
 
 from daqmon.base.errors import DaqmonError
@@ -122,14 +126,14 @@ def test_only_a_pulse_before_the_vibration_can_contradict_time_zero(tmp_path):
     samples = padded(JAMMED, 500)
     contact = pulse(len(samples), 1_800, 9_999)
     assert read(table(tmp_path, 500, A_g=samples, contact=contact)).context.trigger_sample == 500
-    with pytest.raises(DaqmonError, match=r"CH2 rises at 7\.8 ms; give --command CH2"):
+    with pytest.raises(DaqmonError, match=r"CH2 has an edge at 7\.8 ms; give --command CH2"):
         read(table(tmp_path, 500, A_g=samples, contact=contact, CH2=pulse(len(samples), 200, level=-110)))
 
 
 def test_a_coil_current_can_contradict_time_zero(tmp_path):
     samples = padded(JAMMED, 500)
     coil_a = -3 * np.expm1(-np.maximum(np.arange(len(samples)) - 200, 0) / 50)
-    with pytest.raises(DaqmonError, match=r"coil rises at 7\.\d ms"):
+    with pytest.raises(DaqmonError, match=r"coil has an edge at 7\.\d ms"):
         read(table(tmp_path, 500, A_g=samples, coil_A=coil_a))
 
 
@@ -158,3 +162,115 @@ def test_a_very_fast_recording_gives_the_same_delay(tmp_path, true_delay_ms):
     fast = signal.resample(padded(JAMMED, 256, 256), 4_352 * 100)
     path = instruments.mat_file(tmp_path / "a", fs=2_560_000, t0=-0.01, A_g=fast.astype(np.float32))
     assert delay_ms(path) == pytest.approx(true_delay_ms, abs=0.02)
+
+
+def test_time_zero_at_a_much_later_impact_is_refused(tmp_path):
+    samples, at = padded(JAMMED, 500, 3_000), int(np.abs(JAMMED).argmax())
+    assert at > FIRST_IMPACT + 0.020 * RATE_HZ
+    with pytest.raises(DaqmonError, match="vibration starts at or before its time zero"):
+        read(table(tmp_path, 500 + at, A_g=samples))
+
+
+def test_a_contact_that_opens_with_the_breaker_does_not_contradict_time_zero(tmp_path):
+    samples = padded(JAMMED, 500)
+    path = table(tmp_path, 500, A_g=samples, contact=pulse(len(samples), 0, 1_800))
+    assert read(path).context.trigger_sample == 500
+
+
+@pytest.mark.parametrize("level", [5, -110])
+def test_a_line_that_drops_is_a_commands_end_or_its_start_by_the_vibration(tmp_path, level):
+    def path(history, drops_at, zero_at=0):
+        samples = padded(JAMMED, history)
+        return table(tmp_path, zero_at, A_g=samples, cmd=pulse(len(samples), 0, drops_at, level))
+
+    assert read(path(0, 1_000)).context.trigger_sample == 0
+    assert read(path(256, 256, zero_at=256)).context.trigger_sample == 256
+    assert read(path(8_000, 8_000)).context.trigger_sample == 8_000
+    with pytest.raises(DaqmonError, match=r"give --command-at 0\.0 or --command-at 10\.0"):
+        read(path(256, 256), command="cmd")
+
+
+def text_table(tmp_path, head, *columns, foot=""):
+    rows = "".join(",".join(map(str, row)) + "\n" for row in zip(*columns, strict=False))
+    return instruments.written(tmp_path / "a", ".csv", f"{head}\n{rows}{foot}")
+
+
+SAMPLES = padded(JAMMED, 256).round(3)
+TIMES_S = instruments.times_s(SAMPLES, -0.01)
+SAVED_WITH_256_BEFORE = {
+    "a start in the footer": lambda at: text_table(at, "A (g)", SAMPLES, foot="\nt0,-0.01\n"),
+    "a start in every row": lambda at: text_table(at, "t0,A (g)", [-0.01] * len(SAMPLES), SAMPLES),
+    "times named as a setting is": lambda at: text_table(at, "ts,A (g)", TIMES_S, SAMPLES),
+    "a lead and no rate": lambda at: text_table(at, "Pretrigger samples,256\nA (g)", SAMPLES),
+    "rows numbered from the trigger": lambda at: text_table(at, "Sample,A (g)", range(-256, 9_999), SAMPLES),
+    "Yokogawa's settings": lambda at: text_table(
+        at, "VUnit,g\nHResolution,3.90625E-05\nHOffset,-0.01\nHUnit,s", [""] * len(SAMPLES), SAMPLES
+    ),
+    "Testlab's structs": lambda at: instruments.mat_file(
+        at / "a", signal={"x_values": {"start_value": -0.01, "increment": 1 / RATE_HZ}, "y_values": {"A_g": SAMPLES}}
+    ),
+    "times in another struct": lambda at: instruments.mat_file(at / "a", axis={"t": TIMES_S}, data={"A_g": SAMPLES}),
+    "times in another group": lambda at: instruments.tdms_file(
+        at / "a", ChannelObject("x", "Time", TIMES_S), ChannelObject("y", "A", SAMPLES, {"unit_string": "g"})
+    ),
+    "a waveform in milliseconds": lambda at: instruments.tdms_file(
+        at / "a", instruments.tdms_channel("A", SAMPLES, start_s=-10.0, wf_increment=1 / 25.6, wf_xunit_string="ms")
+    ),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_WITH_256_BEFORE)
+def test_time_zero_is_found_wherever_it_is_kept(tmp_path, form):
+    capture = read(SAVED_WITH_256_BEFORE[form](tmp_path), rate_hz=RATE_HZ)
+    assert capture.context.trigger_sample == 256
+    assert capture.waveforms[0].samples_g == pytest.approx(JAMMED, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "Offset,-10 ms",
+        "Begin,-0.01",
+        "PreSamples,256",
+        "Trigger Address,256",
+        "Start time,2026-03-04 10:11:11.990\nTrigger time,2026-03-04 10:11:12.000",
+    ],
+)
+def test_a_setting_that_may_move_time_zero_is_refused(tmp_path, setting):
+    with pytest.raises(DaqmonError, match="--command-at"):
+        read(text_table(tmp_path, f"{setting}\nA (g)", SAMPLES), rate_hz=RATE_HZ)
+
+
+def test_a_trigger_level_is_no_timing(tmp_path):
+    assert read(text_table(tmp_path, "Trigger,2 V\nA (g)", JAMMED), rate_hz=RATE_HZ).context.trigger_sample == 0
+
+
+@pytest.mark.parametrize("form", ["10:11:{:09.6f}", "10:11:{:09.6f} AM 3/4/2026"])
+def test_a_trigger_time_within_a_column_of_clock_times_is_refused(tmp_path, form):
+    clock = [form.format(12 + time_s) for time_s in TIMES_S]
+    with pytest.raises(DaqmonError, match=r"trigger time is 10\.0 ms after its first sample"):
+        read(text_table(tmp_path, "Trigger time,10:11:12.000\nTime,A (g)", clock, SAMPLES))
+
+
+@pytest.mark.parametrize(("unit", "first"), [("ms", 0), ("s", 36_000)])
+def test_each_channel_of_a_table_keeps_its_own_times(tmp_path, unit, first):
+    times = first + (TIMES_S - TIMES_S[0]) * {"ms": 1e3, "s": 1}[unit]
+    head = f"Time ({unit}),cmd (V),Time ({unit}),A (g)"
+    path = text_table(tmp_path, head, times, pulse(len(times), 256), times[200:], SAMPLES[200:])
+    assert read(path).context.trigger_sample == 56
+
+
+def test_each_lvm_channel_keeps_its_own_start_under_one_clock_time(tmp_path):
+    head = instruments.lvm_text([(1.005, [])], x_columns="No").replace("Channels\t1", "Channels\t2")
+    head = re.sub(r"(?m)^(Date|Time|Delta_X)(\t.+)\t$", r"\1\2\2", head).replace("\tA\t", "\tA\tcmd\t")
+    head = re.sub(r"(?m)^(X0\t.+)\t$", r"\1\t1.0", head)
+    rows = (f"\t{g}\t{volts}\n" for g, volts in zip(SAMPLES, pulse(len(SAMPLES), 256 + 128), strict=True))
+    assert read(instruments.written(tmp_path / "a", ".lvm", head + "".join(rows))).context.trigger_sample == 256
+
+
+def test_a_sensor_that_starts_after_another_channel_may_not_start_at_the_command(tmp_path):
+    later = instruments.tdms_channel("A", JAMMED, began=instruments.BEGAN + timedelta(milliseconds=5))
+    path = instruments.tdms_file(tmp_path / "a", later, instruments.tdms_channel("B", JAMMED))
+    with pytest.raises(DaqmonError, match=r"A starts 5\.0 ms after channel B"):
+        read(path, channels=("A",))
+    assert read(path, channels=("B",)).context.trigger_sample == 0

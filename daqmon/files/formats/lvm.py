@@ -116,7 +116,7 @@ def _segment(
     block = blocks.setdefault(places, BlockReader(dialect, dict.fromkeys(places), _is_note))
     values = block.read(text, names_line.end(), line_number=line_number + text.count("\n", 0, names_line.end()))
 
-    times, timed_place = None, 0
+    times, timed_place, first = None, 0, None
     for place, column in zip(places, values, strict=True):
         if place == 0 or names[place].lower() == _X:
             times, timed_place = Track(_X, column, "s"), place + 1
@@ -128,6 +128,10 @@ def _segment(
             timing = axis_timing(times, stated)
         else:
             timing = stated_timing(stated)
+        # Channels whose X0 differ are on one axis. Their own clock times add nothing, and may all be the same.
+        first = first or timing
+        if timing.start_s != first.start_s:
+            timing = replace(timing, zero_time_s=first.zero_time_s)
         track = Track(names[place] or str(place), without_padding(column), stated.unit)
         dimension = _cell(header, "x_dimension", place)
         if dimension.lower() not in ("time", ""):

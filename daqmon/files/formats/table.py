@@ -68,8 +68,10 @@ def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()
     ]
     stated = Stated()
     if not note:  # an export has no settings, whatever its sensors are named
-        beside_data = ["" if place in places else cell for place, cell in enumerate(dialect.cells(first[0]))]
-        stated = read_settings(settings_in([*more_settings, *head, beside_data], dialect))
+        # A setting may also stand beside the samples, in the first row alone or the same in every row.
+        changing = {place for place, samples in zip(places, values, strict=True) if (samples != samples[0]).any()}
+        beside_data = ["" if place in changing else cell for place, cell in enumerate(dialect.cells(first[0]))]
+        stated = read_settings(settings_in([*more_settings, *head, beside_data, [], *block.footer], dialect))
     if not any(map(is_axis, tracks)):
         if block.first_heading_line:
             raise DaqmonError(

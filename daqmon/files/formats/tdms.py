@@ -26,13 +26,22 @@ log_manager.set_level(logging.ERROR)
 _SECONDS_PER_FRACTION = 2.0**-64
 _NUMBERS, _TIMESTAMPS = "fiub", "M"  # kinds of NumPy type
 
+_Found = list[tuple[TdmsChannel, Track]]  # a group's channels, each with its samples but no timing yet
+
 
 def read_tdms(path: Path) -> Recording:
     # Raw timestamps, since NumPy's would wrap an absurd one round to any year.
     with path.open("rb") as stream, TdmsFile.open(stream, raw_timestamps=True) as file:
         channels = [channel for group in file.groups() for channel in group.channels()]
         refuse_if_too_many(sum(map(len, channels)), len(channels))
-        tracks = [(f"{group.name}/", track) for group in file.groups() for track in _tracks(group, file.properties)]
+        groups = [(group, _found(group, file.properties)) for group in file.groups()]
+        # A group of nothing but times serves the groups that have none.
+        shared = [axis for _, found in groups if len(_axes(found)) == len(found) for axis in _axes(found)]
+        tracks = [
+            (f"{group.name}/", track)
+            for group, found in groups
+            for track in _timed(found, _axes(found) or shared, _stated(group.properties).over(_stated(file.properties)))
+        ]
         note = find_note(str(file.properties.get("description")))
     # An export's sensor may share the coil's name, and is told from it by its unit.
     return Recording([track for _, track in tracks] if note else with_unique_names(tracks), note)
@@ -54,14 +63,19 @@ def write_tdms(path: Path, tracks: Sequence[Track], note: Note) -> None:
         writer.write_segment([RootObject({"description": note.line}), *objects])
 
 
-def _tracks(group: TdmsGroup, file_properties: Mapping[str, Any]) -> Iterator[Track]:
-    general = _stated(group.properties).over(_stated(file_properties))
-    found = [
+def _found(group: TdmsGroup, file_properties: Mapping[str, Any]) -> _Found:
+    return [
         (channel, _track(channel, [channel.properties, group.properties, file_properties]))
         for channel in group.channels()
         if channel.dtype.kind in _NUMBERS + _TIMESTAMPS
     ]
-    axes = [track for _, track in found if track.samples.size and not track.flaw and is_axis(track)]
+
+
+def _axes(found: _Found) -> list[Track]:
+    return [track for _, track in found if track.samples.size and not track.flaw and is_axis(track)]
+
+
+def _timed(found: _Found, axes: Sequence[Track], general: Stated) -> Iterator[Track]:
     for channel, track in found:
         if track in axes or channel.dtype.kind == _TIMESTAMPS:
             continue
