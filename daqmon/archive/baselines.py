@@ -11,6 +11,11 @@ def current(db: Db) -> int:
     return scalar(db, "SELECT max(id) FROM baselines")
 
 
+def is_partial(db: Db) -> bool:
+    """Whether the present one began for only some sensors."""
+    return bool(scalar(db, "SELECT sensors IS NOT NULL FROM baselines ORDER BY id DESC LIMIT 1"))
+
+
 def of_sensor(db: Db, sensor: int, as_of: int | None = None) -> int:
     """The baseline that this sensor is in, now or during another. One that began for other sensors leaves it be."""
     query = "SELECT id, sensors FROM baselines WHERE id <= ? ORDER BY id DESC"

@@ -31,6 +31,11 @@ def in_force(db: Db) -> dict[int, str]:
     return dict(db.execute("SELECT event_id, label FROM labels ORDER BY id").fetchall())
 
 
+def baselines_labelled(db: Db) -> list[int]:
+    query = "SELECT DISTINCT baseline_id FROM labels JOIN events e ON e.id = event_id ORDER BY baseline_id"
+    return [row[0] for row in db.execute(query)]
+
+
 def register_fault(db: Db, name: str) -> None:
     """A fault's code is given once and never changes, so SCADA's tables outlive retraining."""
     if not scalar(db, "SELECT code FROM fault_codes WHERE name = ?", name):

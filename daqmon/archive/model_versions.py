@@ -19,12 +19,17 @@ class Repeatability(BaseModel):
     """One sensor's scatter (a standard deviation), and the least change that is caught 95% of the time."""
 
     sensor: str
+    kind: str = "opening"
     impacts_ms: list[float]
-    delay_scatter_ms: float
+    delay_scatter_ms: float | None  # None for closings with no command
     duration_scatter_ms: float
     level_scatter_db: float
     detects_delay_ms: float | None
     detects_level_db: float | None
+
+    @property
+    def heading(self) -> str:
+        return f"sensor {self.sensor}" if self.kind == "opening" else f"sensor {self.sensor}, {self.kind}s"
 
     def facts(self) -> dict[str, str]:
         """For people."""
@@ -32,14 +37,17 @@ class Repeatability(BaseModel):
         def least(size: float | None, unit: str) -> str:
             return f"none up to 25 {unit}" if size is None else f"{size:.1f} {unit}"
 
-        return {
+        facts = {
             "impacts at": f"{', '.join(f'{at_ms:.1f}' for at_ms in self.impacts_ms)} ms",
-            "scatter of delay": f"{self.delay_scatter_ms:.2f} ms",
+            "scatter of delay": f"{self.delay_scatter_ms or 0:.2f} ms",
             "scatter of duration": f"{self.duration_scatter_ms:.2f} ms",
             "scatter of level": f"{self.level_scatter_db:.2f} dB",
             "smallest delay detected": least(self.detects_delay_ms, "ms"),
             "smallest level change detected": least(self.detects_level_db, "dB"),
         }
+        if self.delay_scatter_ms is None:
+            facts["scatter of delay"] = facts["smallest delay detected"] = "unknown, since no command is wired"
+        return facts
 
 
 class Change(BaseModel):
@@ -54,6 +62,7 @@ class Review(BaseModel):
     summary: str
     simulated: bool = False
     events: dict[str, list[int]] = {}  # offered for training, by label
+    healthy_poles: dict[int, list[int]] = {}  # of the healthy events that count for only some sensors
     left_out: dict[str, str] = {}
     notes: list[str] = []
     sensors: list[Repeatability] = []
@@ -129,6 +138,13 @@ def document(db: Db, version: int) -> str:
 
 def active(db: Db) -> int | None:
     return scalar(db, "SELECT version FROM activations ORDER BY id DESC LIMIT 1") or None
+
+
+def last_in_force(db: Db, baseline_id: int | None = None) -> int | None:
+    """The active version, or else the last that was; in the given baseline, or in any."""
+    query = """SELECT version FROM activations JOIN models USING (version)
+        WHERE baseline_id = coalesce(?, baseline_id) ORDER BY id DESC LIMIT 1"""
+    return scalar(db, query, baseline_id) or None
 
 
 def awaiting_approval(db: Db) -> int | None:

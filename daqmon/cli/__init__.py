@@ -20,12 +20,13 @@ from daqmon.cli import (
     reporting,
     running,
     serving,
+    trending,
     upkeep,
 )
 from daqmon.cli.output import complain
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Monitor": [running.run, history.status, history.events, history.show, actions.ack, history.trend],
+    "Monitor": [running.run, history.status, history.events, history.show, actions.ack, trending.trend],
     "Show": [*serving.COMMANDS, reporting.report],
     "Install and commission": [installing.init, installing.doctor, commissioning.baseline, commissioning.model],
     "Inspect and teach": [history.groups, labelling.label, commissioning.retrain, actions.maintenance],

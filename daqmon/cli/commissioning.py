@@ -25,7 +25,7 @@ def _say_review(db: Connection, version: int) -> None:
     review = stored.review
     say(f"model {version}{simulated_mark(review.simulated)}: {review.summary}")
     for sensor in review.sensors:
-        say(f"sensor {sensor.sensor}")
+        say(sensor.heading)
         for name, value in sensor.facts().items():
             say(f"  {name}: {value}")
     say_training_remarks(review.left_out, review.notes)
@@ -64,25 +64,32 @@ def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, m
 
 @baseline.command()
 @click.option("--reason", required=True, help="Such as an overhaul or a replaced sensor.")
+@click.option(
+    "--sensor", "sensor_names", metavar="NAME", multiple=True, help="Only this one; the others go on judging."
+)
 @options.author
 @options.change
-def new(db: Connection, reason: str, author: str) -> Iterator[str]:
-    """Retire the model and start learning again, keeping the history."""
-    from daqmon.archive import audit, baselines
+def new(db: Connection, reason: str, sensor_names: tuple[str, ...], author: str) -> Iterator[str]:
+    """Retire the model and start learning again, keeping the history and the known faults."""
+    from daqmon.workflows.commissioning import begin_baseline
 
-    baseline_id = baselines.start(db, reason)
-    audit.record(db, author, "baseline new", f"baseline {baseline_id}", reason)
-    yield f"baseline {baseline_id} has begun; nothing is assessed until a model is approved"
+    baseline_id, version = begin_baseline(db, author, reason, sensor_names)
+    if version:
+        yield f"baseline {baseline_id} has begun for {', '.join(sensor_names)}; model {version} judges the other poles"
+    else:
+        yield f"baseline {baseline_id} has begun; nothing is assessed until a model is approved"
 
 
 @click.command()
+@click.option("--sister", "sisters", type=PATH, metavar="MODEL", multiple=True, help="Take its faults too.")
 @options.method
 @options.author
 @options.state_and_config
-def retrain(state_dir: Path, config: Config, method: str | None, author: str) -> None:
+def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: str | None, author: str) -> None:
     """Build a model that knows the latest labels, for approval.
 
-    It keeps the active model's settings, apart from those that the configuration states.
+    It keeps the active model's settings, apart from those that the configuration states. A sister is another
+    breaker of the same design, and its model file comes from `daqmon model save`.
     """
     from daqmon.workflows import commissioning
     from daqmon.workflows.migrating import opened_for_change
@@ -90,7 +97,7 @@ def retrain(state_dir: Path, config: Config, method: str | None, author: str) ->
     stated = config.model.model_dump(exclude_unset=True)
     with opened_for_change(state_dir) as db:
         version = commissioning.retrain(
-            db, lambda old: options.with_method(old.model_copy(update=stated), method), author
+            db, lambda old: options.with_method(old.model_copy(update=stated), method), author, sisters
         )
         _say_review(db, version)
 

@@ -13,16 +13,12 @@ import click
 from daqmon.base.text import duration, utc
 from daqmon.cli import options
 from daqmon.cli.options import ID
-from daqmon.cli.output import complain, say, say_json, say_table, simulated_mark
+from daqmon.cli.output import say, say_json, say_table, simulated_mark
 
 if TYPE_CHECKING:
     from daqmon.domain.event import Event
 
 _VERDICTS = click.Choice(["normal", "known_fault", "new_fault", "unassessed"], case_sensitive=False)
-
-
-def _figure(form: str, value: float | None) -> str | None:
-    return None if value is None else form.format(value)
 
 
 def event_line(event: Event) -> str:
@@ -145,42 +141,6 @@ def groups(db: Connection) -> None:
         say(f"  latest: {group[-1].assessment.summary}")
     if not found:
         say("there is no unlabelled new_fault event")
-
-
-@click.command()
-@click.option("--last", type=click.IntRange(1, 1_000), default=30, metavar="N", help="Operations for each sensor.")
-@options.as_json
-@options.archive
-def trend(db: Connection, last: int, as_json: bool) -> None:
-    """Show delay, duration, level and distance over time."""
-    from daqmon.archive import verdicts
-    from daqmon.base.errors import DaqmonError
-    from daqmon.workflows.recompute import latest_model
-    from daqmon.workflows.trend import drift_warnings
-    from daqmon_models.measures import MEASURES
-
-    model = latest_model(db)
-    if model is None:
-        raise DaqmonError("there is no baseline to measure against yet; see `daqmon baseline build`")
-    for channel, (sensor, part) in enumerate(zip(model.sensors, model.channels, strict=True)):
-        points = verdicts.trend(db, channel)[-last:]
-        if as_json:
-            for point in points:
-                place = {"id": point.event_id, "time": utc(point.time_s), "sensor": sensor.name}
-                say_json({**place, "idle_s": point.idle_s, "normal": point.normal, **dict(point.measures)})
-            continue
-        say(f"sensor {sensor.name}{simulated_mark(model.simulated)}, changes from the baseline")
-        rows = [
-            [p.event_id, utc(p.time_s, "seconds"), p.idle_s and duration(p.idle_s)]
-            + [_figure("{:+.2f}", measure.of(p.measures)) for measure in MEASURES]
-            + ["" if p.normal else "fault"]
-            for p in points
-        ]
-        limits = part.limits()
-        boundary = ["boundary", "", "", *(_figure("±{:.2f}", measure.of(limits)) for measure in MEASURES), ""]
-        say_table(["event", "time", "idle before", *(measure.heading for measure in MEASURES), ""], [*rows, boundary])
-    for warning in drift_warnings(db, model):
-        (complain if as_json else say)(f"warning: {warning}")
 
 
 @click.command()

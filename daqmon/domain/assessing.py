@@ -3,10 +3,16 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+import daqmon_models
 from daqmon.domain.alarm import LOW_SUPPLY
 from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Expectation, Outcome, not_assessed, summary
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture, Kind
+from daqmon.domain.channel import Role
+from daqmon_models.arrays import RATE_HZ
 from daqmon_models.diagnosis import Diagnosis, Verdict, unassessed
+from daqmon_models.judging.advice import NO_MOVEMENT_ADVICE
 from daqmon_models.signal.likeness import Stroke, compare, gross_changes_behind_closing
 from daqmon_models.signal.movement import Command, Outline, Stillness, stillness, window_loudness
 from daqmon_models.signal.screening import is_long_silence, no_movement, screen, silence, still_ringing, unreadable
@@ -25,6 +31,10 @@ _STILL = {
     Stillness.EARLIER: "the movement before the command died away, and no stroke followed",
 }
 _HELD = "the command stayed on, though the auxiliary contact usually ends it"
+_GROSS_ADVICE = (
+    "General guidance: for a late start, check the control supply, the coil, its plunger and the latch; for a slow or"
+    " violent stroke, the mechanism's lubrication, its spring and its damper."
+)
 _CLIPPED_LEVEL_DB = 4.0  # clipping hides the rest, so less counts as gross than otherwise
 
 
@@ -39,6 +49,11 @@ class _Pole:
 
 def usual_stroke(part: "SensorModel") -> Stroke:
     return Stroke.of_model(part.usual_envelope_db, *part.usual_spectrum())
+
+
+def sensors_learning(model: "BreakerModel") -> frozenset[int]:
+    """Those that have begun a new baseline, while the model goes on judging the others."""
+    return frozenset(index for index in range(len(model.sensors)) if model.part(index, model.main_kind) is None)
 
 
 def movement_start_ms(outline: Outline, kind: Kind) -> float:
@@ -60,7 +75,10 @@ def assess(
         return not_assessed(_REPEATED, Outcome.REPEATED, routine=True).model_copy(update={"expectation": expectation})
     refusal = model.refusal(context.sensors, context.source) if model else without_model
     judge = None if refusal else model
-    poles = [_judge_pole(capture, index, judge, refusal, expectation) for index in range(len(context.sensors))]
+    poles = [
+        _judge_pole(capture, index, judge, refusal or without_model, expectation)
+        for index in range(len(context.sensors))
+    ]
     if any(pole.outcome is Outcome.MOVED for pole in poles):
         # With no other pole to vouch for the breaker, a failed sensor's silence stays a failure to move.
         for index in context.failed_sensors:
@@ -78,7 +96,7 @@ def _flawed(capture: Capture, flaw: str, expectation: Expectation) -> Assessment
 
 
 def _judge_pole(
-    capture: Capture, index: int, model: "BreakerModel | None", without_model: str | None, expectation: Expectation
+    capture: Capture, index: int, model: "BreakerModel | None", without_model: str, expectation: Expectation
 ) -> _Pole:
     waveform, context = capture.waveforms[index], capture.context
     if flaw := unreadable(waveform):
@@ -95,8 +113,8 @@ def _judge_pole(
 
     cut_short = kind is Kind.CLOSING and (context.next_command_ms is not None or expectation.opens_behind)
     flaw = unassessed(_CUT_SHORT) if cut_short else screen(waveform)
-    if flaw or model is None:
-        diagnosis = flaw or unassessed(str(without_model))
+    if flaw or model is None or index in sensors_learning(model):
+        diagnosis = flaw or unassessed(without_model)
     else:
         diagnosis = model.diagnose(index, waveform, kind, timed=context.commanded)
     routine = cut_short or (part is None and kind is not Kind.OPENING)
@@ -140,7 +158,19 @@ def _still_pole(capture: Capture, index: int, known: Stroke | None, expectation:
     found = silence(waveform) if why is Stillness.SILENT else no_movement(_STILL[why])
     if command is Command.UNUSUALLY_HELD:
         found = found.model_copy(update={"evidence": (*found.evidence, _HELD)})
-    return _Pole(found, Outcome.STILL)
+    return _Pole(_with_coil(found, capture), Outcome.STILL)
+
+
+def _with_coil(found: Diagnosis, capture: Capture) -> Diagnosis:
+    """The coil's current says how far along the chain a failed command came."""
+    current_a = capture.from_trigger(Role.COIL)
+    if current_a is None or not np.isfinite(current_a).all():
+        return found
+    coil = daqmon_models.coil_signature(current_a, RATE_HZ)
+    evidence = f"the coil drew {coil.steady_a:.2g} A with no dip, so its plunger did not move"
+    if coil.armature_ms is not None:
+        evidence = f"the plunger struck at {coil.armature_ms:.1f} ms, so the fault lies in the latch or beyond"
+    return found.model_copy(update={"coil": coil, "evidence": (*found.evidence, evidence)})
 
 
 def _grossly_changed(diagnosis: Diagnosis, heard: Stroke, usual: Stroke, kind: Kind, timed: bool) -> Diagnosis:
@@ -162,6 +192,11 @@ def _within_makers_limit(diagnosis: Diagnosis, start_ms: float | None, latest_ms
     if not diagnosis.verdict.is_fault:
         changes |= {"verdict": Verdict.NEW_FAULT, "reason": None}
     return diagnosis.model_copy(update=changes)
+
+
+def _advice(found: Assessment) -> str:
+    """For the faults that are found with no model's help."""
+    return NO_MOVEMENT_ADVICE if found.outcome in (Outcome.STILL, Outcome.LATE) else _GROSS_ADVICE
 
 
 def _together(capture: Capture, poles: list[_Pole], judged: bool, expectation: Expectation) -> Assessment:
@@ -197,6 +232,8 @@ def _together(capture: Capture, poles: list[_Pole], judged: bool, expectation: E
         if index != worst and pole.diagnosis.verdict.is_fault:
             fields["evidence"] += (f"also {summary(pole.diagnosis, names[index])}",)
     together = Assessment(**fields)
+    if together.verdict.is_fault and together.advice is None:
+        together = together.model_copy(update={"advice": _advice(together)})
     if low := next((pole.diagnosis for pole in poles if pole.diagnosis.low_supply), None):
         return together.with_finding(
             LOW_SUPPLY, f"the control supply was low, at {low.supply_percent:.0f}% of the usual"

@@ -8,7 +8,7 @@ from daqmon.archive import baselines, model_versions, verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
-from daqmon.domain.assessing import assess
+from daqmon.domain.assessing import assess, sensors_learning
 from daqmon.domain.assessment import Assessment, Expectation, learning
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
@@ -59,10 +59,17 @@ class Judge:
                 version=self._version,
                 method=self.model.settings.method,
                 outdated=self.model.outdated,
+                learning_sensors=tuple(self._rig.sensors[index].name for index in sorted(sensors_learning(self.model))),
+                learned=self._learned or 0,
+                waiting=self._waiting,
             )
         if self._learned is None:
             return ModelStatus()
         return ModelStatus(state=ModelState.LEARNING, learned=self._learned, waiting=self._waiting)
+
+    @property
+    def _judges_every_sensor(self) -> bool:
+        return self.model is not None and not sensors_learning(self.model)
 
     def refresh(self) -> None:
         """Takes up an activation made by another process. Acquisition runs on meanwhile."""
@@ -77,7 +84,7 @@ class Judge:
         if changed:
             self._load(db, active)
             self._active = wanted
-        self._waiting = None if self.model or self._trouble else model_versions.awaiting_approval(db)
+        self._waiting = None if self._trouble or self._judges_every_sensor else model_versions.awaiting_approval(db)
         self._learned = verdicts.learnable(db)
         if changed:
             self._log.info("model", model=str(self.status), baseline=baselines.current(db))

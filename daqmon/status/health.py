@@ -121,7 +121,7 @@ class Health:
             return State(Level.WARNING, self.monitor_alarms[0].message)
         if self.maintenance_until_s:
             return State(Level.WARNING, f"armed, in maintenance until {utc(self.maintenance_until_s, 'seconds')}")
-        if self.pulse and not self.judging:
+        if self.pulse and (not self.judging or self.pulse.model_status.learning_sensors):
             return State(Level.WARNING, f"armed, {self.pulse.model_status}")
         return State(Level.OK, "armed")
 

@@ -37,16 +37,27 @@ class ModelStatus(BaseModel):
     version: int | None = None
     method: str | None = None
     outdated: bool = False  # of an earlier format, so that retraining would improve it
+    learning_sensors: tuple[str, ...] = ()  # that have begun a new baseline, while the others are judged
     learned: int = 0  # sound openings toward a baseline
     waiting: int | None = None  # a version that has been built, and not approved
 
     def __str__(self) -> str:
-        if self.state is ModelState.IN_FORCE:
-            advice = "; it is from an earlier release, and `daqmon retrain` would improve it" if self.outdated else ""
-            return f"version {self.version or 'not yet archived'} ({self.method}){advice}"
+        if self.state is ModelState.LEARNING:
+            return self._learning
+        if self.state is not ModelState.IN_FORCE:
+            return self.state.value
+        words = f"version {self.version or 'not yet archived'} ({self.method})"
+        if self.learning_sensors:
+            return f"{words}, but sensor {', '.join(self.learning_sensors)} is {self._learning}"
+        return (
+            f"{words}; it is from an earlier release, and `daqmon retrain` would improve it" if self.outdated else words
+        )
+
+    @property
+    def _learning(self) -> str:
         if self.waiting:
             return f"learning; model {self.waiting} waits for `daqmon model approve {self.waiting} --by NAME`"
-        return learning(self.learned) if self.state is ModelState.LEARNING else self.state.value
+        return learning(self.learned)
 
 
 class Pulse(BaseModel):

@@ -113,7 +113,7 @@ def test_a_report_from_the_year_1(play, state, tmp_path):
     play(Scene(2).open(1))
     for since in ("0001-01-01", "0001-01-01T00:00+05:00"):
         daqmon("report", "--since", since, "--until", "9999-12-31T23:59", "--out", tmp_path / "report.html", *state)
-        assert "1 operations" in (tmp_path / "report.html").read_text()
+        assert "1 operation" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("spoilt", [b'#verdict"', b'\xffverdict"'])
