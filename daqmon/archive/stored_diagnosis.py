@@ -11,6 +11,10 @@ def measures_to_stored(measures: Measures) -> dict[str, float]:
     return {key: value for key, value in values.items() if value is not None}
 
 
+def measures_from_stored(stored: dict[str, float]) -> Measures:
+    return Measures.model_validate({measure.key: stored.get(measure.key) for measure in MEASURES})
+
+
 def to_stored(diagnosis: Diagnosis) -> dict[str, Any]:
     coil = diagnosis.coil
     return {
@@ -40,7 +44,7 @@ def from_stored(stored: dict[str, Any]) -> Diagnosis:
         reason=stored["reason"],
         resembles=stored["resembles"],
         evidence=stored["evidence"],
-        measures=stored["measures"] and Measures.model_validate(stored["measures"]),
+        measures=stored["measures"] and measures_from_stored(stored["measures"]),
         layers=tuple(
             Layer(question=layer["question"], answer=layer["answer"], distance=layer["distance"])
             for layer in stored["layers"]

@@ -137,6 +137,6 @@ def trend(
         (baselines.of_sensor(db, channel), kind, channel, since_s, until_s, TREND_OPERATIONS),
     ).fetchall()
     return [
-        TrendEntry(event_id, time_s, idle_s, bool(normal), Measures.model_validate_json(figures))
+        TrendEntry(event_id, time_s, idle_s, bool(normal), stored_diagnosis.measures_from_stored(json.loads(figures)))
         for event_id, time_s, idle_s, normal, figures in reversed(rows)
     ]

@@ -28,7 +28,8 @@ def bench_model(config: Config) -> BreakerModel:
     rng = np.random.default_rng([config.simulator.seed, 3])
 
     def examples(pole: int, label: str) -> dict[str, Waveform]:
-        made = records(Mechanism.healthy(config.simulator.seed, pole), label, ADVISED_HEALTHY_RECORDS, rng)
+        mechanism = Mechanism.healthy(config.simulator.seed, pole, config.simulator.sister)
+        made = records(mechanism, label, ADVISED_HEALTHY_RECORDS, rng)
         return {f"{label} {number}": Waveform(samples) for number, samples in enumerate(made)}
 
     poles = range(len(config.sensor))

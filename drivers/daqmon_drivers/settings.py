@@ -231,6 +231,7 @@ _TOUR = ("normal", "core_jam", "normal", "extra_bounce", "loose_base", "normal",
 
 class Scenario(Section):
     seed: int = Field(1, ge=0)
+    sister: int = Field(0, ge=0, le=1_000)  # another breaker of the same design
     interval_s: float = Field(2.0, ge=0.4, le=86_400)
     repeat: bool = True
     operations_a_year: int | None = Field(None, ge=2)  # turns the seasons on

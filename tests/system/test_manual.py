@@ -20,11 +20,13 @@ def steps():
 
 def test_the_walk_through_from_learning_to_rollback(tmp_path):
     env = {"DAQMON_STATE_DIR": str(tmp_path / "state")}
+    (tmp_path / "cb2.toml").write_text(re.search(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
+    daemons = []
     with ExitStack() as stack:
         for words, shown in steps():
             if words[0] == "run":
-                daemon = stack.enter_context(Process(*words, cwd=tmp_path, env=env))
-                daemon.wait_for_text(" armed ")
+                daemons.append(stack.enter_context(Process(*words, cwd=tmp_path, env=env)))
+                daemons[-1].wait_for_text(" armed ")
                 continue
             output = daqmon(*words, cwd=tmp_path, env=env, code=None if words[0] == "status" else 0).stdout
             for line in shown:
@@ -32,7 +34,7 @@ def test_the_walk_through_from_learning_to_rollback(tmp_path):
                 pieces = (r"\s+".join(map(re.escape, piece.split())) for piece in line.split("..."))
                 pattern = re.sub(r"(\\[-+])?\d+\\\.\d+", r"[-+]?[\\d.]+", ".*".join(pieces))
                 assert re.search(pattern, output), f"{words} does not print {line!r}:\n{output}"
-        assert daemon.stop() == 0
+        assert [daemon.stop() for daemon in daemons] == [0, 0]
     answers = [event["fault"] or event["verdict"] for event in json_lines("events", env=env)]
-    assert answers == ["unassessed"] * 20 + ["normal"] + ["new_fault"] * 6 + ["core_jam", "new_fault"]
-    assert daemon.output.count(" armed ") == 1
+    assert answers == ["unassessed"] * 20 + ["normal"] * 3 + ["new_fault", "core_jam", "new_fault"]
+    assert [daemon.output.count(" armed ") for daemon in daemons] == [1, 1]

@@ -50,11 +50,11 @@ def rest_v(trigger: Trigger) -> float:
 
 
 class Breaker:
-    def __init__(self, seed: int, poles: Sequence[str], trigger: Trigger) -> None:
+    def __init__(self, seed: int, poles: Sequence[str], trigger: Trigger, sister: int = 0) -> None:
         self._names, self._trigger = poles, trigger.as_streamed
         self._mechanisms = {
-            Command.OPEN: [Mechanism.healthy(seed, pole) for pole in range(len(poles))],
-            Command.CLOSE: [Mechanism.healthy(seed + 1, pole) for pole in range(len(poles))],
+            Command.OPEN: [Mechanism.healthy(seed, pole, sister) for pole in range(len(poles))],
+            Command.CLOSE: [Mechanism.healthy(seed + 1, pole, sister) for pole in range(len(poles))],
         }
 
     def play(self, step: Step, rng: np.random.Generator, cold: float = 0.0) -> Signals:

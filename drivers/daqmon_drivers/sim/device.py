@@ -40,7 +40,7 @@ class SimulatedDevice:
         self.temperature_c: float | None = None  # of the latest step
         self._sensors, self._scenario, self._paced, self._requests = sensors, scenario, paced, requests
         line = trigger.as_streamed
-        self._breaker = Breaker(scenario.seed, [sensor.name for sensor in sensors], line)
+        self._breaker = Breaker(scenario.seed, [sensor.name for sensor in sensors], line, scenario.sister)
         self._rest_v, noise_v = rest_v(line), _ISOLATOR_NOISE_V
         if line.amperes_per_volt:
             self._rest_v, noise_v = _PROBE_ZERO_A / line.amperes_per_volt, _PROBE_NOISE_A / line.amperes_per_volt

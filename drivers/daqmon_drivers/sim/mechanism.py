@@ -25,10 +25,10 @@ class Mechanism:
     decay_per_s: Floats
 
     @classmethod
-    def healthy(cls, seed: int, pole: int = 0) -> Self:
+    def healthy(cls, seed: int, pole: int = 0, sister: int = 0) -> Self:
         """Trip coil, latch, spring release, contact parting, buffer and end stop, each ringing part of the frame."""
         start_ms = np.cumsum(np.array([6.0, 10, 12, 15, 17, 20]) * np.random.default_rng(seed).uniform(0.85, 1.15, 6))
-        rng = np.random.default_rng([seed, pole, 1])
+        rng = np.random.default_rng([seed, pole, 1 + sister])
         frame_hz = np.geomspace(600, 9_500, 20) * rng.uniform(0.96, 1.04, 20)
         rung = np.array([rng.choice(20, 11, replace=False) for _ in start_ms])
         strength_g = np.array([1.2, 9, 13, 8, 10, 3])[:, None] * rng.uniform(0.75, 1.25, (6, 1))

@@ -1,0 +1,98 @@
+"""Faults that pass between poles, baselines and sisters. Every scene is synthetic."""
+
+import itertools
+
+import pytest
+
+from daqmon.files.model_file import model_document, read_model
+from daqmon_drivers.sim.mechanism import Mechanism
+from tests.support.processes import daqmon, json_lines
+from tests.support.scene import Played, Scene
+
+POLES = [Mechanism.healthy(7, pole) for pole in range(3)]
+BY = ("--by", "the engineer")
+
+
+@pytest.fixture
+def play(tmp_path, capfd):
+    seeds = itertools.count()
+
+    def played(*operations, poles=POLES[:1]):
+        scene = Scene(0.6 * len(operations) + 0.5, poles, seed=next(seeds))
+        for number, conditions in enumerate(operations):
+            scene.open(0.3 + 0.6 * number, conditions)
+        return Played(scene, tmp_path, capfd).operations[-len(operations) :]
+
+    return played
+
+
+@pytest.fixture
+def state(tmp_path):
+    return "--state-dir", tmp_path / "state"
+
+
+def approved(state, *words):
+    review = daqmon(*words, *state).stdout
+    daqmon("model", "approve", review.split()[1].rstrip(":"), *BY, *state)
+    return review
+
+
+def answers(event):
+    return [found.answer for found in event.assessment.channels.values()]
+
+
+def test_one_jam_on_pole_b_names_one_on_c_and_outlives_a_new_sensor_there(play, state):
+    play(*["normal"] * 11, poles=POLES)
+    approved(state, "baseline", "build")
+    [jam] = play(["normal", "core_jam", "normal"], poles=POLES)
+    assert "as core_jam on 2;" in daqmon("label", jam.id, "core_jam", *state).stdout
+    approved(state, "retrain")
+    later, other = play(["normal", "normal", "core_jam"], ["failed_buffer", "normal", "normal"], poles=POLES)
+    assert (answers(later), answers(other)) == (["normal", "normal", "core_jam"], ["new_fault", "normal", "normal"])
+    assert other.assessment.resembles is None
+
+    assert "judges the other poles" in daqmon("baseline", "new", "--sensor", 2, "--reason", "new", *state).stdout
+    remounted = [POLES[0], Mechanism.healthy(7, 5), POLES[2]]
+    *_, meanwhile = play(*["normal"] * 11, ["core_jam", "normal", "normal"], poles=remounted)
+    assert answers(meanwhile) == ["core_jam", "unassessed", "normal"]
+    assert "but sensor 2 is learning" in json_lines("status", *state, code=2)[0]["model"]
+    assert len({row["id"] for row in json_lines("trend", *state) if row["sensor"] == "1"}) == 15
+    for words in (["baseline", "build"], ["retrain"]):
+        approved(state, *words)
+        assert answers(*play(["normal", "core_jam", "normal"], poles=remounted)) == ["normal", "core_jam", "normal"]
+
+
+def test_a_fault_that_was_only_labelled_outlives_its_baseline_until_it_is_labelled_otherwise(play, state):
+    play(*["normal"] * 11)
+    approved(state, "baseline", "build")
+    [jam] = play("core_jam")
+    daqmon("label", jam.id, "core_jam", *state)
+    daqmon("baseline", "new", "--reason", "overhaul", *state)
+    play(*["normal"] * 11, poles=POLES[1:2])
+    assert "inherited: core_jam" in approved(state, "baseline", "build")
+    [again] = play("core_jam", poles=POLES[1:2])
+    assert f"like event {jam.id} on bench" in again.assessment.details
+    daqmon("label", jam.id, "sensor_problem", *state)
+    assert "inherited" not in approved(state, "retrain")
+
+
+def test_a_sisters_faults_stay_through_retraining_and_a_simulated_one_is_refused(play, state, tmp_path, model_file):
+    play(*["normal"] * 11, poles=POLES[2:])
+    approved(state, "baseline", "build")
+    assert "inherited: core_jam, loose_base" in approved(state, "retrain", "--sister", model_file)
+    assert "inherited: core_jam, loose_base" in approved(state, "retrain")
+    assert play("loose_base", poles=POLES[2:])[0].assessment.fault == "loose_base"
+    assert "slip for 'loose_base'" in daqmon("label", 1, "lose_base", *state, code=1).stderr
+
+    simulated = read_model(model_file).model_copy(update={"simulated": True})
+    (tmp_path / "bench.json").write_text(model_document(simulated))
+    assert "never enter a field model" in daqmon("retrain", "--sister", tmp_path / "bench.json", *state, code=1).stderr
+
+
+def test_a_baseline_of_two_groups_is_refused_until_one_is_labelled(play, state):
+    played = play(*["normal"] * 6, *["core_jam"] * 8, *["normal"] * 6)
+    refusal = daqmon("baseline", "build", *state, code=1).stderr
+    assert all(f"event {event.id}" in refusal or f" {event.id}," in refusal for event in (played[0], played[7]))
+    assert "two groups" in refusal
+    daqmon("label", *(event.id for event in played[6:14]), "core_jam", *state)
+    assert "from 12 normal, 8 core_jam" in daqmon("baseline", "build", *state).stdout
