@@ -2,6 +2,8 @@ import os
 
 # Before NumPy loads: two test workers, each with spinning BLAS threads, would starve one another.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# The test workers keep the cores busy already, so a batch gains nothing from processes of its own.
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 
 import fcntl
 import shutil
@@ -39,6 +41,13 @@ def program(pytestconfig):
 @pytest.fixture(scope="session")
 def library(tmp_path_factory):
     return standin.build(tmp_path_factory.mktemp("standin"))
+
+
+@pytest.fixture
+def _short_review(monkeypatch):
+    """For tests of what a model learns. Most of a build's time goes on the trials that its review shows."""
+    monkeypatch.setattr("daqmon.workflows.reviewing.held_out", lambda *_: ({}, False))
+    monkeypatch.setattr("daqmon.workflows.reviewing.repeatability", lambda *_: [])
 
 
 @pytest.fixture

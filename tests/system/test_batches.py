@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.processes import Process, command, daqmon, environment, json_lines
+from tests.support.processes import Process, command, daqmon, environment, json_lines, until
 from tests.support.signals import made, write_wavs
 
 
@@ -99,7 +99,10 @@ def test_an_interrupted_batch_ends_with_its_workers(tmp_path, number):
     write_wavs(tmp_path / "normal", made("normal", 11))
     # As at a terminal: a shell's background job, which a test run may be, inherits Ctrl-C ignored.
     listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    with Process("evaluate", tmp_path, "--trials", 1_000, patch=listening) as batch:
-        batch.wait_for_text("trials: ")
+    with Process("evaluate", tmp_path, "--trials", 1_000, patch=listening, env={"LOKY_MAX_CPU_COUNT": "2"}) as batch:
+        children = Path(f"/proc/{batch.popen.pid}/task/{batch.popen.pid}/children")
+        until(lambda: len(children.read_text().split()) >= 3, "two workers and their tracker")
+        done = len(batch.lines)
+        until(lambda: len(batch.lines) > done, "their first results")
         batch.popen.send_signal(number)
         assert batch.wait()  # which reads its output to the end, as no worker still holds that open

@@ -3,6 +3,8 @@
 import re
 import shutil
 
+import pytest
+
 from daqmon.archive import database
 from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.processes import daqmon, json_lines
@@ -19,6 +21,7 @@ def commission(station, daemon, count):
     return review
 
 
+@pytest.mark.usefixtures("_short_review")
 def test_three_poles_each_have_their_own_baseline(station):
     def operate(*conditions):
         return frames(*(station.vibration(c, Mechanism.healthy(7, pole)) for pole, c in enumerate(conditions)))
@@ -79,6 +82,7 @@ def test_a_backup_taken_under_load_is_whole(station, tmp_path):
     assert copied[:-1] == json_lines("events", "--state-dir", station.state)[: len(copied) - 1]
 
 
+@pytest.mark.usefixtures("_short_review")
 def test_imports_are_learned_only_when_labelled_and_never_twice(tmp_path):
     state = ("--state-dir", tmp_path / "state")
     healthy = write_wavs(tmp_path / "healthy", made("normal", 10))

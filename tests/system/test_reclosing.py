@@ -11,6 +11,7 @@ THREE = [{"name": name, "input": number} for number, name in enumerate("ABC")]
 WIRING = {"closing_input": 3, "amperes_per_volt": 2.0}
 
 
+@pytest.mark.usefixtures("_short_review")
 def test_a_reclosure_that_is_healthy_jammed_in_the_close_open_or_fails_to_close(station, tmp_path):
     frames = partial(operation, poles="ABC", trigger=WIRING, rng=np.random.default_rng(3))
     (tmp_path / "temperature").write_text("20000")
