@@ -12,7 +12,7 @@ from daqmon.domain.breaker_model import BreakerModel
 from daqmon.files.model_file import parse_model
 from daqmon.status import health
 
-_MODELS_KEPT = 16  # a trend draws the limits of every model in its period
+_MODELS_KEPT = 4
 
 
 class Source:
@@ -33,10 +33,12 @@ class Source:
             return health.check(self._state_dir, self._mode)
 
     def model(self, version: int) -> BreakerModel:
-        """Kept by its digest, which a restored archive cannot confuse as it could a version."""
+        return self._parsed(version, self.model_digest(version))
+
+    def model_digest(self, version: int) -> str | None:
+        """A key for caches, since a restored archive may give a version's number to another model."""
         with self.reading() as db:
-            digest = browsing.model_digest(db, version)
-        return self._parsed(version, digest)
+            return browsing.model_digest(db, version)
 
     def _parse(self, version: int, _digest: str | None) -> BreakerModel:
         with self.reading() as db:

@@ -20,6 +20,7 @@ _USUAL = f"healthy, mean ± {BAND_SIGMAS}σ"
 _ENVELOPE_DEPTH_DB, _ENVELOPE_HEADROOM_DB = 75, 3
 _LANE_SWING = 0.6  # of a lane's height, for the largest mode's peak
 _LISTED_GATES = 8  # those nearest their limits, or more if more are outside
+_BOX_MS = np.array([-4.0, 4.0])  # about an impact
 _ALIGNED = "ms, in the baseline's stroke"
 
 
@@ -77,7 +78,7 @@ def spectrum_plot(curve: Curve) -> Plot:
 
 
 def _shift_plot(impacts: Impacts, decided: bool) -> Plot:
-    """It has a band only where that band had a say in the verdict."""
+    """It shows the limits only where they had a say in the verdict."""
     at_ms, shift_ms = impacts.at_ms, impacts.shift_ms
     series = [
         Series(Style.LINE, "", at_ms, shift_ms),
@@ -85,10 +86,28 @@ def _shift_plot(impacts: Impacts, decided: bool) -> Plot:
         Series(Style.RAW, "not found", at_ms[~impacts.found], shift_ms[~impacts.found]),
     ]
     if decided:
-        low_ms, high_ms = (np.pad(edge, 1, mode="edge") for edge in (impacts.low_ms, impacts.high_ms))
-        series.insert(0, Series(Style.BAND, "allowed delay and stroke", [0, *at_ms, RECORD_MS], low_ms, high_ms))
+        series[:0] = _allowed_shifts(impacts)
     on_time = Series(Style.LINE, "", (), [0.0])
-    return Plot("Time shift of each impact, ms late", _ALIGNED, series, _WINDOW_MS, y_extent([*series, on_time]))
+    return Plot("Time shift, ms late", _ALIGNED, series, _WINDOW_MS, y_extent([*series, on_time]))
+
+
+def _allowed_shifts(impacts: Impacts) -> list[Series]:
+    """A box for each gate: the stroke's start, and its end as counted from that start.
+
+    One band for both would be their sum, and would hold operations that either gate had refused.
+    """
+    low_ms, high_ms = impacts.low_ms, impacts.high_ms
+    first = int(np.flatnonzero(high_ms == high_ms[0])[-1])  # the allowance for the stroke begins here
+    started_ms = impacts.shift_ms[first]
+    boxes = {
+        first: (low_ms[0], high_ms[0]),
+        -1: (started_ms + low_ms[-1] - low_ms[0], started_ms + high_ms[-1] - high_ms[0]),
+    }
+    return [
+        Series(Style.BAND, "allowed start and end", impacts.at_ms[index] + _BOX_MS, [low, low], [high, high])
+        for index, (low, high) in boxes.items()
+        if low < high  # with no command, any start will do
+    ]
 
 
 def _modes_plot(seen: Portrait, x_label: str) -> Plot:

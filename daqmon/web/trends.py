@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import lru_cache
 from itertools import groupby
 
 from daqmon.archive import browsing, events
@@ -15,8 +16,7 @@ from daqmon.status.source import Source
 from daqmon.web.findings import PAIRED_MEASURES
 from daqmon.web.listing import OPERATIONS
 from daqmon.web.plot import Mark, Plot, Range, Series, Style, on_one_scale, x_extent, y_extent
-from daqmon_models.judging.sensor_model import SensorModel
-from daqmon_models.measures import DISTANCE, Measure
+from daqmon_models.measures import DISTANCE, Measure, Measures
 
 MOST_POINTS = 1_000  # for each sensor
 _MOST_MARKS = 100  # of each sort
@@ -67,11 +67,17 @@ class Trend:
 
 
 @dataclass(frozen=True)
+class _Limits:
+    changes: Measures
+    decide: bool  # False for a method with a gate of its own, where only the distance does
+
+
+@dataclass(frozen=True)
 class _Sensor:
     index: int
     name: str
     points: list[Measured]
-    parts: dict[int | None, SensorModel | None]  # by the version that judged
+    limits: dict[int | None, _Limits | None]  # by the version that judged
 
 
 def trend(source: Source, kind: Kind, period: Period, against: Against = Against.TIME) -> Trend:
@@ -87,7 +93,7 @@ def trend(source: Source, kind: Kind, period: Period, against: Against = Against
         failures = browsing.failures_to_move(db, kind, period, ids, _MOST_MARKS)
         changes = browsing.every_baseline(db)[1:]
         warnings = _warnings(browsing.trend_alarms(db, period, _MOST_MARKS), changes, period)
-    sensors, troubles = _with_models(source, kind, names, points)
+    sensors, troubles = _with_limits(source, kind, names, points)
     found = Trend(
         kind=kind,
         plots=[],
@@ -118,20 +124,28 @@ def _warnings(alarms: list[Alarm], changes: list[Baseline], period: Period) -> l
     return found
 
 
-def _with_models(
+def _with_limits(
     source: Source, kind: Kind, names: list[str], points: list[list[Measured]]
 ) -> tuple[list[_Sensor], list[str]]:
     sensors = [_Sensor(index, name, points[index], {}) for index, name in enumerate(names)]
     troubles = []
     for version in sorted({point.model_version for some in points for point in some if point.model_version}):
         try:
-            model = source.model(version)
+            limits = _limits(source, version, source.model_digest(version), kind)
         except DaqmonError as error:
             troubles.append(str(error))
             continue
-        for sensor in sensors[: len(model.sensors)]:
-            sensor.parts[version] = model.part(sensor.index, kind)
+        for sensor, own in zip(sensors, limits, strict=False):
+            sensor.limits[version] = own
     return sensors, troubles
+
+
+@lru_cache(maxsize=256)  # ten years' models would take seconds to read again
+def _limits(source: Source, version: int, _digest: str | None, kind: Kind) -> list[_Limits | None]:
+    """For each sensor."""
+    model = source.model(version)
+    parts = [model.part(index, kind) for index in range(len(model.sensors))]
+    return [_Limits(part.limits(), part.classifier.healthy_gate is None) if part else None for part in parts]
 
 
 def _x(point: Measured, against: Against) -> float | None:
@@ -207,10 +221,10 @@ def _bands(sensor: _Sensor, measure: Measure, against: Against, x_range: Range) 
     edges = [x_range[0], *(start_s for _, start_s in runs[1:]), x_range[1]]
     bands = []
     for (version, _), start, end in zip(runs, edges, edges[1:], strict=False):
-        part = sensor.parts.get(version)
-        limit = measure.of(part.limits()) if part else None
-        if part and limit is not None:
-            label = "allowed" if measure is DISTANCE or part.classifier.healthy_gate is None else "usual range"
+        limits = sensor.limits.get(version)
+        limit = measure.of(limits.changes) if limits else None
+        if limits and limit is not None:
+            label = "allowed" if measure is DISTANCE or limits.decide else "usual range"
             low = -limit if measure.signed else 0.0
             bands.append(Series(Style.BAND, label, [start, end], [low, low], [limit, limit]))
     return bands

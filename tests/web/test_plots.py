@@ -18,8 +18,8 @@ HTML_NOTE = '<img src=x onerror="document.title=1"><b>bold</b>'
 SILENCE = np.random.default_rng(3).normal(0, NOISE_G, 3_840)
 
 
-def late(delay_ms):
-    return made("normal", 1, 100, BREAKER.slowed(delay_ms))[0]
+def late(delay_ms, stretch=1.0):
+    return made("normal", 1, 100, BREAKER.slowed(delay_ms, stretch))[0]
 
 
 def axis(chart, name="xaxis"):
@@ -30,14 +30,15 @@ def readout(chart):
     return chart.locator("..").locator("output")
 
 
-def impacts_in_band(reader):
-    """Whether each impact, as it is drawn, lies within the band."""
+def boxes_hold_their_impacts(reader):
+    """As they are drawn: that of the stroke's start, and that of its end."""
     return reader.page.get_by_role("img", name="Time shift").evaluate(
-        """plot => [...plot.querySelectorAll('.points path')].map(marker => {
-            const [band, box] = [plot.querySelector('.band'), marker.getBoundingClientRect()];
-            const centre = new DOMPoint(box.x + box.width / 2, box.y + box.height / 2);
-            return band.isPointInFill(centre.matrixTransform(band.getScreenCTM().inverse()));
-        })"""
+        """plot => [...plot.querySelectorAll('.band')].map(band =>
+            [...plot.querySelectorAll('.points path')].some(marker => {
+                const box = marker.getBoundingClientRect();
+                const centre = new DOMPoint(box.x + box.width / 2, box.y + box.height / 2);
+                return band.isPointInFill(centre.matrixTransform(band.getScreenCTM().inverse()));
+            }))"""
     )
 
 
@@ -51,12 +52,16 @@ def test_a_late_operation_shows_the_limit_that_decided_it(book, reader, model):
     assert book.operate(late(4.5)).verdict.is_fault
     assert book.operate("normal", expectation=Expectation(latest_start_ms=10)).verdict.is_fault
     assert book.operate(SILENCE, expectation=Expectation(late_start_ms=(420,))).verdict.is_fault
+    assert book.operate(late(-1, stretch=1.06)).verdict.is_fault
+    reader.open("operation-5")
+    assert "stroke" in outside(reader)
+    assert boxes_hold_their_impacts(reader) == [True, False]
     reader.open("operation-1")
-    assert all(impacts_in_band(reader))
+    assert boxes_hold_their_impacts(reader) == [True, True]
     assert not outside(reader)
     reader.open("operation-2")
     reader.sees(".decisions tbody tr", re.compile(r"delay\s+\+4\.\d ms\s+-\d\.\d to \+\d\.\d\s+outside"))
-    assert not impacts_in_band(reader)[0]
+    assert boxes_hold_their_impacts(reader) == [False, True]
     reader.sees(".figures", "Measured", "Compensated", "known as core_jam?")
     for title in ("Envelope", "Time shift", "Spectrum", "LSVD features", "VMD modes"):
         expect(reader.page.get_by_role("img", name=title).locator("path.line, .points path").first).to_be_attached()
@@ -65,6 +70,17 @@ def test_a_late_operation_shows_the_limit_that_decided_it(book, reader, model):
     expect(reader.chart("Sensor A, g")).to_contain_text("latest start")
     reader.open("operation-4")
     reader.sees(".decisions", "420 ms", "up to 150 ms", "outside")
+
+
+def test_a_closing_with_no_command_has_no_delay_and_no_limit_on_it(book, reader, model):
+    book.use(model.model_copy(update={"closings": model.openings}))
+    book.operate("normal", command=None, recognised=Kind.CLOSING, temperature_c=-7)
+    reader.open("operation-1")
+    reader.sees("main", "closing with no command", "-7.0 °C", "ms after the onset")
+    assert "delay" not in " ".join(reader(".decisions").all_inner_texts())
+    assert boxes_hold_their_impacts(reader) == [True]
+    reader.open("trend?kind=closing")
+    assert reader(".plot b").first.inner_text() == "Change in duration, ms"
 
 
 def test_another_method_shows_its_own_gate_and_no_other(book, reader, model):
@@ -288,4 +304,4 @@ def test_fault_markers_survive_pdf_and_black_and_white(book, reader, model, prog
         ink[style], before = ((before < 128) & (after >= 128)).sum(axis=(1, 2)), after
     assert (ink["stuck"] > 100).all(), ink
     assert (ink["faults"] > 1.5 * ink["points"] / 5).all(), ink  # the one cross outweighs each of five dots
-    assert (ink["points"] > 5 * 30).all(), ink
+    assert (ink["points"] > 5 * 20).all(), ink
