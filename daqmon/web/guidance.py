@@ -30,10 +30,12 @@ def next_steps(health: Health, waiting_model: int | None) -> list[Step]:
 def _for_breaker(health: Health) -> Step | None:
     if health.breaker_alarms:
         return _for_alarm(health.breaker_alarms[0])
-    if health.unassessed and health.judging and health.unassessed.model_version:
-        reason = sentence(health.unassessed.assessment.reason or "it was not assessed")
-        return Step("Find out why it was not assessed", reason, health.unassessed.id)
-    return None
+    event = health.unassessed
+    if event is None or not health.judging or (health.pulse and health.pulse.model_status.learning_sensors):
+        return None
+    if event.model_version is None and event.assessment.usable:
+        return Step("Wait for the next operation", "The last one came before the model was in force.")
+    return Step("Find out why it was not assessed", sentence(event.assessment.reason or "no reason is known"), event.id)
 
 
 def _for_alarm(alarm: Alarm) -> Step:
@@ -61,9 +63,10 @@ def _for_model(health: Health, waiting: int | None) -> Step | None:
     if waiting:
         text = f"Read `daqmon model show {waiting}`, and then run `daqmon model approve {waiting} --by NAME`."
         return Step(f"Approve model {waiting}, which is waiting", text)
-    if model.state is ModelState.LEARNING and model.learned >= ADVISED_HEALTHY_RECORDS:
+    learning = model.state is ModelState.LEARNING or bool(model.learning_sensors)
+    if learning and model.learned >= ADVISED_HEALTHY_RECORDS:
         return Step("Build the model", "There are enough openings. Run `daqmon baseline build`.")
-    if model.state is ModelState.LEARNING:
+    if learning:
         text = f"The baseline has {model.learned} of the {ADVISED_HEALTHY_RECORDS} healthy openings that it needs."
         return Step("Operate the breaker", text)
     if model.outdated:

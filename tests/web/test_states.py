@@ -151,6 +151,14 @@ def test_while_learning_the_next_step_is_to_operate_then_build_then_approve(book
     assert "build" not in reader("body").inner_text()
     reader.sees("#breaker-state", "Unknown", "still learning")
 
+    book.use(model)
+    reader.open()
+    reader.sees("#next-step", "Wait for the next operation")
+    book.daemon.beat(model_status=ModelStatus(state=ModelState.IN_FORCE, version=2, learned=4, learning_sensors=("B",)))
+    reader.open()
+    reader.sees("#banners", "Unknown at sensor B")
+    reader.sees("#next-step", "Operate the breaker", "4 of the 20")
+
 
 def test_the_overview_opens_with_the_latest_evidence_and_what_to_do(book, reader, model):
     book.use(model)
