@@ -61,8 +61,8 @@ def timings_ms(station, model_file):
 
     found = {
         "Start-up, to armed": best_ms(start_up),
-        "`status`": best_ms(lambda: station.daqmon("status", code=2)),
-        "`events --last 20`": best_ms(lambda: station.daqmon("events", "--last", 20)),
+        "`status`": best_ms(lambda: station.daqmon("status", code=2, apart=True)),
+        "`events --last 20`": best_ms(lambda: station.daqmon("events", "--last", 20, apart=True)),
     }
     served = serve(station)
     with served.process:
