@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from daqmon.archive import baselines, events, stored_diagnosis
 from daqmon.archive.database import Db, scalar
+from daqmon.archive.events import DECAYED
 from daqmon.domain.alarm import NO_MOVEMENT, TREND, Alarm
 from daqmon.domain.capture import IMPORT_SOURCE, Kind
 from daqmon.domain.event import Event
@@ -14,7 +15,6 @@ from daqmon_models.diagnosis import Verdict
 from daqmon_models.measures import Measures
 
 NO_ID = 2**62
-_DECAYED = (ValueError, KeyError, TypeError, AttributeError)  # what reading spoilt JSON can raise
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def measured(db: Db, sensor: int, kind: Kind, period: Period, ids: range, most: 
     for baseline_id in range(baselines.current(db), 0, -1):
         values = (baseline_id, kind, sensor, ids.start, ids.stop, period.since_s, period.until_s, most - len(found))
         for event_id, time_s, idle_s, temperature_c, version, normal, figures in db.execute(query, values).fetchall():
-            with suppress(*_DECAYED):  # one decayed row must not hide ten years
+            with suppress(*DECAYED):  # one decayed row must not hide ten years
                 measures = stored_diagnosis.measures_from_stored(json.loads(figures))
                 found.append(Measured(event_id, time_s, idle_s, temperature_c, version, bool(normal), measures))
     return found[::-1]

@@ -17,7 +17,7 @@ from daqmon.domain.event import Event
 from daqmon.domain.label import in_force
 from daqmon.domain.sequence import SequenceStep
 
-_DECAYED = (ValueError, KeyError, TypeError, AttributeError)  # what reading spoilt JSON can raise
+DECAYED = (ValueError, KeyError, TypeError, AttributeError)  # what reading spoilt JSON can raise
 _LAST_TIME_S = 253_370_764_800  # the year 9999
 _KINDS = {kind.value: kind for kind in Kind}
 _SAMPLE_BYTES = 4
@@ -37,7 +37,7 @@ _SELECT = """
 def _context(row: sqlite3.Row) -> Context:
     try:
         context = stored_context.from_stored(json.loads(row["context"]))
-    except _DECAYED:
+    except DECAYED:
         context = Context(
             time_s=row["time_s"],
             source=row["source"],
@@ -59,7 +59,7 @@ def _assessment(row: sqlite3.Row, context: Context) -> Assessment:
         return not_assessed(str(context.flaw))
     try:
         return stored_assessment.from_stored(json.loads(row["assessment"]))
-    except _DECAYED:
+    except DECAYED:
         return not_assessed("its verdict in the archive is damaged; `daqmon recompute` works it out again")
 
 

@@ -42,7 +42,7 @@ BREAKER_CAUSES = {
     ),
     FAULT: BreakerCause(
         "an operation was faulty",
-        "Read the evidence with `daqmon show`, and order an inspection.",
+        "Order an inspection, and label the event with what it finds.",
         critical=True,
         each_time=True,
     ),

@@ -10,7 +10,15 @@ from daqmon.domain.capture import Capture, Kind
 from daqmon.monitor.earlier import Earlier
 from daqmon_models.arrays import RATE_HZ
 from daqmon_models.signal.likeness import Stroke, compare, gross_changes_behind_closing
-from daqmon_models.signal.movement import ASSUMED_CLOSING_MS, Outline, has_tail_of, is_full_stroke, is_loud, is_stroke
+from daqmon_models.signal.movement import (
+    ASSUMED_CLOSING_MS,
+    Outline,
+    has_tail_of,
+    is_full_stroke,
+    is_loud,
+    is_stroke,
+    window_loudness,
+)
 from daqmon_models.signal.screening import moved
 from daqmon_models.waveform import Waveform
 
@@ -67,7 +75,7 @@ class Ear:
         both = zip(waveforms, self.outlines(Kind.OPENING), self.outlines(Kind.CLOSING), strict=True)
         for waveform, opening, closing in both:
             heard = is_stroke(waveform, opening) or (closing is not None and is_stroke(waveform, closing))
-            starts.append(movement_start_ms(Stroke.of(waveform).outline, kind) if heard else None)
+            starts.append(movement_start_ms(Outline.of(window_loudness(waveform)), kind) if heard else None)
         return starts
 
     def first_start_ms(self, waveforms: list[Waveform]) -> float | None:

@@ -9,7 +9,7 @@ from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.position import Breaker, Movement, Position, opposite
 from daqmon.monitor.ear import Ear, heard_after, heard_before
 from daqmon_models.arrays import RATE_HZ, RECORD_MS
-from daqmon_models.signal.likeness import Stroke
+from daqmon_models.signal.movement import Outline, window_loudness
 from daqmon_models.signal.screening import moved
 from daqmon_models.waveform import Waveform
 
@@ -135,7 +135,7 @@ class Witness:
         return lasts_ms if lasts_ms > -RECORD_MS else None
 
     def _movement(self, hearing: Hearing, kind: Kind | None, start_ms: float) -> Movement:
-        end_ms = max(Stroke.of(waveform).outline.end_ms for waveform in hearing.capture.waveforms)
+        end_ms = max(Outline.of(window_loudness(waveform)).end_ms for waveform in hearing.capture.waveforms)
         if end_ms > _CUT_OFF_MS or start_ms > end_ms:
             end_ms = start_ms + _LONGEST_STROKE_MS
         at_s = hearing.at_s

@@ -30,7 +30,7 @@ def bench_model(config: Config) -> BreakerModel:
     def examples(pole: int, label: str) -> dict[str, Waveform]:
         mechanism = Mechanism.healthy(config.simulator.seed, pole, config.simulator.sister)
         made = records(mechanism, label, ADVISED_HEALTHY_RECORDS, rng)
-        return {f"{label} {number}": Waveform(samples) for number, samples in enumerate(made)}
+        return {f"simulated {label} example {number + 1}": Waveform(samples) for number, samples in enumerate(made)}
 
     poles = range(len(config.sensor))
     parts = tuple(train({label: examples(pole, label) for label in _KNOWN}, config.model).model for pole in poles)

@@ -17,7 +17,7 @@ from daqmon_models.settings import HEALTHY
 from daqmon_models.training.evaluation import confusion
 from daqmon_models.training.sensitivity import sensitivity
 
-_PREVIEWED = 1_000
+_PREVIEWED = 250  # years of operations, on most breakers
 
 
 def held_out(lessons: Lessons, trained: Trained, baseline_id: int) -> tuple[dict[str, dict[str, int]], bool]:

@@ -1,5 +1,7 @@
 """How loud a sensor is from moment to moment, whatever reaches its cable electrically."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -16,8 +18,14 @@ _MOST_CREST = 2.0  # an impact's first step, against the level that lasts
 
 def _stepwise_g(samples_g: Floats) -> tuple[Floats, Floats]:
     """The rms of each step, and the level that lasts around it."""
+    return _stepwise_of_bytes(np.asarray(samples_g, dtype=np.float64).tobytes())
+
+
+@lru_cache(maxsize=16)  # a dozen questions are asked of each window, for up to four sensors
+def _stepwise_of_bytes(data: bytes) -> tuple[Floats, Floats]:
     from scipy.ndimage import median_filter  # here, so that reading the archive does not wait for SciPy
 
+    samples_g = np.frombuffer(data)
     whole = np.nan_to_num(samples_g[: len(samples_g) // STEP_SAMPLES * STEP_SAMPLES], posinf=0, neginf=0)
     if len(whole) < _OFFSET_SAMPLES:
         return np.zeros(0), np.zeros(0)
@@ -33,7 +41,7 @@ def _stepwise_g(samples_g: Floats) -> tuple[Floats, Floats]:
 
 def lasting_g(samples_g: Floats) -> Floats:
     """For each step, the rms level that lasts several ms. No spike shows in it."""
-    return _stepwise_g(samples_g)[1]
+    return _stepwise_g(samples_g)[1].copy()
 
 
 def loudness_g(samples_g: Floats) -> Floats:

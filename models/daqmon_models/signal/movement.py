@@ -16,7 +16,8 @@ _STEPS = RECORD_SAMPLES // STEP_SAMPLES
 _START_BELOW_PEAK = 0.25  # −12 dB: above the armature's click, and below the mechanism's first impact
 _ONSET_BELOW_PEAK = 0.1
 _TAIL_SHARE = 0.04  # of a stroke's energy: its last impacts, which outlast any closing before it
-_REMAINING_MS = np.arange(0.0, RECORD_MS, 5.0)
+_REMAINING_STEPS = 4
+_REMAINING_MS = np.arange(0.0, RECORD_MS, _REMAINING_STEPS * STEP_MS)
 _LEAST_TAIL_DB = -24.0  # of a stroke's energy; any less is only its ringing dying away
 _EARLY_MS = 4.0  # how much sooner than usual a healthy stroke may end
 
@@ -66,6 +67,7 @@ class Outline(BaseModel):
 
     @classmethod
     def of(cls, loudness: Floats) -> Self:
+        remaining = STEP_MS * np.cumsum(loudness[::-1] ** 2)[::-1]
         share = np.cumsum(loudness**2) / max(float(np.sum(loudness**2)), 1e-300)
 
         def when_ms(part: float) -> float:
@@ -78,7 +80,7 @@ class Outline(BaseModel):
             end_ms=when_ms(0.995),
             tail_ms=max(when_ms(1 - _TAIL_SHARE) - _EARLY_MS, 0.0),
             peak_g=float(loudness.max()),
-            remaining_db=tuple(round(_energy_db(loudness, from_ms), 1) for from_ms in _REMAINING_MS),
+            remaining_db=tuple(decibels(remaining[::_REMAINING_STEPS]).round(1).tolist()),
         )
 
     @property
