@@ -1,6 +1,7 @@
 """Where notifications go, and a trial of it."""
 
 import os
+import re
 import socket
 import time
 from pathlib import Path
@@ -12,11 +13,14 @@ from daqmon.cli import options
 from daqmon.cli.output import complain, say
 
 _VARIABLE = "DAQMON_NOTIFY"
+# Apprise's own lists have commas. Taken for one URL, such a list would give the first host the others' passwords.
+_SEPARATOR = re.compile(r"[,;\s]+(?=[a-z0-9]+://)", re.IGNORECASE)
 
 
 def _with_environment(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> list[str]:
     """Both count. With click's own `envvar`, adding one destination would silently drop the others."""
-    return [*os.environ.get(_VARIABLE, "").split(), *given]
+    from_environment = _SEPARATOR.sub(" ", os.environ.get(_VARIABLE, "")).split()
+    return [*from_environment, *(url for text in given for url in _SEPARATOR.split(text))]
 
 
 urls = click.option(

@@ -190,7 +190,7 @@ def test_a_storm_becomes_a_digest_but_a_failure_to_trip_is_not_held_back(daemon,
     daemon.operate("no_movement")
     daemon.fail("device")
     assert notifier.turn() == ["FAILED TO OPERATE (event 31)", "monitor failed (device)"]
-    assert notifier.turn(BREAKER_GAP_S) == ["digest of 24 notices: 24 breaker alarm"]
+    assert notifier.turn(BREAKER_GAP_S) == ["digest of 24 notices: 24 breaker alarms"]
     assert sorted(map(int, re.findall(r"event (\d+)", hook.text))) == list(range(1, 32))
 
 
@@ -202,7 +202,7 @@ def test_a_flapping_monitor_alarm_sends_a_digest_every_five_minutes(daemon, noti
         daemon.recover("device")
         sent += notifier.turn(10)
     assert len(sent) == 6 + 1
-    assert notifier.turn(MONITOR_GAP_S) == ["digest of 54 notices: 27 monitor failed, 27 monitor recovered"]
+    assert notifier.turn(MONITOR_GAP_S) == ["digest of 54 notices: 27 monitor failures, 27 cleared failures"]
 
 
 def test_a_digest_for_a_pager_is_short_and_still_names_every_event(daemon, notifier, hook):
@@ -281,3 +281,12 @@ def test_notify_test_sends_one_message_and_never_shows_a_url(daemon, hook):
     assert "DAQMON_NOTIFY" in attempt(code=1)
     with refusing_address() as address:
         assert "Connection error" in attempt("--notify", f"json://{address}/{TOKEN}", code=1)
+        assert "notification to ***" in attempt("--notify", f"json://{address}/{TOKEN}?to=duty", code=1)
+
+
+@pytest.mark.parametrize("between", [",", ", ", ";", " "])
+def test_a_list_of_urls_is_never_taken_for_one(tmp_path, hook, between):
+    urls = f"{hook.url}{between}{hook.url}?format=text"
+    for words, environment in (((), {"DAQMON_NOTIFY": urls}), (("--notify", urls), {})):
+        assert "destination 2" in daqmon("notify-test", "--state-dir", tmp_path, *words, env=environment).stdout
+    assert len(hook.messages) == 4

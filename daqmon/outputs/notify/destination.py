@@ -22,6 +22,7 @@ _TYPES = {
 }
 _MOST_PROBLEM_CHARACTERS = 200
 _ID_CHARACTERS = 16
+_PLAIN_NAME = re.compile(r"[?&](?:to|from)=")  # no secret, and hiding these words would garble every sentence
 
 
 class Destination:
@@ -59,6 +60,6 @@ def destinations(urls: Sequence[str]) -> list[Destination]:
 
 def _any_part_of(url: str) -> re.Pattern[str]:
     """Each service keeps its secret in another part, even the host's, and some quote it when they fail."""
-    written = re.split(r"[/:@?&=#,]", url.partition("://")[2])
+    written = re.split(r"[/:@?&=#,]", _PLAIN_NAME.sub("&", url.partition("://")[2]))
     parts = sorted({*written, *map(unquote, written)} - {""}, key=len, reverse=True)
     return re.compile(rf"(?<![a-z0-9])(?:{'|'.join(map(re.escape, parts))})(?![a-z0-9])", re.IGNORECASE)

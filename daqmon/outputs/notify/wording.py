@@ -14,6 +14,7 @@ _HEADLINES = {
     Matter.MONITOR_FAILED: "monitor failed",
     Matter.MONITOR_RECOVERED: "monitor recovered",
 }
+_NOUNS = _HEADLINES | {Matter.MONITOR_FAILED: "monitor failure", Matter.MONITOR_RECOVERED: "cleared failure"}
 _MONITOR_ADVICE = {
     Matter.MONITOR_FAILED: "Operations may go unrecorded or unjudged. Run `daqmon status` on the station's host.",
     Matter.MONITOR_RECOVERED: "Check the station's own records for any operation while it lasted.",
@@ -42,7 +43,7 @@ def single(notice: Notice) -> Message:
 def digest(notices: Sequence[Notice], room: int) -> Message:
     """With a line for each notice if that fits in `room` characters, and else with only their events and the last."""
     counts = Counter(notice.matter for notice in notices)
-    summary = ", ".join(f"{counts[matter]} {_HEADLINES[matter]}" for matter in Matter if counts[matter])
+    summary = ", ".join(counted(counts[matter], _NOUNS[matter]) for matter in Matter if counts[matter])
     title, heading = f"digest of {counted(len(notices), 'notice')}: {summary}", f"Breaker: {notices[-1].breaker}"
     advice = [f"Advice: {text}" for text in dict.fromkeys(map(_advice, notices))]
     full = _message(notices, title, [heading, *map(_line, notices), *advice])
