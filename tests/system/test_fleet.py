@@ -136,7 +136,7 @@ def test_the_page_lists_the_same_and_links_to_each_station(fleet):
     assert "hunter2" not in page + process.output
 
 
-def test_a_station_that_is_no_longer_scraped_stays_listed_unless_it_has_moved():
+def test_a_station_that_is_not_scraped_yet_or_any_more_is_listed_unless_it_has_moved():
     class Forgetful(Prometheus):
         def present(self, _metrics, _unless_zero):
             names = ("daqmon_up", "daqmon_model_active")
@@ -147,10 +147,14 @@ def test_a_station_that_is_no_longer_scraped_stays_listed_unless_it_has_moved():
             return [{"__name__": "daqmon_up", "instance": place, "breaker": name} for place, name in places.items()]
 
         def targets(self):
-            return []
+            return [{"labels": {"job": job, "instance": "added"}} for job in ("daqmon", "node")]
 
     found = [(one.name, one.summary, one.page) for one in survey(Forgetful("http://127.0.0.1"), 14)]
-    assert found == [("CB2", "not answering", "http://gone/"), ("CB1", "OK", "http://new/")]
+    assert found == [
+        ("CB2", "not answering", "http://gone/"),
+        ("added", "not answering", "http://added/"),
+        ("CB1", "OK", "http://new/"),
+    ]
 
 
 def test_a_prometheus_that_cannot_be_asked_is_named_without_its_password():

@@ -88,8 +88,7 @@ def _stations(prometheus: Prometheus, remember_days: int) -> dict[_Target, _Stat
         if "design" in labels:
             station.past_designs.add(labels["design"])
     for scraping in targets.result():
-        if station_scraped := stations.get(frozenset(scraping["labels"].items())):
-            station_scraped.scraping = scraping
+        stations[frozenset(scraping["labels"].items())].scraping = scraping
     return stations
 
 
@@ -103,7 +102,10 @@ def _target(labels: Labels) -> _Target:
 
 def _is_missed(job: str | None, station: _Station, jobs: set[str | None], answering: set[str | None]) -> bool:
     """Whether a target that gives no daqmon metrics is a station that should."""
-    if "up" not in station.values:  # no longer scraped: dropped, unless it has only moved
+    if "up" not in station.values:
+        if station.scraping:  # and its first turn has yet to come
+            return bool(station.past_names) or job in jobs
+        # It has been dropped, unless it has only moved.
         return bool(station.past_names) and not (station.past_names - {_UNNAMED}) & answering
     return bool(station.past_names) or job == _USUAL_JOB or (job in jobs and not station.values["up"])
 
@@ -146,7 +148,7 @@ def _findings(station: _Station) -> list[Finding]:
 def _silent(target: Labels, station: _Station) -> Breaker:
     """Prometheus's index does not say which of several names or designs came last."""
     if "up" not in station.values:
-        silence = "Prometheus no longer scrapes it"
+        silence = "Prometheus has yet to scrape it" if station.scraping else "Prometheus no longer scrapes it"
     elif station.values["up"]:
         silence = "what answers there gives no daqmon metrics"
     else:
