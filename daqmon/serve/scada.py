@@ -36,8 +36,8 @@ def dnp3_at(address: Address, outstation: int, master: int) -> Protocol:
 
 def iec104_at(address: Address, common_address: int) -> Protocol:
     with _extra_for("IEC 104"):
-        from daqmon.outputs.iec104 import server
-    return Protocol("IEC 104", "iec104-", address, partial(server.start, common_address=common_address))
+        from daqmon.outputs.iec104 import link
+    return Protocol("IEC 104", "iec104-", address, partial(link.start, common_address=common_address))
 
 
 @contextmanager

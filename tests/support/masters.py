@@ -34,7 +34,7 @@ def read_registers(program, port, count):
 class _Measurements(opendnp3.ISOEHandler):
     def __init__(self):
         super().__init__()
-        self.present, self.events = {}, []
+        self.present, self.events, self.forms = {}, [], []
 
     def BeginFragment(self, info):  # noqa: N802
         pass
@@ -43,6 +43,7 @@ class _Measurements(opendnp3.ISOEHandler):
         pass
 
     def Process(self, info, values):  # noqa: N802
+        self.forms.append(info.gv.name)
         for one in values:
             point, measured = (type(one.value).__name__, one.index), one.value
             value = Value(point, measured.value, bool(measured.flags.value & _ONLINE))
@@ -82,6 +83,13 @@ class Dnp3Master:
         self.master.ScanClasses(opendnp3.ClassField.AllClasses(), self._measurements)
         assert self.outcome() == opendnp3.TaskCompletion.SUCCESS
         return dict(self._measurements.present)
+
+    def scan(self, *headers):
+        """The forms that came, the present values by index, and the events."""
+        taken = _Measurements()
+        self.master.Scan(list(headers), taken)
+        self.outcome()
+        return taken.forms, {point[1]: value.value for point, value in taken.present.items()}, taken.events
 
     def outcome(self):
         return self._tasks.done.get(timeout=PATIENCE_S)

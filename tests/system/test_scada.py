@@ -26,7 +26,7 @@ from tests.support.serving import EVERY_PROTOCOL, Served, serving
 DOC = Path(__file__).parents[2] / "docs/control-room.md"
 KINDS = {"BI": "Binary", "AI": "Analog", "CT": "Counter"}
 ALARM, FAILED = ("Binary", 0), ("Binary", 1)
-OVERFLOW_BIT, UNSUPPORTED_BIT = 0x800, 0x100
+OVERFLOW_BIT, UNSUPPORTED_BIT, UNKNOWN_OBJECT_BIT, PARAMETER_BIT = 0x800, 0x100, 0x200, 0x400
 
 
 @pytest.fixture(scope="module")
@@ -155,6 +155,60 @@ def test_an_alarm_while_no_master_is_connected_arrives_with_its_time(daemon, ser
         assert alarm_events(master.events, ALARM, 0) == [(True, time_s + 1)]
 
 
+def test_dnp3_gives_the_range_and_the_variation_that_are_asked_for(daemon, served):
+    header = opendnp3.Header
+    daemon.operate("core_jam", -12.3, time_s=1_700_000_001)
+    with Dnp3Master(served.dnp3_port) as master:
+        present = {point: one.value for point, one in master.read().items()}
+        assert present["Analog", 2] == -123
+        for kind, group, variations, indices in (
+            ("Binary", 1, (1, 2), (0, 1, 2)),
+            ("Binary", 1, (1,), (6, 7)),
+            ("Analog", 30, (1, 2, 3, 4, 5, 6), (1, 2)),
+            ("Counter", 20, (1, 5), (1,)),
+            ("Counter", 20, (2, 6), (0,)),
+        ):
+            for variation in variations:
+                values = {index: present[kind, index] for index in indices}
+                asked = header.Range16(group, variation, indices[0], indices[-1])
+                assert master.scan(asked) == ([f"Group{group}Var{variation}"], values, [])
+        assert master.scan(header.Count8(1, 0, 2)) == (["Group1Var2"], {0: True, 1: False}, [])
+        assert master.scan(header.Range8(20, 2, 1, 1))[1] == {1: 1_700_000_001 % 2**16}
+        for group, variations in ((2, (1, 2)), (22, (1, 2, 5, 6)), (32, range(1, 9))):
+            for variation in variations:
+                daemon.acknowledge()
+                daemon.operate("core_jam")
+                forms, _, events = master.scan(header.Count8(group, variation, 1))
+                assert (forms, len(events)) == ([f"Group{group}Var{variation}"], 1)
+        daemon.operate(delay_ms=4_000)
+        assert master.scan(header.Range8(30, 4, 2, 2)) == (["Group30Var2"], {2: 32_767}, [])
+        daemon.die()
+        try:
+            assert master.scan(header.AllObjects(1, 1))[0] == ["Group1Var2"]  # bare bits would pass for valid
+        finally:
+            daemon.start()
+        master.read()
+    with load.connect(served.dnp3_port) as link:
+        assert dnp3_answer(link, "c1 01 0102 28 0200 0700 0100")[4:] == bytes.fromhex("010200 0101 01 010200 0707 01")
+        for request, bit in (
+            ("0102 00 06 09", PARAMETER_BIT),
+            ("0102 00 05 01", PARAMETER_BIT),
+            ("0300 06", UNKNOWN_OBJECT_BIT),
+        ):
+            assert int.from_bytes(dnp3_answer(link, f"c2 01 {request}")[2:4], "little") & bit
+
+
+def test_each_of_two_masters_gets_every_event_once(daemon, served):
+    time_s = 1_800_000_000.0
+    with ExitStack() as stack:
+        masters = [(stack.enter_context(Dnp3Master(served.dnp3_port)), ALARM) for _ in range(2)]
+        masters += [(stack.enter_context(Iec104Client(served.iec104_port)), 1) for _ in range(2)]
+        daemon.operate("core_jam", time_s=time_s)
+        for master, point in 2 * masters:
+            master.read()
+            assert alarm_events(master.events, point, 0).count((True, time_s)) == 1
+
+
 def dnp3_answer(link, request_hex, master=1):
     """The application's bytes, for a request that no well-behaved master would send, or would leave unconfirmed."""
     link.sendall(build_unconfirmed_user_data(10, master, True, bytes.fromhex("c0" + request_hex)).to_bytes())
@@ -271,7 +325,7 @@ def test_garbled_requests_stop_nothing(served):
             assert load.is_answered(link, name)
     with load.connect(served.dnp3_port) as link:
         for _ in range(150):
-            function, group = chance.choice((1, 1, 2, 3, 5, 21)), chance.choice((1, 2, 12, 32, 60, 80))
+            function, group = chance.choice((1, 1, 2, 3, 5, 21)), chance.choice((1, 2, 12, 20, 30, 32, 60, 80))
             header = bytes(
                 [0xC3, function, group, chance.randrange(4), chance.choice((0, 1, 6, 7, 8, 0x17, 0x28, 0xFF))]
             )

@@ -6,17 +6,17 @@ from dnp3.application.builder import build_null_response, build_response
 from dnp3.application.fragment import ObjectBlock, RequestFragment, ResponseFragment
 from dnp3.application.header import MAX_APP_SEQUENCE
 from dnp3.application.parser import ParseError, parse_request
-from dnp3.application.qualifiers import RangeCode
 from dnp3.core.enums import FunctionCode
 from dnp3.core.flags import IIN
 from dnp3.outstation import Outstation, OutstationConfig
 
-from daqmon.outputs.dnp3.objects import event_blocks, static_database
-from daqmon.outputs.live import Change, Changes, Live
+from daqmon.outputs.dnp3.objects import ANALOG, BINARY, COUNTER, KINDS, Form, Kind, event_blocks, static_blocks
+from daqmon.outputs.dnp3.reads import wanted_by
+from daqmon.outputs.live import Change, Live
 
-_CLASS_GROUP, _IIN_GROUP = 60, 80
-_EVENTS_A_FRAGMENT = 100  # at most 16 bytes each with its header, in a fragment of 2,048
-_COUNT_RANGES = (RangeCode.UINT8_COUNT, RangeCode.UINT16_COUNT)
+_IIN_GROUP = 80
+_EVENTS_A_FRAGMENT = 100  # at most 20 bytes each with its header, in a fragment of 2,048
+_WAITING_BITS = {BINARY: IIN.CLASS_1_EVENTS, ANALOG: IIN.CLASS_2_EVENTS, COUNTER: IIN.CLASS_3_EVENTS}
 # The library's default handler refuses each control, point by point.
 _LEFT_TO_LIBRARY = (
     FunctionCode.READ,
@@ -33,45 +33,14 @@ _NEVER_ANSWERED = (
 )
 
 
-@dataclass
-class _EventClass:
-    changes: Changes
-    waiting_bit: IIN
-    class_variation: int  # of group 60, by which a master asks for it
-    event_group: int  # by which it may ask instead
-    confirmed_serial: int = 0
-
-    def asked_for_by(self, block: ObjectBlock) -> bool:
-        if block.header.group == _CLASS_GROUP:
-            return block.header.variation == self.class_variation
-        return block.header.group == self.event_group
-
-
 class Station:
     """What outlasts a connection."""
 
     def __init__(self, live: Live) -> None:
         self.live = live
         self.library = Outstation(OutstationConfig(time_sync_required=False))
-        self.classes = (
-            _EventClass(live.flags, IIN.CLASS_1_EVENTS, class_variation=2, event_group=2),
-            _EventClass(live.numbers, IIN.CLASS_2_EVENTS, class_variation=3, event_group=32),
-            _EventClass(live.counts, IIN.CLASS_3_EVENTS, class_variation=4, event_group=22),
-        )
-
-    def indications(self, being_sent: list[Change]) -> IIN:
-        iin, sent = self.library.iin, {change.serial for change in being_sent}
-        for events in self.classes:
-            if any(change.serial not in sent for change in events.changes.after(events.confirmed_serial)):
-                iin |= events.waiting_bit
-            if events.changes.dropped_serial > events.confirmed_serial:
-                iin |= IIN.EVENT_BUFFER_OVERFLOW
-        return iin
-
-    def confirm(self, changes: list[Change]) -> None:
-        for events in self.classes:
-            serials = [change.serial for change in changes if change.reading.point in events.changes.points]
-            events.confirmed_serial = max([events.confirmed_serial, *serials])
+        self.changes = {BINARY: live.flags, ANALOG: live.numbers, COUNTER: live.counts}
+        self.confirmed_serials = dict.fromkeys(KINDS, 0)  # a master that connects is offered every change after these
 
 
 @dataclass(frozen=True)
@@ -84,10 +53,11 @@ class _Part:
 
 
 class Dialogue:
-    """With one connection."""
+    """With one connection. It has its own place among the events, so that one master cannot take another's."""
 
     def __init__(self, station: Station) -> None:
         self._station = station
+        self._confirmed_serials = dict(station.confirmed_serials)
         self._parts: list[_Part] = []  # the first has been sent, and awaits its confirmation
         self._sequence = 0
 
@@ -112,26 +82,37 @@ class Dialogue:
         return self._fragment(is_first=True) if self._parts else None
 
     def _unsupported(self, sequence: int) -> ResponseFragment:
-        return build_null_response(self._station.indications([]) | IIN.NO_FUNC_CODE_SUPPORT, sequence)
+        return build_null_response(self._indications([]) | IIN.NO_FUNC_CODE_SUPPORT, sequence)
+
+    def _unconfirmed(self, kind: Kind) -> list[Change]:
+        return self._station.changes[kind].after(self._confirmed_serials[kind])
+
+    def _indications(self, being_sent: list[Change]) -> IIN:
+        iin, sent = self._station.library.iin, {change.serial for change in being_sent}
+        for kind in KINDS:
+            if any(change.serial not in sent for change in self._unconfirmed(kind)):
+                iin |= _WAITING_BITS[kind]
+            if self._station.changes[kind].dropped_serial > self._confirmed_serials[kind]:
+                iin |= IIN.EVENT_BUFFER_OVERFLOW
+        return iin
 
     def _read(self, request: RequestFragment) -> list[_Part]:
         """Events come first, so that the master is left with the present values."""
-        asked: set[Change] = set()
-        static = []
-        for block in request.objects:
-            events = next((events for events in self._station.classes if events.asked_for_by(block)), None)
-            if events is None:
-                static.append(block)
-                continue
-            most = int.from_bytes(block.data, "little") if block.header.range_code in _COUNT_RANGES else None
-            asked.update(events.changes.after(events.confirmed_serial)[:most])
-        changes, parts = sorted(asked, key=lambda change: change.serial), []
+        wanted = wanted_by(request.objects)
+        forms: dict[Change, Form] = {}
+        for kind, (form, most) in wanted.events.items():
+            forms |= dict.fromkeys(self._unconfirmed(kind)[:most], form)
+        changes, parts = sorted(forms, key=lambda change: change.serial), []
         for start in range(0, len(changes), _EVENTS_A_FRAGMENT):
             some = changes[start : start + _EVENTS_A_FRAGMENT]
-            parts.append(_Part(event_blocks([change.reading for change in some]), some, IIN(0)))
-        if static or not parts:
-            self._station.library.database = static_database(self._station.live.present)
-            parts += self._ask_library(replace(request, objects=static).to_bytes())
+            parts.append(_Part(event_blocks([(change.reading, forms[change]) for change in some]), some, IIN(0)))
+        blocks, errors = [], wanted.errors
+        for (kind, form), indices in wanted.static.items():
+            blocks += static_blocks(self._station.live.present, kind, form, indices)
+        if wanted.others:  # the library has no points, and says which groups it does not know
+            errors |= self._ask_library(replace(request, objects=wanted.others).to_bytes())[0].errors
+        if blocks or errors or not parts:
+            parts.append(_Part(blocks, [], errors))
         return parts
 
     def _ask_library(self, data: bytes) -> list[_Part]:
@@ -140,14 +121,17 @@ class Dialogue:
 
     def _fragment(self, is_first: bool) -> ResponseFragment:
         part, is_last = self._parts[0], len(self._parts) == 1
-        iin = part.errors | self._station.indications([change for part in self._parts for change in part.changes])
+        iin = part.errors | self._indications([change for part in self._parts for change in part.changes])
         needs_confirming = bool(part.changes) or not is_last
         return build_response(tuple(part.blocks), iin, self._sequence, is_first, is_last, con=needs_confirming)
 
     def _confirmed(self, request: RequestFragment) -> ResponseFragment | None:
         if not self._parts or request.sequence != self._sequence or request.header.control.uns:
             return None
-        self._station.confirm(self._parts.pop(0).changes)
+        for change in self._parts.pop(0).changes:
+            kind = next(kind for kind in KINDS if change.reading.point in kind.points)
+            self._confirmed_serials[kind] = change.serial
+            self._station.confirmed_serials[kind] = max(self._station.confirmed_serials[kind], change.serial)
         self._sequence = (self._sequence + 1) & MAX_APP_SEQUENCE
         return self._fragment(is_first=False) if self._parts else None
 

@@ -1,17 +1,15 @@
 """Answer interrogations, send each change as it comes, and refuse everything else."""
 
 import asyncio
-import socket
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hat.drivers import iec104, net
+from hat.drivers import iec104
 from hat.drivers.iec104.encoder import Encoder
 from hat.drivers.iec60870 import apci
 from hat.drivers.iec60870.encodings.iec104 import AsduType
 
-from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
 from daqmon.outputs.iec104.objects import ADDRESSES, data, time_tag
 from daqmon.outputs.live import Change, Live
 from daqmon.status.points import Reading
@@ -24,11 +22,12 @@ _TEST_BIT, _NEGATIVE_BIT, _CAUSE_BITS = 0x80, 0x40, 0x3F
 _ADDRESS_BYTES, _HEADER_BYTES = slice(4, 6), 6
 _COMMAND_TYPES = {kind.value for kind in AsduType if kind.name.startswith(("C_", "P_"))}
 _QUESTIONS = (AsduType.C_IC_NA, AsduType.C_CI_NA, AsduType.C_RD_NA, AsduType.C_TS_TA)
+_READS = (AsduType.C_IC_NA.value, AsduType.C_RD_NA.value)
 _NAMES = {address: name for name, address in ADDRESSES.items()}
 
 
 @dataclass
-class _Station:
+class Station:
     """What outlasts a connection."""
 
     live: Live
@@ -40,8 +39,8 @@ class _Station:
         return sorted((change for kind in kinds for change in kind.after(serial)), key=lambda change: change.serial)
 
 
-class _Session:
-    def __init__(self, station: _Station, link: apci.Connection) -> None:
+class Session:
+    def __init__(self, station: Station, link: apci.Connection) -> None:
         self._station, self._link, self._encoder = station, link, Encoder()
         self._sent_serial = station.acknowledged_serial
 
@@ -64,8 +63,9 @@ class _Session:
             self._station.acknowledged_serial = max(self._station.acknowledged_serial, change.serial)
 
     async def answer(self, asdu: bytes) -> None:
-        await self._station.live.refresh()
-        await asyncio.sleep(0)  # lets the changes go first, so that the master is left with the present values
+        if asdu[0] in _READS:
+            await self._station.live.refresh()
+            await asyncio.sleep(0)  # lets the changes go first, so that the master is left with the present values
         for answer in self._answers(asdu):
             await self._link.send(answer)
         await self._link.drain()
@@ -135,31 +135,3 @@ def _refusal(asdu: bytes, cause: iec104.CommandResCause) -> bytes:
     mirrored = bytearray(asdu)
     mirrored[_CAUSE_BYTE] = (asdu[_CAUSE_BYTE] & _TEST_BIT) | _NEGATIVE_BIT | cause.value
     return bytes(mirrored)
-
-
-async def start(live: Live, listener: socket.socket, common_address: int) -> object:
-    station, connections = _Station(live, common_address), Connections()
-
-    async def converse(link: apci.Connection) -> None:
-        # The library sends test frames, and closes a connection that does not answer them.
-        connection, session = connections.admit(link.close), _Session(station, link)
-
-        def switched(_enabled: bool) -> None:
-            connection.heard()
-            session.transfer_switched()
-
-        link.register_enabled_cb(switched)
-        live.listeners.add(session.send_changes)
-        try:
-            with suppress(ConnectionError):
-                while True:
-                    asdu = bytes(await link.receive())
-                    connection.heard()
-                    await session.answer(asdu)
-        finally:
-            live.listeners.discard(session.send_changes)
-            connections.forget(connection)
-
-    no_address = net.TcpAddress(None, None)  # the socket is bound already
-    # The send queue needs no bound of its own: the changes are bounded, and each answer is drained before the next.
-    return await apci.listen(converse, no_address, send_queue_size=0, sock=listener, backlog=ACCEPTED_AT_ONCE)

@@ -1,0 +1,105 @@
+"""IEC 104's connections, over TCP."""
+
+import asyncio
+import socket
+from contextlib import suppress
+
+from hat.drivers import net
+from hat.drivers.iec60870 import apci
+from hat.drivers.iec60870.apci.transport import Transport
+
+from daqmon.outputs.connections import Connection, Connections
+from daqmon.outputs.iec104.application import Session, Station
+from daqmon.outputs.live import Live
+
+_T1_S, _T2_S, _T3_S, _K, _W = 15, 10, 20, 12, 8  # the standard's defaults
+_MOST_WAITING_REQUESTS = 1_024
+_SHORTEST_FRAME_BYTES = 6
+_FIRST_FRAME_WAIT_S = 2.0
+_ACCEPT_AGAIN_S = 0.1
+
+
+async def start(live: Live, listener: socket.socket, common_address: int) -> object:
+    listener.setblocking(False)
+    return asyncio.create_task(_keep_accepting(listener, Station(live, common_address)))
+
+
+async def _keep_accepting(listener: socket.socket, station: Station) -> None:
+    connections = Connections()
+    while True:
+        try:
+            client, _ = await asyncio.get_running_loop().sock_accept(listener)
+        except OSError:  # the client has gone already, or there is no descriptor for it yet
+            await asyncio.sleep(_ACCEPT_AGAIN_S)
+            continue
+        _admit(client, station, connections)
+        await asyncio.sleep(0)  # or a crowd would push a master out before its first frame is read
+
+
+def _admit(client: socket.socket, station: Station, connections: Connections) -> None:
+    def close() -> None:
+        task.cancel()
+
+    def closed(_task: object) -> None:
+        connections.forget(connection)
+        client.close()
+
+    connection = connections.admit(close)
+    task = asyncio.create_task(_converse(client, station, connection))
+    task.add_done_callback(closed)
+
+
+async def _converse(client: socket.socket, station: Station, connection: Connection) -> None:
+    with suppress(OSError):
+        await _first_frame(client)
+        link = await _link_over(client)
+        session = Session(station, link)
+
+        def switched(_enabled: bool) -> None:
+            connection.heard()
+            session.transfer_switched()
+
+        link.register_enabled_cb(switched)
+        station.live.listeners.add(session.send_changes)
+        try:
+            while True:
+                asdu = bytes(await link.receive())
+                connection.heard()
+                await session.answer(asdu)
+        finally:
+            station.live.listeners.discard(session.send_changes)
+            link.close()
+
+
+async def _first_frame(client: socket.socket) -> None:
+    """The library takes a millisecond over each connection, so a crowd that says nothing is kept away from it.
+
+    One that outlasts the wait may be a standby master, which the library's test frames will tell.
+    """
+    loop, arrived = asyncio.get_running_loop(), asyncio.Event()
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _SHORTEST_FRAME_BYTES)
+    loop.add_reader(client.fileno(), arrived.set)
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_FRAME_WAIT_S):
+                await arrived.wait()
+    finally:
+        loop.remove_reader(client.fileno())
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+
+
+async def _link_over(client: socket.socket) -> apci.Connection:
+    """It takes the socket over, and closes it when a test frame goes unanswered."""
+    client.getpeername()  # raises if the client has gone, which the library does not expect
+    stream = await net.connect(net.TcpAddress(None, None), sock=socket.socket(fileno=client.detach()))
+    return apci.Connection(
+        Transport(stream),
+        always_enabled=False,
+        response_timeout=_T1_S,
+        supervisory_timeout=_T2_S,
+        test_timeout=_T3_S,
+        send_window_size=_K,
+        receive_window_size=_W,
+        send_queue_size=0,  # no bound: the changes have one, and each answer is drained before the next
+        receive_queue_size=_MOST_WAITING_REQUESTS,
+    )
