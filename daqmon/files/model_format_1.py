@@ -55,8 +55,9 @@ _RECIPE = {
     "pitch_range_percent": 25.0,
     "line_band_hz": [400.0, 11_000.0],
     "line_levelling_db": 25.0,
-    "line_width_hz": 14.0,
-    "line_background_hz": 100.0,
+    "line_width_hz": 12.0,
+    "line_background_hz": 60.0,
+    "line_depth_db": 2.0,
     "decay_range_db": 45.0,
     "mode_range_db": 25.0,
 }

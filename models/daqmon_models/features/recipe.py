@@ -37,8 +37,9 @@ class Recipe(Stored):
     pitch_range_percent: float = Field(25.0, gt=0, le=50)
     line_band_hz: tuple[float, float] = (400.0, 11_000.0)
     line_levelling_db: float = 25.0  # how far the ringing is raised as it dies, so that all of it counts
-    line_width_hz: float = Field(14.0, gt=0)
-    line_background_hz: float = Field(100.0, gt=0)  # anything broader is not a resonance
+    line_width_hz: float = Field(12.0, gt=0)
+    line_background_hz: float = Field(60.0, gt=0)  # anything broader is not a resonance
+    line_depth_db: float = Field(2.0, gt=0)  # a gap between lines is followed no deeper, as it depends on the blow
     decay_range_db: float = 45.0  # how far below its peak a mode's decay is followed
 
     # How far below its own mean each curve is floored.

@@ -35,8 +35,9 @@ def lines_of(vibration: Floats, noise_g: float, recipe: Recipe) -> Floats:
     level_db = decibels(gaussian_filter1d(power, recipe.line_width_hz / _BINS_HZ[1]) + 1e-4 * power.mean())
     width = 2 * round(recipe.line_background_hz / _BINS_HZ[1]) + 1
     hz = _frequencies_hz(recipe.line_band_hz)
+    lines_db = np.maximum(level_db - uniform_filter1d(level_db, width), -recipe.line_depth_db)
     # The root makes each hertz count alike, though the axis is denser at its low end.
-    return _unit(np.interp(hz, _BINS_HZ, level_db - uniform_filter1d(level_db, width)) * np.sqrt(hz))
+    return _unit(np.interp(hz, _BINS_HZ, lines_db - lines_db.mean()) * np.sqrt(hz))
 
 
 def usual_lines(members: Sequence[Floats], recipe: Recipe) -> Floats:

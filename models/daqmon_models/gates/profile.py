@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self, TypeVar
 
 import numpy as np
@@ -27,7 +28,7 @@ _FIXED_TOLERANCES = {
     View.DAMPING: 5.0,  # percent
     View.MODE_DECAYS: 20.0,
     View.MODE_CENTRES: 900.0,  # Hz
-    View.RESONANCES: 0.04,  # correlation
+    View.RESONANCES: 0.03,  # correlation
     View.COIL_RESISTANCE: 15.0,  # percent
     View.CUTOFF: 6.0,  # ms
 }
@@ -93,16 +94,20 @@ class Comparison:
     limits: dict[View, Floats]  # of those changes, for the views that are not curves
     distances: dict[View, Floats]  # for each window of the view
 
+    @cached_property
+    def _largest(self) -> dict[View, float]:
+        return {view: max(distances.tolist()) for view, distances in self.distances.items()}
+
     @property
     def worst(self) -> View:
-        return max(self.distances, key=lambda view: self.distances[view].max())
+        return max(self._largest, key=self._largest.__getitem__)
 
     @property
     def distance(self) -> float:
-        return float(self.distances[self.worst].max())
+        return max(self._largest.values())
 
     def outside(self, *views: View) -> bool:
-        return any(self.distances[view].max() > 1 for view in views if view in self.distances)
+        return any(self._largest.get(view, 0) > 1 for view in views)
 
     @property
     def part_touched(self) -> NDArray[np.bool_]:
@@ -155,6 +160,9 @@ class Profile(Stored):
             if view is View.IMPACT_LEVELS:
                 widths[: readings[0].warp.first] += _RELEASE_LEVEL_DB
             share = _SHARES_OF_RATE.get(view, SHARE_OF_RATE)
+            if view is View.RESONANCES and not readings[0].warp.first:
+                # With no stroke to judge, it has the share of the gates on impacts too. Only one of its sides is used.
+                share = 2 * (share + _ONE_PART_SHARE)
             scalars[view] = ScalarGate.fit(rows[view], widths, rate * share, seasoned and view in _SEASONED_VIEWS)
         margin, some = members[0].recipe.noise_margin or 0.0, spaced(readings, _MOST_SHAPE_RECORDS)
         shapes = {

@@ -7,33 +7,34 @@ import numba
 import numpy as np
 
 from daqmon_models.arrays import Floats
-from daqmon_models.signal.numpy_kernel import Kernel
+from daqmon_models.signal.numpy_kernel import TINY, Kernel, Singles
 
 
-def _iterate(spectrum: Floats, centers: Floats, alpha: float, tolerance: float, max_iterations: int) -> Any:
+def _iterate(spectrum: Singles, centers: Floats, alpha: float, tolerance: float, max_iterations: int) -> Any:
     size = spectrum.size
-    cycles = np.arange(size) / (2 * size)
-    modes = np.zeros((centers.size, size))
+    cycles = (np.arange(size) / (2 * size)).astype(np.float32)
+    modes = np.zeros((centers.size, size), dtype=np.float32)
     energies = np.zeros(centers.size)
     residual = spectrum.copy()
+    zero, one, penalty = np.float32(0), np.float32(1), np.float32(alpha)
     for iteration in range(1, max_iterations + 1):
         relative_change = 0.0
         for k in range(centers.size):
-            mode, center = modes[k], centers[k]
-            energy = weighted = change = 0.0
+            mode, center = modes[k], np.float32(centers[k])
+            energy = weighted = change = zero
             for i in range(size):
                 offset = cycles[i] - center
                 before = mode[i]
                 target = residual[i] + before
-                value = target / (1.0 + alpha * offset * offset)
+                value = target / (one + penalty * offset * offset)
                 mode[i] = value
                 residual[i] = target - value
                 energy += value * value
                 weighted += value * value * cycles[i]
-                change += (value - before) ** 2
-            relative_change += change / max(energies[k], 1e-30)
+                change += (value - before) * (value - before)
+            relative_change += change / max(energies[k], TINY)
             energies[k] = energy
-            if energy > 1e-300:
+            if energy > TINY:
                 centers[k] = weighted / energy
         if relative_change < tolerance:
             return modes, iteration

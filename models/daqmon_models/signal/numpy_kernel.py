@@ -4,40 +4,43 @@ from collections.abc import Callable
 
 import numpy as np
 
+from numpy.typing import NDArray
+
 from daqmon_models.arrays import Floats
 
+# Single precision is finer than a 24-bit converter, and twice as much of it fits in the processor's cache and registers.
+Singles = NDArray[np.float32]
 # (spectrum, centres in cycles a sample, alpha, tolerance, most iterations) -> (mode spectra, iterations run).
 # The centres are updated in place.
-Kernel = Callable[[Floats, Floats, float, float, int], tuple[Floats, int]]
+Kernel = Callable[[Singles, Floats, float, float, int], tuple[Singles, int]]
 
-TINY = 1e-300
+TINY = 1e-30
 
 
 def numpy_kernel(
-    spectrum: Floats, centers: Floats, alpha: float, tolerance: float, max_iterations: int
-) -> tuple[Floats, int]:
-    cycles = np.arange(spectrum.size) / (2 * spectrum.size)
+    spectrum: Singles, centers: Floats, alpha: float, tolerance: float, max_iterations: int
+) -> tuple[Singles, int]:
+    cycles = (np.arange(spectrum.size) / (2 * spectrum.size)).astype(np.float32)
     powers = np.stack([np.ones_like(cycles), cycles, cycles**2])
-    moments = powers[:2].T
-    coefficients = np.full((centers.size, 3), alpha)
-    modes, previous, work = np.zeros((3, centers.size, spectrum.size))
+    coefficients = np.full((centers.size, 3), alpha, dtype=np.float32)
+    modes, work = np.zeros((2, centers.size, spectrum.size), dtype=np.float32)
+    rows = list(zip(modes, work, strict=True))
     residual = spectrum.copy()
-    energy = np.zeros(centers.size)
+    energy = np.zeros(centers.size, dtype=np.float32)
     for iteration in range(1, max_iterations + 1):
-        modes, previous = previous, modes
+        previous = modes.copy() if tolerance > 0 else None
         # A mode's filter depends on its own centre alone, so one product gives every 1 + alpha (f - centre)².
         coefficients[:, 0] = 1 + alpha * centers**2
         coefficients[:, 1] = -2 * alpha * centers
         np.matmul(coefficients, powers, out=work)
-        for mode, before, denominator in zip(modes, previous, work, strict=True):
-            residual += before
-            np.divide(residual, denominator, out=mode)
-            residual -= mode
-        energy_before = energy
-        energy, weighted = (np.square(modes, out=work) @ moments).T
-        np.divide(weighted, energy, out=centers, where=energy > TINY)
-        if tolerance > 0:
+        for mode, denominator in rows:
+            np.add(residual, mode, residual)
+            np.divide(residual, denominator, mode)
+            np.subtract(residual, mode, residual)
+        energy_before, energy = energy, np.vecdot(modes, modes)
+        np.divide(np.square(modes, out=work) @ cycles, energy, out=centers, where=energy > TINY)
+        if previous is not None:
             np.subtract(modes, previous, out=work)
-            if (np.vecdot(work, work) / np.maximum(energy_before, 1e-30)).sum() < tolerance:
+            if (np.vecdot(work, work) / np.maximum(energy_before, TINY, dtype=np.float64)).sum() < tolerance:
                 return modes, iteration
     return modes, max_iterations
