@@ -1,17 +1,15 @@
-"""The three methods on simulated breakers: their rates, detection against severity, and what each view adds.
+"""The three methods on simulated breakers: their rates, and detection against severity.
 
 Each breaker is trained in one afternoon, on two of the three published faults, and tested all year on every fault.
 """
 
 import sys
-from collections import defaultdict
 
 import numpy as np
 
 from benchmarks.common import table
 from daqmon.base.parallel import each
 from daqmon_drivers.sim.mechanism import CONDITIONS, PUBLISHED_FAULTS, Mechanism
-from daqmon_models.features.views import View
 from daqmon_models.settings import DEFAULT_METHOD, Settings, method_names
 from daqmon_models.training.evaluation import Outcome, rates
 from daqmon_models.training.fitting import train
@@ -48,39 +46,21 @@ def percents(method, count):
     return [rate.percent for rate in found.values()][: len(RATES)]
 
 
-def views_outside(seed):
-    """For each fault and severity, which of the baseline's gates each record falls outside."""
+def detected(seed):
     model = fitted(seed)
-    return {
-        (label, severity): [
-            [model.reference.profile.compare(model.observe(waveform)).outside(view) for view in View]
-            for waveform in all_year(seed, label, 10, severity)
+    return [
+        [
+            np.mean([model.diagnose(one).verdict.is_fault for one in all_year(seed, label, 10, size)])
+            for size in SEVERITIES
         ]
         for label in FAULTS
-        for severity in SEVERITIES
-    }
+    ]
 
 
 def detection():
-    outside = defaultdict(list)
-    for found in each(views_outside, SEEDS, "severities"):
-        for key, rows in found.items():
-            outside[key] += rows
-
-    def caught(labels, severity, columns=slice(None)):
-        return round(100 * np.mean([np.array(outside[label, severity])[:, columns].any(axis=1) for label in labels]))
-
-    rows = [[f"`{label}`", *(caught([label], severity) for severity in SEVERITIES)] for label in FAULTS]
+    shares = np.mean(each(detected, SEEDS, "severities"), axis=0)
+    rows = [[f"`{label}`", *(round(100 * share) for share in row)] for label, row in zip(FAULTS, shares, strict=True)]
     table("Percent detected by the default, against severity (synthetic)", ["Fault", *map(str, SEVERITIES)], rows)
-    rows = []
-    for index, view in enumerate(View):
-        others = np.arange(len(View)) != index
-        loss = {label: caught([label], 0.5) - caught([label], 0.5, others) for label in FAULTS}
-        worst = max(loss, key=loss.get)
-        needed = f"`{worst}`, by {loss[worst]} points" if loss[worst] else "none"
-        rows.append([view.value, caught(FAULTS, 0.5, ~others), caught(FAULTS, 0.5, others), needed])
-    title = f"Percent of all faults detected at severity 0.5, where all views give {caught(FAULTS, 0.5)} (synthetic)"
-    table(title, ["View", "It alone", "All but it", "Fault that loses most without it"], rows)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from daqmon_models.features.singular_values import lsvd
 from daqmon_models.gates.machines import Forest, Svm, stacked
 from daqmon_models.methods import segment_oro, vmd_mlc
 from daqmon_models.settings import Settings
+from daqmon_models.waveform import Waveform
 from tests.support.signals import RATE_HZ, TABLE_1, made, table_1
 
 SEEDS = range(3_000, 3_010)
@@ -59,20 +60,23 @@ def first_paper(training, tests, features, unseen=None):
 def second_paper(training, tests, unseen):
     faults = {label: some for label, some in training.items() if label not in ("normal", unseen)}
     oro = segment_oro.Classifier.fit(training["normal"], faults, Settings())
-    rows = {label: np.array([oro.features(seen.waveform) for seen in training[label]]) for label in ("normal", *faults)}
+    rows = {label: np.array([oro.features(seen) for seen in training[label]]) for label in ("normal", *faults)}
 
     def o_r(row):
         return "normal" if oro.healthy.distance(row) <= 1 else oro.forest.name(row)
 
     for name in (Forest.fit(rows).name, Svm.fit(rows).name, o_r):
-        yield accuracy(lambda seen, name=name: name(oro.features(seen.waveform)), tests, unseen)
+        yield accuracy(lambda seen, name=name: name(oro.features(seen)), tests, unseen)
     yield accuracy(lambda seen: answer(oro.decide(seen, None)), tests, unseen)
 
 
 def experiments(seed):
     signals = {label: made(label, 40, seed, Mechanism.healthy(seed)) for label in LABELS}
     center_hz = usual_centers_hz(np.array(signals["normal"][:20]))
-    seen = {label: [Observation.of(signal, center_hz, Recipe()) for signal in some] for label, some in signals.items()}
+    seen = {
+        label: [Observation.of(Waveform(signal), center_hz, Recipe()) for signal in some]
+        for label, some in signals.items()
+    }
     halves = [{label: some[half] for label, some in seen.items()} for half in (slice(20), slice(20, 40))]
 
     def local(one):

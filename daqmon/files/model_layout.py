@@ -67,15 +67,15 @@ _KEYS: dict[type[BaseModel], dict[str, str]] = {
         "hum_hz spike_ratio noise_margin doubtful_noise drowning_noise vmd_alpha vmd_tolerance vmd_iterations"
         " predictor_taps predictor_loading impact_range_db least_rise_db impact_spacing_ms reach_ms stretch_penalty"
         " impacts_for_release arrival_share rings_for_ms splice_ms pitch_range_percent line_band_hz line_levelling_db"
-        " line_width_hz line_background_hz line_depth_db decay_range_db envelope_range_db mode_range_db spectrum_range_db"
-        " local_range_db quiet_window_share"
+        " line_width_hz line_background_hz line_depth_db decay_range_db envelope_range_db mode_range_db"
+        " spectrum_range_db local_range_db quiet_window_share"
     ),
     Band: _keys("mean_db spread_db"),
     Profile: _keys("pattern drift scalars shapes impacts"),
     Pattern: _keys("template lines mode_power pitches"),
     Template: _keys("onsets_db impact_ms rise_db"),
     Drift: _keys("usual responses"),
-    Usual: _keys("temperature_c steady_a command_v rest pitch_percent"),
+    Usual: _keys("temperature_c steady_a command_v rest pitch_percent pitch_error_c seasoned"),
     Response: _keys("slopes covariance"),
     ScalarGate: _keys("mean spread half_width"),
     ImpactGate: _keys("level_weights time_weights"),

@@ -66,7 +66,7 @@ def train_model(
     job = _Job(captures, about or {}, _shared_setup(captures, about or {}), keep, Remarks())
     simulated = _all_simulated(everything, keep)
     job.leave_out_the_unfit()
-    handed_down = _handed_down([*inherited, *(keep.examples if keep else ())], everything, job, simulated)
+    handed_down = _handed_down([*inherited, *(keep.examples if keep else ())], everything, simulated)
     parts = {kind: job.parts(kind, settings, each, handed_down) for kind in job.kinds()}
     model = BreakerModel(
         sensors=job.sensors,
@@ -193,16 +193,14 @@ class _Job:
         return float(np.median(known)) if (known := [noise_g for noise_g in noises_g if noise_g]) else None
 
 
-def _handed_down(examples: Sequence[Example], own: Mapping[str, Capture], job: _Job, simulated: bool) -> list[Example]:
+def _handed_down(examples: Sequence[Example], own: Mapping[str, Capture], simulated: bool) -> list[Example]:
     """Each once, and none of an event that is labelled here, since that label is the newer."""
     if not simulated and (made_up := next((example for example in examples if example.simulated), None)):
         raise DaqmonError(f"{made_up.departure.whence} is a simulated fault, and those never enter a field model")
-    digests, origins = {capture.digest for capture in own.values()}, {one.origin for one in job.about.values()}
-    breakers = {capture.context.breaker for capture in own.values()}
+    digests = {capture.digest for capture in own.values()}
     distinct = {
         (one.kind, one.departure.digest, one.departure.signature.tobytes()): one
         for one in reversed(examples)
         if one.departure.digest not in digests
-        and not (one.departure.origin in origins and one.departure.breaker in breakers)
     }
     return list(reversed(distinct.values()))

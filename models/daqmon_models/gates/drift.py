@@ -35,10 +35,12 @@ _HALF_REST_H = 48.0
 _COPPER_A_DEGREE = 0.0039
 
 SEASONAL_PITCH_PERCENT = 1.0  # 70 degrees either way
-_SEASONS_C = 15.0  # the standard deviation of the weather, where nothing tells it
+_SEASONS_C = 18.0  # the standard deviation of the weather, where nothing tells it
 _THERMOMETER_C = 3.0  # the error of a thermometer in the cabinet, or of the pitch as one
-_CAUSE_ERRORS = np.array([_THERMOMETER_C, 0.02, 0.05])
+_OTHER_ERRORS = (0.02, 0.05)  # of the supply and the rest, as causes
 LOW_SUPPLY = 0.9
+_SEASONED_C = 8.0  # the standard deviation of the records' temperatures, at which they have shown the seasons
+_SEASONED_CORRELATION = 0.45  # of pitch with timing, without which a wide scatter of pitch is only scatter
 _SUPPLY_RANGE = (0.6, 1.3)  # beyond which nothing more is excused
 _DEAD_PROBE = 0.2  # of the usual current
 
@@ -65,19 +67,24 @@ class Usual(Stored):
     command_v: float | None
     rest: float
     pitch_percent: float
+    pitch_error_c: float  # of the pitch as a thermometer
+    seasoned: bool  # whether the records span the seasons
 
     def coil_is_live(self, seen: Observation) -> bool:
         return bool(seen.coil and self.steady_a and seen.coil.steady_a > _DEAD_PROBE * self.steady_a)
 
     def causes(self, seen: Observation, reading: Reading, pitch_slope: float, pitch_limit: float) -> Causes:
         values, doubts = np.zeros(3), np.zeros(3)
-        cold_c, thermometer = None, False
+        thermometer = False
         pitch_percent = float(reading.values[View.PITCH][0]) - self.pitch_percent
         if self.temperature_c is not None and seen.conditions.temperature_c is not None:
-            cold_c, thermometer = self.temperature_c - seen.conditions.temperature_c, True
+            values[COLD], doubts[COLD] = self.temperature_c - seen.conditions.temperature_c, _THERMOMETER_C
+            thermometer = True
         elif abs(pitch_percent) <= pitch_limit:
-            cold_c = pitch_percent / pitch_slope
-        values[COLD], doubts[COLD] = (0.0, _SEASONS_C) if cold_c is None else (cold_c, _THERMOMETER_C)
+            trust = 1 / (1 + (self.pitch_error_c / _SEASONS_C) ** 2)
+            values[COLD], doubts[COLD] = trust * pitch_percent / pitch_slope, self.pitch_error_c * np.sqrt(trust)
+        else:
+            doubts[COLD] = _SEASONS_C
 
         supply = None
         if seen.coil and self.steady_a and self.coil_is_live(seen):
@@ -104,11 +111,11 @@ class Response(Stored):
     covariance: StoredFloats
 
     @classmethod
-    def fit(cls, causes: Floats, values: Floats, prior: Floats) -> Self:
-        """`prior` holds a mean and a standard deviation for each cause."""
+    def fit(cls, causes: Floats, values: Floats, prior: Floats, errors: Floats) -> Self:
+        """`prior` holds a mean and a standard deviation for each cause, and `errors` that of its measurement."""
         x, y = causes - causes.mean(axis=0), values - values.mean()
         # A cause is itself measured with an error, and variation within that would only teach that it has no effect.
-        x *= np.maximum(1 - _CAUSE_ERRORS**2 / np.maximum(x.var(axis=0), 1e-12), 0)
+        x *= np.maximum(1 - errors**2 / np.maximum(x.var(axis=0), 1e-12), 0)
         slopes, precision = prior[:, 0], 1 / np.maximum(prior[:, 1], 1e-6) ** 2
         for _ in range(3):
             variance = max(float(np.sum((y - x @ slopes) ** 2)) / max(len(y) - 2, 1), 1e-6)
@@ -138,6 +145,7 @@ class Drift(Stored):
         causes = [usual.causes(*pair, _COLD_SLOPES[View.PITCH][0], SEASONAL_PITCH_PERCENT) for pair in pairs]
         armature_ms = _middle([seen.coil.armature_ms for seen in members if seen.coil])
         armature_ms = armature_ms or min(float(readings[0].warp.impact_ms[0]), RECORD_MS / 5)
+        errors = np.array([max(np.median([one.doubts[COLD] for one in causes]), _THERMOMETER_C), *_OTHER_ERRORS])
         responses = {}
         for view in _COLD_SLOPES:
             known = [
@@ -148,7 +156,7 @@ class Drift(Stored):
             ]
             if known:
                 x, y = (np.array(column) for column in zip(*known, strict=True))
-                responses[view] = Response.fit(x, y, _prior(view, armature_ms))
+                responses[view] = Response.fit(x, y, _prior(view, armature_ms), errors)
         return cls(usual=usual, responses=responses)
 
     def causes(self, seen: Observation, reading: Reading) -> Causes:
@@ -178,18 +186,31 @@ def _rest(idle_h: float) -> float:
 
 
 def _usual(members: Sequence[Observation], readings: Sequence[Reading]) -> Usual:
+    pitches = np.array([reading.values[View.PITCH][0] for reading in readings])
+    pitch_spread_c = float(pitches.std(ddof=1)) / _COLD_SLOPES[View.PITCH][0]
+    ends_ms = [reading.warp.record_ms(reading.warp.impact_ms)[-1] for reading in readings]
+    seasons_in_pitch = pitch_spread_c >= _SEASONED_C and _correlation(pitches, ends_ms) >= _SEASONED_CORRELATION
+    measured_c = [seen.conditions.temperature_c for seen in members if seen.conditions.temperature_c is not None]
     usual = Usual(
+        pitch_error_c=_THERMOMETER_C if seasons_in_pitch else max(pitch_spread_c, _THERMOMETER_C),
+        seasoned=bool(np.std(measured_c) >= _SEASONED_C if 2 * len(measured_c) > len(members) else seasons_in_pitch),
         temperature_c=_middle([seen.conditions.temperature_c for seen in members]),
         steady_a=None,
         command_v=_middle([seen.conditions.command_v for seen in members]),
         rest=_middle([None if s.conditions.idle_h is None else _rest(s.conditions.idle_h) for s in members]) or 0.0,
-        pitch_percent=float(np.median([reading.values[View.PITCH] for reading in readings])),
+        pitch_percent=float(np.median(pitches)),
     )
     currents_a: list[float | None] = []
     for seen, reading in zip(members, readings, strict=True):
         cold_c = usual.causes(seen, reading, _COLD_SLOPES[View.PITCH][0], SEASONAL_PITCH_PERCENT).values[COLD]
         currents_a.append(seen.coil.steady_a * usual.resistance(cold_c) if seen.coil else None)
     return usual.model_copy(update={"steady_a": _middle(currents_a)})
+
+
+def _correlation(first: Floats, second: Sequence[float]) -> float:
+    """Less one standard error, so that a few records do not agree by chance."""
+    covariance = np.cov(first, second)
+    return float(covariance[0, 1] / max(np.sqrt(covariance[0, 0] * covariance[1, 1]), 1e-12) - len(first) ** -0.5)
 
 
 def _middle(values: Sequence[float | None]) -> float | None:

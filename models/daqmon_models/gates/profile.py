@@ -46,7 +46,6 @@ _ANOTHER_POLES, _ANOTHER_POLES_MS = 2.0, 1.0
 _SHARED_CUTOFF_MS = 60.0
 _TOGETHER = 1.1  # the boundary of several distances, taken together
 _SIGMAS_A_HALF_WIDTH = 4.0
-_SEASONED_C = 8.0  # the standard deviation of the records' temperatures, at which they have shown the seasons
 _SEASONED_VIEWS = (View.DELAY, View.RELEASE, View.STROKE, View.ARMATURE)
 # A loose or cracked mounting changes these together, each by little.
 MOUNTING_VIEWS = (View.STRENGTH, View.TILT, View.DAMPING)
@@ -71,7 +70,7 @@ def tolerances(settings: Settings) -> dict[View, float]:
 def _styles(settings: Settings) -> dict[View, ShapeStyle]:
     bend_db = settings.level_tolerance_db / 3  # a season that moves the whole level also bends the curves, by less
     return {
-        View.ENVELOPE: ShapeStyle(0.3, 2 * bend_db, centered=False),
+        View.ENVELOPE: ShapeStyle(0.3, bend_db, centered=False),
         View.MODE_ENERGIES: ShapeStyle(0.3, bend_db, centered=True),
         View.SPECTRUM: ShapeStyle(0.3, bend_db, centered=True),
         View.LOCAL_SPECTRA: ShapeStyle(1.0, bend_db, centered=True),
@@ -144,7 +143,7 @@ class Profile(Stored):
         """A true member falls outside some gate with probability `rate`, which the views share equally."""
         drift = Drift.fit(members, readings)
         causes = [drift.causes(seen, reading) for seen, reading in zip(members, readings, strict=True)]
-        seasoned = bool(np.std([one.values[COLD] for one in causes]) >= _SEASONED_C)
+        seasoned = drift.usual.seasoned
         rows, scalars = {}, {}
         for view, tolerance in tolerances(settings).items():
             measured = [
@@ -169,7 +168,9 @@ class Profile(Stored):
             view: ShapeGate.fit([reading.shapes[view] for reading in some], style, margin, rate * _GROSS_SHARE)
             for view, style in _styles(settings).items()
         }
-        impacts = _impact_gate(readings[0].warp, rows, scalars[View.STROKE], settings, rate * _ONE_PART_SHARE)
+        # Until the seasons have been seen, any stretch may be theirs.
+        stretch_percent = scalars[View.STROKE].half_width[0] / _SIGMAS_A_HALF_WIDTH if seasoned else 100.0
+        impacts = _impact_gate(readings[0].warp, rows, stretch_percent, settings, rate * _ONE_PART_SHARE)
         return cls(pattern=pattern, drift=drift, scalars=scalars, shapes=shapes, impacts=impacts)
 
     def sharing_its_coil(self) -> Self:
@@ -230,7 +231,7 @@ def _ms_a_percent(warp: Warp) -> Floats:
 
 
 def _impact_gate(
-    warp: Warp, rows: dict[View, Floats], stroke: ScalarGate, settings: Settings, rate: float
+    warp: Warp, rows: dict[View, Floats], stretch_percent: float, settings: Settings, rate: float
 ) -> ImpactGate | None:
     ms_a_percent = _ms_a_percent(warp)
     if ms_a_percent.size < LEAST_IMPACTS:
@@ -238,7 +239,7 @@ def _impact_gate(
     return ImpactGate.fit(
         rows[View.IMPACT_LEVELS][:, warp.first :],
         rows[View.IMPACT_TIMES] + rows[View.STROKE] * ms_a_percent,
-        stroke.half_width / _SIGMAS_A_HALF_WIDTH * ms_a_percent,
+        stretch_percent * ms_a_percent,
         (settings.level_tolerance_db, settings.impact_tolerance_ms),
         rate,
     )

@@ -57,7 +57,9 @@ def vmd(
         fft.dct(samples, norm="ortho").astype(np.float32), centers, float(alpha), float(tolerance), max_iterations
     )
     order = np.argsort(centers)
-    return Decomposition(fft.idct(spectra[order], norm="ortho").astype(np.float64) * scale, centers[order] * sample_rate_hz, iterations)
+    return Decomposition(
+        fft.idct(spectra[order], norm="ortho").astype(np.float64) * scale, centers[order] * sample_rate_hz, iterations
+    )
 
 
 def _starting_centers(samples: Floats, rate_hz: float, modes: int, init: str | Floats) -> Floats:

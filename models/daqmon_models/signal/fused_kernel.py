@@ -32,7 +32,7 @@ def _iterate(spectrum: Singles, centers: Floats, alpha: float, tolerance: float,
                 energy += value * value
                 weighted += value * value * cycles[i]
                 change += (value - before) * (value - before)
-            relative_change += change / max(energies[k], TINY)
+            relative_change += float(change) / max(energies[k], TINY)
             energies[k] = energy
             if energy > TINY:
                 centers[k] = weighted / energy

@@ -17,7 +17,8 @@ _SPIKE_CORE = 4  # samples to each side, within which the module's filter keeps 
 _SPIKE_FLANK = 49  # samples, 2 ms: any impact rings for longer
 _BRIDGE_CONTEXT, _BRIDGE_PIERS = 160, 32  # samples to each side of a gap, to learn the ringing from and to continue
 _RINGS_ON = 0.15  # of its peak: the rms, just after the core, above which a pulse is an impact
-_IMPACT_RISE, _AT_AN_IMPACT = 2.0, 1.6  # where the level rises so much, a spike must be this much taller
+_IMPACT_RISE = 1.15  # in rms, across a pulse; ringing that is left alone only falls
+_TALLEST_BLOW = 15.0  # times the rms after it
 _MOST_SPIKES = 20
 _SIGMAS_A_MEDIAN = 1.48  # of the size of Gaussian noise
 
@@ -45,8 +46,7 @@ def without_spikes(signal: Floats, least_ratio: float) -> tuple[Floats, list[int
     level = np.pad(_SIGMAS_A_MEDIAN * median_filter(size, _SPIKE_FLANK, mode="mirror"), reach, mode="reflect")
     left, right = level[: -2 * reach], level[2 * reach :]
     around = np.maximum(left, right)
-    # At an impact every resonance starts in step, so its first swing is tall too.
-    least = least_ratio * around * np.where(right > _IMPACT_RISE * left, _AT_AN_IMPACT, 1)
+    least = least_ratio * around
     suspects = np.flatnonzero(size > least)
 
     cleaned = signal.copy()
@@ -54,14 +54,27 @@ def without_spikes(signal: Floats, least_ratio: float) -> tuple[Floats, list[int
     for at in suspects[np.argsort(-size[suspects])][: _MOST_SPIKES * _SPIKE_FLANK]:
         if abs(cleaned[at] - slow[at]) <= least[at]:
             continue  # the skirt of one that has been removed
-        after = fast[at + _SPIKE_CORE : at + 4 * _SPIKE_CORE]
-        if after.size and np.sqrt(np.mean(after**2)) > np.hypot(_RINGS_ON * size[at], 1.5 * around[at]):
+        if _is_an_impact(cleaned - slow, at, around[at]):
             continue
         width = _skirt(size[max(at - _SPIKE_FLANK, 0) : at][::-1], left[at])
         gap = np.arange(max(at - width, 0), min(at + width + 1, signal.size))
         cleaned[gap] = _bridged(cleaned, gap, float(slow[at]))
         found.append(int(at))
     return cleaned, sorted(found)
+
+
+def _is_an_impact(fast: Floats, at: int, usual: float) -> bool:
+    """A blow starts every resonance in step, so its first swing is as tall and brief as a spike. But it rings on."""
+
+    def rms(start: int, stop: int) -> float:
+        part = fast[max(at + start, 0) : max(at + stop, 0)]
+        return float(np.sqrt(part @ part / max(part.size, 1)))
+
+    height = abs(fast[at])
+    if rms(_SPIKE_CORE, 4 * _SPIKE_CORE) > np.hypot(_RINGS_ON * height, 1.5 * usual):
+        return True
+    before, after = rms(-_SPIKE_CORE - _SPIKE_FLANK, -_SPIKE_CORE), rms(_SPIKE_CORE + 1, _SPIKE_CORE + _SPIKE_FLANK)
+    return bool(after > _IMPACT_RISE * before > 0 and height < _TALLEST_BLOW * after)
 
 
 def _skirt(sizes: Floats, usual: float) -> int:

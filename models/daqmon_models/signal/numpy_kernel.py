@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-
 from numpy.typing import NDArray
 
 from daqmon_models.arrays import Floats
 
-# Single precision is finer than a 24-bit converter, and twice as much of it fits in the processor's cache and registers.
+# Single precision is as fine as a 24-bit converter, and twice as much of it fits in a cache or a register.
 Singles = NDArray[np.float32]
 # (spectrum, centres in cycles a sample, alpha, tolerance, most iterations) -> (mode spectra, iterations run).
 # The centres are updated in place.
