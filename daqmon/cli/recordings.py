@@ -145,7 +145,7 @@ def diagnose(
     from daqmon.files.model_file import read_model
 
     model, paths = read_model(model_file), expanded(recordings)
-    if not model.judges(Kind.OPENING):
+    if model.main_kind is Kind.CLOSING:
         kind = kind or Kind.CLOSING
     results = read_and_assess(paths, read, model, conditions=_conditions(conditions_file), kind=_kind(kind))
     failed = False

@@ -61,11 +61,6 @@ class BreakerModel(Stored):
         return Kind.OPENING if self.judges(Kind.OPENING) else Kind.CLOSING
 
     @property
-    def channels(self) -> tuple[SensorModel, ...]:
-        """The parts that there are of the main kind. Use `part` to find a given sensor's."""
-        return tuple(part for part in self._parts(self.main_kind) if part)
-
-    @property
     def settings(self) -> Settings:
         return next(part for part in (*self.openings, *self.closings) if part).settings
 

@@ -55,9 +55,8 @@ _RECIPE = {
     "pitch_range_percent": 25.0,
     "line_band_hz": [400.0, 11_000.0],
     "line_levelling_db": 25.0,
-    "line_width_hz": 12.0,
-    "line_background_hz": 60.0,
-    "line_depth_db": 2.0,
+    "broad_lines": [25.0, 200.0, 20.0],
+    "fine_lines": [12.0, 60.0, 2.0],
     "decay_range_db": 45.0,
     "mode_range_db": 25.0,
 }

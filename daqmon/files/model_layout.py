@@ -67,7 +67,7 @@ _KEYS: dict[type[BaseModel], dict[str, str]] = {
         "hum_hz spike_ratio noise_margin doubtful_noise drowning_noise vmd_alpha vmd_tolerance vmd_iterations"
         " predictor_taps predictor_loading impact_range_db least_rise_db impact_spacing_ms reach_ms stretch_penalty"
         " impacts_for_release arrival_share rings_for_ms splice_ms pitch_range_percent line_band_hz line_levelling_db"
-        " line_width_hz line_background_hz line_depth_db decay_range_db envelope_range_db mode_range_db"
+        " broad_lines fine_lines decay_range_db envelope_range_db mode_range_db"
         " spectrum_range_db local_range_db quiet_window_share"
     ),
     Band: _keys("mean_db spread_db"),

@@ -26,6 +26,7 @@ _SLOWEST_DB_A_MS = 0.05  # a slower decay than this is no yardstick for a change
 class AlignedModes:
     """Cut before each impact and moved, so that each impact falls at the template's time and rings at its own pace."""
 
+    vibration: Floats
     modes: Floats  # (modes, samples)
     power: Floats  # (modes, cells), in g², less the steady noise
     noise: Floats  # that each mode may hold
@@ -39,7 +40,8 @@ class AlignedModes:
         wanted = _SAMPLES + shifts[piece]
         # Where the next impact comes early, the piece runs out, and is filled with its own mirror image.
         last = np.minimum(np.append((cuts + shifts)[1:], RECORD_SAMPLES), RECORD_SAMPLES)[piece] - 1
-        modes = seen.decomposition.modes[:, np.minimum(np.abs(last - np.abs(wanted - last)), RECORD_SAMPLES - 1)]
+        source = np.minimum(np.abs(last - np.abs(wanted - last)), RECORD_SAMPLES - 1)
+        modes = seen.decomposition.modes.take(source, axis=1)
 
         width = RECORD_SAMPLES // CELLS
         impact = piece[::width]
@@ -48,7 +50,7 @@ class AlignedModes:
         gains = mode_gains(seen)
         cells = modes.reshape(len(modes), CELLS, width)
         power = np.vecdot(cells, cells) / width - (gains @ seen.background.steady)[:, None]
-        return cls(modes, np.maximum(power, 0), gains @ seen.background.possible, free)
+        return cls(seen.vibration[source], modes, np.maximum(power, 0), gains @ seen.background.possible, free)
 
     def decays(self, usual: Floats, starts_ms: Floats, range_db: float, margin: float) -> tuple[float, Floats]:
         """How much faster than the `usual` power the modes die away, in percent: all together, and each.

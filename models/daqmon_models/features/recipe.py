@@ -1,6 +1,6 @@
 """The constants that features depend on. A model keeps those that it was fitted with, and is always read by them."""
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from daqmon_models.arrays import Stored
 from daqmon_models.signal.interference import HUM_HZ
@@ -37,9 +37,9 @@ class Recipe(Stored):
     pitch_range_percent: float = Field(25.0, gt=0, le=50)
     line_band_hz: tuple[float, float] = (400.0, 11_000.0)
     line_levelling_db: float = 25.0  # how far the ringing is raised as it dies, so that all of it counts
-    line_width_hz: float = Field(12.0, gt=0)
-    line_background_hz: float = Field(60.0, gt=0)  # anything broader is not a resonance
-    line_depth_db: float = Field(2.0, gt=0)  # a gap between lines is followed no deeper, as it depends on the blow
+    # A line's width in Hz; the breadth in Hz beyond which a rise is no line; and how many dB deep a gap is followed.
+    broad_lines: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (25.0, 200.0, 20.0)
+    fine_lines: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (12.0, 60.0, 2.0)
     decay_range_db: float = 45.0  # how far below its peak a mode's decay is followed
 
     # How far below its own mean each curve is floored.

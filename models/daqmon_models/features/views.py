@@ -150,7 +150,11 @@ def read(seen: Observation, pattern: Pattern) -> Reading:
     spectrum = _band_power(
         np.abs(fft.rfft(seen.vibration[None] * RECORD_TAPER)) ** 2, SPECTRUM_HZ, pitch * pattern.pitches
     )
-    windows = _windows(seen.vibration, warp.record_ms(WINDOW_MS), _WINDOW_TAPER)
+    aligned = None if recipe.splice_ms is None else AlignedModes.of(seen, warp, recipe.splice_ms)
+    if aligned:
+        windows = _windows(aligned.vibration, WINDOW_MS, _WINDOW_TAPER)
+    else:
+        windows = _windows(seen.vibration, warp.record_ms(WINDOW_MS), _WINDOW_TAPER)
     local = _band_power(np.abs(fft.rfft(windows)) ** 2, LOCAL_SPECTRUM_HZ, pitch * pattern.pitches)
     shapes = {
         View.SPECTRUM: Shape.of(spectrum, *_band_noise(seen, SPECTRUM_HZ, RECORD_TAPER), recipe.spectrum_range_db),
@@ -164,7 +168,6 @@ def read(seen: Observation, pattern: Pattern) -> Reading:
 
     values[View.TILT] = _tilt_db(shapes[View.LOCAL_SPECTRA], warp)
 
-    aligned = None if recipe.splice_ms is None else AlignedModes.of(seen, warp, recipe.splice_ms)
     shapes[View.ENVELOPE] = _lsvd_shape(seen, warp, aligned)
     if aligned and pattern.mode_power is not None:
         rises_ms = pattern.template.rises_ms(recipe)

@@ -35,6 +35,7 @@ _HALF_REST_H = 48.0
 _COPPER_A_DEGREE = 0.0039
 
 SEASONAL_PITCH_PERCENT = 1.0  # 70 degrees either way
+_PITCH_SIGMAS = 5.0
 _SEASONS_C = 18.0  # the standard deviation of the weather, where nothing tells it
 _THERMOMETER_C = 3.0  # the error of a thermometer in the cabinet, or of the pitch as one
 _OTHER_ERRORS = (0.02, 0.05)  # of the supply and the rest, as causes
@@ -70,19 +71,24 @@ class Usual(Stored):
     pitch_error_c: float  # of the pitch as a thermometer
     seasoned: bool  # whether the records span the seasons
 
+    @property
+    def seasonal_pitch_percent(self) -> float:
+        """As far as weather and scatter together move the pitch."""
+        return float(np.hypot(SEASONAL_PITCH_PERCENT, _PITCH_SIGMAS * self.pitch_error_c * _COLD_SLOPES[View.PITCH][0]))
+
     def coil_is_live(self, seen: Observation) -> bool:
         return bool(seen.coil and self.steady_a and seen.coil.steady_a > _DEAD_PROBE * self.steady_a)
 
-    def causes(self, seen: Observation, reading: Reading, pitch_slope: float, pitch_limit: float) -> Causes:
+    def causes(self, seen: Observation, reading: Reading, pitch_slope: float) -> Causes:
         values, doubts = np.zeros(3), np.zeros(3)
         thermometer = False
         pitch_percent = float(reading.values[View.PITCH][0]) - self.pitch_percent
         if self.temperature_c is not None and seen.conditions.temperature_c is not None:
             values[COLD], doubts[COLD] = self.temperature_c - seen.conditions.temperature_c, _THERMOMETER_C
             thermometer = True
-        elif abs(pitch_percent) <= pitch_limit:
+        elif abs(pitch_percent) <= self.seasonal_pitch_percent:
             trust = 1 / (1 + (self.pitch_error_c / _SEASONS_C) ** 2)
-            values[COLD], doubts[COLD] = trust * pitch_percent / pitch_slope, self.pitch_error_c * np.sqrt(trust)
+            values[COLD] = trust * pitch_percent / pitch_slope  # its error is part of every gate's own scatter
         else:
             doubts[COLD] = _SEASONS_C
 
@@ -142,10 +148,10 @@ class Drift(Stored):
     def fit(cls, members: Sequence[Observation], readings: Sequence[Reading]) -> Self:
         usual = _usual(members, readings)
         pairs = zip(members, readings, strict=True)
-        causes = [usual.causes(*pair, _COLD_SLOPES[View.PITCH][0], SEASONAL_PITCH_PERCENT) for pair in pairs]
+        causes = [usual.causes(*pair, _COLD_SLOPES[View.PITCH][0]) for pair in pairs]
         armature_ms = _middle([seen.coil.armature_ms for seen in members if seen.coil])
         armature_ms = armature_ms or min(float(readings[0].warp.impact_ms[0]), RECORD_MS / 5)
-        errors = np.array([max(np.median([one.doubts[COLD] for one in causes]), _THERMOMETER_C), *_OTHER_ERRORS])
+        errors = np.array([usual.pitch_error_c if usual.temperature_c is None else _THERMOMETER_C, *_OTHER_ERRORS])
         responses = {}
         for view in _COLD_SLOPES:
             known = [
@@ -163,7 +169,7 @@ class Drift(Stored):
         slope = _COLD_SLOPES[View.PITCH][0]
         if View.PITCH in self.responses:
             slope = max(float(self.responses[View.PITCH].slopes[COLD]), slope / 2)
-        return self.usual.causes(seen, reading, slope, SEASONAL_PITCH_PERCENT)
+        return self.usual.causes(seen, reading, slope)
 
     def response(self, view: View, causes: Causes) -> Response | None:
         if view is View.PITCH and not causes.thermometer:
@@ -202,7 +208,7 @@ def _usual(members: Sequence[Observation], readings: Sequence[Reading]) -> Usual
     )
     currents_a: list[float | None] = []
     for seen, reading in zip(members, readings, strict=True):
-        cold_c = usual.causes(seen, reading, _COLD_SLOPES[View.PITCH][0], SEASONAL_PITCH_PERCENT).values[COLD]
+        cold_c = usual.causes(seen, reading, _COLD_SLOPES[View.PITCH][0]).values[COLD]
         currents_a.append(seen.coil.steady_a * usual.resistance(cold_c) if seen.coil else None)
     return usual.model_copy(update={"steady_a": _middle(currents_a)})
 

@@ -14,7 +14,7 @@ from daqmon_models.features.observation import Observation
 from daqmon_models.features.resonances import held_out
 from daqmon_models.features.views import Pattern, Reading, View, read
 from daqmon_models.gates.boundaries import ScalarGate, ShapeGate, ShapeStyle
-from daqmon_models.gates.drift import COLD, SEASONAL_PITCH_PERCENT, Causes, Drift
+from daqmon_models.gates.drift import Causes, Drift
 from daqmon_models.gates.impacts import LEAST_IMPACTS, ImpactGate, candidates
 from daqmon_models.settings import Settings
 
@@ -191,8 +191,8 @@ class Profile(Stored):
             raw[view] = reading.values[view] - gate.mean
             changes[view] = raw[view] - expected
             limits[view] = np.hypot(gate.half_width, _DRIFT_SIGMAS * np.hypot(doubt, reading.doubts.get(view, 0)))
-            if view is View.PITCH and causes and not causes.thermometer:
-                limits[view] = np.maximum(limits[view], SEASONAL_PITCH_PERCENT)
+            if view is View.PITCH and self.drift and causes and not causes.thermometer:
+                limits[view] = np.maximum(limits[view], self.drift.usual.seasonal_pitch_percent)
             if view is View.RESONANCES:
                 changes[view] = np.minimum(changes[view], 0)  # no record is too like the usual
             distances[view] = np.linalg.norm(changes[view] / limits[view], axis=0, keepdims=True)

@@ -9,7 +9,6 @@ from daqmon_models.arrays import Floats, Stored, StoredFloats, decibels
 from daqmon_models.features.observation import Observation, envelope_db
 from daqmon_models.features.recipe import Recipe
 from daqmon_models.features.views import Reading, View
-from daqmon_models.gates.drift import SEASONAL_PITCH_PERCENT
 from daqmon_models.gates.profile import Comparison, Profile
 from daqmon_models.measures import Measures
 from daqmon_models.signal.screening import frame_rms
@@ -73,8 +72,8 @@ class Reference(Stored):
     def limits(self) -> Measures:
         """The changes that, each alone, reach the boundary in the conditions of the healthy records."""
         widths = {view: gate.half_width for view, gate in self.profile.scalars.items()}
-        if View.PITCH in widths:
-            widths[View.PITCH] = np.maximum(widths[View.PITCH], SEASONAL_PITCH_PERCENT)
+        if self.profile.drift:
+            widths[View.PITCH] = np.maximum(widths[View.PITCH], self.profile.drift.usual.seasonal_pitch_percent)
         return self._measures(widths, widths if self.profile.drift else {}, 1)
 
     def scatter(self) -> Measures:

@@ -26,12 +26,15 @@ _WEAK = "check the operating spring, and the sensor's mounting"
 _AUXILIARY = "check the auxiliary contact and its drive"
 _UNPLACED = "compare the waveform with a healthy one, and inspect the mechanism at the next outage"
 _MOST_PARTS = 2
+_OF_THE_TRIP_CHAIN = (View.DELAY, View.RELEASE, View.ARMATURE, View.COIL_RESISTANCE)
 
 
 def advice(comparison: Comparison, match: Match | None) -> str:
     if match and match.example.note:
         return f"The inspection after {match.example.whence} found: {match.example.note}"
-    checks = list(dict.fromkeys([*_trip_chain(comparison), *_mechanism(comparison)])) or [_UNPLACED]
+    trip_chain, mechanism = _trip_chain(comparison), _mechanism(comparison)
+    ordered = trip_chain + mechanism if comparison.worst in _OF_THE_TRIP_CHAIN else mechanism + trip_chain
+    checks = list(dict.fromkeys(ordered)) or [_UNPLACED]
     return f"{_GENERAL}{'; '.join(checks[:_MOST_PARTS])}."
 
 

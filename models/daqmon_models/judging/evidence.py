@@ -27,7 +27,7 @@ def signed(value: float, digits: int = 1) -> str:
 
 def explain(reference: Reference, comparison: Comparison) -> list[str]:
     """What lies outside the healthy gates, or the headline changes if nothing does."""
-    finders = (_timing, _coil, _level, _pitch, _spectrum, _impacts, _damping)
+    finders = (_timing, _coil, _level, _pitch, _impacts, _spectrum, _damping)
     findings = [finding for finder in finders for finding in finder(reference, comparison)]
     # Nearly any change also shows in these, so they speak only when nothing else does.
     for finder in (_modes, _local_spectrum, _envelope, _resonances):

@@ -12,7 +12,7 @@ _SAME = 0.85  # likeness, for a name
 _SIMILAR = 0.75  # for a resemblance
 _CLEAR_LEAD = 0.05  # over the best example of any other fault
 _SIZES = (0.4, 2.5)  # times the example's, within which one example vouches for another
-_LEAST_LENGTH = 6.0  # of a signature whose direction is more than scatter
+_LEAST_LENGTH = 4.5  # of a signature whose direction is more than scatter
 
 
 class FaultExample(Stored):

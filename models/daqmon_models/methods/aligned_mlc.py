@@ -5,10 +5,12 @@ from typing import Self
 
 from daqmon_models.diagnosis import Layer
 from daqmon_models.features.observation import Observation
-from daqmon_models.gates.boundaries import FAULT_REJECTION_RATE
 from daqmon_models.gates.profile import Comparison, Profile
 from daqmon_models.methods import Decision, Faults, Method, gate_layer
 from daqmon_models.settings import Settings
+
+# How often a true example falls outside its fault's gates. It can be rare, since another fault lies far outside.
+_REJECTION_RATE = 0.001
 
 
 class Classifier(Method):
@@ -19,7 +21,7 @@ class Classifier(Method):
     @classmethod
     def fit(cls, healthy: Sequence[Observation], faults: Faults, settings: Settings) -> Self:
         return cls(
-            faults={name: Profile.fit(members, settings, FAULT_REJECTION_RATE) for name, members in faults.items()}
+            faults={name: Profile.fit(members, settings, _REJECTION_RATE) for name, members in faults.items()}
         )
 
     def decide(self, seen: Observation, with_reference: Comparison) -> Decision:

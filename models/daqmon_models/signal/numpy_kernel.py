@@ -14,13 +14,15 @@ Singles = NDArray[np.float32]
 Kernel = Callable[[Singles, Floats, float, float, int], tuple[Singles, int]]
 
 TINY = 1e-30
+_MIDDLE = 0.25  # of the band; frequencies that count from here lose less to rounding
 
 
 def numpy_kernel(
     spectrum: Singles, centers: Floats, alpha: float, tolerance: float, max_iterations: int
 ) -> tuple[Singles, int]:
     cycles = (np.arange(spectrum.size) / (2 * spectrum.size)).astype(np.float32)
-    powers = np.stack([np.ones_like(cycles), cycles, cycles**2])
+    offsets = cycles - np.float32(_MIDDLE)
+    powers = np.stack([np.ones_like(offsets), offsets, offsets**2])
     coefficients = np.full((centers.size, 3), alpha, dtype=np.float32)
     modes, work = np.zeros((2, centers.size, spectrum.size), dtype=np.float32)
     rows = list(zip(modes, work, strict=True))
@@ -29,8 +31,9 @@ def numpy_kernel(
     for iteration in range(1, max_iterations + 1):
         previous = modes.copy() if tolerance > 0 else None
         # A mode's filter depends on its own centre alone, so one product gives every 1 + alpha (f - centre)².
-        coefficients[:, 0] = 1 + alpha * centers**2
-        coefficients[:, 1] = -2 * alpha * centers
+        away = centers - _MIDDLE
+        coefficients[:, 0] = 1 + alpha * away**2
+        coefficients[:, 1] = -2 * alpha * away
         np.matmul(coefficients, powers, out=work)
         for mode, denominator in rows:
             np.add(residual, mode, residual)

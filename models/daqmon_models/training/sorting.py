@@ -18,13 +18,16 @@ from daqmon_models.settings import Settings
 _MOST_NEIGHBOURS = 60
 _LEAST_TO_SORT = 8
 _MOST_ODD_SHARE = 0.25  # more than this is a second group
-_ODD_DISTANCE = 2.0
+_ODD_DISTANCE = 1.5
 _ODD_AMONG_CLUSTERS = 4.0
 _CLUSTERED = 0.65
 _ODD_MEDIAN_DEVIATIONS = 6.0
 _ODD_REMOTENESS = 1.6  # times the usual distance to near neighbours
 _GROSS_TOLERANCES = 1.5  # the empty gap between two groups must pass both of these
 _GROSS_SIGMAS = 4.0
+_LOOSER_SIDE = 0.6
+# Healthy records may form groups this far apart, by their seasons or as two ringing impacts add or cancel.
+_LEAST_WIDTHS = {View.PITCH: SEASONAL_PITCH_PERCENT, View.IMPACT_LEVELS: 2.5, View.LEVEL: 1.5, View.DAMPING: 8.0}
 _CURVE_TOLERANCE_DB = 1.5  # rms
 # These vary with where a part is struck, and any gross change in them shows in another view too.
 _UNTELLING = (View.ENVELOPE, View.MODE_ENERGIES, View.MODE_CENTRES, View.MODE_DECAYS, View.RESONANCES)
@@ -57,8 +60,7 @@ def strays(survey: Survey, settings: Settings) -> Strays:
     if count < _LEAST_TO_SORT:
         return Strays({}, False)
     comparisons = list(map(survey.profile.compare, survey.members, survey.readings))
-    widths = tolerances(settings)
-    widths[View.PITCH] = max(widths[View.PITCH], SEASONAL_PITCH_PERCENT)
+    widths = {view: max(width, _LEAST_WIDTHS.get(view, 0)) for view, width in tolerances(settings).items()}
     changes = {view: _rows(comparisons, view) for view in (*survey.profile.scalars, *survey.profile.shapes)}
 
     telling = [view for view in changes if view not in _UNTELLING]
@@ -91,8 +93,9 @@ def _splits(rows: Floats, tolerance: float | None) -> Iterator[NDArray[np.bool_]
 def _split_figures(values: Floats, tolerance: float) -> NDArray[np.bool_] | None:
     ordered, least = np.sort(values), int(_MOST_ODD_SHARE * len(values)) + 1
     cut = least + int(np.diff(ordered)[least - 1 : len(values) - least].argmax())
-    # A fault's size varies more than health does, so the tighter side sets the scale.
-    scatter = min(ordered[:cut].std(ddof=1), ordered[cut:].std(ddof=1))
+    # A fault's size varies more than health does, so the looser side counts for less.
+    tighter, looser = sorted([ordered[:cut].std(ddof=1), ordered[cut:].std(ddof=1)])
+    scatter = max(tighter, _LOOSER_SIDE * looser)
     gross = ordered[cut] - ordered[cut - 1] > np.hypot(_GROSS_TOLERANCES * tolerance, _GROSS_SIGMAS * scatter)
     return values >= ordered[cut] if gross else None
 

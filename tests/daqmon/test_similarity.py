@@ -1,0 +1,29 @@
+import numpy as np
+
+from daqmon.archive import database, events, labels, verdicts
+from daqmon.domain.assessing import assess
+from daqmon.files.model_file import read_model
+from daqmon.files.model_format_1 import upgraded_signature
+from daqmon.workflows.similarity import ALIKE, new_fault_groups
+from daqmon_models.gates.signature import separation
+from tests.support.signals import capture, made
+
+
+def test_older_faults_are_grouped_however_many_later_ones_are_labelled(model_file, tmp_path):
+    model = read_model(model_file)
+    faults = ["failed_buffer", "cracked_frame", "failed_buffer", "cracked_frame", "cracked_frame", "late_impact"]
+    captures = [capture(made(fault, 1, seed, severity=1 + seed / 10)[0]) for seed, fault in enumerate(faults)]
+    judged = [(one, assess(one, model)) for one in captures]
+    with database.opened(tmp_path, "rwc") as db, database.transaction(db):
+        for one, found in judged[:5] + judged[5:] * 510:
+            event = events.add(db, one)
+            verdicts.add(db, event, found, None)
+            if event.id > 5:
+                labels.add(db, event.id, "worn_pin", "test", "")
+        assert [[event.id for event in group] for group in new_fault_groups(db)] == [[2, 4, 5], [1, 3]]
+
+
+def test_a_signature_of_format_1_is_still_like_todays(model_file):
+    twelve_ms_late = np.append(6.0, np.zeros(154))
+    today = assess(capture(made("core_jam", 1, 1)[0]), read_model(model_file)).signature
+    assert separation(upgraded_signature(twelve_ms_late), np.array(today)) < ALIKE

@@ -1,0 +1,113 @@
+"""From captures to a breaker's model: poles, kinds, sisters and replaced sensors."""
+
+from functools import cache
+
+import pytest
+
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.assessing import assess
+from daqmon.domain.capture import Kind
+from daqmon.workflows.training import About, train_model
+from daqmon_drivers.sim.mechanism import Mechanism
+from daqmon_models.settings import Settings
+from tests.support.processes import daqmon, json_lines
+from tests.support.signals import capture, made, write_wavs
+
+POLES = [Mechanism.healthy(7, pole) for pole in range(3)]
+CLOSER = Mechanism.healthy(107)
+NOTE = "rust on the plunger"
+
+
+def event(*conditions, seed, poles=POLES, **context):
+    signals = [
+        made(one, 1, seed * 10 + n, pole)[0] for n, (one, pole) in enumerate(zip(conditions, poles, strict=True))
+    ]
+    return capture(*signals, **context)
+
+
+def healthy(count=12, poles=POLES, name="event", **context):
+    return {f"{name} {n}": event(*["normal"] * len(poles), seed=n, poles=poles, **context) for n in range(count)}
+
+
+@cache
+def three_poles():
+    """Event 12 is odd on pole C alone, and event 22 is a jam on pole B."""
+    records = healthy() | {"event 12": event("normal", "normal", "core_jam", seed=12)}
+    jam = {"event 22": event("normal", "core_jam", "normal", seed=22)}
+    return train_model({"normal": records, "jam": jam}, Settings(), about={"event 22": About("event 22 on CB7", NOTE)})
+
+
+def answers(model, *conditions):
+    return [one.answer for one in assess(event(*conditions, seed=50), model).channels.values()]
+
+
+def test_a_jam_on_one_pole_names_a_jam_on_another_and_nothing_else():
+    model = three_poles().model
+    assert len(model.examples) == 1
+    assert answers(model, "loose_base", "normal", "core_jam") == ["new_fault", "normal", "jam"]
+    found = assess(event("normal", "normal", "core_jam", seed=51), model)
+    assert "like event 22 on CB7, at" in found.details
+    assert found.advice.endswith(NOTE)
+
+
+def test_an_event_that_is_left_out_is_left_out_for_every_pole():
+    assert three_poles().left_out == {"event 12": "sensor C: unlike the rest of normal, in its delay"}
+    assert [part.records["normal"] for part in three_poles().model.openings] == [12, 12, 12]
+
+
+def test_one_sensor_is_learned_afresh_while_the_others_are_kept():
+    before = three_poles().model
+    waiting = before.without_sensors({0})
+    assert answers(waiting, "normal", "core_jam", "normal") == ["unassessed", "jam", "normal"]
+    assert before.without_sensors({0, 1, 2}) is None
+    louder = [POLES[0].louder(8), *POLES[1:]]
+    after = train_model({"normal": healthy(poles=louder, name="later")}, Settings(), keep=waiting).model
+    assert after.openings[1].reference is before.openings[1].reference
+    assert assess(event("core_jam", "normal", "normal", seed=52, poles=louder), after).answer == "jam"
+
+
+def test_both_kinds_are_learned_into_one_model_once_each_has_enough():
+    def closings(count):
+        return healthy(count, [CLOSER], "closing", command=Kind.CLOSING)
+
+    early = train_model({"normal": healthy(poles=POLES[:1]) | closings(4)}, Settings())
+    assert not early.model.judges(Kind.CLOSING)
+    assert any("closings are not judged: 4 are healthy" in note for note in early.notes)
+    model = train_model({"normal": healthy(poles=POLES[:1]) | closings(12)}, Settings()).model
+    for pole, kind in ((POLES[0], Kind.OPENING), (CLOSER, Kind.CLOSING)):
+        found = [
+            assess(event(one, seed=53, poles=[pole], command=kind), model).answer for one in ("normal", "core_jam")
+        ]
+        assert found == ["normal", "new_fault"]
+
+
+def test_a_simulated_fault_never_enters_a_field_model():
+    made_up = three_poles().model.model_copy(update={"simulated": True})
+    with pytest.raises(DaqmonError, match="event 22 on CB7 is a simulated fault"):
+        train_model({"normal": healthy(poles=POLES[:1])}, Settings(), inherited=made_up.examples)
+
+
+def test_a_newer_label_replaces_an_inherited_one():
+    again = {"normal": healthy(), "stuck_pin": {"event 22": event("normal", "core_jam", "normal", seed=22)}}
+    model = train_model(again, Settings(), inherited=three_poles().model.examples).model
+    assert [example.departure.fault for example in model.examples] == ["stuck_pin"]
+
+
+def test_train_takes_a_sisters_faults_and_says_whose_they_are(model_file, tmp_path):
+    write_wavs(tmp_path / "own/normal", made("normal", 12, breaker=POLES[1]))
+    [jam] = write_wavs(tmp_path / "new", made("core_jam", 1, 3, POLES[1]))
+    sisters = ["--sister", model_file] * 2
+    assert "inherited: core_jam" in daqmon("train", tmp_path / "own", "--out", tmp_path / "m", *sisters).stdout
+    [row] = json_lines("diagnose", "--model", tmp_path / "m", jam)
+    assert row["fault"] == "core_jam"
+    assert ".wav of model.json, at" in " ".join(row["evidence"])
+
+
+def test_a_model_of_closings_alone_judges_files_as_closings_in_their_conditions(tmp_path):
+    files = write_wavs(tmp_path / "own/normal", made("normal", 12, breaker=CLOSER))
+    files += write_wavs(tmp_path / "new", made("normal", 1, 3, CLOSER.slowed(1.5, 1.05)))
+    rows = [f"{file.relative_to(tmp_path)},{-30 if 'new' in file.parts else 30}," for file in files]
+    (table := tmp_path / "conditions.csv").write_text("\n".join(["file,temperature_c,idle_h", *rows]))
+    daqmon("train", tmp_path / "own", "--out", tmp_path / "m", "--kind", "closing", "--conditions", table)
+    for options, verdict in (([], "new_fault"), (["--conditions", table], "normal")):
+        assert json_lines("diagnose", "--model", tmp_path / "m", *options, files[-1])[0]["verdict"] == verdict

@@ -1,0 +1,67 @@
+"""A closing with no command, and an opening under a closing."""
+
+import numpy as np
+import pytest
+
+from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G, Mechanism
+from daqmon_models.settings import Settings
+from daqmon_models.training.fitting import train
+from daqmon_models.waveform import Waveform
+from tests.support.signals import BREAKER, trained
+
+CLOSER = Mechanism.healthy(107).slowed(0, 1.15)
+
+
+def tape(rng, *starts):
+    samples_g = rng.normal(0, NOISE_G, 14_000)
+    for start, mechanism in starts:
+        vibration_g = mechanism.vibration(rng)
+        samples_g[start : start + vibration_g.size] += vibration_g
+    return samples_g
+
+
+def cut(samples_g, zero, **more):
+    return Waveform(samples_g[zero : zero + 3_840], samples_g[zero - 1_280 : zero], NOISE_G, **more)
+
+
+def unwired(rng, mechanism):
+    """The trigger level is passed now by the first impact, and now by a later one."""
+    samples_g = tape(rng, (2_000, mechanism))
+    return cut(samples_g, int(np.argmax(np.abs(samples_g) > rng.uniform(1, 15))), timed=False)
+
+
+@pytest.mark.parametrize("learned_unwired", [True, False])
+def test_a_closing_with_no_command_is_judged_from_its_own_onset(learned_unwired):
+    rng, model = np.random.default_rng(1), trained(labels=("normal",))
+    if learned_unwired:
+        model = train({"normal": {str(n): unwired(rng, BREAKER) for n in range(20)}}, Settings()).model
+    for _ in range(5):
+        healthy = model.diagnose(unwired(rng, BREAKER))
+        assert (healthy.verdict, healthy.measures.delay_ms) == ("normal", None)
+        assert "its delay is unknown" in healthy.details
+    assert "stroke takes" in model.diagnose(unwired(rng, CONDITIONS["poor_lubrication"](BREAKER, 1))).details
+
+
+def close_open(rng, condition):
+    trip = 2_000 + round(25.6 * rng.uniform(52, 90))
+    samples_g = tape(rng, (2_000, CLOSER), (trip, CONDITIONS[condition](BREAKER, rng.uniform(0.7, 1.6))))
+    return trained().diagnose(cut(samples_g, trip), after_closing=True)
+
+
+def test_a_healthy_close_open_is_normal():
+    rng = np.random.default_rng(2)
+    found = [close_open(rng, "normal") for _ in range(15)]
+    assert {one.verdict for one in found} == {"normal"}
+    assert all("clear of the closing" in one.details for one in found)
+
+
+def test_a_jam_in_a_close_open_is_a_fault_that_only_resembles_its_example():
+    rng = np.random.default_rng(3)
+    for one in (close_open(rng, "core_jam") for _ in range(8)):
+        assert (one.verdict, one.resembles) == ("new_fault", "core_jam")
+        assert one.evidence[0].startswith("starts")
+
+
+@pytest.mark.parametrize("condition", ["poor_lubrication", "cracked_frame", "failed_buffer", "no_movement"])
+def test_other_faults_show_in_a_close_open(condition):
+    assert close_open(np.random.default_rng(4), condition).verdict.is_fault
