@@ -105,7 +105,7 @@ def test_train_takes_a_sisters_faults_and_says_whose_they_are(model_file, tmp_pa
 
 def test_a_model_of_closings_alone_judges_files_as_closings_in_their_conditions(tmp_path):
     files = write_wavs(tmp_path / "own/normal", made("normal", 12, breaker=CLOSER))
-    files += write_wavs(tmp_path / "new", made("normal", 1, 3, CLOSER.slowed(1.5, 1.05)))
+    files += write_wavs(tmp_path / "new", made("normal", 1, 3, CLOSER.slowed(3.0, 1.06)))
     rows = [f"{file.relative_to(tmp_path)},{-30 if 'new' in file.parts else 30}," for file in files]
     (table := tmp_path / "conditions.csv").write_text("\n".join(["file,temperature_c,idle_h", *rows]))
     daqmon("train", tmp_path / "own", "--out", tmp_path / "m", "--kind", "closing", "--conditions", table)

@@ -20,9 +20,7 @@ class Classifier(Method):
 
     @classmethod
     def fit(cls, healthy: Sequence[Observation], faults: Faults, settings: Settings) -> Self:
-        return cls(
-            faults={name: Profile.fit(members, settings, _REJECTION_RATE) for name, members in faults.items()}
-        )
+        return cls(faults={name: Profile.fit(members, settings, _REJECTION_RATE) for name, members in faults.items()})
 
     def decide(self, seen: Observation, with_reference: Comparison) -> Decision:
         # No fault has a say in this layer, so labelling one can never turn a faulty record normal.
