@@ -44,7 +44,7 @@ class Drift:
     sisters: float | None = None  # the median of the others of its design
 
     def __str__(self) -> str:
-        return f"{self.own:+.1f}" if self.sisters is None else f"{self.own:+.1f} ({self.sisters:+.1f})"
+        return f"{self.own:+z.1f}" if self.sisters is None else f"{self.own:+z.1f} ({self.sisters:+z.1f})"
 
 
 @dataclass
