@@ -1,4 +1,4 @@
-"""The time of `daqmon retrain`, with 100 and with 1,000 labelled faults."""
+"""The whole `daqmon retrain` command, with 100 and with 1,000 labelled faults of five kinds."""
 
 import time
 from pathlib import Path
@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.common import table
 from daqmon.archive import database, events, labels, verdicts
 from daqmon.domain.assessing import assess
-from daqmon.workflows.recompute import latest_model
+from daqmon.workflows.recompute import load_model
 from tests.support.processes import daqmon
 from tests.support.signals import capture, made
 
@@ -16,27 +16,25 @@ FAULTS = ("core_jam", "loose_base", "poor_lubrication", "failed_buffer", "cracke
 
 def archive(state, signals, label=None):
     with database.opened(state, "rwc") as db, database.transaction(db):
-        model = latest_model(db)
-        for one in map(capture, signals):
+        model = label and load_model(db, 1)
+        for signal in signals:
+            one = capture(signal, time_s=time.time())
             event = events.add(db, one)
-            verdicts.add(db, event, assess(one, model), None)
+            verdicts.add(db, event, assess(one, model), model and 1)
             if label:
                 labels.add(db, event.id, label, "benchmark", "")
 
 
-def retrain_s(count):
-    with TemporaryDirectory() as name:
-        state = Path(name)
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        state, rows, labelled = Path(folder), [], 0
         archive(state, made("normal"))
         daqmon("baseline", "build", "--state-dir", state)
-        daqmon("model", "approve", 1, "--state-dir", state)
-        for fault in FAULTS:
-            archive(state, made(fault, count // len(FAULTS), all_year=True), fault)
-        began_s = time.perf_counter()
-        daqmon("retrain", "--state-dir", state, apart=True, timeout_s=600)
-        return time.perf_counter() - began_s
-
-
-if __name__ == "__main__":
-    rows = [[count, retrain_s(count)] for count in (100, 1_000)]
-    table("`daqmon retrain` on one sensor, with its review (synthetic)", ["Labels", "Seconds"], rows)
+        daqmon("model", "approve", 1, "--by", "benchmark", "--state-dir", state)
+        for count in (100, 1_000):
+            for fault in FAULTS:
+                archive(state, made(fault, (count - labelled) // len(FAULTS), seed=count, all_year=True), fault)
+            labelled, began_s = count, time.perf_counter()
+            daqmon("retrain", "--state-dir", state, apart=True)
+            rows.append([count, time.perf_counter() - began_s])
+    table("`daqmon retrain` (synthetic)", ["Labels", "Seconds"], rows)

@@ -15,7 +15,7 @@ from daqmon_models.settings import HEALTHY, LEAST_FAULT_RECORDS, LEAST_HEALTHY_R
 from daqmon_models.training.evaluation import Outcome, Split, is_seen, splits
 
 _FOLDS = 5
-_MOST_FOLDED = 30
+_MOST_FOLDED_HEALTHY, _MOST_FOLDED_FAULTY = 30, 8
 
 
 def dataset_splits(captures: Captures, trials: int, training_records: int, by_group: bool) -> list[Split]:
@@ -26,12 +26,12 @@ def dataset_splits(captures: Captures, trials: int, training_records: int, by_gr
 
 
 def folds(captures: Captures) -> list[Split]:
-    """Each record is held out once, of at most `_MOST_FOLDED` a label and kind, so that the time stays bounded.
+    """Each record is held out once, of a sample of each label and kind, so that the time stays bounded.
 
     With few healthy records, the folds are small enough to leave ten.
     """
     groups = [
-        (label, spaced(names, _MOST_FOLDED))
+        (label, spaced(names, _MOST_FOLDED_HEALTHY if label == HEALTHY else _MOST_FOLDED_FAULTY))
         for kind in LEARNED_KINDS
         for label, members in captures.items()
         if (names := [name for name, capture in members.items() if capture.kind is kind])

@@ -42,6 +42,10 @@ def test_a_spike_amid_the_ringing_leaves_no_extra_impact():
     assert {one.verdict for one in diagnoses(lambda rng: spike(rng.uniform(66, 78), 150), count=10)} == {"normal"}
 
 
+def test_a_spike_no_taller_than_the_ringing_is_found_too():
+    assert {one.verdict for one in diagnoses(lambda rng: spike(rng.uniform(33, 41), 28), count=10)} == {"normal"}
+
+
 def test_a_hard_blow_is_no_spike():
     age_s = np.maximum(TIMES_MS / 1e3, 0)[:, None]
     hz = np.linspace(500, 9_000, 16) + np.random.default_rng(0).uniform(-220, 220, 16)

@@ -1,12 +1,12 @@
 """What is computed once from a record, whichever class it is then compared with."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import fft
-from scipy.linalg import solve_toeplitz
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, median_filter
 
 from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats, decibels
 from daqmon_models.conditions import Conditions
@@ -14,7 +14,8 @@ from daqmon_models.diagnosis import Coil
 from daqmon_models.features.recipe import Recipe
 from daqmon_models.signal.coil import coil_signature, rise_ms
 from daqmon_models.signal.decomposition import Decomposition, spectral_peaks, vmd
-from daqmon_models.signal.interference import Background, without_hum, without_spikes
+from daqmon_models.signal.hidden_spikes import predictor, without_hidden_spikes
+from daqmon_models.signal.interference import TALLEST_BLOW, Background, without_hum, without_spikes
 from daqmon_models.waveform import Waveform
 
 __all__ = [
@@ -38,6 +39,9 @@ FRAME_TIMES_MS = np.arange(RECORD_SAMPLES // _HOP, dtype=np.float64) * FRAME_MS
 _ONSET_RANGE_DB = 30.0
 _PLAIN_SPIKE_RATIO = 8.0
 _PADDED_SAMPLES = 4_096
+_ABOVE_BACKGROUND = 1.5
+_AMID_RINGING_DB = 6.0
+_LASTING_FRAMES = 7
 _RISE_FRAMES = 3  # to each side
 
 
@@ -90,10 +94,26 @@ class Observation:
     decomposition: Decomposition
     excitation_db: Floats
     onsets_db: Floats  # how far the excitation rises across each frame
+    lasting_onsets_db: Floats  # the same, less exact, of what lasts longer than a spike
     timed: bool
     conditions: Conditions
     coil: Coil | None
     coil_rise_ms: float | None
+
+    def second_looks(self, waveform: Waveform, center_hz: Floats) -> Iterator["Observation"]:
+        """Amid ringing, a spike is like the first swing of a blow. These take the doubtful ones the other way."""
+        if self.recipe.spike_ratio is None:
+            return
+        before = _cleaned(waveform, self.recipe)[0]
+        samples, hidden = without_hidden_spikes(self.waveform)
+        if hidden:
+            as_it_is = self.recipe.model_copy(update={"spike_ratio": None})
+            seen = self.of(replace(waveform, samples_g=samples, before_g=before), center_hz, as_it_is)
+            spikes_ms = sorted(self.spikes_ms + [1e3 * at / RATE_HZ for at in hidden])
+            yield replace(seen, recipe=self.recipe, spikes_ms=spikes_ms)
+        frames = np.minimum(np.divide(self.spikes_ms, FRAME_MS).astype(int), FRAME_TIMES_MS.size - 1)
+        if (self.excitation_db[frames] > self.excitation_db.min() + _AMID_RINGING_DB).any():
+            yield self.of(waveform, center_hz, self.recipe.model_copy(update={"spike_ratio": TALLEST_BLOW}))
 
     @classmethod
     def of(cls, waveform: Waveform, center_hz: Floats, recipe: Recipe) -> Self:
@@ -104,9 +124,7 @@ class Observation:
         if recipe.noise_margin:
             background = Background.of(without_hum(before, recipe.hum_hz) if before.size else before, vibration)
         modes = vmd(vibration, RATE_HZ, MODES, recipe.vmd_alpha, center_hz, recipe.vmd_tolerance, recipe.vmd_iterations)
-        excitation_db, floored_db = _excitation_db(vibration, background, recipe)
-        padded = np.pad(floored_db, _RISE_FRAMES, mode="edge")
-        onsets_db = gaussian_filter1d(np.maximum(padded[2 * _RISE_FRAMES :] - padded[: -2 * _RISE_FRAMES], 0), 1.0)
+        excitation_db, floored_db, lasting_db = _excitation_db(vibration, background, recipe)
         coil, coil_rise_ms = _coil(waveform)
         return cls(
             recipe=recipe,
@@ -116,7 +134,8 @@ class Observation:
             background=background,
             decomposition=modes,
             excitation_db=excitation_db,
-            onsets_db=onsets_db,
+            onsets_db=_rises_db(floored_db),
+            lasting_onsets_db=_rises_db(lasting_db),
             timed=waveform.timed,
             conditions=waveform.conditions,
             coil=coil,
@@ -147,18 +166,24 @@ def _coil(waveform: Waveform) -> tuple[Coil | None, float | None]:
     return coil, rise_ms(current_a, RATE_HZ, coil.steady_a)
 
 
-def _excitation_db(vibration: Floats, background: Background, recipe: Recipe) -> tuple[Floats, Floats]:
-    """The envelope of what linear prediction cannot foresee: less the background, and on a floor that hides it.
+def _excitation_db(vibration: Floats, background: Background, recipe: Recipe) -> tuple[Floats, ...]:
+    """The envelope of what linear prediction cannot foresee: less the background, on a floor above it, and lasting.
 
     Ringing is predictable and an impact is not, so a weak impact stands clear even of a louder one's tail.
     """
     spectrum = fft.rfft(vibration, _PADDED_SAMPLES)
-    correlation = fft.irfft(np.abs(spectrum) ** 2)[: recipe.predictor_taps + 1]
-    loaded = correlation[:-1].copy()
-    loaded[0] = recipe.predictor_loading * loaded[0] + 1e-300
-    whitening = fft.rfft(np.append(1, -solve_toeplitz(loaded, correlation[1:])), _PADDED_SAMPLES)
-    power = 10 ** (envelope_db(fft.irfft(spectrum * whitening)[: vibration.size]) / 10)
+    whitening = fft.rfft(predictor(vibration, recipe.predictor_taps, recipe.predictor_loading), _PADDED_SAMPLES)
+    residual = fft.irfft(spectrum * whitening)[: vibration.size]
+    power = 10 ** (envelope_db(residual) / 10)
+    lasting = median_filter(np.mean(residual.reshape(-1, _HOP) ** 2, axis=1), _LASTING_FRAMES)
     floor = power.max() * 10 ** (-recipe.impact_range_db / 10)
     gains = np.abs(whitening[:: (whitening.size - 1) // (background.steady.size - 1)]) ** 2
     steady, possible = gains @ background.steady, gains @ background.possible
-    return decibels(np.maximum(power - steady, steady / 2) + floor), decibels(power + max(floor, 1.5 * possible))
+    above = max(floor, _ABOVE_BACKGROUND * possible)
+    return decibels(np.maximum(power - steady, steady / 2) + floor), decibels(power + above), decibels(lasting + above)
+
+
+def _rises_db(level_db: Floats) -> Floats:
+    frames = np.arange(level_db.size)
+    later_db, earlier_db = (level_db.take(frames + step, mode="clip") for step in (_RISE_FRAMES, -_RISE_FRAMES))
+    return np.asarray(gaussian_filter1d(np.maximum(later_db - earlier_db, 0), 1.0))

@@ -207,6 +207,7 @@ def _unexpected_db(seen: Observation, template: Template, warp: Warp) -> Floats:
         later_db = level_db.take(frames + ahead[:, None], mode="clip").mean(axis=0)
         lasting_db = later_db - level_db.take(frames - ahead[0] // 2, mode="clip")
         unexpected_db = np.minimum(unexpected_db, lasting_db + _FADES_DB)
+        unexpected_db = np.minimum(unexpected_db, maximum_filter1d(seen.lasting_onsets_db, ahead[0]))
     found_ms = warp.record_ms(warp.impact_ms)[warp.found, None]
     unexpected_db[(np.abs(FRAME_TIMES_MS - found_ms) < _OWN_WITHIN_MS).any(axis=0)] = 0
     return np.asarray(unexpected_db)

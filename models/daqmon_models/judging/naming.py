@@ -10,6 +10,8 @@ from daqmon_models.gates.signature import likeness
 
 _SAME = 0.85  # likeness, for a name
 _SIMILAR = 0.75  # for a resemblance
+_UNRELATED = 0.3
+_CLOSER_LOOKS = 2
 _CLEAR_LEAD = 0.05  # over the best example of any other fault
 _SIZES = (0.4, 2.5)  # times the example's, within which one example vouches for another
 _LEAST_LENGTH = 4.5  # of a signature whose direction is more than scatter
@@ -40,6 +42,15 @@ class Match:
 
     def __str__(self) -> str:
         return f"like {self.example.whence}, at {self.size:.1f} times its size"
+
+
+def likest_faults(examples: Sequence[FaultExample], signature: Floats) -> list[str]:
+    """The few that are worth a closer look."""
+    if not examples:
+        return []
+    alike = likeness(np.array([example.signature for example in examples]), signature)
+    ranked = dict.fromkeys(examples[index].fault for index in np.argsort(-alike) if alike[index] > _UNRELATED)
+    return list(ranked)[:_CLOSER_LOOKS]
 
 
 def best_match(examples: Sequence[FaultExample], signature: Floats) -> Match | None:

@@ -88,16 +88,14 @@ def portrait(waveform: Waveform, model: SensorModel | None, after_closing: bool 
     """None for a record that is too spoilt to analyse."""
     if screen(waveform):
         return None
-    if model:
-        seen = model.observe(waveform)
-    else:
-        seen = Observation.of(waveform, usual_centers_hz(waveform.window[None]), Recipe())
-    own_db, modes = envelope_db(seen.vibration, ENVELOPE_SMOOTHING_MS), seen.decomposition
-    judged = model.judge(seen, after_closing) if model else None
+    judged = model.judge(waveform, after_closing) if model else None
     if model is None or judged is None:
-        return Portrait(Curve(FRAME_TIMES_MS, own_db), modes.modes, modes.center_hz, Curve(BLOCK_MS, lsvd(modes.modes)))
+        seen = Observation.of(waveform, usual_centers_hz(waveform.window[None]), Recipe())
+        envelope, modes = Curve(FRAME_TIMES_MS, envelope_db(seen.vibration, ENVELOPE_SMOOTHING_MS)), seen.decomposition
+        return Portrait(envelope, modes.modes, modes.center_hz, Curve(BLOCK_MS, lsvd(modes.modes)))
 
-    (comparison, decision), reference = judged, model.reference
+    (seen, comparison, decision), reference = judged, model.reference
+    own_db, modes = envelope_db(seen.vibration, ENVELOPE_SMOOTHING_MS), seen.decomposition
     checks = {view: _check(view, comparison) for view in View if view in comparison.distances}
     own_gate = None if after_closing else model.classifier.healthy_gate
     whole = comparison.reading.whole

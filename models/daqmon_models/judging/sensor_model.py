@@ -14,7 +14,7 @@ from daqmon_models.gates.reference import Reference
 from daqmon_models.gates.signature import signature
 from daqmon_models.judging.advice import NO_MOVEMENT_ADVICE, advice
 from daqmon_models.judging.evidence import circumstances, explain
-from daqmon_models.judging.naming import FaultExample, Match, best_match
+from daqmon_models.judging.naming import FaultExample, Match, best_match, likest_faults
 from daqmon_models.measures import Measures
 from daqmon_models.methods import Decision, Method, gate_layer
 from daqmon_models.settings import Settings
@@ -22,6 +22,7 @@ from daqmon_models.signal.screening import frame_rms, screen
 from daqmon_models.waveform import Waveform
 
 _NOT_AFTER_CLOSING = "close-open: the closing still rings, and this model cannot tell the opening from it"
+_BEYOND_SPIKES = (View.DELAY, View.PITCH, View.LEVEL, *COIL_VIEWS)
 _UNMOVED_BY_NOISE = (View.DELAY, View.STROKE, *COIL_VIEWS)
 _JUST_BEFORE_SAMPLES = 256
 
@@ -54,32 +55,54 @@ class SensorModel(Stored):
         return self.reference.limits()
 
     def observe(self, waveform: Waveform) -> Observation:
-        if not (waveform.timed and self.reference.timed):
-            waveform = from_onset(waveform, onset_ms(self.usual_envelope_db))
-        return Observation.of(waveform, self.reference.center_hz, self.reference.recipe)
+        return Observation.of(self._placed(waveform), self.reference.center_hz, self.reference.recipe)
 
-    def judge(self, seen: Observation, after_closing: bool = False) -> tuple[Comparison, Decision] | None:
+    def _placed(self, waveform: Waveform) -> Waveform:
+        timed = waveform.timed and self.reference.timed
+        return waveform if timed else from_onset(waveform, onset_ms(self.usual_envelope_db))
+
+    def compare(self, waveform: Waveform) -> tuple[Observation, Comparison]:
+        """With the reference. Where a doubtful spike may be all that is wrong, the record is cleaned both ways."""
+        profile, seen = self.reference.profile, self.observe(waveform)
+        comparison = profile.compare(seen)
+        if comparison.distance > 1 and not comparison.outside(*_BEYOND_SPIKES):
+            for other in seen.second_looks(self._placed(waveform), self.reference.center_hz):
+                if (again := profile.compare(other)).distance <= 1:
+                    return other, again
+        return seen, comparison
+
+    def is_healthy(self, waveform: Waveform) -> bool:
+        """The first layer alone, for a record that is known to be sound."""
+        return self.classifier.narrowed(()).decide(*self.compare(waveform)).distance <= 1
+
+    def judge(self, waveform: Waveform, after_closing: bool = False) -> tuple[Observation, Comparison, Decision] | None:
         """None for a close-open that this model cannot see through."""
         profile = self.reference.profile
         if not after_closing:
-            comparison = profile.compare(seen)
-            return comparison, self.classifier.decide(seen, comparison)
+            seen, comparison = self.compare(waveform)
+            return seen, comparison, self._narrowed(comparison).decide(seen, comparison)
         # No classifier has learned a record with a closing on top, so the reference alone decides.
+        seen = self.observe(waveform)
         reading = read_after_closing(seen, profile)
         if reading is None:
             return None
         comparison = profile.compare(seen, reading)
-        return comparison, Decision(comparison.distance)
+        return seen, comparison, Decision(comparison.distance)
+
+    def _narrowed(self, comparison: Comparison) -> Method:
+        """Each fault's gates need the record read afresh, so only those of the likest faults are tried."""
+        if comparison.distance <= 1 or comparison.causes is None or comparison.worst is View.RESONANCES:
+            return self.classifier
+        return self.classifier.narrowed(likest_faults(self.examples, signature(comparison)))
 
     def diagnose(self, waveform: Waveform, after_closing: bool = False) -> Diagnosis:
         """`after_closing` is for the opening of a close-open."""
         if early := screen(waveform):
             return early.model_copy(update={"advice": NO_MOVEMENT_ADVICE}) if early.fault else early
-        seen = self.observe(waveform)
-        judged = self.judge(seen, after_closing)
+        judged = self.judge(waveform, after_closing)
         if judged is None:
             return unassessed(_NOT_AFTER_CLOSING)
-        comparison, decision = judged
+        seen, comparison, decision = judged
         evidence = (*explain(self.reference, comparison), *circumstances(self.reference, seen, comparison))
         if doubt := self._doubt(waveform, seen, comparison, decision):
             return Diagnosis(verdict=Verdict.UNASSESSED, reason=doubt, evidence=evidence, coil=seen.coil)

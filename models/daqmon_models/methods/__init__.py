@@ -1,7 +1,7 @@
 """The classifiers. Each module here is one method: it is named after it and defines `Classifier`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import ClassVar, Self
@@ -32,6 +32,10 @@ class Method(Stored, ABC):
     @abstractmethod
     def fit(cls, healthy: Sequence[Observation], faults: Faults, settings: Settings) -> Self:
         """`faults` may be empty."""
+
+    def narrowed(self, faults: Collection[str]) -> Self:
+        """One that need consider no other faults, where that saves it work."""
+        return self
 
     @abstractmethod
     def decide(self, seen: Observation, with_reference: Comparison) -> Decision: ...

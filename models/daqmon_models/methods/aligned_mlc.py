@@ -1,6 +1,6 @@
 """The default: the reference's gates say healthy or not, then each fault's own gates say known, and which."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Self
 
 from daqmon_models.diagnosis import Layer
@@ -21,6 +21,9 @@ class Classifier(Method):
     @classmethod
     def fit(cls, healthy: Sequence[Observation], faults: Faults, settings: Settings) -> Self:
         return cls(faults={name: Profile.fit(members, settings, _REJECTION_RATE) for name, members in faults.items()})
+
+    def narrowed(self, faults: Collection[str]) -> Self:
+        return self.model_copy(update={"faults": {name: one for name, one in self.faults.items() if name in faults}})
 
     def decide(self, seen: Observation, with_reference: Comparison) -> Decision:
         # No fault has a say in this layer, so labelling one can never turn a faulty record normal.

@@ -18,7 +18,7 @@ _SPIKE_FLANK = 49  # samples, 2 ms: any impact rings for longer
 _BRIDGE_CONTEXT, _BRIDGE_PIERS = 160, 32  # samples to each side of a gap, to learn the ringing from and to continue
 _RINGS_ON = 0.15  # of its peak: the rms, just after the core, above which a pulse is an impact
 _IMPACT_RISE = 1.15  # in rms, across a pulse; ringing that is left alone only falls
-_TALLEST_BLOW = 15.0  # times the rms after it
+TALLEST_BLOW = 15.0  # times the rms after it
 _MOST_SPIKES = 20
 _SIGMAS_A_MEDIAN = 1.48  # of the size of Gaussian noise
 
@@ -74,7 +74,7 @@ def _is_an_impact(fast: Floats, at: int, usual: float) -> bool:
     if rms(_SPIKE_CORE, 4 * _SPIKE_CORE) > np.hypot(_RINGS_ON * height, 1.5 * usual):
         return True
     before, after = rms(-_SPIKE_CORE - _SPIKE_FLANK, -_SPIKE_CORE), rms(_SPIKE_CORE + 1, _SPIKE_CORE + _SPIKE_FLANK)
-    return bool(after > _IMPACT_RISE * before > 0 and height < _TALLEST_BLOW * after)
+    return bool(after > _IMPACT_RISE * before > 0 and height < TALLEST_BLOW * after)
 
 
 def _skirt(sizes: Floats, usual: float) -> int:

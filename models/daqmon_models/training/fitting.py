@@ -28,14 +28,14 @@ from daqmon_models.settings import (
     TrainingError,
 )
 from daqmon_models.signal.screening import screen, still_ringing
-from daqmon_models.training.sorting import Strays, Survey, strays
+from daqmon_models.training.sorting import LEAST_TO_SORT, Strays, Survey, strays
 from daqmon_models.waveform import Waveform
 
 Dataset = Mapping[str, Mapping[str, Waveform]]  # by label, then by a name to show, unique across labels
 Each = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]  # maps work over items, perhaps on many cores
 
 _UNTIMED_LEAD_MS = 10.0  # where the onset of an operation with no command is put
-_MOST_CLASSIFIER_RECORDS = 60  # of a fault. Every record still becomes an example.
+_MOST_CLASSIFIER_RECORDS = 40  # of a fault. Every record still becomes an example.
 _MOST_LISTED = 30
 
 
@@ -286,6 +286,8 @@ def _with_faults(pole: Pole, base: _Base, lessons: Sequence[_Lesson], each: Each
 def _typical(model: SensorModel, waveforms: Sequence[Waveform]) -> list[Observation]:
     """A boundary that took in an odd record would take in much else. That record still serves as an example."""
     members = list(map(model.observe, waveforms))
+    if len(members) < LEAST_TO_SORT:
+        return members
     found = strays(Survey.of(members, model.settings, FAULT_REJECTION_RATE), model.settings)
     return [seen for index, seen in enumerate(members) if index not in found.views]
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daqmon_models.arrays import RATE_HZ, Floats
-from daqmon_models.diagnosis import Verdict
 from daqmon_models.gates.profile import spaced
 from daqmon_models.judging.sensor_model import SensorModel
 from daqmon_models.waveform import Waveform
 
 _MOST_CHANGE = 25.6  # ms or dB
+_FIRST_CHANGE, _GROWTH = 1.0, 1.3
 _RESOLUTION = 0.15
 _TRIED_RECORDS = 20
 _MOST_MISSED = 0.05
@@ -54,18 +54,28 @@ def _least_detected(
 ) -> float | None:
     """By bisection."""
 
+    caught_at = [np.inf] * len(healthy)  # the least size so far, for each record
+
     def caught(size: float) -> bool:
         missed = 0
-        for waveform in healthy:
-            changed = replace(waveform, samples_g=change(waveform.window, size), rest_noise_g=None)
-            missed += model.diagnose(changed).verdict is Verdict.NORMAL
+        # The hardest records first, since two misses settle it. One that was caught at a smaller size needs no trial.
+        for index in sorted(range(len(healthy)), key=lambda index: -caught_at[index]):
+            if caught_at[index] <= size:
+                break
+            if model.is_healthy(replace(healthy[index], samples_g=change(healthy[index].window, size))):
+                missed += 1
+            else:
+                caught_at[index] = size
             if missed > _MOST_MISSED * len(healthy):
                 return False
         return True
 
-    if not caught(_MOST_CHANGE):
-        return None
-    low, high = 0.0, _MOST_CHANGE
+    # Upward, since a size that is missed is settled in a few trials, and one that is caught takes them all.
+    low, high = 0.0, _FIRST_CHANGE
+    while not caught(high):
+        if high >= _MOST_CHANGE:
+            return None
+        low, high = high, min(_GROWTH * high, _MOST_CHANGE)
     while high - low > _RESOLUTION:
         middle = (low + high) / 2
         low, high = (low, middle) if caught(middle) else (middle, high)

@@ -16,7 +16,7 @@ from daqmon_models.gates.profile import MOST_PATTERN_RECORDS, Comparison, Profil
 from daqmon_models.settings import Settings
 
 _MOST_NEIGHBOURS = 60
-_LEAST_TO_SORT = 8
+LEAST_TO_SORT = 8
 _MOST_ODD_SHARE = 0.25  # more than this is a second group
 _ODD_DISTANCE = 1.5
 _ODD_AMONG_CLUSTERS = 4.0
@@ -57,7 +57,7 @@ class Strays:
 
 def strays(survey: Survey, settings: Settings) -> Strays:
     count = len(survey.members)
-    if count < _LEAST_TO_SORT:
+    if count < LEAST_TO_SORT:
         return Strays({}, False)
     comparisons = list(map(survey.profile.compare, survey.members, survey.readings))
     widths = {view: max(width, _LEAST_WIDTHS.get(view, 0)) for view, width in tolerances(settings).items()}
