@@ -1,7 +1,7 @@
 """Put what was found of an event into the words and figures of the page."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -43,15 +43,15 @@ def kind_words(event: Event) -> str:
     return _KIND_WORDS[event.kind] if event.context.commanded else f"{_KIND_WORDS[event.kind]} with no command"
 
 
-def is_being_judged(event: Event) -> bool:
+def awaits_verdict(event: Event) -> bool:
     return event.software is None and event.kind is not Kind.VIBRATION
 
 
-def answers(event: Event) -> list[Answer]:
+def answers(event: Event, daemon_alive: bool = False) -> list[Answer]:
     """The worst first. Every faulty pole is named."""
     found = event.assessment
-    if is_being_judged(event):
-        return [Answer("Being judged", Level.UNKNOWN)]
+    if awaits_verdict(event):
+        return [Answer("Being judged" if daemon_alive else "Not judged yet", Level.UNKNOWN)]
     if event.kind is Kind.VIBRATION:
         return [Answer("not an operation", Level.UNKNOWN)]
     if not found.verdict.is_fault or len(found.channels) <= 1:
@@ -63,6 +63,16 @@ def answers(event: Event) -> list[Answer]:
         if pole.verdict.is_fault:
             poles_by_fault[pole.verdict, pole.fault].append(name)
     return [Answer(verdict, Level.CRITICAL, fault, tuple(names)) for (verdict, fault), names in poles_by_fault.items()]
+
+
+def most_pressing(members: Sequence[Event]) -> Event | None:
+    """A sequence is one act, so a healthy last stroke must not hide trouble before it. Of equals, the latest."""
+
+    def rank(event: Event) -> tuple[bool, bool]:
+        level = answers(event)[0].level
+        return level is Level.CRITICAL, level is Level.WARNING
+
+    return max(reversed(members), key=rank, default=None)
 
 
 def pole_answer(event: Event, pole: Diagnosis) -> Answer:
@@ -80,7 +90,7 @@ def level_of(event: Event, found: Diagnosis) -> Level:
 
 def evidence(event: Event, brief: bool = False) -> list[str]:
     """In brief, it leaves out the poles that did not decide."""
-    if is_being_judged(event):
+    if awaits_verdict(event):
         return []
     found = event.assessment
     reason, lines = found.reason, found.evidence

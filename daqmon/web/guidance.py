@@ -66,6 +66,8 @@ def _for_model(health: Health, waiting: int | None) -> Step | None:
     learning = model.state is ModelState.LEARNING or bool(model.learning_sensors)
     if learning and model.learned >= ADVISED_HEALTHY_RECORDS:
         return Step("Build the model", "There are enough openings. Run `daqmon baseline build`.")
+    if learning and (health.open_faults or health.monitor_failure):
+        return None  # it may be unsafe to operate, or nothing would be learned from it
     if learning:
         text = f"The baseline has {model.learned} of the {ADVISED_HEALTHY_RECORDS} healthy openings that it needs."
         return Step("Operate the breaker", text)

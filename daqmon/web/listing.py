@@ -1,12 +1,16 @@
 """The long lists, a page at a time: events and alarms."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlencode
 
-from daqmon.archive import browsing, events
+from daqmon.archive import alarms, browsing, events
 from daqmon.archive.browsing import NO_ID, Selection
+from daqmon.archive.database import Db
+from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
+from daqmon.status.health import Health
 from daqmon.status.source import Source
 from daqmon.web import asking
 from daqmon.web.asking import Query
@@ -65,20 +69,29 @@ def history_view(source: Source, query: Query) -> dict[str, Any]:
     }
 
 
-def alarms_view(source: Source, query: Query) -> dict[str, Any]:
+def alarms_view(source: Source, health: Health, query: Query) -> dict[str, Any]:
     asked = {"show": asking.choice(query, "show", _ALARMS)}
     only_open = not asked["show"]
     with source.reading() as db:
         total = browsing.alarm_count(db, only_open)
-        last_page = max(-(-total // _ROWS), 1)
+        last_page = max(math.ceil(total / _ROWS), 1)
         page = min(asking.number(query, "page") or 1, last_page)
         skipped = (page - 1) * _ROWS
         found = browsing.alarm_page(db, only_open, _ROWS, skipped)
+        held = _held_alarms(db, health)
     newer = _address("alarms", asked, page=page - 1) if page > 1 else None
     older = _address("alarms", asked, page=page + 1) if page < last_page else None
     return {
         "alarms": found,
+        "held": held,
         "pager": Pager(total, skipped, len(found), newer, older),
         "asked": asked,
         "choices": _ALARMS,
     }
+
+
+def _held_alarms(db: Db, health: Health) -> list[Alarm]:
+    """Those that the daemon has raised and could not store, as when the disk is full."""
+    stored = {alarm.key for alarm in alarms.open_ones(db, "monitor")}
+    of_breaker = [alarm for alarm in health.breaker_alarms if alarm.id is None]
+    return of_breaker + [alarm for alarm in health.monitor_alarms if alarm.key not in stored]

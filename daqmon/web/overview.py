@@ -5,6 +5,7 @@ from typing import Any
 from daqmon.archive import browsing, database, events, model_versions
 from daqmon.status.health import Health
 from daqmon.status.source import Source
+from daqmon.web.findings import most_pressing
 from daqmon.web.guidance import next_steps
 from daqmon.web.listing import OPERATIONS
 from daqmon.web.operation import leading_plot
@@ -24,8 +25,7 @@ def overview_view(source: Source, health: Health) -> dict[str, Any]:
                 waiting = model_versions.awaiting_approval(db)
         except database.ERRORS as error:
             recent, shown, trouble = [], [], database.trouble(error)
-    # A sequence is one act, so a healthy last stroke must not hide a faulty one before it.
-    latest = max(reversed(shown), key=lambda event: event.assessment.verdict.is_fault, default=None)
+    latest = most_pressing(shown)
     return {
         "trouble": trouble,
         "latest": latest,

@@ -58,6 +58,7 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
             template,
             **{"revision": revision} | view(health),
             health=health,
+            daemon_alive=health.alive,
             standing=standing(health, demo),
             demo=demo,
             failing=[delivery for delivery in app.config.get("DELIVERIES", list)() if delivery.problem],
@@ -83,7 +84,7 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
 
     @app.get("/alarms")
     def alarms() -> str:
-        return page("alarms", lambda _: alarms_view(source, request.args))
+        return page("alarms", lambda health: alarms_view(source, health, request.args))
 
     @app.get("/trend")
     def trends() -> str:
@@ -143,7 +144,8 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
 
 
 def _revision(source: Source, health: Health) -> str:
+    """A page is fetched again when this changes."""
     if not health.archive_trouble:
         with suppress(*database.ERRORS), source.reading() as db:
-            return browsing.revision(db)
+            return f"{browsing.revision(db)}.{'alive' if health.alive else 'down'}"
     return _UNREADABLE

@@ -31,6 +31,7 @@ _templates.globals |= {
     "Level": Level,
     "LEVEL_WORDS": LEVEL_WORDS,
     "now": time.time,
+    "daemon_alive": False,  # a report cannot know; a page says for itself
     "findings": findings,
     "SVG_SIDE": svg.SIDE,
     "stylesheet": Markup(files(__package__).joinpath("static/style.css").read_text(encoding="utf-8")),

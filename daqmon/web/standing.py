@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from daqmon.status.health import Health, Level
 from daqmon.status.points import readings
-from daqmon.status.pulse import ModelState
+from daqmon.status.pulse import ModelState, ModelStatus
 from daqmon.web.wording import sentence, time_text
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
@@ -66,9 +66,12 @@ def _doubt(health: Health) -> Doubt | None:
     if failure := health.monitor_failure:
         return Doubt("the monitor has failed", sentence(failure), Level.CRITICAL)
     if health.pulse and not health.judging:
-        learned = min(health.pulse.model_status.learned, ADVISED_HEALTHY_RECORDS)
-        detail = (
-            f"It has {learned} of {ADVISED_HEALTHY_RECORDS} openings, and calls none normal until a model is approved."
-        )
-        return Doubt("the monitor is still learning", detail, Level.UNKNOWN)
+        return Doubt("the monitor is still learning", _progress(health.pulse.model_status), Level.UNKNOWN)
     return None
+
+
+def _progress(model: ModelStatus) -> str:
+    if model.waiting:
+        return f"It calls nothing normal until model {model.waiting} is approved."
+    learned = min(model.learned, ADVISED_HEALTHY_RECORDS)
+    return f"It has {learned} of {ADVISED_HEALTHY_RECORDS} openings, and calls none normal until a model is approved."

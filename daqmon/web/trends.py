@@ -60,6 +60,13 @@ class Trend:
     failures: list[Event]
     warnings: list[Drift]
     troubles: list[str]
+    sensor_names: list[str]
+
+    def sensors_of(self, change: Baseline) -> list[str]:
+        """Empty if it is the whole breaker's."""
+        if change.sensors is None:
+            return []
+        return [name for index, name in enumerate(self.sensor_names) if change.includes(index)]
 
     @property
     def legend(self) -> dict[str, Style]:
@@ -78,6 +85,7 @@ class _Sensor:
     name: str
     points: list[Measured]
     limits: dict[int | None, _Limits | None]  # by the version that judged
+    new_baselines_s: list[float]
 
 
 def trend(source: Source, kind: Kind, period: Period, against: Against = Against.TIME) -> Trend:
@@ -93,7 +101,7 @@ def trend(source: Source, kind: Kind, period: Period, against: Against = Against
         failures = browsing.failures_to_move(db, kind, period, ids, _MOST_MARKS)
         changes = browsing.every_baseline(db)[1:]
         warnings = _warnings(browsing.trend_alarms(db, period, _MOST_MARKS), changes, period)
-    sensors, troubles = _with_limits(source, kind, names, points)
+    sensors, troubles = _with_limits(source, kind, names, points, changes)
     found = Trend(
         kind=kind,
         plots=[],
@@ -104,6 +112,7 @@ def trend(source: Source, kind: Kind, period: Period, against: Against = Against
         failures=failures,
         warnings=warnings,
         troubles=troubles,
+        sensor_names=names,
     )
     return replace(found, plots=_plots(found, sensors, against, period))
 
@@ -125,9 +134,12 @@ def _warnings(alarms: list[Alarm], changes: list[Baseline], period: Period) -> l
 
 
 def _with_limits(
-    source: Source, kind: Kind, names: list[str], points: list[list[Measured]]
+    source: Source, kind: Kind, names: list[str], points: list[list[Measured]], changes: list[Baseline]
 ) -> tuple[list[_Sensor], list[str]]:
-    sensors = [_Sensor(index, name, points[index], {}) for index, name in enumerate(names)]
+    sensors = [
+        _Sensor(index, name, points[index], {}, [change.time_s for change in changes if change.includes(index)])
+        for index, name in enumerate(names)
+    ]
     troubles = []
     for version in sorted({point.model_version for some in points for point in some if point.model_version}):
         try:
@@ -214,13 +226,19 @@ def _plot(
 
 
 def _bands(sensor: _Sensor, measure: Measure, against: Against, x_range: Range) -> list[Series]:
-    """Along time, each model's limit spans the operations that it judged. Otherwise the latest model's is drawn."""
+    """Along time, each model's limit spans the operations that it judged, and ends with their baseline.
+
+    Otherwise the latest model's is drawn.
+    """
     runs = [(version, next(run).time_s) for version, run in groupby(sensor.points, lambda point: point.model_version)]
     if against is not Against.TIME:
         runs = runs[-1:]
     edges = [x_range[0], *(start_s for _, start_s in runs[1:]), x_range[1]]
     bands = []
-    for (version, _), start, end in zip(runs, edges, edges[1:], strict=False):
+    for (version, first_s), start, next_start in zip(runs, edges, edges[1:], strict=False):
+        end = next_start
+        if against is Against.TIME:
+            end = min([next_start, *(time_s for time_s in sensor.new_baselines_s if time_s > first_s)])
         limits = sensor.limits.get(version)
         limit = measure.of(limits.changes) if limits else None
         if limits and limit is not None:

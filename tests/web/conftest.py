@@ -13,7 +13,16 @@ from daqmon.web.pages import application
 from tests.support.logbook import Logbook
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
-_WIDTHS = (390, 1_280)
+_LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+_UNUSED_FEATURES = (
+    # These cost a third of Chromium's time: its own toolbar, and a new renderer for each page.
+    "InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup",
+    "RenderDocument,SpareRendererForSitePerProcess",
+    # This list takes the place of Playwright's, so it repeats what matters of that one.
+    "PaintHolding,HttpsUpgrades,NetworkTimeServiceQuerying,OptimizationHints,MediaRouter,AimEnabled,Translate",
+)
+_LEAN = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={','.join(_UNUSED_FEATURES)}"]
+_WIDTHS, _HEIGHT = (390, 1_280), 900
 
 
 @dataclass
@@ -45,7 +54,8 @@ def server():
 def browser(program):
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser"), args=_QUIET)
+        chromium = program("chromium", "chromium-browser")
+        launched = playwright.chromium.launch(executable_path=chromium, args=[*_QUIET, _LOOPBACK_ONLY, *_LEAN])
         yield launched
         launched.close()
 
@@ -89,8 +99,10 @@ class Reader:
                 expect(found).to_contain_text(text, use_inner_text=True)
 
     def widths(self):
-        for width in _WIDTHS:
-            self.page.set_viewport_size({"width": width, "height": 900})
+        """The window's present width comes first, since each change redraws every plot."""
+        for width in sorted(_WIDTHS, key=lambda one: one != self.page.viewport_size["width"]):
+            if width != self.page.viewport_size["width"]:
+                self.page.set_viewport_size({"width": width, "height": _HEIGHT})
             yield width
             assert self.page.evaluate("document.documentElement.scrollWidth") <= width, self.page.url
 
@@ -99,13 +111,20 @@ class Reader:
         self.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
     def follow(self, name, within="body"):
-        """A link or a button, by keyboard."""
+        """A link or a button, by keyboard. At each width, Tab must reach it and bring it into sight."""
         place = self(within)
-        control = place.get_by_role("link", name=name, exact=True).or_(
-            place.get_by_role("button", name=name, exact=True)
+        control = (
+            place.get_by_role("link", name=name, exact=True)
+            .or_(place.get_by_role("button", name=name, exact=True))
+            .first
         )
+        for _ in self.widths():
+            control.press("Shift+Tab")
+            self.page.keyboard.press("Tab")
+            expect(control).to_be_focused()
+            expect(control).to_be_in_viewport()
         with self.page.expect_navigation():
-            control.first.press("Enter")
+            self.page.keyboard.press("Enter")
 
     def chart(self, title):
         """Once it is drawn."""

@@ -140,12 +140,13 @@ def test_waveforms_zoom_with_a_cursor_and_any_two_are_overlaid(book, reader, mod
         assert axis(sensor) == axis(command) == pytest.approx([10, 70], abs=2)
         sensor.press("0")
         assert axis(command) == [-50, 150]
-    for key in ("Home", "ArrowRight", "+"):
-        sensor.press(key)
-    expect(readout(sensor)).to_contain_text("-48.01 ms")
-    assert axis(command) == [-50, 50]
-    reader.page.get_by_role("button", name="Pan right").press("Enter")
-    assert axis(sensor) == [0, 100]
+        for key in ("Home", "ArrowRight", "+"):
+            sensor.press(key)
+        expect(readout(sensor)).to_contain_text("-48.01 ms")
+        assert axis(command) == [-50, 50]
+        reader.page.get_by_role("button", name="Pan right").press("Enter")
+        assert axis(sensor) == [0, 100]
+        sensor.press("0")
 
 
 def test_a_damaged_waveform_hides_only_its_plot(book, reader, model):
@@ -184,6 +185,7 @@ def test_the_trend_leads_to_its_operations(book, reader, model):
         reader.open("trend")
         delay = reader.chart("Delay, ms")
         expect(delay).to_contain_text("baseline 2")
+        assert delay.evaluate("one => one.data[0].x[1]") == "2020-01-05 18:00:00.000"  # the old limit ends there
         expect(reader(".legend")).to_contain_text("no_movement")
         point = delay.locator(".trace").filter(has=reader(".point")).nth(2).locator(".point").bounding_box()
         reader.page.mouse.move(point["x"] + point["width"] / 2, point["y"] + point["height"] / 2)
@@ -196,11 +198,14 @@ def test_the_trend_leads_to_its_operations(book, reader, model):
     delay = reader.chart("Delay, ms")
     assert delay.evaluate("one => one.data.at(-1).x") == ["2020-01-04 12:00:00.000"]
     whole = axis(delay)
-    for key in ("ArrowRight", "ArrowRight", "ArrowRight", "+"):
-        delay.press(key)
-    expect(readout(delay)).to_have_text("Event 4 · 2020-01-04 12:00:00 UTC · no_movement")
-    zoomed = axis(delay)
-    assert whole[0] < zoomed[0] < "2020-01-04 12" < zoomed[1] < whole[1]
+    delay.press("ArrowRight")
+    expect(readout(delay)).to_contain_text("Event 2")
+    for _ in reader.widths():
+        for key in ("0", "Home", "ArrowRight", "ArrowRight", "+"):
+            delay.press(key)
+        expect(readout(delay)).to_have_text("Event 4 · 2020-01-04 12:00:00 UTC · no_movement")
+        zoomed = axis(delay)
+        assert whole[0] < zoomed[0] < "2020-01-04 12" < zoomed[1] < whole[1]
     book.operate("normal")
     reader.wake()
     reader.sees("#opening-trend", "6 openings")
@@ -260,6 +265,14 @@ def test_a_past_periods_trend_outlives_its_baseline(book, reader, model):
     report(book, reader, "--since", "2020-01-02", "--until", "2020-02-01")
     assert [delay.locator(part).count() for part in (".points path", "path.band")] == [4, 2]
     reader.sees(".plot", "baseline 2")
+
+
+def test_one_sensors_new_baseline_is_not_told_as_the_breakers(book, reader, three_poles):
+    book.use(three_poles)
+    book.operate("normal", "normal", "normal")
+    book.daqmon("baseline", "new", "--sensor", "C", "--reason", "replaced")
+    report(book, reader)
+    reader.sees("#opening-marks", "Baseline 2, for C alone, began", "replaced")
 
 
 def test_reports_stand_alone_and_fit_a_phone(book, reader, model):

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 from werkzeug import Response
@@ -74,6 +75,29 @@ def test_an_operation_is_being_judged_and_then_has_its_verdict(book, reader, mod
         book.judge(event)
         reader.wake()
         expect(reader(f"{part} .badge").first).to_have_text("normal")
+
+
+def test_nothing_is_being_judged_once_the_daemon_has_died(book, reader, model):
+    book.use(model)
+    book.hear("normal")
+    reader.open("operation-1")
+    reader.sees("#finding", "Being judged")
+    book.daemon.die()
+    reader.wake()
+    reader.sees("#finding", "Not judged yet")
+
+
+def test_alarms_that_the_daemon_could_not_store_are_listed_too(book, reader):
+    stored = monitor_alarm("noise", "sensor A is noisy")
+    with book.writing() as db:
+        alarms.add(db, stored)
+    reader.open("alarms")
+    book.daemon.beat(
+        alarms=[stored, monitor_alarm("archive", "the disk is full"), breaker_alarm(FAULT, "a jam", 1.7e9)]
+    )
+    reader.wake()
+    reader.sees("#held", "the disk is full", "a jam")
+    assert reader("main").inner_text().count("sensor A is noisy") == 1
 
 
 def test_history_updates_by_itself_and_keeps_the_readers_place(book, reader, model):
@@ -148,7 +172,8 @@ def test_while_learning_the_next_step_is_to_operate_then_build_then_approve(book
     reader.sees("#next-step", "Build the model", "daqmon baseline build")
     learned(20, waiting=book.offer(model))
     reader.sees("#next-step", "Approve model 1", "daqmon model approve 1 --by NAME")
-    assert "build" not in reader("body").inner_text()
+    assert not re.search("build|of 20 openings", reader("body").inner_text())
+    reader.sees("#banners", "until model 1 is approved")
     reader.sees("#breaker-state", "Unknown", "still learning")
 
     book.use(model)
@@ -158,6 +183,18 @@ def test_while_learning_the_next_step_is_to_operate_then_build_then_approve(book
     reader.open()
     reader.sees("#banners", "Unknown at sensor B")
     reader.sees("#next-step", "Operate the breaker", "4 of the 20")
+
+
+def test_nobody_is_told_to_operate_a_faulty_breaker_or_one_that_is_not_heard(book, reader):
+    status = ModelStatus(state=ModelState.IN_FORCE, version=2, learned=4, learning_sensors=("B",))
+    book.daemon.beat(model_status=status, **DOUBTS["the monitor is blind"])
+    reader.open()
+    reader.sees("#next-step", "Restore the monitor")
+    assert not re.search("Operate the breaker|others are judged", reader("body").inner_text())
+    book.daemon.beat(model_status=status, armed=True, alarms=[breaker_alarm(NO_MOVEMENT, "stuck", 1.7e9)])
+    reader.wake()
+    reader.sees("#next-step", "unable to operate")
+    assert "Operate the breaker" not in reader("body").inner_text()
 
 
 def test_the_overview_opens_with_the_latest_evidence_and_what_to_do(book, reader, model):
@@ -192,6 +229,17 @@ def test_a_sequence_is_shown_as_one_and_its_fault_is_not_hidden_by_its_last_stro
     reader.open("history")
     reader.sees("tbody.sequence", "Sequence OCO", "Event 1", "Event 2", "Event 3")
     expect(reader("tr:has-text('Event 2') .badge")).to_have_class("badge UNKNOWN")  # routine, and so no warning
+
+
+def test_a_stroke_that_could_not_be_assessed_is_not_hidden_by_the_next(book, reader, model):
+    book.use(model)
+    dead = assess(capture(np.zeros(3_840)), model)
+    book.judge(book.hear("normal"), found=dead.model_copy(update={"sequence": SequenceStep(name="O")}))
+    routine = assess(capture(*made("normal", 1, 100), command=Kind.CLOSING), model)
+    step = SequenceStep(name="OC", dead_time_ms=312)
+    book.judge(book.hear("normal", command=Kind.CLOSING), found=routine.model_copy(update={"sequence": step}))
+    reader.open()
+    reader.sees("#latest .card.WARNING", "Sequence OC", "Event 1", dead.reason)
 
 
 def test_every_alarm_can_be_reached_and_a_failure_to_move_comes_first(book, reader):
@@ -255,8 +303,10 @@ def test_a_missing_page_has_the_sites_style_at_any_depth(reader):
         assert reader.open(path).status == 404
         reader.sees("main", "Not found")
         expect(reader("header")).to_have_css("background-color", "rgb(27, 36, 48)")
-    reader.page.keyboard.press("Tab")
-    expect(reader.page.get_by_role("link", name="Skip to the content")).to_be_focused()
+    for _ in reader.widths():
+        reader.page.reload()
+        reader.page.keyboard.press("Tab")
+        expect(reader.page.get_by_role("link", name="Skip to the content")).to_be_focused()
     reader.follow("Go to the overview")
     assert reader.page.url == reader.url
 

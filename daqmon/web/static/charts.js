@@ -26,6 +26,7 @@ const HAS_NO_VALUE = ["stuck", "warned"];
 const plots = new Map(); // by element
 let zoomed; // the range of x on show, if it is not the whole
 let cursor; // { x, event }
+let lastKeyMs = 0;
 let library;
 
 function loadLibrary() {
@@ -98,7 +99,10 @@ async function draw(plot) {
     const series = plot.series[curveNumber];
     return { x: series.x[pointNumber], event: series.events[pointNumber] };
   };
-  element.on("plotly_hover", (hover) => moveCursor(pointed(hover)));
+  element.on("plotly_hover", (hover) => {
+    // After a redraw plotly repeats the mouse's last move, which must not take the cursor from the keyboard.
+    if (hover.event.timeStamp > lastKeyMs) moveCursor(pointed(hover));
+  });
   element.on("plotly_click", (click) => {
     moveCursor(pointed(click));
     openEvent();
@@ -197,6 +201,7 @@ document.addEventListener("keydown", (event) => {
   const plot = plots.get(event.target);
   if (!plot || !KEYS[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
+  lastKeyMs = event.timeStamp;
   KEYS[event.key](plot);
 });
 document.addEventListener("click", ({ target }) => {
