@@ -23,7 +23,7 @@ class Decision:
 
 
 class Method(Stored, ABC):
-    """Its fields are what the model file stores."""
+    """Decides whether a record is healthy, and if not, which known fault it is."""
 
     healthy_gate: ClassVar[str | None] = None  # its name, where the reference's gates are not what decides
     names_by_example: ClassVar[bool] = False  # whether one like example is enough for a name, or only for a resemblance

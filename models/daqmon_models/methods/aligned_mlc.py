@@ -1,4 +1,4 @@
-"""The default: the reference's gates say healthy or not, then each fault's own gates say known, and which."""
+"""The default: the reference's gates say healthy or not, then a fault's own gates or an example names it."""
 
 from collections.abc import Collection, Sequence
 from typing import Self
