@@ -14,7 +14,8 @@ from daqmon.domain.channel import Channel, setup_difference
 from daqmon.files.model_file import read_model
 from daqmon_models.judging.naming import FaultExample
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, Settings, TrainingError
-from daqmon_models.training.fitting import Each, Pole, Remarks, Source, one_by_one, train_poles
+from daqmon_models.training.fitting import one_by_one, train_poles
+from daqmon_models.training.poles import Each, Pole, Remarks, Source
 from daqmon_models.waveform import Waveform
 
 Captures = Mapping[str, Mapping[str, Capture]]  # by label, then by a name to show

@@ -59,7 +59,9 @@ _WINDOW_TAPER = hann(2 * RECORD_SAMPLES // len(WINDOW_MS))
 _IMPACT_AGES_MS = np.linspace(0, 3, 11)  # over which an impact's level is taken
 _BLUR_BY_NOISE = 0.7  # the loss of correlation, for noise as loud as the whole record
 _FADES_DB = 3.0  # by which a true impact may have faded, once it has rung for a moment
-_TILT_OCTAVES = np.log2(np.maximum(LOCAL_SPECTRUM_HZ, 700))
+_TILT_BANDS = (LOCAL_SPECTRUM_HZ > 400) & (LOCAL_SPECTRUM_HZ < 10_650)
+_TILT_OCTAVES = np.log2(np.maximum(LOCAL_SPECTRUM_HZ[_TILT_BANDS], 700))  # or the lowest few would outweigh the rest
+_LEAST_OWN_SHARE = 0.1  # of the power, however much of it seems to be noise
 _USUAL_WITHIN_MS = 2.5  # a rise within a span this wide of a usual one is no extra impact
 _OWN_WITHIN_MS = 1.5  # nor is one this near an impact that was found
 
@@ -121,54 +123,30 @@ class Reading:
 
 
 def read(seen: Observation, pattern: Pattern) -> Reading:
-    recipe, noise = seen.recipe, seen.background
-    warp = pattern.template.warp(seen)
-    impact_db = _impact_levels_db(seen, warp)
+    recipe, warp = seen.recipe, pattern.template.warp(seen)
     unexpected_db = _unexpected_db(seen, pattern.template, warp)
     extra_ms = float(FRAME_TIMES_MS[unexpected_db.argmax()])
     power = float(np.mean(seen.vibration**2))
-    values = {
-        View.STROKE: np.array([100 * (warp.stretch - 1)]),
-        View.LEVEL: decibels(np.array([max(power - noise.steady.sum(), power / 10)])),
-        View.IMPACT_TIMES: warp.slip_ms[warp.first :],
-        View.IMPACT_LEVELS: impact_db - impact_db[warp.first :].mean(),
-        View.EXTRA_IMPACT: np.maximum(unexpected_db.max(keepdims=True), 0),
-        **coil_values(seen, warp),
-    }
-    if warp.first:
-        values[View.STRENGTH] = impact_db[warp.first :].mean(keepdims=True)
-    if seen.timed:
-        values[View.DELAY] = np.array([warp.delay_ms])
-    if warp.first and warp.found[0]:
-        values[View.RELEASE] = -warp.slip_ms[:1]
+    values = _impact_values(seen, warp) | coil_values(seen, warp)
+    values[View.EXTRA_IMPACT] = np.maximum(unexpected_db.max(keepdims=True), 0)
+    values[View.LEVEL] = decibels(np.array([max(power - seen.background.steady.sum(), _LEAST_OWN_SHARE * power)]))
 
     pitch = 1.0
     if pattern.lines is not None:
         pitch, likeness = pitch_of(lines_of(seen.vibration, seen.background.rms_g, recipe), pattern.lines, recipe)
         values[View.PITCH] = np.array([100 * (pitch - 1)])
         values[View.RESONANCES] = np.array([likeness])
-    spectrum = _band_power(
-        np.abs(fft.rfft(seen.vibration[None] * RECORD_TAPER)) ** 2, SPECTRUM_HZ, pitch * pattern.pitches
-    )
+
     aligned = None if recipe.splice_ms is None else AlignedModes.of(seen, warp, recipe.splice_ms)
-    if aligned:
-        windows = _windows(aligned.vibration, WINDOW_MS, _WINDOW_TAPER)
-    else:
-        windows = _windows(seen.vibration, warp.record_ms(WINDOW_MS), _WINDOW_TAPER)
-    local = _band_power(np.abs(fft.rfft(windows)) ** 2, LOCAL_SPECTRUM_HZ, pitch * pattern.pitches)
+    pitches = pitch * pattern.pitches
+    spectrum = _band_power(seen.vibration[None] * RECORD_TAPER, SPECTRUM_HZ, pitches)
     shapes = {
         View.SPECTRUM: Shape.of(spectrum, *_band_noise(seen, SPECTRUM_HZ, RECORD_TAPER), recipe.spectrum_range_db),
-        View.LOCAL_SPECTRA: Shape.of(
-            local,
-            *_band_noise(seen, LOCAL_SPECTRUM_HZ, _WINDOW_TAPER),
-            recipe.local_range_db,
-            recipe.quiet_window_share,
-        ),
+        View.LOCAL_SPECTRA: _local_shape(seen, warp, aligned, pitches),
+        View.ENVELOPE: _lsvd_shape(seen, warp, aligned),
     }
-
     values[View.TILT] = _tilt_db(shapes[View.LOCAL_SPECTRA], warp)
 
-    shapes[View.ENVELOPE] = _lsvd_shape(seen, warp, aligned)
     if aligned and pattern.mode_power is not None:
         rises_ms = pattern.template.rises_ms(recipe)
         if unexpected_db.max() > recipe.least_rise_db:
@@ -179,8 +157,42 @@ def read(seen: Observation, pattern: Pattern) -> Reading:
         values[View.MODE_CENTRES] = seen.decomposition.center_hz
         energies = aligned.power.mean(axis=1)[None, None]
         shapes[View.MODE_ENERGIES] = Shape.of(energies, 0, aligned.noise, recipe.mode_range_db)
-    doubts = {View.RESONANCES: _BLUR_BY_NOISE * noise.rms_g / np.sqrt(max(power, 1e-300))}
-    return Reading(warp, values, shapes, extra_ms, spectrum[0, 0], aligned.power if aligned else None, None, doubts)
+    return Reading(
+        warp=warp,
+        values=values,
+        shapes=shapes,
+        extra_impact_ms=extra_ms,
+        band_power=spectrum[0, 0],
+        mode_power=aligned.power if aligned else None,
+        doubts={View.RESONANCES: _BLUR_BY_NOISE * seen.background.rms_g / np.sqrt(max(power, 1e-300))},
+    )
+
+
+def _impact_values(seen: Observation, warp: Warp) -> dict[View, Floats]:
+    impact_db = _impact_levels_db(seen, warp)
+    strength_db = impact_db[warp.first :].mean(keepdims=True)
+    values = {
+        View.STROKE: np.array([100 * (warp.stretch - 1)]),
+        View.IMPACT_TIMES: warp.slip_ms[warp.first :],
+        View.IMPACT_LEVELS: impact_db - strength_db,
+    }
+    if seen.timed:
+        values[View.DELAY] = np.array([warp.delay_ms])
+    if warp.first:
+        values[View.STRENGTH] = strength_db
+    if warp.first and warp.found[0]:
+        values[View.RELEASE] = -warp.slip_ms[:1]
+    return values
+
+
+def _local_shape(seen: Observation, warp: Warp, aligned: AlignedModes | None, pitches: Floats) -> Shape:
+    if aligned:
+        windows = _windows(aligned.vibration, WINDOW_MS, _WINDOW_TAPER)
+    else:
+        windows = _windows(seen.vibration, warp.record_ms(WINDOW_MS), _WINDOW_TAPER)
+    steady, possible = _band_noise(seen, LOCAL_SPECTRUM_HZ, _WINDOW_TAPER)
+    power = _band_power(windows, LOCAL_SPECTRUM_HZ, pitches)
+    return Shape.of(power, steady, possible, seen.recipe.local_range_db, seen.recipe.quiet_window_share)
 
 
 def _impact_levels_db(seen: Observation, warp: Warp) -> Floats:
@@ -192,8 +204,9 @@ def _tilt_db(shape: Shape, warp: Warp) -> Floats:
     """The slope of the spectrum, in dB an octave, with each window of the stroke counting alike."""
     reach_ms = WINDOW_MS[0]
     during = (warp.impact_ms[warp.first] - reach_ms / 2 < WINDOW_MS) & (warp.impact_ms[-1] + 1.5 * reach_ms > WINDOW_MS)
-    curve_db = shape.curves_db[0, during].mean(axis=0)[2:-7]
-    octaves = _TILT_OCTAVES[2:-7] - _TILT_OCTAVES[2:-7].mean()
+    during[-1] |= not during.any()
+    curve_db = shape.curves_db[0, during].mean(axis=0)[_TILT_BANDS]
+    octaves = _TILT_OCTAVES - _TILT_OCTAVES.mean()
     return np.array([curve_db @ octaves / (octaves @ octaves)])
 
 
@@ -247,11 +260,11 @@ def _windows(signal: Floats, centers_ms: Floats, taper: Floats) -> Floats:
     return np.asarray(np.take(signal, last - np.abs(last - samples), axis=-1) * taper)
 
 
-def _band_power(spectra: Floats, bands_hz: Floats, pitches: Floats) -> Floats:
+def _band_power(windows: Floats, bands_hz: Floats, pitches: Floats) -> Floats:
     """(pitches, windows, bands), in g² a band; each pitch reads the bands at that multiple of their frequency."""
-    size = 2 * (spectra.shape[-1] - 1)
+    size = windows.shape[-1]
     bins_a_band = (bands_hz[1] - bands_hz[0]) * size / RATE_HZ
-    power = gaussian_filter1d(spectra, 0.41 * bins_a_band) * 2 * bins_a_band / size**2
+    power = gaussian_filter1d(np.abs(fft.rfft(windows)) ** 2, 0.41 * bins_a_band) * 2 * bins_a_band / size**2
     bins_hz, wanted_hz = fft.rfftfreq(size, 1 / RATE_HZ), np.outer(pitches, bands_hz)
     return np.array([np.interp(wanted_hz, bins_hz, row) for row in power]).swapaxes(0, 1)
 

@@ -36,6 +36,7 @@ _COPPER_A_DEGREE = 0.0039
 
 SEASONAL_PITCH_PERCENT = 1.0  # 70 degrees either way
 _PITCH_SIGMAS = 5.0
+_MOST_COLD_C = 80.0  # either way, beyond which nothing more is excused
 _SEASONS_C = 18.0  # the standard deviation of the weather, where nothing tells it
 _THERMOMETER_C = 3.0  # the error of a thermometer in the cabinet, or of the pitch as one
 _OTHER_ERRORS = (0.02, 0.05)  # of the supply and the rest, as causes
@@ -91,6 +92,8 @@ class Usual(Stored):
             values[COLD] = trust * pitch_percent / pitch_slope  # its error is part of every gate's own scatter
         else:
             doubts[COLD] = _SEASONS_C
+
+        values[COLD] = np.clip(values[COLD], -_MOST_COLD_C, _MOST_COLD_C)
 
         supply = None
         if seen.coil and self.steady_a and self.coil_is_live(seen):

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from daqmon_models.arrays import Floats
-from daqmon_models.judging.evidence import signed
 from daqmon_models.judging.sensor_model import SensorModel
+from daqmon_models.judging.words import signed
 from daqmon_models.measures import (
     COMPENSATED_DELAY,
     COMPENSATED_DURATION,
@@ -33,6 +33,7 @@ _PARTNERS = {DELAY: DURATION, DURATION: DELAY}
 _COMPENSATED = {DELAY: COMPENSATED_DELAY, DURATION: COMPENSATED_DURATION, LEVEL: COMPENSATED_LEVEL}
 _SEASONS = {DAMPING: 3.0, TILT: 0.1, LAST_IMPACT: 0.3}  # how far these stray on a healthy breaker, in their units
 _DAMPING_A_PITCH = 25.0  # percent for each percent: the most by which the cold changes one along with the other
+_OF_THE_WAY, _LEAST_DISTANCE = 1 / 3, 0.75  # from the first distances to the boundary
 _RECENT, _FIRST = 10, 20  # operations whose distances are compared
 
 
@@ -108,7 +109,7 @@ def _distance_drift(distances: Floats) -> list[str]:
     if distances.size < _RECENT + _LEAST_HISTORY:
         return []
     at_first, recent = float(np.median(distances[:-_RECENT][:_FIRST])), float(distances[-_RECENT:].mean())
-    if recent > max(at_first + (1 - at_first) / 3, 0.75) and _rising(distances):
+    if recent > max(at_first + _OF_THE_WAY * (1 - at_first), _LEAST_DISTANCE) and _rising(distances):
         return [f"distance has drifted from {at_first:.2f} to {recent:.2f}; the boundary is at 1"]
     return []
 

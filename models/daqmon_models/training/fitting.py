@@ -1,66 +1,29 @@
 """From the labelled records of one kind of operation to a model for each pole."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from daqmon_models.arrays import Floats
-from daqmon_models.features.observation import Observation, from_onset, usual_centers_hz
-from daqmon_models.features.recipe import Recipe
-from daqmon_models.gates.boundaries import FAULT_REJECTION_RATE, prediction_factor
-from daqmon_models.gates.profile import SHARE_OF_RATE, spaced
-from daqmon_models.gates.reference import Reference
+from daqmon_models.features.observation import Observation
+from daqmon_models.gates.boundaries import FAULT_REJECTION_RATE
+from daqmon_models.gates.profile import spaced
 from daqmon_models.gates.signature import signature
 from daqmon_models.judging.naming import FaultExample
 from daqmon_models.judging.sensor_model import SensorModel
 from daqmon_models.methods import method
 from daqmon_models.settings import (
-    ADVISED_HEALTHY_RECORDS,
     HEALTHY,
     LEAST_FAULT_RECORDS,
-    LEAST_HEALTHY_RECORDS,
-    MOST_RECORDS_A_CLASS,
-    RESERVED_LABELS,
     Settings,
-    TrainingError,
 )
-from daqmon_models.signal.screening import screen, still_ringing
-from daqmon_models.training.sorting import LEAST_TO_SORT, Strays, Survey, strays
+from daqmon_models.training.health import Base, healthy_bases
+from daqmon_models.training.poles import Dataset, Each, Pole, Remarks, Source, unusable, usable
+from daqmon_models.training.sorting import LEAST_TO_SORT, Survey, strays
 from daqmon_models.waveform import Waveform
 
-Dataset = Mapping[str, Mapping[str, Waveform]]  # by label, then by a name to show, unique across labels
-Each = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]  # maps work over items, perhaps on many cores
-
-_UNTIMED_LEAD_MS = 10.0  # where the onset of an operation with no command is put
 _MOST_CLASSIFIER_RECORDS = 40  # of a fault. Every record still becomes an example.
-_MOST_LISTED = 30
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where a labelled record came from."""
-
-    origin: str
-    note: str = ""
-    digest: str = ""
-    breaker: str = ""
-    pinned: bool = False  # whether its poles were named, rather than left to be the abnormal ones
-
-
-@dataclass(frozen=True)
-class Pole:
-    dataset: Dataset
-    prefix: str = ""  # of what is said about it
-    kept: SensorModel | None = None  # a model that is to learn no more than the other poles' examples
-
-
-@dataclass
-class Remarks:
-    left_out: dict[str, str] = field(default_factory=dict)  # why, by record name
-    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -90,8 +53,8 @@ def train_poles(
     method(settings.method)
     remarks = Remarks()
     for pole in poles:
-        remarks.left_out = _unusable(pole) | remarks.left_out
-    bases = _healthy_bases(poles, settings, each, remarks)
+        remarks.left_out = unusable(pole) | remarks.left_out
+    bases = healthy_bases(poles, settings, each, remarks)
     departures = [_departures(pole, base, each, remarks) for pole, base in zip(poles, bases, strict=True)]
     lessons = _lessons(departures, sources or {})
     examples = (*inherited, *(lesson.example for own in lessons for lesson in own))
@@ -106,102 +69,6 @@ def train_poles(
     return models, remarks
 
 
-def _unusable(pole: Pole) -> dict[str, str]:
-    left_out = {}
-    for label, records in sorted(pole.dataset.items()):
-        if label in RESERVED_LABELS:
-            raise TrainingError(f"{label!r} is a word that verdicts use, so it cannot be a label")
-        if len(records) > MOST_RECORDS_A_CLASS:
-            raise TrainingError(f"{label} has {len(records)} records; the limit is {MOST_RECORDS_A_CLASS} a label")
-        first_with: dict[bytes, str] = {}
-        for name, waveform in records.items():
-            if flaw := screen(waveform):
-                left_out[name] = f"no movement: {flaw.reason}" if flaw.fault else str(flaw.reason)
-            elif waveform.timed and still_ringing(waveform):
-                left_out[name] = "an earlier movement still rings at the command"
-            # A copy would vouch for its original when that is left out, and draw the boundary too tight.
-            elif (original := first_with.setdefault(waveform.window.tobytes(), name)) != name:
-                left_out[name] = f"a copy of {original}"
-    return {name: pole.prefix + why for name, why in left_out.items()}
-
-
-def _usable(pole: Pole, label: str, remarks: Remarks) -> dict[str, Waveform]:
-    return {name: one for name, one in pole.dataset.get(label, {}).items() if name not in remarks.left_out}
-
-
-@dataclass(frozen=True)
-class _Base:
-    """A pole's model of health alone."""
-
-    model: SensorModel
-    healthy: Sequence[Observation]
-
-
-def _healthy_bases(poles: Sequence[Pole], settings: Settings, each: Each, remarks: Remarks) -> list[_Base]:
-    first_looks = {}
-    for index, pole in enumerate(poles):
-        if pole.kept is None:
-            first_looks[index] = _first_look(pole, settings, each, remarks)
-    bases = []
-    for index, pole in enumerate(poles):
-        if pole.kept:
-            bases.append(_Base(pole.kept, []))
-            continue
-        names, center_hz, survey = first_looks[index]
-        healthy = [seen for name, seen in zip(names, survey.members, strict=True) if name not in remarks.left_out]
-        _require_enough(len(healthy), pole, remarks)
-        if len(healthy) < len(names):
-            survey = Survey.of(healthy, settings, settings.false_alarm_rate)
-        if (
-            len(healthy) < ADVISED_HEALTHY_RECORDS
-            and (note := _cost_of_few(len(healthy), settings)) not in remarks.notes
-        ):
-            remarks.notes.append(note)
-        profile = survey.profile.sharing_its_coil() if len(poles) > 1 else survey.profile
-        model = SensorModel(
-            settings=settings,
-            reference=Reference.of(profile, healthy, survey.readings, center_hz),
-            classifier=method(settings.method).fit(healthy, {}, settings),
-            examples=(),
-            records={HEALTHY: len(healthy)},
-        )
-        bases.append(_Base(model, healthy))
-    return bases
-
-
-def _first_look(pole: Pole, settings: Settings, each: Each, remarks: Remarks) -> tuple[list[str], Floats, Survey]:
-    """Survey the healthy records, and leave out the odd ones. Gives their names, the modes' centres and the survey."""
-    records = _usable(pole, HEALTHY, remarks)
-    mostly_timed = 2 * sum(waveform.timed for waveform in records.values()) > len(records)
-    for name, waveform in records.items():
-        if not (mostly_timed and waveform.timed):
-            records[name] = from_onset(waveform, _UNTIMED_LEAD_MS)
-    _require_enough(len(records), pole, remarks)
-    center_hz = usual_centers_hz(np.array([waveform.window for waveform in records.values()]))
-    observe = partial(Observation.of, center_hz=center_hz, recipe=Recipe())
-    survey = Survey.of(each(observe, list(records.values()), "decomposing"), settings, settings.false_alarm_rate)
-    names, found = list(records), strays(survey, settings)
-    if found.second_group:
-        raise TrainingError(pole.prefix + _two_groups(names, found))
-    for index, view in found.views.items():
-        remarks.left_out[names[index]] = f"{pole.prefix}unlike the rest of {HEALTHY}, in its {view}"
-    return names, center_hz, survey
-
-
-def _two_groups(names: Sequence[str], found: Strays) -> str:
-    def listed(some: Sequence[str]) -> str:
-        return ", ".join(some[:_MOST_LISTED]) + (f" and {len(some) - _MOST_LISTED} more" if some[_MOST_LISTED:] else "")
-
-    fewer = [names[index] for index in found.views]
-    more = [name for index, name in enumerate(names) if index not in found.views]
-    views = " and ".join(dict.fromkeys(found.views.values()))
-    return (
-        f"the healthy records fall into two groups that differ in their {views}, so one of them is not healthy."
-        f" One has {len(more)}: {listed(more)}. The other has {len(fewer)}: {listed(fewer)}."
-        " Label the faulty group, or leave it out, and try again"
-    )
-
-
 @dataclass(frozen=True)
 class _Departure:
     label: str
@@ -214,12 +81,12 @@ def _departure(model: SensorModel, labelled: tuple[str, Waveform]) -> _Departure
     return _Departure(labelled[0], signature(comparison).round(2), comparison.distance > 1)
 
 
-def _departures(pole: Pole, base: _Base, each: Each, remarks: Remarks) -> dict[str, _Departure]:
+def _departures(pole: Pole, base: Base, each: Each, remarks: Remarks) -> dict[str, _Departure]:
     """Of every record that is labelled with a fault, by name."""
     faulty = {
         name: (label, waveform)
         for label in sorted(pole.dataset.keys() - {HEALTHY})
-        for name, waveform in _usable(pole, label, remarks).items()
+        for name, waveform in usable(pole, label, remarks).items()
     }
     found = each(partial(_departure, base.model), list(faulty.values()), "measuring the labelled faults")
     return dict(zip(faulty, found, strict=True))
@@ -253,7 +120,7 @@ def _lessons(departures: Sequence[Mapping[str, _Departure]], sources: Mapping[st
     return lessons
 
 
-def _with_faults(pole: Pole, base: _Base, lessons: Sequence[_Lesson], each: Each, remarks: Remarks) -> SensorModel:
+def _with_faults(pole: Pole, base: Base, lessons: Sequence[_Lesson], each: Each, remarks: Remarks) -> SensorModel:
     """With a classifier of the faults that this pole has shown often enough."""
     model, settings = base.model, base.model.settings
     by_fault: dict[str, list[_Lesson]] = {}
@@ -290,21 +157,3 @@ def _typical(model: SensorModel, waveforms: Sequence[Waveform]) -> list[Observat
         return members
     found = strays(Survey.of(members, model.settings, FAULT_REJECTION_RATE), model.settings)
     return [seen for index, seen in enumerate(members) if index not in found.views]
-
-
-def _require_enough(count: int, pole: Pole, remarks: Remarks) -> None:
-    if count < LEAST_HEALTHY_RECORDS:
-        examples = "".join(f"; left out {name}: {why}" for name, why in list(remarks.left_out.items())[:3])
-        raise TrainingError(
-            f"{pole.prefix}too few healthy records: {count} usable, at least {LEAST_HEALTHY_RECORDS} needed"
-            f" and {ADVISED_HEALTHY_RECORDS} advised{examples}"
-        )
-
-
-def _cost_of_few(count: int, settings: Settings) -> str:
-    rate = settings.false_alarm_rate * SHARE_OF_RATE
-    wider = prediction_factor(count, rate) / prediction_factor(ADVISED_HEALTHY_RECORDS, rate) - 1
-    return (
-        f"with {count} healthy records instead of {ADVISED_HEALTHY_RECORDS}, the boundaries allow {wider:.0%} more"
-        " scatter to keep the false-alarm rate, so small faults are missed more often"
-    )
