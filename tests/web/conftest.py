@@ -22,7 +22,7 @@ _UNUSED_FEATURES = (
     "PaintHolding,HttpsUpgrades,NetworkTimeServiceQuerying,OptimizationHints,MediaRouter,AimEnabled,Translate",
 )
 _LEAN = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={','.join(_UNUSED_FEATURES)}"]
-_WIDTHS, _HEIGHT = (390, 1_280), 900
+_WIDTHS, _HEIGHT = (390, 1_280), 600
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Server:
         return self.app(environ, respond)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def server():
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     switch = Server()
@@ -50,7 +50,7 @@ def server():
 
 
 # Not for the session: while Playwright runs, no other test of this process could start an event loop.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser(program):
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
@@ -60,7 +60,7 @@ def browser(program):
         launched.close()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def tab(browser):
     """Far from UTC, so that a local time would show."""
     return browser.new_context(timezone_id="Asia/Tokyo").new_page()
