@@ -53,6 +53,11 @@ def label(
         for words in dict.fromkeys(event.label_text for event in labelled):
             ids = ", ".join(str(event.id) for event in labelled if event.label_text == words)
             say(f"labelled event {ids} as {words}; `daqmon retrain` takes labels up")
+        for event in labelled:
+            if event.kind == "close_open" and is_fault(given):
+                say(
+                    f"event {event.id} is a close-open, which a closing partly covers, so it cannot serve as an example"
+                )
 
         alarmed = [e.id for e in labelled if any(alarm.closed_s is None for alarm in alarms.of_event(db, e.id))]
         listed = " ".join(map(str, alarmed))

@@ -71,6 +71,7 @@ def state_dir_from_environment() -> Path | None:
 def _located(state_dir: Path | None, config_file: Path | None, needs_config: bool) -> tuple[Path, "Config"]:
     """With neither option, a command means the installed service if there is one, and else the bench."""
     from daqmon.config import BENCH_STATE_DIR, SYSTEM_CONFIG, SYSTEM_STATE_DIR, Config, load_config
+    from daqmon.status.pulse import read_pulse
 
     if config_file:
         config = load_config(config_file)
@@ -80,7 +81,9 @@ def _located(state_dir: Path | None, config_file: Path | None, needs_config: boo
         config = load_config(SYSTEM_CONFIG)
         if not state_dir or state_dir.resolve() == config.state_path.resolve():
             return config.state_path, config
-    return state_dir or (SYSTEM_STATE_DIR if SYSTEM_STATE_DIR.is_dir() else BENCH_STATE_DIR), Config()
+    state_dir = state_dir or (SYSTEM_STATE_DIR if SYSTEM_STATE_DIR.is_dir() else BENCH_STATE_DIR)
+    pulse = read_pulse(state_dir) if needs_config and state_dir.is_dir() else None
+    return state_dir, Config.model_validate({"model": pulse.model_table} if pulse else {})
 
 
 def state(handler: Handler) -> Handler:

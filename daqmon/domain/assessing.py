@@ -9,11 +9,11 @@ import daqmon_models
 from daqmon.domain.alarm import LOW_SUPPLY
 from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Expectation, Outcome, not_assessed, summary
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture, Kind
-from daqmon.domain.channel import Role
+from daqmon.domain.channel import Channel, Role, setup_difference
 from daqmon_models.arrays import RATE_HZ
 from daqmon_models.diagnosis import Diagnosis, Verdict, unassessed
 from daqmon_models.judging.advice import NO_MOVEMENT_ADVICE
-from daqmon_models.signal.likeness import Stroke, compare, gross_changes_behind_closing
+from daqmon_models.signal.likeness import Stroke, compare, gross_changes_before_trip, gross_changes_behind_closing
 from daqmon_models.signal.movement import Command, Outline, Stillness, stillness, window_loudness
 from daqmon_models.signal.screening import is_long_silence, no_movement, screen, silence, still_ringing, unreadable
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from daqmon.domain.breaker_model import BreakerModel
     from daqmon_models.judging.sensor_model import SensorModel
 
-_CUT_SHORT = "an opening followed before this closing was over, so only its movement is known"
+_CUT_SHORT = "an opening followed before this closing was over, so only its first part was heard"
 _NO_DELAY = "no command is wired for it, so its delay is unknown"
 _REPEATED = "the command came again within half a second of the operation, which needs no second movement"
 _FAILED_SENSOR = "its sensor has failed; see the monitor's alarm"
@@ -51,6 +51,21 @@ def usual_stroke(part: "SensorModel") -> Stroke:
     return Stroke.of_model(part.usual_envelope_db, *part.usual_spectrum())
 
 
+def changed_sensors(model: "BreakerModel", sensors: tuple[Channel, ...]) -> frozenset[int]:
+    """Those whose set-up is not the one that the model learned. With another number of them, none can be matched."""
+    if len(sensors) != len(model.sensors):
+        return frozenset(range(len(model.sensors)))
+    return frozenset(index for index, now in enumerate(sensors) if setup_difference((model.sensors[index],), (now,)))
+
+
+def for_these_sensors(model: "BreakerModel", sensors: tuple[Channel, ...], source: str) -> "BreakerModel | None":
+    """As much of the model as still applies, so that one changed sensor does not stop the other poles."""
+    if not model.refusal(sensors, source):
+        return model
+    rest = model.without_sensors(changed_sensors(model, sensors))
+    return None if rest is None or rest.refusal(sensors, source) else rest
+
+
 def sensors_learning(model: "BreakerModel") -> frozenset[int]:
     """Those that have begun a new baseline, while the model goes on judging the others."""
     return frozenset(index for index in range(len(model.sensors)) if model.part(index, model.main_kind) is None)
@@ -74,7 +89,7 @@ def assess(
     if expectation.repeat:
         return not_assessed(_REPEATED, Outcome.REPEATED, routine=True).model_copy(update={"expectation": expectation})
     refusal = model.refusal(context.sensors, context.source) if model else without_model
-    judge = None if refusal else model
+    judge = for_these_sensors(model, context.sensors, context.source) if model else None
     poles = [
         _judge_pole(capture, index, judge, refusal or without_model, expectation)
         for index in range(len(context.sensors))
@@ -124,8 +139,10 @@ def _judge_pole(
         start_ms = usual.start_ms + (_delay_ms(diagnosis) or 0.0) if usual else None
     else:
         start_ms = movement_start_ms(Outline.of(window_loudness(waveform)), kind)
-    if known and diagnosis.verdict is Verdict.UNASSESSED and not routine:
-        diagnosis = _grossly_changed(diagnosis, Stroke.of(waveform), known, kind, context.commanded)
+    if known and diagnosis.verdict is Verdict.UNASSESSED and not expectation.opens_behind:
+        # A closing that is timed from its command cannot be set against ones that were timed from their onset.
+        timed = context.commanded and part is not None and part.reference.timed
+        diagnosis = _grossly_changed(diagnosis, Stroke.of(waveform), known, kind, timed, context.next_command_ms)
     if context.command is Kind.OPENING:
         diagnosis = _within_makers_limit(diagnosis, start_ms, expectation.latest_start_ms)
     elif not context.commanded and not diagnosis.measures:  # a model says so itself
@@ -173,10 +190,14 @@ def _with_coil(found: Diagnosis, capture: Capture) -> Diagnosis:
     return found.model_copy(update={"coil": coil, "evidence": (*found.evidence, evidence)})
 
 
-def _grossly_changed(diagnosis: Diagnosis, heard: Stroke, usual: Stroke, kind: Kind, timed: bool) -> Diagnosis:
+def _grossly_changed(
+    diagnosis: Diagnosis, heard: Stroke, usual: Stroke, kind: Kind, timed: bool, trip_ms: float | None
+) -> Diagnosis:
     """A record that is too spoilt for the model may still be plainly faulty."""
     if kind is Kind.CLOSE_OPEN:
         changes = gross_changes_behind_closing(heard, usual)
+    elif kind is Kind.CLOSING and trip_ms is not None:
+        changes = gross_changes_before_trip(heard, usual, trip_ms, timed)
     else:
         changes = compare(heard, usual).gross_changes(timed, louder_db=_CLIPPED_LEVEL_DB)
     if not changes:
@@ -230,7 +251,9 @@ def _together(capture: Capture, poles: list[_Pole], judged: bool, expectation: E
         fields["evidence"] += (f"pole spread {fields['spread_ms']:.1f} ms",)
     for index, pole in enumerate(poles):
         if index != worst and pole.diagnosis.verdict.is_fault:
-            fields["evidence"] += (f"also {summary(pole.diagnosis, names[index])}",)
+            both_still = pole.outcome is Outcome.STILL and poles[worst].outcome is Outcome.STILL
+            words = f"{pole.diagnosis.fault} on {names[index]}" if both_still else summary(pole.diagnosis, names[index])
+            fields["evidence"] += (f"also {words}",)
     together = Assessment(**fields)
     if together.verdict.is_fault and together.advice is None:
         together = together.model_copy(update={"advice": _advice(together)})

@@ -13,7 +13,9 @@ _SAME_CHANGE = {DELAY: 3.0, DURATION: 3.0, LEVEL: 2.0}
 def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None) -> list[Alarm]:
     """One for each different fault among the poles, and one for each finding."""
     faults: list[tuple[str, Diagnosis, list[str]]] = []  # the alarm's key, the first such pole's diagnosis, the poles
-    for index, (name, found) in enumerate(assessment.channels.items()):
+    poles = list(enumerate(assessment.channels.items()))
+    # The deciding pole first, so that an alarm quotes the same figures as its event.
+    for index, (name, found) in sorted(poles, key=lambda pole: pole[1][0] != assessment.channel):
         if not found.verdict.is_fault:
             continue
         # A breaker that moves only after the window has failed as far as protection is concerned.
@@ -26,7 +28,7 @@ def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None
         else:
             faults.append((key, found, [name]))
     several = len(assessment.channels) > 1
-    messages = [(key, summary(found, ", ".join(names) if several else None)) for key, found, names in faults]
+    messages = [(key, summary(found, ", ".join(sorted(names)) if several else None)) for key, found, names in faults]
     messages += [(finding.key, finding.message) for finding in assessment.findings]
     return [breaker_alarm(key, message, time_s, event_id) for key, message in messages]
 

@@ -1,5 +1,6 @@
 """Keep the right model loaded, and judge by it."""
 
+import shlex
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +9,7 @@ from daqmon.archive import baselines, model_versions, verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
-from daqmon.domain.assessing import assess, sensors_learning
+from daqmon.domain.assessing import assess, changed_sensors, for_these_sensors, sensors_learning
 from daqmon.domain.assessment import Assessment, Expectation, learning
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
@@ -51,7 +52,7 @@ class Judge:
 
     @property
     def status(self) -> ModelStatus:
-        if self._trouble:
+        if self._trouble and not self.model:
             return ModelStatus(state=ModelState.UNUSABLE)
         if self.model:
             return ModelStatus(
@@ -105,13 +106,14 @@ class Judge:
             self._use(model, document, f"model {version} of an earlier archive")
 
     def _use(self, model: BreakerModel, document: str, summary: str) -> None:
-        if refusal := model.refusal(self._rig.sensors, self._rig.device.source):
-            self._trouble = f"{refusal}; correct the configuration, or start again with `daqmon baseline new`"
-        else:
-            self.model, self._document = (
-                model,
-                (document, model_versions.Review(summary=summary, simulated=model.simulated)),
-            )
+        sensors, source = self._rig.sensors, self._rig.device.source
+        self.model = for_these_sensors(model, sensors, source)
+        if self.model:
+            self._document = (document, model_versions.Review(summary=summary, simulated=model.simulated))
+        if refusal := model.refusal(sensors, source):
+            changed = sorted(changed_sensors(model, sensors)) if self.model else []
+            options = "".join(f" --sensor {shlex.quote(sensors[index].name)}" for index in changed)
+            self._trouble = f"{refusal}; correct the configuration, or start again with `daqmon baseline new{options}`"
 
     def _use_outside(self, model: BreakerModel, summary: str) -> None:
         self._use(model, model_document(model), summary)

@@ -75,6 +75,7 @@ class Pulse(BaseModel):
     stopped: bool = False
     armed: bool = False
     model_status: ModelStatus = ModelStatus()
+    model_table: dict[str, object] = {}  # what its configuration states under [model], for commands that are given none
     sensors: list[SensorLevels] = []
     alarms: list[Alarm] = []  # the monitor's own, and the latest breaker alarms
 

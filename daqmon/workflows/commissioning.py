@@ -11,7 +11,6 @@ from daqmon.archive.model_versions import Review
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
 from daqmon.base.text import printable
-from daqmon.domain.assessing import sensors_learning
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.poles import sensor_positions
 from daqmon.files.model_file import model_document, read_model
@@ -19,7 +18,7 @@ from daqmon.workflows import reviewing
 from daqmon.workflows.inheriting import inherit
 from daqmon.workflows.lessons import Healthy, gather, healthy_in, presumed_healthy
 from daqmon.workflows.recompute import load_model
-from daqmon.workflows.training import train_model
+from daqmon.workflows.training import LEARNED_KINDS, train_model
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY, LEAST_HEALTHY_RECORDS, Settings
 
 _NO_SPARE = "held-out results are missing or partial, since too few healthy records remain once some are held out"
@@ -65,7 +64,9 @@ def build_baseline(db: Db, settings: Settings, author: str, first_id: int = 0, l
     active = model_versions.active(db)
     if active and baselines.is_partial(db):
         model = load_model(db, active)
-        if waiting := sensors_learning(model):
+        kinds = list(filter(model.judges, LEARNED_KINDS))
+        poles = range(len(model.sensors))
+        if waiting := frozenset(index for index in poles if not all(model.part(index, kind) for kind in kinds)):
             healthy = healthy_in(model_versions.get(db, active).review) | dict.fromkeys(presumed, waiting)
             _require_enough(len(presumed))
             return _candidate(

@@ -15,7 +15,7 @@ from daqmon.domain.channel import setup_difference
 from daqmon.domain.event import Event
 from daqmon.domain.label import Label, Poles, is_fault, means_no_fault
 from daqmon.workflows.training import About
-from daqmon_models.settings import HEALTHY, MOST_RECORDS_A_CLASS
+from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, MOST_RECORDS_A_CLASS
 
 Healthy = dict[int, Poles]  # events that are taken as healthy with no label, and the poles that each counts for
 
@@ -60,12 +60,16 @@ def presumed_healthy(
     closings = events.Filter(baseline_id=baseline_id, imported=False, kind=Kind.CLOSING)
     newest = events.latest(db, 1, commanded) or events.latest(db, 1, unwired)
     presumed, left_out, counts = [], {}, Counter[Kind]()
-    # Once the closing command is wired, closings that were timed from their own onset are of no more use.
-    for only in [commanded] if events.latest(db, 1, closings) else [commanded, unwired]:
+    # Once enough closings have had their command, those that were timed from their own onset are of no more use.
+    wired = len(events.latest(db, LEAST_HEALTHY_RECORDS, closings))
+    is_wired = wired == LEAST_HEALTHY_RECORDS or not events.latest(db, 1, unwired)
+    for only in [commanded] if is_wired else [commanded, unwired]:
         for event in islice(events.every(db, only, first_id - 1), _MOST_TRIED):
             if (last_id is not None and event.id > last_id) or event.assessment.outcome is Outcome.REPEATED:
                 continue
-            if why := _unfit(event, newest[0]):
+            if event.context.command is Kind.CLOSING and not is_wired:
+                left_out[_name(event)] = "too few closings have had their command wired yet"
+            elif why := _unfit(event, newest[0]):
                 left_out[_name(event)] = why
             elif counts[event.kind] < _MOST_UNLABELLED:
                 counts[event.kind] += 1

@@ -98,3 +98,12 @@ def test_a_baseline_of_two_groups_is_refused_until_one_is_labelled(play, state):
     assert "two groups" in refusal
     daqmon("label", *(event.id for event in played[6:14]), "core_jam", *state)
     assert "from 12 normal, 8 core_jam" in daqmon("baseline", "build", *state).stdout
+
+
+def test_a_build_that_is_given_no_configuration_takes_the_daemons_settings(state, tmp_path, capfd):
+    (tmp_path / "daqmon.toml").write_text('[model]\nmethod = "vmd-mlc"')
+    scene = Scene(7)
+    for number in range(11):
+        scene.open(0.3 + 0.6 * number)
+    Played(scene, tmp_path, capfd, "--config", tmp_path / "daqmon.toml")
+    assert "vmd-mlc from" in daqmon("baseline", "build", *state).stdout

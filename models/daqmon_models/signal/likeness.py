@@ -31,6 +31,8 @@ _OTHER_RESONANCE = 0.45
 # Behind a closing only a stroke's end is heard. Its last strong impact may be one or the next.
 _STRONG_SHARE = 0.25
 _GROSS_END_MS, _GROSS_TOGETHER_DB = 28.0, 10.0
+_LEAST_CLEAR_MS = 25.0  # of a closing, before a trip
+_CLEARLY_BETTER = 1.4
 
 
 @dataclass(frozen=True)
@@ -106,19 +108,27 @@ def _resonances_db(hz: Floats, power: Floats) -> Floats:
     return np.asarray(bands_db - np.convolve(padded_db, np.full(_TILT_BANDS, 1 / _TILT_BANDS), "valid"))
 
 
-def _course_db(loudness_g: Floats) -> Floats:
-    """Above the floor. It is smoothed, since an impact's first step depends on where in the step it fell."""
+def _course_db(loudness_g: Floats, peak_g: float | None = None) -> Floats:
+    """Above a floor under its own peak, or the given one.
+
+    It is smoothed, since an impact's first step depends on where in the step it fell.
+    """
     power = np.convolve(loudness_g**2, [0.25, 0.5, 0.25], "same")
-    return decibels(1 + power / max(float(power.max()), 1e-300) / 10 ** (_FLOOR_DB / 10))
+    peak = float(power.max()) if peak_g is None else peak_g**2
+    return decibels(1 + power / max(peak, 1e-300) / 10 ** (_FLOOR_DB / 10))
+
+
+def _misfits_db(heard_db: Floats, usual_db: Floats, start_ms: float) -> Floats:
+    """For each stretch, and each shift, of the usual course from `start_ms` on."""
+    times_ms = STEP_MS * np.arange(len(heard_db))
+    source_ms = start_ms + (times_ms - start_ms - _SHIFTS_MS[:, None]) / _STRETCHES[:, None, None]
+    expected_db = np.interp(source_ms, STEP_MS * np.arange(len(usual_db)), usual_db, left=0, right=0)
+    sounding = max(np.count_nonzero(heard_db > _SOUNDING_DB), 1)
+    return np.asarray(np.sqrt(((expected_db - heard_db) ** 2).sum(axis=-1) / sounding))
 
 
 def compare(heard: Stroke, usual: Stroke) -> Likeness:
-    heard_db, usual_db, start_ms = _course_db(heard.loudness_g), _course_db(usual.loudness_g), usual.outline.start_ms
-    times_ms = STEP_MS * np.arange(len(heard_db))
-    source_ms = start_ms + (times_ms - start_ms - _SHIFTS_MS[:, None]) / _STRETCHES[:, None, None]
-    expected_db = np.interp(source_ms, times_ms, usual_db, left=0, right=0)
-    sounding = max(np.count_nonzero(heard_db > _SOUNDING_DB), 1)
-    misfits_db = np.sqrt(((expected_db - heard_db) ** 2).sum(axis=-1) / sounding)
+    misfits_db = _misfits_db(_course_db(heard.loudness_g), _course_db(usual.loudness_g), usual.outline.start_ms)
     # Among equal fits the least stretch is the likeliest, and one impact alone has none to find.
     stretches = np.abs(np.log(_STRETCHES))
     costs = misfits_db * (1 + stretches)[:, None]
@@ -150,3 +160,19 @@ def gross_changes_behind_closing(heard: Stroke, usual: Stroke) -> list[str]:
         return [f"level {level_db:+.0f} dB"]
     late_ms = _lateness_behind_closing_ms(heard, usual)
     return [f"ends about {late_ms:.0f} ms late"] if late_ms else []
+
+
+def gross_changes_before_trip(heard: Stroke, usual: Stroke, trip_ms: float, timed: bool) -> list[str]:
+    """Of a closing, from the part that came before the trip. The opening covers the rest."""
+    steps, peak_g = round(trip_ms / STEP_MS), usual.outline.peak_g
+    if trip_ms - heard.outline.onset_ms < _LEAST_CLEAR_MS:
+        return []
+    misfits_db = _misfits_db(
+        _course_db(heard.loudness_g, peak_g)[:steps], _course_db(usual.loudness_g, peak_g), usual.outline.onset_ms
+    )
+    row, column = np.unravel_index(misfits_db.argmin(), misfits_db.shape)
+    best = Likeness(float(_SHIFTS_MS[column]), float(_STRETCHES[row]), 0.0, 0.0, 1.0)
+    # So few impacts can fit in more than one way. It counts only if no ordinary timing fits nearly as well.
+    ordinary = np.abs(np.log(_STRETCHES))[:, None] < np.log(_GROSS_STRETCH)
+    ordinary = ordinary & ((np.abs(_SHIFTS_MS) <= _GROSS_DELAY_MS) | (not timed))
+    return best.gross_changes(timed) if misfits_db[ordinary].min() > _CLEARLY_BETTER * misfits_db.min() else []
