@@ -42,6 +42,12 @@ def test_a_closing_with_no_command_is_judged_from_its_own_onset(learned_unwired)
     assert "stroke takes" in model.diagnose(unwired(rng, CONDITIONS["poor_lubrication"](BREAKER, 1))).details
 
 
+def test_a_late_closing_is_not_judged_by_what_lies_past_the_records_end():
+    rng, long = np.random.default_rng(5), BREAKER.slowed(0, 1.5)
+    model = train({"normal": {str(n): unwired(rng, long) for n in range(20)}}, Settings()).model
+    assert {model.diagnose(cut(tape(rng, (2_000, long.slowed(14))), 2_000)).verdict for _ in range(4)} == {"normal"}
+
+
 def close_open(rng, condition):
     trip = 2_000 + round(25.6 * rng.uniform(52, 90))
     samples_g = tape(rng, (2_000, CLOSER), (trip, CONDITIONS[condition](BREAKER, rng.uniform(0.7, 1.6))))

@@ -24,9 +24,10 @@ def test_the_dip_the_plateau_and_the_cut_are_found(step, sign):
     assert found.steady_a == pytest.approx(3, rel=0.01)
 
 
-def test_a_jam_has_no_dip_and_no_cut():
-    found = coil_signature(trace(None, 300), 25_600)
-    assert (found.armature_ms, found.cutoff_ms, round(found.steady_a, 1)) == (None, None, 3)
+def test_a_jam_has_no_dip_and_no_cut_even_with_a_chargers_ripple():
+    found = coil_signature(trace(None, 300) + 0.09 * np.sin(2 * np.pi * np.arange(3_840) / 256), 25_600)
+    assert (found.armature_ms, found.cutoff_ms) == (None, None)
+    assert found.steady_a == pytest.approx(3, rel=0.03)
 
 
 @pytest.mark.parametrize(("current_a", "rate_hz"), [([1], 1e4), ([1, np.nan], 1e4), ([[1, 2]], 1e4), ([1, 2], 0)])

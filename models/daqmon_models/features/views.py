@@ -121,6 +121,11 @@ class Reading:
     def whole(self) -> bool:
         return self.from_ms is None
 
+    @property
+    def shows_stretch(self) -> bool:
+        """False where so few impacts stand clear that a slow stroke reads as a late one."""
+        return self.whole or View.STROKE in self.doubts
+
 
 def read(seen: Observation, pattern: Pattern) -> Reading:
     recipe, warp = seen.recipe, pattern.template.warp(seen)

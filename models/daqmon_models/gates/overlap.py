@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats, decibels
-from daqmon_models.features.alignment import Warp
+from daqmon_models.features.alignment import Template, Warp
 from daqmon_models.features.modes import CELL_MS, CELLS, AlignedModes
 from daqmon_models.features.observation import FRAME_TIMES_MS, Observation
 from daqmon_models.features.resonances import lines_of, pitch_of
@@ -24,6 +24,8 @@ _STRETCHES = np.arange(0.85, 1.31, 0.025)
 _RANGE = 1e-4  # of the loudest cell's power
 _SLACK_DB, _MOST_MISFIT_DB = 2.0, 12.0
 _STRETCH_COST = 3.0
+_CLOSING_RANGE_DB = 20.0  # below the peak; anything fainter may be friction, and hides no impact
+_LEAD_MS = 2.5
 _COVERED_DB = 4.0  # above the usual level
 _LEAST_JUDGED = 2  # the last impacts, whatever covers them
 _IMPACT_MS = 4.0  # over which its level is taken
@@ -44,10 +46,7 @@ def read_after_closing(seen: Observation, profile: Profile) -> Reading | None:
     if usual is None or pattern.lines is None or recipe.splice_ms is None or template.impact_ms.size <= _LEAST_JUDGED:
         return None
     first = template.first_of_stroke(recipe)
-    delay_ms, stretch, clear_ms = _placed(seen, usual, float(template.impact_ms[first]))
-    placed = Warp(delay_ms, stretch, template.impact_ms, np.zeros_like(template.impact_ms), template.rise_db < 0, first)
-    clear_ms = min(clear_ms, placed.record_ms(template.impact_ms)[-_LEAST_JUDGED] - 2 * recipe.splice_ms)
-    warp = template.follow(seen.onsets_db * (clear_ms < FRAME_TIMES_MS), recipe, delay_ms, stretch)
+    warp, clear_ms = _followed(seen, template, *_placed(seen, usual, float(template.impact_ms[first])))
     warp, doubts = _steadied(warp, float(profile.scalars[View.STROKE].half_width[0]))
     clear = warp.record_ms(warp.impact_ms) > clear_ms
 
@@ -73,6 +72,16 @@ def read_after_closing(seen: Observation, profile: Profile) -> Reading | None:
     return Reading(warp, values, from_ms=clear_ms, doubts=doubts | _OTHER_DOUBTS)
 
 
+def _followed(
+    seen: Observation, template: Template, delay_ms: float, stretch: float, clear_ms: float
+) -> tuple[Warp, float]:
+    """The impacts that are found from a rough placing, and the time from which they were looked for."""
+    start_ms = template.impact_ms[template.first_of_stroke(seen.recipe)]
+    judged_ms = start_ms + delay_ms + stretch * (template.impact_ms[-_LEAST_JUDGED] - start_ms)
+    clear_ms = min(clear_ms, float(judged_ms) - _LEAD_MS)
+    return template.follow(seen.onsets_db * (clear_ms < FRAME_TIMES_MS), seen.recipe, delay_ms, stretch), clear_ms
+
+
 def _placed(seen: Observation, usual: Floats, start_ms: float) -> tuple[float, float, float]:
     """The opening's rough delay and stretch, and the time after which nothing else is heard."""
     heard = np.mean(seen.decomposition.modes.reshape(len(usual), CELLS, -1) ** 2, axis=2)
@@ -83,8 +92,9 @@ def _placed(seen: Observation, usual: Floats, start_ms: float) -> tuple[float, f
     misfit = np.clip(np.abs(excess_db) - _SLACK_DB, 0, _MOST_MISFIT_DB)
     cost = np.mean(misfit * np.where(excess_db < 0, 2, np.interp(CELL_MS, _CLOSING_ENDS_MS, (0.05, 1))), axis=2)
     cost += _STRETCH_COST * np.abs(np.log(_STRETCHES))[:, None]
+    may_be_closing = (_CLOSING_ENDS_MS[1] > CELL_MS) & (heard_db > usual_db.max() - _CLOSING_RANGE_DB)
     row, column = np.unravel_index(cost.argmin(), cost.shape)
-    covered = (uniform_filter1d(excess_db[row, column], 3) > _COVERED_DB) & (_CLOSING_ENDS_MS[1] > CELL_MS)
+    covered = (uniform_filter1d(excess_db[row, column], 3) > _COVERED_DB) & may_be_closing
     return float(_DELAYS_MS[column]), float(_STRETCHES[row]), float(CELL_MS[covered].max(initial=0))
 
 

@@ -8,11 +8,11 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from daqmon_models.arrays import Floats, Stored
+from daqmon_models.arrays import RECORD_MS, Floats, Stored
 from daqmon_models.features.alignment import Warp
 from daqmon_models.features.observation import Observation
 from daqmon_models.features.resonances import held_out
-from daqmon_models.features.views import Pattern, Reading, View, read
+from daqmon_models.features.views import BLOCK_MS, WINDOW_MS, Pattern, Reading, View, read
 from daqmon_models.gates.boundaries import ScalarGate, ShapeGate, ShapeStyle
 from daqmon_models.gates.drift import Causes, Drift
 from daqmon_models.gates.impacts import LEAST_IMPACTS, ImpactGate, candidates
@@ -44,6 +44,7 @@ _SHARES_OF_RATE = dict.fromkeys(
 _SHARES_OF_RATE[View.LEVEL] = 0.03  # it rests on the loudest impacts alone, and so has a long tail
 _ANOTHER_POLES, _ANOTHER_POLES_MS = 2.0, 1.0
 _SHARED_CUTOFF_MS = 60.0
+_LATE_MS = 5.0
 _TOGETHER = 1.1  # the boundary of several distances, taken together
 _SIGMAS_A_HALF_WIDTH = 4.0
 _SEASONED_VIEWS = (View.DELAY, View.RELEASE, View.STROKE, View.ARMATURE)
@@ -198,6 +199,8 @@ class Profile(Stored):
             distances[view] = np.linalg.norm(changes[view] / limits[view], axis=0, keepdims=True)
         for view, curves in self.shapes.items() if reading.whole else ():
             change_db = curves.change_db(reading.shapes[view], seen.recipe.noise_margin or 0.0)
+            if self.drift:
+                _ignore_past_the_end(view, change_db, reading.warp)
             raw[view] = changes[view] = change_db[0]
             distances[view] = curves.distances(change_db)
         if _is_another_poles(changes):
@@ -216,6 +219,18 @@ class Profile(Stored):
 
     def _coil_is_live(self, seen: Observation) -> bool:
         return self.drift is not None and self.drift.usual.coil_is_live(seen)
+
+
+def _ignore_past_the_end(view: View, change_db: Floats, warp: Warp) -> None:
+    """A late record stops before its curves do."""
+    late_ms = float(warp.shift_ms(warp.impact_ms)[-1])
+    if late_ms < _LATE_MS:
+        return
+    # Each window or block reaches as far as the middle of the next.
+    if view is View.LOCAL_SPECTRA:
+        change_db[:, WINDOW_MS + 2 * WINDOW_MS[0] + late_ms > RECORD_MS] = 0
+    elif view is View.ENVELOPE:
+        change_db[..., BLOCK_MS + 2 * BLOCK_MS[0] + late_ms > RECORD_MS] = 0
 
 
 def _is_another_poles(changes: dict[View, Floats]) -> bool:

@@ -49,6 +49,8 @@ def _trip_chain(comparison: Comparison) -> list[str]:
         return []
     if change(View.DELAY if outside(View.DELAY) else View.RELEASE) < 0:
         return [_EARLY]
+    if not comparison.reading.shows_stretch:
+        return [_WHOLE_TRIP_CHAIN, _SLOW]
     if View.ARMATURE in comparison.distances or change(View.RELEASE) > change(View.DELAY) / 2:
         return [_LATCH]
     return [_TRIP_CHAIN if View.RELEASE in comparison.changes else _WHOLE_TRIP_CHAIN]

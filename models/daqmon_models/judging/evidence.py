@@ -65,7 +65,9 @@ def circumstances(reference: Reference, seen: Observation, comparison: Compariso
 def _timing(reference: Reference, comparison: Comparison) -> Iterator[str]:
     change = reference.measures(comparison, 0)
     if comparison.outside(View.DELAY) and change.delay_ms is not None:
-        yield f"starts {late(change.delay_ms)}"
+        yield f"starts {late(change.delay_ms)}" + (
+            "" if comparison.reading.shows_stretch else ", or its stroke has changed as much"
+        )
     if comparison.outside(View.STROKE):
         yield f"stroke takes {abs(change.duration_ms):.1f} ms {'longer' if change.duration_ms > 0 else 'less'}"
 
@@ -74,7 +76,9 @@ def _coil(reference: Reference, comparison: Comparison) -> Iterator[str]:
     """Which link of the trip chain took the time."""
     outside, change, values = comparison.outside, comparison.change, comparison.reading.values
     supply = comparison.causes.supply if comparison.causes else None
-    if outside(View.COIL_RESISTANCE):
+    if outside(View.COIL_RESISTANCE) and change(View.COIL_RESISTANCE) > 0 and supply and supply > 1 + _USUAL_CURRENT:
+        yield f"the coil draws {supply:.0%} of its usual current, and sooner, as with shorted turns"
+    elif outside(View.COIL_RESISTANCE):
         yield f"coil circuit's resistance {signed(100 * np.expm1(change(View.COIL_RESISTANCE) / 100), 0)}%"
     if outside(View.ARMATURE) and values[View.ARMATURE][0] >= RECORD_MS:
         yield "the coil current has no dip, so the plunger did not travel"
@@ -82,7 +86,7 @@ def _coil(reference: Reference, comparison: Comparison) -> Iterator[str]:
         usual = supply is None or abs(supply - 1) < _USUAL_CURRENT
         current = "at the usual current" if usual else f"even for {supply:.0%} of the usual current"
         yield f"plunger {slow(change(View.ARMATURE))} {current}"
-    elif outside(View.DELAY) and View.ARMATURE in comparison.distances:
+    elif outside(View.DELAY) and View.ARMATURE in comparison.distances and comparison.reading.shows_stretch:
         yield f"latch {slow(change(View.DELAY) - change(View.ARMATURE))}, with the plunger on time"
     elif outside(View.RELEASE):
         yield f"{slow(change(View.RELEASE))} from the first impact to the stroke"

@@ -82,7 +82,8 @@ class SensorModel(Stored):
             seen, comparison = self.compare(waveform)
             return seen, comparison, self._narrowed(comparison).decide(seen, comparison)
         # No classifier has learned a record with a closing on top, so the reference alone decides.
-        seen = self.observe(waveform)
+        # The closing soon ends, so it must not be taken for a background that goes on.
+        seen = self.observe(replace(waveform, before_g=None))
         reading = read_after_closing(seen, profile)
         if reading is None:
             return None

@@ -14,7 +14,7 @@ _CUT_SHARE = 0.5  # of the steady current
 _OFF_SHARE = 0.25  # of the highest current
 _PLATEAU_SHARE = 0.9
 _STEADY_MS = 5.0
-_LEAST_DIP = 0.04  # of the steady current; a jammed plunger leaves a sag of about 1%
+_LEAST_DIP = 0.1  # of the steady current; real dips pass 20%, and a charger's ripple stays under this
 _DIP_SIGMAS = 3.0  # of the unsmoothed noise
 _RISE_SHARES = (0.15, 0.5)  # of the steady current: early enough that the armature has hardly moved
 
