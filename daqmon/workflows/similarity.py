@@ -19,8 +19,17 @@ _MOST_GROUPED = 2_000  # the latest, of those that qualify
 
 
 def new_fault_groups(db: Db) -> list[list[Event]]:
-    """The present baseline's unlabelled `new_fault` events, largest group first."""
+    """The present baseline's unlabelled `new_fault` events, largest group first. Openings and closings never mix."""
     found = _unlabelled_new_faults(db)
+    groups = [
+        group
+        for direction in {event.direction for event, _ in found}
+        for group in _grouped([one for one in found if one[0].direction == direction])
+    ]
+    return sorted(groups, key=lambda group: (-len(group), group[0].id))
+
+
+def _grouped(found: list[tuple[Event, Floats]]) -> list[list[Event]]:
     if len(found) < 2:
         return [[event] for event, _ in found]
     rows = np.array([signature for _, signature in found])
@@ -28,7 +37,7 @@ def new_fault_groups(db: Db) -> list[list[Event]]:
     groups: dict[int, list[Event]] = {}
     for (event, _), number in zip(found, fcluster(linkage(apart, "average"), ALIKE, "distance"), strict=True):
         groups.setdefault(number, []).append(event)
-    return sorted(groups.values(), key=lambda group: (-len(group), group[0].id))
+    return list(groups.values())
 
 
 def _unlabelled_new_faults(db: Db) -> list[tuple[Event, Floats]]:

@@ -2,6 +2,7 @@ import numpy as np
 
 from daqmon.archive import database, events, labels, verdicts
 from daqmon.domain.assessing import assess
+from daqmon.domain.capture import Kind
 from daqmon.files.model_file import read_model
 from daqmon.files.model_format_1 import upgraded_signature
 from daqmon.workflows.similarity import ALIKE, new_fault_groups
@@ -15,12 +16,22 @@ def test_older_faults_are_grouped_however_many_later_ones_are_labelled(model_fil
     captures = [capture(made(fault, 1, seed, severity=1 + seed / 10)[0]) for seed, fault in enumerate(faults)]
     judged = [(one, assess(one, model)) for one in captures]
     with database.opened(tmp_path, "rwc") as db, database.transaction(db):
-        for one, found in judged[:5] + judged[5:] * 510:
-            event = events.add(db, one)
+        for second, (one, found) in enumerate(judged[:5] + judged[5:] * 510):
+            event = events.add(db, one.with_context(time_s=1.8e9 + second))
             verdicts.add(db, event, found, None)
             if event.id > 5:
                 labels.add(db, event.id, "worn_pin", "test", "")
+        assert event.id == 515
         assert [[event.id for event in group] for group in new_fault_groups(db)] == [[2, 4, 5], [1, 3]]
+
+
+def test_a_closing_is_not_grouped_with_openings(model_file, tmp_path):
+    one = capture(made("cracked_frame", 1)[0])
+    found = assess(one, read_model(model_file))
+    with database.opened(tmp_path, "rwc") as db, database.transaction(db):
+        for second, command in enumerate([Kind.OPENING, Kind.CLOSING, Kind.OPENING]):
+            verdicts.add(db, events.add(db, one.with_context(command=command, time_s=1.8e9 + second)), found, None)
+        assert [[event.id for event in group] for group in new_fault_groups(db)] == [[1, 3], [2]]
 
 
 def test_a_signature_of_format_1_is_still_like_todays(model_file):

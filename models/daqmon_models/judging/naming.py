@@ -9,7 +9,7 @@ from daqmon_models.arrays import Floats, Stored, StoredFloats
 from daqmon_models.gates.signature import likeness
 
 _SAME = 0.85  # likeness, for a name
-_SIMILAR = 0.75  # for a resemblance
+_SIMILAR = 0.68  # for a resemblance
 _UNRELATED = 0.3
 _CLOSER_LOOKS = 2
 _CLEAR_LEAD = 0.05  # over the best example of any other fault
