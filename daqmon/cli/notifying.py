@@ -8,7 +8,6 @@ from pathlib import Path
 
 import click
 
-from daqmon.base.errors import DaqmonError
 from daqmon.cli import options
 from daqmon.cli.output import complain, say
 
@@ -38,6 +37,7 @@ urls = click.option(
 @options.state
 def notify_test(state_dir: Path, urls: list[str]) -> None:
     """Send one test message to each destination of notifications."""
+    from daqmon.base.errors import DaqmonError
     from daqmon.outputs.notify import wording
     from daqmon.outputs.notify.destination import destinations
     from daqmon.status.following import look

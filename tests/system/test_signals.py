@@ -42,7 +42,7 @@ def test_every_opening_of_a_reclose_is_captured(station, model_file):
     assert station.launch("run", "--model", model_file, "--operations", 2).wait() == 0
     first, last = station.events()
     assert (first.kind, first.assessment.verdict) == ("opening", "normal")
-    assert (last.kind, last.assessment.verdict) == ("close_open", "unassessed")
+    assert (last.kind, last.assessment.verdict) == ("close_open", "normal")
     assert last.context.trigger_sample - first.context.trigger_sample == second
     assert len(station.events(vibration=True)) == 1
 
