@@ -12,9 +12,9 @@ OPERATIONS = 300
 
 
 def latencies_ms(station, model_file):
-    # Odd lengths move the capture's end through the block.
+    # Odd lengths move the capture's end through the block. Commands that came sooner would be examined as repeats.
     conditions = ["normal", "core_jam", "normal", "weak_spring"] * (OPERATIONS // 4)
-    pieces = [frames(station.vibration(condition), samples=7_001) for condition in conditions]
+    pieces = [frames(station.vibration(condition), samples=14_001) for condition in conditions]
     with station.start("--model", model_file) as daemon:
         station.ni.play(*pieces)
         until(lambda: sum('"operation"' in line for line in daemon.lines) == OPERATIONS, patience_s=600)
