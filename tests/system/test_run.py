@@ -74,12 +74,10 @@ def test_a_replay_gives_the_verdicts_that_diagnose_gives(tmp_path, model_file):
     daqmon("run", "--replay", tmp_path / "tape.wav", "--model", model_file, "--state-dir", tmp_path, "--fast")
     events = json_lines("events", "--state-dir", tmp_path)
     assert [event["trigger_sample"] for event in events] == [LEAD_SAMPLES + 22_561 * n for n in range(3)]
-    files = json_lines("diagnose", "--model", model_file, *write_wavs(tmp_path / "cut", signals))
-    for event, file in zip(events, files, strict=True):
-        assert (event["verdict"], event["evidence"][:-1]) == (file["verdict"], file["evidence"][:-1])
-        # The daemon also knows the noise before the command, which a cut record does not hold.
-        heard, read = (float(found["evidence"][-1].split()[1]) for found in (event, file))
-        assert heard == pytest.approx(read, abs=0.03)
+    # Each file holds what the daemon captured, since the 50 ms before the command count too.
+    cuts = [tape[event["trigger_sample"] - 1_280 :][:5_120] for event in events]
+    files = json_lines("diagnose", "--model", model_file, "--command", 2, *write_wavs(tmp_path / "cut", cuts))
+    assert [(e["verdict"], e["evidence"]) for e in events] == [(f["verdict"], f["evidence"]) for f in files]
     assert [event["verdict"] for event in events] == ["normal", "known_fault", "new_fault"]
 
 
