@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from daqmon.domain.channel import Channel, Role
-from daqmon_models.arrays import RECORD_SAMPLES, Floats
+from daqmon_models.arrays import RECORD_MS, RECORD_SAMPLES, Floats, samples_in
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.signal.screening import still_ringing
 from daqmon_models.waveform import Waveform
@@ -48,6 +48,7 @@ class Context(BaseModel):
     next_command_ms: float | None = None  # when a command of another kind came within its window
     trigger_sample: int = 0  # among those received since the daemon started, or in the file
     pre_samples: int = 0
+    window_ms: float = RECORD_MS  # how long after the trigger it was meant to run
     rest_noise_g: tuple[float | None, ...]  # for each sensor
     conditions: Conditions = UNKNOWN_CONDITIONS
     flaw: str | None = None  # why it cannot be judged, if acquisition knows
@@ -100,8 +101,9 @@ class Capture:
         """One for each sensor."""
         context, pre, coil_a = self.context, self.context.pre_samples, self.from_trigger(Role.COIL)
         sensors = zip(context.sensors, context.rest_noise_g, self.rows(Role.VIBRATION), strict=True)
+        length = samples_in(context.window_ms)
         return [
-            Waveform(row[pre:], row[:pre], noise_g, sensor.range_g, coil_a, context.conditions)
+            Waveform(row[pre:], row[:pre], noise_g, sensor.range_g, coil_a, context.conditions, window_samples=length)
             for sensor, noise_g, row in sensors
         ]
 

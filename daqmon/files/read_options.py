@@ -14,3 +14,4 @@ class ReadOptions:
     command_at_ms: float | None = None
     onset: bool = False
     decimal: str | None = None
+    window_ms: float = 150.0  # how much to keep after the command

@@ -9,8 +9,14 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 RATE_HZ = 25_600
 RECORD_SAMPLES = 3_840
 RECORD_MS = 1e3 * RECORD_SAMPLES / RATE_HZ
+LONGEST_RECORD_MS = 500.0
 
 Floats = NDArray[np.float64]
+
+
+def samples_in(duration_ms: float) -> int:
+    """The number of samples that span `duration_ms` at `RATE_HZ`."""
+    return round(duration_ms * RATE_HZ / 1e3)
 
 
 def _finite(values: Any) -> Floats:

@@ -19,7 +19,8 @@ class Waveform:
     coil_a: Floats | None = None  # the coil's current, from the command on
     conditions: Conditions = UNKNOWN_CONDITIONS
     timed: bool = True  # False if its time zero is where its own vibration passed a trigger level, with no command
+    window_samples: int = RECORD_SAMPLES  # how many of `samples_g` were meant to be captured
 
     @property
     def window(self) -> Floats:
-        return np.asarray(self.samples_g[:RECORD_SAMPLES], dtype=np.float64)
+        return np.asarray(self.samples_g[: self.window_samples], dtype=np.float64)
