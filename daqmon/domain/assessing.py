@@ -229,7 +229,7 @@ def _together(capture: Capture, poles: list[_Pole], judged: bool, expectation: E
             pole.diagnosis.severity,
             pole.outcome is Outcome.LATE,
             not pole.sound,
-            measures.distance if measures else 0,
+            (measures.distance or 0) if measures else 0,
         )
 
     worst = max(range(len(poles)), key=badness)

@@ -65,6 +65,11 @@ class BreakerModel(Stored):
         return next(part for part in (*self.openings, *self.closings) if part).settings
 
     @property
+    def window_ms(self) -> float:
+        """The length of the records that it judges, from the command on."""
+        return self.settings.window_ms
+
+    @property
     def outdated(self) -> bool:
         """Whether an earlier release fitted it, so that retraining would improve it."""
         return any(part.reference.recipe != Recipe() for part in (*self.openings, *self.closings) if part)

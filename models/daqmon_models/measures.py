@@ -13,10 +13,13 @@ class Measures(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    delay_ms: float | None  # None for a closing whose command is not wired
-    duration_ms: float
-    level_db: float
-    distance: float
+    # These two need no model.
+    start_ms: float | None = None  # from the command
+    peak_g: float | None = None
+    delay_ms: float | None = None  # None for a closing whose command is not wired
+    duration_ms: float | None = None
+    level_db: float | None = None
+    distance: float | None = None
     # Less what the temperature, the supply and the rest account for. These are what is judged.
     compensated_delay_ms: float | None = None
     compensated_duration_ms: float | None = None
@@ -85,6 +88,8 @@ LAST_IMPACT = Measure(
     "last_impact_db", "last impact", "dB", "Change in the last impact, dB", "last_end_impact_change_decibels"
 )
 PITCH = Measure("pitch_percent", "pitch", "%", "Change in pitch, %", "last_pitch_change_ratio", 1e-2)
+START = Measure("start_ms", "start", "ms", "Start after the command, ms", "last_start_seconds", 1e-3, signed=False)
+PEAK = Measure("peak_g", "peak", "g", "Peak, g", "last_peak_g", signed=False)
 
 MEASURES = (
     DELAY,
@@ -99,4 +104,6 @@ MEASURES = (
     TILT,
     LAST_IMPACT,
     PITCH,
+    START,
+    PEAK,
 )

@@ -6,12 +6,13 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from daqmon_models.arrays import Stored
+from daqmon_models.arrays import LONGEST_RECORD_MS, RECORD_MS, Stored
 from daqmon_models.diagnosis import NO_MOVEMENT, Verdict
 
 DEFAULT_METHOD = "aligned-mlc"
 HEALTHY = "normal"
 RESERVED_LABELS = frozenset({NO_MOVEMENT, *(verdict.value for verdict in Verdict)}) - {HEALTHY}
+OUTDOOR_RANGE_C = (-25.0, 40.0)
 LEAST_HEALTHY_RECORDS = 10
 ADVISED_HEALTHY_RECORDS = 20
 LEAST_FAULT_RECORDS = 4
@@ -42,6 +43,8 @@ class Settings(Stored):
     level_tolerance_db: float = Field(1.0, gt=0, le=20)
     frequency_tolerance_percent: float = Field(0.5, ge=0, le=3)
     segment_by: Annotated[Literal["ts", "tp"], _ANY_CASE] = "ts"
+    temperature_range_c: tuple[float, float] = OUTDOOR_RANGE_C  # that the mechanism meets
+    window_ms: float = Field(RECORD_MS, ge=RECORD_MS, le=LONGEST_RECORD_MS)
 
     @property
     def false_alarm_rate(self) -> float:

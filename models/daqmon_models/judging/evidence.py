@@ -30,7 +30,7 @@ def explain(reference: Reference, comparison: Comparison) -> list[str]:
         return [*findings, *sound.band_and_time(reference, comparison)][:_MOST_FINDINGS]
     change = reference.measures(comparison, 0)
     start = "" if change.delay_ms is None else f"start {signed(change.delay_ms)} ms, "
-    return [f"{start}stroke {signed(change.duration_ms)} ms, level {signed(change.level_db)} dB"]
+    return [f"{start}stroke {signed(change.duration_ms or 0)} ms, level {signed(change.level_db or 0)} dB"]
 
 
 def circumstances(reference: Reference, seen: Observation, comparison: Comparison) -> Iterator[str]:
@@ -39,7 +39,7 @@ def circumstances(reference: Reference, seen: Observation, comparison: Compariso
     if causes and causes.supply and causes.low_supply and not comparison.outside(View.COIL_RESISTANCE):
         yield f"supply at {causes.supply:.0%} of the usual"
     if change.compensated_duration_ms is not None:
-        allowed_ms = [change.duration_ms - change.compensated_duration_ms]
+        allowed_ms = [(change.duration_ms or 0) - change.compensated_duration_ms]
         words = [f"stroke {signed(change.compensated_duration_ms)} ms"]
         if change.delay_ms is not None and change.compensated_delay_ms is not None:
             allowed_ms.append(change.delay_ms - change.compensated_delay_ms)
@@ -68,7 +68,7 @@ def _timing(reference: Reference, comparison: Comparison) -> Iterator[str]:
         yield f"starts {late(change.delay_ms)}" + (
             "" if comparison.reading.shows_stretch else ", or its stroke has changed as much"
         )
-    if comparison.outside(View.STROKE):
+    if comparison.outside(View.STROKE) and change.duration_ms is not None:
         yield f"stroke takes {abs(change.duration_ms):.1f} ms {'longer' if change.duration_ms > 0 else 'less'}"
 
 

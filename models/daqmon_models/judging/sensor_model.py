@@ -54,6 +54,14 @@ class SensorModel(Stored):
         """The changes that, each alone, reach the boundary."""
         return self.reference.limits()
 
+    def scatter(self) -> Measures:
+        """The standard deviations of the healthy records."""
+        return self.reference.scatter()
+
+    @property
+    def timed(self) -> bool:
+        return self.reference.timed
+
     def observe(self, waveform: Waveform) -> Observation:
         return Observation.of(self._placed(waveform), self.reference.center_hz, self.reference.recipe)
 

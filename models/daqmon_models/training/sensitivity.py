@@ -34,8 +34,8 @@ def sensitivity(model: SensorModel, healthy: Sequence[Waveform]) -> Sensitivity:
     return Sensitivity(
         impacts_ms=model.reference.impact_ms.round(1).tolist(),
         delay_scatter_ms=scatter.delay_ms,
-        duration_scatter_ms=scatter.duration_ms,
-        level_scatter_db=scatter.level_db,
+        duration_scatter_ms=scatter.duration_ms or 0.0,
+        level_scatter_db=scatter.level_db or 0.0,
         detects_delay_ms=_least_detected(model, tried, _delayed) if model.reference.timed else None,
         detects_level_db=_least_detected(model, tried, _weakened),
     )

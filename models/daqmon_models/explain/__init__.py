@@ -1,0 +1,1 @@
+"""Evidence, advice, plot data and trends."""
