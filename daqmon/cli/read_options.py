@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from daqmon.cli.options import Handler, Number, together
-from daqmon.files.read_options import ReadOptions
+from daqmon.files.read_options import DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
 
 _DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
 
@@ -23,6 +23,13 @@ _READING = together(
     click.option("--command-at", "command_at_ms", metavar="MS", type=Number(0, 1e9), help="Or its time in the file."),
     click.option("--onset", is_flag=True, help="Or place it by the vibration's onset, which hides any delay."),
     click.option("--decimal", type=click.Choice(["point", "comma"], case_sensitive=False), help="The decimal mark."),
+    click.option(
+        "--window-ms",
+        metavar="MS",
+        type=Number(DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS),
+        default=DEFAULT_WINDOW_MS,
+        help="How much to keep after the command. A model's own window outranks it.",
+    ),
 )
 
 

@@ -18,12 +18,12 @@ from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
 from daqmon.files.recording import Recording, Track
 from daqmon_drivers.trigger.cutter import PRE_SAMPLES
-from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats
+from daqmon_models.arrays import RATE_HZ, RECORD_MS, Floats, samples_in
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.signal.screening import pinned_level, rest_noise_g
 
 _HISTORY_S = 1.0  # in which to find the resting noise
-_WINDOW_S = 0.16  # a little more than is kept, for the resampling filter to settle
+_SETTLING_S = 0.01  # read past the window, for the resampling filter
 _MOST_MISSING_S = 0.001  # at the start of a sensor that is timed from another
 
 
@@ -50,11 +50,15 @@ def read_capture(
     rate = convert.rate_hz(sensors[0], options)
     command_s = Placer(recording, sensors, command, coil, options).command_s(model.part(0, kind) if model else None)
     places = _places(sensors, command_s, rate)
-    excerpts = [convert.excerpt_g(s, options, at, _HISTORY_S, _WINDOW_S) for s, at in zip(sensors, places, strict=True)]
+    window_ms = _window_ms(options, model, recording.note)
+    read_s = window_ms / 1e3 + _SETTLING_S
+    excerpts = [convert.excerpt_g(s, options, at, _HISTORY_S, read_s) for s, at in zip(sensors, places, strict=True)]
     pre = min(PRE_SAMPLES, *(anchor for _, anchor in excerpts))
-    post = min(RECORD_SAMPLES, *(len(row) - anchor for row, anchor in excerpts))
+    post = min(samples_in(window_ms), *(len(row) - anchor for row, anchor in excerpts))
     rows = [row[anchor - pre : anchor + post] for row, anchor in excerpts]
-    channels = [convert.setup(s, options, _range_g(s, options, at)) for s, at in zip(sensors, places, strict=True)]
+    channels = [
+        convert.setup(s, options, _range_g(s, options, at, read_s)) for s, at in zip(sensors, places, strict=True)
+    ]
 
     for track, channel in ((command, COMMAND_CHANNEL), (coil, COIL_CHANNEL)):
         if not track:
@@ -73,12 +77,20 @@ def read_capture(
         command=kind,
         trigger_sample=max(places[0], 0),
         pre_samples=pre,
+        window_ms=window_ms,
         rest_noise_g=tuple(_rest_noise_g(row, anchor) for row, anchor in excerpts),
         conditions=_conditions(path, recording.note, conditions),
         origin=path.name.encode(errors="replace").decode(),
     )
     capture = Capture(context, np.array(rows, dtype=np.float32))
     return capture.with_context(**recording.note.context_fields()) if recording.note else capture
+
+
+def _window_ms(options: ReadOptions, model: BreakerModel | None, note: Note | None) -> float:
+    """The model's window; else the user's, if it is longer than the default; else that of an export."""
+    if model:
+        return model.window_ms
+    return note.window_ms if note and options.window_ms == RECORD_MS else options.window_ms
 
 
 def _places(sensors: list[Track], command_s: float, rate: float) -> list[int]:
@@ -110,10 +122,10 @@ def _line(track: Track, options: ReadOptions, command_s: float, pre: int, post: 
     ) * convert.si_per_value(track)
 
 
-def _range_g(sensor: Track, options: ReadOptions, at: int) -> float | None:
+def _range_g(sensor: Track, options: ReadOptions, at: int, duration_s: float) -> float | None:
     """Resampling would round off the flat tops that show clipping."""
     rate = convert.rate_hz(sensor, options)
-    window = sensor.samples[max(at, 0) :][: math.ceil(_WINDOW_S * rate)]
+    window = sensor.samples[max(at, 0) :][: math.ceil(duration_s * rate)]
     level = pinned_level(cast(Floats, window)) if rate != RATE_HZ else None
     return level and level * abs(convert.g_per_value(sensor, options))
 

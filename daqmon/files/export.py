@@ -44,9 +44,14 @@ def file_stem(event: Event) -> str:
 
 
 def same_event(one: Capture, other: Capture) -> bool:
-    """Whether they differ by no more than an export rounds."""
-    if abs(one.context.time_s - other.context.time_s) > SAME_TIME_S or one.samples.shape != other.samples.shape:
+    """Whether `other` is `one` again, but for the rounding of an export or a shorter window."""
+    (channels, length), (other_channels, other_length) = one.samples.shape, other.samples.shape
+    if (
+        abs(one.context.time_s - other.context.time_s) > SAME_TIME_S
+        or other_channels != channels
+        or other_length > length
+    ):
         return False
     ours, theirs = (np.nan_to_num(c.samples.astype(np.float64), posinf=0, neginf=0) for c in (one, other))
     step = np.abs(ours).max(axis=1, keepdims=True) / comtrade.FULL_SCALE_COUNTS
-    return bool((np.abs(ours - theirs) <= step).all())
+    return bool((np.abs(ours[:, :other_length] - theirs) <= step).all())

@@ -14,12 +14,13 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
-from daqmon_models.arrays import RECORD_MS
+from daqmon_models.arrays import LONGEST_RECORD_MS, RECORD_MS
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 
 _SIMULATED = "daqmon simulated data"
 _UNCOMMANDED = "uncommanded"
-_NEXT_COMMAND_MS: TypeAdapter[float | None] = TypeAdapter(Annotated[float, Field(ge=0, le=RECORD_MS)] | None)
+_NEXT_COMMAND_MS: TypeAdapter[float | None] = TypeAdapter(Annotated[float, Field(ge=0, le=LONGEST_RECORD_MS)] | None)
+_WINDOW_MS: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=RECORD_MS, le=LONGEST_RECORD_MS)])
 _NOTE = re.compile(
     rf"(?P<maker>{_SIMULATED}|daqmon) event (?P<id>\d{{1,19}})"
     rf"(?: (?P<kind>{'|'.join(Kind)}))?(?P<uncommanded> {_UNCOMMANDED})?"
@@ -39,6 +40,7 @@ class Note:
     next_command_ms: float | None = None
     failed_sensors: tuple[int, ...] = ()
     flawed: bool = False
+    window_ms: float = RECORD_MS
 
     @classmethod
     def of(cls, event: Event) -> Self:
@@ -53,6 +55,7 @@ class Note:
             next_command_ms=context.next_command_ms,
             failed_sensors=context.failed_sensors,
             flawed=context.flaw is not None,
+            window_ms=context.window_ms,
         )
 
     def context_fields(self) -> dict[str, Any]:
@@ -83,6 +86,7 @@ class Note:
             "next_command_ms": self.next_command_ms,
             "failed_sensors": "+".join(str(position + 1) for position in self.failed_sensors) or None,
             "flawed": "yes" if self.flawed else None,
+            "window_ms": None if self.window_ms == RECORD_MS else self.window_ms,
         }
         return [f"{name}={value}" for name, value in values.items() if value is not None]
 
@@ -108,6 +112,7 @@ def find_note(text: str) -> Note | None:
             next_command_ms=_NEXT_COMMAND_MS.validate_python(details.get("next_command_ms")),
             failed_sensors=tuple(int(number) - 1 for number in re.findall("[1-9]", details.get("failed_sensors", ""))),
             flawed="flawed" in details,
+            window_ms=_WINDOW_MS.validate_python(details.get("window_ms", RECORD_MS)),
         )
     except ValueError as error:
         raise DaqmonError(f"its description has an absurd time or value: {found[0][:200]!r}") from error

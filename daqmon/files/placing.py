@@ -16,11 +16,11 @@ from daqmon.files.recording import Recording, Track
 from daqmon.files.stirring import Stirring, stirring
 from daqmon_models.arrays import RECORD_MS
 from daqmon_models.features.observation import envelope_db, onset_ms, without_hum
-from daqmon_models.gates.reference import ENVELOPE_SMOOTHING_MS
 from daqmon_models.judging.sensor_model import SensorModel
 
 _RECORD_S = RECORD_MS / 1e3
 _ONSET_LEAD_MS = 5.0
+_ENVELOPE_SMOOTHING_MS = 1.0
 _ONSET_REACH_S = 1.0  # from the strongest impact
 _SEARCHED_SAMPLES = 1_000_000  # at a time
 _EDGE_SLACK_S = 0.001
@@ -222,7 +222,7 @@ class Placer:
         samples_g, _ = convert.excerpt_g(sensor, self.options, first, 0, 2 * _ONSET_REACH_S)
         vibration = without_hum(np.nan_to_num(samples_g))
         lead_ms = onset_ms(usual.usual_envelope_db) if usual else _ONSET_LEAD_MS
-        return first / rate + (onset_ms(envelope_db(vibration, ENVELOPE_SMOOTHING_MS)) - lead_ms) / 1e3
+        return first / rate + (onset_ms(envelope_db(vibration, _ENVELOPE_SMOOTHING_MS)) - lead_ms) / 1e3
 
 
 def _sharpest_step(track: Track) -> int:

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# As in `daqmon_models.arrays`, which `daqmon --help` must not load.
+DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS = 150.0, 500.0
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -14,4 +17,4 @@ class ReadOptions:
     command_at_ms: float | None = None
     onset: bool = False
     decimal: str | None = None
-    window_ms: float = 150.0  # how much to keep after the command
+    window_ms: float = DEFAULT_WINDOW_MS  # how much to keep after the command

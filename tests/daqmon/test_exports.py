@@ -177,3 +177,14 @@ def test_an_export_carries_what_its_samples_do_not_show(tmp_path, form, known):
     again = back(tmp_path, form, capture(SIGNAL, OTHER, flaw="a gap", **known)).context
     assert {name: getattr(again, name) for name in known} == known
     assert again.flaw
+
+
+@pytest.mark.parametrize("form", SUFFIXES)
+def test_an_export_keeps_its_window_unless_the_user_gives_another(tmp_path, form):
+    plain = capture(SIGNAL, window_ms=300.0)
+    taken = Capture(plain.context, np.pad(plain.samples, ((0, 0), (0, 3_840))))
+    again = back(tmp_path, form, taken)
+    assert (again.context.window_ms, again.samples.shape) == (300, taken.samples.shape)
+    shorter = read_capture(export(tmp_path, form, taken), ReadOptions(window_ms=200))
+    assert (shorter.context.window_ms, len(shorter.waveforms[0].samples_g)) == (200, 5_120)
+    assert same_event(taken, shorter)
