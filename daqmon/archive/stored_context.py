@@ -7,6 +7,8 @@ from daqmon.domain.capture import Context
 from daqmon.domain.channel import Channel
 from daqmon_models.conditions import Conditions
 
+_FORMER_WINDOW_MS = 150.0  # of captures that were stored before the window could be set
+
 
 def dumps(context: Context) -> str:
     return json.dumps(
@@ -30,6 +32,7 @@ def dumps(context: Context) -> str:
             "next_command_ms": context.next_command_ms,
             "trigger_sample": context.trigger_sample,
             "pre_samples": context.pre_samples,
+            "window_ms": context.window_ms,
             "rest_noise_g": context.rest_noise_g,
             "conditions": {
                 "temperature_c": context.conditions.temperature_c,
@@ -65,6 +68,7 @@ def from_stored(stored: dict[str, Any]) -> Context:
         next_command_ms=stored.get("next_command_ms"),
         trigger_sample=stored["trigger_sample"],
         pre_samples=stored["pre_samples"],
+        window_ms=stored.get("window_ms", _FORMER_WINDOW_MS),
         rest_noise_g=stored["rest_noise_g"],
         conditions=Conditions(
             temperature_c=conditions.get("temperature_c"),

@@ -83,7 +83,7 @@ def _located(state_dir: Path | None, config_file: Path | None, needs_config: boo
             return config.state_path, config
     state_dir = state_dir or (SYSTEM_STATE_DIR if SYSTEM_STATE_DIR.is_dir() else BENCH_STATE_DIR)
     pulse = read_pulse(state_dir) if needs_config and state_dir.is_dir() else None
-    return state_dir, Config.model_validate({"model": pulse.model_table} if pulse else {})
+    return state_dir, Config.from_model_table(pulse.model_table if pulse else {})
 
 
 def state(handler: Handler) -> Handler:

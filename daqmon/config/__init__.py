@@ -6,17 +6,21 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError, about, first_problem
-from daqmon_drivers.settings import AnyCase, DeviceSettings, Name, Scenario, Section, Sensor, Trigger
-from daqmon_models.settings import Settings, method_names
+from daqmon.domain.alarm import EXERCISE_DAYS
+from daqmon_drivers.settings import LONGEST_WINDOW_MS, AnyCase, DeviceSettings, Name, Scenario, Section, Sensor, Trigger
+from daqmon_models.settings import OUTDOOR_RANGE_C, Settings, method_names
 
 SYSTEM_CONFIG = Path("/etc/daqmon/daqmon.toml")
 SYSTEM_STATE_DIR = Path("/var/lib/daqmon")
 BENCH_STATE_DIR = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "daqmon"  # noqa: PTH111 (Path's raises for a user with no home)
 _MOST_BYTES = 1_000_000
+# The model settings that the file states outside [model], each with its table.
+_STATED_ELSEWHERE = {"window_ms": "trigger", "temperature_range_c": "conditions"}
+_COLDEST_C, _HOTTEST_C = -70, 100
 _FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 _QUOTED_OR_HARD_SPACE = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\u00a0""")
 
@@ -33,12 +37,23 @@ class Limits(Section):
     mains_hum_g: float = Field(0.5, gt=0)
     operations_a_day: int = Field(100, ge=1)
     free_disk_mb: float = Field(500.0, ge=0)
-    latest_start_ms: float | None = Field(None, gt=0, le=150)
-    pole_spread_ms: float = Field(5.0, gt=0, le=150)
+    latest_start_ms: float | None = Field(None, gt=0, le=LONGEST_WINDOW_MS)
+    pole_spread_ms: float = Field(5.0, gt=0, le=LONGEST_WINDOW_MS)
+    exercise_days: float = Field(EXERCISE_DAYS, ge=0, le=36_500)
 
 
 class ConditionSources(Section):
     temperature_file: Path | None = None
+    temperature_range_c: tuple[float, float] = OUTDOOR_RANGE_C  # that the mechanism meets
+
+    @field_validator("temperature_range_c", mode="before")
+    @classmethod
+    def _is_low_and_high(cls, value: Any) -> Any:
+        if not (isinstance(value, list | tuple) and len(value) == 2 and all(type(c) in (int, float) for c in value)):
+            raise ValueError("must be two numbers, the lowest and the highest, such as [-25, 40]")
+        if not _COLDEST_C <= value[0] <= value[1] <= _HOTTEST_C:
+            raise ValueError(f"must give the lowest first, and both between {_COLDEST_C} and {_HOTTEST_C} °C")
+        return value
 
 
 class Config(Section):
@@ -49,7 +64,7 @@ class Config(Section):
     sensor: tuple[Sensor, ...] = Field((Sensor(),), min_length=1)
     trigger: Trigger = Trigger()
     conditions: ConditionSources = ConditionSources()
-    model: Settings = Settings()
+    model: Settings = Field(Settings(), validate_default=True)  # after the two tables that it draws on
     limits: Limits = Limits()
     log: LogSettings = LogSettings()
     simulator: Scenario = Scenario()
@@ -58,6 +73,25 @@ class Config(Section):
     def state_path(self) -> Path:
         """Bench runs stay out of the service's directory."""
         return self.state_dir or (BENCH_STATE_DIR if self.device.kind == "simulated" else SYSTEM_STATE_DIR)
+
+    @classmethod
+    def from_model_table(cls, table: dict[str, Any]) -> Self:
+        """A configuration whose `model` has these settings, as the status file gives them."""
+        tables: dict[str, dict[str, Any]] = {}
+        for key, value in table.items():
+            tables.setdefault(_STATED_ELSEWHERE.get(key, "model"), {})[key] = value
+        return cls.model_validate(tables)
+
+    @field_validator("model")
+    @classmethod
+    def _add_settings_from_other_tables(cls, model: Settings, info: ValidationInfo) -> Settings:
+        stated = {}
+        for key, table in _STATED_ELSEWHERE.items():
+            if key in model.model_fields_set:
+                raise ValueError(f"{key} belongs under [{table}]")
+            if table in info.data and key in info.data[table].model_fields_set:
+                stated[key] = getattr(info.data[table], key)
+        return model.model_copy(update=stated)
 
     @field_validator("sensor", mode="before")
     @classmethod
@@ -109,7 +143,7 @@ def load_config(path: Path) -> Config:
             raise DaqmonError(f"{path}: {given} starts with the home of an unknown user") from error
 
     log = config.log.model_copy(update={"file": beside(config.log.file)})
-    conditions = ConditionSources(temperature_file=beside(config.conditions.temperature_file))
+    conditions = config.conditions.model_copy(update={"temperature_file": beside(config.conditions.temperature_file)})
     return config.model_copy(update={"state_dir": beside(config.state_dir), "log": log, "conditions": conditions})
 
 

@@ -20,6 +20,8 @@ REVERSED = "reversed command"
 DROPPED = "commands dropped"
 TREND = "trend"
 
+EXERCISE_DAYS = 365.0  # the default time without movement after which the status warns
+
 _MOST_MESSAGE_CHARACTERS = 300
 
 

@@ -170,7 +170,7 @@ def _still_pole(capture: Capture, index: int, known: Stroke | None, expectation:
         return None
     if (start_ms := expectation.late_start_of(index)) is not None:
         evidence = f"starts {start_ms - movement_start_ms(usual, capture.kind):.0f} ms late" if usual else "starts late"
-        reason = f"it moved only {start_ms:.0f} ms after the command, past the 150 ms window"
+        reason = f"it moved only {start_ms:.0f} ms after the command, past the {capture.context.window_ms:g} ms window"
         return _Pole(Diagnosis(verdict=Verdict.NEW_FAULT, reason=reason, evidence=(evidence,)), Outcome.LATE, start_ms)
     found = silence(waveform) if why is Stillness.SILENT else no_movement(_STILL[why])
     if command is Command.UNUSUALLY_HELD:

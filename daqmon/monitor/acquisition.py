@@ -6,7 +6,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.monitor.inbox import Inbox
 from daqmon.monitor.messages import DEVICE, Condition, Ended, Retrying
 from daqmon.monitor.stream import Stream
-from daqmon_drivers.device import WINDOW_SAMPLES, Device, DeviceError, DriverMissingError, to_samples
+from daqmon_drivers.device import Device, DeviceError, DriverMissingError, to_samples
 
 # After replugging, the driver can stay broken within one process, so a new process gets the next try.
 MOST_ATTEMPTS = 7
@@ -55,7 +55,7 @@ class Acquisition(threading.Thread):
             while not (self.stopping.is_set() or stream.has_enough):
                 stream.feed(self._device.read(stream.enough_samples))
             # An operation under way is seen out.
-            deadline = stream.samples_read + WINDOW_SAMPLES
+            deadline = stream.samples_read + stream.window_samples
             while stream.mid_capture and stream.samples_read < deadline and not stream.has_enough:
                 stream.feed(self._device.read(stream.enough_samples))
         except EOFError:

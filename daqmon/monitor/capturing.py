@@ -6,7 +6,7 @@ from daqmon.config import Config
 from daqmon.domain.capture import Capture, Context, Kind
 from daqmon.domain.channel import COIL_CHANNEL, COMMAND_CHANNEL
 from daqmon.rig.description import Rig
-from daqmon_drivers.device import RATE_HZ, WINDOW_SAMPLES, Command
+from daqmon_drivers.device import RATE_HZ, Command
 from daqmon_drivers.settings import FULL_SCALE_V, Trigger
 from daqmon_drivers.trigger.cutter import Window
 from daqmon_models.conditions import Conditions
@@ -39,18 +39,19 @@ def as_capture(
         command=_KINDS[window.command],
         trigger_sample=window.trigger_sample,
         pre_samples=window.pre_samples,
+        window_ms=trigger.window_ms,
         next_command_ms=None if window.next_command is None else 1e3 * window.next_command / RATE_HZ,
         rest_noise_g=tuple(rest_noise_g(row) for row in window.history.astype(np.float64)),
         conditions=Conditions(temperature_c=temperature_c, command_v=_level_v(window, trigger, rig.in_field)),
-        flaw=_flaw(window, settling),
+        flaw=_flaw(window, trigger, settling),
         failed_sensors=failed_sensors,
     )
     return Capture(context, np.vstack([window.sensors_g, line]))
 
 
-def _flaw(window: Window, settling: bool) -> str | None:
+def _flaw(window: Window, trigger: Trigger, settling: bool) -> str | None:
     length = len(window.command_v) - window.pre_samples
-    if length < WINDOW_SAMPLES:
+    if length < trigger.window_samples:
         return f"gap: the samples stop {1e3 * length / RATE_HZ:.0f} ms after the command"
     if window.is_masked:
         return "the closing command cancelled it on their shared input; make the opening's level the larger"

@@ -71,6 +71,7 @@ class _Daemon:
             breaker=config.breaker, design=config.design, source=rig.device.source, simulated=rig.simulated
         )
         self._pulse.model_table = config.model.model_dump(exclude_unset=True)
+        self._pulse.exercise_days = config.limits.exercise_days
         self._inbox = Inbox(wait_for_room=options.fast)
         self._stream = Stream(rig, config, self._inbox, options.operations)
         self._acquisition = Acquisition(rig.device, self._stream, self._inbox, config.device.retry_s)

@@ -18,7 +18,7 @@ from daqmon.monitor.judge import Judge
 from daqmon.monitor.ledger import Ledger
 from daqmon.monitor.log import Log
 from daqmon.monitor.messages import Cause
-from daqmon_models.arrays import RECORD_MS
+from daqmon_models.arrays import LONGEST_RECORD_MS
 
 LOST = Cause(
     "captures lost", "memory for unsaved captures is full, so waveforms are being lost; verdicts are still logged"
@@ -113,7 +113,8 @@ class Keeper:
             if alarms.was_raised(db, alarm):
                 return False
             alarms.add(db, alarm)
-            blind.add(db, HISTORY, "lost with a damaged rescue file", alarm.raised_s - RECORD_MS / 1e3, alarm.raised_s)
+            since_s = alarm.raised_s - LONGEST_RECORD_MS / 1e3
+            blind.add(db, HISTORY, "lost with a damaged rescue file", since_s, alarm.raised_s)
             return True
 
         if self._ledger.attempt(write):

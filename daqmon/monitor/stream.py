@@ -15,8 +15,8 @@ from daqmon.monitor.messages import Armed, Cause, Condition, Gap, Watched
 from daqmon.rig.description import Rig
 from daqmon.rig.sensor_watch import SensorWatch
 from daqmon.rig.thermometer import Thermometer
-from daqmon_drivers.device import RATE_HZ, WINDOW_SAMPLES, Block, Command, Floats, to_samples
-from daqmon_drivers.trigger.cutter import LONGEST_WAIT, Cutter, Window
+from daqmon_drivers.device import RATE_HZ, Block, Command, Floats, to_samples
+from daqmon_drivers.trigger.cutter import Cutter, Window
 from daqmon_drivers.trigger.detectors import RELEASE
 from daqmon_models.signal.movement import is_stroke
 
@@ -31,6 +31,7 @@ class Stream:
     def __init__(self, rig: Rig, config: Config, inbox: Inbox, most_operations: int | None) -> None:
         self.watches = [SensorWatch(sensor, config.limits) for sensor in config.sensor]
         self.samples_read = 0
+        self.window_samples = config.trigger.window_samples
         self.end_s = time.time()  # of the latest sample
         self._rig, self._config, self._inbox = rig, config, inbox
         self._most_operations, self._operations = most_operations, 0
@@ -180,7 +181,7 @@ class Stream:
         return self._thermometer.temperature_c if own_c is None and self._thermometer else own_c
 
     def _failed_sensors(self, window: Window) -> tuple[int, ...]:
-        start, stop = window.trigger_sample, window.trigger_sample + WINDOW_SAMPLES
+        start, stop = window.trigger_sample, window.trigger_sample + self.window_samples
         rows_g = window.sensors_g[:, window.pre_samples :]
         return tuple(
             index
@@ -212,5 +213,5 @@ class Stream:
             if self.samples_read - sample > _CALM_SAMPLES:
                 self._report(cause.ends(time_s))
         if self._inbox.is_empty():
-            sample = self.samples_read - LONGEST_WAIT
+            sample = self.samples_read - self._cutter.longest_wait
             self._inbox.put(Watched(self._time_s(sample), sample))

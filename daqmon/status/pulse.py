@@ -15,7 +15,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.alarm import Alarm
+from daqmon.domain.alarm import EXERCISE_DAYS, Alarm
 from daqmon.domain.assessment import learning
 from daqmon.domain.levels import SensorLevels
 
@@ -75,7 +75,8 @@ class Pulse(BaseModel):
     stopped: bool = False
     armed: bool = False
     model_status: ModelStatus = ModelStatus()
-    model_table: dict[str, object] = {}  # what its configuration states under [model], for commands that are given none
+    model_table: dict[str, object] = {}  # the model settings that its configuration states, for commands given none
+    exercise_days: float = EXERCISE_DAYS  # its `limits.exercise_days`; 0 means no warning
     sensors: list[SensorLevels] = []
     alarms: list[Alarm] = []  # the monitor's own, and the latest breaker alarms
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 RATE_HZ = 25_600
-WINDOW_SAMPLES = 3_840  # 150 ms from the command's edge
+WINDOW_SAMPLES = 3_840  # the default window: 150 ms from the command's edge
 BLOCK_SAMPLES = 1_280  # 50 ms. Idle CPU goes with the number of reads
 
 Floats = NDArray[np.float64]

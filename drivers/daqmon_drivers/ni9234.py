@@ -17,7 +17,6 @@ from nidaqmx.system import Device, System
 from daqmon_drivers.device import (
     BLOCK_SAMPLES,
     RATE_HZ,
-    WINDOW_SAMPLES,
     Block,
     DeviceError,
     DriverMissingError,
@@ -284,10 +283,10 @@ class Ni9234:
 
 
 class Ni9234DigitalTrigger(Ni9234):
-    """A digital edge on a chassis terminal ends the task 150 ms later, which frees the fourth input.
+    """A digital edge on a chassis terminal ends the task one window later, which frees the fourth input.
 
     A task with a reference trigger runs, and can be read, until that edge. Its place is known only
-    once the task has ended, so the last 150 ms are held back, and the command row is then drawn in.
+    once the task has ended, so the last window is held back, and the command row is then drawn in.
     """
 
     _PULSE_V = 4.0
@@ -295,7 +294,7 @@ class Ni9234DigitalTrigger(Ni9234):
 
     def _configure(self, task: nidaqmx.Task) -> None:
         # The edge bypasses the converter's filter, so the vibration of that instant comes out later.
-        after_edge = to_samples(self._trigger.filter_delay_ms / 1e3) + WINDOW_SAMPLES
+        after_edge = to_samples(self._trigger.filter_delay_ms / 1e3) + self._trigger.window_samples
         finite = constants.AcquisitionType.FINITE
         task.timing.cfg_samp_clk_timing(
             RATE_HZ, sample_mode=finite, samps_per_chan=_LEAST_PRETRIGGER_SAMPLES + after_edge
@@ -336,14 +335,14 @@ class Ni9234DigitalTrigger(Ni9234):
             if fresh.shape[1] < BLOCK_SAMPLES and task.is_task_done():
                 self._ended = True
             if not self._ended:
-                ready, self._held = held[:, :-WINDOW_SAMPLES], held[:, -WINDOW_SAMPLES:]
+                ready, self._held = held[:, : -self._trigger.window_samples], held[:, -self._trigger.window_samples :]
                 age = self._held.shape[1] + task.in_stream.avail_samp_per_chan
                 return Block(ready, np.zeros((1, ready.shape[1])), gap, age)
             held = np.hstack([held, *self._last_samples()])
-            if held.shape[1] < WINDOW_SAMPLES:
+            if held.shape[1] < self._trigger.window_samples:
                 raise DeviceError("samples around the digital trigger were lost; check the link to the chassis")
             command = np.zeros(held.shape[1])
-            command[-WINDOW_SAMPLES:][: self._PULSE_SAMPLES] = self._PULSE_V
+            command[-self._trigger.window_samples :][: self._PULSE_SAMPLES] = self._PULSE_V
             return Block(held, command[None], gap)
 
 

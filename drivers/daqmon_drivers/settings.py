@@ -16,7 +16,10 @@ from pydantic import (
     model_validator,
 )
 
+from daqmon_drivers.device import to_samples
+
 FULL_SCALE_V = 5.0
+DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS = 150.0, 500.0
 _ISOLATOR_THRESHOLD_V, _ISOLATOR_HYSTERESIS_V = 2.0, 1.0
 _PROBE_THRESHOLD_A = 0.3  # far above a trip circuit's supervision, and below the dip of a 1 A coil on a weak battery
 _MOST_ZERO_A, _MOST_ZERO_V = 1.0, 0.1  # a probe that rests beyond both is carrying a current
@@ -43,6 +46,7 @@ def _plain_choice(word: object) -> object:
 
 
 Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_plain_name)]
+Note = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_plain_name)]
 AnyCase = BeforeValidator(_plain_choice)
 
 
@@ -66,6 +70,9 @@ class Sensor(Section):
     sensitivity_mv_per_g: float = Field(20.0, ge=0.1, le=10_000)
     range_g: float | None = Field(None, gt=0)
     serial: Name | None = None
+    # For the commissioning record. A model does not check these two.
+    position: Note | None = None
+    mounting: Note | None = None
 
     @property
     def limit_g(self) -> float:
@@ -100,6 +107,7 @@ class Trigger(Section):
     terminal: Name | None = None
     filter_delay_ms: float = Field(1.5, ge=0, le=5)
     vibration_g: float = Field(5.0, gt=0)
+    window_ms: float = Field(DEFAULT_WINDOW_MS, ge=DEFAULT_WINDOW_MS, le=LONGEST_WINDOW_MS)
 
     @model_validator(mode="after")
     def _can_be_wired(self) -> Self:
@@ -113,6 +121,11 @@ class Trigger(Section):
                 " hysteresis_v, on the side that edge names"
             )
         return self
+
+    @property
+    def window_samples(self) -> int:
+        """The length of a capture, from its trigger on."""
+        return to_samples(self.window_ms / 1e3)
 
     @property
     def sign(self) -> int:
@@ -152,7 +165,7 @@ class Trigger(Section):
     @property
     def as_streamed(self) -> "Trigger":
         """How to read a block's command row: a digital edge arrives there as a plain rising pulse."""
-        return self if self.mode == "analog" else Trigger(vibration_g=self.vibration_g)
+        return self if self.mode == "analog" else Trigger(vibration_g=self.vibration_g, window_ms=self.window_ms)
 
 
 class DeviceSettings(Section):

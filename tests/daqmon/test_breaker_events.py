@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from daqmon.archive import database
+from daqmon.archive import database, events
 from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.processes import daqmon, json_lines
 from tests.support.scene import CLOSER, CONTACTS_MAKE_S, Played, Scene
@@ -165,6 +165,14 @@ def test_the_makers_limit_holds_from_the_first_opening(play, tmp_path, model):
     played = play(Scene(3).open(1, "core_jam").open(2), *limit, model=model)
     assert [event.assessment.verdict.is_fault for event in played.operations] == [True, False]
     assert "later than the limit of" in played.alarms[0].message
+
+
+def test_a_longer_window_is_cut_and_archived(play, tmp_path):
+    played = play(Scene(2).open(1), *configured(tmp_path, "[trigger]\nwindow_ms = 400"), model=False)
+    [event] = played.operations
+    with database.opened(played.state) as db:
+        [waveform] = events.capture(db, event).waveforms
+    assert (event.context.window_ms, len(waveform.window), event.assessment.usable) == (400, 10_240, True)
 
 
 def test_a_bare_ack_leaves_a_failure_to_move_open(play):

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -66,6 +67,13 @@ def test_paths_are_taken_from_the_files_folder(load, tmp_path):
     assert load('[conditions]\ntemperature_file = "t"').conditions.temperature_file == tmp_path / "t"
 
 
+def test_the_model_settings_carry_the_window_and_the_temperature_range(load):
+    config = load("[trigger]\nwindow_ms = 300\n[conditions]\ntemperature_range_c = [5, 30]\n[model]\nsegment_by = 'tp'")
+    assert (config.model.window_ms, config.model.temperature_range_c) == (300, (5, 30))
+    published = json.loads(config.model.model_dump_json(exclude_unset=True))
+    assert Config.from_model_table(published).model == config.model
+
+
 def test_a_probe_brings_thresholds_of_its_own_unless_they_are_given(load):
     usual = load("[trigger]\namperes_per_volt = 10").trigger
     given = load("[trigger]\namperes_per_volt = 10\nthreshold_v = 0.2").trigger
@@ -78,6 +86,7 @@ def test_only_wiring_that_changes_an_openings_readings_changes_the_identity(load
 
     released = "ni9234 input 0, analog trigger, 20 mV/g"
     assert identity(EXAMPLE) == identity("[trigger]\nclosing_input = 3") == released
+    assert identity("[[sensor]]\nposition = 'top'\nmounting = 'stud'") == released
     assert len({released, *(identity(f"[trigger]\namperes_per_volt = {scale}") for scale in (1, 10))}) == 3
 
 
@@ -98,6 +107,10 @@ def test_only_wiring_that_changes_an_openings_readings_changes_the_identity(load
         ('[[simulator.step]]\nstage = "closing"', "the action open has no stage closing"),
         ("[trigger]\nthreshold_v = nan", "trigger.threshold_v"),
         ("[trigger]\nthreshold_v = 2,5", "line 2"),
+        ("[trigger]\nwindow_ms = 501", "trigger.window_ms = 501"),
+        ("[model]\nwindow_ms = 200", "window_ms belongs under [trigger]"),
+        ("[conditions]\ntemperature_range_c = [40, -25]", "lowest first"),
+        ("[conditions]\ntemperature_range_c = [-25,5, 40]", "two numbers"),
         ('[model]\nmethod = "svm"', "model.method"),
         ('breaker = "a\\nb"', "one line"),
         ('[[simulator.step]]\ncondition = "rust"', "choose from normal"),

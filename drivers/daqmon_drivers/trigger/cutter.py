@@ -5,20 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from daqmon_drivers.device import BLOCK_SAMPLES, RATE_HZ, WINDOW_SAMPLES, Block, Command, Floats, to_samples
+from daqmon_drivers.device import BLOCK_SAMPLES, RATE_HZ, Block, Command, Floats, to_samples
 from daqmon_drivers.settings import Trigger
 from daqmon_drivers.trigger.lines import CommandLines, Order
 from daqmon_drivers.trigger.probe import LONGEST_RISE, rise_start
 from daqmon_drivers.trigger.vibration import Onset, VibrationDetector
 
 PRE_SAMPLES = to_samples(0.050)
-LONGEST_WAIT = WINDOW_SAMPLES + LONGEST_RISE  # from a trigger until its window is cut
 
 _HISTORY = RATE_HZ
 _CHUNK = 4_096
-_KEPT = _HISTORY + LONGEST_WAIT
 _EARLY = to_samples(0.002)  # a trip coil can shake a sensor before the isolator has passed its command
-_LATE = to_samples(0.090)  # a stroke that begins later than this in a window is mostly outside it
+_LATE = to_samples(0.090)  # vibration that begins later than this in a window gets a window of its own
 _CLICK_LEAD = to_samples(0.030)  # a stroke follows its own armature's click sooner than this
 
 
@@ -47,7 +45,10 @@ class Cutter:
         self.lines = CommandLines(self._trigger)
         self._vibration = [VibrationDetector(trigger.vibration_g, first_sample) for _ in range(sensors)]
         self._sensors = sensors
-        self._buffer = np.empty((sensors + len(self._trigger.inputs), 2 * _KEPT + _CHUNK), dtype=np.float32)
+        self._window = trigger.window_samples
+        self.longest_wait = self._window + LONGEST_RISE  # samples from a trigger until its window is cut
+        self._kept = _HISTORY + self.longest_wait
+        self._buffer = np.empty((sensors + len(self._trigger.inputs), 2 * self._kept + _CHUNK), dtype=np.float32)
         self._start = self.end = first_sample
         self._orders: list[Order] = []
         self._onsets: list[Onset] = []
@@ -60,7 +61,7 @@ class Cutter:
     @property
     def enough_samples(self) -> int:
         """For the next read: a whole block, or what would finish a command's window."""
-        lacking = (order.span.began + WINDOW_SAMPLES - self.end for order in self._orders)
+        lacking = (order.span.began + self._window - self.end for order in self._orders)
         return max(min([BLOCK_SAMPLES, *lacking]), 1)
 
     def feed(self, block: Block) -> list[Window]:
@@ -72,7 +73,7 @@ class Cutter:
             for detector, row in zip(self._vibration, chunk.sensors_g, strict=True):
                 self._onsets += detector.feed(row, self.end)
             self._append(np.vstack([chunk.sensors_g, *rows]))
-            windows += self._release(self.end - WINDOW_SAMPLES)
+            windows += self._release(self.end - self._window)
         return windows
 
     def finish(self) -> list[Window]:
@@ -81,8 +82,8 @@ class Cutter:
     def _append(self, chunk: Floats) -> None:
         used = self.end - self._start
         if used + chunk.shape[1] > self._buffer.shape[1]:
-            self._buffer[:, :_KEPT] = self._buffer[:, used - _KEPT : used]
-            self._start, used = self.end - _KEPT, _KEPT
+            self._buffer[:, : self._kept] = self._buffer[:, used - self._kept : used]
+            self._start, used = self.end - self._kept, self._kept
         self._buffer[:, used : used + chunk.shape[1]] = chunk
         self.end += chunk.shape[1]
 
@@ -128,7 +129,7 @@ class Cutter:
         return self._buffer[:, max(start - self._start, 0) : min(stop, self.end) - self._start].astype(np.float64)
 
     def _cut(self, sample: int, order: Order | None) -> Window:
-        pre, stop = min(sample - self._start, PRE_SAMPLES), sample + WINDOW_SAMPLES
+        pre, stop = min(sample - self._start, PRE_SAMPLES), sample + self._window
         sensors_g, lines_v = np.split(self._held(sample - pre, stop), [self._sensors])
         command = order.command if order else None
         later = (self._date(other) for other in self._orders if other.command is not command)

@@ -120,7 +120,7 @@ def window_loudness(waveform: Waveform) -> Floats:
     """Above the resting noise, and always of a whole window."""
     loudness = loudness_g(waveform.window)
     clear = np.sqrt(np.maximum(loudness**2 - (waveform.rest_noise_g or 0.0) ** 2, 0))
-    return np.pad(clear, (0, _STEPS - len(clear)))
+    return np.pad(clear[:_STEPS], (0, max(_STEPS - len(clear), 0)))
 
 
 def loudness_of_envelope(envelope_db: Floats) -> Floats:

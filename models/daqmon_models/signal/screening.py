@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats
+from daqmon_models.arrays import RATE_HZ, Floats
 from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Verdict, unassessed
 from daqmon_models.signal.loudness import STEP_SAMPLES, lasting_g
 from daqmon_models.waveform import Waveform
@@ -64,8 +64,9 @@ def still_ringing(waveform: Waveform) -> bool:
 def unreadable(waveform: Waveform) -> Diagnosis | None:
     """Of a record from which not even movement can be told."""
     samples = waveform.window
-    if len(samples) < RECORD_SAMPLES:
-        return unassessed(f"short record: {1e3 * len(samples) / RATE_HZ:.1f} ms of 150 ms")
+    if len(samples) < waveform.window_samples:
+        length_ms, window_ms = 1e3 * len(samples) / RATE_HZ, 1e3 * waveform.window_samples / RATE_HZ
+        return unassessed(f"short record: {length_ms:.1f} ms of {window_ms:.0f} ms")
     if not (np.abs(samples) < _MOST_G).all():
         return unassessed("the record holds NaN or impossible values")
     if np.ptp(samples) < _FLAT_G:
