@@ -19,6 +19,8 @@ CHATTER = "chattering command"
 REVERSED = "reversed command"
 DROPPED = "commands dropped"
 TREND = "trend"
+EXERCISE = "exercise"
+FAILED_IN_MAINTENANCE = "failed in maintenance"
 
 EXERCISE_DAYS = 365.0  # the default time without movement after which the status warns
 
@@ -59,6 +61,11 @@ BREAKER_CAUSES = {
         "Find out who tripped it. If protection did, the command wire or its isolator is broken.",
         each_time=True,
     ),
+    FAILED_IN_MAINTENANCE: BreakerCause(
+        "it failed to move during maintenance",
+        "Unless the crew blocked it on purpose, find out why it stuck.",
+        each_time=True,
+    ),
     HISTORY: BreakerCause(
         "operations are missing from the archive",
         "Look in the log and the station's event record for what happened meanwhile.",
@@ -75,6 +82,9 @@ BREAKER_CAUSES = {
     ),
     POLE_SPREAD: BreakerCause("its poles did not move together", "Time the poles, and check the late one's linkage."),
     TREND: BreakerCause("drifting toward a boundary", "Look at `daqmon trend`, and plan maintenance."),
+    EXERCISE: BreakerCause(
+        "it has not moved for a long time", "Open and close it when the system allows, since grease stiffens at rest."
+    ),
 }
 
 
