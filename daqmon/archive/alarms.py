@@ -4,14 +4,18 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from daqmon.archive import audit
+from daqmon.archive import audit, defects
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, Alarm, AlarmKind
 
 
 def add(db: Db, alarm: Alarm) -> int:
-    return insert(db, "alarms", **alarm.model_dump())
+    """Store an alarm, and give its id. A critical breaker alarm also records a defect."""
+    alarm_id = insert(db, "alarms", **alarm.model_dump())
+    if alarm.kind == "breaker" and alarm.critical:
+        defects.add(db, alarm_id, alarm.event_id)
+    return alarm_id
 
 
 def latch(db: Db, alarm: Alarm) -> None:
@@ -70,7 +74,13 @@ def acknowledge(db: Db, event_ids: Sequence[int], author: str, note: str, alarm_
     else:
         chosen = [alarm for alarm in opened if alarm.key != NO_MOVEMENT]
     for alarm in chosen:
-        db.execute("UPDATE alarms SET closed_s = ?, closed_by = ? WHERE id = ?", (time.time(), author, alarm.id))
+        query = "UPDATE alarms SET closed_s = ?, closed_by = ?, note = ? WHERE id = ?"
+        db.execute(query, (time.time(), author, note, alarm.id))
         detail = f"{alarm.key} alarm of event {alarm.event_id}" if alarm.event_id else alarm.message
         audit.record(db, author, "ack", detail, note)
     return chosen
+
+
+def latest(db: Db, key: str) -> Alarm | None:
+    alarm_id = scalar(db, "SELECT max(id) FROM alarms WHERE key = ?", key)
+    return get(db, alarm_id) if alarm_id else None

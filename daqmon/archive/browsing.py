@@ -1,10 +1,11 @@
 """The queries that only the page and its reports need. None of them reads every event's record."""
 
 import json
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
-from daqmon.archive import baselines, events, stored_diagnosis
+from daqmon.archive import baselines, events, pole_verdicts, stored_diagnosis
 from daqmon.archive.database import Db, scalar
 from daqmon.archive.events import DECAYED
 from daqmon.domain.alarm import NO_MOVEMENT, TREND, Alarm
@@ -59,9 +60,7 @@ class Selection:
         if self.uncommanded:
             tests.append("NOT commanded")
         if self.verdict:
-            tests.append(
-                "EXISTS (SELECT 1 FROM verdicts INDEXED BY verdicts_by_verdict WHERE verdict = ? AND event_id = id)"
-            )
+            tests.append(f"EXISTS ({pole_verdicts.matching(self.verdict)} AND event_id = id)")
             values.append(self.verdict)
         return f"FROM events INDEXED BY events_listed WHERE {' AND '.join(tests)}", values
 
@@ -69,6 +68,19 @@ class Selection:
 def count(db: Db, selection: Selection, after_id: int = 0) -> int:
     rows, values = selection.rows()
     return scalar(db, f"SELECT count(*) {rows} AND id > ?", *values, after_id)
+
+
+def answer_counts(db: Db, selection: Selection) -> Counter[str]:
+    """Each event counted once: a known fault by its name, and any other by its verdict."""
+    rows, values = selection.rows()
+    query = f"""SELECT (
+            SELECT CASE WHEN verdict = ? AND json_valid(assessment) THEN json_extract(assessment, '$.fault')
+                ELSE verdict END FROM verdicts WHERE event_id = id
+        ) AS answer, count(*) {rows} GROUP BY answer ORDER BY answer != ?"""
+    counts: Counter[str] = Counter()
+    for answer, number in db.execute(query, (Verdict.KNOWN_FAULT, *values, Verdict.NORMAL)):
+        counts[answer or Verdict.UNASSESSED.value] += number
+    return counts
 
 
 def ids_before(db: Db, selection: Selection, before_id: int, most: int) -> list[int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daqmon.archive import baselines, facts, labels, maintenance, stored_assessment, stored_context
+from daqmon.archive import baselines, facts, labels, maintenance, pole_verdicts, stored_assessment, stored_context
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError, NotFoundError
 from daqmon.domain import sequence as sequences
@@ -186,7 +186,7 @@ class Filter:
         # The unary plus keeps SQLite walking ids in order, rather than sorting all that an index finds.
         tests = {
             f"{'+' if self.verdict else ''}e.commanded = ?": not self.vibration,
-            "v.verdict = ?": self.verdict,
+            f"e.id IN ({pole_verdicts.matching(self.verdict or '')})": self.verdict,
             "+e.time_s >= ?": self.since_s,
             "+e.time_s < ?": self.until_s,
             "e.baseline_id = ?": self.baseline_id,
@@ -196,10 +196,6 @@ class Filter:
         used = {test: value for test, value in tests.items() if value is not None}
         return " AND ".join(used if self.imported else [f"e.{_LIVE}", *used]), list(used.values())
 
-    @property
-    def key(self) -> str:
-        return "v.event_id" if self.verdict else "e.id"
-
 
 OPERATIONS = Filter()
 CONCLUDED = Filter(imported=False, concluded=True)
@@ -208,7 +204,7 @@ CONCLUDED = Filter(imported=False, concluded=True)
 def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = _NO_ID) -> list[Event]:
     """Newest first."""
     where, values = only.where()
-    query = f"{_SELECT} WHERE {where} AND {only.key} < ? ORDER BY {only.key} DESC LIMIT ?"
+    query = f"{_SELECT} WHERE {where} AND e.id < ? ORDER BY e.id DESC LIMIT ?"
     found: list[Event] = []
     while len(found) < count:
         rows = db.execute(query, (*values, before_id, min(count - len(found), _PAGE))).fetchall()
@@ -222,7 +218,7 @@ def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = _NO_I
 def every(db: Db, only: Filter = OPERATIONS, after_id: int = 0) -> Iterator[Event]:
     """Oldest first."""
     where, values = only.where()
-    query = f"{_SELECT} WHERE {where} AND {only.key} > ? ORDER BY {only.key} LIMIT {_PAGE}"
+    query = f"{_SELECT} WHERE {where} AND e.id > ? ORDER BY e.id LIMIT {_PAGE}"
     while rows := db.execute(query, (*values, after_id)).fetchall():
         yield from (_event(db, row) for row in rows)
         after_id = rows[-1]["id"]

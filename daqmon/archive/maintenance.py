@@ -1,4 +1,4 @@
-"""Maintenance mode, in which operations are marked as tests and latch no alarm until it ends."""
+"""Maintenance mode, in which operations are marked as tests and most of them latch no alarm."""
 
 import time
 
@@ -31,10 +31,12 @@ def start(db: Db, hours: float, author: str, note: str) -> float:
     return end_s
 
 
-def end(db: Db) -> int:
-    """The id of the last event before it began."""
+def last_event_before(db: Db) -> int:
+    """The id of the last event before the maintenance that is on."""
     if not is_on(db):
         raise DaqmonError("maintenance mode is not on")
-    after_event_id = scalar(db, "SELECT min(after_event_id) FROM maintenance WHERE NOT ended")
+    return scalar(db, "SELECT min(after_event_id) FROM maintenance WHERE NOT ended")
+
+
+def end(db: Db) -> None:
     db.execute("UPDATE maintenance SET ended = 1, end_s = min(end_s, max(start_s, ?)) WHERE NOT ended", (time.time(),))
-    return after_event_id

@@ -1,6 +1,6 @@
 -- Times are seconds since 1970 in UTC. Order always comes from ids, which no clock step can disturb.
 
--- Here and in `labels`, `sensors` is a JSON list of positions, or NULL for the whole breaker.
+-- Here, in `labels` and in `repairs`, `sensors` is a JSON list of positions, or NULL for the whole breaker.
 CREATE TABLE baselines (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, reason TEXT NOT NULL, sensors TEXT);
 INSERT INTO baselines VALUES (1, strftime('%s', 'now'), 'commissioning', NULL);
 
@@ -91,7 +91,8 @@ CREATE TABLE alarms (
     raised_s REAL NOT NULL,
     event_id INTEGER,
     closed_s REAL,
-    closed_by TEXT
+    closed_by TEXT,
+    note TEXT NOT NULL DEFAULT ''  -- given with its acknowledgement
 );
 CREATE INDEX alarms_open ON alarms (kind, key) WHERE closed_s IS NULL;
 CREATE INDEX alarms_by_key ON alarms (key);
@@ -124,3 +125,38 @@ CREATE TRIGGER journal_raised AFTER INSERT ON alarms
     BEGIN INSERT INTO journal VALUES (NULL, 'raised', new.id, new.raised_s); END;
 CREATE TRIGGER journal_closed AFTER UPDATE OF closed_s ON alarms WHEN old.closed_s IS NULL
     BEGIN INSERT INTO journal VALUES (NULL, 'closed', new.id, new.closed_s); END;
+
+-- Each sensor's own verdict. `kind` is opening or closing for an operation that the daemon saw, and otherwise NULL.
+CREATE TABLE pole_verdicts (
+    event_id INTEGER NOT NULL REFERENCES events,
+    sensor INTEGER NOT NULL,
+    kind TEXT,
+    verdict TEXT NOT NULL,
+    PRIMARY KEY (event_id, sensor)
+) WITHOUT ROWID;
+CREATE INDEX pole_verdicts_by_kind ON pole_verdicts (kind, event_id);
+CREATE INDEX pole_verdicts_by_verdict ON pole_verdicts (verdict, event_id);
+
+-- The poles that each critical breaker alarm concerns. For an alarm with no archived event, the rest is NULL.
+CREATE TABLE defects (alarm_id INTEGER NOT NULL REFERENCES alarms, event_id INTEGER, sensor INTEGER, kind TEXT);
+
+-- A repair covers its poles' defects up to that event or, for those with no event, up to that alarm.
+CREATE TABLE repairs (
+    id INTEGER PRIMARY KEY,
+    time_s REAL NOT NULL,
+    author TEXT NOT NULL,
+    note TEXT NOT NULL,
+    sensors TEXT,
+    kinds TEXT NOT NULL,  -- JSON: the kinds of operation that must be normal again to prove it
+    after_event_id INTEGER NOT NULL,
+    after_alarm_id INTEGER NOT NULL
+);
+
+-- What each trend warning is about, and when that drift ended. `measure` is NULL for a warning from before schema 3.
+CREATE TABLE drifts (
+    alarm_id INTEGER NOT NULL REFERENCES alarms,
+    kind TEXT NOT NULL,
+    sensor INTEGER NOT NULL,
+    measure TEXT,
+    ended_s REAL
+);

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daqmon import __version__
-from daqmon.archive import baselines, facts, journal, labels, stored_assessment, stored_diagnosis
+from daqmon.archive import baselines, facts, journal, labels, pole_verdicts, stored_assessment, stored_diagnosis
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.domain.assessment import Assessment, Outcome
 from daqmon.domain.capture import Kind
@@ -40,6 +40,10 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         signature=np.clip(assessment.signature, -_MOST_HALF_FLOAT, _MOST_HALF_FLOAT).astype("<f2").tobytes(),
         assessment=stored_assessment.dumps(assessment, signatures=False),
     )
+    is_operation = seen_live and not repeated and event.kind is not Kind.VIBRATION
+    poles = [pole.verdict for pole in assessment.channels.values()]
+    poles = poles or [assessment.verdict] * max(len(event.context.sensors), 1)
+    pole_verdicts.add(db, event.id, event.direction if is_operation else None, poles)
     if assessment.fault:
         labels.register_fault(db, assessment.fault)
     if seen_live:

@@ -29,7 +29,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Monitor": [running.run, history.status, history.events, history.show, actions.ack, trending.trend],
     "Show": [*serving.COMMANDS, reporting.report],
     "Install and commission": [installing.init, installing.doctor, commissioning.baseline, commissioning.model],
-    "Inspect and teach": [history.groups, labelling.label, commissioning.retrain, actions.maintenance],
+    "Inspect and teach": [history.groups, labelling.label, actions.repair, commissioning.retrain, actions.maintenance],
     "Account for the past": [history.audit, history.recompute, upkeep.backup, upkeep.migrate],
     "Work with files": [
         *(recordings.inspect, recordings.train, recordings.diagnose, recordings.evaluate),

@@ -52,12 +52,17 @@ def status(state_dir: Path, as_json: bool) -> None:
             "|", "/"
         )
     )
+    say(f"condition       {health.condition}")
+    for pole in health.condition.poles if len(health.condition.poles) > 1 else []:
+        say(f"pole            {pole.name}: {pole}")
     say(f"armed           {'yes' if health.armed else 'no'}")
     if health.pulse:
         say(f"model           {health.pulse.model_status}")
         for sensor in health.pulse.sensors if health.alive else []:
             say(f"sensor          {sensor.name}: {sensor.summary}")
     say(f"last operation  {event_line(health.last).lstrip() if health.last else 'none'}")
+    if health.last and health.last_opening and health.last_opening.id != health.last.id:
+        say(f"last opening    {event_line(health.last_opening).lstrip()}")
     say(f"blind           {duration(health.blind_s)} in the last 30 days")
     for alarm in (*health.breaker_alarms, *health.monitor_alarms):
         event = f"event {alarm.event_id}: " if alarm.event_id else ""

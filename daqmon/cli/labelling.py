@@ -38,6 +38,7 @@ def label(
     from daqmon.archive import alarms, labels
     from daqmon.archive.database import transaction
     from daqmon.domain.label import is_fault
+    from daqmon.status.condition import breaker_condition
     from daqmon.workflows.labelling import checked_label, label_events
     from daqmon.workflows.migrating import opened_for_change
     from daqmon_models.settings import HEALTHY
@@ -46,6 +47,7 @@ def label(
         raise click.UsageError("the label is missing; give it after the events")
     with opened_for_change(state_dir) as db:
         with transaction(db):
+            before = breaker_condition(db)
             known, given = labels.fault_codes(db), checked_label(db, text, is_new)
             labelled = label_events(db, event_ids, given, author, note, sensor_names)
         if is_fault(given) and given not in known:
@@ -58,6 +60,9 @@ def label(
                 say(
                     f"event {event.id} is a close-open, which a closing partly covers, so it cannot serve as an example"
                 )
+
+        if (after := breaker_condition(db)).grade is not before.grade:
+            say(f"condition: {after}")
 
         alarmed = [e.id for e in labelled if any(alarm.closed_s is None for alarm in alarms.of_event(db, e.id))]
         listed = " ".join(map(str, alarmed))

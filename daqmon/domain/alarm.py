@@ -98,6 +98,7 @@ class Alarm(BaseModel):
     event_id: int | None = None
     closed_s: float | None = None
     closed_by: str | None = None
+    note: str = ""  # given with its acknowledgement
 
     @property
     def subject(self) -> str:

@@ -1,16 +1,19 @@
-"""How the breaker and the monitor stand, from the daemon's pulse and the archive."""
+"""The state of the breaker and of the monitor, from the daemon's status file and the archive."""
 
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from daqmon.archive import alarms, blind, database, events, journal, labels, maintenance, verdicts
+from daqmon.archive import alarms, blind, database, events, journal, labels, maintenance, pole_verdicts, verdicts
 from daqmon.base.text import counted, utc
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, TREND, Alarm
+from daqmon.domain.capture import REPLAY_SOURCE, Kind
 from daqmon.domain.event import Event
+from daqmon.status.condition import UNREADABLE, BreakerCondition, Grade, breaker_condition
+from daqmon.status.exercise import overdue_message
 from daqmon.status.pulse import STALE_S, ModelState, Pulse, is_running, read_pulse
 from daqmon_models.diagnosis import Verdict
 
@@ -41,6 +44,9 @@ class Health:
     archive_trouble: str | None = None
     journal_id: int = 0  # the last entry that all this takes in
     last: Event | None = None  # the latest operation that has its verdict
+    last_opening: Event | None = None
+    condition: BreakerCondition = UNREADABLE
+    exercise_overdue: str | None = None  # says how long the breaker has not moved, if that is too long
     unassessed: Event | None = None  # the latest opening or closing, if it should have been judged and was not
     breaker_alarms: list[Alarm] = field(default_factory=list)  # the latest few
     open_counts: Counter[str] = field(default_factory=Counter)  # of all open breaker alarms, by key
@@ -57,6 +63,23 @@ class Health:
     @property
     def simulated(self) -> bool:
         return bool(self.pulse and self.pulse.simulated) or bool(self.last and self.last.context.simulated)
+
+    @property
+    def reported(self) -> Event | None:
+        """The operation that other systems are told of: the last opening, unless a closing since was as bad or worse.
+
+        A closing that is normal, or that is unassessed as a matter of course, never replaces it.
+        """
+        last, opening = self.last, self.last_opening
+        if last is None or opening is None or last.direction is Kind.OPENING:
+            return last
+        closing = last.assessment
+        is_abnormal = closing.verdict is not Verdict.NORMAL and not closing.routine
+        return last if is_abnormal and closing.severity >= opening.assessment.severity else opening
+
+    def with_operation(self, event: Event) -> "Health":
+        """This state after one more operation, for replaying the journal."""
+        return replace(self, last=event, last_opening=event if event.direction is Kind.OPENING else self.last_opening)
 
     @property
     def armed(self) -> bool:
@@ -102,10 +125,13 @@ class Health:
             return State(Level.CRITICAL, counted(self.open_faults, "unacknowledged fault alarm") + failed)
         if self.archive_trouble:
             return State(Level.UNKNOWN, "unknown, since the archive cannot be read")
-        if self.open_warnings:
-            return State(
-                Level.WARNING, "; ".join(c.state for key, c in BREAKER_CAUSES.items() if self.open_counts[key])
-            )
+        warnings = [cause.state for key, cause in BREAKER_CAUSES.items() if self.open_counts[key]]
+        if self.condition.grade is Grade.DEFECTIVE:
+            warnings.insert(0, "defective, and not yet repaired")
+        elif self.condition.grade is Grade.WATCH and not warnings:
+            warnings.append(f"to be watched: {self.condition.reason}")
+        if warnings or self.exercise_overdue:
+            return State(Level.WARNING, "; ".join(warnings) or str(self.exercise_overdue))
         if self.last is None:
             return State(Level.OK, "no operation yet")
         if self.unassessed:
@@ -136,12 +162,14 @@ class Health:
             "breaker": self.breaker,
             "simulated": self.simulated,
             "breaker_state": self.breaker_state.words,
+            **self.condition.public(),
             "monitor_state": self.monitor_state.words,
             "running": self.alive,
             "armed": self.armed,
             "model": self.pulse and str(self.pulse.model_status),
             "sensors": [sensor.model_dump() for sensor in self.pulse.sensors] if self.pulse else [],
             "last_operation": self.last and self.last.public(),
+            "last_opening": self.last_opening and self.last_opening.public(),
             "alarms": [
                 alarm.model_dump() | {"advice": alarm.advice} for alarm in (*self.breaker_alarms, *self.monitor_alarms)
             ],
@@ -162,9 +190,10 @@ def check(state_dir: Path, mode: database.Mode = "read") -> Health:
         health.archive_trouble = database.trouble(error)
     # What the daemon last knew stands in for an archive that cannot be read, and adds what it could not write.
     for alarm in known:
-        if alarm.kind == "breaker" and (health.archive_trouble or (alarm.id is None and running)):
+        if alarm.kind == "breaker" and (health.archive_trouble or alarm.id is None):
             health.breaker_alarms.append(alarm)
             health.open_counts[alarm.key] += 1
+            health.condition = health.condition.with_alarm(alarm)
     return health
 
 
@@ -178,6 +207,11 @@ def _read_archive(db: database.Db, health: Health) -> None:
     for event in last_of_each_kind.values():
         if event.assessment.verdict is Verdict.UNASSESSED and not event.assessment.routine:
             health.unassessed = event
+    if opening_id := pole_verdicts.last_operation_id(db, Kind.OPENING):
+        health.last_opening = events.get(db, opening_id)
+    health.condition = breaker_condition(db)
+    if health.pulse and health.pulse.source != REPLAY_SOURCE:
+        health.exercise_overdue = overdue_message(db, health.pulse.exercise_days, now_s)
     health.tallies = verdicts.tallies(db)
     health.fault_codes = labels.fault_codes(db)
     health.maintenance_until_s = maintenance.until(db, now_s)

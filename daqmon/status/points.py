@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 
+from daqmon.status.condition import Grade
 from daqmon.status.health import Health, Level
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.measures import MEASURES, Measure
 
 VERDICT_CODES = {Verdict.NORMAL: 1, Verdict.KNOWN_FAULT: 2, Verdict.NEW_FAULT: 3, Verdict.UNASSESSED: 4}
+CONDITION_CODES = {Grade.GOOD: 0, Grade.WATCH: 1, Grade.DEFECTIVE: 2, Grade.UNKNOWN: 3}
 
 
 class Quality(StrEnum):
@@ -47,18 +49,18 @@ class Reading:
 def _last_verdict(health: Health) -> int | None:
     if health.archive_trouble:
         return None
-    return VERDICT_CODES[health.last.assessment.verdict] if health.last else 0
+    return VERDICT_CODES[health.reported.assessment.verdict] if health.reported else 0
 
 
 def _last_fault(health: Health) -> int | None:
     if health.archive_trouble:
         return None
-    fault = health.last.assessment.fault if health.last else None
+    fault = health.reported.assessment.fault if health.reported else None
     return health.fault_codes.get(fault, 0) if fault else 0
 
 
 def _last_delay_ms(health: Health) -> float | None:
-    measures = health.last.assessment.measures if health.last else None
+    measures = health.reported.assessment.measures if health.reported else None
     return measures.delay_ms if measures else None
 
 
@@ -71,9 +73,14 @@ def _operations(health: Health) -> int | None:
 
 
 def _breaker_level(health: Health) -> Level:
-    """With no alarm or warning open, it is known only if the next operation would be heard and judged."""
+    """With nothing known against the breaker, it is OK only if the next operation would be captured and judged."""
     watched = health.judging and not health.monitor_failure
-    return health.breaker_state.level if watched or health.open_faults or health.open_warnings else Level.UNKNOWN
+    needs_attention = health.open_counts.total() or health.condition.grade in (Grade.DEFECTIVE, Grade.WATCH)
+    return health.breaker_state.level if watched or needs_attention else Level.UNKNOWN
+
+
+def _condition(health: Health) -> int:
+    return CONDITION_CODES[health.condition.grade]
 
 
 def _no_movement(health: Health) -> bool:
@@ -85,7 +92,7 @@ def _breaker_warning(health: Health) -> bool:
 
 
 def _last_measure(measure: Measure, health: Health) -> dict[str, float | None]:
-    channels = health.last.assessment.channels if health.last else {}
+    channels = health.reported.assessment.channels if health.reported else {}
     return {name: measure.of(diagnosis.measures) for name, diagnosis in channels.items() if diagnosis.measures}
 
 
@@ -99,12 +106,13 @@ _POINTS = (
     Point("no_movement", "1 while a failure to trip or close is unacknowledged.", _no_movement, of_breaker=True),
     Point("breaker_warning", "1 while a breaker warning is unacknowledged.", _breaker_warning, of_breaker=True),
     Point("breaker_level", "0 OK, 1 warning, 2 critical, 3 unknown.", _breaker_level, of_breaker=True),
+    Point("condition", "0 good, 1 watch, 2 defective, 3 unknown.", _condition, of_breaker=True),
     Point("trend_warning", "1 while a drift warning is unacknowledged.", lambda h: h.trend_warning, of_breaker=True),
     Point(
         "last_verdict", "0 none, 1 normal, 2 known_fault, 3 new_fault, 4 unassessed.", _last_verdict, of_breaker=True
     ),
-    Point("last_fault", "The last operation's fault code, or 0.", _last_fault, of_breaker=True),
-    Point("last_delay_ms", "The last operation's delay against the baseline.", _last_delay_ms, of_breaker=True),
+    Point("last_fault", "The last opening's fault code, or a faulty closing's; else 0.", _last_fault, of_breaker=True),
+    Point("last_delay_ms", "The last opening's delay, or a faulty closing's.", _last_delay_ms, of_breaker=True),
     Point("last_operation_s", "When the breaker last operated.", _last_time_s, of_breaker=True),
     Point("operations", "Operations in all.", _operations, of_breaker=True),
     Point("monitor_failed", "1 while the monitor cannot be relied on.", lambda h: h.monitor_failure is not None),
@@ -126,7 +134,7 @@ POINTS = {point.name: point for point in _POINTS}
 OPERATIONS = Family("operations_by_verdict", "Operations, by verdict.", "verdict", lambda h: h.tallies)
 SENSOR_NOISE = Family("sensor_noise_g", "Resting noise, rms.", "sensor", _sensor_noise_g)
 LAST_MEASURES = {
-    measure: Family(measure.key, f"The last operation's {measure.name}.", "sensor", partial(_last_measure, measure))
+    measure: Family(measure.key, f"The last opening's {measure.name}.", "sensor", partial(_last_measure, measure))
     for measure in MEASURES
 }
 

@@ -1,4 +1,4 @@
-"""An archive of the first release opens whole, before and after it is migrated."""
+"""An archive of each earlier release opens whole, before and after it is migrated."""
 
 import json
 import os
@@ -8,9 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from daqmon.archive import audit, database, events, migrations
+from daqmon.archive import alarms, audit, database, drifts, events, migrations
 from daqmon.archive.upgrade import upgrade
 from daqmon.monitor.ledger import Ledger
+from daqmon.status.condition import breaker_condition
 from daqmon.status.pulse import PulseWriter
 from tests.support.processes import Process, daqmon, json_lines
 from tests.support.stored import unpack
@@ -71,6 +72,47 @@ def test_it_migrates_after_a_backup_to_the_schema_of_a_new_archive(old):
     assert schema(old / "state/archive-schema-1.sqlite") == before
 
 
+def test_the_second_releases_archive_opens_whole_before_and_after_it_migrates(tmp_path):
+    old = unpack("station-2", tmp_path)
+    state, said = ("--state-dir", old / "state"), json.loads((old / "said.json").read_text())
+    before = (old / "state/archive.sqlite").read_bytes()
+
+    def assert_as_it_said():
+        for name in ("events", "audit"):
+            assert holds(json_lines(name, *state)[: len(said[name])], said[name]), name
+        assert holds(json_lines("trend", *state), said["trend"])
+        assert holds(json_lines("events", "--vibration", *state), said["vibration"])
+        with database.opened(old / "state", "read") as db:
+            assert {events.capture(db, event).samples.shape for event in events.several(db, range(1, 27))} == {
+                (3, 5_120)
+            }
+            assert alarms.of_event(db, 24)[0].note == "inspection ordered"
+            assert [event.id for event in events.every(db, events.Filter(verdict="known_fault"))] == [25, 26]
+            # Event 21 was acknowledged and has a normal opening since, so B's defect dates from event 25.
+            poles = breaker_condition(db).poles
+            assert [(pole.grade, pole.since_s) for pole in poles] == [
+                ("defective", events.get(db, event_id).time_s) for event_id in (24, 25)
+            ]
+
+    assert_as_it_said()
+    assert (old / "state/archive.sqlite").read_bytes() == before
+    assert "archive-schema-2.sqlite" in daqmon("migrate", *state).stdout
+    assert_as_it_said()
+    database.connect(old / "new", "rwc").close()
+    assert schema(old / "state/archive.sqlite") == schema(old / "new/archive.sqlite")
+
+
+def test_an_open_trend_warning_of_the_second_release_keeps_its_poles(tmp_path):
+    old = unpack("station-2", tmp_path)
+    message = (
+        "sensor B: delay has drifted to +1.9 ms; the boundary is at ±3.1 ms; closings: sensor A: level has drifted"
+    )
+    with closing(sqlite3.connect(old / "state/archive.sqlite")) as db, db:
+        db.execute("INSERT INTO alarms VALUES (99, 'breaker', 'trend', 0, ?, 0, 23, NULL, NULL)", (message,))
+    with database.opened(old / "state", "read") as db:
+        assert {(drift.kind, drift.sensor) for drift in drifts.of_alarm(db, 99)} == {("opening", 1), ("closing", 0)}
+
+
 def test_a_change_migrates_it_unless_a_daemon_is_running(old):
     state = ("--state-dir", old / "state")
     with closing(PulseWriter(old / "state")):
@@ -78,12 +120,14 @@ def test_a_change_migrates_it_unless_a_daemon_is_running(old):
     assert "acknowledged event 15" in daqmon("ack", 15, *state).stdout
 
 
-def test_the_daemon_migrates_it_and_takes_in_its_rescue_file(old):
+@pytest.mark.parametrize(("station", "event_id", "pole"), [("station-1", 20, "C"), ("station-2", 27, "A")])
+def test_the_daemon_migrates_it_and_takes_in_its_rescue_file(tmp_path, station, event_id, pole):
+    old = unpack(station, tmp_path)
     with Process("run", "--config", old / "daqmon.toml", "--log-format", "json") as daemon:
-        daemon.wait_for("saved", id=20)
+        daemon.wait_for("saved", id=event_id)
         daemon.wait_for("migrated")
     rescued = json_lines("events", "--state-dir", old / "state")[-1]
-    assert (rescued["verdict"], rescued["channel"], rescued["model"]) == ("new_fault", "C", 2)
+    assert (rescued["verdict"], rescued["channel"], rescued["model"]) == ("new_fault", pole, 2)
     assert not list(old.glob("state/rescue/*"))
 
 
@@ -126,7 +170,7 @@ def test_a_kill_at_any_statement_leaves_the_old_archive_whole(old):
             backup.unlink()
         statement += 1
     assert statement > 50
-    assert contents()[1:] == ((2,), ("ok",))
+    assert contents()[1:] == ((migrations.SCHEMA_VERSION,), ("ok",))
     assert not list(old.glob("state/.*"))
     assert_whole(old)
 

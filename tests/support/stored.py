@@ -1,8 +1,13 @@
-"""What the first release stored, as it left it. All of it is synthetic.
+"""What earlier releases stored, as they left it. All of it is synthetic.
 
 `station-1`: a three-pole breaker's configuration and state directory, with labels, alarms, two models and one rescue
 file, and in `said.json` what that release's commands printed of it. `models-1`: a model file of each method, some
 recordings, and in `verdicts.json` what that release's `diagnose` said of them.
+
+`station-2`: the same from the second release (schema 2), for two poles with a digital trigger. Its two models know
+openings and closings. Event 21 is a labelled jam on B, with a normal opening since; 24 is an acknowledged faulty
+closing on A, with no closing since; 25 (a jam on B) and 26 (no movement on A) have open alarms. The daemon was killed
+while its archive was locked, with a faulty opening on A in the rescue file.
 """
 
 import tarfile

@@ -7,9 +7,10 @@ changes `waveforms`, which is too large to copy: an older archive is read throug
 import sqlite3
 from collections.abc import Callable
 
-from daqmon.archive.migrations import to_2
+from daqmon.archive.migrations import to_2, to_3
 
-STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {2: to_2.migrate}  # by the schema that each one makes
+# By the schema that each one makes.
+STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {2: to_2.migrate, 3: to_3.migrate}
 SCHEMA_VERSION = max(STEPS)
 
 

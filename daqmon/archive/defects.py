@@ -1,0 +1,93 @@
+"""Defects, which critical breaker alarms begin, and the repairs that end them."""
+
+import json
+import sqlite3
+import time
+from dataclasses import dataclass
+
+from daqmon.archive import events
+from daqmon.archive.database import Db, insert, scalar
+from daqmon.domain.capture import Kind
+from daqmon.domain.label import SENSOR_PROBLEM, Poles
+from daqmon_models.settings import HEALTHY
+
+# A pole's defects since its last repair, less those whose latest label says that the breaker was not at fault.
+_UNREPAIRED = f"""
+    FROM defects d WHERE (sensor IS NULL OR sensor = :sensor)
+    AND coalesce(d.event_id > :after_event_id, alarm_id > :after_alarm_id)
+    AND coalesce((
+        SELECT label FROM labels l WHERE l.event_id = d.event_id
+        AND (sensors IS NULL OR :sensor IN (SELECT value FROM json_each(sensors))) ORDER BY id DESC LIMIT 1
+    ), '') NOT IN ('{HEALTHY}', '{SENSOR_PROBLEM}')"""
+
+
+@dataclass(frozen=True)
+class Repair:
+    time_s: float
+    author: str
+    note: str
+    kinds: list[Kind]  # of the operations that must be normal again to prove it
+    after_event_id: int
+    after_alarm_id: int
+
+
+def add(db: Db, alarm_id: int, event_id: int | None) -> None:
+    """Record a defect on the event's faulty poles, or on all of them where no verdict singles one out."""
+    poles = db.execute("SELECT sensor, kind, verdict FROM pole_verdicts WHERE event_id = ?", (event_id,)).fetchall()
+    faulty = [pole for pole in poles if pole["verdict"].endswith("fault")]
+    for pole in faulty or poles:
+        insert(db, "defects", alarm_id=alarm_id, event_id=event_id, sensor=pole["sensor"], kind=pole["kind"])
+    if not poles:
+        insert(db, "defects", alarm_id=alarm_id)
+
+
+def add_repair(db: Db, author: str, note: str, sensors: Poles, kinds: set[Kind]) -> None:
+    insert(
+        db,
+        "repairs",
+        time_s=time.time(),
+        author=author,
+        note=note,
+        sensors=None if sensors is None else json.dumps(sorted(sensors)),
+        kinds=json.dumps(sorted(kinds)),
+        after_event_id=events.highest_id(db),
+        after_alarm_id=scalar(db, "SELECT max(id) FROM alarms"),
+    )
+
+
+def last_repair(db: Db, sensor: int) -> Repair | None:
+    query = """SELECT time_s, author, note, kinds, after_event_id, after_alarm_id FROM repairs
+        WHERE sensors IS NULL OR ? IN (SELECT value FROM json_each(sensors)) ORDER BY id DESC LIMIT 1"""
+    row = db.execute(query, (sensor,)).fetchone()
+    if row is None:
+        return None
+    time_s, author, note, kinds, after_event_id, after_alarm_id = row
+    return Repair(time_s, author, note, [Kind(kind) for kind in json.loads(kinds)], after_event_id, after_alarm_id)
+
+
+def _select_unrepaired(db: Db, sensor: int, query: str) -> list[sqlite3.Row]:
+    repair = last_repair(db, sensor)
+    parameters = {
+        "sensor": sensor,
+        "after_event_id": repair.after_event_id if repair else 0,
+        "after_alarm_id": repair.after_alarm_id if repair else 0,
+    }
+    return db.execute(query, parameters).fetchall()
+
+
+def unrepaired_alarm_ids(db: Db, sensor: int) -> tuple[int, int] | None:
+    """The first and the latest alarm of this pole's present defect; None if it has none."""
+    first = _select_unrepaired(db, sensor, f"SELECT alarm_id {_UNREPAIRED} ORDER BY rowid LIMIT 1")
+    latest = _select_unrepaired(db, sensor, f"SELECT alarm_id {_UNREPAIRED} ORDER BY rowid DESC LIMIT 1")
+    return (first[0][0], latest[0][0]) if first and latest else None
+
+
+def unrepaired_kinds(db: Db, sensor: int) -> set[Kind]:
+    """The kinds of operation in which this pole is defective. An unknown kind counts as the opening."""
+    rows = _select_unrepaired(db, sensor, f"SELECT DISTINCT kind {_UNREPAIRED}")
+    return {Kind(kind or Kind.OPENING) for (kind,) in rows}
+
+
+def pole_count(db: Db) -> int:
+    """Enough poles to cover every defect, even one whose sensor has since been removed."""
+    return scalar(db, "SELECT max(sensor) + 1 FROM defects")
