@@ -39,3 +39,12 @@ class Stored(BaseModel):
 
 def decibels(power: Floats) -> Floats:
     return 10 * np.log10(np.maximum(power, 1e-300))
+
+
+def vertex(costs: Floats, at: int) -> float:
+    """The offset of a minimum from its index, by the parabola through it and its neighbours."""
+    if not 0 < at < costs.size - 1:
+        return 0.0
+    before, middle, after = costs[at - 1 : at + 2]
+    curvature = before - 2 * middle + after
+    return float(np.clip((before - after) / (2 * curvature), -1, 1)) if 0 < curvature < np.inf else 0.0

@@ -1,0 +1,273 @@
+"""Time alignment of a record with a template of the breaker's usual stroke.
+
+A record is reduced to its envelope in dB, averaged over frequency, and to its onset strength, which is the rise of that
+envelope. The template's onsets are its impacts. Dynamic programming gives each impact the time shift that minimises
+
+    sum over impacts of mismatch(impact, shift) + sum over neighbours of penalty(change of shift),
+
+so no single impact decides, and a missing or crowded one is placed by the others. `docs/methods.md` has the details.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import fft
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import find_peaks
+
+from daqmon_models.arrays import RATE_HZ, Floats, decibels, vertex
+
+HOP_SAMPLES = 8
+FRAME_MS = 1e3 * HOP_SAMPLES / RATE_HZ
+
+_TAPER = np.hanning(34)[1:-1]
+_BINS = slice(1, 15)  # 0.8 to 11.2 kHz, which is the NI 9234's passband without the hum
+_BAND_FLOOR = 0.02  # of a band's typical power, so that the day's noise does not shape the envelope
+_EMPTY_BAND = 1e-5  # of the loudest band's power
+_RISE_FRAMES = 3  # to each side
+_FULL_ONSET_DB = (
+    10.0  # a larger rise counts for little more, or the first impact out of silence would outweigh the rest
+)
+
+_LEAST_IMPACT_ONSET, _CLEAR_ONSET = 0.3, 0.5
+_LEAST_IMPACT_SPACING_MS = 2.5
+_MAIN_IMPACT_DB = 12.0  # below the loudest impact; the armature's click is weaker than this
+_BEFORE_MS, _AFTER_MS = 2.5, 6.0  # the part of the curves that is compared around each impact
+
+_MOST_MISMATCH_DB = 8.0
+_ENVELOPE_WEIGHT = 0.5
+_UNSEEN_MISMATCH = 0.3  # a frame's cost beyond the record's end, between that of a match and that of none
+_LEAD_IN_WEIGHT = 0.15
+_COVERED_PENALTY_PER_MS = 0.15
+_SHIFT_WEIGHT, _PENALTY_PER_MS = 0.7, 0.2
+_SHIFT_SCALE_MS, _SHIFT_SCALE_SHARE = 0.5, 0.04  # a usual change of shift: a fixed part, and a share of the interval
+_MOST_SHORTENING, _MOST_LENGTHENING_MS = 0.6, 40.0  # of the interval between two impacts
+_EARLIEST_MS = 80.0
+
+_RIVAL_MS = 3.0  # another alignment is one whose start lies further away than this
+_LEAST_MARGIN = 1.0
+_LEAST_MATCH = 0.4
+_MOST_TEMPLATE_RECORDS = 30
+
+Frames = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Curves:
+    """What the aligner compares: one value of each curve every `FRAME_MS`."""
+
+    envelope_db: Floats  # above the floor
+    onset: Floats  # from 0 to 1
+    floor: Floats  # the power in each band below which nothing counts
+
+    @classmethod
+    def of(cls, vibration_g: Floats, highest_floor: Floats | float = np.inf) -> Self:
+        """The curves of a record at 25.6 kS/s.
+
+        The floor follows the record's own level, so a weak stroke has the usual curves. It stays under the template's,
+        `highest_floor`, so that one violent impact does not hide the others.
+        """
+        frames = sliding_window_view(np.pad(vibration_g, _TAPER.size // 2), _TAPER.size)[:-1:HOP_SAMPLES]
+        frames = frames - frames.mean(axis=1, keepdims=True)
+        power = gaussian_filter1d(np.abs(fft.rfft(frames * _TAPER)[:, _BINS]) ** 2, 1.0, axis=0)
+        typical = np.sqrt(power).mean(axis=0) ** 2
+        floor = np.minimum(_BAND_FLOOR * typical + _EMPTY_BAND * typical.max() + 1e-100, highest_floor)
+        envelope_db = decibels(1 + power / floor).mean(axis=1)
+        padded_db = np.pad(envelope_db, _RISE_FRAMES, mode="edge")
+        rise_db = np.maximum(padded_db[2 * _RISE_FRAMES :] - padded_db[: -2 * _RISE_FRAMES], 0)
+        return cls(envelope_db, rise_db / np.hypot(rise_db, _FULL_ONSET_DB), floor)
+
+
+@dataclass(frozen=True)
+class Template:
+    """The usual stroke: the mean curves of aligned records, and the impacts in them."""
+
+    curves: Curves
+    impact_frames: Frames
+    first_main: int  # the impact at which the stroke starts; any before it belong to the trip's release
+    last_main: int  # the last impact that is loud or clear
+
+    @property
+    def impact_ms(self) -> Floats:
+        return np.asarray(self.impact_frames * FRAME_MS, dtype=np.float64)
+
+    @property
+    def start_ms(self) -> float:
+        return float(self.impact_ms[self.first_main])
+
+    @property
+    def stroke_ms(self) -> float:
+        """The time from the first main impact to the last."""
+        return float(self.impact_ms[self.last_main]) - self.start_ms
+
+    @classmethod
+    def fit(cls, records_g: Sequence[Floats]) -> Self:
+        """The template of one or more records at 25.6 kS/s. It has the timing of the most typical of them."""
+        step = -(-len(records_g) // _MOST_TEMPLATE_RECORDS)
+        length = min(map(len, records_g))
+        members = [Curves.of(record[:length]) for record in records_g[::step]]
+        envelopes_db = np.array([member.envelope_db for member in members])
+        distances_db = np.abs(envelopes_db - np.median(envelopes_db, axis=0)).sum(axis=1)
+        template = cls.of_curves(members[int(distances_db.argmin())])
+        for _ in range(2):
+            moved = [template.warp(member, align_curves(member, template)) for member in members]
+            template = cls.of_curves(
+                Curves(
+                    envelope_db=np.mean([member.envelope_db for member in moved], axis=0),
+                    onset=np.mean([member.onset for member in moved], axis=0),
+                    floor=np.median([member.floor for member in moved], axis=0),
+                )
+            )
+        return template
+
+    @classmethod
+    def of_curves(cls, curves: Curves) -> Self:
+        """The template whose impacts are the clear peaks of these curves' onset strength."""
+        onset = np.pad(curves.onset, 1)
+        least = min(_LEAST_IMPACT_ONSET, onset.max())
+        frames = find_peaks(onset, height=least, distance=_frames(_LEAST_IMPACT_SPACING_MS))[0] - 1
+        if not frames.size:
+            frames = np.zeros(1, dtype=np.intp)
+        reach = _frames(_LEAST_IMPACT_SPACING_MS)
+        levels_db = np.array([curves.envelope_db[frame : frame + reach].max() for frame in frames])
+        main = np.flatnonzero(levels_db >= levels_db.max() - _MAIN_IMPACT_DB)
+        clear = np.flatnonzero(curves.onset[frames] >= _CLEAR_ONSET)
+        return cls(curves, frames, int(main[0]), int(max(main[-1], clear.max(initial=0))))
+
+    def record_ms(self, template_ms: Floats, shift_ms: Floats) -> Floats:
+        """The record's times for these template times. Each impact carries its own ringing with it."""
+        impact = np.searchsorted(self.impact_ms - _BEFORE_MS / 2, template_ms, "right") - 1
+        return np.asarray(template_ms + shift_ms[np.maximum(impact, 0)])
+
+    def warp(self, curves: Curves, alignment: "Alignment") -> Curves:
+        """A record's curves, moved to the template's times."""
+        at = self.record_ms(FRAME_MS * np.arange(self.curves.onset.size, dtype=np.float64), alignment.shift_ms)
+        own = FRAME_MS * np.arange(curves.onset.size)
+        return Curves(np.interp(at, own, curves.envelope_db), np.interp(at, own, curves.onset), curves.floor)
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """How a record's timing differs from a template's. A positive shift is late."""
+
+    shift_ms: Floats  # of each of the template's impacts
+    delay_ms: float  # the shift of the stroke's start
+    duration_ms: float  # the change in the time from the first main impact to the last
+    scatter_ms: float  # the rms of the main impacts' shifts about a straight line; large for another kind of stroke
+    match: float  # the correlation of the aligned onset strengths; 1 is the same pattern of impacts
+    sure: bool  # whether the match is good, and no alignment with another start is nearly as good
+
+
+def align(vibration_g: Floats, template: Template, covered_ms: float = 0.0) -> Alignment:
+    """Align a record at 25.6 kS/s with a template. It may be clipped, or of another length or gain.
+
+    For the first `covered_ms`, another movement may add to the record, as the closing does in a close-open.
+    """
+    return align_curves(Curves.of(vibration_g, template.curves.floor), template, covered_ms)
+
+
+def align_curves(curves: Curves, template: Template, covered_ms: float = 0.0) -> Alignment:
+    """The same as `align`, for a record whose curves are already known."""
+    earliest = min(_frames(_EARLIEST_MS), int(template.impact_frames[template.first_main]) + _frames(_BEFORE_MS))
+    shifts = np.arange(-earliest, max(curves.onset.size - template.impact_frames[0], 1))
+    totals = _least_costs(_mismatch(curves, template, shifts, _frames(covered_ms)), template.impact_frames)
+    best = totals.argmin(axis=1)
+    shift_ms = FRAME_MS * (shifts[best] + np.array([vertex(row, at) for row, at in zip(totals, best, strict=True)]))
+
+    first = template.first_main
+    rivals = totals[first, np.abs(shifts - shifts[best[first]]) > _frames(_RIVAL_MS)]
+    margin = rivals.min(initial=np.inf) - totals[first].min()
+    match = _match(curves, template, shift_ms, covered_ms)
+    return Alignment(
+        shift_ms=shift_ms,
+        delay_ms=float(shift_ms[first]),
+        duration_ms=float(shift_ms[template.last_main] - shift_ms[first]),
+        scatter_ms=_scatter_ms(template.impact_ms[first:], shift_ms[first:]),
+        match=match,
+        sure=bool(match >= _LEAST_MATCH and margin >= _LEAST_MARGIN),
+    )
+
+
+def _frames(duration_ms: float) -> int:
+    return round(duration_ms / FRAME_MS)
+
+
+def _spans(template: Template) -> list[tuple[int, int]]:
+    """The template's frames that belong to each impact. No frame belongs to two."""
+    frames, size = template.impact_frames, template.curves.onset.size
+    borders = [0, *(later - min(_frames(_BEFORE_MS), (later - at) // 2) for at, later in pairwise(frames)), size]
+    return [
+        (max(at - _frames(_BEFORE_MS), low), min(at + _frames(_AFTER_MS), high))
+        for at, (low, high) in zip(frames, pairwise(borders), strict=True)
+    ]
+
+
+def _mismatch(curves: Curves, template: Template, shifts: Frames, covered_frames: int) -> Floats:
+    """The cost of each impact (rows) at each shift (columns)."""
+    lead, size = -int(shifts[0]), curves.onset.size
+    padding = (lead, template.curves.onset.size)
+    envelope_db, onset = np.pad(curves.envelope_db, padding), np.pad(curves.onset, padding)
+    frame = np.arange(envelope_db.size) - lead
+    # A record that is cut at its own onset may lack its start, and any record may lack its end.
+    unseen = (frame >= size) | (frame < -_frames(_BEFORE_MS))
+    covered = (frame < covered_frames) & (covered_frames > 0)
+
+    costs = []
+    for low, high in _spans(template):
+        at = low + np.arange(shifts.size)[:, None] + np.arange(high - low)
+        excess_db = envelope_db[at] - template.curves.envelope_db[low:high]
+        # A louder impact is still that impact, so only its shape counts. A quieter one may be none at all.
+        shape_db = excess_db - np.maximum(excess_db.mean(axis=1, keepdims=True), 0)
+        level_cost = _ENVELOPE_WEIGHT * np.minimum(np.abs(shape_db) / _MOST_MISMATCH_DB, 1) ** 2
+        cost = level_cost + np.abs(onset[at] - template.curves.onset[low:high])
+        cost = np.where(covered[at] & (excess_db > 0), np.minimum(cost, _UNSEEN_MISMATCH), cost)
+        costs.append(np.where(unseen[at], _UNSEEN_MISMATCH, cost).sum(axis=1))
+
+    # Vibration ahead of the first impact is unexplained, so a late alignment must pay for what it skips.
+    first = _spans(template)[0][0]
+    quiet_db = max(template.curves.envelope_db[: first + 1].max(), curves.envelope_db.min())
+    loud = np.clip((envelope_db - quiet_db) / _MOST_MISMATCH_DB - 1, 0, 1) * ~covered
+    costs[0] += _LEAD_IN_WEIGHT * np.cumsum(loud)[first : first + shifts.size]
+    if covered_frames:
+        # Another movement's impacts can pass for these, so the usual timing holds unless the record contradicts it.
+        return np.asarray(costs + _COVERED_PENALTY_PER_MS * FRAME_MS * np.abs(shifts))
+    return np.array(costs)
+
+
+def _least_costs(costs: Floats, impact_frames: Frames) -> Floats:
+    """For each impact and shift, the cost of the best whole alignment that has it (the min-marginals)."""
+    intervals = np.diff(impact_frames)
+    forward, backward = np.zeros((2, *costs.shape))
+    for index, interval in enumerate(intervals):
+        forward[index + 1] = _step((forward[index] + costs[index])[::-1], interval)[::-1]
+    for index in reversed(range(intervals.size)):
+        backward[index] = _step(backward[index + 1] + costs[index + 1], intervals[index])
+    return np.asarray(forward + costs + backward)
+
+
+def _step(costs: Floats, interval: int) -> Floats:
+    """For each shift, the least of a neighbouring impact's costs plus the penalty for the change of shift."""
+    changes = np.arange(-round(_MOST_SHORTENING * interval), _frames(_MOST_LENGTHENING_MS) + 1)
+    scale = _SHIFT_SCALE_MS / FRAME_MS + _SHIFT_SCALE_SHARE * interval
+    padded = np.pad(costs, (-changes[0], changes[-1]), constant_values=np.inf)
+    penalty = _SHIFT_WEIGHT * np.log1p((changes / scale) ** 2) + _PENALTY_PER_MS * FRAME_MS * np.abs(changes)
+    return np.asarray((sliding_window_view(padded, changes.size) + penalty).min(axis=1))
+
+
+def _scatter_ms(impact_ms: Floats, shift_ms: Floats) -> float:
+    line = np.column_stack([np.ones_like(impact_ms), impact_ms])
+    return float(np.std(shift_ms - line @ np.linalg.lstsq(line, shift_ms)[0]))
+
+
+def _match(curves: Curves, template: Template, shift_ms: Floats, covered_ms: float) -> float:
+    template_ms = FRAME_MS * np.arange(template.curves.onset.size, dtype=np.float64)
+    record_ms = template.record_ms(template_ms, shift_ms)
+    within = (record_ms >= covered_ms) & (template_ms <= template.impact_ms[-1] + _AFTER_MS)
+    own = np.interp(record_ms[within], FRAME_MS * np.arange(curves.onset.size), curves.onset, right=0) ** 2
+    usual = template.curves.onset[within] ** 2
+    return float(own @ usual / max(float(np.linalg.norm(own) * np.linalg.norm(usual)), 1e-12))
