@@ -21,7 +21,7 @@ class _RestartingError(Exception):
 
 
 def copy_archive(db: Db, target: Path, report: Callable[[int, int], None], check: bool = True) -> None:
-    """In short steps, so that the daemon can write between them.
+    """Copy the archive to `target` in short steps, so that the daemon can write between them.
 
     Each such write restarts the copy. If that keeps happening it is made in one step, while the daemon
     holds its captures.
@@ -35,13 +35,18 @@ def copy_archive(db: Db, target: Path, report: Callable[[int, int], None], check
             raise _RestartingError
         report(total - remaining, total)
 
+    try:
+        _write_copy(target, check, lambda copy: db.backup(copy, pages=_PAGES_A_STEP, progress=stepped))
+    except _RestartingError:
+        _write_copy(target, check, db.backup)
+
+
+def _write_copy(target: Path, check: bool, fill: Callable[[Db], None]) -> None:
+    """Fill a new draft, check it and put it in place. With no journal, an aborted draft cannot be used again."""
     with replacing(target) as draft, closing(sqlite3.connect(draft)) as copy:
         # The draft is thrown away if anything fails, and a journal beside it would be left behind.
         copy.execute("PRAGMA journal_mode = OFF")
-        try:
-            db.backup(copy, pages=_PAGES_A_STEP, progress=stepped)
-        except _RestartingError:
-            db.backup(copy)
+        fill(copy)
         if check and (found := damage(copy)):
             raise DaqmonError(f"the archive is damaged, so no backup was written: {found}")
         if check and schema_version(copy) == SCHEMA_VERSION:

@@ -165,7 +165,7 @@ def trouble(error: Exception) -> str:
         sqlite3.SQLITE_BUSY: "another program holds it locked",
         sqlite3.SQLITE_FULL: "the disk is full",
         sqlite3.SQLITE_IOERR: "the disk is full or failing",
-        sqlite3.SQLITE_READONLY: "this user may not write to it",
+        sqlite3.SQLITE_READONLY: "the disk is read-only, or this user may not write to it",
         sqlite3.SQLITE_CANTOPEN: "this user may not open it",
         sqlite3.SQLITE_CORRUPT: "it is damaged, and is left untouched; move it away or restore a backup",
     }
@@ -174,6 +174,12 @@ def trouble(error: Exception) -> str:
     code = getattr(error, "sqlite_errorcode", 0)
     cause = advice.get(code) or advice.get(code & _PRIMARY_CODE)
     return f"the archive cannot be used: {cause} ({error})" if cause else f"the archive cannot be used: {error}"
+
+
+def is_unwritable(error: Exception) -> bool:
+    """Whether a write failed for want of space or permission, which leaves the archive readable."""
+    code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE
+    return code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 
 
 def is_damage(error: Exception) -> bool:

@@ -1,6 +1,7 @@
 """Captures that the archive would not take, kept as files so that they outlive the process."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from daqmon.archive.migrations import SCHEMA_VERSION, to_2
 from daqmon.base.durable import replacing
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import Capture
+
+_RESERVE_BYTES = 4_000_000  # room for about twenty rescue files of four channels, on a full disk
+_FILE_OVERHEAD_BYTES = 65_536  # a rescue file's texts, and its folder
 
 
 @dataclass(frozen=True)
@@ -32,12 +36,22 @@ class Damaged:
 class Rescue:
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir / "rescue"
+        self._reserve = state_dir / "rescue.reserve"
+
+    def reserve_space(self) -> None:
+        """Set disk space aside in a file, which `save` shortens when the disk is full."""
+        with suppress(OSError), self._reserve.open("ab") as file:
+            os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
 
     def save(
         self, capture: Capture, path: Path | None = None, assessment: Assessment | None = None, model_digest: str = ""
     ) -> Path | None:
-        """None on a full disk. Call it again to add the verdict, whose model may be lost with the archive."""
-        with suppress(OSError):
+        """Write a capture to a file, and give its path; None if even the reserved space cannot take it.
+
+        Call it again with that path to add the verdict, whose model may be lost with the archive.
+        """
+
+        def write() -> Path:
             self._folder.mkdir(parents=True, exist_ok=True)
             target = path or self._folder / f"{max((int(old.stem) for old in self._paths()), default=0) + 1:09}.npz"
             with replacing(target) as draft:
@@ -50,10 +64,18 @@ class Rescue:
                     model=model_digest,
                 )
             return target
+
+        with suppress(OSError):
+            return write()
+        with suppress(OSError):
+            # Only as much as is needed, since whatever filled the disk will take the rest.
+            needed = capture.samples.nbytes + _FILE_OVERHEAD_BYTES
+            os.truncate(self._reserve, max(self._reserve.stat().st_size - needed, 0))
+            return write()
         return path
 
     def saved(self) -> Iterator[Rescued | Damaged]:
-        """In the order of saving. A file that does not read is left where it is."""
+        """The rescued captures, in the order of saving. A file that does not read is left where it is."""
         for path in self._paths():
             try:
                 found: Rescued | Damaged = _read(path)

@@ -4,7 +4,7 @@ import threading
 
 from daqmon.base.errors import DaqmonError
 from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.messages import DEVICE, Condition, Ended, Retrying
+from daqmon.monitor.messages import DEVICE, AlarmChange, Ended, Retrying
 from daqmon.monitor.stream import Stream
 from daqmon_drivers.device import Device, DeviceError, DriverMissingError, to_samples
 
@@ -38,7 +38,7 @@ class Acquisition(threading.Thread):
             except DeviceError as error:
                 ran_for = self._stream.samples_read - opened_at - self._device.settle_samples
                 failures = 1 if ran_for >= _RECOVERED_SAMPLES else failures + 1
-                self._inbox.put(Condition(DEVICE, str(error), self._stream.blind_from_s, blinding=True))
+                self._inbox.put(AlarmChange(DEVICE, str(error), self._stream.blind_from_s, blinding=True))
                 if isinstance(error, DriverMissingError):
                     raise DaqmonError(str(error)) from error
                 if failures == MOST_ATTEMPTS:

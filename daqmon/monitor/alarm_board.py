@@ -1,31 +1,37 @@
 """The daemon's open alarms and blind intervals: logged, archived, and held in memory for when the archive fails."""
 
 import time
-from collections import deque
+from collections.abc import Iterable
 
-from daqmon.archive import alarms, blind
+from daqmon.archive import alarms, blind, events, maintenance
 from daqmon.archive.database import Db
-from daqmon.domain.alarm import HISTORY, Alarm, breaker_alarm
+from daqmon.domain.alarm import BREAKER_CAUSES, HISTORY, Alarm, breaker_alarm
 from daqmon.monitor.continuity import Continuity
-from daqmon.monitor.ledger import Ledger
 from daqmon.monitor.log import Log
-from daqmon.monitor.messages import DEVICE, Condition, Gap
+from daqmon.monitor.messages import DEVICE, AlarmChange, Gap
+from daqmon.monitor.write_queue import WriteQueue
 from daqmon.status.pulse import Pulse
 from daqmon.workflows.maintaining import end_maintenance, is_due_to_end
 
 MODEL = "model"
 _MOST_SHOWN = 10
+_MOST_UNSAVED = 20  # which the space that the status file has set aside can hold
+
+
+def _was_excused(db: Db, alarm: Alarm) -> bool:
+    """Whether an alarm's operation was archived in maintenance, which decides for itself what latches."""
+    return events.has_time(db, alarm.raised_s) and maintenance.until(db, alarm.raised_s) is not None
 
 
 class AlarmBoard:
-    def __init__(self, ledger: Ledger, log: Log, continuity: Continuity) -> None:
-        self.unsaved: deque[Alarm] = deque(maxlen=_MOST_SHOWN)
-        self._ledger, self._log, self._continuity = ledger, log, continuity
+    def __init__(self, writes: WriteQueue, log: Log, continuity: Continuity) -> None:
+        self._unsaved: list[Alarm] = []  # breaker alarms that the archive has not taken
+        self._writes, self._log, self._continuity = writes, log, continuity
         self._monitor: dict[str, Alarm] = {}
 
     @property
     def open(self) -> list[Alarm]:
-        return [*self.unsaved, *self._continuity.breaker_alarms, *self._monitor.values()]
+        return [*self._unsaved, *self._continuity.breaker_alarms, *self._monitor.values()]
 
     def start(self, before: Pulse | None) -> None:
         """Account for the time since the last run. A device that is still missing stays one alarm across restarts."""
@@ -41,13 +47,34 @@ class AlarmBoard:
                     alarms.clear(db, alarm.key, now_s)
             self._go_down(db, cause, since_s)
 
+        self.hold(alarm for alarm in (before.alarms if before else []) if alarm.kind == "breaker" and alarm.id is None)
         self.refresh()
-        self._ledger.submit(write)
-        still_open = self._ledger.read(lambda db: alarms.open_ones(db, "monitor")) or []
+        self._writes.submit(write)
+        still_open = self._writes.read(lambda db: alarms.open_ones(db, "monitor")) or []
         self._monitor = {alarm.key: alarm for alarm in still_open}
 
+    def hold(self, unsaved: Iterable[Alarm]) -> None:
+        """Keep breaker alarms that the archive would not take. The status file carries them across a restart."""
+        by_urgency = sorted([*self._unsaved, *unsaved], key=lambda alarm: list(BREAKER_CAUSES).index(alarm.key))
+        self._unsaved = by_urgency[:_MOST_UNSAVED]
+
+    def save_held(self) -> None:
+        """Archive the held alarms whose captures were lost. Call it once all other captures have been recovered."""
+
+        def write(db: Db) -> list[Alarm]:
+            # Chosen before any is added, since one event's alarms share their time.
+            lost = [alarm for alarm in self._unsaved if not (alarms.was_raised(db, alarm) or _was_excused(db, alarm))]
+            for alarm in lost:
+                alarms.latch(db, alarm.model_copy(update={"message": f"its capture was not saved: {alarm.message}"}))
+            return lost
+
+        if self._unsaved and (saved := self._writes.attempt(write)) is not None:
+            self._unsaved = []
+            for alarm in saved:
+                self._say(alarm)
+
     def stop(self, since_s: float) -> None:
-        self._ledger.submit(lambda db: self._go_down(db, "the daemon was stopped", since_s))
+        self._writes.submit(lambda db: self._go_down(db, "the daemon was stopped", since_s))
 
     @staticmethod
     def _go_down(db: Db, cause: str, since_s: float) -> None:
@@ -62,42 +89,42 @@ class AlarmBoard:
             blind.end(db, blind.DOWN, time_s)
             blind.end(db, DEVICE, time_s)
 
-        self._ledger.submit(write)
-        self.set(Condition(DEVICE, None, time_s))
+        self._writes.submit(write)
+        self.set(AlarmChange(DEVICE, None, time_s))
 
     def gap(self, gap: Gap) -> None:
-        self._ledger.submit(lambda db: blind.add(db, gap.cause, gap.cause, gap.start_s, gap.end_s))
+        self._writes.submit(lambda db: blind.add(db, gap.cause, gap.cause, gap.start_s, gap.end_s))
 
-    def set(self, condition: Condition) -> None:
-        key, time_s = condition.key, condition.time_s
-        if condition.latched and condition.problem:
-            self._latch(breaker_alarm(key, condition.problem, time_s))
-        elif condition.problem is None:
+    def set(self, change: AlarmChange) -> None:
+        key, time_s = change.key, change.time_s
+        if change.latched and change.problem:
+            self._latch(breaker_alarm(key, change.problem, time_s))
+        elif change.problem is None:
             self._clear(key, time_s)
         elif key in self._monitor:
-            self._monitor[key] = self._monitor[key].model_copy(update={"message": condition.problem})
+            self._monitor[key] = self._monitor[key].model_copy(update={"message": change.problem})
         else:
-            self._raise(condition, condition.problem)
+            self._raise(change, change.problem)
 
     def _latch(self, alarm: Alarm) -> None:
-        self._ledger.submit(lambda db: alarms.latch(db, alarm))
-        if self._ledger.trouble and all(other.key != alarm.key for other in self.unsaved):
-            self.unsaved.append(alarm)
+        self._writes.submit(lambda db: alarms.latch(db, alarm))
+        if self._writes.trouble and all(other.key != alarm.key for other in self._unsaved):
+            self.hold([alarm])
         self._say(alarm)
 
-    def _raise(self, condition: Condition, problem: str) -> None:
-        key, time_s = condition.key, condition.time_s
-        alarm = Alarm(kind="monitor", key=key, critical=condition.critical, message=problem, raised_s=time_s)
+    def _raise(self, change: AlarmChange, problem: str) -> None:
+        key, time_s = change.key, change.time_s
+        alarm = Alarm(kind="monitor", key=key, critical=change.critical, message=problem, raised_s=time_s)
         self._monitor[key] = alarm
 
         def write(db: Db) -> None:
             alarms.add(db, alarm)
             if key == DEVICE:
                 blind.end(db, blind.DOWN, time_s)
-            if condition.blinding:
+            if change.blinding:
                 blind.begin(db, key, problem, time_s)
 
-        self._ledger.submit(write)
+        self._writes.submit(write)
         self._say(alarm)
 
     def _say(self, alarm: Alarm) -> None:
@@ -110,24 +137,23 @@ class AlarmBoard:
             blind.end(db, key, time_s)
 
         if self._monitor.pop(key, None):
-            self._ledger.submit(write)
+            self._writes.submit(write)
             self._log.info("alarm cleared", kind="monitor", alarm=key)
 
     def refresh(self) -> None:
-        """Other processes acknowledge alarms, and may replace the archive. So this goes before a capture."""
-        if self._ledger.read(self._continuity.is_broken) and (remark := self._ledger.attempt(self._continuity.mend)):
+        """Read the open alarms again, and notice a replaced archive. Call it before a capture is stored."""
+        if self._writes.read(self._continuity.is_broken) and (remark := self._writes.attempt(self._continuity.mend)):
             if remark.latched:
                 self._log.error("alarm", kind="breaker", alarm=HISTORY, message=remark.message)
             else:
                 self._log.warning("archive moved", message=remark.message)
-        self._ledger.read(lambda db: self._continuity.follow(db, _MOST_SHOWN))
-        if not (self._ledger.trouble or self._ledger.waiting_captures):
-            self.unsaved.clear()
+        if not self._writes.trouble:  # or a break that could not be recorded would be forgotten
+            self._writes.read(lambda db: self._continuity.follow(db, _MOST_SHOWN))
 
     def end_maintenance_when_due(self) -> None:
         def write(db: Db) -> list[Alarm]:
             return end_maintenance(db) if is_due_to_end(db) else []
 
-        if self._ledger.read(is_due_to_end):
-            for alarm in self._ledger.attempt(write) or []:
+        if self._writes.read(is_due_to_end):
+            for alarm in self._writes.attempt(write) or []:
                 self._say(alarm)

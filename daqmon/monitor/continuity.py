@@ -32,7 +32,7 @@ class Continuity:
     def after(cls, before: Pulse | None, is_original: bool) -> "Continuity":
         if before is None:
             return cls()
-        known = [alarm for alarm in before.alarms if alarm.kind == "breaker"]
+        known = [alarm for alarm in before.alarms if alarm.kind == "breaker" and alarm.id is not None]
         return cls(
             is_original and before.knows_archive,
             before.last_event_s,

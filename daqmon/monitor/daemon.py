@@ -14,18 +14,18 @@ from daqmon.base.text import printable
 from daqmon.config import Config
 from daqmon.domain.capture import FIELD_SOURCE, Capture
 from daqmon.monitor.acquisition import Acquisition
+from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.alarm_board import AlarmBoard
+from daqmon.monitor.capture_store import LOST, CaptureStore
 from daqmon.monitor.continuity import Continuity
 from daqmon.monitor.host_watch import HostWatch
 from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.judge import Judge
-from daqmon.monitor.keeper import LOST, Keeper
-from daqmon.monitor.ledger import Ledger
 from daqmon.monitor.log import LogOutput
-from daqmon.monitor.messages import DEVICE, Armed, Condition, Ended, Gap, Message, Retrying, Watched
+from daqmon.monitor.messages import DEVICE, AlarmChange, Armed, Ended, Gap, Message, Retrying, Watched
 from daqmon.monitor.pipeline import Pipeline
 from daqmon.monitor.stream import Stream
 from daqmon.monitor.systemd import notify
+from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.pulse import Pulse, PulseWriter, last_source, read_pulse
 
@@ -47,8 +47,8 @@ class Options:
 def run(rig: Rig, config: Config, options: Options) -> None:
     with ExitStack() as stack:
         pulse_writer = stack.enter_context(closing(PulseWriter(options.state_dir)))
-        ledger = stack.enter_context(closing(Ledger(options.state_dir)))
-        archived = ledger.read(events.latest_source)
+        writes = stack.enter_context(closing(WriteQueue(options.state_dir)))
+        archived = writes.read(events.latest_source)
         if not archived and last_source(options.state_dir) == FIELD_SOURCE:
             archived = FIELD_SOURCE  # a breaker may wait months for its first operation
         if archived and (archived == FIELD_SOURCE) != rig.in_field:
@@ -57,14 +57,20 @@ def run(rig: Rig, config: Config, options: Options) -> None:
                 " give another --state-dir"
             )
         output = stack.enter_context(closing(LogOutput(config.log)))
-        _Daemon(rig, config, options, ledger, pulse_writer, output).run()
+        _Daemon(rig, config, options, writes, pulse_writer, output).run()
 
 
 class _Daemon:
     def __init__(
-        self, rig: Rig, config: Config, options: Options, ledger: Ledger, pulse_writer: PulseWriter, output: LogOutput
+        self,
+        rig: Rig,
+        config: Config,
+        options: Options,
+        writes: WriteQueue,
+        pulse_writer: PulseWriter,
+        output: LogOutput,
     ) -> None:
-        self._config, self._options, self._ledger = config, options, ledger
+        self._config, self._options, self._writes = config, options, writes
         self._pulse_writer = pulse_writer
         self._log = output.bind(config.breaker, rig.device.source, rig.simulated)
         self._pulse = Pulse(
@@ -76,12 +82,14 @@ class _Daemon:
         self._stream = Stream(rig, config, self._inbox, options.operations)
         self._acquisition = Acquisition(rig.device, self._stream, self._inbox, config.device.retry_s)
         self._before = read_pulse(options.state_dir)
+        if self._before and rig.in_field:
+            self._stream.restore_cable_faults(self._before.cable_faults)
         is_original = self._before is not None and self._before.file_id in (None, pulse_writer.file_id)
         self._continuity = Continuity.after(self._before, is_original)
-        self._board = AlarmBoard(ledger, self._log, self._continuity)
-        self._judge = Judge(rig, ledger, self._board, self._log)
-        self._keeper = Keeper(options.state_dir, ledger, self._board, self._log)
-        self._pipeline = Pipeline(rig.sensors, config.limits, ledger, self._keeper, self._judge, self._log)
+        self._board = AlarmBoard(writes, self._log, self._continuity)
+        self._model = ActiveModel(rig, writes, self._board, self._log)
+        self._store = CaptureStore(options.state_dir, writes, self._board, self._log)
+        self._pipeline = Pipeline(rig.sensors, config.limits, writes, self._store, self._model, self._log)
         self._host = HostWatch(options.state_dir, config.limits.free_disk_mb, output, self._log)
         self._heartbeat_due_s = time.monotonic() + config.log.heartbeat_s
         self._samples_at_last_feed = 0
@@ -97,13 +105,13 @@ class _Daemon:
         self._board.start(self._before)
         self._write_pulse()
         if self._options.bench_model:
-            self._judge.start(self._options.model_file, self._config)
+            self._model.start(self._options.model_file, self._config)
             self._acquisition.start()
         else:
             # A real breaker does not wait, so listening comes first, and captures queue while the model loads.
             self._acquisition.start()
-            self._judge.start(self._options.model_file, None)
-        self._pipeline.recover()
+            self._model.start(self._options.model_file, None)
+        self._recover()
         self._shut_down(self._loop())
 
     def _loop(self) -> Ended:
@@ -124,7 +132,7 @@ class _Daemon:
     def _handle(self, message: Message) -> None:
         match message:
             case Capture():
-                self._ledger.check_file()
+                self._writes.check_file()
                 self._board.refresh()
                 self._pipeline.record(message)
                 self._watched(message.context.time_s)
@@ -141,9 +149,9 @@ class _Daemon:
                 self._watched(time_s)
                 self._pulse.armed = True
                 self._write_pulse()
-                self._log.info("armed", device=device, model=str(self._judge.status))
+                self._log.info("armed", device=device, model=str(self._model.status))
                 notify("READY=1\nSTATUS=armed")
-            case Condition():
+            case AlarmChange():
                 self._board.set(message)
                 if message.key == DEVICE:
                     self._pulse.armed = False
@@ -162,7 +170,7 @@ class _Daemon:
 
     def _watched(self, time_s: float) -> None:
         # What waits for the archive would die with the process, so that time does not count as watched yet.
-        if not self._ledger.trouble:
+        if not self._writes.trouble:
             self._continuity.watched_until_s = time_s
 
     def _chores(self) -> None:
@@ -171,11 +179,11 @@ class _Daemon:
         self._tend_archive()
         if self._inbox.is_empty():
             self._pipeline.stop_waiting_if_stalled()
-        if self._judge.model:
-            for watch, noise_g in zip(self._stream.watches, self._judge.model.rest_noise_g, strict=True):
+        if self._model.model:
+            for watch, noise_g in zip(self._stream.watches, self._model.model.rest_noise_g, strict=True):
                 watch.usual_noise_g = noise_g or watch.usual_noise_g
-        for condition in self._host.check():
-            self._board.set(condition)
+        for change in self._host.check():
+            self._board.set(change)
         self._write_pulse()
         if time.monotonic() >= self._heartbeat_due_s:
             self._heartbeat()
@@ -188,57 +196,66 @@ class _Daemon:
         hung = self._pulse.armed and self._inbox.is_empty() and time.monotonic() - self._last_feed_s > _HUNG_S
         problem = "the driver has stopped answering; restart the daemon, and power-cycle the chassis if this recurs"
         time_s = self._stream.blind_from_s if hung else time.time()
-        self._board.set(Condition("hang", problem if hung else None, time_s, blinding=True))
+        self._board.set(AlarmChange("hang", problem if hung else None, time_s, blinding=True))
 
     def _tend_lock(self) -> None:
-        """If another daemon has taken the place meanwhile, the error ends this one."""
+        """Reopen a status file that was moved or read-only. If another daemon has taken it, this one ends."""
         problem = None
         if not self._pulse_writer.is_in_place():
             try:
-                self._pulse_writer.lock_again()
-                self._log.warning("state directory moved", state_dir=str(self._options.state_dir))
+                before = self._pulse_writer.file_id
+                self._pulse_writer.open_again()
+                if before not in (None, self._pulse_writer.file_id):
+                    self._log.warning("state directory moved", state_dir=str(self._options.state_dir))
             except OSError as error:
-                problem = f"{self._options.state_dir} is gone, and cannot be made again: {error.strerror}; put it back"
-        self._board.set(Condition("state directory", problem, time.time()))
+                problem = (
+                    f"{self._options.state_dir} cannot be written: {error.strerror}; check the disk and the folder"
+                )
+        self._board.set(AlarmChange("state directory", problem, time.time()))
 
     def _tend_archive(self) -> None:
-        if self._ledger.migration_backup:
-            self._log.info("migrated", backup=str(self._ledger.migration_backup))
-            self._ledger.migration_backup = None
-        self._ledger.check_file()
-        if self._ledger.trouble:
+        if self._writes.migration_backup:
+            self._log.info("migrated", backup=str(self._writes.migration_backup))
+            self._writes.migration_backup = None
+        self._writes.check_file()
+        if self._writes.trouble:
             self._report_archive()
-            if self._ledger.retry(self._board.refresh):
+            if self._writes.retry(self._board.refresh):
                 self._board.set(LOST.ends(time.time()))
-                self._pipeline.recover()
+                self._recover()
         self._pipeline.refresh()
         self._board.end_maintenance_when_due()
         self._board.refresh()
         # Only now, or an archive that opens and then fails one of those reads would flap the alarm.
         self._report_archive()
 
+    def _recover(self) -> None:
+        self._pipeline.recover()
+        self._board.save_held()
+
     def _report_archive(self) -> None:
-        trouble = self._ledger.trouble
+        trouble = self._writes.trouble
         self._board.set(
-            Condition("archive", f"{trouble}; captures are held" if trouble else self._ledger.damage, time.time())
+            AlarmChange("archive", f"{trouble}; captures are held" if trouble else self._writes.damage, time.time())
         )
 
     def _heartbeat(self) -> None:
         self._heartbeat_due_s = time.monotonic() + self._config.log.heartbeat_s
-        for condition in self._host.at_heartbeat():
-            self._board.set(condition)
+        for change in self._host.at_heartbeat():
+            self._board.set(change)
         alarms = self._board.open
         (self._log.warning if alarms or not self._pulse.armed else self._log.info)(
             "heartbeat",
             armed=self._pulse.armed,
             operations=self._pipeline.operations,
-            model=str(self._judge.status),
+            model=str(self._model.status),
             alarms=[f"{alarm.subject}: {alarm.message}" for alarm in alarms],
         )
 
     def _write_pulse(self) -> None:
-        self._pulse.model_status = self._judge.status
+        self._pulse.model_status = self._model.status
         self._pulse.sensors = [watch.levels for watch in self._stream.watches]
+        self._pulse.cable_faults = self._stream.cable_faults
         self._pulse.alarms = self._board.open
         self._continuity.tell(self._pulse)
         self._pulse_writer.write(self._pulse)
@@ -253,10 +270,10 @@ class _Daemon:
         self._pulse.armed, self._pulse.stopped = False, True
         self._write_pulse()
         error = ended.error
-        if self._ledger.trouble and not error:
-            lost = self._keeper.only_in_memory
+        if self._writes.trouble and not error:
+            lost = self._store.only_in_memory
             fate = f"{lost} capture(s) could not be saved" if lost else "any captures wait in the rescue folder"
-            error = DaqmonError(f"{self._ledger.trouble}; {fate}")
+            error = DaqmonError(f"{self._writes.trouble}; {fate}")
         log = self._log.error if error else self._log.info
         log("shutdown", operations=self._pipeline.operations, reason=error and str(error))
         if error:

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from daqmon.monitor.log import Log, LogOutput
-from daqmon.monitor.messages import Cause, Condition
+from daqmon.monitor.messages import AlarmChange, FixedAlarm
 
 _CLOCK_STEP_S = 2.0
-_LOG = Cause(
+_LOG = FixedAlarm(
     "log",
     "log lines are being dropped: the reader is blocked or the log file cannot be written",
     blinding=False,
@@ -24,11 +24,11 @@ class HostWatch:
         self._clock_offset_s = time.time() - time.monotonic()
         self._lines_dropped = 0
 
-    def check(self) -> Iterator[Condition]:
+    def check(self) -> Iterator[AlarmChange]:
         with suppress(OSError):
             free_mb = shutil.disk_usage(self._state_dir).free / 1e6
             low = f"only {free_mb:.0f} MB of disk is free" if free_mb < self._least_free_mb else None
-            yield Condition("disk", low, time.time(), critical=False)
+            yield AlarmChange("disk", low, time.time(), critical=False)
         offset_s = time.time() - time.monotonic()
         if abs(offset_s - self._clock_offset_s) > _CLOCK_STEP_S:
             self._log.warning("clock stepped", by_s=round(offset_s - self._clock_offset_s))
@@ -36,7 +36,7 @@ class HostWatch:
         if self._output.dropped > self._lines_dropped:
             yield _LOG.begins(time.time())
 
-    def at_heartbeat(self) -> Iterator[Condition]:
+    def at_heartbeat(self) -> Iterator[AlarmChange]:
         """The log is sound again once nothing was dropped from one heartbeat to the next."""
         if self._output.dropped == self._lines_dropped:
             yield _LOG.ends(time.time())

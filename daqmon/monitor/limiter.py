@@ -17,8 +17,8 @@ _BRIEF = to_samples(0.008)  # no armature moves in less
 _HELD = to_samples(0.100)  # an auxiliary contact ends a command sooner
 
 
-class Sort(Enum):
-    """Each has an allowance of its own, so that a storm of one sort cannot cost a capture of another."""
+class Category(Enum):
+    """Each has an allowance of its own, so that a storm of one category cannot cost a capture of another."""
 
     OPENING = auto()
     CLOSING = auto()
@@ -29,17 +29,17 @@ class Sort(Enum):
     KNOCK = auto()  # or a spike, or something faint
 
 
-_OPERATIONS = (Sort.OPENING, Sort.CLOSING, Sort.STROKE)
+_OPERATIONS = (Category.OPENING, Category.CLOSING, Category.STROKE)
 
 
-def sort_of(capture: Capture, held_samples: int) -> Sort:
+def category_of(capture: Capture, held_samples: int) -> Category:
     if not capture.context.commanded:
-        return Sort.STROKE if any(map(is_stroke, capture.waveforms)) else Sort.KNOCK
+        return Category.STROKE if any(map(is_stroke, capture.waveforms)) else Category.KNOCK
     if any(map(moved, capture.waveforms)):
-        return Sort.CLOSING if capture.context.command is Kind.CLOSING else Sort.OPENING
+        return Category.CLOSING if capture.context.command is Kind.CLOSING else Category.OPENING
     if held_samples < _BRIEF:
-        return Sort.BLIP
-    return Sort.COMMAND if held_samples < _HELD else Sort.HELD_COMMAND
+        return Category.BLIP
+    return Category.COMMAND if held_samples < _HELD else Category.HELD_COMMAND
 
 
 class _Bucket:
@@ -58,25 +58,25 @@ class _Bucket:
 
 class Limiter:
     def __init__(self, operations_a_day: int | None) -> None:
-        def buckets(sort: Sort) -> list[_Bucket]:
-            if sort not in _OPERATIONS:
+        def buckets(category: Category) -> list[_Bucket]:
+            if category not in _OPERATIONS:
                 return [_Bucket(_BURST, _TRICKLE_PER_S)]
             if operations_a_day is None:
                 return [_Bucket(_BURST, _FASTEST_PER_S)]
             return [_Bucket(_BURST, _FASTEST_PER_S), _Bucket(_BURST_DAYS * operations_a_day, operations_a_day / _DAY_S)]
 
-        self._buckets = {sort: buckets(sort) for sort in Sort}
+        self._buckets = {category: buckets(category) for category in Category}
 
-    def allows(self, sort: Sort, sample: int) -> bool:
-        buckets = self._buckets[sort]
+    def allows(self, category: Category, sample: int) -> bool:
+        buckets = self._buckets[category]
         for bucket in buckets:
             bucket.fill_until(sample / RATE_HZ)
         if any(bucket.tokens < 1 for bucket in buckets):
             return False
         for bucket in buckets:
             bucket.add(-1)
-        if sort in (Sort.OPENING, Sort.CLOSING):
-            for small in Sort:
+        if category in (Category.OPENING, Category.CLOSING):
+            for small in Category:
                 if small not in _OPERATIONS:
                     self._buckets[small][0].add(_EARNED_BY_AN_OPERATION)
         return True

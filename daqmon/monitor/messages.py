@@ -8,7 +8,7 @@ DEVICE = "device"
 
 
 @dataclass(frozen=True)
-class Condition:
+class AlarmChange:
     """A monitor alarm begins or, with no problem, ends."""
 
     key: str
@@ -20,7 +20,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Cause:
+class FixedAlarm:
     """A monitor alarm that always has the same words."""
 
     key: str
@@ -29,11 +29,11 @@ class Cause:
     critical: bool = True
     latched: bool = False
 
-    def begins(self, time_s: float) -> Condition:
-        return Condition(self.key, self.problem, time_s, self.blinding, self.critical, self.latched)
+    def begins(self, time_s: float) -> AlarmChange:
+        return AlarmChange(self.key, self.problem, time_s, self.blinding, self.critical, self.latched)
 
-    def ends(self, time_s: float) -> Condition:
-        return Condition(self.key, None, time_s)
+    def ends(self, time_s: float) -> AlarmChange:
+        return AlarmChange(self.key, None, time_s)
 
 
 @dataclass(frozen=True)
@@ -71,4 +71,4 @@ class Ended:
     error: Exception | None
 
 
-Message = Capture | Condition | Armed | Retrying | Gap | Watched | Ended
+Message = Capture | AlarmChange | Armed | Retrying | Gap | Watched | Ended

@@ -15,13 +15,13 @@ from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Outcome, not_ass
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.channel import Channel, Role
 from daqmon.domain.event import Event
+from daqmon.monitor.active_model import ActiveModel
+from daqmon.monitor.capture_store import CaptureStore, Location
 from daqmon.monitor.ear import Ear
 from daqmon.monitor.earlier import Earlier
-from daqmon.monitor.judge import Judge
-from daqmon.monitor.keeper import Keeper, Kept
-from daqmon.monitor.ledger import Ledger
 from daqmon.monitor.log import Log
 from daqmon.monitor.witness import LATE_WAIT_S, Hearing, Witness
+from daqmon.monitor.write_queue import WriteQueue
 from daqmon.workflows.trend import drift_warnings
 
 _LOG_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)  # by severity
@@ -36,16 +36,22 @@ class _Waiting:
 
     hearing: Hearing
     assessment: Assessment
-    kept: Kept
+    location: Location
     since_s: float
 
 
 class Pipeline:
     def __init__(
-        self, sensors: tuple[Channel, ...], limits: Limits, ledger: Ledger, keeper: Keeper, judge: Judge, log: Log
+        self,
+        sensors: tuple[Channel, ...],
+        limits: Limits,
+        writes: WriteQueue,
+        store: CaptureStore,
+        model: ActiveModel,
+        log: Log,
     ) -> None:
         self.operations = 0
-        self._ledger, self._keeper, self._judge, self._log = ledger, keeper, judge, log
+        self._writes, self._store, self._model, self._log = writes, store, model, log
         self._earlier = Earlier(sensors)
         self._ear = Ear(self._earlier)
         self._witness = Witness(self._ear, limits)
@@ -58,18 +64,18 @@ class Pipeline:
         else:
             self.watched(capture.context.trigger_sample)
         hearing = self._hear(capture)
-        kept = self._keeper.keep(hearing.capture)
+        location = self._store.keep(hearing.capture)
         assessment = self._assess(hearing)
         if assessment.outcome is Outcome.STILL:
-            self._waiting = _Waiting(hearing, assessment, kept, time.monotonic())
+            self._waiting = _Waiting(hearing, assessment, location, time.monotonic())
         else:
-            self._conclude(hearing, assessment, kept)
+            self._conclude(hearing, assessment, location)
 
     def refresh(self) -> None:
         """Take up what other processes have changed: the model, the baseline and labels."""
-        self._judge.refresh()
-        self._ear.model = self._judge.model
-        self._ledger.read(self._earlier.refresh)
+        self._model.refresh()
+        self._ear.model = self._model.model
+        self._writes.read(self._earlier.refresh)
 
     def skipped(self, seconds: float) -> None:
         self._witness.skipped(seconds)
@@ -87,19 +93,19 @@ class Pipeline:
         """Give its verdict to any command that is waiting."""
         waiting, self._waiting = self._waiting, None
         if waiting:
-            self._conclude(waiting.hearing, waiting.assessment, waiting.kept)
+            self._conclude(waiting.hearing, waiting.assessment, waiting.location)
 
     def recover(self) -> None:
         """Archive rescued captures, and judge whatever an earlier run left without a verdict."""
         self.finish()
-        if not self._keeper.restore_rescued():
+        if not self._store.restore_rescued():
             return
         if self._witness.last_moved_s is None:
-            self._witness.last_moved_s = self._ledger.read(partial(facts.get, name=facts.LAST_MOVED_S))
-        for event_id in self._ledger.read(verdicts.unjudged) or []:
+            self._witness.last_moved_s = self._writes.read(partial(facts.get, name=facts.LAST_MOVED_S))
+        for event_id in self._writes.read(verdicts.unjudged) or []:
             # Counted first, so that a capture which kills the process cannot do so for ever.
-            retries = self._ledger.attempt(partial(verdicts.count_retry, event_id=event_id))
-            event = self._ledger.read(partial(events.get, event_id=event_id))
+            retries = self._writes.attempt(partial(verdicts.count_retry, event_id=event_id))
+            event = self._writes.read(partial(events.get, event_id=event_id))
             if retries is None or event is None:
                 return
             self._judge_again(event, retries)
@@ -132,17 +138,17 @@ class Pipeline:
 
     def _assess(self, hearing: Hearing) -> Assessment:
         try:
-            found = hearing.settled or self._judge.assess(hearing.capture, hearing.expectation)
+            found = hearing.settled or self._model.assess(hearing.capture, hearing.expectation)
             return self._witness.findings(hearing, found)
         except Exception as error:  # noqa: BLE001 (one capture must not stop the rest)
             return _failed(error)
 
     def _judge_again(self, event: Event, retries: int) -> None:
         try:
-            capture = self._ledger.read(lambda db: events.capture(db, event))
+            capture = self._writes.read(lambda db: events.capture(db, event))
         except DaqmonError as error:
             damaged = not_assessed(str(error))
-            self._ledger.attempt(lambda db: verdicts.add(db, event, damaged, None))
+            self._writes.attempt(lambda db: verdicts.add(db, event, damaged, None))
             return
         if capture is None:
             return
@@ -151,24 +157,26 @@ class Pipeline:
             assessment = not_assessed("its analysis stopped the daemon several times")
         else:
             assessment = self._assess(self._witness.recall(capture))
-        self._save_and_log(capture, assessment, Kept(event, None), recovered=True)
+        self._save_and_log(capture, assessment, Location(event, None), recovered=True)
 
-    def _conclude(self, hearing: Hearing, assessment: Assessment, kept: Kept) -> None:
+    def _conclude(self, hearing: Hearing, assessment: Assessment, location: Location) -> None:
         if assessment.outcome is not Outcome.DISTURBANCE:
             self.finish()  # so that the breaker's movements are followed in their order
         try:
             assessment = self._witness.conclude(hearing, assessment)
         except Exception as error:  # noqa: BLE001 (the verdict stands without its place in a sequence)
             self._log.warning("position lost", reason=f"{type(error).__name__}: {error}")
-        self._save_and_log(hearing.capture, assessment, kept)
+        self._save_and_log(hearing.capture, assessment, location)
         if hearing.capture.context.commanded:
             self.operations += 1
 
-    def _save_and_log(self, capture: Capture, assessment: Assessment, kept: Kept, recovered: bool = False) -> None:
+    def _save_and_log(
+        self, capture: Capture, assessment: Assessment, location: Location, recovered: bool = False
+    ) -> None:
         context = capture.context
         assessment = assessment.model_copy(update={"conditions": context.conditions})
-        saved = self._keeper.conclude(capture, assessment, kept, self._judge)
-        event = saved or kept.event
+        saved = self._store.conclude(capture, assessment, location, self._model)
+        event = saved or location.event
         fields: dict[str, object] = {"time": utc(context.time_s), "id": event and event.id, "kind": capture.kind.value}
         if capture.kind is Kind.VIBRATION:
             fields["reason"] = assessment.details
@@ -197,11 +205,11 @@ class Pipeline:
             last = alarms.last_event(db, TREND)
             if alarms.open_counts(db)[TREND] or (last and event.id < last + _TREND_REMINDER_EVENTS):
                 return []
-            return drift_warnings(db, self._judge.model) if self._judge.model else []
+            return drift_warnings(db, self._model.model) if self._model.model else []
 
-        if warnings := self._ledger.read(due):
+        if warnings := self._writes.read(due):
             alarm = breaker_alarm(TREND, "; ".join(warnings), time.time(), event.id)
-            self._ledger.submit(lambda db: alarms.add(db, alarm))
+            self._writes.submit(lambda db: alarms.add(db, alarm))
             self._log.warning("trend", id=event.id, message=alarm.message)
 
 

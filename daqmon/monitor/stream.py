@@ -7,11 +7,12 @@ import numpy as np
 
 from daqmon.config import Config
 from daqmon.domain.capture import Capture
-from daqmon.monitor import causes
+from daqmon.monitor import stream_alarms
 from daqmon.monitor.capturing import as_capture
 from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.limiter import Limiter, Sort, sort_of
-from daqmon.monitor.messages import Armed, Cause, Condition, Gap, Watched
+from daqmon.monitor.limiter import Category, Limiter, category_of
+from daqmon.monitor.messages import AlarmChange, Armed, FixedAlarm, Gap, Watched
+from daqmon.rig.cable_watch import CableFault
 from daqmon.rig.description import Rig
 from daqmon.rig.sensor_watch import SensorWatch
 from daqmon.rig.thermometer import Thermometer
@@ -38,11 +39,11 @@ class Stream:
         self._limiter = Limiter(config.limits.operations_a_day if rig.in_field else None)
         self._problems: dict[str, str | None] = {}
         self._latched_at: dict[str, int] = {}
-        self._last_loss: dict[Cause, tuple[int, float]] = {}
+        self._last_loss: dict[FixedAlarm, tuple[int, float]] = {}
         self._second = np.empty((len(rig.sensors), RATE_HZ))
         self._second_filled = 0
         self._last_cut_s = 0.0
-        self._stuck = {command: causes.stuck(command, config.trigger.is_shared) for command in Command}
+        self._stuck = {command: stream_alarms.stuck(command, config.trigger.is_shared) for command in Command}
         self._thermometer = None
         if config.conditions.temperature_file:
             self._thermometer = Thermometer(config.conditions.temperature_file)
@@ -65,6 +66,17 @@ class Stream:
     @property
     def blind_from_s(self) -> float:
         return self.end_s - _MARGIN_S
+
+    @property
+    def cable_faults(self) -> dict[int, str]:
+        """The name of each known cable fault, by the sensor's input."""
+        pairs = zip(self._config.sensor, self.watches, strict=True)
+        return {sensor.input: fault.name for sensor, watch in pairs if (fault := watch.cable.fault)}
+
+    def restore_cable_faults(self, faults: dict[int, str]) -> None:
+        for sensor, watch in zip(self._config.sensor, self.watches, strict=True):
+            if fault := CableFault.__members__.get(faults.get(sensor.input, "")):
+                watch.cable.restore(fault)
 
     def restart(self, device: str) -> None:
         """The device has been opened. Commands are captured at once, and judged once the sensors have settled."""
@@ -95,7 +107,9 @@ class Stream:
             self._collect(block.sensors_g)
         for watch in self.watches:
             key, problem = f"sensor {watch.levels.name}", watch.problem
-            self._report(Condition(key, problem and f"{key}: {problem}", end_s))
+            self._report(AlarmChange(key, problem and f"{key}: {problem}", end_s))
+        if self._thermometer:
+            self._report(AlarmChange("thermometer", self._thermometer.problem, end_s, critical=False))
 
     def cut_off(self) -> None:
         """Pass on what there is of any unfinished capture. Samples are never joined across a gap."""
@@ -114,15 +128,15 @@ class Stream:
             elif detector.is_at_rest:
                 self._report(self._stuck[command].ends(self.end_s))
         for found in self._cutter.lines.take_miswirings():
-            self._latch(causes.miswired(found), self._time_s(found.sample))
+            self._latch(stream_alarms.miswired(found), self._time_s(found.sample))
 
-    def _report(self, condition: Condition) -> None:
+    def _report(self, change: AlarmChange) -> None:
         """Only a change is passed on."""
-        if condition.problem != self._problems.get(condition.key):
-            self._problems[condition.key] = condition.problem
-            self._inbox.put(condition)
+        if change.problem != self._problems.get(change.key):
+            self._problems[change.key] = change.problem
+            self._inbox.put(change)
 
-    def _latch(self, cause: Cause, time_s: float) -> None:
+    def _latch(self, cause: FixedAlarm, time_s: float) -> None:
         """It is said again if it recurs, since it may have been acknowledged meanwhile."""
         last = self._latched_at.get(cause.key)
         if last is None or self.samples_read - last > _CALM_SAMPLES:
@@ -149,24 +163,24 @@ class Stream:
         if capture.context.failed_sensors:
             for watch, waveform in zip(self.watches, capture.waveforms, strict=True):
                 if is_stroke(waveform):
-                    watch.cable.prove_sound(window.trigger_sample)
+                    watch.cable.clear(window.trigger_sample)
             capture = describe(failed_sensors=self._failed_sensors(window))
-        self._pass_on(capture, sort_of(capture, window.held_samples))
+        self._pass_on(capture, category_of(capture, window.held_samples))
 
-    def _pass_on(self, capture: Capture, sort: Sort) -> None:
+    def _pass_on(self, capture: Capture, category: Category) -> None:
         context = capture.context
-        if not self._limiter.allows(sort, context.trigger_sample):
-            cause = causes.STORM if context.commanded else causes.SHAKING
+        if not self._limiter.allows(category, context.trigger_sample):
+            cause = stream_alarms.STORM if context.commanded else stream_alarms.SHAKING
         elif not self._inbox.put(capture):
-            cause = causes.OVERLOAD
+            cause = stream_alarms.OVERLOAD
         else:
             self._operations += context.commanded
             return
         self._last_loss[cause] = (self.samples_read, self.end_s)
         self._report(cause.begins(context.time_s - _MARGIN_S))
         # The storm's own alarm will end, and this may have been a breaker that failed to trip.
-        if context.commanded and sort is not Sort.BLIP:
-            self._latch(causes.DROPPED, context.time_s)
+        if context.commanded and category is not Category.BLIP:
+            self._latch(stream_alarms.DROPPED, context.time_s)
 
     def _capture_time_s(self, window: Window) -> float:
         """Blocks that come faster than real time would date a capture just before the last."""

@@ -31,8 +31,8 @@ _NEVER = 2**62
 
 
 class CableFault(Enum):
-    OPEN = "its bias jumped up, so the cable is open; check the cable and its connectors"
-    SHORTED = "its bias jumped down, so the cable is shorted; check the cable and its connectors"
+    OPEN = "its bias jumped up, so the cable is open; mend it, and plug it in while daqmon runs"
+    SHORTED = "its bias jumped down, so the cable is shorted; mend it, and plug it in while daqmon runs"
     ABSENT = "no bias appeared at switch-on, so the input is empty or the cable broken; check the sensor and its cable"
 
 
@@ -91,13 +91,18 @@ class CableWatch:
             end = first_sample + len(samples_g)
             if end - self._first_sample >= _SWITCH_ON_SAMPLES:
                 if not switch_on_v(np.concatenate(self._first_g), self._sensor):
-                    self._change(CableFault.ABSENT, self._first_sample)
-                elif self._tail_until <= self._first_sample:
-                    self.prove_sound(self._first_sample)
+                    self._change(self.fault or CableFault.ABSENT, self._first_sample)
+                elif self.fault is CableFault.ABSENT:
+                    # No other fault ends so, since an open input may step too, as it rises to the compliance voltage.
+                    self.clear(self._first_sample)
                 self._first_g = None
 
-    def prove_sound(self, sample: int) -> None:
-        """The sensor gave a real signal from this sample on."""
+    def restore(self, fault: CableFault) -> None:
+        """Take over a fault that an earlier run of the daemon found."""
+        self._change(fault, 0)
+
+    def clear(self, sample: int) -> None:
+        """End any fault, because the sensor gave a real signal from this sample on."""
         if self.fault and sample >= self._tail_until:
             self._change(None, sample)
 

@@ -3,7 +3,6 @@
 import re
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from daqmon.base.decoding import decode
@@ -15,6 +14,7 @@ _STALE_FILE_S = 3_600
 _STALE_READING_S = 120.0  # past this, the read has hung
 _KERNEL_POLL_S = 20.0  # a 1-wire read takes 0.75 s, and warms the sensor
 _FILE_POLL_S = 1.0
+_FAILED_READS = 5  # in a row. Fewer may be a file that is being rewritten, or noise on a 1-wire bus
 _LEAST_MILLIDEGREES = 1_000  # in a file that does not show its unit, only a whole number this large is in thousandths
 
 _NUMBER = re.compile(r"([-+]?\d+(?:[.,]\d+)?)\s*(?:°?\s*C)?", re.IGNORECASE)
@@ -66,6 +66,15 @@ class Thermometer(threading.Thread):
         self.has_read, self.stopping = threading.Event(), threading.Event()
         self._path = path
         self._latest: tuple[float, float] | None = None  # degrees, and when
+        self._failure: str | None = None
+        self._answered_s = time.monotonic()
+
+    @property
+    def problem(self) -> str | None:
+        """Why it gives no temperature, in the words of a monitor alarm."""
+        has_hung = time.monotonic() - self._answered_s > _STALE_READING_S
+        failure = "it has stopped answering" if has_hung else self._failure
+        return failure and f"thermometer {self._path}: {failure}; operations are judged with no temperature"
 
     @property
     def temperature_c(self) -> float | None:
@@ -73,12 +82,15 @@ class Thermometer(threading.Thread):
         return latest[0] if latest and time.monotonic() - latest[1] < _STALE_READING_S else None
 
     def run(self) -> None:
-        poll_s = _FILE_POLL_S
+        failures = _FAILED_READS  # one that has never worked is reported at once
         while not self.stopping.is_set():
-            latest = None
-            with suppress(DaqmonError):
-                latest = (read_temperature_c(self._path), time.monotonic())
-                poll_s = _KERNEL_POLL_S if _is_the_kernels(self._path) else _FILE_POLL_S
-            self._latest = latest
+            try:
+                self._latest = (read_temperature_c(self._path), time.monotonic())
+                self._failure, failures = None, 0
+            except DaqmonError as error:
+                failures += 1
+                if failures >= _FAILED_READS:
+                    self._latest, self._failure = None, str(error)
+            self._answered_s = time.monotonic()
             self.has_read.set()
-            self.stopping.wait(poll_s if latest else _FILE_POLL_S)
+            self.stopping.wait(_KERNEL_POLL_S if not failures and _is_the_kernels(self._path) else _FILE_POLL_S)

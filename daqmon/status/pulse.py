@@ -4,6 +4,7 @@ The lock keeps a second daemon out and ends with the process, so death shows at 
 place needs no new disk space, so the file stays current on a full disk.
 """
 
+import errno
 import fcntl
 import os
 import time
@@ -22,6 +23,7 @@ from daqmon.domain.levels import SensorLevels
 FILE_NAME = "daemon.status"
 STALE_S = 15.0
 _RESERVED_BYTES = 32_768
+_DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)  # on which the daemon still judges and logs
 _LOCK_ATTEMPTS, _LOCK_RETRY_S = 20, 0.025
 
 
@@ -78,31 +80,44 @@ class Pulse(BaseModel):
     model_table: dict[str, object] = {}  # the model settings that its configuration states, for commands given none
     exercise_days: float = EXERCISE_DAYS  # its `limits.exercise_days`; 0 means no warning
     sensors: list[SensorLevels] = []
+    cable_faults: dict[int, str] = {}  # by input, since the bias step that showed each one does not come again
     alarms: list[Alarm] = []  # the monitor's own, and the latest breaker alarms
 
 
 class PulseWriter:
+    """Holds the lock on the status file, and rewrites the file."""
+
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / FILE_NAME
-        self._descriptor, self._bytes_to_blank = self._open_and_lock()
+        self._descriptor: int | None = None
+        self._is_writable, self._bytes_to_blank = False, 0
+        try:
+            self.open_again()
+        except OSError as error:
+            if error.errno not in _DISK_FAULTS:
+                raise
+            with suppress(FileNotFoundError):  # a file that cannot be written still keeps a second daemon out
+                self._descriptor = self._locked(os.open(self._path, os.O_RDONLY))
 
     @property
-    def file_id(self) -> int:
-        return os.fstat(self._descriptor).st_ino
+    def file_id(self) -> int | None:
+        return None if self._descriptor is None else os.fstat(self._descriptor).st_ino
 
     def is_in_place(self) -> bool:
-        """False once the file or its folder has been moved or deleted, and the lock with it."""
-        try:
-            return os.path.samestat(self._path.stat(), os.fstat(self._descriptor))
-        except OSError:
-            return False
+        """Whether the file is open for writing, and neither it nor its folder has been moved or deleted."""
+        return self._is_writable and self._holds_the_path()
 
-    def lock_again(self) -> None:
-        replaced = self._descriptor
-        self._descriptor, self._bytes_to_blank = self._open_and_lock()
-        os.close(replaced)
+    def open_again(self) -> None:
+        """Open and lock the file at its path. Raises `OSError` if it cannot be written."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
+        self.close()
+        self._descriptor, self._is_writable = self._locked(descriptor), True
+        self._bytes_to_blank = max(_RESERVED_BYTES, os.fstat(descriptor).st_size)
 
     def write(self, pulse: Pulse) -> None:
+        if self._descriptor is None:
+            return
         stamps = {"monotonic_s": time.monotonic(), "time_s": time.time(), "file_id": self.file_id}
         data = pulse.model_copy(update=stamps).model_dump_json().encode()
         with suppress(OSError):  # readers then see it go stale, which is the alarm
@@ -110,16 +125,21 @@ class PulseWriter:
             self._bytes_to_blank = len(data)
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._descriptor = None
 
-    def _open_and_lock(self) -> tuple[int, int]:
-        """The descriptor, and how many bytes the first write must cover."""
+    def _holds_the_path(self) -> bool:
+        try:
+            return self._descriptor is not None and os.path.samestat(self._path.stat(), os.fstat(self._descriptor))
+        except OSError:
+            return False
+
+    def _locked(self, descriptor: int) -> int:
         folder = self._path.parent
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
         for _ in range(_LOCK_ATTEMPTS):  # a reader holds the lock for an instant when it looks
             if _lock(descriptor, fcntl.LOCK_EX):
-                return descriptor, max(_RESERVED_BYTES, os.fstat(descriptor).st_size)
+                return descriptor
             time.sleep(_LOCK_RETRY_S)
         os.close(descriptor)
         raise DaqmonError(f"another daqmon is already running on {folder}; stop it, or give another --state-dir")

@@ -46,6 +46,9 @@ _ADVICE = {
     "a transfer from the chassis timed out; check its cable, and power-cycle the chassis if this persists": [
         Code.PAL_TRANSFER_TIMED_OUT
     ],
+    "a USB transfer failed; check the USB cable and any hub, and keep the cable away from switching interference": [
+        Code.PAL_USB_TRANSACTION_ERROR
+    ],
     "the chassis reports a hardware fault; power-cycle it, and have it repaired if this persists": [
         Code.PAL_HARDWARE_FAULT
     ],

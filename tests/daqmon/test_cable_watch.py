@@ -104,7 +104,7 @@ def test_at_start_the_bias_must_appear_and_plugging_a_sensor_in_ends_the_alarm()
 
 @pytest.mark.parametrize("at_s", [0.45, 1, 3])
 @pytest.mark.parametrize("volts", [9, -12])
-def test_a_break_while_the_sensor_settles_is_noticed_and_a_restart_finds_it_mended(at_s, volts):
+def test_a_break_while_the_sensor_settles_is_noticed_and_outlasts_the_step_of_a_restart(at_s, volts):
     sound, broken = Wires(4), Wires(4)
     for wires in (sound, broken):
         wires.step(0, 12)
@@ -112,4 +112,4 @@ def test_a_break_while_the_sensor_settles_is_noticed_and_a_restart_finds_it_mend
     heard = Listener(Powering()).hear(*broken.blocks())
     assert heard.alarms == ["sensor A"]
     heard.stream.restart("again")
-    assert heard.hear(*sound.blocks()).alarms == ["sensor A", "-sensor A"]
+    assert heard.hear(*sound.blocks()).alarms == ["sensor A"]

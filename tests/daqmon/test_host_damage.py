@@ -143,6 +143,21 @@ def test_a_failed_backup_leaves_nothing_behind(play, state, tmp_path):
     assert list(folder.iterdir()) == []
 
 
+def test_a_backup_that_keeps_being_restarted_is_whole(state, tmp_path, monkeypatch):
+    monkeypatch.setattr("daqmon.archive.backups._PAGES_A_STEP", 1_000)  # more than SQLite keeps in memory
+    with database.opened(state[1], "rwc") as db, database.opened(state[1]) as writer:
+        with database.transaction(db):
+            db.execute("CREATE TABLE filler AS SELECT randomblob(9000000)")
+        writes = []
+
+        def write_meanwhile(_done, _total):
+            writes.append(writer.execute("INSERT INTO filler VALUES (1)"))
+
+        copy_archive(db, tmp_path / database.FILE_NAME, write_meanwhile)
+    with database.opened(tmp_path) as copy:
+        assert database.scalar(copy, "SELECT count(*) FROM filler") == 1 + len(writes) > 5
+
+
 def test_each_import_costs_the_archive_the_same_however_many_came_before(state):
     def steps_of(db, number):
         count = [0]

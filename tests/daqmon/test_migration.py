@@ -10,7 +10,7 @@ import pytest
 
 from daqmon.archive import alarms, audit, database, drifts, events, migrations
 from daqmon.archive.upgrade import upgrade
-from daqmon.monitor.ledger import Ledger
+from daqmon.monitor.write_queue import WriteQueue
 from daqmon.status.condition import breaker_condition
 from daqmon.status.pulse import PulseWriter
 from tests.support.processes import Process, daqmon, json_lines
@@ -178,6 +178,6 @@ def test_a_kill_at_any_statement_leaves_the_old_archive_whole(old):
 def test_a_migration_that_fails_leaves_no_backups_and_is_not_soon_tried_again(old, monkeypatch):
     attempts = []
     monkeypatch.setitem(migrations.STEPS, 2, lambda db: attempts.append(1) or db.execute("DROP TABLE missing"))
-    with closing(Ledger(old / "state")) as ledger:
+    with closing(WriteQueue(old / "state")) as ledger:
         assert (ledger.retry(), ledger.retry(), "migration failed" in ledger.trouble) == (False, False, True)
     assert (attempts, list(old.glob("state/archive-*"))) == ([1], [])

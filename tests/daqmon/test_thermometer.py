@@ -66,7 +66,7 @@ def test_a_stale_or_missing_file_is_refused(tmp_path):
         read_temperature_c(tmp_path / "absent")
 
 
-def test_captures_carry_the_latest_reading_and_none_once_it_fails(tmp_path, monkeypatch):
+def test_captures_carry_the_latest_reading_and_a_failure_is_a_warning(tmp_path, monkeypatch):
     monkeypatch.setattr(thermometer, "_FILE_POLL_S", 0.01)
     wires = Wires(0.5)
     wires.open(0.1)
@@ -78,6 +78,11 @@ def test_captures_carry_the_latest_reading_and_none_once_it_fails(tmp_path, monk
     until(lambda: captured_c() == -4.5)
     written(tmp_path, "t", "85")
     until(lambda: captured_c() is None)
+    until(lambda: listener.hear(*wires.blocks()).conditions)
+    [warning] = listener.conditions
+    assert (warning.key, warning.critical, "85 °C is not a real" in warning.problem) == ("thermometer", False, True)
+    written(tmp_path, "t", "7")
+    until(lambda: captured_c() == 7 and listener.alarms == ["thermometer", "-thermometer"])
     listener.stream.close()
 
 

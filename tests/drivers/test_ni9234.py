@@ -55,6 +55,7 @@ def test_it_overrides_the_library_defaults_that_would_spoil_the_data(ni):
         ({"commit_error": -50400}, "transfer from the chassis timed out"),
         ({"commit_error": -50152}, "hardware fault"),
         ({"commit_error": -88708}, "lost track"),
+        ({"commit_error": -50808}, "USB transfer failed"),
         ({"commit_error": -200283}, "overflow"),
         ({"commit_error": -200022}, "another program has reserved"),
         ({"commit_error": -200077}, "-200077: check the configuration"),

@@ -87,7 +87,7 @@ class Played:
         words = ["run", "--replay", scene.write(folder / "scene.wav"), "--state-dir", self.state, *options]
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
-            with mock.patch("daqmon.monitor.judge.never_compile"):  # or it would hold for the tests that follow
+            with mock.patch("daqmon.monitor.active_model.never_compile"):  # or it would hold for the tests that follow
                 invoke([*map(str, words), "--fast", "--log-format", "json"])
         except SystemExit as ended:
             code = ended.code

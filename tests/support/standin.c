@@ -12,6 +12,7 @@
  *                             LOST samples pass unseen
  *   short N | hang | crash    what the next read does
  * A sensor shows its bias dying away when a task follows one that switched its input off, or with the setting `bias`.
+ * An input with no sensor shows none, or with `open_steps` a like step, as it rises to the compliance voltage.
  * The setting `empty` names an input with no sensor, which `loop_flag` lets the module report. With `all_or_none`, a
  * read past a finite task's end gives nothing; with `quiet_end`, it is short and has no error.
  * With no script left to follow, or with the setting `paced`, samples come in real time.
@@ -247,7 +248,7 @@ int DAQmxTaskControl(void *handle, int action) {
     task.empty = setting("empty", -1);
     for (int c = 0; c < task.count; c++) {
         int i = task.channels[c].input, powered = task.channels[c].accelerometer;
-        task.bias[i] = powered && (world.off[i] || setting("bias", 0)) && !is_dead(i);
+        task.bias[i] = powered && (world.off[i] || setting("bias", 0)) && (!is_dead(i) || setting("open_steps", 0));
         world.off[i] = !powered;
     }
     if (world.fail_in < 0 && world.refusals > 0) return world.refusals--, -201003;

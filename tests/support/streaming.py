@@ -5,7 +5,7 @@ import numpy as np
 from daqmon.config import Config
 from daqmon.domain.capture import Capture
 from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.messages import Condition
+from daqmon.monitor.messages import AlarmChange
 from daqmon.monitor.stream import Stream
 from daqmon.rig.description import Rig, sensor_setups
 from daqmon_drivers.device import BLOCK_SAMPLES, RATE_HZ, Block, to_samples
@@ -78,7 +78,7 @@ class Listener:
 
     @property
     def conditions(self):
-        return [message for message in self.messages if isinstance(message, Condition)]
+        return [message for message in self.messages if isinstance(message, AlarmChange)]
 
     @property
     def alarms(self):

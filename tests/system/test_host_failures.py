@@ -2,6 +2,7 @@ import fcntl
 import json
 import os
 import resource
+import shlex
 import shutil
 import sqlite3
 import subprocess
@@ -10,7 +11,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
-from daqmon.archive import database
+from daqmon.archive import alarms, database
 from daqmon.status.pulse import is_running, read_pulse
 from tests.support.kills import kill_repeatedly
 from tests.support.processes import command, environment, until
@@ -21,7 +22,7 @@ from tests.support.standin import frames
 def breaking_analysis(how):
     """Of any capture with a large offset."""
     return f"""
-import os, daqmon.monitor.judge as judge
+import os, daqmon.monitor.active_model as judge
 sound = judge.assess
 judge.assess = lambda capture, *rest: {how} if capture.samples[0].mean() > 0.5 else sound(capture, *rest)
 """
@@ -101,13 +102,62 @@ def test_a_held_capture_and_its_verdict_outlive_a_kill_and_the_model(station, mo
 
 
 def test_memory_for_unsaved_captures_is_bounded_and_the_loss_recorded(station):
-    daemon = station.start(patch="import daqmon.monitor.ledger as ledger; ledger.MOST_CAPTURES = 2")
+    daemon = station.start(patch="import daqmon.monitor.write_queue as queue; queue.MOST_CAPTURES = 2")
     with disk_full(station, daemon):
         station.operate(*["normal"] * 4)
         daemon.wait_for("operation", 4, saved=False)
     daemon.wait_for("alarm cleared", alarm="captures lost")
     assert len(station.events()) == 2
     assert any("being lost" in interval.cause for interval in station.blind())
+
+
+def test_a_failure_to_trip_on_a_full_disk_is_still_an_alarm_after_a_restart(station):
+    daemon = station.start()
+    with disk_full(station, daemon):
+        station.operate("no_movement")
+        daemon.wait_for("operation", saved=False)
+        assert daemon.stop() == 1
+    for _ in range(2):
+        daemon = station.start()
+        [alarm] = json.loads(station.daqmon("status", "--json", code=2).stdout)["alarms"]
+        assert (alarm["key"], "capture was not saved" in alarm["message"]) == ("no_movement", True)
+        daemon.stop()
+
+
+def with_own_mounts(station, script):
+    """Run shell commands in a private mount namespace, where `run` is a daemon that stops after one operation."""
+    if subprocess.run(["unshare", "--map-root-user", "--mount", "true"], check=False).returncode:
+        pytest.skip("this host allows no private mounts")
+    run = shlex.join(command("run", "--config", station.config, "--operations", 1))
+    words = ["unshare", "--map-root-user", "--mount", "sh", "-c", f"run() {{ {run}; }}; {script}"]
+    variables = environment(station.ni.environment)
+    done = subprocess.run(words, env=variables, cwd=station.state.parent, capture_output=True, text=True, timeout=60)
+    assert "Traceback" not in done.stderr, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_reserved_space_saves_a_capture_on_a_disk_that_is_really_full(station):
+    station.state.mkdir()
+    station.operate("normal", "no_movement", "normal")
+    script = "mount -t tmpfs -o size=6m none state; run; cat /dev/zero > state/filler; run; rm state/filler; run"
+    log = with_own_mounts(station, f"{script}; cp -r state after")
+    assert [entry["saved"] for entry in log if entry["event"] == "operation"] == [None, False, None]
+    with database.opened(station.state.with_name("after")) as db:
+        assert [(alarm.key, alarm.event_id) for alarm in alarms.open_ones(db, "breaker")] == [("no_movement", 2)]
+
+
+@pytest.mark.parametrize("has_model", [True, False], ids=["commissioned", "empty"])
+def test_on_a_read_only_disk_operations_are_still_judged_and_logged(station, model_file, has_model):
+    station.state.mkdir()
+    if has_model:
+        station.start().stop()
+        station.daqmon("model", "add", model_file)
+        station.daqmon("model", "approve", 1, "--by", "the engineer")
+    station.operate("core_jam" if has_model else "no_movement")
+    log = with_own_mounts(station, "mount --bind state state && mount -o remount,bind,ro state && run")
+    [operation] = [entry for entry in log if entry["event"] == "operation"]
+    assert (operation["fault"], operation["saved"]) == ("core_jam" if has_model else "no_movement", False)
+    assert {entry["alarm"] for entry in log if entry["event"] == "alarm"} == {"archive", "state directory"}
 
 
 def test_a_blocked_log_reader_does_not_stall_acquisition(station):

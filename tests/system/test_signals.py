@@ -1,6 +1,7 @@
 """What comes down the wires."""
 
 import numpy as np
+import pytest
 
 from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.standin import LEAD_SAMPLES, frames
@@ -79,3 +80,17 @@ def test_a_broken_cable_is_alarmed_with_no_event_and_cleared_when_mended(station
     daemon.wait_for("alarm cleared", alarm="sensor A")
     assert daemon.logged("alarm", alarm="sensor A")[0]["message"].startswith("sensor A: its bias jumped up")
     assert not station.events() + station.events(vibration=True)
+
+
+@pytest.mark.parametrize("open_steps", [0, 1])
+def test_an_open_cable_is_still_an_alarm_after_a_restart_whether_or_not_its_input_steps(station, open_steps):
+    station.configure(device={"settle_s": 3})
+    station.ni.set(open_steps=open_steps)
+    station.ni.do("rest 100000", "cable 0 9", "rest 100000")
+    daemon = station.start()
+    daemon.wait_for("alarm", alarm="sensor A")
+    daemon.stop()
+    station.ni.set(empty=0)
+    station.ni.do("rest 200000")
+    assert not station.start().logged("alarm cleared")
+    assert "the cable is open" in station.daqmon("status", code=2).stdout

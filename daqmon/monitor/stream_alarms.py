@@ -1,47 +1,49 @@
 """The alarms that the reading thread raises in fixed words."""
 
 from daqmon.domain import alarm
-from daqmon.monitor.messages import Cause
+from daqmon.monitor.messages import FixedAlarm
 from daqmon_drivers.device import Command
 from daqmon_drivers.trigger.lines import Miswiring, Trouble
 
-STORM = Cause(
+STORM = FixedAlarm(
     "trigger storm",
     "trigger storm: commands come faster than a breaker can operate, and some are not archived; check the wiring",
 )
-SHAKING = Cause(
+SHAKING = FixedAlarm(
     "vibration storm",
     "vibration without commands keeps coming, and some is not archived; check the sensors and the trigger wire",
     blinding=False,
     critical=False,
 )
-OVERLOAD = Cause("overload", "analysis cannot keep up, and captures are being lost; check the host's load and disk")
-DROPPED = Cause(
+OVERLOAD = FixedAlarm(
+    "overload", "analysis cannot keep up, and captures are being lost; check the host's load and disk"
+)
+DROPPED = FixedAlarm(
     alarm.DROPPED,
     "a command was dropped unjudged in a storm or an overload; check the breaker's position and the relay's record",
     blinding=False,
     latched=True,
 )
-_STUCK = Cause(
+_STUCK = FixedAlarm(
     "stuck command", "the command line is stuck on, so no opening can trigger; check the isolator and its wiring"
 )
 _STUCK_CLOSING = "stuck closing command"
 
 
-def stuck(command: Command, is_shared: bool) -> Cause:
+def stuck(command: Command, is_shared: bool) -> FixedAlarm:
     if command is Command.OPEN:
         return _STUCK
     if is_shared:
         problem = "the closing command is stuck on, and may hide an opening on the same input; check its wiring"
-        return Cause(_STUCK_CLOSING, problem)
+        return FixedAlarm(_STUCK_CLOSING, problem)
     problem = "the closing command is stuck on, so no closing can be timed; check its isolator and wiring"
-    return Cause(_STUCK_CLOSING, problem, blinding=False, critical=False)
+    return FixedAlarm(_STUCK_CLOSING, problem, blinding=False, critical=False)
 
 
-def miswired(found: Miswiring) -> Cause:
+def miswired(found: Miswiring) -> FixedAlarm:
     """These are over in a moment, and the next command may fail for the same reason, so they latch."""
     name = f"the {found.command.value} command"
     if found.trouble is Trouble.CHATTER:
-        return Cause(alarm.CHATTER, f"{name} chattered", blinding=False, latched=True)
+        return FixedAlarm(alarm.CHATTER, f"{name} chattered", blinding=False, latched=True)
     problem = f"{name}'s input went the wrong way, so a command may have gone unjudged; check the breaker's position"
-    return Cause(alarm.REVERSED, problem, blinding=False, latched=True)
+    return FixedAlarm(alarm.REVERSED, problem, blinding=False, latched=True)

@@ -1,4 +1,4 @@
-"""The daemon's way into the archive: writes that fail wait in order, in bounded memory, until it works again."""
+"""The daemon's connection to the archive. Writes that fail wait in order, in bounded memory, until it works again."""
 
 import sqlite3
 import time
@@ -36,10 +36,10 @@ class _FailedMigration:
     retry_s: float
 
 
-class Ledger:
+class WriteQueue:
     def __init__(self, state_dir: Path) -> None:
         self.trouble: str | None = None
-        self.damage: str | None = None  # lasts until the file is replaced, though its sound parts may go on working
+        self.damage: str | None = None  # lasts until the file is replaced, though its intact parts may go on working
         self.file_id: int | None = None
         self.waiting_captures = 0
         self.migration_backup: Path | None = None  # set by a migration, for the log
@@ -55,7 +55,7 @@ class Ledger:
             self._fail(error)
 
     def read(self, query: Callable[[Db], Result]) -> Result | None:
-        """None while the archive is in trouble."""
+        """The query's result, or None while the archive cannot be read."""
         if self._db is not None:
             try:
                 return query(self._db)
@@ -64,22 +64,27 @@ class Ledger:
         return None
 
     def attempt(self, write: Callable[[Db], Result]) -> Result | None:
-        """Commit now, or not at all."""
-
-        def committed(db: Db) -> Result:
-            with database.transaction(db):
-                return write(db)
-
-        return self.read(committed)
+        """Commit a write now and give its result, or else drop it and give None."""
+        if self._db is None or self.trouble:
+            return None
+        try:
+            with database.transaction(self._db):
+                return write(self._db)
+        except (sqlite3.Error, *database.BAD_ROWS) as error:
+            if database.is_unwritable(error):
+                self.trouble = database.trouble(error)  # the connection stays, so that the model can still be read
+            else:
+                self._fail(error)
+        return None
 
     def submit(self, write: Callable[[Db], object]) -> None:
-        """Commit now or later."""
+        """Commit a write now, or queue it."""
         self.attempt(write)
         if self.trouble:
             self.defer(write, lambda _: None, is_capture=False)
 
     def defer(self, write: Callable[[Db], Result], then: Callable[[Result], None], is_capture: bool) -> bool:
-        """False if there is no room for it."""
+        """Queue a write, and what to do with its result. Gives False if the queue is full."""
         if len(self._waiting) >= _MOST_WRITES or (is_capture and self.waiting_captures >= MOST_CAPTURES):
             return False
         self._waiting.append(_Waiting(write, then, is_capture))
@@ -88,10 +93,11 @@ class Ledger:
         return True
 
     def retry(self, first: Callable[[], None] = lambda: None) -> bool:
-        """Whether all that waited is now committed.
+        """Try to commit the queued writes, and say whether that worked.
 
         The file is opened afresh, in case it has been replaced, and `first` may look at it before any write.
         """
+        self.close()
         try:
             self._connect()
         except (sqlite3.Error, OSError, DaqmonError) as error:
@@ -114,7 +120,7 @@ class Ledger:
             self._db = None
 
     def check_file(self) -> None:
-        """SQLite would go on reading a file that has been moved away."""
+        """Notice an archive that has been moved away, which SQLite would go on using."""
         if self._db is not None and self._inode() != self.file_id:
             self._fail(DaqmonError("the archive was moved or replaced"))
 
@@ -128,7 +134,7 @@ class Ledger:
             self.file_id, self.damage = self._inode(), None
 
     def _migrate(self) -> None:
-        """Each attempt copies the whole archive, so one that failed is not soon made again on the same file."""
+        """Upgrade an older archive. Each attempt copies the whole file, so a failed one is not soon repeated."""
         failed = self._failed_migration
         if failed and failed.file_id == self._inode() and time.monotonic() < failed.retry_s:
             raise DaqmonError(failed.trouble)

@@ -15,18 +15,18 @@ from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.files.model_file import model_document, parse_model, read_model
 from daqmon.monitor.alarm_board import MODEL, AlarmBoard
-from daqmon.monitor.ledger import Ledger
 from daqmon.monitor.log import Log
-from daqmon.monitor.messages import Condition
+from daqmon.monitor.messages import AlarmChange
+from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.pulse import ModelState, ModelStatus
 from daqmon_models.signal.decomposition import never_compile
 
 
-class Judge:
-    def __init__(self, rig: Rig, ledger: Ledger, board: AlarmBoard, log: Log) -> None:
+class ActiveModel:
+    def __init__(self, rig: Rig, writes: WriteQueue, board: AlarmBoard, log: Log) -> None:
         self.model: BreakerModel | None = None
-        self._rig, self._ledger, self._board, self._log = rig, ledger, board, log
+        self._rig, self._writes, self._board, self._log = rig, writes, board, log
         self._trouble: str | None = None
         self._pinned = False
         self._document: tuple[str, model_versions.Review] | None = None
@@ -42,7 +42,7 @@ class Judge:
         try:
             if model_file:
                 self._use_outside(read_model(model_file), f"from the file {model_file.name}")
-            elif bench and not self._ledger.read(model_versions.active):
+            elif bench and not self._writes.read(model_versions.active):
                 from daqmon.rig.simulated import bench_model  # a field daemon never loads the simulator
 
                 self._use_outside(bench_model(bench), "bench model, trained on simulated operations")
@@ -74,13 +74,13 @@ class Judge:
 
     def refresh(self) -> None:
         """Takes up an activation made by another process. Acquisition runs on meanwhile."""
-        self._ledger.read(self._follow_archive)
-        self._board.set(Condition(MODEL, self._trouble, time.time()))
+        self._writes.read(self._follow_archive)
+        self._board.set(AlarmChange(MODEL, self._trouble, time.time()))
 
     def _follow_archive(self, db: Db) -> None:
         active = model_versions.active(db)
         # The same number may mean another model in an archive that has been replaced.
-        wanted = (active, self._ledger.file_id) if active else None
+        wanted = (active, self._writes.file_id) if active else None
         changed = not self._pinned and wanted != self._active
         if changed:
             self._load(db, active)
@@ -117,7 +117,7 @@ class Judge:
 
     def _use_outside(self, model: BreakerModel, summary: str) -> None:
         self._use(model, model_document(model), summary)
-        self._version = self._ledger.attempt(self.version_finder())
+        self._version = self._writes.attempt(self.version_finder())
 
     @property
     def digest(self) -> str:

@@ -13,20 +13,20 @@ from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
 from daqmon.domain.latching import alarms_of
+from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.alarm_board import AlarmBoard
-from daqmon.monitor.judge import Judge
-from daqmon.monitor.ledger import Ledger
 from daqmon.monitor.log import Log
-from daqmon.monitor.messages import Cause
+from daqmon.monitor.messages import FixedAlarm
+from daqmon.monitor.write_queue import WriteQueue
 from daqmon_models.arrays import LONGEST_RECORD_MS
 
-LOST = Cause(
+LOST = FixedAlarm(
     "captures lost", "memory for unsaved captures is full, so waveforms are being lost; verdicts are still logged"
 )
 
 
 @dataclass(frozen=True)
-class Kept:
+class Location:
     """Where a capture's samples are. With neither, they are in memory alone."""
 
     event: Event | None
@@ -50,28 +50,30 @@ def _restore(db: Db, rescued: Rescued) -> Event:
     return _store(db, rescued.capture, rescued.assessment, model_versions.with_digest(db, rescued.model_digest))
 
 
-class Keeper:
-    def __init__(self, state_dir: Path, ledger: Ledger, board: AlarmBoard, log: Log) -> None:
+class CaptureStore:
+    def __init__(self, state_dir: Path, writes: WriteQueue, board: AlarmBoard, log: Log) -> None:
         self.only_in_memory = 0
         self._rescue = Rescue(state_dir)
-        self._ledger, self._board, self._log = ledger, board, log
+        self._writes, self._board, self._log = writes, board, log
 
-    def keep(self, capture: Capture) -> Kept:
-        event = self._ledger.attempt(lambda db: events.add(db, capture))
-        return Kept(event, None if event else self._rescue.save(capture))
+    def keep(self, capture: Capture) -> Location:
+        event = self._writes.attempt(lambda db: events.add(db, capture))
+        return Location(event, None if event else self._rescue.save(capture))
 
-    def conclude(self, capture: Capture, assessment: Assessment, kept: Kept, judge: Judge) -> Event | None:
+    def conclude(
+        self, capture: Capture, assessment: Assessment, location: Location, model: ActiveModel
+    ) -> Event | None:
         """None if the verdict has to wait for the archive."""
-        find_version = judge.version_finder()
+        find_version = model.version_finder()
 
         def write(db: Db) -> Event:
             return _store(db, capture, assessment, None if capture.kind is Kind.VIBRATION else find_version(db))
 
-        if saved := self._ledger.attempt(write):
-            self._rescue.discard(kept.rescued)
+        if saved := self._writes.attempt(write):
+            self._rescue.discard(location.rescued)
             return saved
-        rescued = self._rescue.save(capture, kept.rescued, assessment, judge.digest)
-        on_disk = bool(kept.event or rescued)
+        rescued = self._rescue.save(capture, location.rescued, assessment, model.digest)
+        on_disk = bool(location.event or rescued)
 
         def then(event: Event) -> None:
             if not on_disk:
@@ -79,25 +81,27 @@ class Keeper:
             self._rescue.discard(rescued)
             self._say_saved(event)
 
-        held = self._ledger.defer(write, then, is_capture=True)
+        held = self._writes.defer(write, then, is_capture=True)
         if held and not on_disk:
             self.only_in_memory += 1
         elif not on_disk:
             self._board.set(LOST.begins(capture.context.time_s))
-        self._board.unsaved.extend(alarms_of(assessment, capture.context.time_s))
+        self._board.hold(alarms_of(assessment, capture.context.time_s))
         return None
 
     def restore_rescued(self) -> bool:
-        """False if the archive failed on the way."""
+        """Move rescued captures into the archive, and reserve space for more. False if the archive failed."""
         for rescued in self._rescue.saved():
             if isinstance(rescued, Damaged):
                 self._report_damaged(rescued)
                 continue
-            event = self._ledger.attempt(partial(_restore, rescued=rescued))
+            event = self._writes.attempt(partial(_restore, rescued=rescued))
             if event is None:
                 return False
             self._rescue.discard(rescued.path)
             self._say_saved(event)
+        if not self._writes.trouble:
+            self._rescue.reserve_space()
         return True
 
     def _say_saved(self, event: Event) -> None:
@@ -117,5 +121,5 @@ class Keeper:
             blind.add(db, HISTORY, "lost with a damaged rescue file", since_s, alarm.raised_s)
             return True
 
-        if self._ledger.attempt(write):
+        if self._writes.attempt(write):
             self._log.error("alarm", kind="breaker", alarm=HISTORY, message=message)
