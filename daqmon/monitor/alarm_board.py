@@ -11,6 +11,7 @@ from daqmon.monitor.log import Log
 from daqmon.monitor.messages import DEVICE, AlarmChange, Gap
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.status.pulse import Pulse
+from daqmon.workflows.exercise import exercise_warning
 from daqmon.workflows.maintaining import end_maintenance, is_due_to_end
 
 MODEL = "model"
@@ -149,6 +150,10 @@ class AlarmBoard:
                 self._log.warning("archive moved", message=remark.message)
         if not self._writes.trouble:  # or a break that could not be recorded would be forgotten
             self._writes.read(lambda db: self._continuity.follow(db, _MOST_SHOWN))
+
+    def warn_when_exercise_is_due(self, exercise_days: float) -> None:
+        if alarm := self._writes.read(lambda db: exercise_warning(db, exercise_days, time.time())):
+            self._latch(alarm)
 
     def end_maintenance_when_due(self) -> None:
         def write(db: Db) -> list[Alarm]:

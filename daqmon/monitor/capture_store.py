@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from daqmon.archive import alarms, blind, events, maintenance, model_versions, verdicts
+from daqmon.archive import alarms, blind, events, model_versions, verdicts
 from daqmon.archive.database import Db
 from daqmon.archive.rescue import Damaged, Rescue, Rescued
 from daqmon.base.text import utc
@@ -18,6 +18,7 @@ from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.log import Log
 from daqmon.monitor.messages import FixedAlarm
 from daqmon.monitor.write_queue import WriteQueue
+from daqmon.workflows.maintaining import is_excused
 from daqmon_models.arrays import LONGEST_RECORD_MS
 
 LOST = FixedAlarm(
@@ -36,8 +37,7 @@ class Location:
 def _store(db: Db, capture: Capture, assessment: Assessment, version: int | None) -> Event:
     """The alarms are in one transaction with their verdict, so that no crash can leave a fault without one."""
     event = events.add(db, capture)
-    # Maintenance that ended before the verdict came has had its last look at the operations, and excuses no more.
-    excused = event.maintenance and maintenance.is_on(db)
+    excused = is_excused(db, event)
     if verdicts.add(db, event, assessment, version) and not excused:
         for alarm in alarms_of(assessment, event.time_s, event.id):
             alarms.latch(db, alarm)

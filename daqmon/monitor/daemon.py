@@ -1,5 +1,6 @@
 """Start-up, the main loop and shutdown."""
 
+import math
 import signal
 import threading
 import time
@@ -12,7 +13,7 @@ from daqmon.archive import events
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import printable
 from daqmon.config import Config
-from daqmon.domain.capture import FIELD_SOURCE, Capture
+from daqmon.domain.capture import FIELD_SOURCE, REPLAY_SOURCE, Capture
 from daqmon.monitor.acquisition import Acquisition
 from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.alarm_board import AlarmBoard
@@ -33,6 +34,7 @@ _CHORES_S = 0.5
 _STOP_WAIT_S = 10.0  # for a read that is stuck inside the driver
 _LAST_ATTEMPTS = 4  # on an archive in trouble, before the process ends
 _HUNG_S = 5.0
+_EXERCISE_CHECK_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ class _Daemon:
         self._pipeline = Pipeline(rig.sensors, config.limits, writes, self._store, self._model, self._log)
         self._host = HostWatch(options.state_dir, config.limits.free_disk_mb, output, self._log)
         self._heartbeat_due_s = time.monotonic() + config.log.heartbeat_s
+        self._exercise_due_s = math.inf if rig.device.source == REPLAY_SOURCE else 0.0
         self._samples_at_last_feed = 0
         self._last_feed_s = time.monotonic()
         self._device_failed_s: float | None = None
@@ -182,6 +185,9 @@ class _Daemon:
         if self._model.model:
             for watch, noise_g in zip(self._stream.watches, self._model.model.rest_noise_g, strict=True):
                 watch.usual_noise_g = noise_g or watch.usual_noise_g
+        if time.monotonic() >= self._exercise_due_s and not self._writes.trouble:
+            self._exercise_due_s = time.monotonic() + _EXERCISE_CHECK_S
+            self._board.warn_when_exercise_is_due(self._config.limits.exercise_days)
         for change in self._host.check():
             self._board.set(change)
         self._write_pulse()

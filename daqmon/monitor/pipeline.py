@@ -5,12 +5,11 @@ import time
 from dataclasses import dataclass, replace
 from functools import partial
 
-from daqmon.archive import alarms, events, facts, verdicts
-from daqmon.archive.database import Db
+from daqmon.archive import events, facts, verdicts
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
 from daqmon.config import Limits
-from daqmon.domain.alarm import BREAKER_CAUSES, TREND, breaker_alarm
+from daqmon.domain.alarm import BREAKER_CAUSES
 from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Outcome, not_assessed
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.channel import Channel, Role
@@ -22,11 +21,10 @@ from daqmon.monitor.earlier import Earlier
 from daqmon.monitor.log import Log
 from daqmon.monitor.witness import LATE_WAIT_S, Hearing, Witness
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.workflows.trend import drift_warnings
+from daqmon.workflows.trend import follow_drift
 
 _LOG_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)  # by severity
 _MOST_RETRIES = 2
-_TREND_REMINDER_EVENTS = 20
 _MOST_WAIT_S = LATE_WAIT_S + 2  # by the host's clock, in case the stream has stopped
 
 
@@ -197,20 +195,10 @@ class Pipeline:
             recovered=recovered or None,
             saved=None if saved else False,
         )
-        if saved and not saved.maintenance and assessment.measures:
-            self._warn_of_drift(saved)
-
-    def _warn_of_drift(self, event: Event) -> None:
-        def due(db: Db) -> list[str]:
-            last = alarms.last_event(db, TREND)
-            if alarms.open_counts(db)[TREND] or (last and event.id < last + _TREND_REMINDER_EVENTS):
-                return []
-            return drift_warnings(db, self._model.model) if self._model.model else []
-
-        if warnings := self._writes.read(due):
-            alarm = breaker_alarm(TREND, "; ".join(warnings), time.time(), event.id)
-            self._writes.submit(lambda db: alarms.add(db, alarm))
-            self._log.warning("trend", id=event.id, message=alarm.message)
+        model = self._model.model
+        if saved and model and assessment.measures:
+            for alarm in self._writes.attempt(lambda db: follow_drift(db, model, saved)) or []:
+                self._log.warning("trend", id=saved.id, message=alarm.message)
 
 
 def _failed(error: Exception) -> Assessment:
