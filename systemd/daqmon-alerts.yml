@@ -12,6 +12,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.breaker }} operated abnormally, and nobody has acknowledged it"
+      - alert: BreakerDefective
+        expr: daqmon_condition == 2 unless on (instance) daqmon_simulated == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.breaker }} is defective, and no repair has been recorded"
       - alert: BreakerDrifting
         expr: daqmon_trend_warning == 1 unless on (instance) daqmon_simulated == 1
         labels: {severity: warning}

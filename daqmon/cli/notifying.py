@@ -1,4 +1,4 @@
-"""Where notifications go, and a trial of it."""
+"""The `--notify` option and the `notify-test` command."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _SEPARATOR = re.compile(r"[,;\s]+(?=[a-z0-9]+://)", re.IGNORECASE)
 
 
 def _with_environment(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> list[str]:
-    """Both count. With click's own `envvar`, adding one destination would silently drop the others."""
+    """The URLs of the variable and of the option. With click's `envvar`, the option would hide the variable."""
     from_environment = _SEPARATOR.sub(" ", os.environ.get(_VARIABLE, "")).split()
     return [*from_environment, *(url for text in given for url in _SEPARATOR.split(text))]
 
@@ -38,14 +38,16 @@ urls = click.option(
 def notify_test(state_dir: Path, urls: list[str]) -> None:
     """Send one test message to each destination of notifications."""
     from daqmon.base.errors import DaqmonError
-    from daqmon.outputs.notify import wording
+    from daqmon.outputs.notify import messages
     from daqmon.outputs.notify.destination import destinations
-    from daqmon.status.following import look
-    from daqmon.status.source import Source
+    from daqmon.status.reader import StationReader
 
     if not urls:
         raise DaqmonError(f"there is nowhere to send it; give --notify URL, or set {_VARIABLE}")
-    message, failed = wording.trial(look(Source(state_dir)).breaker, socket.gethostname(), time.time()), 0
+    message, failed = (
+        messages.test_message(StationReader(state_dir).health().breaker, socket.gethostname(), time.time()),
+        0,
+    )
     for destination in destinations(urls):
         if problem := destination.send(message):
             complain(f"destination {destination.name} failed: {problem}")

@@ -1,20 +1,33 @@
-"""Show the archive to people and to the control room."""
+"""The `serve` and `demo` commands."""
 
+import ipaddress
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Literal
 
 import click
 
+from daqmon.base.errors import DaqmonError
 from daqmon.cli import listening, notifying, options
 from daqmon.cli.fleet import fleet
 from daqmon.cli.output import say
 
+if TYPE_CHECKING:
+    from daqmon.serve.supervisor import Supervisor
+
 _DNP3_ADDRESS = click.IntRange(0, 65_519)  # the rest are reserved
 _COMMON_ADDRESS = click.IntRange(1, 65_534)
 _port = click.option("--port", type=listening.PORT, default=8234, metavar="N", help="For the page and /metrics.")
+
+
+def _ip_address_groups(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> object:
+    try:
+        return tuple(tuple(str(ipaddress.ip_address(one.strip())) for one in text.split(",")) for text in given)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
 
 
 @click.command()
@@ -23,11 +36,47 @@ _port = click.option("--port", type=listening.PORT, default=8234, metavar="N", h
 @listening.protocol("modbus", "Modbus TCP")
 @listening.protocol("dnp3", "DNP3")
 @click.option("--dnp3-address", type=_DNP3_ADDRESS, default=10, metavar="N", help="This outstation's link address.")
-@click.option("--dnp3-master", type=_DNP3_ADDRESS, default=1, metavar="N", help="The master's link address.")
+@click.option(
+    "--dnp3-master",
+    "dnp3_masters",
+    type=_DNP3_ADDRESS,
+    default=[1],
+    multiple=True,
+    metavar="N",
+    help="A master's link address. Repeat it for each master, which then has its own queue of events.",
+)
+@click.option(
+    "--dnp3-fragment-size",
+    type=click.IntRange(249, 2_048),
+    default=2_048,
+    metavar="BYTES",
+    help="The longest response.",
+)
+@click.option(
+    "--dnp3-unsolicited",
+    type=click.Choice(["on-request", "on", "off"]),
+    default="on-request",
+    help="Unsolicited responses. With `on`, the null response at a restart does not wait for the master.",
+)
+@click.option("--dnp3-level-2", is_flag=True, help="Send analog and counter events without times, as level 2 has them.")
 @listening.protocol("iec104", "IEC 104")
 @click.option("--iec104-address", type=_COMMON_ADDRESS, default=1, metavar="N", help="The common address.")
+@click.option(
+    "--iec104-master",
+    "iec104_masters",
+    multiple=True,
+    callback=_ip_address_groups,
+    metavar="IP[,IP]",
+    help="Queue events for this master even before it first connects. Addresses given together share a queue.",
+)
 @notifying.urls
-@click.option("--notify-dir", type=options.PATH, metavar="DIR", help="Where to keep what was sent.")
+@click.option(
+    "--serve-dir",
+    "--notify-dir",
+    type=options.PATH,
+    metavar="DIR",
+    help="Where to keep notifications and SCADA events.",
+)
 @options.state
 def serve(
     state_dir: Path,
@@ -39,14 +88,20 @@ def serve(
     dnp3_port: int | None,
     dnp3_host: str,
     dnp3_address: int,
-    dnp3_master: int,
+    dnp3_masters: tuple[int, ...],
+    dnp3_fragment_size: int,
+    dnp3_unsolicited: Literal["on-request", "on", "off"],
+    dnp3_level_2: bool,
     iec104_port: int | None,
     iec104_host: str,
     iec104_address: int,
+    iec104_masters: tuple[tuple[str, ...], ...],
     urls: list[str],
-    notify_dir: Path | None,
+    serve_dir: Path | None,
 ) -> None:
     """Serve the web page, metrics, SCADA and notifications, read-only."""
+    from daqmon.outputs.dnp3.settings import Settings as Dnp3Settings
+    from daqmon.outputs.iec104.settings import Settings as Iec104Settings
     from daqmon.serve import scada, server
     from daqmon.serve.listening import Address
 
@@ -54,10 +109,15 @@ def serve(
     if modbus_port is not None:
         protocols.append(scada.modbus_at(Address(modbus_host, modbus_port)))
     if dnp3_port is not None:
-        protocols.append(scada.dnp3_at(Address(dnp3_host, dnp3_port), dnp3_address, dnp3_master))
+        if dnp3_address in dnp3_masters:
+            raise DaqmonError(f"--dnp3-address and --dnp3-master are both {dnp3_address}; they must differ")
+        dnp3 = Dnp3Settings(dnp3_address, tuple(set(dnp3_masters)), dnp3_fragment_size, dnp3_unsolicited, dnp3_level_2)
+        protocols.append(scada.dnp3_at(Address(dnp3_host, dnp3_port), dnp3))
     if iec104_port is not None:
-        protocols.append(scada.iec104_at(Address(iec104_host, iec104_port), iec104_address))
-    server.serve(state_dir, server.Options(Address(host, port), host_names, protocols, urls, notify_dir), say)
+        iec104 = Iec104Settings(iec104_address, iec104_masters)
+        protocols.append(scada.iec104_at(Address(iec104_host, iec104_port), iec104))
+    chosen = server.Options(Address(host, port), host_names, protocols, urls, serve_dir)
+    server.serve(state_dir, chosen, lambda announcement, _supervisor: say(announcement))
 
 
 @click.command()
@@ -73,12 +133,20 @@ def demo(port: int) -> None:
     with ExitStack() as stack:
         state_dir = stack.enter_context(TemporaryDirectory(prefix="daqmon-demo-"))
 
-        def start_daemon(announcement: str) -> None:
+        def start_daemon(announcement: str, supervisor: "Supervisor") -> None:
             say(announcement)
             command = [sys.executable, "-m", "daqmon", "run", "--simulate", "--state-dir", state_dir]
-            stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
+            daemon = stack.enter_context(subprocess.Popen(command))
+            stack.callback(daemon.terminate)
+            supervisor.start("daemon", lambda: _report_failure(daemon))
 
         server.serve(Path(state_dir), server.Options(Address(listening.LOOPBACK, port), demo=True), start_daemon)
+
+
+def _report_failure(daemon: subprocess.Popen[bytes]) -> None:
+    """Wait for the demo's daemon, and end the demo with an error if it dies. Ctrl-C ends it with 0."""
+    if code := daemon.wait():
+        raise DaqmonError(f"the demo's daemon has died, with exit code {code}; run `daqmon demo` again")
 
 
 COMMANDS: list[click.Command] = [serve, notifying.notify_test, fleet]

@@ -1,1 +1,1 @@
-"""The points, in the protocols of other systems."""
+"""Outputs to other systems: the SCADA protocols, Prometheus, notifications and the fleet."""

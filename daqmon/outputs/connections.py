@@ -1,4 +1,4 @@
-"""Keep a port's connections few, so that those who say nothing can never shut a real master out."""
+"""Limit a SCADA port's connections, so that idle ones can never shut a real master out."""
 
 import asyncio
 import time
@@ -9,19 +9,19 @@ MOST_CONNECTIONS = 64
 # asyncio accepts this many at a time. It is far below the cap, so a master's first request is read before enough
 # others have come after it to push it out.
 ACCEPTED_AT_ONCE = 4
-_UNKNOWN_PATIENCE_S = 60.0
-_MASTER_PATIENCE_S = 3_600.0
+_FIRST_REQUEST_TIMEOUT_S = 60.0
+_IDLE_TIMEOUT_S = 3_600.0
 _SWEEP_S = 1.0
 
 
 @dataclass(eq=False)
 class Connection:
     close: Callable[[], None]
-    heard_s: float
+    active_s: float
     is_master: bool = False  # whether it has said anything in the port's protocol
 
-    def heard(self) -> None:
-        self.is_master, self.heard_s = True, time.monotonic()
+    def mark_active(self) -> None:
+        self.is_master, self.active_s = True, time.monotonic()
 
 
 class Connections:
@@ -29,24 +29,24 @@ class Connections:
         self._open: set[Connection] = set()
 
     def admit(self, close: Callable[[], None]) -> Connection:
-        """A newcomer is never refused: the least deserving makes room for it."""
+        """Add a connection. If the port is full, close the longest idle, taking one that never spoke first."""
         if len(self._open) >= MOST_CONNECTIONS:
-            self._drop(min(self._open, key=lambda other: (other.is_master, other.heard_s)))
+            self._drop(min(self._open, key=lambda other: (other.is_master, other.active_s)))
         connection = Connection(close, time.monotonic())
         self._open.add(connection)
         return connection
 
-    def forget(self, connection: Connection) -> None:
+    def remove(self, connection: Connection) -> None:
         self._open.discard(connection)
 
-    def time_out(self) -> None:
+    def keep_closing_idle(self) -> None:
         """From now on, close those that are silent for too long. For a protocol with no test frames of its own."""
         now_s = time.monotonic()
         for connection in list(self._open):
-            if now_s - connection.heard_s > (_MASTER_PATIENCE_S if connection.is_master else _UNKNOWN_PATIENCE_S):
+            if now_s - connection.active_s > (_IDLE_TIMEOUT_S if connection.is_master else _FIRST_REQUEST_TIMEOUT_S):
                 self._drop(connection)
-        asyncio.get_running_loop().call_later(_SWEEP_S, self.time_out)
+        asyncio.get_running_loop().call_later(_SWEEP_S, self.keep_closing_idle)
 
     def _drop(self, connection: Connection) -> None:
-        self.forget(connection)
+        self.remove(connection)
         connection.close()

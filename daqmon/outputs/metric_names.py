@@ -13,6 +13,7 @@ GAUGES = {
     "no_movement": "daqmon_no_movement",
     "breaker_warning": "daqmon_breaker_warning",
     "breaker_level": "daqmon_breaker_level",
+    "condition": "daqmon_condition",
     "trend_warning": "daqmon_trend_warning",
     "model_active": "daqmon_model_active",
     "maintenance": "daqmon_maintenance",
@@ -22,6 +23,7 @@ GAUGES = {
     "last_fault": "daqmon_last_fault",
     "last_operation_s": "daqmon_last_operation_timestamp_seconds",
 }
+LIMIT_REACHED = "daqmon_limit_reached_timestamp_seconds"
 INFO = "daqmon_station_info"
 NOTIFICATIONS_FAILING = "daqmon_notifications_failing"
 

@@ -10,15 +10,15 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from daqmon import __version__
-from daqmon.archive import database
 from daqmon.outputs.metric_names import GAUGES, INFO, NOTIFICATIONS_FAILING, drift_metric
 from daqmon.status import points
 from daqmon.status.delivery import Delivery
 from daqmon.status.drift import RECENT_OPENINGS, drift
-from daqmon.status.following import look
 from daqmon.status.health import Health
-from daqmon.status.source import Source
+from daqmon.status.reader import READ_ERRORS, StationReader
 from daqmon_models.measures import Measure
+
+_TIMEOUT_S = 8.0  # Prometheus gives up on a scrape after 10 s by default
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +65,12 @@ class _Scrape(Collector):
         return made
 
 
-def scrape(source: Source, deliveries: Sequence[Delivery], accept: str) -> tuple[bytes, str]:
+def scrape(reader: StationReader, deliveries: Sequence[Delivery], accept: str) -> tuple[bytes, str]:
     """The body and its content type, for a request with this Accept header."""
-    health, drifts = look(source), {}
-    if health.last:
-        with suppress(*database.ERRORS), source.reading() as db:
-            drifts = drift(db, health)
+    health, drifts = reader.health(_TIMEOUT_S), {}
+    if health.last and not health.archive_trouble:
+        with suppress(*READ_ERRORS):
+            drifts = reader.query(lambda db: drift(db, health), _TIMEOUT_S)
     registry = CollectorRegistry()
     registry.register(_Scrape(health, drifts, deliveries))
     encode, content_type = choose_encoder(accept)

@@ -12,8 +12,8 @@ from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
-from daqmon.outputs.live import Live
-from daqmon.outputs.point_map import COUNTS, REGISTERS, WORD, whole
+from daqmon.outputs.point_map import COUNTS, REGISTERS, WORD, as_integer
+from daqmon.outputs.poller import Poller
 from daqmon.status.points import Reading
 
 _READS = (3, 4)  # holding registers mirror the input registers, for masters that can read nothing else
@@ -22,10 +22,10 @@ _LONGEST_DELAY = 32_767
 
 
 def registers(readings: Mapping[str, Reading]) -> list[int]:
-    """From address 0."""
+    """The value of every register, from address 0."""
     values: list[int] = []
     for name in REGISTERS:
-        value = whole(readings[name])
+        value = as_integer(readings[name])
         if name in COUNTS:
             values += divmod(value, WORD)
         elif name == "last_delay_ms":
@@ -37,7 +37,7 @@ def registers(readings: Mapping[str, Reading]) -> list[int]:
 
 
 class _Refusal(ExceptionResponse):
-    """Stands in for a request, and is its own answer."""
+    """An exception response that replaces a request, so that pymodbus sends it rather than act."""
 
     async def datastore_update(self, context: Any, device_id: int) -> ModbusPDU:
         return self
@@ -54,28 +54,28 @@ class _Session(ServerRequestHandler):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._connections.forget(self._connection)
+        self._connections.remove(self._connection)
 
     def pause_writing(self) -> None:
-        """It goes on asking and reads no answers, which would pile up."""
+        """Close a client that goes on asking and reads no answers, which would pile up."""
         self._connection.close()
 
     def _reads_only(self, sending: bool, pdu: ModbusPDU) -> ModbusPDU:
-        """Read-only registers would not do: pymodbus also accepts file writes and a "listen only" command."""
-        self._connection.heard()
+        """Refuse all but reads. With read-only registers, pymodbus still takes file writes and "listen only"."""
+        self._connection.mark_active()
         if sending or pdu.function_code in _READS:
             return pdu
         return _Refusal(pdu.function_code, ExcCodes.ILLEGAL_FUNCTION, pdu.dev_id, pdu.transaction_id)
 
 
-async def start(live: Live, listener: socket.socket) -> object:
+async def start(poller: Poller, listener: socket.socket) -> object:
     async def refresh(_code: int, _start: int, _address: int, _count: int, held: list[int], _new: object) -> None:
-        await live.refresh()
-        values = registers(live.present)
+        await poller.refresh()
+        values = registers(poller.present)
         held[: len(values)] = values
 
-    block = SimData(0, count=len(registers(live.present)), datatype=DataType.REGISTERS, readonly=True)
+    block = SimData(0, count=len(registers(poller.present)), datatype=DataType.REGISTERS, readonly=True)
     server, connections = ModbusTcpServer(SimDevice(0, block, action=refresh)), Connections()
-    connections.time_out()
+    connections.keep_closing_idle()
     loop = asyncio.get_running_loop()
     return await loop.create_server(lambda: _Session(server, connections), sock=listener, backlog=ACCEPTED_AT_ONCE)

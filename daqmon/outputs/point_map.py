@@ -3,6 +3,8 @@
 Masters are configured by hand, so nothing here ever moves: a new point goes at the end of its list.
 """
 
+from enum import StrEnum
+
 from daqmon.status.points import Reading
 
 FLAGS = (
@@ -15,8 +17,18 @@ FLAGS = (
     "breaker_warning",
     "no_movement",
 )
-NUMBERS = ("last_verdict", "last_fault", "last_delay_ms", "heartbeat", "breaker_alarms", "breaker_level")
+NUMBERS = ("last_verdict", "last_fault", "last_delay_ms", "heartbeat", "breaker_alarms", "breaker_level", "condition")
 COUNTS = ("operations", "last_operation_s")  # unsigned, in 32 bits
+
+
+class Kind(StrEnum):
+    FLAG = "flag"
+    NUMBER = "number"
+    COUNT = "count"
+
+
+NAMES = {Kind.FLAG: FLAGS, Kind.NUMBER: NUMBERS, Kind.COUNT: COUNTS}
+KIND_OF = {name: kind for kind, names in NAMES.items() for name in names}
 
 # A count takes two registers, high word first.
 REGISTERS = (
@@ -36,14 +48,15 @@ REGISTERS = (
     "no_movement",
     "breaker_alarms",
     "breaker_level",
+    "condition",
 )
 
 WORD = 2**16
 _TENTHS = 10
 
 
-def whole(reading: Reading) -> int:
-    """For a protocol that has only integers. A point with no value reads 0."""
+def as_integer(reading: Reading) -> int:
+    """A reading's value for a protocol that has only integers. A point with no value reads 0."""
     value = reading.value or 0
     if reading.point == "last_delay_ms":
         return round(_TENTHS * value)

@@ -1,4 +1,4 @@
-"""HTTP, on which idle or half-sent requests can never shut a real client out."""
+"""An HTTP server on which idle or half-sent requests can never shut a real client out."""
 
 import logging
 import socket
@@ -8,16 +8,16 @@ from flask import Flask
 from waitress.channel import HTTPChannel
 from waitress.server import BaseWSGIServer, create_server
 
-from daqmon.serve.crew import Crew
 from daqmon.serve.listening import BACKLOG
+from daqmon.serve.supervisor import Supervisor
 
 MOST_CONNECTIONS = 100
-_PATIENCE_S = 30
+_IDLE_TIMEOUT_S = 30
 _MOST_HEADER_BYTES = 65_536
 
 
 class _Channel(HTTPChannel):
-    """At its own limit, waitress stops accepting. Here a newcomer takes the place of the one that is longest idle."""
+    """A connection that, on a full port, takes the place of the longest idle. waitress would stop accepting."""
 
     def __init__(self, server: BaseWSGIServer, *others: Any, **named: Any) -> None:
         channels = cast(dict[int, HTTPChannel], server.active_channels).values()
@@ -28,7 +28,7 @@ class _Channel(HTTPChannel):
         super().__init__(server, *others, **named)
 
 
-def start(crew: Crew, app: Flask, listener: socket.socket) -> None:
+def start(supervisor: Supervisor, app: Flask, listener: socket.socket) -> None:
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     server = create_server(
         app,
@@ -36,11 +36,11 @@ def start(crew: Crew, app: Flask, listener: socket.socket) -> None:
         ident="daqmon",
         backlog=BACKLOG,
         connection_limit=2 * MOST_CONNECTIONS,  # never reached
-        channel_timeout=_PATIENCE_S,
+        channel_timeout=_IDLE_TIMEOUT_S,
         cleanup_interval=1,
         max_request_header_size=_MOST_HEADER_BYTES,
         max_request_body_size=1_024,
         asyncore_use_poll=True,  # select() fails on a descriptor past 1,023
     )
     cast(BaseWSGIServer, server).channel_class = _Channel
-    crew.start("http", server.run)
+    supervisor.start("http", server.run)

@@ -1,4 +1,4 @@
-"""Take a port, or say why not."""
+"""Open a listening socket, or say why that failed."""
 
 import socket
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Address(NamedTuple):
 
 
 def listen(address: Address, option_prefix: str = "") -> tuple[socket.socket, Address]:
-    """With the address that it got, which differs for port 0."""
+    """A listening socket and the address that it got, which differs for port 0."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         listener = socket.create_server(address, family=family, backlog=BACKLOG)

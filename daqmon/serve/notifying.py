@@ -1,7 +1,5 @@
 """The threads that send notifications."""
 
-import hashlib
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,39 +7,31 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from daqmon.config import BENCH_STATE_DIR
-from daqmon.outputs.notify.courier import Courier
+from daqmon.outputs.notify.collector import Collector
 from daqmon.outputs.notify.destination import destinations
-from daqmon.outputs.notify.outbox import outboxes
-from daqmon.outputs.notify.watch import Watch
-from daqmon.serve.crew import Crew
+from daqmon.outputs.notify.outbox import open_outboxes
+from daqmon.outputs.notify.sender import Sender
+from daqmon.serve.supervisor import Supervisor
 from daqmon.status.delivery import Delivery
-from daqmon.status.following import look, rest_s
-from daqmon.status.source import Source
+from daqmon.status.reader import StationReader
 
-_COURIER_REST_S = 0.2
+_SENDER_POLL_S = 0.2
 _STOP_WAIT_S = 20.0
-_FOLDER_CHARACTERS = 12
-
-
-def default_folder(state_dir: Path) -> Path:
-    """In the unit's StateDirectory, or else among the user's own state. Each archive has a folder to itself."""
-    given = os.environ.get("STATE_DIRECTORY", "").split(":")[0]
-    parent = Path(given) if given else BENCH_STATE_DIR.with_name("daqmon-serve")
-    return parent / hashlib.sha256(bytes(state_dir.resolve())).hexdigest()[:_FOLDER_CHARACTERS]
 
 
 @contextmanager
-def notifying(crew: Crew, source: Source, urls: Sequence[str], folder: Path) -> Iterator[Callable[[], list[Delivery]]]:
-    """Each destination has its own thread, so that one which hangs delays no other."""
+def notifying(
+    supervisor: Supervisor, reader: StationReader, urls: Sequence[str], folder: Path
+) -> Iterator[Callable[[], list[Delivery]]]:
+    """Send notifications, and give a function that lists their states. Each recipient has a thread to itself."""
     targets, stopping = destinations(urls), threading.Event()
-    with outboxes(folder, [target.id for target in targets]) as boxes:
-        couriers = [Courier(target, outbox) for target, outbox in zip(targets, boxes, strict=True)]
-        watches = [Watch(source, outbox) for outbox in boxes]
-        threads = [crew.start("watch", partial(_keep_watch, source, watches, stopping))]
-        threads += [crew.start("courier", partial(_keep_sending, courier, stopping)) for courier in couriers]
+    with open_outboxes(folder, [target.id for target in targets]) as boxes:
+        senders = [Sender(target, outbox) for target, outbox in zip(targets, boxes, strict=True)]
+        collectors = [Collector(reader, outbox) for outbox in boxes]
+        threads = [supervisor.start("collector", partial(_keep_collecting, reader, collectors, stopping))]
+        threads += [supervisor.start("sender", partial(_keep_sending, sender, stopping)) for sender in senders]
         try:
-            yield lambda: [courier.delivery for courier in couriers]
+            yield lambda: [sender.delivery for sender in senders]
         finally:
             # A message that is on its way is seen through, or the next start would send it again.
             stopping.set()
@@ -50,15 +40,15 @@ def notifying(crew: Crew, source: Source, urls: Sequence[str], folder: Path) -> 
                 thread.join(max(deadline_s - time.monotonic(), 0))
 
 
-def _keep_watch(source: Source, watches: Sequence[Watch], stopping: threading.Event) -> None:
+def _keep_collecting(reader: StationReader, collectors: Sequence[Collector], stopping: threading.Event) -> None:
     while not stopping.is_set():
-        began_s, health = time.thread_time(), look(source)
-        for watch in watches:
-            watch.look(health)
-        stopping.wait(rest_s(time.thread_time() - began_s))
+        health = reader.health()
+        for collector in collectors:
+            collector.collect(health)
+        stopping.wait(reader.poll_interval_s)
 
 
-def _keep_sending(courier: Courier, stopping: threading.Event) -> None:
+def _keep_sending(sender: Sender, stopping: threading.Event) -> None:
     while not stopping.is_set():
-        if not courier.send_next(time.monotonic()):
-            stopping.wait(_COURIER_REST_S)
+        if not sender.send_next(time.monotonic()):
+            stopping.wait(_SENDER_POLL_S)

@@ -1,19 +1,27 @@
-"""Modbus, DNP3 and IEC 104, on one thread."""
+"""Serve Modbus, DNP3 and IEC 104, on one thread."""
 
 import asyncio
 import logging
 import socket
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from daqmon.base.errors import DaqmonError
 from daqmon.outputs import modbus
-from daqmon.outputs.live import Live
-from daqmon.serve.crew import Crew
+from daqmon.outputs.dnp3.settings import Settings as Dnp3Settings
+from daqmon.outputs.iec104.settings import Settings as Iec104Settings
+from daqmon.outputs.poller import Poller
+from daqmon.outputs.state_file import WRITE_TIMEOUT_S, lock_files
 from daqmon.serve.listening import BACKLOG, Address, listen
-from daqmon.status.source import Source
+from daqmon.serve.supervisor import Supervisor
+from daqmon.status.reader import StationReader
+
+_log = logging.getLogger(__name__)
+
+EVENTS_FILE_NAME = "scada-events.json"
 
 
 @dataclass(frozen=True)
@@ -21,47 +29,71 @@ class Protocol:
     name: str
     option_prefix: str
     address: Address
-    start: Callable[[Live, socket.socket], Awaitable[object]]  # gives its server
+    start: Callable[[Poller, socket.socket], Awaitable[object]]  # gives its server
+    masters: Sequence[str] = ()  # the names of their queues in the event log
 
 
 def modbus_at(address: Address) -> Protocol:
     return Protocol("Modbus", "modbus-", address, modbus.start)
 
 
-def dnp3_at(address: Address, outstation: int, master: int) -> Protocol:
-    with _extra_for("DNP3"):
-        from daqmon.outputs.dnp3 import link
-    return Protocol("DNP3", "dnp3-", address, partial(link.start, outstation=outstation, master=master))
+def dnp3_at(address: Address, settings: Dnp3Settings) -> Protocol:
+    with _needs_extra("DNP3"):
+        from daqmon.outputs.dnp3.server import master_names, start
+    return Protocol("DNP3", "dnp3-", address, partial(start, settings=settings), master_names(settings))
 
 
-def iec104_at(address: Address, common_address: int) -> Protocol:
-    with _extra_for("IEC 104"):
-        from daqmon.outputs.iec104 import link
-    return Protocol("IEC 104", "iec104-", address, partial(link.start, common_address=common_address))
+def iec104_at(address: Address, settings: Iec104Settings) -> Protocol:
+    with _needs_extra("IEC 104"):
+        from daqmon.outputs.iec104.events import master_names
+        from daqmon.outputs.iec104.server import start
+    return Protocol("IEC 104", "iec104-", address, partial(start, settings=settings), master_names(settings))
 
 
 @contextmanager
-def _extra_for(name: str) -> Iterator[None]:
+def _needs_extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
         raise DaqmonError(f"{name} needs the scada extra: pip install 'daqmon[scada]'") from error
 
 
-def start(crew: Crew, source: Source, protocols: Sequence[Protocol]) -> list[str]:
-    """Says where each one listens."""
-    for library in ("pymodbus", "dnp3", "hat"):
+@contextmanager
+def serving(
+    supervisor: Supervisor, reader: StationReader, protocols: Sequence[Protocol], folder: Path
+) -> Iterator[list[str]]:
+    """Serve the protocols, with their events kept in `folder`. Gives a phrase for each that says where it listens."""
+    for library in ("pymodbus", "py1815", "hat"):
         logging.getLogger(library).setLevel(logging.CRITICAL)  # or any port scan fills the journal
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of each write to a master that has just gone
     listening = [(protocol, *listen(protocol.address, protocol.option_prefix)) for protocol in protocols]
-    live = Live(source)
+    masters = [name for protocol in protocols for name in protocol.masters]
+    with ExitStack() as stack:
+        poller = Poller(reader, _reserve_events_file(stack, folder) if masters else None, masters)
+        loop = asyncio.new_event_loop()
 
-    async def serve() -> None:
-        servers = []  # held, so that none is collected
-        for protocol, listener, _ in listening:
-            servers.append(await protocol.start(live, listener))
-            listener.listen(BACKLOG)  # asyncio has just cut it to the number that it accepts at once
-        await live.follow()
+        async def serve() -> None:
+            servers = []  # held, so that none is collected
+            for protocol, listener, _ in listening:
+                servers.append(await protocol.start(poller, listener))
+                listener.listen(BACKLOG)  # asyncio has just cut it to the number that it accepts at once
+            await poller.run()
 
-    crew.start("scada", lambda: asyncio.run(serve()))
-    return [f"{protocol.name} on {address}" for protocol, _, address in listening]
+        supervisor.start("scada", lambda: loop.run_until_complete(serve()))
+        try:
+            yield [f"{protocol.name} on {address}" for protocol, _, address in listening]
+        finally:
+            # Or the next start would repeat the events that were confirmed last.
+            with suppress(TimeoutError):
+                asyncio.run_coroutine_threadsafe(poller.save(), loop).result(WRITE_TIMEOUT_S)
+
+
+def _reserve_events_file(stack: ExitStack, folder: Path) -> Path | None:
+    """None if the folder cannot be written, which is no reason to leave the control room without its points."""
+    try:
+        stack.enter_context(lock_files(folder, "scada.lock", EVENTS_FILE_NAME))
+    except OSError as error:
+        problem = "cannot keep SCADA events in %s, so a restart will lose them: %s; give another --serve-dir"
+        _log.error(problem, folder, error.strerror)
+        return None
+    return folder / EVENTS_FILE_NAME

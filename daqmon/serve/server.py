@@ -1,5 +1,7 @@
 """Start a station's page and outputs, and run until SIGTERM or Ctrl-C."""
 
+import hashlib
+import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -7,14 +9,18 @@ from pathlib import Path
 
 from flask import Response, request
 
+from daqmon.base.time_limit import DiskTimeoutError
+from daqmon.config import BENCH_STATE_DIR
 from daqmon.outputs import metrics
 from daqmon.serve import http, scada
-from daqmon.serve.crew import Crew
 from daqmon.serve.listening import Address, listen
+from daqmon.serve.supervisor import Supervisor
 from daqmon.status.delivery import Delivery
-from daqmon.status.source import Source
+from daqmon.status.reader import StationReader
 from daqmon.web.pages import application
 from daqmon_models.signal.decomposition import never_compile
+
+_FOLDER_CHARACTERS = 12
 
 
 @dataclass(frozen=True)
@@ -23,32 +29,45 @@ class Options:
     host_names: Sequence[str] = ()
     protocols: Sequence[scada.Protocol] = ()
     notify_urls: Sequence[str] = ()
-    notify_dir: Path | None = None
+    serve_dir: Path | None = None
     demo: bool = False
 
 
-def serve(state_dir: Path, options: Options, announce: Callable[[str], None]) -> None:
-    crew, source = Crew(), Source(state_dir)
+def default_serve_dir(state_dir: Path) -> Path:
+    """A folder for one archive's outboxes and SCADA events, in the unit's StateDirectory or the user's own state."""
+    given = os.environ.get("STATE_DIRECTORY", "").split(":")[0]
+    parent = Path(given) if given else BENCH_STATE_DIR.with_name("daqmon-serve")
+    return parent / hashlib.sha256(bytes(state_dir.resolve())).hexdigest()[:_FOLDER_CHARACTERS]
+
+
+def serve(state_dir: Path, options: Options, on_ready: Callable[[str, Supervisor], None]) -> None:
+    """`on_ready` is given a sentence that says where everything listens, once it does."""
+    supervisor, reader = Supervisor(), StationReader(state_dir)
     never_compile()
     listener, address = listen(options.address)
-    outputs = scada.start(crew, source, options.protocols) if options.protocols else []
+    folder, outputs = options.serve_dir or default_serve_dir(state_dir), []
     with ExitStack() as stack:
+        if options.protocols:
+            outputs += stack.enter_context(scada.serving(supervisor, reader, options.protocols, folder))
         deliveries: Callable[[], list[Delivery]] = list
         if options.notify_urls:
-            from daqmon.serve.notifying import default_folder, notifying  # Apprise is slow to load
+            from daqmon.serve.notifying import notifying  # Apprise is slow to load
 
-            folder = options.notify_dir or default_folder(state_dir)
-            deliveries = stack.enter_context(notifying(crew, source, options.notify_urls, folder))
+            deliveries = stack.enter_context(notifying(supervisor, reader, options.notify_urls, folder))
             names = ", ".join(delivery.destination for delivery in deliveries())
             outputs.append(f"notifications to destination {names}, kept in {folder}")
-        app = application(source, [address.name, *options.host_names])
+        app = application(reader, [address.name, *options.host_names])
         app.config.update(DELIVERIES=deliveries, DEMO=options.demo)
 
         @app.get("/metrics")
         def prometheus() -> Response:
-            body, content_type = metrics.scrape(source, deliveries(), request.headers.get("Accept", ""))
+            body, content_type = metrics.scrape(reader, deliveries(), request.headers.get("Accept", ""))
             return Response(body, content_type=content_type)
 
-        http.start(crew, app, listener)
-        announce(", and ".join([f"serving {state_dir} at http://{address}/", *outputs]))
-        crew.wait()
+        @app.errorhandler(DiskTimeoutError)
+        def disk_hangs(error: DiskTimeoutError) -> Response:
+            return Response(f"Monitor failed: {error}.\n", 503, mimetype="text/plain")
+
+        http.start(supervisor, app, listener)
+        on_ready(", and ".join([f"serving {state_dir} at http://{address}/", *outputs]), supervisor)
+        supervisor.wait()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Delivery:
-    """To one destination. Nothing here holds any part of its URL."""
+    """The state of delivery to one recipient. Nothing here holds any part of its URL."""
 
     destination: str  # its place among the URLs, and its service, such as "2 (E-Mail)"
     waiting: int  # notices not yet delivered

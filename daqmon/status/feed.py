@@ -1,7 +1,8 @@
-"""The points' changes in order, with those that came and went between two looks."""
+"""The points' changes in order, with those that came and went between two polls."""
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from daqmon.archive import events, journal
@@ -10,115 +11,175 @@ from daqmon.archive.journal import Entry, What
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.event import Event
-from daqmon.status.following import UNREADABLE, alarm_of, entry_at, look
+from daqmon.status.condition import BreakerCondition, Grade
 from daqmon.status.health import Health
 from daqmon.status.points import Reading, readings
-from daqmon.status.source import Source
+from daqmon.status.reader import READ_ERRORS, StationReader, alarm_of, entry_at
 
-_MOST_ENTRIES = 1_000  # at one look, so that a long backlog never holds the archive
-_TICKING = ("heartbeat", "blind_s")  # they move with the clock, which is no news
+_MOST_ENTRIES = 1_000  # in one poll, so that a long backlog never holds the archive
+_CLOCK_POINTS = ("heartbeat", "blind_s")  # they move with the clock, which is no news
 
 
 @dataclass(frozen=True)
-class _Place:
-    """How far the journal has been replayed, and how things stood there."""
+class Checkpoint:
+    """What a feed needs to go on after a restart: its position in the journal, and the state at that position."""
+
+    entry: Entry | None
+    open_counts: dict[str, int]
+    tallies: dict[str, int]
+    monitor_alarms: list[Alarm]
+    last_event_id: int | None
+    last_opening_id: int | None
+    grade: Grade
+
+
+@dataclass(frozen=True)
+class _Position:
+    """How far the journal has been replayed, and the health at that entry."""
 
     entry: Entry | None  # None before the first
     health: Health
 
 
-class Feed:
-    """For one thread at a time. It starts from how things stand when it is made."""
+_Record = tuple[Entry, Event | Alarm | None]  # an entry of the journal, and its subject
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._place: _Place | None = None  # None until the archive has been read
+
+class Feed:
+    """Turns the archive's journal into changes of points. It is for one thread at a time.
+
+    It starts from `checkpoint`, with the readings that were `present` then, or else from the state at its first poll.
+    """
+
+    def __init__(
+        self, reader: StationReader, checkpoint: Checkpoint | None = None, present: Iterable[Reading] = ()
+    ) -> None:
+        self._reader = reader
+        self._resume_from = checkpoint
+        self._position: _Position | None = None  # None until the archive has been read
         self._replayed_monitor_s = 0.0  # when a monitor alarm was last replayed, by the monotonic clock
-        self.present: dict[str, Reading] = {}
-        self.poll()
+        self.present = {reading.point: reading for reading in present}
+        self.gaps = 0  # how often the archive was replaced, so that changes may have been missed
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        if self._position is None:
+            return self._resume_from
+        entry, health = self._position.entry, self._position.health
+        return Checkpoint(
+            entry,
+            dict(health.open_counts),
+            health.tallies,
+            health.monitor_alarms,
+            health.last.id if health.last else None,
+            health.last_opening.id if health.last_opening else None,
+            health.condition.grade,
+        )
 
     def poll(self) -> list[Reading]:
         """Each change of value or quality since the last call. `present` then holds the latest of every point."""
-        now, changes = look(self._source), []
+        now, changes = self._reader.health(), []
         if now.archive_trouble:
-            return self._take(readings(now))
+            return self._update(readings(now))
         try:
-            with self._source.reading() as db:
-                last = entry_at(db, now.journal_id)
-                happenings = self._read_on(db, now.journal_id)
-        except UNREADABLE:
-            return self._take(readings(now))  # the place is kept, for a later look to replay from
-        for entry, subject in happenings:
+            start, records, newest = self._reader.query(lambda db: self._read_journal(db, now))
+        except READ_ERRORS:
+            return self._update(readings(now))  # the position is kept, for a later poll to replay from
+        if start is None and self.checkpoint:
+            self.gaps += 1
+        self._position = start
+        for entry, subject in records:
             changes += self._replay(entry, subject, now)
-        if happenings and happenings[-1][0] != last:
+        if records and records[-1][0] != newest:
+            # More is to come, and the present values must not go before it. A point that is new has no past.
+            self.present = readings(now) | self.present
             return changes
-        if self._place and now.alive and now.pulse and now.pulse.monotonic_s < self._replayed_monitor_s:
-            # The pulse lags the archive by up to half a second, and would undo what has just been replayed.
-            now = replace(now, monitor_alarms=self._place.health.monitor_alarms)
-        self._place = _Place(last, _archived_part(now))
-        return changes + self._take(readings(now))
+        if self._position and now.alive and now.pulse and now.pulse.monotonic_s < self._replayed_monitor_s:
+            # The status file lags the archive by up to half a second, and would undo what has just been replayed.
+            now = replace(now, monitor_alarms=self._position.health.monitor_alarms)
+        self._position = _Position(newest, _archived_part(now))
+        return changes + self._update(readings(now))
 
-    def _read_on(self, db: Db, last_id: int) -> list[tuple[Entry, Event | Alarm | None]]:
-        """Nothing from an archive that has been replaced or restored: its ids mean other things."""
-        if self._place is None:
-            return []
-        place_id = self._place.health.journal_id
-        if entry_at(db, place_id) != self._place.entry:
-            self._place = None
-            return []
-        entries = journal.after(db, place_id, _MOST_ENTRIES)
-        return [(entry, _subject(db, entry)) for entry in entries if entry.id <= last_id]
+    def _read_journal(self, db: Db, now: Health) -> tuple[_Position | None, list[_Record], Entry | None]:
+        """The position to replay from, the records after it, and the newest entry.
+
+        There is no position in an archive that has been replaced or restored, whose ids mean other things.
+        """
+        start, newest = self._position, entry_at(db, now.journal_id)
+        if start is None and self._resume_from:
+            start = _resumed(db, self._resume_from, now)
+        if start is None or entry_at(db, start.health.journal_id) != start.entry:
+            return None, [], newest
+        entries = journal.after(db, start.health.journal_id, _MOST_ENTRIES)
+        return start, [(entry, _subject(db, entry)) for entry in entries if entry.id <= now.journal_id], newest
 
     def _replay(self, entry: Entry, subject: Event | Alarm | None, now: Health) -> list[Reading]:
-        """Only the points that this entry moved, since the others may be newer than it."""
-        assert self._place is not None
-        before = self._place.health
+        """The changes of the points that this entry moved. The others may be newer than it, and are left alone."""
+        assert self._position is not None
+        before = self._position.health
         if not before.alive:
             before = replace(before, alive=now.alive, pulse=now.pulse)
         after = _after(replace(before, journal_id=entry.id, fault_codes=now.fault_codes), entry, subject)
-        self._place = _Place(entry, after)
+        self._position = _Position(entry, after)
         if isinstance(subject, Alarm) and subject.kind == "monitor":
             self._replayed_monitor_s = time.monotonic()
         old, new = readings(before), readings(after, entry.time_s)
-        return self._take({name: reading for name, reading in new.items() if reading.value != old[name].value})
+        return self._update({name: reading for name, reading in new.items() if reading.value != old[name].value})
 
-    def _take(self, found: dict[str, Reading]) -> list[Reading]:
+    def _update(self, found: dict[str, Reading]) -> list[Reading]:
         changes = []
         for name, reading in found.items():
             before = self.present.get(name)
             if before is None or (reading.value, reading.quality) != (before.value, before.quality):
                 self.present[name] = reading
-                if name not in _TICKING:
+                if before is not None and name not in _CLOCK_POINTS:
                     changes.append(reading)
         return changes
 
 
+def _resumed(db: Db, checkpoint: Checkpoint, now: Health) -> _Position:
+    health = replace(
+        now,
+        journal_id=checkpoint.entry.id if checkpoint.entry else 0,
+        open_counts=Counter(checkpoint.open_counts),
+        tallies=checkpoint.tallies,
+        monitor_alarms=checkpoint.monitor_alarms,
+        last=_event(db, checkpoint.last_event_id) if checkpoint.last_event_id else None,
+        last_opening=_event(db, checkpoint.last_opening_id) if checkpoint.last_opening_id else None,
+        condition=BreakerCondition(checkpoint.grade, "as it was before the restart"),
+    )
+    return _Position(checkpoint.entry, health)
+
+
 def _archived_part(health: Health) -> Health:
-    """Without the breaker alarms that the daemon still holds, which the journal will raise in its turn."""
+    """The health without the breaker alarms that the daemon still holds, which the journal will raise in its turn."""
     held = Counter(alarm.key for alarm in health.breaker_alarms if alarm.id is None)
     return replace(health, open_counts=health.open_counts - held)
 
 
 def _subject(db: Db, entry: Entry) -> Event | Alarm | None:
-    if entry.what is not What.JUDGED:
-        return alarm_of(db, entry)
+    return _event(db, entry.subject_id) if entry.what is What.JUDGED else alarm_of(db, entry)
+
+
+def _event(db: Db, event_id: int) -> Event | None:
     try:
-        return events.get(db, entry.subject_id)
+        return events.get(db, event_id)
     except NotFoundError:
         return None
 
 
 def _after(health: Health, entry: Entry, subject: Event | Alarm | None) -> Health:
-    """How things stood once this had happened."""
+    """The health just after this entry of the journal."""
     if subject is None:
         return health
     if isinstance(subject, Event):
         tallies = Counter(health.tallies)
         tallies[subject.assessment.verdict] += 1
-        return replace(health, last=subject, tallies=dict(tallies))
+        return replace(health.with_operation(subject), tallies=dict(tallies))
     raised = entry.what is What.RAISED
     if subject.kind == "breaker":
         one = Counter([subject.key])
-        return replace(health, open_counts=health.open_counts + one if raised else health.open_counts - one)
+        if raised:
+            return replace(health, open_counts=health.open_counts + one, condition=health.condition.with_alarm(subject))
+        return replace(health, open_counts=health.open_counts - one)
     others = [other for other in health.monitor_alarms if other.key != subject.key]
     return replace(health, monitor_alarms=[*others, subject] if raised else others)

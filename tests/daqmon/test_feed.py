@@ -2,7 +2,7 @@ import pytest
 
 from daqmon.status.feed import Feed
 from daqmon.status.points import Quality, readings
-from daqmon.status.source import Source
+from daqmon.status.reader import StationReader
 from tests.support.scripted import ScriptedDaemon, breaker_alarm
 
 
@@ -10,6 +10,12 @@ from tests.support.scripted import ScriptedDaemon, breaker_alarm
 def daemon(tmp_path):
     with ScriptedDaemon(tmp_path) as started:
         yield started
+
+
+def started_feed(state):
+    feed = Feed(StationReader(state))
+    assert feed.poll() == []
+    return feed
 
 
 def values(changes, point):
@@ -24,7 +30,7 @@ def is_current(feed, daemon):
 
 
 def test_an_alarm_that_came_and_went_between_two_looks_keeps_its_time(daemon):
-    feed = Feed(daemon.source)
+    feed = started_feed(daemon.state)
     assert feed.poll() == []
     daemon.operate("core_jam", 12.0, time_s=1.7e9)
     daemon.acknowledge()
@@ -39,8 +45,22 @@ def test_an_alarm_that_came_and_went_between_two_looks_keeps_its_time(daemon):
     assert feed.poll() == []
 
 
+def test_a_feed_goes_on_from_its_checkpoint_with_the_changes_that_it_would_have_given(daemon):
+    daemon.operate("loose_base", 3.0)
+    feed = started_feed(daemon.state)
+    resumed = Feed(StationReader(daemon.state), feed.checkpoint, feed.present.values())
+    daemon.acknowledge()
+    daemon.operate()
+    daemon.operate("core_jam")
+    daemon.acknowledge()
+    changes = resumed.poll()
+    assert values(changes, "breaker_alarm") == [0, 1, 0]
+    assert changes == feed.poll()
+    assert resumed.gaps == 0
+
+
 def test_a_monitor_failure_does_not_flicker_while_the_pulse_lags_the_archive(daemon):
-    feed = Feed(daemon.source)
+    feed = started_feed(daemon.state)
     daemon.hold_pulse()
     alarm = daemon.fail("device", shown=False)
     changes = feed.poll() + feed.poll()
@@ -54,7 +74,7 @@ def test_a_monitor_failure_does_not_flicker_while_the_pulse_lags_the_archive(dae
 
 
 def test_what_happened_while_the_archive_could_not_be_read_is_replayed(daemon):
-    feed = Feed(daemon.source)
+    feed = started_feed(daemon.state)
     daemon.operate("core_jam")
     daemon.acknowledge()
     mend = daemon.spoil_archive()
@@ -67,7 +87,7 @@ def test_what_happened_while_the_archive_could_not_be_read_is_replayed(daemon):
 
 
 def test_an_alarm_that_the_daemon_held_is_counted_once_when_it_is_archived(daemon):
-    feed, alarm = Feed(daemon.source), breaker_alarm()
+    feed, alarm = started_feed(daemon.state), breaker_alarm()
     daemon.beat(alarms=[alarm])
     changes = feed.poll()
     daemon.operate()
@@ -80,11 +100,12 @@ def test_an_alarm_that_the_daemon_held_is_counted_once_when_it_is_archived(daemo
 def test_a_restored_archive_is_not_replayed_from_the_old_place(daemon, operations_since):
     restore = daemon.back_up()
     daemon.operate("core_jam")
-    feed = Feed(daemon.source)
+    feed = started_feed(daemon.state)
     restore()
     for _ in range(operations_since):
         daemon.operate()
     assert values(feed.poll(), "operations") == [operations_since]
+    assert feed.gaps == 1
     daemon.operate("core_jam")
     daemon.acknowledge()
     assert values(feed.poll(), "breaker_alarm") == [1, 0]
@@ -92,7 +113,7 @@ def test_a_restored_archive_is_not_replayed_from_the_old_place(daemon, operation
 
 @pytest.mark.parametrize("damage", ["UPDATE alarms SET kind = 'decayed'", "UPDATE journal SET subject_id = 99"])
 def test_a_damaged_alarm_does_not_stop_the_feed(daemon, damage):
-    feed = Feed(daemon.source)
+    feed = started_feed(daemon.state)
     daemon.operate("core_jam")
     daemon.acknowledge()
     daemon.write(lambda db: db.execute(damage))
@@ -104,7 +125,7 @@ def test_a_damaged_alarm_does_not_stop_the_feed(daemon, damage):
 
 def test_a_dead_daemon_makes_the_breakers_points_invalid_and_keeps_their_values(daemon):
     daemon.operate("core_jam")
-    feed = Feed(daemon.source)
+    feed = started_feed(daemon.state)
     daemon.die()
     changes = {change.point: (change.value, change.quality) for change in feed.poll()}
     assert changes["breaker_alarm"] == (1, Quality.INVALID)
@@ -115,7 +136,7 @@ def test_a_dead_daemon_makes_the_breakers_points_invalid_and_keeps_their_values(
 
 
 def test_it_starts_before_there_is_an_archive(tmp_path):
-    feed = Feed(Source(tmp_path))
+    feed = started_feed(tmp_path)
     assert feed.present["operations"].value is None
     with ScriptedDaemon(tmp_path) as daemon:
         daemon.operate("core_jam", time_s=1.7e9)
@@ -124,7 +145,7 @@ def test_it_starts_before_there_is_an_archive(tmp_path):
 
 
 def test_a_state_directory_that_cannot_be_read_is_a_monitor_failure(daemon):
-    feed = Feed(daemon.source)
+    feed = started_feed(daemon.state)
     daemon.die()
     (daemon.state / "daemon.status").unlink()
     (daemon.state / "daemon.status").mkdir()

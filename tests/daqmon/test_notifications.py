@@ -1,42 +1,49 @@
-"""What is told, and when. The test turns the watch and the courier by hand, and keeps the courier's clock."""
+"""Which notifications are sent, and when. The tests step the collector and the senders, and keep their clock."""
 
+import hashlib
+import json
 import re
+import shutil
 import time
 
 import pytest
 
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import TREND
-from daqmon.outputs.notify import watch
-from daqmon.outputs.notify.courier import BREAKER_GAP_S, MONITOR_GAP_S, Courier
-from daqmon.outputs.notify.destination import Destination
-from daqmon.outputs.notify.outbox import Outbox, outboxes
-from daqmon.serve.notifying import default_folder
-from daqmon.status.following import look
-from daqmon.status.source import Source
+from daqmon.outputs.notify import collector
+from daqmon.outputs.notify.destination import destinations
+from daqmon.outputs.notify.outbox import open_outboxes
+from daqmon.outputs.notify.sender import BREAKER_GAP_S, MONITOR_GAP_S, Sender
+from daqmon.serve.server import default_serve_dir
+from daqmon.status.reader import StationReader
 from tests.support import stored
 from tests.support.processes import daqmon
-from tests.support.receivers import TOKEN, Webhook, refusing_address
+from tests.support.receivers import TOKEN, MailServer, Webhook, refusing_address
 from tests.support.scripted import ScriptedDaemon, breaker_alarm
 
 pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it where it exists
 
 
 class Notifier:
-    def __init__(self, state, path, hook):
-        self.state, self.path, self.hook, self.now_s = state, path, hook, 0.0
+    def __init__(self, state, folder, receiver, url=None):
+        self.reader, self.folder, self.hook, self.now_s = StationReader(state), folder, receiver, 0.0
+        self.url = url or receiver.url
         self.restart()
 
     def restart(self):
-        self.outbox, self.destination = Outbox(self.path), Destination(self.hook.url, 1)
-        self.watch, self.courier = watch.Watch(Source(self.state), self.outbox), Courier(self.destination, self.outbox)
+        self.destinations = destinations([self.url])
+        with open_outboxes(self.folder, [one.id for one in self.destinations]) as outboxes:
+            self.collectors = [collector.Collector(self.reader, outbox) for outbox in outboxes]
+            self.senders = list(map(Sender, self.destinations, outboxes))
+        self.sender, self.path = self.senders[0], self.folder / f"outbox-{self.destinations[0].id}.json"
 
     def turn(self, later_s=0.0):
         """The titles of what it sent, without the breaker's name."""
-        before, self.now_s = len(self.hook.messages), self.now_s + later_s
-        self.watch.look(look(Source(self.state)))
-        while self.courier.send_next(self.now_s):
-            pass
+        before, self.now_s = len(self.hook.titles), self.now_s + later_s
+        for one, sender in zip(self.collectors, self.senders, strict=True):
+            one.collect(self.reader.health())
+            while sender.send_next(self.now_s):
+                pass
         return [title.removeprefix("CB7: ") for title in self.hook.titles[before:]]
 
 
@@ -54,22 +61,22 @@ def hook():
 
 @pytest.fixture
 def notifier(daemon, hook, tmp_path):
-    return Notifier(daemon.state, tmp_path / "outbox.json", hook)
+    return Notifier(daemon.state, tmp_path / "sent", hook)
 
 
 @pytest.fixture
 def no_patience(monkeypatch):
-    monkeypatch.setitem(watch.PATIENCE_S, "daemon", 0)
-    monkeypatch.setitem(watch.PATIENCE_S, "reading the archive", 0)
+    monkeypatch.setitem(collector.GRACE_S, "daemon", 0)
+    monkeypatch.setitem(collector.GRACE_S, "reading the archive", 0)
 
 
-def test_a_first_start_tells_of_open_alarms_and_not_of_history(daemon, notifier, hook):
+def test_a_first_start_tells_of_open_alarms_and_not_of_history(daemon, hook, tmp_path):
     daemon.operate("loose_base")
     daemon.fail("device")
     daemon.recover("device")
     daemon.acknowledge()
     daemon.operate("core_jam", 12.0, time_s=1_700_000_000)
-    notifier.restart()
+    notifier = Notifier(daemon.state, tmp_path / "sent", hook)
     assert notifier.turn() == ["breaker alarm (event 2)"]
     for words in (
         "CB7",
@@ -77,6 +84,7 @@ def test_a_first_start_tells_of_open_alarms_and_not_of_history(daemon, notifier,
         "event 2 (opening)",
         "core_jam",
         "starts +12.0 ms late",
+        "Condition: defective",
         "Advice: Look for",
     ):
         assert words in hook.text
@@ -143,8 +151,8 @@ def test_a_restored_archive_loses_nothing_and_repeats_nothing(daemon, notifier):
 
 def test_an_archive_of_schema_1_is_told_of_once_through_its_migration(tmp_path, hook):
     state = next(stored.unpack("station-1", tmp_path).rglob("archive.sqlite")).parent
-    notifier = Notifier(state, tmp_path / "outbox.json", hook)
-    open_ids = {alarm.event_id for alarm in look(Source(state)).breaker_alarms if alarm.event_id}
+    notifier = Notifier(state, tmp_path / "sent", hook)
+    open_ids = {alarm.event_id for alarm in StationReader(state).health().breaker_alarms if alarm.event_id}
     assert notifier.turn()
     assert set(map(int, re.findall(r"event (\d+)", hook.text))) == open_ids
     daqmon("migrate", "--state-dir", state)
@@ -152,10 +160,10 @@ def test_an_archive_of_schema_1_is_told_of_once_through_its_migration(tmp_path, 
 
 
 def test_a_restart_of_the_daemon_is_no_news_but_its_death_is(daemon, notifier, monkeypatch):
-    monkeypatch.setitem(watch.PATIENCE_S, "daemon", 600)
+    monkeypatch.setitem(collector.GRACE_S, "daemon", 600)
     daemon.die()
     assert notifier.turn() == []
-    monkeypatch.setitem(watch.PATIENCE_S, "daemon", 0)
+    monkeypatch.setitem(collector.GRACE_S, "daemon", 0)
     assert notifier.turn() == ["monitor failed (daemon)"]
     notifier.restart()
     assert notifier.turn() == []
@@ -166,7 +174,7 @@ def test_a_restart_of_the_daemon_is_no_news_but_its_death_is(daemon, notifier, m
 def test_a_daemon_that_never_arms_and_an_archive_that_only_serve_cannot_read(
     daemon, notifier, monkeypatch, no_patience
 ):
-    monkeypatch.setitem(watch.PATIENCE_S, "arming", 0)
+    monkeypatch.setitem(collector.GRACE_S, "arming", 0)
     daemon.beat(armed=False)
     mend = daemon.spoil_archive()
     assert notifier.turn() == ["monitor failed (reading the archive)", "monitor failed (arming)"]
@@ -206,7 +214,7 @@ def test_a_flapping_monitor_alarm_sends_a_digest_every_five_minutes(daemon, noti
 
 
 def test_a_digest_for_a_pager_is_short_and_still_names_every_event(daemon, notifier, hook):
-    notifier.destination.room = 160
+    notifier.destinations[0].most_characters = 160
     for _ in range(8):
         daemon.operate("core_jam")
     notifier.turn()
@@ -220,20 +228,102 @@ def test_a_long_outage_is_retried_gently_and_loses_nothing(daemon, notifier, hoo
     for _ in range(60):
         notifier.turn(1)
     assert hook.refused == 6
-    delivery = notifier.courier.delivery
+    delivery = notifier.sender.delivery
     assert (delivery.waiting, "500" in delivery.problem) == (1, True)
     assert delivery.failing_since_s <= time.time()
     hook.status = 200
     daemon.operate("no_movement")
     assert notifier.turn() == ["FAILED TO OPERATE (event 2)", "breaker alarm (event 1)"]
-    assert notifier.courier.delivery.problem is None
+    assert notifier.sender.delivery.problem is None
+
+
+@pytest.mark.parametrize("recipients", ["to=a@x.net,b@x.net", "to=a@x.net&cc=b@x.net", "to=b@x.net&bcc=a@x.net"])
+def test_a_refused_recipient_neither_repeats_nor_blocks_the_mail_of_another(daemon, tmp_path, recipients):
+    with MailServer() as mail:
+        mail.refused = {"b@x.net"}
+        notifier = Notifier(daemon.state, tmp_path / "sent", mail, mail.url.replace("to=duty@example.net", recipients))
+        for _ in range(2):
+            daemon.operate("core_jam")
+            notifier.turn(60)
+            notifier.turn(60)
+        subjects = ["CB7: breaker alarm (event 1)", "CB7: breaker alarm (event 2)"]
+        assert mail.subjects == {"a@x.net": subjects}
+        deliveries = [sender.delivery for sender in notifier.senders]
+        assert [one.destination for one in deliveries] == ["1.1 (E-Mail)", "1.2 (E-Mail)"]
+        assert sorted((one.waiting, bool(one.problem)) for one in deliveries) == [(0, False), (2, True)]
+        mail.refused = set()
+        notifier.restart()
+        notifier.turn()
+        assert mail.subjects == {"a@x.net": subjects, "b@x.net": subjects}
+
+
+def test_each_recipient_goes_on_from_the_outbox_that_release_0_2_kept_for_the_whole_url(daemon, tmp_path):
+    with MailServer() as mail:
+        url, folder = mail.url + ",b@x.net", tmp_path / "sent"
+        folder.mkdir()
+        alarm = {"kind": "breaker", "key": "fault", "critical": True, "message": "jam", "raised_s": 1.7e9}
+        daemon.latch(breaker_alarm(message="jam", raised_s=1.7e9))
+        waiting = {"matter": "warning", "alarm": alarm | {"key": "trend"}, "breaker": "CB7", "simulated": False}
+        stored = {"format": 1, "began_s": 1.6e9, "place": None, "marks": ["fdff93de6f5f1b22"], "waiting": [waiting]}
+        (folder / f"outbox-{hashlib.sha256(url.encode()).hexdigest()[:16]}.json").write_text(json.dumps(stored))
+        told = ["CB7: breaker warning (trend)", "CB7: breaker defective (condition)"]
+        Notifier(daemon.state, folder, mail, url).turn()
+        assert mail.subjects == {"duty@example.net": told, "b@x.net": told}
+        assert len(list(folder.glob("*.json"))) == 2
+
+
+@pytest.mark.parametrize("count", [1, 8])
+def test_a_message_that_is_always_rejected_blocks_no_other(daemon, notifier, hook, count):
+    hook.rejected_text = "poison"
+    daemon.operate("poison")
+    notifier.turn()
+    for _ in range(count):
+        daemon.operate("core_jam")
+    for _ in range(count + 1):
+        notifier.turn(30)
+    assert sorted(map(int, re.findall(r"event (\d+)", hook.text))) == list(range(2, count + 2))
+    daemon.fail("device")
+    assert notifier.turn() == ["monitor failed (device)"]
+    assert (notifier.sender.delivery.waiting, "400" in notifier.sender.delivery.problem) == (1, True)
+    hook.rejected_text = None
+    assert notifier.turn(30) == ["breaker alarm (event 1)"]
+    assert notifier.sender.delivery.problem is None
+
+
+def test_the_record_forgets_old_closed_alarms_and_repeats_none(daemon, notifier, monkeypatch):
+    for _ in range(3):
+        daemon.operate("core_jam")
+    daemon.acknowledge()
+    daemon.operate("no_movement")
+    assert len(notifier.turn()) == 4
+    with monkeypatch.context() as patch:
+        patch.setattr(collector, "REMEMBERED_S", 0)
+        notifier.turn()
+    assert len(json.loads(notifier.path.read_text())["marks"]) == 1
+    daemon.acknowledge()
+    assert notifier.turn() == []
+    daemon.write(lambda db: db.execute("UPDATE journal SET time_s = time_s + 1"))  # as in another archive
+    assert notifier.turn() == []
+
+
+def test_the_end_of_a_defect_is_told_and_a_new_destination_is_told_of_one_that_stands(daemon, notifier, tmp_path):
+    daemon.operate("core_jam")
+    daemon.acknowledge()
+    daemon.operate()
+    assert notifier.turn() == ["breaker alarm (event 1)"]
+    assert Notifier(daemon.state, tmp_path / "new", notifier.hook).turn() == ["breaker defective (condition)"]
+    daqmon("repair", "--note", "freed the core", "--state-dir", daemon.state)
+    notifier.restart()
+    assert notifier.turn() + notifier.turn() == ["breaker no longer defective (condition)"]
+    assert "repaired, with no normal opening since" in notifier.hook.text
 
 
 def test_it_goes_on_when_its_own_folder_cannot_be_written(daemon, hook, tmp_path):
-    notifier = Notifier(daemon.state, tmp_path / "gone/outbox.json", hook)
+    notifier = Notifier(daemon.state, tmp_path / "gone", hook)
+    shutil.rmtree(tmp_path / "gone")
     daemon.operate("core_jam")
     assert notifier.turn() + notifier.turn() == ["breaker alarm (event 1)"]
-    assert "cannot be recorded" in notifier.courier.delivery.problem
+    assert "cannot be recorded" in notifier.sender.delivery.problem
     (tmp_path / "gone").mkdir()
     notifier.turn()
     notifier.restart()
@@ -249,21 +339,22 @@ def test_a_damaged_outbox_sends_the_open_alarms_again(daemon, notifier):
 
 
 def test_a_corrected_url_gets_what_the_wrong_one_never_did(daemon, tmp_path):
-    with outboxes(tmp_path / "sent", ["wrong", "other"]) as boxes:
+    with open_outboxes(tmp_path / "sent", ["wrong", "other"]) as boxes:
         daemon.operate("core_jam")
-        watch.Watch(daemon.source, boxes[0]).look(look(daemon.source))
+        reader = StationReader(daemon.state)
+        collector.Collector(reader, boxes[0]).collect(reader.health())
         boxes[1].add([], None)
-        with pytest.raises(DaqmonError, match="another daqmon serve"), outboxes(tmp_path / "sent", ["wrong"]):
+        with pytest.raises(DaqmonError, match="another daqmon serve"), open_outboxes(tmp_path / "sent", ["wrong"]):
             pass
-    with outboxes(tmp_path / "sent", ["right", "other"]) as boxes:
+    with open_outboxes(tmp_path / "sent", ["right", "other"]) as boxes:
         assert [len(outbox.waiting) for outbox in boxes] == [1, 0]
-    with outboxes(tmp_path / "sent", ["right", "other", "third"]) as boxes:
+    with open_outboxes(tmp_path / "sent", ["right", "other", "third"]) as boxes:
         assert [len(outbox.waiting) for outbox in boxes] == [1, 0, 0]
 
 
 def test_the_default_folder_is_the_units_own_and_apart_for_each_archive(monkeypatch, tmp_path):
     monkeypatch.setenv("STATE_DIRECTORY", "/var/lib/daqmon-serve")
-    folders = {default_folder(tmp_path / name) for name in "ab"}
+    folders = {default_serve_dir(tmp_path / name) for name in "ab"}
     assert [str(folder.parent) for folder in folders] == ["/var/lib/daqmon-serve"] * 2
 
 

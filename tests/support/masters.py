@@ -1,13 +1,16 @@
-"""Other people's SCADA masters: opendnp3, lib60870 (as c104) and mbpoll. They share no code with the product."""
+"""Other people's SCADA masters: opendnp3, lib60870 (as c104), mbpoll and dnp3py's frames. None is in the product."""
 
 import queue
 import re
+import socket
 import subprocess
 from datetime import UTC
 from typing import NamedTuple
 
 import c104
 import opendnp3
+from dnp3.datalink.builder import build_unconfirmed_user_data
+from dnp3.datalink.parser import FrameParser
 
 from tests.support.processes import PATIENCE_S, until
 
@@ -67,7 +70,7 @@ class _Tasks(opendnp3.IMasterApplication):
 
 
 class Dnp3Master:
-    def __init__(self, port, outstation=10, master=1):
+    def __init__(self, port, outstation=10, master=1, fragment_bytes=2_048, unsolicited=False):
         self._manager, self._measurements, self._tasks = opendnp3.DNP3Manager(1), _Measurements(), _Tasks()
         self.events, self.indications = self._measurements.events, self._tasks.indications
         hosts, retry = [opendnp3.IPEndpoint("127.0.0.1", port)], opendnp3.ChannelRetry.Default()
@@ -75,9 +78,15 @@ class Dnp3Master:
         config = opendnp3.MasterStackConfig()
         config.link.LocalAddr, config.link.RemoteAddr = master, outstation
         config.master.responseTimeout = opendnp3.TimeDuration.Seconds(PATIENCE_S)
+        config.master.maxRxFragSize = fragment_bytes
+        self.forms = self._measurements.forms
         self.master = channel.AddMaster("master", self._measurements, self._tasks, config)
         self.master.Enable()
         until(lambda: self._measurements.present, "the integrity poll")
+        if not unsolicited:  # opendnp3 enables them by itself, before any task of ours
+            classes = [opendnp3.Header.AllObjects(60, variation) for variation in (2, 3, 4)]
+            self.master.PerformFunction("disable", opendnp3.FunctionCode.DISABLE_UNSOLICITED, classes)
+            self.outcome()
 
     def read(self):
         self.master.ScanClasses(opendnp3.ClassField.AllClasses(), self._measurements)
@@ -99,6 +108,92 @@ class Dnp3Master:
 
     def __exit__(self, *_):
         self._manager.Shutdown()
+
+
+class _RawLink:
+    def __init__(self, port, source="127.0.0.1"):
+        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE_S, (source, 0))
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.socket.close()
+
+
+class RawDnp3(_RawLink):
+    """For requests that no well-behaved master would send, or would leave unconfirmed."""
+
+    def __init__(self, port):
+        super().__init__(port)
+        self._parser, self._frames = FrameParser(), []
+
+    @staticmethod
+    def framed(request_hex, destination=10):
+        return build_unconfirmed_user_data(destination, 1, True, bytes.fromhex("c0" + request_hex)).to_bytes()
+
+    def frame(self):
+        while not self._frames:
+            data = self.socket.recv(4_096)
+            assert data, "the server closed the connection"
+            self._frames += self._parser.feed(data)
+        return self._frames.pop(0)
+
+    def fragment(self):
+        data = self.frame().user_data
+        return data[1:] + (b"" if data[0] & 0x80 else self.fragment())
+
+    def ask(self, request_hex):
+        self.socket.sendall(self.framed(request_hex))
+        return self.fragment()
+
+
+class RawIec104(_RawLink):
+    """A client that can come from any loopback address, and acknowledges only when it is told to."""
+
+    START, STOP = "0700 0000", "1300 0000"
+
+    def __init__(self, port, source="127.0.0.1"):
+        super().__init__(port, source)
+        self._sent = self._received = 0
+
+    def control(self, field_hex):
+        self.socket.sendall(bytes.fromhex("6804" + field_hex))
+
+    def send(self, asdu):
+        counts = (2 * self._sent).to_bytes(2, "little") + (2 * self._received).to_bytes(2, "little")
+        self.socket.sendall(bytes([0x68, 4 + len(asdu)]) + counts + asdu)
+        self._sent += 1
+
+    def receive(self, acknowledge=True):
+        """The next ASDU."""
+        while len(frame := self._read(self._read(2)[1])) == 4:
+            pass
+        self._received += 1
+        if acknowledge:
+            self.acknowledge()
+        return frame[4:]
+
+    def acknowledge(self):
+        self.control("0100" + (2 * self._received).to_bytes(2, "little").hex())
+
+    def _read(self, count):
+        data = b""
+        while len(data) < count:
+            more = self.socket.recv(count - len(data))
+            assert more, "the server closed the connection"
+            data += more
+        return data
+
+    def backlog(self):
+        """Every ASDU that comes before the answer to a read of point 3, which has acknowledged them all."""
+        found = []
+        for _ in range(2):
+            self.send(bytes.fromhex("66 01 0500 0100 030000"))
+            while (asdu := self.receive())[2] != c104.Cot.REQUEST.value:
+                found.append(asdu)
+        return found
 
 
 class Iec104Client:

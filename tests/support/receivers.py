@@ -34,7 +34,7 @@ class Webhook(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Post)
         self.status, self.messages, self.refused = 200, [], 0
-        self.on_message = lambda: None
+        self.on_message, self.rejected_text = lambda: None, None
         self.url = f"json://duty:{PASSWORD}@127.0.0.1:{self.server_port}/hooks/{TOKEN}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -60,6 +60,8 @@ class Webhook(ThreadingHTTPServer):
 class _Post(BaseHTTPRequestHandler):
     def do_POST(self):
         message, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.status
+        if self.server.rejected_text and self.server.rejected_text in message["message"]:
+            status = 400
         if status == 200:
             self.server.messages.append(message)
             self.server.on_message()
@@ -75,11 +77,24 @@ class _Post(BaseHTTPRequestHandler):
 class MailServer:
     def __init__(self):
         self.mails, port = [], free_port()
+        self.refused, self.subjects = set(), {}  # recipients, and what each of the others got
         self.url = f"mailto://127.0.0.1:{port}?from=cb7@example.net&to=duty@example.net"
         self._controller = Controller(self, "127.0.0.1", port, server_hostname="localhost", ready_timeout=60)
 
+    @property
+    def titles(self):
+        return [mail["Subject"] for mail in self.mails]
+
+    async def handle_RCPT(self, _server, _session, envelope, address, _options):  # noqa: N802
+        if address in self.refused:
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, _server, _session, envelope):  # noqa: N802
         self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        for recipient in envelope.rcpt_tos:
+            self.subjects.setdefault(recipient, []).append(self.mails[-1]["Subject"])
         return "250 OK"
 
     def __enter__(self):

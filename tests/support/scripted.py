@@ -19,19 +19,24 @@ _BEAT_S = 0.5
 
 
 @cache
-def _capture():
-    return capture(*made("normal", 1))
+def _capture(pole_count=1):
+    return capture(*[made("normal", 1)[0]] * pole_count)
 
 
-def _assessment(fault, delay_ms):
-    diagnosis = Diagnosis(
+def _diagnosis(fault, delay_ms):
+    return Diagnosis(
         verdict=Verdict.KNOWN_FAULT if fault else Verdict.NORMAL,
         fault=fault,
         advice=fault and f"Look for {fault}.",
         evidence=(f"starts {delay_ms:+.1f} ms late",),
         measures=Measures(delay_ms=delay_ms, duration_ms=0.5, level_db=-1.0, distance=0.4),
     )
-    return Assessment(**dict(diagnosis), channels={"A": diagnosis})
+
+
+def _assessment(fault, delay_ms, poles, pole):
+    diagnosis = _diagnosis(fault, delay_ms)
+    channels = {name: diagnosis if name == pole else _diagnosis(None, 0.0) for name in poles}
+    return Assessment(**dict(diagnosis), channels=channels)
 
 
 class ScriptedDaemon:
@@ -81,13 +86,13 @@ class ScriptedDaemon:
             with database.transaction(db):
                 return change(db)
 
-    def operate(self, fault=None, delay_ms=0.0, time_s=None):
-        """A fault latches its alarm."""
-        context = _capture().context.model_copy(update={"time_s": time_s or time.time()})
-        assessment = _assessment(fault, delay_ms)
+    def operate(self, fault=None, delay_ms=0.0, time_s=None, poles="A", pole="A"):
+        """A fault latches its alarm. It and the delay are on `pole`, and the other `poles` are normal."""
+        context = _capture(len(poles)).context.model_copy(update={"time_s": time_s or time.time()})
+        assessment = _assessment(fault, delay_ms, poles, pole)
 
         def store(db):
-            event = events.add(db, replace(_capture(), context=context))
+            event = events.add(db, replace(_capture(len(poles)), context=context))
             verdicts.add(db, event, assessment, None)
             if fault:
                 key = NO_MOVEMENT if fault == NO_MOVEMENT else FAULT

@@ -48,4 +48,4 @@ def serve(station, *words, **options):
 
 def serving(state, *words, **options):
     """The process, for a state directory with no station around it."""
-    return Process("serve", "--port", 0, "--state-dir", state, *words, **options)
+    return Process("serve", "--port", 0, "--state-dir", state, "--serve-dir", state / "serve", *words, **options)

@@ -6,16 +6,19 @@ import re
 import signal
 import threading
 import time
+from contextlib import ExitStack
 
+from tests.support import load
+from tests.support.masters import Dnp3Master
 from tests.support.processes import until
 from tests.support.receivers import TOKEN, MailServer, Webhook
 from tests.support.scripted import ScriptedDaemon
 from tests.support.serving import Served, serve, serving
 
 QUICK = (
-    "from daqmon.outputs.notify import courier, watch\n"
-    "courier.BREAKER_GAP_S = courier._LONGEST_RETRY_S = courier._FIRST_RETRY_S = 0.1\n"
-    "watch.PATIENCE_S['daemon'] = 0.1\n"
+    "from daqmon.outputs.notify import sender, collector\n"
+    "sender.BREAKER_GAP_S = sender._LONGEST_RETRY_S = sender._FIRST_RETRY_S = 0.1\n"
+    "collector.GRACE_S['daemon'] = 0.1\n"
 )
 # Stands in for systemd. Each `serve` is forked with its imports done, and dies with this process.
 RESTARTING = """
@@ -58,6 +61,46 @@ def test_a_fault_and_a_dead_daemon_reach_mail_and_a_webhook_that_fails_and_recov
     assert kept
     assert "are failing" in served.process.output
     assert not re.search(f"hunter|{TOKEN}", shown + kept + served.process.output)
+
+
+# Each access to a file waits for as long as the marker exists, as on a disk that has stopped answering.
+HANGING_DISK = """
+import os, sys, time
+from daqmon.outputs import metrics, state_file
+from daqmon.outputs.notify import collector
+from daqmon.status import reader
+reader.DISK_TIMEOUT_S = metrics._TIMEOUT_S = state_file.WRITE_TIMEOUT_S = 2
+collector.GRACE_S["reading the archive"] = 0.1
+def hang(event, arguments):
+    while event in ("open", "sqlite3.connect") and {folder!r} in str(arguments[0]) and os.path.exists({marker!r}):
+        time.sleep(0.05)
+sys.addaudithook(hang)
+"""
+
+
+def test_a_hung_disk_is_a_monitor_failure_in_every_output_until_it_answers(tmp_path):
+    state, marker = tmp_path / "state", tmp_path / "hung"
+    patch = HANGING_DISK.format(folder=str(state), marker=str(marker))  # the outbox is on that disk too
+    with ScriptedDaemon(state) as daemon, Webhook() as hook, ExitStack() as stack:
+        process = stack.enter_context(serving(state, "--notify", hook.url, "--dnp3-port", 0, patch=patch))
+        served = Served.by(process)
+        master = stack.enter_context(Dnp3Master(served.dnp3_port))
+        daemon.operate("core_jam")
+        hook.wait_for("event 1")
+        marker.touch()
+        for _ in range(8):  # more readers of the page than it has threads
+            stack.enter_context(load.connect(served.port)).sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        hook.wait_for("the disk does not answer")
+        assert hook.titles[-1] == "CB7: monitor failed (reading the archive)"
+        assert served.metrics()["daqmon_monitor_failed"] == 1
+        assert b"the disk does not answer" in served.get("/")[1]
+        until(lambda: master.read()["Binary", 1].value, "monitor_failed")
+        assert master.read()["Binary", 0][1:3] == (True, False)  # the alarm is kept, and is invalid
+        marker.unlink()
+        hook.wait_for("monitor recovered")
+        until(lambda: master.read()["Binary", 0].valid and not served.metrics()["daqmon_monitor_failed"], "recovery")
+        marker.touch()
+        assert process.stop() == 0
 
 
 def test_killing_serve_during_100_alarms_loses_none_and_a_plain_restart_repeats_none(tmp_path):

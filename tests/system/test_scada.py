@@ -3,30 +3,35 @@
 import queue
 import random
 import re
+import socket
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import c104
 import opendnp3
 import pytest
-from dnp3.datalink.builder import build_unconfirmed_user_data
-from dnp3.datalink.parser import FrameParser
+from dnp3.datalink.builder import build_confirmed_user_data, build_reset_link_state
 
 from daqmon.archive import maintenance
 from daqmon.domain.alarm import HISTORY, TREND
-from daqmon.outputs.live import MOST_CHANGES
+from daqmon.outputs.event_log import MOST_CHANGES
 from daqmon.status.health import Level
 from daqmon.status.pulse import ModelState, ModelStatus
 from tests.support import load
-from tests.support.masters import Dnp3Master, Iec104Client, read_registers
-from tests.support.processes import daqmon, until
+from tests.support.masters import Dnp3Master, Iec104Client, RawDnp3, RawIec104, read_registers
+from tests.support.processes import daqmon, json_lines, until
 from tests.support.scripted import ScriptedDaemon, breaker_alarm
 from tests.support.serving import EVERY_PROTOCOL, Served, serving
 
 DOC = Path(__file__).parents[2] / "docs/control-room.md"
 KINDS = {"BI": "Binary", "AI": "Analog", "CT": "Counter"}
+GRADES = ("good", "watch", "defective", "unknown")
 ALARM, FAILED = ("Binary", 0), ("Binary", 1)
+BROADCAST_BIT, RESTART_BIT = 0x01, 0x80
 OVERFLOW_BIT, UNSUPPORTED_BIT, UNKNOWN_OBJECT_BIT, PARAMETER_BIT = 0x800, 0x100, 0x200, 0x400
+END_OF_INITIALISATION = bytes.fromhex("46 01 0400 0100 000000 00")
+LEVEL_2_FORMS = {"Group1Var2", "Group2Var2", "Group20Var1", "Group22Var1", "Group30Var1", "Group32Var1"}
 
 
 @pytest.fixture(scope="module")
@@ -60,13 +65,13 @@ def documented_points():
     }
 
 
-def test_every_protocol_and_the_page_agree_in_every_state(daemon, served, program):
+def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, program):
     table = documented_points()
     of_breaker = set(table) - {"monitor_failed", "monitor_warning", "maintenance", "simulated", "heartbeat"}
 
     def agree(known=True, **expected):
         def differences():
-            registers = read_registers(program("mbpoll"), served.modbus_port, 18)
+            registers = read_registers(program("mbpoll"), served.modbus_port, 19)
             dnp3, iec104, metrics = master.read(), client.read(), served.metrics()
             assert len(dnp3) == len(iec104) == len(table)
             found = []
@@ -91,21 +96,40 @@ def test_every_protocol_and_the_page_agree_in_every_state(daemon, served, progra
             monitor = Level.CRITICAL if dnp3[FAILED].value else Level(registers[12])
             if shown != {"breaker": Level(registers[17]).name, "monitor": monitor.name}:
                 found.append(shown)
+            status = json_lines("status", "--state-dir", daemon.state, code=None)[0]
+            if status["condition"] != GRADES[registers[18]]:
+                found.append(status)
             return found
 
         until(lambda: not differences(), differences, patience_s=20)
 
     with Dnp3Master(served.dnp3_port) as master, Iec104Client(served.iec104_port) as client:
-        event = daemon.operate(delay_ms=0.7)
-        agree(breaker_level=0, monitor_failed=0, last_verdict=1, last_delay_ms=7, last_operation_s=int(event.time_s))
+        operate = partial(daemon.operate, poles="ABC")
+        event = operate(delay_ms=0.7)
+        agree(
+            condition=0,
+            breaker_level=0,
+            monitor_failed=0,
+            last_verdict=1,
+            last_delay_ms=7,
+            last_operation_s=int(event.time_s),
+        )
         daemon.latch(breaker_alarm(TREND, critical=False))
         agree(breaker_alarm=0, trend_warning=1, breaker_warning=1, breaker_level=1)
-        daemon.operate("core_jam", 12.36)
+        operate("core_jam", 12.36, pole="B")
         agree(breaker_alarm=1, breaker_alarms=1, no_movement=0, last_verdict=2, last_delay_ms=124, breaker_level=2)
         daemon.acknowledge()
-        daemon.operate("no_movement")
-        agree(breaker_alarm=1, no_movement=1, last_fault=1, breaker_warning=0, breaker_level=2)
+        operate()
+        agree(breaker_alarm=0, last_verdict=1, condition=2, breaker_level=1)
+        operate("no_movement", pole="C")
+        agree(breaker_alarm=1, no_movement=1, last_fault=1, breaker_warning=0, condition=2, breaker_level=2)
         daemon.acknowledge()
+        daqmon("repair", "--note", "freed the core", "--sensor", "B", "--state-dir", daemon.state)
+        agree(condition=2, breaker_level=1)
+        daqmon("repair", "--note", "new coil", "--state-dir", daemon.state)
+        agree(condition=1, breaker_level=1)
+        operate()
+        agree(condition=0, breaker_level=0)
         daemon.latch(breaker_alarm(HISTORY, critical=False))
         agree(breaker_alarm=0, trend_warning=0, breaker_warning=1)
         daemon.acknowledge()
@@ -124,11 +148,11 @@ def test_every_protocol_and_the_page_agree_in_every_state(daemon, served, progra
         agree(maintenance=1, monitor_warning=1)
         restore()
         mend = daemon.spoil_archive()
-        agree(known=False, monitor_failed=1, breaker_level=3)
+        agree(known=False, monitor_failed=1, breaker_level=3, condition=3)
         mend()
-        daemon.operate("core_jam")
+        operate("core_jam")
         daemon.die()
-        agree(known=False, monitor_failed=1, breaker_alarm=1)
+        agree(known=False, monitor_failed=1, breaker_alarm=1, condition=2)
         daemon.start()
         agree(monitor_failed=0, breaker_alarm=1)
 
@@ -188,14 +212,14 @@ def test_dnp3_gives_the_range_and_the_variation_that_are_asked_for(daemon, serve
         finally:
             daemon.start()
         master.read()
-    with load.connect(served.dnp3_port) as link:
-        assert dnp3_answer(link, "c1 01 0102 28 0200 0700 0100")[4:] == bytes.fromhex("010200 0101 01 010200 0707 01")
+    with RawDnp3(served.dnp3_port) as link:
+        assert link.ask("c1 01 0102 28 0200 0700 0100")[4:] == bytes.fromhex("010200 0101 01 010200 0707 01")
         for request, bit in (
             ("0102 00 06 09", PARAMETER_BIT),
             ("0102 00 05 01", PARAMETER_BIT),
             ("0300 06", UNKNOWN_OBJECT_BIT),
         ):
-            assert int.from_bytes(dnp3_answer(link, f"c2 01 {request}")[2:4], "little") & bit
+            assert indications(link.ask(f"c2 01 {request}")) & bit
 
 
 def test_each_of_two_masters_gets_every_event_once(daemon, served):
@@ -209,15 +233,131 @@ def test_each_of_two_masters_gets_every_event_once(daemon, served):
             assert alarm_events(master.events, point, 0).count((True, time_s)) == 1
 
 
-def dnp3_answer(link, request_hex, master=1):
-    """The application's bytes, for a request that no well-behaved master would send, or would leave unconfirmed."""
-    link.sendall(build_unconfirmed_user_data(10, master, True, bytes.fromhex("c0" + request_hex)).to_bytes())
-    parser, answer = FrameParser(), b""
-    while True:
-        for frame in parser.feed(link.recv(4_096)):
-            answer += frame.user_data[1:]
-            if frame.user_data[0] & 0x80:
-                return answer
+def indications(fragment):
+    return int.from_bytes(fragment[2:4], "little")
+
+
+def flag_states(asdus, address):
+    """Of the spontaneous single points at an address."""
+    return [asdu[9] for asdu in asdus if asdu[0] == c104.Type.M_SP_TB_1.value and asdu[6] == address]
+
+
+def test_dnp3_sends_unsolicited_events_to_a_master_that_enables_them_and_to_no_other(daemon, served):
+    time_s = 1_810_000_000.0
+    with Dnp3Master(served.dnp3_port) as polling, Dnp3Master(served.dnp3_port, unsolicited=True) as enabling:
+        daemon.operate("core_jam", time_s=time_s)
+        until(lambda: alarm_events(enabling.events, ALARM, time_s) == [(True, time_s)], "an unsolicited response")
+        assert alarm_events(polling.events, ALARM, time_s) == []
+    with Dnp3Master(served.dnp3_port) as master:
+        master.read()
+
+
+def test_dnp3_repeats_its_answer_to_a_retried_read(daemon, served):
+    daemon.operate("core_jam")
+    with RawDnp3(served.dnp3_port) as link:
+        first = link.ask("c1 01 3c02 06")
+        daemon.acknowledge()
+        assert link.ask("c1 01 3c02 06") == first
+        assert len(link.ask("c2 01 3c02 06")) > len(first)
+
+
+def test_dnp3_acts_on_a_broadcast_without_answering_it_and_can_restart(served):
+    with RawDnp3(served.dnp3_port) as link:
+        assert link.ask("c1 0d")[4:8] == bytes.fromhex("3402 0701")  # a cold restart, answered with a delay
+        assert indications(link.ask("c2 17")) & RESTART_BIT  # a delay measurement
+        link.socket.sendall(link.framed("c3 02 5001 00 0707 00", destination=0xFFFD))  # clears the restart bit
+        answer = link.ask("c4 01 0102 06")
+        assert (answer[0] & 0x0F, indications(answer) & (BROADCAST_BIT | RESTART_BIT)) == (4, BROADCAST_BIT)
+        assert not indications(link.ask("c5 01 0102 06")) & BROADCAST_BIT
+
+
+def test_dnp3_acknowledges_a_duplicate_link_frame_and_answers_it_once(served):
+    request = build_confirmed_user_data(10, 1, True, True, bytes.fromhex("c0 c1 01 0102 06")).to_bytes()
+    with RawDnp3(served.dnp3_port) as link:
+        link.socket.sendall(build_reset_link_state(10, 1, True).to_bytes() + 2 * request + link.framed("c2 17"))
+        frames = [link.frame().user_data[1:2] for _ in range(5)]
+        assert frames == [b"", b"", b"\xc1", b"", b"\xc2"]
+
+
+def test_dnp3_answers_the_request_after_a_half_sent_frame(served):
+    with RawDnp3(served.dnp3_port) as link:
+        link.socket.sendall(link.framed("c0 17") + link.framed("c1 01" + 60 * " 0102 06")[:20])
+        assert link.fragment()[0] == 0xC0
+        assert link.ask("c2 17")[0] == 0xC2
+
+
+def test_104_sends_no_event_twice_when_data_transfer_is_started_again(daemon, served):
+    with RawIec104(served.iec104_port) as link:
+        link.control(link.START)
+        link.backlog()
+        for _ in range(5):  # more events than may go unacknowledged
+            daemon.operate("core_jam")
+            daemon.acknowledge()
+        first = [link.receive(acknowledge=False) for _ in range(12)]
+        link.control(link.START)
+        link.control(link.STOP)
+        link.acknowledge()
+        until(lambda: link.socket.recv(99, socket.MSG_PEEK).endswith(b"\x23\0\0\0"), "the stop's confirmation")
+        link.control(link.START)
+        assert flag_states(first + link.backlog(), 1) == [1, 0] * 5
+
+
+def test_104_refuses_an_interrogation_at_an_object_address(served):
+    with RawIec104(served.iec104_port) as link:
+        link.control(link.START)
+        link.backlog()
+        for kind, qualifier in (("64", "14"), ("65", "05")):
+            link.send(bytes.fromhex(f"{kind} 01 0600 0100 050000 {qualifier}"))
+            assert link.backlog() == [bytes.fromhex(f"{kind} 01 6f00 0100 050000 {qualifier}")]  # negative, cause 47
+
+
+def test_a_second_control_centre_gets_what_it_missed_through_restarts_of_serve(tmp_path):
+    def alarm_comes_and_goes(time_s):
+        daemon.operate("core_jam", time_s=time_s)
+        daemon.acknowledge()
+
+    def dnp3_alarms(address):
+        with Dnp3Master(served.dnp3_port, master=address, fragment_bytes=249) as master:
+            master.read()
+            master.read()
+            assert set(master.forms) <= LEVEL_2_FORMS
+            is_lost = any(bits & OVERFLOW_BIT for bits in master.indications)
+            return [time_s for value, time_s in alarm_events(master.events, ALARM, 0) if value], is_lost
+
+    def iec104_backlog(source):
+        with RawIec104(served.iec104_port, source) as link:
+            link.control(link.START)
+            return link.backlog()
+
+    words = (*EVERY_PROTOCOL, "--dnp3-master", 1, "--dnp3-master", 2, "--dnp3-fragment-size", 249, "--dnp3-level-2")
+    words += ("--iec104-master", "127.0.0.2,127.0.0.3")
+    first_s, later_s = 1.7e9, [1.8e9 + number for number in range(8)]
+    with ScriptedDaemon(tmp_path) as daemon:
+        with serving(tmp_path, *words) as process:
+            served = Served.by(process)
+            assert iec104_backlog("127.0.0.4") == [END_OF_INITIALISATION]  # it is not configured
+            alarm_comes_and_goes(first_s)
+            assert dnp3_alarms(1) == ([first_s], False)
+            assert flag_states(iec104_backlog("127.0.0.1"), 1) == [1, 0]
+            assert iec104_backlog("127.0.0.1") == []
+            assert process.stop() == 0
+        for time_s in later_s:
+            alarm_comes_and_goes(time_s)
+        with serving(tmp_path, *words) as process:
+            served = Served.by(process)
+            assert dnp3_alarms(1) == (later_s, False)
+            assert dnp3_alarms(2) == ([first_s, *later_s], False)
+            for source, count in (("127.0.0.1", 8), ("127.0.0.2", 9), ("127.0.0.4", 9)):
+                backlog = iec104_backlog(source)
+                assert backlog[0] == END_OF_INITIALISATION
+                assert (flag_states(backlog, 1), flag_states(backlog, 100)) == ([1, 0] * count, [])
+            assert iec104_backlog("127.0.0.3") == []  # its partner has had them
+            assert "another daqmon serve" in daqmon(*process.popen.args[3:], code=1).stderr
+        (tmp_path / "serve" / "scada-events.json").write_text("{")
+        with serving(tmp_path, *words) as process:
+            served = Served.by(process)
+            assert [dnp3_alarms(2), dnp3_alarms(2)] == [([], True), ([], False)]
+            assert [flag_states(iec104_backlog("127.0.0.2"), 100) for _ in range(2)] == [[1, 0], []]
 
 
 def test_an_event_that_a_master_never_acknowledged_is_sent_again(daemon, served):
@@ -225,8 +365,8 @@ def test_an_event_that_a_master_never_acknowledged_is_sent_again(daemon, served)
         master.read()
     time_s = 1_900_000_000.5
     daemon.operate("core_jam", time_s=time_s)
-    with load.connect(served.dnp3_port) as link:
-        assert round(1e3 * time_s).to_bytes(6, "little") in dnp3_answer(link, "c1 01 3c02 06")
+    with RawDnp3(served.dnp3_port) as link:
+        assert round(1e3 * time_s).to_bytes(6, "little") in link.ask("c1 01 3c02 06")
     with load.connect(served.iec104_port) as link:
         assert load.is_answered(link, "iec104_port")
         assert link.recv(1)
@@ -235,7 +375,7 @@ def test_an_event_that_a_master_never_acknowledged_is_sent_again(daemon, served)
         assert alarm_events(master.events, ALARM, time_s) == alarm_events(client.events, 1, time_s) == [(True, time_s)]
 
 
-def test_a_long_run_of_operations_overflows_aloud_and_pushes_no_alarm_out(daemon, served, program):
+def test_a_long_run_of_operations_signals_its_overflow_and_pushes_no_alarm_out(daemon, served, program):
     time_s = 1_950_000_000.0
     daemon.operate("core_jam", time_s=time_s)
     daemon.acknowledge()
@@ -257,6 +397,7 @@ def test_a_long_run_of_operations_overflows_aloud_and_pushes_no_alarm_out(daemon
     with Iec104Client(served.iec104_port) as client:
         assert client.read()[202].value == last.time_s
         assert alarm_events(client.events, 1, time_s) == [(True, time_s)]
+        assert [event.value for event in client.events if event.point == 100] == [True, False]
 
 
 def test_dnp3_refuses_every_control_and_write(served):
@@ -264,26 +405,19 @@ def test_dnp3_refuses_every_control_and_write(served):
     with Dnp3Master(served.dnp3_port) as master:
         for operate in (master.master.DirectOperate, master.master.SelectAndOperate):
             for command in (opendnp3.ControlRelayOutputBlock(), opendnp3.AnalogOutputInt32(1)):
-                operate(command, 0, lambda result: results.put([point.status for point in result.to_list()]))
-                assert results.get(timeout=60) == [opendnp3.CommandStatus.NOT_SUPPORTED]
-    others = {
-        "set the time": "02 3201 07 01 000000000001",
-        "cold restart": "0d",
-        "warm restart": "0e",
-        "freeze and clear": "09 1400 06",
-        "assign class": "16 3c02 06 0100 06",
-        "enable unsolicited": "14 3c02 06",
-        "no such function": "7f",
-    }
-    with load.connect(served.dnp3_port) as link:
-        for name, request in others.items():
-            answer = dnp3_answer(link, f"c5 {request}")
-            assert answer[0] == 0xC5, name
-            assert int.from_bytes(answer[2:], "little") & UNSUPPORTED_BIT, name
-
-
-def acknowledgement(frame):
-    return bytes.fromhex("6804 0100") + (int.from_bytes(frame[:2], "little") + 2).to_bytes(2, "little")
+                operate(command, 0, lambda result: results.put([point.state for point in result.to_list()]))
+                assert opendnp3.CommandPointState.SUCCESS not in results.get(timeout=60)
+                assert master.indications[-1] & UNKNOWN_OBJECT_BIT
+    with RawDnp3(served.dnp3_port) as link:
+        for request, bit in (
+            ("02 3201 07 01 000000000001", UNKNOWN_OBJECT_BIT),  # set the time
+            ("0e", UNSUPPORTED_BIT),  # warm restart
+            ("09 1400 06", UNSUPPORTED_BIT),  # freeze and clear
+            ("16 3c02 06 0100 06", UNSUPPORTED_BIT),  # assign class
+            ("7f", UNSUPPORTED_BIT),  # no such function
+        ):
+            answer = link.ask(f"c5 {request}")
+            assert (answer[0], bool(indications(answer) & bit)) == (0xC5, True), request
 
 
 def test_104_refuses_every_command_and_setting(served):
@@ -300,20 +434,12 @@ def test_104_refuses_every_command_and_setting(served):
         assert client.connection.test(1)
         failed = client.station.add_point(2, c104.Type.M_SP_NA_1)
         assert failed.read()
-    with load.connect(served.iec104_port) as link, link.makefile("rb") as reader:
-        link.sendall(load.EXCHANGES["iec104_port"][0])
-        # A reset of the process, and a type that does not exist.
-        link.sendall(
-            bytes.fromhex("680e 0000 0000 69 01 0600 0100 000000 01  680e 0200 0000 fe 01 0600 0100 000000 01")
-        )
-        causes = {}
-        while len(causes) < 2:
-            frame = reader.read(reader.read(2)[1])
-            if len(frame) > 4:
-                link.sendall(acknowledgement(frame))
-                if frame[6] & 0x40:
-                    causes[frame[4]] = frame[6] & 0x3F
-        assert causes == {0x69: 7, 0xFE: 44}
+    with RawIec104(served.iec104_port) as link:
+        link.control(link.START)
+        link.backlog()
+        for kind, cause in ((0x69, 7), (0xFE, 44)):  # a reset of the process, and a type that does not exist
+            link.send(bytes([kind]) + bytes.fromhex("01 0600 0100 000000 01"))
+            assert link.receive()[:3] == bytes([kind, 1, 0x40 | cause])
 
 
 def test_garbled_requests_stop_nothing(served):
@@ -323,26 +449,19 @@ def test_garbled_requests_stop_nothing(served):
             link.sendall(chance.randbytes(500))
         with load.connect(getattr(served, name)) as link:
             assert load.is_answered(link, name)
-    with load.connect(served.dnp3_port) as link:
+    with RawDnp3(served.dnp3_port) as link:
         for _ in range(150):
             function, group = chance.choice((1, 1, 2, 3, 5, 21)), chance.choice((1, 2, 12, 20, 30, 32, 60, 80))
             header = bytes(
                 [0xC3, function, group, chance.randrange(4), chance.choice((0, 1, 6, 7, 8, 0x17, 0x28, 0xFF))]
             )
-            assert dnp3_answer(link, (header + chance.randbytes(chance.randrange(5))).hex())[1] == 0x81
-    with load.connect(served.iec104_port) as link, link.makefile("rb") as reader:
-        link.sendall(load.EXCHANGES["iec104_port"][0])
-        received = bytes(2)
+            assert link.ask((header + chance.randbytes(chance.randrange(5))).hex())[1] == 0x81
+    with RawIec104(served.iec104_port) as link:
+        link.control(link.START)
+        link.backlog()
         for kind in range(128):
-            asdu = bytes([kind, 1, 6, 0, 1, 0]) + chance.randbytes(chance.randrange(14))
-            link.sendall(bytes([0x68, 4 + len(asdu), 2 * kind, 0]) + received + asdu)
-            while True:
-                frame = reader.read(reader.read(2)[1])
-                if len(frame) > 4:
-                    link.sendall(acknowledgement(frame))
-                    received = acknowledgement(frame)[-2:]
-                    if frame[4] == kind and frame[6] != c104.Cot.SPONTANEOUS.value:
-                        break
+            link.send(bytes([kind, 1, 6, 0, 1, 0]) + chance.randbytes(chance.randrange(14)))
+            assert link.receive()[0] == kind
 
 
 @pytest.mark.parametrize("name", load.EXCHANGES)
@@ -361,10 +480,10 @@ def test_a_crowd_of_idle_connections_shuts_nobody_out(served, name):
 
 def test_other_addresses_and_the_time_outs(tmp_path):
     impatient = (
-        "from daqmon.outputs import connections; connections._UNKNOWN_PATIENCE_S = 1\n"
-        "from daqmon.serve import http; http._PATIENCE_S = 1"
+        "from daqmon.outputs import connections; connections._FIRST_REQUEST_TIMEOUT_S = 1\n"
+        "from daqmon.serve import http; http._IDLE_TIMEOUT_S = 1"
     )
-    addresses = ("--dnp3-address", 77, "--dnp3-master", 3, "--iec104-address", 500)
+    addresses = ("--dnp3-address", 77, "--dnp3-master", 3, "--iec104-address", 500, "--dnp3-unsolicited", "off")
     with serving(tmp_path, *EVERY_PROTOCOL, *addresses, patch=impatient) as process, ExitStack() as stack:
         served = Served.by(process)
         names = ("port", "modbus_port", "dnp3_port")
@@ -377,7 +496,14 @@ def test_other_addresses_and_the_time_outs(tmp_path):
             assert client.read()[2].value
 
 
+def test_dnp3_can_announce_a_restart_before_the_master_speaks_and_works_with_no_folder(tmp_path):
+    words = ("--dnp3-port", 0, "--dnp3-unsolicited", "on", "--serve-dir", DOC / "no folder")
+    with serving(tmp_path, *words) as process, RawDnp3(Served.by(process).dnp3_port) as link:
+        assert link.fragment() == bytes.fromhex("f0 82 8000")
+        assert "cannot keep SCADA events" in process.output
+
+
 def test_a_missing_extra_gives_the_command_to_install_it(tmp_path):
-    missing = "import sys; sys.modules['dnp3'] = sys.modules['hat'] = None; import daqmon.serve.server"
+    missing = "import sys; sys.modules['py1815'] = sys.modules['hat'] = None; import daqmon.serve.server"
     done = daqmon("serve", "--iec104-port", 0, "--state-dir", tmp_path, patch=missing, code=1)
     assert "IEC 104 needs the scada extra: pip install 'daqmon[scada]'" in done.stderr

@@ -1,93 +1,82 @@
-"""The points as DNP3 objects, in whichever variation a master asks for."""
+"""The points as DNP3 objects. py1815's own encoders lack the counter events and most floating-point variations."""
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import NamedTuple
 
-from dnp3.application.fragment import ObjectBlock
-from dnp3.application.qualifiers import ObjectHeader, PrefixCode, RangeCode
-from dnp3.core.flags import AnalogQuality, BinaryQuality
-from dnp3.core.timestamp import DNP3Timestamp
+from py1815.application import ObjectHeader, object_header
+from py1815.objects import AnalogQuality, BinaryQuality, encode_time
+from py1815.session import ParameterError, UnknownObject
 
-from daqmon.outputs.point_map import COUNTS, FLAGS, NUMBERS, WORD, whole
+from daqmon.outputs.point_map import NAMES, WORD, Kind, as_integer
 from daqmon.status.points import Quality, Reading
 
 
-class Form(NamedTuple):
+class Variation(NamedTuple):
     group: int
-    variation: int
+    number: int
 
 
-@dataclass(frozen=True)
-class Kind:
-    """Of point, with the forms that a master gets unless it names others."""
-
-    points: tuple[str, ...]
-    static: Form
-    event: Form
-
-
-BINARY = Kind(FLAGS, static=Form(1, 2), event=Form(2, 2))
-ANALOG = Kind(NUMBERS, static=Form(30, 1), event=Form(32, 3))
-COUNTER = Kind(COUNTS, static=Form(20, 1), event=Form(22, 5))
-KINDS = (BINARY, ANALOG, COUNTER)
+# What a master gets unless it names another variation.
+STATIC_DEFAULTS = {Kind.FLAG: Variation(1, 2), Kind.NUMBER: Variation(30, 1), Kind.COUNT: Variation(20, 1)}
+EVENT_DEFAULTS = {Kind.FLAG: Variation(2, 2), Kind.NUMBER: Variation(32, 3), Kind.COUNT: Variation(22, 5)}
+LEVEL_2_EVENT_DEFAULTS = EVENT_DEFAULTS | {Kind.NUMBER: Variation(32, 1), Kind.COUNT: Variation(22, 1)}
+INDICES = {name: index for names in NAMES.values() for index, name in enumerate(names)}
 
 
 @dataclass(frozen=True)
 class _Layout:
     number: str = ""  # as `struct` writes it; a binary input's state is one of its flags instead
     timed: bool = False
-    flagged_twin: int | None = None  # for a variation with no flags, the one that adds them
+    with_flags: int | None = None  # for a variation with no flags, the one that adds them
 
 
 _INT32, _INT16, _UINT32, _UINT16, _FLOAT, _DOUBLE = "<i", "<h", "<I", "<H", "<f", "<d"
-_PACKED_BITS = Form(1, 1)
-_LAYOUTS = {
-    _PACKED_BITS: _Layout(flagged_twin=2),
-    Form(1, 2): _Layout(),
-    Form(2, 1): _Layout(),
-    Form(2, 2): _Layout(timed=True),
-    Form(20, 1): _Layout(_UINT32),
-    Form(20, 2): _Layout(_UINT16),
-    Form(20, 5): _Layout(_UINT32, flagged_twin=1),
-    Form(20, 6): _Layout(_UINT16, flagged_twin=2),
-    Form(22, 1): _Layout(_UINT32),
-    Form(22, 2): _Layout(_UINT16),
-    Form(22, 5): _Layout(_UINT32, timed=True),
-    Form(22, 6): _Layout(_UINT16, timed=True),
-    Form(30, 1): _Layout(_INT32),
-    Form(30, 2): _Layout(_INT16),
-    Form(30, 3): _Layout(_INT32, flagged_twin=1),
-    Form(30, 4): _Layout(_INT16, flagged_twin=2),
-    Form(30, 5): _Layout(_FLOAT),
-    Form(30, 6): _Layout(_DOUBLE),
-    Form(32, 1): _Layout(_INT32),
-    Form(32, 2): _Layout(_INT16),
-    Form(32, 3): _Layout(_INT32, timed=True),
-    Form(32, 4): _Layout(_INT16, timed=True),
-    Form(32, 5): _Layout(_FLOAT),
-    Form(32, 6): _Layout(_DOUBLE),
-    Form(32, 7): _Layout(_FLOAT, timed=True),
-    Form(32, 8): _Layout(_DOUBLE, timed=True),
+_PACKED_BITS = Variation(1, 1)
+LAYOUTS = {
+    _PACKED_BITS: _Layout(with_flags=2),
+    Variation(1, 2): _Layout(),
+    Variation(20, 1): _Layout(_UINT32),
+    Variation(20, 2): _Layout(_UINT16),
+    Variation(20, 5): _Layout(_UINT32, with_flags=1),
+    Variation(20, 6): _Layout(_UINT16, with_flags=2),
+    Variation(22, 1): _Layout(_UINT32),
+    Variation(22, 2): _Layout(_UINT16),
+    Variation(22, 5): _Layout(_UINT32, timed=True),
+    Variation(22, 6): _Layout(_UINT16, timed=True),
+    Variation(30, 1): _Layout(_INT32),
+    Variation(30, 2): _Layout(_INT16),
+    Variation(30, 3): _Layout(_INT32, with_flags=1),
+    Variation(30, 4): _Layout(_INT16, with_flags=2),
+    Variation(30, 5): _Layout(_FLOAT),
+    Variation(30, 6): _Layout(_DOUBLE),
+    Variation(32, 1): _Layout(_INT32),
+    Variation(32, 2): _Layout(_INT16),
+    Variation(32, 3): _Layout(_INT32, timed=True),
+    Variation(32, 4): _Layout(_INT16, timed=True),
+    Variation(32, 5): _Layout(_FLOAT),
+    Variation(32, 6): _Layout(_DOUBLE),
+    Variation(32, 7): _Layout(_FLOAT, timed=True),
+    Variation(32, 8): _Layout(_DOUBLE, timed=True),
 }
-_INDICES = {name: index for kind in KINDS for index, name in enumerate(kind.points)}
 
 
-def chosen(usual: Form, variation: int) -> Form:
-    """The usual one for variation 0, which leaves the choice open, and for one that is not served."""
-    asked = usual._replace(variation=variation)
-    return asked if asked in _LAYOUTS else usual
-
-
-def _fitted(reading: Reading, layout: _Layout) -> tuple[int, int]:
-    """Its flags and its value. ONLINE and COMM_LOST are the same bits in every kind of point."""
-    value = whole(reading)
+def quality_flags(reading: Reading) -> int:
+    """ONLINE, COMM_LOST or neither, which are the same bits in every kind of point."""
     if reading.quality is Quality.GOOD:
-        flags = int(BinaryQuality.ONLINE)
-    else:
-        flags = 0 if reading.value is None else int(BinaryQuality.COMM_LOST)
+        return BinaryQuality.ONLINE
+    return 0 if reading.value is None else BinaryQuality.COMM_LOST
+
+
+def time_ms(reading: Reading) -> int:
+    return max(round(1e3 * reading.time_s), 0)
+
+
+def _flags_and_value(reading: Reading, layout: _Layout) -> tuple[int, int]:
+    flags, value = quality_flags(reading), as_integer(reading)
+    if not layout.number:
+        return flags | (BinaryQuality.STATE if value else 0), value
     if layout.number == _UINT16:
         return flags, value % WORD
     if layout.number == _INT16 and not -WORD // 2 <= value < WORD // 2:
@@ -95,48 +84,70 @@ def _fitted(reading: Reading, layout: _Layout) -> tuple[int, int]:
     return flags, value
 
 
-def _object(reading: Reading, form: Form) -> bytes:
-    layout = _LAYOUTS[form]
-    flags, value = _fitted(reading, layout)
-    if not layout.number and value:
-        flags |= BinaryQuality.STATE
-    data = b"" if layout.flagged_twin else bytes([flags])
+def encode(reading: Reading, variation: Variation) -> bytes:
+    """One object, without its index."""
+    layout = LAYOUTS[variation]
+    flags, value = _flags_and_value(reading, layout)
+    data = b"" if layout.with_flags else bytes([flags])
     if layout.number:
         data += struct.pack(layout.number, value)
     if layout.timed:
-        data += DNP3Timestamp(max(round(1e3 * reading.time_s), 0)).to_bytes()
+        data += encode_time(time_ms(reading))
     return data
 
 
-def _static_block(run: Sequence[Reading], form: Form) -> ObjectBlock:
+def static_blocks(present: Mapping[str, Reading], headers: Sequence[ObjectHeader]) -> list[bytes]:
+    """The present values that a read asks for, as one block for each run of consecutive indices."""
+    wanted: dict[tuple[Kind, Variation], set[int]] = {}
+    for header in headers:
+        for kind, variation, indices in _selection(header):
+            wanted.setdefault((kind, variation), set()).update(indices)
+    blocks: list[bytes] = []
+    for (kind, variation), chosen in wanted.items():
+        runs: list[list[Reading]] = []
+        for index in sorted(chosen):
+            if index - 1 not in chosen:
+                runs.append([])
+            runs[-1].append(present[NAMES[kind][index]])
+        blocks += (_static_block(run, variation) for run in runs)
+    return blocks
+
+
+def _selection(header: ObjectHeader) -> Iterator[tuple[Kind, Variation, Sequence[int]]]:
+    if header.event_class == 0:
+        yield from ((kind, default, range(len(NAMES[kind]))) for kind, default in STATIC_DEFAULTS.items())
+        return
+    for kind, default in STATIC_DEFAULTS.items():
+        variation = Variation(header.group, header.variation or default.number)
+        if header.group == default.group and variation in LAYOUTS:
+            yield kind, variation, _indices(header, len(NAMES[kind]))
+            return
+    raise UnknownObject
+
+
+def _indices(header: ObjectHeader, point_count: int) -> Sequence[int]:
+    """A master names a list of points, a range, the first few, or all."""
+    indices: Sequence[int]
+    if header.indices is not None:
+        indices = sorted(header.indices)
+    elif header.start is not None and header.stop is not None:
+        indices = range(header.start, header.stop + 1)
+    else:
+        indices = range(point_count if header.count is None else header.count)
+    if not indices or indices[-1] >= point_count:
+        raise ParameterError
+    return indices
+
+
+def _static_block(run: Sequence[Reading], variation: Variation) -> bytes:
     """A value with no flags is taken to be good, so one that is not goes with its flags, whatever was asked for."""
-    layout = _LAYOUTS[form]
-    if layout.flagged_twin and any(_fitted(reading, layout)[0] != BinaryQuality.ONLINE for reading in run):
-        form = form._replace(variation=layout.flagged_twin)
-    if form == _PACKED_BITS:
-        bits = sum(whole(reading) << place for place, reading in enumerate(run))
+    layout = LAYOUTS[variation]
+    qualities = {_flags_and_value(reading, layout)[0] & ~BinaryQuality.STATE for reading in run}
+    if layout.with_flags and qualities != {BinaryQuality.ONLINE}:
+        variation = Variation(variation.group, layout.with_flags)
+    if variation == _PACKED_BITS:
+        bits = sum(as_integer(reading) << place for place, reading in enumerate(run))
         data = bits.to_bytes((len(run) + 7) // 8, "little")
     else:
-        data = b"".join(_object(reading, form) for reading in run)
-    header = ObjectHeader.build(form.group, form.variation, PrefixCode.NONE, RangeCode.UINT8_START_STOP)
-    return ObjectBlock(header, bytes([_INDICES[run[0].point], _INDICES[run[-1].point]]) + data)
-
-
-def static_blocks(present: Mapping[str, Reading], kind: Kind, form: Form, indices: Iterable[int]) -> list[ObjectBlock]:
-    """One for each run of consecutive indices."""
-    runs: list[list[Reading]] = []
-    for index in sorted(indices):
-        if not runs or _INDICES[runs[-1][-1].point] != index - 1:
-            runs.append([])
-        runs[-1].append(present[kind.points[index]])
-    return [_static_block(run, form) for run in runs]
-
-
-def event_blocks(events: Sequence[tuple[Reading, Form]]) -> list[ObjectBlock]:
-    """In the order given, which takes a new block each time that the form changes. For at most 255."""
-    blocks = []
-    for form, run in groupby(events, key=lambda event: event[1]):
-        objects = [bytes([_INDICES[reading.point]]) + _object(reading, form) for reading, _ in run]
-        header = ObjectHeader.build(form.group, form.variation, PrefixCode.UINT8_INDEX, RangeCode.UINT8_COUNT)
-        blocks.append(ObjectBlock(header, bytes([len(objects)]) + b"".join(objects)))
-    return blocks
+        data = b"".join(encode(reading, variation) for reading in run)
+    return object_header(*variation, start=INDICES[run[0].point], stop=INDICES[run[-1].point]) + data

@@ -1,1 +1,1 @@
-"""Notifications. For each destination, a watch puts notices in an outbox, and a courier sends them on."""
+"""Notifications. For each recipient, a collector puts notices in an outbox, and a sender delivers them."""

@@ -1,28 +1,37 @@
-"""One thing that people must be told."""
+"""A notice: one alarm, recovery or change of condition that people must be told of."""
 
+import hashlib
 from enum import StrEnum
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from daqmon.domain.alarm import Alarm
 
+_FINGERPRINT_CHARACTERS = 16
 
-class Matter(StrEnum):
-    """From the most pressing to the least."""
+
+class Category(StrEnum):
+    """What a notice is about, from the most pressing to the least."""
 
     NO_MOVEMENT = "no movement"
     FAULT = "fault"
+    DEFECTIVE = "defective"
     MONITOR_FAILED = "monitor failed"
     WARNING = "warning"
+    DEFECT_CLEARED = "defect cleared"
     MONITOR_RECOVERED = "monitor recovered"
+
+    @property
+    def shows_defect(self) -> bool:
+        return self in (Category.NO_MOVEMENT, Category.FAULT, Category.DEFECTIVE)
 
 
 class Notice(BaseModel):
-    """It holds all that its message needs, since the archive may be gone by the time that it can be sent."""
+    """All that a message needs, since the archive may be gone by the time that it can be sent."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, validate_by_name=True)
 
-    matter: Matter
+    category: Category = Field(alias="matter")  # its name in an outbox file
     alarm: Alarm
     breaker: str
     simulated: bool
@@ -32,6 +41,20 @@ class Notice(BaseModel):
 
     @property
     def time_s(self) -> float:
-        if self.matter is Matter.MONITOR_RECOVERED and self.alarm.closed_s is not None:
+        if self.category is Category.MONITOR_RECOVERED and self.alarm.closed_s is not None:
             return self.alarm.closed_s
         return self.alarm.raised_s
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.alarm, ended=self.category is Category.MONITOR_RECOVERED)
+
+
+def fingerprint(alarm: Alarm, ended: bool = False) -> str:
+    """A key for an alarm that, unlike its id, is the same in the status file, the archive and its backups.
+
+    One event may have a breaker alarm for each pole, and a monitor alarm's message may change while it lasts.
+    """
+    message = alarm.message if alarm.kind == "breaker" else ""
+    facts = (alarm.kind, alarm.key, alarm.raised_s, message, ended)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:_FINGERPRINT_CHARACTERS]

@@ -1,10 +1,5 @@
-"""What one destination has been told, and has yet to be.
+"""The notices that one recipient has been sent, and those that still wait, with a copy on disk."""
 
-It works from memory and keeps a copy on disk, so that a full disk, which it must tell of, stops nothing.
-"""
-
-import fcntl
-import hashlib
 import logging
 import threading
 import time
@@ -16,100 +11,109 @@ from typing import Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from daqmon.archive.journal import Entry
-from daqmon.base.durable import write_text
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
-from daqmon.outputs.notify.notice import Matter, Notice
+from daqmon.outputs.notify.notice import Category, Notice, fingerprint
+from daqmon.outputs.state_file import StateFile, lock_files
 
 _log = logging.getLogger(__name__)
 
-_NAME = "outbox-{}.json"
-_MARK_CHARACTERS = 16
+_FILE_NAME = "outbox-{}.json"
 
 
-class _Kept(BaseModel):
+class _Stored(BaseModel):
     format: Literal[1] = 1
-    began_s: float = Field(default_factory=time.time)
-    place: Entry | None = None  # the last of the journal's entries that has been taken in
-    marks: set[str] = set()  # of every notice that has been sent or is waiting
-    failures: dict[str, Alarm] = {}  # the monitor's, whose ends are still to be told, by mark
+    began_s: float = Field(default_factory=time.time)  # alarms that were closed before this are never sent
+    place: Entry | None = None  # the last of the journal's entries that has been collected
+    marks: set[str] = set()  # the fingerprints of the notices that have been sent or are waiting
+    failures: dict[str, Alarm] = {}  # the monitor's, whose recoveries are still to be sent, by fingerprint
     waiting: list[Notice] = []
-
-
-def mark(alarm: Alarm, ended: bool = False) -> str:
-    """The same in the pulse, the archive and its backups, which ids are not.
-
-    One event may have a breaker alarm for each pole, and a monitor alarm's words may change while it lasts.
-    """
-    words = alarm.message if alarm.kind == "breaker" else ""
-    facts = (alarm.kind, alarm.key, alarm.raised_s, words, ended)
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:_MARK_CHARACTERS]
+    told_defective: bool = False  # whether the latest notice about the breaker's condition showed a defect
 
 
 class Outbox:
-    """Its watch and its courier may use it at once."""
+    """One recipient's queue of notices. Its collector and its sender may use it from different threads."""
 
-    def __init__(self, path: Path) -> None:
-        self.trouble: str | None = None  # why the copy on disk is out of date
-        self._path, self._turn = path, threading.Lock()
-        self._kept = _read(path) or _Kept()
+    def __init__(self, path: Path, copy_of: Path | None = None) -> None:
+        """If there is no file at `path`, it starts as the outbox at `copy_of`, or else empty."""
+        self._file, self._lock = StateFile(path), threading.Lock()
+        stored = _read(path)
+        self._is_saved = stored is not None
+        self._stored = stored or (_read(copy_of) if copy_of else None) or _Stored()
+
+    @property
+    def problem(self) -> str | None:
+        problem = self._file.problem
+        return problem and f"what was sent cannot be recorded, so a restart may repeat it: {problem}"
 
     @property
     def began_s(self) -> float:
-        return self._kept.began_s
+        return self._stored.began_s
 
     @property
-    def place(self) -> Entry | None:
-        return self._kept.place
+    def last_entry(self) -> Entry | None:
+        return self._stored.place
 
     @property
     def failures(self) -> list[Alarm]:
-        return list(self._kept.failures.values())
+        return list(self._stored.failures.values())
 
     @property
     def waiting(self) -> list[Notice]:
-        return list(self._kept.waiting)
+        return list(self._stored.waiting)
 
-    def knows(self, alarm: Alarm) -> bool:
-        return mark(alarm) in self._kept.marks
+    @property
+    def told_defective(self) -> bool:
+        return self._stored.told_defective
 
-    def add(self, notices: Iterable[Notice], place: Entry | None) -> None:
-        """Those that it already has are passed over. The place is saved with them, so that a crash loses neither."""
-        with self._turn:
+    def has_seen(self, alarm: Alarm) -> bool:
+        return fingerprint(alarm) in self._stored.marks
+
+    def add(self, notices: Iterable[Notice], last_entry: Entry | None) -> None:
+        """Queue the notices that are new. They are saved with the journal's position, so a crash loses neither."""
+        with self._lock:
             added = [notice for notice in notices if self._add(notice)]
-            if added or place != self._kept.place or self.trouble or not self._path.exists():
-                self._kept.place = place
+            if added or last_entry != self._stored.place or not self._is_saved:
+                self._stored.place = last_entry
                 self._save()
 
     def _add(self, notice: Notice) -> bool:
-        kept, ended = self._kept, notice.matter is Matter.MONITOR_RECOVERED
-        if mark(notice.alarm, ended) in kept.marks:
+        stored = self._stored
+        if notice.fingerprint in stored.marks:
             return False
-        kept.marks.add(mark(notice.alarm, ended))
-        kept.waiting.append(notice)
-        if ended:
-            kept.failures.pop(mark(notice.alarm), None)
-        elif notice.matter is Matter.MONITOR_FAILED:
-            kept.failures[mark(notice.alarm)] = notice.alarm
+        stored.marks.add(notice.fingerprint)
+        stored.waiting.append(notice)
+        if notice.category is Category.MONITOR_RECOVERED:
+            stored.failures.pop(fingerprint(notice.alarm), None)
+        elif notice.category is Category.MONITOR_FAILED:
+            stored.failures[notice.fingerprint] = notice.alarm
+        elif notice.category.shows_defect or notice.category is Category.DEFECT_CLEARED:
+            stored.told_defective = notice.category.shows_defect
         return True
 
-    def delivered(self, notices: Sequence[Notice]) -> None:
-        with self._turn:
+    def remove_delivered(self, notices: Sequence[Notice]) -> None:
+        with self._lock:
             for notice in notices:
-                self._kept.waiting.remove(notice)
+                self._stored.waiting.remove(notice)
+            self._save()
+
+    def prune(self, before_s: float, recent: Iterable[Alarm]) -> None:
+        """Forget the alarms that were closed before `before_s`. `recent` holds all the others."""
+        with self._lock:
+            stored = self._stored
+            needed = [*recent, *stored.failures.values(), *(notice.alarm for notice in stored.waiting)]
+            stored.marks &= {fingerprint(alarm, ended) for alarm in needed for ended in (False, True)}
+            stored.began_s = before_s
             self._save()
 
     def _save(self) -> None:
-        try:
-            write_text(self._path, self._kept.model_dump_json())
-            self.trouble = None
-        except (OSError, DaqmonError) as error:
-            self.trouble = f"what was sent cannot be recorded, so a restart may repeat it: {error}"
+        self._file.save(self._stored.model_dump_json(by_alias=True))
+        self._is_saved = self._file.problem is None
 
 
-def _read(path: Path) -> _Kept | None:
+def _read(path: Path) -> _Stored | None:
     try:
-        return _Kept.model_validate_json(path.read_bytes())
+        return _Stored.model_validate_json(path.read_bytes())
     except FileNotFoundError:
         return None
     except ValidationError:
@@ -118,33 +122,29 @@ def _read(path: Path) -> _Kept | None:
 
 
 @contextmanager
-def outboxes(folder: Path, destination_ids: Sequence[str]) -> Iterator[list[Outbox]]:
+def open_outboxes(folder: Path, destination_ids: Sequence[str]) -> Iterator[list[Outbox]]:
+    """An outbox for each destination, in a folder that is locked meanwhile."""
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = (folder / "lock").open("w")
+        lock = lock_files(folder, "lock", _FILE_NAME.format("*"))
     except OSError as error:
-        problem = f"cannot keep notifications in {folder}: {error.strerror}; give another --notify-dir"
+        problem = f"cannot keep notifications in {folder}: {error.strerror}; give another --serve-dir"
         raise DaqmonError(problem) from error
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            problem = f"another daqmon serve is sending notifications from {folder}; give another --notify-dir"
-            raise DaqmonError(problem) from error
-        for draft in folder.glob(f".*.{_NAME.format('*')}"):  # left by a process that was killed
-            draft.unlink()
-        yield _opened(folder, [folder / _NAME.format(one) for one in destination_ids])
+        yield _open(folder, destination_ids)
 
 
-def _opened(folder: Path, paths: list[Path]) -> list[Outbox]:
+def _open(folder: Path, destination_ids: Sequence[str]) -> list[Outbox]:
     """A new URL takes over what a dropped one never got, since correcting a password is how failing delivery ends."""
-    dropped = sorted(set(folder.glob(_NAME.format("*"))) - set(paths))
-    opened = {path: Outbox(path) for path in paths}
-    new = [outbox for path, outbox in opened.items() if not path.exists()]
-    for path in dropped if new else []:
-        left = Outbox(path).waiting
-        for outbox in new:
-            outbox.add(left, None)
-        if not any(outbox.trouble for outbox in new):
+    paths = [folder / _FILE_NAME.format(one) for one in destination_ids]
+    # Release 0.2 kept one outbox for all the recipients of a URL. Each of them goes on from it.
+    whole_urls = [folder / _FILE_NAME.format(one.partition("-")[0]) for one in destination_ids]
+    outboxes = [Outbox(path, copy_of) for path, copy_of in zip(paths, whole_urls, strict=True)]
+    new = [outbox for path, outbox in zip(paths, outboxes, strict=True) if not path.exists()]
+    dropped = sorted(set(folder.glob(_FILE_NAME.format("*"))) - set(paths)) if new else []
+    undelivered = [notice for path in dropped if path not in whole_urls for notice in Outbox(path).waiting]
+    for outbox in new:
+        outbox.add(undelivered, outbox.last_entry)
+    if not any(outbox.problem for outbox in new):
+        for path in dropped:
             path.unlink()
-    return list(opened.values())
+    return outboxes

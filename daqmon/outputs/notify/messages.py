@@ -1,23 +1,33 @@
-"""The words of a message. The most important come first, for a pager that cuts the rest."""
+"""The text of each message. The most important words come first, for a pager that cuts the rest."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from daqmon.base.text import counted, duration, printable, utc
-from daqmon.outputs.notify.notice import Matter, Notice
+from daqmon.outputs.notify.notice import Category, Notice
 
 _HEADLINES = {
-    Matter.NO_MOVEMENT: "FAILED TO OPERATE",
-    Matter.FAULT: "breaker alarm",
-    Matter.WARNING: "breaker warning",
-    Matter.MONITOR_FAILED: "monitor failed",
-    Matter.MONITOR_RECOVERED: "monitor recovered",
+    Category.NO_MOVEMENT: "FAILED TO OPERATE",
+    Category.FAULT: "breaker alarm",
+    Category.DEFECTIVE: "breaker defective",
+    Category.DEFECT_CLEARED: "breaker no longer defective",
+    Category.WARNING: "breaker warning",
+    Category.MONITOR_FAILED: "monitor failed",
+    Category.MONITOR_RECOVERED: "monitor recovered",
 }
-_NOUNS = _HEADLINES | {Matter.MONITOR_FAILED: "monitor failure", Matter.MONITOR_RECOVERED: "cleared failure"}
-_MONITOR_ADVICE = {
-    Matter.MONITOR_FAILED: "Operations may go unrecorded or unjudged. Run `daqmon status` on the station's host.",
-    Matter.MONITOR_RECOVERED: "Check the station's own records for any operation while it lasted.",
+_NOUNS = _HEADLINES | {
+    Category.DEFECTIVE: "defect",
+    Category.DEFECT_CLEARED: "cleared defect",
+    Category.MONITOR_FAILED: "monitor failure",
+    Category.MONITOR_RECOVERED: "cleared failure",
+}
+_DEFECT = "Condition: defective from then until `daqmon repair`, or until the event is labelled as no fault."
+_GENERAL_ADVICE = {
+    Category.DEFECTIVE: "Inspect the breaker, and record its repair with `daqmon repair`.",
+    Category.DEFECT_CLEARED: "Run `daqmon status` to see what is still to be checked.",
+    Category.MONITOR_FAILED: "Operations may go unrecorded or unjudged. Run `daqmon status` on the station's host.",
+    Category.MONITOR_RECOVERED: "Check the station's own records for any operation while it lasted.",
 }
 
 
@@ -25,29 +35,31 @@ _MONITOR_ADVICE = {
 class Message:
     title: str
     body: str
-    matter: Matter | None  # the most pressing that it tells of; None for a test
+    category: Category | None  # the most pressing that it tells of; None for a test
 
 
 def single(notice: Notice) -> Message:
     alarm = notice.alarm
     lines = [f"Breaker: {notice.breaker}", f"Time: {utc(notice.time_s, 'seconds')}", f"What: {_what(notice)}"]
-    if notice.matter is Matter.MONITOR_RECOVERED:
+    if notice.category is Category.MONITOR_RECOVERED:
         lines.append(f"It was: {alarm.message}")
     else:
         lines.append(f"Evidence: {alarm.message}")
+    if notice.category in (Category.NO_MOVEMENT, Category.FAULT):
+        lines.append(_DEFECT)
     lines.append(f"Advice: {_advice(notice)}")
     about = alarm.subject if alarm.event_id else alarm.key
-    return _message([notice], f"{_HEADLINES[notice.matter]} ({about})", lines)
+    return _message([notice], f"{_HEADLINES[notice.category]} ({about})", lines)
 
 
-def digest(notices: Sequence[Notice], room: int) -> Message:
-    """With a line for each notice if that fits in `room` characters, and else with only their events and the last."""
-    counts = Counter(notice.matter for notice in notices)
-    summary = ", ".join(counted(counts[matter], _NOUNS[matter]) for matter in Matter if counts[matter])
+def digest(notices: Sequence[Notice], most_characters: int) -> Message:
+    """One message for many notices: a line for each if that fits, and else only their events and the last."""
+    counts = Counter(notice.category for notice in notices)
+    summary = ", ".join(counted(counts[category], _NOUNS[category]) for category in Category if counts[category])
     title, heading = f"digest of {counted(len(notices), 'notice')}: {summary}", f"Breaker: {notices[-1].breaker}"
     advice = [f"Advice: {text}" for text in dict.fromkeys(map(_advice, notices))]
     full = _message(notices, title, [heading, *map(_line, notices), *advice])
-    if len(full.title) + len(full.body) <= room:
+    if len(full.title) + len(full.body) <= most_characters:
         return full
     event_ids = dict.fromkeys(str(notice.alarm.event_id) for notice in notices if notice.alarm.event_id)
     lines = [heading, f"Since: {utc(notices[0].time_s, 'seconds')}"]
@@ -56,7 +68,7 @@ def digest(notices: Sequence[Notice], room: int) -> Message:
     return _message(notices, title, [*lines, f"Last: {_line(notices[-1])}", f"Advice: {_advice(notices[-1])}"])
 
 
-def trial(breaker: str, host: str, time_s: float) -> Message:
+def test_message(breaker: str, host: str, time_s: float) -> Message:
     lines = [
         "This is a test of notifications. Nothing has happened, and nothing needs doing.",
         f"Breaker: {breaker}",
@@ -67,8 +79,8 @@ def trial(breaker: str, host: str, time_s: float) -> Message:
 
 
 def _what(notice: Notice) -> str:
-    alarm, headline = notice.alarm, _HEADLINES[notice.matter]
-    if notice.matter is Matter.MONITOR_RECOVERED:
+    alarm, headline = notice.alarm, _HEADLINES[notice.category]
+    if notice.category is Category.MONITOR_RECOVERED:
         return f"{headline} ({alarm.key}), after {duration(max(notice.time_s - alarm.raised_s, 0))}"
     if alarm.event_id:
         return f"{headline}, event {alarm.event_id}" + (f" ({notice.operation})" if notice.operation else "")
@@ -77,11 +89,11 @@ def _what(notice: Notice) -> str:
 
 def _line(notice: Notice) -> str:
     line = f"{utc(notice.time_s, 'seconds')} {_what(notice)}"
-    return line if notice.matter is Matter.MONITOR_RECOVERED else f"{line}: {notice.alarm.message}"
+    return line if notice.category is Category.MONITOR_RECOVERED else f"{line}: {notice.alarm.message}"
 
 
 def _advice(notice: Notice) -> str:
-    pieces = (notice.advice, notice.alarm.advice, _MONITOR_ADVICE.get(notice.matter))
+    pieces = (notice.advice, notice.alarm.advice, _GENERAL_ADVICE.get(notice.category))
     return " ".join(dict.fromkeys(filter(None, pieces)))
 
 
@@ -91,5 +103,5 @@ def _message(notices: Sequence[Notice], title: str, lines: list[str]) -> Message
         title, lines = f"SIMULATED {title}", ["SIMULATED data, not from a real breaker.", *lines]
     elif all(notice.replayed for notice in notices):
         title, lines = f"REPLAY {title}", ["REPLAY of a recording, not a live breaker.", *lines]
-    matter = min((notice.matter for notice in notices), key=list(Matter).index)
-    return Message(printable(title), "\n".join(map(printable, lines)), matter)
+    category = min((notice.category for notice in notices), key=list(Category).index)
+    return Message(printable(title), "\n".join(map(printable, lines)), category)

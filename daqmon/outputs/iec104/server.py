@@ -9,8 +9,10 @@ from hat.drivers.iec60870 import apci
 from hat.drivers.iec60870.apci.transport import Transport
 
 from daqmon.outputs.connections import Connection, Connections
-from daqmon.outputs.iec104.application import Session, Station
-from daqmon.outputs.live import Live
+from daqmon.outputs.iec104 import requests
+from daqmon.outputs.iec104.events import EventSender, Station
+from daqmon.outputs.iec104.settings import Settings
+from daqmon.outputs.poller import Poller
 
 _T1_S, _T2_S, _T3_S, _K, _W = 15, 10, 20, 12, 8  # the standard's defaults
 _MOST_WAITING_REQUESTS = 1_024
@@ -19,9 +21,9 @@ _FIRST_FRAME_WAIT_S = 2.0
 _ACCEPT_AGAIN_S = 0.1
 
 
-async def start(live: Live, listener: socket.socket, common_address: int) -> object:
+async def start(poller: Poller, listener: socket.socket, settings: Settings) -> object:
     listener.setblocking(False)
-    return asyncio.create_task(_keep_accepting(listener, Station(live, common_address)))
+    return asyncio.create_task(_keep_accepting(listener, Station(poller, settings)))
 
 
 async def _keep_accepting(listener: socket.socket, station: Station) -> None:
@@ -41,38 +43,40 @@ def _admit(client: socket.socket, station: Station, connections: Connections) ->
         task.cancel()
 
     def closed(_task: object) -> None:
-        connections.forget(connection)
+        connections.remove(connection)
         client.close()
 
     connection = connections.admit(close)
-    task = asyncio.create_task(_converse(client, station, connection))
+    task = asyncio.create_task(_serve_connection(client, station, connection))
     task.add_done_callback(closed)
 
 
-async def _converse(client: socket.socket, station: Station, connection: Connection) -> None:
+async def _serve_connection(client: socket.socket, station: Station, connection: Connection) -> None:
     with suppress(OSError):
         await _first_frame(client)
-        link = await _link_over(client)
-        session = Session(station, link)
-
-        def switched(_enabled: bool) -> None:
-            connection.heard()
-            session.transfer_switched()
-
-        link.register_enabled_cb(switched)
-        station.live.listeners.add(session.send_changes)
+        host = client.getpeername()[0]  # raises if the client has gone, which the library does not expect
+        link, poller = await _link_over(client), station.poller
+        events = EventSender(station, link, host)
+        link.register_enabled_cb(lambda _is_started: connection.mark_active())
+        link.register_enabled_cb(events.on_transfer_switched)
+        poller.listeners.add(events.send_new_changes)
         try:
             while True:
                 asdu = bytes(await link.receive())
-                connection.heard()
-                await session.answer(asdu)
+                connection.mark_active()
+                if asdu[0] in requests.READ_TYPES:
+                    await poller.refresh()
+                    await asyncio.sleep(0)  # the changes go first, so that the master is left with the present values
+                for answer in requests.answers(asdu, station.address, poller.present):
+                    await link.send(answer)
+                await link.drain()
         finally:
-            station.live.listeners.discard(session.send_changes)
+            poller.listeners.discard(events.send_new_changes)
             link.close()
 
 
 async def _first_frame(client: socket.socket) -> None:
-    """The library takes a millisecond over each connection, so a crowd that says nothing is kept away from it.
+    """Wait for a first frame, to keep idle connections from the library, which takes a millisecond over each.
 
     One that outlasts the wait may be a standby master, which the library's test frames will tell.
     """
@@ -89,8 +93,7 @@ async def _first_frame(client: socket.socket) -> None:
 
 
 async def _link_over(client: socket.socket) -> apci.Connection:
-    """It takes the socket over, and closes it when a test frame goes unanswered."""
-    client.getpeername()  # raises if the client has gone, which the library does not expect
+    """The library's connection, which takes the socket over, and closes it when a test frame goes unanswered."""
     stream = await net.connect(net.TcpAddress(None, None), sock=socket.socket(fileno=client.detach()))
     return apci.Connection(
         Transport(stream),

@@ -1,0 +1,144 @@
+"""py1815's session, fed from the event log. py1815 does the link, transport and application layers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import cast
+
+from py1815.application import ObjectHeader
+from py1815.events import BinaryEvent, Event, EventBuffers, EventClass
+from py1815.objects import BinaryPoint
+from py1815.session import Session, _Block
+
+from daqmon.outputs.dnp3 import objects
+from daqmon.outputs.dnp3.objects import Variation
+from daqmon.outputs.dnp3.settings import Settings
+from daqmon.outputs.event_log import MOST_CHANGES, Change, Cursor, EventLog
+from daqmon.outputs.point_map import Kind
+from daqmon.outputs.poller import Poller
+
+_CLASSES = {Kind.FLAG: EventClass.CLASS_1, Kind.NUMBER: EventClass.CLASS_2, Kind.COUNT: EventClass.CLASS_3}
+_KINDS_BY_GROUP = {default.group: kind for kind, default in objects.EVENT_DEFAULTS.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LoggedEvent(BinaryEvent):
+    """A change of any kind of point, in py1815's buffers. Only a flag is encoded from the inherited fields."""
+
+    change: Change
+
+
+class _Buffers(EventBuffers):
+    """One connection's copy of a master's unconfirmed changes. A confirmation moves the master's cursor."""
+
+    def __init__(self, log: EventLog, cursor: Cursor) -> None:
+        self._log, self._cursor = log, cursor
+        self.rewind()
+
+    def rewind(self) -> None:
+        """Start again from what the master has confirmed, on whichever connection."""
+        super().__init__(capacity=MOST_CHANGES)
+        self._copied_serial = 0
+        self._confirmed_losses = self._cursor.confirmed_losses
+        self._copy(self._log.unconfirmed(self._cursor))
+
+    def copy_new_changes(self) -> None:
+        # With a blank cursor, so that another connection of the same master takes none from this one.
+        self._copy(self._log.unconfirmed(Cursor(), self._copied_serial))
+
+    def _copy(self, changes: list[Change]) -> None:
+        for change in changes:
+            reading = change.reading
+            point = BinaryPoint(bool(reading.value), objects.quality_flags(reading))
+            index, time_ms = objects.INDICES[reading.point], objects.time_ms(reading)
+            self._buffer(_CLASSES[change.kind], _LoggedEvent(index, point, time_ms, self._next_order(), change=change))
+        self._copied_serial = self._log.serial
+
+    def drop(self, events: Iterable[Event]) -> None:
+        confirmed = list(events)
+        super().drop(confirmed)
+        for event in confirmed:
+            self._cursor.confirm(_change(event))
+
+    def overflowed(self) -> bool:
+        return super().overflowed() or self._cursor.losses > self._confirmed_losses
+
+    @property
+    def overflow_generation(self) -> int:
+        return super().overflow_generation + self._cursor.losses
+
+    def clear_overflow(self) -> None:
+        super().clear_overflow()
+        self._confirmed_losses = self._cursor.losses
+        self._cursor.confirm_losses(self._confirmed_losses)
+
+
+@dataclass(frozen=True)
+class _PresentValues:
+    poller: Poller
+
+    def read_blocks(self, headers: Sequence[ObjectHeader]) -> list[bytes]:
+        return objects.static_blocks(self.poller.present, headers)
+
+    def read(self, headers: Sequence[ObjectHeader]) -> bytes:
+        return b"".join(self.read_blocks(headers))
+
+
+class MasterSession(Session):
+    """The exchange with one master.
+
+    py1815 has no counter events and no floating-point events, and no public way to add them. The three private methods
+    that choose and encode events are therefore extended here, and its version is pinned.
+    """
+
+    def __init__(self, poller: Poller, settings: Settings, master_address: int, cursor: Cursor) -> None:
+        self.buffers, self._settings = _Buffers(poller.log, cursor), settings
+        super().__init__(
+            _PresentValues(poller),
+            events=self.buffers,
+            outstation_address=settings.address,
+            master_address=master_address,
+            max_response=settings.fragment_bytes,
+            unsolicited=settings.unsolicited != "off",
+            restart_handler=lambda: 0,  # only this session restarts, so the master need not wait
+        )
+
+    def initiate_after(self) -> float | None:
+        """On request, even the null response waits until a class is enabled: unconfirmed, it would delay each poll."""
+        if self._settings.unsolicited == "on-request" and not self.unsolicited_classes and self._awaited is None:
+            return None
+        return super().initiate_after()
+
+    def _reads_events(self, header: ObjectHeader) -> bool:
+        is_ours = header.group in _KINDS_BY_GROUP and (header.group, header.variation) in objects.LAYOUTS
+        return is_ours or super()._reads_events(header)
+
+    def _held(self, header: ObjectHeader, limit: int) -> list[Event]:
+        if header.group in _KINDS_BY_GROUP:
+            return self.buffers.peek(_CLASSES[_KINDS_BY_GROUP[header.group]], limit)
+        return super()._held(header, limit)
+
+    def _event_blocks(self, chosen: Sequence[tuple[Event, int]], headers: Sequence[ObjectHeader]) -> list[_Block]:
+        """`chosen` pairs each event with the place in `headers` of the one that asked for it."""
+        defaults = objects.LEVEL_2_EVENT_DEFAULTS if self._settings.level_2_events else objects.EVENT_DEFAULTS
+
+        def variation_of(item: tuple[Event, int]) -> Variation:
+            default, header = defaults[_change(item[0]).kind], headers[item[1]]
+            return (
+                Variation(header.group, header.variation or default.number)
+                if header.group == default.group
+                else default
+            )
+
+        blocks = []
+        for variation, run in groupby(chosen, variation_of):
+            if variation in objects.LAYOUTS:
+                members = [(event, place, objects.encode(_change(event).reading, variation)) for event, place in run]
+                blocks.append(_Block(*variation, members))
+            else:
+                blocks += super()._event_blocks(list(run), headers)
+        return blocks
+
+
+def _change(event: Event) -> Change:
+    return cast(_LoggedEvent, event).change

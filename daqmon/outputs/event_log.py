@@ -1,0 +1,78 @@
+"""The SCADA points' latest changes, and how far each master has confirmed them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel
+
+from daqmon.outputs.point_map import KIND_OF, Kind
+from daqmon.status.feed import Checkpoint
+from daqmon.status.points import Reading
+
+MOST_CHANGES = 1_000  # of each kind of point, so that a run of operations cannot push an alarm out
+
+
+@dataclass(frozen=True)
+class Change:
+    serial: int  # from 1, in the order that they happened
+    reading: Reading
+
+    @property
+    def kind(self) -> Kind:
+        return KIND_OF[self.reading.point]
+
+
+@dataclass
+class Cursor:
+    """A master's position in the log."""
+
+    serials: dict[Kind, int] = field(default_factory=lambda: dict.fromkeys(Kind, 0))  # the last that it confirmed
+    losses: int = 0  # how often changes were lost before it had confirmed them
+    confirmed_losses: int = 0  # how many of those it has been told of
+
+    def confirm(self, change: Change) -> None:
+        self.serials[change.kind] = max(self.serials[change.kind], change.serial)
+
+    def confirm_losses(self, losses: int) -> None:
+        self.confirmed_losses = max(self.confirmed_losses, losses)
+
+
+class EventLog(BaseModel):
+    """All that the SCADA protocols keep through a restart, in the form that it is stored in."""
+
+    format: Literal[1] = 1
+    serial: int = 0  # of the latest change
+    changes: dict[Kind, list[Change]] = {kind: [] for kind in Kind}
+    cursors: dict[str, Cursor] = {}  # by the master's protocol and address
+    present: dict[str, Reading] = {}
+    checkpoint: Checkpoint | None = None
+
+    def add(self, reading: Reading) -> None:
+        """Log a change, and drop the oldest of its kind if there are too many."""
+        self.serial += 1
+        kind = KIND_OF[reading.point]
+        self.changes[kind].append(Change(self.serial, reading))
+        if len(self.changes[kind]) > MOST_CHANGES:
+            dropped = self.changes[kind].pop(0)
+            for cursor in self.cursors.values():
+                if cursor.serials[kind] < dropped.serial:
+                    cursor.losses += 1
+
+    def add_loss(self) -> None:
+        """Tell every master that it may have missed changes."""
+        for cursor in self.cursors.values():
+            cursor.losses += 1
+
+    def add_masters(self, names: Iterable[str]) -> None:
+        """Start a queue for each that has none, from now on."""
+        for name in names:
+            self.cursors.setdefault(name, Cursor(dict.fromkeys(Kind, self.serial)))
+
+    def unconfirmed(self, cursor: Cursor, after_serial: int = 0) -> list[Change]:
+        """The changes that a master has yet to confirm, in order, leaving out those up to `after_serial`."""
+        found: list[Change] = []
+        for kind, changes in self.changes.items():
+            last_serial = max(cursor.serials[kind], after_serial)
+            found += (change for change in changes if change.serial > last_serial)
+        return sorted(found, key=lambda change: change.serial)

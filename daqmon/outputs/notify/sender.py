@@ -1,0 +1,127 @@
+"""Deliver the notices in an outbox: one by one as a rule, as digests in a storm, and again after a failure."""
+
+import logging
+import time
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
+
+from daqmon.outputs.notify import messages
+from daqmon.outputs.notify.destination import Destination
+from daqmon.outputs.notify.notice import Category, Notice
+from daqmon.outputs.notify.outbox import Outbox
+from daqmon.status.delivery import Delivery
+
+_log = logging.getLogger(__name__)
+
+# A storm is this many messages on one topic within the hour. The breaker is one topic, and so is each monitor alarm.
+_STORM_MESSAGES, _STORM_WINDOW_S = 6, 3_600.0
+BREAKER_GAP_S, MONITOR_GAP_S = 15.0, 300.0  # between digests, in a storm
+_MOST_ONE_BY_ONE = 5  # more than this, waiting together, are a storm too
+_MOST_IN_A_DIGEST = 80  # of the longest notices, about what e-mail and webhooks take in one message
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 30.0
+_BREAKER_TOPIC = ""
+
+
+@dataclass(frozen=True)
+class _Backoff:
+    wait_s: float
+    retry_s: float  # by the monotonic clock
+    waiting_count: int  # one more notice ends the wait
+
+
+class Sender:
+    """Sends one outbox to one destination.
+
+    A failure may be the link's or the message's own, so another notice is tried straight after it. If that one gets
+    through, the first was rejected. It is then retried alone, when nothing else is due, and so holds up no other.
+    """
+
+    def __init__(self, destination: Destination, outbox: Outbox) -> None:
+        self._destination, self._outbox = destination, outbox
+        self._sent_s: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_STORM_MESSAGES))  # by topic
+        self._backoff: _Backoff | None = None
+        self._failure: tuple[str, float] | None = None  # the latest problem, and when the failures began
+        self._failed_attempts: Counter[str] = Counter()  # by fingerprint
+        self._rejected: set[str] = set()  # fingerprints
+
+    @property
+    def delivery(self) -> Delivery:
+        problem, since_s = self._failure or (self._outbox.problem, None)
+        return Delivery(self._destination.name, len(self._outbox.waiting), problem, since_s)
+
+    def send_next(self, now_s: float) -> bool:
+        """Send the next message that is due, and return whether one went. `now_s` is by the monotonic clock."""
+        waiting, backoff = self._outbox.waiting, self._backoff
+        if backoff and now_s < backoff.retry_s and len(waiting) <= backoff.waiting_count:
+            return False
+        usual = [notice for notice in waiting if notice.fingerprint not in self._rejected]
+        rejected = [notice for notice in waiting if notice.fingerprint in self._rejected]
+        notices = list(filter(_is_urgent, usual))[:1] or self._due(usual, now_s) or self._least_tried(rejected)
+        if not notices:
+            return False
+        if self._send(notices, now_s):
+            return True
+        other = self._least_tried([notice for notice in usual if [notice] != notices])
+        if other and notices[0] in usual and self._send(other, now_s):
+            self._rejected |= {notice.fingerprint for notice in notices if notice not in other}
+            return True
+        wait_s = min(2 * backoff.wait_s, _LONGEST_RETRY_S) if backoff else _FIRST_RETRY_S
+        self._backoff = _Backoff(wait_s, now_s + wait_s, len(waiting))
+        return False
+
+    def _least_tried(self, notices: list[Notice]) -> list[Notice]:
+        return sorted(notices, key=lambda notice: self._failed_attempts[notice.fingerprint])[:1]
+
+    def _send(self, notices: list[Notice], now_s: float) -> bool:
+        name, fingerprints = self._destination.name, {notice.fingerprint for notice in notices}
+        if len(notices) == 1:
+            message = messages.single(notices[0])
+        else:
+            message = messages.digest(notices, self._destination.most_characters)
+        if problem := self._destination.send(message):
+            if self._failure is None:
+                _log.error("notifications to destination %s are failing: %s", name, problem)
+            self._failure = (problem, self._failure[1] if self._failure else time.time())
+            self._failed_attempts.update(fingerprints)
+            return False
+        self._outbox.remove_delivered(notices)
+        self._backoff = None
+        self._rejected -= fingerprints
+        for delivered in fingerprints:
+            del self._failed_attempts[delivered]
+        for topic in {_topic(notice) for notice in notices if not _is_urgent(notice)}:
+            self._sent_s[topic].append(now_s)
+        if self._failure and not self._failed_attempts:
+            _log.warning("notifications to destination %s are getting through again", name)
+            self._failure = None
+        return True
+
+    def _due(self, waiting: list[Notice], now_s: float) -> list[Notice]:
+        """The notices for the next message: one, several for a digest, or none while a storm's gap lasts."""
+        stormy = {topic for topic in set(map(_topic, waiting)) if self._is_stormy(topic, now_s)}
+        if not stormy and len(waiting) <= _MOST_ONE_BY_ONE:
+            return waiting[:1]
+        calm = [notice for notice in waiting if _topic(notice) not in stormy]
+        if stormy and 0 < len(calm) <= _MOST_ONE_BY_ONE:
+            return calm[:1]  # news must not be buried in a digest of something else
+        gap_is_over = any(now_s - self._sent_s[topic][-1] >= _gap_s(topic) for topic in stormy)
+        if not (calm or gap_is_over or len(waiting) >= _MOST_IN_A_DIGEST):
+            return []
+        breaker_first = sorted(waiting, key=lambda notice: _topic(notice) != _BREAKER_TOPIC)
+        return breaker_first[:_MOST_IN_A_DIGEST]
+
+    def _is_stormy(self, topic: str, now_s: float) -> bool:
+        sent_s = self._sent_s[topic]
+        return len(sent_s) == _STORM_MESSAGES and now_s - sent_s[0] < _STORM_WINDOW_S
+
+
+def _is_urgent(notice: Notice) -> bool:
+    return notice.category is Category.NO_MOVEMENT
+
+
+def _topic(notice: Notice) -> str:
+    return _BREAKER_TOPIC if notice.alarm.kind == "breaker" else notice.alarm.key
+
+
+def _gap_s(topic: str) -> float:
+    return BREAKER_GAP_S if topic == _BREAKER_TOPIC else MONITOR_GAP_S
