@@ -1,6 +1,7 @@
 """Cut the capture that follows a recording's command."""
 
 import math
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
 
@@ -11,17 +12,19 @@ from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import IMPORT_SOURCE, Capture, Context, Kind
 from daqmon.domain.channel import COIL_CHANNEL, COMMAND_CHANNEL
 from daqmon.files import clock, convert
+from daqmon.files.channels import coil_channel, command_channel, sensor_channels
 from daqmon.files.conditions import ConditionsTable
 from daqmon.files.note import Note
-from daqmon.files.placing import Placer
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
 from daqmon.files.recording import Recording, Track
+from daqmon.files.time_zero.locate import CommandLocator
 from daqmon_drivers.trigger.cutter import PRE_SAMPLES
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, Floats, samples_in
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.signal.screening import pinned_level, rest_noise_g
 
+_LATEST_S = datetime(2100, 1, 1, tzinfo=UTC).timestamp()
 _HISTORY_S = 1.0  # in which to find the resting noise
 _SETTLING_S = 0.01  # read past the window, for the resampling filter
 _MOST_MISSING_S = 0.001  # at the start of a sensor that is timed from another
@@ -36,25 +39,29 @@ def read_capture(
     conditions: ConditionsTable | None = None,
     kind: Kind | None = None,
 ) -> Capture:
-    """`kind` is what the breaker was told to do, where the file does not say; by default, an opening."""
+    """A file's capture, in g at 25.6 kS/s. `kind` is the command where the file does not say; by default, to open."""
     recording = read_recording(path, options.decimal)
     kind = kind or Kind.OPENING
-    command, coil = convert.command_channel(recording, options), convert.coil_channel(recording)
-    sensors = convert.sensor_channels(recording, options, command, len(model.sensors) if model else None)
+    command, coil = command_channel(recording, options), coil_channel(recording)
+    sensors = sensor_channels(recording, options, command, len(model.sensors) if model else None)
     usual = [sensor.name for sensor in model.sensors] if model and not options.channels else []
     if sorted(usual) == sorted(sensor.name for sensor in sensors):
         sensors.sort(key=lambda sensor: usual.index(sensor.name))
     for sensor in sensors:
-        convert.g_per_value(sensor, options)  # so that a wrong unit is reported before any doubt about timing
+        convert.g_per_value(sensor, options)  # so that a wrong unit is reported before any problem with timing
 
     rate = convert.rate_hz(sensors[0], options)
-    command_s = Placer(recording, sensors, command, coil, options).command_s(model.part(0, kind) if model else None)
+    command_s, _ = CommandLocator(recording, sensors, command, coil, options).locate(
+        model.part(0, kind) if model else None
+    )
     places = _places(sensors, command_s, rate)
     window_ms = _window_ms(options, model, recording.note)
     read_s = window_ms / 1e3 + _SETTLING_S
     excerpts = [convert.excerpt_g(s, options, at, _HISTORY_S, read_s) for s, at in zip(sensors, places, strict=True)]
     pre = min(PRE_SAMPLES, *(anchor for _, anchor in excerpts))
     post = min(samples_in(window_ms), *(len(row) - anchor for row, anchor in excerpts))
+    if recording.gap and post < samples_in(window_ms):
+        raise DaqmonError(recording.gap)
     rows = [row[anchor - pre : anchor + post] for row, anchor in excerpts]
     channels = [
         convert.setup(s, options, _range_g(s, options, at, read_s)) for s, at in zip(sensors, places, strict=True)
@@ -70,7 +77,7 @@ def read_capture(
             channels.append(channel)
 
     context = Context(
-        time_s=_time_s(path, recording, sensors[0], places[0] / rate),
+        time_s=command_time_s(path, recording, sensors[0], places[0] / rate)[0],
         source=IMPORT_SOURCE,
         simulated=recording.simulated,
         channels=tuple(channels),
@@ -112,7 +119,7 @@ def _places(sensors: list[Track], command_s: float, rate: float) -> list[int]:
 
 def _line(track: Track, options: ReadOptions, command_s: float, pre: int, post: int) -> Floats | None:
     """A command in volts or a coil current in amperes, if the track holds it at the command."""
-    if track.flaw or not convert.has_usable_rate(track, options):
+    if track.defect or not convert.has_usable_rate(track, options):
         return None
     rate = convert.rate_hz(track, options)
     if not track.samples.size or not -_MOST_MISSING_S <= command_s < len(track.samples) / rate:
@@ -123,7 +130,7 @@ def _line(track: Track, options: ReadOptions, command_s: float, pre: int, post: 
 
 
 def _range_g(sensor: Track, options: ReadOptions, at: int, duration_s: float) -> float | None:
-    """Resampling would round off the flat tops that show clipping."""
+    """The level at which a sensor clipped, found before resampling rounds off its flat tops."""
     rate = convert.rate_hz(sensor, options)
     window = sensor.samples[max(at, 0) :][: math.ceil(duration_s * rate)]
     level = pinned_level(cast(Floats, window)) if rate != RATE_HZ else None
@@ -131,27 +138,31 @@ def _range_g(sensor: Track, options: ReadOptions, at: int, duration_s: float) ->
 
 
 def _rest_noise_g(row: Floats, anchor: int) -> float | None:
-    """A short history may be all ringing, as before a close-open; the record's own tail is then the quieter."""
+    """The resting noise: from before the command, or from the record's tail if that is quieter, as in a close-open."""
     before_g = rest_noise_g(row[:anchor])
     return before_g and min(before_g, rest_noise_g(row[anchor:]) or before_g)
 
 
-def _time_s(path: Path, recording: Recording, sensor: Track, command_s: float) -> float:
-    """Of the command, by the file's own clock if that was set; else when the file was saved."""
-    zero_time_s = sensor.zero_time_s
-    if recording.note and recording.note.time_s is not None:
-        zero_time_s = recording.note.time_s
+def command_time_s(path: Path, recording: Recording, sensor: Track, command_s: float) -> tuple[float, str]:
+    """When the command came, since 1970, and what says so. `command_s` counts from the sensor's first sample."""
     after_zero_s = (sensor.start_s or 0) + command_s
     if abs(after_zero_s) < 1 / RATE_HZ:
         after_zero_s = 0  # the nearest sample stands for time zero
-    time_s = path.stat().st_mtime
+    zero_time_s = (recording.note and recording.note.time_s) or sensor.zero_time_s
     if zero_time_s is not None and not clock.is_unset(zero_time_s):
-        time_s = zero_time_s + after_zero_s
-    clock.refuse_if_absurd(time_s)
-    return time_s
+        time_s, source = zero_time_s + after_zero_s, "its own clock"
+    elif recording.header_time_s is not None and not clock.is_unset(recording.header_time_s):
+        counts_from_header = abs(after_zero_s) < clock.HOUR_S  # and not from midnight, or from 1970
+        time_s, source = recording.header_time_s + (after_zero_s if counts_from_header else 0), "the date in its header"
+    else:
+        time_s, source = path.stat().st_mtime, "when the file was saved, since it has no unambiguous date"
+    if not -clock.DAY_S <= time_s < _LATEST_S:
+        year = 1970 + time_s // clock.YEAR_S
+        raise DaqmonError(f"its time is absurd: about the year {year:.6g}, which is outside 1970 to 2099")
+    return time_s, source
 
 
 def _conditions(path: Path, note: Note | None, table: ConditionsTable | None) -> Conditions:
-    """What the user says outranks what the file does."""
+    """A recording's conditions. The user's table outranks an export's note."""
     own = note.conditions if note else UNKNOWN_CONDITIONS
     return own.model_copy(update=table.of(path).model_dump(exclude_none=True)) if table else own

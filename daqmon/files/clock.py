@@ -2,88 +2,80 @@
 
 import math
 import re
-from datetime import UTC, datetime, timedelta, timezone
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
-
-from daqmon.base.errors import DaqmonError
 
 DAY_S = 86_400
 HOUR_S = 3_600
+YEAR_S = 365.25 * DAY_S
 LABVIEW_EPOCH_S = datetime(1904, 1, 1, tzinfo=UTC).timestamp()
+DAY_FIRST, MONTH_FIRST = "%d %m", "%m %d"
 
-_YEAR_S = 365.25 * DAY_S
-_LATEST_S = datetime(2100, 1, 1, tzinfo=UTC).timestamp()
 # A clock that was never set counts from its maker's epoch: Excel's, NTP's, LabVIEW's or Unix's.
 _EPOCHS_S = (datetime(1899, 12, 30, tzinfo=UTC).timestamp(), LABVIEW_EPOCH_S, 0.0)
-_CENTURY_PIVOT = 70
-_CLOCK = re.compile(
-    r"(?:(?P<date>\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4})[ T_]+)?"
-    r"(?P<minus>-)?(?:(?P<h>\d\d?):)?(?P<m>\d\d?):(?P<s>\d\d(?:[.,]\d+)?)"
-    r" ?(?P<half>[AP]M)? ?(?P<zone>Z|[-+]\d\d:?\d\d)?"
-    r"(?: +\d{1,4}[-/.]\d\d?[-/.]\d{1,4})?",  # LabVIEW puts the date last
-    re.I,
+_DATE = r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}"
+_TIME_OF_DAY = (
+    r"(?:(?P<h>\d\d?):)?(?P<m>\d\d?):(?P<s>\d\d(?:[.,]\d+)?)(?:\.\d{3})*"  # WaveForms groups a fraction's digits
+    r" ?(?P<half>[AP]M)? ?(?P<zone>(?:Z|UTC|GMT)(?![-+])|(?:UTC|GMT)?[-+]\d\d:?\d\d)?"
 )
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+_CLOCK_CELL = re.compile(rf"(?:{_DATE}[ T_]+)?(?P<minus>-)?{_TIME_OF_DAY}(?: +{_DATE})?", re.I)
+_CLOCK_IN_TEXT = re.compile(rf"T?{_TIME_OF_DAY}", re.I)
+_WEEKDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.I)
+_PLAIN_DATE_FORMS = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
 
 
-def clock_s(text: str) -> float | None:
+def clock_s(cell: str) -> float | None:
     """Seconds since midnight in `10:11:12.5`, `3/4/2026 1:11:12,5 PM` or `11:12.5`."""
-    minute, _, seconds = text.rpartition(":")
+    minute, _, seconds = cell.rpartition(":")
     if "." not in seconds or not seconds.replace(".", "", 1).isdecimal():
-        return _clock_s(text)
-    minute_s = _minute_s(minute)
+        return _parsed_clock_s(cell)
+    minute_s = _parsed_clock_s(f"{minute}:00")  # cached, since a million rows may share their minute
     return None if minute_s is None else minute_s + math.copysign(float(seconds), minute_s)
 
 
 @lru_cache(maxsize=1)
-def _minute_s(minute: str) -> float | None:
-    """A million rows of a table may share it."""
-    return _clock_s(f"{minute}:00")
+def _parsed_clock_s(cell: str) -> float | None:
+    found = _CLOCK_CELL.fullmatch(cell)
+    return math.copysign(_seconds(found), -1 if found["minus"] else 1) if found else None
 
 
-def _clock_s(text: str) -> float | None:
-    found = _CLOCK.fullmatch(text)
-    if not found:
+def _seconds(clock: re.Match[str]) -> float:
+    hour = int(clock["h"] or 0)
+    if clock["half"]:
+        hour = hour % 12 + (12 if clock["half"].upper() == "PM" else 0)
+    return hour * HOUR_S + int(clock["m"]) * 60 + float(clock["s"].replace(",", "."))
+
+
+def parse_date(text: str, order: str | None = None) -> date | None:
+    """The date in `text`, beside any time of day. `3/4/2026` is either of two days, so it needs an `order`."""
+    text = _WEEKDAY.sub("", _CLOCK_IN_TEXT.sub(" ", text))
+    if order or re.search(r"\d\.\d\d?\.\d{4}", text):  # dots go with the day first
+        numeric_forms = [f"{order or DAY_FIRST} {year}" for year in ("%Y", "%y")]
+    else:
+        numeric_forms = [f"{DAY_FIRST} %Y", f"{MONTH_FIRST} %Y"]
+    days = set()
+    for form in (*_PLAIN_DATE_FORMS, *numeric_forms):
+        with suppress(ValueError):
+            days.add(datetime.strptime(" ".join(re.findall(r"[0-9]+|[A-Za-z]+", text)), form).date())  # noqa: DTZ007
+    return days.pop() if len(days) == 1 else None
+
+
+def timestamp_s(text: str, order: str | None = None) -> float | None:
+    """Seconds since 1970 in a date with its time of day. With no zone, it is local time."""
+    day, clock = parse_date(text, order), re.search(_TIME_OF_DAY, text, re.I)
+    if not day or not clock:
         return None
-    _, minus, hours, minutes, seconds, half, _ = found.groups()
-    hour = int(hours or 0)
-    if half:
-        hour = hour % 12 + (12 if half.upper() == "PM" else 0)
-    total_s = hour * HOUR_S + int(minutes) * 60 + float(seconds.replace(",", "."))
-    return -total_s if minus else total_s
+    offset = re.sub("UTC|GMT", "", (clock["zone"] or "").upper()) or "Z"
+    zone = datetime.strptime(offset, "%z").tzinfo if clock["zone"] else None
+    return since_1970_s(day, _seconds(clock) * (1 if clock["h"] else 60), zone)
 
 
-def dated_s(text: str) -> float | None:
-    """Since 1970, if the year comes first: `3/4/2026` may be either of two days. With no zone, it is local time."""
-    found = _CLOCK.fullmatch(text.strip())
-    date = _YEAR_FIRST.fullmatch(found["date"] or "") if found else None
-    if not found or not date:
-        return None
-    zone = datetime.strptime(found["zone"].upper(), "%z").utcoffset() if found["zone"] else None
-    year, month, day = map(int, date.groups())
-    return moment_s(year, month, day, clock_s(found[0]) or 0.0, zone)
-
-
-def moment_s(year: int, month: int, day: int, since_midnight_s: float, zone: timedelta | None = None) -> float:
-    """Since 1970. With no `zone`, which is the offset from UTC, it is local time."""
-    try:
-        midnight = datetime(year, month, day, tzinfo=None if zone is None else timezone(zone))
-        return (midnight + timedelta(seconds=since_midnight_s)).timestamp()
-    except (ValueError, OverflowError, OSError) as error:
-        raise DaqmonError(f"its time is absurd: there is no date {year:04}-{month:02}-{day:02}") from error
-
-
-def full_year(year: str) -> int:
-    if len(year) > 2:
-        return int(year)
-    return int(year) + (1900 if int(year) >= _CENTURY_PIVOT else 2000)
+def since_1970_s(day: date, since_midnight_s: float, zone: tzinfo | None = None) -> float:
+    """Seconds since 1970. With no `zone`, the time is local."""
+    return (datetime.combine(day, time(), zone) + timedelta(seconds=since_midnight_s)).timestamp()
 
 
 def is_unset(time_s: float) -> bool:
-    return any(-DAY_S <= time_s - epoch_s < _YEAR_S for epoch_s in _EPOCHS_S)
-
-
-def refuse_if_absurd(time_s: float) -> None:
-    if not -DAY_S <= time_s < _LATEST_S:
-        year = 1970 + time_s // _YEAR_S
-        raise DaqmonError(f"its time is absurd: about the year {year:.6g}, which is outside 1970 to 2099")
+    """Whether a time comes from a clock that was never set."""
+    return any(-DAY_S <= time_s - epoch_s < YEAR_S for epoch_s in _EPOCHS_S)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError, about
-from daqmon.files.cells import Dialect
+from daqmon.files.formats.delimited import MISSING, Syntax
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 
 _MOST_BYTES = 16_000_000
@@ -20,7 +20,6 @@ _SEPARATORS = "\t;,|"
 _LONGEST_CELL = 100
 _FILE = "file"
 _RANGES = {"temperature_c": (-80.0, 120.0), "idle_h": (0.0, 1e6)}
-_UNKNOWN = ("", "-", "—", "n/a", "#n/a", "na", "nan", "null", "none")
 _UNIT = {"temperature_c": re.compile(r"\s*°?\s*C$", re.I), "idle_h": re.compile(r"\s*h$", re.I)}
 _THOUSANDS_OR_FRACTION = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
@@ -30,12 +29,12 @@ class ConditionsTable:
     by_file: dict[Path, Conditions] = field(default_factory=dict)
 
     def of(self, recording: Path) -> Conditions:
-        """Unknown for a file that the table does not list."""
+        """A recording's conditions, which are unknown if the table does not list it."""
         return self.by_file.get(Path(os.path.realpath(recording)), UNKNOWN_CONDITIONS)
 
 
 def read_conditions(path: Path) -> ConditionsTable:
-    """Errors start with the table's name."""
+    """Read a table of conditions. Errors start with the table's name."""
     with about(path):
         try:
             if not path.is_file():
@@ -50,7 +49,7 @@ def read_conditions(path: Path) -> ConditionsTable:
 
 
 def is_conditions_table(path: Path) -> bool:
-    """One often lies among the recordings that it describes."""
+    """Whether a file is a table of conditions, which often lies among the recordings that it describes."""
     with suppress(OSError, csv.Error), path.open("rb") as file:
         # Its headings are ASCII, so they show in any encoding once the other bytes are gone.
         head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
@@ -71,7 +70,7 @@ def _heading(lines: list[str]) -> tuple[int, str, list[str]] | None:
 
 
 def _rows(lines: list[str]) -> Iterator[tuple[int, str, dict[str, str]]]:
-    """Each with its line number and the decimal mark that its separator implies."""
+    """The rows, each with its line number and the decimal mark that its separator implies."""
     heading = _heading(lines)
     if heading is None:
         raise DaqmonError("it needs a heading row with the columns file, temperature_c and idle_h")
@@ -114,12 +113,12 @@ def _table(lines: list[str], folder: Path) -> ConditionsTable:
 
 def _value(column: str, cell: str, decimal: str) -> float | None:
     text = _UNIT[column].sub("", cell[:_LONGEST_CELL])
-    if text.lower() in _UNKNOWN:
+    if not text or MISSING.fullmatch(text):
         return None
-    doubtful = _THOUSANDS_OR_FRACTION.fullmatch(text)
-    if doubtful and doubtful[1] != decimal and column == "idle_h":
+    ambiguous = _THOUSANDS_OR_FRACTION.fullmatch(text)
+    if ambiguous and ambiguous[1] != decimal and column == "idle_h":
         raise DaqmonError(f"{column} {cell!r} may be thousands or a fraction; write it with no thousands mark")
-    readings = (Dialect(";", mark).number(text) for mark in ".,")
+    readings = (Syntax(";", mark).number(text) for mark in ".,")
     value = next((number for number in readings if number is not None), None)
     if value is None:
         raise DaqmonError(f"{column} {cell[:40]!r} is not a number; leave the cell empty if it is not known")

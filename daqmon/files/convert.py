@@ -1,4 +1,4 @@
-"""Choose a recording's channels, and bring them to g at 25.6 kS/s."""
+"""Bring a recording's channels to g at 25.6 kS/s."""
 
 import math
 from fractions import Fraction
@@ -9,13 +9,11 @@ from scipy.signal import resample_poly
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.channel import Channel
 from daqmon.files import clock
-from daqmon.files.pulses import is_pulse
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.recording import Recording, Samples, Track
-from daqmon.files.units import AMPERES_PER_UNIT, COIL_NAME, G_PER_UNIT, VOLTS_PER_UNIT, unit_key
+from daqmon.files.recording import Samples, Track
+from daqmon.files.units import AMPERES_PER_UNIT, G_PER_UNIT, VOLTS_PER_UNIT, unit_key
 from daqmon_models.arrays import RATE_HZ, Floats
 
-_COMMAND_NAMES = ("command", "cmd", "trigger")
 _LEAST_RATE_HZ, _MOST_RATE_HZ = 1e3, 1e8
 _WHOLE_BAND_RATE_HZ = 22_000
 _RATE_SLACK = 2e-4  # of a rounded time column
@@ -23,69 +21,8 @@ _AVERAGED_RATE_HZ = 500_000  # faster samples are first averaged down to about t
 _LARGEST_FACTOR = 20_000  # of a resampling ratio
 _LONGEST_SLOW_S = 600  # that may be resampled at once, since it grows
 _BLANK_START_S = 0.001
-_MOST_SENSORS = 4
-_MOST_LISTED = 12
 _PULSE_V = 4.0
 _REST_SHARE = 0.25  # of a pulse's height
-
-
-def _listed(channels: list[Track]) -> str:
-    names = [channel.name for channel in channels[:_MOST_LISTED]]
-    return ", ".join(names if len(channels) <= _MOST_LISTED else [*names, "..."])
-
-
-def find_channel(recording: Recording, wanted: str) -> Track:
-    """By name in any letter case, or else by position from 1."""
-    for channel in recording.channels:
-        if channel.name.casefold().split() == wanted.casefold().split():
-            return channel
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(recording.channels):
-        return recording.channels[int(wanted) - 1]
-    raise DaqmonError(f"it has no channel {wanted!r}; it has {_listed(recording.channels)}")
-
-
-def command_channel(recording: Recording, options: ReadOptions) -> Track | None:
-    """A sensor may have a command's name too. It is known by its unit, by being chosen, or by being alone."""
-    if options.command:
-        return find_channel(recording, options.command)
-    chosen = [find_channel(recording, name) for name in options.channels]
-    named = [c for name in _COMMAND_NAMES for c in recording.channels if c.name.casefold() == name and c not in chosen]
-    if not named or len(recording.channels) == 1:
-        return None
-    pulsed = [c for c in named if not recording.note and is_pulse(c.samples, options.rate_hz or c.rate_hz or RATE_HZ)]
-    return next(iter([*pulsed, *(c for c in named if unit_key(c.unit) not in G_PER_UNIT)]), None)
-
-
-def coil_channel(recording: Recording) -> Track | None:
-    coils = (c for c in recording.channels if c.name.casefold() == COIL_NAME and unit_key(c.unit) in AMPERES_PER_UNIT)
-    return next((coil for coil in coils if coil.samples.size), None)
-
-
-def sensor_channels(
-    recording: Recording, options: ReadOptions, command: Track | None, count: int | None
-) -> list[Track]:
-    """`count` is how many the model expects, if there is one."""
-    coil = coil_channel(recording)
-    if options.channels:
-        chosen = [find_channel(recording, name) for name in options.channels]
-        if coil in chosen:
-            raise DaqmonError("channel coil is the coil current; choose an accelerometer with --channel")
-    else:
-        others = [c for c in recording.channels if c not in (command, coil) and c.samples.size]
-        chosen = [channel for channel in others if unit_key(channel.unit) in G_PER_UNIT]
-        if not chosen and len(others) not in (1, count):
-            raise DaqmonError(f"choose the accelerometer with --channel; it has {_listed(recording.channels)}")
-        chosen = chosen or others
-    if len(chosen) != (count or min(len(chosen), _MOST_SENSORS)):
-        expected = f"the model has {count} sensor(s)" if count else f"there can be {_MOST_SENSORS} sensors at most"
-        raise DaqmonError(f"{expected}, and the file gives {_listed(chosen)}; choose with --channel or --command")
-    if len({(channel.name, rate_hz(channel, options)) for channel in chosen}) < len(chosen):
-        raise DaqmonError(f"two of the channels {_listed(chosen)} share a name; choose with --channel, by number")
-    if len({rate_hz(channel, options) for channel in chosen}) > 1:
-        raise DaqmonError(f"the channels {_listed(chosen)} differ in rate; choose with --channel")
-    if not all(channel.samples.size for channel in chosen):
-        raise DaqmonError("a chosen channel is empty; choose another with --channel")
-    return chosen
 
 
 def has_usable_rate(channel: Track, options: ReadOptions) -> bool:
@@ -95,14 +32,14 @@ def has_usable_rate(channel: Track, options: ReadOptions) -> bool:
 def rate_hz(channel: Track, options: ReadOptions) -> float:
     rate = options.rate_hz or channel.rate_hz
     if rate is None:
-        raise DaqmonError(f"{channel.rate_doubt or 'it does not state its sample rate'}; give --rate HZ")
+        raise DaqmonError(f"{channel.rate_problem or 'it does not state its sample rate'}; give --rate HZ")
     if not has_usable_rate(channel, options):
         raise DaqmonError(f"a rate of {rate:g} S/s is outside 1 kS/s to 100 MS/s; if the file is wrong, give --rate HZ")
     return RATE_HZ if abs(rate / RATE_HZ - 1) < _RATE_SLACK else rate
 
 
 def lag_s(sensor: Track, other: Track) -> float:
-    """How much later `other` starts."""
+    """How much later than `sensor` the `other` track starts."""
     between_axes_s = 0.0
     if sensor.zero_time_s is not None and other.zero_time_s is not None:
         is_one_clock = clock.is_unset(sensor.zero_time_s) == clock.is_unset(other.zero_time_s)
@@ -117,16 +54,20 @@ def setup(channel: Track, options: ReadOptions, range_g: float | None = None) ->
     return Channel(name=channel.name, range_g=range_g, low_rate_hz=rate if rate < _WHOLE_BAND_RATE_HZ else None)
 
 
-def refuse_if_flawed(channel: Track) -> None:
-    if channel.flaw:
-        raise DaqmonError(f"channel {channel.name} {channel.flaw}")
+def check_usable(channel: Track) -> None:
+    if channel.defect:
+        raise DaqmonError(f"channel {channel.name} {channel.defect}")
 
 
 def g_per_value(channel: Track, options: ReadOptions) -> float:
-    refuse_if_flawed(channel)
+    check_usable(channel)
     unit = unit_key(options.unit or channel.unit)
     if options.scale_g:
         return options.scale_g
+    if channel.scale_problem:
+        raise DaqmonError(
+            f"channel {channel.name} may be unscaled: {channel.scale_problem}; give --scale in g for each count"
+        )
     if unit in G_PER_UNIT:
         return G_PER_UNIT[unit] * channel.ratio
     if unit not in VOLTS_PER_UNIT:
@@ -140,7 +81,7 @@ def g_per_value(channel: Track, options: ReadOptions) -> float:
 
 
 def si_per_value(channel: Track) -> float:
-    """To volts for a command, or to amperes for a coil."""
+    """The factor from a channel's values to volts for a command, or to amperes for a coil."""
     return (VOLTS_PER_UNIT | AMPERES_PER_UNIT).get(unit_key(channel.unit), 1.0) * channel.ratio
 
 
@@ -185,7 +126,7 @@ def as_pulse(samples: Samples) -> Floats:
 
 
 def resampled(samples: Floats, rate: float, anchor: int = 0) -> tuple[Floats, int]:
-    """At 25.6 kS/s, with a sample exactly where `anchor` was; and that sample's new place."""
+    """The samples at 25.6 kS/s, with a sample exactly where `anchor` was; and that sample's new place."""
     if rate == RATE_HZ:
         return samples, anchor
     if rate > RATE_HZ:
@@ -204,7 +145,7 @@ def resampled(samples: Floats, rate: float, anchor: int = 0) -> tuple[Floats, in
 
 
 def resampled_command(volts: Samples, rate: float, anchor: int, new_anchor: int, length: int) -> Floats:
-    """By straight lines, since a filter would ring at each edge."""
+    """A command at 25.6 kS/s, interpolated linearly, since a filter would ring at each edge."""
     places = np.clip(anchor + (np.arange(length) - new_anchor) * rate / RATE_HZ, 0, len(volts) - 1)
     before = places.astype(np.int64)
     low, high = volts[before].astype(np.float64), volts[np.minimum(before + 1, len(volts) - 1)]

@@ -21,7 +21,7 @@ _BATCH = 500  # files in memory at once
 
 
 def expanded(paths: Sequence[Path]) -> list[Path]:
-    """With each folder replaced by the recordings in it."""
+    """The paths, with each folder replaced by the recordings in it."""
     named = [path for path in paths if not describes_recordings(path)] or paths
     return [found for path in named for found in ((path.is_dir() and recordings_in(path)) or [path])]
 

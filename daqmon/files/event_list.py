@@ -43,7 +43,7 @@ def _cell(value: object) -> object:
 
 
 def is_event_list(path: Path) -> bool:
-    """An export leaves one among its recordings."""
+    """Whether a file is the event list that an export leaves among its recordings."""
     with suppress(OSError):
         if path.name == FILE_NAME:
             with path.open("rb") as file:
@@ -52,5 +52,5 @@ def is_event_list(path: Path) -> bool:
 
 
 def inert(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Text that a spreadsheet will not run as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

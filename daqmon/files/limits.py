@@ -6,32 +6,19 @@ MOST_BYTES = 256_000_000
 MOST_TEXT_BYTES = 64_000_000
 MOST_VALUES = 64_000_000
 MOST_CHANNELS = 1_024
-MOST_LINE_CHARACTERS = 65_000
 
 
-def refuse_if_too_many(values: int, channels: int = 1) -> None:
-    if channels > MOST_CHANNELS:
-        raise DaqmonError(f"holds more than the limit of {MOST_CHANNELS:,} channels; cut it down")
-    if values > MOST_VALUES:
-        raise DaqmonError(f"holds more than the limit of {MOST_VALUES:,} values; cut it down")
+def check_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise DaqmonError(f"holds more than the limit of {limit:,} {what}; cut it down")
 
 
-def refuse_if_too_large(size: int, limit: int = MOST_BYTES) -> None:
+def check_shape(values: int, channels: int = 1) -> None:
+    check_count(channels, MOST_CHANNELS, "channels")
+    check_count(values, MOST_VALUES, "values")
+
+
+def check_bytes(size: int, limit: int = MOST_BYTES, *, expanded: bool = False) -> None:
     if size > limit:
-        raise DaqmonError(f"larger than the limit of {limit // 10**6} MB; cut it down")
-
-
-def refuse_if_it_expands(size: int, limit: int = MOST_BYTES) -> None:
-    if size > limit:
-        raise DaqmonError(f"it expands to more than the limit of {limit // 10**6} MB; cut it down")
-
-
-def refuse_long_lines(text: str) -> None:
-    """`text` has only line feeds for line ends."""
-    start = 0
-    while start + MOST_LINE_CHARACTERS < len(text):
-        end = text.rfind("\n", start, start + MOST_LINE_CHARACTERS + 1)
-        if end < 0:
-            number = text.count("\n", 0, start) + 1
-            raise DaqmonError(f"line {number} is longer than the limit of {MOST_LINE_CHARACTERS:,} characters")
-        start = end + 1
+        verb = "it expands to more" if expanded else "larger"
+        raise DaqmonError(f"{verb} than the limit of {limit // 10**6} MB; cut it down")

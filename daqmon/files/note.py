@@ -31,6 +31,8 @@ _NOTE = re.compile(
 
 @dataclass(frozen=True)
 class Note:
+    """What an export must say of its event, beyond the samples."""
+
     event_id: int
     simulated: bool
     kind: Kind | None = None  # the first release did not say
@@ -59,7 +61,7 @@ class Note:
         )
 
     def context_fields(self) -> dict[str, Any]:
-        """What it restores of a capture's context, apart from the time and the conditions."""
+        """What the note restores of a capture's context, apart from the time and the conditions."""
         if self.kind is None:
             return {}
         command = Kind.CLOSING if self.kind is Kind.CLOSING else Kind.OPENING

@@ -9,35 +9,34 @@ from pathlib import Path
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.block import text_of
 from daqmon.files.conditions import is_conditions_table
 from daqmon.files.event_list import is_event_list
-from daqmon.files.formats import comtrade, lvm, matlab, npy, table, tdms, wav
-from daqmon.files.limits import MOST_BYTES, MOST_TEXT_BYTES, refuse_if_too_large
+from daqmon.files.formats import comtrade, lvm, matlab, table, tdms, uff, variables, wav, workbook
+from daqmon.files.formats.delimited import text_of
+from daqmon.files.limits import MOST_BYTES, MOST_TEXT_BYTES, check_bytes
 from daqmon.files.recording import Recording
 
-_BINARY = {
+_READERS = {
     ".wav": wav.read_wav,
     ".tdms": tdms.read_tdms,
     ".mat": matlab.read_mat,
-    ".npy": npy.read_npy,
-    ".npz": npy.read_npz,
+    ".npy": variables.read_npy,
+    ".npz": variables.read_npz,
     ".cfg": comtrade.read_pair,
     ".cff": comtrade.read_combined,
     ".zip": comtrade.read_zip,
-}
+} | dict.fromkeys(uff.SUFFIXES, uff.read_uff)
 _TEXT = (".csv", ".tsv", ".txt", ".lvm", ".dat")
 _WORKBOOK = ".xlsx"
-_UNIVERSAL = (".uff", ".uff58", ".unv")
-SUFFIXES = (*_BINARY, *_TEXT, _WORKBOOK, *_UNIVERSAL)
+SUFFIXES = (*_READERS, *_TEXT, _WORKBOOK)
 _LONGEST_AXIS_S = 1e11
-_FORMATS_EXTRA = ("h5py", "pymatreader", "python_calamine", "pyuff")
+_FORMATS_EXTRA = ("h5py", "matio", "python_calamine", "pyuff")
 _HIDDEN = (".", "__MACOSX", "~$")  # the last is Excel's lock on an open workbook
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Each format's library fails on a bad file in its own ways; all become one plain message."""
+    """Turn whatever a format's library raises at a bad file into one plain message."""
     try:
         if not path.is_file():
             raise DaqmonError("it is not a file" if path.exists() else "no such file")
@@ -53,13 +52,12 @@ def reading(path: Path) -> Iterator[None]:
                 "its format needs the extra daqmon[formats]; in daqmon's source folder, run"
                 f" `{sys.executable} -m pip install '.[formats]'`"
             ) from error
-        raise DaqmonError(
-            f"it is damaged, or is not a {path.suffix} file: {str(error)[:200] or type(error).__name__}"
-        ) from error
+        cause = str(error)[:200] or type(error).__name__
+        raise DaqmonError(f"it is damaged, or is not a {path.suffix} file: {cause}") from error
 
 
 def read_recording(path: Path, decimal: str | None = None) -> Recording:
-    """Errors do not repeat the file's name."""
+    """A file's channels as it stores them. Errors do not repeat the file's name."""
     with reading(path):
         if path.suffix.lower() == ".dat":
             path = comtrade.partner(path, ".cfg") or path
@@ -68,8 +66,12 @@ def read_recording(path: Path, decimal: str | None = None) -> Recording:
             raise DaqmonError(f"unknown format; the name must end in one of {' '.join(SUFFIXES)}")
         if not size:
             raise DaqmonError("it is empty")
-        refuse_if_too_large(size, MOST_BYTES if suffix in _BINARY else MOST_TEXT_BYTES)
-        recording = _read(path, suffix, decimal)
+        check_bytes(size, MOST_TEXT_BYTES if suffix in (*_TEXT, _WORKBOOK, *uff.SUFFIXES) else MOST_BYTES)
+        if suffix in _TEXT:
+            text = text_of(path.read_bytes())
+            recording = lvm.read_lvm(text) if lvm.MARK.match(text) else table.read_table(text, decimal)
+        else:
+            recording = workbook.read_workbook(path, decimal) if suffix == _WORKBOOK else _READERS[suffix](path)
     if not recording.channels:
         raise DaqmonError("it holds no channel of samples")
     if not all(abs(track.start_s or 0) < _LONGEST_AXIS_S for track in recording.channels):
@@ -77,33 +79,15 @@ def read_recording(path: Path, decimal: str | None = None) -> Recording:
     return recording
 
 
-def _read(path: Path, suffix: str, decimal: str | None) -> Recording:
-    if suffix in _BINARY:
-        return _BINARY[suffix](path)
-    if suffix in _TEXT:
-        text = text_of(path.read_bytes())
-        return lvm.read_lvm(text) if lvm.is_lvm(text) else table.read_table(text, decimal)
-    # The last two are imported here, since their libraries come with an extra.
-    if suffix == _WORKBOOK:
-        from daqmon.files.formats.workbook import read_workbook
-
-        return read_workbook(path, decimal)
-    from daqmon.files.formats.uff import read_uff
-
-    return read_uff(path)
-
-
 def describes_recordings(path: Path) -> bool:
-    """An export's event list, or a table of conditions."""
+    """Whether a file is an export's event list, or a table of conditions."""
     return path.suffix.lower() in _TEXT and path.is_file() and (is_event_list(path) or is_conditions_table(path))
 
 
 def recordings_in(folder: Path) -> list[Path]:
-    """At any depth, without hidden files or tables about recordings, and with each COMTRADE pair once."""
-    visible = (
-        p for p in folder.rglob("*") if not any(part.startswith(_HIDDEN) for part in p.relative_to(folder).parts)
-    )
-    return sorted(filter(_is_recording, visible))
+    """The recordings at any depth, without hidden files, and with each COMTRADE pair once."""
+    paths = (p for p in folder.rglob("*") if not any(part.startswith(_HIDDEN) for part in p.relative_to(folder).parts))
+    return sorted(filter(_is_recording, paths))
 
 
 def _is_recording(path: Path) -> bool:

@@ -15,6 +15,8 @@ Samples = NDArray[np.floating[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Track:
+    """One series of samples in a file."""
+
     name: str
     samples: Samples  # NaN where one is missing, and infinite where it is marked as over-range
     unit: str | None = None
@@ -24,9 +26,10 @@ class Track:
     ratio: float = 1.0  # from the stored values to the measured ones, as through a transformer
     lead_samples: float | None = None  # before time zero, where the file gives no rate to make `start_s` of them
     # Each of these is a clause for a message, which is shown only if the track is used and no option settles it.
-    rate_doubt: str | None = None
-    start_doubt: str | None = None
-    flaw: str | None = None
+    rate_problem: str | None = None
+    start_problem: str | None = None
+    scale_problem: str | None = None
+    defect: str | None = None  # no option settles this one
 
     @property
     def peak(self) -> float | None:
@@ -38,8 +41,13 @@ class Track:
 
 @dataclass(frozen=True)
 class Recording:
+    """What one file holds."""
+
     channels: list[Track]
+    dialect: str  # its format, or the instrument whose header it has
     note: Note | None = None  # only daqmon's own exports have one
+    header_time_s: float | None = None  # the date in its header, since 1970 in UTC
+    gap: str | None = None  # a message, if its channels were cut short at a gap
 
     @property
     def simulated(self) -> bool:
@@ -47,20 +55,12 @@ class Recording:
 
 
 def as_samples(values: NDArray[Any]) -> Samples:
-    """In 32 bits where those hold them exactly, so that the largest file still fits in memory."""
+    """The values as floats: in 32 bits where those hold them exactly, so that the largest file fits in memory."""
     samples: Samples = np.asarray(values, np.float32 if np.can_cast(values.dtype, np.float32) else np.float64)
     return samples
 
 
-def without_padding(column: Samples) -> Samples:
-    """Tables pad their shorter columns with empty cells."""
-    if not column.size or not np.isnan(column[-1]):
-        return column
-    filled = ~np.isnan(column)
-    return column[: len(column) - int(filled[::-1].argmax())] if filled.any() else column[:0]
-
-
 def with_unique_names(tracks: Sequence[tuple[str, Track]]) -> list[Track]:
-    """Each comes with a prefix for its group, which it gains if another has its name."""
+    """Given pairs of a group's prefix and a track, the tracks; those that share a name gain their prefix."""
     counts = Counter(track.name for _, track in tracks)
     return [track if counts[track.name] == 1 else replace(track, name=prefix + track.name) for prefix, track in tracks]

@@ -10,6 +10,7 @@ import numpy as np
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.channel import Channel
 from daqmon.files import convert
+from daqmon.files.channels import MOST_SENSORS, coil_channel, command_channel, find_channel, sensor_channels
 from daqmon.files.formats import wav
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording, reading
@@ -19,7 +20,6 @@ from daqmon_drivers.device import RATE_HZ, Block
 from daqmon_drivers.settings import Trigger
 from daqmon_models.arrays import Floats
 
-_MOST_SENSORS = 4
 _KEPT_FOR_A_COIL = {"input", "closing_input", "debounce_ms", "vibration_g"}  # the rest describes an isolator
 
 _Row = TypeVar("_Row")
@@ -34,13 +34,13 @@ class Playback:
 
 
 def read_playback(path: Path, options: ReadOptions, trigger: Trigger, names: Sequence[str]) -> Playback:
-    """`names` are those of the configuration's sensors, if it lists any."""
+    """A recording as a stream. `names` are those of the configuration's sensors, if it lists any."""
     if options.onset or options.command_at_ms is not None:
         raise DaqmonError("a replay needs a command channel; use `daqmon import` with --onset or --command-at")
     with reading(path):
         count = wav.streamable_channels(path) if path.suffix.lower() == ".wav" and options == ReadOptions() else 0
     fitted = _fitted(trigger, count, names)
-    if 1 <= count - len(fitted.inputs) <= _MOST_SENSORS:
+    if 1 <= count - len(fitted.inputs) <= MOST_SENSORS:
         playback = _streamed(path, count, fitted)
     else:
         playback = _whole(read_recording(path, options.decimal), options, trigger, names)
@@ -52,14 +52,14 @@ def read_playback(path: Path, options: ReadOptions, trigger: Trigger, names: Seq
 
 
 def _fitted(trigger: Trigger, tracks: int, names: Sequence[str]) -> Trigger:
-    """A recording with no track to spare for the closing command is played without it."""
+    """The trigger, without its closing command if the recording has no track to spare for that."""
     if tracks < max(len(names), 1) + len(trigger.inputs) and not trigger.is_shared:
         return trigger.model_copy(update={"closing_input": None})
     return trigger
 
 
 def _last_lines(tracks: Sequence[_Row], trigger: Trigger) -> list[_Row]:
-    """The commands are the last tracks, in the order of their inputs. The opening command's is given first."""
+    """The command tracks, the opening one first. They are a recording's last, in the order of their inputs."""
     last, order = tracks[-len(trigger.inputs) :], sorted(trigger.inputs)
     return [last[order.index(number)] for number in trigger.inputs]
 
@@ -75,6 +75,8 @@ def _streamed(path: Path, tracks: int, trigger: Trigger) -> Playback:
 
 
 def _whole(recording: Recording, options: ReadOptions, trigger: Trigger, names: Sequence[str]) -> Playback:
+    if recording.gap:
+        raise DaqmonError(recording.gap)
     if len(recording.channels) < 2:
         raise DaqmonError("a replay needs the command on a channel of its own; use `daqmon diagnose` for one operation")
     titles = {track.name.casefold() for track in recording.channels if not track.name.isdecimal()}
@@ -82,11 +84,11 @@ def _whole(recording: Recording, options: ReadOptions, trigger: Trigger, names: 
         options = replace(options, channels=tuple(names))
     trigger = _fitted(trigger, len(recording.channels), names)
     lines = _command_tracks(recording, options, trigger)
-    if lines[0] is convert.coil_channel(recording) and not trigger.amperes_per_volt:
+    if lines[0] is coil_channel(recording) and not trigger.amperes_per_volt:
         trigger = Trigger(**trigger.model_dump(include=_KEPT_FOR_A_COIL), amperes_per_volt=1.0)
     others = [track for track in recording.channels if not any(track is line for line in lines[1:])]
     rest = replace(recording, channels=others) if len(lines) > 1 and not options.channels else recording
-    sensors = convert.sensor_channels(rest, options, lines[0], None)
+    sensors = sensor_channels(rest, options, lines[0], None)
     length = min(len(track.samples) for track in sensors)
     rows = [convert.resampled(convert.in_g(c, options)[:length], convert.rate_hz(c, options))[0] for c in sensors]
     commands_v = [
@@ -104,12 +106,12 @@ def _whole(recording: Recording, options: ReadOptions, trigger: Trigger, names: 
 
 
 def _command_tracks(recording: Recording, options: ReadOptions, trigger: Trigger) -> list[Track]:
-    sensors = [convert.find_channel(recording, name) for name in options.channels]
+    sensors = [find_channel(recording, name) for name in options.channels]
     spare = [track for track in recording.channels if not any(track is sensor for sensor in sensors)]
     if len(spare) < len(trigger.inputs):
         raise DaqmonError("no channel but the sensors' is left for the command; a replay needs one for each input")
-    coil = None if options.command else convert.coil_channel(recording)
-    opening = coil or convert.command_channel(recording, options)
+    coil = None if options.command else coil_channel(recording)
+    opening = coil or command_channel(recording, options)
     if opening is None:
         lines = _last_lines(spare, trigger)
     elif len(trigger.inputs) == 1:
@@ -123,8 +125,8 @@ def _command_tracks(recording: Recording, options: ReadOptions, trigger: Trigger
 
 
 def _volts(line: Track, trigger: Trigger) -> Floats:
-    """As the module would have seen it."""
-    convert.refuse_if_flawed(line)
+    """A command line in the volts that the module would have seen."""
+    convert.check_usable(line)
     unit, samples = unit_key(line.unit), line.samples.astype(np.float64)
     if unit in AMPERES_PER_UNIT and trigger.amperes_per_volt:
         return samples * (convert.si_per_value(line) / trigger.amperes_per_volt)

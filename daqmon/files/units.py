@@ -6,7 +6,7 @@ import unicodedata
 COIL_NAME = "coil"
 
 _STANDARD_GRAVITY = 9.80665
-G_PER_UNIT = {"g": 1.0, "gs": 1.0, "g's": 1.0, "mg": 1e-3} | dict.fromkeys(
+G_PER_UNIT = {"g": 1.0, "gs": 1.0, "g's": 1.0, "gravities": 1.0, "mg": 1e-3} | dict.fromkeys(
     ("m/s^2", "m/s2", "m/s/s", "ms-2", "ms^-2", "m/s**2", "mps2", "m/sec^2", "m/sec2"),
     1 / _STANDARD_GRAVITY,
 )
@@ -37,13 +37,14 @@ def unit_key(unit: str | None) -> str:
 
 
 def split_unit(heading: str) -> tuple[str, str | None]:
-    """`accel (g)`, `accel [g]`, `accel_g`, `accel - g` and `accel/g` are all `accel` in `g`."""
+    """`accel (g)`, `accel [g]`, `accel_g`, `accel - g`, `accel/g` and `accel in g` are all `accel` in `g`."""
     heading = " ".join(heading[:_LONGEST_HEADING].translate(_FULL_WIDTH_BRACKETS).split())
     bracketed = re.fullmatch(r"(.*?) ?[(\[]([^()\[\]]+)[)\]]", heading)
     if bracketed and not bracketed[2].isdecimal():  # LabVIEW numbers its channels as `Y[0]`
-        return bracketed[1], bracketed[2]
+        return bracketed[1], bracketed[2].removeprefix("in ")
     for mark in re.finditer(r"[_/ ]", heading):
-        name, unit = heading[: mark.start()].rstrip(" ,-"), heading[mark.end() :].strip(" <>{}")
+        name = re.sub(r"(?i)(^| )in$", "", heading[: mark.start()].rstrip(" ,-"))
+        unit = heading[mark.end() :].strip(" <>{}")
         if unit_key(unit) in KNOWN_UNITS or (name.lower() == COIL_NAME and unit_key(unit) in AMPERES_PER_UNIT):
             return name, unit
     return heading, None

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files import block, convert
+from daqmon.files import convert
 from daqmon.files.captures import read_capture
+from daqmon.files.formats import delimited
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
 from tests.support import instruments
@@ -92,7 +93,7 @@ def test_a_file_past_a_limit_is_refused_by_name(tmp_path, case):
 
 
 def test_only_irregular_rows_are_read_cell_by_cell(tmp_path, monkeypatch):
-    monkeypatch.setattr(block, "_MOST_SLOW_CELLS", 8_000)
+    monkeypatch.setattr(delimited, "_MOST_SLOW_CELLS", 8_000)
     path = instruments.csv(tmp_path / "a", np.tile(SIGNAL, 5), 0)
     path.write_text(path.read_text() + "End of data\n")
     assert len(read_recording(path).channels[0].samples) == 19_200

@@ -300,7 +300,5 @@ def test_a_wav_that_was_not_closed_is_refused_by_name(stem):
 def test_a_missing_extra_gives_the_command_to_install_it(stem, monkeypatch, save, library):
     path = save(stem, SIGNAL[:20], 0)
     monkeypatch.setitem(sys.modules, library, None)
-    for module in ("workbook", "uff"):
-        monkeypatch.delitem(sys.modules, f"daqmon.files.formats.{module}", raising=False)
     with pytest.raises(DaqmonError, match=r"pip install '\.\[formats\]'"):
         read(path)

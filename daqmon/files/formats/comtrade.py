@@ -5,32 +5,25 @@ The `comtrade` package parses the configuration. NumPy reads the samples, which 
 
 import math
 import re
-import textwrap
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, timedelta, timezone
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from daqmon.base.durable import replacing, write_text
 from daqmon.base.errors import DaqmonError
-from daqmon.files.axis import even_rate_hz
-from daqmon.files.block import BlockReader, text_of
-from daqmon.files.cells import Dialect
-from daqmon.files.clock import DAY_S, clock_s, full_year, moment_s
-from daqmon.files.limits import MOST_TEXT_BYTES, refuse_if_it_expands, refuse_if_too_large, refuse_if_too_many
+from daqmon.files.clock import DAY_FIRST, DAY_S, MONTH_FIRST, clock_s, parse_date, since_1970_s
+from daqmon.files.formats.axis import even_rate_hz
+from daqmon.files.formats.delimited import BlockReader, Syntax, text_of
+from daqmon.files.limits import MOST_TEXT_BYTES, check_bytes, check_shape
 from daqmon.files.note import Note, find_note
 from daqmon.files.recording import Recording, Samples, Track, as_samples
-from daqmon_models.arrays import RATE_HZ
-
-FULL_SCALE_COUNTS = 32_000  # short of the 16-bit limit, so that no viewer shows a peak as clipped
 
 _MOST_CONFIGURATION_BYTES = 1_000_000
-_LONGEST_FIELD = 64
 _BINARY_TYPES = {"BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
 _MISSING = {"BINARY": -(2**15), "BINARY32": -(2**31), "ASCII": 99_999}
 _MISSING_IN_1991_ASCII = 999_999
@@ -39,6 +32,7 @@ _FIRST_NUMBER_FIELD, _ANALOG_FIELDS = 5, 13
 _SAME_RATE = 0.005  # a recorder that tracks the mains frequency changes its rate by less
 _SOON_S = 0.002  # a change of rate so soon after the trigger belongs to it
 _GAP_STEPS = 1.5
+_FIRST_STEPS = 100
 _SECTION = re.compile(rb"--- ?file type: ?(\w+)[^\n]{0,100}\n", re.I)
 _STAMP = re.compile(r"(\d+)[/.-](\d+)[/.-](\d+) *, *(\S+)")
 _TIME_CODE = re.compile(r"([-+]?)(\d\d?)(?:[h:](\d\d))?t?", re.I)
@@ -61,11 +55,11 @@ def partner(path: Path, suffix: str) -> Path | None:
 
 
 def read_pair(path: Path) -> Recording:
-    refuse_if_too_large(path.stat().st_size, _MOST_CONFIGURATION_BYTES)
+    check_bytes(path.stat().st_size, _MOST_CONFIGURATION_BYTES)
     configuration, data = _configuration(path.read_bytes()), partner(path, ".dat")
     if data is None:
         raise DaqmonError(f"its data file {path.with_suffix('.dat').name} is missing")
-    refuse_if_too_large(data.stat().st_size)
+    check_bytes(data.stat().st_size)
     return _recording(configuration, data.read_bytes())
 
 
@@ -83,14 +77,14 @@ def read_zip(path: Path) -> Recording:
         records = zipped_records(archive)
         if len(records) != 1:
             raise DaqmonError(f"it holds {len(records)} COMTRADE records instead of one; unpack it")
-        refuse_if_it_expands(sum(member.file_size for member in archive.infolist()))
+        check_bytes(sum(member.file_size for member in archive.infolist()), expanded=True)
         if records[0].lower().endswith(".cff"):
             return _combined(archive.read(records[0]))
         wanted = PurePosixPath(records[0]).with_suffix(".dat")
         data = next((name for name in archive.namelist() if name.lower() == str(wanted).lower()), None)
         if data is None:
             raise DaqmonError(f"its data file {wanted.name} is missing")
-        refuse_if_it_expands(archive.getinfo(records[0]).file_size, _MOST_CONFIGURATION_BYTES)
+        check_bytes(archive.getinfo(records[0]).file_size, _MOST_CONFIGURATION_BYTES, expanded=True)
         return _recording(_configuration(archive.read(records[0])), archive.read(data))
 
 
@@ -112,7 +106,7 @@ def _configuration(content: bytes) -> _Configuration:
         raise DaqmonError("it is not a COMTRADE configuration: its second line does not count the channels")
     analog_end = 2 + int(counts[1])
     channels_end = analog_end + int(counts[2])
-    refuse_if_too_many(0, channels_end - 2)
+    check_shape(0, channels_end - 2)
     dated = [n for n, line in enumerate(lines) if n > channels_end and _STAMP.fullmatch(line)]
     if len(dated) != 2:
         raise DaqmonError("its configuration lacks the times of the first sample and of the trigger")
@@ -127,9 +121,9 @@ def _configuration(content: bytes) -> _Configuration:
     header.read("\n".join([*tidy, "", "", *after[:2]]))
 
     note = find_note(" ".join([header.rec_dev_id, *(c.ccbm for c in header.analog_channels if c.ccbm)]))
-    zone = timedelta(0) if note else _zone("".join(after[2:3]))
+    zone = UTC if note else _zone("".join(after[2:3]))
     (first_day, first_s), (day, trigger_s) = (_stamp(lines[n], header.rev_year == "1991") for n in dated)
-    trigger_time_s = None if day is None else moment_s(day.year, day.month, day.day, trigger_s, zone)
+    trigger_time_s = None if day is None else since_1970_s(day, trigger_s, zone)
     if day and first_day:
         trigger_s += (day - first_day).days * DAY_S
     has_nanoseconds = bool(re.search(r"\.\d{7}", lines[dated[0]]))
@@ -142,35 +136,37 @@ def _with_zeros(analog_line: str) -> str:
     return ",".join(fields[: _FIRST_NUMBER_FIELD + 1] + [f.strip() or "0" for f in fields[_FIRST_NUMBER_FIELD + 1 :]])
 
 
-def _zone(line: str) -> timedelta | None:
-    """How far the stamps are ahead of UTC. Before the 2013 revision nothing says, and they are local time."""
+def _zone(line: str) -> timezone | None:
+    """The stamps' zone. Before the 2013 revision nothing says, and they are local time."""
     code = _TIME_CODE.fullmatch(line.split(",")[0].strip())
     if not code:
         return None
     offset = timedelta(hours=int(code[2]), minutes=int(code[3] or 0))
-    return -offset if code[1] == "-" else offset
+    return timezone(-offset if code[1] == "-" else offset)
 
 
 def _stamp(line: str, month_first: bool) -> tuple[date | None, float]:
-    """Its day, which a recorder with no calendar leaves at zero, and its seconds since midnight."""
-    first, second, year, time_of_day = re.split(r"[/.,-]", line, maxsplit=3)
-    month, day = (int(first), int(second)) if month_first else (int(second), int(first))
-    since_midnight_s = clock_s(time_of_day.strip(" ,"))
+    """A stamp's day, which a recorder with no calendar leaves at zero, and its seconds since midnight."""
+    day_text, _, time_of_day = line.partition(",")
+    day, since_midnight_s = (
+        parse_date(day_text, MONTH_FIRST if month_first else DAY_FIRST),
+        clock_s(time_of_day.strip()),
+    )
     if since_midnight_s is None:
         raise DaqmonError(f"its stamp {line[:40]!r} has no time of day")
-    if not (month and day) or full_year(year.strip()) <= date.min.year:
+    first, second, year = re.findall(r"\d+", day_text)
+    if not (int(first) and int(second)) or (len(year) > 2 and int(year) <= date.min.year):
         return None, since_midnight_s
-    try:
-        return date(full_year(year.strip()), month, day), since_midnight_s
-    except (ValueError, OverflowError) as error:
+    if day is None:
         order = "month" if month_first else "day"
-        raise DaqmonError(f"its time is absurd: {line[:40]!r} is no date with the {order} first") from error
+        raise DaqmonError(f"its time is absurd: {line[:40]!r} is no date with the {order} first")
+    return day, since_midnight_s
 
 
 def _recording(configuration: _Configuration, data: bytes | memoryview) -> Recording:
     header = configuration.header
     form, count = header.ft.upper(), header.sample_rates[-1][1]
-    refuse_if_too_many(count * header.channels_count)
+    check_shape(count * header.channels_count)
     if form != "ASCII" and form not in _BINARY_TYPES:
         raise DaqmonError(f"its data type {header.ft[:40]!r} is none of ASCII, {', '.join(_BINARY_TYPES)}")
     numbers, ticks, analog, status = (_ascii_rows if form == "ASCII" else _binary_rows)(header, data, count)
@@ -179,10 +175,14 @@ def _recording(configuration: _Configuration, data: bytes | memoryview) -> Recor
 
     if header.sample_rates[0][0]:
         part, rate_hz, start_s = _part_at_one_rate(header.sample_rates, configuration.trigger_s)
-        _refuse_gaps(numbers[part], ticks[part], part.start)
     else:
-        part, rate_hz = slice(None), even_rate_hz(ticks * configuration.tick_s)
-        start_s = -configuration.trigger_s
+        part, rate_hz, start_s = slice(0, count), None, -configuration.trigger_s
+    # A recorder may add later segments. They are left out, which matters only if the window reaches them.
+    end = part.start + min(_length_before_gap(numbers[part], 0), _length_before_gap(ticks[part], 1))
+    gap = f"its data has a gap after sample {end}: rows are missing" if end < part.stop else None
+    part, rate_hz = slice(part.start, end), rate_hz or even_rate_hz(ticks[:end] * configuration.tick_s)
+    if gap and start_s + (end - part.start) / (rate_hz or math.inf) <= 0:
+        raise DaqmonError(gap)
     missing = _MISSING_IN_1991_ASCII if (form, header.rev_year) == ("ASCII", "1991") else _MISSING.get(form, math.nan)
     time_s = configuration.trigger_time_s
     tracks = [
@@ -193,24 +193,26 @@ def _recording(configuration: _Configuration, data: bytes | memoryview) -> Recor
         Track(c.name, row[part].astype(np.float32), None, rate_hz, start_s, time_s)
         for c, row in zip(header.status_channels, status, strict=True)
     ]
-    return Recording(tracks, configuration.note)
+    return Recording(tracks, f"COMTRADE {header.rev_year}", configuration.note, gap=gap)
 
 
 def _ascii_rows(header: Any, data: bytes | memoryview, count: int) -> _Rows:
-    refuse_if_too_large(len(data), MOST_TEXT_BYTES)
-    block = BlockReader(Dialect(",", "."), dict.fromkeys(range(2 + header.analog_count + header.status_count)))
-    numbers, ticks, *rows = block.read(text_of(bytes(data)))[:, :count]
+    check_bytes(len(data), MOST_TEXT_BYTES)
+    block = BlockReader(Syntax(",", "."), dict.fromkeys(range(2 + header.analog_count + header.status_count)))
+    columns = block.read(text_of(bytes(data)))
+    count = min(count, max(map(len, columns)))
+    numbers, ticks, *rows = (np.pad(c[:count], (0, max(count - len(c), 0)), constant_values=np.nan) for c in columns)
     return numbers, ticks, rows[: header.analog_count], rows[header.analog_count :]
 
 
-def _layout(form: str, analog_count: int, status_count: int) -> np.dtype[np.void]:
+def row_layout(form: str, analog_count: int, status_count: int) -> np.dtype[np.void]:
     words = math.ceil(status_count / _STATUS_BITS)
     analog = ("analog", _BINARY_TYPES[form], (analog_count,))
     return np.dtype([("number", "<u4"), ("ticks", "<u4"), analog, ("status", "<u2", (words,))])
 
 
 def _binary_rows(header: Any, data: bytes | memoryview, count: int) -> _Rows:
-    layout = _layout(header.ft.upper(), header.analog_count, header.status_count)
+    layout = row_layout(header.ft.upper(), header.analog_count, header.status_count)
     rows = np.frombuffer(data, layout, min(count, len(data) // layout.itemsize))
     status = [rows["status"][:, n // _STATUS_BITS] >> n % _STATUS_BITS & 1 for n in range(header.status_count)]
     return rows["number"], rows["ticks"], list(rows["analog"].T), status
@@ -230,17 +232,17 @@ def _part_at_one_rate(rates: Sequence[tuple[float, int]], trigger_s: float) -> t
     return slice(int(ends[first]), int(ends[end])), float(rates_hz[own]), round(float(start_s), 9)
 
 
-def _refuse_gaps(numbers: NDArray[Any], ticks: NDArray[Any], first: int) -> None:
-    """Some recorders leave either column at zero, or let it wrap, so only one that always rises is believed."""
-    for column, rounding in ((numbers, 0), (ticks, 1)):
-        if len(column) > 2 and (column[1:] > column[:-1]).all():
-            steps = np.diff(column)
-            if steps.max() > _GAP_STEPS * float(np.median(steps)) + rounding:
-                raise DaqmonError(f"its data has a gap after sample {first + steps.argmax() + 1}: rows are missing")
+def _length_before_gap(column: NDArray[Any], rounding: int) -> int:
+    """How many sample numbers or ticks come before a jump. Some recorders leave either at zero, or let it wrap."""
+    if len(column) <= 2 or not (column[1:] > column[:-1]).all():
+        return len(column)
+    steps = np.diff(column)
+    jumps = steps > _GAP_STEPS * float(np.median(steps[:_FIRST_STEPS])) + rounding
+    return int(jumps.argmax()) + 1 if jumps.any() else len(column)
 
 
 def _scaled(counts: NDArray[Any], channel: Any, missing: float) -> Samples:
-    """The 1991 revision also marks a missing value as -1, but recorders write that for one count below zero."""
+    """The values of counts. The 1991 revision marks a missing one as -1 too, but recorders write that as a count."""
     values = as_samples(counts).copy()
     values[counts == missing] = np.nan
     values *= channel.a
@@ -251,45 +253,3 @@ def _scaled(counts: NDArray[Any], channel: Any, missing: float) -> Samples:
 def _ratio(channel: Any) -> float:
     is_secondary = channel.pors.upper() == "S" and channel.primary > 0 and channel.secondary > 0
     return float(channel.primary / channel.secondary) if is_secondary else 1.0
-
-
-def write_pair(path: Path, tracks: Sequence[Track], note: Note, station: str, line_hz: int, lossless: bool) -> None:
-    """`path` is the .cfg. It is the 1999 revision with 16-bit counts, or if `lossless` the 2013 one with floats."""
-    form, revision = ("FLOAT32", 2013) if lossless else ("BINARY", 1999)
-    count, time_s = len(tracks[0].samples), note.time_s or 0
-    rows = np.empty(count, _layout(form, len(tracks), 0))
-    rows["number"], rows["ticks"] = np.arange(1, count + 1), np.round(np.arange(count) * 1e6 / RATE_HZ)
-    # The format has no place for the note's details, so they go in the channels' free text.
-    remarks = textwrap.wrap(" ".join(note.details), _LONGEST_FIELD)
-
-    lines = [f"{_field(station)},{note.title},{revision}", f"{len(tracks)},{len(tracks)}A,0D"]
-    for n, track in enumerate(tracks):
-        remark = " ".join(remarks[n:] if track is tracks[-1] else remarks[n : n + 1])
-        peak = track.peak or 1.0
-        if lossless:
-            rows["analog"][:, n], scale, limit = track.samples, 1.0, f"{peak:.6g}"
-        else:
-            scale, limit = float(f"{peak / FULL_SCALE_COUNTS:.6g}"), str(-_MISSING[form] - 1)
-            rows["analog"][:, n] = np.where(np.isfinite(track.samples), np.round(track.samples / scale), _MISSING[form])
-        lines.append(f"{n + 1},{_field(track.name)},,{remark},{track.unit},{scale:.6g},0,0,-{limit},{limit},1,1,P")
-    stamps = [datetime.fromtimestamp(time_s, UTC) + timedelta(seconds=s) for s in (tracks[0].start_s or 0, 0)]
-    lines += [
-        str(line_hz),
-        "1",
-        f"{RATE_HZ},{count}",
-        *(f"{stamp:%d/%m/%Y,%H:%M:%S.%f}" for stamp in stamps),
-        form,
-        "1",
-    ]
-    if lossless:
-        lines += [
-            "0,0",  # the times are UTC
-            "B,3",  # from a host clock, good to some seconds, that knows nothing of leap seconds
-        ]
-    with replacing(path.with_suffix(".dat")) as draft:
-        rows.tofile(draft)
-    write_text(path, "".join(f"{line}\r\n" for line in lines))
-
-
-def _field(text: str) -> str:
-    return " ".join(text.replace(",", " ").split())[:_LONGEST_FIELD]

@@ -1,4 +1,4 @@
-"""MATLAB files. Those saved with `-v7.3` are HDF5, and need the `formats` extra."""
+"""MATLAB files. Tables, timetables and files saved with `-v7.3` need the `formats` extra."""
 
 import re
 import struct
@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 from scipy import io
 
-from daqmon.base.errors import DaqmonError
-from daqmon.files.limits import refuse_if_it_expands
-from daqmon.files.recording import Recording
-from daqmon.files.variables import from_variables
+from daqmon.files.clock import since_1970_s
+from daqmon.files.formats.axis import clock_axis
+from daqmon.files.formats.variables import from_variables
+from daqmon.files.limits import check_bytes, check_count
+from daqmon.files.recording import Recording, Track, as_samples
 
 _LEVEL_5, _HDF5 = 1, 2  # as SciPy numbers the versions
 _HEADER_BYTES = 128
@@ -22,30 +24,38 @@ _PIECE_BYTES = 1_000_000
 _MOST_ARRAYS = 20_000
 # The tag of an array's flags, and the next tag's type: each array, struct field and cell starts so.
 _ARRAY_START = re.compile(rb"\x06\0\0\0\x08\0\0\0.{8}\x05\0\0\0", re.S)
+_TABLE_CLASS = re.compile(rb"MCOS.{0,16}table", re.S)
+_SECOND = np.timedelta64(1, "s")
 
 
 def read_mat(path: Path) -> Recording:
     with path.open("rb") as file:
         version = io.matlab.matfile_version(file)[0]
-        if version == _LEVEL_5:
-            _check_level_5(file)
+        has_tables = version == _LEVEL_5 and _check_level_5(file)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of objects that cannot be read, which hold no plain samples
-        return from_variables(_hdf5_variables(path) if version == _HDF5 else io.loadmat(path, simplify_cells=True))
+        if version != _HDF5 and not has_tables:
+            return from_variables(io.loadmat(path, simplify_cells=True), "MATLAB")
+        import matio  # type: ignore[import-untyped,unused-ignore]  # here, since it comes with an extra
+
+        if version == _HDF5:
+            _check_hdf5(path)
+        return from_variables(_simplified(matio.load_from_mat(path, add_table_attrs=True)), "MATLAB")
 
 
-def _refuse_if_too_many_arrays(count: int) -> None:
-    if count > _MOST_ARRAYS:
-        raise DaqmonError(f"holds more than the limit of {_MOST_ARRAYS:,} variables, fields and cells; save fewer")
+def _check_size(size: int, arrays: int) -> None:
+    check_bytes(size, expanded=True)
+    check_count(arrays, _MOST_ARRAYS, "variables, fields and cells")
 
 
-def _check_level_5(file: BinaryIO) -> None:
-    size = arrays = 0
+def _check_level_5(file: BinaryIO) -> bool:
+    """Refuse a file that is too large, and say whether it holds a table or timetable."""
+    size, arrays, has_tables = 0, 0, False
     for piece in _expanded(file):
-        size += len(piece)
-        arrays += len(_ARRAY_START.findall(piece))
-        refuse_if_it_expands(size)
-        _refuse_if_too_many_arrays(arrays)
+        size, arrays = size + len(piece), arrays + len(_ARRAY_START.findall(piece))
+        has_tables = has_tables or bool(_TABLE_CLASS.search(piece))
+        _check_size(size, arrays)
+    return has_tables
 
 
 def _expanded(file: BinaryIO) -> Iterator[bytes]:
@@ -64,30 +74,47 @@ def _expanded(file: BinaryIO) -> Iterator[bytes]:
                 data = inflater.unconsumed_tail
 
 
-def _hdf5_variables(path: Path) -> dict[str, Any]:
-    import h5py  # here, since these come with an extra
-    import pymatreader
+def _check_hdf5(path: Path) -> None:
+    import h5py
 
-    sizes: list[int] = []
+    size = arrays = 0
 
     def measure(_: str, member: Any) -> None:
-        sizes.append(member.nbytes if isinstance(member, h5py.Dataset) else 0)
-        _refuse_if_too_many_arrays(len(sizes))
+        nonlocal size, arrays
+        size, arrays = size + (member.nbytes if isinstance(member, h5py.Dataset) else 0), arrays + 1
+        _check_size(size, arrays)
 
     with h5py.File(path) as file:
         file.visititems(measure)
-    refuse_if_it_expands(sum(sizes))
-    variables: dict[str, Any] = _tidied(pymatreader.read_mat(path))
-    return variables
 
 
-def _tidied(value: Any) -> Any:
-    """pymatreader gives fields in no fixed order, and a struct array as one struct of lists."""
-    if not isinstance(value, dict):
+def _simplified(value: Any) -> Any:
+    """What mat-io gives, as SciPy's `simplify_cells` would: structs as mappings, cells as lists, and plain text."""
+    if hasattr(value, "columns"):
+        return _table(value)
+    if isinstance(value, dict):
+        return {str(name): _simplified(member) for name, member in value.items()}
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "VOUT":
         return value
-    fields = {name: _tidied(value[name]) for name in sorted(value)}
-    if all(isinstance(field, list) for field in fields.values()) and len(set(map(len, fields.values()))) == 1:
-        return {
-            str(n): dict(zip(fields, one, strict=True)) for n, one in enumerate(zip(*fields.values(), strict=True), 1)
-        }
-    return fields
+    names = value.dtype.names
+    elements = [_simplified({name: one[name] for name in names} if names else one) for one in value.ravel()]
+    return elements[0] if len(elements) == 1 else elements
+
+
+def _table(frame: Any) -> dict[str, Track]:
+    """The columns of a table or timetable, which mat-io gives as a pandas frame."""
+    units = frame.attrs.get("varUnits") or frame.attrs.get("VariableUnits") or []
+    unit_of = dict(zip(frame.columns, units, strict=True)) if len(units) == len(frame.columns) else {}
+    row_times = {frame.index.name or "Time": frame.index} if frame.index.dtype.kind in "mM" else {}
+    tracks = {}
+    for name, column in [*row_times.items(), *frame.items()] if len(frame) else []:
+        values = np.asarray(column)
+        if values.dtype.kind == "m":
+            tracks[name] = Track(name, values / _SECOND, "s")
+        elif values.dtype.kind == "M":
+            day = values[0].astype("M8[D]")
+            first_time_s = since_1970_s(day.item(), (values[0] - day) / _SECOND)
+            tracks[name] = clock_axis(name, (values - values[0]) / _SECOND, first_time_s)
+        elif values.dtype.kind in "fiub":
+            tracks[name] = Track(name, as_samples(values), unit_of.get(name) or None)
+    return tracks

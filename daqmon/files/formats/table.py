@@ -1,28 +1,25 @@
 """Tables of numbers, as DAQ software, oscilloscopes and spreadsheets save them."""
 
-import csv
-import io
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, takewhile
-from pathlib import Path
 
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.axis import is_axis, timed_columns
-from daqmon.files.block import BlockReader, is_blank
-from daqmon.files.cells import CellReader, Dialect, find_dialect
-from daqmon.files.clock import DAY_S, HOUR_S, clock_s, dated_s
-from daqmon.files.event_list import inert
-from daqmon.files.headings import Row, column_headings, is_heading, picked, settings_in, unread_times
-from daqmon.files.note import Note, find_note
+from daqmon.files import clock
+from daqmon.files.formats import headings
+from daqmon.files.formats.axis import TIME_NAME, is_axis, timed_columns
+from daqmon.files.formats.delimited import BLANKS, FILLER, BlockReader, Row, Syntax, find_syntax, is_number, line_at
+from daqmon.files.formats.header import Header, describe, read_header
+from daqmon.files.formats.headings import picked
+from daqmon.files.note import find_note
 from daqmon.files.recording import Recording, Track
-from daqmon.files.stated import Stated, read_settings
-from daqmon_models.arrays import RATE_HZ, Floats
+from daqmon.files.units import KNOWN_UNITS, split_unit, unit_key
+from daqmon_models.arrays import Floats
 
 _SAMPLED_LINES = 60
 _LEAST_NUMERIC_SHARE = 0.2
@@ -31,73 +28,57 @@ _MOST_HEAD_ROWS = 2_000
 _MOST_HEAD_CELLS = 100_000
 _NOTE_CHARACTERS = 2_000
 _LINE = re.compile(r"[^\n]+")
-
-
-@dataclass(frozen=True)
-class _Column:
-    """How its cells are written."""
-
-    place: int
-    reader: CellReader | None = None  # None for plain numbers
-    unit: str | None = None
-    is_clock: bool = False
+_PLAIN, _CLOCK = "", ":"  # how a column's cells are written, if not with a unit
 
 
 def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()) -> Recording:
-    """`text` has only line feeds for line ends."""
+    """Read text whose lines end in line feeds. `more_settings` are rows from elsewhere, such as another sheet."""
     sampled = _sampled_lines(text)
-    dialect = find_dialect(sampled, [line[0] for line in islice(_filled_lines(text), _SAMPLED_LINES)], decimal)
-    rows = [dialect.cells(line) for line in sampled]
-    columns = _numeric_columns(dialect, rows)
-    if not columns:
-        raise DaqmonError("no column of numbers was found")
-
-    places = [column.place for column in columns]
-    head_shapes: set[str] = set()
-    block = BlockReader(dialect, {c.place: c.reader for c in columns}, lambda line: _shape(line) in head_shapes)
-    head, first = _head(text, dialect, places, block)
-    head_lines = (line[0] for line in takewhile(lambda line: line.start() < first.start(), _filled_lines(text)))
+    syntax = find_syntax(sampled, [line[0] for line in islice(_filled_lines(text), _SAMPLED_LINES)], decimal)
+    rows = [syntax.cells(line) for line in sampled]
+    forms = _column_forms(syntax, rows)
+    places, head_shapes = list(forms), set[str]()
+    readers = {_PLAIN: None, _CLOCK: clock.clock_s}
+    block = BlockReader(
+        syntax,
+        {place: readers[form] if form in readers else syntax.quantity_reader(form) for place, form in forms.items()},
+        is_heading=lambda line: _shape(line) in head_shapes,
+    )
+    start = _first_data_line(text, syntax, places, block).start()
+    head_lines = [line[0] for line in takewhile(lambda line: line.start() < start, _filled_lines(text))]
     head_shapes.update(filter(None, map(_shape, head_lines)))
-    values = block.read(text, first.start(), line_number=_line_number(first))
+    values = dict(zip(places, block.read(text, start, line_at(text, start)), strict=True))
 
-    note = find_note(text[: min(first.start(), _NOTE_CHARACTERS)])
-    headings = column_headings(head, places)
-    tracks = [
-        _track(column, *heading, samples, dialect.cells(first[0]))
-        for column, heading, samples in zip(columns, headings, values, strict=True)
-    ]
-    stated = Stated()
+    head = [syntax.cells(line) for line in head_lines]
+    top = [syntax.cells(line[0]) for line in islice(_filled_lines(text, start), _SAMPLED_LINES)]
+    note, header = find_note(text[: min(start, _NOTE_CHARACTERS)]), Header()
     if not note:  # an export has no settings, whatever its sensors are named
-        # A setting may also stand beside the samples, in the first row alone or the same in every row.
-        changing = {place for place, samples in zip(places, values, strict=True) if (samples != samples[0]).any()}
-        beside_data = ["" if place in changing else cell for place, cell in enumerate(dialect.cells(first[0]))]
-        stated = read_settings(settings_in([*more_settings, *head, beside_data, [], *block.footer], dialect))
-    if not any(map(is_axis, tracks)):
-        if block.first_heading_line:
-            raise DaqmonError(
-                f"line {block.first_heading_line} starts another block, and no times show that it follows on"
-            )
-        stated = replace(stated, not_understood=stated.not_understood or unread_times(head, rows, places))
-    timed = timed_columns(tracks, stated)
-    return Recording([replace(track, name=track.name or str(n)) for n, track in enumerate(timed, 1)], note)
+        above = [[line] for line in head_lines[:-1]] + head[-1:] if syntax.separator == BLANKS else head
+        around = [*more_settings, *above, *_beside(top, values), [], *block.footer]
+        header = read_header(headings.settings_in(around, syntax))
 
-
-def write_table(path: Path, tracks: Sequence[Track], note: Note) -> None:
-    text = io.StringIO()
-    csv.writer(text).writerows([[f"# {note.line}"], ["time (s)", *(inert(f"{t.name} ({t.unit})") for t in tracks)]])
-    times_s = (tracks[0].start_s or 0) + np.arange(len(tracks[0].samples)) / RATE_HZ
-    columns = np.column_stack([times_s, *(track.samples for track in tracks)])
-    np.savetxt(text, columns, ["%.10f", *["%.9g"] * len(tracks)], delimiter=",", newline="\r\n")
-    path.write_text(text.getvalue(), encoding="utf-8", newline="")
+    axes = [place for place in places if is_axis(Track("", values[place]))]
+    titles = headings.column_headings(head if header.dialect.has_headings else [], places, max(rows, key=len), axes)
+    columns = [
+        _clock_column(name, values[place], picked(top[0], [place])[0], header)
+        if forms[place] == _CLOCK
+        else Track(name, values[place], forms[place] or unit)
+        for place, (name, unit) in zip(places, titles, strict=True)
+        if not np.isnan(values[place]).all()
+    ]
+    if not any(map(is_axis, columns)):
+        if line := block.first_heading_line:
+            raise DaqmonError(f"line {line} starts another block, and no times show that it follows on")
+        header = replace(header, start_problem=header.start_problem or _unread_times(head, rows, places))
+    timed = timed_columns(columns, header)
+    tracks = [describe(track, header, n, len(timed)) for n, track in enumerate(timed)]
+    named = [replace(track, name=track.name or str(n)) for n, track in enumerate(tracks, 1)]
+    return Recording(named, f"{header.dialect.name} table", note, header.time_s)
 
 
 def _filled_lines(text: str, start: int = 0) -> Iterator[re.Match[str]]:
-    """Among no more lines than a head may have."""
-    return (line for line in islice(_LINE.finditer(text, start), 2 * _MOST_HEAD_ROWS) if not is_blank(line[0]))
-
-
-def _line_number(line: re.Match[str]) -> int:
-    return line.string.count("\n", 0, line.start()) + 1
+    """The lines from `start` that are not empty, among no more than a head may have."""
+    return (line for line in islice(_LINE.finditer(text, start), 2 * _MOST_HEAD_ROWS) if line[0].strip(FILLER))
 
 
 def _shape(line: str) -> str:
@@ -106,66 +87,88 @@ def _shape(line: str) -> str:
 
 
 def _sampled_lines(text: str) -> list[str]:
-    """Headings and footers are short next to the data, so the later lines show how the data is written."""
-    end = len(text.rstrip(' \t,;|"\x1a\n'))
+    """Lines from the second half, which show how the data is written, since headings and footers are short."""
+    end = len(text.rstrip(FILLER))
     starts = dict.fromkeys(text.rfind("\n", 0, int(at)) + 1 for at in np.linspace(end / 2, end, _SAMPLED_LINES))
     return [line[0] for start in starts for line in islice(_filled_lines(text, start), 1)]
 
 
-def _numeric_columns(dialect: Dialect, rows: list[Row]) -> list[_Column]:
-    forms: Counter[_Column] = Counter()
-    for row in rows:
-        for place, cell in enumerate(row):
-            if not cell:
-                continue
-            if dialect.number(cell) is not None:
-                forms[_Column(place)] += 1
-            elif clock_s(cell) is not None:
-                forms[_Column(place, clock_s, "s", is_clock=True)] += 1
-            elif unit := dialect.unit_in(cell):
-                forms[_Column(place, unit=unit)] += 1
-    columns: dict[int, _Column] = {}
-    for column, count in forms.most_common():
-        if count > _LEAST_NUMERIC_SHARE * len(rows) and column.place not in columns:
-            has_units = column.unit and not column.is_clock
-            columns[column.place] = (
-                replace(column, reader=dialect.quantity_reader(str(column.unit))) if has_units else column
-            )
-    return [columns[place] for place in sorted(columns)]
+def _column_forms(syntax: Syntax, rows: list[Row]) -> dict[int, str]:
+    """For the place of each column of numbers, how they are written: plainly, as a clock, or with which unit."""
+    counts: Counter[tuple[int, str]] = Counter()
+    for place, cell in ((place, cell) for row in rows for place, cell in enumerate(row) if cell):
+        if syntax.number(cell) is not None:
+            counts[place, _PLAIN] += 1
+        elif clock.clock_s(cell) is not None:
+            counts[place, _CLOCK] += 1
+        elif quantity := syntax.quantity(cell):
+            counts[place, quantity[1]] += 1
+    forms = dict(column for column, count in counts.most_common()[::-1] if count > _LEAST_NUMERIC_SHARE * len(rows))
+    if not forms:
+        raise DaqmonError("no column of numbers was found")
+    return dict(sorted(forms.items()))
 
 
-def _head(text: str, dialect: Dialect, places: list[int], block: BlockReader) -> tuple[list[Row], re.Match[str]]:
-    """The rows above the numbers, and the first line of those."""
-    head: list[Row] = []
+def _first_data_line(text: str, syntax: Syntax, places: list[int], block: BlockReader) -> re.Match[str]:
+    above: Row = []
     numeric: list[re.Match[str]] = []
-    for line in _filled_lines(text):
-        cells = dialect.cells(line[0])
+    count = 0
+    for count, line in enumerate(_filled_lines(text), 1):
+        cells = syntax.cells(line[0])
         row = block.row(cells)
-        filled = picked(cells, places)
-        has_numbers = any(cell and value is not None for cell, value in zip(filled, row, strict=True))
-        if has_numbers and None not in row:
+        # Some instruments keep the first column for the names of settings, whose values stand over the samples.
+        has_numbers = any(map(is_number, row)) and not (places[0] == 1 and headings.is_setting_row(cells))
+        is_missing = not any(map(is_number, row)) and any(
+            cell.strip("-–—") or numeric for cell in picked(cells, places) if cell
+        )
+        if None not in row and (has_numbers or is_missing):
             numeric.append(line)
             if len(numeric) > _TITLE_ROWS:
                 break
             continue
         # A spoilt row of data must not pass for the names.
-        if has_numbers and (numeric or (head and is_heading(head[-1], places, row))):
-            raise DaqmonError(block.problem(_line_number(line), cells))
-        head += [*(dialect.cells(title[0]) for title in numeric), cells]
-        numeric.clear()
-        if len(head) > _MOST_HEAD_ROWS or len(head) * len(places) > _MOST_HEAD_CELLS:
+        if has_numbers and (numeric or _names_columns(picked(above, places), row)):
+            raise DaqmonError(block.problem(line_at(text, line.start()), cells))
+        above, numeric = cells, []
+        if count > _MOST_HEAD_ROWS or count * len(places) > _MOST_HEAD_CELLS:
             break
     if not numeric:
-        raise DaqmonError(f"no row of numbers was found in its first {len(head):,} lines")
-    return head, numeric[0]
+        raise DaqmonError(f"no row of numbers was found in its first {count:,} lines")
+    return numeric[0]
 
 
-def _track(column: _Column, name: str, unit: str | None, samples: Floats, first_cells: Row) -> Track:
-    if not column.is_clock:
-        return Track(name, samples, column.unit or unit)
-    [first] = picked(first_cells, [column.place])
-    first_time_s = dated_s(first)
-    period_s = DAY_S if first.count(":") > 1 else HOUR_S
-    if not math.isnan(samples.sum()):
-        samples = np.unwrap(samples, period=period_s)  # past midnight
-    return Track(name, samples, "s", zero_time_s=None if first_time_s is None else first_time_s - samples[0])
+def _names_columns(names: Row, below: list[float | None]) -> bool:
+    """Whether a row names the columns, as no title would: each by a time or a unit, or one as a time that follows."""
+    is_time = [bool(TIME_NAME.fullmatch(split_unit(name)[0])) for name in names]
+    has_unit = [bool(split_unit(name)[1]) or unit_key(name) in KNOWN_UNITS for name in names]
+    time_follows = any(time and value is not None for time, value in zip(is_time, below, strict=True))
+    return all(names) and (time_follows or all(map(max, is_time, has_unit)))
+
+
+def _beside(top: list[Row], values: dict[int, Floats]) -> list[Row]:
+    """The first rows without their samples. A setting may stand beside those, or be the same in every row."""
+    changing = {place for place, column in values.items() if (column != column[:1]).any()}
+    return [
+        ["" if at in (values if n else changing) else cell for at, cell in enumerate(row)] for n, row in enumerate(top)
+    ]
+
+
+def _clock_column(name: str, times_s: Floats, first_cell: str, header: Header) -> Track:
+    has_hours = first_cell.count(":") > 1
+    first_time_s = clock.timestamp_s(first_cell, header.dialect.date_order)
+    if first_time_s is None and header.day and has_hours and times_s[0] > clock.HOUR_S:
+        first_time_s = clock.since_1970_s(header.day, times_s[0])
+    if not math.isnan(times_s.sum()):
+        times_s = np.unwrap(times_s, period=clock.DAY_S if has_hours else clock.HOUR_S)  # past midnight
+    return Track(name, times_s, "s", zero_time_s=None if first_time_s is None else first_time_s - times_s[0])
+
+
+def _unread_times(head: list[Row], rows: list[Row], places: list[int]) -> str | None:
+    """A message, if a column is headed as time, and changes, but holds nothing that could be read."""
+    for cells in head[-headings.HEADING_ROWS :]:
+        for place, heading in enumerate(cells):
+            if place not in places and TIME_NAME.fullmatch(split_unit(heading)[0]):
+                found = {cell for row in rows for cell in picked(row, [place]) if cell}
+                if len(found) > 1:
+                    return f"its column {heading} holds times such as {min(found)[:40]!r}, which were not understood"
+    return None

@@ -4,28 +4,27 @@ import re
 from pathlib import Path
 from typing import Any
 
-import pyuff
-
 from daqmon.base.errors import DaqmonError
-from daqmon.files.axis import even_rate_hz
-from daqmon.files.clock import clock_s, full_year, moment_s
-from daqmon.files.limits import refuse_if_too_many
+from daqmon.files.clock import timestamp_s
+from daqmon.files.formats.axis import even_rate_hz
+from daqmon.files.limits import check_shape
 from daqmon.files.recording import Recording, Track, as_samples, with_unique_names
 from daqmon.files.units import SECONDS_PER_UNIT, unit_key
 
+SUFFIXES = (".uff", ".uff58", ".uff58b", ".ufa", ".ufb", ".unv", ".bunv")
 _FUNCTION = 58
 _UNKNOWN = 0
 _TIME_RESPONSE = 1  # a function type
 _TIME = 17  # an abscissa type
 _REAL = (2, 4)  # ordinate types: single and double precision
 _EVEN = 1
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_DATE = re.compile(rf"(\d\d?)-({'|'.join(_MONTHS)})-(\d\d|\d{{4}}) +(\S+)", re.I)
 
 
 def read_uff(path: Path) -> Recording:
+    import pyuff  # here, since it comes with an extra
+
     # Each data set has a delimiter at either end. They are counted first, since pyuff lists them all.
-    refuse_if_too_many(0, len(re.findall(rb"    -1 *[\r\n]", path.read_bytes())) // 2)
+    check_shape(0, len(re.findall(rb"    -1 *[\r\n]", path.read_bytes())) // 2)
     file = pyuff.UFF(str(path))
     tracks: list[tuple[str, Track]] = []
     for number, set_type in enumerate(file.get_set_types()):
@@ -33,7 +32,7 @@ def read_uff(path: Path) -> Recording:
             tracks.append((f"{len(tracks) + 1}/", _track(data_set)))
     if not tracks:
         raise DaqmonError("it holds no time record in a data set 58")
-    return Recording(with_unique_names(tracks))
+    return Recording(with_unique_names(tracks), "UFF")
 
 
 def _is_time_record(data_set: dict[str, Any]) -> bool:
@@ -62,13 +61,6 @@ def _track(data_set: dict[str, Any]) -> Track:
         times_s = data_set["x"][:count] * second
         rate_hz, start_s = even_rate_hz(times_s), float(times_s[0])
     unit = _text(data_set, "ordinate_axis_units_lab") or None
-    return Track(name, as_samples(data_set["data"][:count]), unit, rate_hz, start_s, _time_s(_text(data_set, "id3")))
-
-
-def _time_s(text: str) -> float | None:
-    """The third line of a header is its date, as `04-Mar-26 10:11:12`."""
-    found = _DATE.search(text)
-    since_midnight_s = clock_s(found[4]) if found else None
-    if not found or since_midnight_s is None:
-        return None
-    return moment_s(full_year(found[3]), _MONTHS.index(found[2].lower()) + 1, int(found[1]), since_midnight_s)
+    stamp = re.search(r"\d+-\w+-\d+ +[\d:.]+", _text(data_set, "id3"))  # as `04-Mar-26 10:11:12`
+    time_s = timestamp_s(stamp[0]) if stamp else None
+    return Track(name, as_samples(data_set["data"][:count]), unit, rate_hz, start_s, time_s)

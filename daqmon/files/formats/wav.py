@@ -1,15 +1,14 @@
 """WAV files. Float samples are in g. daqmon's own exports describe their channels in the comment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import soundfile
 from pydantic import BaseModel, ValidationError
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.limits import refuse_if_too_many
-from daqmon.files.note import Note, find_note
+from daqmon.files.limits import check_shape
+from daqmon.files.note import find_note
 from daqmon.files.recording import Recording, Track
 from daqmon_models.arrays import RATE_HZ, Floats
 
@@ -18,7 +17,9 @@ _FLOATS = ("FLOAT", "DOUBLE")
 _WIDE = ("PCM_32", "DOUBLE")  # too many digits for a 32-bit float
 
 
-class _Comment(BaseModel):
+class Comment(BaseModel):
+    """What an export keeps in the file's comment."""
+
     description: str = ""
     channels: list[tuple[str, str | None]] = []  # name and unit
     start_s: float | None = None
@@ -30,27 +31,20 @@ def read_wav(path: Path) -> Recording:
             raise DaqmonError(
                 "its header counts no samples, as when the recorder did not close it; repair it in a sound editor"
             )
-        refuse_if_too_many(file.frames * file.channels, file.channels)
+        check_shape(file.frames * file.channels, file.channels)
         rows = file.read(dtype="float64" if file.subtype in _WIDE else "float32", always_2d=True).T
         rows *= _FULL_SCALE_COUNTS.get(file.subtype, 1)
         try:
-            comment = _Comment.model_validate_json(file.comment)
+            comment = Comment.model_validate_json(file.comment)
         except ValidationError:
-            comment = _Comment()
+            comment = Comment()
         if len(comment.channels) != len(rows):
             comment.channels = [(str(n + 1), "g" if file.subtype in _FLOATS else None) for n in range(len(rows))]
         channels = [
             Track(name, row, unit, file.samplerate, comment.start_s)
             for (name, unit), row in zip(comment.channels, rows, strict=True)
         ]
-    return Recording(channels, find_note(comment.description))
-
-
-def write_wav(path: Path, tracks: Sequence[Track], note: Note) -> None:
-    comment = _Comment(description=note.line, channels=[(t.name, t.unit) for t in tracks], start_s=tracks[0].start_s)
-    with soundfile.SoundFile(path, "w", RATE_HZ, len(tracks), "FLOAT", format="WAV") as file:
-        file.comment = comment.model_dump_json()
-        file.write(np.array([track.samples for track in tracks]).T)
+    return Recording(channels, "WAV", find_note(comment.description))
 
 
 def streamable_channels(path: Path) -> int:

@@ -6,12 +6,11 @@ import re
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from python_calamine import CalamineWorkbook, SheetTypeEnum
-
-from daqmon.base.errors import DaqmonError
+from daqmon.files.formats.delimited import text_of
 from daqmon.files.formats.table import read_table
-from daqmon.files.limits import MOST_TEXT_BYTES, refuse_if_it_expands, refuse_if_too_many, refuse_long_lines
+from daqmon.files.limits import MOST_TEXT_BYTES, check_bytes, check_count, check_shape
 from daqmon.files.recording import Recording, with_unique_names
 
 _MOST_CELLS = 4_000_000
@@ -21,6 +20,8 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c(?: [^>]{0,80}?)?? r="([A-Z]{1,3})(\d{1,
 
 
 def read_workbook(path: Path, decimal: str | None) -> Recording:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum  # here, since it comes with an extra
+
     _check_size(path)
     with CalamineWorkbook.from_path(path) as book:
         names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -31,32 +32,29 @@ def read_workbook(path: Path, decimal: str | None) -> Recording:
         name: read_table(_text(rows), decimal, settings) for name, rows in sheets.items() if len(rows) >= least_rows
     }
     tracks = [(f"{name}/", track) for name, table in tables.items() for track in table.channels]
-    refuse_if_too_many(0, len(tracks))
-    return replace(next(iter(tables.values()), Recording([])), channels=with_unique_names(tracks))
+    check_shape(0, len(tracks))
+    return replace(next(iter(tables.values()), Recording([], "workbook")), channels=with_unique_names(tracks))
 
 
 def _check_size(path: Path) -> None:
-    """A sheet is loaded as one rectangle, so a stray cell far from the rest could fill the memory."""
+    """Refuse sheets that span too many cells. Each is loaded as a rectangle, which one stray cell can make huge."""
     cells = 0
     with zipfile.ZipFile(path) as archive:
-        refuse_if_it_expands(sum(member.file_size for member in archive.infolist()), MOST_TEXT_BYTES)
+        check_bytes(sum(member.file_size for member in archive.infolist()), MOST_TEXT_BYTES, expanded=True)
         for name in archive.namelist():
             height, columns = 0, set()
             for cell in _FILLED_CELL.finditer(archive.read(name)):
                 columns.add(cell[1])
                 height = max(height, int(cell[2]))
             cells += height * max(map(_column_number, columns), default=0)
-    if cells > _MOST_CELLS:
-        raise DaqmonError(
-            f"its sheets span more than the limit of {_MOST_CELLS:,} cells; cut it down, or save it as CSV"
-        )
+    check_count(cells, _MOST_CELLS, "cells, counting the empty ones between")
 
 
 def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _rows(book: CalamineWorkbook, name: str, decimal: str | None) -> list[list[str]]:
+def _rows(book: Any, name: str, decimal: str | None) -> list[list[str]]:
     # From the sheet's first row, so that a message's line number is the row's.
     rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     # Numbers that were pasted as text keep their decimal mark, and the rest must match them.
@@ -72,5 +70,4 @@ def _rows(book: CalamineWorkbook, name: str, decimal: str | None) -> list[list[s
 def _text(rows: list[list[str]]) -> str:
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
-    refuse_long_lines(text.getvalue())
-    return text.getvalue()
+    return text_of(text.getvalue().encode())

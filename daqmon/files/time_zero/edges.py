@@ -14,8 +14,8 @@ _SHORTEST_S = 0.001  # anything briefer is a spike
 _BOUNCE_GAP_S = 0.003  # pulses closer than this are one contact bouncing
 _RELEASE_S = 0.020  # the line must rest this long before another command counts
 _MOST_CROSSINGS = 100_000  # more is noise
-_GLANCE_S = 0.00025
-_GLANCES_HELD = 5
+_DECIMATED_STEP_S = 0.00025
+_MEDIAN_LENGTH = 5
 _TWO_LEVEL_SLACK = 0.2  # of the swing
 _TWO_LEVEL_SHARE = 0.9
 _LEAST_PULSE_SAMPLES = 100
@@ -25,17 +25,17 @@ _COIL_ON = 0.3  # of the current's peak
 _COIL_CLEARANCE = 20  # its peak, over the noise from one sample to the next
 
 
-def _held(samples: Samples, rate: float) -> Samples:
-    """A thinned copy, without spikes."""
-    glances = samples[:: max(int(_GLANCE_S * rate), 1)]
-    glances = glances[np.isfinite(glances)]
-    held: Samples = median_filter(glances, _GLANCES_HELD, mode="nearest") if glances.size else np.zeros(1)
-    return held
+def _despiked(samples: Samples, rate: float) -> Samples:
+    """A decimated copy of the samples, without spikes."""
+    decimated = samples[:: max(int(_DECIMATED_STEP_S * rate), 1)]
+    decimated = decimated[np.isfinite(decimated)]
+    levels: Samples = median_filter(decimated, _MEDIAN_LENGTH, mode="nearest") if decimated.size else np.zeros(1)
+    return levels
 
 
-def _swings(held: Samples) -> list[float]:
-    """From the first level, the larger first. A line that carries both commands has one of each sign."""
-    up, down = float(held.max() - held[0]), float(held.min() - held[0])
+def _swings(levels: Samples) -> list[float]:
+    """The excursions from the first level, the larger first. A line that carries both commands has one of each sign."""
+    up, down = float(levels.max() - levels[0]), float(levels.min() - levels[0])
     larger, smaller = (up, down) if up >= -down else (down, up)
     if not larger:
         return []
@@ -67,43 +67,43 @@ def _past(samples: Samples, rest: float, swing: float) -> NDArray[np.bool_]:
 
 def command_edges(samples: Samples, rate: float) -> list[int]:
     """Where each command passes half its height."""
-    held = _held(samples, rate)
-    first = float(held[0])
-    return sorted(edge for swing in _swings(held) for edge in _commands(_past(samples, first, swing / 2), rate))
+    levels = _despiked(samples, rate)
+    first = float(levels[0])
+    return sorted(edge for swing in _swings(levels) for edge in _commands(_past(samples, first, swing / 2), rate))
 
 
 def ends_switched_off(samples: Samples, rate: float) -> bool:
-    """Whether it starts live and ends near zero. It was either on already, or is a command that pulls the line down."""
-    held = _held(samples, rate)
-    first, last = float(held[0]), float(held[-1])
-    return abs(last) < _REST_SHARE * abs(first) and abs(first - last) > float(np.ptp(held)) / 2
+    """Whether a line starts live and ends near zero: it was on already, or the command pulls it down."""
+    levels = _despiked(samples, rate)
+    first, last = float(levels[0]), float(levels[-1])
+    return abs(last) < _REST_SHARE * abs(first) and abs(first - last) > float(np.ptp(levels)) / 2
 
 
 def is_pulse(samples: Samples, rate: float) -> bool:
-    """Whether it keeps to a resting level and a level while on, and seldom changes between them."""
-    held = _held(samples, rate)
-    swings = _swings(held)
+    """Whether a track keeps to a resting level and a level while on, and seldom changes between them."""
+    levels = _despiked(samples, rate)
+    swings = _swings(levels)
     if len(samples) < _LEAST_PULSE_SAMPLES or not swings:
         return False
-    on = _past(samples, float(held[0]), swings[0] / 2)
+    on = _past(samples, float(levels[0]), swings[0] / 2)
     least_on = max(_LEAST_SAMPLES_A_CROSSING * int(np.count_nonzero(np.diff(on))), _SHORTEST_S * rate)
     if np.count_nonzero(on) < least_on:
         return False
-    at_a_level = np.zeros(len(held), bool)
+    at_a_level = np.zeros(len(levels), bool)
     for swing in (0, *swings):
-        at_a_level |= np.abs(held - (held[0] + swing)) < _TWO_LEVEL_SLACK * abs(swings[0])
+        at_a_level |= np.abs(levels - (levels[0] + swing)) < _TWO_LEVEL_SLACK * abs(swings[0])
     return bool(np.mean(at_a_level) > _TWO_LEVEL_SHARE)
 
 
 def coil_rises(current: Samples, rate: float) -> list[int]:
-    """Where each rise starts, as the monitor would place it."""
-    held = _held(current, rate)
-    swings = _swings(held)
+    """The sample where each rise of a coil current starts, as the monitor would place it."""
+    levels = _despiked(current, rate)
+    swings = _swings(levels)
     noise = float(np.nanmedian(np.abs(np.diff(current[:_MOST_CROSSINGS])))) if len(current) > 1 and swings else 0
     if not swings or abs(swings[0]) < _COIL_CLEARANCE * noise:
         return []
-    rest = float(held[0])
-    if abs(rest) > _REST_SHARE * np.abs(held).max() and abs(rest + swings[0]) < abs(rest):
+    rest = float(levels[0])
+    if abs(rest) > _REST_SHARE * np.abs(levels).max() and abs(rest + swings[0]) < abs(rest):
         return [0]  # it was already flowing
     rises = []
     around = np.arange(-LONGEST_RISE, LONGEST_RISE) * rate / RATE_HZ

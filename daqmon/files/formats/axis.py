@@ -8,8 +8,9 @@ from itertools import groupby
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.recording import Samples, Track, without_padding
-from daqmon.files.stated import Stated
+from daqmon.files.clock import DAY_S
+from daqmon.files.formats.header import Header
+from daqmon.files.recording import Samples, Track
 from daqmon.files.units import SECONDS_PER_UNIT, SIGNAL_UNITS, unit_key
 
 TIME_NAME = re.compile(
@@ -40,19 +41,26 @@ _RATE_SLACK = 0.01
 
 @dataclass(frozen=True)
 class Timing:
+    """The fields of a `Track` that say when its samples were taken."""
+
     rate_hz: float | None = None
     start_s: float | None = None
     zero_time_s: float | None = None
-    rate_doubt: str | None = None
-    start_doubt: str | None = None
+    rate_problem: str | None = None
+    start_problem: str | None = None
     lead_samples: float | None = None
 
     def on(self, track: Track) -> Track:
         return replace(track, **vars(self))
 
 
+def clock_axis(name: str, offsets_s: Samples, first_time_s: float) -> Track:
+    """An axis of clock times. It counts from a day earlier, so that it does not seem to start just after a trigger."""
+    return Track(name, offsets_s + DAY_S, "s", zero_time_s=first_time_s - DAY_S)
+
+
 def even_rate_hz(times_s: Samples, stated_hz: float | None = None) -> float | None:
-    """By a straight line through the times, since each is rounded when it is printed. A gap is refused."""
+    """The rate of a straight line fitted to the times, each of which is rounded. A gap is refused."""
     if len(times_s) < 2:
         return stated_hz
     if not np.isfinite(times_s).all():
@@ -124,7 +132,7 @@ def _is_named_as_time(column: Track) -> bool:
 
 
 def _is_ramp(column: Track) -> bool:
-    """No sensor gives a straight line, so this is an axis whatever its name. It may be rounded, or have a gap."""
+    """Whether a column is a straight line, which no sensor gives. It may be rounded, or have a gap."""
     if len(column.samples) < _LEAST_RAMP or not _rises(column.samples):
         return False
     part = column.samples[:_SHAPED_SAMPLES]
@@ -140,74 +148,74 @@ def is_axis(column: Track) -> bool:
     return _is_named_as_time(column) or _numbers_rows(column) or _is_ramp(column)
 
 
-def stated_timing(stated: Stated) -> Timing:
-    start_s, lead_samples = stated.start_s, None
-    if stated.lead_samples and not start_s:
-        if stated.rate_hz:
-            start_s = -stated.lead_samples / stated.rate_hz
+def header_timing(header: Header) -> Timing:
+    start_s, lead_samples = header.start_s, None
+    if header.lead_samples and not start_s:
+        if header.rate_hz:
+            start_s = -header.lead_samples / header.rate_hz
         else:
-            lead_samples = stated.lead_samples
-    zero_time_s = None if stated.first_time_s is None else stated.first_time_s - (start_s or 0)
-    return Timing(stated.rate_hz, start_s, zero_time_s, stated.rate_doubt, stated.not_understood, lead_samples)
+            lead_samples = header.lead_samples
+    zero_time_s = None if header.first_time_s is None else header.first_time_s - (start_s or 0)
+    return Timing(header.rate_hz, start_s, zero_time_s, header.rate_problem, header.start_problem, lead_samples)
 
 
-def axis_timing(axis: Track, stated: Stated) -> Timing:
-    """An axis outranks the settings, which a user who cuts or thins the rows leaves as they were."""
-    values = without_padding(axis.samples)
+def axis_timing(axis: Track, header: Header) -> Timing:
+    """The timing that an axis gives. It outranks the header, which a user who cuts the rows leaves as it was."""
+    values = axis.samples
     if not values.size:
-        return stated_timing(stated)
+        return header_timing(header)
     if _numbers_rows(axis):
-        return _row_number_timing(values, stated)
-    second = SECONDS_PER_UNIT.get(unit_key(axis.unit or stated.time_unit)) or _fitting_unit_s(values, stated)
-    if second is None and stated.rate_hz and not _is_named_as_time(axis):
-        timing = stated_timing(stated)  # perhaps a frequency or an angle
+        return _row_number_timing(values, header)
+    second = SECONDS_PER_UNIT.get(unit_key(axis.unit or header.time_unit)) or _fitting_unit_s(values, header)
+    if second is None and header.rate_hz and not _is_named_as_time(axis):
+        timing = header_timing(header)  # perhaps a frequency or an angle
         if values[0] < 0 and timing.start_s is None:
-            return replace(timing, start_doubt=f"{axis.name or 'a column'} may be its time axis, in an unknown unit")
+            return replace(timing, start_problem=f"{axis.name or 'a column'} may be its time axis, in an unknown unit")
         return timing
 
     times_s = values if second in (None, 1) else values.astype(np.float64) * (second or 1)
-    rate_hz, start_s = even_rate_hz(times_s, stated.rate_hz), float(times_s[0])
-    timing = stated_timing(replace(stated, rates_hz=(rate_hz,)) if rate_hz else stated)
+    rate_hz, start_s = even_rate_hz(times_s, header.rate_hz), float(times_s[0])
+    timing = header_timing(replace(header, rates_hz=(rate_hz,)) if rate_hz else header)
     if start_s >= 0 and timing.start_s is not None and timing.start_s < 0:
         # The axis counts from the first sample or from midnight, and the settings say where the trigger is.
         shift_s = start_s - timing.start_s
         return replace(timing, zero_time_s=axis.zero_time_s + shift_s if axis.zero_time_s else timing.zero_time_s)
-    if stated.trigger_clock_s and start_s + _CLOCK_SLACK_S < stated.trigger_clock_s <= times_s[-1]:
-        after_ms = 1e3 * (stated.trigger_clock_s - start_s)
-        timing = replace(timing, start_doubt=f"its trigger time is {after_ms:.1f} ms after its first sample")
-    first_time_s = stated.first_time_s
+    if header.trigger_clock_s and start_s + _CLOCK_SLACK_S < header.trigger_clock_s <= times_s[-1]:
+        after_ms = 1e3 * (header.trigger_clock_s - start_s)
+        timing = replace(timing, start_problem=f"its trigger time is {after_ms:.1f} ms after its first sample")
+    first_time_s = header.first_time_s
     zero_time_s = axis.zero_time_s or (None if first_time_s is None else first_time_s - start_s)
     return replace(timing, start_s=start_s, zero_time_s=zero_time_s)
 
 
-def _fitting_unit_s(values: Samples, stated: Stated) -> float | None:
+def _fitting_unit_s(values: Samples, header: Header) -> float | None:
     """The unit in which an axis that names none agrees with the stated rate."""
-    if not stated.rate_hz or len(values) < 2:
+    if not header.rate_hz or len(values) < 2:
         return None
     step = float(values[-1] - values[0]) / (len(values) - 1)
-    fitting = (unit_s for unit_s in SECONDS_PER_UNIT.values() if abs(step * unit_s * stated.rate_hz - 1) < _RATE_SLACK)
+    fitting = (unit_s for unit_s in SECONDS_PER_UNIT.values() if abs(step * unit_s * header.rate_hz - 1) < _RATE_SLACK)
     return next(fitting, None)
 
 
-def _row_number_timing(numbers: Samples, stated: Stated) -> Timing:
-    """A row's time is the stated start, plus its number times the step."""
+def _row_number_timing(numbers: Samples, header: Header) -> Timing:
+    """The timing of numbered rows: the header's start, plus a row's number times the step."""
     jumps = np.diff(numbers) != 1
     if jumps.any():
         raise DaqmonError(f"the row numbers jump after {numbers[jumps.argmax()]:.0f}: rows are missing or out of order")
-    timing, first = stated_timing(stated), float(numbers[0])
+    timing, first = header_timing(header), float(numbers[0])
     if first in (0, 1) or (first > 0 and timing.start_s is None):
         return timing
     if not timing.rate_hz and first < 0:
         return replace(timing, lead_samples=-first)
     if not timing.rate_hz:
-        return replace(timing, start_s=None, start_doubt=f"its rows are numbered from {first:.0f}, at no stated rate")
+        return replace(timing, start_s=None, start_problem=f"its rows are numbered from {first:.0f}, at no stated rate")
     if first < 0 and timing.start_s:  # both count from the trigger, so they must not be added
         return replace(timing, start_s=first / timing.rate_hz)
     return replace(timing, start_s=(timing.start_s or 0) + first / timing.rate_hz)
 
 
 def best_axis(axes: Sequence[Track]) -> Track:
-    """Of several for the same samples: one that shows time zero, or else the plainest."""
+    """Of several axes for the same samples, one that shows time zero, or else the plainest."""
 
     def merit(axis: Track) -> tuple[bool, ...]:
         rises, is_time = _rises(axis.samples), _is_named_as_time(axis) and not _numbers_rows(axis)
@@ -216,15 +224,16 @@ def best_axis(axes: Sequence[Track]) -> Track:
     return max(axes, key=merit)
 
 
-def timed_columns(columns: Sequence[Track], stated: Stated) -> list[Track]:
-    """The columns that are no axis. Where each channel has times of its own, those stand on its left."""
+def timed_columns(columns: Sequence[Track], header: Header) -> list[Track]:
+    """The signal columns, with their timing. Where each channel has times of its own, those stand on its left."""
     axes = [column for column in columns if is_axis(column)]
     if len(columns) == 1 and not _is_named_as_time(columns[0]):
         axes = []
     best = best_axis(axes) if axes else None
     is_in_pairs = bool(axes) and columns[0] is axes[0] and columns[-1] is not axes[-1]
-    timings: dict[Track | None, Timing] = {None: stated_timing(stated)}
-    timed, axis = [], best
+    timings: dict[Track | None, Timing] = {None: header_timing(header)}
+    timed: list[Track] = []
+    axis = best
     for is_run_of_axes, run in groupby(columns, key=set(axes).__contains__):
         if is_run_of_axes:
             own = best_axis(list(run))
@@ -232,10 +241,8 @@ def timed_columns(columns: Sequence[Track], stated: Stated) -> list[Track]:
             axis = own if is_in_pairs and is_plain and best and _overlap(own, best) else best
             continue
         if axis and axis not in timings:
-            timings[axis] = axis_timing(axis, stated)
-        for column in run:
-            samples, unit = without_padding(column.samples), column.unit or stated.unit
-            timed.append(timings[axis].on(replace(column, samples=samples, unit=unit)))
+            timings[axis] = axis_timing(axis, header)
+        timed += map(timings[axis].on, run)
     return timed
 
 
@@ -245,37 +252,37 @@ def _ends_s(axis: Track) -> tuple[float, float]:
 
 
 def _overlap(one: Track, other: Track) -> bool:
-    """Axes that do not are on different clocks, as a time of day is beside the time from a trigger."""
+    """Whether two axes share any time. A time of day and a time from the trigger do not."""
     firsts_s, lasts_s = zip(_ends_s(one), _ends_s(other), strict=True)
     return max(firsts_s) <= min(lasts_s)
 
 
-def own_axis_timing(column: Track, axes: Sequence[Track], stated: Stated) -> Timing:
-    """For formats whose vectors lie in no order. Its axis has its length and, among several, its name."""
+def own_axis_timing(column: Track, axes: Sequence[Track], header: Header) -> Timing:
+    """The timing of a vector in a format with no column order. Its axis has its length and, if several do, its name."""
     fitting = [axis for axis in axes if len(axis.samples) == len(column.samples)]
     namesakes = [axis for axis in fitting if _stem(axis.name) == _stem(column.name)]
     candidates = namesakes or [axis for axis in fitting if _is_named_as_time(axis)] or fitting
     if not candidates:
-        timing = stated_timing(stated)
+        timing = header_timing(header)
         stray = next((axis for axis in axes if _is_named_as_time(axis) and axis.samples[0] < 0), None)
         if stray and timing.start_s is None:
-            return replace(timing, start_doubt=f"its time axis {stray.name} differs in length from {column.name}")
+            return replace(timing, start_problem=f"its time axis {stray.name} differs in length from {column.name}")
         return timing
     ramps = [axis for axis in candidates if _is_named_as_time(axis) and not axis.zero_time_s]
     rival = next((axis for axis in ramps[1:] if _differ(axis, ramps[0])), None)
     if rival:
-        doubt = f"either {ramps[0].name} or {rival.name} may be the time axis of {column.name}"
-        return Timing(rate_doubt=doubt, start_doubt=doubt)
-    return axis_timing(best_axis(candidates), stated)
+        problem = f"either {ramps[0].name} or {rival.name} may be the time axis of {column.name}"
+        return Timing(rate_problem=problem, start_problem=problem)
+    return axis_timing(best_axis(candidates), header)
 
 
 def _differ(one: Track, other: Track) -> bool:
-    """In their length of time, or in where they put time zero."""
+    """Whether two axes differ in their duration, or in where they put time zero."""
     ends_s = [_ends_s(one), _ends_s(other)]
     zero_s, span_s = np.transpose([(min(first_s, 0), last_s - first_s) for first_s, last_s in ends_s])
     return bool(np.ptp(span_s) > _RATE_SLACK * span_s[0] or np.ptp(zero_s) > span_s[0] / len(one.samples))
 
 
 def _stem(name: str) -> str:
-    """`Data1_time_AI_1` and `Data1_AI_1` have the same."""
+    """What `Data1_time_AI_1` shares with `Data1_AI_1`."""
     return re.sub(r"[\W_]", "", _TIME_WORD.sub("", name)).lower()

@@ -1,4 +1,4 @@
-"""When a sensor begins to vibrate, next to a supposed command."""
+"""When a sensor begins to vibrate, relative to a supposed command."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _BACKGROUND_QUANTILE = 0.05
 _ABOVE_BACKGROUND = 4.0
 # Shares of the peak level.
 _SILENT = 10 ** (-50 / 20)
-_CLICK = 10 ** (-32 / 20)  # the faintest first impact
+_FIRST_IMPACT = 10 ** (-32 / 20)  # the faintest first impact
 _LOUD = 10 ** (-26 / 20)  # a neighbour's vibration is fainter
 
 _LEAST_MOVEMENT_S = 0.010
@@ -27,11 +27,11 @@ _NEW_HIGH = 0.9  # of the highest value so far; less than all, since the thresho
 
 
 @dataclass(frozen=True)
-class Stirring:
+class Onset:
     """When the vibration first passes each level, counted from the command."""
 
     begins_s: float | None  # None if it began before the recording did
-    clicks_s: float
+    impact_s: float
     loud_s: float
     has_history: bool
     peaks_at_command: bool  # as when a recorder's threshold let the first impacts pass, and a later one fired it
@@ -42,29 +42,29 @@ class Stirring:
         if self.begins_s is None:
             return not self.has_history and self.loud_s < _SOONEST_S
         if self.begins_s > -_TRIGGER_LAG_S:
-            return self.clicks_s < _SOONEST_S
+            return self.impact_s < _SOONEST_S
         return self.loud_s < _SOONEST_S and (self.begins_s > -_CLOSING_S or self.peaks_at_command)
 
 
-def stirring(samples_g: Floats, command: int) -> Stirring | None:
-    """None if nothing moves, or if that cannot be told."""
+def find_onset(samples_g: Floats, command: int) -> Onset | None:
+    """The onset of vibration around sample `command`; None if nothing moves, or if that cannot be told."""
     least_samples = math.ceil(_LEAST_MOVEMENT_S * RATE_HZ)
     if len(samples_g) < least_samples or not np.isfinite(samples_g).all():
         return None
     band = np.convolve(np.pad(samples_g, (2, 1), mode="edge"), _BAND_PASS, mode="valid")
     level = median_filter(np.abs(band), _LEVEL_SAMPLES, mode="mirror")
     rest = _ABOVE_BACKGROUND * float(np.quantile(level, _BACKGROUND_QUANTILE))
-    audible, clicking, loud = (level > max(rest, share * level.max()) for share in (_SILENT, _CLICK, _LOUD))
+    detectable, impact, loud = (level > max(rest, share * level.max()) for share in (_SILENT, _FIRST_IMPACT, _LOUD))
     if np.count_nonzero(loud) < least_samples:
         return None
-    begins_s, clicks_s, loud_s = ((int(past.argmax()) - command) / RATE_HZ for past in (audible, clicking, loud))
+    begins_s, impact_s, loud_s = ((int(past.argmax()) - command) / RATE_HZ for past in (detectable, impact, loud))
     has_history = command > _SOONEST_S * RATE_HZ
     peaks_at_command = _peaks_at(samples_g, command)
-    return Stirring(None if audible[0] else begins_s, clicks_s, loud_s, has_history, peaks_at_command)
+    return Onset(None if detectable[0] else begins_s, impact_s, loud_s, has_history, peaks_at_command)
 
 
 def _peaks_at(samples_g: Floats, command: int) -> bool:
-    """Whether the vibration was never larger before."""
+    """Whether the vibration reaches a new peak at sample `command`."""
     size_g, first = np.abs(samples_g - np.median(samples_g)), max(command - _CROSSING_SAMPLES, 0)
     high_g = _NEW_HIGH * size_g[:first].max(initial=0)
     return bool(size_g[first : command + _CROSSING_SAMPLES].max(initial=0) > high_g)

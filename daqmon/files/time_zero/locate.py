@@ -1,6 +1,6 @@
-"""Place the command in a recording, and check that place against the signals.
+"""Locate the command in a recording, and check its position against the signals.
 
-A misplaced command makes a late opening look healthy, so anything doubtful is refused, with the option that settles it.
+A misplaced command makes a late opening look healthy, so any ambiguity is refused, with the option that settles it.
 """
 
 import shlex
@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files import convert, pulses
+from daqmon.files import convert
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.recording import Recording, Track
-from daqmon.files.stirring import Stirring, stirring
+from daqmon.files.time_zero import edges
+from daqmon.files.time_zero.onset import Onset, find_onset
 from daqmon_models.arrays import RECORD_MS
 from daqmon_models.features.observation import envelope_db, onset_ms, without_hum
 from daqmon_models.judging.sensor_model import SensorModel
@@ -31,8 +32,8 @@ _GIVE_THE_PLACE = "give --command NAME, --command-at MS from the first sample, o
 
 
 @dataclass(frozen=True)
-class Placer:
-    """Its times are in seconds from the first sensor's first sample."""
+class CommandLocator:
+    """Finds the command. Its times are in seconds from the first sensor's first sample."""
 
     recording: Recording
     sensors: Sequence[Track]
@@ -40,22 +41,21 @@ class Placer:
     coil: Track | None
     options: ReadOptions
 
-    def command_s(self, usual: SensorModel | None) -> float:
-        """`usual` is the model of the first sensor, by which an onset is placed where it usually is."""
+    def locate(self, usual: SensorModel | None = None) -> tuple[float, str]:
+        """The command's time, and what gave it. With `--onset`, the onset is put where the `usual` model has it."""
         options = self.options
         if options.command_at_ms is not None:
-            return options.command_at_ms / 1e3
+            return options.command_at_ms / 1e3, "the time given"
         if options.onset:
-            return self._before_onset_s(usual)
+            return self._before_onset_s(usual), "just before the vibration's onset"
         if self.command and options.command:
-            return self._only_edge_s(self.command)
+            return self._only_edge_s(self.command), f"the edge of channel {self.command.name}"
         zero_s = self._zero_s()
-        if self.recording.note and (zero_s or self.sensors[0].start_s == 0):
-            return zero_s or 0.0  # daqmon put it there
+        is_export = self.recording.note and (zero_s or self.sensors[0].start_s == 0)
+        if is_export or (zero_s is not None and self._is_confirmed(zero_s)):
+            return zero_s or 0.0, "its time zero"
 
         if zero_s is not None:
-            if self._is_confirmed(zero_s):
-                return zero_s
             self._check_channels_agree(zero_s)
             command_s, source = zero_s, "its time zero"
         elif self.command:
@@ -64,14 +64,21 @@ class Placer:
             command_s, source = self._only_edge_s(self.coil), "the rise of the coil current"
         else:
             self._check_it_may_start_at_the_command()
-            if self.sensors[0].start_s is None:
-                return 0.0
             command_s, source = 0.0, "its first sample"
-        self._check_it_rests(command_s, source)
-        return command_s
+            if self.sensors[0].start_s is None:
+                return command_s, source
+        if any(onset.is_too_early for onset in self._onsets(command_s)):
+            raise DaqmonError(
+                f"the vibration starts at or before {source}, {1e3 * command_s:.1f} ms in, so that is not the"
+                f" command; {_GIVE_THE_PLACE}"
+            )
+        return command_s, source
 
     def _rate_hz(self, track: Track) -> float:
         return convert.rate_hz(track, self.options)
+
+    def _lag_s(self, track: Track) -> float:
+        return convert.lag_s(self.sensors[0], track)
 
     def _zero_s(self) -> float | None:
         """Time zero, on an axis that starts before it."""
@@ -86,18 +93,18 @@ class Placer:
 
     def _edges_s(self, track: Track) -> list[float]:
         rate = self._rate_hz(track)
-        edges = (pulses.coil_rises if track is self.coil else pulses.command_edges)(track.samples, rate)
-        return [convert.lag_s(self.sensors[0], track) + edge / rate for edge in edges]
+        found = (edges.coil_rises if track is self.coil else edges.command_edges)(track.samples, rate)
+        return [self._lag_s(track) + edge / rate for edge in found]
 
     def _only_edge_s(self, track: Track) -> float:
-        convert.refuse_if_flawed(track)
+        convert.check_usable(track)
         edges_s = self._edges_s(track)
         if len(edges_s) != 1:
             raise DaqmonError(
                 f"channel {track.name} holds {len(edges_s)} commands instead of one; give --command-at MS or --onset,"
                 " or use `daqmon run --replay`"
             )
-        [edge_s], first_s = edges_s, convert.lag_s(self.sensors[0], track)
+        [edge_s], first_s = edges_s, self._lag_s(track)
         if track is not self.coil and self._was_already_on(track, edge_s):
             edge_s = first_s
         if edge_s < -_EDGE_SLACK_S:
@@ -111,11 +118,11 @@ class Placer:
 
     def _was_already_on(self, track: Track, edge_s: float) -> bool:
         """Whether the edge is the command's end. That is so if the line drops once the mechanism has moved."""
-        if not pulses.ends_switched_off(track.samples, self._rate_hz(track)):
+        if not edges.ends_switched_off(track.samples, self._rate_hz(track)):
             return False
-        first_s = convert.lag_s(self.sensors[0], track)
-        vibrations = self._vibrations(first_s)
-        if any(first_s + vibration.clicks_s < edge_s for vibration in vibrations):
+        first_s = self._lag_s(track)
+        vibrations = self._onsets(first_s)
+        if any(first_s + vibration.impact_s < edge_s for vibration in vibrations):
             return True
         if vibrations and edge_s > 0:
             raise DaqmonError(
@@ -123,7 +130,7 @@ class Placer:
                 f" either; give --command-at {1e3 * max(first_s, 0):.1f} or --command-at {1e3 * edge_s:.1f}"
             )
         # Nothing moves after the first sample: either the breaker failed to, or the command is the later drop.
-        return not vibrations and not self._vibrations(edge_s)
+        return not vibrations and not self._onsets(edge_s)
 
     def _other_pulses(self) -> list[Track]:
         """Channels that look like a command, though nothing says that they are one."""
@@ -131,14 +138,14 @@ class Placer:
             return []
         others = (track for track in self.recording.channels if track not in (self.command, self.coil))
         timed = (track for track in others if convert.has_usable_rate(track, self.options))
-        return [track for track in timed if pulses.is_pulse(track.samples, self._rate_hz(track))]
+        return [track for track in timed if edges.is_pulse(track.samples, self._rate_hz(track))]
 
     def _has_edge_at(self, track: Track, time_s: float) -> bool:
         slack_s = max(_COIL_SLACK_S if track is self.coil else _EDGE_SLACK_S, 1 / self._rate_hz(track))
         return any(abs(edge_s - time_s) <= slack_s for edge_s in self._edges_s(track))
 
     def _is_confirmed(self, zero_s: float) -> bool:
-        """By the command itself. A `trigger` may be the recorder's own, which the vibration fired."""
+        """Whether the command channel has its edge at time zero. A `trigger` may be the recorder's own."""
         known = self.command or self.coil
         return known is not None and known.name.casefold() != "trigger" and self._has_edge_at(known, zero_s)
 
@@ -148,13 +155,13 @@ class Placer:
         tracks = [known] if known else self._other_pulses()
         if any(self._has_edge_at(track, zero_s) for track in tracks):
             return
-        edges = [(edge_s, track) for track in tracks for edge_s in self._edges_s(track)]
-        if edges and not known:
+        rivals = [(edge_s, track) for track in tracks for edge_s in self._edges_s(track)]
+        if rivals and not known:
             # An auxiliary contact changes while the mechanism moves. Only what comes before that can be a command.
-            moves_s = zero_s + min((vibration.loud_s for vibration in self._vibrations(zero_s)), default=_RECORD_S)
-            edges = [(edge_s, track) for edge_s, track in edges if zero_s - _RECORD_S < edge_s < moves_s]
-        if edges:
-            edge_s, track = min(edges, key=lambda edge: abs(edge[0] - zero_s))
+            moves_s = zero_s + min((vibration.loud_s for vibration in self._onsets(zero_s)), default=_RECORD_S)
+            rivals = [(edge_s, track) for edge_s, track in rivals if zero_s - _RECORD_S < edge_s < moves_s]
+        if rivals:
+            edge_s, track = min(rivals, key=lambda edge: abs(edge[0] - zero_s))
             by_edge = (
                 f"--command-at {1e3 * edge_s:.1f}" if track is self.coil else f"--command {shlex.quote(track.name)}"
             )
@@ -170,9 +177,9 @@ class Placer:
                 f"give --command {shlex.quote(pulse.name)}, or --command-at MS"
             )
         self._check_the_start(self.sensors[0])
-        self._check_sensors_start_alike(lambda sensor: convert.lag_s(self.sensors[0], sensor))
+        self._check_sensors_start_alike(self._lag_s)
         for track in self.recording.channels:
-            lead_s = -convert.lag_s(self.sensors[0], track)
+            lead_s = -self._lag_s(track)
             if _EDGE_SLACK_S < lead_s < _RECORD_S and convert.has_usable_rate(track, self.options):
                 raise DaqmonError(
                     f"channel {self.sensors[0].name} starts {1e3 * lead_s:.1f} ms after channel {track.name},"
@@ -180,8 +187,8 @@ class Placer:
                 )
 
     def _check_the_start(self, track: Track) -> None:
-        if track.start_doubt:
-            raise DaqmonError(f"{track.start_doubt}; {_GIVE_THE_PLACE}")
+        if track.start_problem:
+            raise DaqmonError(f"{track.start_problem}; {_GIVE_THE_PLACE}")
         # An axis that starts much later counts from something else, such as midnight.
         slack_s = max(_FIRST_SAMPLES / (track.rate_hz or self._rate_hz(track)), _SKEW_S)
         if track.start_s and slack_s < track.start_s < _RECORD_S:
@@ -196,24 +203,13 @@ class Placer:
             apart_ms = 1e3 * (max(zeros_s) - min(zeros_s))
             raise DaqmonError(f"its sensors' start times are {apart_ms:.1f} ms apart; {_GIVE_THE_PLACE}")
 
-    def _check_it_rests(self, command_s: float, source: str) -> None:
-        for vibration in self._vibrations(command_s):
-            if vibration.is_too_early:
-                raise DaqmonError(
-                    f"the vibration starts at or before {source}, {1e3 * command_s:.1f} ms in, so that is not the"
-                    f" command; {_GIVE_THE_PLACE}"
-                )
-
-    def _vibrations(self, command_s: float) -> list[Stirring]:
-        """Of the sensors that move."""
+    def _onsets(self, command_s: float) -> list[Onset]:
+        """The onset of each sensor that moves."""
         found = []
         for sensor in self.sensors:
-            rate = self._rate_hz(sensor)
-            at = round((command_s - convert.lag_s(self.sensors[0], sensor)) * rate)
-            samples_g, anchor = convert.excerpt_g(sensor, self.options, at, _RECORD_S, _RECORD_S)
-            if vibration := stirring(samples_g, anchor):
-                found.append(vibration)
-        return found
+            at = round((command_s - self._lag_s(sensor)) * self._rate_hz(sensor))
+            found.append(find_onset(*convert.excerpt_g(sensor, self.options, at, _RECORD_S, _RECORD_S)))
+        return list(filter(None, found))
 
     def _before_onset_s(self, usual: SensorModel | None) -> float:
         sensor = self.sensors[0]

@@ -1,0 +1,71 @@
+"""Show how a recording is read."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from daqmon.cli import options
+from daqmon.cli.options import PATH
+from daqmon.cli.output import say, say_json, say_table
+from daqmon.cli.read_options import reading
+from daqmon.files.read_options import ReadOptions
+
+if TYPE_CHECKING:
+    from daqmon.files.recording import Recording
+
+
+@click.command()
+@click.argument("path", metavar="RECORDING", type=PATH)
+@options.as_json
+@reading
+def inspect(path: Path, as_json: bool, read: ReadOptions) -> None:
+    """List a recording's channels, as the file stores them.
+
+    It also says which dialect the file was taken for, where the command is, and how an import would be dated.
+    """
+    from daqmon.base.errors import DaqmonError, about
+    from daqmon.files.reader import read_recording
+
+    with about(path):
+        recording = read_recording(path, read.decimal)
+    if as_json:
+        for c in recording.channels:
+            say_json({"name": c.name, "unit": c.unit, "rate_hz": c.rate_hz, "samples": len(c.samples), "peak": c.peak})
+        return
+    rows = (
+        [number, c.name, c.unit, c.rate_hz and f"{c.rate_hz:g}", len(c.samples), c.peak and f"{c.peak:.6g}"]
+        for number, c in enumerate(recording.channels, 1)
+    )
+    say_table(["number", "name", "unit", "rate Hz", "samples", "peak"], rows)
+    say()
+    say(f"dialect: {recording.dialect}")
+    for channel in recording.channels:
+        if channel.scale_problem:
+            say(f"scale: channel {channel.name} may be unscaled: {channel.scale_problem}")
+        elif channel.ratio != 1:
+            say(f"scale: each stored value of channel {channel.name} is {channel.ratio:g} {channel.unit or 'units'}")
+    if recording.gap:
+        say(f"cut short: {recording.gap}")
+    try:
+        _say_command(path, recording, read)
+    except DaqmonError as error:
+        say(f"command: not placed: {error}")
+
+
+def _say_command(path: Path, recording: Recording, read: ReadOptions) -> None:
+    from daqmon.base.text import utc
+    from daqmon.files.captures import command_time_s
+    from daqmon.files.channels import coil_channel, command_channel, sensor_channels
+    from daqmon.files.time_zero.locate import CommandLocator
+
+    read = replace(read, scale_g=1.0)  # the command's position does not depend on the unit
+    command = command_channel(recording, read)
+    sensors = sensor_channels(recording, read, command, None)
+    command_s, source = CommandLocator(recording, sensors, command, coil_channel(recording), read).locate()
+    time_s, clock = command_time_s(path, recording, sensors[0], command_s)
+    say(f"command: {1e3 * command_s:.1f} ms after the first sample, at {source}")
+    say(f"time: {utc(time_s)}, by {clock}")

@@ -1,0 +1,104 @@
+"""What the settings in a file's header mean: under their common names, and in each instrument's dialect.
+
+Patterns match a setting's key, which is its name in lower case without blanks, marks or a unit.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from daqmon.files.clock import MONTH_FIRST
+
+
+class Role(Enum):
+    RATE = auto()
+    OTHER_RATE = auto()  # the sample rate only if nothing else is, since a shaft's speed is called `rate` too
+    STEP = auto()
+    START = auto()  # of the first sample: from time zero, or by the clock
+    LEAD = auto()  # how much was recorded before time zero
+    TRIGGER_TIME = auto()
+    DATE = auto()
+    TIME_UNIT = auto()
+    UNIT = auto()
+    CHANNEL_NAME = auto()
+    UNITS_PER_DIVISION = auto()
+    # Instruments differ in the sign, unit or reference of these, so they are grounds for a refusal.
+    UNKNOWN_TIMING = auto()
+    MULTIPLIER = auto()  # which may or may not have been applied
+    COUNT_SCALE = auto()  # which has been applied, unless the samples are whole numbers
+
+
+_PLACE = r"(pos(ition)?|points?|index|idx|samples?|time|offset|delay|percent|ref(erence)?|location|address|at)"
+_SAVED = r"(acq(uisition|uired)?|record(ed|ing)?|meas(ured|urement)?|captured?|saved?|creat(ed|ion)|test)"
+_COMMON_KEYS = {
+    Role.RATE: r"fs|sr|srate|fsamp(le)?|sps|samplespersecond|(sampl(e|ing)|scan)(rate|freq(uency)?)|abtastrate",
+    Role.OTHER_RATE: r"rate",
+    Role.STEP: r"d[tx]|ts|delta[tx]|(sampl(e|ing)|time)period|(x|t|time)(incr?|step|delta)"
+    r"|(x|t|time|wf|sampl(e|ing)|horiz(ontal)?)?(interval|increment)",
+    Role.START: r"start(time|offset|value|zeit)?|[tx]0|(x|t|time)(start|org|origin|zero)|wfstartoffset",
+    Role.LEAD: r"pretrig(ger)?(time|length|samples|points)?",
+    Role.TRIGGER_TIME: r"trig(ger)?(time|timestamp|datetime)",
+    Role.DATE: rf"({_SAVED}|start|trigger)?(date(and)?(time)?|time(stamp)?)|{_SAVED}(on|at)?|datum|(uhr)?zeit",
+    Role.TIME_UNIT: r"(wf)?(x|h|time|horz|horizontal)units?(string)?",
+    Role.UNIT: r"(y|v|vert|vertical)?units?(string|label)?",
+    Role.UNKNOWN_TIMING: rf".*pretrig.*|.*(trig(ger)?|command|cmd|zero|start|first){_PLACE}+|trig(ger)?|leadtime"
+    r"|(.*time|[txh]|horiz(ontal)?)(offset|position)|(time|[txh]|horiz(ontal)?|acq(uisition)?)?delay(time)?"
+    r"|(time|[tx])(begin|first|min|trig(ger)?)|n?pre(fault|event)?(samples|points|time|length|cycles)?"
+    r"|begin(time)?|(vorlauf|vorgeschichte).*",
+    Role.MULTIPLIER: r"(ch(annel)?\d+)?(gain|scal(e|ing)|(scal(e|ing)|conversion)?factor|y?mult(iplier)?)",
+    Role.COUNT_SCALE: r"(?!h|time|x).*(scal(e|ing)|div(ision)?|lsb|per(count|bit|point)|[yv]inc|slope|ratio\b).*"
+    r"|[yv](ertical)?resolution",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one maker's instruments write a header."""
+
+    name: str
+    marks: tuple[str, ...]  # it is recognised if each of these matches a key
+    keys: Mapping[Role, str] = field(default_factory=dict)  # beside the common ones, which they outrank
+    has_headings: bool = True  # whether the rows just above the samples name the columns
+    date_order: str | None = None
+    points_per_division: float | None = None  # where it saves screen points
+    trigger_is_unstated: bool = False  # whether, without a time column, its trigger is at an unknown sample
+
+    def role(self, key: str) -> Role | None:
+        patterns = (*self.keys.items(), *_COMMON_KEYS.items())
+        return next((role for role, pattern in patterns if re.fullmatch(pattern, key)), None)
+
+
+PLAIN = Dialect("plain", marks=())
+DIALECTS = (
+    Dialect(
+        "GW Instek",
+        marks=("memorylength", "waveformdata"),
+        keys={Role.CHANNEL_NAME: "source", Role.UNITS_PER_DIVISION: "verticalscale"},
+        has_headings=False,
+        points_per_division=25,
+        trigger_is_unstated=True,
+    ),
+    Dialect(
+        "Hioki",
+        marks=("vertunits", "signal"),
+        keys={Role.CHANNEL_NAME: "signal"},
+        has_headings=False,
+        date_order=MONTH_FIRST,
+    ),
+    Dialect("Keysight", marks=("xorg", "xinc")),
+    Dialect("LeCroy", marks=("lecroy.*", "trigtime")),
+    Dialect("Rigol", marks=("sequence", "start", "increment")),
+    Dialect("Tektronix", marks=("recordlength", "sampleinterval"), keys={Role.CHANNEL_NAME: "source"}),
+    Dialect(
+        "Yokogawa",
+        marks=("hresolution",),
+        keys={Role.CHANNEL_NAME: "tracename", Role.STEP: "hresolution", Role.START: "hoffset"},
+    ),
+)
+
+
+def recognise(keys: Collection[str]) -> Dialect:
+    """The first dialect whose marks are all among a header's keys."""
+    lines = "\n".join(keys)
+    return next((d for d in DIALECTS if all(re.search(f"(?m)^({mark})$", lines) for mark in d.marks)), PLAIN)

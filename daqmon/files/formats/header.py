@@ -1,0 +1,199 @@
+"""What a file's settings say of its samples: their rate, start, date, names, units and scale."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any, TypeVar
+
+import numpy as np
+
+from daqmon.files import clock
+from daqmon.files.formats.dialects import PLAIN, Dialect, Role, recognise
+from daqmon.files.recording import Track
+from daqmon.files.units import G_PER_UNIT, HERTZ_PER_UNIT, SECONDS_PER_UNIT, SIGNAL_UNITS, VOLTS_PER_UNIT, unit_key
+
+Setting = tuple[str, object]  # a name, and a number or text
+_Value = TypeVar("_Value")
+
+_NAME_AND_UNIT = re.compile(r"(.+?)\s*(?:[(\[](.+)[)\]]|[_ ]([kM]?Hz|[mμµun]?s|sec|seconds))", re.I)
+_NUMBER_AND_UNIT = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)[\s,;]*([^\d\s.,;:/-]\S*)?")
+_LONGEST = 100
+_LEAST_RATE_HZ = 1_000
+_RATE_SLACK = 0.005  # a step that is printed with three digits
+_START_SLACK_S = 1e-4
+_MOST_DIVISIONS = 40  # from ground, which may lie far off the screen; larger counts are of a finer converter
+_INSPECTED_SAMPLES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Header:
+    """The settings that bear on the samples. Those in tuples are for each channel in turn, or for all."""
+
+    dialect: Dialect = PLAIN
+    rates_hz: tuple[float, ...] = ()
+    start_s: float | None = None
+    lead_samples: float | None = None  # before time zero
+    first_time_s: float | None = None  # of the first sample, since 1970
+    trigger_clock_s: float | None = None  # since midnight
+    day: date | None = None
+    time_s: float | None = None  # of the recording, since 1970; midnight if only its day is given
+    time_unit: str | None = None
+    units: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    units_per_division: tuple[float, ...] = ()
+    multiplier: str | None = None  # this and the next are clauses for a message
+    count_scale: str | None = None
+    start_problem: str | None = None
+
+    @property
+    def rate_hz(self) -> float | None:
+        return self.rates_hz[0] if self.rates_hz and not self.rate_problem else None
+
+    @property
+    def rate_problem(self) -> str | None:
+        if self.rates_hz and max(self.rates_hz) > min(self.rates_hz) * (1 + _RATE_SLACK):
+            return f"it states two sample rates, {min(self.rates_hz):g} and {max(self.rates_hz):g} S/s"
+        return None
+
+    def over(self, general: "Header") -> "Header":
+        """This header, with what it leaves open taken from one of wider scope."""
+        return replace(general, **{name: value for name, value in vars(self).items() if value not in (None, (), PLAIN)})
+
+
+def split_key(name: str) -> tuple[str, str | None]:
+    """The key and the unit in a setting's name: `Sample rate (kHz)` gives `samplerate` and `kHz`."""
+    name, unit = name[:_LONGEST].strip("#%:= \t"), None
+    split = _NAME_AND_UNIT.fullmatch(name)
+    if split and (len(split[1]) > 1 or not split[3]):  # the `s` of `f_s` and `T_s` is no unit
+        name, unit = split[1], split[2] or split[3]
+    return re.sub(r"[\W_]", "", name).lower(), unit
+
+
+def read_header(settings: Iterable[Setting]) -> Header:
+    """Interpret settings in the dialect that they show. Those that do not bear on the samples are ignored."""
+    keyed = [(name, *split_key(name), value) for name, value in settings]
+    keys = {key for _, key, _, _ in keyed}
+    dialect = recognise(keys)
+    roles = {key: dialect.role(key) for key in keys}
+    texts: dict[Role | None, list[str]] = defaultdict(list)
+    for _, key, _, value in keyed:
+        if isinstance(value, str) and value.strip():
+            texts[roles[key]].append(value.strip()[:_LONGEST])
+    found = _dates(texts, dialect.date_order) | _labels(texts)
+
+    numbers: dict[Role | None, list[float]] = defaultdict(list)
+    for name, key, name_unit, value in keyed:
+        role, (number, own_unit) = roles[key], _number_and_unit(value)
+        unit = unit_key(own_unit or name_unit)
+        second = SECONDS_PER_UNIT.get(unit or unit_key(found["time_unit"]) or "s")
+        clause = f"it states {name.strip()[:_LONGEST]} as {repr(value)[:_LONGEST] if number is None else f'{number:g}'}"
+        if number is None:
+            if role is Role.START and re.match(r"\s*[-−][\d.,]", str(value)):
+                found["start_problem"] = clause
+        elif role in (Role.RATE, Role.OTHER_RATE):
+            numbers[role].append(number * HERTZ_PER_UNIT.get(unit, 1))
+        elif role is Role.STEP and second and number > 0:
+            numbers[Role.RATE].append(float(f"{1 / (number * second):.6g}"))
+        elif role is Role.LEAD and (key + unit).endswith(("samples", "points")):
+            found["lead_samples"] = abs(number)
+        elif second and (role is Role.START or (role is Role.LEAD and unit)):
+            numbers[Role.START].append(second * (number if role is Role.START else -abs(number)))
+        elif role is Role.UNITS_PER_DIVISION and not unit:
+            numbers[role].append(number)
+        elif role in (Role.MULTIPLIER, Role.COUNT_SCALE, Role.UNITS_PER_DIVISION):
+            if role is not Role.MULTIPLIER or number not in (0, 1):
+                found["multiplier" if role is Role.MULTIPLIER else "count_scale"] = clause
+        elif _may_move_time_zero(role, key, number, unit):
+            found["start_problem"] = f"{clause}, which may move time zero"
+
+    if starts_s := numbers[Role.START]:
+        if max(starts_s) - min(starts_s) > _START_SLACK_S:
+            found["start_problem"] = f"it states two starts, {min(starts_s):g} and {max(starts_s):g} s"
+        else:
+            found["start_s"] = starts_s[0]
+    if dialect.trigger_is_unstated:
+        found.setdefault("start_problem", f"{dialect.name} does not say which sample is the trigger's")
+    rates_hz = [rate for rate in numbers[Role.RATE] or numbers[Role.OTHER_RATE] if 0 < rate < math.inf]
+    # Beside a rate that could be vibration's, a slow one is something else's, such as the interval between records.
+    rates_hz = [rate for rate in rates_hz if rate >= _LEAST_RATE_HZ] or rates_hz
+    return Header(dialect, tuple(rates_hz), units_per_division=tuple(numbers[Role.UNITS_PER_DIVISION]), **found)
+
+
+def _labels(texts: dict[Role | None, list[str]]) -> dict[str, Any]:
+    """The names and units, as fields of `Header`. A list of either may begin with the time column's."""
+    time_units = [unit for unit in texts[Role.TIME_UNIT] + texts[Role.UNIT] if unit_key(unit) in SECONDS_PER_UNIT]
+    return {
+        "time_unit": next(iter(time_units), None),
+        "units": tuple(unit for unit in texts[Role.UNIT] if unit not in time_units),
+        "names": tuple(name for name in texts[Role.CHANNEL_NAME] if name.lower() != "time"),
+    }
+
+
+def _dates(texts: dict[Role | None, list[str]], order: str | None) -> dict[str, Any]:
+    """The dates and clock times, as fields of `Header`. A date and its time of day may be separate settings."""
+    starts, triggers = texts[Role.START], texts[Role.TRIGGER_TIME]
+    stamps = [*triggers, *starts, *texts[Role.DATE]]
+    day = next(filter(None, (clock.parse_date(text, order) for text in stamps)), None)
+    whole = [*stamps, *(f"{day} {text}" for text in stamps), f"{day} 00:00:00"]
+    first_s, trigger_s = (next(filter(None, map(clock.clock_s, some)), None) for some in (starts, triggers))
+    found = {
+        "day": day,
+        "time_s": next(filter(None, (clock.timestamp_s(text, order) for text in whole)), None),
+        "first_time_s": next(filter(None, (clock.timestamp_s(text, order) for text in starts)), None),
+        "trigger_clock_s": trigger_s,
+    }
+    if first_s and trigger_s and trigger_s - first_s > _START_SLACK_S:
+        return found | {
+            "start_problem": f"its trigger time is {1e3 * (trigger_s - first_s):.1f} ms after its start time"
+        }
+    return found
+
+
+def _may_move_time_zero(role: Role | None, key: str, number: float, unit: str) -> bool:
+    if not number or unit in SIGNAL_UNITS:  # `Trigger: 2 V` is a level
+        return False
+    if unit in SECONDS_PER_UNIT and (number < 0 or "offset" in key):  # no length of time is negative
+        return True
+    return role in (Role.START, Role.LEAD, Role.TRIGGER_TIME, Role.UNKNOWN_TIMING)
+
+
+def _number_and_unit(value: object) -> tuple[float | None, str | None]:
+    if isinstance(value, int | float):
+        return (float(value) if math.isfinite(value) else None), None
+    found = _NUMBER_AND_UNIT.fullmatch(str(value)[:_LONGEST].replace("−", "-").strip(' \t",;()'))
+    return (float(found[1].replace(",", ".")), found[2]) if found else (None, None)
+
+
+def describe(track: Track, header: Header, position: int = 0, count: int = 1) -> Track:
+    """The track with the name, unit and scale that a header gives the channel at `position` among `count`."""
+    unit = track.unit or _of_channel(header.units, position, count)
+    name = track.name or (header.names[position] if len(header.names) == count else "")
+    track = replace(track, name=name, unit=unit)
+    # An amplifier's gain is already in a value that was calibrated in g.
+    if header.multiplier and not (unit_key(unit) in G_PER_UNIT and "gain" in header.multiplier.lower()):
+        return replace(track, scale_problem=f"{header.multiplier}, which may not have been applied")
+    is_in_volts = VOLTS_PER_UNIT.get(unit_key(unit)) == 1
+    part = track.samples[:_INSPECTED_SAMPLES]
+    if not (header.count_scale or is_in_volts or header.units_per_division) or (np.abs(part - part.round()) > 0).any():
+        return track
+
+    # The samples are whole numbers, and so are counts or screen points.
+    peak, per_division = track.peak or 0, _of_channel(header.units_per_division, position, count)
+    points = header.dialect.points_per_division
+    if per_division and points and peak <= _MOST_DIVISIONS * points and track.start_s is None:  # with no time column
+        return replace(track, ratio=per_division / points)
+    if not peak or unit_key(unit) in ("mv", "mg"):
+        return track
+    return replace(
+        track, scale_problem=f"{header.count_scale or f'it is in {unit}'}, and its samples are whole numbers"
+    )
+
+
+def _of_channel(values: Sequence[_Value], position: int, count: int) -> _Value | None:
+    """One channel's value, from a list that has one for each channel or the same for all."""
+    if len(values) == count:
+        return values[position]
+    return values[0] if len(set(values)) == 1 else None

@@ -1,0 +1,1 @@
+"""Where the command is in a recording."""

@@ -1,0 +1,258 @@
+"""Recordings and archived operations as NumPy arrays, for use from Python. `daqmon` exports these names."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from sqlite3 import Error as SqliteError
+from typing import Any, NamedTuple, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daqmon.archive import database, events
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.capture import Capture
+from daqmon.domain.channel import Role
+from daqmon.files.captures import read_capture
+from daqmon.files.conditions import read_conditions
+from daqmon.files.dataset import read_dataset
+from daqmon.files.read_options import DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
+from daqmon_models.arrays import RATE_HZ, Floats, samples_in
+from daqmon_models.conditions import Conditions
+
+StrPath = str | os.PathLike[str]
+_DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ",", None: None}
+
+
+class Options(TypedDict, total=False):
+    """The reading options, which `read_recording` describes."""
+
+    channels: str | int | Sequence[str | int]
+    rate_hz: float
+    unit: str
+    sensitivity_mv_per_g: float
+    scale_g: float
+    command: str | int
+    command_at_ms: float
+    onset: bool
+    decimal: str
+    window_ms: float
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """One operation's samples, cut at its command.
+
+    Attributes:
+        vibration_g: Acceleration in g from the command on, of shape (sensors, samples). A missing sample is NaN.
+        before_g: Acceleration in g up to the command, of shape (sensors, samples): 50 ms at most, and perhaps none.
+        rate_hz: The sample rate of every array here, which is 25,600 S/s.
+        channels: The name of each sensor.
+        coil_a: The coil current in amperes from the command on, of shape (samples,); None if it was not recorded.
+        conditions: `temperature_c`, `idle_h` and `command_v`, each None where it is not known.
+        time: When the command came, in UTC.
+        kind: `opening`, `close_open`, `closing` or `vibration`.
+        simulated: Whether it came from daqmon's simulator.
+    """
+
+    vibration_g: Floats
+    before_g: Floats
+    rate_hz: float
+    channels: tuple[str, ...]
+    coil_a: Floats | None
+    conditions: Conditions
+    time: datetime
+    kind: str
+    simulated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Operation(Record):
+    """An archived operation: a `Record`, and what was concluded of it.
+
+    Attributes:
+        id: Its event number.
+        verdict: As `daqmon events` gives it, such as `normal` or `known_fault`.
+        fault: The fault that the verdict names, if any.
+        label: What a person last found it to be, if anyone has.
+        measures: Its measures by name. Each name ends in its unit, as `delay_ms` does.
+    """
+
+    id: int
+    verdict: str
+    fault: str | None
+    label: str | None
+    measures: dict[str, float | None]
+
+
+class LabelledRecords(NamedTuple):
+    """A folder's records, which unpack as `X, y, files`.
+
+    Attributes:
+        X: Acceleration in g at 25.6 kS/s from the command on, of shape (records, samples).
+        y: Each record's label, of shape (records,). Healthy ones are `normal`.
+        files: Each record's path within the folder.
+    """
+
+    X: Floats
+    y: NDArray[np.str_]
+    files: list[str]
+
+
+def read_recording(path: StrPath, *, conditions: StrPath | None = None, **options: Unpack[Options]) -> Record:
+    """Read any supported recording into arrays in g at 25.6 kS/s, cut at the command.
+
+    The options are those of `daqmon diagnose`, and are needed only for what the file does not say.
+
+    Args:
+        path: The recording.
+        conditions: A table of `file`, `temperature_c` and `idle_h`.
+        channels: The accelerometers, by name or by number from 1.
+        rate_hz: The file's sample rate, in S/s.
+        unit: The file's unit: `g`, `m/s2`, `V` or `mV`.
+        sensitivity_mv_per_g: The sensor's sensitivity, for a file in volts.
+        scale_g: The g in each count, for a file in counts.
+        command: The channel whose edge is the command.
+        command_at_ms: The command's time, in ms from the first sample.
+        onset: Whether to place the command 5 ms before the vibration's onset, which hides any delay.
+        decimal: `point` or `comma`.
+        window_ms: How much to keep after the command: 150 ms, or up to 500. A shorter file gives shorter arrays.
+
+    Raises:
+        ValueError: If the file cannot be read or is ambiguous, or an option is out of range.
+    """
+    read = _read_options(options)
+    with _as_value_error():
+        table = read_conditions(Path(conditions)) if conditions else None
+    with _as_value_error(f"{os.fspath(path)}: "):
+        return Record(**_record_fields(read_capture(Path(path), read, conditions=table)))
+
+
+def read_folder(path: StrPath, **options: Unpack[Options]) -> LabelledRecords:
+    """Read a folder that has a subfolder of recordings for each label, as `daqmon train` does.
+
+    `normal/` holds the healthy ones. The result is `X, y, files`, where `X` is in g at 25.6 kS/s and has the shape
+    (records, samples): 3,840 samples for the usual window of 150 ms. The options are those of `read_recording`.
+    For files with several sensors, choose one with `channels`.
+
+    Raises:
+        ValueError: If any recording cannot be read, is too short, or has missing samples. None is left out in silence.
+    """
+    read = _read_options(options)
+    with _as_value_error():
+        dataset = read_dataset(Path(path), read)
+    problems, length = dict(dataset.unreadable), samples_in(read.window_ms)
+    rows, labels, files = [], [], []
+    for label, captures in dataset.captures.items():
+        for name, capture in captures.items():
+            row, *others = (row[capture.context.pre_samples :][:length] for row in capture.rows(Role.VIBRATION))
+            if others:
+                problems[name] = f"it has {1 + len(others)} sensors; choose one with channels="
+            elif len(row) < length:
+                problems[name] = f"it holds {1e3 * len(row) / RATE_HZ:.1f} ms of the {read.window_ms:g} ms window"
+            elif not np.isfinite(row).all():
+                problems[name] = "some of its samples are missing or over-range"
+            rows.append(row)
+            labels.append(label)
+            files.append(name)
+    if problems:
+        name, problem = min(problems.items())
+        raise ValueError(f"{len(problems)} recording(s) in {path} cannot be used; {name}: {_in_keywords(problem)}")
+    return LabelledRecords(np.array(rows), np.array(labels), files)
+
+
+def read_operations(state_dir: StrPath) -> Iterator[Operation]:
+    """Yield the operations that `daqmon events` lists, oldest first, each with its arrays, verdict and label.
+
+    `vibration_g` is in g at 25.6 kS/s, and has the shape (sensors, samples). The archive is only read, so the
+    daemon may be running.
+
+    Raises:
+        ValueError: At once, if `state_dir` has no archive; during iteration, at a waveform that is damaged.
+    """
+    with _as_value_error():
+        database.connect_as_it_is(Path(state_dir), "ro").close()
+    return _operations(Path(state_dir))
+
+
+def _operations(state_dir: Path) -> Iterator[Operation]:
+    with _as_value_error(), database.opened(state_dir, "ro") as db:
+        for event in events.every(db):
+            shown = event.public()
+            yield Operation(
+                **_record_fields(events.capture(db, event)) | {"kind": shown["kind"]},
+                **{name: shown[name] for name in ("id", "verdict", "fault", "label")},
+                measures=shown["measures"] or {},
+            )
+
+
+def _record_fields(capture: Capture) -> dict[str, Any]:
+    context, vibration_g = capture.context, np.array(capture.rows(Role.VIBRATION))
+    return {
+        "vibration_g": vibration_g[:, context.pre_samples :],
+        "before_g": vibration_g[:, : context.pre_samples],
+        "rate_hz": float(RATE_HZ),
+        "channels": tuple(sensor.name for sensor in context.sensors),
+        "coil_a": capture.from_trigger(Role.COIL),
+        "conditions": context.conditions,
+        "time": datetime.fromtimestamp(context.time_s, UTC),
+        "kind": capture.kind.value,
+        "simulated": context.simulated,
+    }
+
+
+def _read_options(options: Options) -> ReadOptions:
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if unknown := given.keys() - Options.__annotations__.keys():
+        raise ValueError(f"there is no option {min(unknown)}; the options are {', '.join(Options.__annotations__)}")
+    least_positive = math.ulp(0.0)
+    ranges = dict.fromkeys(("rate_hz", "sensitivity_mv_per_g", "scale_g"), (least_positive, 1e12, "above 0")) | {
+        "command_at_ms": (0, 1e12, "from 0 up"),
+        "window_ms": (DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, f"from {DEFAULT_WINDOW_MS:g} to {LONGEST_WINDOW_MS:g}"),
+    }
+    for name in given.keys() & ranges.keys():
+        least, most, wanted = ranges[name]
+        if not isinstance(given[name], int | float | np.number) or not least <= float(given[name]) <= most:
+            raise ValueError(f"{name} must be a number {wanted}, not {given[name]!r}")
+        given[name] = float(given[name])
+    if given.get("decimal") not in _DECIMAL_MARKS:
+        raise ValueError(f"decimal must be 'point' or 'comma', not {given['decimal']!r}")
+    if given.get("onset") and "command_at_ms" in given:
+        raise ValueError("give onset or command_at_ms, not both")
+    given |= {name: str(given[name]) for name in given.keys() & {"command", "unit"}}
+    channels = tuple(map(str, np.atleast_1d(given.get("channels", ()))))
+    given |= {"channels": channels, "decimal": _DECIMAL_MARKS[given.get("decimal")]}
+    return ReadOptions(**given)
+
+
+_KEYWORDS = {
+    "--channel": "channels=",
+    "--rate HZ": "rate_hz=",
+    "--unit": "unit=",
+    "--sensitivity": "sensitivity_mv_per_g=",
+    "--scale": "scale_g=",
+    "--command-at": "command_at_ms=",
+    "--command": "command=",
+    "--onset": "onset=True",
+    "--decimal": "decimal=",
+    "--state-dir": "another state_dir",
+}
+
+
+def _in_keywords(message: str) -> str:
+    """A message that names keyword arguments in place of the command line's options."""
+    for option, keyword in _KEYWORDS.items():
+        message = message.replace(option, keyword)
+    return message
+
+
+@contextmanager
+def _as_value_error(prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (DaqmonError, SqliteError) as error:
+        raise ValueError(prefix + _in_keywords(str(error))) from error
