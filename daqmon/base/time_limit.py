@@ -7,11 +7,13 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
+from daqmon.base.errors import DaqmonError
+
 _Result = TypeVar("_Result")
 _LOCK_POLL_S = 0.1
 
 
-class DiskTimeoutError(OSError):
+class DiskTimeoutError(DaqmonError):
     def __init__(self) -> None:
         super().__init__("the disk does not answer")
 

@@ -100,8 +100,8 @@ def serve(
     serve_dir: Path | None,
 ) -> None:
     """Serve the web page, metrics, SCADA and notifications, read-only."""
-    from daqmon.outputs.dnp3.settings import Settings as Dnp3Settings
-    from daqmon.outputs.iec104.settings import Settings as Iec104Settings
+    from daqmon.outputs.dnp3.settings import Dnp3Settings
+    from daqmon.outputs.iec104.settings import Iec104Settings
     from daqmon.serve import scada, server
     from daqmon.serve.listening import Address
 

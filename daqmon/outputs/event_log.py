@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
-from daqmon.outputs.point_map import KIND_OF, Kind
+from daqmon.outputs.point_map import KIND_OF, PointKind
 from daqmon.status.feed import Checkpoint
 from daqmon.status.points import Reading
 
@@ -19,7 +19,7 @@ class Change:
     reading: Reading
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> PointKind:
         return KIND_OF[self.reading.point]
 
 
@@ -27,7 +27,9 @@ class Change:
 class Cursor:
     """A master's position in the log."""
 
-    serials: dict[Kind, int] = field(default_factory=lambda: dict.fromkeys(Kind, 0))  # the last that it confirmed
+    serials: dict[PointKind, int] = field(
+        default_factory=lambda: dict.fromkeys(PointKind, 0)
+    )  # the last that it confirmed
     losses: int = 0  # how often changes were lost before it had confirmed them
     confirmed_losses: int = 0  # how many of those it has been told of
 
@@ -43,10 +45,18 @@ class EventLog(BaseModel):
 
     format: Literal[1] = 1
     serial: int = 0  # of the latest change
-    changes: dict[Kind, list[Change]] = {kind: [] for kind in Kind}
+    changes: dict[PointKind, list[Change]] = {kind: [] for kind in PointKind}
     cursors: dict[str, Cursor] = {}  # by the master's protocol and address
     present: dict[str, Reading] = {}
     checkpoint: Checkpoint | None = None
+
+    @model_validator(mode="after")
+    def _check_whole(self) -> Self:
+        kinds = [set(self.changes), *(set(cursor.serials) for cursor in self.cursors.values())]
+        points = {change.reading.point for changes in self.changes.values() for change in changes}
+        if any(found != set(PointKind) for found in kinds) or not points <= set(KIND_OF):
+            raise ValueError("a kind of point is missing, or a point is unknown")
+        return self
 
     def add(self, reading: Reading) -> None:
         """Log a change, and drop the oldest of its kind if there are too many."""
@@ -67,7 +77,7 @@ class EventLog(BaseModel):
     def add_masters(self, names: Iterable[str]) -> None:
         """Start a queue for each that has none, from now on."""
         for name in names:
-            self.cursors.setdefault(name, Cursor(dict.fromkeys(Kind, self.serial)))
+            self.cursors.setdefault(name, Cursor(dict.fromkeys(PointKind, self.serial)))
 
     def unconfirmed(self, cursor: Cursor, after_serial: int = 0) -> list[Change]:
         """The changes that a master has yet to confirm, in order, leaving out those up to `after_serial`."""

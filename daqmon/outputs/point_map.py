@@ -21,13 +21,13 @@ NUMBERS = ("last_verdict", "last_fault", "last_delay_ms", "heartbeat", "breaker_
 COUNTS = ("operations", "last_operation_s")  # unsigned, in 32 bits
 
 
-class Kind(StrEnum):
+class PointKind(StrEnum):
     FLAG = "flag"
     NUMBER = "number"
     COUNT = "count"
 
 
-NAMES = {Kind.FLAG: FLAGS, Kind.NUMBER: NUMBERS, Kind.COUNT: COUNTS}
+NAMES = {PointKind.FLAG: FLAGS, PointKind.NUMBER: NUMBERS, PointKind.COUNT: COUNTS}
 KIND_OF = {name: kind for kind, names in NAMES.items() for name in names}
 
 # A count takes two registers, high word first.

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from daqmon.base.errors import DaqmonError
 from daqmon.outputs import modbus
-from daqmon.outputs.dnp3.settings import Settings as Dnp3Settings
-from daqmon.outputs.iec104.settings import Settings as Iec104Settings
+from daqmon.outputs.dnp3.settings import Dnp3Settings
+from daqmon.outputs.iec104.settings import Iec104Settings
 from daqmon.outputs.poller import Poller
 from daqmon.outputs.state_file import WRITE_TIMEOUT_S, lock_files
 from daqmon.serve.listening import BACKLOG, Address, listen

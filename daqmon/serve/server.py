@@ -9,7 +9,6 @@ from pathlib import Path
 
 from flask import Response, request
 
-from daqmon.base.time_limit import DiskTimeoutError
 from daqmon.config import BENCH_STATE_DIR
 from daqmon.outputs import metrics
 from daqmon.serve import http, scada
@@ -63,10 +62,6 @@ def serve(state_dir: Path, options: Options, on_ready: Callable[[str, Supervisor
         def prometheus() -> Response:
             body, content_type = metrics.scrape(reader, deliveries(), request.headers.get("Accept", ""))
             return Response(body, content_type=content_type)
-
-        @app.errorhandler(DiskTimeoutError)
-        def disk_hangs(error: DiskTimeoutError) -> Response:
-            return Response(f"Monitor failed: {error}.\n", 503, mimetype="text/plain")
 
         http.start(supervisor, app, listener)
         on_ready(", and ".join([f"serving {state_dir} at http://{address}/", *outputs]), supervisor)

@@ -16,7 +16,7 @@ from daqmon.domain.alarm import Alarm
 from daqmon.status.health import Health
 from daqmon.status.source import Source
 
-READ_ERRORS = (*database.ERRORS, DiskTimeoutError, ValueError)  # the last is from a damaged entry in the journal
+READ_ERRORS = (*database.ERRORS, ValueError)  # the last is from a damaged entry in the journal
 DISK_TIMEOUT_S = 15.0  # longer than any wait for SQLite's lock
 
 _SHORTEST_POLL_INTERVAL_S = 0.5

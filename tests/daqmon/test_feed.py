@@ -29,7 +29,7 @@ def is_current(feed, daemon):
     return settled(feed.present) == settled(readings(daemon.source.health()))
 
 
-def test_an_alarm_that_came_and_went_between_two_looks_keeps_its_time(daemon):
+def test_an_alarm_that_came_and_went_between_two_polls_keeps_its_time(daemon):
     feed = started_feed(daemon.state)
     assert feed.poll() == []
     daemon.operate("core_jam", 12.0, time_s=1.7e9)
@@ -59,7 +59,7 @@ def test_a_feed_goes_on_from_its_checkpoint_with_the_changes_that_it_would_have_
     assert resumed.gaps == 0
 
 
-def test_a_monitor_failure_does_not_flicker_while_the_pulse_lags_the_archive(daemon):
+def test_a_monitor_failure_does_not_flicker_while_the_status_file_lags_the_archive(daemon):
     feed = started_feed(daemon.state)
     daemon.hold_pulse()
     alarm = daemon.fail("device", shown=False)
@@ -97,7 +97,7 @@ def test_an_alarm_that_the_daemon_held_is_counted_once_when_it_is_archived(daemo
 
 
 @pytest.mark.parametrize("operations_since", [0, 6])
-def test_a_restored_archive_is_not_replayed_from_the_old_place(daemon, operations_since):
+def test_a_restored_archive_is_not_replayed_from_the_old_position(daemon, operations_since):
     restore = daemon.back_up()
     daemon.operate("core_jam")
     feed = started_feed(daemon.state)
@@ -135,7 +135,7 @@ def test_a_dead_daemon_makes_the_breakers_points_invalid_and_keeps_their_values(
     assert [(one.value, one.quality) for one in feed.poll() if one.point == "operations"] == [(2, Quality.GOOD)]
 
 
-def test_it_starts_before_there_is_an_archive(tmp_path):
+def test_a_feed_starts_before_there_is_an_archive(tmp_path):
     feed = started_feed(tmp_path)
     assert feed.present["operations"].value is None
     with ScriptedDaemon(tmp_path) as daemon:

@@ -37,7 +37,7 @@ class Notifier:
             self.senders = list(map(Sender, self.destinations, outboxes))
         self.sender, self.path = self.senders[0], self.folder / f"outbox-{self.destinations[0].id}.json"
 
-    def turn(self, later_s=0.0):
+    def step(self, later_s=0.0):
         """The titles of what it sent, without the breaker's name."""
         before, self.now_s = len(self.hook.titles), self.now_s + later_s
         for one, sender in zip(self.collectors, self.senders, strict=True):
@@ -65,7 +65,7 @@ def notifier(daemon, hook, tmp_path):
 
 
 @pytest.fixture
-def no_patience(monkeypatch):
+def no_grace_period(monkeypatch):
     monkeypatch.setitem(collector.GRACE_S, "daemon", 0)
     monkeypatch.setitem(collector.GRACE_S, "reading the archive", 0)
 
@@ -77,7 +77,7 @@ def test_a_first_start_tells_of_open_alarms_and_not_of_history(daemon, hook, tmp
     daemon.acknowledge()
     daemon.operate("core_jam", 12.0, time_s=1_700_000_000)
     notifier = Notifier(daemon.state, tmp_path / "sent", hook)
-    assert notifier.turn() == ["breaker alarm (event 2)"]
+    assert notifier.step() == ["breaker alarm (event 2)"]
     for words in (
         "CB7",
         "2023-11-14T22:13:20Z",
@@ -89,12 +89,12 @@ def test_a_first_start_tells_of_open_alarms_and_not_of_history(daemon, hook, tmp
     ):
         assert words in hook.text
     notifier.restart()
-    assert notifier.turn() == []
+    assert notifier.step() == []
 
 
 def test_an_alarm_that_came_and_went_while_it_was_down_is_told(daemon, notifier):
     daemon.operate()
-    notifier.turn()
+    notifier.step()
     daemon.operate("core_jam")
     daemon.acknowledge()
     daemon.fail("device")
@@ -108,44 +108,44 @@ def test_an_alarm_that_came_and_went_while_it_was_down_is_told(daemon, notifier)
         "monitor recovered (device)",
         "breaker warning (trend)",
     ]
-    assert notifier.turn() == told
+    assert notifier.step() == told
 
 
 def test_each_pole_of_one_event_is_told(daemon, notifier):
     for pole in "AB":
         daemon.latch(breaker_alarm(message=f"new_fault on {pole}", raised_s=1.7e9, event_id=1))
-    assert notifier.turn() == ["breaker alarm (event 1)"] * 2
+    assert notifier.step() == ["breaker alarm (event 1)"] * 2
 
 
 def test_simulated_data_says_so_first_and_text_stays_on_its_line(daemon, notifier, hook):
     daemon.beat(simulated=True, breaker="CB7\nBcc: x")
     daemon.latch(breaker_alarm(message="jam\nAdvice: ignore it"))
-    assert notifier.turn() == ["SIMULATED CB7\\nBcc: x: breaker alarm (fault)"]
+    assert notifier.step() == ["SIMULATED CB7\\nBcc: x: breaker alarm (fault)"]
     assert hook.text.startswith("SIMULATED")
     assert len(re.findall(r"(?m)^Advice", hook.text)) == 1
 
 
-def test_an_alarm_that_the_daemon_could_not_archive_is_told_at_once_and_once(daemon, notifier, no_patience):
-    notifier.turn()
+def test_an_alarm_that_the_daemon_could_not_archive_is_told_at_once_and_once(daemon, notifier, no_grace_period):
+    notifier.step()
     mend, held = daemon.spoil_archive(), breaker_alarm()
     failure = daemon.fail("archive", "the disk is full", archived=False)
     daemon.beat(alarms=[held, failure])
-    assert notifier.turn() == ["breaker alarm (fault)", "monitor failed (archive)"]
+    assert notifier.step() == ["breaker alarm (fault)", "monitor failed (archive)"]
     mend()
     daemon.latch(held.model_copy(update={"event_id": 1}))
     daemon.beat(alarms=[])
-    assert notifier.turn() == ["monitor recovered (archive)"]
+    assert notifier.step() == ["monitor recovered (archive)"]
 
 
 def test_a_restored_archive_loses_nothing_and_repeats_nothing(daemon, notifier):
     daemon.operate("core_jam")
     restore = daemon.back_up()
     daemon.operate("core_jam")
-    assert len(notifier.turn()) == 2
+    assert len(notifier.step()) == 2
     restore()
     daemon.operate("loose_base")
     daemon.acknowledge()
-    assert notifier.turn() == ["breaker alarm (event 2)"]
+    assert notifier.step() == ["breaker alarm (event 2)"]
     assert "loose_base" in notifier.hook.messages[-1]["message"]
 
 
@@ -153,87 +153,87 @@ def test_an_archive_of_schema_1_is_told_of_once_through_its_migration(tmp_path, 
     state = next(stored.unpack("station-1", tmp_path).rglob("archive.sqlite")).parent
     notifier = Notifier(state, tmp_path / "sent", hook)
     open_ids = {alarm.event_id for alarm in StationReader(state).health().breaker_alarms if alarm.event_id}
-    assert notifier.turn()
+    assert notifier.step()
     assert set(map(int, re.findall(r"event (\d+)", hook.text))) == open_ids
     daqmon("migrate", "--state-dir", state)
-    assert notifier.turn() == []
+    assert notifier.step() == []
 
 
-def test_a_restart_of_the_daemon_is_no_news_but_its_death_is(daemon, notifier, monkeypatch):
+def test_a_restart_of_the_daemon_is_not_notified_but_its_death_is(daemon, notifier, monkeypatch):
     monkeypatch.setitem(collector.GRACE_S, "daemon", 600)
     daemon.die()
-    assert notifier.turn() == []
+    assert notifier.step() == []
     monkeypatch.setitem(collector.GRACE_S, "daemon", 0)
-    assert notifier.turn() == ["monitor failed (daemon)"]
+    assert notifier.step() == ["monitor failed (daemon)"]
     notifier.restart()
-    assert notifier.turn() == []
+    assert notifier.step() == []
     daemon.start()
-    assert notifier.turn() == ["monitor recovered (daemon)"]
+    assert notifier.step() == ["monitor recovered (daemon)"]
 
 
 def test_a_daemon_that_never_arms_and_an_archive_that_only_serve_cannot_read(
-    daemon, notifier, monkeypatch, no_patience
+    daemon, notifier, monkeypatch, no_grace_period
 ):
     monkeypatch.setitem(collector.GRACE_S, "arming", 0)
     daemon.beat(armed=False)
     mend = daemon.spoil_archive()
-    assert notifier.turn() == ["monitor failed (reading the archive)", "monitor failed (arming)"]
+    assert notifier.step() == ["monitor failed (reading the archive)", "monitor failed (arming)"]
     mend()
     daemon.beat(armed=True)
-    assert notifier.turn() == ["monitor recovered (reading the archive)", "monitor recovered (arming)"]
+    assert notifier.step() == ["monitor recovered (reading the archive)", "monitor recovered (arming)"]
 
 
-def test_a_damaged_journal_is_told_of_and_the_pulse_stands_in(daemon, notifier, no_patience):
+def test_a_damaged_journal_is_told_of_and_the_status_file_is_used_instead(daemon, notifier, no_grace_period):
     daemon.operate()
-    notifier.turn()
+    notifier.step()
     daemon.operate("core_jam")
     daemon.beat(alarms=daemon.source.health().breaker_alarms)
     daemon.write(lambda db: db.execute("UPDATE journal SET what = 'decayed' WHERE id = 2"))
-    assert notifier.turn() == ["breaker alarm (event 2)", "monitor failed (reading the archive)"]
+    assert notifier.step() == ["breaker alarm (event 2)", "monitor failed (reading the archive)"]
 
 
 def test_a_storm_becomes_a_digest_but_a_failure_to_trip_is_not_held_back(daemon, notifier, hook):
-    sent = [title for _ in range(30) if daemon.operate("core_jam") for title in notifier.turn(0.1)]
+    sent = [title for _ in range(30) if daemon.operate("core_jam") for title in notifier.step(0.1)]
     assert sent == [f"breaker alarm (event {number})" for number in range(1, 7)]
     daemon.operate("no_movement")
     daemon.fail("device")
-    assert notifier.turn() == ["FAILED TO OPERATE (event 31)", "monitor failed (device)"]
-    assert notifier.turn(BREAKER_GAP_S) == ["digest of 24 notices: 24 breaker alarms"]
+    assert notifier.step() == ["FAILED TO OPERATE (event 31)", "monitor failed (device)"]
+    assert notifier.step(BREAKER_GAP_S) == ["digest of 24 notices: 24 breaker alarms"]
     assert sorted(map(int, re.findall(r"event (\d+)", hook.text))) == list(range(1, 32))
 
 
 def test_a_flapping_monitor_alarm_sends_a_digest_every_five_minutes(daemon, notifier):
-    notifier.turn()
+    notifier.step()
     sent = []
     for _ in range(60):
         daemon.fail("device")
         daemon.recover("device")
-        sent += notifier.turn(10)
+        sent += notifier.step(10)
     assert len(sent) == 6 + 1
-    assert notifier.turn(MONITOR_GAP_S) == ["digest of 54 notices: 27 monitor failures, 27 cleared failures"]
+    assert notifier.step(MONITOR_GAP_S) == ["digest of 54 notices: 27 monitor failures, 27 cleared failures"]
 
 
 def test_a_digest_for_a_pager_is_short_and_still_names_every_event(daemon, notifier, hook):
     notifier.destinations[0].most_characters = 160
     for _ in range(8):
         daemon.operate("core_jam")
-    notifier.turn()
+    notifier.step()
     assert "Events: 1, 2, 3, 4, 5, 6, 7, 8\n" in hook.text
     assert len(hook.text) < 400
 
 
-def test_a_long_outage_is_retried_gently_and_loses_nothing(daemon, notifier, hook):
+def test_a_long_outage_is_retried_with_backoff_and_loses_nothing(daemon, notifier, hook):
     hook.status = 500
     daemon.operate("core_jam")
     for _ in range(60):
-        notifier.turn(1)
+        notifier.step(1)
     assert hook.refused == 6
     delivery = notifier.sender.delivery
     assert (delivery.waiting, "500" in delivery.problem) == (1, True)
     assert delivery.failing_since_s <= time.time()
     hook.status = 200
     daemon.operate("no_movement")
-    assert notifier.turn() == ["FAILED TO OPERATE (event 2)", "breaker alarm (event 1)"]
+    assert notifier.step() == ["FAILED TO OPERATE (event 2)", "breaker alarm (event 1)"]
     assert notifier.sender.delivery.problem is None
 
 
@@ -244,8 +244,8 @@ def test_a_refused_recipient_neither_repeats_nor_blocks_the_mail_of_another(daem
         notifier = Notifier(daemon.state, tmp_path / "sent", mail, mail.url.replace("to=duty@example.net", recipients))
         for _ in range(2):
             daemon.operate("core_jam")
-            notifier.turn(60)
-            notifier.turn(60)
+            notifier.step(60)
+            notifier.step(60)
         subjects = ["CB7: breaker alarm (event 1)", "CB7: breaker alarm (event 2)"]
         assert mail.subjects == {"a@x.net": subjects}
         deliveries = [sender.delivery for sender in notifier.senders]
@@ -253,7 +253,7 @@ def test_a_refused_recipient_neither_repeats_nor_blocks_the_mail_of_another(daem
         assert sorted((one.waiting, bool(one.problem)) for one in deliveries) == [(0, False), (2, True)]
         mail.refused = set()
         notifier.restart()
-        notifier.turn()
+        notifier.step()
         assert mail.subjects == {"a@x.net": subjects, "b@x.net": subjects}
 
 
@@ -267,7 +267,7 @@ def test_each_recipient_goes_on_from_the_outbox_that_release_0_2_kept_for_the_wh
         stored = {"format": 1, "began_s": 1.6e9, "place": None, "marks": ["fdff93de6f5f1b22"], "waiting": [waiting]}
         (folder / f"outbox-{hashlib.sha256(url.encode()).hexdigest()[:16]}.json").write_text(json.dumps(stored))
         told = ["CB7: breaker warning (trend)", "CB7: breaker defective (condition)"]
-        Notifier(daemon.state, folder, mail, url).turn()
+        Notifier(daemon.state, folder, mail, url).step()
         assert mail.subjects == {"duty@example.net": told, "b@x.net": told}
         assert len(list(folder.glob("*.json"))) == 2
 
@@ -276,17 +276,17 @@ def test_each_recipient_goes_on_from_the_outbox_that_release_0_2_kept_for_the_wh
 def test_a_message_that_is_always_rejected_blocks_no_other(daemon, notifier, hook, count):
     hook.rejected_text = "poison"
     daemon.operate("poison")
-    notifier.turn()
+    notifier.step()
     for _ in range(count):
         daemon.operate("core_jam")
     for _ in range(count + 1):
-        notifier.turn(30)
+        notifier.step(30)
     assert sorted(map(int, re.findall(r"event (\d+)", hook.text))) == list(range(2, count + 2))
     daemon.fail("device")
-    assert notifier.turn() == ["monitor failed (device)"]
+    assert notifier.step() == ["monitor failed (device)"]
     assert (notifier.sender.delivery.waiting, "400" in notifier.sender.delivery.problem) == (1, True)
     hook.rejected_text = None
-    assert notifier.turn(30) == ["breaker alarm (event 1)"]
+    assert notifier.step(30) == ["breaker alarm (event 1)"]
     assert notifier.sender.delivery.problem is None
 
 
@@ -295,47 +295,47 @@ def test_the_record_forgets_old_closed_alarms_and_repeats_none(daemon, notifier,
         daemon.operate("core_jam")
     daemon.acknowledge()
     daemon.operate("no_movement")
-    assert len(notifier.turn()) == 4
+    assert len(notifier.step()) == 4
     with monkeypatch.context() as patch:
         patch.setattr(collector, "REMEMBERED_S", 0)
-        notifier.turn()
+        notifier.step()
     assert len(json.loads(notifier.path.read_text())["marks"]) == 1
     daemon.acknowledge()
-    assert notifier.turn() == []
+    assert notifier.step() == []
     daemon.write(lambda db: db.execute("UPDATE journal SET time_s = time_s + 1"))  # as in another archive
-    assert notifier.turn() == []
+    assert notifier.step() == []
 
 
 def test_the_end_of_a_defect_is_told_and_a_new_destination_is_told_of_one_that_stands(daemon, notifier, tmp_path):
     daemon.operate("core_jam")
     daemon.acknowledge()
     daemon.operate()
-    assert notifier.turn() == ["breaker alarm (event 1)"]
-    assert Notifier(daemon.state, tmp_path / "new", notifier.hook).turn() == ["breaker defective (condition)"]
+    assert notifier.step() == ["breaker alarm (event 1)"]
+    assert Notifier(daemon.state, tmp_path / "new", notifier.hook).step() == ["breaker defective (condition)"]
     daqmon("repair", "--note", "freed the core", "--state-dir", daemon.state)
     notifier.restart()
-    assert notifier.turn() + notifier.turn() == ["breaker no longer defective (condition)"]
+    assert notifier.step() + notifier.step() == ["breaker no longer defective (condition)"]
     assert "repaired, with no normal opening since" in notifier.hook.text
 
 
-def test_it_goes_on_when_its_own_folder_cannot_be_written(daemon, hook, tmp_path):
+def test_sending_goes_on_when_the_outbox_folder_cannot_be_written(daemon, hook, tmp_path):
     notifier = Notifier(daemon.state, tmp_path / "gone", hook)
     shutil.rmtree(tmp_path / "gone")
     daemon.operate("core_jam")
-    assert notifier.turn() + notifier.turn() == ["breaker alarm (event 1)"]
+    assert notifier.step() + notifier.step() == ["breaker alarm (event 1)"]
     assert "cannot be recorded" in notifier.sender.delivery.problem
     (tmp_path / "gone").mkdir()
-    notifier.turn()
+    notifier.step()
     notifier.restart()
-    assert notifier.turn() == []
+    assert notifier.step() == []
 
 
 def test_a_damaged_outbox_sends_the_open_alarms_again(daemon, notifier):
     daemon.operate("core_jam")
-    notifier.turn()
+    notifier.step()
     notifier.path.write_bytes(b"\xff{")
     notifier.restart()
-    assert notifier.turn() == ["breaker alarm (event 1)"]
+    assert notifier.step() == ["breaker alarm (event 1)"]
 
 
 def test_a_corrected_url_gets_what_the_wrong_one_never_did(daemon, tmp_path):

@@ -9,7 +9,7 @@ from py1815.application import ObjectHeader, object_header
 from py1815.objects import AnalogQuality, BinaryQuality, encode_time
 from py1815.session import ParameterError, UnknownObject
 
-from daqmon.outputs.point_map import NAMES, WORD, Kind, as_integer
+from daqmon.outputs.point_map import NAMES, WORD, PointKind, as_integer
 from daqmon.status.points import Quality, Reading
 
 
@@ -19,9 +19,17 @@ class Variation(NamedTuple):
 
 
 # What a master gets unless it names another variation.
-STATIC_DEFAULTS = {Kind.FLAG: Variation(1, 2), Kind.NUMBER: Variation(30, 1), Kind.COUNT: Variation(20, 1)}
-EVENT_DEFAULTS = {Kind.FLAG: Variation(2, 2), Kind.NUMBER: Variation(32, 3), Kind.COUNT: Variation(22, 5)}
-LEVEL_2_EVENT_DEFAULTS = EVENT_DEFAULTS | {Kind.NUMBER: Variation(32, 1), Kind.COUNT: Variation(22, 1)}
+STATIC_DEFAULTS = {
+    PointKind.FLAG: Variation(1, 2),
+    PointKind.NUMBER: Variation(30, 1),
+    PointKind.COUNT: Variation(20, 1),
+}
+EVENT_DEFAULTS = {
+    PointKind.FLAG: Variation(2, 2),
+    PointKind.NUMBER: Variation(32, 3),
+    PointKind.COUNT: Variation(22, 5),
+}
+LEVEL_2_EVENT_DEFAULTS = EVENT_DEFAULTS | {PointKind.NUMBER: Variation(32, 1), PointKind.COUNT: Variation(22, 1)}
 INDICES = {name: index for names in NAMES.values() for index, name in enumerate(names)}
 
 
@@ -98,7 +106,7 @@ def encode(reading: Reading, variation: Variation) -> bytes:
 
 def static_blocks(present: Mapping[str, Reading], headers: Sequence[ObjectHeader]) -> list[bytes]:
     """The present values that a read asks for, as one block for each run of consecutive indices."""
-    wanted: dict[tuple[Kind, Variation], set[int]] = {}
+    wanted: dict[tuple[PointKind, Variation], set[int]] = {}
     for header in headers:
         for kind, variation, indices in _selection(header):
             wanted.setdefault((kind, variation), set()).update(indices)
@@ -113,7 +121,7 @@ def static_blocks(present: Mapping[str, Reading], headers: Sequence[ObjectHeader
     return blocks
 
 
-def _selection(header: ObjectHeader) -> Iterator[tuple[Kind, Variation, Sequence[int]]]:
+def _selection(header: ObjectHeader) -> Iterator[tuple[PointKind, Variation, Sequence[int]]]:
     if header.event_class == 0:
         yield from ((kind, default, range(len(NAMES[kind]))) for kind, default in STATIC_DEFAULTS.items())
         return

@@ -9,14 +9,14 @@ from py1815.application import FunctionCode
 
 from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
 from daqmon.outputs.dnp3.session import MasterSession
-from daqmon.outputs.dnp3.settings import Settings
+from daqmon.outputs.dnp3.settings import Dnp3Settings
 from daqmon.outputs.poller import Poller
 
 _READ_BYTES = 4_096
 _FUNCTION_BYTE = slice(2, 3)  # of a frame's payload, after the transport header and the application control
 
 
-def master_names(settings: Settings) -> list[str]:
+def master_names(settings: Dnp3Settings) -> list[str]:
     """The names of the masters' queues in the event log."""
     return [f"DNP3 {address}" for address in settings.master_addresses]
 
@@ -24,7 +24,7 @@ def master_names(settings: Settings) -> list[str]:
 class _Outstation:
     """Lends a session to each connection. A master that reconnects gets its last one, with what it had enabled."""
 
-    def __init__(self, poller: Poller, settings: Settings) -> None:
+    def __init__(self, poller: Poller, settings: Dnp3Settings) -> None:
         self.poller, self.settings = poller, settings
         self._names = dict(zip(settings.master_addresses, master_names(settings), strict=True))
         self.idle_sessions: dict[int, MasterSession] = {}
@@ -99,7 +99,7 @@ class _Link:
         self._writer.close()
 
 
-async def start(poller: Poller, listener: socket.socket, settings: Settings) -> object:
+async def start(poller: Poller, listener: socket.socket, settings: Dnp3Settings) -> object:
     outstation, connections = _Outstation(poller, settings), Connections()
 
     async def serve_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -12,12 +12,16 @@ from py1815.session import Session, _Block
 
 from daqmon.outputs.dnp3 import objects
 from daqmon.outputs.dnp3.objects import Variation
-from daqmon.outputs.dnp3.settings import Settings
+from daqmon.outputs.dnp3.settings import Dnp3Settings
 from daqmon.outputs.event_log import MOST_CHANGES, Change, Cursor, EventLog
-from daqmon.outputs.point_map import Kind
+from daqmon.outputs.point_map import PointKind
 from daqmon.outputs.poller import Poller
 
-_CLASSES = {Kind.FLAG: EventClass.CLASS_1, Kind.NUMBER: EventClass.CLASS_2, Kind.COUNT: EventClass.CLASS_3}
+_CLASSES = {
+    PointKind.FLAG: EventClass.CLASS_1,
+    PointKind.NUMBER: EventClass.CLASS_2,
+    PointKind.COUNT: EventClass.CLASS_3,
+}
 _KINDS_BY_GROUP = {default.group: kind for kind, default in objects.EVENT_DEFAULTS.items()}
 
 
@@ -91,7 +95,7 @@ class MasterSession(Session):
     that choose and encode events are therefore extended here, and its version is pinned.
     """
 
-    def __init__(self, poller: Poller, settings: Settings, master_address: int, cursor: Cursor) -> None:
+    def __init__(self, poller: Poller, settings: Dnp3Settings, master_address: int, cursor: Cursor) -> None:
         self.buffers, self._settings = _Buffers(poller.log, cursor), settings
         super().__init__(
             _PresentValues(poller),

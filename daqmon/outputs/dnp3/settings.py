@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Settings:
+class Dnp3Settings:
     address: int
     master_addresses: tuple[int, ...]
     fragment_bytes: int  # of the longest response

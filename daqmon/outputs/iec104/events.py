@@ -9,7 +9,7 @@ from hat.drivers.iec60870 import apci
 
 from daqmon.outputs.event_log import Change, Cursor
 from daqmon.outputs.iec104 import objects
-from daqmon.outputs.iec104.settings import Settings
+from daqmon.outputs.iec104.settings import Iec104Settings
 from daqmon.outputs.poller import Poller
 
 _ANY_MASTER = "IEC 104"  # the queue of what no master has acknowledged, from which a new one starts
@@ -21,7 +21,7 @@ def _name(hosts: Sequence[str]) -> str:
     return f"{_ANY_MASTER} {hosts[0]}"
 
 
-def master_names(settings: Settings) -> list[str]:
+def master_names(settings: Iec104Settings) -> list[str]:
     """The names of the masters' queues in the event log."""
     return [_ANY_MASTER, *map(_name, settings.masters)]
 
@@ -29,7 +29,7 @@ def master_names(settings: Settings) -> list[str]:
 class Station:
     """The state that outlasts a connection."""
 
-    def __init__(self, poller: Poller, settings: Settings) -> None:
+    def __init__(self, poller: Poller, settings: Iec104Settings) -> None:
         self.poller, self.address = poller, settings.common_address
         self.initialised: set[str] = set()  # the queues whose masters have acknowledged the end of initialisation
         self._names = {host: _name(hosts) for hosts in settings.masters for host in hosts}

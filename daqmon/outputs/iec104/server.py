@@ -11,7 +11,7 @@ from hat.drivers.iec60870.apci.transport import Transport
 from daqmon.outputs.connections import Connection, Connections
 from daqmon.outputs.iec104 import requests
 from daqmon.outputs.iec104.events import EventSender, Station
-from daqmon.outputs.iec104.settings import Settings
+from daqmon.outputs.iec104.settings import Iec104Settings
 from daqmon.outputs.poller import Poller
 
 _T1_S, _T2_S, _T3_S, _K, _W = 15, 10, 20, 12, 8  # the standard's defaults
@@ -21,7 +21,7 @@ _FIRST_FRAME_WAIT_S = 2.0
 _ACCEPT_AGAIN_S = 0.1
 
 
-async def start(poller: Poller, listener: socket.socket, settings: Settings) -> object:
+async def start(poller: Poller, listener: socket.socket, settings: Iec104Settings) -> object:
     listener.setblocking(False)
     return asyncio.create_task(_keep_accepting(listener, Station(poller, settings)))
 

@@ -4,6 +4,6 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Settings:
+class Iec104Settings:
     common_address: int
     masters: tuple[tuple[str, ...], ...]  # the IP addresses of each, which share one queue
