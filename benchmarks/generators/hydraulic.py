@@ -354,7 +354,7 @@ def _vibration(b: Breaker, stroke: Stroke, rng: np.random.Generator) -> np.ndarr
         total += signal.lfilter(
             np.array([1, -2, 1]) * (1.3 + cosine) / 2.3, [1, -2 * radius * cosine, radius**2], drive
         )
-    return total / GRAVITY
+    return np.asarray(total / GRAVITY)
 
 
 def operate(b: Breaker, c: Conditions, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
