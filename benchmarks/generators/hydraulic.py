@@ -293,7 +293,7 @@ def _running_forces(
         echo = wave[start : start + round_trip]
         echo -= 0.8 * viscosity**-0.08 * wave[start - round_trip : start - round_trip + echo.size]
     forces[_PIPE] = wave
-    return forces
+    return np.asarray(forces)
 
 
 class _Modes(NamedTuple):
