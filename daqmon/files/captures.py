@@ -1,7 +1,6 @@
 """Cut the capture that follows a recording's command."""
 
 import math
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
 
@@ -24,7 +23,6 @@ from daqmon_models.arrays import RATE_HZ, RECORD_MS, Floats, samples_in
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.signal.screening import pinned_level, rest_noise_g
 
-_LATEST_S = datetime(2100, 1, 1, tzinfo=UTC).timestamp()
 _HISTORY_S = 1.0  # in which to find the resting noise
 _SETTLING_S = 0.01  # read past the window, for the resampling filter
 _MOST_MISSING_S = 0.001  # at the start of a sensor that is timed from another
@@ -151,12 +149,12 @@ def command_time_s(path: Path, recording: Recording, sensor: Track, command_s: f
     zero_time_s = (recording.note and recording.note.time_s) or sensor.zero_time_s
     if zero_time_s is not None and not clock.is_unset(zero_time_s):
         time_s, source = zero_time_s + after_zero_s, "its own clock"
-    elif recording.header_time_s is not None and not clock.is_unset(recording.header_time_s):
+    elif recording.header_time_s and clock.YEAR_S < recording.header_time_s < clock.LATEST_S:
         counts_from_header = abs(after_zero_s) < clock.HOUR_S  # and not from midnight, or from 1970
         time_s, source = recording.header_time_s + (after_zero_s if counts_from_header else 0), "the date in its header"
     else:
         time_s, source = path.stat().st_mtime, "when the file was saved, since it has no unambiguous date"
-    if not -clock.DAY_S <= time_s < _LATEST_S:
+    if not -clock.DAY_S <= time_s < clock.LATEST_S:
         year = 1970 + time_s // clock.YEAR_S
         raise DaqmonError(f"its time is absurd: about the year {year:.6g}, which is outside 1970 to 2099")
     return time_s, source

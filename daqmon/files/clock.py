@@ -10,6 +10,7 @@ DAY_S = 86_400
 HOUR_S = 3_600
 YEAR_S = 365.25 * DAY_S
 LABVIEW_EPOCH_S = datetime(1904, 1, 1, tzinfo=UTC).timestamp()
+LATEST_S = datetime(2100, 1, 1, tzinfo=UTC).timestamp()
 DAY_FIRST, MONTH_FIRST = "%d %m", "%m %d"
 
 # A clock that was never set counts from its maker's epoch: Excel's, NTP's, LabVIEW's or Unix's.
@@ -17,7 +18,7 @@ _EPOCHS_S = (datetime(1899, 12, 30, tzinfo=UTC).timestamp(), LABVIEW_EPOCH_S, 0.
 _DATE = r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}"
 _TIME_OF_DAY = (
     r"(?:(?P<h>\d\d?):)?(?P<m>\d\d?):(?P<s>\d\d(?:[.,]\d+)?)(?:\.\d{3})*"  # WaveForms groups a fraction's digits
-    r" ?(?P<half>[AP]M)? ?(?P<zone>(?:Z|UTC|GMT)(?![-+])|(?:UTC|GMT)?[-+]\d\d:?\d\d)?"
+    r" ?(?P<half>[AP]M)? ?(?P<zone>(?:Z|UTC|GMT)(?![-+])|(?:UTC|GMT)?[-+][01]\d:?[0-5]\d)?"
 )
 _CLOCK_CELL = re.compile(rf"(?:{_DATE}[ T_]+)?(?P<minus>-)?{_TIME_OF_DAY}(?: +{_DATE})?", re.I)
 _CLOCK_IN_TEXT = re.compile(rf"T?{_TIME_OF_DAY}", re.I)
@@ -64,7 +65,7 @@ def parse_date(text: str, order: str | None = None) -> date | None:
 def timestamp_s(text: str, order: str | None = None) -> float | None:
     """Seconds since 1970 in a date with its time of day. With no zone, it is local time."""
     day, clock = parse_date(text, order), re.search(_TIME_OF_DAY, text, re.I)
-    if not day or not clock:
+    if not day or not clock or day.year == date.min.year:
         return None
     offset = re.sub("UTC|GMT", "", (clock["zone"] or "").upper()) or "Z"
     zone = datetime.strptime(offset, "%z").tzinfo if clock["zone"] else None

@@ -113,7 +113,7 @@ def _table(lines: list[str], folder: Path) -> ConditionsTable:
 
 def _value(column: str, cell: str, decimal: str) -> float | None:
     text = _UNIT[column].sub("", cell[:_LONGEST_CELL])
-    if not text or MISSING.fullmatch(text):
+    if text.lower() in ("", "none") or MISSING.fullmatch(text):
         return None
     ambiguous = _THOUSANDS_OR_FRACTION.fullmatch(text)
     if ambiguous and ambiguous[1] != decimal and column == "idle_h":

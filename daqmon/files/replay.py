@@ -20,7 +20,13 @@ from daqmon_drivers.device import RATE_HZ, Block
 from daqmon_drivers.settings import Trigger
 from daqmon_models.arrays import Floats
 
-_KEPT_FOR_A_COIL = {"input", "closing_input", "debounce_ms", "vibration_g"}  # the rest describes an isolator
+_KEPT_FOR_A_COIL = {
+    "input",
+    "closing_input",
+    "debounce_ms",
+    "vibration_g",
+    "window_ms",
+}  # the rest describes an isolator
 
 _Row = TypeVar("_Row")
 

@@ -83,9 +83,12 @@ def is_the_signal(path, **options):
         "Signal,A,B\nUnit,g,V",
         "Time (s),A (g),B (V),Comment",
         "Time,A,B\nUnits,g,V",
+        "Vertical Units,g,V\nLabel,,\nTime,A,B",
+        "Channel,A\nUnit,g\nChannel,B\nUnit,V\nTime,A,B",
+        "Units: g, V\nTime,A,B",
     ],
 )
-def test_a_label_before_the_names_does_not_shift_them(tmp_path, head, end):
+def test_each_column_gets_its_own_name_and_unit(tmp_path, head, end):
     path = table(tmp_path, head, TIMES_S, LEAD, LEAD[::-1], end=end)
     assert [(track.name, track.unit) for track in read_recording(path).channels] == [("A", "g"), ("B", "V")]
     assert is_the_signal(path)
@@ -173,6 +176,7 @@ def test_trailing_rows_of_other_text_are_no_footer(tmp_path, count, with_times):
         'Acquired,"Mar 24, 2026 10:11:12"',
         "Date: March 24, 2026 10:11:12",
         "Timestamp: Tue Mar 24 10:11:12 2026",
+        "Record time,00:00:01\nDate,2026-03-24\nTime,10:11:12",
         "Saved 2026-03-24 10:11:12",
         "# 2026-03-24T10:11:12",
         "Calibration date,2025-01-20\nTrigger Time,2026-03-24 10:11:12",
@@ -184,8 +188,9 @@ def test_a_date_in_the_header_dates_the_command(tmp_path, head):
     )
 
 
-def test_a_date_that_may_be_either_of_two_days_is_not_guessed(tmp_path):
-    path = table(tmp_path, "Date,03/04/2026 10:11:12\ntime,A (g)", TIMES_S, LEAD)
+@pytest.mark.parametrize("day", ["03/04/2026", "1601-01-01", "0001-01-01"])
+def test_an_ambiguous_or_absurd_date_in_the_header_is_not_used(tmp_path, day):
+    path = table(tmp_path, f"Date,{day} 10:11:12\ntime,A (g)", TIMES_S, LEAD)
     assert read(path).context.time_s == path.stat().st_mtime
     assert "no unambiguous date" in CliRunner().invoke(inspect, [str(path)]).output
 

@@ -42,6 +42,8 @@ SAVED = {
     "unit row": "x-axis,1\nsecond,g\n" + BODY,
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "footer": CLEAN + "End of data\n",
+    "a rule below": CLEAN + "---,---\nEnd\n",
+    "a column of markers": CLEAN.replace("\n", ",-\n").replace("-\n0.05000000", "TRIG\n0.05000000"),
     "row numbers": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     "milliseconds": "Time [ms];A [g]\n" + "".join(f"{n / 25.6:.3f};{value}\n" for n, value in enumerate(SIGNAL)),
     "three-digit times": "time,g\n" + "".join(f"{n / 25_600:.2E},{value}\n" for n, value in enumerate(SIGNAL)),

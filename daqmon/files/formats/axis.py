@@ -9,14 +9,11 @@ import numpy as np
 
 from daqmon.base.errors import DaqmonError
 from daqmon.files.clock import DAY_S
+from daqmon.files.formats.dialects import TIME_NAME
 from daqmon.files.formats.header import Header
 from daqmon.files.recording import Samples, Track
 from daqmon.files.units import SECONDS_PER_UNIT, SIGNAL_UNITS, unit_key
 
-TIME_NAME = re.compile(
-    r"t|x|x[-_ ]?(axis|value)|time\*?|time[ _]?stamp|(relative|elapsed)[ _]time|seconds?|zeit|temps|tiempo|время|时间",
-    re.I,
-)
 # Only in a rising column does such a word name an axis: `X105_DE_time` is a signal against time.
 _TIME_WORD = re.compile(r"time|zeit|(?<![a-z])t(?![a-z])", re.I)
 
@@ -162,6 +159,8 @@ def header_timing(header: Header) -> Timing:
 def axis_timing(axis: Track, header: Header) -> Timing:
     """The timing that an axis gives. It outranks the header, which a user who cuts the rows leaves as it was."""
     values = axis.samples
+    if values.size and np.isnan(values[-1]):  # a rule under the table, or the padding of a shorter column
+        values = values[: len(values) - int(np.isnan(values[::-1]).argmin())]
     if not values.size:
         return header_timing(header)
     if _numbers_rows(axis):

@@ -24,7 +24,7 @@ CellReader = Callable[[str], float | None]  # None for text
 
 BLANKS = " "  # as a separator, any run of them
 FILLER = ' \t,;|"\x1a\n'  # all that an empty row may hold
-MISSING = re.compile(r"#?n[./]?a\.?|nan|null|none|-{1,4}|[–—]|#(value!|div/0!|num!|ref!)", re.I)
+MISSING = re.compile(r"#?n[./]?a\.?|nan|null|-{1,4}|[–—]|#(value!|div/0!|num!|ref!)", re.I)
 _OVER_RANGE = re.compile(r"[-+]?\s*(∞|1[.,]#INF\d*|over([ _-]?(range|flow|load))?|ovl?d?|ovf|o\.?l\.?|\+{4,})", re.I)
 _GROUPED = {".": re.compile(r"[-+]?\d{1,3}([, ']\d{3})+(\.\d*)?"), ",": re.compile(r"[-+]?\d{1,3}([. ']\d{3})+(,\d*)?")}
 _NEGATIVE = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")  # two of a spreadsheet's number formats

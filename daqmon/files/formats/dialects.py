@@ -10,6 +10,11 @@ from enum import Enum, auto
 
 from daqmon.files.clock import MONTH_FIRST
 
+TIME_NAME = re.compile(
+    r"t|x|x[-_ ]?(axis|value)|time\*?|time[ _]?stamp|(relative|elapsed)[ _]time|seconds?|zeit|temps|tiempo|время|时间",
+    re.I,
+)
+
 
 class Role(Enum):
     RATE = auto()
@@ -26,6 +31,7 @@ class Role(Enum):
     # Instruments differ in the sign, unit or reference of these, so they are grounds for a refusal.
     UNKNOWN_TIMING = auto()
     MULTIPLIER = auto()  # which may or may not have been applied
+    GAIN = auto()  # the same, but that a value in g has been calibrated
     COUNT_SCALE = auto()  # which has been applied, unless the samples are whole numbers
 
 
@@ -46,7 +52,8 @@ _COMMON_KEYS = {
     r"|(.*time|[txh]|horiz(ontal)?)(offset|position)|(time|[txh]|horiz(ontal)?|acq(uisition)?)?delay(time)?"
     r"|(time|[tx])(begin|first|min|trig(ger)?)|n?pre(fault|event)?(samples|points|time|length|cycles)?"
     r"|begin(time)?|(vorlauf|vorgeschichte).*",
-    Role.MULTIPLIER: r"(ch(annel)?\d+)?(gain|scal(e|ing)|(scal(e|ing)|conversion)?factor|y?mult(iplier)?)",
+    Role.MULTIPLIER: r"(ch(annel)?\d+)?((scal(e|ing)|conversion)factor|y?mult(iplier)?)",
+    Role.GAIN: r"(ch(annel)?\d+)?(gain|scal(e|ing)|factor)",
     Role.COUNT_SCALE: r"(?!h|time|x).*(scal(e|ing)|div(ision)?|lsb|per(count|bit|point)|[yv]inc|slope|ratio\b).*"
     r"|[yv](ertical)?resolution",
 }
@@ -94,6 +101,7 @@ DIALECTS = (
         "Yokogawa",
         marks=("hresolution",),
         keys={Role.CHANNEL_NAME: "tracename", Role.STEP: "hresolution", Role.START: "hoffset"},
+        has_headings=False,
     ),
 )
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from daqmon.files import clock
-from daqmon.files.formats.dialects import PLAIN, Dialect, Role, recognise
+from daqmon.files.formats.dialects import PLAIN, TIME_NAME, Dialect, Role, recognise
 from daqmon.files.recording import Track
 from daqmon.files.units import G_PER_UNIT, HERTZ_PER_UNIT, SECONDS_PER_UNIT, SIGNAL_UNITS, VOLTS_PER_UNIT, unit_key
 
@@ -25,6 +25,7 @@ _LEAST_RATE_HZ = 1_000
 _RATE_SLACK = 0.005  # a step that is printed with three digits
 _START_SLACK_S = 1e-4
 _MOST_DIVISIONS = 40  # from ground, which may lie far off the screen; larger counts are of a finer converter
+_MOST_DATES = 50  # of each role, since they are slow to parse
 _INSPECTED_SAMPLES = 1_000_000
 
 
@@ -44,7 +45,8 @@ class Header:
     units: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     units_per_division: tuple[float, ...] = ()
-    multiplier: str | None = None  # this and the next are clauses for a message
+    multiplier: str | None = None  # this and the rest are clauses for a message
+    gain: str | None = None
     count_scale: str | None = None
     start_problem: str | None = None
 
@@ -79,7 +81,8 @@ def read_header(settings: Iterable[Setting]) -> Header:
     dialect = recognise(keys)
     roles = {key: dialect.role(key) for key in keys}
     texts: dict[Role | None, list[str]] = defaultdict(list)
-    for _, key, _, value in keyed:
+    # Of several times of day, the plainest key's comes first: `Record time` may be a duration.
+    for _, key, _, value in sorted(keyed, key=lambda one: len(one[1]) if roles[one[1]] is Role.DATE else 0):
         if isinstance(value, str) and value.strip():
             texts[roles[key]].append(value.strip()[:_LONGEST])
     found = _dates(texts, dialect.date_order) | _labels(texts)
@@ -103,9 +106,10 @@ def read_header(settings: Iterable[Setting]) -> Header:
             numbers[Role.START].append(second * (number if role is Role.START else -abs(number)))
         elif role is Role.UNITS_PER_DIVISION and not unit:
             numbers[role].append(number)
-        elif role in (Role.MULTIPLIER, Role.COUNT_SCALE, Role.UNITS_PER_DIVISION):
-            if role is not Role.MULTIPLIER or number not in (0, 1):
-                found["multiplier" if role is Role.MULTIPLIER else "count_scale"] = clause
+        elif role in (Role.COUNT_SCALE, Role.UNITS_PER_DIVISION):
+            found["count_scale"] = clause
+        elif role in (Role.MULTIPLIER, Role.GAIN) and number not in (0, 1):
+            found["gain" if role is Role.GAIN else "multiplier"] = found["count_scale"] = clause
         elif _may_move_time_zero(role, key, number, unit):
             found["start_problem"] = f"{clause}, which may move time zero"
 
@@ -127,17 +131,17 @@ def _labels(texts: dict[Role | None, list[str]]) -> dict[str, Any]:
     time_units = [unit for unit in texts[Role.TIME_UNIT] + texts[Role.UNIT] if unit_key(unit) in SECONDS_PER_UNIT]
     return {
         "time_unit": next(iter(time_units), None),
-        "units": tuple(unit for unit in texts[Role.UNIT] if unit not in time_units),
-        "names": tuple(name for name in texts[Role.CHANNEL_NAME] if name.lower() != "time"),
+        "units": tuple(unit for unit in texts[Role.UNIT] if unit not in time_units and not unit.isdecimal()),
+        "names": tuple(name for name in texts[Role.CHANNEL_NAME] if not TIME_NAME.fullmatch(name)),
     }
 
 
 def _dates(texts: dict[Role | None, list[str]], order: str | None) -> dict[str, Any]:
     """The dates and clock times, as fields of `Header`. A date and its time of day may be separate settings."""
-    starts, triggers = texts[Role.START], texts[Role.TRIGGER_TIME]
-    stamps = [*triggers, *starts, *texts[Role.DATE]]
+    triggers, starts, others = (texts[role][:_MOST_DATES] for role in (Role.TRIGGER_TIME, Role.START, Role.DATE))
+    stamps = [*triggers, *starts, *others]
     day = next(filter(None, (clock.parse_date(text, order) for text in stamps)), None)
-    whole = [*stamps, *(f"{day} {text}" for text in stamps), f"{day} 00:00:00"]
+    whole = [*stamps, *(f"{day} {text}" for text in stamps), f"{day} 00:00:00"] if day else []
     first_s, trigger_s = (next(filter(None, map(clock.clock_s, some)), None) for some in (starts, triggers))
     found = {
         "day": day,
@@ -172,9 +176,8 @@ def describe(track: Track, header: Header, position: int = 0, count: int = 1) ->
     unit = track.unit or _of_channel(header.units, position, count)
     name = track.name or (header.names[position] if len(header.names) == count else "")
     track = replace(track, name=name, unit=unit)
-    # An amplifier's gain is already in a value that was calibrated in g.
-    if header.multiplier and not (unit_key(unit) in G_PER_UNIT and "gain" in header.multiplier.lower()):
-        return replace(track, scale_problem=f"{header.multiplier}, which may not have been applied")
+    if multiplier := header.multiplier or (unit_key(unit) not in G_PER_UNIT and header.gain):
+        return replace(track, scale_problem=f"{multiplier}, which may not have been applied")
     is_in_volts = VOLTS_PER_UNIT.get(unit_key(unit)) == 1
     part = track.samples[:_INSPECTED_SAMPLES]
     if not (header.count_scale or is_in_volts or header.units_per_division) or (np.abs(part - part.round()) > 0).any():

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise, takewhile
 
-from daqmon.files.formats.axis import TIME_NAME
 from daqmon.files.formats.delimited import Row, Syntax
-from daqmon.files.formats.dialects import DIALECTS, PLAIN, Role
+from daqmon.files.formats.dialects import DIALECTS, PLAIN, TIME_NAME, Role
 from daqmon.files.formats.header import Setting, split_key
 from daqmon.files.units import KNOWN_UNITS, SECONDS_PER_UNIT, SIGNAL_UNITS, split_unit, unit_key
 
 HEADING_ROWS = 3  # names, descriptions and units
 _SETTING_CHARACTERS = 200
-_SETTING_CELLS = 64
+_MOST_CELLS_A_ROW = 128
+_MOST_CELLS = 24_000  # that are searched for settings
 _NUMBER = r"[-+−]?[\d.]+(?:[,eE][-+]?\d+){0,2}"
 _ONE_SETTING = (  # `Unit: g`, `Sample rate 25600 Hz`, `Unit g`, `Saved 2026-03-04 10:11:12`
     re.compile(r"([^:=,;\t]{1,100})[:=,;\t]+(.+)"),
@@ -23,6 +24,7 @@ _ONE_SETTING = (  # `Unit: g`, `Sample rate 25600 Hz`, `Unit g`, `Saved 2026-03-
 _ASSIGNMENT = re.compile(  # one of several in a line, as in `fs=25600 t0=-10 ms`
     rf"\b([^\W\d]\w{{0,30}}) ?= ?({_NUMBER}(?![\d:/-])(?: ?[^\W\d]+(?:/s)?\b(?! ?=))?)"
 )
+_AFTER_UNIT_KEY = re.compile(r"(?:(?<=unit)|(?<=units)) ?[:=](?= *\S)", re.I)  # so that `Units: g, V` is a list
 _STARTS_AS_NUMBER = re.compile(r"\s*[-+−]?\.?\d")
 _NO_UNIT = re.compile(r"[(\[]?[-–—]+[)\]]?")
 _ROW_LABEL = re.compile(r"[#%]*|.*:|.*(names?|units?|signals?|channels?|labels?|columns?)", re.I)
@@ -40,6 +42,7 @@ def is_time_heading(cell: str) -> bool:
     return bool(TIME_NAME.fullmatch(name)) or unit_key(unit or name) in SECONDS_PER_UNIT
 
 
+@lru_cache(maxsize=1_000)
 def role_of(name: str) -> Role | None:
     """What a setting of this name means in any dialect."""
     key = split_key(name)[0]
@@ -52,7 +55,7 @@ def is_setting_row(cells: Row) -> bool:
     setting = _ONE_SETTING[0].fullmatch("\t".join(cells).strip())
     if not setting or TIME_NAME.fullmatch(setting[1]) or role_of(setting[1]) in (None, Role.DATE, Role.CHANNEL_NAME):
         return False
-    if role_of(setting[1]) in (Role.OTHER_RATE, Role.MULTIPLIER, Role.COUNT_SCALE):
+    if role_of(setting[1]) in (Role.OTHER_RATE, Role.MULTIPLIER, Role.GAIN, Role.COUNT_SCALE):
         return bool(_STARTS_AS_NUMBER.match(setting[2]))
     name, unit = split_unit(cells[-1])
     return not (len(cells) > 1 and name[:1].isalpha() and unit_key(unit) in SIGNAL_UNITS)
@@ -98,7 +101,7 @@ def column_headings(
         if is_setting_row(cells):
             if role_of(cells[0]) is not Role.UNIT:
                 break
-        elif _is_unit_row(row):
+        elif _is_unit_row(row) and not (name_rows and re.search(r"\d", row[0])):  # as `CH2 unit,V` is not
             unit_rows.append(row)
         elif row[-1] and not _is_remark(row[-1]) and (not name_rows or all(row)):
             name_rows.append(row)
@@ -122,7 +125,9 @@ def settings_in(rows: list[Row], syntax: Syntax) -> Iterator[Setting]:
     # Above one column of numbers, nothing has shown what separates the cells.
     separators = "[;\t]" if syntax.decimal == "," else "[,;\t]"
     rows = [re.split(separators, row[0]) if len(row) == 1 else row for row in rows]
-    rows = [[cell.strip(' "')[:_SETTING_CHARACTERS] for cell in row[:_SETTING_CELLS]] for row in rows]
+    width = min(_MOST_CELLS // len(rows), _MOST_CELLS_A_ROW)
+    rows = [[part for cell in row[:width] for part in _AFTER_UNIT_KEY.split(cell)] for row in rows]
+    rows = [[cell.strip(' "')[:_SETTING_CHARACTERS] for cell in row] for row in rows]
     for cells, below in pairwise([*rows, []]):
         line = " ".join(cells).strip()[: 4 * _SETTING_CHARACTERS]
         yield from ((found[1], found[2]) for found in _ASSIGNMENT.finditer(line))
@@ -145,7 +150,7 @@ def _values(name: str, cells: Row) -> Row:
     value, after = picked(cells, [0, 1])
     role = role_of(name) if value else None
     if role in (Role.UNIT, Role.CHANNEL_NAME):
-        listed = list(takewhile(lambda cell: cell != name, filter(None, cells)))
+        listed = list(takewhile(lambda cell: cell != name and ": " not in cell, filter(None, cells)))
         if role is Role.CHANNEL_NAME or not any(map(_STARTS_AS_NUMBER.match, listed)):
             return [] if role_of(value) and role is Role.UNIT else listed
     if role is Role.DATE:

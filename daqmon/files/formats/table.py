@@ -12,8 +12,18 @@ import numpy as np
 from daqmon.base.errors import DaqmonError
 from daqmon.files import clock
 from daqmon.files.formats import headings
-from daqmon.files.formats.axis import TIME_NAME, is_axis, timed_columns
-from daqmon.files.formats.delimited import BLANKS, FILLER, BlockReader, Row, Syntax, find_syntax, is_number, line_at
+from daqmon.files.formats.axis import is_axis, timed_columns
+from daqmon.files.formats.delimited import (
+    FILLER,
+    MISSING,
+    BlockReader,
+    Row,
+    Syntax,
+    find_syntax,
+    is_number,
+    line_at,
+)
+from daqmon.files.formats.dialects import TIME_NAME
 from daqmon.files.formats.header import Header, describe, read_header
 from daqmon.files.formats.headings import picked
 from daqmon.files.note import find_note
@@ -36,7 +46,7 @@ def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()
     sampled = _sampled_lines(text)
     syntax = find_syntax(sampled, [line[0] for line in islice(_filled_lines(text), _SAMPLED_LINES)], decimal)
     rows = [syntax.cells(line) for line in sampled]
-    forms = _column_forms(syntax, rows)
+    forms = _column_forms(syntax, rows, [syntax.cells(line) for line in _sampled_lines(text, since=0)])
     places, head_shapes = list(forms), set[str]()
     readers = {_PLAIN: None, _CLOCK: clock.clock_s}
     block = BlockReader(
@@ -53,8 +63,7 @@ def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()
     top = [syntax.cells(line[0]) for line in islice(_filled_lines(text, start), _SAMPLED_LINES)]
     note, header = find_note(text[: min(start, _NOTE_CHARACTERS)]), Header()
     if not note:  # an export has no settings, whatever its sensors are named
-        above = [[line] for line in head_lines[:-1]] + head[-1:] if syntax.separator == BLANKS else head
-        around = [*more_settings, *above, *_beside(top, values), [], *block.footer]
+        around = [*more_settings, *head, *_beside(top, values), [], *block.footer]
         header = read_header(headings.settings_in(around, syntax))
 
     axes = [place for place in places if is_axis(Track("", values[place]))]
@@ -86,18 +95,19 @@ def _shape(line: str) -> str:
     return re.sub(r"[\W\deE]+", "", line)
 
 
-def _sampled_lines(text: str) -> list[str]:
-    """Lines from the second half, which show how the data is written, since headings and footers are short."""
+def _sampled_lines(text: str, since: float = 0.5) -> list[str]:
+    """Lines from the share `since` of the text on. The second half is data, since headings and footers are short."""
     end = len(text.rstrip(FILLER))
-    starts = dict.fromkeys(text.rfind("\n", 0, int(at)) + 1 for at in np.linspace(end / 2, end, _SAMPLED_LINES))
+    starts = dict.fromkeys(text.rfind("\n", 0, int(at)) + 1 for at in np.linspace(since * end, end, _SAMPLED_LINES))
     return [line[0] for start in starts for line in islice(_filled_lines(text, start), 1)]
 
 
-def _column_forms(syntax: Syntax, rows: list[Row]) -> dict[int, str]:
+def _column_forms(syntax: Syntax, rows: list[Row], earlier: list[Row]) -> dict[int, str]:
     """For the place of each column of numbers, how they are written: plainly, as a clock, or with which unit."""
+    has_numbers = {place for row in earlier for place, cell in enumerate(row) if is_number(syntax.number(cell))}
     counts: Counter[tuple[int, str]] = Counter()
     for place, cell in ((place, cell) for row in rows for place, cell in enumerate(row) if cell):
-        if syntax.number(cell) is not None:
+        if is_number(syntax.number(cell)) or (place in has_numbers and MISSING.fullmatch(cell)):
             counts[place, _PLAIN] += 1
         elif clock.clock_s(cell) is not None:
             counts[place, _CLOCK] += 1
