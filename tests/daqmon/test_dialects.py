@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from daqmon.base.errors import DaqmonError
 from daqmon.cli.inspecting import inspect
 from daqmon.files.captures import read_capture
+from daqmon.files.formats import matlab
 from daqmon.files.formats.dialects import DIALECTS
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
@@ -248,6 +249,12 @@ def test_matlab_tables_and_timetables_are_read(tmp_path, form, version):
     assert is_the_signal(tmp_path / "a.mat", unit="g")
     if form == "dated timetable":
         assert read(tmp_path / "a.mat", unit="g").context.time_s == pytest.approx(TAKEN_S, abs=1e-3)
+
+
+def test_a_timetables_units_go_to_its_variables():
+    frame = pd.DataFrame({"ai0": LEAD, "ai1": LEAD}, pd.to_timedelta(TIMES_S, "s"))
+    frame.attrs["varUnits"] = ["Gravities", "Volts"]  # where mat-io puts them; it cannot save them
+    assert [track.unit for track in matlab._table(frame).values()] == ["s", "Gravities", "Volts"]
 
 
 @pytest.mark.parametrize("rates", ["1\r\n25600,4596", "2\r\n25600,4096\r\n25600,4596", "0\r\n0,4596"])

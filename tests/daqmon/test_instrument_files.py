@@ -198,7 +198,7 @@ def test_each_form_of_matlab_file_is_read(stem, form):
     ],
     ids=["a neighbour's rate", "two rates", "trigger", "length", "two axes", "gap"],
 )
-def test_a_doubtful_matlab_file_names_the_cause(stem, variables, cause):
+def test_an_ambiguous_matlab_file_names_the_cause(stem, variables, cause):
     with pytest.raises(DaqmonError, match=cause):
         read(mat_file(stem, **variables), channels=("a",), unit="g")
 
@@ -285,6 +285,11 @@ def test_a_workbooks_settings_may_be_on_another_sheet(stem):
 def test_a_workbook_may_hold_numbers_as_text_with_decimal_commas(stem):
     rows = [(time_s, f"{g:.2f}".replace(".", ",")) for time_s, g in zip(TIMES_S, LEAD, strict=True)]
     assert is_the_signal(instruments.xlsx_file(stem, instruments.sheet([("t (s)", "A (g)"), *rows])))
+
+
+@pytest.mark.parametrize("suffix", [".ufb", ".UNV"])
+def test_a_universal_file_may_have_another_ending(stem, suffix):
+    assert is_the_signal(instruments.uff(stem, LEAD, -0.01).rename(stem.with_suffix(suffix)))
 
 
 def test_a_wav_that_was_not_closed_is_refused_by_name(stem):

@@ -40,7 +40,8 @@ def read_mat(path: Path) -> Recording:
 
         if version == _HDF5:
             _check_hdf5(path)
-        return from_variables(_simplified(matio.load_from_mat(path, add_table_attrs=True)), "MATLAB")
+        variables = matio.load_from_mat(path, add_table_attrs=True)
+        return from_variables(_simplified(variables, sort_fields=version == _HDF5), "MATLAB")
 
 
 def _check_size(size: int, arrays: int) -> None:
@@ -88,16 +89,19 @@ def _check_hdf5(path: Path) -> None:
         file.visititems(measure)
 
 
-def _simplified(value: Any) -> Any:
+def _simplified(value: Any, sort_fields: bool) -> Any:
     """What mat-io gives, as SciPy's `simplify_cells` would: structs as mappings, cells as lists, and plain text."""
     if hasattr(value, "columns"):
         return _table(value)
     if isinstance(value, dict):
-        return {str(name): _simplified(member) for name, member in value.items()}
+        return {str(name): _simplified(member, sort_fields) for name, member in value.items()}
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "VOUT":
         return value
-    names = value.dtype.names
-    elements = [_simplified({name: one[name] for name in names} if names else one) for one in value.ravel()]
+    # HDF5 lists variables by name, and channels are numbered likewise within its structs.
+    names = sorted(value.dtype.names or ()) if sort_fields else value.dtype.names
+    elements = [
+        _simplified({name: one[name] for name in names} if names else one, sort_fields) for one in value.ravel()
+    ]
     return elements[0] if len(elements) == 1 else elements
 
 
