@@ -17,7 +17,7 @@ from tests.support.signals import capture, made
 
 PAGES = [
     "/",
-    "/standing",
+    "/banner",
     "/history",
     "/history?show=new_fault",
     "/history?show=normal&before=2000",

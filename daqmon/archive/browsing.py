@@ -1,4 +1,4 @@
-"""The queries that only the page and its reports need. None of them reads every event's record."""
+"""Queries for the page, the reports and the trend. None of them reads every event's record."""
 
 import json
 from collections import Counter
@@ -148,6 +148,7 @@ class Measured:
     """One sensor's figures of one operation."""
 
     event_id: int
+    baseline_id: int
     time_s: float
     idle_s: float | None
     temperature_c: float | None
@@ -179,7 +180,9 @@ def measured(db: Db, sensor: int, kind: Kind, period: Period, ids: range, most: 
         for event_id, time_s, idle_s, temperature_c, version, normal, figures in db.execute(query, values).fetchall():
             with suppress(*DECAYED):  # one decayed row must not hide ten years
                 measures = stored_diagnosis.measures_from_stored(json.loads(figures))
-                found.append(Measured(event_id, time_s, idle_s, temperature_c, version, bool(normal), measures))
+                found.append(
+                    Measured(event_id, baseline_id, time_s, idle_s, temperature_c, version, bool(normal), measures)
+                )
     return found[::-1]
 
 

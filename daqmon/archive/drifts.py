@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from daqmon.archive.database import Db, insert
+from daqmon.archive.database import Db, insert, scalar
 from daqmon.domain.capture import Kind
 
 
@@ -31,6 +31,13 @@ def ongoing(db: Db, sensor: int) -> list[DriftRecord]:
 
 def of_alarm(db: Db, alarm_id: int) -> list[DriftRecord]:
     return _records(db, "alarm_id = ?", alarm_id)
+
+
+def baseline_id(db: Db, drift: DriftRecord) -> int:
+    """The baseline in which the drift was found."""
+    return scalar(
+        db, "SELECT baseline_id FROM alarms a JOIN events e ON e.id = event_id WHERE a.id = ?", drift.alarm_id
+    )
 
 
 def end(db: Db, drift: DriftRecord) -> None:

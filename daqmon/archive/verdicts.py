@@ -1,8 +1,6 @@
 """Verdicts, and the figures kept with them."""
 
 import json
-import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,10 +13,9 @@ from daqmon.domain.event import Event
 from daqmon.domain.sequence import SequenceStep
 from daqmon_models.arrays import Floats
 from daqmon_models.diagnosis import Verdict
-from daqmon_models.measures import Measures
+from daqmon_models.measures import DELAY, DISTANCE, DURATION
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
-TREND_OPERATIONS = 1_000
 _MOST_HALF_FLOAT = 60_000
 
 
@@ -76,8 +73,10 @@ def _add_to_sequence(db: Db, event: Event, step: SequenceStep | None) -> None:
 
 def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
     for channel, diagnosis in enumerate(assessment.channels.values()):
-        # The opening in a close-open is heard only in part, so its figures are no trend of the plain ones.
-        if diagnosis.measures and event.kind is not Kind.CLOSE_OPEN:
+        # The opening in a close-open is captured only in part, so its figures are no trend of the plain ones.
+        measures = diagnosis.measures
+        is_against_baseline = measures and any(one.of(measures) is not None for one in (DISTANCE, DELAY, DURATION))
+        if measures and is_against_baseline and event.kind is not Kind.CLOSE_OPEN:
             insert(
                 db,
                 "measures",
@@ -85,8 +84,8 @@ def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
                 kind=event.direction,
                 channel=channel,
                 event_id=event.id,
-                normal=diagnosis.verdict is Verdict.NORMAL,
-                figures=json.dumps(stored_diagnosis.measures_to_stored(diagnosis.measures)),
+                normal=not diagnosis.verdict.is_fault,
+                figures=json.dumps(stored_diagnosis.measures_to_stored(measures)),
             )
 
 
@@ -119,28 +118,3 @@ def signatures(db: Db, verdict: str, count: int, before_id: int = 2**62) -> dict
     query = "SELECT event_id, signature FROM verdicts WHERE verdict = ? AND event_id < ? ORDER BY event_id DESC LIMIT ?"
     rows = db.execute(query, (verdict, before_id, count)).fetchall()
     return {event_id: np.frombuffer(blob, "<f2").astype(np.float64) for event_id, blob in rows if blob}
-
-
-@dataclass(frozen=True)
-class TrendEntry:
-    event_id: int
-    time_s: float
-    idle_s: float | None
-    normal: bool
-    measures: Measures
-
-
-def trend(
-    db: Db, channel: int, since_s: float = -math.inf, until_s: float = math.inf, kind: Kind = Kind.OPENING
-) -> list[TrendEntry]:
-    """One sensor's latest measures against the present baseline, oldest first."""
-    rows = db.execute(
-        """SELECT event_id, time_s, idle_s, normal, figures FROM measures m JOIN events e ON e.id = m.event_id
-           WHERE m.baseline_id = ? AND m.kind = ? AND channel = ? AND time_s >= ? AND time_s < ?
-           ORDER BY event_id DESC LIMIT ?""",
-        (baselines.of_sensor(db, channel), kind, channel, since_s, until_s, TREND_OPERATIONS),
-    ).fetchall()
-    return [
-        TrendEntry(event_id, time_s, idle_s, bool(normal), stored_diagnosis.measures_from_stored(json.loads(figures)))
-        for event_id, time_s, idle_s, normal, figures in reversed(rows)
-    ]

@@ -14,6 +14,7 @@ from daqmon.cli import (
     exporting,
     history,
     importing,
+    inspecting,
     installing,
     labelling,
     recordings,
@@ -32,7 +33,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Inspect and teach": [history.groups, labelling.label, actions.repair, commissioning.retrain, actions.maintenance],
     "Account for the past": [history.audit, history.recompute, upkeep.backup, upkeep.migrate],
     "Work with files": [
-        *(recordings.inspect, recordings.train, recordings.diagnose, recordings.evaluate),
+        *(inspecting.inspect, recordings.train, recordings.diagnose, recordings.evaluate),
         *(importing.import_, exporting.export),
     ],
     "Practise with no hardware": [serving.demo, running.simulate],

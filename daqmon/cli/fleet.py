@@ -52,10 +52,12 @@ def fleet(
         [
             one.name + simulated_mark(one.simulated),
             one.summary,
+            one.condition,
+            one.limit_reached,
             one.design,
             *(one.drifts.get(measure) for measure in COMPARED),
             one.page,
         ]
         for one in breakers
     )
-    say_table(["breaker", "state", "design", *drifts, "page"], rows)
+    say_table(["breaker", "state", "condition", "limit reached", "design", *drifts, "page"], rows)

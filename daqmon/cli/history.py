@@ -126,7 +126,7 @@ def show(db: Connection, event_id: int) -> None:
         say(f"advice: {event.assessment.advice}")
     for alarm in alarms.of_event(db, event_id):
         closed = f"acknowledged by {alarm.closed_by} at {utc(alarm.closed_s, 'seconds')}" if alarm.closed_s else "open"
-        say(f"{alarm.key} alarm: {closed}")
+        say(f"{alarm.key} alarm: {closed}  {alarm.note}".rstrip())
     for label in labels.history(db, event_id):
         when = utc(label.time_s, "seconds")
         say(f"labelled {event.with_poles(label)} by {label.author} at {when}  {label.note}".rstrip())

@@ -1,8 +1,8 @@
-"""Show how the measures move over time."""
+"""Show the outlook, and how the measures move over time."""
 
 from __future__ import annotations
 
-from sqlite3 import Connection
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -12,47 +12,55 @@ from daqmon.cli import options
 from daqmon.cli.output import complain, say, say_json, say_table, simulated_mark
 
 if TYPE_CHECKING:
-    from daqmon.archive.verdicts import TrendEntry
+    from daqmon.archive.browsing import Measured
     from daqmon_models.measures import Measures
 
 
 @click.command()
 @click.option("--last", type=click.IntRange(1, 1_000), default=30, metavar="N", help="Operations for each sensor.")
 @click.option("--kind", type=click.Choice(["opening", "closing"], case_sensitive=False), help="Only these.")
+@click.option("--outlook", "outlook_only", is_flag=True, help="Give the outlook alone, with no list of operations.")
 @options.as_json
-@options.archive
-def trend(db: Connection, last: int, kind: str | None, as_json: bool) -> None:
-    """Show delay, duration, level and distance over time.
+@options.state
+def trend(state_dir: Path, last: int, kind: str | None, outlook_only: bool, as_json: bool) -> None:
+    """Show whether the breaker is getting worse, and how soon.
 
-    Raw figures come first, then the compensated ones that are judged.
+    The outlook comes first: a measure's rate, and the 80% range of when it will reach its limit. Each operation's
+    measures follow: the raw figures, and then the compensated ones that are judged.
     """
-    from daqmon.archive import verdicts
     from daqmon.base.errors import DaqmonError
-    from daqmon.domain.capture import Kind
-    from daqmon.workflows.recompute import latest_model
-    from daqmon.workflows.trend import drift_warnings
+    from daqmon.status.source import Source
+    from daqmon.workflows.trend import breaker_trends
 
-    model = latest_model(db)
-    if model is None:
+    source = Source(state_dir, "read")
+    trends = breaker_trends(source)
+    if not trends:
         raise DaqmonError("there is no baseline to measure against yet; see `daqmon baseline build`")
-    for shown in [Kind(kind)] if kind else [Kind.OPENING, Kind.CLOSING]:
-        for index, sensor in enumerate(model.sensors):
-            part = model.part(index, shown)
-            if part is None:
-                continue
-            entries = verdicts.trend(db, index, kind=shown)[-last:]
-            if not as_json:
-                say(f"sensor {sensor.name}{simulated_mark(model.simulated)}, {shown}s, changes from the baseline")
-                _say_table(entries, part.limits())
-                continue
-            for entry in entries:
-                place = {"id": entry.event_id, "time": utc(entry.time_s), "sensor": sensor.name, "kind": shown}
-                say_json({**place, "idle_s": entry.idle_s, "normal": entry.normal, **dict(entry.measures)})
-    for warning in drift_warnings(db, model):
-        (complain if as_json else say)(f"warning: {warning}")
+    trends = [one for one in trends if kind in (None, one.history.kind)]
+    if as_json and outlook_only:
+        for fields in (fields for one in trends for fields in one.public()):
+            say_json(fields)
+    elif as_json:
+        for one in trends:
+            for entry in one.history.operations[-last:]:
+                place = {"id": entry.event_id, "time": utc(entry.time_s), "sensor": one.history.name}
+                facts = {"kind": one.history.kind, "baseline": entry.baseline_id, "idle_s": entry.idle_s}
+                say_json({**place, **facts, "normal": entry.normal, **dict(entry.measures)})
+            for outlook in (outlook for outlook in one.outlooks if outlook.is_drifting):
+                complain(f"warning: {one.describe(outlook)}")
+    else:
+        health = source.health()
+        mark = simulated_mark(health.simulated)
+        say(f"{health.breaker}{mark}: {health.condition}")
+        for line in (line for one in trends for line in one.lines()):
+            say(line)
+        for one in [] if outlook_only else trends:
+            say()
+            say(f"sensor {one.history.name}{mark}, {one.history.kind}s, changes from the baseline")
+            _say_table(one.history.operations[-last:], one.limits)
 
 
-def _say_table(entries: list[TrendEntry], limits: Measures) -> None:
+def _say_table(entries: list[Measured], limits: Measures) -> None:
     from daqmon_models.measures import MEASURES
 
     def figures(form: str, measures: Measures) -> list[str | None]:
@@ -61,13 +69,12 @@ def _say_table(entries: list[TrendEntry], limits: Measures) -> None:
 
     known = [entry.measures for entry in entries] or [limits]
     measured = [measure for measure in MEASURES if any(measure.of(one) is not None for one in known)]
-    rows: list[list[object]] = [
-        [
-            *(entry.event_id, utc(entry.time_s, "seconds"), entry.idle_s and duration(entry.idle_s)),
-            *figures("{:+.2f}", entry.measures),
-            "" if entry.normal else "fault",
-        ]
-        for entry in entries
-    ]
+    rows: list[list[object]] = []
+    for before, entry in zip([None, *entries], entries, strict=False):
+        marks = [] if entry.normal else ["fault"]
+        if before and before.baseline_id != entry.baseline_id:
+            marks.append(f"baseline {entry.baseline_id} begins")
+        when = [utc(entry.time_s, "seconds"), entry.idle_s and duration(entry.idle_s)]
+        rows.append([entry.event_id, *when, *figures("{:+.2f}", entry.measures), ", ".join(marks)])
     rows.append(["boundary", "", "", *figures("±{:.2f}", limits), ""])
     say_table(["event", "time", "idle before", *(measure.heading for measure in measured), ""], rows)

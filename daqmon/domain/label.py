@@ -70,13 +70,13 @@ def refuse_slip(label: str, known: Iterable[str]) -> None:
 
 def in_force(history: Iterable[Label], sensor_count: int) -> list[Label]:
     """Of one event's labels, oldest first: each as far as no later one has taken its poles."""
-    standing: list[Label] = []
+    current: list[Label] = []
     for new in history:
         kept = []
-        for old in standing if new.sensors is not None else []:
+        for old in current if new.sensors is not None else []:
             left = (frozenset(range(sensor_count)) if old.sensors is None else old.sensors) - (new.sensors or set())
             # A fault's name that was given to the whole event is corrected, not shared out, by one for a pole.
             if left and not (old.sensors is None and is_fault(old.label)):
                 kept.append(Label(old.time_s, old.label, old.author, old.note, left))
-        standing = [*kept, new]
-    return standing
+        current = [*kept, new]
+    return current

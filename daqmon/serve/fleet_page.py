@@ -13,8 +13,8 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
 from daqmon.outputs.fleet.breakers import COMPARED, Breaker
 from daqmon.serve import http
-from daqmon.serve.crew import Crew
 from daqmon.serve.listening import Address, listen
+from daqmon.serve.supervisor import Supervisor
 
 _REFRESH_S = 60
 _HEADERS = {
@@ -57,8 +57,8 @@ def application(survey: Callable[[], list[Breaker]], host_names: Sequence[str]) 
 def serve(
     survey: Callable[[], list[Breaker]], address: Address, host_names: Sequence[str], announce: Callable[[str], None]
 ) -> None:
-    crew = Crew()
+    supervisor = Supervisor()
     listener, address = listen(address)
-    http.start(crew, application(survey, [address.name, *host_names]), listener)
+    http.start(supervisor, application(survey, [address.name, *host_names]), listener)
     announce(f"serving the fleet at http://{address}/")
-    crew.wait()
+    supervisor.wait()

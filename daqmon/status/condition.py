@@ -199,7 +199,7 @@ def _as_last(db: Db, sensor: int, last: list[Event]) -> PoleCondition:
     if concerns:
         return min(concerns, key=lambda concern: concern.grade.rank)
     if not any(event.direction is Kind.OPENING for event in last):
-        return PoleCondition(Grade.UNKNOWN, "no opening has been assessed yet")
+        return PoleCondition(Grade.UNKNOWN, "no opening has a verdict yet")
     return PoleCondition(Grade.GOOD, "no defect or drift is known", _good_since_s(db, sensor))
 
 

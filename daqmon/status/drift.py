@@ -2,19 +2,24 @@
 
 from statistics import fmean
 
-from daqmon.archive import verdicts
+from daqmon.archive import baselines, browsing
+from daqmon.archive.browsing import ALL_TIME, NO_ID
 from daqmon.archive.database import Db
+from daqmon.domain.capture import Kind
 from daqmon.status.health import Health
 from daqmon_models.measures import MEASURES, Measure
 
 RECENT_OPENINGS = 10
+_MOST_SEARCHED = 200
 
 
 def drift(db: Db, health: Health) -> dict[Measure, dict[str, float]]:
     """Each sensor's mean over its latest normal openings. A fault has its own alarm, and would pass for drift."""
     found: dict[Measure, dict[str, float]] = {measure: {} for measure in MEASURES}
     for channel, sensor in enumerate(health.last.context.sensors if health.last else ()):
-        recent = [entry.measures for entry in verdicts.trend(db, channel) if entry.normal][-RECENT_OPENINGS:]
+        baseline_id = baselines.of_sensor(db, channel)
+        openings = browsing.measured(db, channel, Kind.OPENING, ALL_TIME, range(NO_ID), _MOST_SEARCHED)
+        recent = [one.measures for one in openings if one.normal and one.baseline_id == baseline_id][-RECENT_OPENINGS:]
         for measure in MEASURES:
             values = [value for value in map(measure.of, recent) if value is not None]
             if values:

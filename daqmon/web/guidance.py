@@ -3,10 +3,17 @@
 from dataclasses import dataclass
 
 from daqmon.domain.alarm import Alarm
+from daqmon.status.condition import Grade
 from daqmon.status.health import Health
 from daqmon.status.pulse import ModelState
 from daqmon.web.wording import sentence
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
+
+_REPAIR = (
+    "It stays defective until you run `daqmon repair --note TEXT --by NAME`. If the inspection finds nothing wrong with"
+    " it, label the event healthy or sensor_problem."
+)
+_WATCH = "`daqmon trend` gives the outlook."
 
 
 @dataclass(frozen=True)
@@ -28,8 +35,15 @@ def next_steps(health: Health, waiting_model: int | None) -> list[Step]:
 
 
 def _for_breaker(health: Health) -> Step | None:
+    condition = health.condition
+    if condition.grade is Grade.DEFECTIVE and not health.open_faults:
+        return Step("Repair the breaker", _REPAIR, condition.event_id)
     if health.breaker_alarms:
         return _for_alarm(health.breaker_alarms[0])
+    if condition.grade is Grade.WATCH:
+        return Step("Watch the breaker", f"{sentence(condition.reason)} {_WATCH}", condition.event_id)
+    if health.exercise_overdue:
+        return Step("Exercise the breaker", sentence(health.exercise_overdue))
     event = health.unassessed
     if event is None or not health.judging or (health.pulse and health.pulse.model_status.learning_sensors):
         return None
@@ -64,10 +78,12 @@ def _for_model(health: Health, waiting: int | None) -> Step | None:
         text = f"Read `daqmon model show {waiting}`, and then run `daqmon model approve {waiting} --by NAME`."
         return Step(f"Approve model {waiting}, which is waiting", text)
     learning = model.state is ModelState.LEARNING or bool(model.learning_sensors)
+    if learning and health.condition.grade is Grade.DEFECTIVE:
+        return None  # it may be unsafe to operate, and a baseline would take the defect for healthy
     if learning and model.learned >= ADVISED_HEALTHY_RECORDS:
         return Step("Build the model", "There are enough openings. Run `daqmon baseline build`.")
-    if learning and (health.open_faults or health.monitor_failure):
-        return None  # it may be unsafe to operate, or nothing would be learned from it
+    if learning and health.monitor_failure:
+        return None  # nothing would be learned from an operation
     if learning:
         text = f"The baseline has {model.learned} of the {ADVISED_HEALTHY_RECORDS} healthy openings that it needs."
         return Step("Operate the breaker", text)

@@ -12,8 +12,8 @@ from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
 from daqmon.status.health import Health
 from daqmon.status.source import Source
-from daqmon.web import asking
-from daqmon.web.asking import Query
+from daqmon.web import query_params
+from daqmon.web.query_params import Query
 from daqmon_models.diagnosis import Verdict
 
 OPERATIONS = Selection(kinds=(Kind.OPENING, Kind.CLOSE_OPEN, Kind.CLOSING))
@@ -46,10 +46,10 @@ def _address(path: str, asked: dict[str, str], **place: int | None) -> str:
 
 def history_view(source: Source, query: Query) -> dict[str, Any]:
     """Pages are counted from an event, so that a new operation never shifts the one being read."""
-    show, origin = asking.choice(query, "show", _SHOWN), asking.choice(query, "source", _SOURCES)
+    show, origin = query_params.choice(query, "show", _SHOWN), query_params.choice(query, "source", _SOURCES)
     asked = {"show": show, "source": origin, "since": query.get("since", ""), "until": query.get("until", "")}
-    selection = replace(_SHOWN[show][1], imported=bool(origin), period=asking.period(query))
-    before_id = asking.number(query, "before") or NO_ID
+    selection = replace(_SHOWN[show][1], imported=bool(origin), period=query_params.period(query))
+    before_id = query_params.number(query, "before") or NO_ID
     with source.reading() as db:
         ids = browsing.ids_before(db, selection, before_id, _ROWS)
         later = browsing.ids_from(db, selection, before_id, _ROWS + 1)
@@ -70,12 +70,12 @@ def history_view(source: Source, query: Query) -> dict[str, Any]:
 
 
 def alarms_view(source: Source, health: Health, query: Query) -> dict[str, Any]:
-    asked = {"show": asking.choice(query, "show", _ALARMS)}
+    asked = {"show": query_params.choice(query, "show", _ALARMS)}
     only_open = not asked["show"]
     with source.reading() as db:
         total = browsing.alarm_count(db, only_open)
         last_page = max(math.ceil(total / _ROWS), 1)
-        page = min(asking.number(query, "page") or 1, last_page)
+        page = min(query_params.number(query, "page") or 1, last_page)
         skipped = (page - 1) * _ROWS
         found = browsing.alarm_page(db, only_open, _ROWS, skipped)
         held = _held_alarms(db, health)

@@ -17,13 +17,13 @@ from daqmon.base.errors import NotFoundError
 from daqmon.domain.capture import Kind
 from daqmon.status.health import Health
 from daqmon.status.source import Source
-from daqmon.web import asking, charts, downloads
+from daqmon.web import charts, downloads, query_params
 from daqmon.web.listing import alarms_view, history_view
 from daqmon.web.operation import operation_view
 from daqmon.web.overview import overview_view
 from daqmon.web.rendering import render
-from daqmon.web.standing import standing
-from daqmon.web.trends import Against, trend
+from daqmon.web.status_banner import status_banner
+from daqmon.web.trends import Against, outlook_lines, trend
 from daqmon.web.wording import sentence
 
 _KINDS = {Kind.OPENING.value: "openings", Kind.CLOSING.value: "closings"}
@@ -59,7 +59,7 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
             **{"revision": revision} | view(health),
             health=health,
             daemon_alive=health.alive,
-            standing=standing(health, demo),
+            banner=status_banner(health, demo),
             demo=demo,
             failing=[delivery for delivery in app.config.get("DELIVERIES", list)() if delivery.problem],
             root="../" * (request.path.count("/") - 1) or "./",
@@ -73,7 +73,7 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
     def overview() -> str:
         return page("overview", lambda health: overview_view(source, health))
 
-    @app.get("/standing")
+    @app.get("/banner")
     def frame() -> str:
         """What every page shares, which is cheap enough to ask for every two seconds."""
         return page("page", lambda _: {})
@@ -88,14 +88,22 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
 
     @app.get("/trend")
     def trends() -> str:
-        kind, against = asking.choice(request.args, "kind", _KINDS), asking.choice(request.args, "against", _AGAINST)
-        period = asking.period(request.args)
+        kind, against = (
+            query_params.choice(request.args, "kind", _KINDS),
+            query_params.choice(request.args, "against", _AGAINST),
+        )
+        period = query_params.period(request.args)
         form = {"asked": request.args.to_dict() | {"kind": kind, "against": against}, "kinds": _KINDS, "axes": _AGAINST}
-        return page("trend", lambda _: {"trend": trend(source, Kind(kind), period, Against(against)), **form})
+
+        def view(_health: Health) -> dict[str, Any]:
+            plotted = trend(source, Kind(kind), period, Against(against))
+            return {"trend": plotted, "outlook": outlook_lines(source, Kind(kind)), **form}
+
+        return page("trend", view)
 
     @app.get("/operation-<int:event_id>")
     def operation(event_id: int) -> str:
-        other_id = asking.number(request.args, "with")
+        other_id = query_params.number(request.args, "with")
         return page("operation", lambda _: operation_view(source, event_id, other_id) | {"forms": downloads.FORMS})
 
     @app.get(f"/operation-<int:event_id>/<any({', '.join(downloads.FORMS)}):form>")

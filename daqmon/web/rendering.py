@@ -10,7 +10,7 @@ from daqmon import __version__
 from daqmon.base.text import counted, duration
 from daqmon.status.health import Level
 from daqmon.web import charts, findings, svg
-from daqmon.web.standing import LEVEL_WORDS
+from daqmon.web.status_banner import GRADE_LEVELS, LEVEL_WORDS
 from daqmon.web.wording import sentence, time_text, with_commands
 
 _templates = jinja2.Environment(
@@ -30,6 +30,7 @@ _templates.globals |= {
     "version": __version__,
     "Level": Level,
     "LEVEL_WORDS": LEVEL_WORDS,
+    "GRADE_LEVELS": GRADE_LEVELS,
     "now": time.time,
     "daemon_alive": False,  # a report cannot know; a page says for itself
     "findings": findings,

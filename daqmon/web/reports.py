@@ -1,12 +1,10 @@
 """Reports: one printable file each, with no script and no link."""
 
 import time
-from collections import Counter
 from dataclasses import replace
 
 from daqmon.archive import alarms, audit, blind, browsing, events, model_versions
-from daqmon.archive.browsing import NO_ID, Period, Selection
-from daqmon.archive.database import Db
+from daqmon.archive.browsing import NO_ID, Period
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
@@ -17,8 +15,7 @@ from daqmon.web.listing import OPERATIONS
 from daqmon.web.operation import operation_view
 from daqmon.web.plot import Plot
 from daqmon.web.rendering import render
-from daqmon.web.trends import trend
-from daqmon_models.diagnosis import Verdict
+from daqmon.web.trends import outlook_lines, trend
 from daqmon_models.judging.portrait import usual_curves
 
 _MOST_ROWS = 500  # in each table of a period; the counts cover everything
@@ -27,18 +24,20 @@ _MOST_ROWS = 500  # in each table of a period; the counts cover everything
 def operation_report(source: Source, event_id: int) -> str:
     view = operation_view(source, event_id)
     context = view["event"].context
-    breaker = context.breaker or source.health().breaker
-    return render("operation_report", breaker=breaker, simulated=context.simulated, **view)
+    health = source.health()
+    breaker = context.breaker or health.breaker
+    return render("operation_report", breaker=breaker, condition=health.condition, simulated=context.simulated, **view)
 
 
 def commissioning_report(source: Source, version: int) -> str:
     with source.reading() as db:
         stored = model_versions.get(db, version)
         actions = audit.about_model(db, version)
-    model = source.model(version)
+    model, health = source.model(version), source.health()
     return render(
         "commissioning_report",
-        breaker=source.health().breaker,
+        breaker=health.breaker,
+        condition=health.condition,
         simulated=model.simulated,
         stored=stored,
         model=model,
@@ -72,7 +71,7 @@ def period_report(source: Source, since_s: float | None, until_s: float | None) 
             "intervals": intervals,
             "alarms": alarms.between(db, start_s, end_s),
             "actions": [entry for entry in audit.entries(db) if period.holds(entry.time_s)],
-            "answers": _answers(db, selection),
+            "answers": browsing.answer_counts(db, selection),
             "imports": browsing.count(db, replace(selection, imported=True)),
         }
     openings, closings = trend(source, Kind.OPENING, period), trend(source, Kind.CLOSING, period)
@@ -81,6 +80,8 @@ def period_report(source: Source, since_s: float | None, until_s: float | None) 
     return render(
         "period_report",
         breaker=health.breaker,
+        condition=health.condition,
+        outlook=outlook_lines(source),
         simulated=health.simulated or any(event.context.simulated for event in operations),
         since_s=since_s,
         until_s=end_s,
@@ -93,13 +94,3 @@ def period_report(source: Source, since_s: float | None, until_s: float | None) 
         trends=[openings, closings] if closings.plots or closings.failures else [openings],
         **tables,
     )
-
-
-def _answers(db: Db, selection: Selection) -> Counter[str]:
-    """Known faults by name, and the others by verdict."""
-    known = browsing.ids_before(db, replace(selection, verdict=Verdict.KNOWN_FAULT), NO_ID, NO_ID)
-    answers = Counter({Verdict.NORMAL.value: browsing.count(db, replace(selection, verdict=Verdict.NORMAL))})
-    answers.update(events.get(db, event_id).assessment.answer for event_id in known)
-    answers[Verdict.NEW_FAULT.value] += browsing.count(db, replace(selection, verdict=Verdict.NEW_FAULT))
-    answers[Verdict.UNASSESSED.value] += browsing.count(db, selection) - answers.total()
-    return +answers

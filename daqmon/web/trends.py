@@ -16,6 +16,7 @@ from daqmon.status.source import Source
 from daqmon.web.findings import PAIRED_MEASURES
 from daqmon.web.listing import OPERATIONS
 from daqmon.web.plot import Mark, Plot, Range, Series, Style, on_one_scale, x_extent, y_extent
+from daqmon.workflows.trend import breaker_trends
 from daqmon_models.measures import DISTANCE, Measure, Measures
 
 MOST_POINTS = 1_000  # for each sensor
@@ -115,6 +116,15 @@ def trend(source: Source, kind: Kind, period: Period, against: Against = Against
         sensor_names=names,
     )
     return replace(found, plots=_plots(found, sensors, against, period))
+
+
+def outlook_lines(source: Source, kind: Kind | None = None) -> list[str]:
+    """The outlook as of now, for one kind of operation or for both."""
+    try:
+        trends = breaker_trends(source)
+    except DaqmonError as error:
+        return [f"no outlook can be given: {error}"]
+    return [line for one in trends if kind in (None, one.history.kind) for line in one.lines()]
 
 
 def _sensor_names(db: Db, period: Period) -> list[str]:

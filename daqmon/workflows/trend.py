@@ -1,37 +1,212 @@
-"""Drift warnings from the archive's measures."""
+"""The trend of each pole's openings and closings: their outlooks, and the drift warnings that follow from them."""
 
+import math
 import time
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
-from daqmon.archive import alarms, verdicts
+from daqmon.archive import alarms, baselines, browsing, database, defects, drifts, events, labels, model_versions
+from daqmon.archive.browsing import Measured
 from daqmon.archive.database import Db
+from daqmon.base.text import counted, utc
 from daqmon.domain.alarm import TREND, Alarm, breaker_alarm
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
-from daqmon_models.judging.trend import drifts
+from daqmon.domain.label import SENSOR_PROBLEM
+from daqmon.status.condition import breaker_condition
+from daqmon.status.source import Source
+from daqmon_models.explain.trend import LEAST_OPERATIONS, Outlook, outlooks
+from daqmon_models.measures import Measures
+
+MOST_OPERATIONS = 1_000  # of each pole and kind
+_HORIZON_OPERATIONS = 10_000  # a breaker's rated mechanical life; a crossing beyond it is not forecast
+
+
+@dataclass(frozen=True)
+class History:
+    """One pole's measured operations of one kind, through every baseline, oldest first."""
+
+    kind: Kind
+    sensor: int
+    name: str  # the sensor's
+    operations: list[Measured]
+    followed: list[Measured]  # those since the last repair, less any that a sensor problem spoilt
+
+    @property
+    def subject(self) -> str:
+        return f"the {self.kind}s of pole {self.name}"
+
+    @property
+    def interval_s(self) -> float | None:
+        """The breaker's usual duty, as the mean time between these operations."""
+        span_s = self.operations[-1].time_s - self.operations[0].time_s if self.operations else 0
+        return span_s / (len(self.operations) - 1) if span_s > 0 else None
+
+
+@dataclass(frozen=True)
+class PoleTrend:
+    """A history with its limits and its outlooks, the nearest crossing first."""
+
+    history: History
+    limits: Measures
+    outlooks: list[Outlook]
+
+    def date_s(self, operations: float) -> float | None:
+        """When so many more operations will have been made, at the usual duty."""
+        interval_s = self.history.interval_s
+        if interval_s is None or operations > _HORIZON_OPERATIONS:
+            return None
+        return time.time() + operations * interval_s
+
+    def lines(self) -> list[str]:
+        """One for each drifting measure. With none, one for the nearest trend, or to say that there is none."""
+        shown = [one for one in self.outlooks if one.is_drifting]
+        if shown:
+            return [f"warning: {self.describe(one)}" for one in shown]
+        if nearest := next((one for one in self.outlooks if one.rate is not None), None):
+            return [self.describe(nearest)]
+        count = counted(len(self.history.followed), "operation")
+        if self.outlooks:
+            return [f"no trend in {self.history.subject}, over {count}"]
+        return [f"too few operations for a trend in {self.history.subject}: {count} of {LEAST_OPERATIONS}"]
+
+    def describe(self, outlook: Outlook) -> str:
+        measure, unit = outlook.measure, f" {outlook.measure.unit}".rstrip()
+        sign, either_way = ("+", "±") if measure.signed else ("", "")
+        words = (
+            f"{measure.name} has {'drifted' if outlook.is_drifting else 'moved'} to {outlook.value:{sign}.2f}{unit}"
+            f" in {self.history.subject}; the boundary is at {either_way}{outlook.limit:.2f}{unit}; "
+        )
+        if outlook.rate is None:
+            return words + "no trend now"
+        words += f"at {outlook.rate:+.2g}{unit} an operation, {self._crossing(outlook)}"
+        return words if outlook.is_drifting else f"{words}; so far the weather could explain it"
+
+    def _crossing(self, outlook: Outlook) -> str:
+        first, last = outlook.operations_range
+        if outlook.operations_left == 0:
+            return "it has reached it"
+        if first > _HORIZON_OPERATIONS:
+            return f"it will not reach it in {_HORIZON_OPERATIONS} operations"
+        first_day, last_day = map(self._day, (first, last))
+        if last > _HORIZON_OPERATIONS:
+            return f"it reaches it in {math.floor(first)} operations or more" + (
+                f" (from {first_day})" if first_day else ""
+            )
+        days = f" ({first_day} to {last_day})" if first_day else ""
+        return f"it reaches it in {math.floor(first)} to {math.ceil(last)} operations{days}"
+
+    def _day(self, operations: float) -> str | None:
+        date_s = self.date_s(operations)
+        return None if date_s is None else utc(date_s).partition("T")[0]
+
+    def public(self) -> list[dict[str, Any]]:
+        """One object for each measure, or a single one that says that there are too few operations."""
+        history = self.history
+        place = {"sensor": history.name, "kind": history.kind, "operations": len(history.followed)}
+        return [
+            {
+                **place,
+                "state": "no trend" if one.rate is None else "trend",
+                "measure": one.measure.key,
+                "value": one.value,
+                "limit": one.limit,
+                "rate": one.rate,
+                "drifting": one.is_drifting,
+                "operations_left": [None if n > _HORIZON_OPERATIONS else round(n) for n in one.operations_range],
+                "dates": [self._day(n) for n in one.operations_range],
+            }
+            for one in self.outlooks
+        ] or [{**place, "state": "too few operations"}]
+
+
+def _history(db: Db, kind: Kind, sensor: int, name: str) -> History:
+    operations = browsing.measured(db, sensor, kind, browsing.ALL_TIME, range(browsing.NO_ID), MOST_OPERATIONS)
+    repair, labelled = defects.last_repair(db, sensor), labels.in_force(db)
+    after_id = repair.after_event_id if repair else 0
+    followed = [one for one in operations if one.event_id > after_id and labelled.get(one.event_id) != SENSOR_PROBLEM]
+    return History(kind, sensor, name, operations, followed)
+
+
+def _trend(history: History, model: BreakerModel) -> PoleTrend | None:
+    """None if the model has not learned this pole's operations of this kind."""
+    part = model.part(history.sensor, history.kind) if history.sensor < len(model.sensors) else None
+    if part is None:
+        return None
+    limits, followed = part.limits(), history.followed
+    references = [(one.baseline_id, one.model_version) for one in followed]
+    found = outlooks([one.measures for one in followed], limits, part.scatter(), references)
+    return PoleTrend(history, limits, sorted(found, key=lambda outlook: outlook.operations_left))
+
+
+def breaker_trends(source: Source) -> list[PoleTrend]:
+    """The trend of each pole and kind that a model has learned; empty if there has been no model."""
+    with source.reading() as db:
+        revision = browsing.revision(db), events.last_time_s(db)
+    return _breaker_trends(source, revision)
+
+
+@lru_cache(maxsize=1)  # the page and every scrape ask again, though the archive seldom changes
+def _breaker_trends(source: Source, _revision: object) -> list[PoleTrend]:
+    with source.reading() as db:
+        in_use = model_versions.measuring(db)
+        names = [pole.name for pole in breaker_condition(db).poles]
+    if in_use and not names:
+        names = [sensor.name for sensor in source.model(in_use).sensors]
+    found = []
+    for kind in (Kind.OPENING, Kind.CLOSING):
+        for sensor, name in enumerate(names):
+            with source.reading() as db:
+                history = _history(db, kind, sensor, name)
+            # While a pole learns a new baseline, the limits are those of the model that last measured it.
+            earlier = (one.model_version for one in reversed(history.operations))
+            versions = filter(None, dict.fromkeys([in_use, *earlier]))
+            trends = (_trend(history, source.model(version)) for version in versions)
+            if trend := next(filter(None, trends), None):
+                found.append(trend)
+    return found
+
+
+def nearest_limit_s(source: Source) -> float | None:
+    """The most likely date on which the first measure reaches its limit; None with no trend, or no readable archive."""
+    try:
+        trends = breaker_trends(source)
+    except database.ERRORS:
+        return None
+    dates_s = [trend.date_s(one.operations_left) for trend in trends for one in trend.outlooks if one.rate is not None]
+    return min(filter(None, dates_s), default=None)
 
 
 def follow_drift(db: Db, model: BreakerModel, event: Event) -> list[Alarm]:
-    """Store and give the trend warnings that this operation brings. The caller holds the transaction."""
-    last = alarms.last_event(db, TREND)
-    if event.maintenance or alarms.open_counts(db)[TREND] or (last and event.id < last + 20):
+    """Begin and end drifts after this operation, and give the warnings raised. The caller holds the transaction."""
+    if event.maintenance:
         return []
-    if warnings := drift_warnings(db, model):
-        alarm = breaker_alarm(TREND, "; ".join(warnings), time.time(), event.id)
-        alarms.add(db, alarm)
-        return [alarm]
-    return []
+    raised = []
+    for sensor, channel in enumerate(event.context.sensors):
+        trend = _trend(_history(db, event.direction, sensor, channel.name), model)
+        if trend and trend.outlooks and (alarm := _update_drifts(db, trend, event)):
+            raised.append(alarm)
+    return raised
 
 
-def drift_warnings(db: Db, model: BreakerModel) -> list[str]:
-    """From normal operations only: a fault has its own alarm, and would pass for drift."""
-    warnings = []
-    for kind in (Kind.OPENING, Kind.CLOSING):
-        for index, sensor in enumerate(model.sensors):
-            if part := model.part(index, kind):
-                prefix = "closings: " if kind is Kind.CLOSING else ""
-                if len(model.sensors) > 1:
-                    prefix += f"sensor {sensor.name}: "
-                history = [point.measures for point in verdicts.trend(db, index, kind=kind) if point.normal]
-                warnings += [prefix + warning for warning in drifts(history, part)]
-    return warnings
+def _update_drifts(db: Db, trend: PoleTrend, event: Event) -> Alarm | None:
+    """A pole and kind get one warning for as long as any of their measures drifts."""
+    kind, sensor = trend.history.kind, trend.history.sensor
+    # A new baseline gives the measures a new zero, which mends nothing: only a repair ends a drift from before it.
+    baseline_id = baselines.of_sensor(db, sensor)
+    ongoing = [
+        drift
+        for drift in drifts.ongoing(db, sensor)
+        if drift.kind is kind and baselines.of_sensor(db, sensor, drifts.baseline_id(db, drift)) == baseline_id
+    ]
+    if all(one.has_recovered for one in trend.outlooks):
+        for drift in ongoing:
+            drifts.end(db, drift)
+    drifting = [one for one in trend.outlooks if one.is_drifting]
+    if ongoing or not drifting:
+        return None
+    alarm = breaker_alarm(TREND, trend.describe(drifting[0]), time.time(), event.id)
+    drifts.add(db, alarms.add(db, alarm), kind, sensor, drifting[0].measure.key)
+    return alarm

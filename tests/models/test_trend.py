@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 
 from daqmon_drivers.sim.mechanism import CONDITIONS
-from daqmon_models.judging.trend import drifts
+from daqmon_models.explain.trend import outlooks
+from daqmon_models.measures import Measures
 from daqmon_models.waveform import Waveform
 from tests.support.signals import BREAKER, trained
+
+LIMITS, SCATTER = Measures(delay_ms=4, duration_ms=2), Measures(delay_ms=0.2, duration_ms=0.1)
 
 
 def watch(mechanisms):
@@ -15,18 +18,63 @@ def watch(mechanisms):
         if diagnosis.verdict != "normal":
             return "alarm"
         history.append(diagnosis.measures)
-        if warnings := drifts(history, trained()):
-            return warnings[0]
+        if any(one.is_drifting for one in outlooks(history, trained().limits(), trained().scatter())):
+            return "warning"
     return None
 
 
-@pytest.mark.parametrize(
-    ("condition", "final_severity", "word"),
-    [("core_jam", 0.3, "delay"), ("weak_spring", 0.8, "has drifted"), ("poor_lubrication", 0.4, "has drifted")],
-)
-def test_slow_wear_is_warned_of_before_its_first_alarm(condition, final_severity, word):
-    assert word in watch(CONDITIONS[condition](BREAKER, severity) for severity in np.linspace(0, final_severity, 150))
+@pytest.mark.parametrize(("condition", "final"), [("core_jam", 0.3), ("weak_spring", 0.8), ("poor_lubrication", 0.4)])
+def test_slow_wear_is_warned_of_before_its_first_alarm(condition, final):
+    assert watch(CONDITIONS[condition](BREAKER, severity) for severity in np.linspace(0, final, 150)) == "warning"
 
 
 def test_a_year_of_seasons_brings_no_warning():
     assert watch(BREAKER.in_weather(cold) for cold in np.sin(np.linspace(0, 2 * np.pi, 100))) is None
+
+
+def delay_outlook(delays_ms, references=None):
+    noisy = np.asarray(delays_ms) + np.random.default_rng(2).normal(0, 0.2, len(delays_ms))
+    return outlooks([Measures(delay_ms=value, duration_ms=0) for value in noisy], LIMITS, SCATTER, references)[0]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("power", [1, 2])
+def test_the_range_holds_the_crossing_and_the_rate_is_the_present_one(sign, power):
+    outlook = delay_outlook(sign * 4 * (np.arange(61) / 70) ** power)
+    first, last = outlook.operations_range
+    assert 5 < first <= 10 <= last < 20
+    assert outlook.rate == pytest.approx(sign * 4 * power * 60 ** (power - 1) / 70**power, rel=0.25)
+    assert outlook.is_drifting
+
+
+@pytest.mark.parametrize("last_ms", [[], [12], [12, 0, 0], [7, 7, 7], [7] * 10])
+def test_scatter_a_stray_fault_and_a_sudden_fault_are_no_drift(last_ms):
+    outlook = delay_outlook([0] * 30 + last_ms)
+    assert (outlook.rate, outlook.is_drifting) == (None, False)
+
+
+def test_a_lasting_step_short_of_the_limit_is_a_drift_with_no_trend():
+    outlook = delay_outlook([0] * 30 + [3.2] * 20)
+    assert (outlook.rate, outlook.is_drifting) == (None, True)
+
+
+def test_wear_that_runs_past_the_limit_is_still_a_drift():
+    outlook = delay_outlook(np.linspace(0, 9, 10))
+    assert (outlook.is_drifting, outlook.operations_left) == (True, 0)
+
+
+def test_the_rate_runs_on_through_a_new_zero():
+    outlook = delay_outlook(0.05 * np.r_[np.arange(40), np.arange(3)], [1] * 40 + [2] * 3)
+    assert (outlook.rate, outlook.value) == (pytest.approx(0.05, rel=0.3), pytest.approx(0.1, abs=0.3))
+
+
+@pytest.mark.parametrize(("duration_sign", "drifting"), [(1, False), (0, True), (-1, True)])
+def test_more_is_allowed_where_the_stroke_slows_with_the_delay_as_in_the_cold(duration_sign, drifting):
+    shares = np.linspace(0, 0.65, 40)
+    history = [Measures(delay_ms=4 * share, duration_ms=2 * share * duration_sign) for share in shares]
+    assert any(one.is_drifting for one in outlooks(history, LIMITS, SCATTER)) is drifting
+
+
+def test_a_measure_with_too_few_values_or_no_limit_has_no_outlook():
+    history = [Measures(delay_ms=1, level_db=1)] * 5 + [Measures(level_db=1)] * 5
+    assert outlooks(history, LIMITS, SCATTER) == outlooks([], LIMITS, SCATTER) == []

@@ -22,7 +22,7 @@ class Logbook:
     """Its events come at noon, one a day from 1 January 2020."""
 
     def __init__(self, state):
-        self.daemon = ScriptedDaemon(state, model_status=ModelStatus(state=ModelState.LEARNING))
+        self.daemon = ScriptedDaemon(state, model_status=ModelStatus(state=ModelState.LEARNING), exercise_days=0)
         self.state, self.archive = state, self.daemon.archive
         self.model = self.version = None
         self.count = 0

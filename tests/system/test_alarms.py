@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 
 from tests.support.processes import daqmon, until
@@ -20,7 +21,7 @@ def test_a_breaker_alarm_stays_latched_until_it_is_acknowledged(station, model_f
     assert "no open alarm" in station.daqmon("ack", 2, code=1).stderr
     station.daqmon("ack", "--by", "shift A", "--note", "inspected")
     daemon.wait_for("heartbeat", level="info")
-    station.daqmon("status", code=0)
+    assert "defective, and not yet repaired" in station.daqmon("status", code=1).stdout
     assert json.loads(station.daqmon("audit", "--json").stdout.splitlines()[-1])["author"] == "shift A"
     assert [interval.cause for interval in station.blind()] == ["starting up", "the daemon was stopped"]
 
@@ -47,18 +48,18 @@ def test_a_configuration_outranks_the_environment(station, tmp_path):
     daqmon("status", "--config", station.config, env={"DAQMON_STATE_DIR": str(tmp_path / "other")}, code=1)
 
 
-def test_maintenance_marks_operations_latches_nothing_and_expires(station, model_file):
+def test_maintenance_marks_operations_latches_the_first_and_the_last_and_expires(station, model_file):
     station.ni.set(paced=1)
     daemon = station.start("--model", model_file)
     station.daqmon("maintenance", "start", "--note", "timing test")
-    station.operate("core_jam")
-    daemon.wait_for("operation", maintenance=True, fault="core_jam")
-    assert "in maintenance" in station.daqmon("status", code=1).stdout
+    station.operate("core_jam", "core_jam", "core_jam")
+    daemon.wait_for("operation", 3, maintenance=True, fault="core_jam")
+    assert "1 unacknowledged fault alarm; monitor: armed, in maintenance" in station.daqmon("status", code=2).stdout
     station.daqmon("maintenance", "start", "--hours", 1e-4)
-    until(lambda: station.daqmon("status", code=None).returncode == 0)
+    until(lambda: "2 unacknowledged" in station.daqmon("status", code=2).stdout)
     station.operate("core_jam")
-    daemon.wait_for("operation", 2)
-    assert station.daqmon("ack").stdout.startswith("acknowledged event 2")
+    daemon.wait_for("operation", 4)
+    assert re.findall(r"acknowledged event (\d)", station.daqmon("ack").stdout) == ["4", "3", "1"]
 
 
 def test_slow_wear_brings_a_trend_warning_before_any_alarm(station):

@@ -12,10 +12,12 @@ from hypothesis import given, strategies
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from daqmon.outputs import metrics
-from daqmon.outputs.fleet.breakers import Breaker, Drift, Finding, compare_sisters
+from daqmon.outputs.fleet.breakers import Breaker, Drift, Finding, compare_sisters, worst_first
 from daqmon.outputs.fleet.prometheus import Prometheus
 from daqmon.outputs.fleet.survey import survey
 from daqmon.serve.fleet_page import application
+from daqmon.status.condition import Grade
+from daqmon.status.reader import StationReader
 from daqmon_models.measures import DELAY
 from tests.support import prometheus
 from tests.support.processes import Process, daqmon, json_lines
@@ -60,7 +62,8 @@ def fleet(tmp_path_factory, program):
             return daemon
 
         def scraped(daemon):
-            return exporting(stack, lambda: metrics.scrape(daemon.source, [], "")[0])
+            reader = StationReader(daemon.state)
+            return exporting(stack, lambda: metrics.scrape(reader, [], "")[0])
 
         daemons = []
         dead = stack.enter_context(serving(station("CB3", "LW9", 0.0).state))
@@ -71,10 +74,12 @@ def fleet(tmp_path_factory, program):
             "CB5": scraped(station("CB5", "LW9", 7.0, simulated=True)),
             "CB6": scraped(station("CB6", None, fault="no_movement")),
             "CB8": scraped(station("CB8", "other")),
+            "CB9": scraped(station("CB9", None, fault="core_jam")),
             "never": stack.enter_context(refusing_address()),
             "CB3": f"127.0.0.1:{Served.by(dead).port}",
         }
-        daemons[-1].die()
+        daemons[-2].die()
+        daemons[-1].acknowledge()
         labelled = {"targets": [addresses.pop("CB1")], "labels": {"breaker": "CB1 north", "region": "north"}}
         jobs = [
             {
@@ -85,7 +90,7 @@ def fleet(tmp_path_factory, program):
             {"job_name": "node", "static_configs": [{"targets": [stack.enter_context(refusing_address())]}]},
         ]
         url = stack.enter_context(prometheus.running(program("prometheus"), folder, jobs))
-        prometheus.wait_for(url, "count(daqmon_up) == 7 and count(up) == 9")
+        prometheus.wait_for(url, "count(daqmon_up) == 8 and count(up) == 10")
         dead.kill()
         prometheus.wait_for(url, "count(up == 0) == 3")
         yield url, addresses | {"CB1": labelled["targets"][0]}
@@ -99,6 +104,7 @@ def test_every_breaker_is_listed_worst_first_with_the_silent_on_top(fleet):
         ("CB3", "unreachable"),
         ("CB6", "no_movement"),
         ("CB2", "fault"),
+        ("CB9", "defective"),
         ("CB8", "monitor_failed"),
         (ODD_NAME, "ok"),
         ("CB1 north", "ok"),
@@ -119,7 +125,7 @@ def test_every_breaker_is_listed_worst_first_with_the_silent_on_top(fleet):
         "CB5": pytest.approx((7.0, None)),
     }
     table = daqmon("fleet", env={"DAQMON_PROMETHEUS": url}).stdout
-    assert re.search(r"CB2 +1 unacknowledged fault alarm +LW9 +\+1\.5 \(-1\.4\)", table)
+    assert re.search(r"CB2 +1 unacknowledged fault alarm +defective +- +LW9 +\+1\.5 \(-1\.4\)", table)
     assert "CB5 [simulated]" in table
 
 
@@ -170,6 +176,18 @@ def test_a_prometheus_that_cannot_be_asked_is_named_without_its_password():
     with Webhook() as other:
         said = daqmon("fleet", "--prometheus", f"http://127.0.0.1:{other.server_port}", code=1).stderr
     assert "is not Prometheus" in said
+
+
+def test_the_order_is_by_condition_and_then_by_the_nearest_date():
+    ordered = [
+        Breaker("z", "", "", [Finding.DEFECTIVE], condition=Grade.DEFECTIVE),
+        Breaker("y", "", "", [Finding.WATCH], condition=Grade.WATCH, limit_reached_s=200),
+        Breaker("x", "", "", [Finding.DRIFTING], condition=Grade.WATCH, limit_reached_s=300),
+        Breaker("w", "", "", [Finding.NO_MODEL]),
+        Breaker("v", "", "", [Finding.OK], condition=Grade.GOOD, limit_reached_s=100),
+        Breaker("u", "", "", [Finding.OK], condition=Grade.GOOD),
+    ]
+    assert worst_first(ordered[::-1]) == ordered
 
 
 @given(strategies.lists(strategies.integers(-5, 5), min_size=2, max_size=9))

@@ -18,7 +18,7 @@ def steps():
             yield shlex.split(words), shown
 
 
-def test_the_walk_through_from_learning_to_rollback(tmp_path):
+def test_the_walk_through_from_learning_to_return_to_service(tmp_path):
     env = {"DAQMON_STATE_DIR": str(tmp_path / "state")}
     (tmp_path / "cb2.toml").write_text(re.search(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
     daemons = []
@@ -36,5 +36,8 @@ def test_the_walk_through_from_learning_to_rollback(tmp_path):
                 assert re.search(pattern, output), f"{words} does not print {line!r}:\n{output}"
         assert [daemon.stop() for daemon in daemons] == [0, 0]
     answers = [event["fault"] or event["verdict"] for event in json_lines("events", env=env)]
-    assert answers == ["unassessed"] * 20 + ["normal"] * 3 + ["new_fault", "core_jam", "new_fault"]
+    assert (
+        answers
+        == ["unassessed"] * 20 + ["normal"] * 3 + ["new_fault", "core_jam", "new_fault", "new_fault"] + ["normal"] * 2
+    )
     assert [daemon.output.count(" armed ") for daemon in daemons] == [1, 1]

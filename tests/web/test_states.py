@@ -214,6 +214,29 @@ def test_the_overview_opens_with_the_latest_evidence_and_what_to_do(book, reader
     assert len({tuple(pair) for pair in signs}) == len({sign for _, sign in signs}) == 3
 
 
+def test_the_page_and_reports_show_a_defect_until_its_repair_is_proven(book, reader, model, tmp_path):
+    book.use(model)
+    book.operate("core_jam")
+    book.daqmon("ack", "--note", "inspection <b>ordered</b>")
+    book.operate("normal")
+    reader.open("alarms?show=all")
+    reader.sees("#banners", "Defective since 2020-01-01 12:00:00 UTC", "core_jam")
+    reader.sees("main", "inspection <b>ordered</b>")
+    reader.open()
+    reader.sees("#next-step", "Repair the breaker", "daqmon repair")
+    for subject in ([], ["--event", 2], ["--model", 1]):
+        book.daqmon("report", *subject, "--out", tmp_path / "report.html")
+        assert ">defective</span> since 2020-01-01" in (tmp_path / "report.html").read_text()
+    book.daqmon("repair", "--note", "freed the plunger")
+    reader.wake()
+    reader.sees("#condition", "watch", "no normal opening since")
+    book.operate("normal")
+    reader.wake()
+    reader.sees("#condition", "good")
+    reader.open("trend")
+    reader.sees("#outlook", "Too few operations")
+
+
 def test_a_sequence_is_shown_as_one_and_its_fault_is_not_hidden_by_its_last_stroke(book, reader, model):
     book.use(model)
     steps = [

@@ -1,5 +1,6 @@
-"""One breaker of the fleet: how it stands, and how it compares with its sisters."""
+"""One breaker of the fleet: its state, and how it compares with its sisters."""
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from enum import Enum
 from typing import Any
 
 from daqmon.base.text import counted, utc
+from daqmon.status.condition import Grade
 from daqmon.status.health import Level
 from daqmon_models.measures import DELAY, DURATION, LEVEL, Measure
 
@@ -20,8 +22,10 @@ class Finding(Enum):
     UNREACHABLE = Level.CRITICAL, "not answering"
     NO_MOVEMENT = Level.CRITICAL, "failed to operate"
     FAULT = Level.CRITICAL, "fault"
+    DEFECTIVE = Level.WARNING, "defective, and not yet repaired"
     MONITOR_FAILED = Level.CRITICAL, "monitor failed"
     DRIFTING = Level.WARNING, "drifting toward a boundary"
+    WATCH = Level.WARNING, "to be watched"
     BREAKER_WARNING = Level.WARNING, "breaker warning"
     NOTIFICATIONS_FAILING = Level.WARNING, "notifications are failing"
     MONITOR_WARNING = Level.WARNING, "monitor warning"
@@ -60,10 +64,17 @@ class Breaker:
     last_operation_s: float | None = None
     drifts: dict[Measure, Drift] = field(default_factory=dict)
     sisters: int = 0
+    condition: Grade = Grade.UNKNOWN
+    limit_reached_s: float | None = None  # when the first of its measures is expected to reach its limit
 
     @property
     def level(self) -> Level:
-        return self.findings[0].level
+        return max(finding.level for finding in self.findings)
+
+    @property
+    def limit_reached(self) -> str | None:
+        """As a UTC date."""
+        return None if self.limit_reached_s is None else utc(self.limit_reached_s).partition("T")[0]
 
     @property
     def summary(self) -> str:
@@ -79,6 +90,8 @@ class Breaker:
             "breaker": self.name,
             "level": self.level.name,
             "state": self.findings[0].name.lower(),
+            "condition": self.condition.value,
+            "limit_reached": self.limit_reached,
             "findings": [finding.name.lower() for finding in self.findings],
             "summary": self.summary,
             "answering": Finding.UNREACHABLE not in self.findings,
@@ -96,12 +109,15 @@ class Breaker:
 
 
 def worst_first(breakers: Sequence[Breaker]) -> list[Breaker]:
-    """Among equals, the one whose delay has drifted furthest from its sisters' comes first."""
+    """Those that need action now, then the rest by condition and by the date on which a limit will be reached."""
 
-    def badness(breaker: Breaker) -> tuple[int, bool, int, float, str]:
-        delay = breaker.drifts.get(DELAY)
+    def badness(breaker: Breaker) -> tuple[float | str, ...]:
+        rank, delay = _RANKS[breaker.findings[0]], breaker.drifts.get(DELAY)
         apart_ms = abs(delay.own - (delay.sisters or 0)) if delay else 0
-        return _RANKS[breaker.findings[0]], breaker.simulated, -(breaker.alarms or 0), -apart_ms, breaker.name
+        urgency = min(rank, _RANKS[Finding.MONITOR_FAILED] + 1)
+        date_s = breaker.limit_reached_s or math.inf
+        ties = rank, -(breaker.alarms or 0), -apart_ms, breaker.name
+        return urgency, breaker.condition.rank, breaker.simulated, date_s, *ties
 
     return sorted(breakers, key=badness)
 

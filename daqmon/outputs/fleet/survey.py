@@ -10,8 +10,10 @@ from urllib.parse import quote, urljoin
 from daqmon.base.errors import DaqmonError
 from daqmon.outputs.fleet.breakers import COMPARED, Breaker, Drift, Finding, compare_sisters, worst_first
 from daqmon.outputs.fleet.prometheus import Labels, Prometheus, without_password
-from daqmon.outputs.metric_names import GAUGES, INFO, NOTIFICATIONS_FAILING, drift_metric
+from daqmon.outputs.metric_names import GAUGES, INFO, LIMIT_REACHED, NOTIFICATIONS_FAILING, drift_metric
+from daqmon.status.condition import Grade
 from daqmon.status.health import Health, Level
+from daqmon.status.points import CONDITION_CODES
 
 _Target = frozenset[tuple[str, str]]  # the labels that Prometheus adds to all that it scrapes from one station
 
@@ -19,7 +21,8 @@ _USUAL_JOB = "daqmon"
 _UNNAMED = Health(running=False, pulse=None).breaker  # what a station is called until its daemon first runs
 _DAY_S = 86_400
 _DRIFTS = {drift_metric(measure): measure for measure in COMPARED}
-_ALWAYS_WANTED = ("up", INFO, GAUGES["up"], *_DRIFTS)
+_GRADES: dict[float | None, Grade] = {code: grade for grade, code in CONDITION_CODES.items()}
+_ALWAYS_WANTED = ("up", INFO, GAUGES["up"], GAUGES["condition"], LIMIT_REACHED, *_DRIFTS)
 # Most of these are 0 at most stations, and leaving those out halves the answer.
 _WANTED_UNLESS_ZERO = (
     NOTIFICATIONS_FAILING,
@@ -27,6 +30,7 @@ _WANTED_UNLESS_ZERO = (
         GAUGES[point]
         for point in ("breaker_alarms", "no_movement", "trend_warning", "breaker_level", "last_operation_s")
     ),
+    GAUGES["breaker_warning"],
     *(GAUGES[point] for point in ("monitor_failed", "monitor_alarms", "maintenance", "model_active", "simulated")),
 )
 # The labels that a station sets itself, where they are not just `breaker`.
@@ -51,6 +55,11 @@ class _Station:
     @property
     def answers(self) -> bool:
         return GAUGES["up"] in self.values and self.values.get("up") != 0
+
+    @property
+    def condition(self) -> Grade:
+        """Unknown for a station of an earlier release, which gives none."""
+        return _GRADES.get(self.values.get(GAUGES["condition"]), Grade.UNKNOWN)
 
     def point(self, name: str) -> float:
         return self.values.get(GAUGES[name], 0.0)
@@ -120,6 +129,8 @@ def _answering(station: _Station) -> Breaker:
         simulated=bool(station.point("simulated")),
         alarms=int(station.point("breaker_alarms")),
         last_operation_s=station.point("last_operation_s") or None,
+        condition=station.condition,
+        limit_reached_s=station.values.get(LIMIT_REACHED),
         drifts={
             measure: Drift(station.values[metric] / measure.metric_scale)
             for metric, measure in _DRIFTS.items()
@@ -131,12 +142,17 @@ def _answering(station: _Station) -> Breaker:
 def _findings(station: _Station) -> list[Finding]:
     point = station.point
     failed, drifting = point("monitor_failed"), point("trend_warning")
+    # An overdue exercise raises the level with no open warning, as does a condition that has its own finding.
+    is_graded_down = station.condition in (Grade.DEFECTIVE, Grade.WATCH)
+    warned = point("breaker_warning") or (point("breaker_level") == Level.WARNING and not is_graded_down)
     found = {
         Finding.NO_MOVEMENT: point("no_movement"),
         Finding.FAULT: point("breaker_alarms"),
+        Finding.DEFECTIVE: station.condition is Grade.DEFECTIVE and not point("breaker_alarms"),
         Finding.MONITOR_FAILED: failed,
         Finding.DRIFTING: drifting,
-        Finding.BREAKER_WARNING: point("breaker_level") == Level.WARNING and not drifting,
+        Finding.WATCH: station.condition is Grade.WATCH and not drifting,
+        Finding.BREAKER_WARNING: warned and not drifting,
         Finding.NOTIFICATIONS_FAILING: station.values.get(NOTIFICATIONS_FAILING),
         Finding.MONITOR_WARNING: point("monitor_alarms") and not failed,
         Finding.MAINTENANCE: point("maintenance"),

@@ -35,12 +35,12 @@ function latest(fresh) {
   return fresh;
 }
 
-function showStanding(fresh) {
+function showBanner(fresh) {
   for (const shown of document.querySelectorAll("[data-live]")) {
     const part = latest(fresh.getElementById(shown.id));
     if (part !== shown) shown.replaceWith(part);
   }
-  document.title = `${fresh.body.dataset.standing} · ${page.place}`;
+  document.title = `${fresh.body.dataset.banner} · ${page.place}`;
 }
 
 function showContent(fresh) {
@@ -78,12 +78,12 @@ function showLoss(cause) {
 async function refresh() {
   timer = undefined;
   try {
-    let fresh = page.revision ? await fetchPage(`${page.root}standing`) : undefined;
+    let fresh = page.revision ? await fetchPage(`${page.root}banner`) : undefined;
     if (fresh?.body.dataset.revision !== page.revision) {
       fresh = await fetchPage(location.href);
       showContent(fresh);
     }
-    showStanding(fresh);
+    showBanner(fresh);
     showLoss(undefined);
     drawCharts();
   } catch (error) {

@@ -1,4 +1,4 @@
-"""Read what an address asks for. Every filter is in the address, so that Back and bookmarks keep it."""
+"""Parse the query parameters of a page. Every filter is in the URL, so that Back and bookmarks keep it."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime

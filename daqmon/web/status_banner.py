@@ -1,7 +1,8 @@
-"""How things stand, as the top of every page says it."""
+"""The status that the top of every page shows: the breaker's level, and any outage of monitoring."""
 
 from dataclasses import dataclass
 
+from daqmon.status.condition import Grade
 from daqmon.status.health import Health, Level
 from daqmon.status.points import readings
 from daqmon.status.pulse import ModelState, ModelStatus
@@ -9,11 +10,17 @@ from daqmon.web.wording import sentence, time_text
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 LEVEL_WORDS = {Level.OK: "OK", Level.WARNING: "Warning", Level.CRITICAL: "Alarm", Level.UNKNOWN: "Unknown"}
+GRADE_LEVELS = {
+    Grade.GOOD: Level.OK,
+    Grade.WATCH: Level.WARNING,
+    Grade.DEFECTIVE: Level.CRITICAL,
+    Grade.UNKNOWN: Level.UNKNOWN,
+}
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """Why the breaker's next operation might go unheard or unjudged."""
+class Outage:
+    """Why the breaker's next operation might not be captured or judged."""
 
     cause: str  # short enough for a tab's title
     detail: str
@@ -21,9 +28,9 @@ class Doubt:
 
 
 @dataclass(frozen=True)
-class Standing:
+class StatusBanner:
     level: Level  # the breaker's, as the control room gets it
-    doubt: Doubt | None
+    outage: Outage | None
     starting: bool = False  # the demo, whose daemon is on its way and has not failed
 
     @property
@@ -32,21 +39,23 @@ class Standing:
 
     @property
     def title(self) -> str:
-        if self.doubt is None:
+        if self.outage is None:
             return self.word
-        unknown = f"Unknown: {self.doubt.cause}"
+        unknown = f"Unknown: {self.outage.cause}"
         return unknown if self.level is Level.UNKNOWN else f"{self.word} · {unknown}"
 
 
-def standing(health: Health, demo: bool = False) -> Standing:
+def status_banner(health: Health, demo: bool = False) -> StatusBanner:
     if demo and not health.armed and health.last is None:
         detail = "It is learning what its simulated breaker sounds like, which takes a few seconds."
-        return Standing(Level.UNKNOWN, Doubt("the demonstration is starting", detail, Level.UNKNOWN), starting=True)
+        return StatusBanner(
+            Level.UNKNOWN, Outage("the demonstration is starting", detail, Level.UNKNOWN), starting=True
+        )
     value = readings(health)["breaker_level"].value
-    return Standing(Level.UNKNOWN if value is None else Level(int(value)), _doubt(health))
+    return StatusBanner(Level.UNKNOWN if value is None else Level(int(value)), _outage(health))
 
 
-def _doubt(health: Health) -> Doubt | None:
+def _outage(health: Health) -> Outage | None:
     model_state = health.pulse.model_status.state if health.pulse else ModelState.UNKNOWN
     if not health.alive:
         detail = "Nothing is listening to the breaker."
@@ -54,19 +63,19 @@ def _doubt(health: Health) -> Doubt | None:
             detail += f" The daemon was last seen at {time_text(health.pulse.time_s)}."
         if health.archive_trouble:
             detail += " The archive cannot be read either."
-        return Doubt(f"the daemon is not {'responding' if health.running else 'running'}", detail, Level.CRITICAL)
+        return Outage(f"the daemon is not {'responding' if health.running else 'running'}", detail, Level.CRITICAL)
     if not health.armed:
-        return Doubt("the monitor is blind", sentence(str(health.monitor_failure)), Level.CRITICAL)
+        return Outage("the monitor is blind", sentence(str(health.monitor_failure)), Level.CRITICAL)
     if health.archive_trouble:
-        return Doubt("the archive cannot be read", sentence(health.archive_trouble), Level.CRITICAL)
+        return Outage("the archive cannot be read", sentence(health.archive_trouble), Level.CRITICAL)
     if model_state is ModelState.UNUSABLE:
         causes = [sentence(alarm.message) for alarm in health.monitor_alarms]
         detail = " ".join([*causes, "Operations are recorded, and not judged."])
-        return Doubt("the model cannot be used", detail, Level.CRITICAL)
+        return Outage("the model cannot be used", detail, Level.CRITICAL)
     if failure := health.monitor_failure:
-        return Doubt("the monitor has failed", sentence(failure), Level.CRITICAL)
+        return Outage("the monitor has failed", sentence(failure), Level.CRITICAL)
     if health.pulse and not health.judging:
-        return Doubt("the monitor is still learning", _progress(health.pulse.model_status), Level.UNKNOWN)
+        return Outage("the monitor is still learning", _progress(health.pulse.model_status), Level.UNKNOWN)
     return None
 
 

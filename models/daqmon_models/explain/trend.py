@@ -1,0 +1,256 @@
+"""The outlook for each measure: its rate of change, when it will reach its limit, and whether to warn of it.
+
+A measure at operation n, as a share of its limit, is taken to be
+
+    y(n) = a + b · max(n − onset, 0)^p + noise
+
+Each onset and exponent p of a small grid is fitted by Bayesian linear regression, and weighted by its marginal
+likelihood. b = 0 is no change, p = 0 a step, p = 1 steady wear and p > 1 accelerating wear. The level, the rate, the
+range of the crossing and the probability of drift are all read from that one posterior.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import median_filter
+from scipy.special import softmax
+
+from daqmon_models.arrays import Floats
+from daqmon_models.measures import (
+    ARMATURE,
+    COMPENSATED_DELAY,
+    COMPENSATED_DURATION,
+    COMPENSATED_LEVEL,
+    DAMPING,
+    DELAY,
+    DISTANCE,
+    DURATION,
+    LAST_IMPACT,
+    LEVEL,
+    PITCH,
+    TILT,
+    Measure,
+    Measures,
+)
+
+LEAST_OPERATIONS = 6  # for a trend, and for a change to count as lasting
+RANGE_PERCENT = 80
+
+_FOLLOWED = (DELAY, DURATION, LEVEL, PITCH, ARMATURE, DAMPING, TILT, LAST_IMPACT, DISTANCE)
+_COMPENSATED = {DELAY: COMPENSATED_DELAY, DURATION: COMPENSATED_DURATION, LEVEL: COMPENSATED_LEVEL}
+
+_EXPONENT_PRIOR = {0.0: 0.2, 0.5: 0.05, 1.0: 0.25, 1.5: 0.1, 2.0: 0.1, 3.0: 0.1, 5.0: 0.1, 8.0: 0.1}
+_ONSETS = 32
+_OLDEST_ONSET = 4  # times the length of the series: wear may have begun before it
+_MOST_MISFIT = 1.5  # a curve describes a series if it leaves no more than this many times the noise's variance
+_TINY = 1e-12
+_NO_CHANGE_PRIOR = 0.9
+_RISE_PRIOR_SD = 1.0  # of the whole change so far, in limits
+_LEAST_NOISE_SD = 0.01  # in limits
+_LEAST_WEIGHT = 1e-4
+_OUTLIER_SDS = 3.0
+_FUTURE_LOG_SD = 0.15  # of the operations left, since wear need not keep to its past curve
+_DRAWS = np.random.default_rng(0).standard_normal((3, 100))
+_DRAWS = np.hstack([_DRAWS, -_DRAWS])  # fixed, so that one history always gives one outlook
+
+_TREND_PROBABILITY = 0.8
+_WARNING_PROBABILITY, _RECOVERY_PROBABILITY = 0.7, 0.05
+# The share of its limit that a healthy measure may use: with no sign of weather, and at the most.
+_ALONE, _WITH_WEATHER = 0.5, 0.75
+_OF_THE_WAY = 1 / 3  # the distance is never near 0, so it must also have come this far from its first values to 1
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Where one measure is heading. Figures are in the measure's own unit."""
+
+    measure: Measure
+    value: float  # now, without the scatter
+    limit: float
+    rate: float | None  # for each operation, now; None if there is no trend
+    # How many more operations until it reaches its limit: the median, and the range that holds it RANGE_PERCENT of the
+    # time. 0 if it is there already, and infinite if it may never be.
+    operations_left: float
+    operations_range: tuple[float, float]
+    drift_probability: float  # that it has lastingly gone further than weather takes it
+
+    @property
+    def is_drifting(self) -> bool:
+        return self.drift_probability >= _WARNING_PROBABILITY
+
+    @property
+    def has_recovered(self) -> bool:
+        """Well short of `is_drifting`, so that a warning does not come and go."""
+        return self.drift_probability < _RECOVERY_PROBABILITY
+
+
+@dataclass(frozen=True)
+class _Posterior:
+    """Weighted curves through one measure's series, in shares of its limit. Each array has one value a curve."""
+
+    weight: Floats
+    age: Floats  # operations since the onset
+    exponent: Floats
+    rise: Floats  # since the onset
+    level: Floats  # at the latest operation
+    future_factor: Floats  # on the operations left
+
+    @property
+    def mean_level(self) -> float:
+        return float(self.weight @ self.level)
+
+    @property
+    def rate(self) -> Floats:
+        return self.rise * self.exponent / self.age
+
+    def operations_left(self) -> Floats:
+        """Until each curve reaches the limit that it is heading for."""
+        gap = np.maximum(1 - self.level * np.sign(self.rise), 0)
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            left = self.age * ((1 + gap / np.abs(self.rise)) ** (1 / self.exponent) - 1)
+        return np.where(np.abs(self.level) >= 1, 0.0, left * self.future_factor)
+
+
+def outlooks(
+    history: Sequence[Measures], limits: Measures, scatter: Measures, references: Sequence[Hashable] | None = None
+) -> list[Outlook]:
+    """The outlook of each measure that has a limit and at least LEAST_OPERATIONS values.
+
+    `history` is one sensor's operations of one kind, oldest first, faulty ones included. `scatter` holds the standard
+    deviations of healthy operations. `references` says what each operation was measured against: where that changes,
+    the measures get a new zero, and their rate runs on.
+    """
+    references = references or [None] * len(history)
+    fits: dict[Measure, tuple[float, _Posterior]] = {}
+    for measure in _FOLLOWED:
+        limit = _judged(measure, limits)
+        values = [_judged(measure, measures) for measures in history]
+        known = [index for index, value in enumerate(values) if value is not None and np.isfinite(value)]
+        if limit and len(known) >= LEAST_OPERATIONS:
+            shares = np.array([values[index] for index in known]) / limit
+            noise_sd = max((_judged(measure, scatter) or 0) / limit, _LEAST_NOISE_SD)
+            fits[measure] = limit, _fit(shares, [references[index] for index in known], noise_sd)
+    levels = {measure: posterior.mean_level for measure, (_, posterior) in fits.items()}
+    return [
+        _outlook(measure, limit, posterior, _healthy_share(measure, limit, levels, history))
+        for measure, (limit, posterior) in fits.items()
+    ]
+
+
+def _judged(measure: Measure, measures: Measures) -> float | None:
+    """The compensated figure where there is one, and otherwise the raw one."""
+    compensated = _COMPENSATED.get(measure, measure).of(measures)
+    return measure.of(measures) if compensated is None else compensated
+
+
+def _healthy_share(measure: Measure, limit: float, levels: dict[Measure, float], history: Sequence[Measures]) -> float:
+    """How much of its limit this measure could be using now on a healthy breaker."""
+    if measure is DISTANCE:
+        first = [one.distance for one in history if one.distance is not None][:LEAST_OPERATIONS]
+        usual = min(float(np.median(first)), 1)
+        return max(_WITH_WEATHER, usual + _OF_THE_WAY * (1 - usual))
+    # Weather shows in the pitch, and in a delay and a duration that change alike: cold makes it both late and slow.
+    timing = [levels[one] for one in (DELAY, DURATION) if one in levels] or [0]
+    weather = max(abs(levels.get(PITCH, 0)), min(timing), -max(timing), 0)
+    # This breaker may answer a measured condition twice as strongly as the compensation assumes, or not at all.
+    recent = history[-LEAST_OPERATIONS:]
+    compensation = max(abs((measure.of(one) or 0) - (_judged(measure, one) or 0)) for one in recent)
+    return max(min(_ALONE + weather, _WITH_WEATHER), compensation / limit)
+
+
+def _without_outliers(shares: Floats, noise_sd: float) -> Floats:
+    """Each value held near the median of three around it, so that one stray operation makes no trend."""
+    medians = median_filter(shares, 3)
+    medians[[0, -1]] = medians[[1, -2]]
+    steps = np.diff(shares)
+    usual_step = np.median(np.abs(steps))
+    margin = _OUTLIER_SDS * max(noise_sd, usual_step)
+    return np.clip(shares, medians - margin, medians + margin)
+
+
+def _fit(shares: Floats, references: Sequence[Hashable], scatter_sd: float) -> _Posterior:
+    """Fit the longest run of latest operations that one curve describes, so that an old excursion hides no new one."""
+    values = _without_outliers(shares, scatter_sd)
+    # Day-to-day weather adds to the baseline's scatter. Second differences show the sum, whatever the trend.
+    noise_variance = max(scatter_sd**2, np.mean(np.diff(values, 2) ** 2) / 6)
+    count = len(values)
+    while True:
+        posterior, variance = _regress(values[-count:], references[-count:], scatter_sd)
+        if variance <= _MOST_MISFIT * noise_variance or count <= 2 * LEAST_OPERATIONS:
+            return posterior
+        count = count * 3 // 4
+
+
+def _grid(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each curve's age in operations, its exponent and its prior probability. The first is the curve of no change."""
+    count = len(values)
+    largest_step_age = count - 1 - np.argmax(np.abs(np.diff(values)))
+    ages = np.union1d(np.geomspace(1, _OLDEST_ONSET * count, _ONSETS).round(), largest_step_age)
+    # A curve that does most of its rising in the last few operations would only fit their scatter, or a step.
+    grid = [
+        (age, p, prior)
+        for age in ages
+        for p, prior in _EXPONENT_PRIOR.items()
+        if p == 0 or age / max(p, 1) >= LEAST_OPERATIONS
+    ]
+    age, exponent, prior = np.array([(np.inf, 0.0, 0.0), *grid]).T
+    prior *= (1 - _NO_CHANGE_PRIOR) / prior.sum()
+    prior[0] = _NO_CHANGE_PRIOR
+    return age, exponent, prior
+
+
+def _regress(values: Floats, references: Sequence[Hashable], scatter_sd: float) -> tuple[_Posterior, float]:
+    """The posterior over the grid, and the variance that its best curve leaves."""
+    count = len(values)
+    age, exponent, prior = _grid(values)
+    progress = np.maximum(1 - np.arange(count)[::-1] / age[:, None], 0)
+    curves = np.where(progress > 0, progress ** exponent[:, None], 0)  # each is 1 at the latest operation
+
+    # Taking out each reference's own mean gives it its own intercept.
+    starts = [index for index in range(1, count) if references[index] != references[index - 1]]
+    latest = np.split(values, starts)[-1]
+    y = np.concatenate([part - part.mean() for part in np.split(values, starts)])
+    x = np.hstack([part - part.mean(axis=1, keepdims=True) for part in np.split(curves, starts, axis=1)])
+    xx, xy = np.sum(x * x, axis=1), x @ y
+    least_residual = y @ y - np.max(xy**2 / np.maximum(xx, _TINY))
+    variance = max(scatter_sd**2, least_residual / max(count - len(starts) - 3, 1))
+
+    precision = xx / variance + _RISE_PRIOR_SD**-2
+    mean_rise = xy / variance / precision
+    weight = softmax(np.log(prior) + (mean_rise**2 * precision - np.log(precision)) / 2)
+    rise_sd = np.where(xx > _TINY, precision**-0.5, 0)  # a curve that is flat in these data is no change
+
+    # Each likely curve is spread over draws of its rise, its intercept and its future.
+    likely = weight > _LEAST_WEIGHT
+    rise = mean_rise[likely, None] + _DRAWS[0] * rise_sd[likely, None]
+    level = latest.mean() + rise * x[likely, -1:] + _DRAWS[1] * np.sqrt(variance / len(latest))
+    share = weight[likely, None] / weight[likely].sum() / _DRAWS.shape[1]
+    columns = (share, age[likely, None], exponent[likely, None], rise, level, np.exp(_FUTURE_LOG_SD * _DRAWS[2]))
+    return _Posterior(*(column.ravel() for column in np.broadcast_arrays(*columns))), variance
+
+
+def _outlook(measure: Measure, limit: float, posterior: _Posterior, healthy_share: float) -> Outlook:
+    weight, level, rate = posterior.weight, posterior.level, posterior.rate
+    is_lasting = posterior.age >= LEAST_OPERATIONS
+    # A step beyond the limit is a sudden fault, which has its own alarm.
+    is_drift = is_lasting & (np.abs(level) > healthy_share) & ((rate != 0) | (np.abs(level) < 1))
+    direction = np.sign(weight @ rate) if measure.signed else 1
+    is_heading_there = rate * direction > 0
+    has_trend = weight[is_heading_there].sum() >= _TREND_PROBABILITY
+    first = median = last = 0.0 if abs(posterior.mean_level) >= 1 else np.inf
+    if has_trend:
+        tail = (1 - RANGE_PERCENT / 100) / 2
+        left = posterior.operations_left()[is_heading_there]
+        first, median, last = np.quantile(
+            left, [tail, 0.5, 1 - tail], weights=weight[is_heading_there], method="inverted_cdf"
+        )
+    return Outlook(
+        measure=measure,
+        value=limit * posterior.mean_level,
+        limit=limit,
+        rate=limit * float(weight @ rate) if has_trend else None,
+        operations_left=float(median),
+        operations_range=(float(first), float(last)),
+        drift_probability=float(weight[is_drift].sum()),
+    )
