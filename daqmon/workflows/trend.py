@@ -20,7 +20,8 @@ from daqmon.status.source import Source
 from daqmon_models.explain.trend import LEAST_OPERATIONS, Outlook, outlooks
 from daqmon_models.measures import Measures
 
-MOST_OPERATIONS = 1_000  # of each pole and kind
+_MOST_LISTED = 1_000  # operations of each pole and kind
+_MOST_FOLLOWED = 200  # which bounds the daemon's work after each operation
 _HORIZON_OPERATIONS = 10_000  # a breaker's rated mechanical life; a crossing beyond it is not forecast
 
 
@@ -32,7 +33,7 @@ class History:
     sensor: int
     name: str  # the sensor's
     operations: list[Measured]
-    followed: list[Measured]  # those since the last repair, less any that a sensor problem spoilt
+    followed: list[Measured]  # the latest since the last repair, less any that a sensor problem spoilt
 
     @property
     def subject(self) -> str:
@@ -41,8 +42,9 @@ class History:
     @property
     def interval_s(self) -> float | None:
         """The breaker's usual duty, as the mean time between these operations."""
-        span_s = self.operations[-1].time_s - self.operations[0].time_s if self.operations else 0
-        return span_s / (len(self.operations) - 1) if span_s > 0 else None
+        latest = self.operations[-_MOST_FOLLOWED:]
+        span_s = latest[-1].time_s - latest[0].time_s if latest else 0
+        return span_s / (len(latest) - 1) if span_s > 0 else None
 
 
 @dataclass(frozen=True)
@@ -122,11 +124,12 @@ class PoleTrend:
         ] or [{**place, "state": "too few operations"}]
 
 
-def _history(db: Db, kind: Kind, sensor: int, name: str) -> History:
-    operations = browsing.measured(db, sensor, kind, browsing.ALL_TIME, range(browsing.NO_ID), MOST_OPERATIONS)
+def _history(db: Db, kind: Kind, sensor: int, name: str, most: int) -> History:
+    operations = browsing.measured(db, sensor, kind, browsing.ALL_TIME, range(browsing.NO_ID), most)
     repair, labelled = defects.last_repair(db, sensor), labels.in_force(db)
     after_id = repair.after_event_id if repair else 0
-    followed = [one for one in operations if one.event_id > after_id and labelled.get(one.event_id) != SENSOR_PROBLEM]
+    latest = operations[-_MOST_FOLLOWED:]
+    followed = [one for one in latest if one.event_id > after_id and labelled.get(one.event_id) != SENSOR_PROBLEM]
     return History(kind, sensor, name, operations, followed)
 
 
@@ -159,7 +162,7 @@ def _breaker_trends(source: Source, _revision: object) -> list[PoleTrend]:
     for kind in (Kind.OPENING, Kind.CLOSING):
         for sensor, name in enumerate(names):
             with source.reading() as db:
-                history = _history(db, kind, sensor, name)
+                history = _history(db, kind, sensor, name, _MOST_LISTED)
             # While a pole learns a new baseline, the limits are those of the model that last measured it.
             earlier = (one.model_version for one in reversed(history.operations))
             versions = filter(None, dict.fromkeys([in_use, *earlier]))
@@ -185,7 +188,7 @@ def follow_drift(db: Db, model: BreakerModel, event: Event) -> list[Alarm]:
         return []
     raised = []
     for sensor, channel in enumerate(event.context.sensors):
-        trend = _trend(_history(db, event.direction, sensor, channel.name), model)
+        trend = _trend(_history(db, event.direction, sensor, channel.name, _MOST_FOLLOWED), model)
         if trend and trend.outlooks and (alarm := _update_drifts(db, trend, event)):
             raised.append(alarm)
     return raised

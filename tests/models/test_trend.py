@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from hypothesis import given, strategies
 
 from daqmon_drivers.sim.mechanism import CONDITIONS
 from daqmon_models.explain.trend import outlooks
@@ -73,6 +74,15 @@ def test_more_is_allowed_where_the_stroke_slows_with_the_delay_as_in_the_cold(du
     shares = np.linspace(0, 0.65, 40)
     history = [Measures(delay_ms=4 * share, duration_ms=2 * share * duration_sign) for share in shares]
     assert any(one.is_drifting for one in outlooks(history, LIMITS, SCATTER)) is drifting
+
+
+@given(strategies.lists(strategies.tuples(strategies.floats(-500, 500), strategies.integers(1, 2)), min_size=6))
+def test_any_history_gives_an_ordered_range_and_a_probability(operations):
+    delays_ms, references = zip(*operations, strict=True)
+    [outlook] = outlooks([Measures(delay_ms=value) for value in delays_ms], LIMITS, Measures(), references)
+    assert 0 <= outlook.operations_range[0] <= outlook.operations_left <= outlook.operations_range[1]
+    assert 0 <= outlook.drift_probability <= 1 + 1e-9
+    assert np.isfinite(outlook.value)
 
 
 def test_a_measure_with_too_few_values_or_no_limit_has_no_outlook():

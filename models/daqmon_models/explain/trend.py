@@ -9,6 +9,7 @@ likelihood. b = 0 is no change, p = 0 a step, p = 1 steady wear and p > 1 accele
 range of the crossing and the probability of drift are all read from that one posterior.
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -126,7 +127,7 @@ def outlooks(
     for measure in _FOLLOWED:
         limit = _judged(measure, limits)
         values = [_judged(measure, measures) for measures in history]
-        known = [index for index, value in enumerate(values) if value is not None and np.isfinite(value)]
+        known = [index for index, value in enumerate(values) if value is not None]
         if limit and len(known) >= LEAST_OPERATIONS:
             shares = np.array([values[index] for index in known]) / limit
             noise_sd = max((_judged(measure, scatter) or 0) / limit, _LEAST_NOISE_SD)
@@ -139,9 +140,10 @@ def outlooks(
 
 
 def _judged(measure: Measure, measures: Measures) -> float | None:
-    """The compensated figure where there is one, and otherwise the raw one."""
+    """The compensated figure where there is one, and otherwise the raw one; None unless it is finite."""
     compensated = _COMPENSATED.get(measure, measure).of(measures)
-    return measure.of(measures) if compensated is None else compensated
+    value = measure.of(measures) if compensated is None else compensated
+    return value if value is not None and math.isfinite(value) else None
 
 
 def _healthy_share(measure: Measure, limit: float, levels: dict[Measure, float], history: Sequence[Measures]) -> float:
