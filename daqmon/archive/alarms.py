@@ -19,7 +19,7 @@ def add(db: Db, alarm: Alarm) -> int:
 
 
 def latch(db: Db, alarm: Alarm) -> None:
-    """A breaker alarm. One about a lasting state is not doubled while it is open."""
+    """Store a breaker alarm. One about a lasting state is skipped while another with its key is open."""
     if BREAKER_CAUSES[alarm.key].each_time or not open_counts(db)[alarm.key]:
         add(db, alarm)
 
@@ -29,7 +29,7 @@ def clear(db: Db, key: str, time_s: float) -> None:
 
 
 def open_ones(db: Db, kind: AlarmKind, most: int = 20, skipped: int = 0) -> list[Alarm]:
-    """The latest: failures to move first, then the other critical ones."""
+    """The open alarms: failures to move, then other critical ones, then the rest, each newest first."""
     query = """SELECT * FROM alarms WHERE closed_s IS NULL AND kind = ?
         ORDER BY key = ? DESC, critical DESC, id DESC LIMIT ? OFFSET ?"""
     return [Alarm(**row) for row in db.execute(query, (kind, NO_MOVEMENT, most, skipped))]
@@ -44,7 +44,7 @@ def get(db: Db, alarm_id: int) -> Alarm:
 
 
 def open_counts(db: Db) -> Counter[str]:
-    """Of the breaker's alarms, by key."""
+    """The number of open breaker alarms with each key."""
     query = "SELECT key, count(*) FROM alarms WHERE closed_s IS NULL AND kind = 'breaker' GROUP BY key"
     return Counter(dict(db.execute(query).fetchall()))
 
@@ -63,7 +63,7 @@ def of_event(db: Db, event_id: int) -> list[Alarm]:
 
 
 def acknowledge(db: Db, event_ids: Sequence[int], author: str, note: str, alarm_ids: Sequence[int] = ()) -> list[Alarm]:
-    """Those that are named. With none named, every open breaker alarm but a failure to move."""
+    """Close the named breaker alarms, and give them. With none named, close all but failures to move."""
     opened = open_ones(db, "breaker", -1)
     if missing := set(event_ids) - {alarm.event_id for alarm in opened}:
         raise DaqmonError(f"event {min(missing)} has no open alarm; `daqmon status` lists them")

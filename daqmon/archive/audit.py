@@ -20,7 +20,7 @@ class Entry:
 
 
 def record(db: Db, author: str, action: str, detail: str, note: str = "", models: Iterable[int] = ()) -> None:
-    """`models` are the versions that it concerns."""
+    """Add an entry to the audit trail. `models` are the versions that it concerns."""
     if not 0 < len(author.strip()) <= _MOST_NAME:
         raise DaqmonError(f"--by needs a person's name of 1 to {_MOST_NAME} characters")
     if len(note) > _MOST_DETAIL:

@@ -12,19 +12,19 @@ def current(db: Db) -> int:
 
 
 def is_partial(db: Db) -> bool:
-    """Whether the present one began for only some sensors."""
+    """Whether the present baseline began for only some sensors."""
     return bool(scalar(db, "SELECT sensors IS NOT NULL FROM baselines ORDER BY id DESC LIMIT 1"))
 
 
 def of_sensor(db: Db, sensor: int, as_of: int | None = None) -> int:
-    """The baseline that this sensor is in, now or during another. One that began for other sensors leaves it be."""
+    """The latest baseline that includes this sensor, now or as of the baseline `as_of`."""
     query = "SELECT id, sensors FROM baselines WHERE id <= ? ORDER BY id DESC"
     rows = db.execute(query, (as_of or current(db),)).fetchall()
     return int(next(row["id"] for row in rows if row["sensors"] is None or sensor in json.loads(row["sensors"])))
 
 
 def start(db: Db, reason: str, sensors: Poles = None) -> int:
-    """Learning begins again, with no model in force. The history stays, and so do the models that judged it."""
+    """Begin a baseline with no model in force, and give its id. Earlier events and models are kept."""
     poles = None if sensors is None else json.dumps(sorted(sensors))
     baseline_id = insert(db, "baselines", time_s=time.time(), reason=reason, sensors=poles)
     insert(db, "activations", version=None, previous=None)

@@ -25,7 +25,7 @@ def end(db: Db, key: str, end_s: float) -> None:
 
 
 def add(db: Db, key: str, cause: str, start_s: float, end_s: float) -> None:
-    """One that is already over."""
+    """Record a blind interval that has already ended."""
     insert(db, "blind", key=key, cause=cause, start_s=start_s, end_s=max(end_s, start_s))
 
 

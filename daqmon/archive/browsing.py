@@ -31,7 +31,7 @@ ALL_TIME = Period()
 
 
 def revision(db: Db) -> str:
-    """It changes whenever an event, a verdict, an alarm or a person's action is stored."""
+    """A token that changes whenever an event, a verdict, an alarm or a person's action is stored."""
     row = db.execute(
         """SELECT (SELECT max(id) FROM events), (SELECT count(*) FROM unjudged),
                   (SELECT max(id) FROM journal), (SELECT max(id) FROM audit)"""
@@ -41,7 +41,7 @@ def revision(db: Db) -> str:
 
 @dataclass(frozen=True)
 class Selection:
-    """Of events. Imported ones are kept apart, or one folder of files would bury all that the monitor heard."""
+    """A filter on events. Imported ones are listed apart, or one folder of files would bury the daemon's own."""
 
     imported: bool = False
     kinds: tuple[Kind, ...] = tuple(Kind)
@@ -84,14 +84,14 @@ def answer_counts(db: Db, selection: Selection) -> Counter[str]:
 
 
 def ids_before(db: Db, selection: Selection, before_id: int, most: int) -> list[int]:
-    """Newest first."""
+    """The ids of the selected events before `before_id`, newest first."""
     rows, values = selection.rows()
     query = f"SELECT id {rows} AND id < ? ORDER BY id DESC LIMIT ?"
     return [row[0] for row in db.execute(query, (*values, before_id, most))]
 
 
 def ids_from(db: Db, selection: Selection, first_id: int, most: int) -> list[int]:
-    """Oldest first."""
+    """The ids of the selected events from `first_id` on, oldest first."""
     rows, values = selection.rows()
     return [
         row[0] for row in db.execute(f"SELECT id {rows} AND id >= ? ORDER BY id LIMIT ?", (*values, first_id, most))
@@ -103,7 +103,7 @@ def alarm_count(db: Db, only_open: bool) -> int:
 
 
 def alarm_page(db: Db, only_open: bool, most: int, skipped: int) -> list[Alarm]:
-    """Open ones come in the order of their urgency, and all of them in the order of time."""
+    """One page of the open alarms, most urgent first, or of all alarms, newest first."""
     if only_open:
         chosen = f"WHERE closed_s IS NULL ORDER BY key = '{NO_MOVEMENT}' DESC, critical DESC, id DESC"
     else:
@@ -112,7 +112,7 @@ def alarm_page(db: Db, only_open: bool, most: int, skipped: int) -> list[Alarm]:
 
 
 def trend_alarms(db: Db, period: Period, most: int) -> list[Alarm]:
-    """The latest that were open at some time in the period."""
+    """The latest trend warnings that were open at some time in the period."""
     query = """SELECT * FROM alarms WHERE key = ? AND raised_s < ? AND (closed_s IS NULL OR closed_s >= ?)
         ORDER BY id DESC LIMIT ?"""
     return [Alarm(**row) for row in db.execute(query, (TREND, period.until_s, period.since_s, most))]
@@ -135,7 +135,7 @@ class Baseline:
 
 
 def every_baseline(db: Db) -> list[Baseline]:
-    """Oldest first."""
+    """All baselines, oldest first."""
     rows = db.execute("SELECT id, time_s, reason, sensors FROM baselines ORDER BY id")
     return [
         Baseline(number, time_s, reason, None if sensors is None else frozenset(json.loads(sensors)))
@@ -158,14 +158,14 @@ class Measured:
 
 
 def id_range(db: Db, period: Period) -> range:
-    """It takes in every event of the period."""
+    """The smallest range of ids that includes every event of the period."""
     query = "SELECT min(id), max(id) FROM events WHERE time_s >= ? AND time_s < ?"
     first, last = db.execute(query, (period.since_s, period.until_s)).fetchone()
     return range(0) if first is None else range(first, last + 1)
 
 
 def measured(db: Db, sensor: int, kind: Kind, period: Period, ids: range, most: int) -> list[Measured]:
-    """The latest, through every baseline, oldest first."""
+    """One sensor's latest measured operations of one kind, through every baseline, oldest first."""
     query = """
         SELECT m.event_id, time_s, idle_s,
                CASE WHEN json_valid(context) THEN json_extract(context, '$.conditions.temperature_c') END,

@@ -64,7 +64,7 @@ def _assessment(row: sqlite3.Row, context: Context) -> Assessment:
 
 
 def _event(db: Db, row: sqlite3.Row) -> Event:
-    """What has decayed in a row is said to be missing, so that it cannot hide the rest or stop the daemon."""
+    """Build an event from its row. A damaged part reads as missing, so that it cannot stop the daemon."""
     context, sequence = _context(row), None
     if row["name"]:
         step = SequenceStep(name=row["name"], dead_time_ms=row["dead_time_ms"], close_open_ms=row["close_open_ms"])
@@ -84,7 +84,7 @@ def _event(db: Db, row: sqlite3.Row) -> Event:
 
 
 def add(db: Db, capture: Capture) -> Event:
-    """Adding the same capture again adds nothing."""
+    """Store a capture as an unjudged event. A capture that is already stored gives its existing event."""
     context, idle_h = capture.context, capture.context.conditions.idle_h
     if known := scalar(db, "SELECT id FROM events WHERE digest = ? AND time_s = ?", capture.digest, context.time_s):
         return get(db, known)
@@ -108,7 +108,7 @@ def add(db: Db, capture: Capture) -> Event:
 
 
 def highest_id(db: Db) -> int:
-    """That has been given out, by this archive or by one that it replaced."""
+    """The highest event id that this archive, or one that it replaced, has given out."""
     return max(scalar(db, "SELECT max(id) FROM events"), int(facts.get(db, facts.HIGHEST_EVENT_ID) or 0))
 
 
@@ -150,7 +150,7 @@ def _last_live(db: Db) -> sqlite3.Row | None:
 
 
 def last_time_s(db: Db) -> float | None:
-    """Of the event that the daemon added last. It tells one archive from another, and from its own backups."""
+    """The time of the daemon's last event, which tells an archive from another, and from its own backups."""
     row = _last_live(db)
     return row["time_s"] if row else None
 
@@ -202,7 +202,7 @@ CONCLUDED = Filter(imported=False, concluded=True)
 
 
 def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = _NO_ID) -> list[Event]:
-    """Newest first."""
+    """The latest `count` events that pass the filter, newest first."""
     where, values = only.where()
     query = f"{_SELECT} WHERE {where} AND e.id < ? ORDER BY e.id DESC LIMIT ?"
     found: list[Event] = []
@@ -216,7 +216,7 @@ def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = _NO_I
 
 
 def every(db: Db, only: Filter = OPERATIONS, after_id: int = 0) -> Iterator[Event]:
-    """Oldest first."""
+    """Every event after `after_id` that passes the filter, oldest first."""
     where, values = only.where()
     query = f"{_SELECT} WHERE {where} AND e.id > ? ORDER BY e.id LIMIT {_PAGE}"
     while rows := db.execute(query, (*values, after_id)).fetchall():

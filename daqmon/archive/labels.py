@@ -37,7 +37,7 @@ def baselines_labelled(db: Db) -> list[int]:
 
 
 def register_fault(db: Db, name: str) -> None:
-    """A fault's code is given once and never changes, so SCADA's tables outlive retraining."""
+    """Give a new fault its code. Codes never change, so SCADA's tables outlive retraining."""
     if not scalar(db, "SELECT code FROM fault_codes WHERE name = ?", name):
         insert(db, "fault_codes", name=name)
 

@@ -16,12 +16,12 @@ def until(db: Db, at_s: float) -> float | None:
 
 
 def is_on(db: Db) -> bool:
-    """Until it is ended, which the daemon does within a second of its time."""
+    """Whether maintenance has begun and not been ended. The daemon ends it within a second of its time."""
     return bool(scalar(db, "SELECT id FROM maintenance WHERE NOT ended"))
 
 
 def start(db: Db, hours: float, author: str, note: str) -> float:
-    """If it is on already, only its end moves."""
+    """Begin maintenance, or move its end if it is on already. Gives the time of its end."""
     now_s = time.time()
     end_s = now_s + hours * 3_600
     query = "UPDATE maintenance SET start_s = min(start_s, ?), end_s = ? WHERE NOT ended"

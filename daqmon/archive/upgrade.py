@@ -11,7 +11,7 @@ from daqmon.base.errors import DaqmonError
 
 
 def upgrade(state_dir: Path, report: Callable[[int, int], None] = lambda _done, _total: None) -> Path | None:
-    """The backup that was made, or None if there was nothing to do. The caller keeps any daemon out."""
+    """Migrate, and give the backup's path; None if it is up to date. The caller keeps any daemon out."""
     path = state_dir / database.FILE_NAME
     with closing(database.connect_as_it_is(state_dir, "rw")) as db:
         version = database.schema_version(db)
@@ -35,7 +35,7 @@ def upgrade(state_dir: Path, report: Callable[[int, int], None] = lambda _done, 
 
 
 def _backup_path(state_dir: Path, version: int) -> Path:
-    """An earlier backup is never written over: it may be of another archive, since replaced by a restored one."""
+    """An unused name for the backup. An existing one may be of another archive, and is never written over."""
     path, number = state_dir / f"archive-schema-{version}.sqlite", 1
     while path.exists():
         number += 1

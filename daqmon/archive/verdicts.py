@@ -20,7 +20,7 @@ _MOST_HALF_FLOAT = 60_000
 
 
 def add(db: Db, event: Event, assessment: Assessment, model_version: int | None) -> bool:
-    """False, with nothing changed, if the event already has its verdict."""
+    """Store an event's verdict and measures. Gives False, with nothing changed, if it already has them."""
     if not db.execute("DELETE FROM unjudged WHERE event_id = ?", (event.id,)).rowcount:
         return False
     seen_live, repeated = not event.context.imported, assessment.outcome is Outcome.REPEATED
@@ -99,13 +99,13 @@ def count_retry(db: Db, event_id: int) -> int:
 
 
 def learnable_ids(db: Db, kind: Kind, most: int) -> list[int]:
-    """The first sound openings, or closings, since the baseline began."""
+    """The ids of the present baseline's first openings, or closings, that are usable for training."""
     query = "SELECT event_id FROM verdicts WHERE learnable_for = ? AND kind = ? ORDER BY event_id LIMIT ?"
     return [row[0] for row in db.execute(query, (baselines.current(db), kind, most))]
 
 
 def learnable(db: Db, kind: Kind = Kind.OPENING) -> int:
-    """How many there are, counted as far as a baseline needs."""
+    """The number of operations that are usable for training, counted as far as a baseline needs."""
     return len(learnable_ids(db, kind, ADVISED_HEALTHY_RECORDS))
 
 
@@ -114,7 +114,7 @@ def tallies(db: Db) -> dict[str, int]:
 
 
 def signatures(db: Db, verdict: str, count: int, before_id: int = 2**62) -> dict[int, Floats]:
-    """Of the latest events with this verdict, by id."""
+    """The signatures of the latest events with this verdict, by event id."""
     query = "SELECT event_id, signature FROM verdicts WHERE verdict = ? AND event_id < ? ORDER BY event_id DESC LIMIT ?"
     rows = db.execute(query, (verdict, before_id, count)).fetchall()
     return {event_id: np.frombuffer(blob, "<f2").astype(np.float64) for event_id, blob in rows if blob}

@@ -34,17 +34,17 @@ def _letters(name: str) -> str:
 
 
 def is_fault(label: str) -> bool:
-    """Whether it names a fault that can be learned."""
+    """Whether the label names a fault that can be learned."""
     return label not in (HEALTHY, *NOT_LEARNED) and not means_no_fault(label)
 
 
 def means_no_fault(label: str) -> bool:
-    """The first release took such words for the names of faults."""
+    """Whether the label is a word such as "ok", which the first release took for a fault's name."""
     return bool(_NO_FAULT.fullmatch(_letters(label)))
 
 
 def canonical(text: str, known: Iterable[str] = ()) -> str:
-    """`Core Jam` is the fault already known as `core_jam`, not a second one."""
+    """The label in its known spelling, so that `Core Jam` is `core_jam`. Refuses text that is no label."""
     if not (0 < len(text.strip()) <= _MOST_CHARACTERS and text.isprintable()):
         raise DaqmonError(f"a label is one line of 1 to {_MOST_CHARACTERS} characters, not {text[:80]!r}")
     if _letters(text) in map(_letters, RESERVED_LABELS - {NO_MOVEMENT}):
@@ -55,8 +55,8 @@ def canonical(text: str, known: Iterable[str] = ()) -> str:
     return spellings.get(_letters(text), text.strip())
 
 
-def refuse_slip(label: str, known: Iterable[str]) -> None:
-    """A new name that is nearly a known one would split a fault's few examples in two."""
+def refuse_misspelling(label: str, known: Iterable[str]) -> None:
+    """Refuse a new name that looks like a misspelt known one, which would split a fault's examples in two."""
     names = ["healthy", HEALTHY, *NOT_LEARNED, *known]
     if label in names:
         return
@@ -69,7 +69,7 @@ def refuse_slip(label: str, known: Iterable[str]) -> None:
 
 
 def in_force(history: Iterable[Label], sensor_count: int) -> list[Label]:
-    """Of one event's labels, oldest first: each as far as no later one has taken its poles."""
+    """One event's labels that still apply, oldest first, each less the poles that a later one has taken."""
     current: list[Label] = []
     for new in history:
         kept = []

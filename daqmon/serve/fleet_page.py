@@ -11,7 +11,7 @@ from werkzeug.exceptions import SecurityError
 from daqmon import __version__
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
-from daqmon.outputs.fleet.breakers import COMPARED, Breaker
+from daqmon.outputs.fleet.breakers import COMPARED, FleetBreaker
 from daqmon.serve import http
 from daqmon.serve.listening import Address, listen
 from daqmon.serve.supervisor import Supervisor
@@ -24,7 +24,7 @@ _HEADERS = {
 }
 
 
-def application(survey: Callable[[], list[Breaker]], host_names: Sequence[str]) -> Flask:
+def application(survey: Callable[[], list[FleetBreaker]], host_names: Sequence[str]) -> Flask:
     app, turn = Flask(__name__), threading.Lock()
     # Or a web page elsewhere could reach this one through the reader's browser, by DNS rebinding.
     app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1", "[::1]", *host_names]
@@ -55,7 +55,10 @@ def application(survey: Callable[[], list[Breaker]], host_names: Sequence[str]) 
 
 
 def serve(
-    survey: Callable[[], list[Breaker]], address: Address, host_names: Sequence[str], announce: Callable[[str], None]
+    survey: Callable[[], list[FleetBreaker]],
+    address: Address,
+    host_names: Sequence[str],
+    announce: Callable[[str], None],
 ) -> None:
     supervisor = Supervisor()
     listener, address = listen(address)

@@ -220,7 +220,7 @@ def _read_archive(db: database.Db, health: Health) -> None:
 
 
 def blind_intervals(db: database.Db, health: Health, since_s: float, until_s: float) -> list[blind.Interval]:
-    """With the one that a daemon which has died cannot yet have recorded."""
+    """The period's blind intervals, with the one that a daemon which has died cannot yet have recorded."""
     intervals = blind.between(db, since_s, until_s)
     pulse = health.pulse
     if pulse and not health.alive and not pulse.stopped and pulse.watched_until_s and pulse.watched_until_s < until_s:

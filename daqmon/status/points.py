@@ -140,7 +140,7 @@ LAST_MEASURES = {
 
 
 def readings(health: Health, time_s: float | None = None) -> dict[str, Reading]:
-    """Of every point, now or at `time_s`."""
+    """The reading of every point, dated now or at `time_s`."""
     time_s = time.time() if time_s is None else time_s
     breaker_is_known = health.alive and not health.archive_trouble
     found = {}

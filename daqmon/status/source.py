@@ -24,7 +24,7 @@ class Source:
 
     @contextmanager
     def reading(self) -> Iterator[Db]:
-        """Opened afresh each time, since the file may have been restored from a backup."""
+        """A connection to the archive, opened afresh since the file may have been restored from a backup."""
         with self._turn, database.opened(self._state_dir, self._mode, timeout_s=2.0) as db:
             yield db
 

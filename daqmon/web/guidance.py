@@ -24,7 +24,7 @@ class Step:
 
 
 def next_steps(health: Health, waiting_model: int | None) -> list[Step]:
-    """The most pressing first: at most one each for the breaker, the monitor and the model."""
+    """The next steps, most pressing first: at most one each for the breaker, the monitor and the model."""
     breaker, monitor, model = _for_breaker(health), _for_monitor(health), _for_model(health, waiting_model)
     steps = [breaker, monitor, model]
     if not health.open_faults and health.monitor_failure:

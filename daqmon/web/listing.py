@@ -45,7 +45,7 @@ def _address(path: str, asked: dict[str, str], **place: int | None) -> str:
 
 
 def history_view(source: Source, query: Query) -> dict[str, Any]:
-    """Pages are counted from an event, so that a new operation never shifts the one being read."""
+    """The History page's values. Paging is by event id, so that a new operation never shifts a page."""
     show, origin = query_params.choice(query, "show", _SHOWN), query_params.choice(query, "source", _SOURCES)
     asked = {"show": show, "source": origin, "since": query.get("since", ""), "until": query.get("until", "")}
     selection = replace(_SHOWN[show][1], imported=bool(origin), period=query_params.period(query))
@@ -91,7 +91,7 @@ def alarms_view(source: Source, health: Health, query: Query) -> dict[str, Any]:
 
 
 def _held_alarms(db: Db, health: Health) -> list[Alarm]:
-    """Those that the daemon has raised and could not store, as when the disk is full."""
+    """The alarms that the daemon has raised and could not store, as when the disk is full."""
     stored = {alarm.key for alarm in alarms.open_ones(db, "monitor")}
     of_breaker = [alarm for alarm in health.breaker_alarms if alarm.id is None]
     return of_breaker + [alarm for alarm in health.monitor_alarms if alarm.key not in stored]

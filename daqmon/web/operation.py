@@ -29,7 +29,7 @@ class SensorView:
 
 
 def operation_view(source: Source, event_id: int, other_id: int | None = None) -> dict[str, Any]:
-    """`other_id` is the event to lay over it."""
+    """The values of an event's page or report. `other_id` is an event to overlay on it."""
     troubles: list[str] = []
     with source.reading() as db:
         event = events.get(db, event_id)

@@ -45,7 +45,7 @@ _KEEP_FOR_GOOD = "private, max-age=31536000, immutable"
 
 
 def application(source: Source, host_names: Sequence[str]) -> Flask:
-    """Its `config` may be given DELIVERIES, a function that lists the notifications' states, and DEMO."""
+    """The Flask app. Its `config` may be given DELIVERIES, which lists the notifications' states, and DEMO."""
     app = Flask(__name__, static_folder=str(files("daqmon.web") / "static"))
     # Or a web page elsewhere could reach this one through the reader's browser, by DNS rebinding.
     app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1", "[::1]", *host_names]
@@ -113,7 +113,7 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
 
     @app.get("/plotly.js")
     def plotly() -> Response:
-        """Pages ask for it with its version in the address."""
+        """Serve plotly.js. Pages ask for it with its version in the URL, so it may be cached for good."""
         headers = {"Cache-Control": _KEEP_FOR_GOOD, "Vary": "Accept-Encoding"}
         if request.accept_encodings["gzip"]:
             body, headers = charts.compressed_library(), headers | {"Content-Encoding": "gzip"}
@@ -152,7 +152,7 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
 
 
 def _revision(source: Source, health: Health) -> str:
-    """A page is fetched again when this changes."""
+    """A token of the archive's and the daemon's state. A page is fetched again when it changes."""
     if not health.archive_trouble:
         with suppress(*database.ERRORS), source.reading() as db:
             return f"{browsing.revision(db)}.{'alive' if health.alive else 'down'}"

@@ -13,7 +13,7 @@ _DAY_S = 86_400
 
 
 def period(query: Query) -> Period:
-    """Both its days are included."""
+    """The period from `since` to `until`, with both days included."""
     since, until = query.get("since"), query.get("until")
     found = Period(
         _midnight_s(since) if since else ALL_TIME.since_s, _midnight_s(until) + _DAY_S if until else ALL_TIME.until_s
@@ -24,7 +24,7 @@ def period(query: Query) -> Period:
 
 
 def choice(query: Query, name: str, choices: Mapping[str, object]) -> str:
-    """The first of them, if none is asked for."""
+    """The parameter's value, which must be one of the choices; the first choice if it is absent."""
     chosen = query.get(name) or next(iter(choices))
     if chosen not in choices:
         raise BadRequest(f"Choose {name} from: {', '.join(filter(None, choices))}.")
@@ -32,7 +32,7 @@ def choice(query: Query, name: str, choices: Mapping[str, object]) -> str:
 
 
 def number(query: Query, name: str) -> int | None:
-    """None for anything but a whole number above zero."""
+    """The parameter as a whole number above zero, or None if it is anything else."""
     try:
         return min(max(int(query.get(name, "")), 0), NO_ID) or None
     except ValueError:

@@ -56,7 +56,7 @@ def _usual_plots(model: BreakerModel, sensor: int) -> dict[Kind, list[Plot]]:
 
 
 def period_report(source: Source, since_s: float | None, until_s: float | None) -> str:
-    """Availability counts from the daemon's first start, if that is later than `since_s`."""
+    """A period's report as HTML. Availability counts from the daemon's first start, if that is later."""
     health, start_s, end_s = source.health(), since_s or 0.0, min(until_s or time.time(), time.time())
     if start_s >= end_s:
         raise DaqmonError("the period is empty: --since must come before --until, and before now")

@@ -39,8 +39,8 @@ _AXES = {
 
 
 @dataclass(frozen=True)
-class Drift:
-    """A trend warning."""
+class TrendWarning:
+    """A trend alarm, with the baseline change that made it out of date, if any."""
 
     alarm: Alarm
     superseded_by: Baseline | None  # which ended the baseline that it was measured from
@@ -59,12 +59,12 @@ class Trend:
     changes: list[Baseline]  # in the period
     later_change: Baseline | None
     failures: list[Event]
-    warnings: list[Drift]
+    warnings: list[TrendWarning]
     troubles: list[str]
     sensor_names: list[str]
 
     def sensors_of(self, change: Baseline) -> list[str]:
-        """Empty if it is the whole breaker's."""
+        """The names of the sensors that a baseline began for; empty if it is the whole breaker's."""
         if change.sensors is None:
             return []
         return [name for index, name in enumerate(self.sensor_names) if change.includes(index)]
@@ -128,18 +128,18 @@ def outlook_lines(source: Source, kind: Kind | None = None) -> list[str]:
 
 
 def _sensor_names(db: Db, period: Period) -> list[str]:
-    """As they were at the period's end."""
+    """The sensors' names at the end of the period."""
     latest = events.several(db, browsing.ids_before(db, replace(OPERATIONS, period=period), browsing.NO_ID, 3))
     return next(([sensor.name for sensor in event.context.sensors] for event in latest if event.context.sensors), [])
 
 
-def _warnings(alarms: list[Alarm], changes: list[Baseline], period: Period) -> list[Drift]:
-    """One that nobody acknowledged still ends with its baseline."""
+def _warnings(alarms: list[Alarm], changes: list[Baseline], period: Period) -> list[TrendWarning]:
+    """The period's trend warnings, each with the baseline that superseded it, if any."""
     found = []
     for alarm in alarms:
         ending = next((one for one in changes if one.sensors is None and one.time_s > alarm.raised_s), None)
         if ending is None or ending.time_s >= period.since_s:
-            found.append(Drift(alarm, ending))
+            found.append(TrendWarning(alarm, ending))
     return found
 
 
@@ -164,7 +164,7 @@ def _with_limits(
 
 @lru_cache(maxsize=256)  # ten years' models would take seconds to read again
 def _limits(source: Source, version: int, _digest: str | None, kind: Kind) -> list[_Limits | None]:
-    """For each sensor."""
+    """Each sensor's limits under one model."""
     model = source.model(version)
     parts = [model.part(index, kind) for index in range(len(model.sensors))]
     return [_Limits(part.limits(), part.classifier.healthy_gate is None) if part else None for part in parts]
@@ -201,7 +201,7 @@ def _plots(found: Trend, sensors: list[_Sensor], against: Against, period: Perio
 def _plot(
     sensor: _Sensor, measure: Measure, compensated: Measure | None, against: Against, x_range: Range, named: bool
 ) -> Plot:
-    """The marks show the figure that was judged: the compensated one, where there is one."""
+    """One sensor's plot of one measure. Its points are the compensated figures, where there are any."""
     judged: list[tuple[Measured, float, float]] = []
     raw: list[tuple[Measured, float, float]] = []
     for point in sensor.points:
@@ -259,7 +259,7 @@ def _bands(sensor: _Sensor, measure: Measure, against: Against, x_range: Range) 
 
 
 def _marked(plot: Plot, sensor: _Sensor, found: Trend, raised: list[Alarm]) -> Plot:
-    """What has a time and no figure goes along the top."""
+    """The plot with its baseline changes, and with failures to move and warnings along its top."""
     stuck = [event for event in found.failures if _did_not_move(event, sensor.index)]
     low, high = plot.y_range
     room = _HEADROOM * (high - low)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from daqmon.archive import audit, events, labels
 from daqmon.archive.database import Db
 from daqmon.domain.event import Event
-from daqmon.domain.label import Poles, canonical, is_fault, refuse_slip
+from daqmon.domain.label import Poles, canonical, is_fault, refuse_misspelling
 from daqmon.domain.poles import sensor_positions
 
 
@@ -13,14 +13,14 @@ def checked_label(db: Db, text: str, is_new: bool) -> str:
     known = labels.fault_codes(db)
     label = canonical(text, known)
     if not is_new:
-        refuse_slip(label, known)
+        refuse_misspelling(label, known)
     return label
 
 
 def label_events(
     db: Db, event_ids: Sequence[int], label: str, author: str, note: str, sensor_names: Sequence[str] = ()
 ) -> list[Event]:
-    """The events as they are afterwards. The caller holds the transaction."""
+    """Label the events, and give them as they are afterwards. The caller holds the transaction."""
     chosen = events.several(db, event_ids)
     for event in chosen:
         labels.add(db, event.id, label, author, note, _poles(event, label, sensor_names))
@@ -30,7 +30,7 @@ def label_events(
 
 
 def _poles(event: Event, label: str, sensor_names: Sequence[str]) -> Poles:
-    """A fault goes to the poles that were abnormal. Where no model said which, training finds them."""
+    """The poles that a label goes to: those named, or for a fault the abnormal ones. None means all."""
     if sensor_names:
         return sensor_positions([sensor.name for sensor in event.context.sensors], sensor_names)
     diagnoses = list(event.assessment.channels.values())

@@ -12,7 +12,7 @@ from hypothesis import given, strategies
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from daqmon.outputs import metrics
-from daqmon.outputs.fleet.breakers import Breaker, Drift, Finding, compare_sisters, worst_first
+from daqmon.outputs.fleet.breakers import FleetBreaker, MeanChange, StationState, compare_sisters, worst_first
 from daqmon.outputs.fleet.prometheus import Prometheus
 from daqmon.outputs.fleet.survey import survey
 from daqmon.serve.fleet_page import application
@@ -180,19 +180,22 @@ def test_a_prometheus_that_cannot_be_asked_is_named_without_its_password():
 
 def test_the_order_is_by_condition_and_then_by_the_nearest_date():
     ordered = [
-        Breaker("z", "", "", [Finding.DEFECTIVE], condition=Grade.DEFECTIVE),
-        Breaker("y", "", "", [Finding.WATCH], condition=Grade.WATCH, limit_reached_s=200),
-        Breaker("x", "", "", [Finding.DRIFTING], condition=Grade.WATCH, limit_reached_s=300),
-        Breaker("w", "", "", [Finding.NO_MODEL]),
-        Breaker("v", "", "", [Finding.OK], condition=Grade.GOOD, limit_reached_s=100),
-        Breaker("u", "", "", [Finding.OK], condition=Grade.GOOD),
+        FleetBreaker("z", "", "", [StationState.DEFECTIVE], condition=Grade.DEFECTIVE),
+        FleetBreaker("y", "", "", [StationState.WATCH], condition=Grade.WATCH, limit_reached_s=200),
+        FleetBreaker("x", "", "", [StationState.DRIFTING], condition=Grade.WATCH, limit_reached_s=300),
+        FleetBreaker("w", "", "", [StationState.NO_MODEL]),
+        FleetBreaker("v", "", "", [StationState.OK], condition=Grade.GOOD, limit_reached_s=100),
+        FleetBreaker("u", "", "", [StationState.OK], condition=Grade.GOOD),
     ]
     assert worst_first(ordered[::-1]) == ordered
 
 
 @given(strategies.lists(strategies.integers(-5, 5), min_size=2, max_size=9))
 def test_the_sisters_figure_is_the_median_of_the_others(delays_ms):
-    family = [Breaker("", "", "", [Finding.OK], "LW9", drifts={DELAY: Drift(delay_ms)}) for delay_ms in delays_ms]
+    family = [
+        FleetBreaker("", "", "", [StationState.OK], "LW9", drifts={DELAY: MeanChange(delay_ms)})
+        for delay_ms in delays_ms
+    ]
     compare_sisters(family)
     others = [delays_ms[:place] + delays_ms[place + 1 :] for place in range(len(family))]
     assert [breaker.drifts[DELAY].sisters for breaker in family] == list(map(statistics.median, others))

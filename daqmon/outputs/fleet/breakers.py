@@ -16,8 +16,8 @@ from daqmon_models.measures import DELAY, DURATION, LEVEL, Measure
 COMPARED = (DELAY, DURATION, LEVEL)
 
 
-class Finding(Enum):
-    """From the worst to the best."""
+class StationState(Enum):
+    """A state that a station can be in, from the worst to the best."""
 
     UNREACHABLE = Level.CRITICAL, "not answering"
     NO_MOVEMENT = Level.CRITICAL, "failed to operate"
@@ -37,12 +37,12 @@ class Finding(Enum):
         self.level, self.words = level, words
 
 
-_RANKS = {finding: rank for rank, finding in enumerate(Finding)}
+_RANKS = {finding: rank for rank, finding in enumerate(StationState)}
 
 
 @dataclass
-class Drift:
-    """In the measure's own unit."""
+class MeanChange:
+    """A breaker's mean change in one measure beside its sisters', in the measure's own unit."""
 
     own: float  # of the sensor that has moved furthest
     sisters: float | None = None  # the median of the others of its design
@@ -52,17 +52,17 @@ class Drift:
 
 
 @dataclass
-class Breaker:
+class FleetBreaker:
     name: str
     instance: str
     page: str
-    findings: list[Finding]  # worst first, and never empty
+    findings: list[StationState]  # worst first, and never empty
     design: str | None = None
     simulated: bool = False
     silence: str | None = None  # why it does not answer
     alarms: int | None = None
     last_operation_s: float | None = None
-    drifts: dict[Measure, Drift] = field(default_factory=dict)
+    drifts: dict[Measure, MeanChange] = field(default_factory=dict)
     sisters: int = 0
     condition: Grade = Grade.UNKNOWN
     limit_reached_s: float | None = None  # when the first of its measures is expected to reach its limit
@@ -73,15 +73,15 @@ class Breaker:
 
     @property
     def limit_reached(self) -> str | None:
-        """As a UTC date."""
+        """`limit_reached_s` as a UTC date."""
         return None if self.limit_reached_s is None else utc(self.limit_reached_s).partition("T")[0]
 
     @property
     def summary(self) -> str:
         return "; ".join(map(self._words, self.findings))
 
-    def _words(self, finding: Finding) -> str:
-        if finding is Finding.FAULT and self.alarms:
+    def _words(self, finding: StationState) -> str:
+        if finding is StationState.FAULT and self.alarms:
             return counted(self.alarms, "unacknowledged fault alarm")
         return finding.words
 
@@ -94,7 +94,7 @@ class Breaker:
             "limit_reached": self.limit_reached,
             "findings": [finding.name.lower() for finding in self.findings],
             "summary": self.summary,
-            "answering": Finding.UNREACHABLE not in self.findings,
+            "answering": StationState.UNREACHABLE not in self.findings,
             "reason": self.silence,
             "simulated": self.simulated,
             "alarms": self.alarms,
@@ -108,13 +108,13 @@ class Breaker:
         }
 
 
-def worst_first(breakers: Sequence[Breaker]) -> list[Breaker]:
-    """Those that need action now, then the rest by condition and by the date on which a limit will be reached."""
+def worst_first(breakers: Sequence[FleetBreaker]) -> list[FleetBreaker]:
+    """Sort breakers: those that need action now, then by condition, then by when a limit will be reached."""
 
-    def badness(breaker: Breaker) -> tuple[float | str, ...]:
+    def badness(breaker: FleetBreaker) -> tuple[float | str, ...]:
         rank, delay = _RANKS[breaker.findings[0]], breaker.drifts.get(DELAY)
         apart_ms = abs(delay.own - (delay.sisters or 0)) if delay else 0
-        urgency = min(rank, _RANKS[Finding.MONITOR_FAILED] + 1)
+        urgency = min(rank, _RANKS[StationState.MONITOR_FAILED] + 1)
         date_s = breaker.limit_reached_s or math.inf
         ties = rank, -(breaker.alarms or 0), -apart_ms, breaker.name
         return urgency, breaker.condition.rank, breaker.simulated, date_s, *ties
@@ -122,8 +122,8 @@ def worst_first(breakers: Sequence[Breaker]) -> list[Breaker]:
     return sorted(breakers, key=badness)
 
 
-def compare_sisters(breakers: Sequence[Breaker]) -> None:
-    """A simulated breaker is no sister of a real one."""
+def compare_sisters(breakers: Sequence[FleetBreaker]) -> None:
+    """Fill in each breaker's sisters' median drift. Simulated breakers are compared only with one another."""
     families = defaultdict(list)
     for breaker in breakers:
         if breaker.design and breaker.drifts:
@@ -139,7 +139,7 @@ def compare_sisters(breakers: Sequence[Breaker]) -> None:
 
 
 def _median_without(ordered: Sequence[float], left_out: int) -> float | None:
-    """By position, so that a design with thousands of breakers is sorted only once."""
+    """The median of sorted values less the one at index `left_out`, with no further sorting."""
     count = len(ordered) - 1
     if not count:
         return None

@@ -30,7 +30,7 @@ class Prometheus:
         self._url, self.name = url.rstrip("/"), without_password(url)
 
     def present(self, metrics: Iterable[str], unless_zero: Iterable[str]) -> list[tuple[Labels, float]]:
-        """The current sample of each of their series, all at one moment by Prometheus's own clock."""
+        """The current sample of each series of these metrics, all at one moment by Prometheus's own clock."""
         # Two queries, since PromQL's `or` would take series that differ only in name for the same one.
         queries = (_selector(metrics), f"{_selector(unless_zero)} != 0")
         moment = f"{self._ask('query', query='time()')['result'][0]}"
@@ -38,12 +38,12 @@ class Prometheus:
         return [(series["metric"], float(series["value"][1])) for series in found]
 
     def seen(self, metrics: Iterable[str], since_s: float) -> list[Labels]:
-        """Every series that they have had. This reads only the index, however many samples there are."""
+        """The labels of every series that these metrics have had since then. Only the index is read."""
         found: list[Labels] = self._ask("series", **{"match[]": _selector(metrics), "start": f"{since_s:.0f}"})
         return found
 
     def targets(self) -> list[dict[str, Any]]:
-        """Empty from a server that only answers queries, and does no scraping."""
+        """The targets that Prometheus scrapes; empty from a server that only answers queries."""
         try:
             return list(self._ask("targets", state="active")["activeTargets"] or [])
         except DaqmonError:

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, urljoin
 
 from daqmon.base.errors import DaqmonError
-from daqmon.outputs.fleet.breakers import COMPARED, Breaker, Drift, Finding, compare_sisters, worst_first
+from daqmon.outputs.fleet.breakers import COMPARED, FleetBreaker, MeanChange, StationState, compare_sisters, worst_first
 from daqmon.outputs.fleet.prometheus import Labels, Prometheus, without_password
 from daqmon.outputs.metric_names import GAUGES, INFO, LIMIT_REACHED, NOTIFICATIONS_FAILING, drift_metric
 from daqmon.status.condition import Grade
@@ -44,7 +44,7 @@ _OWN_LABELS = {
 
 @dataclass
 class _Station:
-    """Of several series of one metric, such as a drift for each sensor, `values` has the furthest from zero."""
+    """What Prometheus has of one station. Of a metric with several series, the value furthest from 0."""
 
     values: dict[str, float] = field(default_factory=dict)
     labels: Labels = field(default_factory=dict)
@@ -58,14 +58,14 @@ class _Station:
 
     @property
     def condition(self) -> Grade:
-        """Unknown for a station of an earlier release, which gives none."""
+        """The breaker's condition; unknown for a station of an earlier release, which gives none."""
         return _GRADES.get(self.values.get(GAUGES["condition"]), Grade.UNKNOWN)
 
     def point(self, name: str) -> float:
         return self.values.get(GAUGES[name], 0.0)
 
 
-def survey(prometheus: Prometheus, remember_days: int) -> list[Breaker]:
+def survey(prometheus: Prometheus, remember_days: int) -> list[FleetBreaker]:
     stations = _stations(prometheus, remember_days)
     jobs = {_USUAL_JOB, *(dict(target).get("job") for target, station in stations.items() if station.past_names)}
     answering = {station.labels.get("breaker") for station in stations.values() if station.answers}
@@ -102,7 +102,7 @@ def _stations(prometheus: Prometheus, remember_days: int) -> dict[_Target, _Stat
 
 
 def _target(labels: Labels) -> _Target:
-    """Where the scrape configuration sets a label too, Prometheus has renamed the station's own."""
+    """A series' labels less the station's own, which Prometheus prefixes with `exported_` on a clash."""
     rest = dict(labels)
     for own in _OWN_LABELS.get(rest.pop("__name__"), ("breaker",)):
         rest.pop(f"exported_{own}" if f"exported_{own}" in rest else own, None)
@@ -119,8 +119,8 @@ def _is_missed(job: str | None, station: _Station, jobs: set[str | None], answer
     return bool(station.past_names) or job == _USUAL_JOB or (job in jobs and not station.values["up"])
 
 
-def _answering(station: _Station) -> Breaker:
-    return Breaker(
+def _answering(station: _Station) -> FleetBreaker:
+    return FleetBreaker(
         name=station.labels.get("breaker", _UNNAMED),
         instance=station.labels.get("instance", ""),
         page=_page(station.labels, station),
@@ -132,37 +132,37 @@ def _answering(station: _Station) -> Breaker:
         condition=station.condition,
         limit_reached_s=station.values.get(LIMIT_REACHED),
         drifts={
-            measure: Drift(station.values[metric] / measure.metric_scale)
+            measure: MeanChange(station.values[metric] / measure.metric_scale)
             for metric, measure in _DRIFTS.items()
             if metric in station.values
         },
     )
 
 
-def _findings(station: _Station) -> list[Finding]:
+def _findings(station: _Station) -> list[StationState]:
     point = station.point
     failed, drifting = point("monitor_failed"), point("trend_warning")
     # An overdue exercise raises the level with no open warning, as does a condition that has its own finding.
     is_graded_down = station.condition in (Grade.DEFECTIVE, Grade.WATCH)
     warned = point("breaker_warning") or (point("breaker_level") == Level.WARNING and not is_graded_down)
     found = {
-        Finding.NO_MOVEMENT: point("no_movement"),
-        Finding.FAULT: point("breaker_alarms"),
-        Finding.DEFECTIVE: station.condition is Grade.DEFECTIVE and not point("breaker_alarms"),
-        Finding.MONITOR_FAILED: failed,
-        Finding.DRIFTING: drifting,
-        Finding.WATCH: station.condition is Grade.WATCH and not drifting,
-        Finding.BREAKER_WARNING: warned and not drifting,
-        Finding.NOTIFICATIONS_FAILING: station.values.get(NOTIFICATIONS_FAILING),
-        Finding.MONITOR_WARNING: point("monitor_alarms") and not failed,
-        Finding.MAINTENANCE: point("maintenance"),
-        Finding.NO_MODEL: not point("model_active") and not failed,
+        StationState.NO_MOVEMENT: point("no_movement"),
+        StationState.FAULT: point("breaker_alarms"),
+        StationState.DEFECTIVE: station.condition is Grade.DEFECTIVE and not point("breaker_alarms"),
+        StationState.MONITOR_FAILED: failed,
+        StationState.DRIFTING: drifting,
+        StationState.WATCH: station.condition is Grade.WATCH and not drifting,
+        StationState.BREAKER_WARNING: warned and not drifting,
+        StationState.NOTIFICATIONS_FAILING: station.values.get(NOTIFICATIONS_FAILING),
+        StationState.MONITOR_WARNING: point("monitor_alarms") and not failed,
+        StationState.MAINTENANCE: point("maintenance"),
+        StationState.NO_MODEL: not point("model_active") and not failed,
     }
-    return [finding for finding, holds in found.items() if holds] or [Finding.OK]
+    return [finding for finding, holds in found.items() if holds] or [StationState.OK]
 
 
-def _silent(target: Labels, station: _Station) -> Breaker:
-    """Prometheus's index does not say which of several names or designs came last."""
+def _silent(target: Labels, station: _Station) -> FleetBreaker:
+    """The row of a station that does not answer. It lists all past names, as the index does not date them."""
     if "up" not in station.values:
         silence = "Prometheus has yet to scrape it" if station.scraping else "Prometheus no longer scrapes it"
     elif station.values["up"]:
@@ -170,18 +170,18 @@ def _silent(target: Labels, station: _Station) -> Breaker:
     else:
         silence = station.scraping.get("lastError") or "Prometheus cannot scrape it"
     instance = target.get("instance", "")
-    return Breaker(
+    return FleetBreaker(
         name=" or ".join(sorted(station.past_names - {_UNNAMED})) or target.get("breaker") or instance,
         instance=instance,
         page=_page(target, station),
-        findings=[Finding.UNREACHABLE],
+        findings=[StationState.UNREACHABLE],
         design=" or ".join(sorted(station.past_designs)) or target.get("design"),
         silence=silence,
     )
 
 
 def _page(labels: Labels, station: _Station) -> str:
-    """Beside its metrics, behind whatever proxy and path Prometheus reaches them by."""
+    """The URL of a station's page, behind the same proxy and path as its metrics."""
     scraped: str = station.scraping.get("scrapeUrl", "")
     if scraped.startswith(("http://", "https://")):
         return urljoin(without_password(scraped), ".")
