@@ -23,6 +23,8 @@ def dumps(context: Context) -> str:
                     "identity": channel.identity,
                     "range_g": channel.range_g,
                     "low_rate_hz": channel.low_rate_hz,
+                    "position": channel.position,
+                    "mounting": channel.mounting,
                 }
                 for channel in context.channels
             ],
@@ -59,6 +61,8 @@ def from_stored(stored: dict[str, Any]) -> Context:
                 identity=channel["identity"],
                 range_g=channel["range_g"],
                 low_rate_hz=channel["low_rate_hz"],
+                position=channel.get("position"),
+                mounting=channel.get("mounting"),
             )
             for channel in stored["channels"]
         ),

@@ -73,9 +73,9 @@ def run(
 @click.argument("condition", default="normal")
 @click.option(
     "--action",
-    type=click.Choice(["open", "close", "cycle", "reclose"], case_sensitive=False),
+    type=click.Choice(["open", "close", "cycle", "reclose", "tap"], case_sensitive=False),
     default="open",
-    help="A cycle opens and then closes; a reclose is O-0.3 s-CO.",
+    help="A cycle opens and then closes; a reclose is O-0.3 s-CO; a tap is for `doctor --live`.",
 )
 @click.option(
     "--stage",
@@ -105,5 +105,6 @@ def simulate(state_dir: Path, **asked: Any) -> None:
         step = Step(**asked)
     except ValidationError as error:
         raise DaqmonError(first_problem(error)) from error
+    no_event = "tapped" if step.action == "tap" else "the daemon recorded nothing of this operation"
     for event in operate(state_dir, step):
-        say(event_line(event) if event else "the daemon recorded nothing of this operation")
+        say(event_line(event) if event else no_event)

@@ -26,6 +26,8 @@ class Channel(BaseModel):
     identity: str | None = None  # all that would change its readings; unknown for a file
     range_g: float | None = None
     low_rate_hz: float | None = None  # for a file recorded too slowly to hold the whole band
+    position: str | None = None  # this and the mounting are for people, and no model checks them
+    mounting: str | None = None
 
     @property
     def unit(self) -> str:

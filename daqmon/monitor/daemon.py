@@ -261,6 +261,7 @@ class _Daemon:
     def _write_pulse(self) -> None:
         self._pulse.model_status = self._model.status
         self._pulse.sensors = [watch.levels for watch in self._stream.watches]
+        self._pulse.live = self._stream.meter.levels
         self._pulse.cable_faults = self._stream.cable_faults
         self._pulse.alarms = self._board.open
         self._continuity.tell(self._pulse)

@@ -14,6 +14,7 @@ from daqmon.monitor.limiter import Category, Limiter, category_of
 from daqmon.monitor.messages import AlarmChange, Armed, FixedAlarm, Gap, Watched
 from daqmon.rig.cable_watch import CableFault
 from daqmon.rig.description import Rig
+from daqmon.rig.level_meter import LevelMeter
 from daqmon.rig.sensor_watch import SensorWatch
 from daqmon.rig.thermometer import Thermometer
 from daqmon_drivers.device import RATE_HZ, Block, Command, Floats, to_samples
@@ -31,6 +32,7 @@ _LEAST_SPACING_S, _LEAST_CLOCK_STEP_S = 1e-3, 1.0
 class Stream:
     def __init__(self, rig: Rig, config: Config, inbox: Inbox, most_operations: int | None) -> None:
         self.watches = [SensorWatch(sensor, config.limits) for sensor in config.sensor]
+        self.meter = LevelMeter(config)
         self.samples_read = 0
         self.window_samples = config.trigger.window_samples
         self.end_s = time.time()  # of the latest sample
@@ -102,6 +104,7 @@ class Stream:
             self._inbox.put(Armed(end_s, self._device))
         for window in self._cutter.feed(block):
             self._deliver(window)
+        self.meter.feed(block, self._cutter.lines)
         self._check_lines()
         if self._armed:
             self._collect(block.sensors_g)

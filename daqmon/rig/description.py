@@ -31,5 +31,12 @@ def sensor_setups(config: Config) -> tuple[Channel, ...]:
         return f"{wiring}, {sensor.sensitivity_mv_per_g:g} mV/g{serial}"
 
     return tuple(
-        Channel(name=sensor.name, identity=identity(sensor), range_g=sensor.limit_g) for sensor in config.sensor
+        Channel(
+            name=sensor.name,
+            identity=identity(sensor),
+            range_g=sensor.limit_g,
+            position=sensor.position,
+            mounting=sensor.mounting,
+        )
+        for sensor in config.sensor
     )

@@ -19,6 +19,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import EXERCISE_DAYS, Alarm
 from daqmon.domain.assessment import learning
 from daqmon.domain.levels import SensorLevels
+from daqmon.domain.live_levels import LiveLevels
 
 FILE_NAME = "daemon.status"
 STALE_S = 15.0
@@ -80,6 +81,7 @@ class Pulse(BaseModel):
     model_table: dict[str, object] = {}  # the model settings that its configuration states, for commands given none
     exercise_days: float = EXERCISE_DAYS  # its `limits.exercise_days`; 0 means no warning
     sensors: list[SensorLevels] = []
+    live: LiveLevels = LiveLevels()  # current only while it is armed
     cable_faults: dict[int, str] = {}  # by input, since the bias step that showed each one does not come again
     alarms: list[Alarm] = []  # the monitor's own, and the latest breaker alarms
 

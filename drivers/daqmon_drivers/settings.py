@@ -186,6 +186,7 @@ _STAGES = {
     "close": ("closing",),
     "cycle": ("opening", "closing"),
     "reclose": ("opening", "closing", "close_open"),
+    "tap": (),
 }
 
 
@@ -193,7 +194,7 @@ class Step(Section):
     """Some operations of the simulated breaker."""
 
     condition: Annotated[str, AnyCase] = "normal"
-    action: Annotated[Literal["open", "close", "cycle", "reclose"], AnyCase] = "open"  # a cycle opens, then closes
+    action: Annotated[Literal["open", "close", "cycle", "reclose", "tap"], AnyCase] = "open"  # a cycle opens and closes
     stage: Annotated[Literal["opening", "closing", "close_open"] | None, AnyCase] = None  # that has the condition
     count: int = Field(1, ge=1, le=1_000_000)
     severity: float = Field(1.0, ge=0, le=5)

@@ -9,6 +9,7 @@ from daqmon_drivers.device import Command, Floats, to_samples
 from daqmon_drivers.settings import Step, Trigger
 from daqmon_drivers.sim import coil
 from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
+from daqmon_drivers.sim.tap import tap_g
 
 _ARMATURE, _CONTACTS, _BUFFER = 0, 3, 4  # among a mechanism's impacts
 _DEAD_TIME_MS = 300.0  # from the contacts' parting to the closing command
@@ -65,6 +66,9 @@ class Breaker:
         def operate(command: Command, stage: str, start: int = 0) -> Operation:
             return self._operate(command, start, step, step.affects(stage), cold, rng)
 
+        if step.action == "tap":
+            sensors_g = tap_g(self._names, step)
+            return Signals(sensors_g, np.zeros((len(self._trigger.inputs), sensors_g.shape[1])), None)
         if step.action == "close":
             return self._wired([operate(Command.CLOSE, "closing")], step)
         done = [opening := operate(Command.OPEN, "opening")]
