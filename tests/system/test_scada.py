@@ -198,7 +198,7 @@ def test_dnp3_gives_the_range_and_the_variation_that_are_asked_for(daemon, serve
                 assert master.scan(asked) == ([f"Group{group}Var{variation}"], values, [])
         assert master.scan(header.Count8(1, 0, 2)) == (["Group1Var2"], {0: True, 1: False}, [])
         assert master.scan(header.Range8(20, 2, 1, 1))[1] == {1: 1_700_000_001 % 2**16}
-        for group, variations in ((2, (1, 2)), (22, (1, 2, 5, 6)), (32, range(1, 9))):
+        for group, variations in ((2, (1, 2, 3)), (22, (1, 2, 5, 6)), (32, range(1, 9))):
             for variation in variations:
                 daemon.acknowledge()
                 daemon.operate("core_jam")
