@@ -10,12 +10,14 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from daqmon import __version__
-from daqmon.outputs.metric_names import GAUGES, INFO, NOTIFICATIONS_FAILING, drift_metric
+from daqmon.base.time_limit import call_within
+from daqmon.outputs.metric_names import GAUGES, INFO, LIMIT_REACHED, NOTIFICATIONS_FAILING, drift_metric
 from daqmon.status import points
 from daqmon.status.delivery import Delivery
 from daqmon.status.drift import RECENT_OPENINGS, drift
 from daqmon.status.health import Health
 from daqmon.status.reader import READ_ERRORS, StationReader
+from daqmon.workflows.trend import nearest_limit_s
 from daqmon_models.measures import Measure
 
 _TIMEOUT_S = 8.0  # Prometheus gives up on a scrape after 10 s by default
@@ -25,6 +27,7 @@ _TIMEOUT_S = 8.0  # Prometheus gives up on a scrape after 10 s by default
 class _Scrape(Collector):
     health: Health
     drifts: Mapping[Measure, Mapping[str, float]]
+    limit_reached_s: float | None
     deliveries: Sequence[Delivery]
 
     def collect(self) -> Iterator[Metric]:
@@ -38,6 +41,8 @@ class _Scrape(Collector):
         for measure, by_sensor in self.drifts.items():
             meaning = f"The mean {measure.name} of the last {RECENT_OPENINGS} normal openings."
             yield self._metric(drift_metric(measure), meaning, "sensor", by_sensor, measure.metric_scale)
+        meaning = "When the first measure with a trend is expected to reach its limit."
+        yield self._metric(LIMIT_REACHED, meaning, "", {"": self.limit_reached_s})
         yield self._info()
         failing = {delivery.destination: delivery.problem is not None for delivery in self.deliveries}
         waiting = {delivery.destination: delivery.waiting for delivery in self.deliveries}
@@ -67,11 +72,12 @@ class _Scrape(Collector):
 
 def scrape(reader: StationReader, deliveries: Sequence[Delivery], accept: str) -> tuple[bytes, str]:
     """The body and its content type, for a request with this Accept header."""
-    health, drifts = reader.health(_TIMEOUT_S), {}
+    health, drifts, limit_reached_s = reader.health(_TIMEOUT_S), {}, None
     if health.last and not health.archive_trouble:
         with suppress(*READ_ERRORS):
             drifts = reader.query(lambda db: drift(db, health), _TIMEOUT_S)
+            limit_reached_s = call_within(_TIMEOUT_S, lambda: nearest_limit_s(reader))
     registry = CollectorRegistry()
-    registry.register(_Scrape(health, drifts, deliveries))
+    registry.register(_Scrape(health, drifts, limit_reached_s, deliveries))
     encode, content_type = choose_encoder(accept)
     return encode(registry), content_type

@@ -18,7 +18,7 @@ from daqmon.domain.alarm import HISTORY, TREND
 from daqmon.outputs.event_log import MOST_CHANGES
 from daqmon.status.health import Level
 from daqmon.status.pulse import ModelState, ModelStatus
-from tests.support import load
+from tests.support import load, prometheus
 from tests.support.masters import Dnp3Master, Iec104Client, RawDnp3, RawIec104, read_registers
 from tests.support.processes import daqmon, json_lines, until
 from tests.support.scripted import ScriptedDaemon, breaker_alarm
@@ -65,11 +65,11 @@ def documented_points():
     }
 
 
-def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, program):
+def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, program, tmp_path):
     table = documented_points()
     of_breaker = set(table) - {"monitor_failed", "monitor_warning", "maintenance", "simulated", "heartbeat"}
 
-    def agree(known=True, **expected):
+    def agree(known=True, in_fleet=False, **expected):
         def differences():
             registers = read_registers(program("mbpoll"), served.modbus_port, 19)
             dnp3, iec104, metrics = master.read(), client.read(), served.metrics()
@@ -99,11 +99,20 @@ def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, progr
             status = json_lines("status", "--state-dir", daemon.state, code=None)[0]
             if status["condition"] != GRADES[registers[18]]:
                 found.append(status)
+            if in_fleet:  # in a few states only, since each waits for a scrape
+                listed = [one["condition"] for one in json_lines("fleet", "--prometheus", prometheus_url)]
+                if listed != [GRADES[registers[18]]]:
+                    found.append(listed)
             return found
 
         until(lambda: not differences(), differences, patience_s=20)
 
-    with Dnp3Master(served.dnp3_port) as master, Iec104Client(served.iec104_port) as client:
+    job = {"job_name": "daqmon", "static_configs": [{"targets": [f"127.0.0.1:{served.port}"]}]}
+    with (
+        prometheus.running(program("prometheus"), tmp_path, [job]) as prometheus_url,
+        Dnp3Master(served.dnp3_port) as master,
+        Iec104Client(served.iec104_port) as client,
+    ):
         operate = partial(daemon.operate, poles="ABC")
         event = operate(delay_ms=0.7)
         agree(
@@ -125,11 +134,12 @@ def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, progr
         agree(breaker_alarm=1, no_movement=1, last_fault=1, breaker_warning=0, condition=2, breaker_level=2)
         daemon.acknowledge()
         daqmon("repair", "--note", "freed the core", "--sensor", "B", "--state-dir", daemon.state)
-        agree(condition=2, breaker_level=1)
+        prometheus.wait_for(prometheus_url, "daqmon_condition")
+        agree(in_fleet=True, condition=2, breaker_level=1)
         daqmon("repair", "--note", "new coil", "--state-dir", daemon.state)
-        agree(condition=1, breaker_level=1)
+        agree(in_fleet=True, condition=1, breaker_level=1)
         operate()
-        agree(condition=0, breaker_level=0)
+        agree(in_fleet=True, condition=0, breaker_level=0)
         daemon.latch(breaker_alarm(HISTORY, critical=False))
         agree(breaker_alarm=0, trend_warning=0, breaker_warning=1)
         daemon.acknowledge()
@@ -405,9 +415,10 @@ def test_dnp3_refuses_every_control_and_write(served):
     with Dnp3Master(served.dnp3_port) as master:
         for operate in (master.master.DirectOperate, master.master.SelectAndOperate):
             for command in (opendnp3.ControlRelayOutputBlock(), opendnp3.AnalogOutputInt32(1)):
+                master.indications.clear()
                 operate(command, 0, lambda result: results.put([point.state for point in result.to_list()]))
                 assert opendnp3.CommandPointState.SUCCESS not in results.get(timeout=60)
-                assert master.indications[-1] & UNKNOWN_OBJECT_BIT
+                until(lambda: any(bits & UNKNOWN_OBJECT_BIT for bits in master.indications), "IIN 2.1", patience_s=10)
     with RawDnp3(served.dnp3_port) as link:
         for request, bit in (
             ("02 3201 07 01 000000000001", UNKNOWN_OBJECT_BIT),  # set the time

@@ -19,6 +19,8 @@ BREAKER_GAP_S, MONITOR_GAP_S = 15.0, 300.0  # between digests, in a storm
 _MOST_ONE_BY_ONE = 5  # more than this, waiting together, are a storm too
 _MOST_IN_A_DIGEST = 80  # of the longest notices, about what e-mail and webhooks take in one message
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 30.0
+_OVERTAKE_AFTER_S = 10.0  # of failures, so that a short outage keeps the messages in order
+_ENDS = (Category.MONITOR_RECOVERED, Category.DEFECT_CLEARED)  # never tried ahead of what they end
 _BREAKER_TOPIC = ""
 
 
@@ -26,14 +28,16 @@ _BREAKER_TOPIC = ""
 class _Backoff:
     wait_s: float
     retry_s: float  # by the monotonic clock
+    began_s: float
     waiting_count: int  # one more notice ends the wait
 
 
 class Sender:
     """Sends one outbox to one destination.
 
-    A failure may be the link's or the message's own, so another notice is tried straight after it. If that one gets
-    through, the first was rejected. It is then retried alone, when nothing else is due, and so holds up no other.
+    A failure may be the link's or the message's own, so when it lasts, another notice is tried after each attempt. If
+    that gets through and the first still fails, the first is being rejected. It is then retried alone, when nothing
+    else is due, and so holds up no other.
     """
 
     def __init__(self, destination: Destination, outbox: Outbox) -> None:
@@ -61,12 +65,15 @@ class Sender:
             return False
         if self._send(notices, now_s):
             return True
-        other = self._least_tried([notice for notice in usual if [notice] != notices])
-        if other and notices[0] in usual and self._send(other, now_s):
-            self._rejected |= {notice.fingerprint for notice in notices if notice not in other}
+        began_s = backoff.began_s if backoff else now_s
+        other = self._least_tried([one for one in usual if [one] != notices and one.category not in _ENDS])
+        if other and notices[0] in usual and now_s - began_s >= _OVERTAKE_AFTER_S and self._send(other, now_s):
+            rest = [notice for notice in notices if notice not in other]
+            if not self._send(rest, now_s):
+                self._rejected |= {notice.fingerprint for notice in rest}
             return True
         wait_s = min(2 * backoff.wait_s, _LONGEST_RETRY_S) if backoff else _FIRST_RETRY_S
-        self._backoff = _Backoff(wait_s, now_s + wait_s, len(waiting))
+        self._backoff = _Backoff(wait_s, now_s + wait_s, began_s, len(waiting))
         return False
 
     def _least_tried(self, notices: list[Notice]) -> list[Notice]:
