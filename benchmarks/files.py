@@ -12,7 +12,7 @@ import numpy as np
 from scipy.io import wavfile
 
 from benchmarks.common import table
-from daqmon.files.limits import MOST_TEXT_BYTES, MOST_VALUES
+from daqmon.files.recording import MOST_TEXT_BYTES, MOST_VALUES
 from tests.support import instruments
 from tests.support.instruments import RATE_HZ, written
 from tests.support.processes import command, daqmon, environment

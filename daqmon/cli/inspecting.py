@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -27,14 +27,16 @@ def inspect(path: Path, as_json: bool, read: ReadOptions) -> None:
 
     It also says which dialect the file was taken for, where the command is, and how an import would be dated.
     """
-    from daqmon.base.errors import DaqmonError, about
+    from daqmon.base.errors import about
     from daqmon.files.reader import read_recording
 
     with about(path):
         recording = read_recording(path, read.decimal)
+    found = _command_and_time(path, recording, read)
     if as_json:
         for c in recording.channels:
-            say_json({"name": c.name, "unit": c.unit, "rate_hz": c.rate_hz, "samples": len(c.samples), "peak": c.peak})
+            stored = {"name": c.name, "unit": c.unit, "rate_hz": c.rate_hz, "samples": len(c.samples), "peak": c.peak}
+            say_json(stored | {"dialect": recording.dialect} | found)
         return
     rows = (
         [number, c.name, c.unit, c.rate_hz and f"{c.rate_hz:g}", len(c.samples), c.peak and f"{c.peak:.6g}"]
@@ -50,22 +52,30 @@ def inspect(path: Path, as_json: bool, read: ReadOptions) -> None:
             say(f"scale: each stored value of channel {channel.name} is {channel.ratio:g} {channel.unit or 'units'}")
     if recording.gap:
         say(f"cut short: {recording.gap}")
-    try:
-        _say_command(path, recording, read)
-    except DaqmonError as error:
-        say(f"command: not placed: {error}")
+    if found["command_source"]:
+        say(f"command: {found['command_ms']:.1f} ms after the first sample, at {found['command_source']}")
+        say(f"time: {found['time']}, by {found['time_source']}" if found["time"] else f"time: {found['problem']}")
+    else:
+        say(f"command: not placed: {found['problem']}")
 
 
-def _say_command(path: Path, recording: Recording, read: ReadOptions) -> None:
+def _command_and_time(path: Path, recording: Recording, read: ReadOptions) -> dict[str, Any]:
+    """Where the command is and how an import would be dated, as far as a problem lets them be found."""
+    from daqmon.base.errors import DaqmonError
     from daqmon.base.text import utc
     from daqmon.files.captures import command_time_s
     from daqmon.files.channels import coil_channel, command_channel, sensor_channels
     from daqmon.files.time_zero.locate import CommandLocator
 
-    read = replace(read, scale_g=1.0)  # the command's position does not depend on the unit
-    command = command_channel(recording, read)
-    sensors = sensor_channels(recording, read, command, None)
-    command_s, source = CommandLocator(recording, sensors, command, coil_channel(recording), read).locate()
-    time_s, clock = command_time_s(path, recording, sensors[0], command_s)
-    say(f"command: {1e3 * command_s:.1f} ms after the first sample, at {source}")
-    say(f"time: {utc(time_s)}, by {clock}")
+    found: dict[str, Any] = dict.fromkeys(("command_ms", "command_source", "time", "time_source", "problem"))
+    read = replace(read, scale_g=1.0, needs_date=True)  # the command's position does not depend on the unit
+    try:
+        command = command_channel(recording, read)
+        sensors = sensor_channels(recording, read, command, None)
+        command_s, source = CommandLocator(recording, sensors, command, coil_channel(recording), read).locate()
+        found |= {"command_ms": round(1e3 * command_s, 4), "command_source": source}
+        time_s, source = command_time_s(path, recording, sensors[0], command_s, read)
+        found |= {"time": utc(time_s), "time_source": source}
+    except DaqmonError as error:
+        found["problem"] = str(error)
+    return found

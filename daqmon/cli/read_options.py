@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from daqmon.cli.options import Handler, Number, together
-from daqmon.files.read_options import DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
+from daqmon.files.read_options import DATE_ORDERS, DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
 
 _DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
 
@@ -23,6 +23,7 @@ _READING = together(
     click.option("--command-at", "command_at_ms", metavar="MS", type=Number(0, 1e9), help="Or its time in the file."),
     click.option("--onset", is_flag=True, help="Or place it by the vibration's onset, which hides any delay."),
     click.option("--decimal", type=click.Choice(["point", "comma"], case_sensitive=False), help="The decimal mark."),
+    click.option("--date-order", type=click.Choice(DATE_ORDERS, case_sensitive=False), help="For a date like 3/4/26."),
     click.option(
         "--window-ms",
         metavar="MS",
@@ -39,7 +40,9 @@ def reading(handler: Handler) -> Handler:
     @functools.wraps(handler)
     def gathered(**given: Any) -> None:
         given["decimal"] = _DECIMAL_MARKS[given["decimal"]]
-        read = ReadOptions(**{field.name: given.pop(field.name) for field in fields(ReadOptions)})
+        read = ReadOptions(
+            **{field.name: given.pop(field.name) for field in fields(ReadOptions) if field.name in given}
+        )
         if read.onset and read.command_at_ms is not None:
             raise click.UsageError("give --onset or --command-at, not both")
         handler(read=read, **given)

@@ -75,7 +75,7 @@ def read_capture(
             channels.append(channel)
 
     context = Context(
-        time_s=command_time_s(path, recording, sensors[0], places[0] / rate)[0],
+        time_s=command_time_s(path, recording, sensors[0], places[0] / rate, options)[0],
         source=IMPORT_SOURCE,
         simulated=recording.simulated,
         channels=tuple(channels),
@@ -141,19 +141,25 @@ def _rest_noise_g(row: Floats, anchor: int) -> float | None:
     return before_g and min(before_g, rest_noise_g(row[anchor:]) or before_g)
 
 
-def command_time_s(path: Path, recording: Recording, sensor: Track, command_s: float) -> tuple[float, str]:
+def command_time_s(
+    path: Path, recording: Recording, sensor: Track, command_s: float, options: ReadOptions
+) -> tuple[float, str]:
     """When the command came, since 1970, and what says so. `command_s` counts from the sensor's first sample."""
     after_zero_s = (sensor.start_s or 0) + command_s
     if abs(after_zero_s) < 1 / RATE_HZ:
         after_zero_s = 0  # the nearest sample stands for time zero
     zero_time_s = (recording.note and recording.note.time_s) or sensor.zero_time_s
+    header_time_s = clock.timestamp_s(recording.stamp or "", options.date_order)
     if zero_time_s is not None and not clock.is_unset(zero_time_s):
         time_s, source = zero_time_s + after_zero_s, "its own clock"
-    elif recording.header_time_s and clock.YEAR_S < recording.header_time_s < clock.LATEST_S:
+    elif header_time_s and clock.YEAR_S < header_time_s < clock.LATEST_S:
         counts_from_header = abs(after_zero_s) < clock.HOUR_S  # and not from midnight, or from 1970
-        time_s, source = recording.header_time_s + (after_zero_s if counts_from_header else 0), "the date in its header"
+        time_s, source = header_time_s + (after_zero_s if counts_from_header else command_s), "the date that it states"
+    elif options.needs_date and len(days := clock.possible_days(recording.stamp or "")) > 1:
+        readings = " or ".join(map(str, sorted(days)))
+        raise DaqmonError(f"its date {recording.stamp!r} may be {readings}; give --date-order dmy, mdy or ymd")
     else:
-        time_s, source = path.stat().st_mtime, "when the file was saved, since it has no unambiguous date"
+        time_s, source = path.stat().st_mtime, "when the file was saved, since it has no usable date"
     if not -clock.DAY_S <= time_s < clock.LATEST_S:
         year = 1970 + time_s // clock.YEAR_S
         raise DaqmonError(f"its time is absurd: about the year {year:.6g}, which is outside 1970 to 2099")

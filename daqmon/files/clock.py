@@ -5,13 +5,13 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
+from itertools import chain
 
 DAY_S = 86_400
 HOUR_S = 3_600
 YEAR_S = 365.25 * DAY_S
 LABVIEW_EPOCH_S = datetime(1904, 1, 1, tzinfo=UTC).timestamp()
 LATEST_S = datetime(2100, 1, 1, tzinfo=UTC).timestamp()
-DAY_FIRST, MONTH_FIRST = "%d %m", "%m %d"
 
 # A clock that was never set counts from its maker's epoch: Excel's, NTP's, LabVIEW's or Unix's.
 _EPOCHS_S = (datetime(1899, 12, 30, tzinfo=UTC).timestamp(), LABVIEW_EPOCH_S, 0.0)
@@ -24,6 +24,7 @@ _CLOCK_CELL = re.compile(rf"(?:{_DATE}[ T_]+)?(?P<minus>-)?{_TIME_OF_DAY}(?: +{_
 _CLOCK_IN_TEXT = re.compile(rf"T?{_TIME_OF_DAY}", re.I)
 _WEEKDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.I)
 _PLAIN_DATE_FORMS = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
+_FORMS_BY_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
 
 
 def clock_s(cell: str) -> float | None:
@@ -48,28 +49,31 @@ def _seconds(clock: re.Match[str]) -> float:
     return hour * HOUR_S + int(clock["m"]) * 60 + float(clock["s"].replace(",", "."))
 
 
-def parse_date(text: str, order: str | None = None) -> date | None:
-    """The date in `text`, beside any time of day. `3/4/2026` is either of two days, so it needs an `order`."""
-    text = _WEEKDAY.sub("", _CLOCK_IN_TEXT.sub(" ", text))
-    if order or re.search(r"\d\.\d\d?\.\d{4}", text):  # dots go with the day first
-        numeric_forms = [f"{order or DAY_FIRST} {year}" for year in ("%Y", "%y")]
-    else:
-        numeric_forms = [f"{DAY_FIRST} %Y", f"{MONTH_FIRST} %Y"]
-    days = set()
-    for form in (*_PLAIN_DATE_FORMS, *numeric_forms):
+def split_stamp(text: str) -> tuple[str, str]:
+    """The date and the time of day in a text, as they are written. Either may be empty."""
+    clock = re.search(_TIME_OF_DAY, text, re.I)
+    return _WEEKDAY.sub("", _CLOCK_IN_TEXT.sub(" ", text)).strip(), clock[0] if clock else ""
+
+
+def possible_days(text: str, order: str | None = None) -> set[date]:
+    """The days that the date in `text` may mean. `3/4/2026` means two, unless `order` is `dmy`, `mdy` or `ymd`."""
+    if not order and re.search(r"\d\.\d\d?\.\d{4}", text):  # dots go with the day first
+        order = "dmy"
+    words, days = re.findall(r"[0-9]+|[A-Za-z]+", split_stamp(text)[0]), set()
+    for form in chain(_PLAIN_DATE_FORMS, *([_FORMS_BY_ORDER[order]] if order else _FORMS_BY_ORDER.values())):
         with suppress(ValueError):
-            days.add(datetime.strptime(" ".join(re.findall(r"[0-9]+|[A-Za-z]+", text)), form).date())  # noqa: DTZ007
-    return days.pop() if len(days) == 1 else None
+            days.add(datetime.strptime(" ".join(words), form).date())  # noqa: DTZ007
+    return days
 
 
 def timestamp_s(text: str, order: str | None = None) -> float | None:
-    """Seconds since 1970 in a date with its time of day. With no zone, it is local time."""
-    day, clock = parse_date(text, order), re.search(_TIME_OF_DAY, text, re.I)
-    if not day or not clock or day.year == date.min.year:
+    """Seconds since 1970 in an unambiguous date with its time of day. With no zone, it is local time."""
+    days, clock = possible_days(text, order), re.search(_TIME_OF_DAY, text, re.I)
+    if len(days) != 1 or not clock or min(days).year == date.min.year:
         return None
     offset = re.sub("UTC|GMT", "", (clock["zone"] or "").upper()) or "Z"
     zone = datetime.strptime(offset, "%z").tzinfo if clock["zone"] else None
-    return since_1970_s(day, _seconds(clock) * (1 if clock["h"] else 60), zone)
+    return since_1970_s(days.pop(), _seconds(clock) * (1 if clock["h"] else 60), zone)
 
 
 def since_1970_s(day: date, since_midnight_s: float, zone: tzinfo | None = None) -> float:

@@ -32,7 +32,7 @@ def has_usable_rate(channel: Track, options: ReadOptions) -> bool:
 def rate_hz(channel: Track, options: ReadOptions) -> float:
     rate = options.rate_hz or channel.rate_hz
     if rate is None:
-        raise DaqmonError(f"{channel.rate_problem or 'it does not state its sample rate'}; give --rate HZ")
+        raise DaqmonError(f"{channel.rate_problem}; give --rate HZ")
     if not has_usable_rate(channel, options):
         raise DaqmonError(f"a rate of {rate:g} S/s is outside 1 kS/s to 100 MS/s; if the file is wrong, give --rate HZ")
     return RATE_HZ if abs(rate / RATE_HZ - 1) < _RATE_SLACK else rate

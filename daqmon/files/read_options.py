@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 # As in `daqmon_models.arrays`, which `daqmon --help` must not load.
 DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS = 150.0, 500.0
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,5 @@ class ReadOptions:
     onset: bool = False
     decimal: str | None = None
     window_ms: float = DEFAULT_WINDOW_MS  # how much to keep after the command
+    date_order: str | None = None  # one of `DATE_ORDERS`
+    needs_date: bool = False  # whether to refuse an ambiguous date, rather than go by when the file was saved

@@ -13,8 +13,7 @@ from daqmon.files.conditions import is_conditions_table
 from daqmon.files.event_list import is_event_list
 from daqmon.files.formats import comtrade, lvm, matlab, table, tdms, uff, variables, wav, workbook
 from daqmon.files.formats.delimited import text_of
-from daqmon.files.limits import MOST_BYTES, MOST_TEXT_BYTES, check_bytes
-from daqmon.files.recording import Recording
+from daqmon.files.recording import MOST_BYTES, MOST_TEXT_BYTES, Recording, check_bytes
 
 _READERS = {
     ".wav": wav.read_wav,

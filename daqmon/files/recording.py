@@ -1,4 +1,4 @@
-"""A file's channels, as it stores them."""
+"""A file's channels as it stores them, and the limits on their size, which are checked before anything is expanded."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from daqmon.base.errors import DaqmonError
 from daqmon.files.note import Note
+
+MOST_BYTES = 256_000_000
+MOST_TEXT_BYTES = 64_000_000
+MOST_VALUES = 64_000_000
+MOST_CHANNELS = 1_024
 
 Samples = NDArray[np.floating[Any]]
 
@@ -26,7 +32,7 @@ class Track:
     ratio: float = 1.0  # from the stored values to the measured ones, as through a transformer
     lead_samples: float | None = None  # before time zero, where the file gives no rate to make `start_s` of them
     # Each of these is a clause for a message, which is shown only if the track is used and no option settles it.
-    rate_problem: str | None = None
+    rate_problem: str = "it does not state its sample rate"
     start_problem: str | None = None
     scale_problem: str | None = None
     defect: str | None = None  # no option settles this one
@@ -46,7 +52,7 @@ class Recording:
     channels: list[Track]
     dialect: str  # its format, or the instrument whose header it has
     note: Note | None = None  # only daqmon's own exports have one
-    header_time_s: float | None = None  # the date in its header, since 1970 in UTC
+    stamp: str | None = None  # the date and time in its header, as text, since the date may be ambiguous
     gap: str | None = None  # a message, if its channels were cut short at a gap
 
     @property
@@ -64,3 +70,19 @@ def with_unique_names(tracks: Sequence[tuple[str, Track]]) -> list[Track]:
     """Given pairs of a group's prefix and a track, the tracks; those that share a name gain their prefix."""
     counts = Counter(track.name for _, track in tracks)
     return [track if counts[track.name] == 1 else replace(track, name=prefix + track.name) for prefix, track in tracks]
+
+
+def check_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise DaqmonError(f"holds more than the limit of {limit:,} {what}; cut it down")
+
+
+def check_shape(values: int, channels: int = 1) -> None:
+    check_count(channels, MOST_CHANNELS, "channels")
+    check_count(values, MOST_VALUES, "values")
+
+
+def check_bytes(size: int, limit: int = MOST_BYTES, *, expanded: bool = False) -> None:
+    if size > limit:
+        verb = "it expands to more" if expanded else "larger"
+        raise DaqmonError(f"{verb} than the limit of {limit // 10**6} MB; cut it down")

@@ -20,7 +20,7 @@ from daqmon.domain.channel import Role
 from daqmon.files.captures import read_capture
 from daqmon.files.conditions import read_conditions
 from daqmon.files.dataset import read_dataset
-from daqmon.files.read_options import DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
+from daqmon.files.read_options import DATE_ORDERS, DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
 from daqmon_models.arrays import RATE_HZ, Floats, samples_in
 from daqmon_models.conditions import Conditions
 
@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     command_at_ms: float
     onset: bool
     decimal: str
+    date_order: str
     window_ms: float
 
 
@@ -120,6 +121,7 @@ def read_recording(path: StrPath, *, conditions: StrPath | None = None, **option
         command_at_ms: The command's time, in ms from the first sample.
         onset: Whether to place the command 5 ms before the vibration's onset, which hides any delay.
         decimal: `point` or `comma`.
+        date_order: `dmy`, `mdy` or `ymd`. Without it, a date such as `03/04/2026` gives way to when the file was saved.
         window_ms: How much to keep after the command: 150 ms, or up to 500. A shorter file gives shorter arrays.
 
     Raises:
@@ -221,6 +223,8 @@ def _read_options(options: Options) -> ReadOptions:
         given[name] = float(given[name])
     if given.get("decimal") not in _DECIMAL_MARKS:
         raise ValueError(f"decimal must be 'point' or 'comma', not {given['decimal']!r}")
+    if given.get("date_order") not in (*DATE_ORDERS, None):
+        raise ValueError(f"date_order must be one of {', '.join(DATE_ORDERS)}, not {given['date_order']!r}")
     if given.get("onset") and "command_at_ms" in given:
         raise ValueError("give onset or command_at_ms, not both")
     given |= {name: str(given[name]) for name in given.keys() & {"command", "unit"}}

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -59,6 +60,7 @@ def import_files(
         return events.get(db, event.id), not known
 
     pulse = read_pulse(state_dir)
+    read = replace(read, needs_date=True)  # the archive keeps an event's time for good
     results = zip(paths, read_and_assess(paths, read, model, conditions=conditions, kind=kind), strict=True)
     while some := list(islice(results, _FILES_A_COMMIT)):
         with transaction(db):

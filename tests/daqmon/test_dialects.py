@@ -1,5 +1,6 @@
 """Instruments' headers: each is read in its own dialect, or refused. The samples in dialects/ are synthetic."""
 
+import json
 import warnings
 from datetime import datetime
 from pathlib import Path
@@ -10,8 +11,10 @@ import pytest
 from click.testing import CliRunner
 
 from daqmon.base.errors import DaqmonError
+from daqmon.cli.importing import import_
 from daqmon.cli.inspecting import inspect
 from daqmon.files.captures import read_capture
+from daqmon.files.clock import timestamp_s
 from daqmon.files.formats import matlab
 from daqmon.files.formats.dialects import DIALECTS
 from daqmon.files.read_options import ReadOptions
@@ -49,7 +52,7 @@ def test_each_dialect_reads_its_sample(name):
         "name": track.name == "CH2",
         "unit": track.unit in ("V", "Volt"),
         "start": track.start_s == pytest.approx(-4 / 25_600),
-        "time": recording.header_time_s == TAKEN_S,
+        "time": timestamp_s(recording.stamp or "") == TAKEN_S,
     }
     assert {field for field, right in is_right.items() if not right} == UNSTATED.get(name, set())
 
@@ -87,6 +90,7 @@ def is_the_signal(path, **options):
         "Vertical Units,g,V\nLabel,,\nTime,A,B",
         "Channel,A\nUnit,g\nChannel,B\nUnit,V\nTime,A,B",
         "Units: g, V\nTime,A,B",
+        "Units,g,peak,V,peak\nTime,A,B",
     ],
 )
 def test_each_column_gets_its_own_name_and_unit(tmp_path, head, end):
@@ -189,11 +193,26 @@ def test_a_date_in_the_header_dates_the_command(tmp_path, head):
     )
 
 
-@pytest.mark.parametrize("day", ["03/04/2026", "1601-01-01", "0001-01-01"])
-def test_an_ambiguous_or_absurd_date_in_the_header_is_not_used(tmp_path, day):
+@pytest.mark.parametrize("day", ["1601-01-01", "0001-01-01"])
+def test_an_absurd_date_in_the_header_is_not_used(tmp_path, day):
     path = table(tmp_path, f"Date,{day} 10:11:12\ntime,A (g)", TIMES_S, LEAD)
     assert read(path).context.time_s == path.stat().st_mtime
-    assert "no unambiguous date" in CliRunner().invoke(inspect, [str(path)]).output
+    assert "no usable date" in CliRunner().invoke(inspect, [str(path)]).output
+
+
+@pytest.mark.parametrize(("day", "order"), [("03/04/2026", "mdy"), ("4/3/26", "dmy"), ("26-03-04", "ymd")])
+@pytest.mark.parametrize("in_each_row", [False, True])
+def test_an_ambiguous_date_is_imported_only_with_its_order(tmp_path, day, order, in_each_row):
+    if in_each_row:
+        path = table(tmp_path, "time,A (g)", [f"{day} 00:11:{12 + s:.6f}" for s in TIMES_S[256:]], SIGNAL)
+    else:
+        path = table(tmp_path, f"Date,{day}\nTime,00:11:12\ntime,A (g)", TIMES_S, LEAD)
+    assert is_the_signal(path)
+    assert read(path, date_order=order).context.time_s == datetime.fromisoformat("2026-03-04T00:11:12").timestamp()
+    words = [str(path), "--state-dir", str(tmp_path / "state")]
+    refused = CliRunner().invoke(import_, words)
+    assert (refused.exit_code, "2026-03-04" in refused.output, "--date-order" in refused.output) == (1, True, True)
+    assert ": event 1:" in CliRunner().invoke(import_, [*words, "--date-order", order]).output
 
 
 def cells(*values):
@@ -227,6 +246,12 @@ def test_each_matlab_channel_gets_its_own_unit(tmp_path, form, version):
         matio.save_to_mat(path, {name: v for name, v in matio.load_from_mat(path).items() if name[0] != "_"})
     assert is_the_signal(path, channels=("1",))
     assert is_the_signal(path, channels=("2",))
+
+
+def test_the_only_header_times_every_channel_of_its_length_but_gives_only_its_own_a_unit(tmp_path):
+    path = mat_file(tmp_path / "a", vib_info={"fs": 25_600, "t0": -0.01, "unit": "g"}, vib=LEAD, aux=LEAD, mic=SIGNAL)
+    found = [(track.rate_hz, track.start_s, track.unit) for track in read_recording(path).channels]
+    assert found == [(25_600, -0.01, "g"), (25_600, -0.01, None), (None, None, None)]
 
 
 def test_units_that_cannot_be_matched_to_their_channels_are_not_used(tmp_path):
@@ -275,6 +300,10 @@ def test_inspect_gives_the_dialect_and_the_commands_position(tmp_path):
 
     path = table(tmp_path, "XOrg,-0.01\nXInc,3.90625e-05\nY Units,V", LEAD)
     assert "dialect: Keysight table\ncommand: 10.0 ms after the first sample, at its time zero" in shown()
+    row = json.loads(shown("--json"))
+    assert (row["dialect"], row["command_ms"], row["command_source"]) == ("Keysight table", 10, "its time zero")
     path = table(tmp_path, "A (g)", LEAD)
+    row = json.loads(shown("--json"))
+    assert (row["command_ms"], row["problem"]) == (None, "it does not state its sample rate; give --rate HZ")
     assert "dialect: plain table\ncommand: not placed: it does not state its sample rate; give --rate" in shown()
     assert "command: 4.0 ms" in shown("--rate", "25600", "--command-at", "4")

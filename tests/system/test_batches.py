@@ -85,12 +85,15 @@ def test_export_writes_every_event_and_a_list_that_a_spreadsheet_will_not_run(st
     rows = list(csv.DictReader((tmp_path / "out/events.csv").read_text("utf-8-sig").splitlines()))
     assert [row["label"] for row in rows] == ["", "'=cmd|calc"]
     assert "already there as event 1" in station.daqmon("import", tmp_path / "out").stdout
-    assert json_lines("inspect", *tmp_path.glob("out/event-000001-*.cfg"))[1] == {
+    shown = json_lines("inspect", *tmp_path.glob("out/event-000001-*.cfg"))[1]
+    assert {key: shown[key] for key in ("name", "unit", "rate_hz", "samples", "peak", "dialect", "command_ms")} == {
         "name": "command",
         "unit": "V",
         "rate_hz": 25_600,
         "samples": 5_120,
         "peak": pytest.approx(4, abs=0.02),
+        "dialect": "COMTRADE 1999",
+        "command_ms": 50,
     }
 
 

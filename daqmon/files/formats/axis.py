@@ -1,8 +1,10 @@
 """Time axes: which columns of a file are one, and the rate and start that they give the others."""
 
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache, partial
 from itertools import groupby
 
 import numpy as np
@@ -34,21 +36,6 @@ _STEADY_SPREAD = 0.25
 _THREE_DIGIT_ERROR = 0.005
 _LEAST_TICKS = 10  # a clock that ticks less often in the whole recording cannot give the rate
 _RATE_SLACK = 0.01
-
-
-@dataclass(frozen=True)
-class Timing:
-    """The fields of a `Track` that say when its samples were taken."""
-
-    rate_hz: float | None = None
-    start_s: float | None = None
-    zero_time_s: float | None = None
-    rate_problem: str | None = None
-    start_problem: str | None = None
-    lead_samples: float | None = None
-
-    def on(self, track: Track) -> Track:
-        return replace(track, **vars(self))
 
 
 def clock_axis(name: str, offsets_s: Samples, first_time_s: float) -> Track:
@@ -120,11 +107,8 @@ def _numbers_rows(column: Track) -> bool:
 def _is_named_as_time(column: Track) -> bool:
     if unit_key(column.unit) in SECONDS_PER_UNIT:
         return True
-    is_time_name = bool(TIME_NAME.fullmatch(column.name))
-    if is_time_name and len(column.name) > 1:  # a lone letter may also be an accelerometer's axis, or a temperature
-        return True
-    if is_time_name:
-        return _rises(column.samples)
+    if TIME_NAME.fullmatch(column.name):  # a lone letter may also be an accelerometer's axis, or a temperature
+        return len(column.name) > 1 or _rises(column.samples)
     return bool(_TIME_WORD.search(column.name)) and _is_ramp(column)
 
 
@@ -145,75 +129,54 @@ def is_axis(column: Track) -> bool:
     return _is_named_as_time(column) or _numbers_rows(column) or _is_ramp(column)
 
 
-def header_timing(header: Header) -> Timing:
-    start_s, lead_samples = header.start_s, None
-    if header.lead_samples and not start_s:
-        if header.rate_hz:
-            start_s = -header.lead_samples / header.rate_hz
-        else:
-            lead_samples = header.lead_samples
-    zero_time_s = None if header.first_time_s is None else header.first_time_s - (start_s or 0)
-    return Timing(header.rate_hz, start_s, zero_time_s, header.rate_problem, header.start_problem, lead_samples)
-
-
-def axis_timing(axis: Track, header: Header) -> Timing:
-    """The timing that an axis gives. It outranks the header, which a user who cuts the rows leaves as it was."""
+def with_axis(header: Header, axis: Track) -> Header:
+    """The header with an axis's timing, which outranks its own: a user who cuts the rows leaves it as it was."""
     values = axis.samples
     if values.size and np.isnan(values[-1]):  # a rule under the table, or the padding of a shorter column
         values = values[: len(values) - int(np.isnan(values[::-1]).argmin())]
     if not values.size:
-        return header_timing(header)
+        return header
     if _numbers_rows(axis):
-        return _row_number_timing(values, header)
+        return _with_row_numbers(header, values)
     second = SECONDS_PER_UNIT.get(unit_key(axis.unit or header.time_unit)) or _fitting_unit_s(values, header)
-    if second is None and header.rate_hz and not _is_named_as_time(axis):
-        timing = header_timing(header)  # perhaps a frequency or an angle
-        if values[0] < 0 and timing.start_s is None:
-            return replace(timing, start_problem=f"{axis.name or 'a column'} may be its time axis, in an unknown unit")
-        return timing
+    if second is None and header.rate_hz and not _is_named_as_time(axis):  # perhaps a frequency or an angle
+        if values[0] < 0 and header.start_s is None:
+            return replace(header, start_problem=f"{axis.name or 'a column'} may be its time axis, in an unknown unit")
+        return header
 
     times_s = values if second in (None, 1) else values.astype(np.float64) * (second or 1)
     rate_hz, start_s = even_rate_hz(times_s, header.rate_hz), float(times_s[0])
-    timing = header_timing(replace(header, rates_hz=(rate_hz,)) if rate_hz else header)
-    if start_s >= 0 and timing.start_s is not None and timing.start_s < 0:
-        # The axis counts from the first sample or from midnight, and the settings say where the trigger is.
-        shift_s = start_s - timing.start_s
-        return replace(timing, zero_time_s=axis.zero_time_s + shift_s if axis.zero_time_s else timing.zero_time_s)
-    if header.trigger_clock_s and start_s + _CLOCK_SLACK_S < header.trigger_clock_s <= times_s[-1]:
-        after_ms = 1e3 * (header.trigger_clock_s - start_s)
-        timing = replace(timing, start_problem=f"its trigger time is {after_ms:.1f} ms after its first sample")
-    first_time_s = header.first_time_s
-    zero_time_s = axis.zero_time_s or (None if first_time_s is None else first_time_s - start_s)
-    return replace(timing, start_s=start_s, zero_time_s=zero_time_s)
+    first_time_s = axis.zero_time_s + start_s if axis.zero_time_s else header.first_time_s
+    header = replace(header, rates_hz=(rate_hz,) if rate_hz else header.rates_hz, first_time_s=first_time_s)
+    if start_s >= 0 and header.starts_before_zero:
+        return header  # the axis counts from the first sample or from midnight, and the settings place the trigger
+    trigger_s = header.trigger_clock_s - math.fmod(start_s, DAY_S) if header.trigger_clock_s else 0
+    if _CLOCK_SLACK_S < trigger_s <= times_s[-1] - start_s:
+        header = replace(header, start_problem=f"its trigger time is {1e3 * trigger_s:.1f} ms after its first sample")
+    return replace(header, start_s=start_s, lead_samples=None)
 
 
 def _fitting_unit_s(values: Samples, header: Header) -> float | None:
     """The unit in which an axis that names none agrees with the stated rate."""
-    if not header.rate_hz or len(values) < 2:
-        return None
-    step = float(values[-1] - values[0]) / (len(values) - 1)
-    fitting = (unit_s for unit_s in SECONDS_PER_UNIT.values() if abs(step * unit_s * header.rate_hz - 1) < _RATE_SLACK)
-    return next(fitting, None)
+    steps_a_sample = float(values[-1] - values[0]) / max(len(values) - 1, 1) * (header.rate_hz or 0)
+    return next((s for s in SECONDS_PER_UNIT.values() if abs(steps_a_sample * s - 1) < _RATE_SLACK), None)
 
 
-def _row_number_timing(numbers: Samples, header: Header) -> Timing:
-    """The timing of numbered rows: the header's start, plus a row's number times the step."""
-    jumps = np.diff(numbers) != 1
+def _with_row_numbers(header: Header, numbers: Samples) -> Header:
+    """The header with the start of numbered rows: its own start, plus the first row's number times the step."""
+    jumps, first = np.diff(numbers) != 1, float(numbers[0])
     if jumps.any():
         raise DaqmonError(f"the row numbers jump after {numbers[jumps.argmax()]:.0f}: rows are missing or out of order")
-    timing, first = header_timing(header), float(numbers[0])
-    if first in (0, 1) or (first > 0 and timing.start_s is None):
-        return timing
-    if not timing.rate_hz and first < 0:
-        return replace(timing, lead_samples=-first)
-    if not timing.rate_hz:
-        return replace(timing, start_s=None, start_problem=f"its rows are numbered from {first:.0f}, at no stated rate")
-    if first < 0 and timing.start_s:  # both count from the trigger, so they must not be added
-        return replace(timing, start_s=first / timing.rate_hz)
-    return replace(timing, start_s=(timing.start_s or 0) + first / timing.rate_hz)
+    if first < 0:  # they count from the trigger, as a stated start does, so the two must not be added
+        return replace(header, start_s=None, lead_samples=-first)
+    if first <= 1 or (header.start_s is None and not header.lead_samples):
+        return header
+    if header.rate_hz and header.start_s is not None and not header.lead_samples:
+        return replace(header, start_s=header.start_s + first / header.rate_hz)
+    return replace(header, start_s=None, lead_samples=None, start_problem=f"its rows are numbered from {first:.0f}")
 
 
-def best_axis(axes: Sequence[Track]) -> Track:
+def _best_axis(axes: Sequence[Track]) -> Track:
     """Of several axes for the same samples, one that shows time zero, or else the plainest."""
 
     def merit(axis: Track) -> tuple[bool, ...]:
@@ -223,63 +186,49 @@ def best_axis(axes: Sequence[Track]) -> Track:
     return max(axes, key=merit)
 
 
-def timed_columns(columns: Sequence[Track], header: Header) -> list[Track]:
-    """The signal columns, with their timing. Where each channel has times of its own, those stand on its left."""
-    axes = [column for column in columns if is_axis(column)]
-    if len(columns) == 1 and not _is_named_as_time(columns[0]):
-        axes = []
-    best = best_axis(axes) if axes else None
-    is_in_pairs = bool(axes) and columns[0] is axes[0] and columns[-1] is not axes[-1]
-    timings: dict[Track | None, Timing] = {None: header_timing(header)}
-    timed: list[Track] = []
-    axis = best
+def signal_columns(columns: Sequence[Track], header: Header) -> list[tuple[Track, Header]]:
+    """A table's signals, each with the header of its axis. Where each has times of its own, those stand on its left."""
+    axes = [column for column in columns if is_axis(column) and (len(columns) > 1 or _is_named_as_time(column))]
+    if not axes:
+        return [(column, header) for column in columns]
+    best = axis = _best_axis(axes)
+    is_in_pairs = columns[0] is axes[0] and columns[-1] is not axes[-1]
+    header_of, signals = cache(partial(with_axis, header)), []
     for is_run_of_axes, run in groupby(columns, key=set(axes).__contains__):
-        if is_run_of_axes:
-            own = best_axis(list(run))
+        if not is_run_of_axes:
+            signals += [(column, header_of(axis)) for column in run]
+        elif is_in_pairs:
+            own = _best_axis(list(run))
             is_plain = _is_named_as_time(own) and _rises(own.samples) and not _numbers_rows(own)
-            axis = own if is_in_pairs and is_plain and best and _overlap(own, best) else best
-            continue
-        if axis and axis not in timings:
-            timings[axis] = axis_timing(axis, header)
-        timed += map(timings[axis].on, run)
-    return timed
+            firsts_s, lasts_s = _ends_s(own, best)  # a time of day and a time from the trigger do not overlap
+            axis = own if is_plain and firsts_s.max() <= lasts_s.min() else best
+    return signals
 
 
-def _ends_s(axis: Track) -> tuple[float, float]:
-    second = SECONDS_PER_UNIT.get(unit_key(axis.unit), 1)
-    return float(np.nanmin(axis.samples)) * second, float(np.nanmax(axis.samples)) * second
+def _ends_s(*axes: Track) -> tuple[Samples, Samples]:
+    """The earliest time on each axis, and the latest."""
+    seconds = np.array([SECONDS_PER_UNIT.get(unit_key(axis.unit), 1) for axis in axes])
+    return seconds * [np.nanmin(a.samples) for a in axes], seconds * [np.nanmax(a.samples) for a in axes]
 
 
-def _overlap(one: Track, other: Track) -> bool:
-    """Whether two axes share any time. A time of day and a time from the trigger do not."""
-    firsts_s, lasts_s = zip(_ends_s(one), _ends_s(other), strict=True)
-    return max(firsts_s) <= min(lasts_s)
-
-
-def own_axis_timing(column: Track, axes: Sequence[Track], header: Header) -> Timing:
-    """The timing of a vector in a format with no column order. Its axis has its length and, if several do, its name."""
-    fitting = [axis for axis in axes if len(axis.samples) == len(column.samples)]
-    namesakes = [axis for axis in fitting if _stem(axis.name) == _stem(column.name)]
+def with_own_axis(header: Header, vector: Track, axes: Sequence[Track]) -> Header:
+    """The header of a vector in a format with no column order. Its axis has its length and, if several do, its name."""
+    fitting = [axis for axis in axes if len(axis.samples) == len(vector.samples)]
+    namesakes = [axis for axis in fitting if _stem(axis.name) == _stem(vector.name)]
     candidates = namesakes or [axis for axis in fitting if _is_named_as_time(axis)] or fitting
     if not candidates:
-        timing = header_timing(header)
         stray = next((axis for axis in axes if _is_named_as_time(axis) and axis.samples[0] < 0), None)
-        if stray and timing.start_s is None:
-            return replace(timing, start_problem=f"its time axis {stray.name} differs in length from {column.name}")
-        return timing
-    ramps = [axis for axis in candidates if _is_named_as_time(axis) and not axis.zero_time_s]
-    rival = next((axis for axis in ramps[1:] if _differ(axis, ramps[0])), None)
-    if rival:
-        problem = f"either {ramps[0].name} or {rival.name} may be the time axis of {column.name}"
-        return Timing(rate_problem=problem, start_problem=problem)
-    return axis_timing(best_axis(candidates), header)
-
-
-def _differ(one: Track, other: Track) -> bool:
-    """Whether two axes differ in their duration, or in where they put time zero."""
-    ends_s = [_ends_s(one), _ends_s(other)]
-    zero_s, span_s = np.transpose([(min(first_s, 0), last_s - first_s) for first_s, last_s in ends_s])
-    return bool(np.ptp(span_s) > _RATE_SLACK * span_s[0] or np.ptp(zero_s) > span_s[0] / len(one.samples))
+        if stray and header.start_s is None:
+            return replace(header, start_problem=f"its time axis {stray.name} differs in length from {vector.name}")
+        return header
+    if len(rivals := [axis for axis in candidates if _is_named_as_time(axis) and not axis.zero_time_s]) > 1:
+        firsts_s, lasts_s = _ends_s(*rivals)
+        spans_s, zeros_s = lasts_s - firsts_s, np.minimum(firsts_s, 0)
+        if np.ptp(spans_s) > _RATE_SLACK * spans_s[0] or np.ptp(zeros_s) > spans_s[0] / len(vector.samples):
+            problem = f"either {rivals[0].name} or {rivals[-1].name} may be the time axis of {vector.name}"
+            header = replace(header, rates_hz=(), start_s=None, lead_samples=None)
+            return replace(header, rate_problem=problem, start_problem=problem)
+    return with_axis(header, _best_axis(candidates))
 
 
 def _stem(name: str) -> str:

@@ -16,12 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.clock import DAY_FIRST, DAY_S, MONTH_FIRST, clock_s, parse_date, since_1970_s
+from daqmon.files.clock import DAY_S, clock_s, possible_days, since_1970_s
 from daqmon.files.formats.axis import even_rate_hz
 from daqmon.files.formats.delimited import BlockReader, Syntax, text_of
-from daqmon.files.limits import MOST_TEXT_BYTES, check_bytes, check_shape
 from daqmon.files.note import Note, find_note
-from daqmon.files.recording import Recording, Samples, Track, as_samples
+from daqmon.files.recording import MOST_TEXT_BYTES, Recording, Samples, Track, as_samples, check_bytes, check_shape
 
 _MOST_CONFIGURATION_BYTES = 1_000_000
 _BINARY_TYPES = {"BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
@@ -148,19 +147,16 @@ def _zone(line: str) -> timezone | None:
 def _stamp(line: str, month_first: bool) -> tuple[date | None, float]:
     """A stamp's day, which a recorder with no calendar leaves at zero, and its seconds since midnight."""
     day_text, _, time_of_day = line.partition(",")
-    day, since_midnight_s = (
-        parse_date(day_text, MONTH_FIRST if month_first else DAY_FIRST),
-        clock_s(time_of_day.strip()),
-    )
+    days, since_midnight_s = possible_days(day_text, "mdy" if month_first else "dmy"), clock_s(time_of_day.strip())
     if since_midnight_s is None:
         raise DaqmonError(f"its stamp {line[:40]!r} has no time of day")
     first, second, year = re.findall(r"\d+", day_text)
     if not (int(first) and int(second)) or (len(year) > 2 and int(year) <= date.min.year):
         return None, since_midnight_s
-    if day is None:
+    if not days:
         order = "month" if month_first else "day"
         raise DaqmonError(f"its time is absurd: {line[:40]!r} is no date with the {order} first")
-    return day, since_midnight_s
+    return days.pop(), since_midnight_s
 
 
 def _recording(configuration: _Configuration, data: bytes | memoryview) -> Recording:

@@ -8,8 +8,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from daqmon.files.clock import MONTH_FIRST
-
 TIME_NAME = re.compile(
     r"t|x|x[-_ ]?(axis|value)|time\*?|time[ _]?stamp|(relative|elapsed)[ _]time|seconds?|zeit|temps|tiempo|время|时间",
     re.I,
@@ -67,7 +65,7 @@ class Dialect:
     marks: tuple[str, ...]  # it is recognised if each of these matches a key
     keys: Mapping[Role, str] = field(default_factory=dict)  # beside the common ones, which they outrank
     has_headings: bool = True  # whether the rows just above the samples name the columns
-    date_order: str | None = None
+    date_order: str | None = None  # as `--date-order` gives it
     points_per_division: float | None = None  # where it saves screen points
     trigger_is_unstated: bool = False  # whether, without a time column, its trigger is at an unknown sample
 
@@ -86,13 +84,7 @@ DIALECTS = (
         points_per_division=25,
         trigger_is_unstated=True,
     ),
-    Dialect(
-        "Hioki",
-        marks=("vertunits", "signal"),
-        keys={Role.CHANNEL_NAME: "signal"},
-        has_headings=False,
-        date_order=MONTH_FIRST,
-    ),
+    Dialect("Hioki", ("vertunits", "signal"), {Role.CHANNEL_NAME: "signal"}, has_headings=False, date_order="mdy"),
     Dialect("Keysight", marks=("xorg", "xinc")),
     Dialect("LeCroy", marks=("lecroy.*", "trigtime")),
     Dialect("Rigol", marks=("sequence", "start", "increment")),

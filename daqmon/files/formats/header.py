@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,9 +19,10 @@ _Value = TypeVar("_Value")
 
 _NAME_AND_UNIT = re.compile(r"(.+?)\s*(?:[(\[](.+)[)\]]|[_ ]([kM]?Hz|[mμµun]?s|sec|seconds))", re.I)
 _NUMBER_AND_UNIT = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)[\s,;]*([^\d\s.,;:/-]\S*)?")
+_NO_UNIT = re.compile(r"\d+|peak|pk|rms", re.I)  # what may follow a unit, as in `Units,g,peak`
 _LONGEST = 100
 _LEAST_RATE_HZ = 1_000
-_RATE_SLACK = 0.005  # a step that is printed with three digits
+_SAME_RATE = 1.005  # as a ratio; a step may be printed with three digits
 _START_SLACK_S = 1e-4
 _MOST_DIVISIONS = 40  # from ground, which may lie far off the screen; larger counts are of a finer converter
 _MOST_DATES = 50  # of each role, since they are slow to parse
@@ -39,8 +39,7 @@ class Header:
     lead_samples: float | None = None  # before time zero
     first_time_s: float | None = None  # of the first sample, since 1970
     trigger_clock_s: float | None = None  # since midnight
-    day: date | None = None
-    time_s: float | None = None  # of the recording, since 1970; midnight if only its day is given
+    stamp: str | None = None  # the recording's date and time of day; midnight if only the date is given
     time_unit: str | None = None
     units: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
@@ -48,17 +47,28 @@ class Header:
     multiplier: str | None = None  # this and the rest are clauses for a message
     gain: str | None = None
     count_scale: str | None = None
+    rate_problem: str | None = None
     start_problem: str | None = None
 
     @property
     def rate_hz(self) -> float | None:
-        return self.rates_hz[0] if self.rates_hz and not self.rate_problem else None
+        """The sample rate, unless there is none or there are two."""
+        return self.rates_hz[0] if self.rates_hz and max(self.rates_hz) <= min(self.rates_hz) * _SAME_RATE else None
 
     @property
-    def rate_problem(self) -> str | None:
-        if self.rates_hz and max(self.rates_hz) > min(self.rates_hz) * (1 + _RATE_SLACK):
-            return f"it states two sample rates, {min(self.rates_hz):g} and {max(self.rates_hz):g} S/s"
-        return None
+    def starts_before_zero(self) -> bool:
+        return self.start_s < 0 if self.start_s else bool(self.lead_samples)
+
+    def timed(self, track: Track) -> Track:
+        """The track with this header's rate, start and clock time."""
+        start_s, lead_samples = self.start_s, None if self.start_s else self.lead_samples
+        if lead_samples and self.rate_hz:
+            start_s, lead_samples = -lead_samples / self.rate_hz, None
+        if not self.rate_hz and self.rate_problem:
+            track = replace(track, rate_problem=self.rate_problem)
+        zero_time_s = None if self.first_time_s is None else self.first_time_s - (start_s or 0)
+        track = replace(track, start_s=start_s, lead_samples=lead_samples, start_problem=self.start_problem)
+        return replace(track, rate_hz=self.rate_hz, zero_time_s=zero_time_s)
 
     def over(self, general: "Header") -> "Header":
         """This header, with what it leaves open taken from one of wider scope."""
@@ -123,6 +133,8 @@ def read_header(settings: Iterable[Setting]) -> Header:
     rates_hz = [rate for rate in numbers[Role.RATE] or numbers[Role.OTHER_RATE] if 0 < rate < math.inf]
     # Beside a rate that could be vibration's, a slow one is something else's, such as the interval between records.
     rates_hz = [rate for rate in rates_hz if rate >= _LEAST_RATE_HZ] or rates_hz
+    if rates_hz and max(rates_hz) > min(rates_hz) * _SAME_RATE:
+        found["rate_problem"] = f"it states two sample rates, {min(rates_hz):g} and {max(rates_hz):g} S/s"
     return Header(dialect, tuple(rates_hz), units_per_division=tuple(numbers[Role.UNITS_PER_DIVISION]), **found)
 
 
@@ -131,7 +143,7 @@ def _labels(texts: dict[Role | None, list[str]]) -> dict[str, Any]:
     time_units = [unit for unit in texts[Role.TIME_UNIT] + texts[Role.UNIT] if unit_key(unit) in SECONDS_PER_UNIT]
     return {
         "time_unit": next(iter(time_units), None),
-        "units": tuple(unit for unit in texts[Role.UNIT] if unit not in time_units and not unit.isdecimal()),
+        "units": tuple(unit for unit in texts[Role.UNIT] if unit not in time_units and not _NO_UNIT.fullmatch(unit)),
         "names": tuple(name for name in texts[Role.CHANNEL_NAME] if not TIME_NAME.fullmatch(name)),
     }
 
@@ -140,19 +152,16 @@ def _dates(texts: dict[Role | None, list[str]], order: str | None) -> dict[str, 
     """The dates and clock times, as fields of `Header`. A date and its time of day may be separate settings."""
     triggers, starts, others = (texts[role][:_MOST_DATES] for role in (Role.TRIGGER_TIME, Role.START, Role.DATE))
     stamps = [*triggers, *starts, *others]
-    day = next(filter(None, (clock.parse_date(text, order) for text in stamps)), None)
-    whole = [*stamps, *(f"{day} {text}" for text in stamps), f"{day} 00:00:00"] if day else []
     first_s, trigger_s = (next(filter(None, map(clock.clock_s, some)), None) for some in (starts, triggers))
-    found = {
-        "day": day,
-        "time_s": next(filter(None, (clock.timestamp_s(text, order) for text in whole)), None),
-        "first_time_s": next(filter(None, (clock.timestamp_s(text, order) for text in starts)), None),
-        "trigger_clock_s": trigger_s,
-    }
+    first_time_s = next(filter(None, (clock.timestamp_s(text, order) for text in starts)), None)
+    found: dict[str, Any] = {"first_time_s": first_time_s, "trigger_clock_s": trigger_s}
+    if dated := {text: days for text in stamps if (days := clock.possible_days(text, order))}:
+        best = min(dated, key=lambda text: (len(dated[text]), ":" not in text))
+        day = dated[best].pop() if len(dated[best]) == 1 else clock.split_stamp(best)[0]
+        times = (clock.split_stamp(text)[1] for text in [best, *stamps])
+        found["stamp"] = f"{day} {next(filter(None, times), '00:00:00')}"
     if first_s and trigger_s and trigger_s - first_s > _START_SLACK_S:
-        return found | {
-            "start_problem": f"its trigger time is {1e3 * (trigger_s - first_s):.1f} ms after its start time"
-        }
+        found["start_problem"] = f"its trigger time is {1e3 * (trigger_s - first_s):.1f} ms after its start time"
     return found
 
 
@@ -172,10 +181,10 @@ def _number_and_unit(value: object) -> tuple[float | None, str | None]:
 
 
 def describe(track: Track, header: Header, position: int = 0, count: int = 1) -> Track:
-    """The track with the name, unit and scale that a header gives the channel at `position` among `count`."""
+    """The track with the timing, name, unit and scale that a header gives the channel at `position` among `count`."""
     unit = track.unit or _of_channel(header.units, position, count)
     name = track.name or (header.names[position] if len(header.names) == count else "")
-    track = replace(track, name=name, unit=unit)
+    track = header.timed(replace(track, name=name, unit=unit))
     if multiplier := header.multiplier or (unit_key(unit) not in G_PER_UNIT and header.gain):
         return replace(track, scale_problem=f"{multiplier}, which may not have been applied")
     is_in_volts = VOLTS_PER_UNIT.get(unit_key(unit)) == 1
@@ -190,9 +199,8 @@ def describe(track: Track, header: Header, position: int = 0, count: int = 1) ->
         return replace(track, ratio=per_division / points)
     if not peak or unit_key(unit) in ("mv", "mg"):
         return track
-    return replace(
-        track, scale_problem=f"{header.count_scale or f'it is in {unit}'}, and its samples are whole numbers"
-    )
+    clue = header.count_scale or f"it is in {unit}"
+    return replace(track, scale_problem=f"{clue}, and its samples are whole numbers")
 
 
 def _of_channel(values: Sequence[_Value], position: int, count: int) -> _Value | None:

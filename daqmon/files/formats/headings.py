@@ -18,7 +18,7 @@ _NUMBER = r"[-+−]?[\d.]+(?:[,eE][-+]?\d+){0,2}"
 _ONE_SETTING = (  # `Unit: g`, `Sample rate 25600 Hz`, `Unit g`, `Saved 2026-03-04 10:11:12`
     re.compile(r"([^:=,;\t]{1,100})[:=,;\t]+(.+)"),
     re.compile(rf"([^-+:=]{{1,100}}?) +({_NUMBER} ?[^\d\s]*)"),
-    re.compile(r"([^:=]*units?) +(\S+)", re.I),
+    re.compile(rf"([^:=]*units?) +({'|'.join(map(re.escape, KNOWN_UNITS))})", re.I),
     re.compile(r"([^\d:=]*)(\d+[-/. ]\w+[-/. ]\d+[ T]+\d+:\d\d.*)"),
 )
 _ASSIGNMENT = re.compile(  # one of several in a line, as in `fs=25600 t0=-10 ms`

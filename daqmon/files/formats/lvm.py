@@ -9,11 +9,10 @@ import numpy as np
 
 from daqmon.base.errors import DaqmonError
 from daqmon.files.clock import timestamp_s
-from daqmon.files.formats.axis import axis_timing, header_timing
+from daqmon.files.formats.axis import with_axis
 from daqmon.files.formats.delimited import FILLER, BlockReader, Syntax
 from daqmon.files.formats.header import Header
-from daqmon.files.limits import check_count, check_shape
-from daqmon.files.recording import Recording, Samples, Track
+from daqmon.files.recording import Recording, Samples, Track, check_count, check_shape
 
 _MOST_SEGMENTS = 8_000  # of all channels together
 _MOST_HEADER_CHARACTERS = 200_000
@@ -120,18 +119,16 @@ def _segment(
         # The times are those of the channel beside them, and of any other at the same rate and start.
         beside = _header(rows, file_rows, timed_place, syntax)
         if times and (header.rates_hz, header.start_s) == (beside.rates_hz, beside.start_s):
-            timing = axis_timing(times, header)
-        else:
-            timing = header_timing(header)
+            header = with_axis(header, times)
+        track = header.timed(Track(names[place] or str(place), column, _cell(rows, "y_unit_label", place) or None))
         # Channels whose X0 differ are on one axis. Their own clock times add nothing, and may all be the same.
-        first = first or timing
-        if timing.start_s != first.start_s:
-            timing = replace(timing, zero_time_s=first.zero_time_s)
-        track = Track(names[place] or str(place), column, _cell(rows, "y_unit_label", place) or None)
+        first = first or track
+        if track.start_s != first.start_s:
+            track = replace(track, zero_time_s=first.zero_time_s)
         dimension = _cell(rows, "x_dimension", place)
         if dimension.lower() not in ("time", ""):
             track = replace(track, defect=f"is against {dimension[:40]}, not time")
-        yield timing.on(track)
+        yield track
 
 
 def _header(rows: _Rows, file_rows: _Rows, place: int, syntax: Syntax) -> Header:

@@ -14,8 +14,7 @@ from scipy import io
 from daqmon.files.clock import since_1970_s
 from daqmon.files.formats.axis import clock_axis
 from daqmon.files.formats.variables import from_variables
-from daqmon.files.limits import check_bytes, check_count
-from daqmon.files.recording import Recording, Track, as_samples
+from daqmon.files.recording import Recording, Track, as_samples, check_bytes, check_count
 
 _LEVEL_5, _HDF5 = 1, 2  # as SciPy numbers the versions
 _HEADER_BYTES = 128

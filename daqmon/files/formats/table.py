@@ -12,17 +12,8 @@ import numpy as np
 from daqmon.base.errors import DaqmonError
 from daqmon.files import clock
 from daqmon.files.formats import headings
-from daqmon.files.formats.axis import is_axis, timed_columns
-from daqmon.files.formats.delimited import (
-    FILLER,
-    MISSING,
-    BlockReader,
-    Row,
-    Syntax,
-    find_syntax,
-    is_number,
-    line_at,
-)
+from daqmon.files.formats.axis import is_axis, signal_columns
+from daqmon.files.formats.delimited import FILLER, MISSING, BlockReader, Row, Syntax, find_syntax, is_number, line_at
 from daqmon.files.formats.dialects import TIME_NAME
 from daqmon.files.formats.header import Header, describe, read_header
 from daqmon.files.formats.headings import picked
@@ -68,10 +59,10 @@ def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()
 
     axes = [place for place in places if is_axis(Track("", values[place]))]
     titles = headings.column_headings(head if header.dialect.has_headings else [], places, max(rows, key=len), axes)
+    for place in (place for place in places if forms[place] == _CLOCK):
+        values[place], header = _clock_times(values[place], picked(top[0], [place])[0], header)
     columns = [
-        _clock_column(name, values[place], picked(top[0], [place])[0], header)
-        if forms[place] == _CLOCK
-        else Track(name, values[place], forms[place] or unit)
+        Track(name, values[place], "s" if forms[place] == _CLOCK else forms[place] or unit)
         for place, (name, unit) in zip(places, titles, strict=True)
         if not np.isnan(values[place]).all()
     ]
@@ -79,10 +70,10 @@ def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()
         if line := block.first_heading_line:
             raise DaqmonError(f"line {line} starts another block, and no times show that it follows on")
         header = replace(header, start_problem=header.start_problem or _unread_times(head, rows, places))
-    timed = timed_columns(columns, header)
-    tracks = [describe(track, header, n, len(timed)) for n, track in enumerate(timed)]
+    signals = signal_columns(columns, header)
+    tracks = [describe(track, own_header, n, len(signals)) for n, (track, own_header) in enumerate(signals)]
     named = [replace(track, name=track.name or str(n)) for n, track in enumerate(tracks, 1)]
-    return Recording(named, f"{header.dialect.name} table", note, header.time_s)
+    return Recording(named, f"{header.dialect.name} table", note, header.stamp)
 
 
 def _filled_lines(text: str, start: int = 0) -> Iterator[re.Match[str]]:
@@ -163,14 +154,17 @@ def _beside(top: list[Row], values: dict[int, Floats]) -> list[Row]:
     ]
 
 
-def _clock_column(name: str, times_s: Floats, first_cell: str, header: Header) -> Track:
-    has_hours = first_cell.count(":") > 1
-    first_time_s = clock.timestamp_s(first_cell, header.dialect.date_order)
-    if first_time_s is None and header.day and has_hours and times_s[0] > clock.HOUR_S:
-        first_time_s = clock.since_1970_s(header.day, times_s[0])
+def _clock_times(times_s: Floats, first_cell: str, header: Header) -> tuple[Floats, Header]:
+    """A column of clock times that runs on past midnight, and the header with the first sample's date and time."""
+    has_hours, (day, time_of_day) = first_cell.count(":") > 1, clock.split_stamp(first_cell)
     if not math.isnan(times_s.sum()):
-        times_s = np.unwrap(times_s, period=clock.DAY_S if has_hours else clock.HOUR_S)  # past midnight
-    return Track(name, times_s, "s", zero_time_s=None if first_time_s is None else first_time_s - times_s[0])
+        times_s = np.unwrap(times_s, period=clock.DAY_S if has_hours else clock.HOUR_S)
+    if clock.possible_days(day):  # it counts from a day earlier, so that it does not seem to start just after a trigger
+        first_time_s = clock.timestamp_s(first_cell, header.dialect.date_order)
+        return times_s + clock.DAY_S, replace(header, stamp=first_cell, first_time_s=first_time_s)
+    if header.stamp and has_hours and times_s[0] > clock.HOUR_S:
+        header = replace(header, stamp=f"{clock.split_stamp(header.stamp)[0]} {time_of_day}")
+    return times_s, header
 
 
 def _unread_times(head: list[Row], rows: list[Row], places: list[int]) -> str | None:

@@ -13,11 +13,10 @@ from nptdms.scaling import get_scaling
 from nptdms.timestamp import TdmsTimestamp
 
 from daqmon.files.clock import LABVIEW_EPOCH_S
-from daqmon.files.formats.axis import clock_axis, header_timing, is_axis, own_axis_timing
+from daqmon.files.formats.axis import clock_axis, is_axis, with_own_axis
 from daqmon.files.formats.header import Header, describe, read_header
-from daqmon.files.limits import check_shape
 from daqmon.files.note import find_note
-from daqmon.files.recording import Recording, Track, as_samples, with_unique_names
+from daqmon.files.recording import Recording, Track, as_samples, check_shape, with_unique_names
 
 log_manager.set_level(logging.ERROR)
 
@@ -40,9 +39,9 @@ def read_tdms(path: Path) -> Recording:
             for group, found in groups
             for track in _timed(found, _axes(found) or shared, _header(group.properties).over(_header(file.properties)))
         ]
-        note, time_s = find_note(str(file.properties.get("description"))), _header(file.properties).time_s
+        note, stamp = find_note(str(file.properties.get("description"))), _header(file.properties).stamp
     # An export's sensor may share the coil's name, and is told from it by its unit.
-    return Recording([track for _, track in tracks] if note else with_unique_names(tracks), "TDMS", note, time_s)
+    return Recording([track for _, track in tracks] if note else with_unique_names(tracks), "TDMS", note, stamp)
 
 
 def _found(group: TdmsGroup, file_properties: Mapping[str, Any]) -> _Found:
@@ -62,16 +61,16 @@ def _timed(found: _Found, axes: Sequence[Track], general: Header) -> Iterator[Tr
         if track in axes or channel.dtype.kind == _TIMESTAMPS:
             continue
         header = _header(channel.properties).over(general)
-        timing = header_timing(header)
         # LabVIEW gives a plain array a step of 1 s, and a start of 0.
-        if timing.rate_hz == 1 or not timing.start_s:
-            timing = own_axis_timing(
-                track, axes, replace(header, rates_hz=()) if timing.rate_hz == 1 and axes else header
-            )
-        began = channel.properties.get("wf_start_time")
-        if isinstance(began, TdmsTimestamp) and timing.zero_time_s is None:
-            timing = replace(timing, zero_time_s=_since_1970_s(began))
-        yield describe(timing.on(track), header)
+        if header.rate_hz == 1 and axes:
+            header = with_own_axis(replace(header, rates_hz=()), track, axes)
+        elif not header.start_s:
+            header = with_own_axis(header, track, axes)
+        timed, began = describe(track, header), channel.properties.get("wf_start_time")
+        if isinstance(began, TdmsTimestamp) and timed.zero_time_s is None:
+            began_s = LABVIEW_EPOCH_S + int(began.seconds) + int(began.second_fractions) * _SECONDS_PER_FRACTION
+            timed = replace(timed, zero_time_s=began_s)
+        yield timed
 
 
 def _header(properties: Mapping[str, Any]) -> Header:
@@ -103,7 +102,3 @@ def _unusable_scale(properties: Mapping[str, Any]) -> str | None:
     if kinds and not is_applied and get_scaling(properties, {}, {}) is None:
         return " and ".join(kinds)[:100]
     return None
-
-
-def _since_1970_s(stamp: TdmsTimestamp) -> float:
-    return float(LABVIEW_EPOCH_S + int(stamp.seconds) + int(stamp.second_fractions) * _SECONDS_PER_FRACTION)

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from daqmon.files.formats.axis import is_axis, own_axis_timing
+from daqmon.files.formats.axis import is_axis, with_own_axis
 from daqmon.files.formats.header import Header, Setting, describe, read_header
-from daqmon.files.limits import check_bytes, check_shape
-from daqmon.files.recording import Recording, Track, as_samples, with_unique_names
+from daqmon.files.recording import Recording, Track, as_samples, check_bytes, check_shape, with_unique_names
 from daqmon.files.units import COIL_NAME, split_unit
 
 _NUMBERS = "fiub"  # kinds of NumPy type
@@ -58,7 +57,7 @@ def from_variables(variables: Mapping[str, Any], form: str) -> Recording:
     check_shape(sum(a.size for a in arrays), sum(min(a.shape) if a.ndim > 1 else 1 for a in arrays))
     whole = read_header(setting for struct in root.walk() for setting in struct.all_settings())
     tracks = with_unique_names(list(_tracks(root, Header(), [])))
-    return Recording(tracks, f"{whole.dialect.name} {form} variables", header_time_s=whole.time_s)
+    return Recording(tracks, f"{whole.dialect.name} {form} variables", stamp=whole.stamp)
 
 
 def _struct(path: str, fields: Mapping[str, Any]) -> _Struct:
@@ -102,15 +101,21 @@ def _tracks(struct: _Struct, outer: Header, outer_axes: Sequence[Track]) -> Iter
     owned = {name: _stem(name) for name in struct.headers if _stem(name) in owners}
     general = read_header(struct.all_settings(but=list(owned))).over(outer)
     by_owner = {stem: read_header(struct.headers[name]).over(general) for name, stem in owned.items()}
+    # The only header also times the signals of its owner's length. Their units may differ, so it gives them none.
+    timing_by_length = {
+        len(track.samples): general.over(replace(own, units=()))
+        for name, track in signals
+        if len(by_owner) == 1 and (own := by_owner.get(_stem(name)))
+    }
     # A list of units goes with the columns of a matrix. Separate variables are in no order.
     is_ordered = len({track.name for _, track in signals}) == 1
     label = next((str(value) for name, value in struct.all_settings() if name.lower() in _LABELS), None)
     for n, (name, track) in enumerate(signals):
-        header = read_header(_settings_named_for(track.name, struct.settings)).over(by_owner.get(_stem(name), general))
-        timing = own_axis_timing(track, axes, header)
+        shared = by_owner.get(_stem(name)) or timing_by_length.get(len(track.samples), general)
+        header = with_own_axis(read_header(_settings_named_for(track.name, struct.settings)).over(shared), track, axes)
         named = replace(track, name=label if label and struct.path and len(signals) == 1 else name)
         is_listed = is_ordered and header.units == general.units
-        yield struct.path, describe(timing.on(named), header, *((n, len(signals)) if is_listed else (0, 1)))
+        yield struct.path, describe(named, header, *((n, len(signals)) if is_listed else (0, 1)))
     for name, child in zip(inner, struct.children, strict=True):
         yield from _tracks(child, by_owner.get(_stem(name), general), axes)
 

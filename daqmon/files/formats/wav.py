@@ -7,9 +7,8 @@ import soundfile
 from pydantic import BaseModel, ValidationError
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.limits import check_shape
 from daqmon.files.note import find_note
-from daqmon.files.recording import Recording, Track
+from daqmon.files.recording import Recording, Track, check_shape
 from daqmon_models.arrays import RATE_HZ, Floats
 
 _FULL_SCALE_COUNTS = {"PCM_U8": 2**7, "PCM_S8": 2**7, "PCM_16": 2**15, "PCM_24": 2**23, "PCM_32": 2**31}

@@ -10,8 +10,7 @@ from typing import Any
 
 from daqmon.files.formats.delimited import text_of
 from daqmon.files.formats.table import read_table
-from daqmon.files.limits import MOST_TEXT_BYTES, check_bytes, check_count, check_shape
-from daqmon.files.recording import Recording, with_unique_names
+from daqmon.files.recording import MOST_TEXT_BYTES, Recording, check_bytes, check_count, check_shape, with_unique_names
 
 _MOST_CELLS = 4_000_000
 _LEAST_DATA_ROWS = 100  # a shorter sheet holds notes or settings
