@@ -442,7 +442,10 @@ def test_104_refuses_every_command_and_setting(served):
         assert not client.connection.clock_sync(1)
         client.connection.interrogation(2, wait_for_response=False)
         until(lambda: refusals() == [*kinds, c104.Type.C_CS_NA_1, c104.Type.C_IC_NA_1], refusals)
-        assert client.connection.test(1)
+        # From the frames, since c104 does not always match this confirmation to its request.
+        client.connection.test(1, wait_for_response=False)
+        [answer] = until(lambda: [one for one in client.received[:] if one.get("type") == c104.Type.C_TS_TA_1])
+        assert (answer["cot"], answer["negative"]) == (c104.Cot.ACTIVATION_CON, False)
         failed = client.station.add_point(2, c104.Type.M_SP_NA_1)
         assert failed.read()
     with RawIec104(served.iec104_port) as link:
