@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.common import table
+from benchmarks.generators import drawn, spring
 from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.explain.trend import outlooks
 from daqmon_models.measures import DELAY, DURATION, LEVEL
@@ -16,8 +17,8 @@ from daqmon_models.settings import Settings
 from daqmon_models.training.fitting import train
 from daqmon_models.waveform import Waveform
 
-BREAKERS = range(100, 112)
-# Each moves its measure by one of that measure's units, near enough; `unit_change` finds by how much exactly.
+WORN_BREAKERS, HEALTHY_DESIGNS = range(100, 106), range(100, 110)
+# Each moves its measure by one of that measure's units, near enough; `size_at_limit` finds by how much exactly.
 WEAR = {
     DELAY: lambda breaker, size: breaker.slowed(size),
     DURATION: lambda breaker, size: breaker.slowed(0, 1 + size / np.ptp(breaker.start_ms)),
@@ -29,17 +30,17 @@ SHAPES = {
     "accelerating, exponentially": lambda progress: np.expm1(3 * progress) / np.expm1(3),
 }
 LOOKS = (0.4, 0.6, 0.8)  # the shares of the limit at which the outlook is read
-OPERATIONS_A_YEAR = (12, 24, 50, 100)
-YEARS_OF_EACH = 3
+OPERATIONS_A_YEAR = (12, 20, 30, 50, 80)
+MEAN_C, SEASON_C, DAY_SD_C = 8.0, 15.0, 5.0  # a continental climate
 
 
-def commissioned(breaker, rng):
-    return train({"normal": {str(n): Waveform(breaker.record(rng)) for n in range(20)}}, Settings()).model
+def commissioned(records_g):
+    return train({"normal": {str(n): Waveform(record_g) for n, record_g in enumerate(records_g)}}, Settings()).model
 
 
-def measured(model, mechanisms, rng):
-    diagnoses = [model.diagnose(Waveform(mechanism.record(rng))) for mechanism in mechanisms]
-    return [diagnosis.measures for diagnosis in diagnoses if diagnosis.measures]
+def measured(model, records_g):
+    diagnoses = [model.diagnose(Waveform(record_g)) for record_g in records_g]
+    return [one.measures for one in diagnoses if one.measures and one.measures.distance is not None]
 
 
 def first_warning(model, history):
@@ -54,7 +55,9 @@ def size_at_limit(model, breaker, measure, rng):
     """The wear that takes the measure's mean to its limit."""
     limit = measure.of(model.limits())
     healthy, worn = (
-        np.mean([measure.of(one) for one in measured(model, [WEAR[measure](breaker, size)] * 40, rng)])
+        np.mean(
+            [measure.of(one) for one in measured(model, [WEAR[measure](breaker, size).record(rng) for _ in range(40)])]
+        )
         for size in (0, limit)
     )
     return limit * (np.copysign(limit, worn) - healthy) / (worn - healthy)
@@ -67,7 +70,7 @@ def wear_trials(model, breaker, rng):
         for shape, curve in SHAPES.items():
             healthy, wearing = rng.integers(0, 30), rng.integers(30, 100)
             shares = curve(np.maximum(np.arange(1, healthy + wearing + 1) - healthy, 0) / wearing)
-            history = measured(model, [WEAR[measure](breaker, size * share) for share in shares], rng)
+            history = measured(model, [WEAR[measure](breaker, size * share).record(rng) for share in shares])
             held, widths = [], []
             for look in LOOKS:
                 count = int(np.argmax(shares >= look)) + 1
@@ -79,33 +82,36 @@ def wear_trials(model, breaker, rng):
             yield shape, held, widths, first_warning(model, history[:fault]) is not None
 
 
-def in_weather(breaker, cold):
-    """The simulator's season, in which the resonances also rise with the cold, as steel's do."""
-    today = breaker.in_weather(cold)
-    return replace(today, frequency_hz=today.frequency_hz * (1 + 0.003 * cold))
+def recorded(generator, breaker, conditions, rng):
+    return generator.operate(breaker, conditions, rng)[0][generator.TIME_S >= 0].astype(float)
 
 
-def healthy_year(seed, operations, rng):
-    """Whether it gets a warning. It is commissioned on any day, and each day's weather strays from the season's."""
-    breaker, start = Mechanism.healthy(seed), rng.uniform(0, 2 * np.pi)
-    model = commissioned(in_weather(breaker, np.cos(start)), rng)
-    season = np.cos(start + 2 * np.pi * np.sort(rng.random(operations)))
-    days = [in_weather(breaker, cold) for cold in season + rng.normal(0, 0.2, operations)]
-    return first_warning(model, measured(model, days, rng)) is not None
+def healthy_years(generator, design, rng):
+    """For each duty, whether a year gets a warning. It is commissioned on an afternoon of any season."""
+    breaker, start = generator.build(design), rng.uniform(0, 2 * np.pi)
+    afternoon = generator.Conditions(temperature_c=MEAN_C + SEASON_C * np.cos(start))
+    model = commissioned([recorded(generator, breaker, afternoon, rng) for _ in range(20)])
+    for operations in OPERATIONS_A_YEAR:
+        season = np.cos(start + 2 * np.pi * np.sort(rng.random(operations)))
+        days_c = MEAN_C + SEASON_C * season + rng.normal(0, DAY_SD_C, operations)
+        days = [replace(generator.any_day(rng, False), temperature_c=day_c) for day_c in days_c]
+        history = measured(model, [recorded(generator, breaker, day, rng) for day in days])
+        yield first_warning(model, history) is not None
 
 
 if __name__ == "__main__":
-    trials, years = [], {operations: [] for operations in OPERATIONS_A_YEAR}
-    for seed in BREAKERS:
+    trials = []
+    for seed in WORN_BREAKERS:
         rng, breaker = np.random.default_rng(seed), Mechanism.healthy(seed)
-        trials += wear_trials(commissioned(breaker, rng), breaker, rng)
-        for operations, warned in years.items():
-            warned += [healthy_year(seed, operations, rng) for _ in range(YEARS_OF_EACH)]
+        trials += wear_trials(commissioned([breaker.record(rng) for _ in range(20)]), breaker, rng)
     rows = []
     for shape in SHAPES:
         held, widths, in_time = zip(*(trial[1:] for trial in trials if trial[0] == shape), strict=True)
         rows.append([shape, np.size(held), 100 * np.mean(held), np.median(widths), 100 * np.mean(in_time)])
     headings = ["Wear", "Ranges", "Held the crossing, %", "Median width / operations left", "Warned before a fault, %"]
     table("The 80% range (synthetic)", headings, rows)
-    rows = [[operations, len(warned), sum(warned)] for operations, warned in years.items()]
-    table("Healthy years with no thermometer (synthetic)", ["Operations a year", "Years", "Warned"], rows)
+    rows = []
+    for name, generator in {"drawn": drawn, "spring": spring}.items():
+        warned = [year for n in HEALTHY_DESIGNS for year in healthy_years(generator, n, np.random.default_rng(n))]
+        rows.append([name, len(warned), sum(warned), 100 * np.mean(warned)])
+    table("Healthy years outdoors, with no thermometer (synthetic)", ["Generator", "Years", "Warned", "%"], rows)
