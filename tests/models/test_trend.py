@@ -76,6 +76,13 @@ def test_more_is_allowed_where_the_stroke_slows_with_the_delay_as_in_the_cold(du
     assert any(one.is_drifting for one in outlooks(history, LIMITS, SCATTER)) is drifting
 
 
+def test_a_change_that_the_classifier_allows_for_the_conditions_is_no_drift_and_not_at_its_limit():
+    history = [Measures(delay_ms=delay_ms, duration_ms=0, distance=0.45) for delay_ms in np.linspace(0, 8, 40)]
+    delay, _ = outlooks(history, LIMITS, SCATTER)
+    assert not delay.is_drifting
+    assert delay.operations_left > 10
+
+
 @given(strategies.lists(strategies.tuples(strategies.floats(-500, 500), strategies.integers(1, 2)), min_size=6))
 def test_any_history_gives_an_ordered_range_and_a_probability(operations):
     delays_ms, references = zip(*operations, strict=True)

@@ -129,12 +129,13 @@ def outlooks(
         values = [_judged(measure, measures) for measures in history]
         known = [index for index, value in enumerate(values) if value is not None]
         if limit and len(known) >= LEAST_OPERATIONS:
+            limit = max(limit, _least_recent_limit(measure, history))
             shares = np.array([values[index] for index in known]) / limit
             noise_sd = max((_judged(measure, scatter) or 0) / limit, _LEAST_NOISE_SD)
             fits[measure] = limit, _fit(shares, [references[index] for index in known], noise_sd)
     levels = {measure: posterior.mean_level for measure, (_, posterior) in fits.items()}
     return [
-        _outlook(measure, limit, posterior, _healthy_share(measure, limit, levels, history))
+        _outlook(measure, limit, posterior, _healthy_share(measure, levels, history))
         for measure, (limit, posterior) in fits.items()
     ]
 
@@ -146,7 +147,17 @@ def _judged(measure: Measure, measures: Measures) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 
-def _healthy_share(measure: Measure, limit: float, levels: dict[Measure, float], history: Sequence[Measures]) -> float:
+def _least_recent_limit(measure: Measure, history: Sequence[Measures]) -> float:
+    """The least that the classifier has lately allowed this measure.
+
+    It allows more than the stated limit in unfamiliar conditions, and for a change that looks like weather. A value v
+    that was judged at distance d shows that the limit was then at least |v| / d.
+    """
+    recent = [(_judged(measure, one), one.distance) for one in history[-LEAST_OPERATIONS:]]
+    return float(np.median([abs(value) / distance if value and distance else 0 for value, distance in recent]))
+
+
+def _healthy_share(measure: Measure, levels: dict[Measure, float], history: Sequence[Measures]) -> float:
     """How much of its limit this measure could be using now on a healthy breaker."""
     if measure is DISTANCE:
         first = [one.distance for one in history if one.distance is not None][:LEAST_OPERATIONS]
@@ -155,10 +166,7 @@ def _healthy_share(measure: Measure, limit: float, levels: dict[Measure, float],
     # Weather shows in the pitch, and in a delay and a duration that change alike: cold makes it both late and slow.
     timing = [levels[one] for one in (DELAY, DURATION) if one in levels] or [0]
     weather = max(abs(levels.get(PITCH, 0)), min(timing), -max(timing), 0)
-    # This breaker may answer a measured condition twice as strongly as the compensation assumes, or not at all.
-    recent = history[-LEAST_OPERATIONS:]
-    compensation = max(abs((measure.of(one) or 0) - (_judged(measure, one) or 0)) for one in recent)
-    return max(min(_ALONE + weather, _WITH_WEATHER), compensation / limit)
+    return min(_ALONE + weather, _WITH_WEATHER)
 
 
 def _without_outliers(shares: Floats, noise_sd: float) -> Floats:
