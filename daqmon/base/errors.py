@@ -16,12 +16,12 @@ class NotFoundError(DaqmonError):
 
 
 @contextmanager
-def about(path: Path) -> Iterator[None]:
-    """Put a file's name before any error about it."""
+def about(place: Path | str) -> Iterator[None]:
+    """Put a file's name, or a place in it, before any error about it."""
     try:
         yield
     except DaqmonError as error:
-        raise DaqmonError(f"{path}: {error}") from error
+        raise DaqmonError(f"{place}: {error}") from error
 
 
 def first_problem(error: ValidationError) -> str:

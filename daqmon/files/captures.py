@@ -13,14 +13,13 @@ from daqmon.domain.channel import COIL_CHANNEL, COMMAND_CHANNEL
 from daqmon.files import clock, convert
 from daqmon.files.channels import coil_channel, command_channel, sensor_channels
 from daqmon.files.conditions import ConditionsTable
-from daqmon.files.note import Note
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
 from daqmon.files.recording import Recording, Track
 from daqmon.files.time_zero.locate import CommandLocator
 from daqmon_drivers.trigger.cutter import PRE_SAMPLES
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, Floats, samples_in
-from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
+from daqmon_models.conditions import UNKNOWN_CONDITIONS
 from daqmon_models.signal.screening import pinned_level, rest_noise_g
 
 _HISTORY_S = 1.0  # in which to find the resting noise
@@ -53,7 +52,9 @@ def read_capture(
         model.part(0, kind) if model else None
     )
     places = _places(sensors, command_s, rate)
-    window_ms = _window_ms(options, model, recording.note)
+    window_ms = model.window_ms if model else options.window_ms
+    if recording.note and not model and window_ms == RECORD_MS:
+        window_ms = recording.note.window_ms
     read_s = window_ms / 1e3 + _SETTLING_S
     excerpts = [convert.excerpt_g(s, options, at, _HISTORY_S, read_s) for s, at in zip(sensors, places, strict=True)]
     pre = min(PRE_SAMPLES, *(anchor for _, anchor in excerpts))
@@ -74,6 +75,9 @@ def read_capture(
             rows.append(line)
             channels.append(channel)
 
+    known = recording.note.conditions if recording.note else UNKNOWN_CONDITIONS
+    if conditions:  # the user's table outranks an export's note
+        known = known.model_copy(update=conditions.of(path).model_dump(exclude_none=True))
     context = Context(
         time_s=command_time_s(path, recording, sensors[0], places[0] / rate, options)[0],
         source=IMPORT_SOURCE,
@@ -84,18 +88,11 @@ def read_capture(
         pre_samples=pre,
         window_ms=window_ms,
         rest_noise_g=tuple(_rest_noise_g(row, anchor) for row, anchor in excerpts),
-        conditions=_conditions(path, recording.note, conditions),
+        conditions=known,
         origin=path.name.encode(errors="replace").decode(),
     )
     capture = Capture(context, np.array(rows, dtype=np.float32))
     return capture.with_context(**recording.note.context_fields()) if recording.note else capture
-
-
-def _window_ms(options: ReadOptions, model: BreakerModel | None, note: Note | None) -> float:
-    """The model's window; else the user's, if it is longer than the default; else that of an export."""
-    if model:
-        return model.window_ms
-    return note.window_ms if note and options.window_ms == RECORD_MS else options.window_ms
 
 
 def _places(sensors: list[Track], command_s: float, rate: float) -> list[int]:
@@ -122,9 +119,8 @@ def _line(track: Track, options: ReadOptions, command_s: float, pre: int, post: 
     rate = convert.rate_hz(track, options)
     if not track.samples.size or not -_MOST_MISSING_S <= command_s < len(track.samples) / rate:
         return None
-    return convert.resampled_command(
-        track.samples, rate, round(command_s * rate), pre, pre + post
-    ) * convert.si_per_value(track)
+    line = convert.resampled_command(track.samples, rate, round(command_s * rate), pre, pre + post)
+    return line * convert.si_per_value(track)
 
 
 def _range_g(sensor: Track, options: ReadOptions, at: int, duration_s: float) -> float | None:
@@ -164,9 +160,3 @@ def command_time_s(
         year = 1970 + time_s // clock.YEAR_S
         raise DaqmonError(f"its time is absurd: about the year {year:.6g}, which is outside 1970 to 2099")
     return time_s, source
-
-
-def _conditions(path: Path, note: Note | None, table: ConditionsTable | None) -> Conditions:
-    """A recording's conditions. The user's table outranks an export's note."""
-    own = note.conditions if note else UNKNOWN_CONDITIONS
-    return own.model_copy(update=table.of(path).model_dump(exclude_none=True)) if table else own

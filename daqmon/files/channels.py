@@ -4,7 +4,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.files.convert import rate_hz
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.recording import Recording, Track
-from daqmon.files.time_zero.edges import is_pulse
+from daqmon.files.time_zero.detect import is_pulse
 from daqmon.files.units import AMPERES_PER_UNIT, COIL_NAME, G_PER_UNIT, unit_key
 from daqmon_models.arrays import RATE_HZ
 

@@ -4,17 +4,17 @@ import csv
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError, about
 from daqmon.files.formats.delimited import MISSING, Syntax
+from daqmon.files.reader import reading
+from daqmon.files.recording import check_bytes
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 
 _MOST_BYTES = 16_000_000
-_HEAD_BYTES = 4_096
 _MOST_TITLE_ROWS = 20
 _SEPARATORS = "\t;,|"
 _LONGEST_CELL = 100
@@ -35,33 +35,16 @@ class ConditionsTable:
 
 def read_conditions(path: Path) -> ConditionsTable:
     """Read a table of conditions. Errors start with the table's name."""
-    with about(path):
-        try:
-            if not path.is_file():
-                raise DaqmonError("it is not a file" if path.exists() else "no such file")
-            if path.stat().st_size > _MOST_BYTES:
-                raise DaqmonError(f"larger than the limit of {_MOST_BYTES // 10**6} MB for a table of conditions")
-            return _table(decode(path.read_bytes()).splitlines(), path.parent)
-        except OSError as error:
-            raise DaqmonError(error.strerror or str(error)) from error
-        except (csv.Error, ValueError) as error:
-            raise DaqmonError(f"it is not a table: {error}") from error
+    with about(path), reading(path):
+        check_bytes(path.stat().st_size, _MOST_BYTES)
+        return _table(decode(path.read_bytes()).splitlines(), path.parent)
 
 
-def is_conditions_table(path: Path) -> bool:
-    """Whether a file is a table of conditions, which often lies among the recordings that it describes."""
-    with suppress(OSError, csv.Error), path.open("rb") as file:
-        # Its headings are ASCII, so they show in any encoding once the other bytes are gone.
-        head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
-        return _FILE in head.lower() and _heading(head.splitlines()) is not None
-    return False
-
-
-def _heading(lines: list[str]) -> tuple[int, str, list[str]] | None:
+def find_heading(lines: list[str]) -> tuple[int, str, list[str]] | None:
     """The heading's place, its separator and its columns."""
     for place, line in enumerate(lines[:_MOST_TITLE_ROWS]):
         for separator in _SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            cells = Syntax(separator, ".").cells(line)
             # `Temperature (°C)` is `temperature_c`.
             columns = ["_".join(re.findall("[a-z0-9]+", cell.lower())) for cell in cells]
             if _FILE in columns and not _RANGES.keys().isdisjoint(columns):
@@ -71,7 +54,7 @@ def _heading(lines: list[str]) -> tuple[int, str, list[str]] | None:
 
 def _rows(lines: list[str]) -> Iterator[tuple[int, str, dict[str, str]]]:
     """The rows, each with its line number and the decimal mark that its separator implies."""
-    heading = _heading(lines)
+    heading = find_heading(lines)
     if heading is None:
         raise DaqmonError("it needs a heading row with the columns file, temperature_c and idle_h")
     place, separator, columns = heading
@@ -93,10 +76,8 @@ def _rows(lines: list[str]) -> Iterator[tuple[int, str, dict[str, str]]]:
 def _table(lines: list[str], folder: Path) -> ConditionsTable:
     table = ConditionsTable()
     for number, decimal, row in _rows(lines):
-        try:
+        with about(f"line {number}"):
             conditions = Conditions(**{name: _value(name, row[name], decimal) for name in _RANGES})
-        except DaqmonError as error:
-            raise DaqmonError(f"line {number}: {error}") from error
         if not row[_FILE]:
             if conditions != UNKNOWN_CONDITIONS:
                 raise DaqmonError(f"line {number} names no file")

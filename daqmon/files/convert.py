@@ -21,8 +21,6 @@ _AVERAGED_RATE_HZ = 500_000  # faster samples are first averaged down to about t
 _LARGEST_FACTOR = 20_000  # of a resampling ratio
 _LONGEST_SLOW_S = 600  # that may be resampled at once, since it grows
 _BLANK_START_S = 0.001
-_PULSE_V = 4.0
-_REST_SHARE = 0.25  # of a pulse's height
 
 
 def has_usable_rate(channel: Track, options: ReadOptions) -> bool:
@@ -85,10 +83,6 @@ def si_per_value(channel: Track) -> float:
     return (VOLTS_PER_UNIT | AMPERES_PER_UNIT).get(unit_key(channel.unit), 1.0) * channel.ratio
 
 
-def in_g(channel: Track, options: ReadOptions) -> Floats:
-    return np.asarray(np.multiply(channel.samples, g_per_value(channel, options), dtype=np.float64))
-
-
 def excerpt_g(channel: Track, options: ReadOptions, at: int, before_s: float, after_s: float) -> tuple[Floats, int]:
     """As much as the channel holds around sample `at`, in g at 25.6 kS/s; and that sample's place in it."""
     rate = rate_hz(channel, options)
@@ -104,25 +98,13 @@ def excerpt_g(channel: Track, options: ReadOptions, at: int, before_s: float, af
     if factor > 1 and len(part) > 2 * factor:
         skipped = (anchor - factor // 2) % factor
         part = part[skipped : skipped + (len(part) - skipped) // factor * factor]
-        part, anchor, rate = (
-            part.reshape(-1, factor).mean(axis=1, dtype=np.float64),
-            (anchor - skipped) // factor,
-            rate / factor,
-        )
+        part = part.reshape(-1, factor).mean(axis=1, dtype=np.float64)
+        anchor, rate = (anchor - skipped) // factor, rate / factor
     samples_g = np.multiply(part, g_per_value(channel, options), dtype=np.float64)
     samples_g[np.isinf(samples_g)] = np.nan
     if anchor < 0:  # an onset so early that the command came before the recording began
         samples_g, anchor = np.pad(samples_g, (min(-anchor, math.ceil(after_s * rate)), 0), mode="edge"), 0
     return resampled(samples_g, rate, anchor)
-
-
-def as_pulse(samples: Samples) -> Floats:
-    """A command of any size or sign, redrawn from 0 V at rest to 4 V, so that the default trigger fires half way."""
-    swing = np.nan_to_num(samples - samples[0])
-    extreme = swing[np.abs(swing).argmax()]
-    rest = np.median(swing[np.abs(swing) <= _REST_SHARE * abs(extreme)])
-    on = swing[swing * np.sign(extreme) >= abs(extreme) / 2]
-    return np.asarray(_PULSE_V * (swing - rest) / ((np.median(on) - rest) or 1), np.float64)
 
 
 def resampled(samples: Floats, rate: float, anchor: int = 0) -> tuple[Floats, int]:

@@ -1,6 +1,9 @@
 """Batches of files, and the folder-a-label layout of a dataset."""
 
+import csv
+import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,18 +14,49 @@ from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.label import NOT_LEARNED, canonical
+from daqmon.files import event_list
 from daqmon.files.captures import read_capture
-from daqmon.files.conditions import ConditionsTable
+from daqmon.files.conditions import ConditionsTable, find_heading
+from daqmon.files.formats import comtrade
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.reader import describes_recordings, recordings_in
+from daqmon.files.reader import SUFFIXES, TEXT_SUFFIXES
 from daqmon_models.settings import HEALTHY, MOST_RECORDS_A_CLASS
 
 _BATCH = 500  # files in memory at once
+_HIDDEN = (".", "__MACOSX", "~$")  # the last is Excel's lock on an open workbook
+_HEAD_BYTES = 4_096
+
+
+def recordings_in(folder: Path) -> list[Path]:
+    """The recordings at any depth, without hidden files, and with each COMTRADE pair once."""
+    paths = (p for p in folder.rglob("*") if not any(part.startswith(_HIDDEN) for part in p.relative_to(folder).parts))
+    return sorted(filter(_is_recording, paths))
+
+
+def _is_recording(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return bool(comtrade.zipped_records(archive))
+    if suffix == ".dat" and comtrade.partner(path, ".cfg"):
+        return False
+    return suffix in SUFFIXES and not _describes_recordings(path)
+
+
+def _describes_recordings(path: Path) -> bool:
+    """Whether a file is an export's event list or a table of conditions, which often lie among the recordings."""
+    if path.suffix.lower() in TEXT_SUFFIXES and path.is_file():
+        with suppress(OSError, csv.Error), path.open("rb") as file:
+            # Their headings are ASCII, so they show in any encoding once the other bytes are gone.
+            head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore").lower()
+            is_event_list = path.name == event_list.FILE_NAME and "verdict" in head.partition("\n")[0]
+            return is_event_list or ("file" in head and find_heading(head.splitlines()) is not None)
+    return False
 
 
 def expanded(paths: Sequence[Path]) -> list[Path]:
     """The paths, with each folder replaced by the recordings in it."""
-    named = [path for path in paths if not describes_recordings(path)] or paths
+    named = [path for path in paths if not _describes_recordings(path)] or paths
     return [found for path in named for found in ((path.is_dir() and recordings_in(path)) or [path])]
 
 
@@ -81,11 +115,8 @@ def read_dataset(
         raise DaqmonError(f"{folder} has no recordings in a subfolder named {HEALTHY}; the healthy ones go there")
 
     dataset = Dataset({label: {} for label in labels.values()}, {})
-    for path, result in zip(
-        labels,
-        each(lambda path: _try_capture(path, options, None, conditions, kind), list(labels), "reading"),
-        strict=True,
-    ):
+    results = each(lambda path: _try_capture(path, options, None, conditions, kind), list(labels), "reading")
+    for path, result in zip(labels, results, strict=True):
         name = str(path.relative_to(folder))
         if isinstance(result, str):
             dataset.unreadable[name] = result

@@ -2,8 +2,6 @@
 
 import csv
 from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 from typing import TextIO
 
 from daqmon.domain.event import Event
@@ -19,7 +17,6 @@ _EVENT_COLUMNS = (
     *("sequence", "dead_time_ms", "close_open_ms"),
 )
 _DECIMALS = 3
-_HEADING_BYTES = 200
 
 
 def write_events_csv(events: Iterable[Event], file: TextIO) -> None:
@@ -27,8 +24,7 @@ def write_events_csv(events: Iterable[Event], file: TextIO) -> None:
     writer.writeheader()
     for event in events:
         row, assessment = event.public(), event.assessment
-        row |= row["measures"] or {}
-        row |= event.context.conditions.model_dump()
+        row |= (row["measures"] or {}) | event.context.conditions.model_dump()
         row |= {"advice": assessment.advice, "supply_percent": assessment.supply_percent}
         if assessment.coil:
             row |= {f"coil_{name}": getattr(assessment.coil, name) for name in _COIL_COLUMNS}
@@ -40,15 +36,6 @@ def _cell(value: object) -> object:
     if isinstance(value, float):
         return round(value, _DECIMALS)
     return inert(value) if isinstance(value, str) else value
-
-
-def is_event_list(path: Path) -> bool:
-    """Whether a file is the event list that an export leaves among its recordings."""
-    with suppress(OSError):
-        if path.name == FILE_NAME:
-            with path.open("rb") as file:
-                return b"verdict" in file.readline(_HEADING_BYTES)
-    return False
 
 
 def inert(cell: str) -> str:

@@ -4,11 +4,10 @@ daqmon event 22 close_open at 2026-03-04T10:11:12.010000Z temperature_c=4.5 idle
 """
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter
+from pydantic import BaseModel, Field
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
@@ -19,8 +18,6 @@ from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 
 _SIMULATED = "daqmon simulated data"
 _UNCOMMANDED = "uncommanded"
-_NEXT_COMMAND_MS: TypeAdapter[float | None] = TypeAdapter(Annotated[float, Field(ge=0, le=LONGEST_RECORD_MS)] | None)
-_WINDOW_MS: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=RECORD_MS, le=LONGEST_RECORD_MS)])
 _NOTE = re.compile(
     rf"(?P<maker>{_SIMULATED}|daqmon) event (?P<id>\d{{1,19}})"
     rf"(?: (?P<kind>{'|'.join(Kind)}))?(?P<uncommanded> {_UNCOMMANDED})?"
@@ -29,8 +26,7 @@ _NOTE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(BaseModel, frozen=True):
     """What an export must say of its event, beyond the samples."""
 
     event_id: int
@@ -39,26 +35,16 @@ class Note:
     commanded: bool = True
     time_s: float | None = None
     conditions: Conditions = UNKNOWN_CONDITIONS
-    next_command_ms: float | None = None
+    next_command_ms: Annotated[float, Field(ge=0, le=LONGEST_RECORD_MS)] | None = None
     failed_sensors: tuple[int, ...] = ()
     flawed: bool = False
-    window_ms: float = RECORD_MS
+    window_ms: Annotated[float, Field(ge=RECORD_MS, le=LONGEST_RECORD_MS)] = RECORD_MS
 
     @classmethod
-    def of(cls, event: Event) -> Self:
-        context = event.context
-        return cls(
-            event_id=event.id,
-            simulated=context.simulated,
-            kind=event.kind,
-            commanded=context.commanded,
-            time_s=context.time_s,
-            conditions=context.conditions,
-            next_command_ms=context.next_command_ms,
-            failed_sensors=context.failed_sensors,
-            flawed=context.flaw is not None,
-            window_ms=context.window_ms,
-        )
+    def of(cls, event: Event) -> "Note":
+        copied = ("simulated", "commanded", "time_s", "conditions", "next_command_ms", "failed_sensors", "window_ms")
+        fields = {name: getattr(event.context, name) for name in copied}
+        return cls.model_construct(event_id=event.id, kind=event.kind, flawed=event.context.flaw is not None, **fields)
 
     def context_fields(self) -> dict[str, Any]:
         """What the note restores of a capture's context, apart from the time and the conditions."""
@@ -75,12 +61,8 @@ class Note:
 
     @property
     def title(self) -> str:
-        words = [_SIMULATED if self.simulated else "daqmon", f"event {self.event_id}"]
-        if self.kind:
-            words.append(self.kind)
-        if not self.commanded:
-            words.append(_UNCOMMANDED)
-        return " ".join(words)
+        words = [_SIMULATED if self.simulated else "daqmon", f"event {self.event_id}", self.kind]
+        return " ".join(filter(None, [*words, None if self.commanded else _UNCOMMANDED]))
 
     @property
     def details(self) -> list[str]:
@@ -111,10 +93,10 @@ def find_note(text: str) -> Note | None:
             commanded=not found["uncommanded"],
             time_s=datetime.fromisoformat(found["time"].upper()).timestamp() if found["time"] else None,
             conditions=Conditions.model_validate(details),
-            next_command_ms=_NEXT_COMMAND_MS.validate_python(details.get("next_command_ms")),
+            next_command_ms=details.get("next_command_ms"),
             failed_sensors=tuple(int(number) - 1 for number in re.findall("[1-9]", details.get("failed_sensors", ""))),
             flawed="flawed" in details,
-            window_ms=_WINDOW_MS.validate_python(details.get("window_ms", RECORD_MS)),
+            window_ms=details.get("window_ms", RECORD_MS),
         )
     except ValueError as error:
         raise DaqmonError(f"its description has an absurd time or value: {found[0][:200]!r}") from error

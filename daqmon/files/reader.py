@@ -1,36 +1,32 @@
 """Read any supported file, by its name's ending."""
 
 import sys
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.conditions import is_conditions_table
-from daqmon.files.event_list import is_event_list
 from daqmon.files.formats import comtrade, lvm, matlab, table, tdms, uff, variables, wav, workbook
 from daqmon.files.formats.delimited import text_of
 from daqmon.files.recording import MOST_BYTES, MOST_TEXT_BYTES, Recording, check_bytes
 
-_READERS = {
+_READERS: dict[str, Callable[[Path], Recording]] = {
     ".wav": wav.read_wav,
     ".tdms": tdms.read_tdms,
     ".mat": matlab.read_mat,
     ".npy": variables.read_npy,
     ".npz": variables.read_npz,
     ".cfg": comtrade.read_pair,
-    ".cff": comtrade.read_combined,
+    ".cff": lambda path: comtrade.read_combined(path.read_bytes()),
     ".zip": comtrade.read_zip,
 } | dict.fromkeys(uff.SUFFIXES, uff.read_uff)
-_TEXT = (".csv", ".tsv", ".txt", ".lvm", ".dat")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".lvm", ".dat")
 _WORKBOOK = ".xlsx"
-SUFFIXES = (*_READERS, *_TEXT, _WORKBOOK)
+SUFFIXES = (*_READERS, *TEXT_SUFFIXES, _WORKBOOK)
 _LONGEST_AXIS_S = 1e11
 _FORMATS_EXTRA = ("h5py", "matio", "python_calamine", "pyuff")
-_HIDDEN = (".", "__MACOSX", "~$")  # the last is Excel's lock on an open workbook
 
 
 @contextmanager
@@ -65,8 +61,8 @@ def read_recording(path: Path, decimal: str | None = None) -> Recording:
             raise DaqmonError(f"unknown format; the name must end in one of {' '.join(SUFFIXES)}")
         if not size:
             raise DaqmonError("it is empty")
-        check_bytes(size, MOST_TEXT_BYTES if suffix in (*_TEXT, _WORKBOOK, *uff.SUFFIXES) else MOST_BYTES)
-        if suffix in _TEXT:
+        check_bytes(size, MOST_TEXT_BYTES if suffix in (*TEXT_SUFFIXES, _WORKBOOK, *uff.SUFFIXES) else MOST_BYTES)
+        if suffix in TEXT_SUFFIXES:
             text = text_of(path.read_bytes())
             recording = lvm.read_lvm(text) if lvm.MARK.match(text) else table.read_table(text, decimal)
         else:
@@ -76,24 +72,3 @@ def read_recording(path: Path, decimal: str | None = None) -> Recording:
     if not all(abs(track.start_s or 0) < _LONGEST_AXIS_S for track in recording.channels):
         raise DaqmonError("its time is absurd: a channel's start is no number, or is thousands of years from time zero")
     return recording
-
-
-def describes_recordings(path: Path) -> bool:
-    """Whether a file is an export's event list, or a table of conditions."""
-    return path.suffix.lower() in _TEXT and path.is_file() and (is_event_list(path) or is_conditions_table(path))
-
-
-def recordings_in(folder: Path) -> list[Path]:
-    """The recordings at any depth, without hidden files, and with each COMTRADE pair once."""
-    paths = (p for p in folder.rglob("*") if not any(part.startswith(_HIDDEN) for part in p.relative_to(folder).parts))
-    return sorted(filter(_is_recording, paths))
-
-
-def _is_recording(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    if suffix == ".zip":
-        with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-            return bool(comtrade.zipped_records(archive))
-    if suffix == ".dat" and comtrade.partner(path, ".cfg"):
-        return False
-    return suffix in SUFFIXES and not describes_recordings(path)

@@ -20,13 +20,10 @@ from daqmon_drivers.device import RATE_HZ, Block
 from daqmon_drivers.settings import Trigger
 from daqmon_models.arrays import Floats
 
-_KEPT_FOR_A_COIL = {
-    "input",
-    "closing_input",
-    "debounce_ms",
-    "vibration_g",
-    "window_ms",
-}  # the rest describes an isolator
+# The rest of a trigger's settings describe an isolator.
+_KEPT_FOR_A_COIL = {"input", "closing_input", "debounce_ms", "vibration_g", "window_ms"}
+_PULSE_V = 4.0
+_REST_SHARE = 0.25  # of a pulse's height
 
 _Row = TypeVar("_Row")
 
@@ -92,28 +89,23 @@ def _whole(recording: Recording, options: ReadOptions, trigger: Trigger, names: 
     lines = _command_tracks(recording, options, trigger)
     if lines[0] is coil_channel(recording) and not trigger.amperes_per_volt:
         trigger = Trigger(**trigger.model_dump(include=_KEPT_FOR_A_COIL), amperes_per_volt=1.0)
-    others = [track for track in recording.channels if not any(track is line for line in lines[1:])]
+    others = [track for track in recording.channels if track not in lines[1:]]
     rest = replace(recording, channels=others) if len(lines) > 1 and not options.channels else recording
     sensors = sensor_channels(rest, options, lines[0], None)
     length = min(len(track.samples) for track in sensors)
-    rows = [convert.resampled(convert.in_g(c, options)[:length], convert.rate_hz(c, options))[0] for c in sensors]
-    commands_v = [
-        convert.resampled_command(
-            _volts(line, trigger),
-            convert.rate_hz(line, options),
-            anchor=0,
-            new_anchor=round(RATE_HZ * convert.lag_s(sensors[0], line)),
-            length=len(rows[0]),
-        )
-        for line in lines
-    ]
+    in_g = (np.multiply(c.samples[:length], convert.g_per_value(c, options), dtype=np.float64) for c in sensors)
+    rows = [convert.resampled(row, convert.rate_hz(sensors[0], options))[0] for row in in_g]
+    commands_v = []
+    for line in lines:
+        volts, lag = _volts(line, trigger), round(RATE_HZ * convert.lag_s(sensors[0], line))
+        commands_v.append(convert.resampled_command(volts, convert.rate_hz(line, options), 0, lag, len(rows[0])))
     whole = Block(np.array(rows, dtype=np.float64), np.array(commands_v))
     return Playback(lambda: [whole], tuple(convert.setup(c, options) for c in sensors), recording.simulated, trigger)
 
 
 def _command_tracks(recording: Recording, options: ReadOptions, trigger: Trigger) -> list[Track]:
     sensors = [find_channel(recording, name) for name in options.channels]
-    spare = [track for track in recording.channels if not any(track is sensor for sensor in sensors)]
+    spare = [track for track in recording.channels if track not in sensors]
     if len(spare) < len(trigger.inputs):
         raise DaqmonError("no channel but the sensors' is left for the command; a replay needs one for each input")
     coil = None if options.command else coil_channel(recording)
@@ -138,7 +130,12 @@ def _volts(line: Track, trigger: Trigger) -> Floats:
         return samples * (convert.si_per_value(line) / trigger.amperes_per_volt)
     if unit in VOLTS_PER_UNIT:
         return samples * convert.si_per_value(line)
-    if unit in G_PER_UNIT:  # a float WAV calls every channel g, though its command is in volts
+    # A float WAV calls every channel g. Redrawing would lose a probe's scale, and the polarities on a shared line.
+    if unit in G_PER_UNIT or trigger.amperes_per_volt or trigger.is_shared:
         return samples
-    # Redrawing would lose a probe's scale, and which polarity is which on a shared line.
-    return samples if trigger.amperes_per_volt or trigger.is_shared else convert.as_pulse(samples)
+    # A command of any size or sign is redrawn from 0 V at rest to 4 V, so that the default trigger fires half way.
+    swing = np.nan_to_num(samples - samples[0])
+    extreme = swing[np.abs(swing).argmax()]
+    rest = np.median(swing[np.abs(swing) <= _REST_SHARE * abs(extreme)])
+    on = swing[swing * np.sign(extreme) >= abs(extreme) / 2]
+    return np.asarray(_PULSE_V * (swing - rest) / ((np.median(on) - rest) or 1), np.float64)

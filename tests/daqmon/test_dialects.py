@@ -90,6 +90,7 @@ def is_the_signal(path, **options):
         "Vertical Units,g,V\nLabel,,\nTime,A,B",
         "Channel,A\nUnit,g\nChannel,B\nUnit,V\nTime,A,B",
         "Units: g, V\nTime,A,B",
+        "Record Length,4096\nSample Interval,3.90625e-5\nSource,B\nUnit,V\nSource,A\nUnit,g\nTime,A,B",
         "Units,g,peak,V,peak\nTime,A,B",
     ],
 )
@@ -104,13 +105,16 @@ def test_each_column_gets_its_own_name_and_unit(tmp_path, head, end):
     [
         ("Signal,A,B", ",", ["A", "B"]),
         ("# A B", " ", ["A", "B"]),
-        ("CH1,CH2,CH3", ",", ["CH1", "CH2"]),
+        ("CH1,CH2,CH3", ",", ["1", "2"]),
         ("frame,drive,Comment", ",", ["frame", "drive"]),
         ("Voie,frame,drive", ",", ["1", "2"]),
     ],
 )
-def test_with_no_times_a_spare_heading_is_known_by_its_word_or_no_name_is_trusted(tmp_path, head, separator, names):
-    path = table(tmp_path, head, LEAD, LEAD[::-1], separator=separator)
+@pytest.mark.parametrize("has_end", [False, True])
+def test_with_no_times_a_spare_heading_is_known_by_its_word_or_no_name_is_trusted(
+    tmp_path, head, separator, names, has_end
+):
+    path = table(tmp_path, head, LEAD, LEAD[::-1], separator=separator, end=separator * has_end)
     assert [track.name for track in read_recording(path).channels] == names
 
 
@@ -123,6 +127,7 @@ def test_a_unit_may_follow_the_word_in(tmp_path, heading):
     ("head", "values", "cause"),
     [
         ("Y Units,V", np.round(100 * LEAD), "is in V, and its samples are whole numbers"),
+        ("Unit,mV\nVertical Scale,50", np.round(100 * LEAD), "Vertical Scale as 50"),
         ("Volts/div,0.5", np.round(100 * LEAD), "Volts/div as 0.5"),
         ("Unit,g\nCH1 scale per count: 0.01", np.round(100 * LEAD), "per count as 0.01"),
         ("Unit,g\nScale factor,0.01", 100 * LEAD + 1e-4, "Scale factor as 0.01"),
@@ -156,6 +161,16 @@ def test_trailing_missing_values_are_kept_as_missing(tmp_path, mark, count):
     path = table(tmp_path, "time,A (g),B (g)", TIMES_S, [*LEAD[:-count], *[mark] * count], LEAD)
     first, second = read_recording(path).channels
     assert (np.isnan(first.samples).sum(), len(first.samples), len(second.samples)) == (count, 4_096, 4_096)
+
+
+@pytest.mark.parametrize("count", [0, 20])
+@pytest.mark.parametrize("head", ["time,A (g),B (g)", "VERT_UNITS,s,g,g\nSIGNAL,Time,A,B"])
+def test_a_channel_with_few_samples_or_none_keeps_its_place(tmp_path, head, count):
+    path = table(tmp_path, head, TIMES_S, [*LEAD[:count], *["N/A"] * (len(LEAD) - count)], LEAD)
+    assert [(track.name, np.isfinite(track.samples).sum()) for track in read_recording(path).channels] == [
+        ("A", count),
+        ("B", len(LEAD)),
+    ]
 
 
 def test_leading_missing_values_keep_their_time(tmp_path):
@@ -252,6 +267,12 @@ def test_the_only_header_times_every_channel_of_its_length_but_gives_only_its_ow
     path = mat_file(tmp_path / "a", vib_info={"fs": 25_600, "t0": -0.01, "unit": "g"}, vib=LEAD, aux=LEAD, mic=SIGNAL)
     found = [(track.rate_hz, track.start_s, track.unit) for track in read_recording(path).channels]
     assert found == [(25_600, -0.01, "g"), (25_600, -0.01, None), (None, None, None)]
+
+
+def test_a_header_with_an_empty_unit_does_not_take_anothers(tmp_path):
+    header = np.array([("m/s2",), ("",)], [("unit", "O")])
+    path = mat_file(tmp_path / "a", fs=25_600, header=header, data=np.column_stack([IN_SI, LEAD]))
+    assert [track.unit for track in read_recording(path).channels] == ["m/s2", None]
 
 
 def test_units_that_cannot_be_matched_to_their_channels_are_not_used(tmp_path):

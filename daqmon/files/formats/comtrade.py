@@ -54,16 +54,11 @@ def partner(path: Path, suffix: str) -> Path | None:
 
 
 def read_pair(path: Path) -> Recording:
-    check_bytes(path.stat().st_size, _MOST_CONFIGURATION_BYTES)
     configuration, data = _configuration(path.read_bytes()), partner(path, ".dat")
     if data is None:
         raise DaqmonError(f"its data file {path.with_suffix('.dat').name} is missing")
     check_bytes(data.stat().st_size)
     return _recording(configuration, data.read_bytes())
-
-
-def read_combined(path: Path) -> Recording:
-    return _combined(path.read_bytes())
 
 
 def zipped_records(archive: zipfile.ZipFile) -> list[str]:
@@ -78,16 +73,15 @@ def read_zip(path: Path) -> Recording:
             raise DaqmonError(f"it holds {len(records)} COMTRADE records instead of one; unpack it")
         check_bytes(sum(member.file_size for member in archive.infolist()), expanded=True)
         if records[0].lower().endswith(".cff"):
-            return _combined(archive.read(records[0]))
+            return read_combined(archive.read(records[0]))
         wanted = PurePosixPath(records[0]).with_suffix(".dat")
         data = next((name for name in archive.namelist() if name.lower() == str(wanted).lower()), None)
         if data is None:
             raise DaqmonError(f"its data file {wanted.name} is missing")
-        check_bytes(archive.getinfo(records[0]).file_size, _MOST_CONFIGURATION_BYTES, expanded=True)
         return _recording(_configuration(archive.read(records[0])), archive.read(data))
 
 
-def _combined(content: bytes) -> Recording:
+def read_combined(content: bytes) -> Recording:
     sections = list(_SECTION.finditer(content, 0, _MOST_CONFIGURATION_BYTES))
     names = [section[1].upper() for section in sections]
     if names[:1] != [b"CFG"] or b"DAT" not in names:
@@ -99,6 +93,7 @@ def _combined(content: bytes) -> Recording:
 def _configuration(content: bytes) -> _Configuration:
     import comtrade  # here, since it loads pandas where that is installed, and an export needs neither
 
+    check_bytes(len(content), _MOST_CONFIGURATION_BYTES)
     lines = [line.strip() for line in text_of(content).split("\n") if line.strip(" \t\x1a")]
     counts = re.match(r"\d+ *, *(\d+) *A *, *(\d+) *D", "".join(lines[1:2]), re.I)
     if not counts:

@@ -6,10 +6,11 @@ NumPy's compiled reader takes each stretch of plain rows. Only a stretch that it
 import csv
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,6 @@ FILLER = ' \t,;|"\x1a\n'  # all that an empty row may hold
 MISSING = re.compile(r"#?n[./]?a\.?|nan|null|-{1,4}|[–—]|#(value!|div/0!|num!|ref!)", re.I)
 _OVER_RANGE = re.compile(r"[-+]?\s*(∞|1[.,]#INF\d*|over([ _-]?(range|flow|load))?|ovl?d?|ovf|o\.?l\.?|\+{4,})", re.I)
 _GROUPED = {".": re.compile(r"[-+]?\d{1,3}([, ']\d{3})+(\.\d*)?"), ",": re.compile(r"[-+]?\d{1,3}([. ']\d{3})+(,\d*)?")}
-_NEGATIVE = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")  # two of a spreadsheet's number formats
 _QUANTITY = re.compile(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*([^\W\d]\S*)")
 _UNIT_FAMILIES = (SECONDS_PER_UNIT, G_PER_UNIT, VOLTS_PER_UNIT, AMPERES_PER_UNIT)
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -37,6 +37,7 @@ _INSPECTED_CHARACTERS = 500
 _STRETCH_CHARACTERS = 32_000
 _MOST_SLOW_CELLS = 3_000_000
 _MOST_FOOTER_ROWS = 100
+_load = partial(np.loadtxt, comments=None, quotechar='"', ndmin=2)
 
 
 def text_of(data: bytes) -> str:
@@ -75,11 +76,9 @@ class Syntax:
             return number
         if MISSING.fullmatch(cell):
             return math.nan
-        cell = unicodedata.normalize("NFKC", cell).replace("−", "-").removeprefix("'")
+        cell = " ".join(cell.split()).replace("−", "-").removeprefix("'")
         if _OVER_RANGE.fullmatch(cell):
             return -math.inf if cell.startswith("-") else math.inf
-        if negative := _NEGATIVE.fullmatch(cell):
-            cell = "-" + (negative[1] or negative[2])
         if _GROUPED[self.decimal].fullmatch(cell) and (self.decimal in cell or " " in cell):
             cell = re.sub(f"[^-+\\d{self.decimal}]", "", cell)
         return self._plain(cell)
@@ -96,11 +95,11 @@ class Syntax:
         """The number and the unit in a cell such as `1.5 ms`."""
         found = _QUANTITY.fullmatch(cell[:_LONGEST_NUMBER])
         number = self.number(found[1]) if found else None
-        return (number, found[2]) if found and number is not None and unit_family(found[2]) else None
+        return (number, found[2]) if found and number is not None and _unit_family(found[2]) else None
 
     def quantity_reader(self, unit: str) -> CellReader:
         """A reader of cells that each carry a unit, perhaps with another prefix. It gives their values in `unit`."""
-        family = unit_family(unit)
+        family = _unit_family(unit)
 
         def read(cell: str) -> float | None:
             number, own_unit = self.quantity(cell) or (self.number(cell), None)
@@ -112,7 +111,7 @@ class Syntax:
         return read
 
 
-def unit_family(unit: str) -> Mapping[str, float]:
+def _unit_family(unit: str) -> Mapping[str, float]:
     return next((family for family in _UNIT_FAMILIES if unit_key(unit) in family), {})
 
 
@@ -160,9 +159,7 @@ class BlockReader:
         """`readers` has each column's place, with None for plain numbers. A line that `is_heading` is passed over."""
         self._syntax, self._is_heading, self._places = syntax, is_heading, list(readers)
         self._readers = [(place, reader or syntax.number) for place, reader in readers.items()]
-        self._converters: dict[int | str, Callable[[str], float]] = {
-            place: _converter(reader) for place, reader in readers.items() if reader
-        }
+        self._converters: dict[Any, Any] = {at: partial(_converted, read) for at, read in readers.items() if read}
         self._slow_cells = 0
         self._first_text = ""  # the error, should the footer turn out to be none
         self.first_heading_line: int | None = None  # among the numbers
@@ -175,7 +172,7 @@ class BlockReader:
 
     def problem(self, line_number: int, cells: Row) -> str:
         cell = cells[self._places[self.row(cells).index(None)]]
-        return f"line {line_number}: {cell[:40]!r} is not a number"
+        return f"line {line_number}: {cell[:40]!r} is not a number; save the samples as plain numbers"
 
     def read(self, text: str, start: int = 0, line_number: int = 1) -> list[Floats]:
         """Each column from `start` on, without the empty cells that pad a shorter one. `start` is in `line_number`."""
@@ -198,16 +195,9 @@ class BlockReader:
             return None
         lines = (stretch.translate(_SWAP_MARKS) if self._syntax.decimal == "," else stretch).split("\n")
         self._count_slow_cells(len(lines) * len(self._converters), line_number)
+        mark = None if self._syntax.separator == BLANKS else self._syntax.separator
         with suppress(ValueError):
-            rows = np.loadtxt(
-                lines,
-                delimiter=None if self._syntax.separator == BLANKS else self._syntax.separator,
-                usecols=self._places,
-                converters=self._converters,
-                comments=None,
-                quotechar='"',
-                ndmin=2,
-            )
+            rows = _load(lines, delimiter=mark, usecols=self._places, converters=self._converters)
             return rows, [len(rows)]
         return None
 
@@ -252,13 +242,8 @@ def is_number(value: float | None) -> bool:
     return value is not None and not math.isnan(value)
 
 
-def _converter(reader: CellReader) -> Callable[[str], float]:
-    """The reader as NumPy wants it, raising at text."""
-
-    def convert(cell: str) -> float:
-        number = reader(cell.strip())
-        if number is None:
-            raise ValueError(cell)
-        return number
-
-    return convert
+def _converted(reader: CellReader, cell: str) -> float:
+    """A cell's number as NumPy wants it, raising at text."""
+    if (number := reader(cell.strip())) is None:
+        raise ValueError(cell)
+    return number

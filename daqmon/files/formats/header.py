@@ -182,7 +182,9 @@ def _number_and_unit(value: object) -> tuple[float | None, str | None]:
 
 def describe(track: Track, header: Header, position: int = 0, count: int = 1) -> Track:
     """The track with the timing, name, unit and scale that a header gives the channel at `position` among `count`."""
-    unit = track.unit or _of_channel(header.units, position, count)
+    if len(set(header.names)) == count and track.name in header.names:  # it may list them in another order
+        position = header.names.index(track.name)
+    unit = track.unit or (_of_channel(header.units, position, count) or "").strip("-") or None
     name = track.name or (header.names[position] if len(header.names) == count else "")
     track = header.timed(replace(track, name=name, unit=unit))
     if multiplier := header.multiplier or (unit_key(unit) not in G_PER_UNIT and header.gain):
@@ -197,7 +199,7 @@ def describe(track: Track, header: Header, position: int = 0, count: int = 1) ->
     points = header.dialect.points_per_division
     if per_division and points and peak <= _MOST_DIVISIONS * points and track.start_s is None:  # with no time column
         return replace(track, ratio=per_division / points)
-    if not peak or unit_key(unit) in ("mv", "mg"):
+    if not peak or unit_key(unit) == "mg":  # digital accelerometers give whole thousandths of g
         return track
     clue = header.count_scale or f"it is in {unit}"
     return replace(track, scale_problem=f"{clue}, and its samples are whole numbers")

@@ -27,8 +27,7 @@ _ASSIGNMENT = re.compile(  # one of several in a line, as in `fs=25600 t0=-10 ms
 _AFTER_UNIT_KEY = re.compile(r"(?:(?<=unit)|(?<=units)) ?[:=](?= *\S)", re.I)  # so that `Units: g, V` is a list
 _STARTS_AS_NUMBER = re.compile(r"\s*[-+−]?\.?\d")
 _NO_UNIT = re.compile(r"[(\[]?[-–—]+[)\]]?")
-_ROW_LABEL = re.compile(r"[#%]*|.*:|.*(names?|units?|signals?|channels?|labels?|columns?)", re.I)
-_CHANNEL_NAME = re.compile(r".|.*\d.*")
+_ROW_LABEL = re.compile(r"[#%]*|.*:|.*(names?|units?|signals?|channels?|labels?|columns?|kanal|einheit)", re.I)
 _COMMENT = re.compile(r"comments?|notes?|remarks?|.*=.*", re.I)
 
 
@@ -37,13 +36,13 @@ def picked(cells: Row, places: Sequence[int]) -> Row:
     return [cells[place].lstrip("#% ").removeprefix("'") if place < len(cells) else "" for place in places]
 
 
-def is_time_heading(cell: str) -> bool:
+def _is_time_heading(cell: str) -> bool:
     name, unit = split_unit(cell)
     return bool(TIME_NAME.fullmatch(name)) or unit_key(unit or name) in SECONDS_PER_UNIT
 
 
 @lru_cache(maxsize=1_000)
-def role_of(name: str) -> Role | None:
+def _role_of(name: str) -> Role | None:
     """What a setting of this name means in any dialect."""
     key = split_key(name)[0]
     own = (role for dialect in DIALECTS for role, pattern in dialect.keys.items() if re.fullmatch(pattern, key))
@@ -53,9 +52,9 @@ def role_of(name: str) -> Role | None:
 def is_setting_row(cells: Row) -> bool:
     """Whether a row states a rate, a start or a unit. A column may have such a name too, as in `ts, accel (g)`."""
     setting = _ONE_SETTING[0].fullmatch("\t".join(cells).strip())
-    if not setting or TIME_NAME.fullmatch(setting[1]) or role_of(setting[1]) in (None, Role.DATE, Role.CHANNEL_NAME):
+    if not setting or TIME_NAME.fullmatch(setting[1]) or _role_of(setting[1]) in (None, Role.DATE, Role.CHANNEL_NAME):
         return False
-    if role_of(setting[1]) in (Role.OTHER_RATE, Role.MULTIPLIER, Role.GAIN, Role.COUNT_SCALE):
+    if _role_of(setting[1]) in (Role.OTHER_RATE, Role.MULTIPLIER, Role.GAIN, Role.COUNT_SCALE):
         return bool(_STARTS_AS_NUMBER.match(setting[2]))
     name, unit = split_unit(cells[-1])
     return not (len(cells) > 1 and name[:1].isalpha() and unit_key(unit) in SIGNAL_UNITS)
@@ -76,16 +75,15 @@ def _is_remark(cell: str) -> bool:
 def _aligned(cells: Row, data_row: Row, axes: Collection[int]) -> Row:
     """A heading row with each cell over its own column. One that starts with a label stands a cell to the right."""
     width, data_width = (max((n for n, cell in enumerate(row, 1) if cell), default=0) for row in (cells, data_row))
-    if width <= data_width or any(map(is_time_heading, picked(cells, list(axes)))):
+    if width <= data_width or any(map(_is_time_heading, picked(cells, list(axes)))):
         return cells
-    if any(map(is_time_heading, picked(cells[1:], list(axes)))):
+    if any(map(_is_time_heading, picked(cells[1:], list(axes)))):
         return cells[1:]
     if width > data_width + 1 or _COMMENT.fullmatch(cells[width - 1]) or is_setting_row(cells[width - 1 :]):
         return cells
-    has_empty_column = width <= len(data_row)
-    if _ROW_LABEL.fullmatch(cells[0]) and (cells[0] or not has_empty_column):
+    if _ROW_LABEL.fullmatch(cells[0]) and (width > len(data_row) or (cells[0] and data_row[0])):
         return cells[1:]
-    if has_empty_column or split_unit(cells[0])[1] or _CHANNEL_NAME.fullmatch(cells[0]) or _is_unit_row(cells[:1]):
+    if split_unit(cells[0])[1] or _is_unit_row(cells[:1]):
         return cells
     return []  # the spare cell may be the first or the last, so the channels go by number
 
@@ -99,7 +97,7 @@ def column_headings(
     for cells in reversed(head[-HEADING_ROWS:]):
         row = picked(_aligned(cells, data_row, axes), places)
         if is_setting_row(cells):
-            if role_of(cells[0]) is not Role.UNIT:
+            if _role_of(cells[0]) is not Role.UNIT:
                 break
         elif _is_unit_row(row) and not (name_rows and re.search(r"\d", row[0])):  # as `CH2 unit,V` is not
             unit_rows.append(row)
@@ -134,13 +132,13 @@ def settings_in(rows: list[Row], syntax: Syntax) -> Iterator[Setting]:
         for text in dict.fromkeys([*filter(None, cells), line]):
             for found in filter(None, (pattern.fullmatch(text) for pattern in _ONE_SETTING)):
                 # A whole line is tried for a number or a date that the separator has split.
-                if text in cells or _STARTS_AS_NUMBER.match(found[2]) or role_of(found[1]) is Role.DATE:
+                if text in cells or _STARTS_AS_NUMBER.match(found[2]) or _role_of(found[1]) is Role.DATE:
                     yield (found[1] if found[1].strip("#% ") else "date"), found[2]
         for place, name in enumerate(cells):
             if name and not _STARTS_AS_NUMBER.match(name):
                 yield from ((name, value) for value in _values(name, cells[place + 1 :]))
         # Under a row of names stands the row of their values.
-        if below and not role_of(below[0]) and not any(map(_STARTS_AS_NUMBER.match, cells)):
+        if below and not _role_of(below[0]) and not any(map(_STARTS_AS_NUMBER.match, cells)):
             pairs = zip(cells, below, strict=False)
             yield from (pair for pair in pairs if _STARTS_AS_NUMBER.match(pair[1]) or unit_key(pair[1]) in KNOWN_UNITS)
 
@@ -148,12 +146,12 @@ def settings_in(rows: list[Row], syntax: Syntax) -> Iterator[Setting]:
 def _values(name: str, cells: Row) -> Row:
     """A setting's values, from the cells on its right. Names and units are listed for each channel."""
     value, after = picked(cells, [0, 1])
-    role = role_of(name) if value else None
+    role = _role_of(name) if value else None
     if role in (Role.UNIT, Role.CHANNEL_NAME):
         listed = list(takewhile(lambda cell: cell != name and ": " not in cell, filter(None, cells)))
         if role is Role.CHANNEL_NAME or not any(map(_STARTS_AS_NUMBER.match, listed)):
-            return [] if role_of(value) and role is Role.UNIT else listed
+            return [] if _role_of(value) and role is Role.UNIT else listed
     if role is Role.DATE:
         return [f"{value} {after}", value]
-    has_unit = value[-1:].isdigit() and after.replace("/", "").isalpha() and not role_of(after)
+    has_unit = value[-1:].isdigit() and after.replace("/", "").isalpha() and not _role_of(after)
     return [f"{value} {after}" if has_unit else value]

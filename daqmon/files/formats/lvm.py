@@ -45,10 +45,6 @@ class _Run:
             elapsed_s = track.zero_time_s - first.zero_time_s
         return track.unit == first.unit and abs(elapsed_s * rate_hz - self.count) <= _GAP_STEPS
 
-    def add(self, track: Track) -> None:
-        self.parts.append(track.samples)
-        self.count += len(track.samples)
-
 
 def read_lvm(text: str) -> Recording:
     """Read text whose lines end in line feeds."""
@@ -74,7 +70,8 @@ def read_lvm(text: str) -> Recording:
                 latest[key] = _Run(replace(track, name=f"{track.name} (segment {number})") if number > 1 else track)
                 runs.append(latest[key])
                 check_shape(0, len(runs))
-            latest[key].add(track)
+            latest[key].parts.append(track.samples)
+            latest[key].count += len(track.samples)
         line_number += text.count("\n", start, end)
     return Recording([replace(run.first, samples=np.concatenate(run.parts)) for run in runs], "LVM")
 

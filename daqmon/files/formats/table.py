@@ -28,6 +28,7 @@ _TITLE_ROWS = 5  # so few rows of numbers above a heading are part of the title
 _MOST_HEAD_ROWS = 2_000
 _MOST_HEAD_CELLS = 100_000
 _NOTE_CHARACTERS = 2_000
+_DASHES = "-–—"  # a missing sample among numbers; elsewhere a rule or a placeholder
 _LINE = re.compile(r"[^\n]+")
 _PLAIN, _CLOCK = "", ":"  # how a column's cells are written, if not with a unit
 
@@ -64,7 +65,6 @@ def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()
     columns = [
         Track(name, values[place], "s" if forms[place] == _CLOCK else forms[place] or unit)
         for place, (name, unit) in zip(places, titles, strict=True)
-        if not np.isnan(values[place]).all()
     ]
     if not any(map(is_axis, columns)):
         if line := block.first_heading_line:
@@ -96,9 +96,12 @@ def _sampled_lines(text: str, since: float = 0.5) -> list[str]:
 def _column_forms(syntax: Syntax, rows: list[Row], earlier: list[Row]) -> dict[int, str]:
     """For the place of each column of numbers, how they are written: plainly, as a clock, or with which unit."""
     has_numbers = {place for row in earlier for place, cell in enumerate(row) if is_number(syntax.number(cell))}
+    last = max(has_numbers, default=0)
     counts: Counter[tuple[int, str]] = Counter()
     for place, cell in ((place, cell) for row in rows for place, cell in enumerate(row) if cell):
-        if is_number(syntax.number(cell)) or (place in has_numbers and MISSING.fullmatch(cell)):
+        # A channel with no samples keeps its place, so that the next is not taken for it.
+        is_channel = place in has_numbers or (place < last and cell[0] not in _DASHES)
+        if is_number(syntax.number(cell)) or (is_channel and MISSING.fullmatch(cell)):
             counts[place, _PLAIN] += 1
         elif clock.clock_s(cell) is not None:
             counts[place, _CLOCK] += 1
@@ -120,7 +123,7 @@ def _first_data_line(text: str, syntax: Syntax, places: list[int], block: BlockR
         # Some instruments keep the first column for the names of settings, whose values stand over the samples.
         has_numbers = any(map(is_number, row)) and not (places[0] == 1 and headings.is_setting_row(cells))
         is_missing = not any(map(is_number, row)) and any(
-            cell.strip("-–—") or numeric for cell in picked(cells, places) if cell
+            cell.strip(_DASHES) or numeric for cell in picked(cells, places) if cell
         )
         if None not in row and (has_numbers or is_missing):
             numeric.append(line)

@@ -12,10 +12,8 @@ from daqmon.files.units import SECONDS_PER_UNIT, unit_key
 
 SUFFIXES = (".uff", ".uff58", ".uff58b", ".ufa", ".ufb", ".unv", ".bunv")
 _FUNCTION = 58
-_UNKNOWN = 0
-_TIME_RESPONSE = 1  # a function type
-_TIME = 17  # an abscissa type
-_REAL = (2, 4)  # ordinate types: single and double precision
+# A function of unknown type or a time response; against an unknown abscissa or time; real, in either precision.
+_TIME_RECORD = {"func_type": (0, 1), "abscissa_spec_data_type": (0, 17), "ord_data_type": (2, 4)}
 _EVEN = 1
 
 
@@ -27,19 +25,12 @@ def read_uff(path: Path) -> Recording:
     file = pyuff.UFF(str(path))
     tracks: list[tuple[str, Track]] = []
     for number, set_type in enumerate(file.get_set_types()):
-        if set_type == _FUNCTION and _is_time_record(data_set := file.read_sets(number)):
+        data_set = file.read_sets(number) if set_type == _FUNCTION else {}
+        if all(data_set.get(field) in codes for field, codes in _TIME_RECORD.items()):
             tracks.append((f"{len(tracks) + 1}/", _track(data_set)))
     if not tracks:
         raise DaqmonError("it holds no time record in a data set 58")
     return Recording(with_unique_names(tracks), "UFF")
-
-
-def _is_time_record(data_set: dict[str, Any]) -> bool:
-    return (
-        data_set["func_type"] in (_UNKNOWN, _TIME_RESPONSE)
-        and data_set["abscissa_spec_data_type"] in (_UNKNOWN, _TIME)
-        and data_set["ord_data_type"] in _REAL
-    )
 
 
 def _text(data_set: dict[str, Any], key: str) -> str:

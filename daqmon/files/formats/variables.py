@@ -71,7 +71,9 @@ def _struct(path: str, fields: Mapping[str, Any]) -> _Struct:
                 struct.headers[name] = child.all_settings()
         elif isinstance(value, Track):
             struct.arrays[name] = value
-        elif (array := np.squeeze(value)).dtype.kind == "U" or (array.dtype.kind in _NUMBERS and array.ndim == 0):
+        elif not (array := np.squeeze(value)).size and "unit" in name.lower():
+            struct.settings.append((name, "-"))  # it keeps its place, so that another channel's unit does not fill it
+        elif array.dtype.kind == "U" or (array.dtype.kind in _NUMBERS and array.ndim == 0):
             struct.settings += [(name, one) for one in array.ravel()[:100].tolist()]
         elif array.dtype.kind in _NUMBERS and array.ndim <= 2 and array.size:
             struct.arrays[name] = array

@@ -27,9 +27,11 @@ def read_workbook(path: Path, decimal: str | None) -> Recording:
         sheets = {name: _rows(book, name, decimal) for name in names}
     least_rows = min(max(map(len, sheets.values()), default=0), _LEAST_DATA_ROWS)
     settings = [row for rows in sheets.values() if len(rows) < least_rows for row in rows]
-    tables = {
-        name: read_table(_text(rows), decimal, settings) for name, rows in sheets.items() if len(rows) >= least_rows
-    }
+    tables = {}
+    for name, rows in sheets.items():
+        if len(rows) >= least_rows:
+            csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n").writerows(rows)
+            tables[name] = read_table(text_of(text.getvalue().encode()), decimal, settings)
     tracks = [(f"{name}/", track) for name, table in tables.items() for track in table.channels]
     check_shape(0, len(tracks))
     return replace(next(iter(tables.values()), Recording([], "workbook")), channels=with_unique_names(tracks))
@@ -64,9 +66,3 @@ def _rows(book: Any, name: str, decimal: str | None) -> list[list[str]]:
         [str(cell).replace(".", decimal) if isinstance(cell, float) else " ".join(str(cell).split()) for cell in row]
         for row in rows
     ]
-
-
-def _text(rows: list[list[str]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
-    return text_of(text.getvalue().encode())

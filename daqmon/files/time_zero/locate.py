@@ -4,7 +4,7 @@ A misplaced command makes a late opening look healthy, so any ambiguity is refus
 """
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +13,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.files import convert
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.recording import Recording, Track
-from daqmon.files.time_zero import edges
-from daqmon.files.time_zero.onset import Onset, find_onset
+from daqmon.files.time_zero import detect
 from daqmon_models.arrays import RECORD_MS
 from daqmon_models.features.observation import envelope_db, onset_ms, without_hum
 from daqmon_models.judging.sensor_model import SensorModel
@@ -52,7 +51,8 @@ class CommandLocator:
             return self._only_edge_s(self.command), f"the edge of channel {self.command.name}"
         zero_s = self._zero_s()
         is_export = self.recording.note and (zero_s or self.sensors[0].start_s == 0)
-        if is_export or (zero_s is not None and self._is_confirmed(zero_s)):
+        known = self.command or self.coil  # its edge confirms time zero, but a `trigger` may be the recorder's own
+        if is_export or (zero_s and known and known.name.casefold() != "trigger" and self._has_edge_at(known, zero_s)):
             return zero_s or 0.0, "its time zero"
 
         if zero_s is not None:
@@ -93,7 +93,7 @@ class CommandLocator:
 
     def _edges_s(self, track: Track) -> list[float]:
         rate = self._rate_hz(track)
-        found = (edges.coil_rises if track is self.coil else edges.command_edges)(track.samples, rate)
+        found = (detect.coil_rises if track is self.coil else detect.command_edges)(track.samples, rate)
         return [self._lag_s(track) + edge / rate for edge in found]
 
     def _only_edge_s(self, track: Track) -> float:
@@ -118,7 +118,7 @@ class CommandLocator:
 
     def _was_already_on(self, track: Track, edge_s: float) -> bool:
         """Whether the edge is the command's end. That is so if the line drops once the mechanism has moved."""
-        if not edges.ends_switched_off(track.samples, self._rate_hz(track)):
+        if not detect.ends_switched_off(track.samples, self._rate_hz(track)):
             return False
         first_s = self._lag_s(track)
         vibrations = self._onsets(first_s)
@@ -138,19 +138,14 @@ class CommandLocator:
             return []
         others = (track for track in self.recording.channels if track not in (self.command, self.coil))
         timed = (track for track in others if convert.has_usable_rate(track, self.options))
-        return [track for track in timed if edges.is_pulse(track.samples, self._rate_hz(track))]
+        return [track for track in timed if detect.is_pulse(track.samples, self._rate_hz(track))]
 
     def _has_edge_at(self, track: Track, time_s: float) -> bool:
         slack_s = max(_COIL_SLACK_S if track is self.coil else _EDGE_SLACK_S, 1 / self._rate_hz(track))
         return any(abs(edge_s - time_s) <= slack_s for edge_s in self._edges_s(track))
 
-    def _is_confirmed(self, zero_s: float) -> bool:
-        """Whether the command channel has its edge at time zero. A `trigger` may be the recorder's own."""
-        known = self.command or self.coil
-        return known is not None and known.name.casefold() != "trigger" and self._has_edge_at(known, zero_s)
-
     def _check_channels_agree(self, zero_s: float) -> None:
-        self._check_sensors_start_alike(lambda sensor: sensor.zero_time_s or 0)
+        _check_start_alike([sensor.zero_time_s or 0 for sensor in self.sensors])
         known = self.command or self.coil
         tracks = [known] if known else self._other_pulses()
         if any(self._has_edge_at(track, zero_s) for track in tracks):
@@ -162,9 +157,9 @@ class CommandLocator:
             rivals = [(edge_s, track) for edge_s, track in rivals if zero_s - _RECORD_S < edge_s < moves_s]
         if rivals:
             edge_s, track = min(rivals, key=lambda edge: abs(edge[0] - zero_s))
-            by_edge = (
-                f"--command-at {1e3 * edge_s:.1f}" if track is self.coil else f"--command {shlex.quote(track.name)}"
-            )
+            by_edge = f"--command {shlex.quote(track.name)}"
+            if track is self.coil:
+                by_edge = f"--command-at {1e3 * edge_s:.1f}"
             raise DaqmonError(
                 f"its time zero is {1e3 * zero_s:.1f} ms in, but {track.name} has an edge at {1e3 * edge_s:.1f} ms;"
                 f" give {by_edge} or --command-at {1e3 * zero_s:.1f}"
@@ -177,7 +172,7 @@ class CommandLocator:
                 f"give --command {shlex.quote(pulse.name)}, or --command-at MS"
             )
         self._check_the_start(self.sensors[0])
-        self._check_sensors_start_alike(self._lag_s)
+        _check_start_alike([self._lag_s(sensor) for sensor in self.sensors])
         for track in self.recording.channels:
             lead_s = -self._lag_s(track)
             if _EDGE_SLACK_S < lead_s < _RECORD_S and convert.has_usable_rate(track, self.options):
@@ -197,18 +192,12 @@ class CommandLocator:
                 " give --command-at 0 if it starts at the command, or --onset"
             )
 
-    def _check_sensors_start_alike(self, zero_s: Callable[[Track], float]) -> None:
-        zeros_s = [zero_s(sensor) for sensor in self.sensors]
-        if max(zeros_s) - min(zeros_s) > _EDGE_SLACK_S:
-            apart_ms = 1e3 * (max(zeros_s) - min(zeros_s))
-            raise DaqmonError(f"its sensors' start times are {apart_ms:.1f} ms apart; {_GIVE_THE_PLACE}")
-
-    def _onsets(self, command_s: float) -> list[Onset]:
+    def _onsets(self, command_s: float) -> list[detect.Onset]:
         """The onset of each sensor that moves."""
         found = []
         for sensor in self.sensors:
             at = round((command_s - self._lag_s(sensor)) * self._rate_hz(sensor))
-            found.append(find_onset(*convert.excerpt_g(sensor, self.options, at, _RECORD_S, _RECORD_S)))
+            found.append(detect.find_onset(*convert.excerpt_g(sensor, self.options, at, _RECORD_S, _RECORD_S)))
         return list(filter(None, found))
 
     def _before_onset_s(self, usual: SensorModel | None) -> float:
@@ -219,6 +208,11 @@ class CommandLocator:
         vibration = without_hum(np.nan_to_num(samples_g))
         lead_ms = onset_ms(usual.usual_envelope_db) if usual else _ONSET_LEAD_MS
         return first / rate + (onset_ms(envelope_db(vibration, _ENVELOPE_SMOOTHING_MS)) - lead_ms) / 1e3
+
+
+def _check_start_alike(starts_s: list[float]) -> None:
+    if (apart_s := max(starts_s) - min(starts_s)) > _EDGE_SLACK_S:
+        raise DaqmonError(f"its sensors' start times are {1e3 * apart_s:.1f} ms apart; {_GIVE_THE_PLACE}")
 
 
 def _sharpest_step(track: Track) -> int:

@@ -1,6 +1,7 @@
-"""Where a command or a coil current begins, in a track of any size, sign or rate."""
+"""Detect where a command, a coil current or a vibration begins, in a track of any size, sign or rate."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from scipy.ndimage import median_filter
 
 from daqmon.files.recording import Samples
 from daqmon_drivers.trigger.probe import LONGEST_RISE, rise_start
-from daqmon_models.arrays import RATE_HZ
+from daqmon_models.arrays import RATE_HZ, Floats
 
 _SHORTEST_S = 0.001  # anything briefer is a spike
 _BOUNCE_GAP_S = 0.003  # pulses closer than this are one contact bouncing
@@ -23,6 +24,23 @@ _LEAST_SAMPLES_A_CROSSING = 10  # while on; vibration has fewer
 _REST_SHARE = 0.25  # of the level while on
 _COIL_ON = 0.3  # of the current's peak
 _COIL_CLEARANCE = 20  # its peak, over the noise from one sample to the next
+
+# It stops offset and hum, and the ringing that an anti-alias filter gives a spike. A sharper one would smear an impact.
+_BAND_PASS = (1, 1, -1, -1)
+_LEVEL_SAMPLES = 51  # 2 ms, whose median an electrical spike does not move
+_BACKGROUND_QUANTILE = 0.05
+_ABOVE_BACKGROUND = 4.0
+# Shares of the peak level.
+_SILENT = 10 ** (-50 / 20)
+_FIRST_IMPACT = 10 ** (-32 / 20)  # the faintest first impact
+_LOUD = 10 ** (-26 / 20)  # a neighbour's vibration is fainter
+
+_LEAST_MOVEMENT_S = 0.010
+_SOONEST_S = 0.001  # no mechanism answers its command faster
+_TRIGGER_LAG_S = 0.002  # from an impact's start until it fires a recorder
+_CLOSING_S = 0.020  # in a close-open, the closing began longer than this before the opening command
+_CROSSING_SAMPLES = 8  # either side of where a recorder's threshold was crossed
+_NEW_HIGH = 0.9  # of the highest value so far; less than all, since the threshold had one sign
 
 
 def _despiked(samples: Samples, rate: float) -> Samples:
@@ -113,3 +131,35 @@ def coil_rises(current: Samples, rate: float) -> list[int]:
             start = rise_start((current[nearest].astype(np.float64) - rest) * np.sign(swing), LONGEST_RISE)
             rises.append(max(round(edge + around[start]), 0))
     return sorted(rises)
+
+
+@dataclass(frozen=True)
+class Onset:
+    """When the vibration first passes each level, counted from the command."""
+
+    impact_s: float
+    loud_s: float
+    is_too_early: bool  # the command falls within the start of a movement, as when the vibration fired the recorder
+
+
+def find_onset(samples_g: Floats, command: int) -> Onset | None:
+    """The onset of vibration around sample `command`; None if nothing moves, or if that cannot be told."""
+    least_samples = math.ceil(_LEAST_MOVEMENT_S * RATE_HZ)
+    if len(samples_g) < least_samples or not np.isfinite(samples_g).all():
+        return None
+    band = np.convolve(np.pad(samples_g, (2, 1), mode="edge"), _BAND_PASS, mode="valid")
+    level = median_filter(np.abs(band), _LEVEL_SAMPLES, mode="mirror")
+    rest = _ABOVE_BACKGROUND * float(np.quantile(level, _BACKGROUND_QUANTILE))
+    detectable, impact, loud = (level > max(rest, share * level.max()) for share in (_SILENT, _FIRST_IMPACT, _LOUD))
+    if np.count_nonzero(loud) < least_samples:
+        return None
+    begins_s, impact_s, loud_s = ((int(past.argmax()) - command) / RATE_HZ for past in (detectable, impact, loud))
+    size_g, first = np.abs(samples_g - np.median(samples_g)), max(command - _CROSSING_SAMPLES, 0)
+    peaks = size_g[first : command + _CROSSING_SAMPLES].max(initial=0) > _NEW_HIGH * size_g[:first].max(initial=0)
+    if detectable[0]:  # it began before the recording did
+        is_too_early = command <= _SOONEST_S * RATE_HZ and loud_s < _SOONEST_S
+    elif begins_s > -_TRIGGER_LAG_S:
+        is_too_early = impact_s < _SOONEST_S
+    else:  # a new peak at the command shows that a recorder's threshold let the first impacts pass
+        is_too_early = loud_s < _SOONEST_S and (begins_s > -_CLOSING_S or bool(peaks))
+    return Onset(impact_s, loud_s, is_too_early)
