@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from daqmon.cli import options
-from daqmon.cli.output import complain, say
+from daqmon.cli.output import complain, say, say_json
 
 if TYPE_CHECKING:
     from daqmon.config import Config
@@ -37,19 +38,23 @@ def init(file: Path, simulated: bool) -> None:
 
 @click.command()
 @click.option("--live", "live_s", type=options.Number(0, 3_600), default=0, metavar="SECONDS", help="Tap test.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @options.state_and_config
-def doctor(state_dir: Path, config: Config, live_s: float) -> None:
+def doctor(state_dir: Path, config: Config, live_s: float, as_json: bool) -> None:
     """Check the host, driver, module, sensors, commands and thermometer.
 
     Exits 1 if any check fails. With --live, it shows levels while you tap each sensor and apply a command.
+    If the daemon is running, the levels are the daemon's, and it stays armed.
     """
-    from daqmon.rig.configured import configured_rig
     from daqmon.workflows.doctor import check_host
     from daqmon.workflows.rig_checks import check_rig
 
-    rig = configured_rig(config, None, paced=True)
-    failed = False
-    for finding in chain(check_host(config, state_dir), check_rig(rig, config, state_dir, live_s, complain)):
-        say(f"{finding.state:4}  {finding.subject}: {finding.text}")
-        failed |= finding.state == "FAIL"
+    findings = []
+    for finding in chain(check_host(config, state_dir), check_rig(config, state_dir, live_s, complain)):
+        findings.append(finding)
+        if not as_json:
+            say(f"{finding.state:4}  {finding.subject}: {finding.text}")
+    failed = any(finding.state == "FAIL" for finding in findings)
+    if as_json:
+        say_json({"ok": not failed, "findings": [asdict(finding) for finding in findings]})
     raise SystemExit(int(failed))

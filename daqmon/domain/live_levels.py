@@ -22,7 +22,7 @@ class CommandState(BaseModel):
     count: int  # of commands since acquisition began
 
     def __str__(self) -> str:
-        return f"{self.name} command {'on' if self.is_on else 'off'}, {self.level_v:.2f} V, {self.count} seen"
+        return f"{self.name} command {'on' if self.is_on else 'off'}, {self.level_v:z.2f} V, {self.count} seen"
 
 
 class LiveLevels(BaseModel):

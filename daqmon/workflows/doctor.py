@@ -20,6 +20,7 @@ _CLOCK_SLACK_S = 60
 
 
 def check_host(config: Config, state_dir: Path) -> Iterator[Finding]:
+    """Check the permissions, the disk, the clock, the archive and the thermometer."""
     existing = next(folder for folder in (state_dir.absolute(), *state_dir.absolute().parents) if folder.exists())
     for path in filter(None, [existing, state_dir / database.FILE_NAME, config.log.file and config.log.file.parent]):
         if path.exists() or path.name != database.FILE_NAME:
@@ -53,4 +54,4 @@ def _check_archive(state_dir: Path) -> Finding:
         return Finding("FAIL", "archive", database.trouble(error))
     if last and last[0].time_s > time.time() + _CLOCK_SLACK_S:
         return Finding("FAIL", "clock", f"it is behind the last operation, at {utc(last[0].time_s)}; set the time")
-    return check("archive", "sound", damage and f"damaged ({damage}); move it away and restore a backup")
+    return check("archive", "undamaged", damage and f"damaged ({damage}); move it away and restore a backup")

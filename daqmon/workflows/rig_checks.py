@@ -6,14 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
+from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
+from daqmon.domain.live_levels import LiveLevels
 from daqmon.rig import sensor_watch
 from daqmon.rig.cable_watch import CableFault, switch_on_v
+from daqmon.rig.configured import configured_rig
 from daqmon.rig.description import Rig
+from daqmon.rig.level_meter import LevelMeter
+from daqmon.status import health
 from daqmon.status.pulse import is_running
 from daqmon.workflows.findings import Finding, check
+from daqmon.workflows.simulating import self_operating
+from daqmon.workflows.tap_test import STEP_S, SUBJECTS, check_commands, check_taps, published_levels, watch
 from daqmon_drivers.device import RATE_HZ, Block, Command, Device, DeviceError, Floats, Inspectable, to_samples
-from daqmon_drivers.settings import FULL_SCALE_V, Sensor, Trigger
+from daqmon_drivers.settings import Sensor, Trigger
 from daqmon_drivers.trigger.cutter import Cutter, Window
 from daqmon_drivers.trigger.lines import Trouble
 from daqmon_models.signal.screening import moved, rest_noise_g, screen
@@ -24,23 +31,22 @@ _SETTLING_STEP_S = 0.1
 _SETTLED_SHARE = 0.1  # of the offset that raises an alarm
 _NOISE_PEAK = 6  # times its rms
 _PROBE_NOISE_PEAK = 4  # a lone sample past the threshold is debounced, so a probe needs less room
-_LIVE_STEP_S = 0.5
-_TAP_RATIO = 20  # over the resting noise
-_LOWEST_SUPPLY = 0.7  # of the usual; a trip coil must still work there
-_DIP_SHARE = 0.5  # of the steady current, at the bottom of the armature's dip
-_CLIPPED_V = 0.99 * FULL_SCALE_V
-_SUBJECTS = {Command.OPEN: "command", Command.CLOSE: "closing command"}
 _TROUBLES = {
     Trouble.CHATTER: "chattered; check the relay's contact and the terminals",
     Trouble.REVERSED: "went the wrong way; swap the isolator's leads, turn the probe round, or change trigger.edge",
 }
 
 
-def check_rig(
-    rig: Rig, config: Config, state_dir: Path, live_s: float, show: Callable[[str], None]
-) -> Iterator[Finding]:
+def check_rig(config: Config, state_dir: Path, live_s: float, show: Callable[[str], None]) -> Iterator[Finding]:
+    """Check the rig, through the daemon if one is running. With `live_s`, run the tap test for that long."""
     if is_running(state_dir):
-        yield Finding("FAIL", "device", "the daemon holds it; see `daqmon status`, or stop the service to test the rig")
+        yield from _check_through_daemon(config, state_dir, live_s, show)
+        return
+    config = self_operating(config, taps=True)
+    try:
+        rig = configured_rig(config, None, paced=True)
+    except DaqmonError as error:
+        yield Finding("FAIL", "device", str(error))
         return
     device = rig.device
     try:
@@ -56,13 +62,39 @@ def check_rig(
             yield from _check_sensor(sensor, row, rig, config)
         if config.trigger.mode == "analog":
             for command, volts in zip(Command, block.commands_v, strict=False):
-                yield _check_rest(_SUBJECTS[command], volts[-RATE_HZ:], config.trigger)
+                yield _check_rest(SUBJECTS[command], volts[-RATE_HZ:], config.trigger)
         if live_s:
-            yield from _live(device, config, live_s, show)
+            yield from _live(device, config, block, live_s, show)
     except DeviceError as error:
         yield Finding("FAIL", "device", str(error))
     finally:
         device.close()
+
+
+def _check_through_daemon(
+    config: Config, state_dir: Path, live_s: float, show: Callable[[str], None]
+) -> Iterator[Finding]:
+    """Check what the daemon publishes. It goes on listening meanwhile."""
+    state = health.check(state_dir)
+    if not (state.armed and state.pulse):
+        yield Finding("FAIL", "device", f"the daemon holds it, and is not armed: {state.monitor_state.words}")
+        return
+    yield Finding("ok", "device", "the daemon holds it, and is armed; stop the service to read its settings back")
+    for levels in state.pulse.sensors:
+        yield Finding("note", f"sensor {levels.name}", levels.summary)
+    if live_s:
+        # A daemon that was found by its state directory alone may have other wiring than the default.
+        trigger = config.trigger if config.model_fields_set & {"trigger", "device"} else None
+        seen = watch(published_levels(state_dir, live_s), len(state.pulse.live.commands), show)
+        after = health.check(state_dir)
+        if not (seen and after.armed and after.pulse):
+            yield Finding("FAIL", "device", f"the daemon stopped listening: {after.monitor_state.words}")
+            return
+        yield from check_taps(seen, after.pulse.sensors)
+        yield from check_commands(seen, state.pulse.live, trigger)
+        state = after
+    for alarm in state.monitor_alarms:
+        yield Finding("FAIL" if alarm.critical else "warn", "monitor", alarm.message)
 
 
 def _read(device: Device, count: int) -> Block:
@@ -117,68 +149,31 @@ def _check_rest(subject: str, volts: Floats, trigger: Trigger) -> Finding:
     advice = (
         f"rests at {rest_v:.2f} V, which never releases the trigger; check the isolator, trigger.edge and threshold_v"
     )
-    return check(subject, f"rests at {rest_v:.2f} V", None if released else advice)
+    return check(subject, f"rests at {rest_v:z.2f} V", None if released else advice)
 
 
-def _live(device: Device, config: Config, seconds: float, show: Callable[[str], None]) -> Iterator[Finding]:
-    """The tap and trigger test."""
-    wanted = "an opening command" if config.trigger.closing_input is None else "an opening and a closing command"
-    show(f"For {seconds:g} s: tap beside each sensor, and apply {wanted}.")
-    cutter, windows = Cutter(len(config.sensor), config.trigger), []
-    tapped = np.zeros(len(config.sensor), dtype=bool)
-    for _ in range(max(round(seconds / _LIVE_STEP_S), 1)):
-        block = _read(device, to_samples(_LIVE_STEP_S))
-        windows += [window for window in cutter.feed(block) if window.commanded]
-        peaks_g = np.abs(block.sensors_g - np.median(block.sensors_g, axis=1, keepdims=True)).max(axis=1)
-        tapped |= peaks_g > [_TAP_RATIO * (rest_noise_g(row) or np.inf) for row in block.sensors_g]
-        levels = [f"{sensor.name} {peak:7.2f} g" for sensor, peak in zip(config.sensor, peaks_g, strict=True)]
-        for command, volts in zip(Command, block.commands_v, strict=False):
-            levels.append(f"{_SUBJECTS[command]} {volts.min():5.2f} to {volts.max():5.2f} V")
-        show("  ".join([*levels, f"triggers {len(windows)}"]))
-    for sensor, felt in zip(config.sensor, tapped, strict=True):
-        advice = "felt no tap; check its input, cable and mounting"
-        yield check(f"sensor {sensor.name}", "felt a tap", None if felt else advice)
+def _live(
+    device: Device, config: Config, resting: Block, seconds: float, show: Callable[[str], None]
+) -> Iterator[Finding]:
+    """Run the tap test on an open device, and check the wiring and the headroom by what it captures."""
+    cutter, meter = Cutter(len(config.sensor), config.trigger), LevelMeter(config)
+    last_windows: dict[Command, Window] = {}
+
+    def readings() -> Iterator[LiveLevels]:
+        for _ in range(max(round(seconds / STEP_S), 1)):
+            block = _read(device, to_samples(STEP_S))
+            last_windows.update((window.command, window) for window in cutter.feed(block) if window.command)
+            meter.feed(block, cutter.lines)
+            yield meter.levels
+
+    seen = watch(readings(), len(cutter.lines.detectors), show)
+    rows = zip(config.sensor, resting.sensors_g, strict=True)
+    yield from check_taps(seen, [sensor_watch.measure(sensor.name, row_g[-RATE_HZ:]) for sensor, row_g in rows])
     for command, trouble in dict.fromkeys((one.command, one.trouble) for one in cutter.lines.take_miswirings()):
-        yield Finding("FAIL", _SUBJECTS[command], _TROUBLES[trouble])
-    yield from _check_commands(
-        {one: [w for w in windows if w.command is one] for one in cutter.lines.detectors}, config
-    )
-
-
-def _check_commands(seen: dict[Command, list[Window]], config: Config) -> Iterator[Finding]:
-    trigger, levels_v = config.trigger, {}
-    for command, windows in seen.items():
-        subject = _SUBJECTS[command]
-        advice = f"no {subject} seen; check the isolator or probe, and [trigger]"
-        yield check("trigger", f"{len(windows)} {subject}(s) seen", None if windows else advice)
-        if not windows:
-            continue
-        last = windows[-1]
-        if trigger.mode == "analog":
-            levels_v[command] = float((trigger.sign * last.command_v[last.pre_samples :]).max())
-            yield _check_level(subject, levels_v[command], trigger)
-        yield from _check_headroom(last, config)
-    if trigger.is_shared and not trigger.amperes_per_volt and len(levels_v) == len(Command):
-        both_v = levels_v[Command.OPEN] - levels_v[Command.CLOSE]
-        advice = (
-            f"the two commands at once would give {both_v:.2f} V, so an opening that overlaps a closing command"
-            " cannot be timed; if they can overlap, make the opening's level exceed the closing's by threshold_v"
-        )
-        yield check(
-            "shared input", "an opening shows through a closing", None if both_v > trigger.on_v else advice, "warn"
-        )
-
-
-def _check_level(subject: str, level_v: float, trigger: Trigger) -> Finding:
-    """`level_v` is in the direction of the command."""
-    if scale := trigger.amperes_per_volt:
-        reaches, remedy = f"reaches {level_v * scale:.2f} A", "use another range of the probe, or set threshold_v"
-        is_weak = _LOWEST_SUPPLY * _DIP_SHARE * level_v < trigger.on_v
-    else:
-        reaches, remedy = f"reaches {trigger.sign * level_v:.2f} V", "adjust the divider"
-        is_weak = level_v - (1 - _LOWEST_SUPPLY) * abs(level_v) < trigger.on_v
-    advice = f"{reaches}, close to the threshold or to the {FULL_SCALE_V:g} V limit; {remedy}"
-    return check(subject, reaches, advice if is_weak or abs(level_v) > _CLIPPED_V else None, "warn")
+        yield Finding("FAIL", SUBJECTS[command], _TROUBLES[trouble])
+    yield from check_commands(seen, LiveLevels(), config.trigger)
+    for window in last_windows.values():
+        yield from _check_headroom(window, config)
 
 
 def _check_headroom(window: Window, config: Config) -> Iterator[Finding]:

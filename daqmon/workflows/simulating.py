@@ -1,11 +1,14 @@
-"""Operate the simulated breaker of a running daemon, and wait for what it makes of that."""
+"""Operate the simulated breaker: through a running daemon, or by a script where there is none."""
 
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from daqmon.archive import database, events
-from daqmon.base.errors import DaqmonError
+from daqmon.base.errors import DaqmonError, first_problem
+from daqmon.config import Config
 from daqmon.domain.capture import SIMULATED_SOURCE
 from daqmon.domain.event import Event
 from daqmon.rig.requests import Mailbox
@@ -19,8 +22,28 @@ _EDGE_SLACK = to_samples(0.002)  # between a simulated command and the moment th
 _PATIENCE_S = 5.0  # of the daemon's watch: longer than a reclosure and the wait for late movement
 
 
+def self_operating(config: Config, condition: str | None = None, *, taps: bool = False) -> Config:
+    """The configuration for a command that holds the device itself, which `daqmon simulate` cannot reach.
+
+    A simulator with no steps is given some: openings or, with `taps`, all that a tap test asks for. With a
+    `condition`, any device is replaced by a simulated breaker that opens in that condition.
+    """
+    if condition is None and (config.device.kind != "simulated" or config.simulator.step):
+        return config
+    try:
+        steps = [Step(action="tap"), Step(action="cycle")] if taps else [Step(condition=condition or "normal")]
+    except ValidationError as error:
+        raise DaqmonError(first_problem(error)) from error
+    device = config.device.model_copy(update={"kind": "simulated"})
+    simulator = config.simulator.model_copy(update={"step": tuple(steps), "repeat": True})
+    return config.model_copy(update={"device": device, "simulator": simulator})
+
+
 def operate(state_dir: Path, step: Step) -> Iterator[Event | None]:
-    """Each event that results, once it is judged; None for an operation of which the daemon recorded nothing."""
+    """Ask the daemon's simulator for a step.
+
+    Gives each event that results, once it is judged; None for an operation of which the daemon recorded nothing.
+    """
     pulse = read_pulse(state_dir)
     if not (is_running(state_dir) and pulse and pulse.source == SIMULATED_SOURCE):
         raise DaqmonError(f"no simulated daemon is running on {state_dir}; daqmon never operates a real breaker")

@@ -11,7 +11,7 @@ def test_doctor_passes_a_sound_rig_and_its_tap_and_trigger_test(station):
     done = station.daqmon("doctor", "--live", 1.5, cwd=station.config.parent)
     for text in ("NI 9234 cDAQ1Mod1", "/cDAQ1/PFI0", "bias step", "felt a tap", "1 command(s) seen", "reaches 4.0"):
         assert text in done.stdout
-    assert "triggers 1" in done.stderr
+    assert "V, 1 seen" in done.stderr
 
 
 def test_doctor_says_what_to_do(station):

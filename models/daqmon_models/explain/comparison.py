@@ -91,12 +91,13 @@ class Difference:
     def share_of_limit(self) -> float:
         return abs(self.change) / self.limit
 
-    def __str__(self) -> str:
+    def words(self, later_names: Sequence[str]) -> str:
+        """The evidence in one line. `later_names` has a name for each of the later records."""
         unit = self.feature.unit
         if self.outlier and abs(self.change) <= self.limit:
             index, change = self.outlier
-            return f"{self.name} {change:+.1f} {unit} in operation {index + 1} of the later ones, though not in most"
-        return f"{self.name} {self.change:+.1f} {unit} (limit ±{self.limit:.1f})"
+            return f"{self.name} {change:+.1f} {unit} in {later_names[index]}, though not in most"
+        return f"{self.name} {self.change:+z.1f} {unit} (limit ±{self.limit:.1f})"
 
 
 @dataclass(frozen=True)
@@ -118,11 +119,13 @@ class Comparison:
 
     @property
     def changes(self) -> list[Difference]:
-        return [one for one in self.largest if one.has_changed]
+        """The features that have changed: a lost pattern first, and then by how far each is past its limit."""
+        changed = [one for one in self.largest if one.has_changed]
+        return sorted(changed, key=lambda one: (one.feature is not Feature.PATTERN, -one.share_of_limit))
 
     @property
     def advice(self) -> str | None:
-        """For the first change, since the later ones may only follow from it."""
+        """What to check, for the first of `changes`."""
         return _ADVICE[self.changes[0].feature] if self.changes else None
 
 
@@ -222,7 +225,7 @@ def _levels_db(
     The overall level is the median change of the strong segments, so that one violent impact does not move it.
     """
     length = samples_in(_SEGMENT_MS)
-    first = samples_in(max(template.start_ms - _SEGMENT_LEAD_MS, 0))
+    first = samples_in(max(template.impact_ms[0] - _SEGMENT_LEAD_MS, 0))
     segments = max((min(map(len, records_g[:count])) - first) // length, 1)
     template_ms = 1e3 * (first + np.arange(segments * length, dtype=np.float64)) / RATE_HZ
     places = np.array([template.record_ms(template_ms, one.shift_ms) for one in alignments]) * RATE_HZ / 1e3

@@ -1,0 +1,183 @@
+"""Visit a breaker: record it, compare two visits, and send back what happened."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from daqmon.base.text import counted
+from daqmon.cli import options
+from daqmon.cli.options import PATH
+from daqmon.cli.output import complain, say, say_json, say_table, simulated_mark
+from daqmon.cli.read_options import reading
+from daqmon.files.read_options import ReadOptions
+
+if TYPE_CHECKING:
+    from daqmon.config import Config
+    from daqmon.monitor.recorder import Recorded
+    from daqmon.workflows.comparing import SensorResult
+
+
+@click.command()
+@click.option("--operations", type=click.IntRange(1, 1_000), metavar="N", help="Write N operations, a file each.")
+@click.option("--seconds", type=options.Number(0.1, 3_600), metavar="S", help="Or the raw stream, for `run --replay`.")
+@click.option("--out", type=PATH, metavar="PATH", required=True, help="A folder, or with --seconds a .wav file.")
+@click.option(
+    "--temperature", "temperature_c", type=options.Number(-70, 100), metavar="CELSIUS", help="At the mechanism."
+)
+@click.option(
+    "--simulate",
+    "condition",
+    is_flag=False,
+    flag_value="normal",
+    metavar="[CONDITION]",
+    help="Use a simulated breaker: healthy, or with a condition such as core_jam.",
+)
+@options.state_and_config
+def record(
+    state_dir: Path,
+    config: Config,
+    operations: int | None,
+    seconds: float | None,
+    out: Path,
+    temperature_c: float | None,
+    condition: str | None,
+) -> None:
+    """Record operations to files, with no service or archive.
+
+    It prints each operation's figures as it comes. Ctrl-C stops it, and keeps what has been recorded.
+    """
+    if (operations is None) == (seconds is None):
+        raise click.UsageError("give one of --operations N and --seconds S")
+    from daqmon.base.errors import DaqmonError
+    from daqmon.monitor.recorder import record_operations, record_stream
+    from daqmon.rig.configured import configured_rig
+    from daqmon.status.pulse import is_running
+    from daqmon.workflows.simulating import self_operating
+
+    config = self_operating(config, condition)
+    if config.device.kind != "simulated" and is_running(state_dir):
+        raise DaqmonError("the daemon holds the device; stop the service first, or use `daqmon export --all`")
+    rig = configured_rig(config, None, paced=True)
+    with _stop_request() as stop:
+        if seconds:
+            if recorded_s := record_stream(rig, config, out, seconds, complain, stop):
+                say(f"wrote {out}: {recorded_s:.1f} s{simulated_mark(rig.simulated)}")
+            return
+        commands = 0
+        for recorded in record_operations(rig, config, out, operations or 0, temperature_c, complain, stop):
+            commands += recorded.capture.context.commanded
+            _say_operation(recorded)
+        say(f"recorded {counted(commands, 'operation')} of {operations} in {out}")
+
+
+@contextmanager
+def _stop_request() -> Iterator[Callable[[], bool]]:
+    """Gives a test for Ctrl-C or SIGTERM, which then interrupt no capture and no write."""
+    received: list[int] = []
+    stopping = (signal.SIGINT, signal.SIGTERM)
+    earlier = [signal.signal(number, lambda number, _: received.append(number)) for number in stopping]
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in zip(stopping, earlier, strict=True):
+            signal.signal(number, handler)
+
+
+def _say_operation(recorded: Recorded) -> None:
+    from daqmon.monitor.recorder import NO_MODEL
+
+    context, assessment = recorded.capture.context, recorded.assessment
+    kind = recorded.capture.kind.replace("_", "-") if context.commanded else "movement with no command"
+    say(f"{recorded.path}:{simulated_mark(context.simulated)} {kind}")
+    if context.commanded and assessment.reason != NO_MODEL:
+        say(f"  {assessment.summary}")
+    if assessment.advice:
+        say(f"  advice: {assessment.advice}")
+
+
+@click.command()
+@click.argument("before", type=PATH)
+@click.argument("after", type=PATH)
+@click.option("--sister", is_flag=True, help="They are two breakers of one design: compare the timing alone.")
+@click.option("--kind", type=click.Choice(["opening", "closing"], case_sensitive=False), default="opening")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--out", type=PATH, metavar="REPORT", help="Write a printable HTML report too.")
+@reading
+def compare(
+    before: Path, after: Path, sister: bool, kind: str, as_json: bool, out: Path | None, read: ReadOptions
+) -> None:
+    """Compare the recordings of two visits, with no model.
+
+    BEFORE and AFTER are each a recording, or a folder with a few. Exits 0 whatever the verdict.
+    """
+    from daqmon.base.durable import write_text
+    from daqmon.base.errors import DaqmonError
+    from daqmon.domain.capture import Kind
+    from daqmon.workflows.comparing import compare_visits, read_visit
+
+    visits = [read_visit(path, read, Kind(kind)) for path in (before, after)]
+    if out and out.exists() and any(out.samefile(file) for one in visits for file in (*one.captures, *one.left_out)):
+        raise DaqmonError(f"will not write over {out}: it is one of the recordings")
+    result = compare_visits(*visits, sister=sister, timed=not read.onset)
+    if out:
+        from daqmon.web.comparison_report import comparison_report
+
+        write_text(out, comparison_report(result))
+    if as_json:
+        say_json(result.public())
+        return
+    say(f"{result.verdict}{simulated_mark(result.simulated)}: {'; '.join(result.evidence)}")
+    say(f"advice: {result.deciding.advice}")
+    for note in result.notes:
+        say(f"note: {note}")
+    for sensor in result.sensors:
+        _say_sensor(sensor)
+    if out:
+        say(f"wrote {out}")
+
+
+def _say_sensor(sensor: SensorResult) -> None:
+    if not (found := sensor.comparison):
+        return
+    rows = [
+        [
+            f"{one.name} ({one.feature.unit})",
+            f"{one.change:+z.1f}",
+            f"±{one.limit:.1f}",
+            *(None if scatter is None else f"{scatter:.2f}" for scatter in (one.scatter_before, one.scatter_after)),
+            "changed" if one.has_changed else "",
+        ]
+        for one in found.largest
+    ]
+    say()
+    say_table([f"sensor {sensor.name}", "change", "limit", "scatter before", "scatter after", ""], rows)
+    for title, points in (("shift, ms", found.shift_ms), ("level, dB", found.levels_db)):
+        if points:
+            say()
+            say_table(["at, ms", *(f"{at:.0f}" for at, _ in points)], [[title, *(f"{by:+z.1f}" for _, by in points)]])
+
+
+@click.command()
+@click.option("--out", type=PATH, metavar="FILE", required=True, help="The zip file to write.")
+@click.option(
+    "--recordings", type=PATH, metavar="PATH", multiple=True, help="Add this file or folder from `daqmon record`."
+)
+@options.given_state_dir
+@options.config_file
+def support(out: Path, recordings: tuple[Path, ...], state_dir: Path | None, config_file: Path | None) -> None:
+    """Write one zip to send when something fails.
+
+    It works when the daemon, the driver, the archive or the configuration does not. It sends nothing.
+    """
+    from daqmon.workflows.support import write_bundle
+
+    state_dir = state_dir or (None if config_file else options.state_dir_from_environment())
+    for line in write_bundle(out, state_dir, config_file, recordings):
+        say(line)
+    say(f"wrote {out}")
