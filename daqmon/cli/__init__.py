@@ -23,6 +23,7 @@ from daqmon.cli import (
     serving,
     trending,
     upkeep,
+    visiting,
 )
 from daqmon.cli.output import complain
 
@@ -30,6 +31,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Monitor": [running.run, history.status, history.events, history.show, actions.ack, trending.trend],
     "Show": [*serving.COMMANDS, reporting.report],
     "Install and commission": [installing.init, installing.doctor, commissioning.baseline, commissioning.model],
+    "Visit a breaker": [visiting.record, visiting.compare, visiting.support],
     "Inspect and teach": [history.groups, labelling.label, actions.repair, commissioning.retrain, actions.maintenance],
     "Account for the past": [history.audit, history.recompute, upkeep.backup, upkeep.migrate],
     "Work with files": [

@@ -168,6 +168,7 @@ class Health:
             "armed": self.armed,
             "model": self.pulse and str(self.pulse.model_status),
             "sensors": [sensor.model_dump() for sensor in self.pulse.sensors] if self.pulse else [],
+            "live": self.pulse.live.model_dump() if self.pulse and self.armed else None,
             "last_operation": self.last and self.last.public(),
             "last_opening": self.last_opening and self.last_opening.public(),
             "alarms": [

@@ -15,6 +15,7 @@ from daqmon.web.listing import OPERATIONS
 from daqmon.web.operation import operation_view
 from daqmon.web.plot import Plot
 from daqmon.web.rendering import render
+from daqmon.web.sensor_record import sensor_records
 from daqmon.web.trends import outlook_lines, trend
 from daqmon_models.judging.portrait import usual_curves
 
@@ -30,10 +31,11 @@ def operation_report(source: Source, event_id: int) -> str:
 
 
 def commissioning_report(source: Source, version: int) -> str:
+    model, health = source.model(version), source.health()
     with source.reading() as db:
         stored = model_versions.get(db, version)
         actions = audit.about_model(db, version)
-    model, health = source.model(version), source.health()
+        records = sensor_records(db, stored.review, model.sensors)
     return render(
         "commissioning_report",
         breaker=health.breaker,
@@ -41,6 +43,7 @@ def commissioning_report(source: Source, version: int) -> str:
         simulated=model.simulated,
         stored=stored,
         model=model,
+        records=records,
         usual=[_usual_plots(model, sensor) for sensor in range(len(model.sensors))],
         actions=actions,
     )
