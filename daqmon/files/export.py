@@ -12,13 +12,14 @@ import soundfile
 from nptdms import ChannelObject, RootObject, TdmsWriter
 
 from daqmon.base.durable import replacing, write_text
-from daqmon.domain.capture import Capture
+from daqmon.domain.capture import Capture, Context
 from daqmon.domain.event import Event
 from daqmon.files.event_list import inert
 from daqmon.files.formats.comtrade import row_layout
 from daqmon.files.formats.wav import Comment
 from daqmon.files.note import Note
 from daqmon.files.recording import Track
+from daqmon.files.site_properties import BREAKER, channel_properties
 from daqmon_models.arrays import RATE_HZ
 
 SUFFIXES = {"csv": ".csv", "tdms": ".tdms", "wav": ".wav", "comtrade": ".cfg", "comtrade-float32": ".cfg"}
@@ -43,7 +44,10 @@ def export_capture(event: Event, capture: Capture, form: str, folder: Path, line
         _write_comtrade(path, tracks, note, context.breaker, line_hz, lossless=form != "comtrade")
         return [path, path.with_suffix(".dat")]
     with replacing(path) as draft:
-        {"csv": _write_csv, "tdms": _write_tdms, "wav": _write_wav}[form](draft, tracks, note)
+        if form == "tdms":
+            _write_tdms(draft, tracks, note, context)
+        else:
+            {"csv": _write_csv, "wav": _write_wav}[form](draft, tracks, note)
     return [path]
 
 
@@ -82,7 +86,7 @@ def _write_wav(path: Path, tracks: Sequence[Track], note: Note) -> None:
         file.write(np.array([track.samples for track in tracks]).T)
 
 
-def _write_tdms(path: Path, tracks: Sequence[Track], note: Note) -> None:
+def _write_tdms(path: Path, tracks: Sequence[Track], note: Note, context: Context) -> None:
     timing = {
         "wf_increment": 1 / RATE_HZ,
         "wf_start_offset": tracks[0].start_s,
@@ -92,10 +96,10 @@ def _write_tdms(path: Path, tracks: Sequence[Track], note: Note) -> None:
     objects = []
     for place, track in enumerate(tracks):
         group = "probe" if any(earlier.name == track.name for earlier in tracks[:place]) else "capture"
-        properties = {"unit_string": track.unit, **timing}
+        properties = {"unit_string": track.unit, **timing, **channel_properties(context.channels[place])}
         objects.append(ChannelObject(group, track.name, track.samples.astype(np.float32), properties))
     with TdmsWriter(str(path)) as writer:
-        writer.write_segment([RootObject({"description": note.line}), *objects])
+        writer.write_segment([RootObject({"description": note.line, BREAKER: context.breaker}), *objects])
 
 
 def _write_comtrade(

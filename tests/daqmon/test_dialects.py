@@ -118,6 +118,11 @@ def test_with_no_times_a_spare_heading_is_known_by_its_word_or_no_name_is_truste
     assert [track.name for track in read_recording(path).channels] == names
 
 
+def test_a_labelled_heading_is_shifted_though_a_remark_makes_the_rows_as_wide(tmp_path):
+    path = table(tmp_path, "Name,Time,A (g),B (V),Remark", TIMES_S, LEAD, LEAD[::-1], end=",,checked")
+    assert [(track.name, track.unit) for track in read_recording(path).channels] == [("A", "g"), ("B", "V")]
+
+
 @pytest.mark.parametrize("heading", ["in s,C1 in V", "Time in s,C1 in V", "Zeit [in s],C1 (in V)", "t,C1\nin s,in V"])
 def test_a_unit_may_follow_the_word_in(tmp_path, heading):
     assert is_the_signal(table(tmp_path, heading, TIMES_S, LEAD), channels=("C1",), sensitivity_mv_per_g=1_000)

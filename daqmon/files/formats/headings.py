@@ -75,11 +75,12 @@ def _is_remark(cell: str) -> bool:
 def _aligned(cells: Row, data_row: Row, axes: Collection[int]) -> Row:
     """A heading row with each cell over its own column. One that starts with a label stands a cell to the right."""
     width, data_width = (max((n for n, cell in enumerate(row, 1) if cell), default=0) for row in (cells, data_row))
-    if width <= data_width or any(map(_is_time_heading, picked(cells, list(axes)))):
+    if any(map(_is_time_heading, picked(cells, list(axes)))):
         return cells
-    if any(map(_is_time_heading, picked(cells[1:], list(axes)))):
+    has_spare = width > data_width or (cells[0] and _ROW_LABEL.fullmatch(cells[0]))
+    if has_spare and any(map(_is_time_heading, picked(cells[1:], list(axes)))):
         return cells[1:]
-    if width > data_width + 1 or _COMMENT.fullmatch(cells[width - 1]) or is_setting_row(cells[width - 1 :]):
+    if width != data_width + 1 or _COMMENT.fullmatch(cells[width - 1]) or is_setting_row(cells[width - 1 :]):
         return cells
     if _ROW_LABEL.fullmatch(cells[0]) and (width > len(data_row) or (cells[0] and data_row[0])):
         return cells[1:]
