@@ -2,19 +2,21 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Self
+
+from pydantic import model_validator
 
 from daqmon.domain.capture import FIELD_SOURCE, Kind
 from daqmon.domain.channel import Channel, setup_difference
+from daqmon_models.arrays import Stored
 from daqmon_models.diagnosis import Diagnosis, unassessed
+from daqmon_models.features.recipe import Recipe
+from daqmon_models.judging.naming import FaultExample
+from daqmon_models.judging.sensor_model import SensorModel
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform
 
-if TYPE_CHECKING:
-    from daqmon_models.classifier.known_faults import FaultExample
-    from daqmon_models.estimator import BreakerClassifier
-
-Parts = tuple["BreakerClassifier | None", ...]  # one for each sensor, or none at all
+Parts = tuple[SensorModel | None, ...]  # one for each sensor, or none at all
 _KINDS = (Kind.OPENING, Kind.CLOSING)
 
 
@@ -22,22 +24,27 @@ _KINDS = (Kind.OPENING, Kind.CLOSING)
 class Example:
     """A labelled fault, as it passes from one model to a later one or to a sister's."""
 
-    departure: "FaultExample"
+    departure: FaultExample
     kind: Kind
     simulated: bool
 
 
-@dataclass(frozen=True, kw_only=True)
-class BreakerModel:
-    """The classifiers of one breaker, and the set-up of the sensors that they were trained on."""
-
+class BreakerModel(Stored):
     sensors: tuple[Channel, ...]
     openings: Parts = ()
     closings: Parts = ()
     rest_noise_g: tuple[float | None, ...]
     simulated: bool
 
-    def part(self, sensor_index: int, kind: Kind = Kind.OPENING) -> "BreakerClassifier | None":
+    @model_validator(mode="after")
+    def _has_a_place_for_each_sensor(self) -> Self:
+        if any(len(each) != len(self.sensors) for each in (self.openings, self.closings, self.rest_noise_g) if each):
+            raise ValueError("its sensors and parts differ in number")
+        if not any((*self.openings, *self.closings)):
+            raise ValueError("it has learned nothing")
+        return self
+
+    def part(self, sensor_index: int, kind: Kind = Kind.OPENING) -> SensorModel | None:
         """What judges this sensor's view of such an operation, if that has been learned."""
         parts = self._parts(kind)
         return parts[sensor_index] if parts else None
@@ -55,7 +62,7 @@ class BreakerModel:
 
     @property
     def settings(self) -> Settings:
-        return next(part for part in (*self.openings, *self.closings) if part).model_.settings
+        return next(part for part in (*self.openings, *self.closings) if part).settings
 
     @property
     def window_ms(self) -> float:
@@ -64,8 +71,8 @@ class BreakerModel:
 
     @property
     def outdated(self) -> bool:
-        """Whether it was converted from an earlier release's file, so that training it again would improve it."""
-        return any(part.model_.converted for part in (*self.openings, *self.closings) if part)
+        """Whether an earlier release fitted it, so that retraining would improve it."""
+        return any(part.reference.recipe != Recipe() for part in (*self.openings, *self.closings) if part)
 
     @property
     def summary(self) -> str:
@@ -73,10 +80,10 @@ class BreakerModel:
         for kind in filter(self.judges, _KINDS):
             counts: dict[str, int] = {}
             for part in filter(None, self._parts(kind)):
-                counts |= {label: max(count, counts.get(label, 0)) for label, count in part.model_.records.items()}
+                counts |= {label: max(count, counts.get(label, 0)) for label, count in part.records.items()}
             listed = ", ".join(f"{count} {label}" for label, count in counts.items())
             learned.append(f"closings: {listed}" if kind is Kind.CLOSING else listed)
-        own = {label for part in (*self.openings, *self.closings) if part for label in part.model_.records}
+        own = {label for part in (*self.openings, *self.closings) if part for label in part.records}
         if inherited := sorted({example.departure.fault for example in self.examples} - own):
             learned.append(f"inherited: {', '.join(inherited)}")
         return f"{self.settings.method} from {'; '.join(learned)}"
@@ -88,7 +95,7 @@ class BreakerModel:
             (kind, example.origin, example.signature.tobytes()): Example(example, kind, self.simulated)
             for kind in _KINDS
             for part in filter(None, self._parts(kind))
-            for example in part.model_.examples
+            for example in part.examples
         }
         return tuple(found.values())
 
@@ -101,7 +108,7 @@ class BreakerModel:
         openings, closings = kept(self.openings), kept(self.closings)
         if not any((*openings, *closings)):
             return None
-        return replace(self, openings=openings, closings=closings)
+        return self.model_copy(update={"openings": openings, "closings": closings})
 
     def diagnose(self, sensor_index: int, waveform: Waveform, kind: Kind, timed: bool = True) -> Diagnosis:
         """`timed` says that the waveform starts at the command, rather than at its own onset."""

@@ -37,7 +37,8 @@ def comparison_report(result: VisitComparison) -> str:
 def _facts(visit: Visit) -> dict[str, object]:
     facts = {
         "breaker": visit.breaker,
-        "time": utc(visit.time_s, "seconds"),
+        # Other files may be dated only by when they were copied.
+        "time": visit.breaker and utc(visit.time_s, "seconds"),
         "temperature": None if visit.temperature_c is None else f"{visit.temperature_c:.1f} °C",
         "files": ", ".join(visit.captures),
     }
@@ -85,5 +86,5 @@ def _times_ms(waveform: Waveform) -> Floats:
 
 
 def _envelope_db(waveform: Waveform) -> Floats:
-    power = uniform_filter1d((waveform.window - waveform.window.mean()) ** 2, samples_in(_ENVELOPE_MS))
+    power = uniform_filter1d((waveform.window - np.median(waveform.window)) ** 2, samples_in(_ENVELOPE_MS))
     return decibels(np.maximum(power, power.max() * 10 ** (-_ENVELOPE_RANGE_DB / 10)))

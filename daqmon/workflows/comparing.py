@@ -13,6 +13,7 @@ from daqmon.files.captures import read_capture
 from daqmon.files.dataset import recordings_in
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.site_properties import with_site
+from daqmon_models.arrays import RATE_HZ, RECORD_MS, samples_in
 from daqmon_models.diagnosis import NO_MOVEMENT
 from daqmon_models.explain.comparison import COVERED_TEMPERATURE_C, Comparison, Difference, Feature, compare
 from daqmon_models.signal.screening import screen
@@ -20,6 +21,7 @@ from daqmon_models.waveform import Waveform
 
 MOST_RECORDS = 100  # a side. More call for a trained model
 ADVISED_RECORDS = 3
+SHORTEST_MS = 100.0  # of a record. Less would hold too little of most strokes
 
 _ALWAYS_SHOWN = (Feature.START, Feature.DURATION, Feature.LEVEL)
 _DIFFERENCE_KEYS = ("at_ms", "change", "limit", "scatter_before", "scatter_after")
@@ -244,7 +246,8 @@ def _records(visit: Visit, sensors: tuple[Channel, ...], index: int, timed: bool
     records = SensorRecords(visit.sensors[place(visit.sensors)])
     for file, capture in visit.captures.items():
         own = place(capture.context.sensors)
-        waveform = replace(capture.waveforms[own], timed=timed)
+        whole = capture.waveforms[own]
+        waveform = replace(whole, timed=timed, window_samples=max(len(whole.window), samples_in(SHORTEST_MS)))
         flaw = screen(waveform)
         if own in capture.context.failed_sensors:
             records.left_out[file] = "the sensor or its cable had failed"
@@ -276,6 +279,11 @@ def _limitations(before: Visit, after: Visit, sister: bool, timed: bool) -> list
     notes = []
     if min(len(before.captures), len(after.captures)) < ADVISED_RECORDS:
         notes.append(f"with fewer than {ADVISED_RECORDS} operations a side, the scatter is partly assumed")
+    captures = [*before.captures.values(), *after.captures.values()]
+    lengths_ms = {1e3 * len(capture.waveforms[0].window) / RATE_HZ for capture in captures}
+    shortest_ms = min((length_ms for length_ms in lengths_ms if length_ms >= SHORTEST_MS), default=RECORD_MS)
+    if shortest_ms < max(*lengths_ms, RECORD_MS) - 1:
+        notes.append(f"only the first {shortest_ms:.0f} ms are compared, since one record ends there")
     if not timed:
         notes.append("each record is placed by its onset, so a delay would not show")
     if abs(warmer_c := _warmer_c(before, after)) > COVERED_TEMPERATURE_C:

@@ -15,7 +15,7 @@ from unittest import mock
 from daqmon.cli import invoke
 
 PATIENCE_S = 60
-_HOLD_THE_DEVICE = ("run", "doctor", "serve", "demo")  # or signals, or ports
+_HOLD_THE_DEVICE = ("run", "record", "doctor", "serve", "demo")  # or signals, or ports
 PLAIN = {"PYTHONPATH": str(Path(__file__).with_name("plain"))}
 FAST = {"PYTHONPATH": ""}
 

@@ -20,7 +20,7 @@ from scipy import fft
 from daqmon_models.arrays import RATE_HZ, Floats, decibels, samples_in
 from daqmon_models.features.aligner import Alignment, Template, align
 from daqmon_models.features.spectral_lines import line_spectrum, match_lines, mean_lines
-from daqmon_models.signal.cleaning import without_hum, without_spikes
+from daqmon_models.signal.interference import without_hum, without_spikes
 from daqmon_models.waveform import Waveform
 
 COVERED_TEMPERATURE_C = 20.0  # the difference that the timing tolerances allow for; they grow with a larger one
@@ -137,12 +137,13 @@ def compare(
     timing_only: bool = False,
     temperature_difference_c: float = 0.0,
 ) -> Comparison:
-    """Compare two sets of one or more records, each of which must hold a movement.
+    """Compare two sets of one or more records, each of which must hold a movement. All are cut to the shortest.
 
     With `sister`, they are of two breakers of one design, so only the timing is compared, with wider tolerances.
     `timing_only` is for records whose levels cannot be trusted, such as clipped ones.
     """
-    records_g = [_cleaned(waveform) for waveform in (*before, *after)]
+    length = min(len(waveform.window) for waveform in (*before, *after))
+    records_g = [_cleaned(waveform)[:length] for waveform in (*before, *after)]
     count = len(before)
     template = Template.fit(records_g[:count])
     alignments = [align(record_g, template) for record_g in records_g]
@@ -226,12 +227,12 @@ def _levels_db(
     """
     length = samples_in(_SEGMENT_MS)
     first = samples_in(max(template.impact_ms[0] - _SEGMENT_LEAD_MS, 0))
-    segments = max((min(map(len, records_g[:count])) - first) // length, 1)
+    segments = max((len(records_g[0]) - first) // length, 1)
     template_ms = 1e3 * (first + np.arange(segments * length, dtype=np.float64)) / RATE_HZ
     places = np.array([template.record_ms(template_ms, one.shift_ms) for one in alignments]) * RATE_HZ / 1e3
     places = places.reshape(len(records_g), segments, length)
     # A late stroke runs past its record's end, and only the segments that all records hold are compared.
-    is_held = (places.max(axis=2) < np.array([[len(record_g)] for record_g in records_g])).all(axis=0)
+    is_held = places.max(axis=(0, 2)) < len(records_g[0])
     is_held[0] = True
     pairs = zip(places[:, is_held], records_g, strict=True)
     power = np.array([np.interp(at, np.arange(len(record_g)), record_g**2).mean(axis=1) for at, record_g in pairs])

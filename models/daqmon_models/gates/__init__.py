@@ -1,0 +1,1 @@
+"""Boundaries around the features of a class of waveforms."""

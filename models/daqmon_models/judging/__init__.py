@@ -1,0 +1,1 @@
+"""A trained model's diagnosis of a waveform, and its evidence."""

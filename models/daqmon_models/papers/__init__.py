@@ -1,1 +1,0 @@
-"""Both papers' pipelines as scikit-learn transformers and classifiers."""

@@ -1,0 +1,106 @@
+"""`daqmon compare` on files."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from daqmon.domain.assessment import not_assessed
+from daqmon.domain.capture import Kind
+from daqmon.domain.event import Event
+from daqmon.files.export import export_capture
+from tests.support.processes import daqmon, json_lines
+from tests.support.signals import capture, made
+
+
+def save(folder, *captures):
+    folder.mkdir(exist_ok=True)
+    for number, one in enumerate(captures, len(list(folder.iterdir())) + 1):
+        export_capture(
+            Event(number, one.kind, one.context, 0, False, not_assessed(""), None, None), one, "tdms", folder
+        )
+    return folder
+
+
+def healthy(seed, **context):
+    return [capture(signal, **context) for signal in made("normal", 3, seed)]
+
+
+@pytest.fixture
+def before(tmp_path):
+    return save(tmp_path / "before", *healthy(0))
+
+
+def compared(*words):
+    (found,) = json_lines("compare", *words)
+    return found
+
+
+def test_the_pole_that_changed_decides_whatever_the_order_of_the_sensors(tmp_path):
+    first = save(tmp_path / "1", *map(capture, made("normal", 3), made("normal", 3, 1)))
+    swapped = (capture(b, a, names="BA") for a, b in zip(made("normal", 3, 2), made("core_jam", 3), strict=True))
+    found = compared(first, save(tmp_path / "2", *swapped))
+    assert (found["verdict"], found["sensor"], found["sensors"]["A"]["verdict"]) == ("changed", "B", "same")
+    assert found["delay_ms"] == pytest.approx(12, abs=2.5)
+    assert found["evidence"][0].startswith("B: start +1")
+
+
+def test_one_operation_that_did_not_move_is_a_change(before, tmp_path):
+    still = capture(np.random.default_rng(0).normal(0, 0.02, 3_840))
+    after = save(tmp_path / "after", still, *healthy(1))
+    found = compared(before, after)
+    assert (found["verdict"], found["evidence"]) == ("changed", [f"no movement in {found['after'][0]}"])
+    alone = compared(before, found["after"][0], "--out", tmp_path / "report.html")
+    assert (alone["verdict"], alone["delay_ms"]) == ("changed", None)
+    assert "nothing moved" in daqmon("compare", found["after"][0], before, code=1).stderr
+
+
+def test_a_clipped_visit_keeps_its_timing_and_says_how_to_stop_the_clipping(before, tmp_path):
+    clipped = (capture((10 * signal).clip(-100, 100)) for signal in made("core_jam", 3))
+    found = compared(before, save(tmp_path / "after", *clipped))
+    assert (found["verdict"], found["level_db"]) == ("changed", None)
+    assert found["delay_ms"] == pytest.approx(12, abs=2.5)
+    assert "fewer mV/g" in found["notes"][0]
+
+
+def test_what_is_left_out_or_in_doubt_is_noted(before, tmp_path):
+    closing = capture(made("core_jam", 1)[0], command=Kind.CLOSING)
+    after = save(tmp_path / "after", *healthy(1, breaker="CB8"), closing)
+    (after / "broken.wav").write_bytes(b"RIFF")
+    found = compared(before, after)
+    assert (found["verdict"], len(found["after"])) == ("same", 3)
+    wanted = ["broken.wav: it is damaged", "its kind is closing", "different breakers, CB7 and CB8"]
+    assert all(text in note for text, note in zip(wanted, found["notes"], strict=True)), found["notes"]
+    assert compared(after, after, "--kind", "closing")["after"] == [str(after / "event-000004-CB7.tdms")]
+
+
+def test_records_placed_by_their_onset_give_no_delay(before, tmp_path):
+    found = compared(before, save(tmp_path / "after", *map(capture, made("core_jam", 3))), "--onset")
+    assert (found["verdict"], found["delay_ms"]) == ("same", None)
+    assert "only the first 13" in found["notes"][0]
+    assert "a delay would not show" in found["notes"][1]
+
+
+def test_bad_requests_name_their_cause_and_lose_nothing(before, tmp_path):
+    two = save(tmp_path / "two", capture(*made("normal", 2)))
+    (tmp_path / "empty").mkdir()
+    for words, cause in [
+        ([tmp_path / "absent"], "no such file"),
+        ([tmp_path / "empty"], "has 0 recordings"),
+        ([two], "has 1 sensor, and"),
+        ([before, "--out", next(before.iterdir())], "it is one of the recordings"),
+    ]:
+        assert cause in daqmon("compare", before, *words, code=1).stderr
+    assert compared(before, two, "--channel", "A")["verdict"] == "same"
+
+
+def test_the_report_stands_alone_and_keeps_a_name_as_text(before, tmp_path):
+    name = "<script>CB & 7"
+    one = capture(made("poor_lubrication", 1)[0], breaker=name)
+    sensor = one.context.channels[0].model_copy(update={"position": "<b>top</b>, rate: 50 Hz"})
+    after = save(tmp_path / "after", one.with_context(channels=(sensor, *one.context.channels[1:])))
+    daqmon("compare", before, after, "--out", tmp_path / "report.html")
+    html = Path(tmp_path / "report.html").read_text()
+    for text in ("&lt;script&gt;CB &amp; 7", "&lt;b&gt;top", "Changed", "Signature", 'class="other"', "Shift of each"):
+        assert text in html
+    assert "<script" not in html

@@ -1,0 +1,47 @@
+import json
+
+import pytest
+
+from daqmon.workflows.redaction import known_secrets, own_settings, redacted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mailtos://cb1:hunter2@mail.example.net?to=duty@example.net",
+        "tgram://123:hunter2/456 and jsons://hooks.example.net/hunter2",
+        "https://prometheus:hun'ter2,hunter2@example.net",
+        'said "PASSWORD: hunter2", then token="hunter2"',
+    ],
+)
+def test_a_secret_that_is_not_known_is_hidden_by_its_form_and_json_stays_json(text):
+    cleaned = json.loads(redacted(json.dumps({"message": text, "id": 7}), []))
+    assert "ter2" not in cleaned["message"]
+    assert cleaned["id"] == 7
+
+
+def test_a_known_password_is_hidden_as_written_and_as_sent(tmp_path, monkeypatch):
+    monkeypatch.setenv("DAQMON_PROMETHEUS", "https://me:p%40ss@example.net")
+    (tmp_path / "serve.env").write_text("DAQMON_NOTIFY='json://h/abcdefgh12 mailto://h?pass=w0rd'\n")
+    secrets = known_secrets(tmp_path / "daqmon.toml")
+    assert redacted("refused p@ss, p%40ss, abcdefgh12 and w0rd", secrets) == "refused ***, ***, *** and ***"
+
+
+def test_a_configuration_keeps_its_own_settings_and_nothing_else():
+    text = """breaker = "Bay #3 x = 1"  # hunter2
+mail_login = "hunter2 # two"
+others = [
+  "hunter2",
+]
+Device = {module = "Mod1", pin = "hunter2"}
+[limits
+key = hunter2 unquoted
+"""
+    assert own_settings(text).splitlines() == [
+        'breaker = "Bay #3 x = 1"',
+        'mail_login = "***"',
+        'others = "***"',
+        'Device = {module = "Mod1", pin = "***"}',
+        "[limits",
+        'key = "***"',
+    ]
