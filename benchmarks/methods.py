@@ -10,11 +10,10 @@ import numpy as np
 from benchmarks.common import table
 from daqmon.base.parallel import each
 from daqmon_drivers.sim.mechanism import CONDITIONS, PUBLISHED_FAULTS, Mechanism
-from daqmon_models.settings import DEFAULT_METHOD, Settings, method_names
+from daqmon_models.settings import DEFAULT_METHOD, METHODS, Settings
 from daqmon_models.training.evaluation import Outcome, rates
-from daqmon_models.training.fitting import train
 from daqmon_models.waveform import Waveform
-from tests.support.signals import dataset, made
+from tests.support.signals import dataset, made, train
 
 FIRST_SEED = int(sys.argv[1]) if len(sys.argv) > 1 else 2_000
 SEEDS = range(FIRST_SEED, FIRST_SEED + 12)
@@ -64,7 +63,7 @@ def detection():
 
 
 if __name__ == "__main__":
-    runs = [(name, 20) for name in method_names()] + [(DEFAULT_METHOD, 10)]
+    runs = [(name, 20) for name in METHODS] + [(DEFAULT_METHOD, 10)]
     rows = [[f"`{name}`", count, *percents(name, count)] for name, count in runs]
     table(f"Percent, on {len(SEEDS)} simulated breakers (synthetic)", ["Method", "Records a class", *RATES], rows)
     detection()

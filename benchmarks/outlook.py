@@ -14,8 +14,8 @@ from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.explain.trend import outlooks
 from daqmon_models.measures import DELAY, DURATION, LEVEL
 from daqmon_models.settings import Settings
-from daqmon_models.training.fitting import train
 from daqmon_models.waveform import Waveform
+from tests.support.signals import train
 
 WORN_BREAKERS, HEALTHY_DESIGNS = range(100, 106), range(100, 110)
 # Each moves its measure by one of that measure's units, near enough; `size_at_limit` finds by how much exactly.

@@ -4,18 +4,18 @@ As in the papers, training and test records come from the same afternoon.
 """
 
 import numpy as np
-from PyEMD import EMD
-
-from benchmarks.common import best_ms, table
-from daqmon.base.parallel import each
-from daqmon_drivers.sim.mechanism import PUBLISHED_FAULTS, Mechanism
-from daqmon_models import vmd
 from daqmon_models.features.observation import Observation, usual_centers_hz
 from daqmon_models.features.recipe import Recipe
 from daqmon_models.features.segment_statistics import segment_statistics
 from daqmon_models.features.singular_values import lsvd
 from daqmon_models.gates.machines import Forest, Svm, stacked
 from daqmon_models.methods import segment_oro, vmd_mlc
+from PyEMD import EMD
+
+from benchmarks.common import best_ms, table
+from daqmon.base.parallel import each
+from daqmon_drivers.sim.mechanism import PUBLISHED_FAULTS, Mechanism
+from daqmon_models import vmd
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform
 from tests.support.signals import RATE_HZ, TABLE_1, made, table_1

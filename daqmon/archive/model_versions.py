@@ -1,6 +1,7 @@
 """Model versions, their approval, and which one is in force."""
 
 import hashlib
+import re
 import sqlite3
 import time
 from dataclasses import dataclass
@@ -8,15 +9,31 @@ from functools import lru_cache
 
 from pydantic import BaseModel
 
+from daqmon import __version__
 from daqmon.archive import audit, baselines
 from daqmon.archive.database import Db, insert, is_damage, scalar
 from daqmon.base.errors import DaqmonError
+from daqmon_models.settings import DEFAULT_METHOD
 
 DAEMON_AUTHOR = "daqmon run"
+_UPGRADE_AUTHOR = "daqmon migrate"
+_FORMAT = 3  # of the documents that are written now
+
+
+class Limits(BaseModel):
+    """The changes that, each alone, raise an alarm."""
+
+    delay_ms: float | None  # None for closings with no command
+    duration_ms: float
+    level_db: float
+
+    def __str__(self) -> str:
+        delay = "" if self.delay_ms is None else f"delay {self.delay_ms:.1f} ms, "
+        return f"{delay}duration {self.duration_ms:.1f} ms, level {self.level_db:.1f} dB"
 
 
 class Repeatability(BaseModel):
-    """One sensor's scatter (a standard deviation), and the least change that is caught 95% of the time."""
+    """One sensor's scatter (a standard deviation), and the smallest changes that raise an alarm."""
 
     sensor: str
     kind: str = "opening"
@@ -26,13 +43,18 @@ class Repeatability(BaseModel):
     level_scatter_db: float
     detects_delay_ms: float | None
     detects_level_db: float | None
+    # Earlier releases did not store these.
+    detects_duration_ms: float | None = None
+    in_other_conditions: dict[str, Limits] = {}
+    peak_g: float | None = None
+    suggested_latest_start_ms: float | None = None
 
     @property
     def heading(self) -> str:
         return f"sensor {self.sensor}" if self.kind == "opening" else f"sensor {self.sensor}, {self.kind}s"
 
     def facts(self) -> dict[str, str]:
-        """For people."""
+        """The review's lines for this sensor."""
 
         def least(size: float | None, unit: str) -> str:
             return f"none up to 25 {unit}" if size is None else f"{size:.1f} {unit}"
@@ -43,10 +65,19 @@ class Repeatability(BaseModel):
             "scatter of duration": f"{self.duration_scatter_ms:.2f} ms",
             "scatter of level": f"{self.level_scatter_db:.2f} dB",
             "smallest delay detected": least(self.detects_delay_ms, "ms"),
-            "smallest level change detected": least(self.detects_level_db, "dB"),
         }
         if self.delay_scatter_ms is None:
             facts["scatter of delay"] = facts["smallest delay detected"] = "unknown, since no command is wired"
+        if self.detects_duration_ms:
+            facts["smallest change of duration detected"] = least(self.detects_duration_ms, "ms")
+        facts["smallest level change detected"] = least(self.detects_level_db, "dB")
+        facts |= {conditions: str(limits) for conditions, limits in self.in_other_conditions.items()}
+        if self.peak_g:
+            facts["highest peak"] = f"{self.peak_g:.0f} g"
+        if self.suggested_latest_start_ms:
+            facts["suggested limits.latest_start_ms"] = (
+                f"{self.suggested_latest_start_ms:g}, unless the maker gives one"
+            )
         return facts
 
 
@@ -69,6 +100,10 @@ class Review(BaseModel):
     held_out: dict[str, dict[str, int]] = {}  # answers by label
     previewed: int = 0
     changes: list[Change] = []
+    against_earlier: list[str] = []  # how its timing compares with that of the baseline before
+    timing_changed: bool = False
+    format: int | None = None  # of its document; None for one that an earlier release wrote
+    earlier_digest: str | None = None  # of its document before it was refitted
 
 
 @dataclass(frozen=True)
@@ -89,7 +124,7 @@ def add(db: Db, document: str, review: Review, author: str) -> int:
         author=author,
         baseline_id=baselines.current(db),
         digest=digest(document),
-        review=review.model_dump_json(),
+        review=review.model_copy(update={"format": _FORMAT}).model_dump_json(),
         document=document,
     )
     audit.record(db, author, "model add", f"model {version}: {review.summary}", models=[version])
@@ -102,8 +137,36 @@ def keep(db: Db, document: str, review: Review, author: str) -> int:
 
 
 def with_digest(db: Db, wanted: str) -> int | None:
-    query = "SELECT version FROM models WHERE digest = ? ORDER BY version IS ? DESC, version DESC"
+    query = """SELECT version FROM models WHERE ? IN (digest, json_extract(review, '$.earlier_digest'))
+        ORDER BY version IS ? DESC, version DESC"""
     return scalar(db, query, wanted, active(db)) or None
+
+
+def of_older_formats(db: Db) -> list[int]:
+    """The versions that an earlier release fitted, with the active one first."""
+    query = """SELECT version FROM models WHERE json_extract(review, '$.format') IS NULL
+        ORDER BY version IS ? DESC, version DESC"""
+    return [row[0] for row in db.execute(query, (active(db),))]
+
+
+def method(db: Db, version: int) -> str:
+    """The method that a version's document names, whatever its format."""
+    named = re.search(r'"method":"([a-z-]+)"', document(db, version))
+    return named[1] if named else DEFAULT_METHOD
+
+
+def replace_document(db: Db, version: int, refitted: str) -> None:
+    """Put an older version's refit in its place. A rescue file may still name it by its earlier digest."""
+    if version not in of_older_formats(db):
+        return  # another process was first
+    earlier = _row(db, "digest", version)[0]
+    review = get(db, version).review
+    note = "refitted from its events on upgrading; the figures of this review are those of the earlier fit"
+    review = review.model_copy(update={"format": _FORMAT, "earlier_digest": earlier, "notes": [*review.notes, note]})
+    query = "UPDATE models SET document = ?, digest = ?, review = ? WHERE version = ?"
+    db.execute(query, (refitted, digest(refitted), review.model_dump_json(), version))
+    detail = f"model {version} was refitted from its events by daqmon {__version__}, and keeps any approval"
+    audit.record(db, _UPGRADE_AUTHOR, "model refit", detail, models=[version])
 
 
 @lru_cache(maxsize=1)

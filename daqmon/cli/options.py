@@ -137,8 +137,16 @@ def change(handler: Handler) -> Handler:
 
 
 def with_method(settings: "Settings", name: str | None) -> "Settings":
-    from daqmon_models import methods
+    return with_settings(settings, method=name)
 
-    chosen = (name or settings.method).lower()
-    methods.method(chosen)  # an unknown name fails now, not after the records have been read
-    return settings.model_copy(update={"method": chosen})
+
+def with_settings(settings: "Settings", **given: object) -> "Settings":
+    """The settings with those options that were given. A bad one fails now, not after the records have been read."""
+    from pydantic import ValidationError
+
+    from daqmon.base.errors import DaqmonError, first_problem
+
+    try:
+        return settings.model_validate(dict(settings) | {name: value for name, value in given.items() if value})
+    except ValidationError as error:
+        raise DaqmonError(first_problem(error)) from error

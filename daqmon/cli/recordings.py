@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,10 +22,14 @@ if TYPE_CHECKING:
     from daqmon_models.training.evaluation import Rate
 
 
-def _settings(config_file: Path | None, method: str | None) -> Settings:
+def _settings(
+    config_file: Path | None, method: str | None, range_c: tuple[float, float] | None, read: ReadOptions
+) -> Settings:
     from daqmon.config import Config, load_config
 
-    return options.with_method((load_config(config_file) if config_file else Config()).model, method)
+    configured = (load_config(config_file) if config_file else Config()).model
+    window_ms = None if read.window_ms == ReadOptions().window_ms else read.window_ms
+    return options.with_settings(configured, method=method, temperature_range_c=range_c, window_ms=window_ms)
 
 
 def _conditions(conditions_file: Path | None) -> ConditionsTable | None:
@@ -40,10 +44,16 @@ def _kind(word: str | None) -> Kind | None:
     return Kind(word) if word else None
 
 
-def _captures(dataset: Path, read: ReadOptions, conditions_file: Path | None, kind: str | None) -> Captures:
+def _captures(
+    dataset: Path, read: ReadOptions, settings: Settings, conditions_file: Path | None, kind: str | None
+) -> Captures:
     from daqmon.files.dataset import read_dataset
+    from daqmon.workflows.training import with_later_samples
+    from daqmon_models.settings import HEALTHY
 
+    read = replace(read, window_ms=settings.window_ms)
     found = read_dataset(dataset, read, conditions=_conditions(conditions_file), kind=_kind(kind))
+    found.captures[HEALTHY] |= with_later_samples(dataset, found.captures[HEALTHY], read)
     for name, why in found.unreadable.items():
         complain(f"skipped {name}: {why}")
     return found.captures
@@ -54,31 +64,17 @@ _kind_option = click.option(
     type=click.Choice(["opening", "closing"], case_sensitive=False),
     help="What the recordings are, where they do not say.",
 )
+_range_option = click.option(
+    "--temperature-range",
+    "range_c",
+    type=float,
+    nargs=2,
+    metavar="LOW HIGH",
+    help="The °C that the mechanism meets; -25 to 40 by default.",
+)
 _conditions_option = click.option(
     "--conditions", "conditions_file", type=PATH, metavar="FILE", help="A table of file, temperature_c and idle_h."
 )
-
-
-@click.command()
-@click.argument("recording", type=PATH)
-@options.as_json
-@reading
-def inspect(recording: Path, as_json: bool, read: ReadOptions) -> None:
-    """List a recording's channels, as the file stores them."""
-    from daqmon.base.errors import about
-    from daqmon.files.reader import read_recording
-
-    with about(recording):
-        channels = read_recording(recording, read.decimal).channels
-    if as_json:
-        for c in channels:
-            say_json({"name": c.name, "unit": c.unit, "rate_hz": c.rate_hz, "samples": len(c.samples), "peak": c.peak})
-    else:
-        rows = (
-            [number, c.name, c.unit, c.rate_hz and f"{c.rate_hz:g}", len(c.samples), c.peak and f"{c.peak:.6g}"]
-            for number, c in enumerate(channels, 1)
-        )
-        say_table(["number", "name", "unit", "rate Hz", "samples", "peak"], rows)
 
 
 @click.command()
@@ -89,6 +85,7 @@ def inspect(recording: Path, as_json: bool, read: ReadOptions) -> None:
 @click.option(
     "--sister", "sisters", type=PATH, metavar="MODEL", multiple=True, help="Take the faults of this model too."
 )
+@_range_option
 @options.method
 @options.config_file
 @reading
@@ -98,6 +95,7 @@ def train(
     kind: str | None,
     conditions_file: Path | None,
     sisters: tuple[Path, ...],
+    range_c: tuple[float, float] | None,
     method: str | None,
     config_file: Path | None,
     read: ReadOptions,
@@ -111,10 +109,12 @@ def train(
     from daqmon.files.model_file import model_document
     from daqmon.workflows.training import sister_examples, train_model
 
-    settings = _settings(config_file, method)
+    settings = _settings(config_file, method, range_c, read)
     inherited = [example for sister in sisters for example in sister_examples(sister)]
     with replacing(out) as draft:
-        trained = train_model(_captures(dataset, read, conditions_file, kind), settings, each, inherited=inherited)
+        trained = train_model(
+            _captures(dataset, read, settings, conditions_file, kind), settings, each, inherited=inherited
+        )
         draft.write_text(model_document(trained.model))
     say_training_remarks(trained.left_out, trained.notes)
     say(f"wrote {out}: {trained.model.summary}")
@@ -171,6 +171,7 @@ def diagnose(
 @click.option("--by-group", is_flag=True, help="Hold out each subfolder of the labels in turn, not random records.")
 @_kind_option
 @_conditions_option
+@_range_option
 @options.config_file
 @options.as_json
 @reading
@@ -182,6 +183,7 @@ def evaluate(
     by_group: bool,
     kind: str | None,
     conditions_file: Path | None,
+    range_c: tuple[float, float] | None,
     config_file: Path | None,
     as_json: bool,
     read: ReadOptions,
@@ -191,19 +193,19 @@ def evaluate(
     Each trial is run again with each fault in turn kept from training, as the unseen one.
     """
     from daqmon.workflows.evaluation import dataset_splits, run_trials
-    from daqmon_models.settings import method_names
+    from daqmon_models.settings import METHODS
     from daqmon_models.training.evaluation import confusion, rates
 
-    names = method_names() if "all" in map(str.lower, methods) else dict.fromkeys(methods)
-    compared = [_settings(config_file, name) for name in names or [""]]
-    captures = _captures(dataset, read, conditions_file, kind)
+    names = METHODS if "all" in map(str.lower, methods) else dict.fromkeys(methods)
+    compared = [_settings(config_file, name, range_c, read) for name in names or [""]]
+    captures = _captures(dataset, read, compared[0], conditions_file, kind)
     splits = dataset_splits(captures, trials, training_records, by_group)
     figures: dict[str, dict[str, Rate | None]] = {}
     for settings in compared:
         outcomes, skipped = run_trials(captures, splits, settings)
         if skipped:
             complain(f"{settings.method}: {len(skipped)} of {len(splits)} trials could not be trained: {skipped[0]}")
-        if not outcomes:
+        if len(skipped) == len(splits):
             raise SystemExit(1)
         figures[settings.method] = found = rates(outcomes)
         if as_json:

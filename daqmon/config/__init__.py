@@ -12,7 +12,7 @@ from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError, about, first_problem
 from daqmon.domain.alarm import EXERCISE_DAYS
 from daqmon_drivers.settings import LONGEST_WINDOW_MS, AnyCase, DeviceSettings, Name, Scenario, Section, Sensor, Trigger
-from daqmon_models.settings import OUTDOOR_RANGE_C, Settings, method_names
+from daqmon_models.settings import OUTDOOR_RANGE_C, Settings
 
 SYSTEM_CONFIG = Path("/etc/daqmon/daqmon.toml")
 SYSTEM_STATE_DIR = Path("/var/lib/daqmon")
@@ -100,8 +100,6 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.model.method not in method_names():
-            raise ValueError(f"model.method: choose from {', '.join(method_names())}")
         names = [sensor.name for sensor in self.sensor]
         inputs = [sensor.input for sensor in self.sensor]
         if len(set(inputs)) < len(inputs):

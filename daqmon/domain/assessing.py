@@ -11,15 +11,15 @@ from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Expectation, Out
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture, Kind
 from daqmon.domain.channel import Channel, Role, setup_difference
 from daqmon_models.arrays import RATE_HZ
-from daqmon_models.diagnosis import Diagnosis, Verdict, unassessed
-from daqmon_models.judging.advice import NO_MOVEMENT_ADVICE
+from daqmon_models.diagnosis import NO_MOVEMENT_ADVICE, Diagnosis, Verdict, unassessed
+from daqmon_models.features.profiles import SPECTRUM_HZ
 from daqmon_models.signal.likeness import Stroke, compare, gross_changes_before_trip, gross_changes_behind_closing
 from daqmon_models.signal.movement import Command, Outline, Stillness, stillness, window_loudness
 from daqmon_models.signal.screening import is_long_silence, no_movement, screen, silence, still_ringing, unreadable
 
 if TYPE_CHECKING:
     from daqmon.domain.breaker_model import BreakerModel
-    from daqmon_models.judging.sensor_model import SensorModel
+    from daqmon_models.estimator import BreakerClassifier
 
 _CUT_SHORT = "an opening followed before this closing was over, so only its first part was heard"
 _NO_DELAY = "no command is wired for it, so its delay is unknown"
@@ -47,8 +47,8 @@ class _Pole:
     routine: bool = False
 
 
-def usual_stroke(part: "SensorModel") -> Stroke:
-    return Stroke.of_model(part.usual_envelope_db, *part.usual_spectrum())
+def usual_stroke(part: "BreakerClassifier") -> Stroke:
+    return Stroke.of_model(part.usual_envelope_db, SPECTRUM_HZ, part.model_.reference.spectrum.mean_db)
 
 
 def changed_sensors(model: "BreakerModel", sensors: tuple[Channel, ...]) -> frozenset[int]:
@@ -141,7 +141,7 @@ def _judge_pole(
         start_ms = movement_start_ms(Outline.of(window_loudness(waveform)), kind)
     if known and diagnosis.verdict is Verdict.UNASSESSED and not expectation.opens_behind:
         # A closing that is timed from its command cannot be set against ones that were timed from their onset.
-        timed = context.commanded and part is not None and part.reference.timed
+        timed = context.commanded and part is not None and part.timed
         diagnosis = _grossly_changed(diagnosis, Stroke.of(waveform), known, kind, timed, context.next_command_ms)
     if context.command is Kind.OPENING:
         diagnosis = _within_makers_limit(diagnosis, start_ms, expectation.latest_start_ms)

@@ -2,21 +2,19 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Self
-
-from pydantic import model_validator
+from typing import TYPE_CHECKING
 
 from daqmon.domain.capture import FIELD_SOURCE, Kind
 from daqmon.domain.channel import Channel, setup_difference
-from daqmon_models.arrays import Stored
 from daqmon_models.diagnosis import Diagnosis, unassessed
-from daqmon_models.features.recipe import Recipe
-from daqmon_models.judging.naming import FaultExample
-from daqmon_models.judging.sensor_model import SensorModel
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform
 
-Parts = tuple[SensorModel | None, ...]  # one for each sensor, or none at all
+if TYPE_CHECKING:
+    from daqmon_models.classifier.known_faults import FaultExample
+    from daqmon_models.estimator import BreakerClassifier
+
+Parts = tuple["BreakerClassifier | None", ...]  # one for each sensor, or none at all
 _KINDS = (Kind.OPENING, Kind.CLOSING)
 
 
@@ -24,27 +22,22 @@ _KINDS = (Kind.OPENING, Kind.CLOSING)
 class Example:
     """A labelled fault, as it passes from one model to a later one or to a sister's."""
 
-    departure: FaultExample
+    departure: "FaultExample"
     kind: Kind
     simulated: bool
 
 
-class BreakerModel(Stored):
+@dataclass(frozen=True, kw_only=True)
+class BreakerModel:
+    """The classifiers of one breaker, and the set-up of the sensors that they were trained on."""
+
     sensors: tuple[Channel, ...]
     openings: Parts = ()
     closings: Parts = ()
     rest_noise_g: tuple[float | None, ...]
     simulated: bool
 
-    @model_validator(mode="after")
-    def _has_a_place_for_each_sensor(self) -> Self:
-        if any(len(each) != len(self.sensors) for each in (self.openings, self.closings, self.rest_noise_g) if each):
-            raise ValueError("its sensors and parts differ in number")
-        if not any((*self.openings, *self.closings)):
-            raise ValueError("it has learned nothing")
-        return self
-
-    def part(self, sensor_index: int, kind: Kind = Kind.OPENING) -> SensorModel | None:
+    def part(self, sensor_index: int, kind: Kind = Kind.OPENING) -> "BreakerClassifier | None":
         """What judges this sensor's view of such an operation, if that has been learned."""
         parts = self._parts(kind)
         return parts[sensor_index] if parts else None
@@ -62,7 +55,7 @@ class BreakerModel(Stored):
 
     @property
     def settings(self) -> Settings:
-        return next(part for part in (*self.openings, *self.closings) if part).settings
+        return next(part for part in (*self.openings, *self.closings) if part).model_.settings
 
     @property
     def window_ms(self) -> float:
@@ -71,8 +64,8 @@ class BreakerModel(Stored):
 
     @property
     def outdated(self) -> bool:
-        """Whether an earlier release fitted it, so that retraining would improve it."""
-        return any(part.reference.recipe != Recipe() for part in (*self.openings, *self.closings) if part)
+        """Whether it was converted from an earlier release's file, so that training it again would improve it."""
+        return any(part.model_.converted for part in (*self.openings, *self.closings) if part)
 
     @property
     def summary(self) -> str:
@@ -80,10 +73,10 @@ class BreakerModel(Stored):
         for kind in filter(self.judges, _KINDS):
             counts: dict[str, int] = {}
             for part in filter(None, self._parts(kind)):
-                counts |= {label: max(count, counts.get(label, 0)) for label, count in part.records.items()}
+                counts |= {label: max(count, counts.get(label, 0)) for label, count in part.model_.records.items()}
             listed = ", ".join(f"{count} {label}" for label, count in counts.items())
             learned.append(f"closings: {listed}" if kind is Kind.CLOSING else listed)
-        own = {label for part in (*self.openings, *self.closings) if part for label in part.records}
+        own = {label for part in (*self.openings, *self.closings) if part for label in part.model_.records}
         if inherited := sorted({example.departure.fault for example in self.examples} - own):
             learned.append(f"inherited: {', '.join(inherited)}")
         return f"{self.settings.method} from {'; '.join(learned)}"
@@ -95,7 +88,7 @@ class BreakerModel(Stored):
             (kind, example.origin, example.signature.tobytes()): Example(example, kind, self.simulated)
             for kind in _KINDS
             for part in filter(None, self._parts(kind))
-            for example in part.examples
+            for example in part.model_.examples
         }
         return tuple(found.values())
 
@@ -108,7 +101,7 @@ class BreakerModel(Stored):
         openings, closings = kept(self.openings), kept(self.closings)
         if not any((*openings, *closings)):
             return None
-        return self.model_copy(update={"openings": openings, "closings": closings})
+        return replace(self, openings=openings, closings=closings)
 
     def diagnose(self, sensor_index: int, waveform: Waveform, kind: Kind, timed: bool = True) -> Diagnosis:
         """`timed` says that the waveform starts at the command, rather than at its own onset."""

@@ -1,58 +1,55 @@
-"""A model's file: JSON with a format version and a checksum."""
+"""A breaker's model to and from its file. `daqmon_models.training.model_file` defines the format."""
 
-import hashlib
-import json
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
-
-from daqmon.base.errors import DaqmonError, first_problem
+from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.files import model_format_1, model_layout
+from daqmon.domain.channel import Channel
 
-FORMAT = "daqmon-model"
-FORMAT_VERSION = 2
-_MOST_BYTES = 200_000_000
+if TYPE_CHECKING:
+    from daqmon_models.training.model_file import ModelFile
+
+# The functions import the analysis themselves, so that a command which reads no model does not wait for it.
 
 
 def model_document(model: BreakerModel) -> str:
-    body = {"grid": model_layout.GRID, **model_layout.to_stored(model)}
-    return _compact({"format": FORMAT, "version": FORMAT_VERSION, "sha256": _checksum(body), "model": body})
+    from daqmon_models.training.model_file import ModelFile, StoredSensor, dumps
+
+    sensors = tuple(StoredSensor(one.name, one.identity, one.range_g, one.low_rate_hz) for one in model.sensors)
+    openings, closings = (tuple(part and part.model_ for part in parts) for parts in (model.openings, model.closings))
+    return dumps(ModelFile(sensors, openings, closings, model.rest_noise_g, model.simulated))
 
 
-def parse_model(document: str | bytes, name: str) -> BreakerModel:
-    try:
-        file = json.loads(document)
-        if not isinstance(file, dict) or file.get("format") != FORMAT:
-            raise DaqmonError(f"{name} is not a daqmon model; make one with `daqmon train`")
-        if file["version"] > FORMAT_VERSION:
-            raise DaqmonError(f"{name} is from a newer daqmon (format {file['version']}); upgrade daqmon")
-        if file["sha256"] != _checksum(file["model"]):
-            raise DaqmonError(f"{name} is damaged: its checksum is wrong")
-        body = model_format_1.to_format_2(file["model"]) if file["version"] == 1 else file["model"]
-        if body["grid"] != model_layout.GRID:
-            raise DaqmonError(f"{name} was fitted on a grid of times and bands that this daqmon lacks; train it again")
-        model: BreakerModel = model_layout.from_stored(BreakerModel, body)
-        return model
-    except ValidationError as error:
-        raise DaqmonError(f"{name} is damaged: {first_problem(error)}") from error
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise DaqmonError(f"{name} is damaged or is not a daqmon model") from error
+def parse_model(document: str, name: str) -> BreakerModel:
+    from daqmon_models.training.model_file import loads
+
+    return _model(lambda: loads(document, name))
 
 
 def read_model(path: Path) -> BreakerModel:
+    from daqmon_models.training.model_file import read
+
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise DaqmonError(f"{path} is larger than the {_MOST_BYTES // 10**6} MB that a model may be")
-        return parse_model(path.read_bytes(), str(path))
+        return _model(lambda: read(path))
     except OSError as error:
         raise DaqmonError(f"cannot read the model {path}: {error.strerror}") from error
 
 
-def _compact(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"))
+def _model(read: Callable[[], "ModelFile"]) -> BreakerModel:
+    from daqmon_models.estimator import BreakerClassifier
+    from daqmon_models.training.model_file import ModelFileError
 
-
-def _checksum(body: Any) -> str:
-    return hashlib.sha256(_compact(body).encode()).hexdigest()
+    try:
+        file = read()
+    except ModelFileError as error:
+        raise DaqmonError(str(error)) from error
+    return BreakerModel(
+        sensors=tuple(Channel(**asdict(sensor)) for sensor in file.sensors),
+        openings=tuple(BreakerClassifier.of(part) if part else None for part in file.openings),
+        closings=tuple(BreakerClassifier.of(part) if part else None for part in file.closings),
+        rest_noise_g=file.rest_noise_g,
+        simulated=file.simulated,
+    )

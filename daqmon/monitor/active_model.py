@@ -20,6 +20,7 @@ from daqmon.monitor.messages import AlarmChange
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.pulse import ModelState, ModelStatus
+from daqmon.workflows.refitting import refit_stored
 from daqmon_models.signal.decomposition import never_compile
 
 
@@ -29,6 +30,7 @@ class ActiveModel:
         self._rig, self._writes, self._board, self._log = rig, writes, board, log
         self._trouble: str | None = None
         self._pinned = False
+        self._tried_to_refit: set[tuple[int, object]] = set()
         self._document: tuple[str, model_versions.Review] | None = None
         self._active: tuple[int, int | None] | None = None
         self._version: int | None = None
@@ -74,8 +76,17 @@ class ActiveModel:
 
     def refresh(self) -> None:
         """Takes up an activation made by another process. Acquisition runs on meanwhile."""
+        self._writes.read(self._refit_one)
         self._writes.read(self._follow_archive)
         self._board.set(AlarmChange(MODEL, self._trouble, time.time()))
+
+    def _refit_one(self, db: Db) -> None:
+        """Refit one model of an earlier release, the active one first, so that no call takes long."""
+        for version in model_versions.of_older_formats(db):
+            if (version, self._writes.file_id) not in self._tried_to_refit:
+                self._tried_to_refit.add((version, self._writes.file_id))
+                refit_stored(db, version)
+                return
 
     def _follow_archive(self, db: Db) -> None:
         active = model_versions.active(db)

@@ -10,8 +10,9 @@ from daqmon.rig.description import Rig, sensor_setups
 from daqmon.rig.requests import Mailbox
 from daqmon_drivers.sim.device import SimulatedDevice
 from daqmon_drivers.sim.mechanism import Mechanism, records
+from daqmon_models.estimator import BreakerClassifier
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY
-from daqmon_models.training.fitting import train
+from daqmon_models.training.fitting import Pole, train_poles
 from daqmon_models.waveform import Waveform
 
 # The tour's other faults are left for it to find new.
@@ -33,7 +34,8 @@ def bench_model(config: Config) -> BreakerModel:
         return {f"simulated {label} example {number + 1}": Waveform(samples) for number, samples in enumerate(made)}
 
     poles = range(len(config.sensor))
-    parts = tuple(train({label: examples(pole, label) for label in _KNOWN}, config.model).model for pole in poles)
+    models, _ = train_poles([Pole({label: examples(pole, label) for label in _KNOWN}) for pole in poles], config.model)
+    parts = tuple(map(BreakerClassifier.of, models))
     return BreakerModel(
         sensors=sensor_setups(config), openings=parts, rest_noise_g=(None,) * len(poles), simulated=True
     )

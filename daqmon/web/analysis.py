@@ -10,17 +10,17 @@ from daqmon.domain.event import Event
 from daqmon.web.plot import Plot, Series, Style, x_extent, y_extent
 from daqmon.web.waveforms import makers_limit, time_label
 from daqmon_models.arrays import RATE_HZ, RECORD_MS
-from daqmon_models.judging.portrait import BAND_SIGMAS, Check, Curve, Impacts, Portrait, portrait
+from daqmon_models.explain.plot_data import BAND_SIGMAS, Check, Curve, PlotData, comparison_plots, record_plots
+from daqmon_models.features.record import Record
 from daqmon_models.signal.movement import Outline, window_loudness
-from daqmon_models.signal.screening import still_ringing
+from daqmon_models.signal.screening import screen, still_ringing
 
-_WINDOW_MS = (0.0, RECORD_MS)
 _OWN = "this operation"
 _USUAL = f"healthy, mean ± {BAND_SIGMAS}σ"
 _ENVELOPE_DEPTH_DB, _ENVELOPE_HEADROOM_DB = 75, 3
 _LANE_SWING = 0.6  # of a lane's height, for the largest mode's peak
-_LISTED_GATES = 8  # those nearest their limits, or more if more are outside
-_BOX_MS = np.array([-4.0, 4.0])  # about an impact
+_LISTED_CHECKS = 8  # those nearest their limits, or more if more are outside
+_ALLOWED = "allowed for each alone, in these conditions"
 _ALIGNED = "ms, in the baseline's stroke"
 
 
@@ -34,42 +34,59 @@ class Limit:
     outside: bool
 
 
-def portrait_of(capture: Capture, sensor: int, model: BreakerModel | None) -> Portrait | None:
-    """Seen just as it was when it was judged."""
+@dataclass(frozen=True)
+class Analysis:
+    """One sensor's curves in one operation, and the test of a paper's classifier where that decided."""
+
+    data: PlotData
+    paper_check: Check | None = None
+
+
+def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> Analysis | None:
+    """The record as it was seen when it was judged. None if it is too spoilt to analyse."""
     waveform = replace(capture.waveforms[sensor], timed=capture.context.commanded)
-    is_closing = capture.kind is Kind.CLOSING
-    part = model.part(sensor, Kind.CLOSING if is_closing else Kind.OPENING) if model else None
-    return portrait(waveform, part, after_closing=not is_closing and still_ringing(waveform))
+    part = model.part(sensor, capture.kind) if model else None
+    if part is None:
+        return None if screen(waveform) else Analysis(record_plots(Record.of(waveform)))
+    comparison = part.model_.compare(
+        waveform, after_closing=capture.kind is not Kind.CLOSING and still_ringing(waveform)
+    )
+    if comparison is None:
+        return None
+    paper, decision = part.model_.paper_method, part.model_.paper_decision(comparison)
+    return Analysis(comparison_plots(comparison), Check(paper.gate, decision.distance) if paper and decision else None)
 
 
-def plots_of(event: Event, seen: Portrait) -> list[Plot]:
-    plots = [replace(envelope_plot(seen.envelope), x_label=time_label(event), marks=makers_limit(event))]
-    if seen.impacts:
-        plots.append(_shift_plot(seen.impacts, seen.checks_decided))
-    if seen.spectrum:
-        plots.append(spectrum_plot(seen.spectrum))
-    if seen.lsvd:
-        series = _series(seen.lsvd, Style.POINTS)
-        if seen.lsvd.low is None:
-            plots.append(Plot("LSVD features, g", time_label(event), series, _WINDOW_MS, y_extent(series)))
-        else:
-            plots.append(Plot("LSVD features, dB about their mean", _ALIGNED, series, _WINDOW_MS, y_extent(series)))
-    return [*plots, _modes_plot(seen, time_label(event))]
+def plots_of(event: Event, analysis: Analysis) -> list[Plot]:
+    data = analysis.data
+    window_ms = (0.0, float(data.envelope.x[-1]))
+    plots = [replace(envelope_plot(data.envelope), x_label=time_label(event), marks=makers_limit(event))]
+    if data.shifts:
+        series = _series(data.shifts, Style.POINTS, _ALLOWED)
+        on_time = Series(Style.LINE, "", (), [0.0])
+        plots.append(Plot("Time shift, ms late", _ALIGNED, series, window_ms, y_extent([*series, on_time])))
+    plots.append(spectrum_plot(data.spectrum))
+    for group, curve in data.lsvd.items():
+        if series := _series(curve, Style.POINTS, _ALLOWED):
+            x_label = _ALIGNED if data.shifts else time_label(event)
+            plots.append(Plot(f"LSVD of {group} modes, dB", x_label, series, window_ms, y_extent(series)))
+    return [*plots, _modes_plot(data, time_label(event))]
 
 
-def _series(curve: Curve, style: Style = Style.LINE) -> list[Series]:
+def _series(curve: Curve, style: Style = Style.LINE, band_name: str = _USUAL) -> list[Series]:
+    """The band and the record's own values, each without the points that were not judged."""
     series = []
-    if curve.low is not None and curve.high is not None:
-        series.append(Series(Style.BAND, _USUAL, curve.x, curve.low, curve.high))
-    if curve.own is not None:
-        series.append(Series(style, _OWN, curve.x, curve.own))
+    if curve.low is not None and curve.high is not None and (known := np.isfinite(curve.low)).any():
+        series.append(Series(Style.BAND, band_name, curve.x[known], curve.low[known], curve.high[known]))
+    if curve.own is not None and (known := np.isfinite(curve.own)).any():
+        series.append(Series(style, _OWN, curve.x[known], curve.own[known]))
     return series
 
 
 def envelope_plot(curve: Curve) -> Plot:
     top_db = max(float(values.max()) for values in (curve.own, curve.high) if values is not None)
     y_range = (top_db - _ENVELOPE_DEPTH_DB, top_db + _ENVELOPE_HEADROOM_DB)
-    return Plot("Envelope, dB re 1 g", "ms after the command", _series(curve), _WINDOW_MS, y_range)
+    return Plot("Envelope, dB re 1 g", "ms after the command", _series(curve), (0.0, float(curve.x[-1])), y_range)
 
 
 def spectrum_plot(curve: Curve) -> Plot:
@@ -77,45 +94,20 @@ def spectrum_plot(curve: Curve) -> Plot:
     return Plot("Spectrum, dB re 1 g in each band", "kHz", series, x_extent(series), y_extent(series))
 
 
-def _shift_plot(impacts: Impacts, decided: bool) -> Plot:
-    """It shows the limits only where they had a say in the verdict."""
-    at_ms, shift_ms = impacts.at_ms, impacts.shift_ms
-    series = [
-        Series(Style.LINE, "", at_ms, shift_ms),
-        Series(Style.POINTS, "impact", at_ms[impacts.found], shift_ms[impacts.found]),
-        Series(Style.RAW, "not found", at_ms[~impacts.found], shift_ms[~impacts.found]),
-    ]
-    if decided:
-        series[:0] = _allowed_shifts(impacts)
-    on_time = Series(Style.LINE, "", (), [0.0])
-    return Plot("Time shift, ms late", _ALIGNED, series, _WINDOW_MS, y_extent([*series, on_time]))
-
-
-def _allowed_shifts(impacts: Impacts) -> list[Series]:
-    """A box for each gate: the stroke's start, and its end as counted from that start.
-
-    One band for both would be their sum, and would hold operations that either gate had refused.
-    """
-    low_ms, high_ms = impacts.low_ms, impacts.high_ms
-    first = int(np.flatnonzero(high_ms == high_ms[0])[-1])  # the allowance for the stroke begins here
-    started_ms = impacts.shift_ms[first]
-    boxes = {
-        first: (low_ms[0], high_ms[0]),
-        -1: (started_ms + low_ms[-1] - low_ms[0], started_ms + high_ms[-1] - high_ms[0]),
-    }
-    return [
-        Series(Style.BAND, "allowed start and end", impacts.at_ms[index] + _BOX_MS, [low, low], [high, high])
-        for index, (low, high) in boxes.items()
-        if low < high  # with no command, any start will do
-    ]
-
-
-def _modes_plot(seen: Portrait, x_label: str) -> Plot:
+def _modes_plot(seen: PlotData, x_label: str) -> Plot:
     count, samples = seen.modes.shape
     lanes = np.arange(count)[:, None] + 0.5 + _LANE_SWING * seen.modes / np.abs(seen.modes).max()
     series = [Series(Style.LINE, "", 1e3 * np.arange(samples) / RATE_HZ, lane) for lane in lanes]
     names = [f"{hz / 1e3:.1f}" for hz in seen.center_hz]
-    return Plot("VMD modes, by centre in kHz", x_label, series, _WINDOW_MS, (0, count), size="tall", lanes=names)
+    return Plot(
+        "VMD modes, by centre in kHz",
+        x_label,
+        series,
+        (0.0, 1e3 * samples / RATE_HZ),
+        (0, count),
+        size="tall",
+        lanes=names,
+    )
 
 
 def start_limits(event: Event, capture: Capture, sensor: int, moved: bool) -> list[Limit]:
@@ -131,12 +123,10 @@ def start_limits(event: Event, capture: Capture, sensor: int, moved: bool) -> li
     return [Limit("start, by the maker's limit", f"{start_ms:.1f} ms", f"up to {latest_ms:g} ms", start_ms > latest_ms)]
 
 
-def model_limits(seen: Portrait) -> list[Limit]:
-    """The furthest out first. A method with a gate of its own shows that one alone."""
-    if not seen.checks_decided:
-        return [_limit(seen.deciding)] if seen.deciding else []
-    checks = sorted(seen.checks, key=lambda check: -check.distance)
-    listed = max(_LISTED_GATES, sum(check.distance > 1 for check in checks))
+def model_limits(analysis: Analysis) -> list[Limit]:
+    """The furthest out first. A paper's classifier has one test of its own, which is shown alone."""
+    checks = [analysis.paper_check] if analysis.paper_check else analysis.data.checks
+    listed = max(_LISTED_CHECKS, sum(check.distance > 1 for check in checks))
     rows = [_limit(check) for check in checks[:listed]]
     if others := checks[listed:]:
         rows.append(_limit(Check(f"the furthest of {len(others)} more", others[0].distance)))
@@ -144,7 +134,6 @@ def model_limits(seen: Portrait) -> list[Limit]:
 
 
 def _limit(check: Check) -> Limit:
-    if check.value is None:
+    if check.size is None or not check.unit:
         return Limit(check.name, f"distance {check.distance:.2f}", "up to 1", check.distance > 1)
-    allowed = f"{check.low:+z.1f} to {check.high:+z.1f}"
-    return Limit(check.name, f"{check.value:+z.1f} {check.unit}", allowed, check.distance > 1)
+    return Limit(check.name, f"{check.size:+z.1f} {check.unit}", f"±{check.limit:.1f}", check.distance > 1)

@@ -79,7 +79,7 @@ def _leading_plot(source: Source, event_id: int, _time_s: float) -> Plot | None:
         capture = events.capture(db, event)
     names = [sensor.name for sensor in event.context.sensors]
     index = names.index(event.assessment.channel) if event.assessment.channel in names else 0
-    seen = analysis.portrait_of(capture, index, _judge_of(source, event))
+    seen = analysis.analysis_of(capture, index, _judge_of(source, event))
     plot = analysis.plots_of(event, seen)[0] if seen else waveform_plots(event, capture)[index]
     return replace(plot, title=f"{names[index]}: {plot.title}") if seen and len(names) > 1 else plot
 
@@ -108,7 +108,7 @@ def _sensor(event: Event, capture: Capture | None, index: int, model: BreakerMod
         return view
     # What never made a stroke has nothing to hold against the baseline's.
     measured = diagnosis is not None and diagnosis.measures is not None
-    seen = analysis.portrait_of(capture, index, model if measured else None)
+    seen = analysis.analysis_of(capture, index, model if measured else None)
     stuck = diagnosis is not None and diagnosis.fault == NO_MOVEMENT
     limits = analysis.start_limits(event, capture, index, moved=seen is not None and not stuck)
     if seen is None:

@@ -17,7 +17,7 @@ from daqmon.web.plot import Plot
 from daqmon.web.rendering import render
 from daqmon.web.sensor_record import sensor_records
 from daqmon.web.trends import outlook_lines, trend
-from daqmon_models.judging.portrait import usual_curves
+from daqmon_models.explain.plot_data import usual_curves
 
 _MOST_ROWS = 500  # in each table of a period; the counts cover everything
 
@@ -53,7 +53,7 @@ def _usual_plots(model: BreakerModel, sensor: int) -> dict[Kind, list[Plot]]:
     plots = {}
     for kind in (Kind.OPENING, Kind.CLOSING):
         if part := model.part(sensor, kind):
-            envelope, spectrum = usual_curves(part)
+            envelope, spectrum = usual_curves(part.model_.reference)
             plots[kind] = [envelope_plot(envelope), spectrum_plot(spectrum)]
     return plots
 

@@ -18,6 +18,7 @@ from daqmon.web.listing import OPERATIONS
 from daqmon.web.plot import Mark, Plot, Range, Series, Style, on_one_scale, x_extent, y_extent
 from daqmon.workflows.trend import breaker_trends
 from daqmon_models.measures import DISTANCE, Measure, Measures
+from daqmon_models.settings import DEFAULT_METHOD
 
 MOST_POINTS = 1_000  # for each sensor
 _MOST_MARKS = 100  # of each sort
@@ -167,7 +168,7 @@ def _limits(source: Source, version: int, _digest: str | None, kind: Kind) -> li
     """Each sensor's limits under one model."""
     model = source.model(version)
     parts = [model.part(index, kind) for index in range(len(model.sensors))]
-    return [_Limits(part.limits(), part.classifier.healthy_gate is None) if part else None for part in parts]
+    return [_Limits(part.limits(), part.method == DEFAULT_METHOD) if part else None for part in parts]
 
 
 def _x(point: Measured, against: Against) -> float | None:

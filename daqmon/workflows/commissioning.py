@@ -124,7 +124,7 @@ def _candidate(db: Db, plan: _Plan, author: str) -> int:
         healthy_poles=lessons.healthy_poles,
         left_out={n: why for n, why in plan.left_out.items() if n not in offered} | lessons.left_out | trained.left_out,
         notes=[*trained.notes, *inherited.notes, *([_NO_SPARE] if is_partial else [])],
-        sensors=reviewing.repeatability(lessons, trained),
+        sensors=reviewing.repeatability(trained.model),
         held_out=held_out,
         previewed=previewed,
         changes=changes,

@@ -9,10 +9,9 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
 from daqmon.domain.assessing import assess
 from daqmon.workflows.training import LEARNED_KINDS, About, Captures, train_model
-from daqmon_models.gates.profile import spaced
-from daqmon_models.methods import method
-from daqmon_models.settings import HEALTHY, LEAST_FAULT_RECORDS, LEAST_HEALTHY_RECORDS, Settings
-from daqmon_models.training.evaluation import Outcome, Split, is_seen, splits
+from daqmon_models.arrays import spaced
+from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, LEAST_FAULT_RECORDS, LEAST_HEALTHY_RECORDS, Settings
+from daqmon_models.training.evaluation import NOT_TRAINED, Outcome, Split, is_seen, splits
 
 _FOLDS = 5
 _MOST_FOLDED_HEALTHY, _MOST_FOLDED_FAULTY = 30, 8
@@ -53,24 +52,26 @@ def folds(captures: Captures) -> list[Split]:
 def run_trials(
     captures: Captures, trials: Sequence[Split], settings: Settings, about: Mapping[str, About] | None = None
 ) -> tuple[list[Outcome], list[str]]:
-    """The outcomes, and the reasons of any trials that could not be trained."""
+    """The outcomes, and the reasons of any trials that could not be trained, whose records' answer is `NOT_TRAINED`."""
+    least = 1 if settings.method == DEFAULT_METHOD else LEAST_FAULT_RECORDS
 
-    least = 1 if method(settings.method).names_by_example else LEAST_FAULT_RECORDS
-
-    def trial(split: Split) -> list[Outcome] | str:
+    def trial(split: Split) -> tuple[list[Outcome], str | None]:
         chosen = {
             label: {name: captures[label][name] for name in names} for label, names in split.train.items() if names
         }
+        model, refusal = None, None
         try:
             model = train_model(chosen, settings, about=about).model
         except DaqmonError as error:
-            return str(error)
+            refusal = str(error)
+
+        def answer(label: str, name: str) -> str:
+            return assess(captures[label][name], model).answer if model else NOT_TRAINED
+
+        tested = [(label, name) for label, names in split.test.items() for name in names]
         return [
-            Outcome(name, label, is_seen(split, label, least), assess(captures[label][name], model).answer)
-            for label, names in split.test.items()
-            for name in names
-        ]
+            Outcome(name, label, is_seen(split, label, least), answer(label, name)) for label, name in tested
+        ], refusal
 
     results = each(trial, trials, f"{settings.method} trials")
-    outcomes = [outcome for result in results if not isinstance(result, str) for outcome in result]
-    return outcomes, [result for result in results if isinstance(result, str)]
+    return [outcome for outcomes, _ in results for outcome in outcomes], [refusal for _, refusal in results if refusal]

@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from daqmon.archive import database
+from daqmon.archive import database, model_versions
 from daqmon.archive.database import Db
 from daqmon.archive.upgrade import upgrade
 from daqmon.base.errors import DaqmonError
@@ -12,7 +12,19 @@ from daqmon.status.pulse import daemon_kept_out
 
 
 def migrate(state_dir: Path) -> Path | None:
-    """The backup that was made first, or None if the archive is up to date."""
+    """Migrate the schema, and refit the models. Gives the backup made first, or None if the schema was up to date."""
+    backup = _migrate_schema(state_dir)
+    with database.opened(state_dir, "rw") as db, progress("refitting the models") as report:
+        versions = model_versions.of_older_formats(db)
+        for done, version in enumerate(versions):
+            from daqmon.workflows.refitting import refit_stored  # slow to load, and seldom needed
+
+            report(done, len(versions))
+            refit_stored(db, version)
+    return backup
+
+
+def _migrate_schema(state_dir: Path) -> Path | None:
     try:
         database.connect(state_dir).close()
     except database.OlderArchiveError:

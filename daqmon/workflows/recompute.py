@@ -15,6 +15,12 @@ from daqmon.files.model_file import parse_model
 
 
 def load_model(db: Db, version: int) -> BreakerModel:
+    """One of an earlier release that is not yet refitted in the archive is refitted here, to the same result."""
+    if version in model_versions.of_older_formats(db):
+        from daqmon.workflows.refitting import refitted
+
+        if model := refitted(db, version):
+            return model
     return parse_model(model_versions.document(db, version), f"model {version}")
 
 

@@ -1,10 +1,12 @@
 """What a person sees of a model before approving it."""
 
-from dataclasses import asdict, replace
+import math
+
+import numpy as np
 
 from daqmon.archive import events
 from daqmon.archive.database import Db
-from daqmon.archive.model_versions import Change, Repeatability
+from daqmon.archive.model_versions import Change, Limits, Repeatability
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
 from daqmon.domain.assessing import assess
@@ -13,10 +15,12 @@ from daqmon.domain.capture import Kind
 from daqmon.workflows.evaluation import folds, run_trials
 from daqmon.workflows.lessons import Lessons
 from daqmon.workflows.training import LEARNED_KINDS, Trained
+from daqmon_models.estimator import BreakerClassifier
+from daqmon_models.measures import Measures
 from daqmon_models.settings import HEALTHY
-from daqmon_models.training.evaluation import confusion
-from daqmon_models.training.sensitivity import sensitivity
+from daqmon_models.training.evaluation import NOT_TRAINED, confusion
 
+_LATEST_START_SHARE = 1.2  # of the latest healthy start, for a supply at the low end of its range
 _PREVIEWED = 250  # years of operations, on most breakers
 
 
@@ -34,24 +38,49 @@ def held_out(lessons: Lessons, trained: Trained, baseline_id: int) -> tuple[dict
         return {}, True
     about = {name: one for name, one in lessons.about.items() if name not in used[HEALTHY]}
     outcomes, skipped = run_trials(used, folds(used), trained.model.settings, about)
-    return confusion(outcomes), bool(skipped)
+    return confusion([outcome for outcome in outcomes if outcome.answer != NOT_TRAINED]), bool(skipped)
 
 
-def repeatability(lessons: Lessons, trained: Trained) -> list[Repeatability]:
-    jobs = []
-    for kind in LEARNED_KINDS:
-        for index, sensor in enumerate(trained.model.sensors):
-            healthy = [
-                replace(capture.waveforms[index], timed=capture.context.commanded)
-                for name, capture in lessons.captures[HEALTHY].items()
-                if capture.kind is kind
-                and name not in trained.left_out
-                and index in (lessons.about[name].sensors or [index])
-            ]
-            if healthy and (part := trained.model.part(index, kind)):
-                jobs.append((sensor.name, kind, part, healthy))
-    found = each(lambda job: sensitivity(*job[2:]), jobs, "finding the smallest changes detected")
-    return [Repeatability(sensor=job[0], kind=job[1], **asdict(one)) for job, one in zip(jobs, found, strict=True)]
+def repeatability(model: BreakerModel) -> list[Repeatability]:
+    """What the model can detect now, and what a thermometer or a year in service would add."""
+    return [
+        _repeatability(sensor.name, kind, part)
+        for kind in LEARNED_KINDS
+        for index, sensor in enumerate(model.sensors)
+        if (part := model.part(index, kind))
+    ]
+
+
+def _repeatability(sensor: str, kind: Kind, part: BreakerClassifier) -> Repeatability:
+    reference, scatter, now = part.model_.reference, part.scatter(), _limits(part.limits())
+    nominal = reference.nominal
+    coldest = _limits(reference.limits(nominal.at(nominal.range_c[0])))
+    familiar = _limits(reference.limits(reference.healthy.familiar))
+    if nominal.temperature_c is None:
+        others = {"with a thermometer, near today's temperature, and after a year at any": familiar}
+    else:
+        others = {f"at {nominal.range_c[0]:g} °C": coldest, "at any temperature that a year has taught it": familiar}
+    latest_ms = None
+    if kind is Kind.OPENING and coldest.delay_ms is not None:
+        latest_ms = math.ceil(_LATEST_START_SHARE * part.template.start_ms + coldest.delay_ms)
+    return Repeatability(
+        sensor=sensor,
+        kind=kind,
+        impacts_ms=part.template.impact_ms.round(1).tolist(),
+        delay_scatter_ms=scatter.delay_ms,
+        duration_scatter_ms=scatter.duration_ms or 0.0,
+        level_scatter_db=scatter.level_db or 0.0,
+        detects_delay_ms=now.delay_ms,
+        detects_duration_ms=now.duration_ms,
+        detects_level_db=now.level_db,
+        in_other_conditions=others,
+        peak_g=max(float(np.abs(waveform.window).max()) for waveform in part.healthy_waveforms),
+        suggested_latest_start_ms=latest_ms,
+    )
+
+
+def _limits(limits: Measures) -> Limits:
+    return Limits(delay_ms=limits.delay_ms, duration_ms=limits.duration_ms or 0.0, level_db=limits.level_db or 0.0)
 
 
 def preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[Change]]:
@@ -60,7 +89,7 @@ def preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[Ch
     latest += events.latest(db, _PREVIEWED, events.Filter(baseline_id=baseline_id, vibration=True, kind=Kind.CLOSING))
     past = []
     for event in sorted(latest, key=lambda event: event.id)[-_PREVIEWED:]:
-        if event.assessment.measures:
+        if event.assessment.measures and event.assessment.measures.distance is not None:
             try:
                 past.append((event, events.capture(db, event)))
             except DaqmonError:

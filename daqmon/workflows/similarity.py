@@ -7,10 +7,10 @@ from scipy.spatial.distance import squareform
 from daqmon.archive import baselines, events, labels, verdicts
 from daqmon.archive.database import Db
 from daqmon.domain.event import Event
-from daqmon.files.model_format_1 import upgraded_signature
 from daqmon_models.arrays import Floats
+from daqmon_models.classifier.signature import ALIKE, separation
 from daqmon_models.diagnosis import Verdict
-from daqmon_models.gates.signature import ALIKE, LENGTH, separation
+from daqmon_models.training.old_formats import current_signature
 
 __all__ = ["ALIKE", "most_similar", "new_fault_groups"]
 
@@ -66,4 +66,4 @@ def most_similar(db: Db, event: Event, count: int = 5) -> list[tuple[Event, floa
 def _signatures(db: Db, verdict: Verdict, count: int, before_id: int = 2**62) -> dict[int, Floats]:
     """Those that were archived with a model of format 1 are in its form."""
     stored = verdicts.signatures(db, verdict, count, before_id)
-    return {event_id: row if row.size == LENGTH else upgraded_signature(row) for event_id, row in stored.items()}
+    return {event_id: current_signature(row) for event_id, row in stored.items()}

@@ -1,6 +1,7 @@
 """From labelled captures to a breaker's model."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,16 +12,20 @@ from daqmon.base.text import printable
 from daqmon.domain.breaker_model import BreakerModel, Example, Parts
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.channel import Channel, setup_difference
+from daqmon.files.captures import read_capture
 from daqmon.files.model_file import read_model
-from daqmon_models.judging.naming import FaultExample
+from daqmon.files.read_options import ReadOptions
+from daqmon_models.arrays import LONGEST_RECORD_MS, spaced
+from daqmon_models.classifier.known_faults import FaultExample
+from daqmon_models.estimator import BreakerClassifier
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, Settings, TrainingError
-from daqmon_models.training.fitting import one_by_one, train_poles
-from daqmon_models.training.poles import Each, Pole, Remarks, Source
+from daqmon_models.training.fitting import Each, Pole, Remarks, Source, one_by_one, train_poles
 from daqmon_models.waveform import Waveform
 
 Captures = Mapping[str, Mapping[str, Capture]]  # by label, then by a name to show
 
 LEARNED_KINDS = (Kind.OPENING, Kind.CLOSING)
+_MOST_READ_AGAIN = 5
 
 
 @dataclass(frozen=True)
@@ -46,9 +51,23 @@ def sister_examples(path: Path) -> list[Example]:
     def placed(departure: FaultExample) -> FaultExample:
         if departure.breaker:
             return departure
-        return departure.model_copy(update={"breaker": printable(path.name)})
+        return replace(departure, breaker=printable(path.name))
 
     return [replace(example, departure=placed(example.departure)) for example in read_model(path).examples]
+
+
+def with_later_samples(folder: Path, healthy: Mapping[str, Capture], options: ReadOptions) -> dict[str, Capture]:
+    """A few of a dataset's captures, with whatever their files hold after the window.
+
+    Training then sees for itself whether the stroke's impacts run past the window's end.
+    """
+    longer = {}
+    for name in spaced(list(healthy), _MOST_READ_AGAIN):
+        with suppress(DaqmonError):  # such as a gap, which does no harm after the window
+            whole, capture = read_capture(folder / name, replace(options, window_ms=LONGEST_RECORD_MS)), healthy[name]
+            if np.array_equal(whole.samples[:, : capture.samples.shape[1]], capture.samples):
+                longer[name] = Capture(capture.context, whole.samples)
+    return longer
 
 
 def train_model(
@@ -58,13 +77,15 @@ def train_model(
     about: Mapping[str, About] | None = None,
     inherited: Sequence[Example] = (),
     keep: BreakerModel | None = None,
+    approved: bool = False,
 ) -> Trained:
     """Learns each kind of operation that has enough healthy captures.
 
     `inherited` are the examples of earlier models and of sisters. The parts that `keep` has are not fitted again.
+    `approved` says that a person has already accepted the healthy captures, so that none is questioned.
     """
     everything = {name: capture for members in captures.values() for name, capture in members.items()}
-    job = _Job(captures, about or {}, _shared_setup(captures, about or {}), keep, Remarks())
+    job = _Job(captures, about or {}, _shared_setup(captures, about or {}), keep, Remarks(), approved)
     simulated = _all_simulated(everything, keep)
     job.leave_out_the_unfit()
     handed_down = _handed_down([*inherited, *(keep.examples if keep else ())], everything, simulated)
@@ -110,6 +131,7 @@ class _Job:
     sensors: tuple[Channel, ...]
     keep: BreakerModel | None
     remarks: Remarks
+    approved: bool
 
     def poles_of(self, name: str) -> frozenset[int]:
         named = self.about[name].sensors if name in self.about else None
@@ -158,13 +180,14 @@ class _Job:
         sources = {name: self._source(name, one) for members in labelled.values() for name, one in members.items()}
         inherited: list[FaultExample] = [one.departure for one in handed_down if one.kind is kind]
         try:
-            models, remarks = train_poles(list(ready.values()), settings, each, sources, inherited)
+            models, remarks = train_poles(list(ready.values()), settings, each, sources, inherited, self.approved)
         except TrainingError as error:
             examples = "".join(f"; left out {name}: {why}" for name, why in list(self.remarks.left_out.items())[:1])
             raise DaqmonError(f"{error}{examples}") from error
         self.remarks.left_out |= remarks.left_out
-        self.remarks.notes += remarks.notes
-        return tuple(map(dict(zip(ready, models, strict=True)).get, poles))
+        for note in remarks.notes:
+            self.remarks.note(note)
+        return tuple(map(dict(zip(ready, map(BreakerClassifier.of, models), strict=True)).get, poles))
 
     def _pole(self, index: int, kind: Kind, labelled: Captures) -> Pole:
         def waveform(capture: Capture) -> Waveform:
@@ -178,7 +201,8 @@ class _Job:
         prefix = "closings: " if kind is Kind.CLOSING else ""
         if len(self.sensors) > 1:
             prefix += f"sensor {self.sensors[index].name}: "
-        return Pole(dataset, prefix, self.keep.part(index, kind) if self.keep else None)
+        kept = self.keep.part(index, kind) if self.keep else None
+        return Pole(dataset, prefix, kept and kept.model_)
 
     def _source(self, name: str, capture: Capture) -> Source:
         about = self.about.get(name, About(name))
@@ -197,7 +221,7 @@ class _Job:
 def _handed_down(examples: Sequence[Example], own: Mapping[str, Capture], simulated: bool) -> list[Example]:
     """Each once, and none of an event that is labelled here, since that label is the newer."""
     if not simulated and (made_up := next((example for example in examples if example.simulated), None)):
-        raise DaqmonError(f"{made_up.departure.whence} is a simulated fault, and those never enter a field model")
+        raise DaqmonError(f"{made_up.departure.source} is a simulated fault, and those never enter a field model")
     digests = {capture.digest for capture in own.values()}
     distinct = {
         (one.kind, one.departure.digest, one.departure.signature.tobytes()): one

@@ -1,18 +1,59 @@
-"""Signal analysis and classifiers: arrays in, diagnoses out."""
+"""Signal analysis and classifiers for a circuit breaker's vibration: arrays in, diagnoses out."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from daqmon_models.conditions import Conditions
+    from daqmon_models.diagnosis import Diagnosis
+    from daqmon_models.estimator import BreakerClassifier
+    from daqmon_models.features.aligner import Alignment, Template, align
+    from daqmon_models.features.lsvd import lsvd
+    from daqmon_models.papers.segment_oro import OroClassifier, SegmentStatistics
+    from daqmon_models.papers.segment_statistics import segment_statistics
+    from daqmon_models.papers.vmd_mlc import MultiLayerClassifier, VmdLsvd
     from daqmon_models.signal.coil import coil_signature
     from daqmon_models.signal.decomposition import Decomposition, choose_modes, vmd
 
-__all__ = ["Decomposition", "choose_modes", "coil_signature", "vmd"]
+__all__ = [
+    "Alignment",
+    "BreakerClassifier",
+    "Conditions",
+    "Decomposition",
+    "Diagnosis",
+    "MultiLayerClassifier",
+    "OroClassifier",
+    "SegmentStatistics",
+    "Template",
+    "VmdLsvd",
+    "align",
+    "choose_modes",
+    "coil_signature",
+    "lsvd",
+    "segment_statistics",
+    "vmd",
+]
+_NAMES_BY_MODULE = {
+    "conditions": ("Conditions",),
+    "diagnosis": ("Diagnosis",),
+    "estimator": ("BreakerClassifier",),
+    "features.aligner": ("Alignment", "Template", "align"),
+    "features.lsvd": ("lsvd",),
+    "papers.segment_oro": ("OroClassifier", "SegmentStatistics"),
+    "papers.segment_statistics": ("segment_statistics",),
+    "papers.vmd_mlc": ("MultiLayerClassifier", "VmdLsvd"),
+    "signal.coil": ("coil_signature",),
+    "signal.decomposition": ("Decomposition", "choose_modes", "vmd"),
+}
 
 
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that reading a stored diagnosis does not wait a second for SciPy.
-    if name in __all__:
-        module = "coil" if name == "coil_signature" else "decomposition"
-        return getattr(import_module(f"daqmon_models.signal.{module}"), name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,10 +1,10 @@
-"""The record that every method works on, and arrays that a model file can hold."""
+"""The sample rate and window that the analysis works on, and helpers for arrays."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from numpy.typing import ArrayLike, NDArray
 
 RATE_HZ = 25_600
 RECORD_SAMPLES = 3_840
@@ -12,6 +12,7 @@ RECORD_MS = 1e3 * RECORD_SAMPLES / RATE_HZ
 LONGEST_RECORD_MS = 500.0
 
 Floats = NDArray[np.float64]
+Item = TypeVar("Item")
 
 
 def samples_in(duration_ms: float) -> int:
@@ -19,26 +20,18 @@ def samples_in(duration_ms: float) -> int:
     return round(duration_ms * RATE_HZ / 1e3)
 
 
-def _finite(values: Any) -> Floats:
-    array = np.array(values, dtype=np.float64, order="C")
-    if not np.isfinite(array).all():
-        raise ValueError("holds a value that is not a finite number")
-    return array
-
-
-_AS_LIST = PlainSerializer(lambda array: array.tolist())
-StoredFloats = Annotated[Floats, PlainValidator(_finite), _AS_LIST]
-StoredInts = Annotated[NDArray[np.int64], PlainValidator(lambda values: np.array(values, dtype=np.int64)), _AS_LIST]
-
-
-class Stored(BaseModel):
-    """A part of a model file: plain JSON, checked when it is read."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
 def decibels(power: Floats) -> Floats:
     return 10 * np.log10(np.maximum(power, 1e-300))
+
+
+def finite_median(rows: Floats) -> Floats:
+    """The median along the first axis, without the NaNs; 0 where there is nothing else."""
+    return np.asarray(np.nanmedian(np.where(np.isnan(rows).all(axis=0), 0.0, rows), axis=0))
+
+
+def spaced(items: Sequence[Item], most: int) -> list[Item]:
+    """At most `most` of the items, evenly spaced and in order."""
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
 def vertex(costs: Floats, at: int) -> float:
@@ -48,3 +41,19 @@ def vertex(costs: Floats, at: int) -> float:
     before, middle, after = costs[at - 1 : at + 2]
     curvature = before - 2 * middle + after
     return float(np.clip((before - after) / (2 * curvature), -1, 1)) if 0 < curvature < np.inf else 0.0
+
+
+def finite_array(values: ArrayLike, name: str, shape: str) -> Floats:
+    """A caller's values as floats. A ValueError says why they lack `shape`, such as "(records, samples)"."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be real numbers of shape {shape}, in rows of one length: {error}") from error
+    if array.ndim != len(shape.strip("(),").split(",")) or not array.size:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    if not np.isfinite(array).all():
+        place = ", ".join(map(str, np.argwhere(~np.isfinite(array))[0]))
+        raise ValueError(f"{name}[{place}] is NaN or infinite")
+    return array

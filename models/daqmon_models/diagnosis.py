@@ -7,6 +7,11 @@ from pydantic import BaseModel, ConfigDict
 from daqmon_models.measures import Measures
 
 NO_MOVEMENT = "no_movement"
+GENERAL_GUIDANCE = "General guidance: "
+NO_MOVEMENT_ADVICE = (
+    f"{GENERAL_GUIDANCE}treat the breaker as having failed to operate until its position is confirmed. Then check the"
+    " control supply, the coil, the plunger and the latch, and that the sensor is still on its mounting."
+)
 
 
 class Verdict(StrEnum):
@@ -31,6 +36,10 @@ class Layer(_Frozen):
     answer: str
     distance: float | None = None  # 1 is the boundary
 
+    @classmethod
+    def of_distance(cls, question: str, distance: float) -> "Layer":
+        return cls(question=question, answer="yes" if distance <= 1 else "no", distance=distance)
+
     def __str__(self) -> str:
         return f"{self.question} {self.answer}" + (
             "" if self.distance is None else f", at distance {self.distance:.2f}"
@@ -46,6 +55,8 @@ class Coil(_Frozen):
 
 
 class Diagnosis(_Frozen):
+    """The verdict on one record, with its evidence in words and its `measures` in ms, dB and percent."""
+
     verdict: Verdict
     fault: str | None = None
     reason: str | None = None
@@ -69,6 +80,10 @@ class Diagnosis(_Frozen):
     @property
     def details(self) -> str:
         return "; ".join(filter(None, [self.reason, *self.evidence]))
+
+    def __str__(self) -> str:
+        head = " ".join(filter(None, [self.verdict, self.fault]))
+        return f"{head}: {self.details}" if self.details else head
 
     @property
     def answer(self) -> str:

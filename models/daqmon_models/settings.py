@@ -1,39 +1,34 @@
 """What an engineer may set before training. A model keeps the settings it was trained with."""
 
-import pkgutil
-from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from daqmon_models.arrays import LONGEST_RECORD_MS, RECORD_MS, Stored
+from daqmon_models.arrays import LONGEST_RECORD_MS, RECORD_MS
 from daqmon_models.diagnosis import NO_MOVEMENT, Verdict
 
 DEFAULT_METHOD = "aligned-mlc"
+METHODS = (DEFAULT_METHOD, "segment-oro", "vmd-mlc")
 HEALTHY = "normal"
 RESERVED_LABELS = frozenset({NO_MOVEMENT, *(verdict.value for verdict in Verdict)}) - {HEALTHY}
 OUTDOOR_RANGE_C = (-25.0, 40.0)
 LEAST_HEALTHY_RECORDS = 10
 ADVISED_HEALTHY_RECORDS = 20
-LEAST_FAULT_RECORDS = 4
+LEAST_FAULT_RECORDS = 4  # for the papers' methods; the default method needs one
 MOST_RECORDS_A_CLASS = 1_000
+
+_POSSIBLE_C = (-60, 85)
+_ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 
 class TrainingError(ValueError):
     """The records cannot give a model. The message says why."""
 
 
-def method_names() -> list[str]:
-    """One for each module of `methods`, found without loading it."""
-    modules = pkgutil.iter_modules([str(Path(__file__).with_name("methods"))])
-    return [module.name.replace("_", "-") for module in modules]
-
-
-_ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-
-
-class Settings(Stored):
+class Settings(BaseModel):
     """A change smaller than its tolerance raises no alarm, however closely the training records agree."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     method: Annotated[str, _ANY_CASE] = DEFAULT_METHOD
     false_alarm_percent: float = Field(0.5, ge=0.01, le=20)
@@ -45,6 +40,20 @@ class Settings(Stored):
     segment_by: Annotated[Literal["ts", "tp"], _ANY_CASE] = "ts"
     temperature_range_c: tuple[float, float] = OUTDOOR_RANGE_C  # that the mechanism meets
     window_ms: float = Field(RECORD_MS, ge=RECORD_MS, le=LONGEST_RECORD_MS)
+
+    @field_validator("method")
+    @classmethod
+    def _is_known(cls, method: str) -> str:
+        if method not in METHODS:
+            raise ValueError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
+        return method
+
+    @field_validator("temperature_range_c")
+    @classmethod
+    def _is_a_range(cls, range_c: tuple[float, float]) -> tuple[float, float]:
+        if not _POSSIBLE_C[0] <= range_c[0] <= range_c[1] <= _POSSIBLE_C[1]:
+            raise ValueError("give the lowest and then the highest temperature, from {} to {} °C".format(*_POSSIBLE_C))
+        return range_c
 
     @property
     def false_alarm_rate(self) -> float:

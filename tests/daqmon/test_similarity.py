@@ -4,9 +4,9 @@ from daqmon.archive import database, events, labels, verdicts
 from daqmon.domain.assessing import assess
 from daqmon.domain.capture import Kind
 from daqmon.files.model_file import read_model
-from daqmon.files.model_format_1 import upgraded_signature
 from daqmon.workflows.similarity import ALIKE, new_fault_groups
-from daqmon_models.gates.signature import separation
+from daqmon_models.classifier.signature import separation
+from daqmon_models.training.old_formats import current_signature
 from tests.support.signals import capture, made
 
 
@@ -37,4 +37,4 @@ def test_a_closing_is_not_grouped_with_openings(model_file, tmp_path):
 def test_a_signature_of_format_1_is_still_like_todays(model_file):
     twelve_ms_late = np.append(6.0, np.zeros(154))
     today = assess(capture(made("core_jam", 1, 1)[0]), read_model(model_file)).signature
-    assert separation(upgraded_signature(twelve_ms_late), np.array(today)) < ALIKE
+    assert separation(current_signature(twelve_ms_late), np.array(today)) < ALIKE

@@ -5,9 +5,8 @@ import pytest
 
 from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G, Mechanism
 from daqmon_models.settings import Settings
-from daqmon_models.training.fitting import train
 from daqmon_models.waveform import Waveform
-from tests.support.signals import BREAKER, trained
+from tests.support.signals import BREAKER, train, trained
 
 CLOSER = Mechanism.healthy(107).slowed(0, 1.15)
 

@@ -1,7 +1,7 @@
 import pytest
 from scipy.stats import binomtest
 
-from daqmon_models.training.evaluation import Outcome, Rate, confusion, rates, splits
+from daqmon_models.training.evaluation import NOT_TRAINED, Outcome, Rate, confusion, rates, splits
 
 NAMES = {label: [f"{label}{n}" for n in range(30)] for label in ("normal", "jam", "loose")}
 
@@ -34,6 +34,8 @@ def test_each_outcome_counts_toward_its_own_rate():
         Outcome("2", "normal", True, "jam"),
         Outcome("3", "jam", True, "jam"),
         Outcome("4", "jam", False, "normal"),
+        Outcome("5", "normal", True, NOT_TRAINED),
     ]
-    assert [rate.percent for rate in rates(outcomes).values()] == [50, 50, 100, 0, 0]
+    assert [rate.percent for rate in rates(outcomes).values()] == [50, 50, 100, 0, 0, 20]
     assert confusion(outcomes)["jam (unseen)"] == {"normal": 1}
+    assert confusion(outcomes)["normal"][NOT_TRAINED] == 1

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from daqmon_models.settings import Settings
-from daqmon_models.training.fitting import train
 from daqmon_models.waveform import Waveform
-from tests.support.signals import BREAKER, dataset, made, trained
+from tests.support.signals import BREAKER, dataset, made, train, trained
 
 
 def diagnose(signal):
@@ -38,7 +37,7 @@ def test_an_injected_level_is_recovered_within_a_decibel(gain_db):
         ("missing_impact", r"impact at (\d+) ms is missing", BREAKER.start_ms[3], 2),
         ("extra_bounce", r"extra impact at (\d+) ms", BREAKER.start_ms[5] + 22, 2.5),
         ("cracked_frame", r"resonances ([\d.]+)% lower", 8, 2),
-        ("loose_base", r"-[4-8]\.\d dB above ([\d.]+) kHz", 2.5, 0.7),
+        ("loose_base", r"high frequencies weaker, by ([\d.]+) dB an octave", 2.8, 1),
     ],
 )
 def test_the_words_say_what_changed_and_where(condition, pattern, expected, slack):

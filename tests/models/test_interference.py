@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from daqmon_drivers.sim.mechanism import NOISE_G, Mechanism
-from daqmon_models.settings import method_names
-from daqmon_models.signal.interference import without_spikes
+from daqmon_models.settings import METHODS
+from daqmon_models.signal.cleaning import without_spikes
 from daqmon_models.waveform import Waveform
 from tests.support.signals import RATE_HZ, made, trained
 
@@ -26,7 +26,7 @@ def diagnoses(added, condition="normal", method="aligned-mlc", count=6):
         yield trained(method, ("normal",)).diagnose(Waveform(whole[BEFORE:], whole[:BEFORE]))
 
 
-@pytest.mark.parametrize("method", method_names())
+@pytest.mark.parametrize("method", METHODS)
 def test_every_method_judges_through_spikes_hum_and_noise(method):
     def weather(rng):
         hum = 0.3 * np.sin(2 * np.pi * 0.1 * TIMES_MS + rng.uniform(0, 7))

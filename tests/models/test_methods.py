@@ -1,17 +1,13 @@
-import json
-
 import numpy as np
 import pytest
 
-from daqmon.files import model_layout
 from daqmon_drivers.sim.mechanism import CONDITIONS
-from daqmon_models.judging.sensor_model import SensorModel
-from daqmon_models.settings import Settings, TrainingError, method_names
-from daqmon_models.training.fitting import train
+from daqmon_models import BreakerClassifier
+from daqmon_models.settings import METHODS, Settings, TrainingError
 from daqmon_models.waveform import Waveform
-from tests.support.signals import KNOWN, dataset, made, trained
+from tests.support.signals import KNOWN, dataset, made, train, trained
 
-each_method = pytest.mark.parametrize("method", method_names())
+each_method = pytest.mark.parametrize("method", METHODS)
 
 
 def diagnoses(model, condition, count=10, **options):
@@ -37,13 +33,13 @@ def test_each_method_trains_with_no_fault_or_one(method, labels):
 
 
 @each_method
-def test_training_repeats_and_a_saved_model_judges_alike(method):
-    saved = json.dumps(model_layout.to_stored(trained(method)))
-    assert json.dumps(model_layout.to_stored(trained.__wrapped__(method))) == saved
+def test_training_repeats_and_a_saved_model_judges_alike(method, tmp_path):
+    trained(method).save(tmp_path / "first")
+    trained.__wrapped__(method).save(tmp_path / "second")
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+    loaded = BreakerClassifier.load(tmp_path / "first")
     for condition in (*KNOWN, "weak_spring"):
-        assert diagnoses(model_layout.from_stored(SensorModel, json.loads(saved)), condition, 3) == diagnoses(
-            trained(method), condition, 3
-        )
+        assert answers(loaded, condition, 3) == answers(trained(method), condition, 3)
 
 
 @pytest.mark.parametrize("condition", sorted(CONDITIONS.keys() - {*KNOWN, "no_movement"}))
@@ -95,8 +91,3 @@ def test_bad_and_odd_training_records_are_pointed_out():
         assert expected in reason
     assert not training.left_out
     assert set(answers(training.model, "core_jam")) == {"new_fault"}
-
-
-def test_an_unknown_method_lists_the_known_ones():
-    with pytest.raises(TrainingError, match="aligned-mlc, segment-oro, vmd-mlc"):
-        train(dataset(normal=made("normal")), Settings(method="svm"))

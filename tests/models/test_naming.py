@@ -1,15 +1,15 @@
 """One example names a fault, at another size, in another season and on another pole."""
 
 import re
+from dataclasses import replace
 from functools import cache
 
 import pytest
 
 from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.settings import Settings
-from daqmon_models.training.fitting import train
 from daqmon_models.waveform import Waveform
-from tests.support.signals import dataset, made, trained
+from tests.support.signals import dataset, made, train, trained
 
 TAUGHT = ("core_jam", "loose_base", "poor_lubrication", "failed_buffer", "cracked_frame", "late_impact")
 SISTER = Mechanism.healthy(7, pole=2)
@@ -23,7 +23,7 @@ def taught():
 @cache
 def sister():
     own = train(dataset(normal=made("normal", breaker=SISTER)), Settings()).model
-    return own.model_copy(update={"examples": taught().examples})
+    return replace(own.model_, examples=taught().model_.examples)
 
 
 def diagnoses(model, fault, count=3, **options):

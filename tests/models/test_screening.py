@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from daqmon_models.settings import method_names
+from daqmon_models.settings import METHODS
 from daqmon_models.signal.screening import screen
 from daqmon_models.waveform import Waveform
 from tests.support.signals import made, trained
@@ -37,7 +37,7 @@ def test_a_spoilt_record_is_unassessed_with_its_reason(signal, reason):
     assert reason in diagnosis.reason
 
 
-@pytest.mark.parametrize("method", method_names())
+@pytest.mark.parametrize("method", METHODS)
 def test_nonsense_is_never_normal(method):
     click = np.eye(1, 3_840, 3_839)[0]
     for signal in (5 * NOISE, np.sin(6_000 * TIMES_S), TIMES_S, click, GOOD[::-1], 1e-6 * GOOD, np.sign(NOISE)):

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from daqmon_drivers.sim import coil
 from daqmon_models.conditions import Conditions
-from daqmon_models.judging.portrait import portrait
-from tests.support.outdoors import commissioned, operation
+from tests.support.outdoors import STEADY_A, commissioned, operation
 from tests.support.signals import BREAKER
 
 
@@ -24,27 +24,37 @@ def verdicts(model, **how):
 @pytest.mark.parametrize("wired", [False, True])
 @pytest.mark.parametrize(("commissioned_c", "today_c"), [(20.0, -30.0), (-15.0, 35.0)])
 def test_fifty_degrees_either_way_raise_no_alarm(wired, commissioned_c, today_c):
-    for diagnosis in judged(commissioned(wired, commissioned_c), temperature_c=today_c, wired=wired):
-        measures = diagnosis.measures
-        assert diagnosis.verdict == "normal"
-        assert abs(measures.compensated_duration_ms) < 0.7 * abs(measures.duration_ms)
-        assert "allowing for the conditions" in diagnosis.details
+    assert verdicts(commissioned(wired, commissioned_c), temperature_c=today_c, wired=wired) == {"normal"}
 
 
-def test_the_slowness_of_a_frost_is_a_fault_on_a_mild_day():
-    assert verdicts(commissioned(False), wired=False, breaker=BREAKER.slowed(0, 1.05), latch_ms=2.0) == {"new_fault"}
+def test_nothing_is_allowed_for_when_no_condition_is_given():
+    for diagnosis in judged(commissioned(False), temperature_c=-30, wired=False):
+        assert diagnosis.measures.compensated_duration_ms == diagnosis.measures.duration_ms > 1
+        assert "allowing for" not in diagnosis.details
 
 
-@pytest.mark.parametrize("wired", [False, True])
-def test_operations_from_service_narrow_the_allowance(wired):
-    frost = operation(np.random.default_rng(1), -25.0, wired=wired)
+def test_the_slowness_of_a_frost_is_a_fault_on_a_day_that_is_known_to_be_mild():
+    assert verdicts(commissioned(), breaker=BREAKER.slowed(0, 1.05), latch_ms=2.0) == {"new_fault"}
 
-    def allowed_ms(model):
-        [check] = [check for check in portrait(frost, model).checks if check.name == "delay"]
-        assert check.low < check.value < check.high
-        return check.high - check.low
 
-    assert allowed_ms(commissioned(wired, from_service=20)) < 0.75 * allowed_ms(commissioned(wired))
+def test_the_allowance_grows_with_the_distance_from_the_training_temperature():
+    reference = commissioned().model_.reference
+    limits_ms = [reference.limits(reference.nominal.at(today_c)).duration_ms for today_c in (20, 0, -25)]
+    assert 1.5 * limits_ms[0] < limits_ms[2] > limits_ms[1] > limits_ms[0]
+
+
+def test_a_narrower_temperature_range_narrows_the_allowance():
+    outdoors = commissioned(False).model_.reference
+    indoors = replace(outdoors, nominal=replace(outdoors.nominal, range_c=(15, 25)))
+    assert indoors.limits().duration_ms < 0.75 * outdoors.limits().duration_ms
+
+
+def test_operations_from_service_teach_the_response_and_narrow_the_allowance():
+    frost = operation(np.random.default_rng(1), -25.0)
+    taught, untaught = (commissioned(from_service=count).model_.compare(frost) for count in (20, 0))
+    assert taught.limit("duration_ms") < 0.6 * untaught.limit("duration_ms")
+    assert abs(taught.reading("duration_ms", compensated=True)) < 0.5 * taught.reading("duration_ms")
+    assert "allowing for the conditions" in commissioned(from_service=20).diagnose(frost).details
 
 
 def test_a_low_supply_is_flagged_and_is_no_fault():
@@ -61,10 +71,8 @@ def test_a_hot_coil_is_no_low_supply():
 
 def test_a_linear_isolator_tells_the_supply_too():
     model, sagging = commissioned(False), operation(np.random.default_rng(1), supply=0.62, wired=False)
-    drift = model.reference.profile.drift
-    knowing = drift.model_copy(update={"usual": drift.usual.model_copy(update={"command_v": 4.0})})
-    profile = model.reference.profile.model_copy(update={"drift": knowing})
-    model = model.model_copy(update={"reference": model.reference.model_copy(update={"profile": profile})})
+    reference = model.model_.reference
+    model = replace(model.model_, reference=replace(reference, nominal=replace(reference.nominal, command_v=4.0)))
     assert model.diagnose(sagging).verdict == "new_fault"
     diagnosis = model.diagnose(replace(sagging, conditions=Conditions(command_v=0.62 * 4)))
     assert (diagnosis.verdict, diagnosis.low_supply) == ("normal", True)
@@ -75,7 +83,7 @@ def test_a_rest_excuses_only_a_little():
     assert verdicts(commissioned(), idle_h=90_000, latch_ms=4.5) == {"new_fault"}
 
 
-def test_a_missing_condition_falls_back_on_the_pitch():
+def test_a_missing_condition_falls_back_on_the_whole_range():
     assert verdicts(commissioned(), temperature_c=-25, wired=False) == {"normal"}
 
 
@@ -101,7 +109,11 @@ def test_a_dead_probe_is_not_blamed_on_the_breaker():
     assert "check the probe" in diagnosis.details
 
 
-def test_another_poles_slow_armature_is_not_this_ones():
-    rng = np.random.default_rng(1)
-    jammed = operation(rng, breaker=BREAKER.slowed(4))
-    assert commissioned().diagnose(replace(operation(rng), coil_a=jammed.coil_a)).verdict == "normal"
+@pytest.mark.parametrize(("armature_ms", "words"), [(15.0, "plunger 8."), (None, "no dip")])
+def test_a_late_or_absent_dip_is_a_fault_unless_other_poles_share_the_probe(armature_ms, words):
+    healthy = operation(np.random.default_rng(1))
+    current_a = STEADY_A * np.pad(coil.current(1, 20, armature_ms, BREAKER.start_ms[3] + 5), (0, 3_840))[:3_840]
+    waveform, model = replace(healthy, coil_a=current_a), commissioned().model_
+    found = model.diagnose(waveform)
+    assert (found.verdict, words in found.details, "plunger" in found.advice) == ("new_fault", True, True)
+    assert replace(model, reference=replace(model.reference, shares_coil=True)).diagnose(waveform).verdict == "normal"

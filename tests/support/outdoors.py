@@ -8,9 +8,8 @@ import numpy as np
 from daqmon_drivers.sim import coil
 from daqmon_models.conditions import Conditions
 from daqmon_models.settings import Settings
-from daqmon_models.training.fitting import train
 from daqmon_models.waveform import Waveform
-from tests.support.signals import BREAKER
+from tests.support.signals import BREAKER, train
 
 STEADY_A = 2.5
 

@@ -1,6 +1,7 @@
 """Made-up signals, and what is built from them."""
 
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 from scipy.io import wavfile
@@ -8,8 +9,9 @@ from scipy.io import wavfile
 from daqmon.domain.capture import Capture, Context
 from daqmon.domain.channel import COMMAND_CHANNEL, Channel
 from daqmon_drivers.sim.mechanism import NOISE_G, Mechanism, records
+from daqmon_models import BreakerClassifier
 from daqmon_models.settings import Settings
-from daqmon_models.training.fitting import train
+from daqmon_models.training.fitting import Pole, train_poles
 from daqmon_models.waveform import Waveform
 
 RATE_HZ = 25_600
@@ -37,6 +39,12 @@ def made(condition, count=20, seed=0, breaker=BREAKER, **options):
 
 def dataset(**signals):
     return {label: {f"{label} {n}": Waveform(one) for n, one in enumerate(some)} for label, some in signals.items()}
+
+
+def train(labelled, settings):
+    """One sensor's classifier, with what training had to say."""
+    [model], remarks = train_poles([Pole(labelled)], settings)
+    return SimpleNamespace(model=BreakerClassifier.of(model), left_out=remarks.left_out, notes=remarks.notes)
 
 
 @cache

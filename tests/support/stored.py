@@ -8,6 +8,8 @@ recordings, and in `verdicts.json` what that release's `diagnose` said of them.
 openings and closings. Event 21 is a labelled jam on B, with a normal opening since; 24 is an acknowledged faulty
 closing on A, with no closing since; 25 (a jam on B) and 26 (no movement on A) have open alarms. The daemon was killed
 while its archive was locked, with a faulty opening on A in the rescue file.
+
+`model-3`: a model file of format 3, from ten healthy openings and one jam.
 """
 
 import tarfile

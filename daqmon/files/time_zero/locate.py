@@ -6,6 +6,7 @@ A misplaced command makes a late opening look healthy, so any ambiguity is refus
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,12 +16,14 @@ from daqmon.files.read_options import ReadOptions
 from daqmon.files.recording import Recording, Track
 from daqmon.files.time_zero import detect
 from daqmon_models.arrays import RECORD_MS
-from daqmon_models.features.observation import envelope_db, onset_ms, without_hum
-from daqmon_models.judging.sensor_model import SensorModel
+from daqmon_models.features.profiles import envelope_db, onset_ms
+from daqmon_models.signal.cleaning import without_hum
+
+if TYPE_CHECKING:
+    from daqmon_models.estimator import BreakerClassifier
 
 _RECORD_S = RECORD_MS / 1e3
 _ONSET_LEAD_MS = 5.0
-_ENVELOPE_SMOOTHING_MS = 1.0
 _ONSET_REACH_S = 1.0  # from the strongest impact
 _SEARCHED_SAMPLES = 1_000_000  # at a time
 _EDGE_SLACK_S = 0.001
@@ -40,7 +43,7 @@ class CommandLocator:
     coil: Track | None
     options: ReadOptions
 
-    def locate(self, usual: SensorModel | None = None) -> tuple[float, str]:
+    def locate(self, usual: "BreakerClassifier | None" = None) -> tuple[float, str]:
         """The command's time, and what gave it. With `--onset`, the onset is put where the `usual` model has it."""
         options = self.options
         if options.command_at_ms is not None:
@@ -200,14 +203,14 @@ class CommandLocator:
             found.append(detect.find_onset(*convert.excerpt_g(sensor, self.options, at, _RECORD_S, _RECORD_S)))
         return list(filter(None, found))
 
-    def _before_onset_s(self, usual: SensorModel | None) -> float:
+    def _before_onset_s(self, usual: "BreakerClassifier | None") -> float:
         sensor = self.sensors[0]
         rate = self._rate_hz(sensor)
         first = max(_sharpest_step(sensor) - round(_ONSET_REACH_S * rate), 0)
         samples_g, _ = convert.excerpt_g(sensor, self.options, first, 0, 2 * _ONSET_REACH_S)
         vibration = without_hum(np.nan_to_num(samples_g))
         lead_ms = onset_ms(usual.usual_envelope_db) if usual else _ONSET_LEAD_MS
-        return first / rate + (onset_ms(envelope_db(vibration, _ENVELOPE_SMOOTHING_MS)) - lead_ms) / 1e3
+        return first / rate + (onset_ms(envelope_db(vibration)) - lead_ms) / 1e3
 
 
 def _check_start_alike(starts_s: list[float]) -> None:

@@ -20,7 +20,7 @@ from scipy import fft
 from daqmon_models.arrays import RATE_HZ, Floats, decibels, samples_in
 from daqmon_models.features.aligner import Alignment, Template, align
 from daqmon_models.features.spectral_lines import line_spectrum, match_lines, mean_lines
-from daqmon_models.signal.interference import without_hum, without_spikes
+from daqmon_models.signal.cleaning import without_hum, without_spikes
 from daqmon_models.waveform import Waveform
 
 COVERED_TEMPERATURE_C = 20.0  # the difference that the timing tolerances allow for; they grow with a larger one

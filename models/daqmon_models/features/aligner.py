@@ -15,18 +15,18 @@ from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import fft
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
 
-from daqmon_models.arrays import RATE_HZ, Floats, decibels, vertex
+from daqmon_models.arrays import RATE_HZ, Floats, decibels, finite_array, spaced, vertex
 
 HOP_SAMPLES = 8
 FRAME_MS = 1e3 * HOP_SAMPLES / RATE_HZ
 
 _TAPER = np.hanning(34)[1:-1]
-_BINS = slice(1, 15)  # 0.8 to 11.2 kHz, which is the NI 9234's passband without the hum
+_BINS = slice(1, 13)  # 0.8 to 9.6 kHz: clear of the hum, and of the edge of the NI 9234's passband
 _BAND_FLOOR = 0.02  # of a band's typical power, so that the day's noise does not shape the envelope
 _EMPTY_BAND = 1e-5  # of the loudest band's power
 _RISE_FRAMES = 3  # to each side
@@ -34,7 +34,7 @@ _FULL_ONSET_DB = (
     10.0  # a larger rise counts for little more, or the first impact out of silence would outweigh the rest
 )
 
-_LEAST_IMPACT_ONSET, _CLEAR_ONSET = 0.3, 0.5
+_LEAST_IMPACT_ONSET, _CLEAR_ONSET = 0.27, 0.5
 _LEAST_IMPACT_SPACING_MS = 2.5
 _MAIN_IMPACT_DB = 12.0  # below the loudest impact; the armature's click is weaker than this
 _BEFORE_MS, _AFTER_MS = 2.5, 6.0  # the part of the curves that is compared around each impact
@@ -44,15 +44,18 @@ _ENVELOPE_WEIGHT = 0.5
 _UNSEEN_MISMATCH = 0.3  # a frame's cost beyond the record's end, between that of a match and that of none
 _LEAD_IN_WEIGHT = 0.15
 _COVERED_PENALTY_PER_MS = 0.15
-_SHIFT_WEIGHT, _PENALTY_PER_MS = 0.7, 0.2
+_SHIFT_WEIGHT, _PENALTY_PER_MS = 0.45, 0.17
 _SHIFT_SCALE_MS, _SHIFT_SCALE_SHARE = 0.5, 0.04  # a usual change of shift: a fixed part, and a share of the interval
 _MOST_SHORTENING, _MOST_LENGTHENING_MS = 0.6, 40.0  # of the interval between two impacts
 _EARLIEST_MS = 80.0
 
 _RIVAL_MS = 3.0  # another alignment is one whose start lies further away than this
 _LEAST_MARGIN = 1.0
+_COST_SCALE = 0.5  # an alignment that costs this much more is e times less likely
 _LEAST_MATCH = 0.4
+_FOUND_SHARE = 0.35  # of the impact's usual onset strength
 _MOST_TEMPLATE_RECORDS = 30
+_LEAST_SAMPLES = 64
 
 Frames = NDArray[np.intp]
 
@@ -82,6 +85,12 @@ class Curves:
         rise_db = np.maximum(padded_db[2 * _RISE_FRAMES :] - padded_db[: -2 * _RISE_FRAMES], 0)
         return cls(envelope_db, rise_db / np.hypot(rise_db, _FULL_ONSET_DB), floor)
 
+    def noise_db(self, spectrum: Floats) -> float:
+        """The envelope that noise alone would give. `spectrum` has its power in even steps from 0 to 12.8 kHz."""
+        bins = np.linspace(0, spectrum.size - 1, _TAPER.size // 2 + 1)[_BINS]
+        density = np.interp(bins, np.arange(spectrum.size), gaussian_filter1d(spectrum, bins[0] / 2)) * spectrum.size
+        return float(decibels(1 + density * np.sum(_TAPER**2) / self.floor).mean())
+
 
 @dataclass(frozen=True)
 class Template:
@@ -107,10 +116,12 @@ class Template:
 
     @classmethod
     def fit(cls, records_g: Sequence[Floats]) -> Self:
-        """The template of one or more records at 25.6 kS/s. It has the timing of the most typical of them."""
-        step = -(-len(records_g) // _MOST_TEMPLATE_RECORDS)
-        length = min(map(len, records_g))
-        members = [Curves.of(record[:length]) for record in records_g[::step]]
+        """The template of (records, samples) at 25.6 kS/s. It has the timing of the most typical record."""
+        records = list(map(_record, spaced(records_g, _MOST_TEMPLATE_RECORDS)))
+        if not records:
+            raise ValueError("a template needs at least one record")
+        length = min(map(len, records))
+        members = [Curves.of(record[:length]) for record in records]
         envelopes_db = np.array([member.envelope_db for member in members])
         distances_db = np.abs(envelopes_db - np.median(envelopes_db, axis=0)).sum(axis=1)
         template = cls.of_curves(members[int(distances_db.argmin())])
@@ -144,6 +155,12 @@ class Template:
         impact = np.searchsorted(self.impact_ms - _BEFORE_MS / 2, template_ms, "right") - 1
         return np.asarray(template_ms + shift_ms[np.maximum(impact, 0)])
 
+    def template_ms(self, record_ms: Floats, shift_ms: Floats) -> Floats:
+        """The template's times for these record times. Ringing that lasts longer than usual stays at its last value."""
+        borders_ms = self.impact_ms - _BEFORE_MS / 2
+        impact = np.maximum(np.searchsorted(borders_ms + shift_ms, record_ms, "right") - 1, 0)
+        return np.asarray(np.minimum(record_ms - shift_ms[impact], np.append(borders_ms[1:], np.inf)[impact]))
+
     def warp(self, curves: Curves, alignment: "Alignment") -> Curves:
         """A record's curves, moved to the template's times."""
         at = self.record_ms(FRAME_MS * np.arange(self.curves.onset.size, dtype=np.float64), alignment.shift_ms)
@@ -156,19 +173,27 @@ class Alignment:
     """How a record's timing differs from a template's. A positive shift is late."""
 
     shift_ms: Floats  # of each of the template's impacts
+    shift_sd_ms: Floats  # large where another shift would fit nearly as well
+    found: NDArray[np.bool_]  # False where the record has no onset, and the other impacts gave the shift
     delay_ms: float  # the shift of the stroke's start
     duration_ms: float  # the change in the time from the first main impact to the last
     scatter_ms: float  # the rms of the main impacts' shifts about a straight line; large for another kind of stroke
     match: float  # the correlation of the aligned onset strengths; 1 is the same pattern of impacts
     sure: bool  # whether the match is good, and no alignment with another start is nearly as good
 
+    @property
+    def matches(self) -> bool:
+        """Whether the record has the template's pattern of impacts at all."""
+        return self.match >= _LEAST_MATCH
 
-def align(vibration_g: Floats, template: Template, covered_ms: float = 0.0) -> Alignment:
+
+def align(vibration_g: ArrayLike, template: Template, covered_ms: float = 0.0) -> Alignment:
     """Align a record at 25.6 kS/s with a template. It may be clipped, or of another length or gain.
 
-    For the first `covered_ms`, another movement may add to the record, as the closing does in a close-open.
+    The record has shape (samples,), and starts where the template's records did, as at the command. For the first
+    `covered_ms`, another movement may add to the record, as the closing does in a close-open.
     """
-    return align_curves(Curves.of(vibration_g, template.curves.floor), template, covered_ms)
+    return align_curves(Curves.of(_record(vibration_g), template.curves.floor), template, covered_ms)
 
 
 def align_curves(curves: Curves, template: Template, covered_ms: float = 0.0) -> Alignment:
@@ -182,15 +207,26 @@ def align_curves(curves: Curves, template: Template, covered_ms: float = 0.0) ->
     first = template.first_main
     rivals = totals[first, np.abs(shifts - shifts[best[first]]) > _frames(_RIVAL_MS)]
     margin = rivals.min(initial=np.inf) - totals[first].min()
+    away_ms = FRAME_MS * shifts - shift_ms[:, None]
+    onsets = np.interp(template.impact_frames + shifts[best], np.arange(curves.onset.size), curves.onset, right=0)
     match = _match(curves, template, shift_ms, covered_ms)
     return Alignment(
         shift_ms=shift_ms,
+        shift_sd_ms=np.sqrt(np.average(away_ms**2, axis=1, weights=np.exp((totals.min() - totals) / _COST_SCALE))),
+        found=onsets > _FOUND_SHARE * template.curves.onset[template.impact_frames],
         delay_ms=float(shift_ms[first]),
         duration_ms=float(shift_ms[template.last_main] - shift_ms[first]),
         scatter_ms=_scatter_ms(template.impact_ms[first:], shift_ms[first:]),
         match=match,
         sure=bool(match >= _LEAST_MATCH and margin >= _LEAST_MARGIN),
     )
+
+
+def _record(samples: ArrayLike) -> Floats:
+    record = finite_array(samples, "a record", "(samples,)")
+    if record.size < _LEAST_SAMPLES:
+        raise ValueError(f"a record must have at least {_LEAST_SAMPLES} samples, not {record.size}")
+    return record
 
 
 def _frames(duration_ms: float) -> int:

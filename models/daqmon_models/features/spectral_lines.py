@@ -64,7 +64,9 @@ def at_usual_pitch(lines: Floats, pitch_percent: float) -> Floats:
 
 def mean_lines(members: Sequence[Floats]) -> Floats:
     """The mean of several line spectra, each brought to their median pitch."""
-    usual = _unit(np.mean(members, axis=0))
+    # From the most typical member, since a plain mean would hold two sets of lines if some were at another pitch.
+    broad = np.array([lines[0] for lines in members])
+    usual = members[int(np.argmax(broad @ broad.mean(axis=0)))]
     for _ in range(2):
         pitches = np.array([match_lines(lines, usual)[0] for lines in members])
         usual = _unit(np.mean(list(map(at_usual_pitch, members, pitches - np.median(pitches))), axis=0))

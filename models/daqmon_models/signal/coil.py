@@ -20,7 +20,11 @@ _RISE_SHARES = (0.15, 0.5)  # of the steady current: early enough that the armat
 
 
 def coil_signature(current_a: ArrayLike, sample_rate_hz: float) -> Coil:
-    """Times count from the first sample. The probe may be clipped on either way round."""
+    """The armature's dip, the steady current and the cut-off in a trip coil's current of shape (samples,), in A.
+
+    Times are in ms from the first sample. The armature stops at the last dip of at least 10% of the steady current.
+    The probe may be clipped on either way round.
+    """
     samples = np.asarray(current_a, dtype=np.float64)
     if samples.ndim != 1 or samples.size < 2 or not np.isfinite(samples).all():
         raise ValueError("the current must be one-dimensional and finite, with at least two samples")

@@ -17,11 +17,15 @@ from scipy.signal import find_peaks, welch
 from daqmon_models.arrays import Floats
 from daqmon_models.signal.numpy_kernel import TINY, Kernel, numpy_kernel
 
+ALPHA = 2000.0
+
 _compiling = True
 
 
 @dataclass(frozen=True)
 class Decomposition:
+    """What `vmd` finds: modes of shape (K, N) in the signal's unit, their K centres in Hz, and the iterations run."""
+
     modes: Floats  # (K, N), by rising frequency
     center_hz: Floats
     iterations: int
@@ -31,12 +35,14 @@ def vmd(
     signal: ArrayLike,
     sample_rate_hz: float,
     modes: int = 10,
-    alpha: float = 2000.0,
+    alpha: float = ALPHA,
     init: Literal["peaks", "uniform"] | Floats = "peaks",
     tolerance: float = 1e-6,
     max_iterations: int = 499,
 ) -> Decomposition:
-    """Split `signal` into `modes` narrow-band modes.
+    """Split `signal` into `modes` narrow-band modes, by variational mode decomposition.
+
+    The signal has shape (samples,), in any unit. The method is that of Dragomiretskiy and Zosso (2014).
 
     `alpha` penalises bandwidth, on vmdpy's scale. `init` starts the centres at the most prominent
     spectral peaks, evenly spaced, or at the given frequencies in Hz. Iteration ends when the modes'
@@ -112,7 +118,11 @@ def normalised_distance(first: Floats, second: Floats) -> float:
 
 
 def choose_modes(signals: ArrayLike, sample_rate_hz: float, most: int = 12, plateau: float = 0.01) -> int:
-    """The fewest modes after which no further mode lowers the mean reconstruction distance by `plateau`."""
+    """The fewest modes after which no further mode lowers the mean reconstruction distance by `plateau`.
+
+    `signals` has shape (samples,) or (records, samples). The distance is equation 8 of the VMD and multi-layer
+    classifier paper, from 0 to 1.
+    """
     rows = np.atleast_2d(np.asarray(signals, dtype=np.float64))
     distances = [
         np.mean([normalised_distance(row, vmd(row, sample_rate_hz, count).modes.sum(axis=0)) for row in rows])

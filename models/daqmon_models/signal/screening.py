@@ -98,13 +98,19 @@ def screen(waveform: Waveform) -> Diagnosis | None:
     samples = waveform.window
     if not moved(waveform):
         return silence(waveform)
-    if waveform.range_g is not None and _vibration_reaches(samples, _CLIPPED_SHARE * waveform.range_g):
-        return unassessed(f"clipped at the ±{waveform.range_g:g} g range")
-    if level_g := pinned_level(samples):
-        return unassessed(f"clipped at {level_g:.3g} g")
+    if clipped := clipping(waveform):
+        return unassessed(clipped)
     if dropout_ms := _dropout_ms(samples):
         return unassessed(f"gap: the signal drops out for {dropout_ms:.0f} ms")
     return None
+
+
+def clipping(waveform: Waveform) -> str | None:
+    """In words, the level at which a record's vibration is clipped; None if it is not."""
+    if waveform.range_g is not None and _vibration_reaches(waveform.window, _CLIPPED_SHARE * waveform.range_g):
+        return f"clipped at the ±{waveform.range_g:g} g range"
+    level_g = pinned_level(waveform.window)
+    return f"clipped at {level_g:.3g} g" if level_g else None
 
 
 def _vibration_reaches(samples: Floats, limit_g: float) -> bool:

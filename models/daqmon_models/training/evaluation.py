@@ -10,6 +10,8 @@ from scipy.special import betaincinv
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, TrainingError
 
+NOT_TRAINED = "not trained"  # the answer for a record whose trial was refused in training
+
 Names = Mapping[str, list[str]]  # record names by label
 
 
@@ -87,14 +89,17 @@ class Rate:
 
 
 def rates(outcomes: list[Outcome]) -> dict[str, Rate | None]:
-    healthy = [outcome for outcome in outcomes if outcome.label == HEALTHY]
-    faulty = [outcome for outcome in outcomes if outcome.label != HEALTHY]
+    """The first five rates are of the records that were judged. The last is of all, so that none goes uncounted."""
+    judged = [outcome for outcome in outcomes if outcome.answer != NOT_TRAINED]
+    healthy = [outcome for outcome in judged if outcome.label == HEALTHY]
+    faulty = [outcome for outcome in judged if outcome.label != HEALTHY]
     return {
         "false_alarms": Rate.of((o.record, o.answer not in (Verdict.NORMAL, Verdict.UNASSESSED)) for o in healthy),
         "faults_called_normal": Rate.of((o.record, o.answer == Verdict.NORMAL) for o in faulty),
         "known_named": Rate.of((o.record, o.answer == o.label) for o in faulty if o.seen),
         "unseen_called_new": Rate.of((o.record, o.answer == Verdict.NEW_FAULT) for o in faulty if not o.seen),
-        "unassessed": Rate.of((o.record, o.answer == Verdict.UNASSESSED) for o in outcomes),
+        "unassessed": Rate.of((o.record, o.answer == Verdict.UNASSESSED) for o in judged),
+        "not_trained": Rate.of((o.record, o.answer == NOT_TRAINED) for o in outcomes),
     }
 
 

@@ -1,0 +1,1 @@
+"""The default method: a model of the healthy records, the known faults, and the three layers."""

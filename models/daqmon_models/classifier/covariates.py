@@ -1,0 +1,153 @@
+"""The conditions of an operation as covariates: temperature, rest and control supply, measured from the usual ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from daqmon_models.arrays import Floats
+from daqmon_models.features.record import Record
+
+# The cause that each covariate belongs to. The names are columns of the table of effects.
+CAUSES = ("temperature", "temperature", "temperature", "rest", "supply")
+SUPPLY = CAUSES.index("supply")
+
+_LOW_SUPPLY = 0.9  # of the usual
+_UNIT_C = 20.0
+_CURVATURE = 0.25
+_VISCOSITY_C = 25.0  # oil and grease thicken e-fold over about this many degrees
+_HALF_REST_H = 48.0
+_COPPER_ZERO_C = -234.5  # copper's resistance is proportional to the distance from here
+_SUPPLY_RANGE = (0.6, 1.2)  # beyond which no timing is excused
+# Errors of measurement. Training records that differ by no more than these teach nothing.
+_TEMPERATURE_ERROR_C, _REST_ERROR, _SUPPLY_ERROR = 3.0, 0.05, 0.03
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """One operation's covariates. A value is zero in the usual conditions, and where its condition is unknown."""
+
+    values: Floats
+    unknown: Floats  # the likely size of each that is unknown, and zero for the others
+    supply: float | None  # as a share of the usual
+
+    @property
+    def is_low(self) -> bool:
+        return self.supply is not None and self.supply < _LOW_SUPPLY
+
+
+@dataclass(frozen=True)
+class NominalConditions:
+    """The conditions of the training records. Each is None if most of them lacked it."""
+
+    temperature_c: float | None
+    rest: float | None
+    command_v: float | None
+    coil_a: float | None  # the steady current, at `temperature_c`
+    coil_rise_ms: float | None
+    armature_ms: float  # or, with no probe, the time of the first impact
+    range_c: tuple[float, float]
+
+    @classmethod
+    def fit(cls, records: Sequence[Record], first_impact_ms: float, range_c: tuple[float, float]) -> Self:
+        def median(values: Sequence[float | None]) -> float | None:
+            known = [value for value in values if value is not None]
+            return float(np.median(known)) if 2 * len(known) > len(values) else None
+
+        temperature_c = median([record.conditions.temperature_c for record in records])
+        currents_a = [
+            record.coil.steady_a * (_copper(record.conditions.temperature_c, temperature_c) or 1)
+            if record.coil
+            else None
+            for record in records
+        ]
+        return cls(
+            temperature_c=temperature_c,
+            rest=median([_rest(record) for record in records]),
+            command_v=median([record.conditions.command_v for record in records]),
+            coil_a=median(currents_a),
+            coil_rise_ms=median([record.coil_rise_ms for record in records]),
+            armature_ms=median([one.coil.armature_ms if one.coil else None for one in records]) or first_impact_ms,
+            range_c=range_c,
+        )
+
+    def supply(self, record: Record) -> float | None:
+        """The control voltage as a share of the usual: from the coil's current, or else a linear isolator's level."""
+        if record.coil and self.coil_a:
+            resistance = _copper(record.conditions.temperature_c, self.temperature_c)
+            if resistance is None and record.coil_rise_ms and self.coil_rise_ms:
+                most = _copper(self.range_c[1], self.range_c[0]) or 1
+                resistance = float(np.clip(self.coil_rise_ms / record.coil_rise_ms, 1 / most, most))
+            return record.coil.steady_a * (resistance or 1) / self.coil_a
+        if record.conditions.command_v and self.command_v:
+            return abs(record.conditions.command_v / self.command_v)
+        return None
+
+    def covariates(self, record: Record) -> Covariates:
+        return self._covariates(record.conditions.temperature_c, _rest(record), self.supply(record))
+
+    def at(self, temperature_c: float | None) -> Covariates:
+        """The covariates at this temperature, with the usual rest and supply."""
+        return self._covariates(temperature_c, self.rest, None)
+
+    def in_any_weather(self, values: Floats) -> Covariates:
+        """These covariates of a training record, with its temperature and rest taken as unknown."""
+        unknown = self._covariates(None, None, None).unknown
+        return Covariates(np.where(unknown == 0, values, 0.0), unknown, None)
+
+    def design(self, records: Sequence[Record]) -> Floats:
+        """The training records' covariates, (records, `CAUSES`).
+
+        Each condition is first drawn toward its mean by its error of measurement (regression calibration). Otherwise
+        one afternoon's noisy thermometer would seem to prove that temperature has no effect.
+        """
+        columns = zip(
+            _calibrated([record.conditions.temperature_c for record in records], _TEMPERATURE_ERROR_C),
+            _calibrated([_rest(record) for record in records], _REST_ERROR),
+            _calibrated([self.supply(record) for record in records], _SUPPLY_ERROR),
+            strict=True,
+        )
+        return np.array([self._covariates(*conditions).values for conditions in columns])
+
+    def _covariates(self, temperature_c: float | None, rest: float | None, supply: float | None) -> Covariates:
+        values, unknown = np.zeros((2, len(CAUSES)))
+        if temperature_c is None or self.temperature_c is None:
+            low_c, high_c = self.range_c
+            unknown[:3] = _temperature_basis(low_c, (low_c + high_c) / 2)
+        else:
+            values[:3] = _temperature_basis(temperature_c, self.temperature_c)
+        if rest is None or self.rest is None:
+            unknown[3] = 1.0
+        else:
+            values[3] = rest - self.rest
+        if supply is not None:
+            # The armature's time goes as 1/V.
+            values[SUPPLY] = self.armature_ms * (1 / np.clip(supply, *_SUPPLY_RANGE) - 1)
+        return Covariates(values, unknown, supply)
+
+
+def _temperature_basis(temperature_c: float, usual_c: float) -> Floats:
+    """A line, a parabola and a lubricant's viscosity."""
+    change = (temperature_c - usual_c) / _UNIT_C
+    viscosity = np.exp(-np.clip([temperature_c, usual_c], -60, None) / _VISCOSITY_C)
+    return np.array([change, _CURVATURE * change**2, (viscosity[0] - viscosity[1]) / 2])
+
+
+def _rest(record: Record) -> float | None:
+    """From 0 just after an operation to 1 after a long rest."""
+    idle_h = record.conditions.idle_h
+    return None if idle_h is None else max(idle_h, 0) / (max(idle_h, 0) + _HALF_REST_H)
+
+
+def _copper(temperature_c: float | None, usual_c: float | None) -> float | None:
+    """The coil's resistance as a share of the usual."""
+    if temperature_c is None or usual_c is None:
+        return None
+    return (temperature_c - _COPPER_ZERO_C) / (usual_c - _COPPER_ZERO_C)
+
+
+def _calibrated(values: Sequence[float | None], error: float) -> list[float | None]:
+    known = np.array([value for value in values if value is not None] or [0.0])
+    reliability = 1 - error**2 / max(float(known.var()), error**2)
+    return [None if value is None else known.mean() + reliability * (value - known.mean()) for value in values]

@@ -1,0 +1,166 @@
+"""The table of effects: the ways in which a record can differ from the healthy ones.
+
+An effect is a pattern over the feature vector, such as "every impact 1 ms later". The same table says how much of each
+is tolerated, how much of each the conditions may cause, what is tested, and what the evidence is made of.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from daqmon_models.arrays import Floats
+from daqmon_models.features.extraction import Extractor
+from daqmon_models.features.levels import GROUPS, MODES
+from daqmon_models.settings import Settings
+
+# The table's timing is for a breaker with these times to its first impact, to its start, and from first to last impact.
+# The conditions move a slower breaker's impacts further.
+_TRIP_MS, _START_MS, _STROKE_MS = 7.0, 15.0, 60.0
+_MOST_OCTAVES = 2.0  # below the middle mode; the lowest mode is too broad to have a frequency of its own
+
+
+class Kind(StrEnum):
+    """A kind of effect. The values are shown to users."""
+
+    DELAY = "delay"
+    RELEASE = "release"
+    STROKE = "stroke"
+    LATER_IMPACTS = "later impacts"
+    IMPACT_TIME = "impact time"
+    LEVEL = "level"
+    TILT = "tilt"
+    DAMPING = "damping"
+    IMPACT_LEVEL = "impact level"
+    BLOCK_LEVEL = "block level"
+    BAND_LEVEL = "band level"
+    MODE_LEVEL = "mode level"
+    SPECTRUM = "spectrum"
+    PITCH = "pitch"
+    RESONANCES = "resonances"
+    EXTRA_IMPACT = "extra impact"
+    ARMATURE = "armature"
+    RESISTANCE = "coil resistance"
+    CUTOFF = "cut-off"
+
+
+@dataclass(frozen=True)
+class Row:
+    """What is assumed of one kind of effect, in its unit. What a condition may cause is a standard deviation."""
+
+    unit: str
+    tolerance: str | float  # a setting's name, or a fixed size
+    temperature: float  # for a change of 20 °C
+    day: float = 0.0  # from one day to another, at the same temperature
+    rest: float = 0.0  # for a long rest
+    supply: float = 0.0  # for each ms by which the supply is expected to slow the armature
+    tail: float = 1.0  # widens the limit of an estimate that rests on few samples, and so has heavy tails
+
+
+TABLE = {
+    Kind.DELAY: Row("ms", "delay_tolerance_ms", 0.15, rest=0.2, supply=0.2),
+    Kind.RELEASE: Row("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.35, supply=0.25),
+    Kind.STROKE: Row("%", "stroke_tolerance_percent", 0.6, rest=0.2),
+    Kind.LATER_IMPACTS: Row("ms", 0.0, 0.35, day=0.15),
+    Kind.IMPACT_TIME: Row("ms", "impact_tolerance_ms", 0.15, day=0.15, supply=0.1),
+    Kind.LEVEL: Row("dB", "level_tolerance_db", 0.22, day=0.2),
+    Kind.TILT: Row("dB/octave", 0.35, 0.07, day=0.14),
+    Kind.DAMPING: Row("%", 5.0, 2.0, day=3.0),
+    Kind.IMPACT_LEVEL: Row("dB", "level_tolerance_db", 0.25, day=0.5, supply=0.2),
+    Kind.BLOCK_LEVEL: Row("dB", "level_tolerance_db", 0.25, tail=1.4),
+    Kind.BAND_LEVEL: Row("dB", "level_tolerance_db", 0.3, tail=1.7),
+    Kind.MODE_LEVEL: Row("dB", "level_tolerance_db", 0.3, tail=1.25),
+    Kind.SPECTRUM: Row("dB", 1.0, 0.1, tail=1.6),
+    Kind.PITCH: Row("%", "frequency_tolerance_percent", 0.25, day=0.12),
+    Kind.RESONANCES: Row("", 0.03, 0.08, day=0.015),
+    Kind.EXTRA_IMPACT: Row("dB", 4.0, 0.5, tail=1.5),
+    Kind.ARMATURE: Row("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.1, supply=0.2),
+    Kind.RESISTANCE: Row("%", 10.0, 4.0, supply=1.0),
+    Kind.CUTOFF: Row("ms", 4.0, 0.5),
+}
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One way of differing: `pattern` is the change in the feature vector for one unit of it."""
+
+    kind: Kind
+    pattern: Floats
+    at_ms: float | None = None  # in the template, if it belongs to one place
+    band: str | None = None  # if it belongs to part of the spectrum
+    weight: float = 1.0  # of its row's standard deviations
+
+    @property
+    def row(self) -> Row:
+        return TABLE[self.kind]
+
+    @property
+    def name(self) -> str:
+        place = "" if self.at_ms is None else f" at {self.at_ms:.0f} ms"
+        return f"{self.kind}{place}{f', {self.band}' if self.band else ''}"
+
+    def tolerance(self, settings: Settings) -> float:
+        tolerance = self.row.tolerance
+        return float(getattr(settings, tolerance)) if isinstance(tolerance, str) else tolerance
+
+
+def effects_of(extractor: Extractor) -> list[Effect]:
+    """Every effect that this sensor's features can show."""
+    vector = extractor.vector
+    return [
+        *_timing(extractor),
+        *_levels(extractor),
+        Effect(Kind.PITCH, vector(pitch_percent=1)),
+        Effect(Kind.RESONANCES, vector(line_mismatch=1)),
+        Effect(Kind.EXTRA_IMPACT, vector(extra_impact_db=1)),
+        Effect(Kind.ARMATURE, vector(armature_ms=1)),
+        Effect(Kind.RESISTANCE, vector(coil_resistance_percent=1)),
+        Effect(Kind.CUTOFF, vector(cutoff_ms=1)),
+    ]
+
+
+def _timing(extractor: Extractor) -> Iterator[Effect]:
+    vector, template = extractor.vector, extractor.template
+    impact_ms, first = template.impact_ms, template.first_main
+    index = np.arange(impact_ms.size)
+    yield Effect(Kind.DELAY, vector(shift_ms=1, armature_ms=1, cutoff_ms=1), weight=max(impact_ms[0] / _TRIP_MS, 1))
+    yield Effect(
+        Kind.RELEASE, vector(shift_ms=index >= first, cutoff_ms=1), weight=max(template.start_ms / _START_MS, 1)
+    )
+    if impact_ms.size == 1:
+        return
+    since_start_ms = np.maximum(impact_ms - template.start_ms, 0)
+    yield Effect(Kind.STROKE, vector(shift_ms=since_start_ms / 100, cutoff_ms=template.stroke_ms / 200))
+    impact_ms_span = np.ptp(impact_ms)
+    for impact, at_ms in enumerate(impact_ms):
+        # The further the mechanism has travelled, the more the conditions can have changed its timing.
+        weight = ((at_ms - impact_ms[0]) / impact_ms_span) ** 2 * max(impact_ms_span / _STROKE_MS, 1)
+        yield Effect(Kind.IMPACT_TIME, vector(shift_ms=index == impact), at_ms, weight=weight)
+        if impact > first:
+            yield Effect(Kind.LATER_IMPACTS, vector(shift_ms=index >= impact), at_ms, weight=weight)
+
+
+def _levels(extractor: Extractor) -> Iterator[Effect]:
+    vector, blocks, center_hz = extractor.vector, extractor.blocks, extractor.bank.center_hz
+    usual_db, impact_of_span = extractor.usual_db, blocks.impact[blocks.span_starts]
+    fall_db = np.maximum(usual_db[:, np.searchsorted(impact_of_span, impact_of_span)] - usual_db, 0)
+    # A block near its floor hardly follows its own impact.
+    gain = blocks.span_means(1 - extractor.floor / extractor.usual_power)
+    height = np.log2(center_hz / center_hz.mean()).clip(-_MOST_OCTAVES)
+    height -= height.mean()
+    group_height = np.array([[height[group].mean()] for group in GROUPS.values()])
+    yield Effect(Kind.LEVEL, vector(lsvd_db=1, mode_db=1))
+    yield Effect(Kind.TILT, vector(lsvd_db=group_height, mode_db=height))
+    yield Effect(Kind.DAMPING, vector(lsvd_db=-fall_db / 100, mode_db=-0.04))
+    for impact, at_ms in enumerate(extractor.template.impact_ms):
+        yield Effect(Kind.IMPACT_LEVEL, vector(lsvd_db=gain * (impact_of_span == impact)), at_ms)
+        yield Effect(Kind.SPECTRUM, vector(spectrum_change_db=np.arange(impact_of_span[-1] + 1) == impact), at_ms)
+    for block, at_ms in enumerate(extractor.span_ms):
+        column = np.arange(impact_of_span.size) == block
+        yield Effect(Kind.BLOCK_LEVEL, vector(lsvd_db=column), at_ms)
+        for row, group in enumerate(GROUPS):
+            cell = np.outer(np.arange(len(GROUPS)) == row, column)
+            yield Effect(Kind.BAND_LEVEL, vector(lsvd_db=cell), at_ms, f"{group} modes")
+    for mode, hz in enumerate(center_hz):
+        yield Effect(Kind.MODE_LEVEL, vector(mode_db=np.arange(MODES) == mode), band=f"{hz / 1e3:.1f} kHz")

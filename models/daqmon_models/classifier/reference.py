@@ -1,0 +1,289 @@
+"""One sensor's healthy reference, and the comparison of a record with it. This is the first layer: healthy or not."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daqmon_models.arrays import RATE_HZ, Floats, samples_in, spaced
+from daqmon_models.classifier.covariates import Covariates, NominalConditions
+from daqmon_models.classifier.effects import Effect, Kind, effects_of
+from daqmon_models.classifier.healthy import Departure, HealthyModel
+from daqmon_models.features.aligner import Template
+from daqmon_models.features.extraction import Extractor, Feature, Features
+from daqmon_models.features.profiles import Band, envelope_db, spectrum_db
+from daqmon_models.features.record import Record
+from daqmon_models.measures import Measures
+from daqmon_models.settings import Settings
+from daqmon_models.signal.screening import frame_rms
+
+CLOSING_LASTS_MS = 65.0  # after the trip command of a close-open, at most
+
+_MOST_EXTRACTOR_RECORDS = 30
+_UNKNOWN_DELAY_MS = 100.0  # a standard deviation so large that any delay passes
+_COVERED_SHIFT_MS, _COVERED_PITCH_PERCENT = 0.7, 0.3  # standard deviations that a closing on top adds
+_SHARED_CUTOFF_MS = 12.0  # the standard deviation of a cut-off that any pole may have made
+_STAND_IN_ERRORS = {"shift_ms": 0.4, "lsvd_db": 4.0, "mode_db": 1.5, "pitch_percent": 0.3, "extra_impact_db": 1.0}
+_TIMING = (Feature.SHIFT, Feature.ARMATURE, Feature.RESISTANCE, Feature.CUTOFF)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What limits the judgement of one record."""
+
+    after_closing: bool = False  # a closing covers its first part
+    clipped: bool = False  # its levels are only lower bounds
+    drowned: bool = False  # noise leaves only its timing
+
+
+WHOLE = Scope()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A record's features, and how they differ from the reference's."""
+
+    reference: "Reference"
+    scope: Scope
+    features: Features
+    covariates: Covariates
+    departure: Departure
+
+    @property
+    def distance(self) -> float:
+        return self.departure.distance
+
+    @property
+    def worst(self) -> Effect:
+        return self.reference.healthy.effects[int(self.departure.distances.argmax())]
+
+    @property
+    def change(self) -> Floats:
+        """Each feature's difference from the healthy mean, as measured."""
+        return np.asarray(self.features.values - self.reference.healthy.mean)
+
+    @property
+    def timed(self) -> bool:
+        return self.features.record.timed
+
+    def is_outside(self, *kinds: Kind) -> bool:
+        pairs = zip(self.reference.healthy.effects, self.departure.distances, strict=True)
+        return any(distance > 1 for effect, distance in pairs if effect.kind in kinds)
+
+    def reading(self, name: str, compensated: bool = False) -> float | None:
+        """One of the reference's `readouts`. None if it rests on a feature that this record does not show."""
+        weights = self.reference.readouts[name]
+        if self.scope.after_closing and name == "delay_ms":
+            weights = weights + self.reference.readouts["duration_ms"]  # only the stroke's end is clear
+        used = weights != 0
+        change = (self.change - compensated * self.departure.expected)[used]
+        hidden = self.scope.after_closing and not self.departure.judged[used].all()
+        if hidden or not self.reference.healthy.known[used].all() or (name == "delay_ms" and not self.timed):
+            return None
+        seen = np.isfinite(change)
+        return float(weights[used][seen] @ change[seen]) if seen.any() or not used.any() else None
+
+    def limit(self, name: str) -> float:
+        """The limit of that readout on its own, in this record's conditions."""
+        weights = self.reference.readouts[name][self.departure.judged]
+        return self.reference.healthy.threshold * float(np.sqrt(weights @ self.departure.covariance @ weights))
+
+    def measures(self, distance: float) -> Measures:
+        raw = {name: self.reading(name) for name in ("delay_ms", "duration_ms", "level_db", "pitch_percent")}
+        compensated = {name: self.reading(name, compensated=True) for name in self.reference.readouts}
+        return _measures(raw, compensated, distance)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What has been learned from one sensor's healthy records of one kind of operation."""
+
+    settings: Settings
+    extractor: Extractor
+    nominal: NominalConditions
+    rows: Floats  # the healthy records' features
+    design: Floats  # and their covariates
+    envelope: Band
+    spectrum: Band
+    peak_g: float  # rms over the loudest 5 ms
+    background_g: float  # and over the quietest
+    timed: bool  # whether its records began at a command, so that it knows their delay
+    shares_coil: bool = False  # with other poles, whose plungers then show in the same current
+    approximate: bool = False  # fitted to stand-ins for the healthy records, which lack their detail
+
+    @classmethod
+    def fit(cls, records: Sequence[Record], settings: Settings) -> Self:
+        fitted_to = spaced(range(len(records)), _MOST_EXTRACTOR_RECORDS)
+        extractor = Extractor.fit([records[index] for index in fitted_to])
+        features = [extractor.extract(record) for record in records]
+        rows = np.array([one.values for one in features])
+        rows[fitted_to] = extractor.as_if_held_out(rows[fitted_to])
+        # A dip that the coil's current never shows is no feature, rather than a very late one.
+        for kind in (Feature.ARMATURE, Feature.CUTOFF):
+            column = rows[:, extractor.kinds == kind]
+            rows[:, extractor.kinds == kind] = np.where(column < records[0].length_ms, column, np.nan)
+        nominal = NominalConditions.fit(records, float(extractor.template.impact_ms[0]), settings.temperature_range_c)
+        levels_g = [frame_rms(record.vibration_g) for record in records]
+        return cls(
+            settings=settings,
+            extractor=extractor,
+            nominal=nominal,
+            rows=rows,
+            design=nominal.design(records),
+            envelope=Band.of([envelope_db(in_usual_time(one)) for one in features]),
+            spectrum=Band.of([spectrum_db(record.vibration_g) for record in records]),
+            peak_g=float(np.median([levels.max() for levels in levels_g])),
+            background_g=float(np.median([levels.min() for levels in levels_g])),
+            timed=records[0].timed,
+        )
+
+    @cached_property
+    def healthy(self) -> HealthyModel:
+        return HealthyModel.fit(self.rows, self.design, effects_of(self.extractor), self.settings)
+
+    @property
+    def template(self) -> Template:
+        return self.extractor.template
+
+    @cached_property
+    def readouts(self) -> dict[str, Floats]:
+        """The weights that give each of the `Measures` from a change in the feature vector."""
+        extractor, template, healthy = self.extractor, self.template, self.healthy
+        impacts = np.eye(template.impact_ms.size)
+        of_levels = [healthy.pattern(kind) for kind in (Kind.LEVEL, Kind.TILT, Kind.DAMPING)]
+        last_impact = [effect.pattern for effect in healthy.effects if effect.kind is Kind.IMPACT_LEVEL][
+            template.last_main
+        ]
+        # Weighted least squares, so that each of these is measured apart from the others.
+        scale = np.sqrt(np.diag(healthy.covariance))
+        _, tilt, damping, last = np.linalg.pinv(np.transpose([*of_levels, last_impact] / scale)) / scale
+        center_hz = extractor.bank.center_hz
+        return {
+            "delay_ms": extractor.vector(shift_ms=impacts[template.first_main]),
+            "duration_ms": extractor.vector(shift_ms=impacts[template.last_main] - impacts[template.first_main]),
+            "level_db": extractor.vector(mode_db=1 / center_hz.size),
+            "pitch_percent": extractor.vector(pitch_percent=1),
+            "armature_ms": extractor.vector(armature_ms=1),
+            "tilt_db": _without_dust(tilt),
+            "damping_percent": _without_dust(damping),
+            "last_impact_db": _without_dust(last),
+        }
+
+    def compare(self, record: Record, scope: Scope = WHOLE) -> Comparison:
+        features = self.extractor.extract(record, CLOSING_LASTS_MS if scope.after_closing else 0.0)
+        covariates, kinds = self.nominal.covariates(record), self.extractor.kinds
+        values, noise_sd = features.values.copy(), features.noise_sd.copy()
+        if scope.after_closing:
+            values[self._covered(features)] = np.nan
+            noise_sd += self.extractor.vector(shift_ms=_COVERED_SHIFT_MS, pitch_percent=_COVERED_PITCH_PERCENT)
+        if scope.clipped or scope.drowned:
+            louder = np.isin(kinds, (Feature.LSVD, Feature.MODE)) & (values > self.healthy.mean) & (not scope.drowned)
+            values[~np.isin(kinds, _TIMING) & ~louder] = np.nan
+        if self.approximate:
+            noise_sd += self.extractor.vector(**_STAND_IN_ERRORS)
+        if self.shares_coil:
+            noise_sd += self.extractor.vector(cutoff_ms=_SHARED_CUTOFF_MS)
+        extra = np.diag(noise_sd**2)
+        if not record.timed:
+            extra += _UNKNOWN_DELAY_MS**2 * np.outer(*2 * [self.healthy.pattern(Kind.DELAY)])
+
+        def compared(judged: Floats) -> Comparison:
+            return Comparison(self, scope, features, covariates, self.healthy.departure(judged, covariates, extra))
+
+        if self.shares_coil:
+            # A slow plunger is this pole's only if this pole starts late.
+            own = compared(np.where(kinds == Feature.ARMATURE, np.nan, values))
+            if not own.is_outside(Kind.DELAY, Kind.RELEASE):
+                return own
+        return compared(values)
+
+    def _covered(self, features: Features) -> NDArray[np.bool_]:
+        """The features that a closing may have changed. The last two impacts are always timed."""
+        extractor, template, shift_ms = self.extractor, self.template, features.alignment.shift_ms
+        early = template.impact_ms + shift_ms < CLOSING_LASTS_MS
+        blocks = extractor.blocks
+        span_ms = (blocks.start_ms + shift_ms[blocks.impact])[blocks.span_starts]
+        covered = extractor.vector(
+            shift_ms=1.0 * (early & (np.arange(early.size) < template.last_main - 1)),
+            lsvd_db=span_ms < CLOSING_LASTS_MS,
+            mode_db=1,
+            spectrum_change_db=1,
+            line_mismatch=1,
+        )
+        return covered > 0
+
+    def limits(self, covariates: Covariates | None = None) -> Measures:
+        """The changes that, each alone, reach the boundary; by default in the conditions of the healthy records."""
+        healthy, covariates = self.healthy, covariates or self.nominal.at(self.nominal.temperature_c)
+        usual = healthy.mean + healthy.expected(covariates)
+        patterns = {name: healthy.pattern(kind) for name, kind in _KIND_OF_READOUT.items() if kind in healthy.kinds}
+        patterns["last_impact_db"] = [one.pattern for one in healthy.effects if one.kind is Kind.IMPACT_LEVEL][
+            self.template.last_main
+        ]
+        limits = {}
+        for name, pattern in patterns.items():
+            distance = healthy.departure(usual + pattern, covariates).distance
+            limits[name] = abs(float(self.readouts[name] @ pattern)) / distance if distance else 0.0
+        return self._of_healthy_records(limits, 1)
+
+    def scatter(self) -> Measures:
+        """The standard deviations of the healthy records, once their conditions are allowed for."""
+        spreads = {name: float(np.sqrt(one @ self.healthy.scatter @ one)) for name, one in self.readouts.items()}
+        return self._of_healthy_records(spreads, 0)
+
+    def _of_healthy_records(self, sizes: dict[str, float], distance: float) -> Measures:
+        known = {
+            name: size
+            for name, size in sizes.items()
+            if self.healthy.known[self.readouts[name] != 0].all() and (self.timed or name != "delay_ms")
+        }
+        return _measures({"duration_ms": 0.0} | known, known, distance)
+
+    def with_rows(self, chosen: Sequence[int]) -> "Reference":
+        """The reference that only these of the healthy records would give, on the same features."""
+        return replace(self, rows=self.rows[list(chosen)], design=self.design[list(chosen)])
+
+
+_KIND_OF_READOUT = {
+    "delay_ms": Kind.DELAY,
+    "duration_ms": Kind.STROKE,
+    "level_db": Kind.LEVEL,
+    "pitch_percent": Kind.PITCH,
+    "armature_ms": Kind.ARMATURE,
+    "tilt_db": Kind.TILT,
+    "damping_percent": Kind.DAMPING,
+}
+
+
+def in_usual_time(features: Features) -> Floats:
+    """The record's vibration. One with no command is moved so that it starts when the template does."""
+    vibration_g = features.record.vibration_g
+    if features.record.timed:
+        return vibration_g
+    moved = np.arange(vibration_g.size) + samples_in(features.alignment.delay_ms)
+    return np.asarray(np.pad(vibration_g, RATE_HZ, mode="symmetric")[moved + RATE_HZ])
+
+
+def _without_dust(weights: Floats) -> Floats:
+    """Rounding leaves tiny weights on features that a readout does not use."""
+    return np.where(np.abs(weights) > 1e-9, weights, 0.0)
+
+
+def _measures(raw: Mapping[str, float | None], compensated: Mapping[str, float | None], distance: float) -> Measures:
+    return Measures(
+        delay_ms=raw.get("delay_ms"),
+        duration_ms=raw.get("duration_ms"),
+        level_db=raw.get("level_db"),
+        pitch_percent=raw.get("pitch_percent"),
+        distance=distance,
+        compensated_delay_ms=compensated.get("delay_ms"),
+        compensated_duration_ms=compensated.get("duration_ms"),
+        compensated_level_db=compensated.get("level_db"),
+        damping_percent=compensated.get("damping_percent"),
+        armature_ms=compensated.get("armature_ms"),
+        tilt_db=compensated.get("tilt_db"),
+        last_impact_db=compensated.get("last_impact_db"),
+    )

@@ -1,0 +1,109 @@
+"""A record's departure from its own reference, as one vector of physical changes.
+
+Its layout and units are fixed, so its direction says which fault it is on any pole or sister breaker, and its length
+says how severe. Signatures are stored in archives and model files, so `PARTS` must not change.
+"""
+
+import numpy as np
+
+from daqmon_models.arrays import RECORD_MS, Floats
+from daqmon_models.classifier.effects import Kind
+from daqmon_models.classifier.reference import Comparison
+from daqmon_models.features.extraction import Feature
+
+ALONG_MS = np.linspace(0, RECORD_MS, 16)
+BANDS = 16
+
+# Each part's length, and its unit, which is about its everyday scatter.
+PARTS = {
+    "start_ms": (1, 0.7),  # of the first impact
+    "release_ms": (1, 0.7),
+    "stretch_percent": (1, 1.0),
+    "strength_db": (1, 0.7),
+    "tilt_db": (1, 0.3),
+    "pitch_percent": (1, 0.35),
+    "damping_percent": (1, 5.0),
+    "resistance_percent": (1, 4.0),
+    "cutoff_ms": (1, 2.0),
+    "slips_ms": (ALONG_MS.size, 0.35),
+    "levels_db": (ALONG_MS.size, 1.0),
+    "extra_db": (ALONG_MS.size, 0.7),
+    "bands_db": (BANDS, 3.0),
+    "local_spectra": (10, 0.3),
+}
+LENGTH = sum(length for length, _ in PARTS.values())
+ALIKE = 0.35  # two signatures nearer than this, by `separation`, depart from healthy in much the same way
+
+_BAND_HZ = np.linspace(200, 11_400, BANDS + 1)[:-1] + 350
+_LOCAL_MS = np.linspace(7.5, RECORD_MS - 7.5, 10)
+_SPREAD_MS = 6.0  # a sister's impact may lie a few ms away, and must still overlap
+_FADE_SIGMAS = 1.5
+
+
+def signature_of(comparison: Comparison) -> Floats:
+    """The signature of a record. A change that is no larger than its own standard deviation fades out."""
+    departure = comparison.departure
+    weights = _weights(comparison)[:, departure.judged]
+    changes = weights @ departure.residual[departure.judged]
+    variances = np.vecdot(weights @ departure.covariance, weights)
+    signature = changes**3 / (changes**2 + _FADE_SIGMAS**2 * variances + 1e-12)
+    if not comparison.timed:
+        signature[0] = 0
+    return np.asarray(signature)
+
+
+def _weights(comparison: Comparison) -> Floats:
+    """The matrix that takes a change in the feature vector to the parts of a signature, in their units."""
+    reference = comparison.reference
+    extractor, template, readouts = reference.extractor, reference.template, reference.readouts
+    features = np.eye(extractor.kinds.size)
+    shifts, modes, spectra = (
+        features[extractor.kinds == kind] for kind in (Feature.SHIFT, Feature.MODE, Feature.SPECTRUM)
+    )
+    # The layout spans 150 ms, so a longer window's times are scaled to it.
+    to_layout = RECORD_MS / reference.settings.window_ms
+    impact_ms, first = template.impact_ms, template.first_main
+    if comparison.scope.after_closing:
+        shifts = shifts[np.maximum(np.arange(impact_ms.size), template.last_main)]
+
+    line = np.column_stack([np.ones(impact_ms.size - first), (impact_ms[first:] - template.start_ms) / 100])
+    fitted = np.linalg.pinv(line) @ shifts[first:]
+    patterns = np.array([one.pattern for one in reference.healthy.effects if one.kind is Kind.IMPACT_LEVEL])
+    patterns = patterns / np.diag(reference.healthy.covariance) * (extractor.span_rank < 2)
+    levels = patterns / patterns.sum(axis=1, keepdims=True)
+    bands = np.array([np.interp(_BAND_HZ, extractor.bank.center_hz, one) for one in np.eye(len(modes))]).T @ modes
+    extra_ms = comparison.features.extra_impact_ms - comparison.features.alignment.shift_ms[-1]
+    parts = {
+        "start_ms": shifts[0],
+        "release_ms": shifts[first] - shifts[0],
+        "stretch_percent": fitted[1],
+        "strength_db": levels.mean(axis=0),
+        "tilt_db": readouts["tilt_db"],
+        "pitch_percent": readouts["pitch_percent"],
+        "damping_percent": readouts["damping_percent"],
+        "resistance_percent": extractor.vector(coil_resistance_percent=1),
+        "cutoff_ms": extractor.vector(cutoff_ms=1) - extractor.vector(shift_ms=1 / impact_ms.size),
+        "slips_ms": _spread(ALONG_MS, to_layout * impact_ms[first:]) @ (shifts[first:] - line @ fitted),
+        "levels_db": _spread(ALONG_MS, to_layout * impact_ms) @ (levels - levels.mean(axis=0)),
+        "extra_db": _spread(ALONG_MS, np.array([to_layout * extra_ms])) * extractor.vector(extra_impact_db=1),
+        "bands_db": bands - modes.mean(axis=0),
+        "local_spectra": _spread(_LOCAL_MS, to_layout * impact_ms) @ spectra,
+    }
+    return np.vstack([parts[name] / unit for name, (_, unit) in PARTS.items()])
+
+
+def _spread(grid_ms: Floats, at_ms: Floats) -> Floats:
+    """The matrix that spreads values at these times over a fixed grid."""
+    weights = np.exp(-0.5 * ((grid_ms[:, None] - at_ms) / _SPREAD_MS) ** 2)
+    return np.asarray(weights / np.maximum(np.linalg.norm(weights, axis=0), 1e-9))
+
+
+def likeness(signatures: Floats, signature: Floats) -> Floats:
+    """The cosine with each of `signatures`: 1 for the same fault at any size, about 0 for an unrelated one."""
+    sizes = np.linalg.norm(signatures, axis=-1) * np.linalg.norm(signature)
+    return np.asarray(signatures @ signature / np.maximum(sizes, 1e-9))
+
+
+def separation(signatures: Floats, signature: Floats) -> Floats:
+    """Half the distance between directions: 0 for the same departure, about 0.7 for an unrelated one."""
+    return np.asarray(np.sqrt(np.maximum(1 - likeness(signatures, signature), 0) / 2))

@@ -1,0 +1,276 @@
+"""The default method as a scikit-learn estimator. The daemon and the commands judge by this same class."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import ValidationError
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from daqmon_models.arrays import RATE_HZ, Floats, finite_array, samples_in
+from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
+from daqmon_models.diagnosis import Diagnosis, Verdict
+from daqmon_models.features.aligner import Template
+from daqmon_models.measures import Measures
+from daqmon_models.sensor_model import SensorModel
+from daqmon_models.settings import HEALTHY, Settings
+from daqmon_models.signal.resampling import WHOLE_BAND_RATE_HZ, checked_rate_hz, require_length, resampled
+from daqmon_models.signal.screening import pinned_level
+from daqmon_models.training import model_file
+from daqmon_models.training.fitting import Pole, train_poles
+from daqmon_models.waveform import Waveform
+
+# For each record, a `Conditions` or a dict; or one column for each condition, as in a dict of arrays or a DataFrame.
+ConditionsLike = Sequence[Conditions | Mapping[str, float | None]] | Mapping[str, Any] | None
+_DEFAULT = Settings()
+
+
+class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Judges one sensor's vibration in a breaker's operations: normal, a known fault, or a new one.
+
+    Each record is aligned with the healthy stroke, described by its time shifts and its VMD-LSVD levels, and tested
+    against a Gaussian model of the healthy records. A fault is named by its likest labelled example. The three layers
+    are those of the VMD and multi-layer classifier paper; `docs/methods.md` has the equations.
+
+    `X` is always (records, samples) in g at `sample_rate_hz`, from the command on, and at least `window_ms` long. The
+    other parameters are the configuration's `[model]` keys, with `conditions.temperature_range_c` and
+    `trigger.window_ms`. `conditions` gives `temperature_c`, `idle_h` or `command_v` for each record, and `coil_a` is
+    the coil current in A with the shape of `X`. Both are optional.
+
+    After `fit`, `classes_` has the labels, `left_out_` says which records were not used and why, and `notes_` has any
+    other remarks.
+    """
+
+    def __init__(
+        self,
+        sample_rate_hz: float = RATE_HZ,
+        *,
+        method: str = _DEFAULT.method,
+        false_alarm_percent: float = _DEFAULT.false_alarm_percent,
+        delay_tolerance_ms: float = _DEFAULT.delay_tolerance_ms,
+        stroke_tolerance_percent: float = _DEFAULT.stroke_tolerance_percent,
+        impact_tolerance_ms: float = _DEFAULT.impact_tolerance_ms,
+        level_tolerance_db: float = _DEFAULT.level_tolerance_db,
+        frequency_tolerance_percent: float = _DEFAULT.frequency_tolerance_percent,
+        segment_by: str = _DEFAULT.segment_by,
+        temperature_range_c: tuple[float, float] = _DEFAULT.temperature_range_c,
+        window_ms: float = _DEFAULT.window_ms,
+    ) -> None:
+        self.sample_rate_hz = sample_rate_hz
+        self.method = method
+        self.false_alarm_percent = false_alarm_percent
+        self.delay_tolerance_ms = delay_tolerance_ms
+        self.stroke_tolerance_percent = stroke_tolerance_percent
+        self.impact_tolerance_ms = impact_tolerance_ms
+        self.level_tolerance_db = level_tolerance_db
+        self.frequency_tolerance_percent = frequency_tolerance_percent
+        self.segment_by = segment_by
+        self.temperature_range_c = temperature_range_c
+        self.window_ms = window_ms
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        conditions: ConditionsLike = None,
+        coil_a: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from 10 or more records labelled "normal", and from any faults. With no `y`, all are healthy."""
+        settings, records = self._settings(), finite_array(X, "X", "(records, samples)")
+        waveforms = self._waveforms(records, conditions, coil_a, settings)
+        labels = np.full(len(records), HEALTHY) if y is None else np.asarray(y, dtype=object)
+        if labels.shape != (len(records),):
+            raise ValueError(f"y must have one label for each of the {len(records)} records, not shape {labels.shape}")
+        if not all(isinstance(label, str) for label in labels) or HEALTHY not in labels:
+            raise ValueError(f"y must hold text labels, with {HEALTHY!r} for the healthy records")
+        dataset: dict[str, dict[str, Waveform]] = {}
+        for index, (label, waveform) in enumerate(zip(labels, waveforms, strict=True)):
+            dataset.setdefault(str(label), {})[f"record {index}"] = waveform
+        [model], remarks = train_poles([Pole(dataset)], settings)
+        self._adopt(model, records.shape[1])
+        self.left_out_, self.notes_ = remarks.left_out, remarks.notes
+        return self
+
+    def predict(
+        self, X: ArrayLike, *, conditions: ConditionsLike = None, coil_a: ArrayLike | None = None
+    ) -> NDArray[np.str_]:
+        """For each record, "normal", a fault's label, "new_fault", "no_movement" or "unassessed"."""
+        return np.array([self.diagnose(one).answer for one in self._to_judge(X, conditions, coil_a)])
+
+    def decision_function(
+        self, X: ArrayLike, *, conditions: ConditionsLike = None, coil_a: ArrayLike | None = None
+    ) -> Floats:
+        """1 less the distance from the healthy records: positive if a record is normal, and NaN if it is not judged."""
+        scores = []
+        for diagnosis in map(self.diagnose, self._to_judge(X, conditions, coil_a)):
+            distance = diagnosis.measures.distance if diagnosis.measures else None
+            scores.append(np.nan if distance is None or diagnosis.verdict is Verdict.UNASSESSED else 1 - distance)
+        return np.array(scores)
+
+    def explain(
+        self,
+        x: ArrayLike,
+        *,
+        conditions: Conditions | Mapping[str, float | None] | None = None,
+        coil_a: ArrayLike | None = None,
+    ) -> Diagnosis:
+        """The verdict on one record of shape (samples,), with its evidence, measures and advice."""
+        coil_a = None if coil_a is None else finite_array(coil_a, "coil_a", "(samples,)")[None]
+        record = finite_array(x, "x", "(samples,)")[None]
+        return self.diagnose(self._to_judge(record, [conditions or UNKNOWN_CONDITIONS], coil_a)[0])
+
+    def features(self, X: ArrayLike, *, coil_a: ArrayLike | None = None) -> Floats:
+        """The feature table, (records, features), with NaN where one cannot be measured."""
+        comparisons = map(self.model_.compare, self._to_judge(X, None, coil_a))
+        missing = np.full(len(self.get_feature_names_out()), np.nan)
+        return np.array([one.features.values if one else missing for one in comparisons])
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The name of each column of `features`, with its unit and its time in the healthy stroke."""
+        check_is_fitted(self)
+        return np.array(self.model_.reference.extractor.names, dtype=object)
+
+    def diagnose(self, waveform: Waveform, after_closing: bool = False) -> Diagnosis:
+        """The verdict on a waveform as the daemon captures it. `after_closing` is for the opening of a close-open."""
+        return self.model_.diagnose(waveform, after_closing)
+
+    def limits(self) -> Measures:
+        """The changes that, each alone, reach the boundary in the conditions of the healthy records."""
+        return self.model_.reference.limits()
+
+    def scatter(self) -> Measures:
+        """The standard deviations of the healthy records, once their conditions are allowed for."""
+        return self.model_.reference.scatter()
+
+    @property
+    def template(self) -> Template:
+        """The healthy stroke, for `align`."""
+        return self.model_.reference.template
+
+    @property
+    def timed(self) -> bool:
+        """Whether the healthy records began at a command, so that a delay can be measured."""
+        return self.model_.reference.timed
+
+    @property
+    def usual_envelope_db(self) -> Floats:
+        """The healthy records' mean envelope in dB re 1 g, with one value every 0.3125 ms."""
+        return self.model_.reference.envelope.mean_db
+
+    @property
+    def healthy_waveforms(self) -> list[Waveform]:
+        """The healthy training records. A model that was converted from an older file has stand-ins for them."""
+        return self.model_.waveforms[HEALTHY]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the file that `load` and the commands' `--model` read. It is saved as a model of openings."""
+        check_is_fitted(self)
+        rate_hz = float(self.sample_rate_hz)
+        sensor = model_file.StoredSensor("A", low_rate_hz=rate_hz if rate_hz < WHOLE_BAND_RATE_HZ else None)
+        contents = model_file.ModelFile((sensor,), (self.model_,), (), (None,), False, rate_hz, self.n_features_in_)
+        Path(path).write_text(model_file.dumps(contents))
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        *,
+        sample_rate_hz: float | None = None,
+        sensor: str | None = None,
+        kind: str | None = None,
+    ) -> Self:
+        """Read a file from `save`, `daqmon train` or `daqmon model save`.
+
+        `sample_rate_hz` is that of the records that will be judged: by default the rate at which it was fitted in
+        Python, or else 25,600. `sensor` names one of several. `kind` is "opening", the default, or "closing".
+        """
+        contents = model_file.read(Path(path))
+        names = [one.name for one in contents.sensors]
+        if sensor not in names and (sensor is not None or len(names) > 1):
+            raise ValueError(f"{path} has the sensors {', '.join(names)}; choose one with sensor=")
+        parts = {"opening": contents.openings, "closing": contents.closings}
+        kind = kind or ("opening" if any(contents.openings) else "closing")
+        model = parts[kind][names.index(sensor or names[0])] if parts.get(kind) else None
+        if model is None:
+            raise ValueError(f"{path} has no model of the kind {kind!r} for that sensor")
+        rate_hz = checked_rate_hz(sample_rate_hz or contents.sample_rate_hz or RATE_HZ)
+        low_rate_hz = contents.sensors[names.index(sensor or names[0])].low_rate_hz
+        if min(rate_hz, low_rate_hz or RATE_HZ) < WHOLE_BAND_RATE_HZ and sample_rate_hz not in (None, low_rate_hz):
+            raise ValueError(
+                f"{path} was fitted at {low_rate_hz or RATE_HZ:g} S/s, whose band is not that of {rate_hz:g}"
+            )
+        return cls.of(model, rate_hz, contents.samples if rate_hz == contents.sample_rate_hz else None)
+
+    @classmethod
+    def of(cls, model: SensorModel, sample_rate_hz: float = RATE_HZ, samples: int | None = None) -> Self:
+        """The fitted estimator that judges by an already trained model."""
+        estimator = cls(sample_rate_hz, **model.settings.model_dump())
+        estimator._adopt(model, samples or round(model.settings.window_ms * sample_rate_hz / 1e3))
+        return estimator
+
+    def _adopt(self, model: SensorModel, samples: int) -> None:
+        self.model_, self.n_features_in_ = model, samples
+        self.classes_ = np.array(sorted({HEALTHY, *(example.fault for example in model.examples)}))
+
+    def _settings(self) -> Settings:
+        try:
+            return Settings(**{name: getattr(self, name) for name in Settings.model_fields})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ValueError(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+    def _to_judge(self, X: ArrayLike, conditions: ConditionsLike, coil_a: ArrayLike | None) -> list[Waveform]:
+        check_is_fitted(self)
+        records = finite_array(X, "X", "(records, samples)")
+        require_length(records, self.n_features_in_, self.sample_rate_hz)
+        return self._waveforms(records, conditions, coil_a, self.model_.settings)
+
+    def _waveforms(
+        self, records: Floats, conditions: ConditionsLike, coil_a: ArrayLike | None, settings: Settings
+    ) -> list[Waveform]:
+        rate_hz, length = checked_rate_hz(self.sample_rate_hz), samples_in(settings.window_ms)
+        if records.shape[1] < round(settings.window_ms * rate_hz / 1e3):
+            raise ValueError(
+                f"X has {records.shape[1]} samples a record, which is {1e3 * records.shape[1] / rate_hz:.4g} ms at a"
+                f" sample_rate_hz of {rate_hz:g}, and window_ms is {settings.window_ms:g}"
+            )
+
+        def at_rate(rows: Floats) -> Floats:
+            rows = resampled(rows, rate_hz)
+            return np.pad(rows, ((0, 0), (0, max(length - rows.shape[1], 0))), mode="edge")
+
+        coils: Any = [None] * len(records)
+        if coil_a is not None:
+            coils = finite_array(coil_a, "coil_a", "(records, samples)")
+            if coils.shape != records.shape:
+                raise ValueError(f"coil_a must have the shape of X, {records.shape}, not {coils.shape}")
+            coils = at_rate(coils)
+        # Resampling would round off the flat tops that show clipping.
+        columns = (at_rate(records), map(pinned_level, records), coils, _each_records(conditions, len(records)))
+        return [
+            Waveform(samples_g, range_g=range_g, coil_a=coil, conditions=known, window_samples=length)
+            for samples_g, range_g, coil, known in zip(*columns, strict=True)
+        ]
+
+
+def _each_records(conditions: Any, count: int) -> list[Conditions]:
+    """One `Conditions` for each record. NaN stands for a condition that was not measured."""
+    if conditions is None:
+        return [UNKNOWN_CONDITIONS] * count
+    try:
+        if hasattr(conditions, "keys"):
+            columns = {name: np.broadcast_to(np.asarray(conditions[name], float), count) for name in conditions}
+            conditions = [{name: column[index] for name, column in columns.items()} for index in range(count)]
+        rows = [{name: value for name, value in dict(row).items() if value == value} for row in conditions]
+        if len(rows) == count and all(row.keys() <= Conditions.model_fields.keys() for row in rows):
+            return [Conditions(**row) for row in rows]
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(
+        f"conditions must give finite {', '.join(Conditions.model_fields)} for each of the {count} records"
+    )

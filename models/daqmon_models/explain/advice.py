@@ -1,0 +1,73 @@
+"""What to do about a fault: the inspection note of its like, or else the parts that the evidence points to."""
+
+from collections.abc import Sequence
+
+from daqmon_models.classifier.effects import Kind
+from daqmon_models.classifier.known_faults import Match
+from daqmon_models.classifier.reference import Comparison
+from daqmon_models.diagnosis import GENERAL_GUIDANCE
+from daqmon_models.explain.evidence import plunger_is_on_time
+from daqmon_models.explain.findings import EffectSize
+
+_COIL = "measure the coil's resistance, and check its wiring and terminals"
+_PLUNGER = "check the coil's plunger for dirt, corrosion or a bent pin"
+_LATCH = "check the latch and its bearings for stiff grease or wear"
+_TRIP_CHAIN = "check the control supply, the coil and its plunger"
+_WHOLE_TRIP_CHAIN = "check the control supply, the coil, its plunger and the latch"
+_EARLY = "check the latch's engagement, which may be worn, and that the control supply is not too high"
+_SLOW = "check the mechanism's lubrication, its bearings and linkage, and the operating spring"
+_FAST = "check the damper for lost oil, and the operating spring's setting"
+_DAMPER = "check the damper and the end stop"
+_LINKAGE = "check the linkage and the contacts for play, wear or a loose part"
+_FRAME = "check the frame and its brackets for cracks and loose bolts"
+_MOUNTING = "check the base bolts and the sensor's mounting"
+_WEAK = "check the operating spring, and the sensor's mounting"
+_AUXILIARY = "check the auxiliary contact and its drive"
+_UNPLACED = "compare the waveform with a healthy one, and inspect the mechanism at the next outage"
+_MOST_CHECKS = 2
+
+# For the effects whose cause does not depend on their place or sign.
+_CHECKS = {
+    Kind.TILT: _MOUNTING,
+    Kind.DAMPING: _MOUNTING,
+    Kind.MODE_LEVEL: _MOUNTING,
+    Kind.PITCH: _FRAME,
+    Kind.RESONANCES: _FRAME,
+    Kind.ARMATURE: _PLUNGER,
+    Kind.RESISTANCE: _COIL,
+    Kind.CUTOFF: _AUXILIARY,
+}
+
+
+def advice(comparison: Comparison, found: Sequence[EffectSize], match: Match | None) -> str:
+    if match and match.example.note:
+        return f"The inspection after {match.example.source} found: {match.example.note}"
+    checks = list(dict.fromkeys(_check(comparison, finding) for finding in found)) or [_UNPLACED]
+    return f"{GENERAL_GUIDANCE}{'; '.join(checks[:_MOST_CHECKS])}."
+
+
+def _check(comparison: Comparison, finding: EffectSize) -> str:
+    kind, size, template = finding.kind, finding.size, comparison.reference.template
+    if kind in _CHECKS:
+        return _CHECKS[kind]
+    if kind in (Kind.DELAY, Kind.RELEASE):
+        return _trip_chain(comparison, finding)
+    if kind is Kind.LEVEL:
+        return _FAST if size > 0 else _WEAK
+    if kind in (Kind.STROKE, Kind.LATER_IMPACTS):
+        return _SLOW if size > 0 else _FAST
+    at_ms = comparison.features.extra_impact_ms if finding.effect.at_ms is None else finding.effect.at_ms
+    return _DAMPER if at_ms >= template.impact_ms[template.last_main] else _LINKAGE
+
+
+def _trip_chain(comparison: Comparison, finding: EffectSize) -> str:
+    """The first link that is at fault, since it makes all the later ones late."""
+    if comparison.is_outside(Kind.RESISTANCE):
+        return _COIL
+    if finding.size < 0:
+        return _EARLY
+    if comparison.reading("armature_ms") is not None:
+        return _LATCH if plunger_is_on_time(comparison) else _PLUNGER
+    if comparison.scope.after_closing or not comparison.reference.template.first_main:
+        return _WHOLE_TRIP_CHAIN
+    return _LATCH if finding.kind is Kind.RELEASE else _TRIP_CHAIN

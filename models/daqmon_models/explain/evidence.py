@@ -1,0 +1,174 @@
+"""Say in milliseconds and decibels how a record differs from the reference. No fault's name is known here."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from daqmon_models.classifier.effects import Effect, Kind
+from daqmon_models.classifier.reference import CLOSING_LASTS_MS, Comparison
+from daqmon_models.explain.findings import EffectSize
+from daqmon_models.features.extraction import Feature
+
+_MOST_SPIKES_LISTED = 4
+_WORTH_SAYING_MS = 0.5
+_USUAL_CURRENT = 0.05  # as a share, either way
+_ORDER = list(Kind)  # timing first, as an engineer reads a stroke
+
+
+def signed(value: float, digits: int = 1) -> str:
+    """With its sign, and never as -0.0."""
+    return f"{value:+z.{digits}f}"
+
+
+def describe(comparison: Comparison, found: Sequence[EffectSize]) -> list[str]:
+    """A phrase for each finding, or the headline changes if there is none."""
+    if not found:
+        return [_headline(comparison, ("delay_ms", "duration_ms", "level_db"), compensated=False)]
+    ordered = sorted(found, key=lambda one: (_ORDER.index(one.kind), one.effect.at_ms or 0))
+    return list(dict.fromkeys(phrase for one in ordered for phrase in _phrases(comparison, one)))
+
+
+def circumstances(comparison: Comparison) -> Iterator[str]:
+    """What was removed, allowed for or left unjudged."""
+    record, reference = comparison.features.record, comparison.reference
+    if (supply := low_supply(comparison)) is not None:
+        yield f"supply at {supply:.0%} of the usual"
+    timing = ("delay_ms", "duration_ms")
+    allowed_ms = [(comparison.reading(name) or 0) - (comparison.reading(name, True) or 0) for name in timing]
+    if max(map(abs, allowed_ms)) >= _WORTH_SAYING_MS:
+        yield f"allowing for the conditions, {_headline(comparison, timing, compensated=True)}"
+    if not comparison.timed:
+        yield "timed from its own onset, so its delay is unknown"
+    if comparison.scope.after_closing:
+        yield f"judged by its last impacts and from {CLOSING_LASTS_MS:.0f} ms on, clear of the closing"
+    elif not comparison.features.alignment.sure:
+        yield "its impacts fit the usual pattern poorly, so these times are uncertain"
+    if record.spikes_ms:
+        times = ", ".join(f"{at_ms:.0f}" for at_ms in record.spikes_ms[:_MOST_SPIKES_LISTED])
+        if len(record.spikes_ms) == 1:
+            yield f"electrical spike at {times} ms removed"
+        else:
+            yield f"{len(record.spikes_ms)} electrical spikes removed, at {times} ms"
+    if record.has_probe and record.coil is None and reference.nominal.coil_a:
+        yield "hardly any coil current was seen; check the probe"
+
+
+def supply_share(comparison: Comparison) -> float | None:
+    """The control supply as a share of the usual. None if a changed coil circuit explains the current instead."""
+    return None if comparison.is_outside(Kind.RESISTANCE) else comparison.covariates.supply
+
+
+def low_supply(comparison: Comparison) -> float | None:
+    """The same, if it is low enough to warn of."""
+    supply = supply_share(comparison)
+    return supply if supply is not None and comparison.covariates.is_low else None
+
+
+def plunger_is_on_time(comparison: Comparison) -> bool:
+    """Whether the coil current shows a plunger that struck when it should."""
+    late_ms = comparison.reading("armature_ms", compensated=True)
+    return late_ms is not None and abs(late_ms) < comparison.limit("armature_ms")
+
+
+def _headline(comparison: Comparison, names: Sequence[str], compensated: bool) -> str:
+    forms = {"delay_ms": "start {} ms", "duration_ms": "stroke {} ms", "level_db": "level {} dB"}
+    readings = {name: comparison.reading(name, compensated) for name in names}
+    words = [forms[name].format(signed(value)) for name, value in readings.items() if value is not None]
+    return ", ".join(words) or "no change"
+
+
+def _late(shift_ms: float) -> str:
+    return f"{abs(shift_ms):.1f} ms {'late' if shift_ms > 0 else 'early'}"
+
+
+def _slow(change_ms: float) -> str:
+    return f"{abs(change_ms):.1f} ms {'slow' if change_ms > 0 else 'quick'}"
+
+
+def _phrases(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
+    effect, size = finding.effect, finding.size
+    impact = f"impact at {effect.at_ms or 0:.0f} ms"
+    match finding.kind:
+        case Kind.DELAY | Kind.RELEASE | Kind.ARMATURE:
+            yield from _start(comparison, finding)
+        case Kind.STROKE:
+            duration_ms = comparison.reading("duration_ms") or size * comparison.reference.template.stroke_ms / 100
+            yield f"stroke takes {abs(duration_ms):.1f} ms {'longer' if duration_ms > 0 else 'less'}"
+        case Kind.LATER_IMPACTS if effect.at_ms != comparison.reference.template.impact_ms[-1]:
+            yield f"impacts from {effect.at_ms:.0f} ms on come {_late(size)}"
+        case Kind.IMPACT_TIME | Kind.LATER_IMPACTS:
+            yield f"{impact} comes {_late(size)}"
+        case Kind.LEVEL:
+            yield f"level {signed(comparison.reading('level_db') or size)} dB"
+        case Kind.TILT:
+            yield f"high frequencies {'stronger' if size > 0 else 'weaker'}, by {abs(size):.1f} dB an octave"
+        case Kind.DAMPING:
+            yield f"ringing dies {abs(size):.0f}% {'faster' if size > 0 else 'slower'}"
+        case Kind.IMPACT_LEVEL:
+            yield (
+                f"{impact} is missing"
+                if size < 0 and not _is_found(comparison, effect)
+                else f"{impact} {signed(size)} dB"
+            )
+        case Kind.BLOCK_LEVEL | Kind.BAND_LEVEL:
+            yield f"{signed(size)} dB around {effect.at_ms:.0f} ms" + (f" in the {effect.band}" if effect.band else "")
+        case Kind.MODE_LEVEL:
+            yield f"{signed(size)} dB around {effect.band}"
+        case Kind.SPECTRUM:
+            yield f"{impact} rings at other frequencies"
+        case Kind.PITCH:
+            percent = comparison.reading("pitch_percent") or size
+            yield f"resonances {abs(percent):.1f}% {'higher' if percent > 0 else 'lower'}"
+        case Kind.RESONANCES:
+            now = 1 - _value(comparison, Feature.RESONANCES)
+            usual = now + _change(comparison, Feature.RESONANCES)
+            yield f"other resonances ring: the spectrum's lines match by {now:.0%}, where {usual:.0%} is usual"
+        case Kind.EXTRA_IMPACT:
+            yield f"extra impact at {comparison.features.extra_impact_ms:.0f} ms"
+        case Kind.RESISTANCE:
+            yield _coil_circuit(comparison, size)
+        case Kind.CUTOFF if _value(comparison, Feature.CUTOFF) >= comparison.features.record.length_ms:
+            yield "the coil current is never cut"
+        case Kind.CUTOFF:
+            yield f"the coil current is cut {_late(_change(comparison, Feature.CUTOFF))}"
+
+
+def _start(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
+    """The delay, and which link of the trip chain took the time."""
+    delay_ms, coil = comparison.reading("delay_ms"), comparison.features.record.coil
+    if finding.kind is not Kind.ARMATURE and delay_ms is not None:
+        yield f"starts {_late(delay_ms)}"
+    armature_ms = comparison.reading("armature_ms", compensated=True)
+    if coil is None or armature_ms is None:
+        if finding.kind is Kind.RELEASE and comparison.reference.template.first_main:
+            yield f"{_slow(finding.size)} from the first impact to the stroke"
+    elif coil.armature_ms is None:
+        yield "the coil current has no dip, so the plunger did not travel"
+    elif not plunger_is_on_time(comparison) or finding.kind is Kind.ARMATURE:
+        supply = comparison.covariates.supply or 1
+        usual = abs(supply - 1) < _USUAL_CURRENT
+        current = "at the usual current" if usual else f"even for {supply:.0%} of the usual current"
+        yield f"plunger {_slow(armature_ms)} {current}"
+    else:
+        latch_ms = (comparison.reading("delay_ms", compensated=True) or finding.size) - armature_ms
+        yield f"latch {_slow(latch_ms)}, with the plunger on time"
+
+
+def _coil_circuit(comparison: Comparison, size: float) -> str:
+    """A quicker rise means more resistance if the current is lower, and less inductance if it is higher."""
+    coil, usual_a = comparison.features.record.coil, comparison.reference.nominal.coil_a
+    if size > 0 and coil and usual_a and coil.steady_a / usual_a > 1 + _USUAL_CURRENT:
+        return f"the coil draws {coil.steady_a / usual_a:.0%} of its usual current, and sooner, as with shorted turns"
+    return f"coil circuit's resistance {signed(100 * np.expm1(size / 100), 0)}%"
+
+
+def _is_found(comparison: Comparison, effect: Effect) -> bool:
+    return bool(comparison.features.alignment.found[comparison.reference.template.impact_ms == effect.at_ms].all())
+
+
+def _value(comparison: Comparison, feature: Feature) -> float:
+    return float(comparison.features.values[comparison.reference.extractor.kinds == feature][0])
+
+
+def _change(comparison: Comparison, feature: Feature) -> float:
+    return float(comparison.change[comparison.reference.extractor.kinds == feature][0])

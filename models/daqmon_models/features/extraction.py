@@ -1,0 +1,218 @@
+"""The feature vector of a record, measured against one sensor's healthy reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
+
+from daqmon_models.arrays import RECORD_SAMPLES, Floats, decibels, finite_median
+from daqmon_models.features.aligner import FRAME_MS, Alignment, Curves, Template, align, align_curves
+from daqmon_models.features.impact_spectra import impact_spectra, shape_changes_db
+from daqmon_models.features.levels import BLOCK_MS, GROUPS, MODES, Blocks, ModeBank, block_powers
+from daqmon_models.features.record import Record
+from daqmon_models.features.spectral_lines import line_spectrum, match_lines, mean_lines
+from daqmon_models.signal.decomposition import Decomposition
+
+_LEVEL_RANGE = 3e-4  # in power, below a group's loudest block; anything weaker is not judged
+_NOISE_MARGIN = 2.0  # the noise may be this much more powerful than was measured
+_SAME_IMPACT_MS = 2.5  # an impact this near a usual one is that one
+_EXTRA_REACH_FRAMES = 13  # 4 ms, over which the template's envelope is taken at its highest
+_EXTRA_LASTS_FRAMES = 7  # an impact rings for 2 ms at least, and a spike does not
+_EXTRA_RISE_FRAMES = 6
+
+
+class Feature(StrEnum):
+    """The parts of the feature vector, in order. Each name ends with its unit."""
+
+    SHIFT = "shift_ms"  # of each impact
+    LSVD = "lsvd_db"  # of each group of modes in each block
+    MODE = "mode_db"  # each mode's power in the whole record
+    SPECTRUM = "spectrum_change_db"  # of each impact
+    PITCH = "pitch_percent"
+    RESONANCES = "line_mismatch"  # 1 less the fine lines' correlation with the usual ones
+    EXTRA_IMPACT = "extra_impact_db"
+    ARMATURE = "armature_ms"
+    RESISTANCE = "coil_resistance_percent"  # -100 log of the current's rise time, L/R
+    CUTOFF = "cutoff_ms"
+
+
+@dataclass(frozen=True)
+class Features:
+    """One record's features, and what was found on the way to them."""
+
+    record: Record
+    values: Floats  # NaN where a feature could not be measured
+    noise_sd: Floats  # the standard deviation that the record's background noise adds to each
+    alignment: Alignment
+    decomposition: Decomposition
+    lines: Floats
+    extra_impact_ms: float  # in the record's time
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """What is learned from the healthy records in order to measure any other in the same way."""
+
+    template: Template
+    blocks: Blocks
+    bank: ModeBank
+    lines: Floats
+    spectra: Floats  # of each impact
+    usual_power: Floats  # LSVD² of each group and block, with its floor
+    floor: Floats  # of each group
+    mode_db: float  # the modes' usual mean level
+
+    @classmethod
+    def fit(cls, records: Sequence[Record]) -> Self:
+        vibrations = [record.vibration_g for record in records]
+        template, bank = Template.fit(vibrations), ModeBank.fit(vibrations)
+        blocks = Blocks.of(template, min(record.length_ms for record in records))
+        all_lines = [line_spectrum(record.vibration_g, record.background.rms_g) for record in records]
+        lines, powers, spectra, levels_db = mean_lines(all_lines), [], [], []
+        for vibration_g, own_lines in zip(vibrations, all_lines, strict=True):
+            shift_ms = align(vibration_g, template).shift_ms
+            modes = bank.decompose(vibration_g).modes
+            powers.append(block_powers(modes, blocks, template, shift_ms))
+            levels_db.append(decibels(_mode_power(modes)).mean())
+            spectra.append(impact_spectra(vibration_g, template.impact_ms + shift_ms, match_lines(own_lines, lines)[0]))
+        usual = finite_median(np.array(powers))
+        floor = _LEVEL_RANGE * usual.max(axis=1, keepdims=True) + 1e-100
+        return cls(
+            template,
+            blocks,
+            bank,
+            lines,
+            np.median(spectra, axis=0) + 1e-100,
+            usual + floor,
+            floor,
+            float(np.median(levels_db)),
+        )
+
+    @cached_property
+    def usual_db(self) -> Floats:
+        """The usual level of each group of modes (rows) in each span (columns)."""
+        return self.blocks.span_means(decibels(self.usual_power))
+
+    @cached_property
+    def span_ms(self) -> Floats:
+        """The middle of each span."""
+        return self.blocks.span_means(self.blocks.start_ms + BLOCK_MS / 2)
+
+    @cached_property
+    def kinds(self) -> NDArray[np.str_]:
+        """The `Feature` of each element of the vector."""
+        sizes = {
+            Feature.SHIFT: self.template.impact_ms.size,
+            Feature.SPECTRUM: self.template.impact_ms.size,
+            Feature.LSVD: self.usual_db.size,
+            Feature.MODE: MODES,
+        }
+        return np.repeat([kind.value for kind in Feature], [sizes.get(kind, 1) for kind in Feature])
+
+    @cached_property
+    def span_rank(self) -> Floats:
+        """For each element of the vector, how many spans of its impact come before its own."""
+        impact = self.blocks.impact[self.blocks.span_starts]
+        return self.vector(lsvd_db=np.arange(impact.size) - np.searchsorted(impact, impact))
+
+    def vector(self, **parts: ArrayLike) -> Floats:
+        """A feature vector that is zero but for these parts, which are named as in `Feature`."""
+        vector = np.zeros(self.kinds.size)
+        for name, values in parts.items():
+            if name == Feature.LSVD:
+                values = np.broadcast_to(values, self.usual_db.shape).ravel()
+            vector[self.kinds == Feature(name)] = values
+        return vector
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each element of the vector. Times in them are the template's."""
+        return [
+            *(f"shift_ms_at_{at_ms:.1f}" for at_ms in self.template.impact_ms),
+            *(f"lsvd_db_{group}_at_{at_ms:.1f}" for group in GROUPS for at_ms in self.span_ms),
+            *(f"mode_db_{number}" for number in range(1, MODES + 1)),
+            *(f"spectrum_change_db_at_{at_ms:.1f}" for at_ms in self.template.impact_ms),
+            *(kind.value for kind in list(Feature)[4:]),
+        ]
+
+    def extract(self, record: Record, covered_ms: float = 0.0) -> Features:
+        """Measure a record. `covered_ms` is as for `align`."""
+        curves = Curves.of(record.vibration_g, self.template.curves.floor)
+        alignment = align_curves(curves, self.template, covered_ms)
+        decomposition = self.bank.decompose(record.vibration_g)
+        modes, background = decomposition.modes, record.background
+        steady, possible = self.bank.noise_power(background.steady), self.bank.noise_power(background.possible)
+
+        def of_groups(power: Floats) -> Floats:
+            return np.array([[power[group].max()] for group in GROUPS.values()])
+
+        power = block_powers(modes, self.blocks, self.template, alignment.shift_ms)
+        mode_power = _mode_power(modes)
+        mode_power = np.maximum(mode_power - steady * modes.shape[1] / RECORD_SAMPLES, mode_power / 2)
+        # The floor follows the record's level, so that a change of gain moves every block alike.
+        gain = 10 ** ((decibels(mode_power).mean() - self.mode_db) / 10)
+        clear = np.maximum(power - of_groups(steady), 0) + gain * self.floor
+        lines = line_spectrum(record.vibration_g, background.rms_g)
+        pitch_percent, correlation = match_lines(lines, self.lines)
+        extra_db, extra_ms = self._extra_impact(curves, alignment, record, covered_ms)
+        spectra = impact_spectra(record.vibration_g, self.template.impact_ms + alignment.shift_ms, pitch_percent)
+        coil = record.coil
+        values = self.vector(
+            shift_ms=alignment.shift_ms - (0.0 if record.timed else alignment.delay_ms),
+            lsvd_db=self.blocks.span_medians(decibels(clear / self.usual_power)),
+            mode_db=decibels(mode_power),
+            spectrum_change_db=shape_changes_db(spectra, self.spectra, background.possible),
+            pitch_percent=pitch_percent,
+            line_mismatch=1 - correlation,
+            extra_impact_db=extra_db,
+            # A dip or a cut-off that never comes is at least as late as the record's end.
+            armature_ms=(coil.armature_ms or record.length_ms) if coil else np.nan,
+            coil_resistance_percent=-100 * np.log(record.coil_rise_ms) if record.coil_rise_ms else np.nan,
+            cutoff_ms=(coil.cutoff_ms or record.length_ms) if coil else np.nan,
+        )
+        noise_sd = self.vector(
+            shift_ms=alignment.shift_sd_ms,
+            lsvd_db=self.blocks.span_means(decibels(1 + _NOISE_MARGIN * of_groups(possible) / self.usual_power)),
+            mode_db=decibels(1 + _NOISE_MARGIN * possible / mode_power),
+        )
+        return Features(record, values, noise_sd, alignment, decomposition, lines, extra_ms)
+
+    def as_if_held_out(self, rows: Floats) -> Floats:
+        """The features of the records that this was fitted to, without the advantage of being part of its means."""
+        rows, count = rows.copy(), len(rows)
+        rows[:, self.kinds == Feature.SPECTRUM] *= np.sqrt((count + 1) / max(count - 1, 1))
+        correlations = 1 - rows[:, self.kinds == Feature.RESONANCES]
+        length = correlations.sum()  # of the sum of their unit vectors
+        others = np.sqrt(np.maximum(length**2 - 2 * correlations * length + 1, 1e-9))
+        rows[:, self.kinds == Feature.RESONANCES] = 1 - (correlations * length - 1) / others
+        return rows
+
+    def _extra_impact(
+        self, curves: Curves, alignment: Alignment, record: Record, covered_ms: float
+    ) -> tuple[float, float]:
+        """The largest lasting rise of the envelope above both the template and the noise, in dB, and its time."""
+        template, own_ms = self.template, FRAME_MS * np.arange(curves.onset.size, dtype=np.float64)
+        impact_ms = template.impact_ms + alignment.shift_ms
+        usual_db = np.interp(
+            template.template_ms(own_ms, alignment.shift_ms),
+            FRAME_MS * np.arange(template.curves.onset.size),
+            template.curves.envelope_db,
+        )
+        usual_db = maximum_filter1d(usual_db, _EXTRA_REACH_FRAMES)
+        usual_db = np.maximum(usual_db, curves.noise_db(_NOISE_MARGIN * record.background.possible))
+        lasting_db = minimum_filter1d(curves.envelope_db, _EXTRA_LASTS_FRAMES, origin=-(_EXTRA_LASTS_FRAMES // 2))
+        earlier_db = np.pad(curves.envelope_db, (_EXTRA_RISE_FRAMES, 0), mode="edge")[: own_ms.size]
+        extra_db = lasting_db - np.maximum(usual_db, earlier_db)
+        is_usual = np.abs(own_ms[:, None] - impact_ms).min(axis=1) < _SAME_IMPACT_MS
+        extra_db[is_usual | (own_ms < max(covered_ms, impact_ms[0]))] = 0
+        return max(float(extra_db.max()), 0.0), float(own_ms[extra_db.argmax()])
+
+
+def _mode_power(modes: Floats) -> Floats:
+    """Each mode's energy over the default window's length, so that it does not depend on the record's own."""
+    return np.asarray(np.vecdot(modes, modes) / RECORD_SAMPLES)

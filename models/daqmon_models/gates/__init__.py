@@ -1,1 +1,0 @@
-"""Boundaries around the features of a class of waveforms."""

@@ -1,1 +1,0 @@
-"""A trained model's diagnosis of a waveform, and its evidence."""

@@ -1,0 +1,1 @@
+"""Both papers' pipelines as scikit-learn transformers and classifiers."""

@@ -1,0 +1,165 @@
+"""The trained model of one sensor for one kind of operation, and its three layers: healthy, known, which."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from daqmon_models.arrays import Floats, samples_in
+from daqmon_models.classifier.effects import Kind
+from daqmon_models.classifier.known_faults import FaultExample, Match, match_resonances, match_signature
+from daqmon_models.classifier.reference import Comparison, Reference, Scope, in_usual_time
+from daqmon_models.classifier.signature import signature_of
+from daqmon_models.diagnosis import NO_MOVEMENT_ADVICE, Diagnosis, Layer, Verdict, unassessed
+from daqmon_models.explain.advice import advice
+from daqmon_models.explain.evidence import circumstances, describe, low_supply, supply_share
+from daqmon_models.explain.findings import findings
+from daqmon_models.features.record import Record
+from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, LEAST_FAULT_RECORDS, Settings
+from daqmon_models.signal.screening import clipping, screen, unreadable
+from daqmon_models.waveform import Waveform
+
+if TYPE_CHECKING:
+    from daqmon_models.papers.methods import Decision, PaperMethod
+
+_DROWNING_SHARE = 0.05  # of the usual peak
+_LOUDER_THAN_USUAL = 1.5  # times the usual background
+_UNSURE = "its impacts do not fit the usual pattern well enough to judge by"
+
+
+@dataclass(frozen=True)
+class SensorModel:
+    """All that is learned for one sensor and one kind of operation. A model file holds one for each."""
+
+    reference: Reference
+    waveforms: Mapping[str, list[Waveform]]  # the training records by label, so that any later release can refit it
+    records: Mapping[str, int]  # how many of its own records of each label were used
+    examples: tuple[FaultExample, ...] = ()  # its own, and those of other poles, earlier baselines and sisters
+    fault_lines: Mapping[str, Floats] = field(default_factory=dict)  # the line spectrum of each of its own faults
+
+    @property
+    def settings(self) -> Settings:
+        return self.reference.settings
+
+    @property
+    def converted(self) -> bool:
+        """Whether it comes from an older model file, which had no waveforms to refit it from."""
+        return self.reference.approximate
+
+    @cached_property
+    def paper_method(self) -> "PaperMethod | None":
+        """The paper's classifier, where one is chosen. It is fitted again from the waveforms on first use."""
+        if self.settings.method == DEFAULT_METHOD:
+            return None
+        from daqmon_models.papers.methods import PaperMethod  # slow to load, and the default does not need it
+
+        labelled = {
+            label: [_for_paper(self.reference.compare(self.record(one))) for one in members]
+            for label, members in self.waveforms.items()
+            if label == HEALTHY or len(members) >= LEAST_FAULT_RECORDS
+        }
+        return PaperMethod(self.settings, labelled, self.reference.peak_g)
+
+    def record(self, waveform: Waveform) -> Record:
+        """The cleaned record. A reference that knows no command times every record from its own onset."""
+        return Record.of(replace(waveform, timed=waveform.timed and self.reference.timed))
+
+    def compare(self, waveform: Waveform, after_closing: bool = False) -> Comparison | None:
+        """The comparison with the healthy reference, or None if the record is too spoilt for one."""
+        waveform = self._in_window(waveform)
+        flaw = screen(waveform)
+        clipped = flaw is not None and not unreadable(waveform) and flaw.reason == clipping(waveform)
+        if flaw and not clipped:
+            return None
+        # The closing soon ends, so it must not be taken for a background that goes on.
+        record = self.record(replace(waveform, before_g=None) if after_closing else waveform)
+        noise_g = max(waveform.rest_noise_g or 0.0, record.background.rms_g)
+        least_g = max(_LOUDER_THAN_USUAL * self.reference.background_g, _DROWNING_SHARE * self.reference.peak_g)
+        return self.reference.compare(record, Scope(after_closing, clipped, drowned=noise_g > least_g))
+
+    def paper_decision(self, comparison: Comparison) -> "Decision | None":
+        """The verdict of a paper's classifier. It has learned only whole records, so the reference judges any other."""
+        if self.paper_method is None or comparison.scope != Scope():
+            return None
+        return self.paper_method.decide(*_for_paper(comparison))
+
+    def diagnose(self, waveform: Waveform, after_closing: bool = False) -> Diagnosis:
+        """The verdict with its evidence. `after_closing` is for the opening of a close-open."""
+        waveform = self._in_window(waveform)
+        comparison = self.compare(waveform, after_closing)
+        if comparison is None:
+            flaw = screen(waveform) or unassessed("the record cannot be read")
+            return flaw.model_copy(update={"advice": NO_MOVEMENT_ADVICE}) if flaw.fault else flaw
+
+        # No fault has a say in the first layer, so labelling one can never turn a faulty record normal.
+        paper = self.paper_decision(comparison)
+        distance = paper.distance if paper else comparison.distance
+        found, signature = findings(comparison), signature_of(comparison)
+        layers = [Layer.of_distance("healthy?", distance), *(paper.layers if paper else ())]
+        reason, match, fault = _obstacle(waveform, comparison), None, paper.fault if paper else None
+        if distance <= 1:
+            verdict = Verdict.UNASSESSED if reason else Verdict.NORMAL
+        else:
+            match = self._match(comparison, signature, fault)
+            if paper is None and match:
+                layers.append(Layer(question="like a labelled example?", answer=_answer(match)))
+            if paper is None and match and match.known:
+                fault = match.example.fault
+                layers.append(Layer(question="which fault?", answer=fault))
+            verdict = Verdict.KNOWN_FAULT if fault else Verdict.NEW_FAULT
+
+        resembles = match.example.fault if match and not fault else None
+        reasons = [resembles and f"resembles {resembles}", reason if reason != _UNSURE or distance <= 1 else None]
+        evidence = [*describe(comparison, found), *circumstances(comparison), *([str(match)] if match else [])]
+        supply = supply_share(comparison)
+        return Diagnosis(
+            verdict=verdict,
+            fault=fault or None,
+            reason="; ".join(filter(None, reasons)) or None,
+            resembles=resembles,
+            evidence=(*evidence, f"distance {distance:.2f} (boundary 1)"),
+            measures=comparison.measures(distance),
+            layers=tuple(layers),
+            signature=tuple(np.round(signature, 2).tolist()),
+            advice=advice(comparison, found, match) if verdict.is_fault else None,
+            coil=comparison.features.record.coil,
+            supply_percent=supply and 100 * supply,
+            low_supply=low_supply(comparison) is not None,
+        )
+
+    def _in_window(self, waveform: Waveform) -> Waveform:
+        return replace(waveform, window_samples=samples_in(self.settings.window_ms))
+
+    def _match(self, comparison: Comparison, signature: Floats, fault: str | None) -> Match | None:
+        """The likest example: of `fault` if a paper's classifier has named one, and otherwise of any."""
+        examples = [example for example in self.examples if fault in (None, example.fault)]
+        match = match_signature(examples, signature)
+        if comparison.worst.kind is Kind.RESONANCES and fault is None:
+            if by_lines := match_resonances(examples, self.fault_lines, comparison):
+                return by_lines
+        elif not (comparison.scope.after_closing or comparison.scope.drowned):
+            return match
+        # The signature then misses what changed most, or most of what changed.
+        return match and replace(match, known=False)
+
+
+def _for_paper(comparison: Comparison) -> tuple[Floats, float]:
+    return in_usual_time(comparison.features), float(comparison.features.record.background.steady.sum())
+
+
+def _answer(match: Match) -> str:
+    return f"{'yes' if match.known else 'somewhat'}, {match.likeness:.0%}"
+
+
+def _obstacle(waveform: Waveform, comparison: Comparison) -> str | None:
+    """Why the record cannot be called normal, even if it lies inside the boundary."""
+    if comparison.scope.clipped:
+        return clipping(waveform)
+    if comparison.scope.drowned:
+        noise_g = max(waveform.rest_noise_g or 0.0, comparison.features.record.background.rms_g)
+        return f"background noise of {noise_g:.2g} g rms is too high to judge by; check the sensor and its cable"
+    if not (comparison.features.alignment.matches or comparison.scope.after_closing):
+        return _UNSURE
+    return None

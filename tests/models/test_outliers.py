@@ -1,0 +1,42 @@
+"""Healthy records that fall into two groups are refused, and those that only vary are not."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.signal import resample_poly
+
+from daqmon_models.settings import Settings, TrainingError
+from tests.support.signals import BREAKER, dataset, made, train
+
+HITS = Path(__file__).parents[3] / "shared/data/flange-hits/hits.npz"
+
+
+@pytest.mark.parametrize(
+    "fault", ["core_jam", "loose_base", "poor_lubrication", "missing_impact", "cracked_frame", "loose_end_stop"]
+)
+def test_two_groups_are_refused_and_listed(fault):
+    with pytest.raises(TrainingError, match="two groups") as refusal:
+        train(dataset(normal=made("normal", 12) + made(fault, 8, severity=1.25)), Settings())
+    assert f"The other has 8: {', '.join(f'normal {number}' for number in range(12, 20))}." in str(refusal.value)
+
+
+def test_so_are_several_faults_that_together_pass_a_quarter():
+    mixed = made("normal", 12) + made("core_jam", 4) + made("failed_buffer", 4, severity=1.4)
+    with pytest.raises(TrainingError, match="The other has 8"):
+        train(dataset(normal=mixed), Settings())
+
+
+def test_half_in_summer_and_half_in_winter_are_one_class():
+    seasons = made("normal", 10, breaker=BREAKER.in_weather(1)) + made("normal", 10, 1, BREAKER.in_weather(-1))
+    assert train(dataset(normal=seasons), Settings()).left_out == {}
+
+
+@pytest.mark.skipif(not HITS.exists(), reason="the real hammer hits are not part of this repository")
+@pytest.mark.parametrize("flange", [1, 2])
+def test_a_flange_struck_in_four_places_is_one_class(flange):
+    with np.load(HITS) as hits:
+        tight = (hits["flange"] == flange) & (hits["torque"] == 50)
+        sounds, areas = hits["x"][tight] / 16_384, hits["area"][tight]
+    chosen = np.concatenate([sounds[areas == area][-5:] for area in np.unique(areas)])
+    assert len(train(dataset(normal=resample_poly(chosen, 8, 15, axis=1)), Settings()).left_out) <= 1
