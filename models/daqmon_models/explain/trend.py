@@ -56,10 +56,11 @@ _DRAWS = np.random.default_rng(0).standard_normal((3, 100))
 _DRAWS = np.hstack([_DRAWS, -_DRAWS])  # fixed, so that one history always gives one outlook
 
 _TREND_PROBABILITY = 0.8
-_WARNING_PROBABILITY, _RECOVERY_PROBABILITY = 0.7, 0.05
+_WARNING_PROBABILITY, _RECOVERY_PROBABILITY = 0.85, 0.05
 # The share of its limit that a healthy measure may use: with no sign of weather, and at the most.
-_ALONE, _WITH_WEATHER = 0.5, 0.75
-_OF_THE_WAY = 1 / 3  # the distance is never near 0, so it must also have come this far from its first values to 1
+_ALONE, _WITH_WEATHER = 0.4, 0.8
+_WEATHER_GAIN = 2.0  # weather may move one measure this many times as far as those that show it
+_USUAL_DISTANCE = 0.5  # of a healthy operation: the largest of many tests, each with its limit near four sigma
 
 
 @dataclass(frozen=True)
@@ -134,10 +135,11 @@ def outlooks(
             noise_sd = max((_judged(measure, scatter) or 0) / limit, _LEAST_NOISE_SD)
             fits[measure] = limit, _fit(shares, [references[index] for index in known], noise_sd)
     levels = {measure: posterior.mean_level for measure, (_, posterior) in fits.items()}
-    return [
-        _outlook(measure, limit, posterior, _healthy_share(measure, levels, history))
-        for measure, (limit, posterior) in fits.items()
-    ]
+    found = []
+    for measure, (limit, posterior) in fits.items():
+        widened = 1 - (_judged(measure, limits) or 0) / limit
+        found.append(_outlook(measure, limit, posterior, _healthy_share(measure, widened, levels, history)))
+    return found
 
 
 def _judged(measure: Measure, measures: Measures) -> float | None:
@@ -157,16 +159,24 @@ def _least_recent_limit(measure: Measure, history: Sequence[Measures]) -> float:
     return float(np.median([abs(value) / distance if value and distance else 0 for value, distance in recent]))
 
 
-def _healthy_share(measure: Measure, levels: dict[Measure, float], history: Sequence[Measures]) -> float:
-    """How much of its limit this measure could be using now on a healthy breaker."""
-    if measure is DISTANCE:
-        first = [one.distance for one in history if one.distance is not None][:LEAST_OPERATIONS]
-        usual = min(float(np.median(first)), 1)
-        return max(_WITH_WEATHER, usual + _OF_THE_WAY * (1 - usual))
+def _healthy_share(
+    measure: Measure, widened: float, levels: dict[Measure, float], history: Sequence[Measures]
+) -> float:
+    """How much of its limit this measure could be using now on a healthy breaker.
+
+    `levels` are the measures' present shares. `widened` is the part of this limit that the classifier has added for
+    the conditions.
+    """
     # Weather shows in the pitch, and in a delay and a duration that change alike: cold makes it both late and slow.
     timing = [levels[one] for one in (DELAY, DURATION) if one in levels] or [0]
-    weather = max(abs(levels.get(PITCH, 0)), min(timing), -max(timing), 0)
-    return min(_ALONE + weather, _WITH_WEATHER)
+    weather = max(abs(levels.get(PITCH, 0)), min(timing), -max(timing), widened)
+    share = min(_ALONE + _WEATHER_GAIN * weather, _WITH_WEATHER)
+    if measure is not DISTANCE:
+        return share
+    # The distance is never near 0, so its share is of the way from its first values to the boundary.
+    first = [one.distance for one in history if one.distance is not None][:LEAST_OPERATIONS]
+    usual = float(np.clip(np.median(first), _USUAL_DISTANCE, 1))
+    return usual + share * (1 - usual)
 
 
 def _without_outliers(shares: Floats, noise_sd: float) -> Floats:
