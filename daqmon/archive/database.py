@@ -52,7 +52,7 @@ def connect(state_dir: Path, mode: Mode = "rw", timeout_s: float = 10.0) -> Db:
 
 
 def connect_as_it_is(state_dir: Path, mode: Mode, timeout_s: float = 10.0) -> Db:
-    """Whichever earlier schema it has."""
+    """Open the archive without migrating it, whichever earlier schema it has."""
     path = state_dir.absolute() / FILE_NAME
     if mode == "rwc":
         state_dir.mkdir(parents=True, exist_ok=True)
@@ -85,7 +85,7 @@ def _connect(uri: str, timeout_s: float) -> Db:
 
 
 def _migrated_copy(path: Path, timeout_s: float) -> Db:
-    """In memory. SQLite finds the one table that is not copied, `waveforms`, in the attached file."""
+    """A migrated copy in memory. SQLite finds `waveforms`, which is not copied, in the attached file."""
     db = _connect("file::memory:", timeout_s)
     try:
         db.execute("ATTACH ? AS file", (f"{path.as_uri()}?mode=ro",))
@@ -134,7 +134,7 @@ def transaction(db: Db) -> Iterator[None]:
 
 @contextmanager
 def snapshot(db: Db) -> Iterator[None]:
-    """For a few quick reads that must agree with one another. The daemon cannot commit meanwhile."""
+    """A read transaction, for a few quick reads that must agree. The daemon cannot commit meanwhile."""
     db.execute("BEGIN")
     with db:
         yield
@@ -189,6 +189,6 @@ def is_damage(error: Exception) -> bool:
 
 
 def damage(db: Db) -> str | None:
-    """Reads the whole file."""
+    """The first damage that SQLite finds in the whole file, or None."""
     found = str(db.execute("PRAGMA quick_check(1)").fetchone()[0])
     return None if found == "ok" else found

@@ -9,7 +9,7 @@ from daqmon.domain.sequence import SequenceStep
 
 
 def dumps(assessment: Assessment, signatures: bool) -> str:
-    """The archive keeps the signature in a column of its own, far more tightly."""
+    """An assessment as JSON. The archive leaves `signatures` out, since it keeps them in a column of their own."""
     whole = stored_diagnosis.to_stored(assessment)
     channels = {name: stored_diagnosis.to_stored(diagnosis) for name, diagnosis in assessment.channels.items()}
     if not signatures:
@@ -24,6 +24,8 @@ def dumps(assessment: Assessment, signatures: bool) -> str:
             "usable": assessment.usable,
             "outcome": assessment.outcome,
             "start_ms": assessment.start_ms,
+            "impacts_ms": assessment.impacts_ms,
+            "headroom_db": assessment.headroom_db,
             "routine": assessment.routine,
             "findings": [{"key": finding.key, "message": finding.message} for finding in assessment.findings],
             "sequence": assessment.sequence and _step_to_stored(assessment.sequence),
@@ -42,6 +44,8 @@ def from_stored(stored: dict[str, Any]) -> Assessment:
         usable=stored["usable"],
         outcome=stored.get("outcome", Outcome.UNKNOWN),
         start_ms=stored.get("start_ms"),
+        impacts_ms=stored.get("impacts_ms", ()),
+        headroom_db=stored.get("headroom_db"),
         routine=stored.get("routine", False),
         findings=tuple(Finding(key=one["key"], message=one["message"]) for one in stored.get("findings", ())),
         sequence=_step_from_stored(stored["sequence"]) if stored.get("sequence") else None,

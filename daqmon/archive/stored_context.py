@@ -42,6 +42,7 @@ def dumps(context: Context) -> str:
                 "command_v": context.conditions.command_v,
             },
             "flaw": context.flaw,
+            "command_was_on": context.command_was_on,
             "failed_sensors": context.failed_sensors,
             "origin": context.origin,
         }
@@ -80,6 +81,7 @@ def from_stored(stored: dict[str, Any]) -> Context:
             command_v=conditions.get("command_v"),
         ),
         flaw=stored["flaw"],
+        command_was_on=stored.get("command_was_on", False),
         failed_sensors=stored.get("failed_sensors", ()),
         origin=stored["origin"],
     )

@@ -71,7 +71,7 @@ class Config(Section):
 
     @property
     def state_path(self) -> Path:
-        """Bench runs stay out of the service's directory."""
+        """The state directory. Bench runs stay out of the service's."""
         return self.state_dir or (BENCH_STATE_DIR if self.device.kind == "simulated" else SYSTEM_STATE_DIR)
 
     @classmethod
@@ -121,7 +121,7 @@ class Config(Section):
 
 
 def load_config(path: Path) -> Config:
-    """Paths in the file are taken from the file's own folder."""
+    """Read and check a configuration file. Paths in it are taken from the file's own folder."""
     with path.open("rb") as file:
         data = file.read(_MOST_BYTES + 1)
     with about(path):
@@ -146,7 +146,7 @@ def load_config(path: Path) -> Config:
 
 
 def _as_typed(text: str) -> str:
-    """Without what an old editor, or copying from a web page, adds. Every line keeps its number."""
+    """The text without what an old editor, or copying from a web page, adds. Every line keeps its number."""
     text = _FENCE.sub("", re.sub(r"\r\n?", "\n", text))
     return _QUOTED_OR_HARD_SPACE.sub(lambda found: found[1] or " ", text)
 

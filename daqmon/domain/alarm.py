@@ -11,7 +11,10 @@ AlarmKind = Literal["breaker", "monitor"]
 NO_MOVEMENT = "no_movement"
 FAULT = "fault"
 DEPARTURE = "departure"
+UNCONFIRMED = "unconfirmed"
 UNCOMMANDED = "uncommanded"
+STALLED = "stalled"
+HIDDEN_TRIP = "hidden trip"
 HISTORY = "history"
 LOW_SUPPLY = "low supply"
 POLE_SPREAD = "pole spread"
@@ -54,6 +57,21 @@ BREAKER_CAUSES = {
         "an operation was unlike the earlier ones",
         "Inspect the breaker before you build a baseline, and label the event with what you find.",
         critical=True,
+        each_time=True,
+    ),
+    UNCONFIRMED: BreakerCause(
+        "a command stayed on, and it may not have moved",
+        "Confirm its position. If it did move, and a relay holds the command, label the event healthy.",
+        critical=True,
+    ),
+    STALLED: BreakerCause(
+        "it may have stalled in mid-stroke",
+        "Confirm that every pole is fully open or fully closed, unless someone was working on the mechanism.",
+        each_time=True,
+    ),
+    HIDDEN_TRIP: BreakerCause(
+        "a trip may have failed during a closing command",
+        "Look in the relay's record for a trip. If there was one, treat the breaker as unable to operate.",
         each_time=True,
     ),
     UNCOMMANDED: BreakerCause(
@@ -106,7 +124,7 @@ class Alarm(BaseModel):
 
     @property
     def advice(self) -> str | None:
-        """A monitor alarm's message says what to do."""
+        """What to do about a breaker alarm. A monitor alarm has none, since its message says what to do."""
         cause = BREAKER_CAUSES.get(self.key) if self.kind == "breaker" else None
         return cause.advice if cause else None
 

@@ -1,41 +1,43 @@
-"""Decide what a command caused, and then how well the breaker did it."""
+"""Give a capture its verdict: each pole's, from how it answered and what the model finds, and then the worst."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import daqmon_models
 from daqmon.domain.alarm import LOW_SUPPLY
-from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Expectation, Outcome, not_assessed, summary
-from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture, Kind
-from daqmon.domain.channel import Channel, Role, setup_difference
-from daqmon_models.arrays import RATE_HZ
+from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Expectation, Outcome, Response, not_assessed, summary
+from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.channel import Channel, setup_difference
+from daqmon.domain.measuring import Measurement
+from daqmon.domain.reference import Stroke, model_references
 from daqmon_models.diagnosis import NO_MOVEMENT_ADVICE, Diagnosis, Verdict, unassessed
-from daqmon_models.features.profiles import SPECTRUM_HZ
-from daqmon_models.signal.likeness import Stroke, compare, gross_changes_before_trip, gross_changes_behind_closing
-from daqmon_models.signal.movement import Command, Outline, Stillness, stillness, window_loudness
-from daqmon_models.signal.screening import is_long_silence, no_movement, screen, silence, still_ringing, unreadable
+from daqmon_models.measures import Measures
+from daqmon_models.signal.screening import clipping, no_movement, screen, silence, still_ringing, unreadable
 
 if TYPE_CHECKING:
     from daqmon.domain.breaker_model import BreakerModel
-    from daqmon_models.estimator import BreakerClassifier
 
-_CUT_SHORT = "an opening followed before this closing was over, so only its first part was heard"
+_CUT_SHORT = "an opening followed before this closing was over, so only its first part was recorded"
 _NO_DELAY = "no command is wired for it, so its delay is unknown"
 _REPEATED = "the command came again within half a second of the operation, which needs no second movement"
 _FAILED_SENSOR = "its sensor has failed; see the monitor's alarm"
-_STILL = {
-    Stillness.CLICK: "one impact was heard, as when the armature strikes and the latch holds, and no stroke followed",
-    Stillness.FAINT: "only faint vibration was heard, as from a neighbour or the armature alone",
-    Stillness.EARLIER: "the movement before the command died away, and no stroke followed",
-}
 _HELD = "the command stayed on, though the auxiliary contact usually ends it"
+_FAILURES = {
+    Response.STOPPED: "the vibration stopped after its first impacts, as when the latch holds or the mechanism stalls",
+    Response.FAINT: "there was only faint vibration, as from a neighbour or the armature alone",
+    Response.OTHER_POLES: "its sensor picked up only the other poles",
+    Response.EARLIER: "the movement before the command died away, and no stroke followed",
+}
 _GROSS_ADVICE = (
     "General guidance: for a late start, check the control supply, the coil, its plunger and the latch; for a slow or"
     " violent stroke, the mechanism's lubrication, its spring and its damper."
 )
-_CLIPPED_LEVEL_DB = 4.0  # clipping hides the rest, so less counts as gross than otherwise
+_CLIPPING_ADVICE = (
+    "To stop the clipping, mount the sensor further from the mechanism or fit one with fewer mV/g, and then run"
+    " `daqmon baseline new`."
+)
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,12 @@ class _Pole:
     diagnosis: Diagnosis
     outcome: Outcome
     start_ms: float | None = None
-    sound: bool = False  # whether its record could be learned from
-    routine: bool = False
-
-
-def usual_stroke(part: "BreakerClassifier") -> Stroke:
-    return Stroke.of_model(part.usual_envelope_db, SPECTRUM_HZ, part.model_.reference.spectrum.mean_db)
+    is_usable: bool = False  # whether its record could be learned from
+    is_routine: bool = False
 
 
 def changed_sensors(model: "BreakerModel", sensors: tuple[Channel, ...]) -> frozenset[int]:
-    """Those whose set-up is not the one that the model learned. With another number of them, none can be matched."""
+    """The sensors whose set-up is not the one that the model learned; all of them if their number differs."""
     if len(sensors) != len(model.sensors):
         return frozenset(range(len(model.sensors)))
     return frozenset(index for index, now in enumerate(sensors) if setup_difference((model.sensors[index],), (now,)))
@@ -67,12 +65,8 @@ def for_these_sensors(model: "BreakerModel", sensors: tuple[Channel, ...], sourc
 
 
 def sensors_learning(model: "BreakerModel") -> frozenset[int]:
-    """Those that have begun a new baseline, while the model goes on judging the others."""
+    """The sensors that have begun a new baseline, while the model goes on judging the others."""
     return frozenset(index for index in range(len(model.sensors)) if model.part(index, model.main_kind) is None)
-
-
-def movement_start_ms(outline: Outline, kind: Kind) -> float:
-    return outline.onset_ms if kind is Kind.CLOSING else outline.start_ms
 
 
 def assess(
@@ -80,129 +74,108 @@ def assess(
     model: "BreakerModel | None",
     without_model: str = "no approved model",
     expectation: Expectation = NOTHING_KNOWN,
+    measured: Measurement | None = None,
 ) -> Assessment:
+    """Judge one capture.
+
+    `without_model` is the reason to give where no model judges. The daemon passes what it has `measured` already.
+    """
     context = capture.context
-    if context.flaw:
-        return _flawed(capture, context.flaw, expectation)
-    if capture.kind is Kind.VIBRATION:
-        return not_assessed("vibration with no command")
+    if capture.kind is Kind.VIBRATION or not context.sensors:
+        return not_assessed(context.flaw or "vibration with no command")
     if expectation.repeat:
         return not_assessed(_REPEATED, Outcome.REPEATED, routine=True).model_copy(update={"expectation": expectation})
-    refusal = model.refusal(context.sensors, context.source) if model else without_model
-    judge = for_these_sensors(model, context.sensors, context.source) if model else None
-    poles = [
-        _judge_pole(capture, index, judge, refusal or without_model, expectation)
-        for index in range(len(context.sensors))
-    ]
-    if any(pole.outcome is Outcome.MOVED for pole in poles):
-        # With no other pole to vouch for the breaker, a failed sensor's silence stays a failure to move.
-        for index in context.failed_sensors:
-            if poles[index].outcome is Outcome.STILL:
-                poles[index] = _Pole(unassessed(_FAILED_SENSOR), Outcome.UNKNOWN)
-    return _together(capture, poles, judged=judge is not None, expectation=expectation)
+    if model:
+        without_model = model.refusal(context.sensors, context.source) or without_model
+        model = for_these_sensors(model, context.sensors, context.source)
+    if measured is None:
+        references = model_references(model, len(context.sensors))
+        measured = Measurement(capture, references, expectation.earlier_lasts_ms, expectation.command_usually_ends)
+
+    poles = []
+    for index, response in enumerate(expectation.responses or measured.responses(capture.direction)):
+        stroke = measured.strokes[index]
+        if response is Response.UNKNOWN:
+            pole = _unknown_pole(capture, index)
+        elif response.is_failure:
+            pole = _failed_pole(capture, index, measured, response, expectation)
+        else:
+            pole = _moved_pole(capture, index, measured, model, without_model, expectation)
+        poles.append(_with_figures(pole, stroke, context.commanded))
+    return _together(capture, poles, measured, judged=model is not None, expectation=expectation)
 
 
-def _flawed(capture: Capture, flaw: str, expectation: Expectation) -> Assessment:
-    """Sensors that are settling, or samples that stop early, can still show that nothing moved."""
-    waveforms = capture.waveforms
-    if capture.context.commanded and all(map(is_long_silence, waveforms)):
-        return _together(capture, [_Pole(silence(w), Outcome.STILL) for w in waveforms], False, expectation)
-    return not_assessed(flaw)
-
-
-def _judge_pole(
-    capture: Capture, index: int, model: "BreakerModel | None", without_model: str, expectation: Expectation
-) -> _Pole:
-    waveform, context = capture.waveforms[index], capture.context
-    if flaw := unreadable(waveform):
+def _unknown_pole(capture: Capture, index: int) -> _Pole:
+    context = capture.context
+    if context.flaw:
+        return _Pole(unassessed(context.flaw), Outcome.UNKNOWN)
+    if flaw := unreadable(capture.waveforms[index]):
         return _Pole(flaw, Outcome.UNKNOWN)
-    kind = Kind.CLOSING
-    if capture.kind is not Kind.CLOSING:
-        kind = Kind.CLOSE_OPEN if still_ringing(waveform) else Kind.OPENING  # one pole may reclose alone
-    part = model.part(index, kind) if model else None
-    known = usual_stroke(part) if part else None
-    usual = known.outline if known else expectation.usual_of(index)
-    # A closing with no command was known by its stroke, so only a pole that stayed behind the others can have failed.
-    if (context.commanded or len(context.sensors) > 1) and (still := _still_pole(capture, index, known, expectation)):
-        return still
+    reason = _FAILED_SENSOR if index in context.failed_sensors else "another command came before it could move"
+    return _Pole(unassessed(reason), Outcome.UNKNOWN)
 
-    cut_short = kind is Kind.CLOSING and (context.next_command_ms is not None or expectation.opens_behind)
-    flaw = unassessed(_CUT_SHORT) if cut_short else screen(waveform)
-    if flaw or model is None or index in sensors_learning(model):
-        diagnosis = flaw or unassessed(without_model)
-    else:
+
+def _failed_pole(
+    capture: Capture, index: int, measured: Measurement, response: Response, expectation: Expectation
+) -> _Pole:
+    """The diagnosis of a pole that did not move within the window."""
+    stroke, usual = measured.strokes[index], measured.references[capture.direction][index]
+    if (start_ms := expectation.late_start_of(index)) is not None:
+        evidence = [f"starts {start_ms - usual.start_ms:.0f} ms late" if usual else "starts late"]
+        reason = f"it moved only {start_ms:.0f} ms after the command, past the {capture.context.window_ms:g} ms window"
+        return _Pole(Diagnosis(verdict=Verdict.NEW_FAULT, reason=reason, evidence=evidence), Outcome.LATE, start_ms)
+    found = silence(stroke.waveform) if response is Response.SILENT else no_movement(_FAILURES[response])
+    evidence = [*found.evidence, *filter(None, [capture.context.flaw])]
+    if capture.command_is_held and expectation.command_usually_ends:
+        evidence.append(_HELD)
+    # The coil's current says how far along the chain the command came.
+    if stroke.coil and stroke.coil.armature_ms is None:
+        evidence.append(f"the coil drew {stroke.coil.steady_a:.2g} A with no dip, so its plunger did not move")
+    elif stroke.coil:
+        evidence.append(
+            f"the plunger struck at {stroke.coil.armature_ms:.1f} ms, so the fault lies in the latch or beyond"
+        )
+    return _Pole(found.model_copy(update={"evidence": tuple(evidence)}), Outcome.STILL)
+
+
+def _moved_pole(
+    capture: Capture,
+    index: int,
+    measured: Measurement,
+    model: "BreakerModel | None",
+    without_model: str,
+    expectation: Expectation,
+) -> _Pole:
+    context, stroke, kind = capture.context, measured.strokes[index], capture.direction
+    waveform, usual = stroke.waveform, measured.references[kind][index]
+    if kind is Kind.OPENING and still_ringing(waveform):  # one pole may reclose alone
+        kind = Kind.CLOSE_OPEN
+    is_modelled = model is not None and model.part(index, kind) is not None
+    is_cut_short = kind is Kind.CLOSING and (context.next_command_ms is not None or expectation.opens_behind)
+    spoilt = context.flaw or (_CUT_SHORT if is_cut_short else None)
+    flaw = unassessed(spoilt) if spoilt else screen(waveform)
+
+    if model and is_modelled and not spoilt:
         diagnosis = model.diagnose(index, waveform, kind, timed=context.commanded)
-    routine = cut_short or (part is None and kind is not Kind.OPENING)
-
-    if kind is Kind.CLOSE_OPEN:
-        # Its own start cannot be heard, so it is worked out from the usual one.
-        start_ms = usual.start_ms + (_delay_ms(diagnosis) or 0.0) if usual else None
     else:
-        start_ms = movement_start_ms(Outline.of(window_loudness(waveform)), kind)
-    if known and diagnosis.verdict is Verdict.UNASSESSED and not expectation.opens_behind:
-        # A closing that is timed from its command cannot be set against ones that were timed from their onset.
-        timed = context.commanded and part is not None and part.timed
-        diagnosis = _grossly_changed(diagnosis, Stroke.of(waveform), known, kind, timed, context.next_command_ms)
+        diagnosis = flaw or unassessed(without_model)
+    # A record that the model cannot judge may still be plainly faulty.
+    is_unjudged = is_modelled and diagnosis.verdict is Verdict.UNASSESSED and not expectation.opens_behind
+    if is_unjudged and (changes := measured.gross_changes(index)):
+        diagnosis = diagnosis.model_copy(update={"verdict": Verdict.NEW_FAULT, "evidence": tuple(changes)})
+
+    delay_ms = diagnosis.measures.delay_ms if diagnosis.measures else None
+    start_ms: float | None = stroke.movement.start_ms
+    if usual and usual.timed and delay_ms is not None:
+        start_ms = usual.start_ms + delay_ms  # steadier than one threshold, where impacts crowd together
+    elif kind is Kind.CLOSE_OPEN:
+        start_ms = usual.start_ms if usual else None  # the closing hides its own
     if context.command is Kind.OPENING:
         diagnosis = _within_makers_limit(diagnosis, start_ms, expectation.latest_start_ms)
     elif not context.commanded and not diagnosis.measures:  # a model says so itself
         diagnosis = diagnosis.model_copy(update={"evidence": (*diagnosis.evidence, _NO_DELAY)})
-    return _Pole(
-        diagnosis, Outcome.MOVED, start_ms, sound=flaw is None and kind is not Kind.CLOSE_OPEN, routine=routine
-    )
-
-
-def _delay_ms(diagnosis: Diagnosis) -> float | None:
-    return diagnosis.measures.delay_ms if diagnosis.measures else None
-
-
-def _still_pole(capture: Capture, index: int, known: Stroke | None, expectation: Expectation) -> _Pole | None:
-    """None if the command was answered within the window."""
-    waveform, command = capture.waveforms[index], Command.ENDED
-    if capture.command_is_held:
-        command = Command.UNUSUALLY_HELD if expectation.command_usually_ends else Command.HELD
-    usual = known.outline if known else expectation.usual_of(index)
-    is_recording = capture.context.source in (REPLAY_SOURCE, IMPORT_SOURCE)
-    why = stillness(waveform, usual, command, expectation.earlier_lasts_ms, knocks_count=is_recording)
-    if why is None and known and command is not Command.ENDED and Stroke.of(waveform).is_a_neighbour_of(known):
-        why = Stillness.FAINT
-    if why is None:
-        return None
-    if (start_ms := expectation.late_start_of(index)) is not None:
-        evidence = f"starts {start_ms - movement_start_ms(usual, capture.kind):.0f} ms late" if usual else "starts late"
-        reason = f"it moved only {start_ms:.0f} ms after the command, past the {capture.context.window_ms:g} ms window"
-        return _Pole(Diagnosis(verdict=Verdict.NEW_FAULT, reason=reason, evidence=(evidence,)), Outcome.LATE, start_ms)
-    found = silence(waveform) if why is Stillness.SILENT else no_movement(_STILL[why])
-    if command is Command.UNUSUALLY_HELD:
-        found = found.model_copy(update={"evidence": (*found.evidence, _HELD)})
-    return _Pole(_with_coil(found, capture), Outcome.STILL)
-
-
-def _with_coil(found: Diagnosis, capture: Capture) -> Diagnosis:
-    """The coil's current says how far along the chain a failed command came."""
-    current_a = capture.from_trigger(Role.COIL)
-    if current_a is None or not np.isfinite(current_a).all():
-        return found
-    coil = daqmon_models.coil_signature(current_a, RATE_HZ)
-    evidence = f"the coil drew {coil.steady_a:.2g} A with no dip, so its plunger did not move"
-    if coil.armature_ms is not None:
-        evidence = f"the plunger struck at {coil.armature_ms:.1f} ms, so the fault lies in the latch or beyond"
-    return found.model_copy(update={"coil": coil, "evidence": (*found.evidence, evidence)})
-
-
-def _grossly_changed(
-    diagnosis: Diagnosis, heard: Stroke, usual: Stroke, kind: Kind, timed: bool, trip_ms: float | None
-) -> Diagnosis:
-    """A record that is too spoilt for the model may still be plainly faulty."""
-    if kind is Kind.CLOSE_OPEN:
-        changes = gross_changes_behind_closing(heard, usual)
-    elif kind is Kind.CLOSING and trip_ms is not None:
-        changes = gross_changes_before_trip(heard, usual, trip_ms, timed)
-    else:
-        changes = compare(heard, usual).gross_changes(timed, louder_db=_CLIPPED_LEVEL_DB)
-    if not changes:
-        return diagnosis
-    return Diagnosis(verdict=Verdict.NEW_FAULT, reason=diagnosis.reason, evidence=tuple(changes))
+    is_routine = not context.flaw and (is_cut_short or (not is_modelled and kind is not Kind.OPENING))
+    return _Pole(diagnosis, Outcome.MOVED, start_ms, flaw is None and kind is not Kind.CLOSE_OPEN, is_routine)
 
 
 def _within_makers_limit(diagnosis: Diagnosis, start_ms: float | None, latest_ms: float | None) -> Diagnosis:
@@ -215,50 +188,65 @@ def _within_makers_limit(diagnosis: Diagnosis, start_ms: float | None, latest_ms
     return diagnosis.model_copy(update=changes)
 
 
-def _advice(found: Assessment) -> str:
-    """For the faults that are found with no model's help."""
-    return NO_MOVEMENT_ADVICE if found.outcome in (Outcome.STILL, Outcome.LATE) else _GROSS_ADVICE
+def _with_figures(pole: _Pole, stroke: Stroke, is_commanded: bool) -> _Pole:
+    """The pole with the figures that need no model: its start, its peak and its coil's."""
+    if pole.outcome is Outcome.UNKNOWN:
+        return pole
+    found = pole.diagnosis
+    measures = found.measures or Measures()
+    is_measured = is_commanded and (measures.delay_ms is not None or not still_ringing(stroke.waveform))
+    figures = {
+        "start_ms": pole.start_ms if is_measured else None,
+        "peak_g": float(np.abs(stroke.waveform.window).max()),
+    }
+    changes = {"measures": measures.model_copy(update=figures), "coil": found.coil or stroke.coil}
+    return replace(pole, diagnosis=found.model_copy(update=changes))
 
 
-def _together(capture: Capture, poles: list[_Pole], judged: bool, expectation: Expectation) -> Assessment:
+def _together(
+    capture: Capture, poles: list[_Pole], measured: Measurement, judged: bool, expectation: Expectation
+) -> Assessment:
+    """The assessment of the whole breaker, whose verdict is that of its worst pole."""
     names = [sensor.name for sensor in capture.context.sensors]
+    measures = [pole.diagnosis.measures or Measures() for pole in poles]
 
     def badness(index: int) -> tuple[int, bool, bool, float]:
-        pole, measures = poles[index], poles[index].diagnosis.measures
-        return (
-            pole.diagnosis.severity,
-            pole.outcome is Outcome.LATE,
-            not pole.sound,
-            (measures.distance or 0) if measures else 0,
-        )
+        pole = poles[index]
+        return pole.diagnosis.severity, pole.outcome is Outcome.LATE, not pole.is_usable, measures[index].distance or 0
 
-    worst = max(range(len(poles)), key=badness)
-    outcomes = {pole.outcome for pole in poles}
-    fields: dict[str, Any] = dict(poles[worst].diagnosis) | {
+    index = max(range(len(poles)), key=badness)
+    worst, outcomes = poles[index], {pole.outcome for pole in poles}
+    ranges_g = [sensor.range_g for sensor in capture.context.sensors]
+    shares = [one.peak_g / range_g for one, range_g in zip(measures, ranges_g, strict=True) if one.peak_g and range_g]
+    has_own_impacts = worst.outcome is Outcome.MOVED and measured.covered_ms(index) is None
+    fields: dict[str, Any] = dict(worst.diagnosis) | {
         "channels": {name: pole.diagnosis for name, pole in zip(names, poles, strict=True)},
-        "usable": all(pole.sound for pole in poles),
+        "usable": all(pole.is_usable for pole in poles),
         "outcome": next(o for o in (Outcome.STILL, Outcome.LATE, Outcome.MOVED, Outcome.UNKNOWN) if o in outcomes),
         "start_ms": min((pole.start_ms for pole in poles if pole.start_ms is not None), default=None),
-        "routine": all(pole.routine for pole in poles) and poles[worst].diagnosis.verdict is Verdict.UNASSESSED,
+        "impacts_ms": measured.strokes[index].movement.main_impacts_ms if has_own_impacts else (),
+        "headroom_db": round(max(0.0, -20 * math.log10(max(shares))), 1) if shares else None,
+        "routine": all(pole.is_routine for pole in poles) and worst.diagnosis.verdict is Verdict.UNASSESSED,
         "expectation": expectation,
         "conditions": capture.context.conditions,
     }
-    if len(poles) > 1 and (judged or not poles[worst].sound or poles[worst].diagnosis.verdict.is_fault):
-        fields["channel"] = names[worst]
-    delays_ms = [delay_ms for pole in poles if (delay_ms := _delay_ms(pole.diagnosis)) is not None]
+    if len(poles) > 1 and (judged or not worst.is_usable or worst.diagnosis.verdict.is_fault):
+        fields["channel"] = names[index]
+    delays_ms = [one.delay_ms for one in measures if one.delay_ms is not None]
     if len(delays_ms) > 1:
         fields["spread_ms"] = max(delays_ms) - min(delays_ms)
         fields["evidence"] += (f"pole spread {fields['spread_ms']:.1f} ms",)
-    for index, pole in enumerate(poles):
-        if index != worst and pole.diagnosis.verdict.is_fault:
-            both_still = pole.outcome is Outcome.STILL and poles[worst].outcome is Outcome.STILL
-            words = f"{pole.diagnosis.fault} on {names[index]}" if both_still else summary(pole.diagnosis, names[index])
+    for name, pole in zip(names, poles, strict=True):
+        if pole is not worst and pole.diagnosis.verdict.is_fault:
+            both_still = pole.outcome is Outcome.STILL and worst.outcome is Outcome.STILL
+            words = f"{pole.diagnosis.fault} on {name}" if both_still else summary(pole.diagnosis, name)
             fields["evidence"] += (f"also {words}",)
+    if worst.diagnosis.verdict.is_fault and fields["advice"] is None:
+        fields["advice"] = _GROSS_ADVICE if fields["outcome"] is Outcome.MOVED else NO_MOVEMENT_ADVICE
+    if any(pole.outcome is Outcome.MOVED and clipping(w) for pole, w in zip(poles, capture.waveforms, strict=True)):
+        fields["advice"] = " ".join(filter(None, [fields["advice"], _CLIPPING_ADVICE]))
     together = Assessment(**fields)
-    if together.verdict.is_fault and together.advice is None:
-        together = together.model_copy(update={"advice": _advice(together)})
     if low := next((pole.diagnosis for pole in poles if pole.diagnosis.low_supply), None):
-        return together.with_finding(
-            LOW_SUPPLY, f"the control supply was low, at {low.supply_percent:.0f}% of the usual"
-        )
+        message = f"the control supply was low, at {low.supply_percent:.0f}% of the usual"
+        return together.with_finding(LOW_SUPPLY, message)
     return together

@@ -9,7 +9,6 @@ from daqmon.domain.sequence import SequenceStep
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.diagnosis import Diagnosis, unassessed
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
-from daqmon_models.signal.movement import Outline
 
 
 class Outcome(StrEnum):
@@ -20,8 +19,25 @@ class Outcome(StrEnum):
     LATE = "late"  # it moved after the window
     REPEATED = "repeated"  # the command came again at once, and there was nothing left to do
     UNCOMMANDED = "uncommanded"  # an opening with no command
+    STALLED = "stalled"  # part of a stroke, with no command
     DISTURBANCE = "disturbance"  # a spike, a neighbour, or the rest of a stroke that has its own event
     UNKNOWN = "unknown"
+
+
+class Response(StrEnum):
+    """How one pole answered a command."""
+
+    STROKE = "stroke"
+    UNKNOWN = "unknown"  # its record cannot tell
+    SILENT = "silent"
+    STOPPED = "stopped"  # after a click, or the first few impacts
+    FAINT = "faint"
+    OTHER_POLES = "other poles"  # are all that its sensor picked up
+    EARLIER = "earlier"  # only the end of the movement before the command
+
+    @property
+    def is_failure(self) -> bool:
+        return self not in (Response.STROKE, Response.UNKNOWN)
 
 
 class Expectation(BaseModel):
@@ -29,16 +45,18 @@ class Expectation(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    usual: tuple[Outline | None, ...] = ()  # each sensor's stroke in earlier operations, where no model knows it
+    responses: tuple[Response, ...] = ()  # each pole's, which may rest on earlier operations that no model holds
     command_usually_ends: bool = False
-    earlier_lasts_ms: float | None = None  # what was left, at the command, of the closing before it
+    earlier_lasts_ms: float | None = None  # what was left, at the command, of the movement before it
     repeat: bool = False
     opens_behind: bool = False  # of a closing: an opening with no command follows within its window
-    late_start_ms: tuple[float | None, ...] = ()  # for each sensor, movement that was heard after the window
+    late_start_ms: tuple[float | None, ...] = ()  # for each sensor, movement that began after the window
     latest_start_ms: float | None = None  # the maker's limit
 
-    def usual_of(self, sensor: int) -> Outline | None:
-        return self.usual[sensor] if self.usual else None
+    def is_late(self, sensor: int) -> bool:
+        """Whether this pole moved only after the window."""
+        has_failed = not self.responses or self.responses[sensor].is_failure
+        return has_failed and self.late_start_of(sensor) is not None
 
     def late_start_of(self, sensor: int) -> float | None:
         return self.late_start_ms[sensor] if self.late_start_ms else None
@@ -61,9 +79,11 @@ class Assessment(Diagnosis):
     spread_ms: float | None = None  # between the poles' delays, each from its own baseline
     channels: dict[str, Diagnosis] = {}  # noqa: RUF012 (pydantic copies defaults)
     conditions: Conditions = UNKNOWN_CONDITIONS  # the capture's
-    usable: bool = False  # whether every sensor's record is sound enough to learn from
+    usable: bool = False  # whether every sensor's record is good enough to learn from
     outcome: Outcome = Outcome.UNKNOWN
     start_ms: float | None = None  # of the mechanism's movement, from the trigger
+    impacts_ms: tuple[float, ...] = ()  # the deciding sensor's main impacts, from the trigger
+    headroom_db: float | None = None  # from the peak to the range, on the sensor that has least
     routine: bool = False  # unassessed as a matter of course, which is no cause for a warning
     findings: tuple[Finding, ...] = ()
     sequence: SequenceStep | None = None
@@ -72,18 +92,30 @@ class Assessment(Diagnosis):
     def public(self) -> dict[str, Any]:
         """The fields that the log and `--json` share."""
         shown = {"verdict", "fault", "reason", "evidence", "resembles", "measures", "advice", "coil", "supply_percent"}
+        shown |= {"impacts_ms", "headroom_db"}
         fields = self.model_dump(mode="json", include=shown) | {"conditions": self.conditions.model_dump()}
         if len(self.channels) > 1:
             answers = {name: diagnosis.answer for name, diagnosis in self.channels.items()}
             fields |= {"channel": self.channel, "channels": answers, "spread_ms": self.spread_ms}
         return fields
 
+    def figures(self) -> dict[str, str]:
+        """The figures that need no model, in words, as far as they are known."""
+        start_ms, peak_g = (self.measures.start_ms, self.measures.peak_g) if self.measures else (None, None)
+        figures = {
+            "start": start_ms is not None and f"{start_ms:.1f} ms",
+            "main impacts": self.impacts_ms and f"{', '.join(f'{ms:.1f}' for ms in self.impacts_ms)} ms",
+            "peak": peak_g is not None and f"{peak_g:.3g} g",
+            "headroom": self.headroom_db is not None and f"{self.headroom_db:.1f} dB",
+        }
+        return {name: words for name, words in figures.items() if words}
+
     @property
     def summary(self) -> str:
         return summary(self, self.channel)
 
     def with_finding(self, key: str, message: str) -> Self:
-        """It joins the evidence, so that everything which shows the event shows it."""
+        """The assessment with one more finding, which also joins the evidence so that every view shows it."""
         finding = Finding(key=key, message=message)
         return self.model_copy(update={"findings": (*self.findings, finding), "evidence": (*self.evidence, message)})
 
@@ -98,6 +130,4 @@ def not_assessed(reason: str, outcome: Outcome = Outcome.UNKNOWN, routine: bool 
 
 
 def learning(count: int) -> str:
-    if count < ADVISED_HEALTHY_RECORDS:
-        return f"learning {count} of {ADVISED_HEALTHY_RECORDS}"
-    return f"learning {ADVISED_HEALTHY_RECORDS} of {ADVISED_HEALTHY_RECORDS}; ready for `daqmon baseline build`"
+    return f"learning {min(count, ADVISED_HEALTHY_RECORDS)} of {ADVISED_HEALTHY_RECORDS}"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from daqmon.domain.channel import Channel, Role
-from daqmon_models.arrays import RECORD_MS, RECORD_SAMPLES, Floats, samples_in
+from daqmon_models.arrays import RECORD_MS, Floats, samples_in
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.signal.screening import still_ringing
 from daqmon_models.waveform import Waveform
@@ -21,6 +21,7 @@ REPLAY_SOURCE = "replay"
 IMPORT_SOURCE = "import"
 
 _ON_QUANTILE = 0.97  # of a command's window: its level, even if it is short
+_LEAST_HELD_MS, _SURELY_HELD_MS = 120.0, 200.0  # a command is held if it is on as its record ends, or for the longer
 _LAST_SAMPLES = 128
 _HELD_SHARE = 0.35  # low enough for a line that chatters
 _LEAST_SWING = 0.05  # in volts or amperes; any less is a line's noise
@@ -52,6 +53,7 @@ class Context(BaseModel):
     rest_noise_g: tuple[float | None, ...]  # for each sensor
     conditions: Conditions = UNKNOWN_CONDITIONS
     flaw: str | None = None  # why it cannot be judged, if acquisition knows
+    command_was_on: bool = False  # as the stream started, so that the trigger is not the command's edge
     failed_sensors: tuple[int, ...] = ()  # by position: those known at the time to give no signal
     origin: str | None = None  # the file that it came from
 
@@ -87,23 +89,24 @@ class Capture:
 
     @cached_property
     def command_is_held(self) -> bool:
-        """Whether the command is still on as the window ends. False if it was not recorded."""
+        """Whether the command is still on when an auxiliary contact would have ended it. False if not recorded."""
         pre = self.context.pre_samples
         for line in (*self.rows(Role.COMMAND), *self.rows(Role.COIL)):
-            if len(line) - pre >= RECORD_SAMPLES:
-                swing = np.abs(line[pre:] - (np.median(line[:pre]) if pre else 0.0))
+            if len(line) - pre >= samples_in(_LEAST_HELD_MS):
+                swing = np.abs(line[pre:][: samples_in(_SURELY_HELD_MS)] - (np.median(line[:pre]) if pre else 0.0))
                 on = np.quantile(swing, _ON_QUANTILE)
                 return bool(np.mean(swing[-_LAST_SAMPLES:]) > _HELD_SHARE * on > _LEAST_SWING)
         return False
 
     @cached_property
     def waveforms(self) -> list[Waveform]:
-        """One for each sensor."""
+        """Each sensor's part of the capture."""
         context, pre, coil_a = self.context, self.context.pre_samples, self.from_trigger(Role.COIL)
         sensors = zip(context.sensors, context.rest_noise_g, self.rows(Role.VIBRATION), strict=True)
         length = samples_in(context.window_ms)
+        timed = context.commanded and not context.command_was_on
         return [
-            Waveform(row[pre:], row[:pre], noise_g, sensor.range_g, coil_a, context.conditions, window_samples=length)
+            Waveform(row[pre:], row[:pre], noise_g, sensor.range_g, coil_a, context.conditions, timed, length)
             for sensor, noise_g, row in sensors
         ]
 
@@ -116,6 +119,11 @@ class Capture:
         # By a majority, so that one crackling cable cannot excuse the other poles from judgement.
         ringing = sum(map(still_ringing, self.waveforms))
         return Kind.CLOSE_OPEN if 2 * ringing > len(self.waveforms) else Kind.OPENING
+
+    @property
+    def direction(self) -> Kind:
+        """An operation's kind, with the opening of a close-open counted as an opening."""
+        return Kind.CLOSING if self.kind is Kind.CLOSING else Kind.OPENING
 
     @cached_property
     def blob(self) -> bytes:

@@ -39,7 +39,7 @@ COIL_CHANNEL = Channel(name="coil", role=Role.COIL)
 
 
 def setup_difference(expected: tuple[Channel, ...], found: tuple[Channel, ...]) -> str | None:
-    """Sensors are matched by position, so renaming one changes nothing."""
+    """In words, how two sets of sensors differ, or None. They are matched by position, not by name."""
     if len(expected) != len(found):
         return f"{len(found)} sensor(s) instead of {len(expected)}"
     for was, now in zip(expected, found, strict=True):

@@ -29,7 +29,7 @@ class Event:
 
     @property
     def direction(self) -> Kind:
-        """Of an operation: the opening in a close-open is an opening too."""
+        """An operation's kind, with the opening of a close-open counted as an opening."""
         return Kind.CLOSING if self.kind is Kind.CLOSING else Kind.OPENING
 
     @property
@@ -63,13 +63,14 @@ class Event:
         return marks
 
     def facts(self) -> dict[str, object]:
-        """For people."""
+        """The event's circumstances and figures, as `show` and the page list them."""
         temperature_c, supply_percent = self.context.conditions.temperature_c, self.assessment.supply_percent
         facts = {
             "kind": self.kind.replace("_", "-"),
             "sequence": self.sequence if self.sequence and self.sequence.step.continues else None,
             "source": self.context.source,
             "file": self.context.origin,
+            **self.assessment.figures(),
             "temperature": None if temperature_c is None else f"{temperature_c:.1f} °C",
             "supply": supply_percent and f"{supply_percent:.0f}% of the usual",
             "idle before": self.idle_s and duration(self.idle_s),

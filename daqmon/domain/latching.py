@@ -11,7 +11,7 @@ _SAME_CHANGE = {DELAY: 3.0, DURATION: 3.0, LEVEL: 2.0}
 
 
 def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None) -> list[Alarm]:
-    """One for each different fault among the poles, and one for each finding."""
+    """The alarms of an assessment: one for each different fault among the poles, and one for each finding."""
     faults: list[tuple[str, Diagnosis, list[str]]] = []  # the alarm's key, the first such pole's diagnosis, the poles
     poles = list(enumerate(assessment.channels.items()))
     # The deciding pole first, so that an alarm quotes the same figures as its event.
@@ -19,7 +19,7 @@ def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None
         if not found.verdict.is_fault:
             continue
         # A breaker that moves only after the window has failed as far as protection is concerned.
-        is_late = assessment.expectation.late_start_of(index) is not None and found.measures is None
+        is_late = assessment.expectation.is_late(index)
         key = NO_MOVEMENT if found.fault == diagnosis.NO_MOVEMENT or is_late else FAULT
         for other_key, other, names in faults:
             if other_key == key and _is_same_fault(found, other):
@@ -36,7 +36,7 @@ def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None
 def _is_same_fault(one: Diagnosis, other: Diagnosis) -> bool:
     if one.fault or other.fault:
         return one.fault == other.fault
-    if one.measures is None or other.measures is None:
+    if not (one.measures and one.measures.distance and other.measures and other.measures.distance):
         return False
     return all(
         abs((measure.of(one.measures) or 0) - (measure.of(other.measures) or 0)) <= within

@@ -1,4 +1,4 @@
-"""How a sensor sounds at rest."""
+"""A sensor's noise, offset and hum at rest."""
 
 from pydantic import BaseModel
 

@@ -6,7 +6,7 @@ from daqmon.base.errors import DaqmonError
 
 
 def sensor_positions(names: Sequence[str], wanted: Sequence[str]) -> frozenset[int]:
-    """In any letter case."""
+    """The positions of the sensors that are named, in any letter case."""
     positions = {name.casefold(): index for index, name in enumerate(names)}
     for name in wanted:
         if name.casefold() not in positions:

@@ -31,7 +31,7 @@ class SequenceStep(BaseModel):
 
 @dataclass(frozen=True)
 class Sequence:
-    """A whole one, as the archive holds it."""
+    """A whole sequence, as the archive holds it."""
 
     step: SequenceStep  # the last
     event_ids: tuple[int, ...]

@@ -13,6 +13,7 @@ from daqmon.domain.assessing import assess, changed_sensors, for_these_sensors, 
 from daqmon.domain.assessment import Assessment, Expectation, learning
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.measuring import Measurement
 from daqmon.files.model_file import model_document, parse_model, read_model
 from daqmon.monitor.alarm_board import MODEL, AlarmBoard
 from daqmon.monitor.log import Log
@@ -35,10 +36,14 @@ class ActiveModel:
         self._active: tuple[int, int | None] | None = None
         self._version: int | None = None
         self._learned: int | None = None
+        self._learned_closings = 0
         self._waiting: int | None = None
 
     def start(self, model_file: Path | None, bench: Config | None) -> None:
-        """A model file holds for the whole run. A bench model holds until one is approved."""
+        """Load the first model.
+
+        A model file holds for the whole run. A bench model holds until one is approved.
+        """
         never_compile()
         self._pinned = model_file is not None
         try:
@@ -75,7 +80,7 @@ class ActiveModel:
         return self.model is not None and not sensors_learning(self.model)
 
     def refresh(self) -> None:
-        """Takes up an activation made by another process. Acquisition runs on meanwhile."""
+        """Load a model that another process has activated. Acquisition runs on meanwhile."""
         self._writes.read(self._refit_one)
         self._writes.read(self._follow_archive)
         self._board.set(AlarmChange(MODEL, self._trouble, time.time()))
@@ -97,7 +102,7 @@ class ActiveModel:
             self._load(db, active)
             self._active = wanted
         self._waiting = None if self._trouble or self._judges_every_sensor else model_versions.awaiting_approval(db)
-        self._learned = verdicts.learnable(db)
+        self._learned, self._learned_closings = verdicts.learnable(db), verdicts.learnable(db, Kind.CLOSING)
         if changed:
             self._log.info("model", model=str(self.status), baseline=baselines.current(db))
 
@@ -135,17 +140,17 @@ class ActiveModel:
         return model_versions.digest(self._document[0]) if self._document else ""
 
     def version_finder(self) -> Callable[[Db], int | None]:
-        """Gives the version of the model now in use, however late it is called and even in a replaced archive."""
+        """A function that finds the present model's version, however late it is called and in any archive."""
         document = self._document
         return lambda db: model_versions.keep(db, *document, author=model_versions.DAEMON_AUTHOR) if document else None
 
-    def assess(self, capture: Capture, expectation: Expectation) -> Assessment:
+    def assess(self, capture: Capture, expectation: Expectation, measured: Measurement | None) -> Assessment:
         if self._trouble:
             without_model = f"the model is unusable: {self._trouble}"
         elif self._learned is None:
             without_model = "no model could be read"
-        elif capture.kind is Kind.OPENING:
-            without_model = learning(self._learned + 1)
+        elif capture.kind is Kind.CLOSE_OPEN:
+            without_model = "no approved model, and the opening of a close-open is not learned from"
         else:
-            without_model = "no approved model"
-        return assess(capture, self.model, without_model, expectation)
+            without_model = learning(1 + (self._learned if capture.kind is Kind.OPENING else self._learned_closings))
+        return assess(capture, self.model, without_model, expectation, measured)

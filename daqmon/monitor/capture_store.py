@@ -28,14 +28,14 @@ LOST = FixedAlarm(
 
 @dataclass(frozen=True)
 class Location:
-    """Where a capture's samples are. With neither, they are in memory alone."""
+    """Where a capture's samples are stored. With neither field, they are in memory alone."""
 
     event: Event | None
     rescued: Path | None
 
 
 def _store(db: Db, capture: Capture, assessment: Assessment, version: int | None) -> Event:
-    """The alarms are in one transaction with their verdict, so that no crash can leave a fault without one."""
+    """Store a capture, its verdict and its alarms together, so that no crash leaves a fault without its alarm."""
     event = events.add(db, capture)
     excused = is_excused(db, event)
     if verdicts.add(db, event, assessment, version) and not excused:
@@ -63,7 +63,7 @@ class CaptureStore:
     def conclude(
         self, capture: Capture, assessment: Assessment, location: Location, model: ActiveModel
     ) -> Event | None:
-        """None if the verdict has to wait for the archive."""
+        """Store a capture's verdict and alarms. Gives the event, or None if they must wait for the archive."""
         find_version = model.version_finder()
 
         def write(db: Db) -> Event:
@@ -108,7 +108,7 @@ class CaptureStore:
         self._log.info("saved", id=event.id, captured=utc(event.time_s))
 
     def _report_damaged(self, damaged: Damaged) -> None:
-        """Once, though the file is met again at every start."""
+        """Latch an alarm for a damaged rescue file. It does so once, though the file is met at every start."""
         when = utc(damaged.written_s, "seconds")
         message = f"a capture of about {when} is lost: rescue/{damaged.path.name} is damaged, and is kept as it is"
         alarm = breaker_alarm(HISTORY, message, damaged.written_s)

@@ -44,6 +44,7 @@ def as_capture(
         rest_noise_g=tuple(rest_noise_g(row) for row in window.history.astype(np.float64)),
         conditions=Conditions(temperature_c=temperature_c, command_v=_level_v(window, trigger, rig.in_field)),
         flaw=_flaw(window, trigger, settling),
+        command_was_on=window.was_on,
         failed_sensors=failed_sensors,
     )
     return Capture(context, np.vstack([window.sensors_g, line]))
@@ -53,6 +54,8 @@ def _flaw(window: Window, trigger: Trigger, settling: bool) -> str | None:
     length = len(window.command_v) - window.pre_samples
     if length < trigger.window_samples:
         return f"gap: the samples stop {1e3 * length / RATE_HZ:.0f} ms after the command"
+    if window.was_on:
+        return "the command was already on as the stream started"
     if window.is_masked:
         return "the closing command cancelled it on their shared input; make the opening's level the larger"
     return "the sensors were still settling" if settling else None

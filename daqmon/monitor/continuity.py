@@ -20,9 +20,9 @@ class Remark:
 
 @dataclass
 class Continuity:
-    """What the daemon remembers of the archive. It outlives the process in the pulse."""
+    """What the daemon remembers of the archive. It outlives the process in the status file."""
 
-    remembers: bool = False  # False where no pulse of this very folder says how far the archive had come
+    remembers: bool = False  # False where no status file of this very folder says how far the archive had come
     last_event_s: float | None = None
     last_event_id: int | None = None
     watched_until_s: float | None = None

@@ -91,7 +91,7 @@ class _Daemon:
         self._board = AlarmBoard(writes, self._log, self._continuity)
         self._model = ActiveModel(rig, writes, self._board, self._log)
         self._store = CaptureStore(options.state_dir, writes, self._board, self._log)
-        self._pipeline = Pipeline(rig.sensors, config.limits, writes, self._store, self._model, self._log)
+        self._pipeline = Pipeline(rig.sensors, config, writes, self._store, self._model, self._log)
         self._host = HostWatch(options.state_dir, config.limits.free_disk_mb, output, self._log)
         self._heartbeat_due_s = time.monotonic() + config.log.heartbeat_s
         self._exercise_due_s = math.inf if rig.device.source == REPLAY_SOURCE else 0.0
@@ -167,7 +167,7 @@ class _Daemon:
                 self._board.gap(message)
 
     def _remember(self) -> None:
-        """At once, so that a new id and a new alarm outlive whatever happens to the archive next."""
+        """Write the status file now, so that a new id or alarm outlives whatever happens to the archive next."""
         self._board.refresh()
         self._write_pulse()
 
@@ -195,7 +195,10 @@ class _Daemon:
             self._heartbeat()
 
     def _watch_samples(self) -> None:
-        """A read can hang inside the driver, past its own timeout. Only systemd's watchdog can end that."""
+        """Feed the watchdog while samples arrive, and raise an alarm when they stop.
+
+        A read can hang inside the driver, past its own timeout. Only systemd's watchdog can end that.
+        """
         if self._stream.samples_read > self._samples_at_last_feed:
             self._samples_at_last_feed, self._last_feed_s = self._stream.samples_read, time.monotonic()
             notify("WATCHDOG=1")

@@ -37,7 +37,7 @@ class HostWatch:
             yield _LOG.begins(time.time())
 
     def at_heartbeat(self) -> Iterator[AlarmChange]:
-        """The log is sound again once nothing was dropped from one heartbeat to the next."""
+        """End the log's alarm, if no line was dropped since the last heartbeat."""
         if self._output.dropped == self._lines_dropped:
             yield _LOG.ends(time.time())
         self._lines_dropped = self._output.dropped

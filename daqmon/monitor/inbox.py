@@ -11,7 +11,10 @@ _MOST_WHEN_WAITING = 4  # a source that can wait gains nothing by running far ah
 
 
 class Inbox:
-    """Only captures count toward the bound: the other messages are small, and sent on a change."""
+    """Carries messages from the reading thread to the main one.
+
+    Only captures count toward the bound: the other messages are small, and sent on a change.
+    """
 
     def __init__(self, wait_for_room: bool) -> None:
         self._wait_for_room = wait_for_room

@@ -3,8 +3,8 @@
 from enum import Enum, auto
 
 from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.measuring import is_stroke
 from daqmon_drivers.device import RATE_HZ, to_samples
-from daqmon_models.signal.movement import is_stroke
 from daqmon_models.signal.screening import moved
 
 _DAY_S = 86_400
@@ -18,7 +18,7 @@ _HELD = to_samples(0.100)  # an auxiliary contact ends a command sooner
 
 
 class Category(Enum):
-    """Each has an allowance of its own, so that a storm of one category cannot cost a capture of another."""
+    """A class of capture with its own allowance, so that a storm of one class cannot cost a capture of another."""
 
     OPENING = auto()
     CLOSING = auto()

@@ -45,7 +45,7 @@ class _Queue(logging.handlers.QueueHandler):
         self._overflowed += 1
 
     def drain(self) -> None:
-        """The listener would wait for ever for a blocked reader, so another thread waits for it, for a while."""
+        """Write the remaining lines, but give up after a few seconds if the reader is blocked."""
 
         def stop() -> None:
             with suppress(queue.Full, OSError):
@@ -61,7 +61,7 @@ class _Outlet(logging.Handler):
     failed = 0
 
     def handle(self, record: logging.LogRecord) -> bool:
-        """With no lock: one thread writes, and at exit `logging` would wait for a lock that a blocked write holds."""
+        """Write a line with no lock, since at exit `logging` would wait for one that a blocked write holds."""
         try:
             self.emit(record)
         except OSError:
@@ -89,7 +89,7 @@ class _StandardOutput(_Outlet):
 
 
 def _goes_to_journal() -> bool:
-    """systemd names the journal's stream, so that a redirected one can be told from it."""
+    """Whether standard output is the journal's stream, which systemd names, and not a redirected one."""
     with suppress(OSError):
         stream = os.fstat(_STDOUT)
         return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
@@ -148,7 +148,8 @@ def _render_text(_: object, level: str, fields: EventDict) -> str:
 def _quoted(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
-    text = (
-        "; ".join(value) if isinstance(value, list) else str(value).lower() if isinstance(value, bool) else str(value)
-    )
+    if isinstance(value, list):
+        text = "; ".join(map(str, value))
+    else:
+        text = str(value).lower() if isinstance(value, bool) else str(value)
     return text if _BARE.fullmatch(text) else printable(json.dumps(text, ensure_ascii=False))

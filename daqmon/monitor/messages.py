@@ -9,7 +9,7 @@ DEVICE = "device"
 
 @dataclass(frozen=True)
 class AlarmChange:
-    """A monitor alarm begins or, with no problem, ends."""
+    """The start of a monitor alarm or, with no problem, its end."""
 
     key: str
     problem: str | None
@@ -59,7 +59,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Watched:
-    """Every command before this time has been passed on."""
+    """A notice that every command before this time has been passed on."""
 
     time_s: float
     sample: int  # the same moment, counted as a capture's `trigger_sample` is

@@ -1,39 +1,43 @@
-"""One capture's path: commit the waveform, judge it, commit the verdict with its alarms, log it."""
+"""One capture's path: decide what happened, commit the samples, judge them, commit the verdict, and log it."""
 
 import logging
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
-from daqmon.archive import events, facts, verdicts
+from daqmon.archive import alarms, events, facts, verdicts
+from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
-from daqmon.config import Limits
-from daqmon.domain.alarm import BREAKER_CAUSES
-from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Outcome, not_assessed
+from daqmon.config import Config
+from daqmon.domain.alarm import BREAKER_CAUSES, DEPARTURE, POLE_SPREAD, Alarm, breaker_alarm
+from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Outcome, Response, not_assessed
 from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.channel import Channel, Role
+from daqmon.domain.channel import Channel, Role, setup_difference
 from daqmon.domain.event import Event
+from daqmon.domain.reference import model_references
+from daqmon.domain.tracker import Decision, Tracker, Usual, recall
+from daqmon.domain.transitions import LATE_S, Conclusion
 from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.capture_store import CaptureStore, Location
-from daqmon.monitor.ear import Ear
-from daqmon.monitor.earlier import Earlier
+from daqmon.monitor.first_operations import FirstOperations
 from daqmon.monitor.log import Log
-from daqmon.monitor.witness import LATE_WAIT_S, Hearing, Witness
 from daqmon.monitor.write_queue import WriteQueue
+from daqmon.workflows.maintaining import is_excused
 from daqmon.workflows.trend import follow_drift
+from daqmon_models.arrays import RATE_HZ
 
 _LOG_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)  # by severity
 _MOST_RETRIES = 2
-_MOST_WAIT_S = LATE_WAIT_S + 2  # by the host's clock, in case the stream has stopped
+_MOST_WAIT_S = LATE_S + 2  # by the host's clock, in case the stream has stopped
 
 
 @dataclass(frozen=True)
 class _Waiting:
     """A command that has moved nothing yet. Its verdict waits a moment, in case the breaker is only late."""
 
-    hearing: Hearing
-    assessment: Assessment
+    decision: Decision
     location: Location
     since_s: float
 
@@ -42,45 +46,56 @@ class Pipeline:
     def __init__(
         self,
         sensors: tuple[Channel, ...],
-        limits: Limits,
+        config: Config,
         writes: WriteQueue,
         store: CaptureStore,
         model: ActiveModel,
         log: Log,
     ) -> None:
         self.operations = 0
+        self._sensors, self._limits = sensors, config.limits
         self._writes, self._store, self._model, self._log = writes, store, model, log
-        self._earlier = Earlier(sensors)
-        self._ear = Ear(self._earlier)
-        self._witness = Witness(self._ear, limits)
+        self._first = FirstOperations(sensors)
+        self._tracker = Tracker(config.trigger.is_shared)
         self._waiting: _Waiting | None = None
+        self._unsampled_s = 0.0
+        self._moved_at_s: float | None = None  # the last movement of this run, on the stream's clock
+        self._moved_before_s: float | None = None  # the last of an earlier run, by the wall clock
 
     def record(self, capture: Capture) -> None:
         self.refresh()
-        if capture.context.commanded:
+        at_s = self._clock_s(capture.context.trigger_sample)
+        self.watched(capture.context.trigger_sample)
+        capture = self._with_idle_time(capture, at_s)
+        try:
+            decision = self._tracker.decide(capture, at_s, self._usual())
+        except Exception as error:  # noqa: BLE001 (nothing may keep a capture from the archive)
             self.finish()
+            self._save_and_log(capture, _failed(error), self._store.keep(capture))
+            return
+        location = self._store.keep(decision.capture)
+        if decision.row.conclusion is Conclusion.LATE and self._waiting:
+            self._conclude(self._waiting.decision.answered_late_by(decision), self._waiting.location)
+            self._waiting = None
+        if decision.row.conclusion is not Conclusion.DISTURBANCE:
+            self.finish()  # so that the breaker's movements are concluded in their order
+        if decision.row.conclusion is Conclusion.FAILED:
+            self._waiting = _Waiting(decision, location, time.monotonic())
         else:
-            self.watched(capture.context.trigger_sample)
-        hearing = self._hear(capture)
-        location = self._store.keep(hearing.capture)
-        assessment = self._assess(hearing)
-        if assessment.outcome is Outcome.STILL:
-            self._waiting = _Waiting(hearing, assessment, location, time.monotonic())
-        else:
-            self._conclude(hearing, assessment, location)
+            self._conclude(decision, location)
 
     def refresh(self) -> None:
         """Take up what other processes have changed: the model, the baseline and labels."""
         self._model.refresh()
-        self._ear.model = self._model.model
-        self._writes.read(self._earlier.refresh)
+        self._writes.read(self._first.refresh)
 
     def skipped(self, seconds: float) -> None:
-        self._witness.skipped(seconds)
+        """Count a pause in the stream, which its samples do not show."""
+        self._unsampled_s += max(seconds, 0)
 
     def watched(self, sample: int) -> None:
-        """Every capture before this sample has been recorded."""
-        if self._waiting and self._witness.clock_s(sample) - self._waiting.hearing.at_s > LATE_WAIT_S:
+        """Note that every capture before this sample has been recorded."""
+        if self._waiting and self._clock_s(sample) - self._waiting.decision.at_s >= LATE_S:
             self.finish()
 
     def stop_waiting_if_stalled(self) -> None:
@@ -91,15 +106,14 @@ class Pipeline:
         """Give its verdict to any command that is waiting."""
         waiting, self._waiting = self._waiting, None
         if waiting:
-            self._conclude(waiting.hearing, waiting.assessment, waiting.location)
+            self._conclude(waiting.decision, waiting.location)
 
     def recover(self) -> None:
         """Archive rescued captures, and judge whatever an earlier run left without a verdict."""
         self.finish()
         if not self._store.restore_rescued():
             return
-        if self._witness.last_moved_s is None:
-            self._witness.last_moved_s = self._writes.read(partial(facts.get, name=facts.LAST_MOVED_S))
+        self._moved_before_s = self._writes.read(partial(facts.get, name=facts.LAST_MOVED_S))
         for event_id in self._writes.read(verdicts.unjudged) or []:
             # Counted first, so that a capture which kills the process cannot do so for ever.
             retries = self._writes.attempt(partial(verdicts.count_retry, event_id=event_id))
@@ -108,38 +122,85 @@ class Pipeline:
                 return
             self._judge_again(event, retries)
 
-    def _hear(self, capture: Capture) -> Hearing:
-        at_s = self._witness.clock_s(capture.context.trigger_sample)
-        try:
-            if self._waiting and self._answers_late(self._waiting, capture):
-                reason = "the late movement of the command before it"
-                return Hearing(
-                    capture, at_s, NOTHING_KNOWN, None, not_assessed(reason, Outcome.DISTURBANCE, routine=True)
-                )
-            return self._witness.hear(capture)
-        except Exception as error:  # noqa: BLE001 (nothing may keep a capture from the archive)
-            kind = capture.context.command
-            return Hearing(capture, at_s, NOTHING_KNOWN, kind, None if kind else _failed(error))
+    def _clock_s(self, sample: int) -> float:
+        return sample / RATE_HZ + self._unsampled_s
 
-    def _answers_late(self, waiting: _Waiting, capture: Capture) -> bool:
-        heard_ms = self._witness.late_starts_ms(waiting.hearing, capture)
-        if all(start_ms is None for start_ms in heard_ms):
-            return False
-        known_ms = waiting.hearing.expectation.late_start_ms or (None,) * len(heard_ms)
-        starts_ms = tuple(heard if known is None else known for known, heard in zip(known_ms, heard_ms, strict=True))
-        expectation = waiting.hearing.expectation.model_copy(update={"late_start_ms": starts_ms})
-        hearing = replace(waiting.hearing, expectation=expectation)
-        self._waiting = replace(waiting, hearing=hearing, assessment=self._assess(hearing))
-        if self._waiting.assessment.outcome is not Outcome.STILL:
-            self.finish()
-        return True
+    def _with_idle_time(self, capture: Capture, at_s: float) -> Capture:
+        context = capture.context
+        if self._moved_at_s is not None:
+            idle_s = max(at_s - self._moved_at_s, 0)
+        elif self._moved_before_s is not None:
+            idle_s = max(context.time_s - self._moved_before_s, at_s)
+        else:
+            return capture
+        return capture.with_context(conditions=context.conditions.model_copy(update={"idle_h": idle_s / 3_600}))
 
-    def _assess(self, hearing: Hearing) -> Assessment:
+    def _usual(self) -> Usual:
+        """The model's usual strokes, and those of the first operations where it has none."""
+        references, command_ends = model_references(self._model.model, len(self._sensors)), {}
+        for kind, first in self._first.of_kind.items():
+            references[kind] = tuple(a or b for a, b in zip(references[kind], first.references, strict=True))
+            if first.command_ends is not None:
+                command_ends[kind] = first.command_ends
+        return Usual(references, command_ends, self._limits.latest_start_ms)
+
+    def _assess(self, decision: Decision) -> Assessment:
         try:
-            found = hearing.settled or self._model.assess(hearing.capture, hearing.expectation)
-            return self._witness.findings(hearing, found)
+            found = decision.unjudged() or self._model.assess(
+                decision.capture, decision.expectation, decision.measurement
+            )
+            found = decision.added_to(found)
+            if decision.kind and found.outcome is Outcome.MOVED and not (found.verdict.is_fault or decision.row.alarm):
+                return self._with_other_findings(decision, decision.kind, found)
         except Exception as error:  # noqa: BLE001 (one capture must not stop the rest)
-            return _failed(error)
+            found = _failed(error)
+            # The table's alarm stands, even that of a failure to move.
+            return (
+                found.with_finding(decision.row.alarm, decision.row.conclusion.value) if decision.row.alarm else found
+            )
+        return found
+
+    def _with_other_findings(self, decision: Decision, kind: Kind, found: Assessment) -> Assessment:
+        """Add what only the configuration or the first operations can tell of a stroke."""
+        spread_ms, limit_ms = found.spread_ms, self._limits.pole_spread_ms
+        if spread_ms is not None and spread_ms > limit_ms:
+            message = f"the poles are {spread_ms:.1f} ms apart, more than the limit of {limit_ms:g} ms"
+            found = found.with_finding(POLE_SPREAD, message)
+        learning = self._sensors_learning(kind)
+        if learning and self._first.of_kind[kind].is_settled:
+            moved = [one for one in learning if decision.expectation.responses[one] is Response.STROKE]
+            changes = [
+                decision.measurement.gross_changes(one) if one in moved else [] for one in range(len(self._sensors))
+            ]
+            if words := self._departure(kind, changes):
+                return found.with_finding(DEPARTURE, f"unlike the earlier {kind}s: {words}")
+        return found
+
+    def _sensors_learning(self, kind: Kind) -> list[int]:
+        model = self._model.model
+        return [sensor for sensor in range(len(self._sensors)) if not (model and model.part(sensor, kind))]
+
+    def _departure(self, kind: Kind, changes: Sequence[list[str]]) -> str:
+        """In words, the changes of the sensors that no model judges."""
+        named = [
+            (self._sensors[one].name, ", ".join(changes[one])) for one in self._sensors_learning(kind) if changes[one]
+        ]
+        return "; ".join(f"on {name} {words}" if len(self._sensors) > 1 else words for name, words in named)
+
+    def _alarm_for_first_outliers(self, kind: Kind) -> None:
+        """Latch an alarm on any of the first operations that those since have shown to depart."""
+
+        def write(db: Db, event: Event, alarm: Alarm) -> bool:
+            if is_new := not (alarms.was_raised(db, alarm) or is_excused(db, event)):
+                alarms.latch(db, alarm)
+            return is_new
+
+        self._writes.read(self._first.refresh)
+        for event, changes in self._first.of_kind[kind].outliers():
+            if words := self._departure(kind, changes):
+                alarm = breaker_alarm(DEPARTURE, f"unlike the later {kind}s: {words}", event.time_s, event.id)
+                if self._writes.attempt(partial(write, event=event, alarm=alarm)):
+                    self._log.error("alarm", kind=alarm.kind, alarm=alarm.key, id=event.id, message=alarm.message)
 
     def _judge_again(self, event: Event, retries: int) -> None:
         try:
@@ -153,20 +214,19 @@ class Pipeline:
         self.refresh()
         if retries > _MOST_RETRIES:
             assessment = not_assessed("its analysis stopped the daemon several times")
+        elif setup_difference(self._sensors, capture.context.sensors):
+            assessment = self._model.assess(capture, NOTHING_KNOWN, None)
         else:
-            assessment = self._assess(self._witness.recall(capture))
+            assessment = self._assess(recall(capture, self._usual()))
         self._save_and_log(capture, assessment, Location(event, None), recovered=True)
 
-    def _conclude(self, hearing: Hearing, assessment: Assessment, location: Location) -> None:
-        if assessment.outcome is not Outcome.DISTURBANCE:
-            self.finish()  # so that the breaker's movements are followed in their order
-        try:
-            assessment = self._witness.conclude(hearing, assessment)
-        except Exception as error:  # noqa: BLE001 (the verdict stands without its place in a sequence)
-            self._log.warning("position lost", reason=f"{type(error).__name__}: {error}")
-        self._save_and_log(hearing.capture, assessment, location)
-        if hearing.capture.context.commanded:
-            self.operations += 1
+    def _conclude(self, decision: Decision, location: Location) -> None:
+        assessment = self._tracker.with_sequence(decision, self._assess(decision))
+        if assessment.start_ms is not None or assessment.outcome is Outcome.MOVED:
+            self._moved_at_s = decision.at_s
+        self._save_and_log(decision.capture, assessment, location)
+        if decision.kind and assessment.usable and self._sensors_learning(decision.kind):
+            self._alarm_for_first_outliers(decision.kind)
 
     def _save_and_log(
         self, capture: Capture, assessment: Assessment, location: Location, recovered: bool = False
@@ -180,7 +240,9 @@ class Pipeline:
             fields["reason"] = assessment.details
         else:
             fields |= assessment.public()
-        if not context.commanded:
+        if assessment.measures and context.commanded:
+            fields |= {"start_ms": assessment.measures.start_ms, "peak_g": assessment.measures.peak_g}
+        elif not context.commanded:
             fields["peak_g"] = max(float(abs(row).max()) for row in capture.rows(Role.VIBRATION))
         if assessment.sequence and assessment.sequence.continues:
             step = assessment.sequence
@@ -195,6 +257,7 @@ class Pipeline:
             recovered=recovered or None,
             saved=None if saved else False,
         )
+        self.operations += context.commanded and not recovered
         model = self._model.model
         if saved and model and assessment.measures:
             for alarm in self._writes.attempt(lambda db: follow_drift(db, model, saved)) or []:

@@ -1,4 +1,4 @@
-"""Turn blocks into captures and conditions. It runs on the reading thread, so it touches no disk."""
+"""Turn blocks into captures and alarms. This runs on the reading thread, so it touches no disk."""
 
 import time
 from functools import partial
@@ -7,6 +7,7 @@ import numpy as np
 
 from daqmon.config import Config
 from daqmon.domain.capture import Capture
+from daqmon.domain.measuring import is_stroke
 from daqmon.monitor import stream_alarms
 from daqmon.monitor.capturing import as_capture
 from daqmon.monitor.inbox import Inbox
@@ -20,7 +21,6 @@ from daqmon.rig.thermometer import Thermometer
 from daqmon_drivers.device import RATE_HZ, Block, Command, Floats, to_samples
 from daqmon_drivers.trigger.cutter import Cutter, Window
 from daqmon_drivers.trigger.detectors import RELEASE
-from daqmon_models.signal.movement import is_stroke
 
 _CALM_SAMPLES = to_samples(60)  # a storm or an overload is over after this long without a loss
 _MARGIN_S = RELEASE / RATE_HZ  # a blind interval starts early enough to hold an edge still being debounced
@@ -81,7 +81,7 @@ class Stream:
                 watch.cable.restore(fault)
 
     def restart(self, device: str) -> None:
-        """The device has been opened. Commands are captured at once, and judged once the sensors have settled."""
+        """Begin a new run of samples. Commands are captured at once, and judged once the sensors have settled."""
         self._device, self._armed = device, False
         self._settled_at = self.samples_read + self._rig.device.settle_samples
         self._second_filled = 0
@@ -134,13 +134,13 @@ class Stream:
             self._latch(stream_alarms.miswired(found), self._time_s(found.sample))
 
     def _report(self, change: AlarmChange) -> None:
-        """Only a change is passed on."""
+        """Pass an alarm on to the main thread, if it has changed."""
         if change.problem != self._problems.get(change.key):
             self._problems[change.key] = change.problem
             self._inbox.put(change)
 
     def _latch(self, cause: FixedAlarm, time_s: float) -> None:
-        """It is said again if it recurs, since it may have been acknowledged meanwhile."""
+        """Pass on a latched alarm. One that recurs is passed on again, since it may have been acknowledged."""
         last = self._latched_at.get(cause.key)
         if last is None or self.samples_read - last > _CALM_SAMPLES:
             self._latched_at[cause.key] = self.samples_read
@@ -151,7 +151,7 @@ class Stream:
 
     def _deliver(self, window: Window) -> None:
         settling = window.trigger_sample < self._settled_at
-        if self.has_enough or (not window.commanded and (settling or self._is_a_cables_step(window))):
+        if self.has_enough or (not window.commanded and (settling or self._is_cable_step(window))):
             return
         describe = partial(
             as_capture,
@@ -186,7 +186,7 @@ class Stream:
             self._latch(stream_alarms.DROPPED, context.time_s)
 
     def _capture_time_s(self, window: Window) -> float:
-        """Blocks that come faster than real time would date a capture just before the last."""
+        """The wall-clock time of a window's trigger, kept in order when blocks come faster than real time."""
         time_s = self._time_s(window.trigger_sample)
         if 0 <= self._last_cut_s - time_s < _LEAST_CLOCK_STEP_S:
             time_s = self._last_cut_s + _LEAST_SPACING_S
@@ -206,8 +206,8 @@ class Stream:
             if watch.cable.spoils(start, stop) or watch.stays_flat(row_g.astype(np.float64))
         )
 
-    def _is_a_cables_step(self, window: Window) -> bool:
-        """Whether that is all that the window holds."""
+    def _is_cable_step(self, window: Window) -> bool:
+        """Whether a window holds nothing but the bias step of a cable that opened or shorted."""
         peaks_g = np.abs(window.sensors_g[:, window.pre_samples :]).max(axis=1)
         loud = [w for w, peak_g in zip(self.watches, peaks_g, strict=True) if peak_g > self._config.trigger.vibration_g]
         start = window.trigger_sample

@@ -41,7 +41,7 @@ def stuck(command: Command, is_shared: bool) -> FixedAlarm:
 
 
 def miswired(found: Miswiring) -> FixedAlarm:
-    """These are over in a moment, and the next command may fail for the same reason, so they latch."""
+    """The alarm for a chattering or reversed command. It latches, since the next command may fail the same way."""
     name = f"the {found.command.value} command"
     if found.trouble is Trouble.CHATTER:
         return FixedAlarm(alarm.CHATTER, f"{name} chattered", blinding=False, latched=True)

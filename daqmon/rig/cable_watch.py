@@ -71,7 +71,7 @@ class CableWatch:
         self.restart(0, switched_on=False)
 
     def restart(self, first_sample: int, switched_on: bool) -> None:
-        """The device has been opened. The step that its excitation makes is no fault, and the lack of one is."""
+        """Begin a new run of samples. The step that switching on makes is no fault, and the lack of one is."""
         self._framer, self._first_sample = Framer(), first_sample
         self._first_g: list[Floats] | None = [] if switched_on else None
         self._awaits_bias = switched_on

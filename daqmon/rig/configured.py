@@ -15,7 +15,7 @@ from daqmon_drivers.settings import Sensor
 
 @contextmanager
 def _in_the_root_folder() -> Iterator[None]:
-    """Under sudo, the folder that was left may be one that this user cannot enter again, or use."""
+    """Work in `/` for a while. Under sudo, the present folder may be one that this user cannot use."""
     left = None
     with suppress(OSError):
         left = Path.cwd()
@@ -29,7 +29,7 @@ def _in_the_root_folder() -> Iterator[None]:
 
 
 def configured_rig(config: Config, state_dir: Path | None, paced: bool) -> Rig:
-    """A simulated device takes requests through `state_dir`."""
+    """The rig that a configuration describes. A simulated device takes requests through `state_dir`."""
     if config.device.kind == "simulated":
         from daqmon.rig.simulated import simulated_rig  # a field daemon never loads the simulator
 
@@ -46,7 +46,7 @@ def configured_rig(config: Config, state_dir: Path | None, paced: bool) -> Rig:
 
 
 def replay_rig(path: Path, read: ReadOptions, config: Config, paced: bool) -> tuple[Rig, Config]:
-    """With the configuration changed to the recording's sensors and wiring."""
+    """A rig that plays a recording, and the configuration changed to that recording's sensors and wiring."""
     from daqmon.files.replay import read_playback  # a field daemon never loads the file libraries
 
     listed = config.sensor if "sensor" in config.model_fields_set else ()

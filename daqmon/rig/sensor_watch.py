@@ -60,7 +60,7 @@ class SensorWatch:
     def __init__(self, sensor: Sensor, limits: Limits) -> None:
         self.levels = SensorLevels(name=sensor.name)
         self.cable = CableWatch(sensor)
-        self.usual_noise_g: float | None = None  # the model's, or else the first sound reading
+        self.usual_noise_g: float | None = None  # the model's, or else the first good reading
         self._sensor, self._limits = sensor, limits
         self._at_rest: str | None = None
         self._contrary_seconds = 0
@@ -70,7 +70,7 @@ class SensorWatch:
         return self.cable.fault.value if self.cable.fault else self._at_rest
 
     def stays_flat(self, window_g: Floats) -> bool:
-        """Whether it is known to be flat, and this window shows no more. A recording may be silent only at rest."""
+        """Whether the sensor was flat at rest, and is in this window too. A recording may be silent only at rest."""
         was_flat = self._at_rest is not None and _is_flat(self.levels.noise_g, self._sensor)
         return was_flat and _is_flat(float(np.nan_to_num(window_g, posinf=0, neginf=0).std()), self._sensor)
 

@@ -23,7 +23,7 @@ _KERNEL_NAME = re.compile(r".*/(temp\d+_input|[0-9a-f]{2}-[0-9a-f]{12}/temperatu
 
 
 def _is_the_kernels(path: Path) -> bool:
-    """Such a file is made afresh at each read, and its date means nothing."""
+    """Whether a file is under `/sys`, where it is made afresh at each read and its date means nothing."""
     return path.resolve().is_relative_to("/sys")
 
 
@@ -59,7 +59,7 @@ def _degrees(text: str, in_millidegrees: bool) -> float:
 
 
 class Thermometer(threading.Thread):
-    """Reads on a thread of its own, since a 1-wire read is slow and a network file can hang."""
+    """Polls the temperature file on its own thread, since a 1-wire read is slow and a network file can hang."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(name="thermometer", daemon=True)

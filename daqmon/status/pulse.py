@@ -1,4 +1,4 @@
-"""The daemon's sign of life: one small file that it keeps locked and rewrites in place.
+"""The daemon's status file, which it keeps locked and rewrites in place.
 
 The lock keeps a second daemon out and ends with the process, so death shows at once. Rewriting in
 place needs no new disk space, so the file stays current on a full disk.
@@ -20,6 +20,7 @@ from daqmon.domain.alarm import EXERCISE_DAYS, Alarm
 from daqmon.domain.assessment import learning
 from daqmon.domain.levels import SensorLevels
 from daqmon.domain.live_levels import LiveLevels
+from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 FILE_NAME = "daemon.status"
 STALE_S = 15.0
@@ -41,7 +42,7 @@ class ModelStatus(BaseModel):
     method: str | None = None
     outdated: bool = False  # of an earlier format, so that retraining would improve it
     learning_sensors: tuple[str, ...] = ()  # that have begun a new baseline, while the others are judged
-    learned: int = 0  # sound openings toward a baseline
+    learned: int = 0  # usable openings toward a baseline
     waiting: int | None = None  # a version that has been built, and not approved
 
     def __str__(self) -> str:
@@ -60,7 +61,8 @@ class ModelStatus(BaseModel):
     def _learning(self) -> str:
         if self.waiting:
             return f"learning; model {self.waiting} waits for `daqmon model approve {self.waiting} --by NAME`"
-        return learning(self.learned)
+        is_ready = self.learned >= ADVISED_HEALTHY_RECORDS
+        return learning(self.learned) + ("; ready for `daqmon baseline build`" if is_ready else "")
 
 
 class Pulse(BaseModel):
@@ -165,7 +167,7 @@ def is_running(state_dir: Path) -> bool:
 
 @contextmanager
 def daemon_kept_out(state_dir: Path) -> Iterator[bool]:
-    """Gives False if one is running already."""
+    """Keep a daemon from starting for a while. Gives False if one is running already."""
     path = state_dir / FILE_NAME
     if not path.exists():
         yield True
@@ -175,7 +177,7 @@ def daemon_kept_out(state_dir: Path) -> Iterator[bool]:
 
 
 def last_source(state_dir: Path) -> str | None:
-    """Of the daemon that last ran here, even if it captured nothing."""
+    """The source of samples of the daemon that last ran here, even if it captured nothing."""
     pulse = read_pulse(state_dir)
     return pulse.source if pulse else None
 

@@ -7,12 +7,12 @@ import numpy as np
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
+from daqmon.domain.reference import Stroke
 from daqmon.web.plot import Plot, Series, Style, x_extent, y_extent
 from daqmon.web.waveforms import makers_limit, time_label
-from daqmon_models.arrays import RATE_HZ, RECORD_MS
+from daqmon_models.arrays import RATE_HZ
 from daqmon_models.explain.plot_data import BAND_SIGMAS, Check, Curve, PlotData, comparison_plots, record_plots
 from daqmon_models.features.record import Record
-from daqmon_models.signal.movement import Outline, window_loudness
 from daqmon_models.signal.screening import screen, still_ringing
 
 _OWN = "this operation"
@@ -114,12 +114,16 @@ def start_limits(event: Event, capture: Capture, sensor: int, moved: bool) -> li
     """Those that hold whatever the model says."""
     expectation = event.assessment.expectation
     late_ms = next(iter(expectation.late_start_ms[sensor:]), None)
-    if late_ms is not None:
-        return [Limit("start after the command", f"{late_ms:.0f} ms", f"up to {RECORD_MS:g} ms", outside=True)]
+    if late_ms is not None and expectation.is_late(sensor):
+        return [
+            Limit("start after the command", f"{late_ms:.0f} ms", f"up to {event.context.window_ms:g} ms", outside=True)
+        ]
     latest_ms = expectation.latest_start_ms
     if not moved or latest_ms is None or event.kind is not Kind.OPENING or not event.context.commanded:
         return []
-    start_ms = Outline.of(window_loudness(capture.waveforms[sensor])).start_ms
+    measures = list(event.assessment.channels.values())[sensor].measures
+    # An earlier release archived no start for each sensor.
+    start_ms = (measures and measures.start_ms) or Stroke(capture.waveforms[sensor]).movement.start_ms
     return [Limit("start, by the maker's limit", f"{start_ms:.1f} ms", f"up to {latest_ms:g} ms", start_ms > latest_ms)]
 
 

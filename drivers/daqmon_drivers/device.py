@@ -19,7 +19,7 @@ def to_samples(seconds: float) -> int:
 
 
 class Command(Enum):
-    """In the order of a block's command rows."""
+    """The two commands, in the order of a block's command rows."""
 
     OPEN = "opening"
     CLOSE = "closing"
@@ -30,7 +30,7 @@ class DeviceError(Exception):
 
 
 class DriverMissingError(DeviceError):
-    """No retry in this process can help."""
+    """NI's driver is not installed or does not load, so no retry in this process can help."""
 
 
 @dataclass(frozen=True)

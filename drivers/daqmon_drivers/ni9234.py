@@ -103,7 +103,7 @@ def _translated() -> Iterator[None]:
 
 
 def _quieten_warnings() -> None:
-    """`nidaqmx` would print a lasting warning at every read, and one each time that a waiting task is cleared."""
+    """Stop `nidaqmx` from printing a lasting warning at every read, and one whenever a waiting task is cleared."""
     warnings.filterwarnings("default", category=nidaqmx.errors.DaqWarning)
     warnings.filterwarnings(
         "ignore", rf"\s*Warning {DAQmxWarnings.STOPPED_BEFORE_DONE.value} ", nidaqmx.errors.DaqWarning
@@ -213,7 +213,7 @@ class Ni9234:
         return f"{self._device.module}/ai{number}"
 
     def _switch_sensors_off(self) -> None:
-        """The excitation outlasts a task, and a sensor shows that it is there only as it is switched on."""
+        """Turn the excitation off for a moment, since a sensor shows that it is there only as it is switched on."""
         task = self._task = nidaqmx.Task()
         for sensor in self._sensors:
             channel = task.ai_channels.add_ai_voltage_chan(
@@ -226,7 +226,7 @@ class Ni9234:
         self.close()
 
     def _reserve_network_chassis(self) -> None:
-        """It forgets its host after a power or link loss. Another host's reservation is never overridden."""
+        """Reserve a network chassis, which forgets its host after a power or link loss. Never override another host."""
         name = self._device.chassis_name
         if name in System.local().devices.device_names and Device(name).bus_type is constants.BusType.TCPIP:
             Device(name).reserve_network_device(override_reservation=False)
@@ -254,7 +254,7 @@ class Ni9234:
         task.timing.cfg_samp_clk_timing(RATE_HZ, sample_mode=continuous, samps_per_chan=_BUFFER_SAMPLES)
 
     def _read_back(self, task: nidaqmx.Task, channels: Sequence[nidaqmx.task.channels.AIChannel]) -> None:
-        """NI-DAQmx rounds what it cannot do to something that it can, without a word."""
+        """Check the task's settings, since NI-DAQmx silently rounds what it cannot do to something that it can."""
         _require("the sample rate", task.timing.samp_clk_rate, RATE_HZ)
         for channel, sensor in zip(channels, self._sensors, strict=True):
             _require(f"the excitation of {sensor.name}", channel.ai_excit_val, EXCITATION_A)
@@ -321,7 +321,7 @@ class Ni9234DigitalTrigger(Ni9234):
         return self._ended
 
     def _last_samples(self) -> Iterator[Floats]:
-        """A read that asks for more than is left may give none of it, so ask for just that."""
+        """The rest of an ended task's samples. A read that asks for more than is left may give none of it."""
         while (samples := self._fetch(self._open_task.in_stream.avail_samp_per_chan or BLOCK_SAMPLES)).size:
             yield samples
 
@@ -352,5 +352,5 @@ class Ni9234DigitalTrigger(Ni9234):
 def ni9234(
     device: DeviceSettings, sensors: Sequence[Sensor], trigger: Trigger, allow_simulated: bool = False
 ) -> Ni9234:
-    """NI's simulated devices are for tests alone: a daemon on one would watch nothing."""
+    """The driver for this trigger mode. NI's simulated devices are for tests alone, since they watch nothing."""
     return (Ni9234 if trigger.mode == "analog" else Ni9234DigitalTrigger)(device, sensors, trigger, allow_simulated)

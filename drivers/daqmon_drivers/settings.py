@@ -34,7 +34,7 @@ _JOINERS = str.maketrans("", "", "\u200c\u200d")  # unprintable, yet part of Per
 
 
 def _plain_name(text: str) -> str:
-    """Names that look alike are alike, whichever keyboard typed them."""
+    """Normalise a name, so that names that look alike are alike, whichever keyboard typed them."""
     name = "".join(" " if unicodedata.category(one) == "Zs" else one for one in unicodedata.normalize("NFC", text))
     if not name.translate(_JOINERS).isprintable():
         raise ValueError("must be one line of plain text")
@@ -56,14 +56,14 @@ class Section(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _is_no_stray_boolean(cls, value: object, info: ValidationInfo) -> object:
-        """pydantic would take `true` for 1."""
+        """Refuse `true` for a number, which pydantic would take for 1."""
         if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
             raise ValueError("cannot be true or false")
         return value
 
 
 class Sensor(Section):
-    """The defaults are the papers' CA-YD-182A."""
+    """One accelerometer. The defaults are those of the papers' CA-YD-182A."""
 
     name: Name = "A"
     input: int = Field(0, ge=0, le=3)
@@ -129,12 +129,12 @@ class Trigger(Section):
 
     @property
     def sign(self) -> int:
-        """Multiplied by this, a command rises."""
+        """The factor, 1 or -1, that makes a command a rising signal."""
         return 1 if self.edge == "rising" else -1
 
     @property
     def on_v(self) -> float:
-        """Of the volts multiplied by `sign`. A probe's threshold is a distance from its zero."""
+        """The threshold, for volts multiplied by `sign`. A probe's is a distance from its zero."""
         return abs(self.threshold_v) if self.amperes_per_volt else self.sign * self.threshold_v
 
     @property
@@ -143,7 +143,7 @@ class Trigger(Section):
 
     @property
     def rests_at_zero(self) -> bool:
-        """Only then has a command an opposite polarity."""
+        """Whether the line rests at 0 V, so that a command can have an opposite polarity."""
         return self.off_v > 0
 
     @property
@@ -157,7 +157,7 @@ class Trigger(Section):
 
     @property
     def inputs(self) -> tuple[int, ...]:
-        """One for each of a block's command rows."""
+        """The module's inputs that carry commands, in the order of a block's command rows."""
         if self.closing_input is None or self.is_shared:
             return (self.input,)
         return (self.input, self.closing_input)
@@ -177,7 +177,7 @@ class DeviceSettings(Section):
 
     @property
     def chassis_name(self) -> str:
-        """NI names a module after its chassis, unless someone has renamed it."""
+        """The chassis's name. NI names a module after its chassis, unless someone has renamed it."""
         return self.chassis or re.sub(r"Mod\d+$", "", self.module)
 
 
@@ -221,7 +221,7 @@ class Step(Section):
         return self.supply_percent / 100
 
     def affects(self, stage: str) -> bool:
-        """With no stage named, the condition is in the openings, or in a closing that stands alone."""
+        """Whether a stage has the condition. By default the openings do, or a closing that stands alone."""
         if self.stage:
             return stage == self.stage
         return stage != "closing" or self.action == "close"

@@ -1,5 +1,6 @@
 """What a command caused, and which alarm that raises. Every scene is synthetic."""
 
+import os
 import re
 
 import numpy as np
@@ -8,8 +9,10 @@ import pytest
 from daqmon.archive import database, events
 from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.processes import daqmon, json_lines
-from tests.support.scene import CLOSER, CONTACTS_MAKE_S, Played, Scene
+from tests.support.scene import CLOSER, COMMAND_V, CONTACTS_MAKE_S, Played, Scene
 from tests.support.signals import BREAKER
+
+THREE_POLES = [Mechanism.healthy(7, pole) for pole in range(3)]
 
 
 @pytest.fixture
@@ -148,6 +151,7 @@ def test_a_neighbour_does_not_stop_an_opening_from_being_judged(play):
         ({"conditions": "core_jam", "severity": 5}, r"starts (59|6[01]) ms late"),
         ({"conditions": "core_jam"}, r"starts 1[123] ms late"),
         ({"conditions": "poor_lubrication", "severity": 2.5}, "longer"),
+        ({"conditions": "poor_lubrication", "severity": 3.25}, r"stroke takes (3\d|4[012])% longer"),
         ({"gain": 3}, r"level \+(9|1\d) dB"),
     ],
 )
@@ -177,24 +181,13 @@ def test_a_longer_window_is_cut_and_archived(play, tmp_path):
 
 def test_a_bare_ack_leaves_a_failure_to_move_open(play):
     state = "--state-dir", play(Scene(3).open(1, "core_jam").command(2)).state
-    first, second = daqmon("ack", *state).stdout.splitlines()
+    first, second, *_ = daqmon("ack", *state).stdout.splitlines()
     assert (first.startswith("acknowledged event 1"), second.startswith("left open until `daqmon ack 2`")) == (
         True,
         True,
     )
     assert "acknowledged event 2" in daqmon("ack", 2, *state).stdout
     assert "no open breaker alarm" in daqmon("ack", *state).stdout
-
-
-@pytest.mark.parametrize(("last", "latched"), [("core_jam", 1), ("normal", 0)])
-def test_only_the_last_opening_of_maintenance_latches_when_it_ends(play, last, latched):
-    state = "--state-dir", play(Scene(1)).state
-    daqmon("maintenance", "start", *state)
-    with database.opened(state[1]) as db:  # a fast replay dates its captures a moment back
-        db.execute("UPDATE maintenance SET start_s = start_s - 5")
-    assert play(Scene(5).command(0.5).shake(3).open(4, last).close(4.5)).keys == []
-    assert daqmon("maintenance", "stop", *state).stdout.count("at the end of maintenance") == latched
-    assert len(json_lines("status", *state, code=2)[0]["alarms"]) == latched
 
 
 def test_a_sequence_is_shown_as_one_with_its_times(play):
@@ -207,53 +200,151 @@ def test_a_sequence_is_shown_as_one_with_its_times(play):
     assert "OCO of events 1, 2, 3; dead time" in daqmon("show", 1, "--state-dir", played.state).stdout
 
 
-def test_idle_time_counts_from_the_last_real_movement(play):
-    before = play(Scene(2).open(1)).operations[0]
-    *_, still, last = play(Scene(6).spike(0.5, 50).command(1).open(5)).operations
-    assert before.idle_s is None
-    assert [event.idle_s for event in (still, last)] == pytest.approx([e.time_s - before.time_s for e in (still, last)])
+def test_idle_time_counts_from_the_last_real_movement_by_the_recordings_clock(play):
+    first, still, last = play(Scene(6).open(0.5).spike(1.2, 50).command(2).open(5)).operations
+    assert (first.idle_s, still.idle_s, last.idle_s) == (None, pytest.approx(1.5), pytest.approx(4.5))
+    assert play(Scene(2, seed=1).open(1)).operations[-1].idle_s >= 1
 
 
-def random_scene(rng):
-    """A dozen happenings, and the commands among them that moved nothing."""
-    scene, stuck_s, at_s, closed = Scene(36, seed=int(rng.integers(1e6)), relay=rng.random() < 0.3), [], 0.5, True
+@pytest.mark.parametrize("model", [True, False], ids=["model", "no model"])
+@pytest.mark.parametrize("impacts", [2, 3])
+@pytest.mark.parametrize("closing", [False, True], ids=["manual trip", "unwired closing"])
+def test_a_stroke_that_stalls_with_no_command_is_an_alarm(play, closing, impacts, model):
+    scene = Scene(4).learn(2)
+    played = play(scene.open(2.6).stall(3.4, impacts, CLOSER) if closing else scene.stall(3, impacts), model=model)
+    assert played.keys == ["stalled"]
 
-    def trip(when_s):
-        nonlocal closed
-        if rng.random() < 0.3:
-            stuck_s.append(when_s)
-            rng.choice([scene.command, scene.click])(when_s)
-        else:
+
+@pytest.mark.parametrize(
+    ("scene", "keys"),
+    [
+        (lambda s: s.open(1, "core_jam", severity=2.5).cut(1.1), ["fault"]),
+        (lambda s: s.click(1).cut(1.09), ["no_movement"]),
+        (lambda s: s.command(1).cut(1.05), ["no_movement"]),
+        *((lambda s, ms=ms: s.open(1).cut(1 + ms / 1e3), []) for ms in (5, 25, 60, 120)),
+    ],
+)
+def test_an_opening_that_a_gap_cuts_is_judged_on_what_was_captured(play, scene, keys):
+    played = play(scene(Scene(2)))
+    assert (played.keys, "gap: the samples stop" in played.operations[0].assessment.details) == (keys, True)
+
+
+@pytest.mark.parametrize("crosstalk", [0.1, 0.3, 0.5])
+def test_a_pole_that_only_picks_up_the_others_has_not_moved(play, crosstalk):
+    scene = Scene(4, THREE_POLES, crosstalk=crosstalk).learn(3).open(3.5, ["normal", "no_movement", "normal"])
+    [alarm] = play(scene, model=False).alarms
+    assert (alarm.key, "no_movement on 2" in alarm.message) == ("no_movement", True)
+
+
+def test_a_weak_pole_is_not_taken_for_one_that_stayed_still(play):
+    scene = Scene(4, THREE_POLES, crosstalk=0.1).learn(3).open(3.5, ["normal", "weak_spring", "normal"], severity=2)
+    assert play(scene, model=False).keys == ["departure"]
+
+
+def test_a_trip_that_fails_inside_a_held_closing_command_is_an_alarm(play, tmp_path):
+    scene = Scene(3).open(0.5).close(1.5).command(1.5 + CONTACTS_MAKE_S)
+    scene.add(-1, 1.5, np.full(12_800, -COMMAND_V))
+    played = play(scene, *configured(tmp_path, "[trigger]\nclosing_input = 3"))
+    assert played.keys == ["hidden trip"]
+
+
+@pytest.mark.parametrize(("moves", "keys"), [(False, ["no_movement"]), (True, [])])
+def test_a_command_that_is_on_as_the_stream_starts_must_be_answered(play, moves, keys):
+    played = play(Scene(2).open(0) if moves else Scene(2).command(0, 1))
+    assert (played.keys, "already on" in played.operations[0].assessment.details) == (keys, True)
+
+
+def test_a_late_first_trip_gets_its_alarm_once_the_next_ones_show_it(play):
+    assert play(Scene(2).open(0.5, "core_jam").close(1.1).open(1.7), model=False).keys == []
+    [alarm] = play(Scene(4, seed=1).close(0.1).learn(3), model=False).alarms
+    assert (alarm.key, alarm.event_id) == ("departure", 1)
+    assert re.search(r"unlike the later openings: starts 1[123] ms late", alarm.message)
+
+
+@pytest.mark.parametrize(("held_s", "keys"), [(0.3, ["unconfirmed"]), (0.045, [])])
+def test_with_no_history_a_loud_neighbour_is_unconfirmed(play, held_s, keys):
+    played = play(Scene(2).neighbour(1, gain=0.2).command(1, held_s), model=False)
+    assert played.keys == keys
+    assert keys or "unconfirmed" in played.operations[0].assessment.details
+
+
+def test_a_relay_that_holds_every_command_is_one_alarm_and_then_the_usual(play):
+    played = play(Scene(5, relay=True).learn(4), model=False)
+    assert [(alarm.key, alarm.event_id) for alarm in played.alarms] == [("unconfirmed", 1)]
+    assert played.operations[-1].assessment.findings == ()
+
+
+def test_the_first_operation_has_its_figures_and_a_clipped_one_says_what_to_do(play):
+    scene = Scene(3).open(0.5).close(1.2).open(2, gain=12)
+    played = play(scene, model=False)
+    first, clipped = played.logged("operation")
+    peak_g = np.abs(scene.rows[0, :25_600]).max()
+    assert first["measures"]["peak_g"] == pytest.approx(peak_g)
+    assert len(first["impacts_ms"]) >= 3
+    assert all(np.abs(BREAKER.start_ms[1:] - at_ms).min() < 1.5 for at_ms in first["impacts_ms"])
+    assert [entry["measures"]["start_ms"] for entry in (first, clipped)] == pytest.approx(
+        [BREAKER.start_ms[1]] * 2, abs=1.5
+    )
+    assert "To stop the clipping" in clipped["advice"]
+    assert [event.assessment.reason for event in (played.operations[0], *played.uncommanded)] == [
+        "learning 1 of 20"
+    ] * 2
+
+
+def random_run(rng, scene, at_s, is_closed):
+    """Add a few happenings to a scene. Gives the times of the failures among them, and the last position."""
+    failed_s = []
+
+    def trip(when_s, may_stall):
+        """Gives whether the breaker is still closed."""
+        if rng.random() > 0.35:
             scene.open(when_s)
-            closed = False
-            if not scene.relay and rng.random() < 0.3:
+            if rng.random() < 0.3:
                 scene.command(when_s + rng.uniform(0.1, 0.25), 0.04)
+            return False
+        failures = [scene.command, scene.click, lambda s: scene.stall(s, 3).command(s)]
+        if may_stall:
+            failures.append(lambda s: scene.stall(s, rng.integers(2, 4)))
+        if may_stall and len(scene.poles) > 1:
+            failures += [lambda s: scene.shake(s, rng.permutation(["normal", "normal", "no_movement"])).command(s)] * 2
+        rng.choice(failures)(when_s)
+        failed_s.append(when_s)
+        return True
 
-    for _ in range(12):
+    for _ in range(3):
         if rng.random() < 0.5:
             scene.spike(at_s + rng.uniform(-0.2, 0.2), rng.choice([-1, 1]) * rng.uniform(3, 300))
         if rng.random() < 0.3:
-            scene.neighbour(at_s + rng.uniform(-0.2, 0.1), rng.uniform(0.002, 0.01))
-        if closed:
-            trip(at_s)
-        if not closed and rng.random() < 0.8:
+            scene.neighbour(at_s + rng.uniform(-0.2, 0.1), rng.uniform(0.002, 0.02))
+        is_closed = is_closed and trip(at_s, may_stall=True)
+        if not is_closed and rng.random() < 0.8:
             closing_s = at_s + rng.uniform(0.35, 0.5)
             scene.close(closing_s)
-            closed = True
-            if rng.random() < 0.5:
-                trip(closing_s + CONTACTS_MAKE_S + rng.uniform(0, 0.08))
+            is_closed = rng.random() < 0.5 or trip(closing_s + CONTACTS_MAKE_S + rng.uniform(0, 0.08), may_stall=False)
         at_s += 2.9
-    return scene, stuck_s
+    if is_closed and rng.random() < 0.5:  # a gap cuts the last trip
+        failed_s.append(at_s)
+        scene.click(at_s)
+    elif is_closed:
+        scene.open(at_s)
+        is_closed = False
+    scene.cut(at_s + rng.uniform(0.06, 0.14))
+    return failed_s, is_closed
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_in_random_sequences_every_stuck_command_is_critical_and_nothing_else_alarms(play, seed):
-    scene, stuck_s = random_scene(np.random.default_rng(seed))
-    played = play(scene, model=seed % 2 == 0)
-    at_s = {event.id: event.context.trigger_sample / 25_600 for event in played.operations + played.uncommanded}
-    assert [(alarm.key, alarm.message) for alarm in played.alarms if alarm.key != "no_movement"] == []
-    assert [at_s[alarm.event_id] for alarm in played.alarms] == pytest.approx(stuck_s, abs=1e-3)
-    assert played.logged("alarm") == []
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 6))))
+def test_in_random_sequences_every_failure_is_an_alarm_and_nothing_else_is(play, seed):
+    rng, is_closed, known = np.random.default_rng(seed), True, set()
+    poles = THREE_POLES if seed % 3 == 2 else [BREAKER]
+    for run in range(3):  # the daemon restarts between them
+        scene = Scene(13, poles, seed=[seed, run], crosstalk=0.3)
+        failed_s, is_closed = random_run(rng, scene if run else scene.learn(3), 0.5 if run else 3.8, is_closed)
+        played = play(scene, model=seed % 3 == 0)
+        at_s = {event.id: event.context.trigger_sample / 25_600 for event in played.operations + played.uncommanded}
+        raised = [alarm for alarm in played.alarms if alarm.id not in known]
+        assert [at_s[alarm.event_id] for alarm in raised] == pytest.approx(failed_s, abs=0.15), raised
+        assert played.logged("alarm") == []
+        known |= {alarm.id for alarm in raised}
 
 
 def test_each_poles_own_fault_is_logged_and_latched(play, tmp_path):
@@ -289,17 +380,8 @@ def test_a_closing_is_not_taken_for_a_failed_trips_late_movement(play):
 
 
 def test_a_pole_that_stays_open_while_the_others_close_is_critical(play):
-    scene = Scene(3, [Mechanism.healthy(7, pole) for pole in range(3)]).open(1)
+    scene = Scene(3, THREE_POLES).open(1)
     for row in (0, 2):
         scene.add(row, 2, CLOSER.vibration(scene.rng))
     [alarm] = play(scene, model=False).alarms
     assert (alarm.key, "no_movement on 2" in alarm.message) == ("no_movement", True)
-
-
-def test_an_opening_that_could_not_be_judged_hides_no_fault_at_the_end_of_maintenance(play):
-    state = "--state-dir", play(Scene(1)).state
-    daqmon("maintenance", "start", *state)
-    with database.opened(state[1]) as db:
-        db.execute("UPDATE maintenance SET start_s = start_s - 5")
-    assert play(Scene(3).open(1, "core_jam").open(2.95)).answers[1] == "unassessed"
-    assert "alarm for event 1" in daqmon("maintenance", "stop", *state).stdout

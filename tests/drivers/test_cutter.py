@@ -68,9 +68,10 @@ def test_a_falling_edge_can_be_the_command():
     assert starts(rows, edge="falling") == [5_000]
 
 
-def test_a_line_that_is_on_from_the_start_is_stuck_and_no_command():
+def test_a_line_that_is_on_from_the_start_is_stuck_and_its_window_says_so():
     cutter = Cutter(1, Trigger())
-    assert cutter.feed(as_block(stream((0, 60_000)))) == []
+    [window] = cutter.feed(as_block(stream((0, 60_000))))
+    assert (window.trigger_sample, window.was_on) == (0, True)
     assert cutter.lines.detectors[Command.OPEN].stuck_since == 0
 
 

@@ -19,10 +19,13 @@ COMMAND_V, CUT_AFTER_S, HELD_S = 4.0, 0.045, 0.3
 
 
 class Scene:
-    """Times are seconds from its start. With `relay`, no auxiliary contact ends a command."""
+    """Times are seconds from its start. With `relay`, no auxiliary contact ends a command.
 
-    def __init__(self, seconds=6.0, poles=(BREAKER,), seed=0, relay=False):
-        self.rng, self.poles, self.relay = np.random.default_rng(seed), poles, relay
+    Each sensor picks up the share `crosstalk` of every other pole's vibration.
+    """
+
+    def __init__(self, seconds=6.0, poles=(BREAKER,), seed=0, relay=False, crosstalk=0.0):
+        self.rng, self.poles, self.relay, self.crosstalk = np.random.default_rng(seed), poles, relay, crosstalk
         self.rows = self.rng.normal(0, NOISE_G, (len(poles) + 1, round(seconds * RATE_HZ)))
 
     def add(self, row, at_s, samples):
@@ -56,6 +59,19 @@ class Scene:
             self.add(row, at_s, gain * first.vibration(self.rng))
         return self.command(at_s, for_s)
 
+    def stall(self, at_s, impacts, mechanism=None):
+        """An opening, or another `mechanism`'s stroke, that stops after this many impacts, counting the armature's."""
+        for row, pole in enumerate(self.poles):
+            whole = mechanism or pole
+            part = replace(whole, amplitude_g=whole.amplitude_g * (np.arange(6) < impacts)[:, None])
+            self.add(row, at_s, part.vibration(self.rng))
+        return self
+
+    def cut(self, at_s):
+        """The stream stops here, as at a device failure."""
+        self.rows = self.rows[:, : round(at_s * RATE_HZ)]
+        return self
+
     def neighbour(self, at_s, gain=0.01):
         for row in range(len(self.poles)):
             self.add(row, at_s, gain * Mechanism.healthy(33).vibration(self.rng))
@@ -75,7 +91,9 @@ class Scene:
         return self
 
     def write(self, path):
-        wavfile.write(path, RATE_HZ, self.rows.clip(-250, 250).T.astype(np.float32))
+        rows, own = self.rows.copy(), self.rows[: len(self.poles)]
+        rows[: len(own)] += self.crosstalk * (own.sum(axis=0) - own)
+        wavfile.write(path, RATE_HZ, rows.clip(-250, 250).T.astype(np.float32))
         return path
 
 

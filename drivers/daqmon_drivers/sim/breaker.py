@@ -32,7 +32,7 @@ class Operation:
 
 @dataclass(frozen=True)
 class Signals:
-    """From the first command until all is still, without noise."""
+    """A step's signals, from the first command until all is still, without noise."""
 
     sensors_g: Floats
     commands_v: Floats  # from their resting level
@@ -40,7 +40,7 @@ class Signals:
 
 
 def swing_v(trigger: Trigger) -> float:
-    """From an isolator's rest to its command, at the usual supply. The threshold lies half way."""
+    """The voltage from an isolator's rest to its command, at the usual supply. The threshold lies half way."""
     return trigger.sign * 2 * (trigger.on_v if trigger.is_shared else trigger.hysteresis_v + 1)
 
 

@@ -15,7 +15,7 @@ _TAIL_MS = 5.0
 
 
 def resistance(temperature_c: float) -> float:
-    """As a share of the usual."""
+    """The coil's resistance, as a share of the usual."""
     return 1 + _COPPER_PER_C * (temperature_c - USUAL_C)
 
 

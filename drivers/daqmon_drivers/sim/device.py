@@ -19,7 +19,7 @@ _PROBE_NOISE_A, _PROBE_ZERO_A = 0.015, 0.05
 
 class Requests(Protocol):
     def take(self) -> Step | None:
-        """Asked whenever the breaker is at rest. A step goes before the script."""
+        """A requested step, which goes before the script. The device asks whenever the breaker is at rest."""
 
     def answer(self, last_trigger: int | None) -> None:
         """Gives the sample at which the last operation that a monitor could notice will begin, if there is one."""

@@ -47,7 +47,7 @@ class Mechanism:
         return replace(self, decay_per_s=self.decay_per_s / times_longer)
 
     def in_weather(self, cold: float) -> Self:
-        """`cold` runs from −1 in high summer to 1 in deep winter, when the grease is stiff."""
+        """The mechanism in a season. `cold` runs from −1 in high summer to 1 in deep winter, with stiff grease."""
         return self.slowed(1.1 * cold, 1 + 0.014 * cold).louder(-0.45 * cold)
 
     def vibration(self, rng: np.random.Generator) -> Floats:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from daqmon_drivers.device import BLOCK_SAMPLES, RATE_HZ, Block, Command, Floats, to_samples
 from daqmon_drivers.settings import Trigger
-from daqmon_drivers.trigger.lines import CommandLines, Order
+from daqmon_drivers.trigger.lines import CommandLines, DetectedCommand
 from daqmon_drivers.trigger.probe import LONGEST_RISE, rise_start
 from daqmon_drivers.trigger.vibration import Onset, VibrationDetector
 
@@ -30,6 +30,7 @@ class Window:
     history: NDArray[np.float32]  # the sensors, over up to a second before the trigger
     held_samples: int = 0  # how much of the window its command lasted
     is_masked: bool = False  # its command was cancelled by a closing command on the same input
+    was_on: bool = False  # its command was already on as the stream started
     next_command: int | None = None  # samples until a command of another kind that begins within it
 
     @property
@@ -38,7 +39,7 @@ class Window:
 
 
 class Cutter:
-    """For one unbroken run of samples. After a gap, `finish` it and make another."""
+    """Cuts windows from one unbroken run of samples. After a gap, `finish` it and make another."""
 
     def __init__(self, sensors: int, trigger: Trigger, first_sample: int = 0) -> None:
         self._trigger = trigger.as_streamed
@@ -50,7 +51,7 @@ class Cutter:
         self._kept = _HISTORY + self.longest_wait
         self._buffer = np.empty((sensors + len(self._trigger.inputs), 2 * self._kept + _CHUNK), dtype=np.float32)
         self._start = self.end = first_sample
-        self._orders: list[Order] = []
+        self._orders: list[DetectedCommand] = []
         self._onsets: list[Onset] = []
         self._latest: Window | None = None
 
@@ -60,7 +61,7 @@ class Cutter:
 
     @property
     def enough_samples(self) -> int:
-        """For the next read: a whole block, or what would finish a command's window."""
+        """How many samples to read next: a whole block, or what would finish a command's window."""
         lacking = (order.span.began + self._window - self.end for order in self._orders)
         return max(min([BLOCK_SAMPLES, *lacking]), 1)
 
@@ -106,7 +107,7 @@ class Cutter:
             windows.append(self._latest)
 
     def _is_explained(self, onset: Onset) -> bool:
-        """Whether another window holds all that follows it."""
+        """Whether another window holds all that follows this onset."""
         if self._orders and self._date(self._orders[0]) - onset.sample <= _EARLY:
             return True
         if self._latest is None:
@@ -115,9 +116,9 @@ class Cutter:
         reach = _CLICK_LEAD if onset.is_fresh and not self._latest.commanded else _LATE
         return onset.sample - self._latest.trigger_sample < reach
 
-    def _date(self, order: Order) -> int:
+    def _date(self, order: DetectedCommand) -> int:
         edge = order.span.began
-        if not self._trigger.amperes_per_volt or order.is_masked:
+        if not self._trigger.amperes_per_volt or order.is_masked or order.span.was_on:
             return edge
         first = max(edge - LONGEST_RISE, self._start)
         rows = self._held(first, edge + LONGEST_RISE)[self._sensors :]
@@ -125,10 +126,10 @@ class Cutter:
         return first + rise_start(current, edge - first)
 
     def _held(self, start: int, stop: int) -> Floats:
-        """As much of that stretch as there is."""
+        """The buffered samples between two sample numbers, as far as there are any."""
         return self._buffer[:, max(start - self._start, 0) : min(stop, self.end) - self._start].astype(np.float64)
 
-    def _cut(self, sample: int, order: Order | None) -> Window:
+    def _cut(self, sample: int, order: DetectedCommand | None) -> Window:
         pre, stop = min(sample - self._start, PRE_SAMPLES), sample + self._window
         sensors_g, lines_v = np.split(self._held(sample - pre, stop), [self._sensors])
         command = order.command if order else None
@@ -142,5 +143,6 @@ class Cutter:
             history=self._held(sample - _HISTORY, sample)[: self._sensors].astype(np.float32),
             held_samples=min(order.span.ended or stop, stop) - sample if order else 0,
             is_masked=bool(order and order.is_masked),
+            was_on=bool(order and order.span.was_on),
             next_command=next((start - sample for start in later if sample <= start < stop), None),
         )

@@ -31,6 +31,7 @@ class Span:
 
     began: int
     ended: int | None = None  # None while it is on
+    was_on: bool = False  # as the stream started, so that `began` is not its edge
 
     def reaches(self, sample: int) -> bool:
         """Whether the sample lies within it, or in the moment after it when a coil kicks back."""
@@ -82,6 +83,7 @@ class CommandDetector:
         self._debounce = math.ceil(trigger.debounce_ms * RATE_HZ / 1e3)
         self._on: bool | None = None
         self._fired = False
+        self._on_from_start: int | None = None  # the first sample, if the line was on already
         self._began = self._rose = self._fell = self._end = _LONG_AGO
         self._on_samples = 0  # since `_began`
         self._train: _Train | None = None
@@ -104,11 +106,9 @@ class CommandDetector:
     def feed(self, volts: Floats, first_sample: int) -> list[int]:
         level = self._sign * volts
         if self._on is None:
-            # A line that is already on has no edge to date a capture from.
-            self._on = self._fired = bool(level[0] >= self._on_v)
+            self._on = bool(level[0] >= self._on_v)
             self._began = self._rose = first_sample
-            if self._on:
-                self.recent.append(Span(first_sample))
+            self._on_from_start = first_sample if self._on else None
         commands: list[int] = []
         if self._on or not level.max() < self._on_v:  # false for nearly every block of the daemon's life
             decided = np.flatnonzero((level >= self._on_v) | (level <= self._off_v))
@@ -125,7 +125,7 @@ class CommandDetector:
         return commands
 
     def _catch_up(self, now: int, commands: list[int]) -> None:
-        """What follows from the line having stayed as it is until now."""
+        """Report any command or chatter that follows from the line having stayed as it is until now."""
         if not self._on:
             if self._train and now - self._fell >= RELEASE:
                 self._judge(self._train, is_over=True)
@@ -136,7 +136,7 @@ class CommandDetector:
         if not self._fired and (pulse >= self._debounce or in_all >= _DEBOUNCES_OF_CHATTER * self._debounce):
             self._fired = True
             commands.append(self._began)
-            self.recent.append(Span(self._began))
+            self.recent.append(Span(self._began, was_on=self._began == self._on_from_start))
             if len(self.recent) >= _RAPID_COMMANDS:
                 first = self.recent[-_RAPID_COMMANDS].began
                 if self._began - first < _RAPID_WITHIN:

@@ -26,7 +26,7 @@ class Miswiring:
 
 
 @dataclass(frozen=True)
-class Order:
+class DetectedCommand:
     command: Command
     span: Span
     is_masked: bool = False  # known only by the hole that it made in a closing command
@@ -67,13 +67,13 @@ class CommandLines:
         elif trigger.closing_input is not None:
             self.detectors[Command.CLOSE] = self._inputs[1].forward
 
-    def feed(self, commands_v: Floats, first_sample: int) -> tuple[list[Floats], list[Order]]:
+    def feed(self, commands_v: Floats, first_sample: int) -> tuple[list[Floats], list[DetectedCommand]]:
         """The inputs' samples from a probe's zero, and the commands that they confirm."""
         rows, orders = [], []
         for command, line, volts in zip(Command, self._inputs, commands_v, strict=False):
             row, forward, backward = line.feed(volts, first_sample)
             rows.append(row)
-            orders += [Order(command, span) for span in forward]
+            orders += [DetectedCommand(command, span) for span in forward]
             if self._trigger.is_shared:
                 orders += map(self._on_shared_line, backward)
             else:
@@ -95,11 +95,14 @@ class CommandLines:
         is_other = -self._trigger.sign * volts > self._trigger.off_v
         return np.where(is_other, 0, volts)
 
-    def _on_shared_line(self, closing: Span) -> Order:
-        """Two commands of one size cancel, so a closing command that soon comes back was never off."""
+    def _on_shared_line(self, closing: Span) -> DetectedCommand:
+        """The command that the start of a closing level on a shared input shows.
+
+        Two commands of one size cancel, so a closing command that soon comes back was never off.
+        """
         earlier = [span for span in self.detectors[Command.CLOSE].recent if span.began < closing.began]
         if earlier and (hole := earlier[-1].ended) is not None and closing.began - hole < _LONGEST_HOLE:
             openings = self.detectors[Command.OPEN].recent
             if not any(earlier[-1].began < span.began < closing.began for span in openings):
-                return Order(Command.OPEN, Span(hole, closing.began), is_masked=True)
-        return Order(Command.CLOSE, closing)
+                return DetectedCommand(Command.OPEN, Span(hole, closing.began), is_masked=True)
+        return DetectedCommand(Command.CLOSE, closing)

@@ -16,7 +16,7 @@ _FOOT, _KNEE = 0.1, 0.35  # shares of the first peak, between which an inductor'
 
 
 class ProbeZero:
-    """A Hall probe's zero drifts with temperature by more than a small coil's threshold, so it is followed."""
+    """Follows a Hall probe's zero, which drifts with temperature by more than a small coil's threshold."""
 
     def __init__(self, trigger: Trigger) -> None:
         self._threshold_v, self._most_v = trigger.on_v, trigger.most_zero_v

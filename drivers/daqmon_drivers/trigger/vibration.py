@@ -43,7 +43,7 @@ class VibrationDetector:
         return onsets
 
     def _surges(self, frames: Floats, start: int) -> list[Onset]:
-        """These need no quiet spell, so a spike, a click or a sensor's offset cannot hide them."""
+        """Onsets where ringing grows sharply. They need no quiet spell, so no spike, click or offset hides them."""
         loud = np.abs(frames) > self._level_g
         swings = np.ptp(frames, axis=1) > self._level_g
         strengths_g = strength(frames)

@@ -15,7 +15,6 @@ _JUST_BEFORE_SAMPLES = 512  # 20 ms, which bridges the lull between two impacts 
 _OWN_SHARE = 0.1  # of the operation's peak. A closing is louder than this, and a neighbour is not
 _RINGING_SHARE = 0.02
 _MOST_G, _FLAT_G = 1e6, 1e-9
-_LONG_SILENCE_SAMPLES = 2_048  # 80 ms
 _CLIPPED_SHARE = 0.99
 _MOST_SPIKE_SAMPLES = 12  # at the limit, from a few spikes together
 _MOST_CREST_FACTOR = 12.0  # of ringing, against the level that lasts
@@ -25,7 +24,7 @@ _STRONG_SHARE = 0.02  # of the record's swing, in the ringing that a dropout cut
 
 
 def frame_rms(signal: Floats) -> Floats:
-    """Over each 5 ms, with each frame's own offset and slope (settling, mains hum) taken out."""
+    """The rms of each 5 ms, with each frame's own offset and slope (settling, mains hum) taken out."""
     frames = np.asarray(signal[len(signal) % _FRAME_SAMPLES :], dtype=np.float64).reshape(-1, _FRAME_SAMPLES)
     ramp = np.linspace(-1, 1, _FRAME_SAMPLES)
     ramp /= np.linalg.norm(ramp)
@@ -62,7 +61,7 @@ def still_ringing(waveform: Waveform) -> bool:
 
 
 def unreadable(waveform: Waveform) -> Diagnosis | None:
-    """Of a record from which not even movement can be told."""
+    """The diagnosis of a record from which not even movement can be told, or None."""
     samples = waveform.window
     if len(samples) < waveform.window_samples:
         length_ms, window_ms = 1e3 * len(samples) / RATE_HZ, 1e3 * waveform.window_samples / RATE_HZ
@@ -79,12 +78,11 @@ def no_movement(evidence: str) -> Diagnosis:
     return Diagnosis(verdict=Verdict.KNOWN_FAULT, fault=NO_MOVEMENT, reason=reason, evidence=(evidence,))
 
 
-def is_long_silence(waveform: Waveform) -> bool:
-    """Whether a live sensor hears nothing for longer than any breaker takes to start, even if the record is short."""
+def has_signal(waveform: Waveform) -> bool:
+    """Whether a live sensor gives every part of a record, however short the record is."""
     samples = waveform.window
-    if len(samples) < _LONG_SILENCE_SAMPLES or not (np.abs(samples) < _MOST_G).all():
-        return False
-    return bool(frame_rms(samples).min() > _FLAT_G) and not moved(waveform)
+    is_real = len(samples) >= _FRAME_SAMPLES and bool((np.abs(samples) < _MOST_G).all())
+    return is_real and bool(frame_rms(samples).min() > _FLAT_G)
 
 
 def silence(waveform: Waveform) -> Diagnosis:
@@ -114,7 +112,7 @@ def clipping(waveform: Waveform) -> str | None:
 
 
 def _vibration_reaches(samples: Floats, limit_g: float) -> bool:
-    """A spike that reaches the limit spoils nothing, since it is removed before the record is judged."""
+    """Whether vibration reaches the limit. A spike that does so spoils nothing, since it is removed later."""
     at_limit = np.flatnonzero(np.abs(samples) >= limit_g)
     if len(at_limit) > _MOST_SPIKE_SAMPLES:
         return True

@@ -1,0 +1,221 @@
+"""One sensor's usual stroke, from a model's healthy records or from the first operations of a baseline."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import daqmon_models
+from daqmon.domain.capture import Kind
+from daqmon_models.arrays import RATE_HZ, Floats, samples_in
+from daqmon_models.diagnosis import Coil
+from daqmon_models.features.aligner import Alignment, Template, align
+from daqmon_models.features.spectral_lines import line_spectrum, match_lines, mean_lines
+from daqmon_models.signal.cleaning import without_hum, without_spikes
+from daqmon_models.signal.onsets import Envelope, Movement, find_onsets
+from daqmon_models.waveform import Waveform
+
+if TYPE_CHECKING:
+    from daqmon.domain.breaker_model import BreakerModel
+
+MOST_MEMBERS = 7
+
+_LEAD_MS = 25.0  # before the trigger. A vibration trigger may be passed only by a stroke's second impact
+# The aligner follows small changes of speed. A stroke that fits it badly is tried again at these durations.
+_COARSE_DURATIONS, _GOOD_FIT = (0.8, 1.2, 1.4), 0.9
+_FIT_PER_SCATTER_MS = 0.07
+_LEAST_REPEATABILITY, _USUAL_REPEATABILITY = 0.3, 0.65
+_MOST_PITCH_PERCENT = 2.5  # further than weather moves it, so that lines which match only there do so by chance
+
+# Past any of these a stroke is plainly not the usual one. Frost, a long rest and a low battery together stay within.
+GROSS_DELAY_MS = 8.0
+GROSS_LEVEL_DB = 7.0
+_GROSS_DURATION = 0.22
+_GROSS_TAIL_DB = -15.0
+_GROSS_TOGETHER_DB = 10.0  # of an opening and the closing before it
+_LEAST_FIT = 0.8
+_EARLY_MS = 4.0  # how much sooner than usual a healthy stroke's last impacts may come
+
+
+class Stroke:
+    """What one sensor recorded between two times, in ms from the trigger. Each figure is worked out once, if needed."""
+
+    def __init__(self, waveform: Waveform, from_ms: float = 0.0, until_ms: float = math.inf) -> None:
+        self.waveform = waveform
+        self.from_ms, self.until_ms = from_ms, min(until_ms, 1e3 * len(waveform.window) / RATE_HZ)
+        self.movement = find_onsets(Envelope.of(waveform).between(from_ms, until_ms))
+
+    @classmethod
+    def whole(cls, waveform: Waveform) -> "Stroke":
+        return cls(waveform, 0.0 if waveform.timed else -_LEAD_MS)
+
+    @cached_property
+    def vibration_g(self) -> Floats:
+        """The cleaned samples from `_LEAD_MS` before the trigger, with zeros before `from_ms`."""
+        lead, waveform = samples_in(_LEAD_MS), self.waveform
+        before_g = np.zeros(0) if waveform.before_g is None else waveform.before_g[-lead:]
+        samples_g = np.nan_to_num(np.concatenate([before_g, waveform.window]), posinf=0, neginf=0)
+        cleaned_g = np.pad(without_hum(without_spikes(samples_g)[0]), (lead - len(before_g), 0))
+        cleaned_g[: samples_in(max(self.from_ms + _LEAD_MS, 0))] = 0
+        return cleaned_g[: lead + samples_in(self.until_ms)]
+
+    @cached_property
+    def lines(self) -> Floats:
+        return line_spectrum(self.vibration_g, self.waveform.rest_noise_g or 0.0)
+
+    @cached_property
+    def coil(self) -> Coil | None:
+        current_a = self.waveform.coil_a
+        if current_a is None or len(current_a) < 2 or not np.isfinite(current_a).all():
+            return None
+        return daqmon_models.coil_signature(current_a, RATE_HZ)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A stroke's timing against the usual one's."""
+
+    delay_ms: float
+    duration_change: float  # as a share of the usual duration
+    alignment: Alignment
+
+    @property
+    def fit(self) -> float:
+        """How well a delay and a change of speed explain the stroke, up to 1."""
+        return self.alignment.match - _FIT_PER_SCATTER_MS * self.alignment.scatter_ms
+
+
+class Reference:
+    """The usual stroke of one sensor, for one kind of operation."""
+
+    def __init__(self, members: Sequence[Stroke]) -> None:
+        self._members = members
+        self.timed = all(member.waveform.timed for member in members)
+        movements = [member.movement for member in members]
+        figures = np.array([(one.start_ms, one.end_ms, one.envelope.energy_db) for one in movements])
+        median = np.median(figures, axis=0)
+        # One of them, since a mean would blur the impacts of strokes that began at different times.
+        self.movement: Movement = movements[int(np.abs(figures - median).sum(axis=1).argmin())]
+        self.start_ms, self._energy_db = float(median[0]), float(median[2])
+
+    @cached_property
+    def _template(self) -> Template:
+        return Template.fit([member.vibration_g for member in self._members])
+
+    @cached_property
+    def _lines(self) -> Floats:
+        return mean_lines([member.lines for member in self._members])
+
+    @cached_property
+    def _repeatability(self) -> float:
+        """The correlation of one healthy stroke's lines with the next one's."""
+        pairs = [match_lines(one.lines, other.lines)[1] for one, other in pairwise(self._members)]
+        return max(float(np.median(pairs)), _LEAST_REPEATABILITY) if pairs else _USUAL_REPEATABILITY
+
+    @cached_property
+    def armature_ms(self) -> float | None:
+        """When the coil's plunger usually strikes, if a probe shows that."""
+        times_ms = [one.coil.armature_ms for one in self._members if one.coil and one.coil.armature_ms is not None]
+        return float(np.median(times_ms)) if times_ms else None
+
+    @property
+    def tail_ms(self) -> float:
+        """The time from which a healthy stroke has only its last impacts to come."""
+        return self.movement.tail_ms - _EARLY_MS
+
+    def level_db(self, movement: Movement) -> float:
+        return movement.envelope.energy_db - self._energy_db
+
+    def level_after_db(self, envelope: Envelope, from_ms: float, delay_ms: float = 0.0) -> float:
+        """The energy from one time of the usual stroke on, against the usual."""
+        usual_db = np.median([member.movement.envelope.between(from_ms).energy_db for member in self._members])
+        return envelope.between(from_ms + delay_ms).energy_db - float(usual_db)
+
+    def resonance(self, stroke: Stroke) -> float:
+        """How well a stroke's spectral lines match the usual ones: about 1 for this stroke, and 0 for another frame."""
+        return self.line_correlation(stroke) / self._repeatability
+
+    def line_correlation(self, stroke: Stroke) -> float:
+        pitch_percent, correlation = match_lines(stroke.lines, self._lines)
+        return correlation if abs(pitch_percent) < _MOST_PITCH_PERCENT else 0.0
+
+    def timing(self, stroke: Stroke) -> Timing:
+        """Align a stroke with the usual one."""
+        first = self._timing_at(stroke, 1.0)
+        if first.fit > _GOOD_FIT or not self._template.stroke_ms:
+            return first
+        others = [self._timing_at(stroke, duration) for duration in _COARSE_DURATIONS]
+        return max(first, *others, key=lambda timing: timing.fit)
+
+    def _timing_at(self, stroke: Stroke, duration: float) -> Timing:
+        template, samples_g = self._template, stroke.vibration_g
+        if duration != 1:  # picking samples keeps the envelope, which is all that the aligner compares
+            samples_g = samples_g[np.arange(0, samples_g.size - 1, duration).astype(int)]
+        found = align(samples_g, template)
+        return Timing(
+            delay_ms=duration * (template.start_ms + found.delay_ms) - template.start_ms,
+            duration_change=duration * (1 + found.duration_ms / max(template.stroke_ms, 1.0)) - 1,
+            alignment=found,
+        )
+
+    def gross_changes_behind(self, stroke: Stroke, covered_ms: float) -> list[str]:
+        """The same as `gross_changes`, for a stroke of which only the end stands clear of an earlier movement."""
+        if (level_db := self.level_db(stroke.movement)) > _GROSS_TOGETHER_DB:
+            return [f"level {level_db:+.0f} dB"]
+        late_ms = stroke.movement.end_ms - self.movement.end_ms
+        allowed_ms = GROSS_DELAY_MS + _GROSS_DURATION * self.movement.span_ms
+        is_late = late_ms > allowed_ms and stroke.movement.end_ms > covered_ms + GROSS_DELAY_MS
+        return [f"ends about {late_ms:.0f} ms late"] if is_late else []
+
+    def gross_changes(self, stroke: Stroke, louder_db: float = GROSS_LEVEL_DB) -> list[str]:
+        """In words, the changes from the usual stroke that no weather explains."""
+        timing, level_db = self.timing(stroke), self.level_db(stroke.movement)
+        is_whole = stroke.until_ms >= 1e3 * stroke.waveform.window_samples / RATE_HZ
+        is_timed, changes = self.timed and stroke.waveform.timed, []
+        # The first main impact can be timed without the aligner, which is unsure of a stroke that is cut short.
+        delay_ms = timing.delay_ms if timing.alignment.sure else stroke.movement.start_ms - self.start_ms
+        if is_timed and abs(delay_ms) > GROSS_DELAY_MS:
+            changes.append(f"starts {abs(delay_ms):.0f} ms {'late' if delay_ms > 0 else 'early'}")
+            changes += self._place_of_delay(stroke, delay_ms)
+        if is_whole and timing.alignment.sure and abs(change := timing.duration_change) > _GROSS_DURATION:
+            changes.append(f"stroke takes {abs(change):.0%} {'longer' if change > 0 else 'less'}")
+        if level_db > louder_db or (is_whole and level_db < -GROSS_LEVEL_DB):
+            changes.append(f"level {level_db:+.0f} dB")
+        if changes or not is_whole:
+            return changes
+        if timing.fit < _LEAST_FIT:
+            return ["its impacts come in another pattern"]
+        if self.level_after_db(stroke.movement.envelope, self.tail_ms, delay_ms) < _GROSS_TAIL_DB:
+            return ["its last impacts are missing"]
+        return []
+
+    def _place_of_delay(self, stroke: Stroke, delay_ms: float) -> list[str]:
+        """Where in the chain a delay arose, if the coil's current shows that."""
+        if self.armature_ms is None or stroke.coil is None or stroke.coil.armature_ms is None or delay_ms < 0:
+            return []
+        late_ms = stroke.coil.armature_ms - self.armature_ms
+        if late_ms > delay_ms / 2:
+            return [f"the plunger strikes {late_ms:.0f} ms late, so the delay lies in the coil or its plunger"]
+        return ["the plunger strikes on time, so the delay lies in the latch or beyond"]
+
+
+References = dict[Kind, tuple[Reference | None, ...]]  # of openings and of closings, for each sensor
+
+
+def model_references(model: "BreakerModel | None", sensors: int) -> References:
+    """The usual strokes that a model knows."""
+    return {
+        kind: tuple(_of_part(model.part(sensor, kind)) if model else None for sensor in range(sensors))
+        for kind in (Kind.OPENING, Kind.CLOSING)
+    }
+
+
+@lru_cache(maxsize=16)  # two models of four sensors
+def _of_part(part: "daqmon_models.BreakerClassifier | None") -> Reference | None:
+    waveforms = part.healthy_waveforms if part else []
+    step = math.ceil(len(waveforms) / MOST_MEMBERS)
+    return Reference([Stroke.whole(waveform) for waveform in waveforms[::step]]) if waveforms else None

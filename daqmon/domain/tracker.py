@@ -1,0 +1,171 @@
+"""Follow the breaker from one capture to the next, by the table in `transitions.py`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from daqmon.domain.alarm import HIDDEN_TRIP, STALLED, UNCOMMANDED, UNCONFIRMED
+from daqmon.domain.assessment import Assessment, Expectation, Outcome, Response, not_assessed
+from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.measuring import Measurement
+from daqmon.domain.reference import References
+from daqmon.domain.sequence import Stage, next_step
+from daqmon.domain.transitions import Command, Conclusion, State, Transition, Vibration, after, transition
+from daqmon_models.signal.screening import moved
+
+_MESSAGES = {
+    UNCOMMANDED: "the breaker opened with no command: a manual trip, or a broken trigger wire",
+    STALLED: "the mechanism began to move with no command, and no whole stroke followed",
+    UNCONFIRMED: "the command stayed on, as when a breaker does not move, and the vibration proves no movement",
+    HIDDEN_TRIP: "the closing command came back at once, as when a trip that fails cancels it on their shared input",
+}
+_FIRST_OF_ITS_KIND = "unconfirmed, since no earlier operation shows the usual stroke"
+_JUST = {Kind.OPENING: State.JUST_OPENED, Kind.CLOSING: State.JUST_CLOSED}
+_OWN_STROKE = {Kind.OPENING: Vibration.OPENING, Kind.CLOSING: Vibration.CLOSING}
+_UNCOMMANDED_KINDS = {Conclusion.CLOSED: Kind.CLOSING, Conclusion.OPENED: Kind.OPENING}
+# For vibration that is no operation to be judged: its reason and its outcome.
+_UNJUDGED = {
+    Conclusion.LATE: ("the late movement of the command before it", Outcome.DISTURBANCE),
+    Conclusion.OPENED: ("no command", Outcome.UNCOMMANDED),
+    Conclusion.MOVED: ("no command: a closing or a manual trip", Outcome.MOVED),
+    Conclusion.STALLED: ("no command", Outcome.STALLED),
+    Conclusion.DISTURBANCE: ("no stroke of this breaker: a knock, or other plant", Outcome.DISTURBANCE),
+}
+_FORGOTTEN_AFTER_MS = 100.0  # a movement that ended this long before a trigger is in no part of its capture
+
+
+@dataclass(frozen=True)
+class Usual:
+    """What is known of the breaker's healthy operations."""
+
+    references: References
+    # For each kind: True where an auxiliary contact ends the command, False where a relay holds it, if that is known.
+    command_ends: Mapping[Kind, bool] = field(default_factory=dict)
+    latest_start_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What happened in one capture."""
+
+    capture: Capture  # with its kind, where that has been recognised
+    at_s: float  # of its trigger, on the stream's clock
+    measurement: Measurement
+    row: Transition
+    kind: Kind | None  # an opening or a closing, if it is known to be one
+    expectation: Expectation
+
+    def unjudged(self) -> Assessment | None:
+        """The whole assessment of vibration that is no operation to be judged; None for any other capture."""
+        if self.row.conclusion not in _UNJUDGED:
+            return None
+        reason, outcome = _UNJUDGED[self.row.conclusion]
+        if self.row.conclusion is Conclusion.DISTURBANCE and (self.expectation.earlier_lasts_ms or 0) > 0:
+            reason = "the rest of the movement before it"
+        elif not any(map(moved, self.capture.waveforms)):
+            reason = "an electrical spike, with no ringing"
+        start_ms = None
+        if outcome in (Outcome.UNCOMMANDED, Outcome.MOVED):
+            start_ms = min((ms for ms in self.measurement.starts_ms() if ms is not None), default=0.0)
+        return not_assessed(reason, outcome, routine=True).model_copy(update={"start_ms": start_ms})
+
+    def added_to(self, assessment: Assessment) -> Assessment:
+        """The assessment with this row's alarm. A failure to move needs none, since it is in the verdict."""
+        if self.row.alarm in _MESSAGES:
+            return assessment.with_finding(self.row.alarm, _MESSAGES[self.row.alarm])
+        if self.kind and assessment.outcome is Outcome.MOVED and not any(self.measurement.references[self.kind]):
+            return assessment.model_copy(update={"evidence": (*assessment.evidence, _FIRST_OF_ITS_KIND)})
+        return assessment
+
+    def answered_late_by(self, later: "Decision") -> "Decision":
+        """This failed command, with the times at which a later capture shows its poles to have moved."""
+        since_ms = 1e3 * (later.at_s - self.at_s)
+        starts_ms = tuple(None if ms is None else since_ms + ms for ms in later.measurement.starts_ms())
+        return replace(self, expectation=self.expectation.model_copy(update={"late_start_ms": starts_ms}))
+
+
+class Tracker:
+    """The state machine's memory.
+
+    Times are seconds on the stream's own clock, which neither a clock step nor a fast replay disturbs.
+    """
+
+    def __init__(self, shares_input: bool = False, state: State = State.UNKNOWN) -> None:
+        self._closing_command = Command.SHARED_CLOSE if shares_input else Command.CLOSE
+        self._state, self._state_since_s = state, 0.0
+        self._still_from_s: float | None = None  # when the last movement ended
+        self._stage: Stage | None = None
+
+    def decide(self, capture: Capture, at_s: float, usual: Usual) -> Decision:
+        """Measure a capture, look it up in the table, and move on to the next state."""
+        kind, state = capture.context.command, after(self._state, at_s - self._state_since_s)
+        earlier_lasts_ms = None
+        if self._still_from_s is not None and 1e3 * (at_s - self._still_from_s) < _FORGOTTEN_AFTER_MS:
+            earlier_lasts_ms = 1e3 * (self._still_from_s - at_s)
+        usually_ends = kind is not None and usual.command_ends.get(kind, False)
+        measured = Measurement(capture, usual.references, earlier_lasts_ms, usually_ends)
+
+        if kind is None:
+            command, vibration = Command.NONE, measured.vibration
+        else:
+            command = Command.OPEN if kind is Kind.OPENING else self._closing_command
+            # The breaker may have gone back meanwhile, too quietly for a capture of its own.
+            may_repeat = state is _JUST[kind] and not measured.is_loud_before_trigger
+            is_repeat = may_repeat and measured.vibration is not _OWN_STROKE[kind]
+            vibration = measured.vibration if is_repeat else _answer(measured, kind, usual)
+        row = transition(state, command, vibration)
+        if (
+            row.next_state is State.JUST_CLOSED
+            and row.conclusion is not Conclusion.REPEATED
+            and measured.opening_follows()
+        ):
+            row = transition(state, command, Vibration.CLOSE_OPEN)
+
+        kind, is_repeat = kind or _UNCOMMANDED_KINDS.get(row.conclusion), row.conclusion is Conclusion.REPEATED
+        if row.next_state:
+            self._state, self._state_since_s = row.next_state, at_s
+        if row.conclusion is not Conclusion.DISTURBANCE and (not is_repeat or row.next_state in _JUST.values()):
+            self._still_from_s = max(
+                self._still_from_s or 0.0, at_s + measured.end_ms(None if is_repeat else kind) / 1e3
+            )
+        if is_repeat or row.conclusion is Conclusion.CLOSED:
+            capture = capture.with_context(recognised=kind)
+        is_judged = kind is not None and not is_repeat and row.conclusion not in _UNJUDGED
+        expectation = Expectation(
+            responses=measured.responses(kind) if kind and is_judged else (),
+            command_usually_ends=usually_ends,
+            earlier_lasts_ms=earlier_lasts_ms,
+            repeat=is_repeat,
+            opens_behind=Vibration.CLOSE_OPEN in row.vibrations,
+            latest_start_ms=usual.latest_start_ms,
+        )
+        return Decision(capture, at_s, measured, row, kind, expectation)
+
+    def with_sequence(self, decision: Decision, assessment: Assessment) -> Assessment:
+        """The assessment with its place in a sequence. Call it for each decision, in their order."""
+        if assessment.outcome in (Outcome.REPEATED, Outcome.DISTURBANCE):
+            return assessment
+        at_s, kind = decision.at_s, decision.kind
+        start_s = None if assessment.start_ms is None else at_s + assessment.start_ms / 1e3
+        stage = next_step(self._stage, kind, at_s, start_s) if kind else None
+        self._stage = None if decision.expectation.opens_behind else stage
+        return assessment.model_copy(update={"sequence": stage and stage.step})
+
+
+def recall(capture: Capture, usual: Usual) -> Decision:
+    """Decide on a capture of an earlier run, of whose neighbours in time only its recognised kind tells."""
+    context, state = capture.context, State.UNKNOWN
+    if context.recognised:  # as a repeated command, or as a closing with no command
+        state = _JUST[context.command] if context.command else State.OPEN
+    return Tracker(state=state).decide(capture, 0.0, usual)
+
+
+def _answer(measured: Measurement, kind: Kind, usual: Usual) -> Vibration:
+    """The class of the vibration that followed a command."""
+    responses, capture = measured.responses(kind), measured.capture
+    if any(response.is_failure for response in responses):
+        return Vibration.UNANSWERED
+    has_moved = Response.STROKE in responses
+    stays_on = capture.command_is_held and capture.context.next_command_ms is None
+    if stays_on and usual.command_ends.get(kind, True) and not (has_moved and any(usual.references[kind])):
+        return Vibration.DOUBTFUL
+    return Vibration.ANSWERED if has_moved else Vibration.UNREADABLE

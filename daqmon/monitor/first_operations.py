@@ -1,0 +1,106 @@
+"""The first usable operations of the present baseline. They give the usual stroke until a model is approved."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from daqmon.archive import alarms, baselines, events, labels, verdicts
+from daqmon.archive.database import Db
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.alarm import DEPARTURE
+from daqmon.domain.capture import Kind
+from daqmon.domain.channel import Channel, setup_difference
+from daqmon.domain.event import Event
+from daqmon.domain.reference import MOST_MEMBERS, Reference, Stroke
+from daqmon_models.settings import HEALTHY
+
+_MOST_TRIED = 50
+_LEAST_TO_AGREE = 2
+
+
+@dataclass(frozen=True)
+class _Operation:
+    event: Event
+    strokes: tuple[Stroke, ...]  # for each sensor
+    command_is_held: bool
+
+
+class Provisional:
+    """What a few operations of one kind show to be usual."""
+
+    def __init__(self, operations: list[_Operation], sensors: int) -> None:
+        # One operation whose command stayed on may have been no stroke at all. Two show that a relay holds it.
+        has_relay = sum(one.command_is_held for one in operations) >= _LEAST_TO_AGREE
+        self._operations = [one for one in operations if has_relay or not one.command_is_held]
+        self.command_ends = not has_relay if self._operations else None
+        self.references = tuple(
+            Reference([one.strokes[sensor] for one in self._operations]) if self._operations else None
+            for sensor in range(sensors)
+        )
+
+    @cached_property
+    def _changes(self) -> list[list[list[str]]]:
+        """The gross changes of each operation, for each sensor."""
+        return [
+            [usual.gross_changes(stroke) for usual, stroke in zip(self.references, one.strokes, strict=True) if usual]
+            for one in self._operations
+        ]
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether most of them agree, so that an operation can be said to depart from them."""
+        agreeing = sum(not any(changes) for changes in self._changes)
+        return agreeing >= _LEAST_TO_AGREE and 2 * agreeing > len(self._operations)
+
+    def outliers(self) -> list[tuple[Event, list[list[str]]]]:
+        """Those that came too early to be compared, and that the later ones show to depart; with their changes."""
+        pairs = zip(self._operations, self._changes, strict=True)
+        return [(one.event, found) for one, found in pairs if any(found) and not one.event.label and self.is_settled]
+
+
+class FirstOperations:
+    """Reads the earliest operations of each kind, so that slow wear never becomes the usual."""
+
+    def __init__(self, sensors: tuple[Channel, ...]) -> None:
+        self._sensors = sensors
+        self.of_kind = {kind: Provisional([], len(sensors)) for kind in (Kind.OPENING, Kind.CLOSING)}
+        self._members: dict[Kind, dict[object, _Operation]] = {kind: {} for kind in self.of_kind}
+        self._seen: object = None
+
+    def refresh(self, db: Db) -> None:
+        """Take up new operations and labels. It costs a few small queries unless there are some."""
+        candidates = {kind: verdicts.learnable_ids(db, kind, _MOST_TRIED) for kind in self.of_kind}
+        seen = (baselines.current(db), labels.last_id(db), alarms.latest(db, DEPARTURE), candidates)
+        if seen == self._seen:
+            return
+        for kind, event_ids in candidates.items():
+            members: dict[object, _Operation] = {}
+            for event_id in event_ids:
+                if len(members) < MOST_MEMBERS and events.exists(db, event_id):
+                    event = events.get(db, event_id)
+                    key = (event.id, event.time_s, event.label)  # a replaced archive may use the id again
+                    if self._is_fit(db, event) and (operation := self._members[kind].get(key) or _read(db, event)):
+                        members[key] = operation
+            if members.keys() != self._members[kind].keys():
+                self._members[kind] = members
+                self.of_kind[kind] = Provisional(list(members.values()), len(self._sensors))
+        self._seen = seen
+
+    def _is_fit(self, db: Db, event: Event) -> bool:
+        if setup_difference(self._sensors, event.context.sensors):
+            return False
+        if event.label:
+            return event.label == HEALTHY
+        keys = [one.key for one in event.assessment.findings] + [one.key for one in alarms.of_event(db, event.id)]
+        return not event.assessment.verdict.is_fault and DEPARTURE not in keys
+
+
+def _read(db: Db, event: Event) -> _Operation | None:
+    try:
+        capture = events.capture(db, event)
+    except DaqmonError:
+        return None
+    strokes = tuple(map(Stroke.whole, capture.waveforms))
+    # A lone knock must never become the usual stroke, or an armature's click would pass for ever.
+    return (
+        _Operation(event, strokes, capture.command_is_held) if any(one.movement.is_train for one in strokes) else None
+    )
