@@ -67,9 +67,15 @@ def test_a_sister_is_compared_by_its_timing_alone():
     assert changed(compare(BEFORE, visit(sister.slowed(6)), sister=True)) == [Feature.START]
 
 
-def test_another_kind_of_stroke_gives_no_figures_along_it():
-    other = replace(BREAKER, start_ms=np.array([6.0, 30, 35, 39, 100, 130]))
-    found = compare(BEFORE, visit(other))
+def test_a_missing_impact_is_a_change_of_level_and_is_given_no_time():
+    found = compare(BEFORE, visit(CONDITIONS["missing_impact"](BREAKER, 1.0)))
+    assert Feature.SEGMENT in changed(found)
+    assert [round(at_ms) for at_ms, _ in found.shift_ms] == [17, 30, 60, 82]
+
+
+def test_a_stroke_that_stalls_gives_no_figures_along_it():
+    stalled = replace(BREAKER, amplitude_g=BREAKER.amplitude_g * (np.arange(6) < 3)[:, None])
+    found = compare(BEFORE, visit(stalled))
     assert changed(found)[0] is Feature.PATTERN
     assert (found.duration_ms, found.shift_ms, found.levels_db) == (None, [], [])
 

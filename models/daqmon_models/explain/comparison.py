@@ -148,16 +148,20 @@ def compare(
     template = Template.fit(records_g[:count])
     alignments = [align(record_g, template) for record_g in records_g]
 
+    # An impact that most later records lack has no time of its own. It shows in the pattern and the levels.
+    is_found = np.mean([one.found for one in alignments[count:]], axis=0) >= 0.5
+    later = [index for index in range(template.first_main + 1, template.last_main + 1) if is_found[index]]
+    main = [template.first_main, *later]
+    impacts_ms, shifts_ms = template.impact_ms[main], np.array([one.shift_ms[main] for one in alignments])
+
     def judged(feature: Feature, values: Sequence[float] | Floats, at_ms: float | None = None) -> Difference:
         tolerance = feature.sister_tolerance if sister and feature.sister_tolerance else feature.tolerance
         if feature is Feature.DURATION:
-            tolerance *= max(template.stroke_ms, _SHORTEST_STROKE_MS) / 100
+            tolerance *= max(impacts_ms[-1] - impacts_ms[0], _SHORTEST_STROKE_MS) / 100
         if feature.unit == "ms":
             tolerance *= max(abs(temperature_difference_c) / COVERED_TEMPERATURE_C, 1)
         return _difference(feature, at_ms, np.asarray(values[:count]), np.asarray(values[count:]), tolerance)
 
-    main = slice(template.first_main, template.last_main + 1)
-    impacts_ms, shifts_ms = template.impact_ms[main], np.array([one.shift_ms[main] for one in alignments])
     is_timed = all(waveform.timed for waveform in (*before, *after))
     # The template is made of the earlier records, so a later one cannot be at fault for matching it better.
     usual_match = np.median([one.match for one in alignments[:count]])
