@@ -54,6 +54,8 @@ def record(
     """
     if (operations is None) == (seconds is None):
         raise click.UsageError("give one of --operations N and --seconds S")
+    if seconds and temperature_c is not None:
+        raise click.UsageError("a raw stream holds no temperature; --temperature goes with --operations")
     from daqmon.base.errors import DaqmonError
     from daqmon.monitor.recorder import record_operations, record_stream
     from daqmon.rig.configured import configured_rig
@@ -90,11 +92,16 @@ def _stop_request() -> Iterator[Callable[[], bool]]:
 
 
 def _say_operation(recorded: Recorded) -> None:
+    from daqmon.domain.assessment import Assessment
     from daqmon.monitor.recorder import NO_MODEL
 
     context, assessment = recorded.capture.context, recorded.assessment
     kind = recorded.capture.kind.replace("_", "-") if context.commanded else "movement with no command"
-    say(f"{recorded.path}:{simulated_mark(context.simulated)} {kind}")
+    figures = "; ".join(f"{name} {words}" for name, words in assessment.figures().items())
+    say(f"{recorded.path}:{simulated_mark(context.simulated)} {kind}" + (figures and f": {figures}"))
+    for name, pole in assessment.channels.items() if len(assessment.channels) > 1 else ():
+        own = Assessment(verdict=pole.verdict, measures=pole.measures).figures()
+        say(f"  sensor {name}: {'; '.join(f'{figure} {words}' for figure, words in own.items()) or pole.answer}")
     if context.commanded and assessment.reason != NO_MODEL:
         say(f"  {assessment.summary}")
     if assessment.advice:

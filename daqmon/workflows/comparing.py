@@ -16,7 +16,7 @@ from daqmon.files.site_properties import with_site
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, samples_in
 from daqmon_models.diagnosis import NO_MOVEMENT
 from daqmon_models.explain.comparison import COVERED_TEMPERATURE_C, Comparison, Difference, Feature, compare
-from daqmon_models.signal.screening import screen
+from daqmon_models.signal.screening import clipping, screen
 from daqmon_models.waveform import Waveform
 
 MOST_RECORDS = 100  # a side. More call for a trained model
@@ -251,7 +251,7 @@ def _records(visit: Visit, sensors: tuple[Channel, ...], index: int, timed: bool
         flaw = screen(waveform)
         if own in capture.context.failed_sensors:
             records.left_out[file] = "the sensor or its cable had failed"
-        elif flaw is None or str(flaw.reason).startswith("clipped"):
+        elif flaw is None or flaw.reason == clipping(waveform):
             records.moving[file] = waveform
             records.is_clipped |= flaw is not None
         elif flaw.fault == NO_MOVEMENT:
