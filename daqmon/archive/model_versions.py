@@ -210,6 +210,13 @@ def last_in_force(db: Db, baseline_id: int | None = None) -> int | None:
     return scalar(db, query, baseline_id) or None
 
 
+def latest_in_force(db: Db, count: int) -> list[int]:
+    """The version that was last in force in each of the latest baselines, newest first."""
+    query = """SELECT version, max(id) FROM activations JOIN models USING (version)
+        GROUP BY baseline_id ORDER BY baseline_id DESC LIMIT ?"""
+    return [row[0] for row in db.execute(query, (count,))]
+
+
 def awaiting_approval(db: Db) -> int | None:
     """The latest version of the present baseline, if nobody has approved it."""
     query = "SELECT version, approved_by FROM models WHERE baseline_id = ? ORDER BY version DESC LIMIT 1"

@@ -35,7 +35,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Inspect and teach": [history.groups, labelling.label, actions.repair, commissioning.retrain, actions.maintenance],
     "Account for the past": [history.audit, history.recompute, upkeep.backup, upkeep.migrate],
     "Work with files": [
-        *(inspecting.inspect, recordings.train, recordings.diagnose, recordings.evaluate),
+        *(inspecting.inspect, recordings.train, recordings.diagnose, recordings.evaluate, recordings.features),
         *(importing.import_, exporting.export),
     ],
     "Practise with no hardware": [serving.demo, running.simulate],

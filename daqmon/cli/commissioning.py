@@ -28,6 +28,8 @@ def _say_review(db: Connection, version: int) -> None:
         say(sensor.heading)
         for name, value in sensor.facts().items():
             say(f"  {name}: {value}")
+    for line in review.against_earlier:
+        say(line)
     say_training_remarks(review.left_out, review.notes)
     if review.held_out:
         say("each record, judged by a model trained without it:")
@@ -39,7 +41,7 @@ def _say_review(db: Connection, version: int) -> None:
     if stored.approved_by:
         say(f"approved by {stored.approved_by}")
     else:
-        say(f"to approve it: daqmon model approve {version} --by NAME")
+        say(f"to approve it: daqmon model approve {version} --by NAME" + " --accept-change" * review.timing_changed)
 
 
 @click.group()
@@ -139,13 +141,16 @@ def show(db: Connection, version: int) -> None:
 @model.command()
 @click.argument("version", type=ID)
 @click.option("--by", "author", metavar="NAME", required=True, help="The person who answers for it.")
+@click.option(
+    "--accept-change", is_flag=True, help="Approve a new baseline though the timing changed or a defect stands."
+)
 @options.note
 @options.change
-def approve(db: Connection, version: int, author: str, note: str) -> Iterator[str]:
+def approve(db: Connection, version: int, author: str, accept_change: bool, note: str) -> Iterator[str]:
     """Approve a version and put it in force."""
-    from daqmon.archive import model_versions
+    from daqmon.workflows import commissioning
 
-    model_versions.approve(db, version, author, note)
+    commissioning.approve(db, version, author, note, accept_change)
     yield f"model {version} is approved by {author}, and judges from the next operation on"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,9 +16,8 @@ from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from daqmon.domain.capture import Kind
+    from daqmon.domain.capture import Capture, Kind
     from daqmon.files.conditions import ConditionsTable
-    from daqmon.workflows.training import Captures
     from daqmon_models.settings import Settings
     from daqmon_models.training.evaluation import Rate
 
@@ -46,7 +46,7 @@ def _kind(word: str | None) -> Kind | None:
 
 def _captures(
     dataset: Path, read: ReadOptions, settings: Settings, conditions_file: Path | None, kind: str | None
-) -> Captures:
+) -> dict[str, dict[str, Capture]]:
     from daqmon.files.dataset import read_dataset
     from daqmon.workflows.training import with_later_samples
     from daqmon_models.settings import HEALTHY
@@ -159,6 +159,60 @@ def diagnose(
         elif not isinstance(result, str):
             say(f"{path}:{simulated_mark(result[0].context.simulated)} {assessment.summary}")
     raise SystemExit(int(failed))
+
+
+@click.command()
+@click.argument("recordings", metavar="DATASET|RECORDING...", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--model", "model_file", type=PATH, metavar="FILE", help="Measure by this model, not by DATASET's normal/."
+)
+@click.option("--out", type=PATH, metavar="FILE", help="The CSV file to write; standard output by default.")
+@_kind_option
+@options.method
+@options.config_file
+@reading
+def features(
+    recordings: tuple[Path, ...],
+    model_file: Path | None,
+    out: Path | None,
+    kind: str | None,
+    method: str | None,
+    config_file: Path | None,
+    read: ReadOptions,
+) -> None:
+    """Write the feature table as CSV, with a row for each recording.
+
+    Features are measured against healthy records: those of a DATASET as `train` reads it, or those of --model.
+    """
+    from daqmon.base.durable import replacing
+    from daqmon.base.errors import about
+    from daqmon.base.parallel import each
+    from daqmon.files.captures import read_capture
+    from daqmon.files.dataset import expanded
+    from daqmon.files.model_file import read_model
+    from daqmon.workflows.feature_table import write_feature_table
+    from daqmon.workflows.training import train_model
+    from daqmon_models.settings import HEALTHY
+
+    if model_file:
+        model, captures = read_model(model_file), dict[str, dict[str, "Capture"]]()
+        for path in expanded(recordings):
+            with about(path):
+                captures.setdefault("", {})[str(path)] = read_capture(
+                    path, read, model, kind=_kind(kind) or model.main_kind
+                )
+    elif len(recordings) > 1 or not recordings[0].is_dir():
+        raise click.UsageError("give one DATASET folder, or --model with the recordings")
+    else:
+        settings = _settings(config_file, method, None, read)
+        captures = _captures(recordings[0], read, settings, None, kind)
+        model = train_model({HEALTHY: captures[HEALTHY]}, settings, each).model
+    if out is None:
+        write_feature_table(captures, model, sys.stdout)
+        return
+    with replacing(out) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        write_feature_table(captures, model, file)
+    say(f"wrote {out}")
 
 
 @click.command()

@@ -1,7 +1,7 @@
 """Begin a baseline, and build candidate models from the archive."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from daqmon.base.text import printable
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.poles import sensor_positions
 from daqmon.files.model_file import model_document, read_model
+from daqmon.status.condition import Grade, breaker_condition
 from daqmon.workflows import reviewing
+from daqmon.workflows.baseline_change import earlier_parts, review_against
 from daqmon.workflows.inheriting import inherit
 from daqmon.workflows.lessons import Healthy, gather, healthy_in, presumed_healthy
 from daqmon.workflows.recompute import load_model
@@ -32,6 +34,7 @@ class _Plan:
     left_out: dict[str, str] = field(default_factory=dict)
     sisters: Sequence[Path] = ()
     keep: BreakerModel | None = None
+    relearned: Collection[int] | None = ()  # the sensors that get a new baseline; None for all
 
 
 def begin_baseline(db: Db, author: str, reason: str, sensor_names: Sequence[str]) -> tuple[int, int | None]:
@@ -70,9 +73,18 @@ def build_baseline(db: Db, settings: Settings, author: str, first_id: int = 0, l
             healthy = healthy_in(model_versions.get(db, active).review) | dict.fromkeys(presumed, waiting)
             _require_enough(len(presumed))
             return _candidate(
-                db, _Plan(f"model {active} and a new baseline", healthy, model.settings, left_out, keep=model), author
+                db,
+                _Plan(
+                    f"model {active} and a new baseline",
+                    healthy,
+                    model.settings,
+                    left_out,
+                    keep=model,
+                    relearned=waiting,
+                ),
+                author,
             )
-    return _candidate(db, _Plan("baseline", dict.fromkeys(presumed), settings, left_out), author)
+    return _candidate(db, _Plan("baseline", dict.fromkeys(presumed), settings, left_out, relearned=None), author)
 
 
 def retrain(db: Db, settings: Callable[[Settings], Settings], author: str, sisters: Sequence[Path] = ()) -> int:
@@ -95,9 +107,38 @@ def adopt(db: Db, file: Path, author: str) -> int:
             raise DaqmonError(f"{file}: {refusal}")
     previewed, changes = reviewing.preview(db, model, baselines.current(db))
     summary = f"the file {printable(file.name)}, {model.summary}"
-    review = Review(summary=summary, simulated=model.simulated, previewed=previewed, changes=changes)
+    against_earlier, timing_changed = _against_earlier(db, model, None)
+    review = Review(
+        summary=summary,
+        simulated=model.simulated,
+        previewed=previewed,
+        changes=changes,
+        against_earlier=against_earlier,
+        timing_changed=timing_changed,
+    )
     with transaction(db):
         return model_versions.add(db, model_document(model), review, author)
+
+
+def approve(db: Db, version: int, author: str, note: str, accept_change: bool) -> None:
+    """Approve a version. A new baseline must not make a defect the new normal unawares. The caller holds the transaction."""
+    review, reasons = model_versions.get(db, version).review, []
+    if review.timing_changed:
+        reasons.append(f"its timing differs from the earlier baseline's ({'; '.join(review.against_earlier)})")
+    if review.against_earlier and (condition := breaker_condition(db)).grade is Grade.DEFECTIVE:
+        reasons.append(f"the breaker is {condition}")
+    if reasons and not accept_change:
+        raise DaqmonError(
+            f"model {version} would take the breaker as it is now for healthy, but {', and '.join(reasons)}."
+            " Repair it and start a new baseline, or add --accept-change if the change is intended"
+        )
+    accepted = [f"accepted that {reason}" for reason in reasons]
+    model_versions.approve(db, version, author, "; ".join(filter(None, [note, *accepted])))
+
+
+def _against_earlier(db: Db, model: BreakerModel, sensors: Collection[int] | None) -> tuple[list[str], bool]:
+    count = len(model.sensors)
+    return review_against(model, earlier_parts(db, count, range(count) if sensors is None else sensors))
 
 
 def _require_enough(count: int) -> None:
@@ -116,6 +157,7 @@ def _candidate(db: Db, plan: _Plan, author: str) -> int:
     trained = train_model(lessons.captures, plan.settings, each, lessons.about, inherited.examples, plan.keep)
     held_out, is_partial = reviewing.held_out(lessons, trained, baseline_id)
     previewed, changes = reviewing.preview(db, trained.model, baseline_id)
+    against_earlier, timing_changed = _against_earlier(db, trained.model, plan.relearned)
     offered = {f"event {event.id}" for event in lessons.events.values()}
     review = Review(
         summary=f"{plan.origin}, {trained.model.summary}",
@@ -128,6 +170,8 @@ def _candidate(db: Db, plan: _Plan, author: str) -> int:
         held_out=held_out,
         previewed=previewed,
         changes=changes,
+        against_earlier=against_earlier,
+        timing_changed=timing_changed,
     )
     with transaction(db):
         if baselines.current(db) != baseline_id:

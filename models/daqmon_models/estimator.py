@@ -126,14 +126,13 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def features(self, X: ArrayLike, *, coil_a: ArrayLike | None = None) -> Floats:
         """The feature table, (records, features), with NaN where one cannot be measured."""
-        comparisons = map(self.model_.compare, self._to_judge(X, None, coil_a))
-        missing = np.full(len(self.get_feature_names_out()), np.nan)
-        return np.array([one.features.values if one else missing for one in comparisons])
+        waveforms = self._to_judge(X, None, coil_a)
+        return np.array([self.model_.features(waveform) for waveform in waveforms])
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The name of each column of `features`, with its unit and its time in the healthy stroke."""
         check_is_fitted(self)
-        return np.array(self.model_.reference.extractor.names, dtype=object)
+        return np.array(self.model_.feature_names, dtype=object)
 
     def diagnose(self, waveform: Waveform, after_closing: bool = False) -> Diagnosis:
         """The verdict on a waveform as the daemon captures it. `after_closing` is for the opening of a close-open."""

@@ -66,7 +66,7 @@ class SensorModel:
         """The cleaned record. A reference that knows no command times every record from its own onset."""
         return Record.of(replace(waveform, timed=waveform.timed and self.reference.timed))
 
-    def compare(self, waveform: Waveform, after_closing: bool = False) -> Comparison | None:
+    def compare(self, waveform: Waveform, after_closing: bool = False, timing_only: bool = False) -> Comparison | None:
         """The comparison with the healthy reference, or None if the record is too spoilt for one."""
         waveform = self._in_window(waveform)
         flaw = screen(waveform)
@@ -77,7 +77,20 @@ class SensorModel:
         record = self.record(replace(waveform, before_g=None) if after_closing else waveform)
         noise_g = max(waveform.rest_noise_g or 0.0, record.background.rms_g)
         least_g = max(_LOUDER_THAN_USUAL * self.reference.background_g, _DROWNING_SHARE * self.reference.peak_g)
-        return self.reference.compare(record, Scope(after_closing, clipped, drowned=noise_g > least_g))
+        return self.reference.compare(record, Scope(after_closing, clipped, noise_g > least_g, timing_only))
+
+    def features(self, waveform: Waveform) -> Floats:
+        """The values that the method judges, as named by `feature_names`. NaN where one cannot be measured."""
+        comparison = self.compare(waveform)
+        if comparison is None:
+            return np.full(len(self.feature_names), np.nan)
+        if self.paper_method:
+            return self.paper_method.features(*_for_paper(comparison))
+        return comparison.features.values
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.paper_method.feature_names if self.paper_method else self.reference.extractor.names
 
     def paper_decision(self, comparison: Comparison) -> "Decision | None":
         """The verdict of a paper's classifier. It has learned only whole records, so the reference judges any other."""
@@ -85,10 +98,13 @@ class SensorModel:
             return None
         return self.paper_method.decide(*_for_paper(comparison))
 
-    def diagnose(self, waveform: Waveform, after_closing: bool = False) -> Diagnosis:
-        """The verdict with its evidence. `after_closing` is for the opening of a close-open."""
+    def diagnose(self, waveform: Waveform, after_closing: bool = False, timing_only: bool = False) -> Diagnosis:
+        """The verdict with its evidence.
+
+        `after_closing` is for the opening of a close-open, and `timing_only` for a record from another sensor.
+        """
         waveform = self._in_window(waveform)
-        comparison = self.compare(waveform, after_closing)
+        comparison = self.compare(waveform, after_closing, timing_only)
         if comparison is None:
             flaw = screen(waveform) or unassessed("the record cannot be read")
             return flaw.model_copy(update={"advice": NO_MOVEMENT_ADVICE}) if flaw.fault else flaw
@@ -139,7 +155,7 @@ class SensorModel:
         if comparison.worst.kind is Kind.RESONANCES and fault is None:
             if by_lines := match_resonances(examples, self.fault_lines, comparison):
                 return by_lines
-        elif not (comparison.scope.after_closing or comparison.scope.drowned):
+        elif not (comparison.scope.after_closing or comparison.scope.is_timing_only):
             return match
         # The signature then misses what changed most, or most of what changed.
         return match and replace(match, known=False)

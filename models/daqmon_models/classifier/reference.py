@@ -25,6 +25,7 @@ CLOSING_LASTS_MS = 65.0  # after the trip command of a close-open, at most
 _MOST_EXTRACTOR_RECORDS = 30
 _UNKNOWN_DELAY_MS = 100.0  # a standard deviation so large that any delay passes
 _COVERED_SHIFT_MS, _COVERED_PITCH_PERCENT = 0.7, 0.3  # standard deviations that a closing on top adds
+_OTHER_SENSOR_MS = 0.2  # the standard deviation of an impact's time, as two mountings show it
 _SHARED_CUTOFF_MS = 12.0  # the standard deviation of a cut-off that any pole may have made
 _STAND_IN_ERRORS = {"shift_ms": 0.4, "lsvd_db": 4.0, "mode_db": 1.5, "pitch_percent": 0.3, "extra_impact_db": 1.0}
 _TIMING = (Feature.SHIFT, Feature.ARMATURE, Feature.RESISTANCE, Feature.CUTOFF)
@@ -37,6 +38,11 @@ class Scope:
     after_closing: bool = False  # a closing covers its first part
     clipped: bool = False  # its levels are only lower bounds
     drowned: bool = False  # noise leaves only its timing
+    other_sensor: bool = False  # it is from a sensor that has replaced the reference's, so only its timing compares
+
+    @property
+    def is_timing_only(self) -> bool:
+        return self.drowned or self.other_sensor
 
 
 WHOLE = Scope()
@@ -80,7 +86,7 @@ class Comparison:
             weights = weights + self.reference.readouts["duration_ms"]  # only the stroke's end is clear
         used = weights != 0
         change = (self.change - compensated * self.departure.expected)[used]
-        hidden = self.scope.after_closing and not self.departure.judged[used].all()
+        hidden = (self.scope.after_closing or self.scope.is_timing_only) and not self.departure.judged[used].all()
         if hidden or not self.reference.healthy.known[used].all() or (name == "delay_ms" and not self.timed):
             return None
         seen = np.isfinite(change)
@@ -179,9 +185,12 @@ class Reference:
         if scope.after_closing:
             values[self._covered(features)] = np.nan
             noise_sd += self.extractor.vector(shift_ms=_COVERED_SHIFT_MS, pitch_percent=_COVERED_PITCH_PERCENT)
-        if scope.clipped or scope.drowned:
-            louder = np.isin(kinds, (Feature.LSVD, Feature.MODE)) & (values > self.healthy.mean) & (not scope.drowned)
+        if scope.clipped or scope.is_timing_only:
+            louder = np.isin(kinds, (Feature.LSVD, Feature.MODE)) & (values > self.healthy.mean)
+            louder &= not scope.is_timing_only
             values[~np.isin(kinds, _TIMING) & ~louder] = np.nan
+        if scope.other_sensor:
+            noise_sd += self.extractor.vector(shift_ms=_OTHER_SENSOR_MS)
         if self.approximate:
             noise_sd += self.extractor.vector(**_STAND_IN_ERRORS)
         if self.shares_coil:

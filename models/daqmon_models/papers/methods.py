@@ -44,8 +44,15 @@ class PaperMethod:
         records = [self._with_noise(*member) for members in labelled.values() for member in members]
         self._classifier.fit(self._features.fit_transform(records, labels), labels)
 
+    @property
+    def feature_names(self) -> list[str]:
+        return list(self._features.get_feature_names_out())
+
+    def features(self, vibration_g: Floats, noise_power: float) -> Floats:
+        return np.asarray(self._features.transform([self._with_noise(vibration_g, noise_power)])[0])
+
     def decide(self, vibration_g: Floats, noise_power: float) -> Decision:
-        found = self._classifier.decide(self._features.transform([self._with_noise(vibration_g, noise_power)]))
+        found = self._classifier.decide(self.features(vibration_g, noise_power)[None])
         distance = float(found.healthy_distance[0])
         if distance <= 1 or found.known_distance is None or found.fault is None:
             return Decision(distance, None, ())

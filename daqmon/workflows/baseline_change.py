@@ -1,0 +1,82 @@
+"""Compare a new baseline's timing with the one before it. Timing does not depend on the sensor, so a replaced sensor
+must not hide that the mechanism has changed."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from statistics import median
+
+from daqmon.archive import model_versions
+from daqmon.archive.database import Db
+from daqmon.base.errors import DaqmonError
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Capture, Kind
+from daqmon.workflows.recompute import load_model
+from daqmon.workflows.training import LEARNED_KINDS
+from daqmon_models.diagnosis import Diagnosis
+from daqmon_models.estimator import BreakerClassifier
+from daqmon_models.waveform import Waveform
+
+EarlierParts = dict[tuple[int, Kind], tuple[int, BreakerClassifier]]  # by sensor and kind, each with its version
+
+_MOST_VERSIONS_TRIED = 4  # enough for each of three poles' sensors to have been replaced in turn
+
+
+def earlier_parts(db: Db, sensors: int, wanted: Iterable[int]) -> EarlierParts:
+    """For the wanted sensors, the parts that last judged them. Empty for a breaker's first baseline."""
+    found: EarlierParts = {}
+    missing = set(wanted)
+    for version in model_versions.latest_in_force(db, _MOST_VERSIONS_TRIED) if missing else ():
+        try:
+            model = load_model(db, version)
+        except DaqmonError:
+            continue
+        if len(model.sensors) == sensors:
+            for sensor in missing:
+                parts = {kind: model.part(sensor, kind) for kind in LEARNED_KINDS}
+                found |= {(sensor, kind): (version, part) for kind, part in parts.items() if part}
+        missing -= {sensor for sensor, _ in found}
+        if not missing:
+            break
+    return found
+
+
+def timing_change(capture: Capture, earlier: EarlierParts) -> str | None:
+    """In words, how an operation's timing departs from the earlier baseline's, if it does."""
+    changes = []
+    for index, (sensor, waveform) in enumerate(zip(capture.context.sensors, capture.waveforms, strict=True)):
+        if (index, capture.kind) in earlier:
+            found = _timing(earlier[index, capture.kind][1], replace(waveform, timed=capture.context.commanded))
+            if found.verdict.is_fault and found.measures:
+                where = f"on {sensor.name} " if len(capture.waveforms) > 1 else ""
+                changes.append(where + found.evidence[0])
+    return f"unlike the baseline before: {'; '.join(changes)}" if changes else None
+
+
+def review_against(model: BreakerModel, earlier: EarlierParts) -> tuple[list[str], bool]:
+    """A line for each part that has an earlier one, and whether the timing of any has changed."""
+    lines, changed = [], False
+    for (index, kind), (version, before) in sorted(earlier.items()):
+        if part := model.part(index, kind):
+            found = [_timing(before, waveform) for waveform in part.healthy_waveforms]
+            differs = 2 * sum(one.verdict.is_fault for one in found) > len(found)
+            where = f"sensor {model.sensors[index].name}, {kind}s, against model {version}"
+            lines.append(f"{where}: {_in_words(found, differs)}")
+            changed |= differs
+    return lines, changed
+
+
+def _timing(part: BreakerClassifier, waveform: Waveform) -> Diagnosis:
+    return part.model_.diagnose(waveform, timing_only=True)
+
+
+def _in_words(found: list[Diagnosis], differs: bool) -> str:
+    measures = [one.measures for one in found if one.measures]
+    delays_ms = [one.delay_ms for one in measures if one.delay_ms is not None]
+    durations_ms = [one.duration_ms for one in measures if one.duration_ms is not None]
+    figures = [f"{name} {median(ms):+z.1f} ms" for name, ms in (("start", delays_ms), ("stroke", durations_ms)) if ms]
+    if not differs:
+        return "; ".join(["the timing is unchanged", *figures])
+    like, count = Counter(one.fault or one.resembles for one in found).most_common(1)[0]
+    fault = [f"the difference is like {like}"] if like and 2 * count > len(found) else []
+    return "; ".join(["the timing has changed", *figures, *fault])

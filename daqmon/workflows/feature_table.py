@@ -1,0 +1,39 @@
+"""The feature table of some recordings, for a spreadsheet or another program."""
+
+import csv
+import math
+from collections.abc import Mapping
+from typing import TextIO
+
+from daqmon.base.errors import DaqmonError
+from daqmon.base.parallel import each
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Capture
+from daqmon.files.event_list import inert
+from daqmon.workflows.training import Captures
+
+
+def write_feature_table(captures: Captures, model: BreakerModel, file: TextIO) -> None:
+    """One row for each capture, with its name and label. A feature that cannot be measured is an empty cell."""
+    parts = {index: part for index in range(len(model.sensors)) if (part := model.part(index, model.main_kind))}
+    prefixes = {index: f"{model.sensors[index].name} " if len(model.sensors) > 1 else "" for index in parts}
+    labelled = [(name, label, capture) for label, members in captures.items() for name, capture in members.items()]
+    _require_one_kind({name: capture for name, _, capture in labelled}, model)
+
+    def cells(capture: Capture) -> list[str]:
+        values = [value for index, part in parts.items() for value in part.model_.features(capture.waveforms[index])]
+        return ["" if math.isnan(value) else f"{value:.6g}" for value in values]
+
+    writer = csv.writer(file)
+    columns = [inert(prefixes[index] + name) for index, part in parts.items() for name in part.get_feature_names_out()]
+    writer.writerow(["file", "label", *columns])
+    for (name, label, _), row in zip(labelled, each(cells, [one for *_, one in labelled], "measuring"), strict=True):
+        writer.writerow([inert(name), inert(label), *row])
+
+
+def _require_one_kind(captures: Mapping[str, Capture], model: BreakerModel) -> None:
+    for name, capture in captures.items():
+        if refusal := model.refusal(capture.context.sensors, capture.context.source):
+            raise DaqmonError(f"{name}: {refusal}")
+        if capture.context.command not in (model.main_kind, None):
+            raise DaqmonError(f"{name} is no {model.main_kind}, and a table holds one kind of operation")
