@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := papers methods ablation vmd_speed latency idle soak kills scale retrain files fleet
+BENCHMARKS := papers methods ablation outlook visits vmd_speed latency idle soak kills scale retrain files fleet
 
-.PHONY: install demo page test lint bench
+.PHONY: install demo page test lint figures bench
 
 install: .venv/.plain
 
@@ -20,6 +20,9 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+figures: .venv/.plain
+	$(BIN)/python -m benchmarks.figures
 
 bench: .venv/.bench
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done

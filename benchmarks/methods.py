@@ -36,7 +36,7 @@ def percents(method, count):
     def trial(seed):
         model = fitted(seed, method, count)
         return [
-            Outcome(f"{seed} {label} {number}", label, label in model.records, model.diagnose(waveform).answer)
+            Outcome(f"{seed} {label} {number}", label, label in model.classes_, model.diagnose(waveform).answer)
             for label in ["normal", *FAULTS]
             for number, waveform in enumerate(all_year(seed, label, 150 if label == "normal" else 15))
         ]

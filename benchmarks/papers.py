@@ -4,20 +4,18 @@ As in the papers, training and test records come from the same afternoon.
 """
 
 import numpy as np
-from daqmon_models.features.observation import Observation, usual_centers_hz
-from daqmon_models.features.recipe import Recipe
 from daqmon_models.features.segment_statistics import segment_statistics
 from daqmon_models.features.singular_values import lsvd
-from daqmon_models.gates.machines import Forest, Svm, stacked
-from daqmon_models.methods import segment_oro, vmd_mlc
 from PyEMD import EMD
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from benchmarks.common import best_ms, table
 from daqmon.base.parallel import each
 from daqmon_drivers.sim.mechanism import PUBLISHED_FAULTS, Mechanism
-from daqmon_models import vmd
-from daqmon_models.settings import Settings
-from daqmon_models.waveform import Waveform
+from daqmon_models import MultiLayerClassifier, OroClassifier, SegmentStatistics, VmdLsvd, lsvd, segment_statistics, vmd
 from tests.support.signals import RATE_HZ, TABLE_1, made, table_1
 
 SEEDS = range(3_000, 3_010)
@@ -37,56 +35,42 @@ PUBLISHED = {
 }
 
 
-def answer(decision):
-    return "normal" if decision.distance <= 1 else decision.fault or "new_fault"
+def accuracy(answers, labels, unseen=None):
+    return [np.mean(answers[labels == label] == ("new_fault" if label == unseen else label)) for label in LABELS]
 
 
-def accuracy(classify, tests, unseen=None):
-    return [
-        np.mean([classify(one) == ("new_fault" if label == unseen else label) for one in tests[label]])
-        for label in LABELS
-    ]
+def first_paper(training, tests, labels, unseen=None):
+    seen = labels != unseen
+    for classifier in (MultiLayerClassifier(), SVC(C=10)):
+        yield accuracy(classifier.fit(training[seen], labels[seen]).predict(tests), labels, unseen)
 
 
-def first_paper(training, tests, features, unseen=None):
-    rows = {label: np.array(list(map(features, some))) for label, some in training.items() if label != unseen}
-    faults = {label: some for label, some in rows.items() if label != "normal"}
-    layered = vmd_mlc.Classifier.from_features(rows["normal"], faults, Settings())
-    plain = Svm.fit(rows, vmd_mlc.common_scale(stacked(rows)[0]))
-    yield accuracy(lambda seen: answer(layered.decide_features(features(seen))), tests, unseen)
-    yield accuracy(lambda seen: plain.name(features(seen)), tests, unseen)
-
-
-def second_paper(training, tests, unseen):
-    faults = {label: some for label, some in training.items() if label not in ("normal", unseen)}
-    oro = segment_oro.Classifier.fit(training["normal"], faults, Settings())
-    rows = {label: np.array([oro.features(seen) for seen in training[label]]) for label in ("normal", *faults)}
-
-    def o_r(row):
-        return "normal" if oro.healthy.distance(row) <= 1 else oro.forest.name(row)
-
-    for name in (Forest.fit(rows).name, Svm.fit(rows).name, o_r):
-        yield accuracy(lambda seen, name=name: name(oro.features(seen)), tests, unseen)
-    yield accuracy(lambda seen: answer(oro.decide(seen, None)), tests, unseen)
+def second_paper(training, tests, labels, unseen):
+    seen = labels != unseen
+    oro = OroClassifier().fit(training[seen], labels[seen])
+    for classifier in (RandomForestClassifier(random_state=0), make_pipeline(StandardScaler(), SVC(C=10))):
+        classifier.fit(training[seen][:, oro.selected_], labels[seen])
+        yield accuracy(classifier.predict(tests[:, oro.selected_]), labels, unseen)
+    layers = oro.decide(tests)
+    yield accuracy(np.where(layers.healthy_distance <= 1, "normal", layers.fault), labels, unseen)
+    yield accuracy(oro.predict(tests), labels, unseen)
 
 
 def experiments(seed):
-    signals = {label: made(label, 40, seed, Mechanism.healthy(seed)) for label in LABELS}
-    center_hz = usual_centers_hz(np.array(signals["normal"][:20]))
-    seen = {
-        label: [Observation.of(Waveform(signal), center_hz, Recipe()) for signal in some]
-        for label, some in signals.items()
-    }
-    halves = [{label: some[half] for label, some in seen.items()} for half in (slice(20), slice(20, 40))]
+    signals = np.array([made(label, 40, seed, Mechanism.healthy(seed)) for label in LABELS])
+    halves, labels = [np.concatenate(half) for half in np.split(signals, 2, axis=1)], np.repeat(LABELS, 20)
+    modes, segments = VmdLsvd().fit(signals[0, :20]), SegmentStatistics().fit(halves[0], labels)
 
-    def local(one):
-        return lsvd(one.decomposition.modes)
+    def whole_matrix(records):
+        found = (vmd(one, RATE_HZ, init=modes.center_hz_, max_iterations=8) for one in records)
+        return np.array([np.linalg.svdvals(one.modes) for one in found])
 
+    local = list(map(modes.transform, halves))
     return [
-        *first_paper(*halves, local),
-        *first_paper(*halves, lambda one: np.linalg.svdvals(one.decomposition.modes)),
-        *first_paper(*halves, local, "poor_lubrication"),
-        *second_paper(*halves, "loose_base"),
+        *first_paper(*local, labels),
+        *first_paper(*map(whole_matrix, halves), labels),
+        *first_paper(*local, labels, "poor_lubrication"),
+        *second_paper(*map(segments.transform, halves), labels, "loose_base"),
     ]
 
 

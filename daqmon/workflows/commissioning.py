@@ -121,7 +121,7 @@ def adopt(db: Db, file: Path, author: str) -> int:
 
 
 def approve(db: Db, version: int, author: str, note: str, accept_change: bool) -> None:
-    """Approve a version. A new baseline must not make a defect the new normal unawares. The caller holds the transaction."""
+    """Approve a version, unless it would make a defect the new normal unawares. The caller holds the transaction."""
     review, reasons = model_versions.get(db, version).review, []
     if review.timing_changed:
         reasons.append(f"its timing differs from the earlier baseline's ({'; '.join(review.against_earlier)})")

@@ -179,7 +179,11 @@ class Reference:
         }
 
     def compare(self, record: Record, scope: Scope = WHOLE) -> Comparison:
-        features = self.extractor.extract(record, CLOSING_LASTS_MS if scope.after_closing else 0.0)
+        covered_ms = CLOSING_LASTS_MS if scope.after_closing else 0.0
+        return self.compare_features(self.extractor.extract(record, covered_ms), scope)
+
+    def compare_features(self, features: Features, scope: Scope) -> Comparison:
+        record = features.record
         covariates, kinds = self.nominal.covariates(record), self.extractor.kinds
         values, noise_sd = features.values.copy(), features.noise_sd.copy()
         if scope.after_closing:
