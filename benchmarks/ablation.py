@@ -54,5 +54,5 @@ if __name__ == "__main__":
         loss = by_fault[:, 0] - by_fault[:, column]
         most = f"{faults[loss.argmax()]}, by {loss.max():.0f} points" if loss.max() > 0 else "none"
         rows.append([name, by_fault[:, column].mean(), most])
-    title = f"Percent of {len(faults)} early faults flagged, where all features give {by_fault[:, 0].mean():.1f} (synthetic)"
+    title = f"Percent of {len(faults)} early faults flagged; all features give {by_fault[:, 0].mean():.1f} (synthetic)"
     table(title, ["Left out", "Flagged", "Fault that loses most"], rows)

@@ -1,7 +1,7 @@
 """Real accelerometers on circuit boards that are dropped until a part fails. It is no breaker.
 
-    git clone https://github.com/High-Rate-SHM-Working-Group/Dataset-11-rectangular-electronic-SMD-assembly-under-repeated-5-kg-impacts drops
-    python -m benchmarks.drops drops
+Clone Dataset-11-rectangular-electronic-SMD-assembly-under-repeated-5-kg-impacts from
+github.com/High-Rate-SHM-Working-Group, and run `python -m benchmarks.drops CLONE`.
 
 The data is by Trotter Roberts, Joud N. Satme and Austin R. J. Downey, under CC BY-SA 4.0. Each record is taken at half
 speed, so that its 100 ms fill the window, and is cut just before its blow. A board's first 20 drops are its baseline.

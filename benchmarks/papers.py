@@ -4,8 +4,6 @@ As in the papers, training and test records come from the same afternoon.
 """
 
 import numpy as np
-from daqmon_models.features.segment_statistics import segment_statistics
-from daqmon_models.features.singular_values import lsvd
 from PyEMD import EMD
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
