@@ -93,7 +93,7 @@ def assess(
         measured = Measurement(capture, references, expectation.earlier_lasts_ms, expectation.command_usually_ends)
 
     poles = []
-    for index, response in enumerate(expectation.responses or measured.responses(capture.direction)):
+    for index, response in enumerate(expectation.responses or measured.responses):
         stroke = measured.strokes[index]
         if response is Response.UNKNOWN:
             pole = _unknown_pole(capture, index)

@@ -6,7 +6,7 @@ from functools import cached_property
 from daqmon.domain.assessment import Response
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture, Kind
 from daqmon.domain.reference import GROSS_DELAY_MS, GROSS_LEVEL_DB, Reference, References, Stroke
-from daqmon.domain.transitions import Vibration
+from daqmon.domain.transitions import NO_STROKE, Vibration
 from daqmon_models.signal.onsets import TRAIN_MS, Envelope, Movement, find_onsets
 from daqmon_models.signal.screening import clipping, has_signal, moved, still_ringing, unreadable
 from daqmon_models.waveform import Waveform
@@ -24,7 +24,7 @@ _FULL_SWING_SHARE = 0.25
 # How well a stroke must match the usual resonances to count as this breaker's. Another frame seldom reaches the first.
 _OWN_RESONANCE, _OWN_RESONANCE_IF_WEAK, _SURELY_OWN_RESONANCE = 0.5, 0.7, 0.85
 _LEAST_FIT_OF_A_KIND, _FIT_WEIGHT = 0.7, 3.0  # an opening and a closing have their impacts in another rhythm
-# A pole that only hears the others is weaker than they are, and rings with their resonances. Each pair is a level
+# A pole that only picks up the others is weaker than they are, and rings with their resonances. Each pair is a level
 # against theirs, and how much better it may match its own resonances than theirs.
 # Behind a closing, where levels scatter more, the second needs a command that stays on.
 _CROSSTALK = ((-6.0, 0.1), (-2.0, -0.03))
@@ -60,10 +60,12 @@ class Measurement:
         command_usually_ends: bool = False,
     ) -> None:
         self.capture, self.references = capture, references
-        self._earlier_lasts_ms, self._command_usually_ends = earlier_lasts_ms, command_usually_ends
+        self._command_usually_ends = command_usually_ends
         context = capture.context
         self._until_ms = math.inf if context.next_command_ms is None else context.next_command_ms
         self._fresh_from_ms = -math.inf if earlier_lasts_ms is None else earlier_lasts_ms + _RING_DOWN_MS
+        # Of vibration with no command, only a closing is judged.
+        self._usual = references[Kind.CLOSING if capture.kind is Kind.VIBRATION else capture.direction]
         self._sensors = range(len(context.sensors))
         self.strokes = (
             [Stroke(w, 0.0, self._until_ms) for w in capture.waveforms] if context.commanded else self._fresh_strokes
@@ -86,13 +88,14 @@ class Measurement:
 
     # What a command caused.
 
-    def responses(self, kind: Kind) -> tuple[Response, ...]:
-        """How each pole answered a command of this kind, or took part in such a movement."""
-        usual, context = self.references[kind], self.capture.context
+    @cached_property
+    def responses(self) -> tuple[Response, ...]:
+        """How each pole answered the command or, with none, took part in a closing."""
+        usual, context = self._usual, self.capture.context
         found = [self._response(sensor, usual[sensor]) for sensor in self._sensors]
         moving = [sensor for sensor in self._sensors if found[sensor] is Response.STROKE and usual[sensor]]
         for sensor in moving:
-            if self._is_crosstalk(sensor, moving, kind):
+            if self._is_crosstalk(sensor, moving):
                 found[sensor] = Response.OTHER_POLES
         # With no other pole to vouch for the breaker, a failed sensor's silence stays a failure to move.
         for sensor in context.failed_sensors:
@@ -130,18 +133,16 @@ class Measurement:
         if _stops_early(movement, expected, _LEAST_SPAN_IN_DOUBT if in_doubt else _LEAST_SPAN):
             return Response.STOPPED
         level_db = movement.envelope.energy_db - expected.envelope.energy_db
-        if level_db < (_LEAST_IN_DOUBT_DB if in_doubt or is_cut else _LEAST_DB) or (
-            is_held and _is_neighbour(stroke, usual)
-        ):
-            return Response.FAINT
-        return Response.STROKE
+        is_faint = level_db < (_LEAST_IN_DOUBT_DB if in_doubt or is_cut else _LEAST_DB)
+        is_neighbour = is_held and level_db < -GROSS_LEVEL_DB and usual.resonance(stroke) < _OWN_RESONANCE
+        return Response.FAINT if is_faint or is_neighbour else Response.STROKE
 
     def covered_ms(self, sensor: int) -> float | None:
         """Until when an earlier movement of the breaker may hide the answer to the command; None if none does."""
         stroke = self.strokes[sensor]
         if not self.capture.context.commanded:
             return None
-        before = Envelope.of(stroke.waveform).between(-math.inf, 0)
+        before = stroke.whole_envelope.between(-math.inf, 0)
         is_audible = before.peak_g > _LOUD_SHARE * stroke.movement.envelope.peak_g
         if self._fresh_from_ms > 0:
             return self._fresh_from_ms
@@ -152,24 +153,24 @@ class Measurement:
 
     def _response_behind(self, stroke: Stroke, usual: Reference | None, covered_ms: float) -> Response:
         """Whether a stroke goes on once the earlier movement is over."""
-        movement = stroke.movement.envelope
+        envelope = stroke.movement.envelope
         if usual is None:
-            impact_db = 10 * math.log10(Envelope.of(stroke.waveform).peak_g ** 2 * _RING_DOWN_MS + 1e-300)
-            tail_db = movement.between(max(covered_ms, _ASSUMED_STROKE_MS / 2)).energy_db - impact_db
+            impact_db = 10 * math.log10(stroke.whole_envelope.peak_g**2 * _RING_DOWN_MS + 1e-300)
+            tail_db = envelope.between(max(covered_ms, _ASSUMED_STROKE_MS / 2)).energy_db - impact_db
             goes_on = tail_db > _LEAST_UNKNOWN_TAIL_DB[self.capture.command_is_held]
             return Response.STROKE if goes_on else Response.EARLIER
         from_ms, usual_envelope = max(usual.tail_ms, covered_ms), usual.movement.envelope
         if usual_envelope.between(from_ms).energy_db - usual_envelope.energy_db > _RINGING_DB:
-            goes_on = usual.level_after_db(movement, from_ms) > _LEAST_TAIL_DB
+            goes_on = usual.level_after_db(envelope, from_ms) > _LEAST_TAIL_DB
         else:  # the two would end together, so only a late stroke or the command's end can tell
-            is_late = usual.level_after_db(movement, usual.tail_ms, from_ms - usual.tail_ms) > _LEAST_TAIL_DB
-            is_possible = usual.level_after_db(movement, usual.tail_ms) > _LEAST_TAIL_DB
+            is_late = usual.level_after_db(envelope, usual.tail_ms, from_ms - usual.tail_ms) > _LEAST_TAIL_DB
+            is_possible = usual.level_after_db(envelope, usual.tail_ms) > _LEAST_TAIL_DB
             goes_on = is_late or (is_possible and not self.capture.command_is_held)
         return Response.STROKE if goes_on else Response.EARLIER
 
-    def _is_crosstalk(self, sensor: int, moving: list[int], kind: Kind) -> bool:
-        """Whether this sensor holds no more than what it hears of the other moving poles."""
-        usual = {other: reference for other in moving if (reference := self.references[kind][other])}
+    def _is_crosstalk(self, sensor: int, moving: list[int]) -> bool:
+        """Whether this sensor holds no more than what it picks up of the other moving poles."""
+        usual = {other: reference for other in moving if (reference := self._usual[other])}
         strokes, from_ms = self.strokes, self.covered_ms(sensor) or 0.0
         levels_db = {other: usual[other].level_after_db(strokes[other].movement.envelope, from_ms) for other in moving}
         weaker_db = levels_db[sensor] - min(max(levels_db.values()), 0)
@@ -184,7 +185,7 @@ class Measurement:
     def gross_changes(self, sensor: int) -> list[str]:
         """In words, how one sensor's stroke plainly differs from the usual one, if it does."""
         stroke, covered_ms = self.strokes[sensor], self.covered_ms(sensor)
-        usual = self.references[Kind.OPENING if self.capture.context.command is Kind.OPENING else Kind.CLOSING][sensor]
+        usual = self._usual[sensor]
         if usual is None:
             return []
         if covered_ms or (self.capture.context.commanded and still_ringing(stroke.waveform)):
@@ -202,19 +203,19 @@ class Measurement:
     @cached_property
     def vibration(self) -> Vibration:
         """The class of what was recorded after the last known movement. Of several sensors, the most usual counts."""
-        found = [self._vibration(sensor) for sensor in self._sensors]
-        strokes = [one for one in found if one not in (Vibration.NOTHING, Vibration.KNOCK, Vibration.PARTIAL)]
+        strokes = [one for one in self._vibrations if one not in NO_STROKE]
         if not strokes:
-            return next(one for one in (Vibration.PARTIAL, Vibration.KNOCK, Vibration.NOTHING) if one in found)
+            return max(self._vibrations, key=NO_STROKE.index)
         return max(strokes, key=lambda one: (strokes.count(one), one in (Vibration.OPENING, Vibration.CLOSING)))
 
     def starts_ms(self) -> list[float | None]:
         """For each sensor, when a stroke with no command began, if one did."""
-        no_stroke = (Vibration.NOTHING, Vibration.KNOCK, Vibration.PARTIAL)
-        return [
-            None if self._vibration(sensor) in no_stroke else self._fresh_strokes[sensor].movement.start_ms
-            for sensor in self._sensors
-        ]
+        pairs = zip(self._vibrations, self._fresh_strokes, strict=True)
+        return [None if found in NO_STROKE else stroke.movement.start_ms for found, stroke in pairs]
+
+    @cached_property
+    def _vibrations(self) -> list[Vibration]:
+        return list(map(self._vibration, self._sensors))
 
     def _vibration(self, sensor: int) -> Vibration:
         stroke = self._fresh_strokes[sensor]
@@ -282,8 +283,3 @@ def _is_under_way(stroke: Stroke, usual: Reference | None) -> bool:
 def _stops_early(movement: Movement, usual: Movement, least_span: float) -> bool:
     is_stronger = movement.envelope.energy_db - usual.envelope.energy_db > _STRONGER_DB
     return usual.is_train and movement.span_ms < least_span * usual.span_ms and not is_stronger
-
-
-def _is_neighbour(stroke: Stroke, usual: Reference) -> bool:
-    """Whether it is both much weaker than usual, and of another structure."""
-    return usual.level_db(stroke.movement) < -GROSS_LEVEL_DB and usual.resonance(stroke) < _OWN_RESONANCE

@@ -47,7 +47,8 @@ class Stroke:
     def __init__(self, waveform: Waveform, from_ms: float = 0.0, until_ms: float = math.inf) -> None:
         self.waveform = waveform
         self.from_ms, self.until_ms = from_ms, min(until_ms, 1e3 * len(waveform.window) / RATE_HZ)
-        self.movement = find_onsets(Envelope.of(waveform).between(from_ms, until_ms))
+        self.whole_envelope = Envelope.of(waveform)
+        self.movement = find_onsets(self.whole_envelope.between(from_ms, until_ms))
 
     @classmethod
     def whole(cls, waveform: Waveform) -> "Stroke":

@@ -131,7 +131,7 @@ class Tracker:
             capture = capture.with_context(recognised=kind)
         is_judged = kind is not None and not is_repeat and row.conclusion not in _UNJUDGED
         expectation = Expectation(
-            responses=measured.responses(kind) if kind and is_judged else (),
+            responses=measured.responses if is_judged else (),
             command_usually_ends=usually_ends,
             earlier_lasts_ms=earlier_lasts_ms,
             repeat=is_repeat,
@@ -161,7 +161,7 @@ def recall(capture: Capture, usual: Usual) -> Decision:
 
 def _answer(measured: Measurement, kind: Kind, usual: Usual) -> Vibration:
     """The class of the vibration that followed a command."""
-    responses, capture = measured.responses(kind), measured.capture
+    responses, capture = measured.responses, measured.capture
     if any(response.is_failure for response in responses):
         return Vibration.UNANSWERED
     has_moved = Response.STROKE in responses

@@ -1,6 +1,5 @@
 """What a command caused, and which alarm that raises. Every scene is synthetic."""
 
-import os
 import re
 
 import numpy as np
@@ -332,7 +331,7 @@ def random_run(rng, scene, at_s, is_closed):
     return failed_s, is_closed
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 6))))
+@pytest.mark.parametrize("seed", range(6))
 def test_in_random_sequences_every_failure_is_an_alarm_and_nothing_else_is(play, seed):
     rng, is_closed, known = np.random.default_rng(seed), True, set()
     poles = THREE_POLES if seed % 3 == 2 else [BREAKER]

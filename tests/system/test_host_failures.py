@@ -6,12 +6,13 @@ import shlex
 import shutil
 import sqlite3
 import subprocess
+import time
 from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
 
-from daqmon.archive import alarms, database
+from daqmon.archive import alarms, database, facts
 from daqmon.status.pulse import is_running, read_pulse
 from tests.support.kills import kill_repeatedly
 from tests.support.processes import command, environment, until
@@ -158,6 +159,13 @@ def test_on_a_read_only_disk_operations_are_still_judged_and_logged(station, mod
     [operation] = [entry for entry in log if entry["event"] == "operation"]
     assert (operation["fault"], operation["saved"]) == ("core_jam" if has_model else "no_movement", False)
     assert {entry["alarm"] for entry in log if entry["event"] == "alarm"} == {"archive", "state directory"}
+
+
+def test_the_daemon_warns_of_a_breaker_that_has_not_moved_for_long(station):
+    station.configure(limits={"exercise_days": 30})
+    with database.opened(station.state, "rwc") as db:
+        facts.put(db, facts.LAST_MOVED_S, time.time() - 31 * 86_400)
+    assert station.start().wait_for("alarm", alarm="exercise")["level"] == "warning"
 
 
 def test_a_blocked_log_reader_does_not_stall_acquisition(station):

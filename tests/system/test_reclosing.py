@@ -49,6 +49,10 @@ def test_a_reclosure_that_is_healthy_jammed_in_the_close_open_or_fails_to_close(
     assert (first.assessment.verdict, last.assessment.verdict) == ("normal", "new_fault")
     assert "plunger" in last.assessment.advice
 
+    _, closing, _ = played(frames("core_jam", action="reclose", stage="closing"), count=3)
+    assert (closing.assessment.verdict, closing.assessment.coil.armature_ms > 15) == ("new_fault", True)
+    assert "the delay lies in the coil or its plunger" in closing.assessment.details
+
     first, closing = played(frames("no_movement", action="reclose", stage="closing"), count=2)
     assert (first.assessment.verdict, closing.kind, closing.assessment.fault) == ("normal", "closing", "no_movement")
     assert "a command did not move it" in station.daqmon("status", code=2).stdout
