@@ -140,7 +140,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def limits(self) -> Measures:
         """The changes that, each alone, reach the boundary in the conditions of the healthy records."""
-        return self.model_.reference.limits()
+        return self.model_.reference.usual_limits
 
     def scatter(self) -> Measures:
         """The standard deviations of the healthy records, once their conditions are allowed for."""

@@ -46,7 +46,7 @@ def test_the_allowance_grows_with_the_distance_from_the_training_temperature():
 def test_a_narrower_temperature_range_narrows_the_allowance():
     outdoors = commissioned(False).model_.reference
     indoors = replace(outdoors, nominal=replace(outdoors.nominal, range_c=(15, 25)))
-    assert indoors.limits().duration_ms < 0.75 * outdoors.limits().duration_ms
+    assert indoors.usual_limits.duration_ms < 0.75 * outdoors.usual_limits.duration_ms
 
 
 def test_operations_from_service_teach_the_response_and_narrow_the_allowance():

@@ -13,8 +13,8 @@ from daqmon_models.features.extraction import Feature
 from daqmon_models.features.spectral_lines import match_lines
 
 _SAME = 0.85  # likeness, for a name
-_SIMILAR = 0.75  # for a resemblance
-_CLEAR_LEAD = 0.05  # over the best example of any other fault
+_SIMILAR = 0.67  # for a resemblance
+_CLEAR_LEAD = 0.11  # over the best example of any other fault
 _SIZES = (0.4, 2.5)  # times the example's, within which it can name a fault
 _LEAST_LENGTH = 4.5  # of a signature whose direction is more than scatter
 
@@ -58,7 +58,7 @@ def match_signature(examples: Sequence[FaultExample], signature: Floats) -> Matc
     alike = likeness(np.array([example.signature for example in examples]), signature)
     best = int(alike.argmax())
     example, length = examples[best], float(np.linalg.norm(examples[best].signature))
-    size = float(alike[best] * np.linalg.norm(signature)) / max(length, 1e-9)
+    size = float(example.signature @ signature) / max(length**2, 1e-9)
     shorter = min(length, length * size)
     rival = max((one for other, one in zip(examples, alike, strict=True) if other.fault != example.fault), default=0)
     if alike[best] < max(_SIMILAR, rival + _CLEAR_LEAD) or shorter < _LEAST_LENGTH / 2:

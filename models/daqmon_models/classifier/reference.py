@@ -226,11 +226,17 @@ class Reference:
             spectrum_change_db=1,
             line_mismatch=1,
         )
-        return covered > 0
+        # The closing's ringing outlasts its impacts, and adds to the quiet end of any of the opening's.
+        return np.asarray((covered > 0) | (extractor.span_rank > 0))
 
-    def limits(self, covariates: Covariates | None = None) -> Measures:
-        """The changes that, each alone, reach the boundary; by default in the conditions of the healthy records."""
-        healthy, covariates = self.healthy, covariates or self.nominal.at(self.nominal.temperature_c)
+    @cached_property
+    def usual_limits(self) -> Measures:
+        """The `limits` in the conditions of the healthy records."""
+        return self.limits(self.nominal.at(self.nominal.temperature_c))
+
+    def limits(self, covariates: Covariates) -> Measures:
+        """The changes that, each alone, reach the boundary in these conditions."""
+        healthy = self.healthy
         usual = healthy.mean + healthy.expected(covariates)
         patterns = {name: healthy.pattern(kind) for name, kind in _KIND_OF_READOUT.items() if kind in healthy.kinds}
         patterns["last_impact_db"] = [one.pattern for one in healthy.effects if one.kind is Kind.IMPACT_LEVEL][

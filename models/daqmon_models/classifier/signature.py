@@ -37,13 +37,20 @@ ALIKE = 0.35  # two signatures nearer than this, by `separation`, depart from he
 _BAND_HZ = np.linspace(200, 11_400, BANDS + 1)[:-1] + 350
 _LOCAL_MS = np.linspace(7.5, RECORD_MS - 7.5, 10)
 _SPREAD_MS = 6.0  # a sister's impact may lie a few ms away, and must still overlap
-_FADE_SIGMAS = 1.5
+_FADE_SIGMAS = 2.0
+# How much each part counts in a likeness, where that is not 1. The start tells faults apart best, and the parts that
+# are spread over many elements, or that nearly any fault changes, do so least.
+_PART_WEIGHTS = {"start_ms": 1.5, "release_ms": 1.5} | dict.fromkeys(
+    ("stretch_percent", "slips_ms", "extra_db", "bands_db", "local_spectra"), 0.55
+)
+_WEIGHTS = np.concatenate([np.full(length, _PART_WEIGHTS.get(name, 1.0)) for name, (length, _) in PARTS.items()])
+_COMPRESSED_FROM = 8.0  # a larger change counts by its logarithm, so that it does not hide the pattern of the others
 
 
 def signature_of(comparison: Comparison) -> Floats:
     """The signature of a record. A change that is no larger than its own standard deviation fades out."""
     departure = comparison.departure
-    weights = _weights(comparison)[:, departure.judged]
+    weights = _projection(comparison)[:, departure.judged]
     changes = weights @ departure.residual[departure.judged]
     variances = np.vecdot(weights @ departure.covariance, weights)
     signature = changes**3 / (changes**2 + _FADE_SIGMAS**2 * variances + 1e-12)
@@ -52,7 +59,7 @@ def signature_of(comparison: Comparison) -> Floats:
     return np.asarray(signature)
 
 
-def _weights(comparison: Comparison) -> Floats:
+def _projection(comparison: Comparison) -> Floats:
     """The matrix that takes a change in the feature vector to the parts of a signature, in their units."""
     reference = comparison.reference
     extractor, template, readouts = reference.extractor, reference.template, reference.readouts
@@ -100,6 +107,7 @@ def _spread(grid_ms: Floats, at_ms: Floats) -> Floats:
 
 def likeness(signatures: Floats, signature: Floats) -> Floats:
     """The cosine with each of `signatures`: 1 for the same fault at any size, about 0 for an unrelated one."""
+    signatures, signature = (np.arcsinh(_WEIGHTS * one / _COMPRESSED_FROM) for one in (signatures, signature))
     sizes = np.linalg.norm(signatures, axis=-1) * np.linalg.norm(signature)
     return np.asarray(signatures @ signature / np.maximum(sizes, 1e-9))
 

@@ -42,9 +42,10 @@ _BEFORE_MS, _AFTER_MS = 2.5, 6.0  # the part of the curves that is compared arou
 _MOST_MISMATCH_DB = 8.0
 _ENVELOPE_WEIGHT = 0.5
 _UNSEEN_MISMATCH = 0.3  # a frame's cost beyond the record's end, between that of a match and that of none
+_MISSING_COST = 7.0  # the most that an impact's absence costs, so that the others are not dragged to fill its place
 _LEAD_IN_WEIGHT = 0.15
 _COVERED_PENALTY_PER_MS = 0.15
-_SHIFT_WEIGHT, _PENALTY_PER_MS = 0.45, 0.17
+_SHIFT_WEIGHT, _PENALTY_PER_MS = 0.45, 0.25
 _SHIFT_SCALE_MS, _SHIFT_SCALE_SHARE = 0.5, 0.04  # a usual change of shift: a fixed part, and a share of the interval
 _MOST_SHORTENING, _MOST_LENGTHENING_MS = 0.6, 40.0  # of the interval between two impacts
 _EARLIEST_MS = 80.0
@@ -262,7 +263,8 @@ def _mismatch(curves: Curves, template: Template, shifts: Frames, covered_frames
         level_cost = _ENVELOPE_WEIGHT * np.minimum(np.abs(shape_db) / _MOST_MISMATCH_DB, 1) ** 2
         cost = level_cost + np.abs(onset[at] - template.curves.onset[low:high])
         cost = np.where(covered[at] & (excess_db > 0), np.minimum(cost, _UNSEEN_MISMATCH), cost)
-        costs.append(np.where(unseen[at], _UNSEEN_MISMATCH, cost).sum(axis=1))
+        total = np.where(unseen[at], _UNSEEN_MISMATCH, cost).sum(axis=1)
+        costs.append(np.minimum(total, total.min() + _MISSING_COST))
 
     # Vibration ahead of the first impact is unexplained, so a late alignment must pay for what it skips.
     first = _spans(template)[0][0]

@@ -20,7 +20,8 @@ _CLEAR_OF_NOISE = 30.0  # in power: what is nearer the noise than this is not ra
 _SPECTRUM_FLOOR = 1e-4  # of its mean
 _MOST_STEPS = 112  # 25% in pitch
 _NEAR_STEPS = 8  # 1.5%, which is further than weather moves steel's pitch
-_CLEARLY_BETTER = 0.15  # in correlation, for a pitch beyond that to be believed
+# A pitch beyond that is believed only if its lines correlate this much better, and better than chance ever gives.
+_CLEARLY_BETTER, _LEAST_FAR_MATCH = 0.15, 0.45
 
 
 def line_spectrum(vibration_g: Floats, noise_g: float = 0.0) -> Floats:
@@ -50,7 +51,7 @@ def match_lines(lines: Floats, usual: Floats) -> tuple[float, float]:
     """The change of pitch in percent, and the correlation of the fine lines with the usual ones at that pitch."""
     broad, fine = map(np.correlate, np.pad(lines, ((0, 0), (_MOST_STEPS, _MOST_STEPS))), usual)
     near = np.abs(np.arange(broad.size) - _MOST_STEPS) <= _NEAR_STEPS
-    best = int(np.argmax(broad + _CLEARLY_BETTER * near))
+    best = int(np.argmax(np.where(near, broad + _CLEARLY_BETTER, np.where(broad > _LEAST_FAR_MATCH, broad, -1))))
     steps = best + vertex(-broad, best) - _MOST_STEPS
     return 100 * float(np.expm1(steps * _STEP)), float(fine[max(best - 1, 0) : best + 2].max())
 

@@ -84,7 +84,7 @@ def loads(document: str | bytes, name: str) -> ModelFile:
             raise ModelFileError(f"{name} is damaged: its checksum is wrong")
         contents: ModelFile = _live(ModelFile, body) if file["version"] == FORMAT_VERSION else _converted(body)
         for part in filter(None, (*contents.openings, *contents.closings)):
-            part.reference.limits()  # arrays that do not fit together fail now, and not at the next operation
+            _ = part.reference.usual_limits  # arrays that do not fit together fail now, and not at the next operation
     except ModelFileError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
