@@ -21,6 +21,7 @@ from daqmon.monitor.messages import AlarmChange
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.pulse import ModelState, ModelStatus
+from daqmon.workflows.baseline_change import EarlierParts, earlier_parts
 from daqmon.workflows.refitting import refit_stored
 from daqmon_models.signal.decomposition import never_compile
 
@@ -38,6 +39,8 @@ class ActiveModel:
         self._learned: int | None = None
         self._learned_closings = 0
         self._waiting: int | None = None
+        self.earlier: EarlierParts = {}  # of the sensors that are learning, by which their timing is still judged
+        self._earlier_for: object = None
 
     def start(self, model_file: Path | None, bench: Config | None) -> None:
         """Load the first model.
@@ -101,6 +104,10 @@ class ActiveModel:
         if changed:
             self._load(db, active)
             self._active = wanted
+        if (state := (wanted, baselines.current(db), self._writes.file_id)) != self._earlier_for:
+            count = len(self._rig.sensors)
+            self.earlier = earlier_parts(db, count, sensors_learning(self.model) if self.model else range(count))
+            self._earlier_for = state
         self._waiting = None if self._trouble or self._judges_every_sensor else model_versions.awaiting_approval(db)
         self._learned, self._learned_closings = verdicts.learnable(db), verdicts.learnable(db, Kind.CLOSING)
         if changed:

@@ -24,6 +24,7 @@ from daqmon.monitor.capture_store import CaptureStore, Location
 from daqmon.monitor.first_operations import FirstOperations
 from daqmon.monitor.log import Log
 from daqmon.monitor.write_queue import WriteQueue
+from daqmon.workflows.baseline_change import timing_change
 from daqmon.workflows.maintaining import is_excused
 from daqmon.workflows.trend import follow_drift
 from daqmon_models.arrays import RATE_HZ
@@ -166,6 +167,8 @@ class Pipeline:
         if spread_ms is not None and spread_ms > limit_ms:
             message = f"the poles are {spread_ms:.1f} ms apart, more than the limit of {limit_ms:g} ms"
             found = found.with_finding(POLE_SPREAD, message)
+        if words := timing_change(decision.capture, self._model.earlier):
+            return found.with_finding(DEPARTURE, words)
         learning = self._sensors_learning(kind)
         if learning and self._first.of_kind[kind].is_settled:
             moved = [one for one in learning if decision.expectation.responses[one] is Response.STROKE]

@@ -1,6 +1,8 @@
 """Faults that pass between poles, baselines and sisters. Every scene is synthetic."""
 
 import itertools
+import re
+from dataclasses import replace
 
 import pytest
 
@@ -107,3 +109,33 @@ def test_a_build_that_is_given_no_configuration_takes_the_daemons_settings(state
         scene.open(0.3 + 0.6 * number)
     Played(scene, tmp_path, capfd, "--config", tmp_path / "daqmon.toml")
     assert "vmd-mlc from" in daqmon("baseline", "build", *state).stdout
+
+
+def test_a_new_sensor_on_a_jammed_breaker_does_not_make_the_jam_normal(play, state):
+    play(*["normal"] * 11)
+    approved(state, "baseline", "build")
+    [jam] = play("core_jam")
+    daqmon("label", jam.id, "core_jam", *state)
+    approved(state, "retrain")
+    daqmon("repair", "--note", "cleaned the plunger", *state)
+    daqmon("baseline", "new", "--sensor", 1, "--reason", "new sensor", *state)
+    # Another mounting rings differently, and the jam is back.
+    remounted = [replace(POLES[0], frequency_hz=POLES[1].frequency_hz).louder(-4).slowed(7)]
+    learning = play(*["normal"] * 10, poles=remounted)
+    assert all("unlike the baseline before: starts" in event.assessment.details for event in learning)
+    review = daqmon("baseline", "build", *state).stdout
+    assert re.search(r"the timing has changed; start \+[67]\.\d ms; .*the difference is like core_jam", review)
+    refusal = daqmon("model", "approve", 3, *BY, *state, code=1).stderr
+    assert "--accept-change" in refusal
+    assert "the breaker is defective" in refusal
+    daqmon("model", "approve", 3, *BY, "--accept-change", *state)
+    assert "accepted that its timing differs" in daqmon("audit", *state).stdout
+
+
+def test_a_new_sensor_on_a_healthy_breaker_needs_no_acceptance(play, state):
+    play(*["normal"] * 11)
+    approved(state, "baseline", "build")
+    daqmon("baseline", "new", "--reason", "new sensor", *state)
+    remounted = [replace(POLES[0], frequency_hz=POLES[1].frequency_hz).louder(-4)]
+    assert not any(event.assessment.findings for event in play(*["normal"] * 10, poles=remounted))
+    assert "the timing is unchanged" in approved(state, "baseline", "build")

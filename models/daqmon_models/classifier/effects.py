@@ -18,6 +18,7 @@ from daqmon_models.settings import Settings
 # The table's timing is for a breaker with these times to its first impact, to its start, and from first to last impact.
 # The conditions move a slower breaker's impacts further.
 _TRIP_MS, _START_MS, _STROKE_MS = 7.0, 15.0, 60.0
+_BROAD_LINES_WEIGHT = 0.4  # weather moves resonances apart by less than a broad line's width
 _MOST_OCTAVES = 2.0  # below the middle mode; the lowest mode is too broad to have a frequency of its own
 
 
@@ -61,20 +62,20 @@ class Row:
 TABLE = {
     Kind.DELAY: Row("ms", "delay_tolerance_ms", 0.15, rest=0.2, supply=0.2),
     Kind.RELEASE: Row("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.35, supply=0.25),
-    Kind.STROKE: Row("%", "stroke_tolerance_percent", 0.6, rest=0.2),
-    Kind.LATER_IMPACTS: Row("ms", 0.0, 0.35, day=0.15),
+    Kind.STROKE: Row("%", "stroke_tolerance_percent", 0.8, rest=0.2),
+    Kind.LATER_IMPACTS: Row("ms", 0.0, 0.4, day=0.15),
     Kind.IMPACT_TIME: Row("ms", "impact_tolerance_ms", 0.15, day=0.15, supply=0.1),
     Kind.LEVEL: Row("dB", "level_tolerance_db", 0.22, day=0.2),
     Kind.TILT: Row("dB/octave", 0.35, 0.07, day=0.14),
     Kind.DAMPING: Row("%", 5.0, 2.0, day=3.0),
     Kind.IMPACT_LEVEL: Row("dB", "level_tolerance_db", 0.25, day=0.5, supply=0.2),
     Kind.BLOCK_LEVEL: Row("dB", "level_tolerance_db", 0.25, tail=1.4),
-    Kind.BAND_LEVEL: Row("dB", "level_tolerance_db", 0.3, tail=1.7),
+    Kind.BAND_LEVEL: Row("dB", "level_tolerance_db", 0.3, tail=1.95),
     Kind.MODE_LEVEL: Row("dB", "level_tolerance_db", 0.3, tail=1.25),
     Kind.SPECTRUM: Row("dB", 1.0, 0.1, tail=1.6),
     Kind.PITCH: Row("%", "frequency_tolerance_percent", 0.25, day=0.12),
     Kind.RESONANCES: Row("", 0.03, 0.08, day=0.015),
-    Kind.EXTRA_IMPACT: Row("dB", 4.0, 0.5, tail=1.5),
+    Kind.EXTRA_IMPACT: Row("dB", 4.0, 0.5, tail=1.7),
     Kind.ARMATURE: Row("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.1, supply=0.2),
     Kind.RESISTANCE: Row("%", 10.0, 4.0, supply=1.0),
     Kind.CUTOFF: Row("ms", 4.0, 0.5),
@@ -112,7 +113,8 @@ def effects_of(extractor: Extractor) -> list[Effect]:
         *_timing(extractor),
         *_levels(extractor),
         Effect(Kind.PITCH, vector(pitch_percent=1)),
-        Effect(Kind.RESONANCES, vector(line_mismatch=1)),
+        Effect(Kind.RESONANCES, vector(line_mismatch=[1, 0]), band="broad lines", weight=_BROAD_LINES_WEIGHT),
+        Effect(Kind.RESONANCES, vector(line_mismatch=[0, 1]), band="fine lines"),
         Effect(Kind.EXTRA_IMPACT, vector(extra_impact_db=1)),
         Effect(Kind.ARMATURE, vector(armature_ms=1)),
         Effect(Kind.RESISTANCE, vector(coil_resistance_percent=1)),

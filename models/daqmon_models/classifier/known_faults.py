@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from daqmon_models.arrays import Floats
-from daqmon_models.classifier.effects import Kind
 from daqmon_models.classifier.reference import Comparison
 from daqmon_models.classifier.signature import likeness
 from daqmon_models.features.extraction import Feature
@@ -16,6 +15,7 @@ _SAME = 0.85  # likeness, for a name
 _SIMILAR = 0.67  # for a resemblance
 _CLEAR_LEAD = 0.11  # over the best example of any other fault
 _SIZES = (0.4, 2.5)  # times the example's, within which it can name a fault
+_SAME_LINES = 0.7  # of the correlation that a healthy record has with the healthy lines
 _LEAST_LENGTH = 4.5  # of a signature whose direction is more than scatter
 
 
@@ -70,16 +70,16 @@ def match_signature(examples: Sequence[FaultExample], signature: Floats) -> Matc
 def match_resonances(
     examples: Sequence[FaultExample], fault_lines: Mapping[str, Floats], comparison: Comparison
 ) -> Match | None:
-    """The fault of this sensor whose lines the record matches as well as a healthy record matches the healthy ones.
+    """The fault of this sensor whose lines the record has, if it has those more than the healthy ones.
 
     A signature cannot say which resonances ring, since those are different on every frame.
     """
     if not fault_lines:
         return None
-    healthy = comparison.reference.healthy
-    correlations = {fault: match_lines(comparison.features.lines, lines)[1] for fault, lines in fault_lines.items()}
+    reference, lines = comparison.reference, comparison.features.lines
+    correlations = {fault: match_lines(lines, usual)[1] for fault, usual in fault_lines.items()}
     fault = max(correlations, key=correlations.__getitem__)
-    usual = healthy.mean[comparison.reference.extractor.kinds == Feature.RESONANCES][0]
-    if 1 - correlations[fault] > usual + comparison.departure.limits[healthy.kinds.index(Kind.RESONANCES)]:
+    healthy = 1 - reference.healthy.mean[reference.extractor.kinds == Feature.RESONANCES][-1]
+    if correlations[fault] < max(_SAME_LINES * healthy, match_lines(lines, reference.extractor.lines)[1]):
         return None
     return Match(next(one for one in examples if one.fault == fault), correlations[fault], None, known=True)

@@ -167,8 +167,8 @@ def _is_found(comparison: Comparison, effect: Effect) -> bool:
 
 
 def _value(comparison: Comparison, feature: Feature) -> float:
-    return float(comparison.features.values[comparison.reference.extractor.kinds == feature][0])
+    return float(comparison.features.values[comparison.reference.extractor.kinds == feature][-1])
 
 
 def _change(comparison: Comparison, feature: Feature) -> float:
-    return float(comparison.change[comparison.reference.extractor.kinds == feature][0])
+    return float(comparison.change[comparison.reference.extractor.kinds == feature][-1])

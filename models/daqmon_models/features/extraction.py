@@ -15,11 +15,13 @@ from daqmon_models.features.aligner import FRAME_MS, Alignment, Curves, Template
 from daqmon_models.features.impact_spectra import impact_spectra, shape_changes_db
 from daqmon_models.features.levels import BLOCK_MS, GROUPS, MODES, Blocks, ModeBank, block_powers
 from daqmon_models.features.record import Record
-from daqmon_models.features.spectral_lines import line_spectrum, match_lines, mean_lines
+from daqmon_models.features.spectral_lines import line_correlations, line_spectrum, match_lines, mean_lines
 from daqmon_models.signal.decomposition import Decomposition
 
 _LEVEL_RANGE = 3e-4  # in power, below a group's loudest block; anything weaker is not judged
 _NOISE_MARGIN = 2.0  # the noise may be this much more powerful than was measured
+# The aligner's uncertainty is between a few rival shifts, and has none of a Gaussian's tails to allow for.
+_RIVAL_SHIFT_SHARE = 0.45
 _SAME_IMPACT_MS = 2.5  # an impact this near a usual one is that one
 _EXTRA_REACH_FRAMES = 13  # 4 ms, over which the template's envelope is taken at its highest
 _EXTRA_LASTS_FRAMES = 7  # an impact rings for 2 ms at least, and a spike does not
@@ -34,7 +36,7 @@ class Feature(StrEnum):
     MODE = "mode_db"  # each mode's power in the whole record
     SPECTRUM = "spectrum_change_db"  # of each impact
     PITCH = "pitch_percent"
-    RESONANCES = "line_mismatch"  # 1 less the fine lines' correlation with the usual ones
+    RESONANCES = "line_mismatch"  # 1 less the correlation with the usual lines: the broad ones, then the fine
     EXTRA_IMPACT = "extra_impact_db"
     ARMATURE = "armature_ms"
     RESISTANCE = "coil_resistance_percent"  # -100 log of the current's rise time, L/R
@@ -111,6 +113,7 @@ class Extractor:
             Feature.SPECTRUM: self.template.impact_ms.size,
             Feature.LSVD: self.usual_db.size,
             Feature.MODE: MODES,
+            Feature.RESONANCES: len(self.lines),
         }
         return np.repeat([kind.value for kind in Feature], [sizes.get(kind, 1) for kind in Feature])
 
@@ -137,7 +140,8 @@ class Extractor:
             *(f"lsvd_db_{group}_at_{at_ms:.1f}" for group in GROUPS for at_ms in self.span_ms),
             *(f"mode_db_{number}" for number in range(1, MODES + 1)),
             *(f"spectrum_change_db_at_{at_ms:.1f}" for at_ms in self.template.impact_ms),
-            *(kind.value for kind in list(Feature)[4:]),
+            *(Feature.PITCH.value, "line_mismatch_broad", "line_mismatch_fine"),
+            *(kind.value for kind in (Feature.EXTRA_IMPACT, Feature.ARMATURE, Feature.RESISTANCE, Feature.CUTOFF)),
         ]
 
     def extract(self, record: Record, covered_ms: float = 0.0) -> Features:
@@ -158,7 +162,7 @@ class Extractor:
         gain = 10 ** ((decibels(mode_power).mean() - self.mode_db) / 10)
         clear = np.maximum(power - of_groups(steady), 0) + gain * self.floor
         lines = line_spectrum(record.vibration_g, background.rms_g)
-        pitch_percent, correlation = match_lines(lines, self.lines)
+        pitch_percent = match_lines(lines, self.lines)[0]
         extra_db, extra_ms = self._extra_impact(curves, alignment, record, covered_ms)
         spectra = impact_spectra(record.vibration_g, self.template.impact_ms + alignment.shift_ms, pitch_percent)
         coil = record.coil
@@ -168,7 +172,7 @@ class Extractor:
             mode_db=decibels(mode_power),
             spectrum_change_db=shape_changes_db(spectra, self.spectra, background.possible),
             pitch_percent=pitch_percent,
-            line_mismatch=1 - correlation,
+            line_mismatch=1 - line_correlations(lines, self.lines, pitch_percent),
             extra_impact_db=extra_db,
             # A dip or a cut-off that never comes is at least as late as the record's end.
             armature_ms=(coil.armature_ms or record.length_ms) if coil else np.nan,
@@ -176,7 +180,7 @@ class Extractor:
             cutoff_ms=(coil.cutoff_ms or record.length_ms) if coil else np.nan,
         )
         noise_sd = self.vector(
-            shift_ms=alignment.shift_sd_ms,
+            shift_ms=_RIVAL_SHIFT_SHARE * alignment.shift_sd_ms,
             lsvd_db=self.blocks.span_means(decibels(1 + _NOISE_MARGIN * of_groups(possible) / self.usual_power)),
             mode_db=decibels(1 + _NOISE_MARGIN * possible / mode_power),
         )
@@ -187,7 +191,7 @@ class Extractor:
         rows, count = rows.copy(), len(rows)
         rows[:, self.kinds == Feature.SPECTRUM] *= np.sqrt((count + 1) / max(count - 1, 1))
         correlations = 1 - rows[:, self.kinds == Feature.RESONANCES]
-        length = correlations.sum()  # of the sum of their unit vectors
+        length = correlations.sum(axis=0)  # of the sum of their unit vectors
         others = np.sqrt(np.maximum(length**2 - 2 * correlations * length + 1, 1e-9))
         rows[:, self.kinds == Feature.RESONANCES] = 1 - (correlations * length - 1) / others
         return rows

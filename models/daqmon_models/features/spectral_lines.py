@@ -47,6 +47,14 @@ def line_spectrum(vibration_g: Floats, noise_g: float = 0.0) -> Floats:
     return _unit(np.array(rows))
 
 
+def line_correlations(lines: Floats, usual: Floats, pitch_percent: float) -> Floats:
+    """The correlations of the broad and of the fine lines with the usual ones, at the best step near this pitch."""
+    step = round(np.log1p(pitch_percent / 100) / _STEP)
+    return np.asarray(
+        np.max([np.vecdot(np.roll(lines, -near, axis=1), usual) for near in range(step - 1, step + 2)], axis=0)
+    )
+
+
 def match_lines(lines: Floats, usual: Floats) -> tuple[float, float]:
     """The change of pitch in percent, and the correlation of the fine lines with the usual ones at that pitch."""
     broad, fine = map(np.correlate, np.pad(lines, ((0, 0), (_MOST_STEPS, _MOST_STEPS))), usual)

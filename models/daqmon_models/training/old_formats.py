@@ -64,7 +64,8 @@ def converted_part(part: Json) -> SensorModel:
     if pattern["lines"] is not None:
         extractor = replace(extractor, lines=np.array(pattern["lines"]))
         rows[:, extractor.kinds == Feature.PITCH] = drawn("pitch")
-        rows[:, extractor.kinds == Feature.RESONANCES] = 1 - scalars["resonances"]["mean"][0] + drawn("resonances")
+        fine = np.flatnonzero(extractor.kinds == Feature.RESONANCES)[-1:]
+        rows[:, fine] = 1 - scalars["resonances"]["mean"][0] + drawn("resonances")
     reference = replace(
         reference,
         extractor=extractor,
