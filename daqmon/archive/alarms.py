@@ -11,7 +11,7 @@ from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, Alarm, AlarmKind
 
 
 def add(db: Db, alarm: Alarm) -> int:
-    """Store an alarm, and give its id. A critical breaker alarm also records a defect."""
+    """Store an alarm, and return its id. A critical breaker alarm also records a defect."""
     alarm_id = insert(db, "alarms", **alarm.model_dump())
     if alarm.kind == "breaker" and alarm.critical:
         defects.add(db, alarm_id, alarm.event_id)
@@ -25,17 +25,22 @@ def latch(db: Db, alarm: Alarm) -> None:
 
 
 def clear(db: Db, key: str, time_s: float) -> None:
+    """Close the open monitor alarm with this key."""
     db.execute("UPDATE alarms SET closed_s = ? WHERE closed_s IS NULL AND kind = 'monitor' AND key = ?", (time_s, key))
 
 
 def open_ones(db: Db, kind: AlarmKind, most: int = 20, skipped: int = 0) -> list[Alarm]:
-    """The open alarms: failures to move, then other critical ones, then the rest, each newest first."""
+    """The open alarms: failures to move, then other critical ones, then the rest.
+
+    Each group is newest first, and a `most` of -1 means all.
+    """
     query = """SELECT * FROM alarms WHERE closed_s IS NULL AND kind = ?
         ORDER BY key = ? DESC, critical DESC, id DESC LIMIT ? OFFSET ?"""
     return [Alarm(**row) for row in db.execute(query, (kind, NO_MOVEMENT, most, skipped))]
 
 
 def was_raised(db: Db, alarm: Alarm) -> bool:
+    """Whether the archive already holds an alarm with this one's key and time."""
     return bool(scalar(db, "SELECT id FROM alarms WHERE key = ? AND raised_s = ?", alarm.key, alarm.raised_s))
 
 
@@ -49,11 +54,8 @@ def open_counts(db: Db) -> Counter[str]:
     return Counter(dict(db.execute(query).fetchall()))
 
 
-def last_event(db: Db, key: str) -> int | None:
-    return scalar(db, "SELECT event_id FROM alarms WHERE key = ? ORDER BY id DESC LIMIT 1", key) or None
-
-
 def between(db: Db, since_s: float, until_s: float) -> list[Alarm]:
+    """The alarms that were open at any time in the period, oldest first."""
     query = "SELECT * FROM alarms WHERE raised_s < ? AND (closed_s IS NULL OR closed_s >= ?) ORDER BY id"
     return [Alarm(**row) for row in db.execute(query, (until_s, since_s)).fetchall()]
 
@@ -63,7 +65,7 @@ def of_event(db: Db, event_id: int) -> list[Alarm]:
 
 
 def acknowledge(db: Db, event_ids: Sequence[int], author: str, note: str, alarm_ids: Sequence[int] = ()) -> list[Alarm]:
-    """Close the named breaker alarms, and give them. With none named, close all but failures to move."""
+    """Close the named breaker alarms, and return them. With none named, close all but failures to move."""
     opened = open_ones(db, "breaker", -1)
     if missing := set(event_ids) - {alarm.event_id for alarm in opened}:
         raise DaqmonError(f"event {min(missing)} has no open alarm; `daqmon status` lists them")
@@ -82,5 +84,6 @@ def acknowledge(db: Db, event_ids: Sequence[int], author: str, note: str, alarm_
 
 
 def latest(db: Db, key: str) -> Alarm | None:
+    """The newest alarm with this key, open or closed."""
     alarm_id = scalar(db, "SELECT max(id) FROM alarms WHERE key = ?", key)
     return get(db, alarm_id) if alarm_id else None

@@ -1,4 +1,4 @@
-"""Who did what. Each entry is written in the transaction that does the thing."""
+"""The audit trail: who did what. Each entry is written in the same transaction as its action."""
 
 import time
 from collections.abc import Iterable
@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from daqmon.archive.database import Db, insert
 from daqmon.base.errors import DaqmonError
 
-_MOST_NAME, _MOST_DETAIL = 100, 4_000
+_LONGEST_NAME, _LONGEST_NOTE = 100, 4_000
 
 
 @dataclass(frozen=True)
-class Entry:
+class AuditEntry:
+    """One action in the audit trail."""
+
     id: int
     time_s: float
     author: str
@@ -21,10 +23,10 @@ class Entry:
 
 def record(db: Db, author: str, action: str, detail: str, note: str = "", models: Iterable[int] = ()) -> None:
     """Add an entry to the audit trail. `models` are the versions that it concerns."""
-    if not 0 < len(author.strip()) <= _MOST_NAME:
-        raise DaqmonError(f"--by needs a person's name of 1 to {_MOST_NAME} characters")
-    if len(note) > _MOST_DETAIL:
-        raise DaqmonError(f"a note may have at most {_MOST_DETAIL} characters")
+    if not 0 < len(author.strip()) <= _LONGEST_NAME:
+        raise DaqmonError(f"--by needs a person's name of 1 to {_LONGEST_NAME} characters")
+    if len(note) > _LONGEST_NOTE:
+        raise DaqmonError(f"a note may have at most {_LONGEST_NOTE} characters")
     audit_id = insert(
         db, "audit", time_s=time.time(), author=author, action=action, detail=f"{detail}: {note}" if note else detail
     )
@@ -32,10 +34,11 @@ def record(db: Db, author: str, action: str, detail: str, note: str = "", models
         insert(db, "audit_models", audit_id=audit_id, version=version)
 
 
-def entries(db: Db) -> list[Entry]:
-    return [Entry(*row) for row in db.execute("SELECT * FROM audit ORDER BY id").fetchall()]
+def entries(db: Db) -> list[AuditEntry]:
+    return [AuditEntry(*row) for row in db.execute("SELECT * FROM audit ORDER BY id").fetchall()]
 
 
-def about_model(db: Db, version: int) -> list[Entry]:
+def about_model(db: Db, version: int) -> list[AuditEntry]:
+    """The entries that concern a model version, oldest first."""
     query = "SELECT audit.* FROM audit JOIN audit_models ON audit_id = id WHERE version = ? ORDER BY id"
-    return [Entry(*row) for row in db.execute(query, (version,)).fetchall()]
+    return [AuditEntry(*row) for row in db.execute(query, (version,)).fetchall()]

@@ -8,6 +8,7 @@ from daqmon.domain.label import Poles
 
 
 def current(db: Db) -> int:
+    """The id of the present baseline."""
     return scalar(db, "SELECT max(id) FROM baselines")
 
 
@@ -24,7 +25,7 @@ def of_sensor(db: Db, sensor: int, as_of: int | None = None) -> int:
 
 
 def start(db: Db, reason: str, sensors: Poles = None) -> int:
-    """Begin a baseline with no model in force, and give its id. Earlier events and models are kept."""
+    """Begin a baseline with no model in force, and return its id. Earlier events and models are kept."""
     poles = None if sensors is None else json.dumps(sorted(sensors))
     baseline_id = insert(db, "baselines", time_s=time.time(), reason=reason, sensors=poles)
     insert(db, "activations", version=None, previous=None)

@@ -1,4 +1,4 @@
-"""The times when an operation could have gone unrecorded. Intervals with different keys may overlap."""
+"""Blind intervals: the times when an operation could have gone unrecorded. Those with different keys may overlap."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,12 +10,15 @@ DOWN = "down"  # the key of the daemon's own downtime
 
 @dataclass(frozen=True)
 class Interval:
+    """One period in which the monitor could have missed an operation."""
+
     cause: str
     start_s: float
     end_s: float | None  # None while it lasts
 
 
 def begin(db: Db, key: str, cause: str, start_s: float) -> None:
+    """Open a blind interval, unless one with this key is open already."""
     if key not in open_keys(db):
         insert(db, "blind", key=key, cause=cause, start_s=start_s)
 
@@ -46,6 +49,7 @@ def last_time_s(db: Db) -> float | None:
 
 
 def between(db: Db, since_s: float, until_s: float) -> list[Interval]:
+    """The blind intervals that overlap the period, in order of their start."""
     query = (
         "SELECT cause, start_s, end_s FROM blind WHERE (end_s IS NULL OR end_s >= ?) AND start_s < ? ORDER BY start_s"
     )
@@ -53,6 +57,7 @@ def between(db: Db, since_s: float, until_s: float) -> list[Interval]:
 
 
 def total_s(intervals: Iterable[Interval], since_s: float, until_s: float) -> float:
+    """The blind time within the period, counting overlaps once."""
     total, covered_s = 0.0, since_s
     for interval in sorted(intervals, key=lambda interval: interval.start_s):
         end_s = until_s if interval.end_s is None else min(interval.end_s, until_s)

@@ -23,6 +23,8 @@ _UNREPAIRED = f"""
 
 @dataclass(frozen=True)
 class Repair:
+    """A recorded repair. It covers the defects up to `after_event_id` and `after_alarm_id`."""
+
     time_s: float
     author: str
     note: str
@@ -42,6 +44,7 @@ def add(db: Db, alarm_id: int, event_id: int | None) -> None:
 
 
 def add_repair(db: Db, author: str, note: str, sensors: Poles, kinds: set[Kind]) -> None:
+    """Record a repair that covers every defect of these poles so far."""
     insert(
         db,
         "repairs",
@@ -56,6 +59,7 @@ def add_repair(db: Db, author: str, note: str, sensors: Poles, kinds: set[Kind])
 
 
 def last_repair(db: Db, sensor: int) -> Repair | None:
+    """The latest repair that covers this pole."""
     query = """SELECT time_s, author, note, kinds, after_event_id, after_alarm_id FROM repairs
         WHERE sensors IS NULL OR ? IN (SELECT value FROM json_each(sensors)) ORDER BY id DESC LIMIT 1"""
     row = db.execute(query, (sensor,)).fetchone()
@@ -89,5 +93,5 @@ def unrepaired_kinds(db: Db, sensor: int) -> set[Kind]:
 
 
 def pole_count(db: Db) -> int:
-    """Enough poles to cover every defect, even one whose sensor has since been removed."""
+    """The number of poles that covers every defect, even one whose sensor has since been removed."""
     return scalar(db, "SELECT max(sensor) + 1 FROM defects")

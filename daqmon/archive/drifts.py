@@ -9,6 +9,8 @@ from daqmon.domain.capture import Kind
 
 @dataclass(frozen=True)
 class DriftRecord:
+    """One drift, with the alarm that announced it."""
+
     alarm_id: int
     kind: Kind
     sensor: int

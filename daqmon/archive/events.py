@@ -17,12 +17,12 @@ from daqmon.domain.event import Event
 from daqmon.domain.label import in_force
 from daqmon.domain.sequence import SequenceStep
 
-DECAYED = (ValueError, KeyError, TypeError, AttributeError)  # what reading spoilt JSON can raise
+DECAYED = (ValueError, KeyError, TypeError, AttributeError)  # what reading damaged JSON can raise
 _LAST_TIME_S = 253_370_764_800  # the year 9999
 _KINDS = {kind.value: kind for kind in Kind}
 _SAMPLE_BYTES = 4
 _NO_ID = 2**62
-_PAGE = 500  # rows a query, so that a long listing never holds the daemon's writes up
+_PAGE_ROWS = 500  # rows per query, so that a long listing never holds the daemon's writes up
 _LIVE = f"source != '{IMPORT_SOURCE}'"  # spelt out, or SQLite would not use its index of these
 _SELECT = """
     SELECT e.*, v.assessment, v.model_version, v.software, s.name, s.dead_time_ms, s.close_open_ms,
@@ -35,6 +35,7 @@ _SELECT = """
 
 
 def _context(row: sqlite3.Row) -> Context:
+    """The row's capture context or, if that is damaged, a minimal one that says so."""
     try:
         context = stored_context.from_stored(json.loads(row["context"]))
     except DECAYED:
@@ -47,11 +48,12 @@ def _context(row: sqlite3.Row) -> Context:
             rest_noise_g=(),
             flaw="its record in the archive is damaged",
         )
-    # The first release imported whatever time a file gave. No calendar has a place for some, so they read as 1970.
+    # The first release imported whatever time a file gave. One that is out of range reads as 1970.
     return context if 0 <= context.time_s < _LAST_TIME_S else context.model_copy(update={"time_s": 0.0})
 
 
 def _assessment(row: sqlite3.Row, context: Context) -> Assessment:
+    """The row's assessment or, if it is missing or damaged, an `unassessed` one that says why."""
     if row["assessment"] is None:
         reason = "vibration with no command" if row["kind"] == Kind.VIBRATION else "not yet analysed"
         return not_assessed(context.flaw or reason)
@@ -117,6 +119,7 @@ def exists(db: Db, event_id: int) -> bool:
 
 
 def get(db: Db, event_id: int) -> Event:
+    """The event with this id. Raises `NotFoundError` if there is none."""
     row = db.execute(f"{_SELECT} WHERE e.id = ?", (min(max(event_id, 0), _NO_ID),)).fetchone()
     if row is None:
         raise NotFoundError(f"there is no event {event_id}; `daqmon events` lists them")
@@ -124,6 +127,7 @@ def get(db: Db, event_id: int) -> Event:
 
 
 def capture(db: Db, event: Event) -> Capture:
+    """Load an event's samples. Raises `DaqmonError` if they do not match their digest."""
     query = "SELECT channels, samples, digest FROM waveforms JOIN events ON id = event_id WHERE id = ?"
     channels, blob, digest = db.execute(query, (event.id,)).fetchone() or (0, b"", "")
     if 0 < channels == len(event.context.channels) and len(blob) % (_SAMPLE_BYTES * channels) == 0:
@@ -134,10 +138,12 @@ def capture(db: Db, event: Event) -> Capture:
 
 
 def with_samples(db: Db, wanted: Capture) -> int | None:
+    """The id of an event whose samples are identical to this capture's, if there is one."""
     return scalar(db, "SELECT id FROM events WHERE digest = ?", wanted.digest) or None
 
 
 def around(db: Db, time_s: float, within_s: float, most: int) -> list[Event]:
+    """Up to `most` events within `within_s` of a time."""
     query = "SELECT id FROM events WHERE time_s BETWEEN ? AND ? LIMIT ?"
     return several(db, [row[0] for row in db.execute(query, (time_s - within_s, time_s + within_s, most))])
 
@@ -160,6 +166,7 @@ def has_time(db: Db, time_s: float) -> bool:
 
 
 def time_before_s(db: Db, time_s: float) -> float | None:
+    """The time of the last event before `time_s` that was not imported."""
     row = db.execute(
         f"SELECT time_s FROM events WHERE time_s < ? AND {_LIVE} ORDER BY time_s DESC", (time_s,)
     ).fetchone()
@@ -167,12 +174,15 @@ def time_before_s(db: Db, time_s: float) -> float | None:
 
 
 def latest_source(db: Db) -> str | None:
+    """The source of the last event that was not imported."""
     row = _last_live(db)
     return row["source"] if row else None
 
 
 @dataclass(frozen=True)
 class Filter:
+    """Which events a query selects. A field that is None does not restrict it."""
+
     vibration: bool = False  # the events with no command, in place of those with one
     verdict: str | None = None
     since_s: float | None = None
@@ -183,6 +193,7 @@ class Filter:
     concluded: bool = False  # only those that have their verdict, and not a command that merely came again
 
     def where(self) -> tuple[str, list[object]]:
+        """The SQL condition, and its parameters."""
         # The unary plus keeps SQLite walking ids in order, rather than sorting all that an index finds.
         tests = {
             f"{'+' if self.verdict else ''}e.commanded = ?": not self.vibration,
@@ -207,9 +218,9 @@ def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = _NO_I
     query = f"{_SELECT} WHERE {where} AND e.id < ? ORDER BY e.id DESC LIMIT ?"
     found: list[Event] = []
     while len(found) < count:
-        rows = db.execute(query, (*values, before_id, min(count - len(found), _PAGE))).fetchall()
+        rows = db.execute(query, (*values, before_id, min(count - len(found), _PAGE_ROWS))).fetchall()
         found += (_event(db, row) for row in rows)
-        if len(rows) < _PAGE:
+        if len(rows) < _PAGE_ROWS:
             break
         before_id = found[-1].id
     return found
@@ -218,11 +229,12 @@ def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = _NO_I
 def every(db: Db, only: Filter = OPERATIONS, after_id: int = 0) -> Iterator[Event]:
     """Every event after `after_id` that passes the filter, oldest first."""
     where, values = only.where()
-    query = f"{_SELECT} WHERE {where} AND e.id > ? ORDER BY e.id LIMIT {_PAGE}"
+    query = f"{_SELECT} WHERE {where} AND e.id > ? ORDER BY e.id LIMIT {_PAGE_ROWS}"
     while rows := db.execute(query, (*values, after_id)).fetchall():
         yield from (_event(db, row) for row in rows)
         after_id = rows[-1]["id"]
 
 
 def several(db: Db, event_ids: Sequence[int]) -> list[Event]:
+    """The events with these ids, each once, in the order given."""
     return [get(db, event_id) for event_id in dict.fromkeys(event_ids)]

@@ -1,4 +1,4 @@
-"""Single figures that the archive keeps, by name."""
+"""Named numbers that the archive keeps, such as when the breaker last moved."""
 
 from daqmon.archive.database import Db
 

@@ -1,4 +1,4 @@
-"""What happened, in order: each alarm raised or closed, and each operation judged.
+"""The journal: each alarm raised or closed, and each operation judged, in order.
 
 A reader that remembers its last entry misses nothing, however long it was away.
 """
@@ -10,6 +10,8 @@ from daqmon.archive.database import Db, insert, scalar
 
 
 class What(StrEnum):
+    """The kind of a journal entry."""
+
     RAISED = "raised"  # the schema's triggers write these two
     CLOSED = "closed"
     JUDGED = "judged"
@@ -17,6 +19,8 @@ class What(StrEnum):
 
 @dataclass(frozen=True)
 class Entry:
+    """One line of the journal."""
+
     id: int
     what: What
     subject_id: int  # an alarm's, or for a verdict the event's
@@ -24,6 +28,7 @@ class Entry:
 
 
 def judged(db: Db, event_id: int, time_s: float) -> None:
+    """Record that an operation has been given its verdict."""
     insert(db, "journal", what=What.JUDGED, subject_id=event_id, time_s=time_s)
 
 
@@ -32,5 +37,6 @@ def last_id(db: Db) -> int:
 
 
 def after(db: Db, entry_id: int, most: int) -> list[Entry]:
+    """Up to `most` entries after the given one, oldest first."""
     rows = db.execute("SELECT * FROM journal WHERE id > ? ORDER BY id LIMIT ?", (entry_id, most)).fetchall()
     return [Entry(row["id"], What(row["what"]), row["subject_id"], row["time_s"]) for row in rows]

@@ -1,4 +1,4 @@
-"""What engineers found. Labels are appended, and each pole's latest one counts."""
+"""Labels: what an inspection found each event to be. They are appended, and each pole's latest one counts."""
 
 import json
 import time
@@ -15,6 +15,7 @@ def add(db: Db, event_id: int, label: str, author: str, note: str, sensors: Pole
 
 
 def history(db: Db, event_id: int) -> list[Label]:
+    """Every label that an event has been given, oldest first."""
     query = "SELECT time_s, label, author, note, sensors FROM labels WHERE event_id = ? ORDER BY id"
     return [
         Label(time_s, label, author, note, None if sensors is None else frozenset(json.loads(sensors)))
@@ -32,6 +33,7 @@ def in_force(db: Db) -> dict[int, str]:
 
 
 def baselines_labelled(db: Db) -> list[int]:
+    """The ids of the baselines that have a labelled event."""
     query = "SELECT DISTINCT baseline_id FROM labels JOIN events e ON e.id = event_id ORDER BY baseline_id"
     return [row[0] for row in db.execute(query)]
 
@@ -43,4 +45,5 @@ def register_fault(db: Db, name: str) -> None:
 
 
 def fault_codes(db: Db) -> dict[str, int]:
+    """The SCADA code of each fault, by name."""
     return dict(db.execute("SELECT name, code FROM fault_codes ORDER BY code").fetchall())

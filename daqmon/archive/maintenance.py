@@ -21,7 +21,7 @@ def is_on(db: Db) -> bool:
 
 
 def start(db: Db, hours: float, author: str, note: str) -> float:
-    """Begin maintenance, or move its end if it is on already. Gives the time of its end."""
+    """Begin maintenance, or move its end if it is on already. Returns the time of its end."""
     now_s = time.time()
     end_s = now_s + hours * 3_600
     query = "UPDATE maintenance SET start_s = min(start_s, ?), end_s = ? WHERE NOT ended"

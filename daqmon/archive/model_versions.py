@@ -20,8 +20,8 @@ _UPGRADE_AUTHOR = "daqmon migrate"
 _FORMAT = 3  # of the documents that are written now
 
 
-class Limits(BaseModel):
-    """The changes that, each alone, raise an alarm."""
+class DetectionLimits(BaseModel):
+    """The change in each measure that alone raises an alarm."""
 
     delay_ms: float | None  # None for closings with no command
     duration_ms: float
@@ -45,7 +45,7 @@ class Repeatability(BaseModel):
     detects_level_db: float | None
     # Earlier releases did not store these.
     detects_duration_ms: float | None = None
-    in_other_conditions: dict[str, Limits] = {}
+    in_other_conditions: dict[str, DetectionLimits] = {}
     peak_g: float | None = None
     suggested_latest_start_ms: float | None = None
 
@@ -81,7 +81,9 @@ class Repeatability(BaseModel):
         return facts
 
 
-class Change(BaseModel):
+class VerdictChange(BaseModel):
+    """A past verdict that a candidate model would change."""
+
     event_id: int
     before: str
     after: str
@@ -99,7 +101,7 @@ class Review(BaseModel):
     sensors: list[Repeatability] = []
     held_out: dict[str, dict[str, int]] = {}  # answers by label
     previewed: int = 0
-    changes: list[Change] = []
+    changes: list[VerdictChange] = []
     against_earlier: list[str] = []  # how its timing compares with that of the baseline before
     timing_changed: bool = False
     format: int | None = None  # of its document; None for one that an earlier release wrote
@@ -108,6 +110,8 @@ class Review(BaseModel):
 
 @dataclass(frozen=True)
 class Version:
+    """One stored model, without its document."""
+
     version: int
     time_s: float
     author: str
@@ -117,6 +121,7 @@ class Version:
 
 
 def add(db: Db, document: str, review: Review, author: str) -> int:
+    """Store a model as a new, unapproved version, and return its number."""
     version = insert(
         db,
         "models",
@@ -132,11 +137,12 @@ def add(db: Db, document: str, review: Review, author: str) -> int:
 
 
 def keep(db: Db, document: str, review: Review, author: str) -> int:
-    """The version of a model that is in use, stored now if need be, so that its verdicts can be recomputed."""
+    """The version of a model that is in use, stored first if it is new, so that its verdicts can be recomputed."""
     return with_digest(db, digest(document)) or add(db, document, review, author)
 
 
 def with_digest(db: Db, wanted: str) -> int | None:
+    """The version whose document has, or had before its refit, this digest. The active one is preferred."""
     query = """SELECT version FROM models WHERE ? IN (digest, json_extract(review, '$.earlier_digest'))
         ORDER BY version IS ? DESC, version DESC"""
     return scalar(db, query, wanted, active(db)) or None
@@ -156,7 +162,7 @@ def method(db: Db, version: int) -> str:
 
 
 def replace_document(db: Db, version: int, refitted: str) -> None:
-    """Put an older version's refit in its place. A rescue file may still name it by its earlier digest."""
+    """Replace an older version's document by its refit. A rescue file may still name it by its earlier digest."""
     if version not in of_older_formats(db):
         return  # another process was first
     earlier = _row(db, "digest", version)[0]
@@ -191,6 +197,7 @@ def every(db: Db) -> list[Version]:
 
 
 def document(db: Db, version: int) -> str:
+    """The text of a version's model file."""
     try:
         return str(_row(db, "document", version)[0])
     except sqlite3.DatabaseError as error:
@@ -200,6 +207,7 @@ def document(db: Db, version: int) -> str:
 
 
 def active(db: Db) -> int | None:
+    """The version that is in force, if any."""
     return scalar(db, "SELECT version FROM activations ORDER BY id DESC LIMIT 1") or None
 
 
@@ -235,6 +243,7 @@ def measuring(db: Db) -> int | None:
 
 
 def approve(db: Db, version: int, author: str, note: str) -> None:
+    """Record a version's approval, and put it in force."""
     if by := get(db, version).approved_by:
         raise DaqmonError(f"model {version} was already approved by {by}; use `daqmon model activate {version}`")
     db.execute("UPDATE models SET approved_by = ? WHERE version = ?", (author, version))
@@ -243,6 +252,7 @@ def approve(db: Db, version: int, author: str, note: str) -> None:
 
 
 def activate(db: Db, version: int, author: str) -> None:
+    """Put an approved version of the present baseline in force."""
     chosen = get(db, version)
     if chosen.approved_by is None:
         raise DaqmonError(f"model {version} is not approved; use `daqmon model approve {version} --by NAME`")
@@ -254,7 +264,7 @@ def activate(db: Db, version: int, author: str) -> None:
 
 
 def roll_back(db: Db, author: str, note: str) -> int:
-    """Undo the last activation. Doing it again goes further back."""
+    """Undo the last activation, and return the version now in force. Doing it again goes further back."""
     earlier = db.execute(
         "SELECT version, previous FROM activations"
         " WHERE id = (SELECT previous FROM activations ORDER BY id DESC LIMIT 1)"

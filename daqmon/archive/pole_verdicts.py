@@ -6,7 +6,7 @@ from daqmon_models.diagnosis import Verdict
 
 
 def add(db: Db, event_id: int, kind: Kind | None, verdicts: list[Verdict]) -> None:
-    """`kind` is None for an event that is no operation seen by the daemon."""
+    """Store each sensor's verdict. `kind` is None for an event that is not an operation seen by the daemon."""
     for sensor, verdict in enumerate(verdicts):
         insert(db, "pole_verdicts", event_id=event_id, sensor=sensor, kind=kind, verdict=verdict)
 

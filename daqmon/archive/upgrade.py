@@ -11,7 +11,7 @@ from daqmon.base.errors import DaqmonError
 
 
 def upgrade(state_dir: Path, report: Callable[[int, int], None] = lambda _done, _total: None) -> Path | None:
-    """Migrate, and give the backup's path; None if it is up to date. The caller keeps any daemon out."""
+    """Migrate, and return the backup's path; None if it is up to date. The caller ensures that no daemon runs."""
     path = state_dir / database.FILE_NAME
     with closing(database.connect_as_it_is(state_dir, "rw")) as db:
         version = database.schema_version(db)

@@ -1,4 +1,4 @@
-"""Verdicts, and the figures kept with them."""
+"""Verdicts, and the measures, sequences and tallies that are stored with them."""
 
 import json
 
@@ -20,7 +20,7 @@ _MOST_HALF_FLOAT = 60_000
 
 
 def add(db: Db, event: Event, assessment: Assessment, model_version: int | None) -> bool:
-    """Store an event's verdict and measures. Gives False, with nothing changed, if it already has them."""
+    """Store an event's verdict and measures. Returns False, with nothing changed, if it already has them."""
     if not db.execute("DELETE FROM unjudged WHERE event_id = ?", (event.id,)).rowcount:
         return False
     seen_live, repeated = not event.context.imported, assessment.outcome is Outcome.REPEATED
@@ -73,7 +73,7 @@ def _add_to_sequence(db: Db, event: Event, step: SequenceStep | None) -> None:
 
 def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
     for channel, diagnosis in enumerate(assessment.channels.values()):
-        # The opening in a close-open is captured only in part, so its figures are no trend of the plain ones.
+        # The opening in a close-open is captured only in part, so it is kept out of the trend of plain openings.
         measures = diagnosis.measures
         is_against_baseline = measures and any(one.of(measures) is not None for one in (DISTANCE, DELAY, DURATION))
         if measures and is_against_baseline and event.kind is not Kind.CLOSE_OPEN:
@@ -90,10 +90,12 @@ def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
 
 
 def unjudged(db: Db) -> list[int]:
+    """The ids of the events that have no verdict yet, oldest first."""
     return [row[0] for row in db.execute("SELECT event_id FROM unjudged ORDER BY event_id")]
 
 
 def count_retry(db: Db, event_id: int) -> int:
+    """Count one more attempt to judge an event, and return the total."""
     db.execute("UPDATE unjudged SET retries = retries + 1 WHERE event_id = ?", (event_id,))
     return scalar(db, "SELECT retries FROM unjudged WHERE event_id = ?", event_id)
 
@@ -110,6 +112,7 @@ def learnable(db: Db, kind: Kind = Kind.OPENING) -> int:
 
 
 def tallies(db: Db) -> dict[str, int]:
+    """The number of commanded operations with each verdict, imports excluded."""
     return {verdict.value: 0 for verdict in Verdict} | dict(db.execute("SELECT verdict, count FROM tallies").fetchall())
 
 

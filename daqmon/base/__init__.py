@@ -1,1 +1,1 @@
-"""Errors, durable writes, text and batches: what every other part needs."""
+"""Utilities that every other package uses: errors, atomic writes, text, time limits and parallel batches."""

@@ -1,4 +1,4 @@
-"""Text on its way in from files."""
+"""Decode a text file's bytes."""
 
 import charset_normalizer
 
@@ -7,11 +7,12 @@ from daqmon.base.errors import DaqmonError
 # What Linux, Notepad, Excel, LabVIEW and fault recorders write. GB 2312 is GBK's everyday Chinese;
 # the rest of GBK would also fit Western text, such as `µs`.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "gb2312"]
-# An instrument's few words are at the top of its file, and the numbers below would drown them.
+# Only the head is examined: an instrument's text is there, and the numbers below say nothing of the encoding.
 _HEAD_BYTES = 256
 
 
 def decode(data: bytes) -> str:
+    """Decode text in whichever supported encoding fits it. Raises `DaqmonError` if none does."""
     match = charset_normalizer.from_bytes(
         data, steps=1, chunk_size=_HEAD_BYTES, threshold=1.0, cp_isolation=_ENCODINGS
     ).best()

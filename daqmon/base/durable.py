@@ -1,4 +1,4 @@
-"""Write a file whole or not at all."""
+"""Atomic file writes: a file is written whole or not at all."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from daqmon.base.errors import DaqmonError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a path to write to, which takes the place of `path` once it is safely on disk."""
+    """Yield a temporary path to write to, which is synced and renamed to `path` if the block succeeds."""
     if not path.parent.is_dir():
         raise DaqmonError(f"cannot write {path}: there is no folder {path.parent}")
     if path.exists() and not path.is_file():
@@ -28,6 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
 

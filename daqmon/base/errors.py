@@ -1,4 +1,4 @@
-"""The error that users see."""
+"""The errors that are shown to users."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,16 +8,16 @@ from pydantic import ValidationError
 
 
 class DaqmonError(Exception):
-    """Its message names the cause and what to do, and is shown without a traceback."""
+    """An error for the user. Its message names the cause and what to do, and is shown without a traceback."""
 
 
 class NotFoundError(DaqmonError):
-    pass
+    """Something that was asked for by its id does not exist."""
 
 
 @contextmanager
 def about(place: Path | str) -> Iterator[None]:
-    """Put a file's name, or a place in it, before any error about it."""
+    """Prefix any `DaqmonError` from the block with a file's name, or a place in it."""
     try:
         yield
     except DaqmonError as error:
@@ -25,7 +25,7 @@ def about(place: Path | str) -> Iterator[None]:
 
 
 def first_problem(error: ValidationError) -> str:
-    """One line that names the key and what is wrong with it."""
+    """The first error of a validation, as one line that names the key and what is wrong with it."""
     problem = error.errors()[0]
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(".")
     if problem["type"] == "extra_forbidden":

@@ -22,7 +22,10 @@ _SAMPLED_S = 0.3
 
 
 def each(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
-    """Results in order. `work` and the items are pickled for other processes, so it cannot change this one."""
+    """Apply `work` to every item, on all cores if that is faster, and return the results in order.
+
+    `work` and the items may be pickled for other processes, so it must not rely on side effects.
+    """
     results: list[Result] = []
     with progress(description) as report:
         for result in _mapped(work, items):
@@ -32,6 +35,7 @@ def each(work: Callable[[Item], Result], items: Sequence[Item], description: str
 
 
 def _mapped(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Work in this process until the time per item shows that workers would be faster."""
     began_s = time.monotonic()
     for done, item in enumerate(items):
         spent_s, left = time.monotonic() - began_s, len(items) - done
@@ -47,7 +51,7 @@ def _mapped(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[R
 def _on_every_core(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     import joblib  # here, since the daemon has no batch and need not load it
 
-    pool = joblib.Parallel(n_jobs=-1, return_as="generator", max_nbytes=None, initializer=_follow_parent)
+    pool = joblib.Parallel(n_jobs=-1, return_as="generator", max_nbytes=None, initializer=_init_worker)
     try:
         with warnings.catch_warnings(), closing(pool(map(joblib.delayed(work), items))) as results:
             warnings.filterwarnings("ignore", module="joblib")  # of the work left over after Ctrl-C
@@ -58,6 +62,6 @@ def _on_every_core(work: Callable[[Item], Result], items: Sequence[Item]) -> Ite
         ) from error
 
 
-def _follow_parent() -> None:
+def _init_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # or a killed parent would leave it waiting for work

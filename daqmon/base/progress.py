@@ -13,7 +13,7 @@ _BAR_EVERY_S, _LINE_EVERY_S = 0.1, 2.0
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function to call with (done, total). Off a terminal, it prints a line every few seconds."""
+    """Yield a function to call with (done, total). Off a terminal, it prints a line every few seconds."""
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     shown_s = time.monotonic()

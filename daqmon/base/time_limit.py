@@ -14,6 +14,8 @@ _LOCK_POLL_S = 0.1
 
 
 class DiskTimeoutError(DaqmonError):
+    """A disk access did not end within its time limit."""
+
     def __init__(self) -> None:
         super().__init__("the disk does not answer")
 
@@ -50,7 +52,7 @@ def call_within(limit_s: float, work: Callable[[], _Result]) -> _Result:
 
 
 async def in_daemon_thread(work: Callable[[], _Result]) -> _Result:
-    """As `asyncio.to_thread`, but on a thread that the interpreter does not wait for at exit."""
+    """Await `work` as `asyncio.to_thread` does, but on a thread that the interpreter does not wait for at exit."""
     return await asyncio.wrap_future(_start(work))
 
 

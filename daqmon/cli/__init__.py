@@ -42,7 +42,9 @@ _SECTIONS: dict[str, list[click.Command]] = {
 }
 
 
-class _Sectioned(click.Group):
+class _SectionedGroup(click.Group):
+    """A command group whose help lists the commands under headings."""
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
@@ -50,7 +52,7 @@ class _Sectioned(click.Group):
 
 
 @click.group(
-    cls=_Sectioned,
+    cls=_SectionedGroup,
     commands=[command for commands in _SECTIONS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True},
 )
@@ -60,6 +62,7 @@ def daqmon() -> None:
 
 
 def main() -> None:
+    """The entry point of the `daqmon` command."""
     # The matrices are small: BLAS threads would only spin, on cores that batches use for processes.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # or a last collection of SciPy's modules would take a quarter of a second
@@ -67,7 +70,7 @@ def main() -> None:
 
 
 def invoke(words: list[str]) -> None:
-    """Always ends with `SystemExit`."""
+    """Run a command line, printing any user's error without a traceback. It always ends with `SystemExit`."""
     try:
         daqmon(words, prog_name="daqmon")
     except Exception as error:
@@ -78,7 +81,7 @@ def invoke(words: list[str]) -> None:
 
 
 def _explanation(error: Exception) -> str | None:
-    """None for a bug, whose traceback is wanted."""
+    """The message for an error, or None for a bug, whose traceback is wanted."""
     from daqmon.archive.database import ERRORS, trouble
     from daqmon_models.settings import TrainingError
 

@@ -1,4 +1,4 @@
-"""What people tell the monitor. Each action goes into the audit trail."""
+"""The `ack`, `repair` and `maintenance` commands. Each action goes into the audit trail."""
 
 from collections.abc import Iterator
 from sqlite3 import Connection
@@ -21,7 +21,7 @@ def ack(
 ) -> Iterator[str]:
     """Acknowledge breaker alarms.
 
-    Those of the given events. With none given, all but a failure to move, which must be named.
+    It closes those of the given events. With none given, it closes all but a failure to move, which must be named.
     """
     from daqmon.archive import alarms
     from daqmon.status.condition import Grade, breaker_condition
@@ -80,7 +80,7 @@ def start(db: Connection, hours: float, author: str, note: str) -> Iterator[str]
 @options.author
 @options.change
 def stop(db: Connection, author: str) -> Iterator[str]:
-    """End it early."""
+    """End maintenance mode early."""
     from daqmon.workflows.maintaining import end_maintenance, maintenance_summary
 
     summary = maintenance_summary(db)

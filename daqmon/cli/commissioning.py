@@ -1,4 +1,4 @@
-"""Build, approve and choose the archive's models."""
+"""The `baseline`, `retrain` and `model` commands."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def baseline() -> None:
 
 @baseline.command()
 @click.option("--from", "first_id", type=ID, default=1, metavar="EVENT", help="The first event to take.")
-@click.option("--to", "last_id", type=ID, metavar="EVENT", help="The last.")
+@click.option("--to", "last_id", type=ID, metavar="EVENT", help="The last event to take.")
 @options.method
 @options.author
 @options.state_and_config

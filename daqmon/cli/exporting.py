@@ -1,4 +1,4 @@
-"""Write archived captures for other programs."""
+"""The `export` command."""
 
 from pathlib import Path
 from sqlite3 import Connection

@@ -1,4 +1,4 @@
-"""Bring files into the archive."""
+"""The `import` command."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Show how a recording is read."""
+"""The `inspect` command."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def inspect(path: Path, as_json: bool, read: ReadOptions) -> None:
 
 
 def _command_and_time(path: Path, recording: Recording, read: ReadOptions) -> dict[str, Any]:
-    """Where the command is and how an import would be dated, as far as a problem lets them be found."""
+    """Where the command is and how an import would be dated, or the problem that prevents finding either."""
     from daqmon.base.errors import DaqmonError
     from daqmon.base.text import utc
     from daqmon.files.captures import command_time_s

@@ -1,4 +1,4 @@
-"""Set a rig up."""
+"""The `init` and `doctor` commands."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def doctor(state_dir: Path, config: Config, live_s: float, as_json: bool) -> Non
     Exits 1 if any check fails. With --live, it shows levels while you tap each sensor and apply a command.
     If the daemon is running, the levels are the daemon's, and it stays armed.
     """
-    from daqmon.workflows.doctor import check_host
+    from daqmon.workflows.host_checks import check_host
     from daqmon.workflows.rig_checks import check_rig
 
     findings = []

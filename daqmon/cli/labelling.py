@@ -1,4 +1,4 @@
-"""Tell the monitor what an inspection found."""
+"""The `label` command."""
 
 import sys
 from pathlib import Path

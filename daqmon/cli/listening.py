@@ -1,4 +1,4 @@
-"""Options that say where to listen."""
+"""The options that choose the address and port of each server."""
 
 from collections.abc import Callable
 
@@ -18,6 +18,7 @@ page_host = together(
 
 
 def protocol(prefix: str, name: str) -> Callable[[Handler], Handler]:
+    """The `--PREFIX-port` and `--PREFIX-host` options of one SCADA protocol."""
     return together(
         click.option(f"--{prefix}-port", type=PORT, metavar="N", help=f"Serve {name} here; it is off by default."),
         click.option(f"--{prefix}-host", default=LOOPBACK, metavar="ADDRESS", help=f"Where {name} listens."),

@@ -1,4 +1,4 @@
-"""Results go to standard output, and everything else to standard error."""
+"""Print lines, tables and JSON. Results go to standard output, and everything else to standard error."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,15 +10,17 @@ from daqmon.base.text import printable
 
 
 def say(line: str = "") -> None:
+    """Print a line on standard output, with control characters escaped."""
     click.echo(printable(line))
 
 
 def complain(line: str) -> None:
+    """Print a line on standard error, with control characters escaped."""
     click.echo(printable(line), err=True)
 
 
 def simulated_mark(simulated: bool) -> str:
-    """To follow a name."""
+    """The suffix that marks a name as simulated, or an empty string."""
     return " [simulated]" if simulated else ""
 
 
@@ -27,6 +29,7 @@ def say_json(fields: Mapping[str, object]) -> None:
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows in aligned columns, with `-` for None."""
     cells = [[printable("-" if cell is None else str(cell)) for cell in row] for row in chain([headings], rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -34,6 +37,7 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def say_confusion(table: Mapping[str, Mapping[str, int]]) -> None:
+    """Print a confusion matrix, from the count of each answer for each true label."""
     answers = list(dict.fromkeys(answer for counts in table.values() for answer in counts))
     rows = ([label, *(counts.get(answer, 0) for answer in answers)] for label, counts in table.items())
     say_table(["true label \\ answer", *answers], rows)

@@ -35,7 +35,7 @@ _READING = together(
 
 
 def reading(handler: Handler) -> Handler:
-    """Gives the handler `read`: what the user says of the files."""
+    """Add the reading options to a command, whose handler gets them as `read`, a `ReadOptions`."""
 
     @functools.wraps(handler)
     def gathered(**given: Any) -> None:

@@ -1,4 +1,4 @@
-"""Work on files alone, with no archive."""
+"""The `train`, `diagnose`, `features` and `evaluate` commands, which work on files with no archive."""
 
 from __future__ import annotations
 

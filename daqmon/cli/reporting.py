@@ -1,4 +1,4 @@
-"""Write reports."""
+"""The `report` command."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def report(
 ) -> None:
     """Write a printable, self-contained HTML report.
 
-    Of an operation, a commissioning, or else a period, which is all time by default.
+    It covers an operation, a commissioning, or else a period, which is all time by default.
     """
     if sum(map(bool, [event_id, version, since_s or until_s])) > 1:
         raise click.UsageError("give --event, --model or a period, not several")

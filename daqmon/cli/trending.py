@@ -1,4 +1,4 @@
-"""Show the outlook, and how the measures move over time."""
+"""The `trend` command."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Visit a breaker: record it, compare two visits, and send back what happened."""
+"""The commands for a site visit: `record`, `compare` and `support`."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def record(
 
 @contextmanager
 def _stop_request() -> Iterator[Callable[[], bool]]:
-    """Gives a test for Ctrl-C or SIGTERM, which then interrupt no capture and no write."""
+    """Yield a function that says whether Ctrl-C or SIGTERM has come. Neither interrupts a capture or a write."""
     received: list[int] = []
     stopping = (signal.SIGINT, signal.SIGTERM)
     earlier = [signal.signal(number, lambda number, _: received.append(number)) for number in stopping]
@@ -182,7 +182,7 @@ def support(out: Path, recordings: tuple[Path, ...], state_dir: Path | None, con
 
     It works when the daemon, the driver, the archive or the configuration does not. It sends nothing.
     """
-    from daqmon.workflows.support import write_bundle
+    from daqmon.workflows.support_bundle import write_bundle
 
     state_dir = state_dir or (None if config_file else options.state_dir_from_environment())
     for line in write_bundle(out, state_dir, config_file, recordings):

@@ -1,1 +1,1 @@
-"""Recordings in, and exports out."""
+"""Read recordings and model files, and write exports."""

@@ -36,14 +36,17 @@ def read_capture(
     conditions: ConditionsTable | None = None,
     kind: Kind | None = None,
 ) -> Capture:
-    """A file's capture, in g at 25.6 kS/s. `kind` is the command where the file does not say; by default, to open."""
+    """Read a file's capture, in g at 25.6 kS/s.
+
+    `kind` is used where the file does not say, and is an opening by default.
+    """
     recording = read_recording(path, options.decimal)
     kind = kind or Kind.OPENING
     command, coil = command_channel(recording, options), coil_channel(recording)
     sensors = sensor_channels(recording, options, command, len(model.sensors) if model else None)
-    usual = [sensor.name for sensor in model.sensors] if model and not options.channels else []
-    if sorted(usual) == sorted(sensor.name for sensor in sensors):
-        sensors.sort(key=lambda sensor: usual.index(sensor.name))
+    model_names = [sensor.name for sensor in model.sensors] if model and not options.channels else []
+    if sorted(model_names) == sorted(sensor.name for sensor in sensors):
+        sensors.sort(key=lambda sensor: model_names.index(sensor.name))
     for sensor in sensors:
         convert.g_per_value(sensor, options)  # so that a wrong unit is reported before any problem with timing
 
@@ -51,25 +54,25 @@ def read_capture(
     command_s, _ = CommandLocator(recording, sensors, command, coil, options).locate(
         model.part(0, kind) if model else None
     )
-    places = _places(sensors, command_s, rate)
+    indices = _command_indices(sensors, command_s, rate)
     window_ms = model.window_ms if model else options.window_ms
     if recording.note and not model and window_ms == RECORD_MS:
         window_ms = recording.note.window_ms
     read_s = window_ms / 1e3 + _SETTLING_S
-    excerpts = [convert.excerpt_g(s, options, at, _HISTORY_S, read_s) for s, at in zip(sensors, places, strict=True)]
+    excerpts = [convert.excerpt_g(s, options, at, _HISTORY_S, read_s) for s, at in zip(sensors, indices, strict=True)]
     pre = min(PRE_SAMPLES, *(anchor for _, anchor in excerpts))
     post = min(samples_in(window_ms), *(len(row) - anchor for row, anchor in excerpts))
     if recording.gap and post < samples_in(window_ms):
         raise DaqmonError(recording.gap)
     rows = [row[anchor - pre : anchor + post] for row, anchor in excerpts]
     channels = [
-        convert.setup(s, options, _range_g(s, options, at, read_s)) for s, at in zip(sensors, places, strict=True)
+        convert.setup(s, options, _range_g(s, options, at, read_s)) for s, at in zip(sensors, indices, strict=True)
     ]
 
     for track, channel in ((command, COMMAND_CHANNEL), (coil, COIL_CHANNEL)):
         if not track:
             continue
-        line = _line(track, options, places[0] / rate - convert.lag_s(sensors[0], track), pre, post)
+        line = _auxiliary_row(track, options, indices[0] / rate - convert.lag_s(sensors[0], track), pre, post)
         # A coil current is measured, so it must be whole. A command is only shown.
         if line is not None and (track is command or np.isfinite(line[pre:]).all()):
             rows.append(line)
@@ -79,12 +82,12 @@ def read_capture(
     if conditions:  # the user's table outranks an export's note
         known = known.model_copy(update=conditions.of(path).model_dump(exclude_none=True))
     context = Context(
-        time_s=command_time_s(path, recording, sensors[0], places[0] / rate, options)[0],
+        time_s=command_time_s(path, recording, sensors[0], indices[0] / rate, options)[0],
         source=IMPORT_SOURCE,
         simulated=recording.simulated,
         channels=tuple(channels),
         command=kind,
-        trigger_sample=max(places[0], 0),
+        trigger_sample=max(indices[0], 0),
         pre_samples=pre,
         window_ms=window_ms,
         rest_noise_g=tuple(_rest_noise_g(row, anchor) for row, anchor in excerpts),
@@ -95,9 +98,9 @@ def read_capture(
     return capture.with_context(**recording.note.context_fields()) if recording.note else capture
 
 
-def _places(sensors: list[Track], command_s: float, rate: float) -> list[int]:
-    """The command's sample in each sensor."""
-    places = []
+def _command_indices(sensors: list[Track], command_s: float, rate: float) -> list[int]:
+    """The index of the command's sample in each sensor's track."""
+    indices = []
     for sensor in sensors:
         own_s, end_s = command_s - convert.lag_s(sensors[0], sensor), len(sensor.samples) / rate
         if not own_s < end_s - 0.5 / rate:
@@ -108,12 +111,12 @@ def _places(sensors: list[Track], command_s: float, rate: float) -> list[int]:
             raise DaqmonError(
                 f"channel {sensor.name} starts {-1e3 * own_s:.6g} ms after the command; choose with --channel"
             )
-        places.append(round(own_s * rate))
-    return places
+        indices.append(round(own_s * rate))
+    return indices
 
 
-def _line(track: Track, options: ReadOptions, command_s: float, pre: int, post: int) -> Floats | None:
-    """A command in volts or a coil current in amperes, if the track holds it at the command."""
+def _auxiliary_row(track: Track, options: ReadOptions, command_s: float, pre: int, post: int) -> Floats | None:
+    """A command in volts or a coil current in amperes, cut to the window; None if the track does not cover it."""
     if track.defect or not convert.has_usable_rate(track, options):
         return None
     rate = convert.rate_hz(track, options)
@@ -140,7 +143,7 @@ def _rest_noise_g(row: Floats, anchor: int) -> float | None:
 def command_time_s(
     path: Path, recording: Recording, sensor: Track, command_s: float, options: ReadOptions
 ) -> tuple[float, str]:
-    """When the command came, since 1970, and what says so. `command_s` counts from the sensor's first sample."""
+    """The command's time since 1970, and the source of that time. `command_s` counts from the sensor's first sample."""
     after_zero_s = (sensor.start_s or 0) + command_s
     if abs(after_zero_s) < 1 / RATE_HZ:
         after_zero_s = 0  # the nearest sample stands for time zero

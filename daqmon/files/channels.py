@@ -41,6 +41,7 @@ def command_channel(recording: Recording, options: ReadOptions) -> Track | None:
 
 
 def coil_channel(recording: Recording) -> Track | None:
+    """The channel named `coil`, if it is in amperes and has samples."""
     coils = (c for c in recording.channels if c.name.casefold() == COIL_NAME and unit_key(c.unit) in AMPERES_PER_UNIT)
     return next((coil for coil in coils if coil.samples.size), None)
 

@@ -1,4 +1,4 @@
-"""Dates and times of day, as instruments write them."""
+"""Parse dates and times of day, as instruments write them."""
 
 import math
 import re
@@ -67,7 +67,7 @@ def possible_days(text: str, order: str | None = None) -> set[date]:
 
 
 def timestamp_s(text: str, order: str | None = None) -> float | None:
-    """Seconds since 1970 in an unambiguous date with its time of day. With no zone, it is local time."""
+    """Parse a date and time to seconds since 1970; None if it is ambiguous. With no zone, it is local time."""
     days, clock = possible_days(text, order), re.search(_TIME_OF_DAY, text, re.I)
     if len(days) != 1 or not clock or min(days).year == date.min.year:
         return None
@@ -77,7 +77,7 @@ def timestamp_s(text: str, order: str | None = None) -> float | None:
 
 
 def since_1970_s(day: date, since_midnight_s: float, zone: tzinfo | None = None) -> float:
-    """Seconds since 1970. With no `zone`, the time is local."""
+    """Convert a day and a time of day to seconds since 1970. With no `zone`, the time is local."""
     return (datetime.combine(day, time(), zone) + timedelta(seconds=since_midnight_s)).timestamp()
 
 

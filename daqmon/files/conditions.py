@@ -26,6 +26,8 @@ _THOUSANDS_OR_FRACTION = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 @dataclass(frozen=True)
 class ConditionsTable:
+    """The temperature and idle time of recordings, by their resolved paths."""
+
     by_file: dict[Path, Conditions] = field(default_factory=dict)
 
     def of(self, recording: Path) -> Conditions:
@@ -41,7 +43,7 @@ def read_conditions(path: Path) -> ConditionsTable:
 
 
 def find_heading(lines: list[str]) -> tuple[int, str, list[str]] | None:
-    """The heading's place, its separator and its columns."""
+    """The heading row's index, separator and column names; None if the table has none."""
     for place, line in enumerate(lines[:_MOST_TITLE_ROWS]):
         for separator in _SEPARATORS:
             cells = Syntax(separator, ".").cells(line)

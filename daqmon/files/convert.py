@@ -1,4 +1,4 @@
-"""Bring a recording's channels to g at 25.6 kS/s."""
+"""Convert a recording's channels to g at 25.6 kS/s."""
 
 import math
 from fractions import Fraction
@@ -19,7 +19,7 @@ _WHOLE_BAND_RATE_HZ = 22_000
 _RATE_SLACK = 2e-4  # of a rounded time column
 _AVERAGED_RATE_HZ = 500_000  # faster samples are first averaged down to about this, which costs 0.01 dB in the band
 _LARGEST_FACTOR = 20_000  # of a resampling ratio
-_LONGEST_SLOW_S = 600  # that may be resampled at once, since it grows
+_LONGEST_SLOW_S = 600  # of a slower recording, since upsampling multiplies its size
 _BLANK_START_S = 0.001
 
 
@@ -28,6 +28,7 @@ def has_usable_rate(channel: Track, options: ReadOptions) -> bool:
 
 
 def rate_hz(channel: Track, options: ReadOptions) -> float:
+    """A channel's sample rate, from the options or else the file. Raises if it is missing or out of range."""
     rate = options.rate_hz or channel.rate_hz
     if rate is None:
         raise DaqmonError(f"{channel.rate_problem}; give --rate HZ")
@@ -48,16 +49,19 @@ def lag_s(sensor: Track, other: Track) -> float:
 
 
 def setup(channel: Track, options: ReadOptions, range_g: float | None = None) -> Channel:
+    """The `Channel` that describes a sensor's track in a capture."""
     rate = rate_hz(channel, options)
     return Channel(name=channel.name, range_g=range_g, low_rate_hz=rate if rate < _WHOLE_BAND_RATE_HZ else None)
 
 
 def check_usable(channel: Track) -> None:
+    """Raise if the reader found that the channel cannot be used."""
     if channel.defect:
         raise DaqmonError(f"channel {channel.name} {channel.defect}")
 
 
 def g_per_value(channel: Track, options: ReadOptions) -> float:
+    """The factor from a channel's stored values to g. Raises if its unit or scale is not known."""
     check_usable(channel)
     unit = unit_key(options.unit or channel.unit)
     if options.scale_g:
@@ -84,7 +88,10 @@ def si_per_value(channel: Track) -> float:
 
 
 def excerpt_g(channel: Track, options: ReadOptions, at: int, before_s: float, after_s: float) -> tuple[Floats, int]:
-    """As much as the channel holds around sample `at`, in g at 25.6 kS/s; and that sample's place in it."""
+    """The samples around index `at`, in g at 25.6 kS/s, and that sample's index among them.
+
+    The excerpt is shorter than asked for where the channel ends.
+    """
     rate = rate_hz(channel, options)
     first = max(at - math.ceil(before_s * rate), 0)
     part, anchor = channel.samples[first : max(at + math.ceil(after_s * rate), 1)], at - first
@@ -108,7 +115,7 @@ def excerpt_g(channel: Track, options: ReadOptions, at: int, before_s: float, af
 
 
 def resampled(samples: Floats, rate: float, anchor: int = 0) -> tuple[Floats, int]:
-    """The samples at 25.6 kS/s, with a sample exactly where `anchor` was; and that sample's new place."""
+    """Resample to 25.6 kS/s with a sample exactly at index `anchor`, and return that sample's new index too."""
     if rate == RATE_HZ:
         return samples, anchor
     if rate > RATE_HZ:

@@ -1,4 +1,4 @@
-"""Batches of files, and the folder-a-label layout of a dataset."""
+"""Read batches of recordings, and datasets that have a folder for each label."""
 
 import csv
 import zipfile
@@ -78,6 +78,8 @@ def read_and_assess(
     conditions: ConditionsTable | None = None,
     kind: Kind | None = None,
 ) -> Iterator[tuple[Capture, Assessment] | str]:
+    """Read and judge files in parallel. Yields each one's capture and assessment, or why it could not be read."""
+
     def work(path: Path) -> tuple[Capture, Assessment] | str:
         capture = _try_capture(path, options, model, conditions, kind)
         if isinstance(capture, str):
@@ -93,6 +95,8 @@ def read_and_assess(
 
 @dataclass(frozen=True)
 class Dataset:
+    """The captures in a dataset's folders, and why any file could not be read."""
+
     captures: dict[str, dict[str, Capture]]  # by label, then by path within the dataset
     unreadable: dict[str, str]
 
@@ -100,6 +104,7 @@ class Dataset:
 def read_dataset(
     folder: Path, options: ReadOptions, *, conditions: ConditionsTable | None = None, kind: Kind | None = None
 ) -> Dataset:
+    """Read a folder that has a subfolder for each label. At least one healthy recording must be readable."""
     if not folder.is_dir():
         raise DaqmonError(f"{folder} is not a folder; a dataset has one subfolder for each label")
     labels: dict[Path, str] = {}

@@ -20,6 +20,7 @@ _DECIMALS = 3
 
 
 def write_events_csv(events: Iterable[Event], file: TextIO) -> None:
+    """Write a heading and one row for each event."""
     writer = csv.DictWriter(file, _EVENT_COLUMNS, extrasaction="ignore")
     writer.writeheader()
     for event in events:
@@ -39,5 +40,5 @@ def _cell(value: object) -> object:
 
 
 def inert(cell: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
+    """Escape text so that a spreadsheet will not run it as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -15,9 +15,9 @@ from daqmon.base.durable import replacing, write_text
 from daqmon.domain.capture import Capture, Context
 from daqmon.domain.event import Event
 from daqmon.files.event_list import inert
+from daqmon.files.export_note import ExportNote
 from daqmon.files.formats.comtrade import row_layout
 from daqmon.files.formats.wav import Comment
-from daqmon.files.note import Note
 from daqmon.files.recording import Track
 from daqmon.files.site_properties import BREAKER, channel_properties
 from daqmon_models.arrays import RATE_HZ
@@ -38,7 +38,7 @@ def export_capture(event: Event, capture: Capture, form: str, folder: Path, line
         Track(channel.name, row.astype(np.float64), channel.unit, RATE_HZ, -context.pre_samples / RATE_HZ)
         for channel, row in zip(context.channels, capture.samples, strict=True)
     ]
-    note = Note.of(event)
+    note = ExportNote.of(event)
     path = folder / f"{file_stem(event)}{SUFFIXES[form]}"
     if form.startswith("comtrade"):
         _write_comtrade(path, tracks, note, context.breaker, line_hz, lossless=form != "comtrade")
@@ -71,7 +71,7 @@ def same_event(one: Capture, other: Capture) -> bool:
     return bool((np.abs(ours[:, :other_length] - theirs) <= step).all())
 
 
-def _write_csv(path: Path, tracks: Sequence[Track], note: Note) -> None:
+def _write_csv(path: Path, tracks: Sequence[Track], note: ExportNote) -> None:
     times_s = (tracks[0].start_s or 0) + np.arange(len(tracks[0].samples)) / RATE_HZ
     columns = np.column_stack([times_s, *(track.samples for track in tracks)])
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -79,14 +79,14 @@ def _write_csv(path: Path, tracks: Sequence[Track], note: Note) -> None:
         np.savetxt(file, columns, ["%.10f", *["%.9g"] * len(tracks)], delimiter=",", newline="\r\n")
 
 
-def _write_wav(path: Path, tracks: Sequence[Track], note: Note) -> None:
+def _write_wav(path: Path, tracks: Sequence[Track], note: ExportNote) -> None:
     comment = Comment(description=note.line, channels=[(t.name, t.unit) for t in tracks], start_s=tracks[0].start_s)
     with soundfile.SoundFile(path, "w", RATE_HZ, len(tracks), "FLOAT", format="WAV") as file:
         file.comment = comment.model_dump_json()
         file.write(np.array([track.samples for track in tracks]).T)
 
 
-def _write_tdms(path: Path, tracks: Sequence[Track], note: Note, context: Context) -> None:
+def _write_tdms(path: Path, tracks: Sequence[Track], note: ExportNote, context: Context) -> None:
     timing = {
         "wf_increment": 1 / RATE_HZ,
         "wf_start_offset": tracks[0].start_s,
@@ -103,7 +103,7 @@ def _write_tdms(path: Path, tracks: Sequence[Track], note: Note, context: Contex
 
 
 def _write_comtrade(
-    path: Path, tracks: Sequence[Track], note: Note, station: str, line_hz: int, lossless: bool
+    path: Path, tracks: Sequence[Track], note: ExportNote, station: str, line_hz: int, lossless: bool
 ) -> None:
     """Write the .cfg at `path` and its .dat: revision 1999 with 16-bit counts, or if `lossless` 2013 with floats."""
     form, revision = ("FLOAT32", 2013) if lossless else ("BINARY", 1999)

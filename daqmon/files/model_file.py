@@ -1,4 +1,4 @@
-"""A breaker's model to and from its file. `daqmon_models.training.model_file` defines the format."""
+"""Read and write a breaker's model file. `daqmon_models.training.model_file` defines the format."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def model_document(model: BreakerModel) -> str:
+    """Serialise a model to the text of its file."""
     from daqmon_models.training.model_file import ModelFile, StoredSensor, dumps
 
     sensors = tuple(StoredSensor(one.name, one.identity, one.range_g, one.low_rate_hz) for one in model.sensors)
@@ -24,6 +25,7 @@ def model_document(model: BreakerModel) -> str:
 
 
 def parse_model(document: str, name: str) -> BreakerModel:
+    """Parse the text of a model file. `name` is for error messages."""
     from daqmon_models.training.model_file import loads
 
     return _model(lambda: loads(document, name))

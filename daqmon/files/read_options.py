@@ -1,4 +1,4 @@
-"""What the user says of files. It overrides what they say of themselves."""
+"""The user's options for reading recordings."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """How to read a recording. Each option overrides what the file says."""
+
     channels: tuple[str, ...] = ()
     rate_hz: float | None = None
     unit: str | None = None

@@ -1,4 +1,4 @@
-"""Read any supported file, by its name's ending."""
+"""Read any supported recording, choosing the format by the file's suffix."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -52,7 +52,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_recording(path: Path, decimal: str | None = None) -> Recording:
-    """A file's channels as it stores them. Errors do not repeat the file's name."""
+    """Read a file's channels as it stores them. Errors do not repeat the file's name."""
     with reading(path):
         if path.suffix.lower() == ".dat":
             path = comtrade.partner(path, ".cfg") or path

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.note import Note
+from daqmon.files.export_note import ExportNote
 
 MOST_BYTES = 256_000_000
 MOST_TEXT_BYTES = 64_000_000
@@ -51,7 +51,7 @@ class Recording:
 
     channels: list[Track]
     dialect: str  # its format, or the instrument whose header it has
-    note: Note | None = None  # only daqmon's own exports have one
+    note: ExportNote | None = None  # only daqmon's own exports have one
     stamp: str | None = None  # the date and time in its header, as text, since the date may be ambiguous
     gap: str | None = None  # a message, if its channels were cut short at a gap
 
@@ -67,7 +67,7 @@ def as_samples(values: NDArray[Any]) -> Samples:
 
 
 def with_unique_names(tracks: Sequence[tuple[str, Track]]) -> list[Track]:
-    """Given pairs of a group's prefix and a track, the tracks; those that share a name gain their prefix."""
+    """The tracks of (group prefix, track) pairs, with the prefix added to any name that several share."""
     counts = Counter(track.name for _, track in tracks)
     return [track if counts[track.name] == 1 else replace(track, name=prefix + track.name) for prefix, track in tracks]
 

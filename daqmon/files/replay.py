@@ -1,4 +1,4 @@
-"""A continuous recording as the rows that a device streams."""
+"""Convert a continuous recording to the blocks that a device streams, for `daqmon run --replay`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -30,6 +30,8 @@ _Row = TypeVar("_Row")
 
 @dataclass(frozen=True)
 class Playback:
+    """A recording that is ready to be replayed."""
+
     chunks: Callable[[], Iterable[Block]]
     sensors: tuple[Channel, ...]
     simulated: bool
@@ -37,7 +39,7 @@ class Playback:
 
 
 def read_playback(path: Path, options: ReadOptions, trigger: Trigger, names: Sequence[str]) -> Playback:
-    """A recording as a stream. `names` are those of the configuration's sensors, if it lists any."""
+    """Read a recording for replay. `names` are those of the configuration's sensors, if it lists any."""
     if options.onset or options.command_at_ms is not None:
         raise DaqmonError("a replay needs a command channel; use `daqmon import` with --onset or --command-at")
     with reading(path):
@@ -68,6 +70,7 @@ def _last_lines(tracks: Sequence[_Row], trigger: Trigger) -> list[_Row]:
 
 
 def _streamed(path: Path, tracks: int, trigger: Trigger) -> Playback:
+    """The playback of a float WAV that is read a block at a time."""
     sensors, lines = tracks - len(trigger.inputs), _last_lines(range(tracks), trigger)
     return Playback(
         chunks=lambda: (Block(rows[:sensors], rows[lines]) for rows in wav.stream_wav(path)),
@@ -78,6 +81,7 @@ def _streamed(path: Path, tracks: int, trigger: Trigger) -> Playback:
 
 
 def _whole(recording: Recording, options: ReadOptions, trigger: Trigger, names: Sequence[str]) -> Playback:
+    """The playback of a recording that is held in memory."""
     if recording.gap:
         raise DaqmonError(recording.gap)
     if len(recording.channels) < 2:

@@ -32,12 +32,15 @@ _FULL_WIDTH_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()
 
 
 def unit_key(unit: str | None) -> str:
-    """One spelling of `m/s²`, `[M/S2]` and the like, for looking it up."""
+    """Normalise a unit for look-up, so that `m/s²` and `[M/S2]` are the same."""
     return re.sub(r"[\s()\[\]]", "", unicodedata.normalize("NFKC", unit or "")).casefold()
 
 
 def split_unit(heading: str) -> tuple[str, str | None]:
-    """`accel (g)`, `accel [g]`, `accel_g`, `accel - g`, `accel/g` and `accel in g` are all `accel` in `g`."""
+    """Split a heading into its name and unit.
+
+    `accel (g)`, `accel [g]`, `accel_g`, `accel - g`, `accel/g` and `accel in g` are all `accel` in `g`.
+    """
     heading = " ".join(heading[:_LONGEST_HEADING].translate(_FULL_WIDTH_BRACKETS).split())
     bracketed = re.fullmatch(r"(.*?) ?[(\[]([^()\[\]]+)[)\]]", heading)
     if bracketed and not bracketed[2].isdecimal():  # LabVIEW numbers its channels as `Y[0]`

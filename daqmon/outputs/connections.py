@@ -16,20 +16,24 @@ _SWEEP_S = 1.0
 
 @dataclass(eq=False)
 class Connection:
+    """One client's connection, and when it was last active."""
+
     close: Callable[[], None]
     active_s: float
-    is_master: bool = False  # whether it has said anything in the port's protocol
+    is_master: bool = False  # whether it has sent anything valid in the port's protocol
 
     def mark_active(self) -> None:
         self.is_master, self.active_s = True, time.monotonic()
 
 
 class Connections:
+    """The open connections of one port."""
+
     def __init__(self) -> None:
         self._open: set[Connection] = set()
 
     def admit(self, close: Callable[[], None]) -> Connection:
-        """Add a connection. If the port is full, close the longest idle, taking one that never spoke first."""
+        """Add a connection. If the port is full, close the longest idle, preferring one that never sent a request."""
         if len(self._open) >= MOST_CONNECTIONS:
             self._drop(min(self._open, key=lambda other: (other.is_master, other.active_s)))
         connection = Connection(close, time.monotonic())
@@ -40,7 +44,7 @@ class Connections:
         self._open.discard(connection)
 
     def keep_closing_idle(self) -> None:
-        """From now on, close those that are silent for too long. For a protocol with no test frames of its own."""
+        """Close idle connections, now and every second. This is for a protocol with no test frames of its own."""
         now_s = time.monotonic()
         for connection in list(self._open):
             if now_s - connection.active_s > (_IDLE_TIMEOUT_S if connection.is_master else _FIRST_REQUEST_TIMEOUT_S):

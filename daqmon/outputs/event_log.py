@@ -14,7 +14,9 @@ MOST_CHANGES = 1_000  # of each kind of point, so that a run of operations canno
 
 
 @dataclass(frozen=True)
-class Change:
+class PointChange:
+    """One logged change of a point."""
+
     serial: int  # from 1, in the order that they happened
     reading: Reading
 
@@ -27,13 +29,12 @@ class Change:
 class Cursor:
     """A master's position in the log."""
 
-    serials: dict[PointKind, int] = field(
-        default_factory=lambda: dict.fromkeys(PointKind, 0)
-    )  # the last that it confirmed
+    # The last serial of each kind that it confirmed.
+    serials: dict[PointKind, int] = field(default_factory=lambda: dict.fromkeys(PointKind, 0))
     losses: int = 0  # how often changes were lost before it had confirmed them
     confirmed_losses: int = 0  # how many of those it has been told of
 
-    def confirm(self, change: Change) -> None:
+    def confirm(self, change: PointChange) -> None:
         self.serials[change.kind] = max(self.serials[change.kind], change.serial)
 
     def confirm_losses(self, losses: int) -> None:
@@ -41,11 +42,11 @@ class Cursor:
 
 
 class EventLog(BaseModel):
-    """All that the SCADA protocols keep through a restart, in the form that it is stored in."""
+    """The SCADA event log, with everything else that the protocols keep through a restart. It is stored as JSON."""
 
     format: Literal[1] = 1
     serial: int = 0  # of the latest change
-    changes: dict[PointKind, list[Change]] = {kind: [] for kind in PointKind}
+    changes: dict[PointKind, list[PointChange]] = {kind: [] for kind in PointKind}
     cursors: dict[str, Cursor] = {}  # by the master's protocol and address
     present: dict[str, Reading] = {}
     checkpoint: Checkpoint | None = None
@@ -62,7 +63,7 @@ class EventLog(BaseModel):
         """Log a change, and drop the oldest of its kind if there are too many."""
         self.serial += 1
         kind = KIND_OF[reading.point]
-        self.changes[kind].append(Change(self.serial, reading))
+        self.changes[kind].append(PointChange(self.serial, reading))
         if len(self.changes[kind]) > MOST_CHANGES:
             dropped = self.changes[kind].pop(0)
             for cursor in self.cursors.values():
@@ -75,13 +76,13 @@ class EventLog(BaseModel):
             cursor.losses += 1
 
     def add_masters(self, names: Iterable[str]) -> None:
-        """Start a queue for each that has none, from now on."""
+        """Start a queue, from now on, for each master that has none."""
         for name in names:
             self.cursors.setdefault(name, Cursor(dict.fromkeys(PointKind, self.serial)))
 
-    def unconfirmed(self, cursor: Cursor, after_serial: int = 0) -> list[Change]:
+    def unconfirmed(self, cursor: Cursor, after_serial: int = 0) -> list[PointChange]:
         """The changes that a master has yet to confirm, in order, leaving out those up to `after_serial`."""
-        found: list[Change] = []
+        found: list[PointChange] = []
         for kind, changes in self.changes.items():
             last_serial = max(cursor.serials[kind], after_serial)
             found += (change for change in changes if change.serial > last_serial)

@@ -69,6 +69,8 @@ class _Session(ServerRequestHandler):
 
 
 async def start(poller: Poller, listener: socket.socket) -> object:
+    """Start the Modbus server on a bound socket, and return the server, which the caller must keep."""
+
     async def refresh(_code: int, _start: int, _address: int, _count: int, held: list[int], _new: object) -> None:
         await poller.refresh()
         values = registers(poller.present)

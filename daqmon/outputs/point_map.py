@@ -22,6 +22,8 @@ COUNTS = ("operations", "last_operation_s")  # unsigned, in 32 bits
 
 
 class PointKind(StrEnum):
+    """The three kinds of SCADA point: binary, analog and counter."""
+
     FLAG = "flag"
     NUMBER = "number"
     COUNT = "count"

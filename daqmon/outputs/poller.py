@@ -47,6 +47,7 @@ class Poller:
             await asyncio.wait_for(self._next_poll.wait(), _FRESH_WAIT_S)
 
     async def run(self) -> None:
+        """Poll the station and save the log, until cancelled."""
         await asyncio.gather(self._keep_polling(), self._keep_saving())
 
     async def _keep_polling(self) -> None:

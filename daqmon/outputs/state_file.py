@@ -20,6 +20,8 @@ class StateFile:
         self._disk = TimedLock(WRITE_TIMEOUT_S)
 
     def save(self, text: str) -> None:
+        """Write the file atomically, and set or clear `problem`."""
+
         def write() -> None:
             with self._disk:
                 write_text(self.path, text)

@@ -1,1 +1,1 @@
-"""The breaker engineer's work, apart from how it is asked for or shown."""
+"""The breaker engineer's tasks, independent of the command line and the page."""

@@ -28,7 +28,7 @@ StrPath = str | os.PathLike[str]
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ",", None: None}
 
 
-class Options(TypedDict, total=False):
+class ReadKeywords(TypedDict, total=False):
     """The reading options, which `read_recording` describes."""
 
     channels: str | int | Sequence[str | int]
@@ -104,7 +104,7 @@ class LabelledRecords(NamedTuple):
     files: list[str]
 
 
-def read_recording(path: StrPath, *, conditions: StrPath | None = None, **options: Unpack[Options]) -> Record:
+def read_recording(path: StrPath, *, conditions: StrPath | None = None, **options: Unpack[ReadKeywords]) -> Record:
     """Read any supported recording into arrays in g at 25.6 kS/s, cut at the command.
 
     The options are those of `daqmon diagnose`, and are needed only for what the file does not say.
@@ -134,7 +134,7 @@ def read_recording(path: StrPath, *, conditions: StrPath | None = None, **option
         return Record(**_record_fields(read_capture(Path(path), read, conditions=table)))
 
 
-def read_folder(path: StrPath, **options: Unpack[Options]) -> LabelledRecords:
+def read_folder(path: StrPath, **options: Unpack[ReadKeywords]) -> LabelledRecords:
     """Read a folder that has a subfolder of recordings for each label, as `daqmon train` does.
 
     `normal/` holds the healthy ones. The result is `X, y, files`, where `X` is in g at 25.6 kS/s and has the shape
@@ -207,10 +207,12 @@ def _record_fields(capture: Capture) -> dict[str, Any]:
     }
 
 
-def _read_options(options: Options) -> ReadOptions:
+def _read_options(options: ReadKeywords) -> ReadOptions:
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if unknown := given.keys() - Options.__annotations__.keys():
-        raise ValueError(f"there is no option {min(unknown)}; the options are {', '.join(Options.__annotations__)}")
+    if unknown := given.keys() - ReadKeywords.__annotations__.keys():
+        raise ValueError(
+            f"there is no option {min(unknown)}; the options are {', '.join(ReadKeywords.__annotations__)}"
+        )
     least_positive = math.ulp(0.0)
     ranges = dict.fromkeys(("rate_hz", "sensitivity_mv_per_g", "scale_g"), (least_positive, 1e12, "above 0")) | {
         "command_at_ms": (0, 1e12, "from 0 up"),

@@ -1,5 +1,7 @@
-"""Compare a new baseline's timing with the one before it. Timing does not depend on the sensor, so a replaced sensor
-must not hide that the mechanism has changed."""
+"""Compare a new baseline's timing with the one before it.
+
+Timing does not depend on the sensor, so a replaced sensor must not hide that the mechanism has changed.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -23,7 +25,7 @@ _MOST_VERSIONS_TRIED = 4  # enough for each of three poles' sensors to have been
 
 
 def earlier_parts(db: Db, sensors: int, wanted: Iterable[int]) -> EarlierParts:
-    """For the wanted sensors, the parts that last judged them. Empty for a breaker's first baseline."""
+    """The classifiers that last judged the wanted sensors. Empty for a breaker's first baseline."""
     found: EarlierParts = {}
     missing = set(wanted)
     for version in model_versions.latest_in_force(db, _MOST_VERSIONS_TRIED) if missing else ():
@@ -42,7 +44,7 @@ def earlier_parts(db: Db, sensors: int, wanted: Iterable[int]) -> EarlierParts:
 
 
 def timing_change(capture: Capture, earlier: EarlierParts) -> str | None:
-    """In words, how an operation's timing departs from the earlier baseline's, if it does."""
+    """Describe how an operation's timing departs from the earlier baseline's; None if it does not."""
     changes = []
     for index, (sensor, waveform) in enumerate(zip(capture.context.sensors, capture.waveforms, strict=True)):
         if (index, capture.kind) in earlier:
@@ -54,7 +56,7 @@ def timing_change(capture: Capture, earlier: EarlierParts) -> str | None:
 
 
 def review_against(model: BreakerModel, earlier: EarlierParts) -> tuple[list[str], bool]:
-    """A line for each part that has an earlier one, and whether the timing of any has changed."""
+    """A review line for each classifier that has an earlier one, and whether the timing of any has changed."""
     lines, changed = [], False
     for (index, kind), (version, before) in sorted(earlier.items()):
         if part := model.part(index, kind):

@@ -18,16 +18,20 @@ from daqmon.status.condition import Grade, breaker_condition
 from daqmon.workflows import reviewing
 from daqmon.workflows.baseline_change import earlier_parts, review_against
 from daqmon.workflows.inheriting import inherit
-from daqmon.workflows.lessons import Healthy, gather, healthy_in, presumed_healthy
 from daqmon.workflows.recompute import load_model
 from daqmon.workflows.training import LEARNED_KINDS, train_model
+from daqmon.workflows.training_set import Healthy, build_training_set, healthy_in, presumed_healthy
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY, LEAST_HEALTHY_RECORDS, Settings
 
-_NO_SPARE = "held-out results are missing or partial, since too few healthy records remain once some are held out"
+_PARTIAL_HELD_OUT_NOTE = (
+    "held-out results are missing or partial, since too few healthy records remain once some are held out"
+)
 
 
 @dataclass(frozen=True)
 class _Plan:
+    """What a candidate model is to be built from."""
+
     origin: str
     healthy: Healthy
     settings: Settings
@@ -38,7 +42,10 @@ class _Plan:
 
 
 def begin_baseline(db: Db, author: str, reason: str, sensor_names: Sequence[str]) -> tuple[int, int | None]:
-    """Its id, and the version that goes on judging the other poles. The caller holds the transaction."""
+    """Begin a baseline.
+
+    Returns its id, and the version that goes on judging any other poles. The caller holds the transaction.
+    """
     active, poles, rest = model_versions.active(db), None, None
     if sensor_names:
         if active is None:
@@ -62,7 +69,10 @@ def begin_baseline(db: Db, author: str, reason: str, sensor_names: Sequence[str]
 
 
 def build_baseline(db: Db, settings: Settings, author: str, first_id: int = 0, last_id: int | None = None) -> int:
-    """After a new baseline for some sensors, only those are learned, and the others stay as they are."""
+    """Build a candidate model from the present baseline's operations, and return its version.
+
+    After a new baseline for some sensors, only those are learned, and the others stay as they are.
+    """
     presumed, left_out = presumed_healthy(db, baselines.current(db), first_id, last_id)
     active = model_versions.active(db)
     if active and baselines.is_partial(db):
@@ -72,7 +82,7 @@ def build_baseline(db: Db, settings: Settings, author: str, first_id: int = 0, l
         if waiting := frozenset(index for index in poles if not all(model.part(index, kind) for kind in kinds)):
             healthy = healthy_in(model_versions.get(db, active).review) | dict.fromkeys(presumed, waiting)
             _require_enough(len(presumed))
-            return _candidate(
+            return _build_candidate(
                 db,
                 _Plan(
                     f"model {active} and a new baseline",
@@ -84,11 +94,14 @@ def build_baseline(db: Db, settings: Settings, author: str, first_id: int = 0, l
                 ),
                 author,
             )
-    return _candidate(db, _Plan("baseline", dict.fromkeys(presumed), settings, left_out, relearned=None), author)
+    return _build_candidate(db, _Plan("baseline", dict.fromkeys(presumed), settings, left_out, relearned=None), author)
 
 
 def retrain(db: Db, settings: Callable[[Settings], Settings], author: str, sisters: Sequence[Path] = ()) -> int:
-    """The active model's healthy operations, with every label since. Nothing unlabelled is added."""
+    """Build a candidate from the active model's healthy operations and all labels, and return its version.
+
+    Nothing unlabelled is added.
+    """
     active = model_versions.active(db)
     if active is None:
         raise DaqmonError("there is no approved model to retrain; use `daqmon baseline build`")
@@ -96,11 +109,11 @@ def retrain(db: Db, settings: Callable[[Settings], Settings], author: str, siste
     if not healthy:
         raise DaqmonError(f"model {active} was not built from this archive; use `daqmon baseline build`")
     chosen = settings(load_model(db, active).settings)
-    return _candidate(db, _Plan(f"retrained from model {active}", healthy, chosen, sisters=sisters), author)
+    return _build_candidate(db, _Plan(f"retrained from model {active}", healthy, chosen, sisters=sisters), author)
 
 
 def adopt(db: Db, file: Path, author: str) -> int:
-    """A model trained elsewhere."""
+    """Store a model file that was trained elsewhere as a candidate, and return its version."""
     model = read_model(file)
     for event in events.latest(db, 1, events.Filter(baseline_id=baselines.current(db), imported=False)):
         if refusal := model.refusal(event.context.sensors, event.context.source):
@@ -121,7 +134,11 @@ def adopt(db: Db, file: Path, author: str) -> int:
 
 
 def approve(db: Db, version: int, author: str, note: str, accept_change: bool) -> None:
-    """Approve a version, unless it would make a defect the new normal unawares. The caller holds the transaction."""
+    """Approve a version.
+
+    Without `accept_change`, refuse one that would take changed timing or a defect as healthy. The caller holds the
+    transaction.
+    """
     review, reasons = model_versions.get(db, version).review, []
     if review.timing_changed:
         reasons.append(f"its timing differs from the earlier baseline's ({'; '.join(review.against_earlier)})")
@@ -149,23 +166,28 @@ def _require_enough(count: int) -> None:
         )
 
 
-def _candidate(db: Db, plan: _Plan, author: str) -> int:
+def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
+    """Train and review a model, store it for approval, and return its version."""
     baseline_id = baselines.current(db)
-    lessons = gather(db, baseline_id, plan.healthy)
-    _require_enough(max(Counter(capture.kind for capture in lessons.captures[HEALTHY].values()).values(), default=0))
-    inherited = inherit(db, lessons, plan.sisters, plan.settings)
-    trained = train_model(lessons.captures, plan.settings, each, lessons.about, inherited.examples, plan.keep)
-    held_out, is_partial = reviewing.held_out(lessons, trained, baseline_id)
+    training_set = build_training_set(db, baseline_id, plan.healthy)
+    _require_enough(
+        max(Counter(capture.kind for capture in training_set.captures[HEALTHY].values()).values(), default=0)
+    )
+    inherited = inherit(db, training_set, plan.sisters, plan.settings)
+    trained = train_model(training_set.captures, plan.settings, each, training_set.about, inherited.examples, plan.keep)
+    held_out, is_partial = reviewing.held_out(training_set, trained, baseline_id)
     previewed, changes = reviewing.preview(db, trained.model, baseline_id)
     against_earlier, timing_changed = _against_earlier(db, trained.model, plan.relearned)
-    offered = {f"event {event.id}" for event in lessons.events.values()}
+    offered = {f"event {event.id}" for event in training_set.events.values()}
     review = Review(
         summary=f"{plan.origin}, {trained.model.summary}",
         simulated=trained.model.simulated,
-        events=lessons.event_ids,
-        healthy_poles=lessons.healthy_poles,
-        left_out={n: why for n, why in plan.left_out.items() if n not in offered} | lessons.left_out | trained.left_out,
-        notes=[*trained.notes, *inherited.notes, *([_NO_SPARE] if is_partial else [])],
+        events=training_set.event_ids,
+        healthy_poles=training_set.healthy_poles,
+        left_out={n: why for n, why in plan.left_out.items() if n not in offered}
+        | training_set.left_out
+        | trained.left_out,
+        notes=[*trained.notes, *inherited.notes, *([_PARTIAL_HELD_OUT_NOTE] if is_partial else [])],
         sensors=reviewing.repeatability(trained.model),
         held_out=held_out,
         previewed=previewed,
@@ -176,6 +198,6 @@ def _candidate(db: Db, plan: _Plan, author: str) -> int:
     with transaction(db):
         if baselines.current(db) != baseline_id:
             raise DaqmonError("a new baseline was started meanwhile, so this model was not kept")
-        for example in trained.model.examples:  # a sister's names too, so that a slip for one of them is caught
+        for example in trained.model.examples:  # a sister's names too, so that a misspelling of one is caught
             labels.register_fault(db, example.departure.fault)
         return model_versions.add(db, model_document(trained.model), review, author)

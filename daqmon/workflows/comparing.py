@@ -19,13 +19,13 @@ from daqmon_models.explain.comparison import COVERED_TEMPERATURE_C, Comparison, 
 from daqmon_models.signal.screening import clipping, screen
 from daqmon_models.waveform import Waveform
 
-MOST_RECORDS = 100  # a side. More call for a trained model
+MOST_RECORDS = 100  # in each visit; with more, train a model
 ADVISED_RECORDS = 3
 SHORTEST_MS = 100.0  # of a record. Less would hold too little of most strokes
 
 _ALWAYS_SHOWN = (Feature.START, Feature.DURATION, Feature.LEVEL)
 _DIFFERENCE_KEYS = ("at_ms", "change", "limit", "scatter_before", "scatter_after")
-_STILL_ADVICE = "Confirm the breaker's position. If it did move, check the sensor's mounting and cable."
+_NO_MOVEMENT_ADVICE = "Confirm the breaker's position. If it did move, check the sensor's mounting and cable."
 _SAME_ADVICE = "No action is needed. Keep these files, to compare with the next visit's."
 
 
@@ -70,6 +70,8 @@ class SensorRecords:
 
 @dataclass(frozen=True)
 class SensorResult:
+    """The comparison of one sensor between two visits."""
+
     before: SensorRecords
     after: SensorRecords
     comparison: Comparison | None  # None if nothing moved in any later record
@@ -88,7 +90,7 @@ class SensorResult:
 
     @property
     def severity(self) -> tuple[bool, bool, float]:
-        """Orders sensors from the least changed to the most."""
+        """A sort key that orders sensors from the least changed to the most."""
         shares = [one.share_of_limit for one in self.comparison.differences] if self.comparison else []
         return bool(self.after.still), self.has_changed, max(shares, default=0.0)
 
@@ -103,7 +105,7 @@ class SensorResult:
     @property
     def advice(self) -> str:
         if self.after.still:
-            return _STILL_ADVICE
+            return _NO_MOVEMENT_ADVICE
         return (self.comparison and self.comparison.advice) or _SAME_ADVICE
 
     def public(self) -> dict[str, Any]:
@@ -139,6 +141,8 @@ class SensorResult:
 
 @dataclass(frozen=True)
 class VisitComparison:
+    """The comparison of two visits, with a result for each sensor."""
+
     before: Visit
     after: Visit
     sister: bool
@@ -147,6 +151,7 @@ class VisitComparison:
 
     @property
     def deciding(self) -> SensorResult:
+        """The sensor that has changed most."""
         return max(self.sensors, key=lambda sensor: sensor.severity)
 
     @property
@@ -159,7 +164,7 @@ class VisitComparison:
 
     @property
     def evidence(self) -> list[str]:
-        """Of every sensor that has changed, or else of the one that is nearest to a limit."""
+        """The evidence of every sensor that has changed, or else of the one that is nearest to a limit."""
         shown = [sensor for sensor in self.sensors if sensor.has_changed] or [self.deciding]
         several = len(self.sensors) > 1
         return [f"{sensor.name}: {line}" if several else line for sensor in shown for line in sensor.evidence]
@@ -208,7 +213,7 @@ def _operation(file: Path, options: ReadOptions, kind: Kind) -> Capture:
 
 
 def compare_visits(before: Visit, after: Visit, *, sister: bool, timed: bool) -> VisitComparison:
-    """`timed` is False where time zero is each record's own onset."""
+    """Compare two visits, sensor by sensor. `timed` is False where time zero is each record's own onset."""
     if len(before.sensors) != len(after.sensors):
         counts = f"{before.path} has {counted(len(before.sensors), 'sensor')}, and {after.path} {len(after.sensors)}"
         raise DaqmonError(f"{counts}; choose with --channel")
@@ -276,6 +281,7 @@ def _warmer_c(before: Visit, after: Visit) -> float:
 
 
 def _limitations(before: Visit, after: Visit, sister: bool, timed: bool) -> list[str]:
+    """Notes on whatever makes this comparison less sensitive or less certain."""
     notes = []
     if min(len(before.captures), len(after.captures)) < ADVISED_RECORDS:
         notes.append(f"with fewer than {ADVISED_RECORDS} operations a side, the scatter is partly assumed")

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
 from daqmon.domain.assessing import assess
-from daqmon.workflows.training import LEARNED_KINDS, About, Captures, train_model
+from daqmon.workflows.training import LEARNED_KINDS, CaptureInfo, Captures, train_model
 from daqmon_models.arrays import spaced
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, LEAST_FAULT_RECORDS, LEAST_HEALTHY_RECORDS, Settings
 from daqmon_models.training.evaluation import NOT_TRAINED, Outcome, Split, is_seen, splits
@@ -18,14 +18,14 @@ _MOST_FOLDED_HEALTHY, _MOST_FOLDED_FAULTY = 30, 8
 
 
 def dataset_splits(captures: Captures, trials: int, training_records: int, by_group: bool) -> list[Split]:
-    """A record's group is the subfolder that it has below its label's."""
+    """Split a dataset for trials: at random, or by group. A record's group is its subfolder below its label's."""
     names = {label: list(members) for label, members in captures.items() if members}
     groups = {name: "/".join(PurePath(name).parts[1:-1][:1]) for members in names.values() for name in members}
     return list(splits(names, trials, training_records, groups if by_group else None))
 
 
 def folds(captures: Captures) -> list[Split]:
-    """Each record is held out once, of a sample of each label and kind, so that the time stays bounded.
+    """Cross-validation folds over a sample of each label and kind, so that the time stays bounded.
 
     With few healthy records, the folds are small enough to leave ten.
     """
@@ -50,9 +50,13 @@ def folds(captures: Captures) -> list[Split]:
 
 
 def run_trials(
-    captures: Captures, trials: Sequence[Split], settings: Settings, about: Mapping[str, About] | None = None
+    captures: Captures, trials: Sequence[Split], settings: Settings, about: Mapping[str, CaptureInfo] | None = None
 ) -> tuple[list[Outcome], list[str]]:
-    """The outcomes, and the reasons of any trials that could not be trained, whose records' answer is `NOT_TRAINED`."""
+    """Train and test on each split.
+
+    Returns the outcomes, and why any trial could not be trained. The answer for such a trial's records is
+    `NOT_TRAINED`.
+    """
     least = 1 if settings.method == DEFAULT_METHOD else LEAST_FAULT_RECORDS
 
     def trial(split: Split) -> tuple[list[Outcome], str | None]:

@@ -7,7 +7,7 @@ from daqmon.status.exercise import DAY_S, overdue_message
 
 
 def exercise_warning(db: Db, exercise_days: float, now_s: float) -> Alarm | None:
-    """The alarm to latch now, if any. While the breaker stands still it comes once in every `exercise_days`."""
+    """The exercise alarm to latch now, if any. While the breaker is idle it comes once in every `exercise_days`."""
     message, last = overdue_message(db, exercise_days, now_s), alarms.latest(db, EXERCISE)
     if message is None or (last and (last.closed_s is None or now_s - last.raised_s < exercise_days * DAY_S)):
         return None

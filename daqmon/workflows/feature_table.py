@@ -14,7 +14,7 @@ from daqmon.workflows.training import Captures
 
 
 def write_feature_table(captures: Captures, model: BreakerModel, file: TextIO) -> None:
-    """One row for each capture, with its name and label. A feature that cannot be measured is an empty cell."""
+    """Write a CSV row for each capture, with its name and label. A feature that cannot be measured is left empty."""
     parts = {index: part for index in range(len(model.sensors)) if (part := model.part(index, model.main_kind))}
     prefixes = {index: f"{model.sensors[index].name} " if len(model.sensors) > 1 else "" for index in parts}
     labelled = [(name, label, capture) for label, members in captures.items() for name, capture in members.items()]

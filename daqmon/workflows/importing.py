@@ -23,7 +23,7 @@ from daqmon.workflows.recompute import load_model
 
 _FILES_A_COMMIT = 25
 # SQLite keeps no queue for its lock. A daemon that waits for it tries again every 100 ms at least.
-_TURN_FOR_THE_DAEMON_S = 0.12
+_PAUSE_BETWEEN_COMMITS_S = 0.12
 
 _MOST_AT_ONE_TIME = 3  # that are compared; files that were copied together may all have one time
 
@@ -40,6 +40,7 @@ def import_files(
     conditions: ConditionsTable | None = None,
     kind: Kind | None = None,
 ) -> Iterator[tuple[Path, Imported]]:
+    """Archive and judge recordings, and yield each file's result. A recording that is already there is not added."""
     in_field = FIELD_SOURCE in (events.latest_source(db), last_source(state_dir))
     version = model_versions.active(db)
     model = load_model(db, version) if version else None
@@ -69,13 +70,13 @@ def import_files(
             added = [(path, add(result)) for path, result in some]
         yield from added
         if is_running(state_dir):
-            time.sleep(_TURN_FOR_THE_DAEMON_S)
+            time.sleep(_PAUSE_BETWEEN_COMMITS_S)
 
 
 def _exported_from(db: Db, capture: Capture) -> int | None:
     """The event of which this is an export that rounded its samples."""
     for event in events.around(db, capture.context.time_s, SAME_TIME_S, _MOST_AT_ONE_TIME):
-        with suppress(DaqmonError):  # the export of a waveform that has since decayed is worth having
+        with suppress(DaqmonError):  # the export of a waveform that has since been damaged is worth having
             if same_event(events.capture(db, event), capture):
                 return event.id
     return None

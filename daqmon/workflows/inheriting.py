@@ -9,19 +9,22 @@ from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
 from daqmon.domain.breaker_model import Example
-from daqmon.workflows.lessons import Lessons, gather, healthy_in, presumed_healthy
 from daqmon.workflows.recompute import load_model
 from daqmon.workflows.training import sister_examples, train_model
+from daqmon.workflows.training_set import TrainingSet, build_training_set, healthy_in, presumed_healthy
 from daqmon_models.settings import HEALTHY, Settings
 
 
 @dataclass
 class Inheritance:
+    """The fault examples that a new model takes over, and notes for its review."""
+
     examples: list[Example] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def inherit(db: Db, own: Lessons, sisters: Sequence[Path], settings: Settings) -> Inheritance:
+def inherit(db: Db, own: TrainingSet, sisters: Sequence[Path], settings: Settings) -> Inheritance:
+    """Collect the fault examples of sister breakers, of earlier baselines, and of the last model in force."""
     found, renewed = Inheritance(), set(own.labelled_digests)
     for path in sisters:
         examples = sister_examples(path)
@@ -48,17 +51,17 @@ def inherit(db: Db, own: Lessons, sisters: Sequence[Path], settings: Settings) -
 
 
 def _from_baseline(db: Db, baseline_id: int, settings: Settings, found: Inheritance) -> set[str]:
-    """Measure its labelled faults afresh, since one may have been labelled after its last model was built.
+    """Add an earlier baseline's labelled faults to `found`, and return the digests of its labelled events.
 
-    Gives the digests of the events that this accounts for.
+    They are measured afresh, since one may have been labelled after that baseline's last model was built.
     """
     version = model_versions.last_in_force(db, baseline_id)
     healthy = healthy_in(model_versions.get(db, version).review) if version else {}
-    lessons = gather(db, baseline_id, healthy or dict.fromkeys(presumed_healthy(db, baseline_id)[0]))
-    if lessons.captures.keys() - {HEALTHY}:
+    training_set = build_training_set(db, baseline_id, healthy or dict.fromkeys(presumed_healthy(db, baseline_id)[0]))
+    if training_set.captures.keys() - {HEALTHY}:
         try:
-            found.examples += train_model(lessons.captures, settings, each, lessons.about).model.examples
+            found.examples += train_model(training_set.captures, settings, each, training_set.about).model.examples
         except DaqmonError as error:
             found.notes.append(f"the faults of baseline {baseline_id} could not be measured again: {error}")
             return set()
-    return lessons.labelled_digests
+    return training_set.labelled_digests

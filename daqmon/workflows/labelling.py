@@ -10,6 +10,7 @@ from daqmon.domain.poles import sensor_positions
 
 
 def checked_label(db: Db, text: str, is_new: bool) -> str:
+    """The canonical form of a label. Unless `is_new`, one that looks like a misspelt known fault is refused."""
     known = labels.fault_codes(db)
     label = canonical(text, known)
     if not is_new:
@@ -20,7 +21,7 @@ def checked_label(db: Db, text: str, is_new: bool) -> str:
 def label_events(
     db: Db, event_ids: Sequence[int], label: str, author: str, note: str, sensor_names: Sequence[str] = ()
 ) -> list[Event]:
-    """Label the events, and give them as they are afterwards. The caller holds the transaction."""
+    """Label the events, and return them as they are afterwards. The caller holds the transaction."""
     chosen = events.several(db, event_ids)
     for event in chosen:
         labels.add(db, event.id, label, author, note, _poles(event, label, sensor_names))

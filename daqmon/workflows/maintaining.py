@@ -29,7 +29,7 @@ def _test_events(db: Db) -> Iterator[Event]:
 
 
 def _operations(found: Iterable[Event], kind: Kind) -> Iterator[Event]:
-    """Those of this kind that show the breaker's state. One that could not be judged shows nothing."""
+    """The operations of this kind that show the breaker's state, leaving out any that could not be judged."""
     for event in found:
         assessment = event.assessment
         is_informative = assessment.usable or assessment.findings or assessment.verdict is not Verdict.UNASSESSED
@@ -39,7 +39,7 @@ def _operations(found: Iterable[Event], kind: Kind) -> Iterator[Event]:
 
 def is_excused(db: Db, event: Event) -> bool:
     """Whether maintenance keeps this event from latching its alarms now."""
-    # Maintenance that ended before the verdict came has had its last look at the operations, and excuses no more.
+    # Maintenance that ended before the verdict came will not review this event, so it must latch now.
     if not (event.maintenance and maintenance.is_on(db)):
         return False
     if event.kind is Kind.VIBRATION:
@@ -49,7 +49,7 @@ def is_excused(db: Db, event: Event) -> bool:
 
 
 def is_due_to_end(db: Db) -> bool:
-    """Also when the clock has gone back to before its start, since it would then last too long."""
+    """Whether maintenance is on and its time is up, or the clock has gone back to before its start."""
     return maintenance.is_on(db) and maintenance.until(db, time.time()) is None
 
 
@@ -68,7 +68,7 @@ def maintenance_summary(db: Db) -> list[str]:
 
 
 def end_maintenance(db: Db, author: str = _TIMER) -> list[Alarm]:
-    """End it, put its summary in the audit trail, and give the alarms latched. The caller holds the transaction."""
+    """End maintenance, audit its summary, and return the alarms latched. The caller holds the transaction."""
     audit.record(db, author, "maintenance stop", "; ".join(maintenance_summary(db)))
     found, now_s = list(_test_events(db)), time.time()
     as_left = {event.id for kind in (Kind.OPENING, Kind.CLOSING) for event in list(_operations(found, kind))[-1:]}

@@ -12,7 +12,7 @@ from daqmon.status.pulse import daemon_kept_out
 
 
 def migrate(state_dir: Path) -> Path | None:
-    """Migrate the schema, and refit the models. Gives the backup made first, or None if the schema was up to date."""
+    """Migrate the schema, and refit the models. Returns the backup's path, or None if the schema was up to date."""
     backup = _migrate_schema(state_dir)
     with database.opened(state_dir, "rw") as db, progress("refitting the models") as report:
         versions = model_versions.of_older_formats(db)
@@ -39,6 +39,7 @@ def _migrate_schema(state_dir: Path) -> Path | None:
 
 
 def opened_for_change(state_dir: Path, mode: database.Mode = "rw") -> closing[Db]:
+    """Open the archive for writing, migrating it first if it is from an earlier release."""
     try:
         return database.opened(state_dir, mode)
     except database.OlderArchiveError:

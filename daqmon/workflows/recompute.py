@@ -1,4 +1,4 @@
-"""Use the models that the archive holds."""
+"""Load the archive's models, and judge archived events again."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -15,7 +15,7 @@ from daqmon.files.model_file import parse_model
 
 
 def load_model(db: Db, version: int) -> BreakerModel:
-    """One of an earlier release that is not yet refitted in the archive is refitted here, to the same result."""
+    """Load a stored model. One that an earlier release fitted, and that is not yet migrated, is refitted in memory."""
     if version in model_versions.of_older_formats(db):
         from daqmon.workflows.refitting import refitted
 
@@ -24,13 +24,8 @@ def load_model(db: Db, version: int) -> BreakerModel:
     return parse_model(model_versions.document(db, version), f"model {version}")
 
 
-def latest_model(db: Db) -> BreakerModel | None:
-    version = model_versions.measuring(db)
-    return load_model(db, version) if version else None
-
-
 def recomputed(db: Db, event_ids: Sequence[int], version: int | None) -> Iterator[tuple[Event, Assessment]]:
-    """Each event judged again: by the model that judged it, unless a version is given."""
+    """Judge each event again: by the model that judged it, unless a version is given."""
     loaded = cache(partial(load_model, db))
     for event in events.several(db, event_ids):
         if event.kind is Kind.VIBRATION:

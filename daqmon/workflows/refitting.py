@@ -9,7 +9,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture
 from daqmon.files.model_file import model_document, parse_model
-from daqmon.workflows.training import LEARNED_KINDS, About, train_model
+from daqmon.workflows.training import LEARNED_KINDS, CaptureInfo, train_model
 from daqmon_models.settings import HEALTHY
 
 
@@ -41,7 +41,7 @@ def refitted(db: Db, version: int) -> BreakerModel | None:
                 example, poles = earlier.get(capture.digest), review.healthy_poles.get(event.id)
                 pinned = next((one.sensors for one in event.labels if one.label == label != HEALTHY), None)
                 captures[label][name] = capture
-                about[name] = About(
+                about[name] = CaptureInfo(
                     origin=example.origin if example else f"event {event.id}",
                     note=example.note if example else "",
                     sensors=pinned if poles is None else frozenset(poles),

@@ -11,7 +11,7 @@ from daqmon.status.condition import breaker_condition, unproven_kinds
 
 
 def record_repair(db: Db, author: str, note: str, sensor_names: Sequence[str] = ()) -> None:
-    """With no sensor named it covers the whole breaker. The caller holds the transaction."""
+    """Record a repair of the named poles, or with none of the whole breaker. The caller holds the transaction."""
     if not note.strip():
         raise DaqmonError("--note must say what was done")
     names = [pole.name for pole in breaker_condition(db).poles]

@@ -1,4 +1,4 @@
-"""What a person sees of a model before approving it."""
+"""Compute a model's review: held-out results, repeatability, and the past verdicts that it would change."""
 
 import math
 
@@ -6,15 +6,15 @@ import numpy as np
 
 from daqmon.archive import events
 from daqmon.archive.database import Db
-from daqmon.archive.model_versions import Change, Limits, Repeatability
+from daqmon.archive.model_versions import DetectionLimits, Repeatability, VerdictChange
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import each
 from daqmon.domain.assessing import assess
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.workflows.evaluation import folds, run_trials
-from daqmon.workflows.lessons import Lessons
-from daqmon.workflows.training import LEARNED_KINDS, Trained
+from daqmon.workflows.training import LEARNED_KINDS, TrainingResult
+from daqmon.workflows.training_set import TrainingSet
 from daqmon_models.estimator import BreakerClassifier
 from daqmon_models.measures import Measures
 from daqmon_models.settings import HEALTHY
@@ -24,25 +24,31 @@ _LATEST_START_SHARE = 1.2  # of the latest healthy start, for a supply at the lo
 _PREVIEWED = 250  # years of operations, on most breakers
 
 
-def held_out(lessons: Lessons, trained: Trained, baseline_id: int) -> tuple[dict[str, dict[str, int]], bool]:
-    """The answers by label, and whether any trial had too few records. Only whole operations can be tried."""
+def held_out(
+    training_set: TrainingSet, trained: TrainingResult, baseline_id: int
+) -> tuple[dict[str, dict[str, int]], bool]:
+    """Cross-validate a training set.
+
+    Returns the count of each answer by label, and whether any trial had too few records. Only events of this baseline
+    are used.
+    """
     used = {
         label: {
             name: capture
             for name, capture in members.items()
-            if name not in trained.left_out and lessons.events[name].baseline_id == baseline_id
+            if name not in trained.left_out and training_set.events[name].baseline_id == baseline_id
         }
-        for label, members in lessons.captures.items()
+        for label, members in training_set.captures.items()
     }
     if not used[HEALTHY]:
         return {}, True
-    about = {name: one for name, one in lessons.about.items() if name not in used[HEALTHY]}
+    about = {name: one for name, one in training_set.about.items() if name not in used[HEALTHY]}
     outcomes, skipped = run_trials(used, folds(used), trained.model.settings, about)
     return confusion([outcome for outcome in outcomes if outcome.answer != NOT_TRAINED]), bool(skipped)
 
 
 def repeatability(model: BreakerModel) -> list[Repeatability]:
-    """What the model can detect now, and what a thermometer or a year in service would add."""
+    """Each sensor's scatter and detection limits: now, and with a thermometer or a year in service."""
     return [
         _repeatability(sensor.name, kind, part)
         for kind in LEARNED_KINDS
@@ -79,12 +85,14 @@ def _repeatability(sensor: str, kind: Kind, part: BreakerClassifier) -> Repeatab
     )
 
 
-def _limits(limits: Measures) -> Limits:
-    return Limits(delay_ms=limits.delay_ms, duration_ms=limits.duration_ms or 0.0, level_db=limits.level_db or 0.0)
+def _limits(limits: Measures) -> DetectionLimits:
+    return DetectionLimits(
+        delay_ms=limits.delay_ms, duration_ms=limits.duration_ms or 0.0, level_db=limits.level_db or 0.0
+    )
 
 
-def preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[Change]]:
-    """How many of the latest judged operations were tried, and those that this model would judge otherwise."""
+def preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[VerdictChange]]:
+    """Judge the latest operations by this model. Returns how many were tried, and the verdicts that would change."""
     latest = events.latest(db, _PREVIEWED, events.Filter(baseline_id=baseline_id))
     latest += events.latest(db, _PREVIEWED, events.Filter(baseline_id=baseline_id, vibration=True, kind=Kind.CLOSING))
     past = []
@@ -100,7 +108,7 @@ def preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[Ch
         "previewing past verdicts",
     )
     changes = [
-        Change(event_id=event.id, before=event.assessment.answer, after=answer)
+        VerdictChange(event_id=event.id, before=event.assessment.answer, after=answer)
         for (event, _), answer in zip(past, answers, strict=True)
         if answer != event.assessment.answer
     ]

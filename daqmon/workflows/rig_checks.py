@@ -16,7 +16,7 @@ from daqmon.rig.description import Rig
 from daqmon.rig.level_meter import LevelMeter
 from daqmon.status import health
 from daqmon.status.pulse import is_running
-from daqmon.workflows.findings import Finding, check
+from daqmon.workflows.check_result import CheckResult, check
 from daqmon.workflows.simulating import self_operating
 from daqmon.workflows.tap_test import STEP_S, SUBJECTS, check_commands, check_taps, published_levels, watch
 from daqmon_drivers.device import RATE_HZ, Block, Command, Device, DeviceError, Floats, Inspectable, to_samples
@@ -31,13 +31,13 @@ _SETTLING_STEP_S = 0.1
 _SETTLED_SHARE = 0.1  # of the offset that raises an alarm
 _NOISE_PEAK = 6  # times its rms
 _PROBE_NOISE_PEAK = 4  # a lone sample past the threshold is debounced, so a probe needs less room
-_TROUBLES = {
+_MISWIRING_ADVICE = {
     Trouble.CHATTER: "chattered; check the relay's contact and the terminals",
     Trouble.REVERSED: "went the wrong way; swap the isolator's leads, turn the probe round, or change trigger.edge",
 }
 
 
-def check_rig(config: Config, state_dir: Path, live_s: float, show: Callable[[str], None]) -> Iterator[Finding]:
+def check_rig(config: Config, state_dir: Path, live_s: float, show: Callable[[str], None]) -> Iterator[CheckResult]:
     """Check the rig, through the daemon if one is running. With `live_s`, run the tap test for that long."""
     if is_running(state_dir):
         yield from _check_through_daemon(config, state_dir, live_s, show)
@@ -46,16 +46,18 @@ def check_rig(config: Config, state_dir: Path, live_s: float, show: Callable[[st
     try:
         rig = configured_rig(config, None, paced=True)
     except DaqmonError as error:
-        yield Finding("FAIL", "device", str(error))
+        yield CheckResult("FAIL", "device", str(error))
         return
     device = rig.device
     try:
-        yield Finding("ok", "device", device.open())
+        yield CheckResult("ok", "device", device.open())
         if rig.in_field:
-            yield Finding("ok", "settings", "rate, 2 mA excitation, sensitivity, range and coupling read back as set")
+            yield CheckResult(
+                "ok", "settings", "rate, 2 mA excitation, sensitivity, range and coupling read back as set"
+            )
         began_s = time.monotonic()
         block = _read(device, device.settle_samples + to_samples(_REST_S))
-        yield Finding("note", "stream", f"{block.length} samples arrived in {time.monotonic() - began_s:.1f} s")
+        yield CheckResult("note", "stream", f"{block.length} samples arrived in {time.monotonic() - began_s:.1f} s")
         if isinstance(device, Inspectable):
             yield from _inspect(device, config)
         for sensor, row in zip(config.sensor, block.sensors_g, strict=True):
@@ -64,37 +66,37 @@ def check_rig(config: Config, state_dir: Path, live_s: float, show: Callable[[st
             for command, volts in zip(Command, block.commands_v, strict=False):
                 yield _check_rest(SUBJECTS[command], volts[-RATE_HZ:], config.trigger)
         if live_s:
-            yield from _live(device, config, block, live_s, show)
+            yield from _run_tap_test(device, config, block, live_s, show)
     except DeviceError as error:
-        yield Finding("FAIL", "device", str(error))
+        yield CheckResult("FAIL", "device", str(error))
     finally:
         device.close()
 
 
 def _check_through_daemon(
     config: Config, state_dir: Path, live_s: float, show: Callable[[str], None]
-) -> Iterator[Finding]:
-    """Check what the daemon publishes. It goes on listening meanwhile."""
+) -> Iterator[CheckResult]:
+    """Check the rig by what the running daemon publishes. It stays armed meanwhile."""
     state = health.check(state_dir)
     if not (state.armed and state.pulse):
-        yield Finding("FAIL", "device", f"the daemon holds it, and is not armed: {state.monitor_state.words}")
+        yield CheckResult("FAIL", "device", f"the daemon holds it, and is not armed: {state.monitor_state.words}")
         return
-    yield Finding("ok", "device", "the daemon holds it, and is armed; stop the service to read its settings back")
+    yield CheckResult("ok", "device", "the daemon holds it, and is armed; stop the service to read its settings back")
     for levels in state.pulse.sensors:
-        yield Finding("note", f"sensor {levels.name}", levels.summary)
+        yield CheckResult("note", f"sensor {levels.name}", levels.summary)
     if live_s:
         # A daemon that was found by its state directory alone may have other wiring than the default.
         trigger = config.trigger if config.model_fields_set & {"trigger", "device"} else None
         seen = watch(published_levels(state_dir, live_s), len(state.pulse.live.commands), show)
         after = health.check(state_dir)
         if not (seen and after.armed and after.pulse):
-            yield Finding("FAIL", "device", f"the daemon stopped listening: {after.monitor_state.words}")
+            yield CheckResult("FAIL", "device", f"the daemon stopped listening: {after.monitor_state.words}")
             return
         yield from check_taps(seen, after.pulse.sensors)
         yield from check_commands(seen, state.pulse.live, trigger)
         state = after
     for alarm in state.monitor_alarms:
-        yield Finding("FAIL" if alarm.critical else "warn", "monitor", alarm.message)
+        yield CheckResult("FAIL" if alarm.critical else "warn", "monitor", alarm.message)
 
 
 def _read(device: Device, count: int) -> Block:
@@ -105,29 +107,31 @@ def _read(device: Device, count: int) -> Block:
     return Block(np.hstack([block.sensors_g for block in blocks]), np.hstack([block.commands_v for block in blocks]))
 
 
-def _inspect(device: Inspectable, config: Config) -> Iterator[Finding]:
+def _inspect(device: Inspectable, config: Config) -> Iterator[CheckResult]:
+    """Report the device's read-backs, and any input that it finds open."""
     for name, answer in device.facts().items():
-        yield Finding("note", name, answer)
+        yield CheckResult("note", name, answer)
     open_inputs = device.open_inputs()
-    yield Finding("note", "open-sensor detection", "not reported by this device" if open_inputs is None else "on")
+    yield CheckResult("note", "open-sensor detection", "not reported by this device" if open_inputs is None else "on")
     for sensor in config.sensor:
         if sensor.input in (open_inputs or []):
             problem = f"the module finds input {sensor.input} open; check the sensor and its cable"
-            yield Finding("FAIL", f"sensor {sensor.name}", problem)
+            yield CheckResult("FAIL", f"sensor {sensor.name}", problem)
 
 
-def _check_sensor(sensor: Sensor, row_g: Floats, rig: Rig, config: Config) -> Iterator[Finding]:
+def _check_sensor(sensor: Sensor, row_g: Floats, rig: Rig, config: Config) -> Iterator[CheckResult]:
+    """Check a sensor's resting levels, its bias step at switch-on, and its settling time."""
     subject, levels = f"sensor {sensor.name}", sensor_watch.measure(sensor.name, row_g[-RATE_HZ:])
     yield check(subject, levels.summary, sensor_watch.problem(levels, sensor, config.limits))
     if not rig.device.settle_samples:
         if rig.in_field:
-            yield Finding("warn", subject, "an empty input cannot be noticed while device.settle_s is 0; raise it")
+            yield CheckResult("warn", subject, "an empty input cannot be noticed while device.settle_s is 0; raise it")
         return
     step_v = switch_on_v(row_g, sensor)
     if step_v is None:
-        yield Finding("FAIL", subject, CableFault.ABSENT.value)
+        yield CheckResult("FAIL", subject, CableFault.ABSENT.value)
         return
-    yield Finding("ok", subject, f"a {step_v:.1f} V bias step at switch-on shows it is powered")
+    yield CheckResult("ok", subject, f"a {step_v:.1f} V bias step at switch-on shows it is powered")
     step = to_samples(_SETTLING_STEP_S)
     offsets_g = np.median(row_g[: len(row_g) // step * step].reshape(-1, step), axis=1) - (levels.offset_g or 0)
     unsettled = np.flatnonzero(np.abs(offsets_g) > _SETTLED_SHARE * config.limits.rest_offset_g)
@@ -136,12 +140,13 @@ def _check_sensor(sensor: Sensor, row_g: Floats, rig: Rig, config: Config) -> It
     yield check(subject, f"settled within {settled_s:.1f} s", advice if settled_s > config.device.settle_s else None)
 
 
-def _check_rest(subject: str, volts: Floats, trigger: Trigger) -> Finding:
+def _check_rest(subject: str, volts: Floats, trigger: Trigger) -> CheckResult:
+    """Check the resting level and noise of a command input."""
     rest_v, noise_v = float(np.median(volts)), float(volts.std())
     if scale := trigger.amperes_per_volt:
         rests = f"rests at {rest_v * scale:.2f} A, with noise of {noise_v * scale:.2g} A rms"
         if abs(rest_v) > trigger.most_zero_v:
-            return Finding("FAIL", subject, f"{rests}; zero the probe, and check its battery")
+            return CheckResult("FAIL", subject, f"{rests}; zero the probe, and check its battery")
         advice = f"{rests}, too near the threshold; fit a more sensitive probe, or raise trigger.threshold_v"
         return check(subject, rests, advice if _PROBE_NOISE_PEAK * noise_v > trigger.on_v else None)
     level_v = abs(rest_v) if trigger.is_shared else trigger.sign * rest_v
@@ -152,9 +157,9 @@ def _check_rest(subject: str, volts: Floats, trigger: Trigger) -> Finding:
     return check(subject, f"rests at {rest_v:z.2f} V", None if released else advice)
 
 
-def _live(
+def _run_tap_test(
     device: Device, config: Config, resting: Block, seconds: float, show: Callable[[str], None]
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     """Run the tap test on an open device, and check the wiring and the headroom by what it captures."""
     cutter, meter = Cutter(len(config.sensor), config.trigger), LevelMeter(config)
     last_windows: dict[Command, Window] = {}
@@ -170,13 +175,13 @@ def _live(
     rows = zip(config.sensor, resting.sensors_g, strict=True)
     yield from check_taps(seen, [sensor_watch.measure(sensor.name, row_g[-RATE_HZ:]) for sensor, row_g in rows])
     for command, trouble in dict.fromkeys((one.command, one.trouble) for one in cutter.lines.take_miswirings()):
-        yield Finding("FAIL", SUBJECTS[command], _TROUBLES[trouble])
+        yield CheckResult("FAIL", SUBJECTS[command], _MISWIRING_ADVICE[trouble])
     yield from check_commands(seen, LiveLevels(), config.trigger)
     for window in last_windows.values():
         yield from _check_headroom(window, config)
 
 
-def _check_headroom(window: Window, config: Config) -> Iterator[Finding]:
+def _check_headroom(window: Window, config: Config) -> Iterator[CheckResult]:
     after = window.sensors_g[:, window.pre_samples :].astype(np.float64)
     for sensor, row, history in zip(config.sensor, after, window.history.astype(np.float64), strict=True):
         waveform = Waveform(row, rest_noise_g=rest_noise_g(history), range_g=sensor.limit_g)

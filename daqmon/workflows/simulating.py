@@ -19,7 +19,7 @@ from daqmon_drivers.settings import Step
 _LIVE = (events.Filter(imported=False), events.Filter(imported=False, vibration=True))
 _POLL_S = 0.02
 _EDGE_SLACK = to_samples(0.002)  # between a simulated command and the moment that the trigger gives it
-_PATIENCE_S = 5.0  # of the daemon's watch: longer than a reclosure and the wait for late movement
+_RESULT_TIMEOUT_S = 5.0  # of the daemon's armed time: longer than a reclosure and the wait for late movement
 
 
 def self_operating(config: Config, condition: str | None = None, *, taps: bool = False) -> Config:
@@ -42,7 +42,7 @@ def self_operating(config: Config, condition: str | None = None, *, taps: bool =
 def operate(state_dir: Path, step: Step) -> Iterator[Event | None]:
     """Ask the daemon's simulator for a step.
 
-    Gives each event that results, once it is judged; None for an operation of which the daemon recorded nothing.
+    Yields each event that results, once it is judged; None for an operation of which the daemon recorded nothing.
     """
     pulse = read_pulse(state_dir)
     if not (is_running(state_dir) and pulse and pulse.source == SIMULATED_SOURCE):
@@ -51,7 +51,7 @@ def operate(state_dir: Path, step: Step) -> Iterator[Event | None]:
         raise DaqmonError(f"no sensor is named {step.sensor!r}")
     mailbox = Mailbox(state_dir)
     with database.opened(state_dir) as db:
-        for one in step.one_by_one():  # so that Ctrl-C leaves no order standing
+        for one in step.one_by_one():  # so that Ctrl-C leaves no request pending
             last_id = max((event.id for only in _LIVE for event in events.latest(db, 1, only)), default=0)
             mailbox.ask(one)
             while not (answer := mailbox.take_answer()):
@@ -63,7 +63,8 @@ def operate(state_dir: Path, step: Step) -> Iterator[Event | None]:
 
 
 def _results(db: database.Db, state_dir: Path, last_id: int, last_trigger: int) -> Iterator[Event | None]:
-    give_up_s = time.time() + _PATIENCE_S
+    """Yield each event up to the step's last trigger once it is judged, or None if the daemon records none in time."""
+    give_up_s = time.time() + _RESULT_TIMEOUT_S
     while True:
         pulse = read_pulse(state_dir)
         is_overdue = bool(pulse and (pulse.watched_until_s or 0) > give_up_s)

@@ -1,4 +1,4 @@
-"""The tap and trigger test: show live levels, and check that each sensor feels a tap and each command is seen."""
+"""The tap and trigger test: show live levels, and check that each tap and each command is detected."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from daqmon.domain.levels import SensorLevels
 from daqmon.domain.live_levels import LiveLevels
 from daqmon.status.pulse import is_running, read_pulse
-from daqmon.workflows.findings import Finding, check
+from daqmon.workflows.check_result import CheckResult, check
 from daqmon_drivers.device import Command
 from daqmon_drivers.settings import FULL_SCALE_V, Trigger
 
@@ -32,7 +32,7 @@ def published_levels(state_dir: Path, seconds: float) -> Iterator[LiveLevels]:
 
 
 def watch(readings: Iterable[LiveLevels], commands: int, show: Callable[[str], None]) -> list[LiveLevels]:
-    """Say what to do, and show each reading as it comes. `commands` is how many are wired."""
+    """Prompt the user, show each reading as it comes, and return them all. `commands` is how many are wired."""
     wanted = "an opening and a closing command" if commands > 1 else "an opening command"
     show(f"Tap beside each sensor, and apply {wanted}.")
     seen = []
@@ -42,16 +42,16 @@ def watch(readings: Iterable[LiveLevels], commands: int, show: Callable[[str], N
     return seen
 
 
-def check_taps(seen: Sequence[LiveLevels], at_rest: Sequence[SensorLevels]) -> Iterator[Finding]:
+def check_taps(seen: Sequence[LiveLevels], at_rest: Sequence[SensorLevels]) -> Iterator[CheckResult]:
     """Check that each sensor rose clear of its noise and hum."""
     for index, rest in enumerate(at_rest):
         peak_g = max(levels.sensors[index].peak_g for levels in seen)
-        is_felt = bool(rest.noise_g) and peak_g > _TAP_RATIO * (rest.noise_g or 0) + _HUM_PEAK * (rest.hum_g or 0)
+        is_detected = bool(rest.noise_g) and peak_g > _TAP_RATIO * (rest.noise_g or 0) + _HUM_PEAK * (rest.hum_g or 0)
         advice = "felt no tap; check its input, cable and mounting"
-        yield check(f"sensor {rest.name}", f"felt a tap, of {peak_g:.3g} g", None if is_felt else advice)
+        yield check(f"sensor {rest.name}", f"felt a tap, of {peak_g:.3g} g", None if is_detected else advice)
 
 
-def check_commands(seen: Sequence[LiveLevels], start: LiveLevels, trigger: Trigger | None) -> Iterator[Finding]:
+def check_commands(seen: Sequence[LiveLevels], start: LiveLevels, trigger: Trigger | None) -> Iterator[CheckResult]:
     """Check that each command came after the reading `start` and, where the wiring is known, at a good level."""
     counts_before, levels_v = {one.name: one.count for one in start.commands}, {}
     for states in zip(*(levels.commands for levels in seen), strict=True):
@@ -72,8 +72,8 @@ def check_commands(seen: Sequence[LiveLevels], start: LiveLevels, trigger: Trigg
         yield check("shared input", "an opening shows through a closing", problem, "warn")
 
 
-def _check_level(subject: str, level_v: float, trigger: Trigger) -> Finding:
-    """`level_v` is in the direction of the command."""
+def _check_level(subject: str, level_v: float, trigger: Trigger) -> CheckResult:
+    """Check a command's margins to the threshold and to full scale. `level_v` is positive in its direction."""
     if scale := trigger.amperes_per_volt:
         reaches, remedy = f"reaches {level_v * scale:.2f} A", "use another range of the probe, or set threshold_v"
         is_weak = _LOWEST_SUPPLY * _DIP_SHARE * level_v < trigger.on_v

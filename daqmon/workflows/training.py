@@ -1,4 +1,4 @@
-"""From labelled captures to a breaker's model."""
+"""Train a breaker's model from labelled captures."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -29,8 +29,8 @@ _MOST_READ_AGAIN = 5
 
 
 @dataclass(frozen=True)
-class About:
-    """What is known of one labelled capture."""
+class CaptureInfo:
+    """The origin, note and poles of one labelled capture."""
 
     origin: str  # such as "event 22 on CB7"
     note: str = ""
@@ -39,7 +39,9 @@ class About:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingResult:
+    """A trained model, with why any capture was left out, and notes for its review."""
+
     model: BreakerModel
     left_out: dict[str, str]
     notes: list[str]
@@ -74,47 +76,51 @@ def train_model(
     captures: Captures,
     settings: Settings,
     each: Each = one_by_one,
-    about: Mapping[str, About] | None = None,
+    about: Mapping[str, CaptureInfo] | None = None,
     inherited: Sequence[Example] = (),
     keep: BreakerModel | None = None,
     approved: bool = False,
-) -> Trained:
-    """Learns each kind of operation that has enough healthy captures.
+) -> TrainingResult:
+    """Train a classifier for each sensor and each kind of operation that has enough healthy captures.
 
     `inherited` are the examples of earlier models and of sisters. The parts that `keep` has are not fitted again.
     `approved` says that a person has already accepted the healthy captures, so that none is questioned.
     """
     everything = {name: capture for members in captures.values() for name, capture in members.items()}
-    job = _Job(captures, about or {}, _shared_setup(captures, about or {}), keep, Remarks(), approved)
+    training = _Training(captures, about or {}, _shared_setup(captures, about or {}), keep, Remarks(), approved)
     simulated = _all_simulated(everything, keep)
-    job.leave_out_the_unfit()
-    handed_down = _handed_down([*inherited, *(keep.examples if keep else ())], everything, simulated)
-    parts = {kind: job.parts(kind, settings, each, handed_down) for kind in job.kinds()}
+    training.leave_out_unusable()
+    examples_to_inherit = _distinct_inherited([*inherited, *(keep.examples if keep else ())], everything, simulated)
+    parts = {kind: training.parts(kind, settings, each, examples_to_inherit) for kind in training.kinds()}
     model = BreakerModel(
-        sensors=job.sensors,
+        sensors=training.sensors,
         openings=parts.get(Kind.OPENING, ()),
         closings=parts.get(Kind.CLOSING, ()),
-        rest_noise_g=tuple(map(job.rest_noise_g, range(len(job.sensors)))),
+        rest_noise_g=tuple(map(training.rest_noise_g, range(len(training.sensors)))),
         simulated=simulated,
     )
-    return Trained(model, job.remarks.left_out, job.remarks.notes)
+    return TrainingResult(model, training.remarks.left_out, training.remarks.notes)
 
 
-def _shared_setup(captures: Captures, about: Mapping[str, About]) -> tuple[Channel, ...]:
-    """The one that most healthy captures share. Those that count for only some poles are from before a change."""
+def _shared_setup(captures: Captures, about: Mapping[str, CaptureInfo]) -> tuple[Channel, ...]:
+    """The sensor set-up that most healthy captures share.
+
+    Those that count for only some poles are from before a change of sensor, and are not counted.
+    """
     healthy = captures.get(HEALTHY, {})
     if not healthy:
         raise DaqmonError("there are no healthy records to learn from")
     for_all = [capture for name, capture in healthy.items() if name not in about or about[name].sensors is None]
     setups = [capture.context.sensors for capture in for_all] or [list(healthy.values())[-1].context.sensors]
 
-    def backing(candidate: tuple[Channel, ...]) -> tuple[int, bool]:
+    def support(candidate: tuple[Channel, ...]) -> tuple[int, bool]:
         return sum(not setup_difference(candidate, other) for other in setups), bool(candidate[0].identity)
 
-    return max(dict.fromkeys(setups), key=backing)
+    return max(dict.fromkeys(setups), key=support)
 
 
 def _all_simulated(captures: Mapping[str, Capture], keep: BreakerModel | None) -> bool:
+    """Whether the captures are simulated. Raises if only some are."""
     marks = {name: capture.context.simulated for name, capture in captures.items()}
     if keep:
         marks["the model that is kept"] = keep.simulated
@@ -125,9 +131,11 @@ def _all_simulated(captures: Mapping[str, Capture], keep: BreakerModel | None) -
 
 
 @dataclass
-class _Job:
+class _Training:
+    """The inputs of one training, and the remarks that it collects."""
+
     captures: Captures
-    about: Mapping[str, About]
+    about: Mapping[str, CaptureInfo]
     sensors: tuple[Channel, ...]
     keep: BreakerModel | None
     remarks: Remarks
@@ -141,7 +149,7 @@ class _Job:
         members = self.captures[label].items()
         return {name: one for name, one in members if one.kind is kind and name not in self.remarks.left_out}
 
-    def leave_out_the_unfit(self) -> None:
+    def leave_out_unusable(self) -> None:
         for members in self.captures.values():
             for name, capture in members.items():
                 if difference := self._difference(name, capture.context.sensors):
@@ -156,7 +164,10 @@ class _Job:
         return setup_difference(tuple(self.sensors[i] for i in poles), tuple(found[i] for i in poles))
 
     def kinds(self) -> list[Kind]:
-        """Those that can be learned. With none, the commonest, whose training then says what is lacking."""
+        """The kinds of operation that can be learned.
+
+        With none, the commonest, whose training then says what is lacking.
+        """
         counts = {kind: len(self.of_kind(kind, HEALTHY)) for kind in LEARNED_KINDS}
         kinds = [k for k in counts if counts[k] >= LEAST_HEALTHY_RECORDS or (self.keep and self.keep.judges(k))]
         kinds = kinds or [max(counts, key=counts.__getitem__)]
@@ -169,7 +180,8 @@ class _Job:
                 )
         return kinds
 
-    def parts(self, kind: Kind, settings: Settings, each: Each, handed_down: Sequence[Example]) -> Parts:
+    def parts(self, kind: Kind, settings: Settings, each: Each, examples_to_inherit: Sequence[Example]) -> Parts:
+        """Train each sensor's classifier for one kind of operation. One with too few healthy records gets None."""
         labelled = {label: self.of_kind(kind, label) for label in self.captures}
         poles = {index: self._pole(index, kind, labelled) for index in range(len(self.sensors))}
         # A replaced sensor waits for its own healthy records, while the others go on.
@@ -178,7 +190,7 @@ class _Job:
             f"{poles[i].prefix}too few healthy records, so it is not judged yet" for i in poles.keys() - ready
         ]
         sources = {name: self._source(name, one) for members in labelled.values() for name, one in members.items()}
-        inherited: list[FaultExample] = [one.departure for one in handed_down if one.kind is kind]
+        inherited: list[FaultExample] = [one.departure for one in examples_to_inherit if one.kind is kind]
         try:
             models, remarks = train_poles(list(ready.values()), settings, each, sources, inherited, self.approved)
         except TrainingError as error:
@@ -205,12 +217,12 @@ class _Job:
         return Pole(dataset, prefix, kept and kept.model_)
 
     def _source(self, name: str, capture: Capture) -> Source:
-        about = self.about.get(name, About(name))
+        about = self.about.get(name, CaptureInfo(name))
         breaker = capture.context.breaker
         return Source(about.origin, about.note, capture.digest, breaker, pinned=about.sensors is not None)
 
     def rest_noise_g(self, index: int) -> float | None:
-        """Only the rig's own captures say how this sensor sounds at rest."""
+        """A sensor's median resting noise, from the captures that the rig itself made with it."""
         sensor, contexts = self.sensors[index], [capture.context for capture in self.captures[HEALTHY].values()]
         noises_g = [
             one.rest_noise_g[index] for one in contexts if sensor.identity and one.sensors[index:][:1] == (sensor,)
@@ -218,10 +230,12 @@ class _Job:
         return float(np.median(known)) if (known := [noise_g for noise_g in noises_g if noise_g]) else None
 
 
-def _handed_down(examples: Sequence[Example], own: Mapping[str, Capture], simulated: bool) -> list[Example]:
-    """Each once, and none of an event that is labelled here, since that label is the newer."""
-    if not simulated and (made_up := next((example for example in examples if example.simulated), None)):
-        raise DaqmonError(f"{made_up.departure.source} is a simulated fault, and those never enter a field model")
+def _distinct_inherited(examples: Sequence[Example], own: Mapping[str, Capture], simulated: bool) -> list[Example]:
+    """The inherited examples, each once, less those of events that are labelled here, since that label is newer."""
+    if not simulated and (simulated_example := next((example for example in examples if example.simulated), None)):
+        raise DaqmonError(
+            f"{simulated_example.departure.source} is a simulated fault, and those never enter a field model"
+        )
     digests = {capture.digest for capture in own.values()}
     distinct = {
         (one.kind, one.departure.digest, one.departure.signature.tobytes()): one

@@ -33,7 +33,7 @@ class History:
     sensor: int
     name: str  # the sensor's
     operations: list[Measured]
-    followed: list[Measured]  # the latest since the last repair, less any that a sensor problem spoilt
+    followed: list[Measured]  # the latest since the last repair, less any that are labelled as a sensor problem
 
     @property
     def subject(self) -> str:
@@ -63,7 +63,7 @@ class PoleTrend:
         return time.time() + operations * interval_s
 
     def lines(self) -> list[str]:
-        """One for each drifting measure. With none, one for the nearest trend, or to say that there is none."""
+        """A line for each drifting measure. With none, a line for the nearest trend, or to say that there is none."""
         shown = [one for one in self.outlooks if one.is_drifting]
         if shown:
             return [f"warning: {self.describe(one)}" for one in shown]
@@ -75,6 +75,7 @@ class PoleTrend:
         return [f"too few operations for a trend in {self.history.subject}: {count} of {LEAST_OPERATIONS}"]
 
     def describe(self, outlook: Outlook) -> str:
+        """One sentence on a measure's value, limit and rate, and when it will reach the limit."""
         measure, unit = outlook.measure, f" {outlook.measure.unit}".rstrip()
         sign, either_way = ("+", "±") if measure.signed else ("", "")
         words = (
@@ -134,7 +135,7 @@ def _history(db: Db, kind: Kind, sensor: int, name: str, most: int) -> History:
 
 
 def _trend(history: History, model: BreakerModel) -> PoleTrend | None:
-    """None if the model has not learned this pole's operations of this kind."""
+    """A history's trend; None if the model has not learned this pole's operations of this kind."""
     part = model.part(history.sensor, history.kind) if history.sensor < len(model.sensors) else None
     if part is None:
         return None
@@ -183,7 +184,7 @@ def nearest_limit_s(source: Source) -> float | None:
 
 
 def follow_drift(db: Db, model: BreakerModel, event: Event) -> list[Alarm]:
-    """Begin and end drifts after this operation, and give the warnings raised. The caller holds the transaction."""
+    """Begin and end drifts after this operation, and return the warnings raised. The caller holds the transaction."""
     if event.maintenance:
         return []
     raised = []
@@ -195,9 +196,12 @@ def follow_drift(db: Db, model: BreakerModel, event: Event) -> list[Alarm]:
 
 
 def _update_drifts(db: Db, trend: PoleTrend, event: Event) -> Alarm | None:
-    """A pole and kind get one warning for as long as any of their measures drifts."""
+    """Begin or end a pole's drift, and return any new warning.
+
+    A pole and kind get one warning for as long as any of their measures drifts.
+    """
     kind, sensor = trend.history.kind, trend.history.sensor
-    # A new baseline gives the measures a new zero, which mends nothing: only a repair ends a drift from before it.
+    # A new baseline gives the measures a new zero, which repairs nothing: only a repair ends a drift from before it.
     baseline_id = baselines.of_sensor(db, sensor)
     ongoing = [
         drift

@@ -16,7 +16,7 @@ def db(tmp_path):
         yield opened
 
 
-def test_it_is_durable_and_readable_by_a_read_only_user(db):
+def test_the_archive_is_durable_and_readable_by_a_read_only_user(db):
     assert db.execute("PRAGMA journal_mode").fetchone()[0] == "delete"
     assert database.scalar(db, "PRAGMA synchronous") == 3  # EXTRA
 
@@ -28,7 +28,7 @@ def test_history_cannot_be_rewritten(db, statement):
         db.execute(statement)
 
 
-def test_a_decayed_waveform_is_noticed(db):
+def test_a_damaged_waveform_is_detected(db):
     event = events.add(db, CAPTURE)
     db.executescript("DROP TRIGGER no_update_waveforms; UPDATE waveforms SET samples = zeroblob(length(samples))")
     with pytest.raises(DaqmonError, match="damaged"):

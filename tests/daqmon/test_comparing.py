@@ -63,7 +63,7 @@ def test_a_clipped_visit_keeps_its_timing_and_says_how_to_stop_the_clipping(befo
     assert "fewer mV/g" in found["notes"][0]
 
 
-def test_what_is_left_out_or_in_doubt_is_noted(before, tmp_path):
+def test_files_left_out_and_limitations_get_a_note(before, tmp_path):
     closing = capture(made("core_jam", 1)[0], command=Kind.CLOSING)
     after = save(tmp_path / "after", *healthy(1, breaker="CB8"), closing)
     (after / "broken.wav").write_bytes(b"RIFF")

@@ -200,7 +200,7 @@ def test_the_only_operation_of_a_maintenance_latches_once(breaker):
     assert breaker.open_alarms() == [(1, "no_movement")]
 
 
-def test_a_breaker_that_stands_still_is_warned_of_once_a_period_and_until_it_moves(breaker):
+def test_an_idle_breaker_gets_one_exercise_warning_a_period_until_it_moves(breaker):
     now_s = time.time()
     breaker.write(lambda db: blind.add(db, "down", "starting up", now_s - 366 * DAY_S, now_s - 365.9 * DAY_S))
 

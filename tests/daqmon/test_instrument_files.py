@@ -133,7 +133,7 @@ def test_a_tdms_channel_of_timestamps_is_a_time_axis(stem):
     assert utc(read(path).context.time_s) == "2026-03-04T10:11:12.000Z"
 
 
-def test_a_tdms_scale_that_cannot_be_applied_spoils_only_its_channel(stem):
+def test_a_tdms_scale_that_cannot_be_applied_affects_only_its_channel(stem):
     scale = {"NI_Scaling_Status": "unscaled", "NI_Number_Of_Scales": 1, "NI_Scale[0]_Scale_Type": "MapRanges"}
     path = tdms_file(stem, tdms_channel("A", SIGNAL, **scale), tdms_channel("B", SIGNAL))
     with pytest.raises(DaqmonError, match="channel A has a MapRanges scale"):

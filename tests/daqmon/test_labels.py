@@ -40,7 +40,7 @@ def test_a_word_for_no_fault_never_becomes_one(state, word):
 
 
 @pytest.mark.parametrize(("slip", "meant"), [("core_jma", "core_jam"), ("cor jam", "core_jam"), ("helthy", "healthy")])
-def test_a_slip_of_the_finger_makes_no_second_fault(state, slip, meant):
+def test_a_misspelt_label_makes_no_second_fault(state, slip, meant):
     daqmon("label", 1, "core_jam", *state)
     assert f"slip for '{meant}'" in daqmon("label", 1, slip, *state, code=1).stderr
     assert "new fault's name" in daqmon("label", 1, slip, "--new", *state).stdout

@@ -52,7 +52,7 @@ def schema(path):
         }
 
 
-def test_commands_that_read_leave_it_as_it_is(old):
+def test_commands_that_read_leave_an_old_archive_unchanged(old):
     before = (old / "state/archive.sqlite").read_bytes()
     assert_whole(old)
     daqmon("report", "--event", 16, "--out", old / "report.html", "--state-dir", old / "state")
@@ -61,7 +61,7 @@ def test_commands_that_read_leave_it_as_it_is(old):
     assert schema(old / "copy") == schema(old / "state/archive.sqlite")
 
 
-def test_it_migrates_after_a_backup_to_the_schema_of_a_new_archive(old):
+def test_the_archive_migrates_after_a_backup_to_the_schema_of_a_new_archive(old):
     state, before = ("--state-dir", old / "state"), schema(old / "state/archive.sqlite")
     assert "archive-schema-1.sqlite" in daqmon("migrate", *state).stdout
     assert "up to date" in daqmon("migrate", *state).stdout
@@ -113,7 +113,7 @@ def test_an_open_trend_warning_of_the_second_release_keeps_its_poles(tmp_path):
         assert {(drift.kind, drift.sensor) for drift in drifts.of_alarm(db, 99)} == {("opening", 1), ("closing", 0)}
 
 
-def test_a_change_migrates_it_unless_a_daemon_is_running(old):
+def test_a_change_migrates_the_archive_unless_a_daemon_is_running(old):
     state = ("--state-dir", old / "state")
     with closing(PulseWriter(old / "state")):
         assert "restart it" in daqmon("ack", 15, *state, code=1).stderr
@@ -121,7 +121,7 @@ def test_a_change_migrates_it_unless_a_daemon_is_running(old):
 
 
 @pytest.mark.parametrize(("station", "event_id", "pole"), [("station-1", 20, "C"), ("station-2", 27, "A")])
-def test_the_daemon_migrates_it_and_takes_in_its_rescue_file(tmp_path, station, event_id, pole):
+def test_the_daemon_migrates_the_archive_and_takes_in_its_rescue_file(tmp_path, station, event_id, pole):
     old = unpack(station, tmp_path)
     with Process("run", "--config", old / "daqmon.toml", "--log-format", "json") as daemon:
         daemon.wait_for("saved", id=event_id)

@@ -70,7 +70,7 @@ def no_grace_period(monkeypatch):
     monkeypatch.setitem(collector.GRACE_S, "reading the archive", 0)
 
 
-def test_a_first_start_tells_of_open_alarms_and_not_of_history(daemon, hook, tmp_path):
+def test_a_first_start_sends_open_alarms_and_not_history(daemon, hook, tmp_path):
     daemon.operate("loose_base")
     daemon.fail("device")
     daemon.recover("device")
@@ -92,7 +92,7 @@ def test_a_first_start_tells_of_open_alarms_and_not_of_history(daemon, hook, tmp
     assert notifier.step() == []
 
 
-def test_an_alarm_that_came_and_went_while_it_was_down_is_told(daemon, notifier):
+def test_an_alarm_that_came_and_went_while_serve_was_down_is_notified(daemon, notifier):
     daemon.operate()
     notifier.step()
     daemon.operate("core_jam")
@@ -111,7 +111,7 @@ def test_an_alarm_that_came_and_went_while_it_was_down_is_told(daemon, notifier)
     assert notifier.step() == told
 
 
-def test_each_pole_of_one_event_is_told(daemon, notifier):
+def test_each_pole_of_one_event_is_notified(daemon, notifier):
     for pole in "AB":
         daemon.latch(breaker_alarm(message=f"new_fault on {pole}", raised_s=1.7e9, event_id=1))
     assert notifier.step() == ["breaker alarm (event 1)"] * 2
@@ -125,7 +125,7 @@ def test_simulated_data_says_so_first_and_text_stays_on_its_line(daemon, notifie
     assert len(re.findall(r"(?m)^Advice", hook.text)) == 1
 
 
-def test_an_alarm_that_the_daemon_could_not_archive_is_told_at_once_and_once(daemon, notifier, no_grace_period):
+def test_an_alarm_that_the_daemon_could_not_archive_is_notified_at_once_and_once(daemon, notifier, no_grace_period):
     notifier.step()
     mend, held = daemon.spoil_archive(), breaker_alarm()
     failure = daemon.fail("archive", "the disk is full", archived=False)
@@ -149,7 +149,7 @@ def test_a_restored_archive_loses_nothing_and_repeats_nothing(daemon, notifier):
     assert "loose_base" in notifier.hook.messages[-1]["message"]
 
 
-def test_an_archive_of_schema_1_is_told_of_once_through_its_migration(tmp_path, hook):
+def test_an_archive_of_schema_1_is_notified_once_through_its_migration(tmp_path, hook):
     state = next(stored.unpack("station-1", tmp_path).rglob("archive.sqlite")).parent
     notifier = Notifier(state, tmp_path / "sent", hook)
     open_ids = {alarm.event_id for alarm in StationReader(state).health().breaker_alarms if alarm.event_id}
@@ -183,7 +183,7 @@ def test_a_daemon_that_never_arms_and_an_archive_that_only_serve_cannot_read(
     assert notifier.step() == ["monitor recovered (reading the archive)", "monitor recovered (arming)"]
 
 
-def test_a_damaged_journal_is_told_of_and_the_status_file_is_used_instead(daemon, notifier, no_grace_period):
+def test_a_damaged_journal_is_notified_and_the_status_file_is_used_instead(daemon, notifier, no_grace_period):
     daemon.operate()
     notifier.step()
     daemon.operate("core_jam")
@@ -306,7 +306,7 @@ def test_the_record_forgets_old_closed_alarms_and_repeats_none(daemon, notifier,
     assert notifier.step() == []
 
 
-def test_the_end_of_a_defect_is_told_and_a_new_destination_is_told_of_one_that_stands(daemon, notifier, tmp_path):
+def test_the_end_of_a_defect_is_notified_and_a_new_destination_is_notified_one_that_stands(daemon, notifier, tmp_path):
     daemon.operate("core_jam")
     daemon.acknowledge()
     daemon.operate()

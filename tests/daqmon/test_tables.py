@@ -219,7 +219,7 @@ def test_a_title_row_is_not_taken_for_the_names(tmp_path):
     assert found.context.sensors[0].name == "accel"
 
 
-def test_a_dated_clock_gives_the_time(tmp_path):
+def test_a_column_of_dates_and_times_dates_the_capture(tmp_path):
     found = read(tmp_path, clock_table(form="%Y-%m-%dT%H:%M:%S.%f+02:00"))
     assert utc(found.context.time_s) == "2026-03-04T08:11:12.000Z"
 

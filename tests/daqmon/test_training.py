@@ -7,7 +7,7 @@ import pytest
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessing import assess
 from daqmon.domain.capture import Kind
-from daqmon.workflows.training import About, train_model
+from daqmon.workflows.training import CaptureInfo, train_model
 from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.settings import Settings
 from tests.support.processes import daqmon, json_lines
@@ -34,7 +34,9 @@ def three_poles():
     """Event 12 is odd on pole C alone, and event 22 is a jam on pole B."""
     records = healthy() | {"event 12": event("normal", "normal", "core_jam", seed=12)}
     jam = {"event 22": event("normal", "core_jam", "normal", seed=22)}
-    return train_model({"normal": records, "jam": jam}, Settings(), about={"event 22": About("event 22 on CB7", NOTE)})
+    return train_model(
+        {"normal": records, "jam": jam}, Settings(), about={"event 22": CaptureInfo("event 22 on CB7", NOTE)}
+    )
 
 
 def answers(model, *conditions):

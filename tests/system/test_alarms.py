@@ -43,7 +43,7 @@ def test_status_tells_a_daemon_that_never_ran_from_a_mistake(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_configuration_outranks_the_environment(station, tmp_path):
+def test_a_configuration_overrides_the_environment(station, tmp_path):
     station.start()
     daqmon("status", "--config", station.config, env={"DAQMON_STATE_DIR": str(tmp_path / "other")}, code=1)
 

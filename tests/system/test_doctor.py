@@ -1,7 +1,7 @@
 from tests.support.standin import frames, operation
 
 
-def test_doctor_passes_a_sound_rig_and_its_tap_and_trigger_test(station):
+def test_doctor_passes_a_working_rig_and_its_tap_and_trigger_test(station):
     """The sensor is still powered from the last run, and the working folder has a .env that nidaqmx cannot read."""
     station.configure(device={"settle_s": 4})
     (station.config.parent / ".env").write_bytes(b"\xff\xfe")

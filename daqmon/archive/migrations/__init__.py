@@ -15,7 +15,7 @@ SCHEMA_VERSION = max(STEPS)
 
 
 def apply(db: sqlite3.Connection, from_version: int) -> None:
-    """The caller holds the transaction."""
+    """Run every step after `from_version`. The caller holds the transaction."""
     for version in range(from_version + 1, SCHEMA_VERSION + 1):
         STEPS[version](db)
         db.execute(f"PRAGMA user_version = {version}")

@@ -64,7 +64,7 @@ def migrate(db: sqlite3.Connection) -> None:
 
 
 def context(old: dict[str, Any], rows: int, idle_s: float | None = None) -> dict[str, Any]:
-    """A schema 1 context, as rescue files hold too. Any row after the sensors' was the command."""
+    """Convert a schema 1 context, from the archive or a rescue file. Any row after the sensors' was the command."""
     new = dict(old)
     channels = [sensor | {"role": "vibration"} for sensor in new.pop("sensors")]
     if rows > len(channels):
@@ -77,6 +77,7 @@ def context(old: dict[str, Any], rows: int, idle_s: float | None = None) -> dict
 
 @contextmanager
 def _rewriting(db: sqlite3.Connection, table: str) -> Iterator[None]:
+    """Lift a table's append-only guard for the length of the block."""
     db.execute(f"DROP TRIGGER IF EXISTS main.no_update_{table}")
     yield
     db.execute(
@@ -92,12 +93,12 @@ def _upgrade_contexts(db: sqlite3.Connection) -> None:
             try:
                 upgraded = context(json.loads(text), rows, idle_s)
             except (ValueError, KeyError, TypeError):
-                continue  # a decayed row stays as it is, and goes on reading as damaged
+                continue  # a damaged row stays as it is, and is reported when it is read
             db.execute("UPDATE events SET context = ? WHERE id = ?", (json.dumps(upgraded), event_id))
 
 
 def _give_labels_to_poles(db: sqlite3.Connection) -> None:
-    """A fault's name goes to the poles that were abnormal, where there are several and a model said which."""
+    """Limit each fault label to the poles that were abnormal, where a model said which of several they were."""
     query = """SELECT id, assessment FROM labels JOIN verdicts USING (event_id)
         WHERE label NOT IN ('normal', 'sensor_problem', 'undetermined', 'no_movement')"""
     with _rewriting(db, "labels"):

@@ -44,7 +44,7 @@ def migrate(db: sqlite3.Connection) -> None:
 
 
 def _verdicts_by_sensor(assessment: str) -> dict[str, str]:
-    """Empty for a damaged row, or for an event whose sensors were not assessed one by one."""
+    """Each sensor's verdict; empty for a damaged row, or if the sensors were not assessed one by one."""
     try:
         return {name: str(pole["verdict"]) for name, pole in json.loads(assessment)["channels"].items()}
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -64,7 +64,7 @@ def _add_pole_verdicts(db: sqlite3.Connection) -> None:
 
 
 def _add_open_drifts(db: sqlite3.Connection) -> None:
-    """An old warning names its poles and kinds only in its message."""
+    """Add a drift for each open trend warning, whose poles and kinds are named only in its message."""
     query = """SELECT id, message, assessment FROM alarms LEFT JOIN verdicts USING (event_id)
         WHERE key = 'trend' AND closed_s IS NULL"""
     for alarm_id, message, assessment in db.execute(query).fetchall():

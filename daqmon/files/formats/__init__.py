@@ -1,1 +1,1 @@
-"""One module for each file format. Each is loaded only when it is needed."""
+"""One reader for each file format, and the parsing that they share."""

@@ -44,7 +44,7 @@ def clock_axis(name: str, offsets_s: Samples, first_time_s: float) -> Track:
 
 
 def even_rate_hz(times_s: Samples, stated_hz: float | None = None) -> float | None:
-    """The rate of a straight line fitted to the times, each of which is rounded. A gap is refused."""
+    """The sample rate, from a straight line fitted to the rounded times. Raises at a gap or uneven steps."""
     if len(times_s) < 2:
         return stated_hz
     if not np.isfinite(times_s).all():
@@ -77,7 +77,7 @@ def even_rate_hz(times_s: Samples, stated_hz: float | None = None) -> float | No
 
 
 def _last_digit_s(times_s: Samples) -> float:
-    """What the times are rounded to, where that is coarsest: some formats keep significant digits, not decimals."""
+    """The coarsest resolution of the times. It varies in formats that keep significant digits, not decimals."""
     largest_s = np.abs(times_s[[0, -1]]).max()
     digits_s = [float(np.spacing(largest_s))]
     spread_out = times_s[:: len(times_s) // _INSPECTED_TIMES | 1]
@@ -98,7 +98,7 @@ def _rises(column: Samples) -> bool:
     return bool(len(part) > 2 and part.max() > part[0] and falls <= _MOST_FALLS * len(part))
 
 
-def _numbers_rows(column: Track) -> bool:
+def _is_row_numbers(column: Track) -> bool:
     if unit_key(column.unit) in SECONDS_PER_UNIT or not _rises(column.samples):
         return False
     return bool(np.mean(np.diff(column.samples[:_SHAPED_SAMPLES]) == 1) > _USUAL_SHARE)
@@ -124,19 +124,20 @@ def _is_ramp(column: Track) -> bool:
 
 
 def is_axis(column: Track) -> bool:
+    """Whether a column holds times or row numbers, rather than a signal."""
     if unit_key(column.unit) in SIGNAL_UNITS:
         return False
-    return _is_named_as_time(column) or _numbers_rows(column) or _is_ramp(column)
+    return _is_named_as_time(column) or _is_row_numbers(column) or _is_ramp(column)
 
 
 def with_axis(header: Header, axis: Track) -> Header:
-    """The header with an axis's timing, which outranks its own: a user who cuts the rows leaves it as it was."""
+    """The header with an axis's timing, which overrides its own: a user who cuts rows leaves the header as it was."""
     values = axis.samples
     if values.size and np.isnan(values[-1]):  # a rule under the table, or the padding of a shorter column
         values = values[: len(values) - int(np.isnan(values[::-1]).argmin())]
     if not values.size:
         return header
-    if _numbers_rows(axis):
+    if _is_row_numbers(axis):
         return _with_row_numbers(header, values)
     second = SECONDS_PER_UNIT.get(unit_key(axis.unit or header.time_unit)) or _fitting_unit_s(values, header)
     if second is None and header.rate_hz and not _is_named_as_time(axis):  # perhaps a frequency or an angle
@@ -179,11 +180,11 @@ def _with_row_numbers(header: Header, numbers: Samples) -> Header:
 def _best_axis(axes: Sequence[Track]) -> Track:
     """Of several axes for the same samples, one that shows time zero, or else the plainest."""
 
-    def merit(axis: Track) -> tuple[bool, ...]:
-        rises, is_time = _rises(axis.samples), _is_named_as_time(axis) and not _numbers_rows(axis)
-        return rises, is_time, bool(rises and axis.samples[0] < 0), _is_ramp(axis), _numbers_rows(axis)
+    def rank(axis: Track) -> tuple[bool, ...]:
+        rises, is_time = _rises(axis.samples), _is_named_as_time(axis) and not _is_row_numbers(axis)
+        return rises, is_time, bool(rises and axis.samples[0] < 0), _is_ramp(axis), _is_row_numbers(axis)
 
-    return max(axes, key=merit)
+    return max(axes, key=rank)
 
 
 def signal_columns(columns: Sequence[Track], header: Header) -> list[tuple[Track, Header]]:
@@ -199,7 +200,7 @@ def signal_columns(columns: Sequence[Track], header: Header) -> list[tuple[Track
             signals += [(column, header_of(axis)) for column in run]
         elif is_in_pairs:
             own = _best_axis(list(run))
-            is_plain = _is_named_as_time(own) and _rises(own.samples) and not _numbers_rows(own)
+            is_plain = _is_named_as_time(own) and _rises(own.samples) and not _is_row_numbers(own)
             firsts_s, lasts_s = _ends_s(own, best)  # a time of day and a time from the trigger do not overlap
             axis = own if is_plain and firsts_s.max() <= lasts_s.min() else best
     return signals
@@ -214,23 +215,23 @@ def _ends_s(*axes: Track) -> tuple[Samples, Samples]:
 def with_own_axis(header: Header, vector: Track, axes: Sequence[Track]) -> Header:
     """The header of a vector in a format with no column order. Its axis has its length and, if several do, its name."""
     fitting = [axis for axis in axes if len(axis.samples) == len(vector.samples)]
-    namesakes = [axis for axis in fitting if _stem(axis.name) == _stem(vector.name)]
-    candidates = namesakes or [axis for axis in fitting if _is_named_as_time(axis)] or fitting
+    same_name = [axis for axis in fitting if _stem(axis.name) == _stem(vector.name)]
+    candidates = same_name or [axis for axis in fitting if _is_named_as_time(axis)] or fitting
     if not candidates:
         stray = next((axis for axis in axes if _is_named_as_time(axis) and axis.samples[0] < 0), None)
         if stray and header.start_s is None:
             return replace(header, start_problem=f"its time axis {stray.name} differs in length from {vector.name}")
         return header
-    if len(rivals := [axis for axis in candidates if _is_named_as_time(axis) and not axis.zero_time_s]) > 1:
-        firsts_s, lasts_s = _ends_s(*rivals)
+    if len(time_axes := [axis for axis in candidates if _is_named_as_time(axis) and not axis.zero_time_s]) > 1:
+        firsts_s, lasts_s = _ends_s(*time_axes)
         spans_s, zeros_s = lasts_s - firsts_s, np.minimum(firsts_s, 0)
         if np.ptp(spans_s) > _RATE_SLACK * spans_s[0] or np.ptp(zeros_s) > spans_s[0] / len(vector.samples):
-            problem = f"either {rivals[0].name} or {rivals[-1].name} may be the time axis of {vector.name}"
+            problem = f"either {time_axes[0].name} or {time_axes[-1].name} may be the time axis of {vector.name}"
             header = replace(header, rates_hz=(), start_s=None, lead_samples=None)
             return replace(header, rate_problem=problem, start_problem=problem)
     return with_axis(header, _best_axis(candidates))
 
 
 def _stem(name: str) -> str:
-    """What `Data1_time_AI_1` shares with `Data1_AI_1`."""
+    """A name without its time word, so that `Data1_time_AI_1` matches `Data1_AI_1`."""
     return re.sub(r"[\W_]", "", _TIME_WORD.sub("", name)).lower()

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from daqmon.base.errors import DaqmonError
 from daqmon.files.clock import DAY_S, clock_s, possible_days, since_1970_s
+from daqmon.files.export_note import ExportNote, find_note
 from daqmon.files.formats.axis import even_rate_hz
 from daqmon.files.formats.delimited import BlockReader, Syntax, text_of
-from daqmon.files.note import Note, find_note
 from daqmon.files.recording import MOST_TEXT_BYTES, Recording, Samples, Track, as_samples, check_bytes, check_shape
 
 _MOST_CONFIGURATION_BYTES = 1_000_000
@@ -42,7 +42,7 @@ _Rows = tuple[NDArray[Any], NDArray[Any], list[NDArray[Any]], list[NDArray[Any]]
 @dataclass(frozen=True)
 class _Configuration:
     header: Any  # the package's
-    note: Note | None
+    note: ExportNote | None
     trigger_s: float  # after the first sample
     trigger_time_s: float | None
     tick_s: float  # of the samples' own stamps
@@ -54,6 +54,7 @@ def partner(path: Path, suffix: str) -> Path | None:
 
 
 def read_pair(path: Path) -> Recording:
+    """Read a .cfg file and the .dat beside it."""
     configuration, data = _configuration(path.read_bytes()), partner(path, ".dat")
     if data is None:
         raise DaqmonError(f"its data file {path.with_suffix('.dat').name} is missing")
@@ -62,11 +63,13 @@ def read_pair(path: Path) -> Recording:
 
 
 def zipped_records(archive: zipfile.ZipFile) -> list[str]:
+    """The names of the .cfg and .cff files in a zip."""
     names = (name for name in archive.namelist() if not PurePosixPath(name).name.startswith("."))
     return [name for name in names if name.lower().endswith((".cfg", ".cff"))]
 
 
 def read_zip(path: Path) -> Recording:
+    """Read a zip that holds exactly one record."""
     with zipfile.ZipFile(path) as archive:
         records = zipped_records(archive)
         if len(records) != 1:
@@ -82,6 +85,7 @@ def read_zip(path: Path) -> Recording:
 
 
 def read_combined(content: bytes) -> Recording:
+    """Read the content of a .cff file."""
     sections = list(_SECTION.finditer(content, 0, _MOST_CONFIGURATION_BYTES))
     names = [section[1].upper() for section in sections]
     if names[:1] != [b"CFG"] or b"DAT" not in names:
@@ -126,6 +130,7 @@ def _configuration(content: bytes) -> _Configuration:
 
 
 def _with_zeros(analog_line: str) -> str:
+    """An analog channel's line, with 0 in each blank numeric field."""
     fields = analog_line.split(",")[:_ANALOG_FIELDS]
     return ",".join(fields[: _FIRST_NUMBER_FIELD + 1] + [f.strip() or "0" for f in fields[_FIRST_NUMBER_FIELD + 1 :]])
 
@@ -197,6 +202,7 @@ def _ascii_rows(header: Any, data: bytes | memoryview, count: int) -> _Rows:
 
 
 def row_layout(form: str, analog_count: int, status_count: int) -> np.dtype[np.void]:
+    """The NumPy type of one row of a binary data file."""
     words = math.ceil(status_count / _STATUS_BITS)
     analog = ("analog", _BINARY_TYPES[form], (analog_count,))
     return np.dtype([("number", "<u4"), ("ticks", "<u4"), analog, ("status", "<u2", (words,))])
@@ -233,7 +239,10 @@ def _length_before_gap(column: NDArray[Any], rounding: int) -> int:
 
 
 def _scaled(counts: NDArray[Any], channel: Any, missing: float) -> Samples:
-    """The values of counts. The 1991 revision marks a missing one as -1 too, but recorders write that as a count."""
+    """Convert counts to values.
+
+    The 1991 revision marks a missing one as -1 too, but recorders write that as a count.
+    """
     values = as_samples(counts).copy()
     values[counts == missing] = np.nan
     values *= channel.a

@@ -138,7 +138,7 @@ def find_syntax(sampled: list[str], top: list[str], decimal: str | None) -> Synt
 
 
 def _decimal_of_lone_comma(sampled: list[str], top: list[str]) -> str:
-    """`1,25` is one number or two. Only a decimal fraction has a minus zero, a leading zero or an exponent."""
+    """The decimal mark of rows like `1,25`. Only a decimal fraction has a minus zero, a leading zero or an exponent."""
     if any(re.search(r"-0,|,0\d|[eE]", line) for line in sampled if re.fullmatch(r"[-+\d,eE\s]+", line)):
         return ","
     headings = [line for line in top if re.search(r"[^-+\d,\s]", line)]
@@ -156,12 +156,15 @@ class BlockReader:
         readers: Mapping[int, CellReader | None],
         is_heading: Callable[[str], object] = str.isspace,
     ) -> None:
-        """`readers` has each column's place, with None for plain numbers. A line that `is_heading` is passed over."""
+        """Set up the columns.
+
+        `readers` has each column's index, with None for plain numbers. Lines that match `is_heading` are skipped.
+        """
         self._syntax, self._is_heading, self._places = syntax, is_heading, list(readers)
         self._readers = [(place, reader or syntax.number) for place, reader in readers.items()]
         self._converters: dict[Any, Any] = {at: partial(_converted, read) for at, read in readers.items() if read}
         self._slow_cells = 0
-        self._first_text = ""  # the error, should the footer turn out to be none
+        self._footer_error = ""  # the error to raise if the footer turns out to be damaged data
         self.first_heading_line: int | None = None  # among the numbers
         self.footer: list[Row] = []
 
@@ -171,11 +174,12 @@ class BlockReader:
         return [read(cells[at]) if at < count and cells[at] else math.nan for at, read in self._readers]
 
     def problem(self, line_number: int, cells: Row) -> str:
+        """The error message for a row's first cell that is not a number."""
         cell = cells[self._places[self.row(cells).index(None)]]
         return f"line {line_number}: {cell[:40]!r} is not a number; save the samples as plain numbers"
 
     def read(self, text: str, start: int = 0, line_number: int = 1) -> list[Floats]:
-        """Each column from `start` on, without the empty cells that pad a shorter one. `start` is in `line_number`."""
+        """Read each column from offset `start`, in line `line_number`, without the cells that pad a shorter one."""
         most_rows, width = text.count("\n", start) + 1, len(self._places)
         check_shape(most_rows * width, width)
         values, count, lengths = np.empty((width, most_rows)), 0, np.zeros(width, int)
@@ -218,16 +222,19 @@ class BlockReader:
                 rows.append(row)
                 kept.append(cells)
             elif any(map(is_number, row)):
-                raise DaqmonError(self._first_text)
+                raise DaqmonError(self._footer_error)
         ends = ((n for n in range(len(kept), 0, -1) if any(kept[n - 1][at : at + 1])) for at in self._places)
         return np.array(rows, np.float64).reshape(-1, len(self._places)), [next(end, 0) for end in ends]
 
     def _add_to_footer(self, line_number: int, cells: Row) -> None:
-        """Rows that go on with their times are data. Only the first may be one that was cut short."""
-        self._first_text = self._first_text or self.problem(line_number, cells)
+        """Take a row with text as part of the footer.
+
+        Raises if the footer is too long, or if two rows running start with a number: those are damaged data.
+        """
+        self._footer_error = self._footer_error or self.problem(line_number, cells)
         self.footer.append(cells)
         if len(self.footer) > _MOST_FOOTER_ROWS or all(is_number(self.row(r)[0]) for r in [[], *self.footer][-2:]):
-            raise DaqmonError(self._first_text)
+            raise DaqmonError(self._footer_error)
 
     def _count_slow_cells(self, count: int, line_number: int) -> None:
         self._slow_cells += count

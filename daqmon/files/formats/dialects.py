@@ -14,7 +14,9 @@ TIME_NAME = re.compile(
 )
 
 
-class Role(Enum):
+class SettingRole(Enum):
+    """What a setting in a header means."""
+
     RATE = auto()
     OTHER_RATE = auto()  # the sample rate only if nothing else is, since a shaft's speed is called `rate` too
     STEP = auto()
@@ -29,30 +31,30 @@ class Role(Enum):
     # Instruments differ in the sign, unit or reference of these, so they are grounds for a refusal.
     UNKNOWN_TIMING = auto()
     MULTIPLIER = auto()  # which may or may not have been applied
-    GAIN = auto()  # the same, but that a value in g has been calibrated
+    GAIN = auto()  # the same, except that values in g are taken as calibrated
     COUNT_SCALE = auto()  # which has been applied, unless the samples are whole numbers
 
 
 _PLACE = r"(pos(ition)?|points?|index|idx|samples?|time|offset|delay|percent|ref(erence)?|location|address|at)"
 _SAVED = r"(acq(uisition|uired)?|record(ed|ing)?|meas(ured|urement)?|captured?|saved?|creat(ed|ion)|test)"
 _COMMON_KEYS = {
-    Role.RATE: r"fs|sr|srate|fsamp(le)?|sps|samplespersecond|(sampl(e|ing)|scan)(rate|freq(uency)?)|abtastrate",
-    Role.OTHER_RATE: r"rate",
-    Role.STEP: r"d[tx]|ts|delta[tx]|(sampl(e|ing)|time)period|(x|t|time)(incr?|step|delta)"
+    SettingRole.RATE: r"fs|sr|srate|fsamp(le)?|sps|samplespersecond|(sampl(e|ing)|scan)(rate|freq(uency)?)|abtastrate",
+    SettingRole.OTHER_RATE: r"rate",
+    SettingRole.STEP: r"d[tx]|ts|delta[tx]|(sampl(e|ing)|time)period|(x|t|time)(incr?|step|delta)"
     r"|(x|t|time|wf|sampl(e|ing)|horiz(ontal)?)?(interval|increment)",
-    Role.START: r"start(time|offset|value|zeit)?|[tx]0|(x|t|time)(start|org|origin|zero)|wfstartoffset",
-    Role.LEAD: r"pretrig(ger)?(time|length|samples|points)?",
-    Role.TRIGGER_TIME: r"trig(ger)?(time|timestamp|datetime)",
-    Role.DATE: rf"({_SAVED}|start|trigger)?(date(and)?(time)?|time(stamp)?)|{_SAVED}(on|at)?|datum|(uhr)?zeit",
-    Role.TIME_UNIT: r"(wf)?(x|h|time|horz|horizontal)units?(string)?",
-    Role.UNIT: r"(y|v|vert|vertical)?units?(string|label)?",
-    Role.UNKNOWN_TIMING: rf".*pretrig.*|.*(trig(ger)?|command|cmd|zero|start|first){_PLACE}+|trig(ger)?|leadtime"
+    SettingRole.START: r"start(time|offset|value|zeit)?|[tx]0|(x|t|time)(start|org|origin|zero)|wfstartoffset",
+    SettingRole.LEAD: r"pretrig(ger)?(time|length|samples|points)?",
+    SettingRole.TRIGGER_TIME: r"trig(ger)?(time|timestamp|datetime)",
+    SettingRole.DATE: rf"({_SAVED}|start|trigger)?(date(and)?(time)?|time(stamp)?)|{_SAVED}(on|at)?|datum|(uhr)?zeit",
+    SettingRole.TIME_UNIT: r"(wf)?(x|h|time|horz|horizontal)units?(string)?",
+    SettingRole.UNIT: r"(y|v|vert|vertical)?units?(string|label)?",
+    SettingRole.UNKNOWN_TIMING: rf".*pretrig.*|.*(trig(ger)?|command|cmd|zero|start|first){_PLACE}+|trig(ger)?|leadtime"
     r"|(.*time|[txh]|horiz(ontal)?)(offset|position)|(time|[txh]|horiz(ontal)?|acq(uisition)?)?delay(time)?"
     r"|(time|[tx])(begin|first|min|trig(ger)?)|n?pre(fault|event)?(samples|points|time|length|cycles)?"
     r"|begin(time)?|(vorlauf|vorgeschichte).*",
-    Role.MULTIPLIER: r"(ch(annel)?\d+)?((scal(e|ing)|conversion)factor|y?mult(iplier)?)",
-    Role.GAIN: r"(ch(annel)?\d+)?(gain|scal(e|ing)|factor)",
-    Role.COUNT_SCALE: r"(?!h|time|x).*(scal(e|ing)|div(ision)?|lsb|per(count|bit|point)|[yv]inc|slope|ratio\b).*"
+    SettingRole.MULTIPLIER: r"(ch(annel)?\d+)?((scal(e|ing)|conversion)factor|y?mult(iplier)?)",
+    SettingRole.GAIN: r"(ch(annel)?\d+)?(gain|scal(e|ing)|factor)",
+    SettingRole.COUNT_SCALE: r"(?!h|time|x).*(scal(e|ing)|div(ision)?|lsb|per(count|bit|point)|[yv]inc|slope|ratio\b).*"
     r"|[yv](ertical)?resolution",
 }
 
@@ -63,13 +65,14 @@ class Dialect:
 
     name: str
     marks: tuple[str, ...]  # it is recognised if each of these matches a key
-    keys: Mapping[Role, str] = field(default_factory=dict)  # beside the common ones, which they outrank
+    keys: Mapping[SettingRole, str] = field(default_factory=dict)  # beside the common ones, which they override
     has_headings: bool = True  # whether the rows just above the samples name the columns
     date_order: str | None = None  # as `--date-order` gives it
     points_per_division: float | None = None  # where it saves screen points
     trigger_is_unstated: bool = False  # whether, without a time column, its trigger is at an unknown sample
 
-    def role(self, key: str) -> Role | None:
+    def role(self, key: str) -> SettingRole | None:
+        """What the setting with this key means; None if it does not bear on the samples."""
         patterns = (*self.keys.items(), *_COMMON_KEYS.items())
         return next((role for role, pattern in patterns if re.fullmatch(pattern, key)), None)
 
@@ -79,20 +82,22 @@ DIALECTS = (
     Dialect(
         "GW Instek",
         marks=("memorylength", "waveformdata"),
-        keys={Role.CHANNEL_NAME: "source", Role.UNITS_PER_DIVISION: "verticalscale"},
+        keys={SettingRole.CHANNEL_NAME: "source", SettingRole.UNITS_PER_DIVISION: "verticalscale"},
         has_headings=False,
         points_per_division=25,
         trigger_is_unstated=True,
     ),
-    Dialect("Hioki", ("vertunits", "signal"), {Role.CHANNEL_NAME: "signal"}, has_headings=False, date_order="mdy"),
+    Dialect(
+        "Hioki", ("vertunits", "signal"), {SettingRole.CHANNEL_NAME: "signal"}, has_headings=False, date_order="mdy"
+    ),
     Dialect("Keysight", marks=("xorg", "xinc")),
     Dialect("LeCroy", marks=("lecroy.*", "trigtime")),
     Dialect("Rigol", marks=("sequence", "start", "increment")),
-    Dialect("Tektronix", marks=("recordlength", "sampleinterval"), keys={Role.CHANNEL_NAME: "source"}),
+    Dialect("Tektronix", marks=("recordlength", "sampleinterval"), keys={SettingRole.CHANNEL_NAME: "source"}),
     Dialect(
         "Yokogawa",
         marks=("hresolution",),
-        keys={Role.CHANNEL_NAME: "tracename", Role.STEP: "hresolution", Role.START: "hoffset"},
+        keys={SettingRole.CHANNEL_NAME: "tracename", SettingRole.STEP: "hresolution", SettingRole.START: "hoffset"},
         has_headings=False,
     ),
 )

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from daqmon.files import clock
-from daqmon.files.formats.dialects import PLAIN, TIME_NAME, Dialect, Role, recognise
+from daqmon.files.formats.dialects import PLAIN, TIME_NAME, Dialect, SettingRole, recognise
 from daqmon.files.recording import Track
 from daqmon.files.units import G_PER_UNIT, HERTZ_PER_UNIT, SECONDS_PER_UNIT, SIGNAL_UNITS, VOLTS_PER_UNIT, unit_key
 
@@ -71,7 +71,7 @@ class Header:
         return replace(track, rate_hz=self.rate_hz, zero_time_s=zero_time_s)
 
     def over(self, general: "Header") -> "Header":
-        """This header, with what it leaves open taken from one of wider scope."""
+        """This header, with its unset fields taken from one of wider scope."""
         return replace(general, **{name: value for name, value in vars(self).items() if value not in (None, (), PLAIN)})
 
 
@@ -90,67 +90,73 @@ def read_header(settings: Iterable[Setting]) -> Header:
     keys = {key for _, key, _, _ in keyed}
     dialect = recognise(keys)
     roles = {key: dialect.role(key) for key in keys}
-    texts: dict[Role | None, list[str]] = defaultdict(list)
+    texts: dict[SettingRole | None, list[str]] = defaultdict(list)
     # Of several times of day, the plainest key's comes first: `Record time` may be a duration.
-    for _, key, _, value in sorted(keyed, key=lambda one: len(one[1]) if roles[one[1]] is Role.DATE else 0):
+    for _, key, _, value in sorted(keyed, key=lambda one: len(one[1]) if roles[one[1]] is SettingRole.DATE else 0):
         if isinstance(value, str) and value.strip():
             texts[roles[key]].append(value.strip()[:_LONGEST])
     found = _dates(texts, dialect.date_order) | _labels(texts)
 
-    numbers: dict[Role | None, list[float]] = defaultdict(list)
+    numbers: dict[SettingRole | None, list[float]] = defaultdict(list)
     for name, key, name_unit, value in keyed:
         role, (number, own_unit) = roles[key], _number_and_unit(value)
         unit = unit_key(own_unit or name_unit)
         second = SECONDS_PER_UNIT.get(unit or unit_key(found["time_unit"]) or "s")
         clause = f"it states {name.strip()[:_LONGEST]} as {repr(value)[:_LONGEST] if number is None else f'{number:g}'}"
         if number is None:
-            if role is Role.START and re.match(r"\s*[-−][\d.,]", str(value)):
+            if role is SettingRole.START and re.match(r"\s*[-−][\d.,]", str(value)):
                 found["start_problem"] = clause
-        elif role in (Role.RATE, Role.OTHER_RATE):
+        elif role in (SettingRole.RATE, SettingRole.OTHER_RATE):
             numbers[role].append(number * HERTZ_PER_UNIT.get(unit, 1))
-        elif role is Role.STEP and second and number > 0:
-            numbers[Role.RATE].append(float(f"{1 / (number * second):.6g}"))
-        elif role is Role.LEAD and (key + unit).endswith(("samples", "points")):
+        elif role is SettingRole.STEP and second and number > 0:
+            numbers[SettingRole.RATE].append(float(f"{1 / (number * second):.6g}"))
+        elif role is SettingRole.LEAD and (key + unit).endswith(("samples", "points")):
             found["lead_samples"] = abs(number)
-        elif second and (role is Role.START or (role is Role.LEAD and unit)):
-            numbers[Role.START].append(second * (number if role is Role.START else -abs(number)))
-        elif role is Role.UNITS_PER_DIVISION and not unit:
+        elif second and (role is SettingRole.START or (role is SettingRole.LEAD and unit)):
+            numbers[SettingRole.START].append(second * (number if role is SettingRole.START else -abs(number)))
+        elif role is SettingRole.UNITS_PER_DIVISION and not unit:
             numbers[role].append(number)
-        elif role in (Role.COUNT_SCALE, Role.UNITS_PER_DIVISION):
+        elif role in (SettingRole.COUNT_SCALE, SettingRole.UNITS_PER_DIVISION):
             found["count_scale"] = clause
-        elif role in (Role.MULTIPLIER, Role.GAIN) and number not in (0, 1):
-            found["gain" if role is Role.GAIN else "multiplier"] = found["count_scale"] = clause
+        elif role in (SettingRole.MULTIPLIER, SettingRole.GAIN) and number not in (0, 1):
+            found["gain" if role is SettingRole.GAIN else "multiplier"] = found["count_scale"] = clause
         elif _may_move_time_zero(role, key, number, unit):
             found["start_problem"] = f"{clause}, which may move time zero"
 
-    if starts_s := numbers[Role.START]:
+    if starts_s := numbers[SettingRole.START]:
         if max(starts_s) - min(starts_s) > _START_SLACK_S:
             found["start_problem"] = f"it states two starts, {min(starts_s):g} and {max(starts_s):g} s"
         else:
             found["start_s"] = starts_s[0]
     if dialect.trigger_is_unstated:
         found.setdefault("start_problem", f"{dialect.name} does not say which sample is the trigger's")
-    rates_hz = [rate for rate in numbers[Role.RATE] or numbers[Role.OTHER_RATE] if 0 < rate < math.inf]
+    rates_hz = [rate for rate in numbers[SettingRole.RATE] or numbers[SettingRole.OTHER_RATE] if 0 < rate < math.inf]
     # Beside a rate that could be vibration's, a slow one is something else's, such as the interval between records.
     rates_hz = [rate for rate in rates_hz if rate >= _LEAST_RATE_HZ] or rates_hz
     if rates_hz and max(rates_hz) > min(rates_hz) * _SAME_RATE:
         found["rate_problem"] = f"it states two sample rates, {min(rates_hz):g} and {max(rates_hz):g} S/s"
-    return Header(dialect, tuple(rates_hz), units_per_division=tuple(numbers[Role.UNITS_PER_DIVISION]), **found)
+    return Header(dialect, tuple(rates_hz), units_per_division=tuple(numbers[SettingRole.UNITS_PER_DIVISION]), **found)
 
 
-def _labels(texts: dict[Role | None, list[str]]) -> dict[str, Any]:
+def _labels(texts: dict[SettingRole | None, list[str]]) -> dict[str, Any]:
     """The names and units, as fields of `Header`. A list of either may begin with the time column's."""
-    time_units = [unit for unit in texts[Role.TIME_UNIT] + texts[Role.UNIT] if unit_key(unit) in SECONDS_PER_UNIT]
+    time_units = [
+        unit for unit in texts[SettingRole.TIME_UNIT] + texts[SettingRole.UNIT] if unit_key(unit) in SECONDS_PER_UNIT
+    ]
     return {
         "time_unit": next(iter(time_units), None),
-        "units": tuple(unit for unit in texts[Role.UNIT] if unit not in time_units and not _NO_UNIT.fullmatch(unit)),
-        "names": tuple(name for name in texts[Role.CHANNEL_NAME] if not TIME_NAME.fullmatch(name)),
+        "units": tuple(
+            unit for unit in texts[SettingRole.UNIT] if unit not in time_units and not _NO_UNIT.fullmatch(unit)
+        ),
+        "names": tuple(name for name in texts[SettingRole.CHANNEL_NAME] if not TIME_NAME.fullmatch(name)),
     }
 
 
-def _dates(texts: dict[Role | None, list[str]], order: str | None) -> dict[str, Any]:
+def _dates(texts: dict[SettingRole | None, list[str]], order: str | None) -> dict[str, Any]:
     """The dates and clock times, as fields of `Header`. A date and its time of day may be separate settings."""
-    triggers, starts, others = (texts[role][:_MOST_DATES] for role in (Role.TRIGGER_TIME, Role.START, Role.DATE))
+    triggers, starts, others = (
+        texts[role][:_MOST_DATES] for role in (SettingRole.TRIGGER_TIME, SettingRole.START, SettingRole.DATE)
+    )
     stamps = [*triggers, *starts, *others]
     first_s, trigger_s = (next(filter(None, map(clock.clock_s, some)), None) for some in (starts, triggers))
     first_time_s = next(filter(None, (clock.timestamp_s(text, order) for text in starts)), None)
@@ -165,12 +171,12 @@ def _dates(texts: dict[Role | None, list[str]], order: str | None) -> dict[str, 
     return found
 
 
-def _may_move_time_zero(role: Role | None, key: str, number: float, unit: str) -> bool:
+def _may_move_time_zero(role: SettingRole | None, key: str, number: float, unit: str) -> bool:
     if not number or unit in SIGNAL_UNITS:  # `Trigger: 2 V` is a level
         return False
     if unit in SECONDS_PER_UNIT and (number < 0 or "offset" in key):  # no length of time is negative
         return True
-    return role in (Role.START, Role.LEAD, Role.TRIGGER_TIME, Role.UNKNOWN_TIMING)
+    return role in (SettingRole.START, SettingRole.LEAD, SettingRole.TRIGGER_TIME, SettingRole.UNKNOWN_TIMING)
 
 
 def _number_and_unit(value: object) -> tuple[float | None, str | None]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise, takewhile
 
 from daqmon.files.formats.delimited import Row, Syntax
-from daqmon.files.formats.dialects import DIALECTS, PLAIN, TIME_NAME, Role
+from daqmon.files.formats.dialects import DIALECTS, PLAIN, TIME_NAME, SettingRole
 from daqmon.files.formats.header import Setting, split_key
 from daqmon.files.units import KNOWN_UNITS, SECONDS_PER_UNIT, SIGNAL_UNITS, split_unit, unit_key
 
@@ -42,7 +42,7 @@ def _is_time_heading(cell: str) -> bool:
 
 
 @lru_cache(maxsize=1_000)
-def _role_of(name: str) -> Role | None:
+def _role_of(name: str) -> SettingRole | None:
     """What a setting of this name means in any dialect."""
     key = split_key(name)[0]
     own = (role for dialect in DIALECTS for role, pattern in dialect.keys.items() if re.fullmatch(pattern, key))
@@ -52,16 +52,25 @@ def _role_of(name: str) -> Role | None:
 def is_setting_row(cells: Row) -> bool:
     """Whether a row states a rate, a start or a unit. A column may have such a name too, as in `ts, accel (g)`."""
     setting = _ONE_SETTING[0].fullmatch("\t".join(cells).strip())
-    if not setting or TIME_NAME.fullmatch(setting[1]) or _role_of(setting[1]) in (None, Role.DATE, Role.CHANNEL_NAME):
+    if (
+        not setting
+        or TIME_NAME.fullmatch(setting[1])
+        or _role_of(setting[1]) in (None, SettingRole.DATE, SettingRole.CHANNEL_NAME)
+    ):
         return False
-    if _role_of(setting[1]) in (Role.OTHER_RATE, Role.MULTIPLIER, Role.GAIN, Role.COUNT_SCALE):
+    if _role_of(setting[1]) in (
+        SettingRole.OTHER_RATE,
+        SettingRole.MULTIPLIER,
+        SettingRole.GAIN,
+        SettingRole.COUNT_SCALE,
+    ):
         return bool(_STARTS_AS_NUMBER.match(setting[2]))
     name, unit = split_unit(cells[-1])
     return not (len(cells) > 1 and name[:1].isalpha() and unit_key(unit) in SIGNAL_UNITS)
 
 
 def _is_unit_row(row: Row) -> bool:
-    """`s, V`, `Sequence, Volt` and `-, -` are units; `time, g` and `time (s), A (g)` are names."""
+    """Whether a row gives units, as `s, V`, `Sequence, Volt` and `-, -` do, and `time, g` does not."""
     units = [unit_key(c) in KNOWN_UNITS or bool(re.fullmatch(r"[(\[].*[)\]]", c) or _NO_UNIT.fullmatch(c)) for c in row]
     has_names = any(split_unit(cell)[1] for cell, is_unit in zip(row, units, strict=True) if not is_unit)
     return any(units) and (units[0] or not TIME_NAME.fullmatch(row[0])) and not has_names
@@ -98,7 +107,7 @@ def column_headings(
     for cells in reversed(head[-HEADING_ROWS:]):
         row = picked(_aligned(cells, data_row, axes), places)
         if is_setting_row(cells):
-            if _role_of(cells[0]) is not Role.UNIT:
+            if _role_of(cells[0]) is not SettingRole.UNIT:
                 break
         elif _is_unit_row(row) and not (name_rows and re.search(r"\d", row[0])):  # as `CH2 unit,V` is not
             unit_rows.append(row)
@@ -133,7 +142,7 @@ def settings_in(rows: list[Row], syntax: Syntax) -> Iterator[Setting]:
         for text in dict.fromkeys([*filter(None, cells), line]):
             for found in filter(None, (pattern.fullmatch(text) for pattern in _ONE_SETTING)):
                 # A whole line is tried for a number or a date that the separator has split.
-                if text in cells or _STARTS_AS_NUMBER.match(found[2]) or _role_of(found[1]) is Role.DATE:
+                if text in cells or _STARTS_AS_NUMBER.match(found[2]) or _role_of(found[1]) is SettingRole.DATE:
                     yield (found[1] if found[1].strip("#% ") else "date"), found[2]
         for place, name in enumerate(cells):
             if name and not _STARTS_AS_NUMBER.match(name):
@@ -148,11 +157,11 @@ def _values(name: str, cells: Row) -> Row:
     """A setting's values, from the cells on its right. Names and units are listed for each channel."""
     value, after = picked(cells, [0, 1])
     role = _role_of(name) if value else None
-    if role in (Role.UNIT, Role.CHANNEL_NAME):
+    if role in (SettingRole.UNIT, SettingRole.CHANNEL_NAME):
         listed = list(takewhile(lambda cell: cell != name and ": " not in cell, filter(None, cells)))
-        if role is Role.CHANNEL_NAME or not any(map(_STARTS_AS_NUMBER.match, listed)):
-            return [] if _role_of(value) and role is Role.UNIT else listed
-    if role is Role.DATE:
+        if role is SettingRole.CHANNEL_NAME or not any(map(_STARTS_AS_NUMBER.match, listed)):
+            return [] if _role_of(value) and role is SettingRole.UNIT else listed
+    if role is SettingRole.DATE:
         return [f"{value} {after}", value]
     has_unit = value[-1:].isdigit() and after.replace("/", "").isalpha() and not _role_of(after)
     return [f"{value} {after}" if has_unit else value]

@@ -47,7 +47,7 @@ class _Run:
 
 
 def read_lvm(text: str) -> Recording:
-    """Read text whose lines end in line feeds."""
+    """Read a LabVIEW measurement file's text, whose lines must end in line feeds."""
     if "***Start_Special***" in text:
         text = _SPECIAL.sub(lambda special: "\n" * special[0].count("\n"), text)
     segments = list(islice(_SEGMENT.finditer(text), _MOST_SEGMENTS + 1))
@@ -88,6 +88,7 @@ def _cell(rows: _Rows, key: str, place: int) -> str:
 def _segment(
     text: str, line_number: int, syntax: Syntax, file_rows: _Rows, blocks: dict[tuple[int, ...], BlockReader]
 ) -> Iterator[Track]:
+    """The tracks of one segment."""
     header_end = text.find(_END, 0, _MOST_HEADER_CHARACTERS)
     names_line = _FILLED.search(text, header_end + len(_END))
     if header_end < 0 or not names_line:

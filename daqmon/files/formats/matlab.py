@@ -28,6 +28,7 @@ _SECOND = np.timedelta64(1, "s")
 
 
 def read_mat(path: Path) -> Recording:
+    """Read a MATLAB file, after checking its expanded size."""
     with path.open("rb") as file:
         version = io.matlab.matfile_version(file)[0]
         has_tables = version == _LEVEL_5 and _check_level_5(file)
@@ -59,7 +60,7 @@ def _check_level_5(file: BinaryIO) -> bool:
 
 
 def _expanded(file: BinaryIO) -> Iterator[bytes]:
-    """The file's variables, a piece at a time."""
+    """The decompressed bytes of the file's variables, a piece at a time."""
     file.seek(0)
     tag = struct.Struct("<II" if file.read(_HEADER_BYTES).endswith(b"IM") else ">II")
     while len(head := file.read(tag.size)) == tag.size:
@@ -89,7 +90,7 @@ def _check_hdf5(path: Path) -> None:
 
 
 def _simplified(value: Any, sort_fields: bool) -> Any:
-    """What mat-io gives, as SciPy's `simplify_cells` would: structs as mappings, cells as lists, and plain text."""
+    """Convert mat-io's result as SciPy's `simplify_cells` would: structs to mappings, cells to lists."""
     if hasattr(value, "columns"):
         return _table(value)
     if isinstance(value, dict):

@@ -11,13 +11,13 @@ import numpy as np
 
 from daqmon.base.errors import DaqmonError
 from daqmon.files import clock
+from daqmon.files.export_note import find_note
 from daqmon.files.formats import headings
 from daqmon.files.formats.axis import is_axis, signal_columns
 from daqmon.files.formats.delimited import FILLER, MISSING, BlockReader, Row, Syntax, find_syntax, is_number, line_at
 from daqmon.files.formats.dialects import TIME_NAME
 from daqmon.files.formats.header import Header, describe, read_header
 from daqmon.files.formats.headings import picked
-from daqmon.files.note import find_note
 from daqmon.files.recording import Recording, Track
 from daqmon.files.units import KNOWN_UNITS, split_unit, unit_key
 from daqmon_models.arrays import Floats
@@ -34,7 +34,7 @@ _PLAIN, _CLOCK = "", ":"  # how a column's cells are written, if not with a unit
 
 
 def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()) -> Recording:
-    """Read text whose lines end in line feeds. `more_settings` are rows from elsewhere, such as another sheet."""
+    """Read a table whose lines end in line feeds. `more_settings` are rows from elsewhere, such as another sheet."""
     sampled = _sampled_lines(text)
     syntax = find_syntax(sampled, [line[0] for line in islice(_filled_lines(text), _SAMPLED_LINES)], decimal)
     rows = [syntax.cells(line) for line in sampled]
@@ -82,12 +82,12 @@ def _filled_lines(text: str, start: int = 0) -> Iterator[re.Match[str]]:
 
 
 def _shape(line: str) -> str:
-    """What stays the same in a heading that is repeated for each block."""
+    """A line without its numbers and punctuation, by which a heading is recognised when it is repeated."""
     return re.sub(r"[\W\deE]+", "", line)
 
 
 def _sampled_lines(text: str, since: float = 0.5) -> list[str]:
-    """Lines from the share `since` of the text on. The second half is data, since headings and footers are short."""
+    """Evenly spaced lines from the fraction `since` of the text on. The second half is taken to be data."""
     end = len(text.rstrip(FILLER))
     starts = dict.fromkeys(text.rfind("\n", 0, int(at)) + 1 for at in np.linspace(since * end, end, _SAMPLED_LINES))
     return [line[0] for start in starts for line in islice(_filled_lines(text, start), 1)]
@@ -114,6 +114,7 @@ def _column_forms(syntax: Syntax, rows: list[Row], earlier: list[Row]) -> dict[i
 
 
 def _first_data_line(text: str, syntax: Syntax, places: list[int], block: BlockReader) -> re.Match[str]:
+    """The first line of samples, below any title, settings and headings."""
     above: Row = []
     numeric: list[re.Match[str]] = []
     count = 0
@@ -130,7 +131,7 @@ def _first_data_line(text: str, syntax: Syntax, places: list[int], block: BlockR
             if len(numeric) > _TITLE_ROWS:
                 break
             continue
-        # A spoilt row of data must not pass for the names.
+        # A damaged row of data must not pass for the names.
         if has_numbers and (numeric or _names_columns(picked(above, places), row)):
             raise DaqmonError(block.problem(line_at(text, line.start()), cells))
         above, numeric = cells, []
@@ -150,7 +151,7 @@ def _names_columns(names: Row, below: list[float | None]) -> bool:
 
 
 def _beside(top: list[Row], values: dict[int, Floats]) -> list[Row]:
-    """The first rows without their samples. A setting may stand beside those, or be the same in every row."""
+    """The first rows with their samples blanked, which leaves any settings that stand beside the samples."""
     changing = {place for place, column in values.items() if (column != column[:1]).any()}
     return [
         ["" if at in (values if n else changing) else cell for at, cell in enumerate(row)] for n, row in enumerate(top)
@@ -158,7 +159,7 @@ def _beside(top: list[Row], values: dict[int, Floats]) -> list[Row]:
 
 
 def _clock_times(times_s: Floats, first_cell: str, header: Header) -> tuple[Floats, Header]:
-    """A column of clock times that runs on past midnight, and the header with the first sample's date and time."""
+    """Unwrap clock times past midnight, and give the header the first sample's date and time."""
     has_hours, (day, time_of_day) = first_cell.count(":") > 1, clock.split_stamp(first_cell)
     if not math.isnan(times_s.sum()):
         times_s = np.unwrap(times_s, period=clock.DAY_S if has_hours else clock.HOUR_S)

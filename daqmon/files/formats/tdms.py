@@ -13,9 +13,9 @@ from nptdms.scaling import get_scaling
 from nptdms.timestamp import TdmsTimestamp
 
 from daqmon.files.clock import LABVIEW_EPOCH_S
+from daqmon.files.export_note import find_note
 from daqmon.files.formats.axis import clock_axis, is_axis, with_own_axis
 from daqmon.files.formats.header import Header, describe, read_header
-from daqmon.files.note import find_note
 from daqmon.files.recording import Recording, Track, as_samples, check_shape, with_unique_names
 
 log_manager.set_level(logging.ERROR)
@@ -23,15 +23,16 @@ log_manager.set_level(logging.ERROR)
 _SECONDS_PER_FRACTION = 2.0**-64
 _NUMBERS, _TIMESTAMPS = "fiub", "M"  # kinds of NumPy type
 
-_Found = list[tuple[TdmsChannel, Track]]  # a group's channels, each with its samples but no timing yet
+_GroupTracks = list[tuple[TdmsChannel, Track]]  # a group's channels, each with its samples but no timing yet
 
 
 def read_tdms(path: Path) -> Recording:
+    """Read every numeric channel of a TDMS file, with its timing and unit."""
     # Raw timestamps, since NumPy's would wrap an absurd one round to any year.
     with path.open("rb") as stream, TdmsFile.open(stream, raw_timestamps=True) as file:
         channels = [channel for group in file.groups() for channel in group.channels()]
         check_shape(sum(map(len, channels)), len(channels))
-        groups = [(group, _found(group, file.properties)) for group in file.groups()]
+        groups = [(group, _group_tracks(group, file.properties)) for group in file.groups()]
         # A group of nothing but times serves the groups that have none.
         shared = [axis for _, found in groups if len(_axes(found)) == len(found) for axis in _axes(found)]
         tracks = [
@@ -44,7 +45,7 @@ def read_tdms(path: Path) -> Recording:
     return Recording([track for _, track in tracks] if note else with_unique_names(tracks), "TDMS", note, stamp)
 
 
-def _found(group: TdmsGroup, file_properties: Mapping[str, Any]) -> _Found:
+def _group_tracks(group: TdmsGroup, file_properties: Mapping[str, Any]) -> _GroupTracks:
     return [
         (channel, _track(channel, [channel.properties, group.properties, file_properties]))
         for channel in group.channels()
@@ -52,11 +53,12 @@ def _found(group: TdmsGroup, file_properties: Mapping[str, Any]) -> _Found:
     ]
 
 
-def _axes(found: _Found) -> list[Track]:
+def _axes(found: _GroupTracks) -> list[Track]:
     return [track for _, track in found if track.samples.size and not track.defect and is_axis(track)]
 
 
-def _timed(found: _Found, axes: Sequence[Track], general: Header) -> Iterator[Track]:
+def _timed(found: _GroupTracks, axes: Sequence[Track], general: Header) -> Iterator[Track]:
+    """A group's signals, each with the timing of its properties or of its time axis."""
     for channel, track in found:
         if track in axes or channel.dtype.kind == _TIMESTAMPS:
             continue
@@ -74,7 +76,7 @@ def _timed(found: _Found, axes: Sequence[Track], general: Header) -> Iterator[Tr
 
 
 def _header(properties: Mapping[str, Any]) -> Header:
-    """Properties as a header. A waveform's own outrank any that the program which wrote it added."""
+    """Interpret properties as a header. A waveform's own `wf_` properties override any others."""
     plain = [(name, value) for name, value in properties.items() if isinstance(value, int | float | str)]
     waveform = read_header((name, value) for name, value in plain if name.startswith("wf_"))
     added = read_header((name, value) for name, value in plain if not name.startswith("wf_"))

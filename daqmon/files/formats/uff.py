@@ -1,4 +1,4 @@
-"""Universal files: the time records among their data sets 58 and 58b."""
+"""Universal File Format (UFF): the time records among its data sets 58 and 58b."""
 
 import re
 from pathlib import Path
@@ -18,6 +18,7 @@ _EVEN = 1
 
 
 def read_uff(path: Path) -> Recording:
+    """Read each time record of a universal file as a channel."""
     import pyuff  # here, since it comes with an extra
 
     # Each data set has a delimiter at either end. They are counted first, since pyuff lists them all.

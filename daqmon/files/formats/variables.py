@@ -22,6 +22,8 @@ _ROLE_WORDS = re.compile(r"header|head|hdr|info|meta(data)?|prop(ertie)?s|settin
 
 @dataclass
 class _Struct:
+    """A MATLAB struct or a whole file, with its members sorted into settings, arrays and inner structs."""
+
     path: str  # with a dot at its end, unless it is the file itself
     settings: list[Setting] = field(default_factory=list)
     headers: dict[str, list[Setting]] = field(default_factory=dict)  # the structs in it that hold only settings
@@ -123,7 +125,7 @@ def _tracks(struct: _Struct, outer: Header, outer_axes: Sequence[Track]) -> Iter
 
 
 def _stem(name: str) -> str:
-    """What `Channel_1_Data` shares with `Channel_1_Header`, or `vib` with `vib_info`."""
+    """A name's channel number or core word, so that `Channel_1_Data` matches `Channel_1_Header`."""
     return " ".join(re.findall(r"[1-9]\d*|0\b", name)) or _ROLE_WORDS.sub("", name.lower())
 
 
@@ -147,6 +149,6 @@ def _vectors(key: str, array: NDArray[Any] | Track) -> Iterator[tuple[str, Track
 
 
 def _settings_named_for(name: str, settings: Sequence[Setting]) -> Iterator[Setting]:
-    """`fs_vib` and `vib_fs` are the `fs` of `vib`."""
+    """The settings that carry a signal's name, without it: `fs_vib` and `vib_fs` are the `fs` of `vib`."""
     affix = re.compile(f"^{re.escape(name)}_|_{re.escape(name)}$", re.I)
     return ((affix.sub("", key), value) for key, value in settings if name and affix.search(key))

@@ -7,7 +7,7 @@ import soundfile
 from pydantic import BaseModel, ValidationError
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.note import find_note
+from daqmon.files.export_note import find_note
 from daqmon.files.recording import Recording, Track, check_shape
 from daqmon_models.arrays import RATE_HZ, Floats
 
@@ -25,6 +25,7 @@ class Comment(BaseModel):
 
 
 def read_wav(path: Path) -> Recording:
+    """Read a WAV file. Integer samples stay in counts, with no unit."""
     with soundfile.SoundFile(path) as file:
         if not file.frames:
             raise DaqmonError(
@@ -47,10 +48,11 @@ def read_wav(path: Path) -> Recording:
 
 
 def streamable_channels(path: Path) -> int:
-    """How many channels it has, if it is a plain float WAV that can be replayed as it is read; else 0."""
+    """The number of channels of a plain float WAV that can be replayed as it is read; 0 for any other."""
     with soundfile.SoundFile(path) as file:
         return int(file.channels) if file.samplerate == RATE_HZ and file.subtype in _FLOATS and not file.comment else 0
 
 
 def stream_wav(path: Path) -> Iterator[Floats]:
+    """Yield a second at a time, with the shape (channels, samples)."""
     return (block.T for block in soundfile.blocks(path, RATE_HZ, always_2d=True))

@@ -19,6 +19,7 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c(?: [^>]{0,80}?)?? r="([A-Z]{1,3})(\d{1,
 
 
 def read_workbook(path: Path, decimal: str | None) -> Recording:
+    """Read the sheets of numbers as one recording. Shorter sheets are searched for settings."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum  # here, since it comes with an extra
 
     _check_size(path)

@@ -1,1 +1,1 @@
-"""Where the command is in a recording."""
+"""Find time zero, the moment of the command, in a recording."""

@@ -80,6 +80,7 @@ def _commands(on: NDArray[np.bool_], rate: float) -> list[int]:
 
 
 def _past(samples: Samples, rest: float, swing: float) -> NDArray[np.bool_]:
+    """Which samples are at least `swing` from `rest`, in the direction of `swing`."""
     return samples >= rest + swing if swing > 0 else samples <= rest + swing
 
 
@@ -134,15 +135,15 @@ def coil_rises(current: Samples, rate: float) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Onset:
-    """When the vibration first passes each level, counted from the command."""
+class VibrationOnset:
+    """When the vibration first reaches the level of an impact, and a loud level, in seconds from the command."""
 
     impact_s: float
     loud_s: float
     is_too_early: bool  # the command falls within the start of a movement, as when the vibration fired the recorder
 
 
-def find_onset(samples_g: Floats, command: int) -> Onset | None:
+def find_onset(samples_g: Floats, command: int) -> VibrationOnset | None:
     """The onset of vibration around sample `command`; None if nothing moves, or if that cannot be told."""
     least_samples = math.ceil(_LEAST_MOVEMENT_S * RATE_HZ)
     if len(samples_g) < least_samples or not np.isfinite(samples_g).all():
@@ -162,4 +163,4 @@ def find_onset(samples_g: Floats, command: int) -> Onset | None:
         is_too_early = impact_s < _SOONEST_S
     else:  # a new peak at the command shows that a recorder's threshold let the first impacts pass
         is_too_early = loud_s < _SOONEST_S and (begins_s > -_CLOSING_S or bool(peaks))
-    return Onset(impact_s, loud_s, is_too_early)
+    return VibrationOnset(impact_s, loud_s, is_too_early)

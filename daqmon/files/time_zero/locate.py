@@ -30,7 +30,7 @@ _EDGE_SLACK_S = 0.001
 _COIL_SLACK_S = 0.002  # a recorder that triggers on the current does so part of the way up
 _SKEW_S = 0.0002  # between channels that share one converter
 _FIRST_SAMPLES = 1.5  # an axis may start at one step instead of zero
-_GIVE_THE_PLACE = "give --command NAME, --command-at MS from the first sample, or --onset"
+_POSITION_ADVICE = "give --command NAME, --command-at MS from the first sample, or --onset"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,10 @@ class CommandLocator:
     options: ReadOptions
 
     def locate(self, usual: "BreakerClassifier | None" = None) -> tuple[float, str]:
-        """The command's time, and what gave it. With `--onset`, the onset is put where the `usual` model has it."""
+        """The command's time, and its source in words.
+
+        With `--onset`, the onset goes where the `usual` model has it.
+        """
         options = self.options
         if options.command_at_ms is not None:
             return options.command_at_ms / 1e3, "the time given"
@@ -66,14 +69,14 @@ class CommandLocator:
         elif self.coil and self._edges_s(self.coil):
             command_s, source = self._only_edge_s(self.coil), "the rise of the coil current"
         else:
-            self._check_it_may_start_at_the_command()
+            self._check_first_sample_is_command()
             command_s, source = 0.0, "its first sample"
             if self.sensors[0].start_s is None:
                 return command_s, source
         if any(onset.is_too_early for onset in self._onsets(command_s)):
             raise DaqmonError(
                 f"the vibration starts at or before {source}, {1e3 * command_s:.1f} ms in, so that is not the"
-                f" command; {_GIVE_THE_PLACE}"
+                f" command; {_POSITION_ADVICE}"
             )
         return command_s, source
 
@@ -148,18 +151,19 @@ class CommandLocator:
         return any(abs(edge_s - time_s) <= slack_s for edge_s in self._edges_s(track))
 
     def _check_channels_agree(self, zero_s: float) -> None:
+        """Raise if a command channel or the coil has an edge elsewhere than at time zero."""
         _check_start_alike([sensor.zero_time_s or 0 for sensor in self.sensors])
         known = self.command or self.coil
         tracks = [known] if known else self._other_pulses()
         if any(self._has_edge_at(track, zero_s) for track in tracks):
             return
-        rivals = [(edge_s, track) for track in tracks for edge_s in self._edges_s(track)]
-        if rivals and not known:
+        other_edges = [(edge_s, track) for track in tracks for edge_s in self._edges_s(track)]
+        if other_edges and not known:
             # An auxiliary contact changes while the mechanism moves. Only what comes before that can be a command.
             moves_s = zero_s + min((vibration.loud_s for vibration in self._onsets(zero_s)), default=_RECORD_S)
-            rivals = [(edge_s, track) for edge_s, track in rivals if zero_s - _RECORD_S < edge_s < moves_s]
-        if rivals:
-            edge_s, track = min(rivals, key=lambda edge: abs(edge[0] - zero_s))
+            other_edges = [(edge_s, track) for edge_s, track in other_edges if zero_s - _RECORD_S < edge_s < moves_s]
+        if other_edges:
+            edge_s, track = min(other_edges, key=lambda edge: abs(edge[0] - zero_s))
             by_edge = f"--command {shlex.quote(track.name)}"
             if track is self.coil:
                 by_edge = f"--command-at {1e3 * edge_s:.1f}"
@@ -168,7 +172,7 @@ class CommandLocator:
                 f" give {by_edge} or --command-at {1e3 * zero_s:.1f}"
             )
 
-    def _check_it_may_start_at_the_command(self) -> None:
+    def _check_first_sample_is_command(self) -> None:
         if pulse := next(iter(self._other_pulses()), None):
             raise DaqmonError(
                 f"channel {pulse.name} looks like the command; "
@@ -181,12 +185,13 @@ class CommandLocator:
             if _EDGE_SLACK_S < lead_s < _RECORD_S and convert.has_usable_rate(track, self.options):
                 raise DaqmonError(
                     f"channel {self.sensors[0].name} starts {1e3 * lead_s:.1f} ms after channel {track.name},"
-                    f" so its first sample may not be the command; {_GIVE_THE_PLACE}"
+                    f" so its first sample may not be the command; {_POSITION_ADVICE}"
                 )
 
     def _check_the_start(self, track: Track) -> None:
+        """Raise if the track's header or axis suggests that the command is not at its first sample."""
         if track.start_problem:
-            raise DaqmonError(f"{track.start_problem}; {_GIVE_THE_PLACE}")
+            raise DaqmonError(f"{track.start_problem}; {_POSITION_ADVICE}")
         # An axis that starts much later counts from something else, such as midnight.
         slack_s = max(_FIRST_SAMPLES / (track.rate_hz or self._rate_hz(track)), _SKEW_S)
         if track.start_s and slack_s < track.start_s < _RECORD_S:
@@ -195,7 +200,7 @@ class CommandLocator:
                 " give --command-at 0 if it starts at the command, or --onset"
             )
 
-    def _onsets(self, command_s: float) -> list[detect.Onset]:
+    def _onsets(self, command_s: float) -> list[detect.VibrationOnset]:
         """The onset of each sensor that moves."""
         found = []
         for sensor in self.sensors:
@@ -204,6 +209,7 @@ class CommandLocator:
         return list(filter(None, found))
 
     def _before_onset_s(self, usual: "BreakerClassifier | None") -> float:
+        """The command's time under `--onset`: the vibration's onset, less the usual delay."""
         sensor = self.sensors[0]
         rate = self._rate_hz(sensor)
         first = max(_sharpest_step(sensor) - round(_ONSET_REACH_S * rate), 0)
@@ -215,7 +221,7 @@ class CommandLocator:
 
 def _check_start_alike(starts_s: list[float]) -> None:
     if (apart_s := max(starts_s) - min(starts_s)) > _EDGE_SLACK_S:
-        raise DaqmonError(f"its sensors' start times are {1e3 * apart_s:.1f} ms apart; {_GIVE_THE_PLACE}")
+        raise DaqmonError(f"its sensors' start times are {1e3 * apart_s:.1f} ms apart; {_POSITION_ADVICE}")
 
 
 def _sharpest_step(track: Track) -> int:

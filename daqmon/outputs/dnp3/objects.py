@@ -14,6 +14,8 @@ from daqmon.status.points import Quality, Reading
 
 
 class Variation(NamedTuple):
+    """A DNP3 object group and variation."""
+
     group: int
     number: int
 
@@ -71,7 +73,7 @@ LAYOUTS = {
 
 
 def quality_flags(reading: Reading) -> int:
-    """ONLINE, COMM_LOST or neither, which are the same bits in every kind of point."""
+    """A reading's quality flags: ONLINE, COMM_LOST or neither. They are the same bits in every kind of point."""
     if reading.quality is Quality.GOOD:
         return BinaryQuality.ONLINE
     return 0 if reading.value is None else BinaryQuality.COMM_LOST
@@ -93,7 +95,7 @@ def _flags_and_value(reading: Reading, layout: _Layout) -> tuple[int, int]:
 
 
 def encode(reading: Reading, variation: Variation) -> bytes:
-    """One object, without its index."""
+    """Encode a reading as one object, without its index."""
     layout = LAYOUTS[variation]
     flags, value = _flags_and_value(reading, layout)
     data = b"" if layout.with_flags else bytes([flags])
@@ -134,7 +136,7 @@ def _selection(header: ObjectHeader) -> Iterator[tuple[PointKind, Variation, Seq
 
 
 def _indices(header: ObjectHeader, point_count: int) -> Sequence[int]:
-    """A master names a list of points, a range, the first few, or all."""
+    """The indices that a header selects: a list, a range, the first few, or all."""
     indices: Sequence[int]
     if header.indices is not None:
         indices = sorted(header.indices)
@@ -148,7 +150,7 @@ def _indices(header: ObjectHeader, point_count: int) -> Sequence[int]:
 
 
 def _static_block(run: Sequence[Reading], variation: Variation) -> bytes:
-    """A value with no flags is taken to be good, so one that is not goes with its flags, whatever was asked for."""
+    """Encode consecutive points. A value with no flags is taken to be good, so a bad one is always sent with flags."""
     layout = LAYOUTS[variation]
     qualities = {_flags_and_value(reading, layout)[0] & ~BinaryQuality.STATE for reading in run}
     if layout.with_flags and qualities != {BinaryQuality.ONLINE}:

@@ -22,7 +22,7 @@ def master_names(settings: Dnp3Settings) -> list[str]:
 
 
 class _Outstation:
-    """Lends a session to each connection. A master that reconnects gets its last one, with what it had enabled."""
+    """Provides each connection's session. A master that reconnects gets its last one, with what it had enabled."""
 
     def __init__(self, poller: Poller, settings: Dnp3Settings) -> None:
         self.poller, self.settings = poller, settings
@@ -33,7 +33,7 @@ class _Outstation:
         return frame.source in self._names and (frame.destination == self.settings.address or frame.is_broadcast)
 
     def session_for(self, master: int) -> MasterSession:
-        """If the last is still in use, a new one. That shows a restart, so the master sets it up again."""
+        """The master's idle session, or else a new one, which shows a restart so that the master sets it up again."""
         session = self.idle_sessions.pop(master, None)
         if session is None:
             return MasterSession(self.poller, self.settings, master, self.poller.log.cursors[self._names[master]])
@@ -43,7 +43,7 @@ class _Outstation:
 
 
 class _Link:
-    """One TCP connection, with a session for each master that has spoken on it."""
+    """One TCP connection, with a session for each master that has used it."""
 
     def __init__(self, outstation: _Outstation, writer: asyncio.StreamWriter) -> None:
         self._outstation, self._writer = outstation, writer
@@ -100,6 +100,7 @@ class _Link:
 
 
 async def start(poller: Poller, listener: socket.socket, settings: Dnp3Settings) -> object:
+    """Start the DNP3 outstation on a bound socket, and return the server, which the caller must keep."""
     outstation, connections = _Outstation(poller, settings), Connections()
 
     async def serve_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -13,7 +13,7 @@ from py1815.session import Session, _Block
 from daqmon.outputs.dnp3 import objects
 from daqmon.outputs.dnp3.objects import Variation
 from daqmon.outputs.dnp3.settings import Dnp3Settings
-from daqmon.outputs.event_log import MOST_CHANGES, Change, Cursor, EventLog
+from daqmon.outputs.event_log import MOST_CHANGES, Cursor, EventLog, PointChange
 from daqmon.outputs.point_map import PointKind
 from daqmon.outputs.poller import Poller
 
@@ -29,7 +29,7 @@ _KINDS_BY_GROUP = {default.group: kind for kind, default in objects.EVENT_DEFAUL
 class _LoggedEvent(BinaryEvent):
     """A change of any kind of point, in py1815's buffers. Only a flag is encoded from the inherited fields."""
 
-    change: Change
+    change: PointChange
 
 
 class _Buffers(EventBuffers):
@@ -50,7 +50,7 @@ class _Buffers(EventBuffers):
         # With a blank cursor, so that another connection of the same master takes none from this one.
         self._copy(self._log.unconfirmed(Cursor(), self._copied_serial))
 
-    def _copy(self, changes: list[Change]) -> None:
+    def _copy(self, changes: list[PointChange]) -> None:
         for change in changes:
             reading = change.reading
             point = BinaryPoint(bool(reading.value), objects.quality_flags(reading))
@@ -108,7 +108,10 @@ class MasterSession(Session):
         )
 
     def initiate_after(self) -> float | None:
-        """On request, even the null response waits until a class is enabled: unconfirmed, it would delay each poll."""
+        """The seconds until the next unsolicited response, or None.
+
+        With `on-request`, even the null response waits until a class is enabled: unconfirmed, it would delay each poll.
+        """
         if self._settings.unsolicited == "on-request" and not self.unsolicited_classes and self._awaited is None:
             return None
         return super().initiate_after()
@@ -123,7 +126,7 @@ class MasterSession(Session):
         return super()._held(header, limit)
 
     def _event_blocks(self, chosen: Sequence[tuple[Event, int]], headers: Sequence[ObjectHeader]) -> list[_Block]:
-        """`chosen` pairs each event with the place in `headers` of the one that asked for it."""
+        """Encode events. `chosen` pairs each with the index in `headers` of the header that asked for it."""
         defaults = objects.LEVEL_2_EVENT_DEFAULTS if self._settings.level_2_events else objects.EVENT_DEFAULTS
 
         def variation_of(item: tuple[Event, int]) -> Variation:
@@ -144,5 +147,5 @@ class MasterSession(Session):
         return blocks
 
 
-def _change(event: Event) -> Change:
+def _change(event: Event) -> PointChange:
     return cast(_LoggedEvent, event).change

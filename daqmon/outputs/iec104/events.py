@@ -7,7 +7,7 @@ from functools import partial
 
 from hat.drivers.iec60870 import apci
 
-from daqmon.outputs.event_log import Change, Cursor
+from daqmon.outputs.event_log import Cursor, PointChange
 from daqmon.outputs.iec104 import objects
 from daqmon.outputs.iec104.settings import Iec104Settings
 from daqmon.outputs.poller import Poller
@@ -27,7 +27,7 @@ def master_names(settings: Iec104Settings) -> list[str]:
 
 
 class Station:
-    """The state that outlasts a connection."""
+    """The IEC 104 station's state that outlasts a connection."""
 
     def __init__(self, poller: Poller, settings: Iec104Settings) -> None:
         self.poller, self.address = poller, settings.common_address
@@ -53,6 +53,7 @@ class EventSender:
         self._discarded: list[_Message] = []  # the library discards what it has not sent when transfer stops
 
     def on_transfer_switched(self, is_started: bool) -> None:
+        """Handle STARTDT or STOPDT. On a start, send whatever the master has not acknowledged."""
         was_started, self._is_started = self._is_started, is_started
         if was_started or not is_started:
             return
@@ -101,6 +102,6 @@ class EventSender:
         for cursor, losses in zip(self._cursors, counts, strict=True):
             cursor.confirm_losses(losses)
 
-    def _confirm(self, change: Change) -> None:
+    def _confirm(self, change: PointChange) -> None:
         for cursor in self._cursors:
             cursor.confirm(change)

@@ -24,12 +24,13 @@ def encode(message: iec104.Msg) -> bytes:
 
 
 def encode_reading(common_address: int, reading: Reading, cause: iec104.DataResCause, originator: int) -> bytes:
-    """A present value, which has no time tag."""
+    """Encode a present value, which has no time tag."""
     address = ADDRESSES[reading.point]
     return encode(iec104.DataMsg(False, originator, common_address, address, _data(reading), None, cause))
 
 
 def spontaneous(common_address: int, reading: Reading) -> bytes:
+    """Encode a change, with its time tag."""
     return _spontaneous(common_address, ADDRESSES[reading.point], _data(reading), reading.time_s)
 
 

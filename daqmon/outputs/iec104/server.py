@@ -22,6 +22,7 @@ _ACCEPT_AGAIN_S = 0.1
 
 
 async def start(poller: Poller, listener: socket.socket, settings: Iec104Settings) -> object:
+    """Start the IEC 104 server on a bound socket, and return its task, which the caller must keep."""
     listener.setblocking(False)
     return asyncio.create_task(_keep_accepting(listener, Station(poller, settings)))
 
@@ -35,7 +36,7 @@ async def _keep_accepting(listener: socket.socket, station: Station) -> None:
             await asyncio.sleep(_ACCEPT_AGAIN_S)
             continue
         _admit(client, station, connections)
-        await asyncio.sleep(0)  # or a crowd would push a master out before its first frame is read
+        await asyncio.sleep(0)  # or a burst of connections would push a master out before its first frame is read
 
 
 def _admit(client: socket.socket, station: Station, connections: Connections) -> None:

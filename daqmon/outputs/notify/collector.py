@@ -1,4 +1,4 @@
-"""Find the notices for an outbox: in the archive, in the daemon's status file, and in the daemon's silence."""
+"""Find the notices for an outbox: from the archive, from the status file, and from a daemon that has stopped."""
 
 import math
 import time
@@ -13,7 +13,7 @@ from daqmon.base.errors import NotFoundError
 from daqmon.domain.alarm import NO_MOVEMENT, Alarm
 from daqmon.domain.capture import REPLAY_SOURCE
 from daqmon.domain.event import Event
-from daqmon.outputs.notify.notice import Category, Notice, fingerprint
+from daqmon.outputs.notify.notice import Notice, NoticeCategory, fingerprint
 from daqmon.outputs.notify.outbox import Outbox
 from daqmon.status.condition import Grade
 from daqmon.status.health import Health
@@ -29,7 +29,7 @@ GRACE_S = {_DEAD: 10.0, _CANNOT_READ: 10.0, _UNARMED: 180.0}
 
 
 @dataclass(frozen=True)
-class _Onset:
+class _FirstSeen:
     """When a failure was first seen."""
 
     time_s: float
@@ -45,9 +45,11 @@ class _ArchiveRead:
 
 
 class Collector:
+    """Fills one outbox with the notices that it has not yet had."""
+
     def __init__(self, reader: StationReader, outbox: Outbox) -> None:
         self._reader, self._outbox = reader, outbox
-        self._onsets: dict[str, _Onset] = {}
+        self._first_seen: dict[str, _FirstSeen] = {}
 
     def collect(self, health: Health) -> None:
         """Add every new notice to the outbox."""
@@ -56,7 +58,7 @@ class Collector:
                 self._collect_from_archive(health)
             except READ_ERRORS as error:
                 health = replace(health, archive_trouble=database.trouble(error))
-        self._outbox.add([*_from_status_file(health), *self._from_outside(health)], self._outbox.last_entry)
+        self._outbox.add([*_from_status_file(health), *self._unreported_failures(health)], self._outbox.last_entry)
 
     def _collect_from_archive(self, health: Health) -> None:
         read = self._reader.query(lambda db: self._read_archive(db, health))
@@ -95,7 +97,7 @@ class Collector:
             return []
         message = str(health.condition)
         alarm = Alarm(kind="breaker", key="condition", critical=is_defective, message=message, raised_s=time.time())
-        category = Category.DEFECTIVE if is_defective else Category.DEFECT_CLEARED
+        category = NoticeCategory.DEFECTIVE if is_defective else NoticeCategory.DEFECT_CLEARED
         return [_notice(alarm, health).model_copy(update={"category": category})]
 
     def _unarchived_recoveries(self, health: Health, open_in_archive: list[Alarm]) -> Iterator[Notice]:
@@ -105,17 +107,18 @@ class Collector:
             if alarm.key not in GRACE_S and fingerprint(alarm) not in lasting:
                 yield _recovery(alarm, health)
 
-    def _from_outside(self, health: Health) -> Iterator[Notice]:
+    def _unreported_failures(self, health: Health) -> Iterator[Notice]:
+        """The notices of failures that the daemon cannot report itself, and of their recoveries."""
         told = {alarm.key: alarm for alarm in self._outbox.failures}
-        for key, problem in _seen_from_outside(health, _DEAD in told).items():
+        for key, problem in _unreportable_problems(health, _DEAD in told).items():
             if problem is None:
-                self._onsets.pop(key, None)
+                self._first_seen.pop(key, None)
                 if key in told and _is_over(key, health):
                     yield _recovery(told[key], health)
             elif key not in told:
-                onset = self._onsets.setdefault(key, _Onset(time.time(), time.monotonic()))
-                if time.monotonic() - onset.monotonic_s >= GRACE_S[key]:
-                    alarm = Alarm(kind="monitor", key=key, critical=True, message=problem, raised_s=onset.time_s)
+                first_seen = self._first_seen.setdefault(key, _FirstSeen(time.time(), time.monotonic()))
+                if time.monotonic() - first_seen.monotonic_s >= GRACE_S[key]:
+                    alarm = Alarm(kind="monitor", key=key, critical=True, message=problem, raised_s=first_seen.time_s)
                     yield _notice(alarm, health)
 
 
@@ -129,7 +132,7 @@ def _from_status_file(health: Health) -> Iterator[Notice]:
             yield _notice(alarm, health)
 
 
-def _seen_from_outside(health: Health, known_dead: bool) -> dict[str, str | None]:
+def _unreportable_problems(health: Health, known_dead: bool) -> dict[str, str | None]:
     """The message of each failure that the daemon cannot report, or None if it is absent or another explains it."""
     reported = [alarm for alarm in health.monitor_alarms if alarm.critical]
     unreadable = health.alive and not any(alarm.key == "archive" for alarm in reported)
@@ -161,12 +164,12 @@ def _is_notified(alarm: Alarm) -> bool:
     return alarm.kind == "breaker" or alarm.critical
 
 
-def _category(alarm: Alarm) -> Category:
+def _category(alarm: Alarm) -> NoticeCategory:
     if alarm.kind == "monitor":
-        return Category.MONITOR_FAILED
+        return NoticeCategory.MONITOR_FAILED
     if alarm.key == NO_MOVEMENT:
-        return Category.NO_MOVEMENT
-    return Category.FAULT if alarm.critical else Category.WARNING
+        return NoticeCategory.NO_MOVEMENT
+    return NoticeCategory.FAULT if alarm.critical else NoticeCategory.WARNING
 
 
 def _notice(alarm: Alarm, health: Health, event: Event | None = None) -> Notice:
@@ -192,4 +195,4 @@ def _advice(event: Event) -> str | None:
 
 def _recovery(alarm: Alarm, health: Health) -> Notice:
     closed = alarm.model_copy(update={"closed_s": alarm.closed_s or time.time()})
-    return _notice(closed, health).model_copy(update={"category": Category.MONITOR_RECOVERED})
+    return _notice(closed, health).model_copy(update={"category": NoticeCategory.MONITOR_RECOVERED})

@@ -11,16 +11,16 @@ from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType,
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import printable
 from daqmon.outputs.notify.messages import Message
-from daqmon.outputs.notify.notice import Category
+from daqmon.outputs.notify.notice import NoticeCategory
 
 _TYPES = {
-    Category.NO_MOVEMENT: NotifyType.FAILURE,
-    Category.FAULT: NotifyType.FAILURE,
-    Category.DEFECTIVE: NotifyType.FAILURE,
-    Category.DEFECT_CLEARED: NotifyType.SUCCESS,
-    Category.MONITOR_FAILED: NotifyType.FAILURE,
-    Category.WARNING: NotifyType.WARNING,
-    Category.MONITOR_RECOVERED: NotifyType.SUCCESS,
+    NoticeCategory.NO_MOVEMENT: NotifyType.FAILURE,
+    NoticeCategory.FAULT: NotifyType.FAILURE,
+    NoticeCategory.DEFECTIVE: NotifyType.FAILURE,
+    NoticeCategory.DEFECT_CLEARED: NotifyType.SUCCESS,
+    NoticeCategory.MONITOR_FAILED: NotifyType.FAILURE,
+    NoticeCategory.WARNING: NotifyType.WARNING,
+    NoticeCategory.MONITOR_RECOVERED: NotifyType.SUCCESS,
     None: NotifyType.INFO,
 }
 _MOST_PROBLEM_CHARACTERS = 200
@@ -58,7 +58,10 @@ class Destination:
 
 
 def destinations(urls: Sequence[str]) -> list[Destination]:
-    """One for each recipient. Apprise fails a whole URL if one is refused, so a retry would repeat it to the rest."""
+    """A destination for each recipient.
+
+    Apprise fails a whole URL if one recipient is refused, so a retry would repeat the message to the rest.
+    """
     found = []
     for number, url in enumerate(dict.fromkeys(urls), 1):
         recipients = _recipients(_service(url, str(number)))

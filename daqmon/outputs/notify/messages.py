@@ -5,47 +5,52 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from daqmon.base.text import counted, duration, printable, utc
-from daqmon.outputs.notify.notice import Category, Notice
+from daqmon.outputs.notify.notice import Notice, NoticeCategory
 
 _HEADLINES = {
-    Category.NO_MOVEMENT: "FAILED TO OPERATE",
-    Category.FAULT: "breaker alarm",
-    Category.DEFECTIVE: "breaker defective",
-    Category.DEFECT_CLEARED: "breaker no longer defective",
-    Category.WARNING: "breaker warning",
-    Category.MONITOR_FAILED: "monitor failed",
-    Category.MONITOR_RECOVERED: "monitor recovered",
+    NoticeCategory.NO_MOVEMENT: "FAILED TO OPERATE",
+    NoticeCategory.FAULT: "breaker alarm",
+    NoticeCategory.DEFECTIVE: "breaker defective",
+    NoticeCategory.DEFECT_CLEARED: "breaker no longer defective",
+    NoticeCategory.WARNING: "breaker warning",
+    NoticeCategory.MONITOR_FAILED: "monitor failed",
+    NoticeCategory.MONITOR_RECOVERED: "monitor recovered",
 }
 _NOUNS = _HEADLINES | {
-    Category.DEFECTIVE: "defect",
-    Category.DEFECT_CLEARED: "cleared defect",
-    Category.MONITOR_FAILED: "monitor failure",
-    Category.MONITOR_RECOVERED: "cleared failure",
+    NoticeCategory.DEFECTIVE: "defect",
+    NoticeCategory.DEFECT_CLEARED: "cleared defect",
+    NoticeCategory.MONITOR_FAILED: "monitor failure",
+    NoticeCategory.MONITOR_RECOVERED: "cleared failure",
 }
 _DEFECT = "Condition: defective from then until `daqmon repair`, or until the event is labelled as no fault."
 _GENERAL_ADVICE = {
-    Category.DEFECTIVE: "Inspect the breaker, and record its repair with `daqmon repair`.",
-    Category.DEFECT_CLEARED: "Run `daqmon status` to see what is still to be checked.",
-    Category.MONITOR_FAILED: "Operations may go unrecorded or unjudged. Run `daqmon status` on the station's host.",
-    Category.MONITOR_RECOVERED: "Check the station's own records for any operation while it lasted.",
+    NoticeCategory.DEFECTIVE: "Inspect the breaker, and record its repair with `daqmon repair`.",
+    NoticeCategory.DEFECT_CLEARED: "Run `daqmon status` to see what is still to be checked.",
+    NoticeCategory.MONITOR_FAILED: (
+        "Operations may go unrecorded or unjudged. Run `daqmon status` on the station's host."
+    ),
+    NoticeCategory.MONITOR_RECOVERED: "Check the station's own records for any operation while it lasted.",
 }
 
 
 @dataclass(frozen=True)
 class Message:
+    """The text to send."""
+
     title: str
     body: str
-    category: Category | None  # the most pressing that it tells of; None for a test
+    category: NoticeCategory | None  # the most pressing that it tells of; None for a test
 
 
 def single(notice: Notice) -> Message:
+    """The message for one notice."""
     alarm = notice.alarm
     lines = [f"Breaker: {notice.breaker}", f"Time: {utc(notice.time_s, 'seconds')}", f"What: {_what(notice)}"]
-    if notice.category is Category.MONITOR_RECOVERED:
+    if notice.category is NoticeCategory.MONITOR_RECOVERED:
         lines.append(f"It was: {alarm.message}")
     else:
         lines.append(f"Evidence: {alarm.message}")
-    if notice.category in (Category.NO_MOVEMENT, Category.FAULT):
+    if notice.category in (NoticeCategory.NO_MOVEMENT, NoticeCategory.FAULT):
         lines.append(_DEFECT)
     lines.append(f"Advice: {_advice(notice)}")
     about = alarm.subject if alarm.event_id else alarm.key
@@ -55,7 +60,7 @@ def single(notice: Notice) -> Message:
 def digest(notices: Sequence[Notice], most_characters: int) -> Message:
     """One message for many notices: a line for each if that fits, and else only their events and the last."""
     counts = Counter(notice.category for notice in notices)
-    summary = ", ".join(counted(counts[category], _NOUNS[category]) for category in Category if counts[category])
+    summary = ", ".join(counted(counts[category], _NOUNS[category]) for category in NoticeCategory if counts[category])
     title, heading = f"digest of {counted(len(notices), 'notice')}: {summary}", f"Breaker: {notices[-1].breaker}"
     advice = [f"Advice: {text}" for text in dict.fromkeys(map(_advice, notices))]
     full = _message(notices, title, [heading, *map(_line, notices), *advice])
@@ -69,6 +74,7 @@ def digest(notices: Sequence[Notice], most_characters: int) -> Message:
 
 
 def test_message(breaker: str, host: str, time_s: float) -> Message:
+    """The message of `daqmon notify-test`."""
     lines = [
         "This is a test of notifications. Nothing has happened, and nothing needs doing.",
         f"Breaker: {breaker}",
@@ -80,7 +86,7 @@ def test_message(breaker: str, host: str, time_s: float) -> Message:
 
 def _what(notice: Notice) -> str:
     alarm, headline = notice.alarm, _HEADLINES[notice.category]
-    if notice.category is Category.MONITOR_RECOVERED:
+    if notice.category is NoticeCategory.MONITOR_RECOVERED:
         return f"{headline} ({alarm.key}), after {duration(max(notice.time_s - alarm.raised_s, 0))}"
     if alarm.event_id:
         return f"{headline}, event {alarm.event_id}" + (f" ({notice.operation})" if notice.operation else "")
@@ -89,7 +95,7 @@ def _what(notice: Notice) -> str:
 
 def _line(notice: Notice) -> str:
     line = f"{utc(notice.time_s, 'seconds')} {_what(notice)}"
-    return line if notice.category is Category.MONITOR_RECOVERED else f"{line}: {notice.alarm.message}"
+    return line if notice.category is NoticeCategory.MONITOR_RECOVERED else f"{line}: {notice.alarm.message}"
 
 
 def _advice(notice: Notice) -> str:
@@ -103,5 +109,5 @@ def _message(notices: Sequence[Notice], title: str, lines: list[str]) -> Message
         title, lines = f"SIMULATED {title}", ["SIMULATED data, not from a real breaker.", *lines]
     elif all(notice.replayed for notice in notices):
         title, lines = f"REPLAY {title}", ["REPLAY of a recording, not a live breaker.", *lines]
-    category = min((notice.category for notice in notices), key=list(Category).index)
+    category = min((notice.category for notice in notices), key=list(NoticeCategory).index)
     return Message(printable(title), "\n".join(map(printable, lines)), category)

@@ -10,7 +10,7 @@ from daqmon.domain.alarm import Alarm
 _FINGERPRINT_CHARACTERS = 16
 
 
-class Category(StrEnum):
+class NoticeCategory(StrEnum):
     """What a notice is about, from the most pressing to the least."""
 
     NO_MOVEMENT = "no movement"
@@ -23,15 +23,15 @@ class Category(StrEnum):
 
     @property
     def shows_defect(self) -> bool:
-        return self in (Category.NO_MOVEMENT, Category.FAULT, Category.DEFECTIVE)
+        return self in (NoticeCategory.NO_MOVEMENT, NoticeCategory.FAULT, NoticeCategory.DEFECTIVE)
 
 
 class Notice(BaseModel):
-    """All that a message needs, since the archive may be gone by the time that it can be sent."""
+    """Everything that a message needs, copied since the archive may be gone by the time that it is sent."""
 
     model_config = ConfigDict(frozen=True, validate_by_name=True)
 
-    category: Category = Field(alias="matter")  # its name in an outbox file
+    category: NoticeCategory = Field(alias="matter")  # its name in an outbox file
     alarm: Alarm
     breaker: str
     simulated: bool
@@ -41,13 +41,13 @@ class Notice(BaseModel):
 
     @property
     def time_s(self) -> float:
-        if self.category is Category.MONITOR_RECOVERED and self.alarm.closed_s is not None:
+        if self.category is NoticeCategory.MONITOR_RECOVERED and self.alarm.closed_s is not None:
             return self.alarm.closed_s
         return self.alarm.raised_s
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.alarm, ended=self.category is Category.MONITOR_RECOVERED)
+        return fingerprint(self.alarm, ended=self.category is NoticeCategory.MONITOR_RECOVERED)
 
 
 def fingerprint(alarm: Alarm, ended: bool = False) -> str:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from daqmon.archive.journal import Entry
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
-from daqmon.outputs.notify.notice import Category, Notice, fingerprint
+from daqmon.outputs.notify.notice import Notice, NoticeCategory, fingerprint
 from daqmon.outputs.state_file import StateFile, lock_files
 
 _log = logging.getLogger(__name__)
@@ -22,6 +22,8 @@ _FILE_NAME = "outbox-{}.json"
 
 
 class _Stored(BaseModel):
+    """The content of an outbox file."""
+
     format: Literal[1] = 1
     began_s: float = Field(default_factory=time.time)  # alarms that were closed before this are never sent
     place: Entry | None = None  # the last of the journal's entries that has been collected
@@ -35,7 +37,7 @@ class Outbox:
     """One recipient's queue of notices. Its collector and its sender may use it from different threads."""
 
     def __init__(self, path: Path, copy_of: Path | None = None) -> None:
-        """If there is no file at `path`, it starts as the outbox at `copy_of`, or else empty."""
+        """Load the outbox at `path`. If there is none, it starts as a copy of the one at `copy_of`, or else empty."""
         self._file, self._lock = StateFile(path), threading.Lock()
         stored = _read(path)
         self._is_saved = stored is not None
@@ -83,11 +85,11 @@ class Outbox:
             return False
         stored.marks.add(notice.fingerprint)
         stored.waiting.append(notice)
-        if notice.category is Category.MONITOR_RECOVERED:
+        if notice.category is NoticeCategory.MONITOR_RECOVERED:
             stored.failures.pop(fingerprint(notice.alarm), None)
-        elif notice.category is Category.MONITOR_FAILED:
+        elif notice.category is NoticeCategory.MONITOR_FAILED:
             stored.failures[notice.fingerprint] = notice.alarm
-        elif notice.category.shows_defect or notice.category is Category.DEFECT_CLEARED:
+        elif notice.category.shows_defect or notice.category is NoticeCategory.DEFECT_CLEARED:
             stored.told_defective = notice.category.shows_defect
         return True
 
@@ -134,7 +136,10 @@ def open_outboxes(folder: Path, destination_ids: Sequence[str]) -> Iterator[list
 
 
 def _open(folder: Path, destination_ids: Sequence[str]) -> list[Outbox]:
-    """A new URL takes over what a dropped one never got, since correcting a password is how failing delivery ends."""
+    """Open each destination's outbox.
+
+    A new URL takes over the undelivered notices of a dropped one, since that is what correcting a password looks like.
+    """
     paths = [folder / _FILE_NAME.format(one) for one in destination_ids]
     # Release 0.2 kept one outbox for all the recipients of a URL. Each of them goes on from it.
     whole_urls = [folder / _FILE_NAME.format(one.partition("-")[0]) for one in destination_ids]

@@ -1,4 +1,4 @@
-"""Deliver the notices in an outbox: one by one as a rule, as digests in a storm, and again after a failure."""
+"""Deliver the notices in an outbox: singly as a rule, as digests in a storm, and again after a failure."""
 
 import logging
 import time
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from daqmon.outputs.notify import messages
 from daqmon.outputs.notify.destination import Destination
-from daqmon.outputs.notify.notice import Category, Notice
+from daqmon.outputs.notify.notice import Notice, NoticeCategory
 from daqmon.outputs.notify.outbox import Outbox
 from daqmon.status.delivery import Delivery
 
@@ -20,7 +20,7 @@ _MOST_ONE_BY_ONE = 5  # more than this, waiting together, are a storm too
 _MOST_IN_A_DIGEST = 80  # of the longest notices, about what e-mail and webhooks take in one message
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 30.0
 _OVERTAKE_AFTER_S = 10.0  # of failures, so that a short outage keeps the messages in order
-_ENDS = (Category.MONITOR_RECOVERED, Category.DEFECT_CLEARED)  # never tried ahead of what they end
+_ENDS = (NoticeCategory.MONITOR_RECOVERED, NoticeCategory.DEFECT_CLEARED)  # never tried ahead of what they end
 _BREAKER_TOPIC = ""
 
 
@@ -50,6 +50,7 @@ class Sender:
 
     @property
     def delivery(self) -> Delivery:
+        """The state of delivery to this destination."""
         problem, since_s = self._failure or (self._outbox.problem, None)
         return Delivery(self._destination.name, len(self._outbox.waiting), problem, since_s)
 
@@ -58,16 +59,18 @@ class Sender:
         waiting, backoff = self._outbox.waiting, self._backoff
         if backoff and now_s < backoff.retry_s and len(waiting) <= backoff.waiting_count:
             return False
-        usual = [notice for notice in waiting if notice.fingerprint not in self._rejected]
+        not_rejected = [notice for notice in waiting if notice.fingerprint not in self._rejected]
         rejected = [notice for notice in waiting if notice.fingerprint in self._rejected]
-        notices = list(filter(_is_urgent, usual))[:1] or self._due(usual, now_s) or self._least_tried(rejected)
+        notices = (
+            list(filter(_is_urgent, not_rejected))[:1] or self._due(not_rejected, now_s) or self._least_tried(rejected)
+        )
         if not notices:
             return False
         if self._send(notices, now_s):
             return True
         began_s = backoff.began_s if backoff else now_s
-        other = self._least_tried([one for one in usual if [one] != notices and one.category not in _ENDS])
-        if other and notices[0] in usual and now_s - began_s >= _OVERTAKE_AFTER_S and self._send(other, now_s):
+        other = self._least_tried([one for one in not_rejected if [one] != notices and one.category not in _ENDS])
+        if other and notices[0] in not_rejected and now_s - began_s >= _OVERTAKE_AFTER_S and self._send(other, now_s):
             rest = [notice for notice in notices if notice not in other]
             if not self._send(rest, now_s):
                 self._rejected |= {notice.fingerprint for notice in rest}
@@ -105,25 +108,25 @@ class Sender:
 
     def _due(self, waiting: list[Notice], now_s: float) -> list[Notice]:
         """The notices for the next message: one, several for a digest, or none while a storm's gap lasts."""
-        stormy = {topic for topic in set(map(_topic, waiting)) if self._is_stormy(topic, now_s)}
-        if not stormy and len(waiting) <= _MOST_ONE_BY_ONE:
+        in_storm = {topic for topic in set(map(_topic, waiting)) if self._is_in_storm(topic, now_s)}
+        if not in_storm and len(waiting) <= _MOST_ONE_BY_ONE:
             return waiting[:1]
-        calm = [notice for notice in waiting if _topic(notice) not in stormy]
-        if stormy and 0 < len(calm) <= _MOST_ONE_BY_ONE:
-            return calm[:1]  # news must not be buried in a digest of something else
-        gap_is_over = any(now_s - self._sent_s[topic][-1] >= _gap_s(topic) for topic in stormy)
-        if not (calm or gap_is_over or len(waiting) >= _MOST_IN_A_DIGEST):
+        others = [notice for notice in waiting if _topic(notice) not in in_storm]
+        if in_storm and 0 < len(others) <= _MOST_ONE_BY_ONE:
+            return others[:1]  # a new topic must not be hidden in a digest of something else
+        gap_is_over = any(now_s - self._sent_s[topic][-1] >= _gap_s(topic) for topic in in_storm)
+        if not (others or gap_is_over or len(waiting) >= _MOST_IN_A_DIGEST):
             return []
         breaker_first = sorted(waiting, key=lambda notice: _topic(notice) != _BREAKER_TOPIC)
         return breaker_first[:_MOST_IN_A_DIGEST]
 
-    def _is_stormy(self, topic: str, now_s: float) -> bool:
+    def _is_in_storm(self, topic: str, now_s: float) -> bool:
         sent_s = self._sent_s[topic]
         return len(sent_s) == _STORM_MESSAGES and now_s - sent_s[0] < _STORM_WINDOW_S
 
 
 def _is_urgent(notice: Notice) -> bool:
-    return notice.category is Category.NO_MOVEMENT
+    return notice.category is NoticeCategory.NO_MOVEMENT
 
 
 def _topic(notice: Notice) -> str:

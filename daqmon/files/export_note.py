@@ -1,4 +1,4 @@
-"""What an export says of its event, in one line of plain words that every format can carry.
+"""The export note: one line that describes an exported event, and that every format can carry.
 
 daqmon event 22 close_open at 2026-03-04T10:11:12.010000Z temperature_c=4.5 idle_h=0.1
 """
@@ -26,8 +26,8 @@ _NOTE = re.compile(
 )
 
 
-class Note(BaseModel, frozen=True):
-    """What an export must say of its event, beyond the samples."""
+class ExportNote(BaseModel, frozen=True):
+    """The facts about an exported event that its samples do not hold."""
 
     event_id: int
     simulated: bool
@@ -41,13 +41,13 @@ class Note(BaseModel, frozen=True):
     window_ms: Annotated[float, Field(ge=RECORD_MS, le=LONGEST_RECORD_MS)] = RECORD_MS
 
     @classmethod
-    def of(cls, event: Event) -> "Note":
+    def of(cls, event: Event) -> "ExportNote":
         copied = ("simulated", "commanded", "time_s", "conditions", "next_command_ms", "failed_sensors", "window_ms")
         fields = {name: getattr(event.context, name) for name in copied}
         return cls.model_construct(event_id=event.id, kind=event.kind, flawed=event.context.flaw is not None, **fields)
 
     def context_fields(self) -> dict[str, Any]:
-        """What the note restores of a capture's context, apart from the time and the conditions."""
+        """The fields of a capture's context that the note restores, apart from the time and the conditions."""
         if self.kind is None:
             return {}
         command = Kind.CLOSING if self.kind is Kind.CLOSING else Kind.OPENING
@@ -80,13 +80,14 @@ class Note(BaseModel, frozen=True):
         return " ".join([self.title, *when, *self.details])
 
 
-def find_note(text: str) -> Note | None:
+def find_note(text: str) -> ExportNote | None:
+    """Parse the export note in a text; None if it has none."""
     found = _NOTE.search(text)
     if not found:
         return None
     details = dict(word.split("=") for word in found["details"].lower().split())
     try:
-        return Note(
+        return ExportNote(
             event_id=int(found["id"]),
             simulated=found["maker"].lower() == _SIMULATED,
             kind=Kind(found["kind"].lower()) if found["kind"] else None,

@@ -1,4 +1,4 @@
-"""Gather what is needed to find out why a station fails into one zip. A part that fails costs no other."""
+"""Write the support bundle: one zip of what is needed to diagnose a station. A part that fails stops no other."""
 
 import json
 import os
@@ -30,7 +30,7 @@ from daqmon.workflows.redaction import known_secrets, own_settings, redacted
 _LISTED_EVENTS, _CAPTURES = 50, 5  # of those with a command, and again of those without
 _JOURNAL_LINES = 2_000
 _MOST_TEXT_BYTES = 1_000_000
-_PATIENCE_S = 90  # for a program. `doctor` may wait 30 s for the sensors to settle
+_PROGRAM_TIMEOUT_S = 90  # for a program. `doctor` may wait 30 s for the sensors to settle
 
 
 def write_bundle(path: Path, state_dir: Path | None, config_file: Path | None, recordings: Sequence[Path]) -> list[str]:
@@ -38,7 +38,7 @@ def write_bundle(path: Path, state_dir: Path | None, config_file: Path | None, r
     if path.suffix.lower() != ".zip":
         raise DaqmonError(f"cannot write {path}: the name must end in .zip")
     for given in recordings:
-        given.stat()  # a slip of the finger is reported before the wait
+        given.stat()  # a mistyped path is reported before the wait
     state_dir, config_file, config = _station(state_dir, config_file)
     doctor = [sys.executable, "-m", "daqmon", "doctor", "--state-dir", str(state_dir)]
     doctor += ["--config", str(config_file)] if config_file else []
@@ -110,9 +110,11 @@ def _output(words: list[str]) -> str:
     if not shutil.which(words[0]):
         raise DaqmonError(f"{words[0]} is not installed")
     try:
-        done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_PATIENCE_S)
+        done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_PROGRAM_TIMEOUT_S)
     except subprocess.TimeoutExpired as late:
-        return f"{(late.output or b'').decode(errors='replace')}\nit hung, and was stopped after {_PATIENCE_S} s\n"
+        return (
+            f"{(late.output or b'').decode(errors='replace')}\nit hung, and was stopped after {_PROGRAM_TIMEOUT_S} s\n"
+        )
     ending = f"it was killed by signal {-done.returncode}" if done.returncode < 0 else f"exit code {done.returncode}"
     return f"{done.stdout.decode(errors='replace')}\n{ending}\n"
 

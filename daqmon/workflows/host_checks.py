@@ -12,14 +12,14 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
 from daqmon.config import Config
 from daqmon.rig.thermometer import read_temperature_c
-from daqmon.workflows.findings import Finding, check
+from daqmon.workflows.check_result import CheckResult, check
 
 _TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
 _TIMEX_BYTES = 512  # enough for a struct timex on any Linux
 _CLOCK_SLACK_S = 60
 
 
-def check_host(config: Config, state_dir: Path) -> Iterator[Finding]:
+def check_host(config: Config, state_dir: Path) -> Iterator[CheckResult]:
     """Check the permissions, the disk, the clock, the archive and the thermometer."""
     existing = next(folder for folder in (state_dir.absolute(), *state_dir.absolute().parents) if folder.exists())
     for path in filter(None, [existing, state_dir / database.FILE_NAME, config.log.file and config.log.file.parent]):
@@ -39,19 +39,19 @@ def check_host(config: Config, state_dir: Path) -> Iterator[Finding]:
         yield _check_thermometer(config.conditions.temperature_file)
 
 
-def _check_thermometer(path: Path) -> Finding:
+def _check_thermometer(path: Path) -> CheckResult:
     try:
-        return Finding("ok", "thermometer", f"{read_temperature_c(path):.1f} °C")
+        return CheckResult("ok", "thermometer", f"{read_temperature_c(path):.1f} °C")
     except DaqmonError as error:
-        return Finding("FAIL", "thermometer", f"{path}: {error}; check the sensor and conditions.temperature_file")
+        return CheckResult("FAIL", "thermometer", f"{path}: {error}; check the sensor and conditions.temperature_file")
 
 
-def _check_archive(state_dir: Path) -> Finding:
+def _check_archive(state_dir: Path) -> CheckResult:
     try:
         with database.opened(state_dir) as db:
             damage, last = database.damage(db), events.latest(db, 1, events.Filter(imported=False))
     except database.ERRORS as error:
-        return Finding("FAIL", "archive", database.trouble(error))
+        return CheckResult("FAIL", "archive", database.trouble(error))
     if last and last[0].time_s > time.time() + _CLOCK_SLACK_S:
-        return Finding("FAIL", "clock", f"it is behind the last operation, at {utc(last[0].time_s)}; set the time")
+        return CheckResult("FAIL", "clock", f"it is behind the last operation, at {utc(last[0].time_s)}; set the time")
     return check("archive", "undamaged", damage and f"damaged ({damage}); move it away and restore a backup")
