@@ -88,7 +88,7 @@ def test_a_sisters_faults_stay_through_retraining_and_a_simulated_one_is_refused
     assert play("loose_base", poles=POLES[2:])[0].assessment.fault == "loose_base"
     assert "slip for 'loose_base'" in daqmon("label", 1, "lose_base", *state, code=1).stderr
 
-    simulated = read_model(model_file).model_copy(update={"simulated": True})
+    simulated = replace(read_model(model_file), simulated=True)
     (tmp_path / "bench.json").write_text(model_document(simulated))
     assert "never enter a field model" in daqmon("retrain", "--sister", tmp_path / "bench.json", *state, code=1).stderr
 

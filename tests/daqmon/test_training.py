@@ -1,5 +1,6 @@
 """From captures to a breaker's model: poles, kinds, sisters and replaced sensors."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -54,7 +55,7 @@ def test_a_jam_on_one_pole_names_a_jam_on_another_and_nothing_else():
 
 def test_an_event_that_is_left_out_is_left_out_for_every_pole():
     assert three_poles().left_out == {"event 12": "sensor C: unlike the rest of normal, in its delay"}
-    assert [part.records["normal"] for part in three_poles().model.openings] == [12, 12, 12]
+    assert [part.model_.records["normal"] for part in three_poles().model.openings] == [12, 12, 12]
 
 
 def test_one_sensor_is_learned_afresh_while_the_others_are_kept():
@@ -64,7 +65,7 @@ def test_one_sensor_is_learned_afresh_while_the_others_are_kept():
     assert before.without_sensors({0, 1, 2}) is None
     louder = [POLES[0].louder(8), *POLES[1:]]
     after = train_model({"normal": healthy(poles=louder, name="later")}, Settings(), keep=waiting).model
-    assert after.openings[1].reference is before.openings[1].reference
+    assert after.openings[1].model_.reference is before.openings[1].model_.reference
     assert assess(event("core_jam", "normal", "normal", seed=52, poles=louder), after).answer == "jam"
 
 
@@ -84,7 +85,7 @@ def test_both_kinds_are_learned_into_one_model_once_each_has_enough():
 
 
 def test_a_simulated_fault_never_enters_a_field_model():
-    made_up = three_poles().model.model_copy(update={"simulated": True})
+    made_up = replace(three_poles().model, simulated=True)
     with pytest.raises(DaqmonError, match="event 22 on CB7 is a simulated fault"):
         train_model({"normal": healthy(poles=POLES[:1])}, Settings(), inherited=made_up.examples)
 
