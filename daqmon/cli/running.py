@@ -46,7 +46,7 @@ def run(
         raise click.UsageError("give one of --config FILE, --simulate and --replay FILE")
     from daqmon.config import BENCH_STATE_DIR, Config, load_config
     from daqmon.monitor import daemon
-    from daqmon.rig.configured import configured_rig, replay_rig
+    from daqmon.rig.configured import configured_rig, replay_rig, with_models_window
 
     config = load_config(config_file) if config_file else Config(breaker="bench")
     if log_format:
@@ -62,6 +62,8 @@ def run(
         config = config.model_copy(update={"log": config.log.model_copy(update={"file": None})})
     if simulated:
         config = config.model_copy(update={"device": config.device.model_copy(update={"kind": "simulated"})})
+    if model_file:
+        config = with_models_window(config, model_file)
     if replay:
         rig, config = replay_rig(replay, read, config, paced=not fast)
     else:

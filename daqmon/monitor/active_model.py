@@ -27,9 +27,10 @@ from daqmon_models.signal.decomposition import never_compile
 
 
 class ActiveModel:
-    def __init__(self, rig: Rig, writes: WriteQueue, board: AlarmBoard, log: Log) -> None:
+    def __init__(self, rig: Rig, window_ms: float, writes: WriteQueue, board: AlarmBoard, log: Log) -> None:
         self.model: BreakerModel | None = None
         self._rig, self._writes, self._board, self._log = rig, writes, board, log
+        self._window_ms = window_ms
         self._trouble: str | None = None
         self._pinned = False
         self._tried_to_refit: set[tuple[int, object]] = set()
@@ -129,6 +130,12 @@ class ActiveModel:
             self._use(model, document, f"model {version} of an earlier archive")
 
     def _use(self, model: BreakerModel, document: str, summary: str) -> None:
+        if model.window_ms > self._window_ms:
+            self._trouble = (
+                f"the model needs {model.window_ms:g} ms of each operation, and only {self._window_ms:g} ms are"
+                f" captured; set trigger.window_ms = {model.window_ms:g}, or activate another model"
+            )
+            return
         sensors, source = self._rig.sensors, self._rig.device.source
         self.model = for_these_sensors(model, sensors, source)
         if self.model:

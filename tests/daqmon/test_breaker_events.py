@@ -178,6 +178,21 @@ def test_a_longer_window_is_cut_and_archived(play, tmp_path):
     assert (event.context.window_ms, len(waveform.window), event.assessment.usable) == (400, 10_240, True)
 
 
+def test_a_model_never_judges_a_shorter_window_than_its_own(play, tmp_path):
+    (tmp_path / "set/normal").mkdir(parents=True)
+    for number in range(12):
+        scene = Scene(0.25, seed=number).shake(0)
+        scene.rows = scene.rows[:-1]
+        scene.write(tmp_path / f"set/normal/{number}.wav")
+    daqmon("train", tmp_path / "set", "--window-ms", 200, "--out", tmp_path / "long.json")
+    played = play(Scene(2).open(1), "--model", tmp_path / "long.json", model=False)
+    assert (played.operations[0].context.window_ms, played.answers) == (200, ["normal"])
+    daqmon("model", "approve", 1, "--by", "the engineer", "--state-dir", played.state)
+    played = play(Scene(2, seed=1).open(1), model=False)
+    assert (played.answers[-1], played.keys) == ("unassessed", [])
+    assert "set trigger.window_ms = 200" in played.logged("alarm")[0]["message"]
+
+
 def test_a_bare_ack_leaves_a_failure_to_move_open(play):
     state = "--state-dir", play(Scene(3).open(1, "core_jam").command(2)).state
     first, second, *_ = daqmon("ack", *state).stdout.splitlines()
