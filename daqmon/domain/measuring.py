@@ -258,7 +258,9 @@ class Measurement:
             opening, closing = (self.references[kind][sensor] for kind in (Kind.OPENING, Kind.CLOSING))
             rest = Stroke(stroke.waveform, stroke.movement.onset_ms + _length_ms(closing), self._until_ms)
             if opening and opening.level_after_db(rest.movement.envelope, opening.tail_ms, -math.inf) > _LEAST_TAIL_DB:
-                votes += opening.resonance(rest) > max(_OWN_RESONANCE, closing.resonance(rest) if closing else 0)
+                # Where no closing is known, this may be its own end, so the match must be sure.
+                least = max(_OWN_RESONANCE, closing.resonance(rest)) if closing else _SURELY_OWN_RESONANCE
+                votes += opening.resonance(rest) > least
         return self._until_ms == math.inf and 2 * votes > len(self.strokes)
 
 
