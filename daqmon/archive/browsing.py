@@ -3,12 +3,12 @@
 import json
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from daqmon.archive import baselines, events, pole_verdicts, stored_diagnosis
 from daqmon.archive.database import Db, scalar
 from daqmon.archive.events import DECAYED
-from daqmon.domain.alarm import NO_MOVEMENT, TREND, Alarm
+from daqmon.domain.alarm import FAULT, NO_MOVEMENT, TREND, Alarm
 from daqmon.domain.capture import IMPORT_SOURCE, Kind
 from daqmon.domain.event import Event
 from daqmon.domain.label import Poles
@@ -186,14 +186,41 @@ def measured(db: Db, sensor: int, kind: Kind, period: Period, ids: range, most: 
     return found[::-1]
 
 
-def failures_to_move(db: Db, kind: Kind, period: Period, ids: range, most: int) -> list[Event]:
-    """The latest commands that some pole did not answer in time, oldest first. In maintenance they have no alarm."""
-    query = """
-        SELECT event_id FROM verdicts v CROSS JOIN events e ON e.id = v.event_id
-        WHERE verdict IN (?, ?) AND event_id >= ? AND event_id < ? AND v.kind = ?
-              AND (instr(assessment, ?) OR event_id IN (SELECT event_id FROM alarms WHERE key = ?))
-              AND time_s >= ? AND time_s < ? AND source != ?
-        ORDER BY event_id DESC LIMIT ?"""
-    faults = (Verdict.KNOWN_FAULT, Verdict.NEW_FAULT)
-    values = (*faults, ids.start, ids.stop, kind, NO_MOVEMENT, NO_MOVEMENT, period.since_s, period.until_s)
-    return events.several(db, [row[0] for row in db.execute(query, (*values, IMPORT_SOURCE, most))][::-1])
+def unmeasured_alarms(db: Db, kind: Kind, period: Period, ids: range, most: int) -> list[Event]:
+    """The latest operations that were faulty or raised a critical alarm with no distance to show it, oldest first.
+
+    A failure to move is one, and so is a gross departure while learning. In maintenance a fault has no alarm.
+    """
+    query = f"""
+        WITH unmeasured AS (
+            SELECT event_id FROM pole_verdicts p INDEXED BY pole_verdicts_by_verdict
+            WHERE verdict IN (:known, :new) AND event_id >= :first AND event_id < :stop AND NOT EXISTS (
+                SELECT 1 FROM measures
+                WHERE baseline_id IN (SELECT id FROM baselines) AND kind = :kind AND channel = p.sensor
+                    AND event_id = p.event_id
+                    AND CASE WHEN json_valid(figures) THEN json_extract(figures, '$.distance') END NOT NULL)
+            UNION SELECT event_id FROM alarms
+            WHERE critical AND key != '{FAULT}' AND event_id >= :first AND event_id < :stop
+        )
+        SELECT id FROM unmeasured CROSS JOIN events e ON e.id = unmeasured.event_id JOIN verdicts v ON v.event_id = id
+        WHERE v.kind = :kind AND time_s >= :since_s AND time_s < :until_s AND source != :imported
+        ORDER BY id DESC LIMIT :most"""
+    values = {"known": Verdict.KNOWN_FAULT, "new": Verdict.NEW_FAULT, "first": ids.start, "stop": ids.stop}
+    rows = db.execute(query, values | asdict(period) | {"kind": kind, "imported": IMPORT_SOURCE, "most": most})
+    return events.several(db, [row[0] for row in rows][::-1])
+
+
+def sequence_of(db: Db, event: Event) -> list[Event]:
+    """The events of this one's sequence that the archive still has, or this one alone."""
+    ids = event.sequence.event_ids if event.sequence else [event.id]
+    return events.several(db, [event_id for event_id in ids if events.exists(db, event_id)])
+
+
+def last_event_id(db: Db) -> int:
+    return scalar(db, "SELECT max(id) FROM events")
+
+
+def lost_event_ids(db: Db) -> set[int]:
+    """The ids of the events that an alarm names, and that the archive no longer has."""
+    query = "SELECT DISTINCT event_id FROM alarms WHERE event_id NOT NULL AND event_id NOT IN (SELECT id FROM events)"
+    return {row[0] for row in db.execute(query)}

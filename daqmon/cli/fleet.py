@@ -57,7 +57,8 @@ def fleet(
             one.design,
             *(one.drifts.get(measure) for measure in COMPARED),
             one.page,
+            one.reason,
         ]
         for one in breakers
     )
-    say_table(["breaker", "state", "condition", "limit reached", "design", *drifts, "page"], rows)
+    say_table(["breaker", "state", "condition", "limit reached", "design", *drifts, "page", "reason"], rows)

@@ -24,6 +24,9 @@ GAUGES = {
     "last_operation_s": "daqmon_last_operation_timestamp_seconds",
 }
 LIMIT_REACHED = "daqmon_limit_reached_timestamp_seconds"
+STATE = "daqmon_state"
+MONITOR_INFO = "daqmon_monitor_info"
+ANSWERED = "daqmon_answered_timestamp_seconds"
 INFO = "daqmon_station_info"
 NOTIFICATIONS_FAILING = "daqmon_notifications_failing"
 

@@ -1,5 +1,6 @@
 """Prometheus metrics, read afresh at each scrape."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +12,22 @@ from prometheus_client.registry import Collector
 
 from daqmon import __version__
 from daqmon.base.time_limit import call_within
-from daqmon.outputs.metric_names import GAUGES, INFO, LIMIT_REACHED, NOTIFICATIONS_FAILING, drift_metric
+from daqmon.outputs.metric_names import (
+    ANSWERED,
+    GAUGES,
+    INFO,
+    LIMIT_REACHED,
+    MONITOR_INFO,
+    NOTIFICATIONS_FAILING,
+    STATE,
+    drift_metric,
+)
 from daqmon.status import points
 from daqmon.status.delivery import Delivery
 from daqmon.status.drift import RECENT_OPENINGS, drift
-from daqmon.status.health import Health
+from daqmon.status.health import Health, Level
 from daqmon.status.reader import READ_ERRORS, StationReader
+from daqmon.status.states import StationState, station_states
 from daqmon.workflows.trend import nearest_limit_s
 from daqmon_models.measures import Measure
 
@@ -48,6 +59,13 @@ class _Scrape(Collector):
         waiting = {delivery.destination: delivery.waiting for delivery in self.deliveries}
         yield self._metric(NOTIFICATIONS_FAILING, "1 while notifications are failing.", "destination", failing)
         yield self._metric("daqmon_notifications_waiting", "Notices not yet delivered.", "destination", waiting)
+        holding = station_states(self.health, any(failing.values()))
+        states = {state.key: state in holding for state in StationState if state is not StationState.UNREACHABLE}
+        yield self._metric(STATE, "1 for each state that holds, as the fleet lists them.", "state", states)
+        monitor = self.health.monitor_state
+        reasons = {} if monitor.level is Level.OK else {monitor.words: 1}
+        yield self._metric(MONITOR_INFO, "Present while the monitor is not OK. Its label says why.", "reason", reasons)
+        yield self._metric(ANSWERED, "When the station gave these metrics.", "", {"": time.time()})
 
     def _metric(
         self, name: str, meaning: str, label: str, values: Mapping[str, float | None], scale: float = 1

@@ -56,7 +56,7 @@ def serve(state_dir: Path, options: Options, on_ready: Callable[[str, Supervisor
             names = ", ".join(delivery.destination for delivery in deliveries())
             outputs.append(f"notifications to destination {names}, kept in {folder}")
         app = application(reader, [address.name, *options.host_names])
-        app.config.update(DELIVERIES=deliveries, DEMO=options.demo)
+        app.config.update(DELIVERIES=deliveries, DEMO_DIR=state_dir if options.demo else None)
 
         @app.get("/metrics")
         def prometheus() -> Response:

@@ -7,7 +7,17 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from daqmon.archive import alarms, blind, database, events, journal, labels, maintenance, pole_verdicts, verdicts
+from daqmon.archive import (
+    alarms,
+    blind,
+    database,
+    events,
+    journal,
+    labels,
+    maintenance,
+    pole_verdicts,
+    verdicts,
+)
 from daqmon.base.text import counted, utc
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, TREND, Alarm
 from daqmon.domain.capture import REPLAY_SOURCE, Kind
@@ -90,6 +100,15 @@ class Health:
         return self.pulse is not None and self.pulse.model_status.state is ModelState.IN_FORCE
 
     @property
+    def learning_sensors(self) -> tuple[str, ...]:
+        """The sensors that are learning a new baseline, while the others are judged."""
+        return self.pulse.model_status.learning_sensors if self.pulse else ()
+
+    @property
+    def judging_every_sensor(self) -> bool:
+        return self.judging and not self.learning_sensors
+
+    @property
     def open_faults(self) -> int:
         return sum(self.open_counts[key] for key, cause in BREAKER_CAUSES.items() if cause.critical)
 
@@ -147,7 +166,7 @@ class Health:
             return State(Level.WARNING, self.monitor_alarms[0].message)
         if self.maintenance_until_s:
             return State(Level.WARNING, f"armed, in maintenance until {utc(self.maintenance_until_s, 'seconds')}")
-        if self.pulse and (not self.judging or self.pulse.model_status.learning_sensors):
+        if self.pulse and not self.judging_every_sensor:
             return State(Level.WARNING, f"armed, {self.pulse.model_status}")
         return State(Level.OK, "armed")
 

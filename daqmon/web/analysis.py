@@ -8,7 +8,7 @@ from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
 from daqmon.domain.reference import Stroke
-from daqmon.web.plot import Plot, Series, Style, x_extent, y_extent
+from daqmon.web.plot import Mark, Plot, Series, Style, outline, y_extent
 from daqmon.web.waveforms import makers_limit, time_label
 from daqmon_models.arrays import RATE_HZ
 from daqmon_models.explain.plot_data import BAND_SIGMAS, Check, Curve, PlotData, comparison_plots, record_plots
@@ -17,10 +17,9 @@ from daqmon_models.signal.screening import screen, still_ringing
 
 _OWN = "this operation"
 _USUAL = f"healthy, mean ± {BAND_SIGMAS}σ"
-_ENVELOPE_DEPTH_DB, _ENVELOPE_HEADROOM_DB = 75, 3
+_DEPTH_DB, _HEADROOM_DB = 75, 3  # of an envelope's axis, about its peak
 _LANE_SWING = 0.6  # of a lane's height, for the largest mode's peak
 _LISTED_CHECKS = 8  # those nearest their limits, or more if more are outside
-_ALLOWED = "allowed for each alone, in these conditions"
 _ALIGNED = "ms, in the baseline's stroke"
 
 
@@ -43,7 +42,7 @@ class Analysis:
 
 
 def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> Analysis | None:
-    """The record as it was seen when it was judged. None if it is too spoilt to analyse."""
+    """One sensor's curves, as they were when it was judged. None if it is too spoilt to analyse."""
     waveform = replace(capture.waveforms[sensor], timed=capture.context.commanded)
     part = model.part(sensor, capture.kind) if model else None
     if part is None:
@@ -58,60 +57,97 @@ def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> An
 
 
 def plots_of(event: Event, analysis: Analysis) -> list[Plot]:
+    """The envelope first, and then timing, levels, spectra and modes. A curve that was not judged is left out."""
     data = analysis.data
     window_ms = (0.0, float(data.envelope.x[-1]))
-    plots = [replace(envelope_plot(data.envelope), x_label=time_label(event), marks=makers_limit(event))]
-    if data.shifts:
-        series = _series(data.shifts, Style.POINTS, _ALLOWED)
-        on_time = Series(Style.LINE, "", (), [0.0])
-        plots.append(Plot("Time shift, ms late", _ALIGNED, series, window_ms, y_extent([*series, on_time])))
-    plots.append(spectrum_plot(data.spectrum))
-    for group, curve in data.lsvd.items():
-        if series := _series(curve, Style.POINTS, _ALLOWED):
-            x_label = _ALIGNED if data.shifts else time_label(event)
-            plots.append(Plot(f"LSVD of {group} modes, dB", x_label, series, window_ms, y_extent(series)))
-    return [*plots, _modes_plot(data, time_label(event))]
+    # A paper's classifier has limits of its own, which are not these.
+    range_label = "usual range" if analysis.paper_check else "allowed"
+
+    def points(title: str, unit: str, curve: Curve | None, x_label: str = _ALIGNED) -> Plot:
+        series = _points(curve, range_label) if curve else []
+        return Plot(title, x_label, series, window_ms, y_extent(series), x_unit="ms", y_unit=unit)
+
+    marks = makers_limit(event) + ([Mark(data.extra_impact_ms, "extra impact")] if data.extra_impact_ms else [])
+    spectrum = spectrum_plot(data.spectrum)
+    plots = [
+        replace(envelope_plot(data.envelope), x_label=time_label(event), marks=marks),
+        points("Time shift of each impact, ms late", "ms", data.shifts),
+        points("Time shift since the stroke's start, ms late", "ms", data.stroke),
+        points("Coil's armature stop and cut-off, ms late", "ms", data.coil_shifts),
+        points("Change in each impact's level, dB", "dB", data.impact_levels),
+        spectrum,
+    ]
+    if data.mode_levels:
+        levels = points("Change in each mode's level, dB", "dB", _in_khz(data.mode_levels), spectrum.x_label)
+        plots.append(replace(levels, x_range=spectrum.x_range, x_unit=spectrum.x_unit))
+    if data.impact_spectrum:
+        at_ms, curve = data.impact_spectrum
+        plots.append(replace(spectrum_plot(curve), title=f"Spectrum of the impact at {at_ms:.0f} ms, dB"))
+    lsvd_label = _ALIGNED if data.checks else time_label(event)
+    plots += [points(f"LSVD of {group} modes, dB", "dB", curve, lsvd_label) for group, curve in data.lsvd.items()]
+    return [plot for plot in (*plots, _modes_plot(data, time_label(event))) if plot.drawn]
 
 
-def _series(curve: Curve, style: Style = Style.LINE, band_name: str = _USUAL) -> list[Series]:
-    """The band and the record's own values, each without the points that were not judged."""
+def _points(curve: Curve, range_label: str) -> list[Series]:
+    """Each judged value on its own range. One that is outside it has a marker of its own."""
+    if curve.own is None:
+        return []
+    if curve.low is None or curve.high is None:
+        return [Series(Style.POINTS, _OWN, curve.x, curve.own)]
+    judged = np.isfinite(curve.own)
+    outside = (curve.own < curve.low) | (curve.own > curve.high)
+    return [
+        Series(Style.RANGES, range_label, curve.x[judged], curve.low[judged], curve.high[judged]),
+        Series(Style.POINTS, "inside", curve.x[judged & ~outside], curve.own[judged & ~outside]),
+        Series(Style.FAULTS, "outside", curve.x[outside], curve.own[outside]),
+    ]
+
+
+def _lines(curve: Curve) -> list[Series]:
     series = []
-    if curve.low is not None and curve.high is not None and (known := np.isfinite(curve.low)).any():
-        series.append(Series(Style.BAND, band_name, curve.x[known], curve.low[known], curve.high[known]))
-    if curve.own is not None and (known := np.isfinite(curve.own)).any():
-        series.append(Series(style, _OWN, curve.x[known], curve.own[known]))
+    if curve.low is not None and curve.high is not None:
+        series.append(Series(Style.BAND, _USUAL, curve.x, curve.low, curve.high))
+    if curve.median is not None:
+        series.append(Series(Style.OTHER, "healthy, median", curve.x, curve.median))
+    if curve.own is not None:
+        series.append(Series(Style.LINE, _OWN, curve.x, curve.own))
     return series
+
+
+def _in_khz(curve: Curve) -> Curve:
+    return replace(curve, x=curve.x / 1e3)
 
 
 def envelope_plot(curve: Curve) -> Plot:
     top_db = max(float(values.max()) for values in (curve.own, curve.high) if values is not None)
-    y_range = (top_db - _ENVELOPE_DEPTH_DB, top_db + _ENVELOPE_HEADROOM_DB)
-    return Plot("Envelope, dB re 1 g", "ms after the command", _series(curve), (0.0, float(curve.x[-1])), y_range)
+    ranges = (0.0, float(curve.x[-1])), (top_db - _DEPTH_DB, top_db + _HEADROOM_DB)
+    return Plot("Envelope, dB re 1 g", "ms after the command", _lines(curve), *ranges, x_unit="ms", y_unit="dB")
 
 
 def spectrum_plot(curve: Curve) -> Plot:
-    series = _series(replace(curve, x=curve.x / 1e3))
-    return Plot("Spectrum, dB re 1 g in each band", "kHz", series, x_extent(series), y_extent(series))
+    series = _lines(_in_khz(curve))
+    x_range = (0.0, RATE_HZ / 2e3)
+    return Plot("Spectrum, dB re 1 g in each band", "kHz", series, x_range, y_extent(series), x_unit="kHz", y_unit="dB")
 
 
-def _modes_plot(seen: PlotData, x_label: str) -> Plot:
-    count, samples = seen.modes.shape
-    lanes = np.arange(count)[:, None] + 0.5 + _LANE_SWING * seen.modes / np.abs(seen.modes).max()
-    series = [Series(Style.LINE, "", 1e3 * np.arange(samples) / RATE_HZ, lane) for lane in lanes]
-    names = [f"{hz / 1e3:.1f}" for hz in seen.center_hz]
+def _modes_plot(data: PlotData, x_label: str) -> Plot:
+    count, samples = data.modes.shape
+    times_ms = 1e3 * np.arange(samples, dtype=np.float64) / RATE_HZ
+    lanes = np.arange(count)[:, None] + 0.5 + _LANE_SWING * data.modes / np.abs(data.modes).max()
     return Plot(
-        "VMD modes, by centre in kHz",
-        x_label,
-        series,
-        (0.0, 1e3 * samples / RATE_HZ),
-        (0, count),
+        title="VMD modes, by centre in kHz",
+        x_label=x_label,
+        series=[Series(Style.LINE, "", *outline(times_ms, lane)) for lane in lanes],
+        x_range=(0.0, 1e3 * samples / RATE_HZ),
+        y_range=(0, count),
+        x_unit="ms",
         size="tall",
-        lanes=names,
+        lanes=[f"{hz / 1e3:.1f}" for hz in data.center_hz],
     )
 
 
 def start_limits(event: Event, capture: Capture, sensor: int, moved: bool) -> list[Limit]:
-    """Those that hold whatever the model says."""
+    """The limits on the start, which hold whatever the model says."""
     expectation = event.assessment.expectation
     late_ms = next(iter(expectation.late_start_ms[sensor:]), None)
     if late_ms is not None and expectation.is_late(sensor):
@@ -128,7 +164,7 @@ def start_limits(event: Event, capture: Capture, sensor: int, moved: bool) -> li
 
 
 def model_limits(analysis: Analysis) -> list[Limit]:
-    """The furthest out first. A paper's classifier has one test of its own, which is shown alone."""
+    """The model's limits, the furthest out first. A paper's classifier has one test of its own, shown alone."""
     checks = [analysis.paper_check] if analysis.paper_check else analysis.data.checks
     listed = max(_LISTED_CHECKS, sum(check.distance > 1 for check in checks))
     rows = [_limit(check) for check in checks[:listed]]

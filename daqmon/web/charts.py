@@ -33,12 +33,12 @@ def library() -> Library:
 
 @cache
 def compressed_library() -> bytes:
-    """It is a third of the size, which matters on a substation's link."""
+    """plotly.js in gzip. It is a third of the size, which matters on a substation's link."""
     return gzip.compress(library().path.read_bytes(), compresslevel=4)
 
 
 def chart(plot: Plot) -> dict[str, object]:
-    """For charts.js."""
+    """A plot as the JSON that charts.js reads."""
     return {
         "series": [
             {
@@ -52,6 +52,8 @@ def chart(plot: Plot) -> dict[str, object]:
             for series in plot.drawn
         ],
         "marks": [asdict(mark) for mark in plot.marks],
+        "xLabel": plot.x_label,
+        "lanes": list(plot.lanes),
         "xRange": plot.x_range,
         "yRange": plot.y_range,
         "xUnit": plot.x_unit,

@@ -16,10 +16,11 @@ _MOST_DRAWN = 10  # envelopes a side
 
 def comparison_report(result: VisitComparison) -> str:
     """One HTML file, with no script and no link."""
+    several = len(result.sensors) > 1
     sensors = [
         {
             "result": sensor,
-            "plots": _plots(sensor),
+            "plots": [plot.of_sensor(sensor.after.channel.name) if several else plot for plot in _plots(sensor)],
             "setup": {"Before": _setup(sensor.before), "After": _setup(sensor.after)},
         }
         for sensor in result.sensors

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from daqmon.domain.alarm import BREAKER_CAUSES
 from daqmon.domain.assessment import learning
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
@@ -48,6 +49,19 @@ def awaits_verdict(event: Event) -> bool:
 
 
 def answers(event: Event, daemon_alive: bool = False) -> list[Answer]:
+    """An event's badges, the worst first: its verdicts, and the alarms that it raised for any other cause."""
+    found = _verdicts(event, daemon_alive)
+    for finding in event.assessment.findings:
+        cause = BREAKER_CAUSES.get(finding.key)
+        found.append(Answer(finding.key, Level.CRITICAL if cause and cause.critical else Level.WARNING))
+    return sorted(found, key=_urgency, reverse=True)
+
+
+def _urgency(answer: Answer) -> tuple[bool, bool]:
+    return answer.level is Level.CRITICAL, answer.level is Level.WARNING
+
+
+def _verdicts(event: Event, daemon_alive: bool) -> list[Answer]:
     """The worst first. Every faulty pole is named."""
     found = event.assessment
     if awaits_verdict(event):
@@ -66,13 +80,8 @@ def answers(event: Event, daemon_alive: bool = False) -> list[Answer]:
 
 
 def most_pressing(members: Sequence[Event]) -> Event | None:
-    """A sequence is one act, so a healthy last stroke must not hide trouble before it. Of equals, the latest."""
-
-    def rank(event: Event) -> tuple[bool, bool]:
-        level = answers(event)[0].level
-        return level is Level.CRITICAL, level is Level.WARNING
-
-    return max(reversed(members), key=rank, default=None)
+    """The worst event of a sequence, so that a healthy last stroke hides nothing. Of equals, the latest."""
+    return max(reversed(members), key=lambda event: _urgency(answers(event)[0]), default=None)
 
 
 def pole_answer(event: Event, pole: Diagnosis) -> Answer:
@@ -89,7 +98,7 @@ def level_of(event: Event, found: Diagnosis) -> Level:
 
 
 def evidence(event: Event, brief: bool = False) -> list[str]:
-    """In brief, it leaves out the poles that did not decide."""
+    """The lines of an event's evidence. In brief, it leaves out the poles that did not decide."""
     if awaits_verdict(event):
         return []
     found = event.assessment
@@ -102,7 +111,7 @@ def evidence(event: Event, brief: bool = False) -> list[str]:
 
 
 def advice(event: Event) -> list[str]:
-    """For every faulty pole, each text once."""
+    """The advice for every faulty pole, each text once."""
     diagnoses = (event.assessment, *event.assessment.channels.values())
     return list(dict.fromkeys(found.advice for found in diagnoses if found.advice))
 

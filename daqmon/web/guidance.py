@@ -29,9 +29,10 @@ def next_steps(health: Health, waiting_model: int | None) -> list[Step]:
     steps = [breaker, monitor, model]
     if not health.open_faults and health.monitor_failure:
         steps = [monitor, breaker, model]
-    return [step for step in steps if step] or [
-        Step("Nothing to do", "The monitor is listening, and no alarm is open.")
-    ]
+    idle = Step("Nothing to do", "The monitor is listening, and no alarm is open.")
+    if health.last is None:
+        idle = Step("Wait for the first operation", "The monitor is listening, and will judge it.")
+    return [step for step in steps if step] or [idle]
 
 
 def _for_breaker(health: Health) -> Step | None:
@@ -45,7 +46,7 @@ def _for_breaker(health: Health) -> Step | None:
     if health.exercise_overdue:
         return Step("Exercise the breaker", sentence(health.exercise_overdue))
     event = health.unassessed
-    if event is None or not health.judging or (health.pulse and health.pulse.model_status.learning_sensors):
+    if event is None or not health.judging or health.learning_sensors:
         return None
     if event.model_version is None and event.assessment.usable:
         return Step("Wait for the next operation", "The last one came before the model was in force.")

@@ -8,6 +8,7 @@ from typing import Any
 from daqmon.archive import alarms, browsing, database, events, labels
 from daqmon.archive.browsing import Selection
 from daqmon.archive.database import Db
+from daqmon.domain.assessing import for_these_sensors
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
@@ -15,7 +16,7 @@ from daqmon.status.source import Source
 from daqmon.web import analysis, findings
 from daqmon.web.plot import Plot, on_one_scale
 from daqmon.web.waveforms import waveform_plots
-from daqmon.workflows.similarity import ALIKE, most_similar
+from daqmon.workflows.similarity import most_similar
 from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Verdict
 
 
@@ -39,7 +40,7 @@ def operation_view(source: Source, event_id: int, other_id: int | None = None) -
             "event": event,
             "alarms": alarms.of_event(db, event_id),
             "labels": labels.history(db, event_id),
-            "members": events.several(db, event.sequence.event_ids) if event.sequence and in_sequence else [],
+            "members": browsing.sequence_of(db, event) if in_sequence else [],
             "similar": most_similar(db, event),
             "normal_id": next(iter(browsing.ids_before(db, like_it, event_id, 1)), None),
         }
@@ -56,10 +57,7 @@ def operation_view(source: Source, event_id: int, other_id: int | None = None) -
         "other_id": other_id,
         "other": other and other[0],
         "waveforms": waveform_plots(event, capture, other) if capture else [],
-        "sensors": _on_one_scale(
-            [_sensor(event, capture, index, model) for index in range(len(event.context.sensors))]
-        ),
-        "alike": ALIKE,
+        "sensors": _as_poles([_sensor(event, capture, index, model) for index in range(len(event.context.sensors))]),
     }
 
 
@@ -79,9 +77,9 @@ def _leading_plot(source: Source, event_id: int, _time_s: float) -> Plot | None:
         capture = events.capture(db, event)
     names = [sensor.name for sensor in event.context.sensors]
     index = names.index(event.assessment.channel) if event.assessment.channel in names else 0
-    seen = analysis.analysis_of(capture, index, _judge_of(source, event))
+    seen = _analysis(event, capture, index, _judge_of(source, event))
     plot = analysis.plots_of(event, seen)[0] if seen else waveform_plots(event, capture)[index]
-    return replace(plot, title=f"{names[index]}: {plot.title}") if seen and len(names) > 1 else plot
+    return plot.of_sensor(names[index]) if seen and len(names) > 1 else plot
 
 
 def _stored(db: Db, event_id: int, troubles: list[str]) -> tuple[Event, Capture] | None:
@@ -94,10 +92,17 @@ def _stored(db: Db, event_id: int, troubles: list[str]) -> tuple[Event, Capture]
 
 
 def _judge_of(source: Source, event: Event) -> BreakerModel | None:
+    """The model that judged an event, without the sensors that it did not apply to."""
     if not (event.model_version and event.assessment.channels):
         return None
-    model = source.model(event.model_version)
-    return None if model.refusal(event.context.sensors, event.context.source) else model
+    return for_these_sensors(source.model(event.model_version), event.context.sensors, event.context.source)
+
+
+def _analysis(event: Event, capture: Capture, index: int, model: BreakerModel | None) -> analysis.Analysis | None:
+    """A sensor's analysis, which is against the baseline only if the model judged that sensor."""
+    diagnosis = event.assessment.channels.get(event.context.sensors[index].name)
+    is_judged = diagnosis and diagnosis.measures and diagnosis.measures.distance is not None
+    return analysis.analysis_of(capture, index, model if is_judged else None)
 
 
 def _sensor(event: Event, capture: Capture | None, index: int, model: BreakerModel | None) -> SensorView:
@@ -106,9 +111,7 @@ def _sensor(event: Event, capture: Capture | None, index: int, model: BreakerMod
     view = SensorView(name, diagnosis, findings.figures(diagnosis) if diagnosis else [])
     if capture is None or event.kind is Kind.VIBRATION:
         return view
-    # What never made a stroke has nothing to hold against the baseline's.
-    measured = diagnosis is not None and diagnosis.measures is not None
-    seen = analysis.analysis_of(capture, index, model if measured else None)
+    seen = _analysis(event, capture, index, model)
     stuck = diagnosis is not None and diagnosis.fault == NO_MOVEMENT
     limits = analysis.start_limits(event, capture, index, moved=seen is not None and not stuck)
     if seen is None:
@@ -116,10 +119,13 @@ def _sensor(event: Event, capture: Capture | None, index: int, model: BreakerMod
     return replace(view, plots=analysis.plots_of(event, seen), limits=limits + analysis.model_limits(seen))
 
 
-def _on_one_scale(sensors: list[SensorView]) -> list[SensorView]:
+def _as_poles(sensors: list[SensorView]) -> list[SensorView]:
+    """Several sensors' plots on one scale, each with its sensor's name."""
+    if len(sensors) == 1:
+        return sensors
     by_title = defaultdict(list)
     for sensor in sensors:
         for plot in sensor.plots:
             by_title[plot.title].append(plot)
     scaled = {title: iter(on_one_scale(plots)) for title, plots in by_title.items()}
-    return [replace(sensor, plots=[next(scaled[plot.title]) for plot in sensor.plots]) for sensor in sensors]
+    return [replace(one, plots=[next(scaled[plot.title]).of_sensor(one.name) for plot in one.plots]) for one in sensors]

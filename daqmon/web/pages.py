@@ -5,6 +5,7 @@ import hashlib
 import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -12,12 +13,14 @@ from flask import Flask, Response, request, send_file
 from werkzeug.exceptions import HTTPException, NotFound, SecurityError
 
 from daqmon import __version__
-from daqmon.archive import browsing, database
+from daqmon.archive import browsing, database, model_versions
+from daqmon.archive.browsing import NO_ID
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.capture import Kind
 from daqmon.status.health import Health
 from daqmon.status.source import Source
 from daqmon.web import charts, downloads, query_params
+from daqmon.web.guidance import next_steps
 from daqmon.web.listing import alarms_view, history_view
 from daqmon.web.operation import operation_view
 from daqmon.web.overview import overview_view
@@ -45,7 +48,10 @@ _KEEP_FOR_GOOD = "private, max-age=31536000, immutable"
 
 
 def application(source: Source, host_names: Sequence[str]) -> Flask:
-    """The Flask app. Its `config` may be given DELIVERIES, which lists the notifications' states, and DEMO."""
+    """The Flask app. Its `config` may be given DELIVERIES, which lists the notifications' states.
+
+    In the demo it is also given DEMO_DIR, the state directory that the commands on the page must name.
+    """
     app = Flask(__name__, static_folder=str(files("daqmon.web") / "static"))
     # Or a web page elsewhere could reach this one through the reader's browser, by DNS rebinding.
     app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1", "[::1]", *host_names]
@@ -53,14 +59,17 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
     def page(template: str, view: Callable[[Health], dict[str, Any]]) -> str:
         # The revision is read first, so that whatever is stored while the view is made brings another refresh.
         health = source.health()
-        revision, demo = _revision(source, health), app.config.get("DEMO", False)
+        revision, waiting_model = _revision_and_waiting_model(source, health)
+        demo_dir = app.config.get("DEMO_DIR")
         return render(
             template,
             **{"revision": revision} | view(health),
             health=health,
             daemon_alive=health.alive,
-            banner=status_banner(health, demo),
-            demo=demo,
+            banner=status_banner(health, demo=bool(demo_dir)),
+            steps=next_steps(health, waiting_model),
+            demo_dir=demo_dir,
+            is_archived=_linkable(source),
             failing=[delivery for delivery in app.config.get("DELIVERIES", list)() if delivery.problem],
             root="../" * (request.path.count("/") - 1) or "./",
             library=charts.library(),
@@ -92,11 +101,11 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
             query_params.choice(request.args, "kind", _KINDS),
             query_params.choice(request.args, "against", _AGAINST),
         )
-        period = query_params.period(request.args)
+        period, before_id = query_params.period(request.args), query_params.number(request.args, "before") or NO_ID
         form = {"asked": request.args.to_dict() | {"kind": kind, "against": against}, "kinds": _KINDS, "axes": _AGAINST}
 
         def view(_health: Health) -> dict[str, Any]:
-            plotted = trend(source, Kind(kind), period, Against(against))
+            plotted = trend(source, Kind(kind), period, Against(against), before_id)
             return {"trend": plotted, "outlook": outlook_lines(source, Kind(kind)), **form}
 
         return page("trend", view)
@@ -151,9 +160,23 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
     return app
 
 
-def _revision(source: Source, health: Health) -> str:
-    """A token of the archive's and the daemon's state. A page is fetched again when it changes."""
+def _revision_and_waiting_model(source: Source, health: Health) -> tuple[str, int | None]:
+    """A token whose change makes a page be fetched again, and the version of the model that awaits approval."""
+    revision, waiting = _UNREADABLE, None
     if not health.archive_trouble:
         with suppress(*database.ERRORS), source.reading() as db:
-            return f"{browsing.revision(db)}.{'alive' if health.alive else 'down'}"
-    return _UNREADABLE
+            revision = f"{browsing.revision(db)}.{'alive' if health.alive else 'down'}"
+            waiting = model_versions.awaiting_approval(db)
+    return revision, waiting
+
+
+def _linkable(source: Source) -> Callable[[int], bool]:
+    """A test of whether the archive has the event that an alarm names. It reads the archive once at most."""
+
+    @cache
+    def last_and_lost() -> tuple[int, set[int]]:
+        with suppress(*database.ERRORS), source.reading() as db:
+            return browsing.last_event_id(db), browsing.lost_event_ids(db)
+        return 0, set()
+
+    return lambda event_id: event_id <= last_and_lost()[0] and event_id not in last_and_lost()[1]

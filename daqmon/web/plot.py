@@ -1,4 +1,4 @@
-"""What a plot shows. `svg` draws it on the server, and `charts` hands it to the browser to zoom in."""
+"""The one description of a plot. `svg` draws it for a report, and `charts` hands it to the browser for a page."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +8,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from daqmon_models.arrays import Floats
+
 Range = tuple[float, float]
 
 _X_MARGIN, _Y_MARGIN = 0.03, 0.1  # of the range of the values
+_COLUMNS = 640  # a longer curve is reduced to its outline
 
 
 class Style(StrEnum):
@@ -19,10 +22,11 @@ class Style(StrEnum):
     LINE = "line"
     OTHER = "other"  # a second operation's line
     BAND = "band"
+    RANGES = "ranges"  # an upright bar at each x
     POINTS = "points"
     RAW = "raw"
     FAULTS = "faults"
-    STUCK = "stuck"
+    ALARMED = "alarmed"
     WARNED = "warned"
 
 
@@ -31,8 +35,8 @@ class Series:
     style: Style
     label: str
     x: ArrayLike
-    y: ArrayLike
-    y_high: ArrayLike = ()  # a band's other edge
+    y: ArrayLike = ()  # with none, its markers stand along the top
+    y_high: ArrayLike = ()  # the upper edge of a band or of ranges
     event_ids: Sequence[int] = ()  # the operation behind each point
 
 
@@ -47,7 +51,7 @@ class Mark:
 @dataclass(frozen=True)
 class Plot:
     title: str
-    x_label: str
+    x_label: str  # the plots of a page that have the same one zoom together, and share a cursor
     series: Sequence[Series]
     x_range: Range
     y_range: Range
@@ -64,8 +68,21 @@ class Plot:
 
     @property
     def legend(self) -> dict[str, Style]:
-        """Of what is its own. Plots of operations come in sets, which share one legend."""
+        """Each series' style by its label. Trend plots share one legend, so their operations are left out."""
         return {series.label: series.style for series in self.drawn if series.label and not series.event_ids}
+
+    def of_sensor(self, name: str) -> "Plot":
+        """This plot with a sensor's name before its title."""
+        return replace(self, title=f"{name}: {self.title}")
+
+
+def outline(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """A long curve reduced to each column's lowest and highest value in turn, which looks much the same."""
+    if len(y) <= 2 * _COLUMNS:
+        return x, y
+    starts = np.linspace(0, len(y), _COLUMNS, endpoint=False).astype(int)
+    extremes = np.column_stack([np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)])
+    return np.repeat(x[starts], 2), extremes.ravel()
 
 
 def x_extent(series: Iterable[Series], marks: Iterable[Mark] = ()) -> Range:
@@ -77,7 +94,7 @@ def y_extent(series: Iterable[Series]) -> Range:
 
 
 def on_one_scale(plots: Sequence[Plot]) -> list[Plot]:
-    """So that poles can be compared by eye."""
+    """The plots with one y range, so that poles can be compared by eye."""
     if not plots:
         return []
     y_range = (min(plot.y_range[0] for plot in plots), max(plot.y_range[1] for plot in plots))

@@ -13,14 +13,11 @@ _DAY_S = 86_400
 
 
 def period(query: Query) -> Period:
-    """The period from `since` to `until`, with both days included."""
+    """The period from `since` to `until`, with both days included. It is empty if they are in the wrong order."""
     since, until = query.get("since"), query.get("until")
-    found = Period(
+    return Period(
         _midnight_s(since) if since else ALL_TIME.since_s, _midnight_s(until) + _DAY_S if until else ALL_TIME.until_s
     )
-    if found.since_s >= found.until_s:
-        raise BadRequest("The first date is after the last.")
-    return found
 
 
 def choice(query: Query, name: str, choices: Mapping[str, object]) -> str:

@@ -55,6 +55,8 @@ def _usual_plots(model: BreakerModel, sensor: int) -> dict[Kind, list[Plot]]:
         if part := model.part(sensor, kind):
             envelope, spectrum = usual_curves(part.model_.reference)
             plots[kind] = [envelope_plot(envelope), spectrum_plot(spectrum)]
+            if len(model.sensors) > 1:
+                plots[kind] = [plot.of_sensor(model.sensors[sensor].name) for plot in plots[kind]]
     return plots
 
 
@@ -78,8 +80,7 @@ def period_report(source: Source, since_s: float | None, until_s: float | None) 
             "imports": browsing.count(db, replace(selection, imported=True)),
         }
     openings, closings = trend(source, Kind.OPENING, period), trend(source, Kind.CLOSING, period)
-    # Warnings and baselines are the whole breaker's, and are told once.
-    closings = replace(closings, warnings=[], changes=[], later_change=None)
+    closings = replace(closings, changes=[], later_change=None)  # they are listed once, with the openings
     return render(
         "period_report",
         breaker=health.breaker,
@@ -94,6 +95,6 @@ def period_report(source: Source, since_s: float | None, until_s: float | None) 
         availability=int(1e5 * (1 - blind_s / (end_s - watched_from_s))) / 1e3 if end_s > watched_from_s else None,
         operations=operations,
         most_rows=_MOST_ROWS,
-        trends=[openings, closings] if closings.plots or closings.failures else [openings],
+        trends=[openings, closings] if closings.plots or closings.warnings else [openings],
         **tables,
     )

@@ -1,4 +1,4 @@
-"""The status that the top of every page shows: the breaker's level, and any outage of monitoring."""
+"""The status that the top of every page shows: the breaker's level, the monitor's, and any outage of monitoring."""
 
 from dataclasses import dataclass
 
@@ -31,6 +31,7 @@ class Outage:
 class StatusBanner:
     level: Level  # the breaker's, as the control room gets it
     outage: Outage | None
+    monitor_level: Level
     starting: bool = False  # the demo, whose daemon is on its way and has not failed
 
     @property
@@ -38,9 +39,13 @@ class StatusBanner:
         return LEVEL_WORDS[self.level]
 
     @property
+    def monitor_word(self) -> str:
+        return "Failed" if self.monitor_level is Level.CRITICAL else LEVEL_WORDS[self.monitor_level]
+
+    @property
     def title(self) -> str:
         if self.outage is None:
-            return self.word
+            return self.word if self.monitor_level is Level.OK else f"{self.word} · Monitor warning"
         unknown = f"Unknown: {self.outage.cause}"
         return unknown if self.level is Level.UNKNOWN else f"{self.word} · {unknown}"
 
@@ -48,11 +53,11 @@ class StatusBanner:
 def status_banner(health: Health, demo: bool = False) -> StatusBanner:
     if demo and not health.armed and health.last is None:
         detail = "It is learning what its simulated breaker sounds like, which takes a few seconds."
-        return StatusBanner(
-            Level.UNKNOWN, Outage("the demonstration is starting", detail, Level.UNKNOWN), starting=True
-        )
+        outage = Outage("the demonstration is starting", detail, Level.UNKNOWN)
+        return StatusBanner(Level.UNKNOWN, outage, Level.UNKNOWN, starting=True)
     value = readings(health)["breaker_level"].value
-    return StatusBanner(Level.UNKNOWN if value is None else Level(int(value)), _outage(health))
+    level = Level.UNKNOWN if value is None else Level(int(value))
+    return StatusBanner(level, _outage(health), health.monitor_state.level)
 
 
 def _outage(health: Health) -> Outage | None:
@@ -76,6 +81,8 @@ def _outage(health: Health) -> Outage | None:
         return Outage("the monitor has failed", sentence(failure), Level.CRITICAL)
     if health.pulse and not health.judging:
         return Outage("the monitor is still learning", _progress(health.pulse.model_status), Level.UNKNOWN)
+    if names := health.learning_sensors:
+        return Outage(f"sensor {', '.join(names)} is learning a new baseline", "The others are judged.", Level.UNKNOWN)
     return None
 
 

@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from daqmon.base.text import utc
-from daqmon.web.plot import Plot, Range, Series, Style
+from daqmon.web.plot import Plot, Range, Series, Style, outline
 from daqmon_models.arrays import Floats
 
 SIDE = 10_000  # of the square in which curves are drawn
 
 Tick = tuple[float, str]  # percent along the axis, and its text
 
-_CURVES = (Style.LINE, Style.OTHER, Style.BAND)
-_COLUMNS = 640  # a longer curve is drawn by its outline
+_CURVES = (Style.LINE, Style.OTHER, Style.BAND, Style.RANGES)
+_ALONG_THE_TOP = 0.92  # of the y axis
 _TICKS, _FEW_TICKS = 6, 3
 _DATE_TICKS_PERCENT = (14, 50, 86)
 _DAYS_S, _HOURS_S = 4 * 86_400, 3_600  # an axis longer than these is marked in days, or in minutes
@@ -46,7 +46,8 @@ def _fraction(values: ArrayLike, span: Range) -> Floats:
 
 
 def _places(series: Series, plot: Plot) -> list[tuple[float, float]]:
-    across, up = _fraction(series.x, plot.x_range), _fraction(series.y, plot.y_range).clip(0, 1)
+    across = _fraction(series.x, plot.x_range)
+    up = _fraction(series.y, plot.y_range).clip(0, 1) if np.size(series.y) else np.full_like(across, _ALONG_THE_TOP)
     return list(zip((100 * across).round(2).tolist(), (100 - 100 * up).round(1).tolist(), strict=True))
 
 
@@ -58,16 +59,10 @@ def _path(series: Series, plot: Plot) -> str:
 
     if series.style is Style.BAND:
         return f"M{' '.join(corners(series.x, series.y) + corners(series.x, series.y_high)[::-1])}Z"
-    return f"M{' '.join(corners(*_outline(np.asarray(series.x), np.asarray(series.y))))}"
-
-
-def _outline(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Each column's lowest and highest value in turn, which draws much as all of them would."""
-    if len(y) <= 2 * _COLUMNS:
-        return x, y
-    starts = np.linspace(0, len(y), _COLUMNS, endpoint=False).astype(int)
-    extremes = np.column_stack([np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)])
-    return np.repeat(x[starts], 2), extremes.ravel()
+    if series.style is Style.RANGES:
+        ends = zip(corners(series.x, series.y), corners(series.x, series.y_high), strict=True)
+        return "".join(f"M{low} {high}" for low, high in ends)
+    return f"M{' '.join(corners(*outline(np.asarray(series.x), np.asarray(series.y))))}"
 
 
 def _ticks(span: Range, most: int) -> list[Tick]:

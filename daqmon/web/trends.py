@@ -1,13 +1,15 @@
 """The trend: each measure through a period and its baselines, with the limits that were in force."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
 from itertools import groupby
 
-from daqmon.archive import browsing, events
-from daqmon.archive.browsing import Baseline, Measured, Period
+from daqmon.archive import browsing, drifts, events
+from daqmon.archive.browsing import NO_ID, Baseline, Measured, Period
 from daqmon.archive.database import Db
+from daqmon.archive.drifts import DriftRecord
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
@@ -41,14 +43,20 @@ _AXES = {
 
 @dataclass(frozen=True)
 class TrendWarning:
-    """A trend alarm, with the baseline change that made it out of date, if any."""
+    """A trend alarm of one kind of operation."""
 
     alarm: Alarm
+    drifts: list[DriftRecord]  # empty if an earlier release raised it, and did not say for which pole
     superseded_by: Baseline | None  # which ended the baseline that it was measured from
 
     @property
     def applies(self) -> bool:
         return self.alarm.closed_s is None and self.superseded_by is None
+
+    def concerns(self, sensor: int, measure_keys: Collection[str]) -> bool:
+        return not self.drifts or any(
+            one.sensor == sensor and one.measure in (None, *measure_keys) for one in self.drifts
+        )
 
 
 @dataclass(frozen=True)
@@ -56,10 +64,10 @@ class Trend:
     kind: Kind
     plots: list[list[Plot]]  # a row for each measure, with a plot for each sensor
     operations: int
-    cut_at_s: float | None  # where the plots begin, if the period has more operations than they hold
+    cut_at: Measured | None  # the first operation drawn, if the period has more than the plots hold
     changes: list[Baseline]  # in the period
     later_change: Baseline | None
-    failures: list[Event]
+    unmeasured: list[Event]  # alarms that have no figure
     warnings: list[TrendWarning]
     troubles: list[str]
     sensor_names: list[str]
@@ -72,13 +80,13 @@ class Trend:
 
     @property
     def legend(self) -> dict[str, Style]:
-        return {one.label: one.style for row in self.plots for plot in row for one in plot.series if one.event_ids}
+        return {one.label: one.style for row in self.plots for plot in row for one in plot.drawn if one.event_ids}
 
 
 @dataclass(frozen=True)
 class _Limits:
     changes: Measures
-    decide: bool  # False for a method with a gate of its own, where only the distance does
+    decide: bool  # False for a method with a test of its own, where only the distance does
 
 
 @dataclass(frozen=True)
@@ -90,28 +98,32 @@ class _Sensor:
     new_baselines_s: list[float]
 
 
-def trend(source: Source, kind: Kind, period: Period, against: Against = Against.TIME) -> Trend:
+def trend(source: Source, kind: Kind, period: Period, against: Against = Against.TIME, before_id: int = NO_ID) -> Trend:
+    """The trend of a period's latest operations before the event `before_id`."""
     with source.reading() as db:
         ids = browsing.id_range(db, period)
+        if before_id < ids.stop:
+            ids = range(ids.start, before_id)
+            period = replace(period, until_s=min(period.until_s, events.get(db, before_id).time_s))
         names = _sensor_names(db, period)
         points = [browsing.measured(db, index, kind, period, ids, MOST_POINTS + 1) for index in range(len(names))]
-        cut_at_s = max((some[1].time_s for some in points if len(some) > MOST_POINTS), default=None)
-        if cut_at_s is not None:
-            period = replace(period, since_s=cut_at_s)
-            points = [[point for point in some if period.holds(point.time_s)] for some in points]
-            ids = browsing.id_range(db, period)
-        failures = browsing.failures_to_move(db, kind, period, ids, _MOST_MARKS)
+        firsts = [some[1] for some in points if len(some) > MOST_POINTS]
+        cut_at = max(firsts, key=lambda point: point.event_id, default=None)
+        if cut_at:
+            period, ids = replace(period, since_s=cut_at.time_s), range(cut_at.event_id, ids.stop)
+            points = [[point for point in some if point.event_id in ids] for some in points]
+        unmeasured = browsing.unmeasured_alarms(db, kind, period, ids, _MOST_MARKS)
         changes = browsing.every_baseline(db)[1:]
-        warnings = _warnings(browsing.trend_alarms(db, period, _MOST_MARKS), changes, period)
+        warnings = _warnings(db, kind, changes, period)
     sensors, troubles = _with_limits(source, kind, names, points, changes)
     found = Trend(
         kind=kind,
         plots=[],
         operations=len({point.event_id for some in points for point in some if _x(point, against) is not None}),
-        cut_at_s=cut_at_s,
+        cut_at=cut_at,
         changes=[change for change in changes if period.holds(change.time_s)],
         later_change=next((change for change in changes if change.time_s >= period.until_s), None),
-        failures=failures,
+        unmeasured=unmeasured,
         warnings=warnings,
         troubles=troubles,
         sensor_names=names,
@@ -130,17 +142,23 @@ def outlook_lines(source: Source, kind: Kind | None = None) -> list[str]:
 
 def _sensor_names(db: Db, period: Period) -> list[str]:
     """The sensors' names at the end of the period."""
-    latest = events.several(db, browsing.ids_before(db, replace(OPERATIONS, period=period), browsing.NO_ID, 3))
+    latest = events.several(db, browsing.ids_before(db, replace(OPERATIONS, period=period), NO_ID, 3))
     return next(([sensor.name for sensor in event.context.sensors] for event in latest if event.context.sensors), [])
 
 
-def _warnings(alarms: list[Alarm], changes: list[Baseline], period: Period) -> list[TrendWarning]:
-    """The period's trend warnings, each with the baseline that superseded it, if any."""
+def _warnings(db: Db, kind: Kind, changes: list[Baseline], period: Period) -> list[TrendWarning]:
+    """The period's trend warnings for this kind of operation, each with the baseline that superseded it, if any."""
     found = []
-    for alarm in alarms:
-        ending = next((one for one in changes if one.sensors is None and one.time_s > alarm.raised_s), None)
+    for alarm in browsing.trend_alarms(db, period, _MOST_MARKS):
+        recorded = drifts.of_alarm(db, alarm.id or 0)
+        own = [drift for drift in recorded if drift.kind is kind]
+        if recorded and not own:
+            continue
+        later = (one for one in changes if one.time_s > alarm.raised_s)
+        ending = next((one for one in later if one.sensors is None or (own and one.includes(own[0].sensor))), None)
         if ending is None or ending.time_s >= period.since_s:
-            found.append(TrendWarning(alarm, ending))
+            has_event = alarm.event_id and events.exists(db, alarm.event_id)
+            found.append(TrendWarning(alarm if has_event else alarm.model_copy(update={"event_id": None}), own, ending))
     return found
 
 
@@ -181,27 +199,31 @@ def _x(point: Measured, against: Against) -> float | None:
 
 def _plots(found: Trend, sensors: list[_Sensor], against: Against, period: Period) -> list[list[Plot]]:
     along = [x for sensor in sensors for point in sensor.points if (x := _x(point, against)) is not None]
-    if not along:
+    unmeasured_s = [event.time_s for event in found.unmeasured] if against is Against.TIME else []
+    if not along and not unmeasured_s:
         return []
-    raised = [drift.alarm for drift in found.warnings if period.holds(drift.alarm.raised_s)]
+    raised = [warning for warning in found.warnings if period.holds(warning.alarm.raised_s)]
     if against is Against.TIME:
-        along += [change.time_s for change in found.changes] + [event.time_s for event in found.failures]
-        along += [alarm.raised_s for alarm in raised]
-    x_range = x_extent([Series(Style.POINTS, "", along, ())])
+        along += [change.time_s for change in found.changes] + [warning.alarm.raised_s for warning in raised]
+    x_range = x_extent([Series(Style.POINTS, "", along + unmeasured_s)])
     rows = []
     for measure, compensated in PAIRED_MEASURES.items():
-        row = [_plot(sensor, measure, compensated, against, x_range, len(sensors) > 1) for sensor in sensors]
-        if any(series.event_ids for plot in row for series in plot.series):
-            row = on_one_scale(row)
+        row = on_one_scale([_plot(sensor, measure, compensated, against, x_range) for sensor in sensors])
+        has_points = any(series.event_ids for plot in row for series in plot.series)
+        if not row or not (has_points or (measure is DISTANCE and unmeasured_s)):
+            continue
+        keys = [one.key for one in (measure, compensated) if one]
+        for sensor in sensors:
             if against is Against.TIME:
-                row = [_marked(plot, sensor, found, raised) for plot, sensor in zip(row, sensors, strict=True)]
-            rows.append(row)
+                warned = [warning.alarm for warning in raised if warning.concerns(sensor.index, keys)]
+                row[sensor.index] = _marked(row[sensor.index], sensor.index, found, warned)
+            if len(sensors) > 1:
+                row[sensor.index] = row[sensor.index].of_sensor(sensor.name)
+        rows.append(row)
     return rows
 
 
-def _plot(
-    sensor: _Sensor, measure: Measure, compensated: Measure | None, against: Against, x_range: Range, named: bool
-) -> Plot:
+def _plot(sensor: _Sensor, measure: Measure, compensated: Measure | None, against: Against, x_range: Range) -> Plot:
     """One sensor's plot of one measure. Its points are the compensated figures, where there are any."""
     judged: list[tuple[Measured, float, float]] = []
     raw: list[tuple[Measured, float, float]] = []
@@ -225,7 +247,7 @@ def _plot(
     ]
     x_label, x_unit = _AXES[against]
     return Plot(
-        title=f"{sensor.name}: {measure.title}" if named else measure.title,
+        title=measure.title,
         x_label=x_label,
         series=drawn,
         x_range=x_range,
@@ -259,26 +281,31 @@ def _bands(sensor: _Sensor, measure: Measure, against: Against, x_range: Range) 
     return bands
 
 
-def _marked(plot: Plot, sensor: _Sensor, found: Trend, raised: list[Alarm]) -> Plot:
-    """The plot with its baseline changes, and with failures to move and warnings along its top."""
-    stuck = [event for event in found.failures if _did_not_move(event, sensor.index)]
-    low, high = plot.y_range
-    room = _HEADROOM * (high - low)
-
-    def along_the_top(style: Style, label: str, times_s: list[float], ids: list[int]) -> Series:
-        return Series(style, label, times_s, [high] * len(times_s), event_ids=ids)
-
+def _marked(plot: Plot, sensor: int, found: Trend, warned: list[Alarm]) -> Plot:
+    """The plot with its baseline changes, and along its top its warnings and the alarms that it has no fault for."""
+    shown = {event_id for one in plot.series if one.style is Style.FAULTS for event_id in one.event_ids}
+    alarmed = [event for event in found.unmeasured if event.id not in shown and _is_alarm_of(event, sensor)]
     series = [
         *plot.series,
-        along_the_top(Style.STUCK, "no_movement", [one.time_s for one in stuck], [one.id for one in stuck]),
-        along_the_top(
-            Style.WARNED, "trend warning", [one.raised_s for one in raised], [one.event_id or 0 for one in raised]
+        Series(
+            Style.ALARMED,
+            "alarm with no figure",
+            [one.time_s for one in alarmed],
+            event_ids=[one.id for one in alarmed],
+        ),
+        Series(
+            Style.WARNED,
+            "trend warning",
+            [one.raised_s for one in warned],
+            event_ids=[one.event_id or 0 for one in warned],
         ),
     ]
-    marks = [Mark(one.time_s, f"baseline {one.id}") for one in found.changes if one.includes(sensor.index)]
-    return replace(plot, series=series, marks=marks, y_range=(low, high + room))
+    marks = [Mark(one.time_s, f"baseline {one.id}") for one in found.changes if one.includes(sensor)]
+    low, high = plot.y_range
+    return replace(plot, series=series, marks=marks, y_range=(low, high + _HEADROOM * (high - low)))
 
 
-def _did_not_move(event: Event, sensor: int) -> bool:
-    poles = list(event.assessment.channels.values())
-    return sensor < len(poles) and poles[sensor].verdict.is_fault and poles[sensor].measures is None
+def _is_alarm_of(event: Event, sensor: int) -> bool:
+    """Whether an event's alarm concerns this pole. One that names no faulty pole concerns them all."""
+    faulty = [index for index, pole in enumerate(event.assessment.channels.values()) if pole.verdict.is_fault]
+    return sensor in faulty or not faulty

@@ -1,19 +1,26 @@
 """Text as the page writes it."""
 
 import re
+import shlex
 
+from jinja2 import pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from daqmon.base.text import utc
 
 
 def time_text(time_s: float, timespec: str = "seconds") -> str:
-    """Each time names its zone, since a phone shows tables without their headings."""
+    """A time in UTC. Each names its zone, since a phone shows tables without their headings."""
     return utc(time_s, timespec).replace("T", " ").replace("Z", " UTC")
 
 
-def with_commands(text: str) -> Markup:
-    return Markup(re.sub(r"`(daqmon [^`]*)`", r"<code>\1</code>", str(escape(text))))
+@pass_context
+def with_commands(context: Context, text: str) -> Markup:
+    """The text, with each command between backticks as code. In the demo, each names the demo's state directory."""
+    demo_dir = context.get("demo_dir")
+    option = escape(f" --state-dir {shlex.quote(str(demo_dir))}" if demo_dir else "")
+    return Markup(re.sub(r"`(daqmon [^`]*)`", lambda found: f"<code>{found[1]}{option}</code>", str(escape(text))))
 
 
 def sentence(text: str) -> str:

@@ -1,5 +1,7 @@
 """Find events that depart from healthy in the same way."""
 
+from itertools import islice
+
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
@@ -12,8 +14,7 @@ from daqmon_models.classifier.signature import ALIKE, separation
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.training.old_formats import current_signature
 
-__all__ = ["ALIKE", "most_similar", "new_fault_groups"]
-
+_FAULTS = (Verdict.KNOWN_FAULT, Verdict.NEW_FAULT)
 _SEARCHED = 500  # of each verdict
 _MOST_GROUPED = 2_000  # the latest, of those that qualify
 
@@ -41,7 +42,7 @@ def _grouped(found: list[tuple[Event, Floats]]) -> list[list[Event]]:
 
 
 def _unlabelled_new_faults(db: Db) -> list[tuple[Event, Floats]]:
-    """Oldest first."""
+    """The present baseline's unlabelled `new_fault` events and their signatures, oldest first."""
     labelled, baseline_id = labels.in_force(db), baselines.current(db)
     signatures = _signatures(db, Verdict.NEW_FAULT, count=-1)  # to SQLite, no limit
     wanted = sorted(signatures.keys() - labelled.keys(), reverse=True)
@@ -54,16 +55,28 @@ def _unlabelled_new_faults(db: Db) -> list[tuple[Event, Floats]]:
 
 
 def most_similar(db: Db, event: Event, count: int = 5) -> list[tuple[Event, float]]:
-    """Earlier events, each with its separation from this one."""
+    """The earlier faults that are alike to this one, nearest first, each with its separation from it.
+
+    Signatures are compared by direction. That of an operation within its limits is only noise, so it is alike to none.
+    """
     own = _signatures(db, event.assessment.verdict, 1, event.id + 1).get(event.id)
-    earlier = {i: row for verdict in Verdict for i, row in _signatures(db, verdict, _SEARCHED, event.id).items()}
-    if own is None or not earlier:
+    earlier = {i: row for verdict in _FAULTS for i, row in _signatures(db, verdict, _SEARCHED, event.id).items()}
+    if own is None or not earlier or not _is_past_its_limits(event):
         return []
     apart = dict(zip(earlier, separation(np.array(list(earlier.values())), own).tolist(), strict=True))
-    return [(events.get(db, event_id), apart[event_id]) for event_id in sorted(apart, key=apart.__getitem__)[:count]]
+    nearest = (i for i in sorted(apart, key=apart.__getitem__) if apart[i] < ALIKE and events.exists(db, i))
+    others = (events.get(db, event_id) for event_id in nearest)
+    alike = (other for other in others if other.direction is event.direction and _is_past_its_limits(other))
+    return [(other, apart[other.id]) for other in islice(alike, count)]
+
+
+def _is_past_its_limits(event: Event) -> bool:
+    """Whether the model found a fault. A start that is only past the maker's limit is not one."""
+    measures = event.assessment.measures
+    return event.assessment.verdict.is_fault and measures is not None and (measures.distance or 0) > 1
 
 
 def _signatures(db: Db, verdict: Verdict, count: int, before_id: int = 2**62) -> dict[int, Floats]:
-    """Those that were archived with a model of format 1 are in its form."""
+    """The latest signatures with this verdict, by event id, converted if an earlier release archived them."""
     stored = verdicts.signatures(db, verdict, count, before_id)
     return {event_id: current_signature(row) for event_id, row in stored.items()}

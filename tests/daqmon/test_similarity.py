@@ -2,10 +2,11 @@ import numpy as np
 
 from daqmon.archive import database, events, labels, verdicts
 from daqmon.domain.assessing import assess
+from daqmon.domain.assessment import Expectation
 from daqmon.domain.capture import Kind
 from daqmon.files.model_file import read_model
-from daqmon.workflows.similarity import ALIKE, new_fault_groups
-from daqmon_models.classifier.signature import separation
+from daqmon.workflows.similarity import most_similar, new_fault_groups
+from daqmon_models.classifier.signature import ALIKE, separation
 from daqmon_models.training.old_formats import current_signature
 from tests.support.signals import capture, made
 
@@ -32,6 +33,27 @@ def test_a_closing_is_not_grouped_with_openings(model_file, tmp_path):
         for second, command in enumerate([Kind.OPENING, Kind.CLOSING, Kind.OPENING]):
             verdicts.add(db, events.add(db, one.with_context(command=command, time_s=1.8e9 + second)), found, None)
         assert [[event.id for event in group] for group in new_fault_groups(db)] == [[1, 3], [2]]
+
+
+def test_an_opening_within_its_limits_is_alike_to_no_fault(model_file, tmp_path):
+    model = read_model(model_file)
+    jam, slightly_late = (capture(made("core_jam", 1, severity=severity)[0]) for severity in (1, 0.1))
+    makers_limit = {"expectation": Expectation(latest_start_ms=1)}
+    history = [
+        (jam, {}),
+        (capture(made("cracked_frame", 1)[0]), {}),
+        (slightly_late, {}),
+        (slightly_late, makers_limit),
+        (jam, {}),
+    ]
+    with database.opened(tmp_path, "rwc") as db, database.transaction(db):
+        for second, (one, options) in enumerate(history):
+            event = events.add(db, one.with_context(time_s=1.8e9 + second))
+            verdicts.add(db, event, assess(one, model, **options), None)
+        found = events.several(db, range(1, 6))
+        assert [event.assessment.verdict.is_fault for event in found] == [True, True, False, True, True]
+        assert separation(*(np.array(assess(one, model).signature) for one in (jam, slightly_late))) < ALIKE
+        assert [[other.id for other, _ in most_similar(db, event)] for event in found] == [[], [], [], [], [1]]
 
 
 def test_a_signature_of_format_1_is_still_like_todays(model_file):

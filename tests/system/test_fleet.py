@@ -4,6 +4,7 @@ import html
 import re
 import statistics
 import threading
+import time
 from contextlib import ExitStack
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
@@ -11,13 +12,16 @@ import pytest
 from hypothesis import given, strategies
 from prometheus_client.exposition import ThreadingWSGIServer
 
+from daqmon.base.text import utc
 from daqmon.outputs import metrics
-from daqmon.outputs.fleet.breakers import FleetBreaker, MeanChange, StationState, compare_sisters, worst_first
+from daqmon.outputs.fleet.breakers import FleetBreaker, MeanChange, compare_sisters, worst_first
 from daqmon.outputs.fleet.prometheus import Prometheus
 from daqmon.outputs.fleet.survey import survey
 from daqmon.serve.fleet_page import application
 from daqmon.status.condition import Grade
+from daqmon.status.pulse import ModelState, ModelStatus
 from daqmon.status.reader import StationReader
+from daqmon.status.states import StationState
 from daqmon_models.measures import DELAY
 from tests.support import prometheus
 from tests.support.processes import Process, daqmon, json_lines
@@ -26,6 +30,7 @@ from tests.support.scripted import ScriptedDaemon
 from tests.support.serving import Served, serving
 
 ODD_NAME = 'Bay "4" <b>east</b>'
+ONE_SENSOR_LEARNING = ModelStatus(state=ModelState.IN_FORCE, version=1, learning_sensors=("B",))
 
 
 class _Quiet(WSGIRequestHandler):
@@ -66,18 +71,20 @@ def fleet(tmp_path_factory, program):
             return exporting(stack, lambda: metrics.scrape(reader, [], "")[0])
 
         daemons = []
-        dead = stack.enter_context(serving(station("CB3", "LW9", 0.0).state))
+        dead = stack.enter_context(serving(station("CB3", "LW9", fault="core_jam", simulated=True).state))
         addresses = {
             "CB1": scraped(station("CB1", "LW9", *[9.0] * 3, *[0.2] * 10)),
             "CB2": scraped(station("CB2", "LW9", 1.0, 2.0, fault="core_jam")),
             ODD_NAME: scraped(station(ODD_NAME, "lw9", -3.0)),
             "CB5": scraped(station("CB5", "LW9", 7.0, simulated=True)),
             "CB6": scraped(station("CB6", None, fault="no_movement")),
+            "CB7": scraped(station("CB7", None, 0.0, model_status=ONE_SENSOR_LEARNING)),
             "CB8": scraped(station("CB8", "other")),
             "CB9": scraped(station("CB9", None, fault="core_jam")),
             "never": stack.enter_context(refusing_address()),
             "CB3": f"127.0.0.1:{Served.by(dead).port}",
         }
+        daemons[-2].fail("disk", "the disk is nearly full", critical=False)
         daemons[-2].die()
         daemons[-1].acknowledge()
         labelled = {"targets": [addresses.pop("CB1")], "labels": {"breaker": "CB1 north", "region": "north"}}
@@ -90,7 +97,7 @@ def fleet(tmp_path_factory, program):
             {"job_name": "node", "static_configs": [{"targets": [stack.enter_context(refusing_address())]}]},
         ]
         url = stack.enter_context(prometheus.running(program("prometheus"), folder, jobs))
-        prometheus.wait_for(url, "count(daqmon_up) == 8 and count(up) == 10")
+        prometheus.wait_for(url, "count(daqmon_up) == 9 and count(up) == 11")
         dead.kill()
         prometheus.wait_for(url, "count(up == 0) == 3")
         yield url, addresses | {"CB1": labelled["targets"][0]}
@@ -100,12 +107,13 @@ def test_every_breaker_is_listed_worst_first_with_the_silent_on_top(fleet):
     url, addresses = fleet
     found = {one["breaker"]: one for one in json_lines("fleet", "--prometheus", url)}
     assert [(name, one["state"]) for name, one in found.items()] == [
-        (addresses["never"], "unreachable"),
         ("CB3", "unreachable"),
+        (addresses["never"], "unreachable"),
         ("CB6", "no_movement"),
         ("CB2", "fault"),
         ("CB9", "defective"),
         ("CB8", "monitor_failed"),
+        ("CB7", "no_model"),
         (ODD_NAME, "ok"),
         ("CB1 north", "ok"),
         ("CB5", "ok"),
@@ -116,7 +124,7 @@ def test_every_breaker_is_listed_worst_first_with_the_silent_on_top(fleet):
     drifts = {
         name: (one["drift"]["delay_ms"], one["sisters_drift"]["delay_ms"])
         for name, one in found.items()
-        if one["drift"]
+        if one["drift"] and one["design"]
     }
     assert drifts == {
         "CB1 north": pytest.approx((0.2, -0.75)),
@@ -125,8 +133,24 @@ def test_every_breaker_is_listed_worst_first_with_the_silent_on_top(fleet):
         "CB5": pytest.approx((7.0, None)),
     }
     table = daqmon("fleet", env={"DAQMON_PROMETHEUS": url}).stdout
-    assert re.search(r"CB2 +1 unacknowledged fault alarm +defective +- +LW9 +\+1\.5 \(-1\.4\)", table)
+    assert re.search(
+        r"CB2 +1 unacknowledged fault alarm; defective, and not yet repaired +defective +- +LW9 +\+1\.5 \(-1\.4\)",
+        table,
+    )
     assert "CB5 [simulated]" in table
+
+
+def test_a_silent_station_keeps_its_last_state_and_every_state_is_listed_with_its_reason(fleet):
+    found = {one.name: one.public() for one in survey(Prometheus(fleet[0]), 14)}
+    silent, failed, learning = found["CB3"], found["CB8"], found["CB7"]
+    assert silent["findings"] == ["unreachable", "fault", "defective"]
+    assert (silent["simulated"], silent["condition"], silent["alarms"]) == (True, "defective", 1)
+    assert silent["last_operation"] < silent["last_answered"] < utc(time.time())
+    assert f"at {silent['last_answered'][:19]}Z: 1 unacknowledged fault alarm" in silent["summary"]
+    assert failed["findings"] == ["monitor_failed", "monitor_warning"]
+    assert "the daemon is not running" in failed["reason"]
+    assert learning["level"] == "WARNING"
+    assert "sensor B is learning" in learning["reason"]
 
 
 def test_the_page_lists_the_same_and_links_to_each_station(fleet):
@@ -145,8 +169,11 @@ def test_the_page_lists_the_same_and_links_to_each_station(fleet):
 def test_a_station_that_is_not_scraped_yet_or_any_more_is_listed_unless_it_has_moved():
     class Forgetful(Prometheus):
         def present(self, _metrics, _unless_zero):
-            names = ("daqmon_up", "daqmon_model_active")
+            names = ("daqmon_up", "daqmon_breaker_alarms")  # as from an earlier release, which gives no states
             return [({"__name__": name, "instance": "new", "breaker": "CB1"}, 1.0) for name in names]
+
+        def last(self, _metrics, _instances, _within_s):
+            return []
 
         def seen(self, _metrics, _since_s):
             places = {"new": "CB1", "old": "CB1", "gone": "CB2"}
@@ -159,7 +186,7 @@ def test_a_station_that_is_not_scraped_yet_or_any_more_is_listed_unless_it_has_m
     assert found == [
         ("CB2", "not answering", "http://gone/"),
         ("added", "not answering", "http://added/"),
-        ("CB1", "OK", "http://new/"),
+        ("CB1", "1 unacknowledged fault alarm", "http://new/"),
     ]
 
 

@@ -18,6 +18,7 @@ from daqmon.domain.alarm import HISTORY, TREND
 from daqmon.outputs.event_log import MOST_CHANGES
 from daqmon.status.health import Level
 from daqmon.status.pulse import ModelState, ModelStatus
+from daqmon.status.states import StationState
 from tests.support import load, prometheus
 from tests.support.masters import Dnp3Master, Iec104Client, RawDnp3, RawIec104, read_registers
 from tests.support.processes import daqmon, json_lines, until
@@ -99,9 +100,15 @@ def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, progr
             status = json_lines("status", "--state-dir", daemon.state, code=None)[0]
             if status["condition"] != GRADES[registers[18]]:
                 found.append(status)
+            text = served.get("/metrics")[1].decode()
+            exported = [state.level for state in StationState if f'state="{state.key}"}} 1' in text]
+            if max(exported).name != status["level"]:
+                found.append(exported)
             if in_fleet:  # in a few states only, since each waits for a scrape
-                listed = [one["condition"] for one in json_lines("fleet", "--prometheus", prometheus_url)]
-                if listed != [GRADES[registers[18]]]:
+                listed = [
+                    (one["condition"], one["level"]) for one in json_lines("fleet", "--prometheus", prometheus_url)
+                ]
+                if listed != [(status["condition"], status["level"])]:
                     found.append(listed)
             return found
 
@@ -150,6 +157,8 @@ def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, progr
         agree(monitor_failed=1, breaker_level=3)
         daemon.recover("device")
         before = daemon.pulse
+        daemon.beat(model_status=before.model_status.model_copy(update={"learning_sensors": ("B",)}))
+        agree(in_fleet=True, monitor_warning=1, breaker_level=3)
         daemon.beat(model_status=ModelStatus(state=ModelState.LEARNING), simulated=True)
         agree(monitor_warning=1, monitor_failed=0, simulated=1, breaker_level=3)
         daemon.beat(model_status=before.model_status, simulated=False)

@@ -1,7 +1,7 @@
 import logging
 import re
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -179,4 +179,4 @@ def model(model_file):
 @pytest.fixture(scope="session")
 def three_poles(model):
     sensors = tuple(model.sensors[0].model_copy(update={"name": name}) for name in "ABC")
-    return model.model_copy(update={"sensors": sensors, "openings": model.openings * 3, "rest_noise_g": (None,) * 3})
+    return replace(model, sensors=sensors, openings=model.openings * 3, rest_noise_g=(None,) * 3)

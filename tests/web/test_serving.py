@@ -1,7 +1,10 @@
 """The page from a real `daqmon serve`: beside a daemon, behind nginx, and in the demo."""
 
 import io
+import os
 import re
+import shlex
+import signal
 import socket
 import subprocess
 import zipfile
@@ -12,7 +15,7 @@ import requests
 from playwright.sync_api import expect
 
 from tests.support.logbook import Logbook
-from tests.support.processes import Process, until
+from tests.support.processes import Process, daqmon, until
 from tests.support.serving import Served, serve, serving
 from tests.support.standin import operation
 
@@ -117,7 +120,7 @@ def test_the_server_only_reads_and_only_for_its_own_names(station):
         assert (status, b"CB7" in body) == (400, False)
     assert served.get("/", "POST")[0] == 405
     statuses = {"/operation-99": 404, f"/operation-{10**30}": 404, "/history?since=soon": 400, "/history?show=%27": 400}
-    statuses |= {"/trend?against=x": 400, "/trend?since=2021-01-01&until=2020-01-01": 400}
+    statuses |= {"/trend?against=x": 400, "/trend?since=2021-01-01&until=2020-01-01": 200}
     statuses |= dict.fromkeys(
         ["/operation-1", "/trend", "/history?before=x&until=9999-12-31", "/operation-1/report"], 200
     )
@@ -137,7 +140,20 @@ def test_the_demo_explains_its_first_minute_and_leaves_nothing(tmp_path, visitor
         reader.sees("#demo", "faulty on purpose")
         assert not re.search("Cannot be read|Failed|not running", reader("body").inner_text())
         reader.sees("#recent", "Event 1")
+        command = reader("#next-step code").filter(has_text="daqmon ack").inner_text()
+        daqmon(*shlex.split(command)[1:])
+        reader.open("alarms?show=all")
+        reader.sees("#alarms", "acknowledged by NAME")
         reader.expects_failure("ERR_CONNECTION|ERR_EMPTY_RESPONSE")
         assert demo.stop() == 0
     assert "shutdown" in demo.output
     assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_says_when_its_daemon_has_died(tmp_path):
+    with Process("demo", "--port", 0, env={"TMPDIR": str(tmp_path)}) as demo:
+        children = Path(f"/proc/{demo.popen.pid}/task/{demo.popen.pid}/children")
+        until(children.read_text, "the demo's daemon")
+        os.kill(int(children.read_text()), signal.SIGKILL)
+        assert demo.wait() == 1
+    assert "the demo's daemon has died" in demo.output

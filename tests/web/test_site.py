@@ -33,8 +33,11 @@ def test_the_commissioning_report_gives_the_mounting_the_peaks_and_a_place_to_si
             events.add(
                 db, capture(peak_g * signal / abs(signal).max()).with_context(channels=(sensor, COMMAND_CHANNEL))
             )
-        review = model_versions.Review(summary="test", events={"normal": [1, 2]})
+        review = model_versions.Review(
+            summary="test", events={"normal": [1, 2]}, against_earlier=["it starts 3 ms later"]
+        )
         model_versions.add(db, model_document(model), review, "test")
     book.daqmon("report", "--model", 1, "--out", book.state / "report.html")
     reader.page.goto((book.state / "report.html").as_uri())
     reader.sees("main", "<b>on top</b>", "M5 stud", "100 to 125 g", "6.0 dB", "Accepted by", "Signature")
+    reader.sees("main", "Against the earlier baseline", "It starts 3 ms later")

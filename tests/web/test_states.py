@@ -1,10 +1,13 @@
 """The page never shows a state that is not true, and says what to do next."""
 
 import re
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from flask import request
 from playwright.sync_api import expect
 from werkzeug import Response
 from werkzeug.utils import redirect
@@ -21,6 +24,13 @@ from tests.support.signals import capture, made
 
 PAGES = ("", "history", "trend?kind=closing", "alarms", "operation-1")
 TEXT = "all => all.map(one => one.innerText).join()"
+
+
+@pytest.fixture(autouse=True)
+def _no_drawing(reader, server):
+    """Drawing plots would double the time of these tests, and test_plots.py covers it."""
+    nothing = Response("export function drawAll() {}", mimetype="text/javascript")
+    server.app.before_request(lambda: nothing if request.path == "/static/charts.js" else None)
 
 
 def monitor_alarm(key, message):
@@ -181,8 +191,54 @@ def test_while_learning_the_next_step_is_to_operate_then_build_then_approve(book
     reader.sees("#next-step", "Wait for the next operation")
     book.daemon.beat(model_status=ModelStatus(state=ModelState.IN_FORCE, version=2, learned=4, learning_sensors=("B",)))
     reader.open()
-    reader.sees("#banners", "Unknown at sensor B")
+    reader.sees("#banners", "Unknown: sensor B is learning a new baseline")
+    assert reader("header .badge:visible").all_inner_texts() == ["Unknown", "Warning"]
+    assert book.daqmon("status", code=1).stdout.startswith("WARNING")
     reader.sees("#next-step", "Operate the breaker", "4 of the 20")
+
+
+def test_every_page_has_the_monitors_state_and_the_first_steps_on_a_phones_first_screen(book, reader, model):
+    reader.page.set_viewport_size({"width": 390, "height": 600})
+    for path in ("", "history", "trend", "alarms"):
+        reader.open(path)
+        expect(reader("#monitor")).to_be_in_viewport()
+        expect(reader("#monitor .badge")).to_have_text("Warning")
+        expect(reader.page.get_by_text("Operate the breaker")).to_be_in_viewport()
+    book.use(model)
+    reader.wake()
+    reader.sees("#banners", "Wait for the first operation")
+    book.operate("normal")
+    book.daemon.fail("disk", "the disk is nearly full", critical=False)
+    reader.wake()
+    reader.sees("#banners", "The disk is nearly full")
+    assert reader("#first-steps").count() == 0
+    assert reader.page.title().startswith("OK · Monitor warning")
+
+
+def test_a_from_after_to_keeps_the_form(book, reader):
+    book.operate("normal")
+    for path in ("history", "trend"):
+        reader.open(f"{path}?since=2021-01-01&until=2019-01-01")
+        reader.sees("#filters", "From is after To")
+        expect(reader.page.get_by_label("From")).to_have_value("2021-01-01")
+
+
+def test_no_link_leads_to_an_event_that_is_gone(book, reader, model):
+    book.use(model)
+    for name in ("O", "OC", "OCO"):
+        found = assess(capture(*made("core_jam", 1)), model).model_copy(update={"sequence": SequenceStep(name=name)})
+        book.judge(book.hear("core_jam"), found=found)
+    with closing(sqlite3.connect(book.archive)) as db, db:
+        for (trigger,) in db.execute("SELECT name FROM sqlite_master WHERE name LIKE 'no_delete%'").fetchall():
+            db.execute(f"DROP TRIGGER {trigger}")
+        db.execute("DELETE FROM events WHERE id = 1")
+    book.daemon.beat(alarms=[breaker_alarm(FAULT, "a jam", book.now_s, event_id=9)])
+    for path in ("", "alarms", "history", "trend", "operation-3"):
+        assert reader.open(path).status == 200
+        links = reader("a[href^=operation]").evaluate_all("all => all.map(one => one.getAttribute('href'))")
+        assert {re.match(r"operation-(\d+)", link)[1] for link in links} <= {"2", "3"}
+    reader.open("alarms")
+    reader.sees("main", "Event 1", "Event 9")
 
 
 def test_nobody_is_told_to_operate_a_faulty_breaker_or_one_that_is_not_heard(book, reader):
@@ -205,7 +261,7 @@ def test_the_overview_opens_with_the_latest_evidence_and_what_to_do(book, reader
     found = book.operate("core_jam")
     reader.wake()
     reader.sees("main > section", "Event 2", "core_jam", found.evidence[0], found.advice, "daqmon ack 2")
-    expect(reader("#latest").get_by_role("img", name="Envelope").locator("path.band")).to_be_attached()
+    expect(reader("#latest .plot")).to_contain_text("healthy")
     assert reader("#breaker-state").get_attribute("class") == "card CRITICAL"
     # Its colour is never all that tells one state from another.
     signs = reader(".badge").evaluate_all(

@@ -5,37 +5,15 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import Any
 
 from daqmon.base.text import counted, utc
 from daqmon.status.condition import Grade
 from daqmon.status.health import Level
+from daqmon.status.states import StationState
 from daqmon_models.measures import DELAY, DURATION, LEVEL, Measure
 
 COMPARED = (DELAY, DURATION, LEVEL)
-
-
-class StationState(Enum):
-    """A state that a station can be in, from the worst to the best."""
-
-    UNREACHABLE = Level.CRITICAL, "not answering"
-    NO_MOVEMENT = Level.CRITICAL, "failed to operate"
-    FAULT = Level.CRITICAL, "fault"
-    DEFECTIVE = Level.WARNING, "defective, and not yet repaired"
-    MONITOR_FAILED = Level.CRITICAL, "monitor failed"
-    DRIFTING = Level.WARNING, "drifting toward a boundary"
-    WATCH = Level.WARNING, "to be watched"
-    BREAKER_WARNING = Level.WARNING, "breaker warning"
-    NOTIFICATIONS_FAILING = Level.WARNING, "notifications are failing"
-    MONITOR_WARNING = Level.WARNING, "monitor warning"
-    MAINTENANCE = Level.WARNING, "in maintenance"
-    NO_MODEL = Level.WARNING, "not judged: no model in force"
-    OK = Level.OK, "OK"
-
-    def __init__(self, level: Level, words: str) -> None:
-        self.level, self.words = level, words
-
 
 _RANKS = {finding: rank for rank, finding in enumerate(StationState)}
 
@@ -59,7 +37,8 @@ class FleetBreaker:
     findings: list[StationState]  # worst first, and never empty
     design: str | None = None
     simulated: bool = False
-    silence: str | None = None  # why it does not answer
+    reason: str | None = None  # why it does not answer, or why its monitor is not OK
+    last_answered_s: float | None = None  # if it no longer does
     alarms: int | None = None
     last_operation_s: float | None = None
     drifts: dict[Measure, MeanChange] = field(default_factory=dict)
@@ -78,7 +57,12 @@ class FleetBreaker:
 
     @property
     def summary(self) -> str:
-        return "; ".join(map(self._words, self.findings))
+        """Every state in words. For a station that does not answer, the others are the last that it gave."""
+        words = list(map(self._words, self.findings))
+        if self.findings[0] is StationState.UNREACHABLE and words[1:]:
+            when = f"at {utc(self.last_answered_s, 'seconds')}" if self.last_answered_s else "last known"
+            words[1] = f"{when}: {words[1]}"
+        return "; ".join(words)
 
     def _words(self, finding: StationState) -> str:
         if finding is StationState.FAULT and self.alarms:
@@ -89,13 +73,14 @@ class FleetBreaker:
         return {
             "breaker": self.name,
             "level": self.level.name,
-            "state": self.findings[0].name.lower(),
+            "state": self.findings[0].key,
             "condition": self.condition.value,
             "limit_reached": self.limit_reached,
-            "findings": [finding.name.lower() for finding in self.findings],
+            "findings": [finding.key for finding in self.findings],
             "summary": self.summary,
             "answering": StationState.UNREACHABLE not in self.findings,
-            "reason": self.silence,
+            "reason": self.reason,
+            "last_answered": None if self.last_answered_s is None else utc(self.last_answered_s),
             "simulated": self.simulated,
             "alarms": self.alarms,
             "last_operation": None if self.last_operation_s is None else utc(self.last_operation_s),

@@ -1,6 +1,8 @@
-"""Ask a Prometheus."""
+"""A client of Prometheus's HTTP API."""
 
-from collections.abc import Iterable
+import json
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,6 +13,7 @@ from daqmon.base.errors import DaqmonError
 Labels = dict[str, str]
 
 _CONNECT_S, _ANSWER_S = 5, 30
+_INSTANCES_A_QUERY = 50  # which keeps its URL short enough for a proxy
 
 
 def without_password(url: str) -> str:
@@ -22,10 +25,10 @@ class Prometheus:
     def __init__(self, url: str) -> None:
         try:
             parts = urlsplit(url)
-            is_sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+            is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
         except ValueError:
-            is_sound = False
-        if not is_sound:
+            is_valid = False
+        if not is_valid:
             raise DaqmonError("write Prometheus's URL as http://HOST:9090, or as https://USER:PASSWORD@HOST/PATH")
         self._url, self.name = url.rstrip("/"), without_password(url)
 
@@ -35,6 +38,15 @@ class Prometheus:
         queries = (_selector(metrics), f"{_selector(unless_zero)} != 0")
         moment = f"{self._ask('query', query='time()')['result'][0]}"
         found = [series for query in queries for series in self._ask("query", query=query, time=moment)["result"]]
+        return [(series["metric"], float(series["value"][1])) for series in found]
+
+    def last(self, metrics: Iterable[str], instances: Sequence[str], within_s: int) -> list[tuple[Labels, float]]:
+        """The last sample, within that time before now, of each series of these metrics at these instances."""
+        names, found = "|".join(metrics), []
+        for start in range(0, len(instances), _INSTANCES_A_QUERY):
+            pattern = "|".join(map(re.escape, instances[start : start + _INSTANCES_A_QUERY]))
+            selector = f'{{__name__=~"{names}",instance=~{json.dumps(pattern, ensure_ascii=False)}}}'
+            found += self._ask("query", query=f"last_over_time({selector}[{within_s}s])")["result"]
         return [(series["metric"], float(series["value"][1])) for series in found]
 
     def seen(self, metrics: Iterable[str], since_s: float) -> list[Labels]:
@@ -50,7 +62,7 @@ class Prometheus:
             return []
 
     def _ask(self, path: str, **parameters: str) -> Any:
-        """The library's errors quote the URL, so their words are not passed on."""
+        """The data of one answer. The library's errors quote the URL, so their words are not passed on."""
         try:
             response = requests.get(
                 f"{self._url}/api/v1/{path}",

@@ -1,43 +1,63 @@
-"""Work out each breaker's state from what Prometheus has scraped, and from what it no longer can."""
+"""List the breakers that a Prometheus watches, each in the states that its station last gave."""
 
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urljoin
 
 from daqmon.base.errors import DaqmonError
-from daqmon.outputs.fleet.breakers import COMPARED, FleetBreaker, MeanChange, StationState, compare_sisters, worst_first
+from daqmon.outputs.fleet.breakers import COMPARED, FleetBreaker, MeanChange, compare_sisters, worst_first
 from daqmon.outputs.fleet.prometheus import Labels, Prometheus, without_password
-from daqmon.outputs.metric_names import GAUGES, INFO, LIMIT_REACHED, NOTIFICATIONS_FAILING, drift_metric
+from daqmon.outputs.metric_names import (
+    ANSWERED,
+    GAUGES,
+    INFO,
+    LIMIT_REACHED,
+    MONITOR_INFO,
+    NOTIFICATIONS_FAILING,
+    STATE,
+    drift_metric,
+)
 from daqmon.status.condition import Grade
-from daqmon.status.health import Health, Level
+from daqmon.status.health import Health
 from daqmon.status.points import CONDITION_CODES
+from daqmon.status.states import StationState
 
 _Target = frozenset[tuple[str, str]]  # the labels that Prometheus adds to all that it scrapes from one station
 
 _USUAL_JOB = "daqmon"
 _UNNAMED = Health(running=False, pulse=None).breaker  # what a station is called until its daemon first runs
-_DAY_S = 86_400
+_HOUR_S, _DAY_S = 3_600, 86_400
 _DRIFTS = {drift_metric(measure): measure for measure in COMPARED}
 _GRADES: dict[float | None, Grade] = {code: grade for grade, code in CONDITION_CODES.items()}
+_EARLIER_STATES = {
+    StationState.NO_MOVEMENT: GAUGES["no_movement"],
+    StationState.FAULT: GAUGES["breaker_alarms"],
+    StationState.MONITOR_FAILED: GAUGES["monitor_failed"],
+    StationState.DRIFTING: GAUGES["trend_warning"],
+    StationState.NOTIFICATIONS_FAILING: NOTIFICATIONS_FAILING,
+    StationState.MONITOR_WARNING: GAUGES["monitor_warning"],
+    StationState.MAINTENANCE: GAUGES["maintenance"],
+}
 _ALWAYS_WANTED = ("up", INFO, GAUGES["up"], GAUGES["condition"], LIMIT_REACHED, *_DRIFTS)
-# Most of these are 0 at most stations, and leaving those out halves the answer.
-_WANTED_UNLESS_ZERO = (
-    NOTIFICATIONS_FAILING,
-    *(
-        GAUGES[point]
-        for point in ("breaker_alarms", "no_movement", "trend_warning", "breaker_level", "last_operation_s")
-    ),
-    GAUGES["breaker_warning"],
-    *(GAUGES[point] for point in ("monitor_failed", "monitor_alarms", "maintenance", "model_active", "simulated")),
+_OF_STATE = (
+    STATE,
+    *_EARLIER_STATES.values(),
+    *(GAUGES[one] for one in ("breaker_level", "last_operation_s", "simulated")),
 )
+# Most of these are 0 at most stations, and leaving those out halves the answer.
+_WANTED_UNLESS_ZERO = (*_OF_STATE, MONITOR_INFO)
+_REMEMBERED = (*_OF_STATE, GAUGES["condition"], ANSWERED)
 # The labels that a station sets itself, where they are not just `breaker`.
 _OWN_LABELS = {
     "up": (),
     INFO: ("breaker", "design", "version"),
     NOTIFICATIONS_FAILING: ("breaker", "destination"),
+    STATE: ("breaker", "state"),
+    MONITOR_INFO: ("breaker", "reason"),
     **dict.fromkeys(_DRIFTS, ("breaker", "sensor")),
 }
 
@@ -48,9 +68,30 @@ class _Station:
 
     values: dict[str, float] = field(default_factory=dict)
     labels: Labels = field(default_factory=dict)
+    state_keys: set[str] = field(default_factory=set)
+    monitor_reason: str | None = None
     past_names: set[str] = field(default_factory=set)
     past_designs: set[str] = field(default_factory=set)
     scraping: dict[str, Any] = field(default_factory=dict)  # as Prometheus lists its targets
+
+    def add(self, labels: Labels, value: float) -> None:
+        metric = labels["__name__"]
+        self.values[metric] = max(self.values.get(metric, 0.0), value, key=abs)
+        self.labels |= labels
+        if metric == STATE and value:
+            self.state_keys.add(_own_label(labels, "state"))
+        if metric == MONITOR_INFO:
+            self.monitor_reason = _own_label(labels, "reason")
+
+    @property
+    def states(self) -> list[StationState]:
+        """Those that the station gives. One of an earlier release gives only the points that they follow from."""
+        if given := [state for state in StationState if state.key in self.state_keys]:
+            return given
+        found = [state for state, metric in _EARLIER_STATES.items() if self.values.get(metric)]
+        if not found and self.point("breaker_level"):
+            return [StationState.BREAKER_WARNING]
+        return found or [StationState.OK]
 
     @property
     def answers(self) -> bool:
@@ -69,12 +110,14 @@ def survey(prometheus: Prometheus, remember_days: int) -> list[FleetBreaker]:
     stations = _stations(prometheus, remember_days)
     jobs = {_USUAL_JOB, *(dict(target).get("job") for target, station in stations.items() if station.past_names)}
     answering = {station.labels.get("breaker") for station in stations.values() if station.answers}
-    breakers = []
-    for target, station in stations.items():
-        if station.answers:
-            breakers.append(_answering(station))
-        elif _is_missed(dict(target).get("job"), station, jobs, answering):
-            breakers.append(_silent(dict(target), station))
+    breakers = [_answering(station) for station in stations.values() if station.answers]
+    silent = {
+        target: station
+        for target, station in stations.items()
+        if not station.answers and _is_missed(dict(target).get("job"), station, jobs, answering)
+    }
+    last_known = _last_known(prometheus, [target for target in silent if silent[target].past_names], remember_days)
+    breakers += [_silent(dict(target), station, last_known.get(target)) for target, station in silent.items()]
     if not breakers:
         raise DaqmonError(f"Prometheus at {prometheus.name} scrapes no daqmon station; add a job named {_USUAL_JOB}")
     compare_sisters(breakers)
@@ -88,9 +131,7 @@ def _stations(prometheus: Prometheus, remember_days: int) -> dict[_Target, _Stat
         targets = pool.submit(prometheus.targets)
     stations: dict[_Target, _Station] = defaultdict(_Station)
     for labels, value in present.result():
-        station, metric = stations[_target(labels)], labels["__name__"]
-        station.values[metric] = max(station.values.get(metric, 0.0), value, key=abs)
-        station.labels |= labels
+        stations[_target(labels)].add(labels, value)
     for labels in seen.result():
         station = stations[_target(labels)]
         station.past_names.add(labels.get("breaker", _UNNAMED))
@@ -109,6 +150,25 @@ def _target(labels: Labels) -> _Target:
     return frozenset(rest.items())
 
 
+def _own_label(labels: Labels, name: str) -> str:
+    return labels.get(f"exported_{name}", labels.get(name, ""))
+
+
+def _last_known(prometheus: Prometheus, silent: Collection[_Target], remember_days: int) -> dict[_Target, _Station]:
+    """What these stations last gave. The search widens by steps, since Prometheus reads every sample in its span."""
+    found: dict[_Target, _Station] = {}
+    for within_s in sorted({_HOUR_S, _DAY_S, max(remember_days, 1) * _DAY_S}):
+        wanted = set(silent) - found.keys()
+        instances = sorted({dict(target).get("instance", "") for target in wanted})
+        by_name: dict[tuple[_Target, str], _Station] = defaultdict(_Station)
+        for labels, value in prometheus.last(_REMEMBERED, instances, within_s):
+            by_name[_target(labels), _own_label(labels, "breaker")].add(labels, value)
+        # A station that was renamed has series under each name, and the latest replaces the others.
+        in_time_order = sorted(by_name.items(), key=lambda item: item[1].values.get(ANSWERED, 0))
+        found |= {target: station for (target, _), station in in_time_order if target in wanted}
+    return found
+
+
 def _is_missed(job: str | None, station: _Station, jobs: set[str | None], answering: set[str | None]) -> bool:
     """Whether a target that gives no daqmon metrics is a station that should."""
     if "up" not in station.values:
@@ -124,7 +184,8 @@ def _answering(station: _Station) -> FleetBreaker:
         name=station.labels.get("breaker", _UNNAMED),
         instance=station.labels.get("instance", ""),
         page=_page(station.labels, station),
-        findings=_findings(station),
+        findings=station.states,
+        reason=station.monitor_reason,
         design=station.labels.get("design"),
         simulated=bool(station.point("simulated")),
         alarms=int(station.point("breaker_alarms")),
@@ -139,29 +200,7 @@ def _answering(station: _Station) -> FleetBreaker:
     )
 
 
-def _findings(station: _Station) -> list[StationState]:
-    point = station.point
-    failed, drifting = point("monitor_failed"), point("trend_warning")
-    # An overdue exercise raises the level with no open warning, as does a condition that has its own finding.
-    is_graded_down = station.condition in (Grade.DEFECTIVE, Grade.WATCH)
-    warned = point("breaker_warning") or (point("breaker_level") == Level.WARNING and not is_graded_down)
-    found = {
-        StationState.NO_MOVEMENT: point("no_movement"),
-        StationState.FAULT: point("breaker_alarms"),
-        StationState.DEFECTIVE: station.condition is Grade.DEFECTIVE and not point("breaker_alarms"),
-        StationState.MONITOR_FAILED: failed,
-        StationState.DRIFTING: drifting,
-        StationState.WATCH: station.condition is Grade.WATCH and not drifting,
-        StationState.BREAKER_WARNING: warned and not drifting,
-        StationState.NOTIFICATIONS_FAILING: station.values.get(NOTIFICATIONS_FAILING),
-        StationState.MONITOR_WARNING: point("monitor_alarms") and not failed,
-        StationState.MAINTENANCE: point("maintenance"),
-        StationState.NO_MODEL: not point("model_active") and not failed,
-    }
-    return [finding for finding, holds in found.items() if holds] or [StationState.OK]
-
-
-def _silent(target: Labels, station: _Station) -> FleetBreaker:
+def _silent(target: Labels, station: _Station, last: _Station | None) -> FleetBreaker:
     """The row of a station that does not answer. It lists all past names, as the index does not date them."""
     if "up" not in station.values:
         silence = "Prometheus has yet to scrape it" if station.scraping else "Prometheus no longer scrapes it"
@@ -170,14 +209,22 @@ def _silent(target: Labels, station: _Station) -> FleetBreaker:
     else:
         silence = station.scraping.get("lastError") or "Prometheus cannot scrape it"
     instance = target.get("instance", "")
-    return FleetBreaker(
+    row = FleetBreaker(
         name=" or ".join(sorted(station.past_names - {_UNNAMED})) or target.get("breaker") or instance,
         instance=instance,
         page=_page(target, station),
         findings=[StationState.UNREACHABLE],
         design=" or ".join(sorted(station.past_designs)) or target.get("design"),
-        silence=silence,
+        reason=silence,
     )
+    if last:
+        row.findings += last.states
+        row.last_answered_s = last.values.get(ANSWERED)
+        row.simulated, row.alarms = bool(last.point("simulated")), int(last.point("breaker_alarms"))
+        row.last_operation_s = last.point("last_operation_s") or None
+        # A defect outlasts the silence, but nothing says that a good breaker still is.
+        row.condition = Grade.UNKNOWN if last.condition is Grade.GOOD else last.condition
+    return row
 
 
 def _page(labels: Labels, station: _Station) -> str:

@@ -1,5 +1,7 @@
 // Keeps every page fresh, and says so plainly when it cannot.
 
+import { drawAll } from "./charts.js";
+
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 8000;
 const SIGN_IN = "sign in again";
@@ -59,13 +61,6 @@ function twinOf(element) {
   return [...main.querySelectorAll(element.localName)].find((one) => name(one) === name(element));
 }
 
-let charts;
-async function drawCharts() {
-  if (!charts && !main.querySelector(".chart")) return;
-  charts = await import("./charts.js");
-  await charts.drawAll(main);
-}
-
 function showLoss(cause) {
   document.body.classList.toggle("lost", Boolean(cause));
   document.getElementById("offline").hidden = !cause;
@@ -85,7 +80,7 @@ async function refresh() {
     }
     showBanner(fresh);
     showLoss(undefined);
-    drawCharts();
+    drawAll(main);
   } catch (error) {
     showLoss(error instanceof Lost ? error.message : NO_ANSWER);
   }
@@ -105,4 +100,4 @@ addEventListener("pageshow", (event) => {
 
 remember([...document.querySelectorAll("[data-live]"), ...main.children]);
 timer = setTimeout(refresh, REFRESH_MS);
-drawCharts();
+drawAll(main);

@@ -4,27 +4,30 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from daqmon_models.arrays import RATE_HZ, Floats
-from daqmon_models.classifier.effects import Kind
+from daqmon_models.arrays import RATE_HZ, Floats, decibels
+from daqmon_models.classifier.effects import TABLE, Kind
 from daqmon_models.classifier.reference import Comparison, Reference, in_usual_time
 from daqmon_models.features.aligner import FRAME_MS
 from daqmon_models.features.extraction import Feature
+from daqmon_models.features.impact_spectra import impact_spectra
 from daqmon_models.features.levels import GROUPS, ModeBank
 from daqmon_models.features.lsvd import lsvd
 from daqmon_models.features.profiles import SPECTRUM_HZ, Band, envelope_db, spectrum_db
 from daqmon_models.features.record import Record
+from daqmon_models.signal.cleaning import NOISE_HZ
 
 BAND_SIGMAS = 3
 
 
 @dataclass(frozen=True)
 class Curve:
-    """This record's values, and the range of the healthy ones. Either may be missing."""
+    """This record's values, and the healthy ones' range or median. Any may be missing, or NaN where not judged."""
 
     x: Floats
     own: Floats | None = None
     low: Floats | None = None
     high: Floats | None = None
+    median: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,14 @@ class PlotData:
     modes: Floats  # (modes, samples), of the whitened record
     center_hz: Floats
     lsvd: dict[str, Curve]  # by group of modes, in dB against ms
-    shifts: Curve | None = None  # each impact's, in ms, against its usual time
+    # These are changes from the healthy mean. Those of impacts and of the coil are against their usual times.
+    shifts: Curve | None = None  # of each impact, in ms
+    stroke: Curve | None = None  # the same, less the shift of the first main impact
+    impact_levels: Curve | None = None  # in dB
+    mode_levels: Curve | None = None  # in dB, against Hz
+    coil_shifts: Curve | None = None  # of the armature's stop and the cut-off, in ms
+    impact_spectrum: tuple[float, Curve] | None = None  # the time and spectrum of the impact that has changed most
+    extra_impact_ms: float | None = None  # on the envelope, if one is past its limit
     checks: list[Check] = field(default_factory=list)  # the furthest out of each kind
 
 
@@ -73,32 +83,83 @@ def record_plots(record: Record) -> PlotData:
 
 
 def comparison_plots(comparison: Comparison) -> PlotData:
-    """The curves of a record beside its reference. Each feature's range is its own limit in these conditions."""
-    reference, features, departure = comparison.reference, comparison.features, comparison.departure
-    extractor, healthy = reference.extractor, reference.healthy
-    limits = np.full(departure.judged.size, np.nan)
-    limits[departure.judged] = healthy.threshold * np.sqrt(np.diag(departure.covariance))
-    rows = np.array([comparison.change, departure.expected - limits, departure.expected + limits])
-    rows[:, ~departure.judged] = np.nan
-    if not comparison.timed:
-        rows[1:, extractor.kinds == Feature.SHIFT] = np.nan  # any start will do
-    levels_db = rows[:, extractor.kinds == Feature.LSVD].reshape(len(rows), len(GROUPS), -1) + extractor.usual_db
+    """The curves of a record beside its reference. Each point's range is its own limit in these conditions."""
+    reference, features = comparison.reference, comparison.features
+    extractor, healthy, impact_ms = reference.extractor, reference.healthy, reference.template.impact_ms
+    first_main = reference.template.first_main
 
-    checks: dict[Kind, Check] = {}
-    for index in np.argsort(departure.distances):
-        effect, limit = healthy.effects[index], float(departure.limits[index])
-        if np.isfinite(limit) and (comparison.timed or effect.kind is not Kind.DELAY):
-            size, distance = float(departure.sizes[index]), float(departure.distances[index])
-            checks[effect.kind] = Check(effect.name, distance, size, limit, effect.row.unit)
+    def weights_of(*kinds: Feature) -> Floats:
+        return np.asarray(np.eye(extractor.kinds.size)[np.isin(extractor.kinds, kinds)])
+
+    shifts, coil = weights_of(Feature.SHIFT), weights_of(Feature.ARMATURE, Feature.CUTOFF)
+    levels = np.array([effect.pattern for effect in healthy.effects if effect.kind is Kind.IMPACT_LEVEL])
+    level_weights = levels / np.diag(healthy.covariance)
+    level_weights /= np.maximum(np.vecdot(level_weights, levels), 1e-30)[:, None]
+    lsvd_db = _changes(comparison, weights_of(Feature.LSVD), Kind.BAND_LEVEL).reshape(3, len(GROUPS), -1)
+    lsvd_db += extractor.usual_db
+    stroke = _changes(comparison, shifts[first_main + 1 :] - shifts[first_main], Kind.STROKE)
+    # The envelope of a record with no command is drawn from the usual start.
+    extra_ms = features.extra_impact_ms - (0 if comparison.timed else features.alignment.delay_ms)
     return PlotData(
         envelope=_envelope(envelope_db(in_usual_time(features)), reference.envelope),
         spectrum=_banded(SPECTRUM_HZ, spectrum_db(features.record.vibration_g), reference.spectrum),
         modes=features.decomposition.modes,
         center_hz=features.decomposition.center_hz,
-        lsvd={group: Curve(extractor.span_ms, *levels_db[:, row]) for row, group in enumerate(GROUPS)},
-        shifts=Curve(reference.template.impact_ms, *rows[:, extractor.kinds == Feature.SHIFT]),
-        checks=sorted(checks.values(), key=lambda check: -check.distance),
+        lsvd={group: Curve(extractor.span_ms, *lsvd_db[:, row]) for row, group in enumerate(GROUPS)},
+        shifts=Curve(impact_ms, *_changes(comparison, shifts, Kind.IMPACT_TIME)) if comparison.timed else None,
+        stroke=Curve(impact_ms[first_main + 1 :], *stroke),
+        impact_levels=Curve(impact_ms, *_changes(comparison, level_weights, Kind.IMPACT_LEVEL)),
+        mode_levels=Curve(extractor.bank.center_hz, *_changes(comparison, weights_of(Feature.MODE), Kind.MODE_LEVEL)),
+        coil_shifts=Curve(coil @ np.nan_to_num(healthy.mean), *_changes(comparison, coil, Kind.ARMATURE)),
+        impact_spectrum=_most_changed_spectrum(comparison),
+        extra_impact_ms=extra_ms if comparison.is_outside(Kind.EXTRA_IMPACT) else None,
+        checks=_checks(comparison),
     )
+
+
+def _changes(comparison: Comparison, weights: Floats, tested_as: Kind) -> Floats:
+    """Three rows: each weighted sum of the features' changes, and its lower and upper limit. NaN if not judged."""
+    departure, healthy = comparison.departure, comparison.reference.healthy
+    judged = weights[:, departure.judged]
+    sigmas = healthy.threshold * TABLE[tested_as].tail
+    limits = sigmas * np.sqrt(np.vecdot(judged @ departure.covariance, judged))
+    expected = judged @ departure.expected[departure.judged]
+    own = judged @ comparison.change[departure.judged]
+    # A value may be usual on its own, and fail its test given the record's other features. That range is then drawn.
+    for index in np.flatnonzero((departure.distances > 1) & (np.array(healthy.kinds) == tested_as)):
+        gains = weights @ healthy.patterns[index]
+        row = int(gains.argmax())
+        if abs(own[row] - expected[row]) <= limits[row]:
+            expected[row] = own[row] - gains[row] * departure.sizes[index]
+            limits[row] = gains[row] * departure.limits[index]
+    rows = np.array([own, expected - limits, expected + limits])
+    rows[:, weights[:, ~departure.judged].any(axis=1)] = np.nan
+    return rows
+
+
+def _most_changed_spectrum(comparison: Comparison) -> tuple[float, Curve] | None:
+    """Only its shape is judged, so it is at the usual pitch, and the healthy one is scaled to the same power."""
+    reference, features = comparison.reference, comparison.features
+    extractor, impact_ms = reference.extractor, reference.template.impact_ms
+    distances = comparison.departure.distances[np.array(reference.healthy.kinds) == Kind.SPECTRUM]
+    if not distances.any():
+        return None
+    impact = int(distances.argmax())
+    pitch_percent = float(features.values[extractor.kinds == Feature.PITCH][0])
+    own = impact_spectra(features.record.vibration_g, impact_ms + features.alignment.shift_ms, pitch_percent)[impact]
+    usual = extractor.spectra[impact] * own.sum() / extractor.spectra[impact].sum()
+    shown = (SPECTRUM_HZ[0] <= NOISE_HZ) & (SPECTRUM_HZ[-1] >= NOISE_HZ)
+    return float(impact_ms[impact]), Curve(NOISE_HZ[shown], decibels(own[shown]), median=decibels(usual[shown]))
+
+
+def _checks(comparison: Comparison) -> list[Check]:
+    departure, checks = comparison.departure, {}
+    for index in np.argsort(departure.distances):
+        effect, limit = comparison.reference.healthy.effects[index], float(departure.limits[index])
+        if np.isfinite(limit) and (comparison.timed or effect.kind is not Kind.DELAY):
+            size, distance = float(departure.sizes[index]), float(departure.distances[index])
+            checks[effect.kind] = Check(effect.name, distance, size, limit, effect.row.unit)
+    return sorted(checks.values(), key=lambda check: -check.distance)
 
 
 def _envelope(own_db: Floats | None, band: Band) -> Curve:
