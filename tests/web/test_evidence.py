@@ -9,6 +9,9 @@ from daqmon.status.source import Source
 from daqmon.web.operation import operation_view
 from daqmon.web.plot import Style
 from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G
+from daqmon_models.explain.plot_data import comparison_plots
+from tests.support.outdoors import commissioned, operation
+from tests.support.signals import BREAKER, made
 
 
 class Plots:
@@ -132,7 +135,7 @@ SHOWN_BY = {
 @pytest.mark.parametrize("fault", [name for name in CONDITIONS if name != "normal"])
 def test_the_plots_show_each_change_that_the_evidence_names(book, model, fault):
     book.use(model)
-    found = book.operate(fault)
+    found = book.operate(made(fault, 1, 101, severity=1.5)[0])
     plots = Plots(operation_view(Source(book.state), 1))
     changes = [line for line in found.evidence if not re.match("distance|like ", line)]
     assert found.verdict.is_fault
@@ -142,6 +145,15 @@ def test_the_plots_show_each_change_that_the_evidence_names(book, model, fault):
         assert checks, f"no plot is known to show: {line}"
         for check, match in checks:
             check(plots, *match.groups())
+
+
+@pytest.mark.parametrize(("how", "late_ms"), [({"breaker": BREAKER.slowed(7)}, [7, 7]), ({"latch_ms": 7}, [0, 7])])
+def test_the_coils_plot_tells_a_slow_plunger_from_a_slow_latch(how, late_ms):
+    comparison = commissioned().model_.compare(operation(np.random.default_rng(1), **how))
+    curve = comparison_plots(comparison).coil_shifts
+    assert curve.x[0] == pytest.approx(BREAKER.start_ms[0], abs=0.5)
+    assert curve.own == pytest.approx(late_ms, abs=1)
+    assert (curve.own[0] > curve.high[0]) == bool(late_ms[0])
 
 
 def test_a_healthy_operation_has_no_point_outside_and_its_impact_rings_as_usual(book, model):

@@ -7,6 +7,7 @@ import numpy as np
 from daqmon_models.arrays import RATE_HZ, Floats, decibels
 from daqmon_models.classifier.effects import TABLE, Kind
 from daqmon_models.classifier.reference import Comparison, Reference, in_usual_time
+from daqmon_models.explain.findings import findings
 from daqmon_models.features.aligner import FRAME_MS
 from daqmon_models.features.extraction import Feature
 from daqmon_models.features.impact_spectra import impact_spectra
@@ -125,12 +126,13 @@ def _changes(comparison: Comparison, weights: Floats, tested_as: Kind) -> Floats
     limits = sigmas * np.sqrt(np.vecdot(judged @ departure.covariance, judged))
     expected = judged @ departure.expected[departure.judged]
     own = judged @ comparison.change[departure.judged]
-    # A value may be usual on its own, and fail its test given the record's other features. That range is then drawn.
-    for index in np.flatnonzero((departure.distances > 1) & (np.array(healthy.kinds) == tested_as)):
-        gains = weights @ healthy.patterns[index]
+    # A finding's value may be usual on its own, and unusual given the other features. That range is then drawn.
+    for finding in (one for one in findings(comparison) if one.kind is tested_as):
+        gains = weights @ finding.effect.pattern
         row = int(gains.argmax())
         if abs(own[row] - expected[row]) <= limits[row]:
-            expected[row] = own[row] - gains[row] * departure.sizes[index]
+            index = next(index for index, effect in enumerate(healthy.effects) if effect is finding.effect)
+            expected[row] = own[row] - gains[row] * finding.size
             limits[row] = gains[row] * departure.limits[index]
     rows = np.array([own, expected - limits, expected + limits])
     rows[:, weights[:, ~departure.judged].any(axis=1)] = np.nan
