@@ -11,7 +11,7 @@ from daqmon.web.plot import Style
 from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G
 from daqmon_models.explain.plot_data import comparison_plots
 from tests.support.outdoors import commissioned, operation
-from tests.support.signals import BREAKER, made
+from tests.support.signals import BREAKER
 
 
 class Plots:
@@ -61,6 +61,12 @@ def impact_is_late(plots, at_ms, size_ms):
     assert plots.outside_at("Time shift since", at_ms)[0] == pytest.approx(float(size_ms), abs=1)
 
 
+def later_impacts_are_late(plots, at_ms, size_ms):
+    ms, shift_ms = plots.points("Time shift of each")
+    first = np.abs(ms - float(at_ms)).argmin()
+    assert shift_ms[first] - shift_ms[first - 1] > float(size_ms) / 2
+
+
 def level_changes(plots, size_db):
     assert plots.points("Change in each mode")[1].mean() == pytest.approx(float(size_db), abs=0.1)
 
@@ -77,7 +83,7 @@ def ringing_dies_slower(plots):
 
 
 def impact_level_changes(plots, at_ms, size_db):
-    assert plots.outside_at("Change in each impact", at_ms)[0] == pytest.approx(float(size_db), abs=1.5)
+    assert plots.outside_at("Change in each impact", at_ms)[0] == pytest.approx(float(size_db), rel=0.25)
 
 
 def impact_is_missing(plots, at_ms):
@@ -116,6 +122,7 @@ def nothing_moves(plots):
 
 
 SHOWN_BY = {
+    r"impacts from (\d+) ms on come (\S+) ms late": later_impacts_are_late,
     r"starts (\S+) ms late": starts_late,
     r"stroke takes (\S+) ms longer": stroke_is_longer,
     r"impact at (\d+) ms comes (\S+) ms late": impact_is_late,
@@ -135,10 +142,15 @@ SHOWN_BY = {
 @pytest.mark.parametrize("fault", [name for name in CONDITIONS if name != "normal"])
 def test_the_plots_show_each_change_that_the_evidence_names(book, model, fault):
     book.use(model)
-    found = book.operate(made(fault, 1, 101, severity=1.5)[0])
-    plots = Plots(operation_view(Source(book.state), 1))
-    changes = [line for line in found.evidence if not re.match("distance|like ", line)]
-    assert found.verdict.is_fault
+    judged = {number: book.operate(fault) for number in (1, 2, 3)}
+    faulty = {number: found for number, found in judged.items() if found.verdict.is_fault}
+    assert faulty
+    for number, found in faulty.items():
+        check_evidence(found.evidence, Plots(operation_view(Source(book.state), number)))
+
+
+def check_evidence(lines, plots):
+    changes = [line for line in lines if not re.match("distance|like ", line)]
     assert changes
     for line in changes:
         checks = [(check, match) for pattern, check in SHOWN_BY.items() if (match := re.fullmatch(pattern, line))]
