@@ -161,18 +161,25 @@ def method(db: Db, version: int) -> str:
     return named[1] if named else DEFAULT_METHOD
 
 
-def replace_document(db: Db, version: int, refitted: str) -> None:
-    """Replace an older version's document by its refit. A rescue file may still name it by its earlier digest."""
+def replace_document(db: Db, version: int, refitted: str | None) -> None:
+    """Replace an older version's document by its refit, or record that it has none.
+
+    A rescue file may still name the version by its earlier digest.
+    """
     if version not in of_older_formats(db):
         return  # another process was first
-    earlier = _row(db, "digest", version)[0]
-    review = get(db, version).review
-    note = "refitted from its events on upgrading; the figures of this review are those of the earlier fit"
-    review = review.model_copy(update={"format": _FORMAT, "earlier_digest": earlier, "notes": [*review.notes, note]})
-    query = "UPDATE models SET document = ?, digest = ?, review = ? WHERE version = ?"
-    db.execute(query, (refitted, digest(refitted), review.model_dump_json(), version))
-    detail = f"model {version} was refitted from its events by daqmon {__version__}, and keeps any approval"
-    audit.record(db, _UPGRADE_AUTHOR, "model refit", detail, models=[version])
+    review, earlier = get(db, version).review, _row(db, "digest", version)[0]
+    done = f"was refitted from its events by daqmon {__version__}, and keeps any approval"
+    if refitted is None:
+        done = "could not be refitted from this archive's events, so it is converted and judges coarsely; train another"
+    else:
+        db.execute(
+            "UPDATE models SET document = ?, digest = ? WHERE version = ?", (refitted, digest(refitted), version)
+        )
+    notes = [*review.notes, f"it {done}. The figures of this review are those of the earlier fit"]
+    review = review.model_copy(update={"format": _FORMAT, "earlier_digest": earlier, "notes": notes})
+    db.execute("UPDATE models SET review = ? WHERE version = ?", (review.model_dump_json(), version))
+    audit.record(db, _UPGRADE_AUTHOR, "model refit", f"model {version} {done}", models=[version])
 
 
 @lru_cache(maxsize=1)

@@ -13,15 +13,12 @@ from daqmon.workflows.training import LEARNED_KINDS, CaptureInfo, train_model
 from daqmon_models.settings import HEALTHY
 
 
-def refit_stored(db: Db, version: int) -> bool:
-    """Replace an older model by its refit, which keeps its number and approval. False if its events are not here."""
+def refit_stored(db: Db, version: int) -> None:
+    """Replace an older model by its refit, which keeps its number and approval."""
     model = refitted(db, version)
-    if model is None:
-        return False
-    document = model_document(model)
+    document = model_document(model) if model else None
     with transaction(db):
         model_versions.replace_document(db, version, document)
-    return True
 
 
 def refitted(db: Db, version: int) -> BreakerModel | None:

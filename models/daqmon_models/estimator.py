@@ -17,7 +17,7 @@ from daqmon_models.diagnosis import Diagnosis, Verdict
 from daqmon_models.features.aligner import Template
 from daqmon_models.measures import Measures
 from daqmon_models.sensor_model import SensorModel
-from daqmon_models.settings import HEALTHY, Settings
+from daqmon_models.settings import HEALTHY, POSSIBLE_C, Settings
 from daqmon_models.signal.resampling import WHOLE_BAND_RATE_HZ, checked_rate_hz, require_length, resampled
 from daqmon_models.signal.screening import pinned_level
 from daqmon_models.training import model_file
@@ -88,6 +88,8 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"y must have one label for each of the {len(records)} records, not shape {labels.shape}")
         if not all(isinstance(label, str) for label in labels) or HEALTHY not in labels:
             raise ValueError(f"y must hold text labels, with {HEALTHY!r} for the healthy records")
+        if unclear := [one for one in labels if one != HEALTHY and one.strip().lower() in ("", HEALTHY, "healthy")]:
+            raise ValueError(f"{unclear[0]!r} is no fault's name; label the healthy records {HEALTHY!r}")
         dataset: dict[str, dict[str, Waveform]] = {}
         for index, (label, waveform) in enumerate(zip(labels, waveforms, strict=True)):
             dataset.setdefault(str(label), {})[f"record {index}"] = waveform
@@ -122,7 +124,9 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The verdict on one record of shape (samples,), with its evidence, measures and advice."""
         coil_a = None if coil_a is None else finite_array(coil_a, "coil_a", "(samples,)")[None]
         record = finite_array(x, "x", "(samples,)")[None]
-        return self.diagnose(self._to_judge(record, [conditions or UNKNOWN_CONDITIONS], coil_a)[0])
+        return self.diagnose(
+            self._to_judge(record, [UNKNOWN_CONDITIONS if conditions is None else conditions], coil_a)[0]
+        )
 
     def features(self, X: ArrayLike, *, coil_a: ArrayLike | None = None) -> Floats:
         """The feature table, (records, features), with NaN where one cannot be measured."""
@@ -140,10 +144,12 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def limits(self) -> Measures:
         """The changes that, each alone, reach the boundary in the conditions of the healthy records."""
+        check_is_fitted(self)
         return self.model_.reference.usual_limits
 
     def scatter(self) -> Measures:
         """The standard deviations of the healthy records, once their conditions are allowed for."""
+        check_is_fitted(self)
         return self.model_.reference.scatter()
 
     @property
@@ -261,15 +267,22 @@ def _each_records(conditions: Any, count: int) -> list[Conditions]:
     """One `Conditions` for each record. NaN stands for a condition that was not measured."""
     if conditions is None:
         return [UNKNOWN_CONDITIONS] * count
+    found: list[Conditions] = []
     try:
         if hasattr(conditions, "keys"):
             columns = {name: np.broadcast_to(np.asarray(conditions[name], float), count) for name in conditions}
             conditions = [{name: column[index] for name, column in columns.items()} for index in range(count)]
         rows = [{name: value for name, value in dict(row).items() if value == value} for row in conditions]
         if len(rows) == count and all(row.keys() <= Conditions.model_fields.keys() for row in rows):
-            return [Conditions(**row) for row in rows]
+            found = [Conditions(**row) for row in rows]
     except (TypeError, ValueError):
         pass
+    lowest_c, highest_c = POSSIBLE_C
+    for one in found:
+        if one.temperature_c is not None and not lowest_c <= one.temperature_c <= highest_c:
+            raise ValueError(f"temperature_c must be from {lowest_c} to {highest_c} °C, not {one.temperature_c:g}")
+    if found:
+        return found
     raise ValueError(
         f"conditions must give finite {', '.join(Conditions.model_fields)} for each of the {count} records"
     )

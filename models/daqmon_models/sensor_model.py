@@ -135,7 +135,7 @@ class SensorModel:
             fault=fault or None,
             reason="; ".join(filter(None, reasons)) or None,
             resembles=resembles,
-            evidence=(*evidence, f"distance {distance:.2f} (boundary 1)"),
+            evidence=(*dict.fromkeys(evidence), f"distance {distance:.2f} (boundary 1)"),
             measures=comparison.measures(distance),
             layers=tuple(layers),
             signature=tuple(np.round(signature, 2).tolist()),

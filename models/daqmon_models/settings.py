@@ -17,7 +17,7 @@ ADVISED_HEALTHY_RECORDS = 20
 LEAST_FAULT_RECORDS = 4  # for the papers' methods; the default method needs one
 MOST_RECORDS_A_CLASS = 1_000
 
-_POSSIBLE_C = (-60, 85)
+POSSIBLE_C = (-60, 85)
 _ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 
@@ -51,8 +51,8 @@ class Settings(BaseModel):
     @field_validator("temperature_range_c")
     @classmethod
     def _is_a_range(cls, range_c: tuple[float, float]) -> tuple[float, float]:
-        if not _POSSIBLE_C[0] <= range_c[0] <= range_c[1] <= _POSSIBLE_C[1]:
-            raise ValueError("give the lowest and then the highest temperature, from {} to {} °C".format(*_POSSIBLE_C))
+        if not POSSIBLE_C[0] <= range_c[0] <= range_c[1] <= POSSIBLE_C[1]:
+            raise ValueError("give the lowest and then the highest temperature, from {} to {} °C".format(*POSSIBLE_C))
         return range_c
 
     @property

@@ -47,6 +47,22 @@ def test_a_missing_impact_is_placed_by_the_others():
     assert np.abs(errors_ms[found.found]).max() < 0.7
 
 
+def test_a_stroke_that_stops_is_not_taken_for_a_late_one():
+    found, errors_ms = shifts_ms(BREAKER.louder(np.where(np.arange(6) > 1, -200, 0)[:, None]))
+    assert found.found.tolist() == [True] * 2 + [False] * 4
+    assert np.abs(errors_ms[:2]).max() < 0.7
+
+
+def test_it_is_unsure_where_a_rebound_may_be_taken_for_the_end_stop():
+    breaker, rng = spring.build(1), np.random.default_rng(0)
+    template = Template.fit([spring.operate(breaker, spring.Conditions(), rng)[0][1_280:] for _ in range(8)])
+    for _ in range(6):
+        record = spring.operate(spring.FAULTS["dashpot_oil_loss"](breaker, 2), spring.Conditions(), rng)[0][1_280:]
+        found = align(record, template)
+        assert abs(found.delay_ms) < 1
+        assert found.duration_ms < 10 or not found.sure
+
+
 def test_clipping_moves_no_impact_far():
     [record] = made("failed_buffer", 1, severity=2)
     clipped = align(np.clip(record, -8, 8), TEMPLATE)

@@ -107,6 +107,8 @@ def test_conditions_and_the_coil_are_used():
         (lambda: BreakerClassifier().fit(X, Y[:3]), "one label for each"),
         (lambda: BreakerClassifier().fit(X, np.zeros(18)), "'normal' for the healthy"),
         (lambda: BreakerClassifier().fit(X, conditions={"temp": 3}), "temperature_c"),
+        (lambda: fitted().predict(X, conditions={"temperature_c": 293}), "°C, not 293"),
+        (lambda: BreakerClassifier().fit(X, np.where(Y == "normal", Y, "Normal")), "no fault's name"),
         (lambda: BreakerClassifier().fit(X, coil_a=X[:2]), "shape of X"),
     ],
 )
@@ -121,7 +123,7 @@ def test_it_must_be_fitted_first():
 
 
 def long_stroke(count, samples, seed=0, last_db=0):
-    slow, rng = BREAKER.slowed(0, 2.1).louder(last_db * (np.arange(6) == 5)[:, None]), np.random.default_rng(seed)
+    slow, rng = BREAKER.slowed(4, 2.1).louder(last_db * (np.arange(6) == 5)[:, None]), np.random.default_rng(seed)
     padded = [np.pad(slow.vibration(rng), (0, samples))[:samples] for _ in range(count)]
     return padded + rng.normal(0, 0.02, (count, samples))
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import resample_poly
 
+from benchmarks.generators import drawn
 from daqmon_models.settings import Settings, TrainingError
 from tests.support.signals import BREAKER, dataset, made, train
 
@@ -19,6 +20,14 @@ def test_two_groups_are_refused_and_listed(fault):
     with pytest.raises(TrainingError, match="two groups") as refusal:
         train(dataset(normal=made("normal", 12) + made(fault, 8, severity=1.25)), Settings())
     assert f"The other has 8: {', '.join(f'normal {number}' for number in range(12, 20))}." in str(refusal.value)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_so_is_a_jam_among_records_whose_levels_scatter_widely(seed):
+    breaker, rng = drawn.build(5), np.random.default_rng(seed)
+    breakers = [breaker] * 12 + [drawn.core_jam(breaker, 2)] * 8
+    with pytest.raises(TrainingError, match="The other has 8"):
+        train(dataset(normal=[drawn.operate(one, drawn.Conditions(), rng)[0][1_280:] for one in breakers]), Settings())
 
 
 def test_so_are_several_faults_that_together_pass_a_quarter():

@@ -27,7 +27,18 @@ _UNKNOWN_DELAY_MS = 100.0  # a standard deviation so large that any delay passes
 _COVERED_SHIFT_MS, _COVERED_PITCH_PERCENT = 0.7, 0.3  # standard deviations that a closing on top adds
 _OTHER_SENSOR_MS = 0.2  # the standard deviation of an impact's time, as two mountings show it
 _SHARED_CUTOFF_MS = 12.0  # the standard deviation of a cut-off that any pole may have made
-_STAND_IN_ERRORS = {"shift_ms": 0.4, "lsvd_db": 4.0, "mode_db": 1.5, "pitch_percent": 0.3, "extra_impact_db": 1.0}
+# How far stand-ins may differ from the records that they replace: standard deviations, in each effect's unit.
+_STAND_IN_ERRORS = {
+    Kind.IMPACT_TIME: 0.4,
+    Kind.LEVEL: 0.5,
+    Kind.TILT: 0.3,
+    Kind.DAMPING: 12.0,
+    Kind.IMPACT_LEVEL: 2.2,
+    Kind.BAND_LEVEL: 5.0,
+    Kind.MODE_LEVEL: 1.5,
+    Kind.PITCH: 0.3,
+    Kind.EXTRA_IMPACT: 1.5,
+}
 _TIMING = (Feature.SHIFT, Feature.ARMATURE, Feature.RESISTANCE, Feature.CUTOFF)
 
 
@@ -87,6 +98,8 @@ class Comparison:
         used = weights != 0
         change = (self.change - compensated * self.departure.expected)[used]
         hidden = (self.scope.after_closing or self.scope.is_timing_only) and not self.departure.judged[used].all()
+        if name == "duration_ms" and not self.features.alignment.is_regular:
+            return None
         if hidden or not self.reference.healthy.known[used].all() or (name == "delay_ms" and not self.timed):
             return None
         seen = np.isfinite(change)
@@ -195,11 +208,15 @@ class Reference:
             values[~np.isin(kinds, _TIMING) & ~louder] = np.nan
         if scope.other_sensor:
             noise_sd += self.extractor.vector(shift_ms=_OTHER_SENSOR_MS)
-        if self.approximate:
-            noise_sd += self.extractor.vector(**_STAND_IN_ERRORS)
         if self.shares_coil:
             noise_sd += self.extractor.vector(cutoff_ms=_SHARED_CUTOFF_MS)
         extra = np.diag(noise_sd**2)
+        if self.approximate:
+            errors = (
+                np.array([_STAND_IN_ERRORS.get(kind, 0.0) for kind in self.healthy.kinds])[:, None]
+                * self.healthy.patterns
+            )
+            extra += errors.T @ errors
         if not record.timed:
             extra += _UNKNOWN_DELAY_MS**2 * np.outer(*2 * [self.healthy.pattern(Kind.DELAY)])
 

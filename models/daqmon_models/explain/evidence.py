@@ -12,6 +12,7 @@ from daqmon_models.features.extraction import Feature
 _MOST_SPIKES_LISTED = 4
 _WORTH_SAYING_MS = 0.5
 _USUAL_CURRENT = 0.05  # as a share, either way
+_IRREGULAR = "its impacts come in another pattern"
 _ORDER = list(Kind)  # timing first, as an engineer reads a stroke
 
 
@@ -22,6 +23,8 @@ def signed(value: float, digits: int = 1) -> str:
 
 def describe(comparison: Comparison, found: Sequence[EffectSize]) -> list[str]:
     """A phrase for each finding, or the headline changes if there is none."""
+    if comparison.distance > 1 and not comparison.features.alignment.is_regular and not found:
+        return [_IRREGULAR]
     if not found:
         return [_headline(comparison, ("delay_ms", "duration_ms", "level_db"), compensated=False)]
     ordered = sorted(found, key=lambda one: (_ORDER.index(one.kind), one.effect.at_ms or 0))
@@ -41,8 +44,12 @@ def circumstances(comparison: Comparison) -> Iterator[str]:
         yield "timed from its own onset, so its delay is unknown"
     if comparison.scope.after_closing:
         yield f"judged by its last impacts and from {CLOSING_LASTS_MS:.0f} ms on, clear of the closing"
+    elif not comparison.features.alignment.is_regular:
+        yield _IRREGULAR
     elif not comparison.features.alignment.sure:
         yield "its impacts fit the usual pattern poorly, so these times are uncertain"
+    if reference.approximate:
+        yield "judged coarsely, by a model converted from an older file; train it again"
     if record.spikes_ms:
         times = ", ".join(f"{at_ms:.0f}" for at_ms in record.spikes_ms[:_MOST_SPIKES_LISTED])
         if len(record.spikes_ms) == 1:

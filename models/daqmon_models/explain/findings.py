@@ -12,6 +12,8 @@ _MOST_FINDINGS = 4
 _HEADLINES = {Kind.DELAY: "delay_ms", Kind.STROKE: "duration_ms", Kind.LEVEL: "level_db", Kind.PITCH: "pitch_percent"}
 # Nearly any change also shows in these, so they are findings only when nothing else is.
 _DETAILS = (Kind.BLOCK_LEVEL, Kind.BAND_LEVEL, Kind.MODE_LEVEL, Kind.SPECTRUM, Kind.RESONANCES)
+_OF_THE_PATTERN = (Kind.STROKE, Kind.LATER_IMPACTS, Kind.IMPACT_TIME)
+_LEAST_IMPACT_DB = 2.0
 _HEADLINE_SHARE = 0.75  # of its limit, from which a figure of a faulty record is worth saying
 
 
@@ -38,6 +40,8 @@ def findings(comparison: Comparison) -> list[EffectSize]:
     residual = np.linalg.solve(root, departure.residual[departure.judged])
     limits = healthy.threshold * np.array([effect.row.tail for effect in healthy.effects])
 
+    # Where impacts may have been taken for one another, their times would mislead.
+    told = np.array([comparison.features.alignment.is_regular or kind not in _OF_THE_PATTERN for kind in healthy.kinds])
     chosen: list[int] = []
     while len(chosen) < _MOST_FINDINGS:
         basis = np.linalg.qr(patterns[chosen].T)[0]
@@ -51,6 +55,8 @@ def findings(comparison: Comparison) -> list[EffectSize]:
     sizes = np.linalg.lstsq(patterns[chosen].T, residual)[0]
     found = [EffectSize(healthy.effects[index], float(size)) for index, size in zip(chosen, sizes, strict=True)]
 
+    found = [_as_measured(comparison, one) for one, index in zip(found, chosen, strict=True) if told[index]]
+    found = [one for one in found if one.kind is not Kind.IMPACT_LEVEL or abs(one.size) > _LEAST_IMPACT_DB] or found
     has_main_finding = any(one.kind not in _DETAILS for one in found)
     for kind, name in _HEADLINES.items():
         size = comparison.reading(name, compensated=True)
@@ -58,3 +64,14 @@ def findings(comparison: Comparison) -> list[EffectSize]:
         if is_new and size and abs(size) > (_HEADLINE_SHARE if has_main_finding else 1) * comparison.limit(name):
             found.append(EffectSize(healthy.effects[healthy.kinds.index(kind)], size))
     return [one for one in found if one.kind not in _DETAILS] or found
+
+
+def _as_measured(comparison: Comparison, finding: EffectSize) -> EffectSize:
+    """An impact's level against the baseline's own, and not against an overall level that another impact has moved."""
+    if finding.kind is not Kind.IMPACT_LEVEL:
+        return finding
+    departure, span_rank = comparison.departure, comparison.reference.extractor.span_rank
+    weights = finding.effect.pattern * departure.judged * (span_rank == 0)
+    if not weights.any():
+        return finding
+    return EffectSize(finding.effect, float(weights @ departure.residual / weights.sum()))

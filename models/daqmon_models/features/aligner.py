@@ -41,19 +41,20 @@ _BEFORE_MS, _AFTER_MS = 2.5, 6.0  # the part of the curves that is compared arou
 
 _MOST_MISMATCH_DB = 8.0
 _ENVELOPE_WEIGHT = 0.5
-_UNSEEN_MISMATCH = 0.3  # a frame's cost beyond the record's end, between that of a match and that of none
-_MISSING_COST = 7.0  # the most that an impact's absence costs, so that the others are not dragged to fill its place
-_LEAD_IN_WEIGHT = 0.15
+_MISSING_COST = 3.0  # the most that an impact's envelope costs, so that the others are not dragged to fill its place
+_HIDDEN_SHARE = 0.6  # of an onset that is credited where another movement is louder
+_SKIPPED_COST = 0.15  # a frame
 _COVERED_PENALTY_PER_MS = 0.15
-_SHIFT_WEIGHT, _PENALTY_PER_MS = 0.45, 0.25
+_SHIFT_WEIGHT, _PENALTY_PER_MS = 0.55, 0.25
 _SHIFT_SCALE_MS, _SHIFT_SCALE_SHARE = 0.5, 0.04  # a usual change of shift: a fixed part, and a share of the interval
 _MOST_SHORTENING, _MOST_LENGTHENING_MS = 0.6, 40.0  # of the interval between two impacts
 _EARLIEST_MS = 80.0
 
 _RIVAL_MS = 3.0  # another alignment is one whose start lies further away than this
 _LEAST_MARGIN = 1.0
-_COST_SCALE = 0.5  # an alignment that costs this much more is e times less likely
-_LEAST_MATCH = 0.4
+_MOST_SCATTER_MS = 2.5
+_COST_SCALE = 0.6  # an alignment that costs this much more is e times less likely
+_LEAST_MATCH, _SURE_MATCH = 0.4, 0.6
 _FOUND_SHARE = 0.35  # of the impact's usual onset strength
 _MOST_TEMPLATE_RECORDS = 30
 _LEAST_SAMPLES = 64
@@ -180,7 +181,17 @@ class Alignment:
     duration_ms: float  # the change in the time from the first main impact to the last
     scatter_ms: float  # the rms of the main impacts' shifts about a straight line; large for another kind of stroke
     match: float  # the correlation of the aligned onset strengths; 1 is the same pattern of impacts
-    sure: bool  # whether the match is good, and no alignment with another start is nearly as good
+    margin: float  # by which any alignment with another start costs more
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether the impacts keep their pattern. If not, some may have been taken for others."""
+        return self.scatter_ms <= _MOST_SCATTER_MS
+
+    @property
+    def sure(self) -> bool:
+        """Whether the match is good and regular, and no alignment with another start is nearly as good."""
+        return self.match >= _SURE_MATCH and self.is_regular and self.margin >= _LEAST_MARGIN
 
     @property
     def matches(self) -> bool:
@@ -205,7 +216,7 @@ def align_curves(curves: Curves, template: Template, covered_ms: float = 0.0) ->
     best = totals.argmin(axis=1)
     shift_ms = FRAME_MS * (shifts[best] + np.array([vertex(row, at) for row, at in zip(totals, best, strict=True)]))
 
-    first = template.first_main
+    first, main = template.first_main, slice(template.first_main, template.last_main + 1)
     rivals = totals[first, np.abs(shifts - shifts[best[first]]) > _frames(_RIVAL_MS)]
     margin = rivals.min(initial=np.inf) - totals[first].min()
     away_ms = FRAME_MS * shifts - shift_ms[:, None]
@@ -217,9 +228,9 @@ def align_curves(curves: Curves, template: Template, covered_ms: float = 0.0) ->
         found=onsets > _FOUND_SHARE * template.curves.onset[template.impact_frames],
         delay_ms=float(shift_ms[first]),
         duration_ms=float(shift_ms[template.last_main] - shift_ms[first]),
-        scatter_ms=_scatter_ms(template.impact_ms[first:], shift_ms[first:]),
+        scatter_ms=_scatter_ms(template.impact_ms[main], shift_ms[main]),
         match=match,
-        sure=bool(match >= _LEAST_MATCH and margin >= _LEAST_MARGIN),
+        margin=float(margin),
     )
 
 
@@ -250,27 +261,33 @@ def _mismatch(curves: Curves, template: Template, shifts: Frames, covered_frames
     padding = (lead, template.curves.onset.size)
     envelope_db, onset = np.pad(curves.envelope_db, padding), np.pad(curves.onset, padding)
     frame = np.arange(envelope_db.size) - lead
-    # A record that is cut at its own onset may lack its start, and any record may lack its end.
-    unseen = (frame >= size) | (frame < -_frames(_BEFORE_MS))
     covered = (frame < covered_frames) & (covered_frames > 0)
 
     costs = []
-    for low, high in _spans(template):
+    for impact, (low, high) in zip(template.impact_frames, _spans(template), strict=True):
         at = low + np.arange(shifts.size)[:, None] + np.arange(high - low)
-        excess_db = envelope_db[at] - template.curves.envelope_db[low:high]
+        usual_onset, excess_db = (
+            template.curves.onset[low:high],
+            envelope_db[at] - template.curves.envelope_db[low:high],
+        )
         # A louder impact is still that impact, so only its shape counts. A quieter one may be none at all.
         shape_db = excess_db - np.maximum(excess_db.mean(axis=1, keepdims=True), 0)
         level_cost = _ENVELOPE_WEIGHT * np.minimum(np.abs(shape_db) / _MOST_MISMATCH_DB, 1) ** 2
-        cost = level_cost + np.abs(onset[at] - template.curves.onset[low:high])
-        cost = np.where(covered[at] & (excess_db > 0), np.minimum(cost, _UNSEEN_MISMATCH), cost)
-        total = np.where(unseen[at], _UNSEEN_MISMATCH, cost).sum(axis=1)
-        costs.append(np.minimum(total, total.min() + _MISSING_COST))
+        # A shared onset counts twice, since it leaves neither the template's nor the record's unexplained.
+        shared = 2 * np.minimum(onset[at], usual_onset)
+        hidden = covered[at] & (excess_db > 0)
+        level_cost[hidden], shared = 0, np.where(hidden, np.maximum(shared, _HIDDEN_SHARE * 2 * usual_onset), shared)
+        cost = np.minimum(level_cost.sum(axis=1), _MISSING_COST) - shared.sum(axis=1)
+        # An impact past the record's end is as good as missing, or a stalled stroke would read as a very late one.
+        costs.append(np.where(impact + shifts < size, cost, _MISSING_COST))
 
-    # Vibration ahead of the first impact is unexplained, so a late alignment must pay for what it skips.
+    # Vibration ahead of the first impact is unexplained, so a late alignment must pay for what it skips. An early one
+    # pays likewise for putting that impact before the record.
     first = _spans(template)[0][0]
     quiet_db = max(template.curves.envelope_db[: first + 1].max(), curves.envelope_db.min())
     loud = np.clip((envelope_db - quiet_db) / _MOST_MISMATCH_DB - 1, 0, 1) * ~covered
-    costs[0] += _LEAD_IN_WEIGHT * np.cumsum(loud)[first : first + shifts.size]
+    costs[0] += _SKIPPED_COST * np.cumsum(loud)[first : first + shifts.size]
+    costs[0] += _MISSING_COST * (template.impact_frames[0] + shifts < 0)
     if covered_frames:
         # Another movement's impacts can pass for these, so the usual timing holds unless the record contradicts it.
         return np.asarray(costs + _COVERED_PENALTY_PER_MS * FRAME_MS * np.abs(shifts))

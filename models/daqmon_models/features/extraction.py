@@ -21,7 +21,8 @@ from daqmon_models.signal.decomposition import Decomposition
 _LEVEL_RANGE = 3e-4  # in power, below a group's loudest block; anything weaker is not judged
 _NOISE_MARGIN = 2.0  # the noise may be this much more powerful than was measured
 # The aligner's uncertainty is between a few rival shifts, and has none of a Gaussian's tails to allow for.
-_RIVAL_SHIFT_SHARE = 0.45
+# Less of it counts at the stroke's start than at its end, where rebounds come and go.
+_RIVAL_SHIFT_SHARES = (0.2, 1.1)
 _SAME_IMPACT_MS = 2.5  # an impact this near a usual one is that one
 _EXTRA_REACH_FRAMES = 13  # 4 ms, over which the template's envelope is taken at its highest
 _EXTRA_LASTS_FRAMES = 7  # an impact rings for 2 ms at least, and a spike does not
@@ -180,7 +181,8 @@ class Extractor:
             cutoff_ms=(coil.cutoff_ms or record.length_ms) if coil else np.nan,
         )
         noise_sd = self.vector(
-            shift_ms=_RIVAL_SHIFT_SHARE * alignment.shift_sd_ms,
+            shift_ms=np.interp(self.template.impact_ms, self.template.impact_ms[[0, -1]], _RIVAL_SHIFT_SHARES)
+            * alignment.shift_sd_ms,
             lsvd_db=self.blocks.span_means(decibels(1 + _NOISE_MARGIN * of_groups(possible) / self.usual_power)),
             mode_db=decibels(1 + _NOISE_MARGIN * possible / mode_power),
         )

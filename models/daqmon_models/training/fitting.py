@@ -171,8 +171,8 @@ def _healthy_models(
         reference = replace(Reference.fit(records, settings), shares_coil=len(poles) > 1)
         if not approved and (needed_ms := needed_window_ms(waveforms, reference.template, records[0].length_ms)):
             raise TrainingError(
-                f"{pole.prefix}the stroke's impacts run past the end of the {settings.window_ms:g} ms window, so a"
-                f" fault there would go unseen. Set trigger.window_ms, or --window-ms for files, to {needed_ms:g}"
+                f"{pole.prefix}the stroke's impacts run to or past the end of the {settings.window_ms:g} ms window, so"
+                f" a fault there would go unseen. Set trigger.window_ms, or --window-ms for files, to {needed_ms:g}"
                 " and use records of that length"
             )
         return names, SensorModel(reference, {HEALTHY: waveforms}, {HEALTHY: len(names)})

@@ -8,6 +8,7 @@ from daqmon_models.classifier.reference import Reference
 
 _OUTLYING_DISTANCE = 1.5
 _ROUNDS = 3
+_MOST_PAIRED = 40
 
 
 def find_outliers(reference: Reference) -> dict[int, Effect]:
@@ -22,10 +23,13 @@ def find_outliers(reference: Reference) -> dict[int, Effect]:
         np.nan_to_num(reference.rows - healthy.mean)[:, healthy.known]
         - (reference.design - healthy.usual) @ healthy.slopes[healthy.known].T
     )
-    # Each effect's size in each record, in robust standard deviations.
-    sizes = rows @ healthy.patterns[:, healthy.known].T
-    closest = np.median(np.abs(sizes[:, None] - sizes[:: len(sizes) // 40 + 1]), axis=(0, 1)) + 1e-9
-    apart = cdist(sizes / closest, sizes / closest)
+    patterns = healthy.patterns[:, healthy.known]
+    sizes = rows @ patterns.T / np.maximum(np.vecdot(patterns, patterns), 1e-9)
+    # Each effect's scale is the lower quartile of its differences between records, since even with two groups half of
+    # those differences are within one.
+    quartiles = np.quantile(np.abs(sizes[:, None] - sizes[:: len(sizes) // _MOST_PAIRED + 1]), 0.25, axis=(0, 1))
+    sizes /= np.hypot(quartiles, healthy.tolerances / healthy.threshold) + 1e-9
+    apart = cdist(sizes, sizes, "chebyshev")
     half = len(rows) // 2 + 1
     center = np.sort(apart, axis=1)[:, :half].sum(axis=1).argmin()
     members = sorted(np.argsort(apart[center])[:half].tolist())

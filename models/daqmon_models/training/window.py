@@ -12,8 +12,9 @@ from daqmon_models.features.record import Record
 from daqmon_models.waveform import Waveform
 
 _LEAST_BEYOND_MS = 20.0  # of samples after the window, to see by
-_LONGEST_PAUSE_MS = 80.0  # an impact after a longer pause belongs to another movement
+_LONGEST_PAUSE_MS = 120.0  # an impact after a longer pause belongs to another movement
 _MARGIN_MS = 30.0  # for the last impact's ringing, and for a cold day
+_STILL_STRIKING_MS = 28.0
 _LEAST_IMPACTS = 3
 _STEP_MS = 50
 
@@ -31,8 +32,9 @@ def needed_window_ms(waveforms: Sequence[Waveform], template: Template, record_m
         pauses = np.flatnonzero(np.diff(impact_ms) > _LONGEST_PAUSE_MS)
         last_ms = impact_ms[pauses[0] if pauses.size else -1]
     elif template.impact_ms.size >= _LEAST_IMPACTS:
-        # With nothing after the window to go by, the next impact is taken to follow as the last few did.
-        last_ms = template.impact_ms[-1] - lead_ms + np.mean(np.diff(template.impact_ms)[-_LEAST_IMPACTS:])
+        # With nothing after the window to go by, a stroke that is still striking as the window ends is taken to go on.
+        interval_ms = np.mean(np.diff(template.impact_ms)[-_LEAST_IMPACTS:])
+        last_ms = template.impact_ms[-1] - lead_ms + min(interval_ms, _STILL_STRIKING_MS)
     else:
         return None
     if last_ms < window_ms:
