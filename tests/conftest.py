@@ -45,7 +45,7 @@ def library(tmp_path_factory):
 
 @pytest.fixture
 def _short_review(monkeypatch):
-    """For tests of what a model learns. Most of a build's time goes on the trials that its review shows."""
+    """Shorten a build's review, whose trials take most of its time, for tests of what a model learns."""
     monkeypatch.setattr("daqmon.workflows.reviewing.held_out", lambda *_: ({}, False))
     monkeypatch.setattr("daqmon.workflows.reviewing.repeatability", lambda *_: [])
 
@@ -66,7 +66,7 @@ def dataset_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def model_file(dataset_folder, tmp_path_factory):
-    """Trained once for all workers, whose temporary folders share a parent that is new for each run."""
+    """A model file, trained once for all workers, whose temporary folders share a parent that is new for each run."""
     own = tmp_path_factory.getbasetemp()
     path = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "model.json"
     with path.with_suffix(".lock").open("w") as lock:

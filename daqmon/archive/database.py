@@ -1,4 +1,4 @@
-"""Open the archive safely."""
+"""Open the archive, run transactions, and describe SQLite's errors."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -27,19 +27,20 @@ Mode = Literal["ro", "read", "rw", "rwc"]
 
 # What reading an archive can raise. `trouble` puts each into words.
 ERRORS = (sqlite3.Error, ValidationError, DaqmonError)
-# What a row that has decayed or gone missing can raise, beyond what its reader allows for.
+# What a row that is damaged or missing can raise, beyond what its reader allows for.
 BAD_ROWS = (ValueError, TypeError, LookupError, NotFoundError)
 
 
 class NewerArchiveError(DaqmonError):
-    pass
+    """The archive's schema is from a later release."""
 
 
 class OlderArchiveError(DaqmonError):
-    pass
+    """The archive must be migrated before it can be written to."""
 
 
 def connect(state_dir: Path, mode: Mode = "rw", timeout_s: float = 10.0) -> Db:
+    """Open the archive. One with an older schema is read through a migrated copy, and cannot be written to."""
     db = connect_as_it_is(state_dir, mode, timeout_s)
     version = schema_version(db)
     if version == SCHEMA_VERSION:
@@ -80,7 +81,7 @@ def connect_as_it_is(state_dir: Path, mode: Mode, timeout_s: float = 10.0) -> Db
 def _connect(uri: str, timeout_s: float) -> Db:
     db = sqlite3.connect(uri, timeout=timeout_s, isolation_level=None, uri=True)
     db.row_factory = sqlite3.Row
-    db.text_factory = partial(bytes.decode, errors="replace")  # so that a decayed text spoils only its own row
+    db.text_factory = partial(bytes.decode, errors="replace")  # so that damaged text affects only its own row
     return db
 
 
@@ -109,6 +110,7 @@ def schema_version(db: Db) -> int:
 
 
 def opened(state_dir: Path, mode: Mode = "rw", timeout_s: float = 10.0) -> closing[Db]:
+    """A connection as a context manager, which closes it."""
     return closing(connect(state_dir, mode, timeout_s))
 
 
@@ -119,6 +121,7 @@ def scalar(db: Db, query: str, *values: object) -> int:
 
 
 def insert(db: Db, table: str, **columns: object) -> int:
+    """Insert one row, and return its id."""
     marks = ", ".join("?" * len(columns))
     return (
         db.execute(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", (*columns.values(),)).lastrowid or 0
@@ -127,6 +130,7 @@ def insert(db: Db, table: str, **columns: object) -> int:
 
 @contextmanager
 def transaction(db: Db) -> Iterator[None]:
+    """A write transaction, which commits if the block succeeds and otherwise rolls back."""
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
@@ -156,7 +160,7 @@ def _create(db: Db) -> None:
 
 
 def trouble(error: Exception) -> str:
-    """An archive failure in an operator's words."""
+    """Describe an archive error for an operator, with what to do about it."""
     if isinstance(error, DaqmonError):
         return str(error)
     if isinstance(error, ValidationError):
@@ -183,7 +187,7 @@ def is_unwritable(error: Exception) -> bool:
 
 
 def is_damage(error: Exception) -> bool:
-    """Whether the file itself is at fault, which no waiting will mend."""
+    """Whether the error shows a damaged file, so that trying again cannot help."""
     code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or isinstance(error, BAD_ROWS)
 

@@ -21,6 +21,8 @@ _FILE_OVERHEAD_BYTES = 65_536  # a rescue file's texts, and its folder
 
 @dataclass(frozen=True)
 class Rescued:
+    """A capture from a rescue file, with its verdict if it had one."""
+
     path: Path
     capture: Capture
     assessment: Assessment | None
@@ -29,11 +31,15 @@ class Rescued:
 
 @dataclass(frozen=True)
 class Damaged:
+    """A rescue file that cannot be read."""
+
     path: Path
     written_s: float
 
 
 class Rescue:
+    """The folder of rescue files, and the disk space that is reserved for them."""
+
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir / "rescue"
         self._reserve = state_dir / "rescue.reserve"
@@ -46,7 +52,7 @@ class Rescue:
     def save(
         self, capture: Capture, path: Path | None = None, assessment: Assessment | None = None, model_digest: str = ""
     ) -> Path | None:
-        """Write a capture to a file, and give its path; None if even the reserved space cannot take it.
+        """Write a capture to a file, and return its path; None if even the reserved space cannot take it.
 
         Call it again with that path to add the verdict, whose model may be lost with the archive.
         """
@@ -79,13 +85,13 @@ class Rescue:
         for path in self._paths():
             try:
                 found: Rescued | Damaged = _read(path)
-            except Exception:  # noqa: BLE001 (zipfile, NumPy and JSON each fail on a spoilt file in several ways)
+            except Exception:  # noqa: BLE001 (zipfile, NumPy and JSON each fail on a damaged file in several ways)
                 found = Damaged(path, path.lstat().st_mtime)
             yield found
 
     @staticmethod
     def discard(path: Path | None) -> None:
-        with suppress(OSError):  # if it stays, the archive knows it again by its digest
+        with suppress(OSError):  # if it stays, the archive recognises it by its digest
             if path:
                 path.unlink()
 

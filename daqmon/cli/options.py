@@ -25,7 +25,7 @@ ID = click.IntRange(1, 2**62)
 
 
 class Number(click.FloatRange):
-    """A range that NaN cannot slip through."""
+    """A range of floats that also refuses NaN."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         number: float = super().convert(value, param, ctx)
@@ -47,6 +47,7 @@ def _login() -> str:
 
 
 def together(*options: Callable[[Handler], Handler]) -> Callable[[Handler], Handler]:
+    """Combine several click options into one decorator."""
     return lambda handler: functools.reduce(lambda decorated, option: option(decorated), reversed(options), handler)
 
 
@@ -64,12 +65,15 @@ period = together(
 
 
 def state_dir_from_environment() -> Path | None:
-    """It yields to --config too, or a variable set for one breaker would redirect a command meant for another."""
+    """The value of `DAQMON_STATE_DIR`.
+
+    `--config` overrides it, or a variable set for one breaker would redirect a command meant for another.
+    """
     return Path(text) if (text := os.environ.get("DAQMON_STATE_DIR")) else None
 
 
 def _located(state_dir: Path | None, config_file: Path | None, needs_config: bool) -> tuple[Path, "Config"]:
-    """With neither option, a command means the installed service if there is one, and else the bench."""
+    """The state directory and configuration. With neither option, those of the installed service, or else the bench."""
     from daqmon.config import BENCH_STATE_DIR, SYSTEM_CONFIG, SYSTEM_STATE_DIR, Config, load_config
     from daqmon.status.pulse import read_pulse
 
@@ -87,7 +91,7 @@ def _located(state_dir: Path | None, config_file: Path | None, needs_config: boo
 
 
 def state(handler: Handler) -> Handler:
-    """Gives the handler `state_dir`."""
+    """Add the options that locate the state directory, which the handler gets as `state_dir`."""
 
     @functools.wraps(handler)
     def located(state_dir: Path | None, config_file: Path | None, **others: Any) -> None:
@@ -97,7 +101,7 @@ def state(handler: Handler) -> Handler:
 
 
 def state_and_config(handler: Handler) -> Handler:
-    """Gives the handler `state_dir` and `config`."""
+    """Add the options that locate the state directory and the configuration, passed as `state_dir` and `config`."""
 
     @functools.wraps(handler)
     def located(state_dir: Path | None, config_file: Path | None, **others: Any) -> None:
@@ -108,7 +112,7 @@ def state_and_config(handler: Handler) -> Handler:
 
 
 def archive(handler: Handler) -> Handler:
-    """Gives the handler the archive, `db`, to read."""
+    """Open the archive for reading, and pass it to the handler as `db`."""
 
     @functools.wraps(handler)
     def opened(state_dir: Path, **others: Any) -> None:
@@ -121,7 +125,7 @@ def archive(handler: Handler) -> Handler:
 
 
 def change(handler: Handler) -> Handler:
-    """Gives the handler `db` inside one transaction. The lines that it yields are printed once that is committed."""
+    """Run the handler in one write transaction on `db`, and print the lines that it yields after the commit."""
 
     @functools.wraps(handler)
     def committed(state_dir: Path, **others: Any) -> None:

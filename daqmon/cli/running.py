@@ -1,4 +1,4 @@
-"""Run the daemon, and operate its simulated breaker."""
+"""The `run` and `simulate` commands."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def run(
         config = config.model_copy(update={"log": config.log.model_copy(update={"format": log_format})})
     state_dir = state_dir or (None if config_file else options.state_dir_from_environment())
     if model_file and (simulated or replay) and not model_file.exists():
-        # At a substation capture goes on without it, but here it can only be a slip of the finger.
+        # At a substation capture goes on without it, but here it can only be a typing mistake.
         raise click.BadParameter(f"{model_file} does not exist", param_hint="--model")
     borrows_field_config = (simulated or replay) and config.device.kind != "simulated"
     state_dir = state_dir or (BENCH_STATE_DIR if borrows_field_config else config.state_path)

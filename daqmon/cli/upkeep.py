@@ -1,4 +1,4 @@
-"""Look after the archive's file."""
+"""The `backup` and `migrate` commands."""
 
 from contextlib import closing
 from pathlib import Path

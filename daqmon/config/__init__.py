@@ -26,12 +26,16 @@ _QUOTED_OR_HARD_SPACE = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\u00a0""")
 
 
 class LogSettings(Section):
+    """The `[log]` table."""
+
     format: Annotated[Literal["text", "json"], AnyCase] = "text"
     file: Path | None = None
     heartbeat_s: float = Field(600.0, ge=0.1, le=86_400)
 
 
 class Limits(Section):
+    """The `[limits]` table: the thresholds of alarms that need no model."""
+
     rest_noise_g: float = Field(0.5, gt=0)
     rest_offset_g: float = Field(2.0, gt=0)
     mains_hum_g: float = Field(0.5, gt=0)
@@ -43,6 +47,8 @@ class Limits(Section):
 
 
 class ConditionSources(Section):
+    """The `[conditions]` table."""
+
     temperature_file: Path | None = None
     temperature_range_c: tuple[float, float] = OUTDOOR_RANGE_C  # that the mechanism meets
 
@@ -57,6 +63,8 @@ class ConditionSources(Section):
 
 
 class Config(Section):
+    """A whole configuration file. `example.toml` describes every key."""
+
     breaker: Name = "breaker"
     design: Name | None = None
     state_dir: Path | None = None

@@ -1,1 +1,1 @@
-"""The things that daqmon is about, and the rules between them. Nothing here does any input or output."""
+"""The monitor's data types and decision rules. Nothing here does any input or output."""

@@ -1,4 +1,4 @@
-"""Breaker alarms stay until a person acknowledges them. Monitor alarms end with their cause."""
+"""Alarms and their causes. Breaker alarms stay until they are acknowledged, and monitor alarms end with their cause."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -32,7 +32,9 @@ _MOST_MESSAGE_CHARACTERS = 300
 
 @dataclass(frozen=True)
 class BreakerCause:
-    state: str  # how the breaker stands while it is open
+    """What one key of breaker alarm means, and what to do about it."""
+
+    state: str  # what `status` says of the breaker while the alarm is open
     advice: str
     critical: bool = False
     each_time: bool = False  # whether it is raised again while one is open
@@ -107,6 +109,8 @@ BREAKER_CAUSES = {
 
 
 class Alarm(BaseModel):
+    """One breaker alarm or monitor alarm, open or closed."""
+
     id: int | None = None  # None until it is archived
     kind: AlarmKind
     key: str
@@ -130,6 +134,7 @@ class Alarm(BaseModel):
 
 
 def breaker_alarm(key: str, message: str, raised_s: float, event_id: int | None = None) -> Alarm:
+    """Build a breaker alarm, which is critical if its key is."""
     return Alarm(
         kind="breaker",
         key=key,

@@ -1,4 +1,4 @@
-"""Give a capture its verdict: each pole's, from how it answered and what the model finds, and then the worst."""
+"""Give a capture its verdict: first each pole's, from its response and the model, and then the worst of those."""
 
 import math
 from dataclasses import dataclass, replace
@@ -42,6 +42,8 @@ _CLIPPING_ADVICE = (
 
 @dataclass(frozen=True)
 class _Pole:
+    """One pole's part of an assessment."""
+
     diagnosis: Diagnosis
     outcome: Outcome
     start_ms: float | None = None
@@ -102,10 +104,11 @@ def assess(
         else:
             pole = _moved_pole(capture, index, measured, model, without_model, expectation)
         poles.append(_with_figures(pole, stroke, context.commanded))
-    return _together(capture, poles, measured, judged=model is not None, expectation=expectation)
+    return _whole_breaker(capture, poles, measured, judged=model is not None, expectation=expectation)
 
 
 def _unknown_pole(capture: Capture, index: int) -> _Pole:
+    """The diagnosis of a pole whose record cannot show whether it moved."""
     context = capture.context
     if context.flaw:
         return _Pole(unassessed(context.flaw), Outcome.UNKNOWN)
@@ -146,16 +149,17 @@ def _moved_pole(
     without_model: str,
     expectation: Expectation,
 ) -> _Pole:
+    """The diagnosis of a pole that moved: the model's, or else what gross changes and the maker's limit show."""
     context, stroke, kind = capture.context, measured.strokes[index], capture.direction
     waveform, usual = stroke.waveform, measured.references[kind][index]
     if kind is Kind.OPENING and still_ringing(waveform):  # one pole may reclose alone
         kind = Kind.CLOSE_OPEN
     is_modelled = model is not None and model.part(index, kind) is not None
     is_cut_short = kind is Kind.CLOSING and (context.next_command_ms is not None or expectation.opens_behind)
-    spoilt = context.flaw or (_CUT_SHORT if is_cut_short else None)
-    flaw = unassessed(spoilt) if spoilt else screen(waveform)
+    unusable_reason = context.flaw or (_CUT_SHORT if is_cut_short else None)
+    flaw = unassessed(unusable_reason) if unusable_reason else screen(waveform)
 
-    if model and is_modelled and not spoilt:
+    if model and is_modelled and not unusable_reason:
         diagnosis = model.diagnose(index, waveform, kind, timed=context.commanded)
     else:
         diagnosis = flaw or unassessed(without_model)
@@ -203,18 +207,18 @@ def _with_figures(pole: _Pole, stroke: Stroke, is_commanded: bool) -> _Pole:
     return replace(pole, diagnosis=found.model_copy(update=changes))
 
 
-def _together(
+def _whole_breaker(
     capture: Capture, poles: list[_Pole], measured: Measurement, judged: bool, expectation: Expectation
 ) -> Assessment:
     """The assessment of the whole breaker, whose verdict is that of its worst pole."""
     names = [sensor.name for sensor in capture.context.sensors]
     measures = [pole.diagnosis.measures or Measures() for pole in poles]
 
-    def badness(index: int) -> tuple[int, bool, bool, float]:
+    def severity(index: int) -> tuple[int, bool, bool, float]:
         pole = poles[index]
         return pole.diagnosis.severity, pole.outcome is Outcome.LATE, not pole.is_usable, measures[index].distance or 0
 
-    index = max(range(len(poles)), key=badness)
+    index = max(range(len(poles)), key=severity)
     worst, outcomes = poles[index], {pole.outcome for pole in poles}
     ranges_g = [sensor.range_g for sensor in capture.context.sensors]
     shares = [one.peak_g / range_g for one, range_g in zip(measures, ranges_g, strict=True) if one.peak_g and range_g]
@@ -245,8 +249,8 @@ def _together(
         fields["advice"] = _GROSS_ADVICE if fields["outcome"] is Outcome.MOVED else NO_MOVEMENT_ADVICE
     if any(pole.outcome is Outcome.MOVED and clipping(w) for pole, w in zip(poles, capture.waveforms, strict=True)):
         fields["advice"] = " ".join(filter(None, [fields["advice"], _CLIPPING_ADVICE]))
-    together = Assessment(**fields)
+    assessment = Assessment(**fields)
     if low := next((pole.diagnosis for pole in poles if pole.diagnosis.low_supply), None):
         message = f"the control supply was low, at {low.supply_percent:.0f}% of the usual"
-        return together.with_finding(LOW_SUPPLY, message)
-    return together
+        return assessment.with_finding(LOW_SUPPLY, message)
+    return assessment

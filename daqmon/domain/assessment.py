@@ -1,4 +1,4 @@
-"""All that was concluded of one event. Its verdict is the worst of its sensors'."""
+"""The assessment of one event. Its verdict is the worst of its sensors'."""
 
 from enum import StrEnum
 from typing import Any, Self
@@ -75,6 +75,8 @@ class Finding(BaseModel):
 
 
 class Assessment(Diagnosis):
+    """The diagnosis of an event's worst sensor, with each sensor's own and the facts of the whole event."""
+
     channel: str | None = None  # the sensor that decided, where there are several
     spread_ms: float | None = None  # between the poles' delays, each from its own baseline
     channels: dict[str, Diagnosis] = {}  # noqa: RUF012 (pydantic copies defaults)
@@ -121,11 +123,13 @@ class Assessment(Diagnosis):
 
 
 def summary(diagnosis: Diagnosis, sensor: str | None) -> str:
+    """One line with a diagnosis's verdict, fault, sensor and details."""
     head = " ".join(filter(None, [diagnosis.verdict, diagnosis.fault, sensor and f"on {sensor}"]))
     return f"{head}: {diagnosis.details}" if diagnosis.details else head
 
 
 def not_assessed(reason: str, outcome: Outcome = Outcome.UNKNOWN, routine: bool = False) -> Assessment:
+    """An `unassessed` assessment with this reason."""
     return Assessment(**dict(unassessed(reason)), outcome=outcome, routine=routine)
 
 

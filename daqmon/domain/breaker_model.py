@@ -1,4 +1,4 @@
-"""A breaker's model: a part for each sensor and each kind of operation that has been learned."""
+"""A breaker's model: a classifier, called a part, for each sensor and each kind of operation that has been learned."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ class BreakerModel:
     simulated: bool
 
     def part(self, sensor_index: int, kind: Kind = Kind.OPENING) -> "BreakerClassifier | None":
-        """What judges this sensor's view of such an operation, if that has been learned."""
+        """The classifier for this sensor and kind of operation; None if that has not been learned."""
         parts = self._parts(kind)
         return parts[sensor_index] if parts else None
 
@@ -50,7 +50,7 @@ class BreakerModel:
 
     @property
     def main_kind(self) -> Kind:
-        """What a file is taken for when it does not say."""
+        """The kind of operation that a file is taken to be when it does not say."""
         return Kind.OPENING if self.judges(Kind.OPENING) else Kind.CLOSING
 
     @property
@@ -93,7 +93,7 @@ class BreakerModel:
         return tuple(found.values())
 
     def without_sensors(self, indices: Collection[int]) -> "BreakerModel | None":
-        """With no part for those sensors; None if no other has one."""
+        """A copy with no classifier for those sensors; None if no other sensor has one."""
 
         def kept(parts: Parts) -> Parts:
             return tuple(None if index in indices else part for index, part in enumerate(parts))
@@ -104,14 +104,14 @@ class BreakerModel:
         return replace(self, openings=openings, closings=closings)
 
     def diagnose(self, sensor_index: int, waveform: Waveform, kind: Kind, timed: bool = True) -> Diagnosis:
-        """`timed` says that the waveform starts at the command, rather than at its own onset."""
+        """Judge one sensor's waveform. `timed` says that it starts at the command, rather than at its own onset."""
         part = self.part(sensor_index, kind)
         if part is None:
             return unassessed(f"this sensor has no baseline of {'closings' if kind is Kind.CLOSING else 'openings'}")
         return part.diagnose(replace(waveform, timed=timed), after_closing=kind is Kind.CLOSE_OPEN)
 
     def refusal(self, sensors: tuple[Channel, ...], source: str) -> str | None:
-        """Why this model must not judge such captures."""
+        """Why this model must not judge captures from these sensors and this source; None if it may."""
         if self.simulated and source == FIELD_SOURCE:
             return "the model was trained on simulated data"
         known = self.sensors

@@ -28,6 +28,8 @@ _LEAST_SWING = 0.05  # in volts or amperes; any less is a line's noise
 
 
 class Kind(StrEnum):
+    """The kind of an event."""
+
     OPENING = "opening"
     CLOSE_OPEN = "close_open"  # an opening while the closing before it still rings
     CLOSING = "closing"
@@ -35,7 +37,7 @@ class Kind(StrEnum):
 
 
 class Context(BaseModel):
-    """All of a capture but its samples."""
+    """A capture's metadata: its time, source, channels, command and conditions."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -72,6 +74,8 @@ class Context(BaseModel):
 
 @dataclass(frozen=True)
 class Capture:
+    """The samples of one window, with their context."""
+
     context: Context
     samples: NDArray[np.float32]  # a row for each of the context's channels, in that channel's unit
 
@@ -80,7 +84,7 @@ class Capture:
         return [row.astype(np.float64) for channel, row in pairs if channel.role is role]
 
     def from_trigger(self, role: Role) -> Floats | None:
-        """The command or the coil current, if it was recorded."""
+        """The command or the coil current from the trigger on; None if it was not recorded."""
         rows = self.rows(role)
         return rows[0][self.context.pre_samples :] if rows else None
 

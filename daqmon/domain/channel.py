@@ -10,6 +10,8 @@ _RATE_SLACK = 0.1  # of two slow recordings, whose bands are then much the same
 
 
 class Role(StrEnum):
+    """What a channel carries."""
+
     VIBRATION = "vibration"
     COMMAND = "command"
     COIL = "coil"
@@ -19,6 +21,8 @@ _UNITS = {Role.VIBRATION: "g", Role.COMMAND: "V", Role.COIL: "A"}
 
 
 class Channel(BaseModel):
+    """The name, role and set-up of one row of a capture."""
+
     model_config = ConfigDict(frozen=True)
 
     name: str

@@ -1,4 +1,4 @@
-"""A capture as the archive knows it: numbered, judged and perhaps labelled."""
+"""Events: the captures in the archive."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,8 @@ from daqmon.domain.sequence import Sequence
 
 @dataclass(frozen=True)
 class Event:
+    """An archived capture's id, context, assessment and labels, without its samples."""
+
     id: int
     kind: Kind
     context: Context
@@ -52,7 +54,7 @@ class Event:
 
     @property
     def marks(self) -> list[str]:
-        """What sets it apart from a plain opening in service."""
+        """The tags that set it apart from a live operation in service, such as `simulated` or `maintenance`."""
         marks = []
         if self.context.simulated:
             marks.append("simulated")
@@ -81,6 +83,7 @@ class Event:
         return {name: value for name, value in facts.items() if value}
 
     def public(self) -> dict[str, Any]:
+        """The event as `--json` gives it."""
         context, step = self.context, self.sequence.step if self.sequence else None
         return {
             "id": self.id,

@@ -1,4 +1,4 @@
-"""What an engineer found an event to be."""
+"""Labels: what an inspection found an event to be, and the rules for their spelling."""
 
 import difflib
 import re
@@ -15,13 +15,15 @@ NOT_LEARNED = (SENSOR_PROBLEM, UNDETERMINED, NO_MOVEMENT)
 
 _MOST_CHARACTERS = 64
 _NO_FAULT = re.compile(r"false(alarm|positive|trip)?|none|ok(ay)?|fine|good|nothing|nff|no(fault|problem)(found)?")
-_SLIP_LIKENESS = 0.84  # one wrong letter in a name of seven
+_MISSPELLING_SIMILARITY = 0.84  # one wrong letter in a name of seven
 
 Poles = frozenset[int] | None  # sensors by position; None for the event as a whole
 
 
 @dataclass(frozen=True)
 class Label:
+    """One person's label on an event, or on some of its poles."""
+
     time_s: float
     label: str
     author: str
@@ -63,7 +65,7 @@ def refuse_misspelling(label: str, known: Iterable[str]) -> None:
     for name in names:
         new, old = _letters(label), _letters(name)
         numbered = re.sub(r"\d", "", new) == re.sub(r"\d", "", old)  # as in damper_1 and damper_2
-        alike = sorted(new) == sorted(old) or difflib.SequenceMatcher(None, new, old).ratio() >= _SLIP_LIKENESS
+        alike = sorted(new) == sorted(old) or difflib.SequenceMatcher(None, new, old).ratio() >= _MISSPELLING_SIMILARITY
         if alike and not numbered:
             raise DaqmonError(f"{label!r} looks like a slip for {name!r}; if it is another fault, add --new")
 

@@ -14,9 +14,9 @@ from daqmon_models.waveform import Waveform
 # The least energy that counts as a stroke, against the usual one's.
 _LEAST_DB = -19.0
 _LEAST_UNCOMMANDED_DB = -13.0
-_LEAST_IN_DOUBT_DB = -9.0  # of a cut record, or under a command that the auxiliary contact has not ended
+_STRICT_LEAST_DB = -9.0  # of a cut record, or under a command that the auxiliary contact has not ended
 # The least span, against the usual one's. A stroke that is stronger than usual may have it all in one impact.
-_LEAST_SPAN, _LEAST_SPAN_IN_DOUBT, _STRONGER_DB = 0.45, 0.6, 3.0
+_LEAST_SPAN, _STRICT_LEAST_SPAN, _STRONGER_DB = 0.45, 0.6, 3.0
 
 _FAINT_G = 2.0  # rms. Where no stroke is known: a mechanism under its own sensor is far louder, and a neighbour is not
 _LOUD_SHARE = 0.1  # of a stroke's peak. The breaker's own movements are louder, and a neighbour is not
@@ -41,7 +41,7 @@ _CLIPPED_LEVEL_DB = 4.0  # clipping hides the rest, so less counts as gross than
 
 
 def is_stroke(waveform: Waveform) -> bool:
-    """Whether a waveform holds a loud train of impacts, for callers that know no usual stroke."""
+    """Whether a waveform holds a loud train of impacts, for callers that have no reference stroke."""
     movement = Stroke(waveform).movement
     return moved(waveform) and movement.envelope.peak_g >= _FAINT_G and movement.is_train
 
@@ -97,13 +97,14 @@ class Measurement:
         for sensor in moving:
             if self._is_crosstalk(sensor, moving):
                 found[sensor] = Response.OTHER_POLES
-        # With no other pole to vouch for the breaker, a failed sensor's silence stays a failure to move.
+        # Unless another pole shows that the breaker moved, a failed sensor's silence stays a failure to move.
         for sensor in context.failed_sensors:
             if found[sensor].is_failure and Response.STROKE in found:
                 found[sensor] = Response.UNKNOWN
         return tuple(found)
 
     def _response(self, sensor: int, usual: Reference | None) -> Response:
+        """How one pole answered, before crosstalk and failed sensors are allowed for."""
         stroke, context, is_held = self.strokes[sensor], self.capture.context, self.capture.command_is_held
         movement, is_cut = stroke.movement, stroke.until_ms < context.window_ms - 1
         # A record that is cut short is compared with as much of the usual stroke as a late one would show.
@@ -129,11 +130,11 @@ class Measurement:
         if usual is None:
             return Response.STROKE if movement.is_train or may_be_a_hammer else Response.STOPPED
         expected = find_onsets(usual.movement.envelope.between(-math.inf, shown_ms)) if is_cut else usual.movement
-        in_doubt = is_held and self._command_usually_ends
-        if _stops_early(movement, expected, _LEAST_SPAN_IN_DOUBT if in_doubt else _LEAST_SPAN):
+        is_strict = is_held and self._command_usually_ends
+        if _stops_early(movement, expected, _STRICT_LEAST_SPAN if is_strict else _LEAST_SPAN):
             return Response.STOPPED
         level_db = movement.envelope.energy_db - expected.envelope.energy_db
-        is_faint = level_db < (_LEAST_IN_DOUBT_DB if in_doubt or is_cut else _LEAST_DB)
+        is_faint = level_db < (_STRICT_LEAST_DB if is_strict or is_cut else _LEAST_DB)
         is_neighbour = is_held and level_db < -GROSS_LEVEL_DB and usual.resonance(stroke) < _OWN_RESONANCE
         return Response.FAINT if is_faint or is_neighbour else Response.STROKE
 
@@ -143,13 +144,13 @@ class Measurement:
         if not self.capture.context.commanded:
             return None
         before = stroke.whole_envelope.between(-math.inf, 0)
-        is_audible = before.peak_g > _LOUD_SHARE * stroke.movement.envelope.peak_g
+        is_still_ringing = before.peak_g > _LOUD_SHARE * stroke.movement.envelope.peak_g
         if self._fresh_from_ms > 0:
             return self._fresh_from_ms
         fresh = before.between(self._fresh_from_ms)
         if fresh.peak_g > _LOUD_SHARE * stroke.movement.envelope.peak_g:  # a closing that had no capture of its own
             return find_onsets(fresh).onset_ms + _length_ms(self.references[Kind.CLOSING][sensor]) + _RING_DOWN_MS
-        return _RING_DOWN_MS if is_audible and not stroke.movement.is_train else None
+        return _RING_DOWN_MS if is_still_ringing and not stroke.movement.is_train else None
 
     def _response_behind(self, stroke: Stroke, usual: Reference | None, covered_ms: float) -> Response:
         """Whether a stroke goes on once the earlier movement is over."""
@@ -218,6 +219,7 @@ class Measurement:
         return list(map(self._vibration, self._sensors))
 
     def _vibration(self, sensor: int) -> Vibration:
+        """The class of one sensor's vibration."""
         stroke = self._fresh_strokes[sensor]
         movement = stroke.movement
         known = {kind: usual for kind, each in self.references.items() if (usual := each[sensor])}
@@ -235,7 +237,7 @@ class Measurement:
             has_own_window = movement.onset_ms > _NEXT_WINDOW_MS[self.capture.context.commanded]
             return Vibration.UNFAMILIAR if may_be_own and not has_own_window else Vibration.KNOCK
 
-        stops_early = [_stops_early(movement, known[kind].movement, _LEAST_SPAN_IN_DOUBT) for kind in own or known]
+        stops_early = [_stops_early(movement, known[kind].movement, _STRICT_LEAST_SPAN) for kind in own or known]
         if all(stops_early) if known else not movement.is_train:
             return Vibration.PARTIAL if may_be_own else Vibration.KNOCK
         if not known:
@@ -245,7 +247,7 @@ class Measurement:
         if is_weak and max(resonances.values()) < _OWN_RESONANCE_IF_WEAK:
             return Vibration.KNOCK if Kind.CLOSING in known else Vibration.WEAK_STROKE
         fits = {kind: known[kind].timing(stroke).fit for kind in own}
-        least = _OWN_RESONANCE if len(known) > 1 else _SURELY_OWN_RESONANCE  # one kind alone has no rival to beat
+        least = _OWN_RESONANCE if len(known) > 1 else _SURELY_OWN_RESONANCE  # stricter, with no other kind to compare
         if alike := [kind for kind in own if fits[kind] >= _LEAST_FIT_OF_A_KIND and resonances[kind] >= least]:
             kind = max(alike, key=lambda kind: resonances[kind] + _FIT_WEIGHT * fits[kind])
             return Vibration.OPENING if kind is Kind.OPENING else Vibration.CLOSING

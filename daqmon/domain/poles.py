@@ -1,4 +1,4 @@
-"""Poles as people name them. Everything stored knows them by position, so that renaming one changes nothing."""
+"""Look poles up by sensor name. Everything stored refers to them by position, so renaming one changes nothing."""
 
 from collections.abc import Sequence
 

@@ -129,6 +129,7 @@ class Reference:
         return self.movement.tail_ms - _EARLY_MS
 
     def level_db(self, movement: Movement) -> float:
+        """A movement's energy relative to the usual stroke's, in dB."""
         return movement.envelope.energy_db - self._energy_db
 
     def level_after_db(self, envelope: Envelope, from_ms: float, delay_ms: float = 0.0) -> float:
@@ -164,7 +165,7 @@ class Reference:
         )
 
     def gross_changes_behind(self, stroke: Stroke, covered_ms: float) -> list[str]:
-        """The same as `gross_changes`, for a stroke of which only the end stands clear of an earlier movement."""
+        """The gross changes of a stroke that overlaps an earlier movement, which hides it until `covered_ms`."""
         if (level_db := self.level_db(stroke.movement)) > _GROSS_TOGETHER_DB:
             return [f"level {level_db:+.0f} dB"]
         late_ms = stroke.movement.end_ms - self.movement.end_ms

@@ -56,6 +56,7 @@ class Stage:
 
 
 def next_step(before: Stage | None, kind: Kind, trigger_s: float, start_s: float | None) -> Stage:
+    """The stage after an operation, which continues the sequence `before` if it follows soon enough."""
     step = SequenceStep(name=_LETTERS[kind])
     if (
         before is not None

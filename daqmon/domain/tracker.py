@@ -84,7 +84,7 @@ class Decision:
 
 
 class Tracker:
-    """The state machine's memory.
+    """The state machine that follows the breaker's position from capture to capture.
 
     Times are seconds on the stream's own clock, which neither a clock step nor a fast replay disturbs.
     """
@@ -152,7 +152,7 @@ class Tracker:
 
 
 def recall(capture: Capture, usual: Usual) -> Decision:
-    """Decide on a capture of an earlier run, of whose neighbours in time only its recognised kind tells."""
+    """Decide on a capture of an earlier run. The state before it is inferred from its recognised kind."""
     context, state = capture.context, State.UNKNOWN
     if context.recognised:  # as a repeated command, or as a closing with no command
         state = _JUST[context.command] if context.command else State.OPEN

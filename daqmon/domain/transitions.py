@@ -14,6 +14,8 @@ LATE_S = 2.0
 
 
 class State(Enum):
+    """The breaker's believed position."""
+
     UNKNOWN = "unknown"
     OPEN = "open"
     CLOSED = "closed"
@@ -25,6 +27,8 @@ class State(Enum):
 
 
 class Command(Enum):
+    """The command that came with a capture, as an input of the state machine."""
+
     NONE = "none"
     OPEN = "open"
     CLOSE = "close"
@@ -54,6 +58,8 @@ class Vibration(Enum):
 
 
 class Conclusion(Enum):
+    """What the state machine concludes that the breaker did."""
+
     OPERATED = "it operated"
     FAILED = "it failed to move"
     LATE = "it moved late"

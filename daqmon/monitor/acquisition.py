@@ -14,6 +14,8 @@ _RECOVERED_SAMPLES = to_samples(2.0)  # past settling; a device that fails soone
 
 
 class Acquisition(threading.Thread):
+    """The thread that reads the device into a `Stream`, and reopens it after a failure."""
+
     def __init__(self, device: Device, stream: Stream, inbox: Inbox, retry_s: float) -> None:
         super().__init__(name="acquisition", daemon=True)
         self.stopping = threading.Event()
@@ -54,7 +56,7 @@ class Acquisition(threading.Thread):
             stream.restart(self._device.open())
             while not (self.stopping.is_set() or stream.has_enough):
                 stream.feed(self._device.read(stream.enough_samples))
-            # An operation under way is seen out.
+            # A capture under way is finished first.
             deadline = stream.samples_read + stream.window_samples
             while stream.mid_capture and stream.samples_read < deadline and not stream.has_enough:
                 stream.feed(self._device.read(stream.enough_samples))

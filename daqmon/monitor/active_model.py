@@ -27,6 +27,8 @@ from daqmon_models.signal.decomposition import never_compile
 
 
 class ActiveModel:
+    """The model that the daemon judges by, reloaded whenever another is activated."""
+
     def __init__(self, rig: Rig, window_ms: float, writes: WriteQueue, board: AlarmBoard, log: Log) -> None:
         self.model: BreakerModel | None = None
         self._rig, self._writes, self._board, self._log = rig, writes, board, log
@@ -52,11 +54,11 @@ class ActiveModel:
         self._pinned = model_file is not None
         try:
             if model_file:
-                self._use_outside(read_model(model_file), f"from the file {model_file.name}")
+                self._use_unarchived(read_model(model_file), f"from the file {model_file.name}")
             elif bench and not self._writes.read(model_versions.active):
                 from daqmon.rig.simulated import bench_model  # a field daemon never loads the simulator
 
-                self._use_outside(bench_model(bench), "bench model, trained on simulated operations")
+                self._use_unarchived(bench_model(bench), "bench model, trained on simulated operations")
         except DaqmonError as error:
             self._trouble = str(error)
         self.refresh()
@@ -145,7 +147,7 @@ class ActiveModel:
             options = "".join(f" --sensor {shlex.quote(sensors[index].name)}" for index in changed)
             self._trouble = f"{refusal}; correct the configuration, or start again with `daqmon baseline new{options}`"
 
-    def _use_outside(self, model: BreakerModel, summary: str) -> None:
+    def _use_unarchived(self, model: BreakerModel, summary: str) -> None:
         self._use(model, model_document(model), summary)
         self._version = self._writes.attempt(self.version_finder())
 
@@ -159,6 +161,7 @@ class ActiveModel:
         return lambda db: model_versions.keep(db, *document, author=model_versions.DAEMON_AUTHOR) if document else None
 
     def assess(self, capture: Capture, expectation: Expectation, measured: Measurement | None) -> Assessment:
+        """Judge a capture. If no model can, the reason says why, or how far learning has come."""
         if self._trouble:
             without_model = f"the model is unusable: {self._trouble}"
         elif self._learned is None:

@@ -25,6 +25,8 @@ def _was_excused(db: Db, alarm: Alarm) -> bool:
 
 
 class AlarmBoard:
+    """Raises, clears and latches the daemon's alarms, and records its blind intervals."""
+
     def __init__(self, writes: WriteQueue, log: Log, continuity: Continuity) -> None:
         self._unsaved: list[Alarm] = []  # breaker alarms that the archive has not taken
         self._writes, self._log, self._continuity = writes, log, continuity
@@ -46,7 +48,7 @@ class AlarmBoard:
             for alarm in alarms.open_ones(db, "monitor", -1):
                 if alarm.key not in (DEVICE, MODEL):
                     alarms.clear(db, alarm.key, now_s)
-            self._go_down(db, cause, since_s)
+            self._begin_downtime(db, cause, since_s)
 
         self.hold(alarm for alarm in (before.alarms if before else []) if alarm.kind == "breaker" and alarm.id is None)
         self.refresh()
@@ -72,13 +74,13 @@ class AlarmBoard:
         if self._unsaved and (saved := self._writes.attempt(write)) is not None:
             self._unsaved = []
             for alarm in saved:
-                self._say(alarm)
+                self._log_alarm(alarm)
 
     def stop(self, since_s: float) -> None:
-        self._writes.submit(lambda db: self._go_down(db, "the daemon was stopped", since_s))
+        self._writes.submit(lambda db: self._begin_downtime(db, "the daemon was stopped", since_s))
 
     @staticmethod
-    def _go_down(db: Db, cause: str, since_s: float) -> None:
+    def _begin_downtime(db: Db, cause: str, since_s: float) -> None:
         keys = blind.open_keys(db)
         for key in keys - {DEVICE, blind.DOWN}:
             blind.end(db, key, since_s)
@@ -97,6 +99,7 @@ class AlarmBoard:
         self._writes.submit(lambda db: blind.add(db, gap.cause, gap.cause, gap.start_s, gap.end_s))
 
     def set(self, change: AlarmChange) -> None:
+        """Apply a change: latch a breaker alarm, or raise, update or clear a monitor alarm."""
         key, time_s = change.key, change.time_s
         if change.latched and change.problem:
             self._latch(breaker_alarm(key, change.problem, time_s))
@@ -111,7 +114,7 @@ class AlarmBoard:
         self._writes.submit(lambda db: alarms.latch(db, alarm))
         if self._writes.trouble and all(other.key != alarm.key for other in self._unsaved):
             self.hold([alarm])
-        self._say(alarm)
+        self._log_alarm(alarm)
 
     def _raise(self, change: AlarmChange, problem: str) -> None:
         key, time_s = change.key, change.time_s
@@ -126,11 +129,11 @@ class AlarmBoard:
                 blind.begin(db, key, problem, time_s)
 
         self._writes.submit(write)
-        self._say(alarm)
+        self._log_alarm(alarm)
 
-    def _say(self, alarm: Alarm) -> None:
-        say = self._log.error if alarm.critical else self._log.warning
-        say("alarm", kind=alarm.kind, alarm=alarm.key, id=alarm.event_id, message=alarm.message)
+    def _log_alarm(self, alarm: Alarm) -> None:
+        log = self._log.error if alarm.critical else self._log.warning
+        log("alarm", kind=alarm.kind, alarm=alarm.key, id=alarm.event_id, message=alarm.message)
 
     def _clear(self, key: str, time_s: float) -> None:
         def write(db: Db) -> None:
@@ -143,7 +146,9 @@ class AlarmBoard:
 
     def refresh(self) -> None:
         """Read the open alarms again, and notice a replaced archive. Call it before a capture is stored."""
-        if self._writes.read(self._continuity.is_broken) and (remark := self._writes.attempt(self._continuity.mend)):
+        if self._writes.read(self._continuity.is_broken) and (
+            remark := self._writes.attempt(self._continuity.record_break)
+        ):
             if remark.latched:
                 self._log.error("alarm", kind="breaker", alarm=HISTORY, message=remark.message)
             else:
@@ -161,4 +166,4 @@ class AlarmBoard:
 
         if self._writes.read(is_due_to_end):
             for alarm in self._writes.attempt(write) or []:
-                self._say(alarm)
+                self._log_alarm(alarm)

@@ -51,19 +51,22 @@ def _restore(db: Db, rescued: Rescued) -> Event:
 
 
 class CaptureStore:
+    """Stores captures and verdicts in the archive or, while that fails, in rescue files and in memory."""
+
     def __init__(self, state_dir: Path, writes: WriteQueue, board: AlarmBoard, log: Log) -> None:
         self.only_in_memory = 0
         self._rescue = Rescue(state_dir)
         self._writes, self._board, self._log = writes, board, log
 
     def keep(self, capture: Capture) -> Location:
+        """Store a capture's samples before it is judged: in the archive, or else in a rescue file."""
         event = self._writes.attempt(lambda db: events.add(db, capture))
         return Location(event, None if event else self._rescue.save(capture))
 
     def conclude(
         self, capture: Capture, assessment: Assessment, location: Location, model: ActiveModel
     ) -> Event | None:
-        """Store a capture's verdict and alarms. Gives the event, or None if they must wait for the archive."""
+        """Store a capture's verdict and alarms. Returns the event, or None if they must wait for the archive."""
         find_version = model.version_finder()
 
         def write(db: Db) -> Event:
@@ -79,7 +82,7 @@ class CaptureStore:
             if not on_disk:
                 self.only_in_memory -= 1
             self._rescue.discard(rescued)
-            self._say_saved(event)
+            self._log_saved(event)
 
         held = self._writes.defer(write, then, is_capture=True)
         if held and not on_disk:
@@ -99,12 +102,12 @@ class CaptureStore:
             if event is None:
                 return False
             self._rescue.discard(rescued.path)
-            self._say_saved(event)
+            self._log_saved(event)
         if not self._writes.trouble:
             self._rescue.reserve_space()
         return True
 
-    def _say_saved(self, event: Event) -> None:
+    def _log_saved(self, event: Event) -> None:
         self._log.info("saved", id=event.id, captured=utc(event.time_s))
 
     def _report_damaged(self, damaged: Damaged) -> None:

@@ -1,4 +1,4 @@
-"""Describe a window that the trigger has cut, as a capture."""
+"""Build a capture from a window that the trigger has cut."""
 
 import numpy as np
 
@@ -26,6 +26,7 @@ def as_capture(
     failed_sensors: tuple[int, ...],
     temperature_c: float | None,
 ) -> Capture:
+    """A window's samples with their context. A probe's line is converted to amperes."""
     trigger = config.trigger
     channel, line = COMMAND_CHANNEL, window.command_v
     if trigger.amperes_per_volt and window.commanded:

@@ -14,6 +14,8 @@ _REPLACED = "lost with a replaced archive"
 
 @dataclass(frozen=True)
 class Remark:
+    """What to log about a replaced or copied archive, and whether it latched an alarm."""
+
     message: str
     latched: bool
 
@@ -30,6 +32,7 @@ class Continuity:
 
     @classmethod
     def after(cls, before: Pulse | None, is_original: bool) -> "Continuity":
+        """What the last run's status file records. `is_original` is False if that file is a copy."""
         if before is None:
             return cls()
         known = [alarm for alarm in before.alarms if alarm.kind == "breaker" and alarm.id is not None]
@@ -42,12 +45,13 @@ class Continuity:
         )
 
     def is_broken(self, db: Db) -> bool:
+        """Whether the archive has been emptied, replaced or restored since the daemon last read it."""
         if facts.get(db, facts.BACKED_UP_S) is not None or self._lacks_events(db):
             return True
         return not self.remembers and blind.last_time_s(db) is not None
 
-    def mend(self, db: Db) -> Remark | None:
-        """Record the gap, keep the open alarms, and keep ids from being used again. Gives what to tell people."""
+    def record_break(self, db: Db) -> Remark | None:
+        """Record the gap, carry the open alarms over, and keep ids from being used again. Returns what to log."""
         backed_up_s = facts.get(db, facts.BACKED_UP_S)
         facts.forget(db, facts.BACKED_UP_S)
         known_s = max(filter(None, [backed_up_s, events.last_time_s(db), blind.last_time_s(db)]), default=None)
@@ -80,11 +84,13 @@ class Continuity:
         return Remark(message, latched=True)
 
     def follow(self, db: Db, most_alarms: int) -> None:
+        """Remember the archive's latest event and open alarms."""
         self.breaker_alarms = alarms.open_ones(db, "breaker", most_alarms)
         self.last_event_s, self.last_event_id = events.last_time_s(db), events.highest_id(db)
         self.remembers = True
 
-    def tell(self, pulse: Pulse) -> None:
+    def copy_to(self, pulse: Pulse) -> None:
+        """Copy what must outlive the process into the daemon's status."""
         pulse.knows_archive, pulse.watched_until_s = self.remembers, self.watched_until_s
         pulse.last_event_s, pulse.last_event_id = self.last_event_s, self.last_event_id
 

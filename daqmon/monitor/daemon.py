@@ -30,7 +30,7 @@ from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.pulse import Pulse, PulseWriter, last_source, read_pulse
 
-_CHORES_S = 0.5
+_CHECK_INTERVAL_S = 0.5
 _STOP_WAIT_S = 10.0  # for a read that is stuck inside the driver
 _LAST_ATTEMPTS = 4  # on an archive in trouble, before the process ends
 _HUNG_S = 5.0
@@ -39,6 +39,8 @@ _EXERCISE_CHECK_S = 60.0
 
 @dataclass(frozen=True)
 class Options:
+    """The options of `daqmon run` that are not in the configuration."""
+
     state_dir: Path
     model_file: Path | None = None
     bench_model: bool = False
@@ -47,6 +49,7 @@ class Options:
 
 
 def run(rig: Rig, config: Config, options: Options) -> None:
+    """Run the daemon until it is stopped or its source of samples ends."""
     with ExitStack() as stack:
         pulse_writer = stack.enter_context(closing(PulseWriter(options.state_dir)))
         writes = stack.enter_context(closing(WriteQueue(options.state_dir)))
@@ -63,6 +66,8 @@ def run(rig: Rig, config: Config, options: Options) -> None:
 
 
 class _Daemon:
+    """The main thread, which handles the acquisition thread's messages and the periodic checks."""
+
     def __init__(
         self,
         rig: Rig,
@@ -118,16 +123,16 @@ class _Daemon:
         self._shut_down(self._loop())
 
     def _loop(self) -> Ended:
-        chores_due_s, give_up_s = 0.0, float("inf")
+        checks_due_s, give_up_s = 0.0, float("inf")
         while time.monotonic() < give_up_s or not self._inbox.is_empty():
-            message = self._inbox.get(_CHORES_S)
+            message = self._inbox.get(_CHECK_INTERVAL_S)
             if isinstance(message, Ended):
                 return message
             if message:
                 self._handle(message)
-            if time.monotonic() >= chores_due_s:
-                self._chores()
-                chores_due_s = time.monotonic() + _CHORES_S * 0.9
+            if time.monotonic() >= checks_due_s:
+                self._periodic_checks()
+                checks_due_s = time.monotonic() + _CHECK_INTERVAL_S * 0.9
             if self._acquisition.stopping.is_set():
                 give_up_s = min(give_up_s, time.monotonic() + _STOP_WAIT_S)
         return Ended(self._stream.blind_from_s, None)
@@ -139,11 +144,11 @@ class _Daemon:
                 self._board.refresh()
                 self._pipeline.record(message)
                 self._watched(message.context.time_s)
-                self._remember()
+                self._save_status()
             case Watched(time_s, sample):
                 self._pipeline.watched(sample)
                 self._watched(time_s)
-                self._remember()
+                self._save_status()
             case Armed(time_s, device):
                 if self._device_failed_s is not None:
                     self._pipeline.skipped(time_s - self._device_failed_s)
@@ -166,7 +171,7 @@ class _Daemon:
                 self._pipeline.skipped(message.end_s - message.start_s)
                 self._board.gap(message)
 
-    def _remember(self) -> None:
+    def _save_status(self) -> None:
         """Write the status file now, so that a new id or alarm outlives whatever happens to the archive next."""
         self._board.refresh()
         self._write_pulse()
@@ -176,10 +181,10 @@ class _Daemon:
         if not self._writes.trouble:
             self._continuity.watched_until_s = time_s
 
-    def _chores(self) -> None:
+    def _periodic_checks(self) -> None:
         self._watch_samples()
-        self._tend_lock()
-        self._tend_archive()
+        self._check_lock()
+        self._check_archive()
         if self._inbox.is_empty():
             self._pipeline.stop_waiting_if_stalled()
         if self._model.model:
@@ -207,7 +212,7 @@ class _Daemon:
         time_s = self._stream.blind_from_s if hung else time.time()
         self._board.set(AlarmChange("hang", problem if hung else None, time_s, blinding=True))
 
-    def _tend_lock(self) -> None:
+    def _check_lock(self) -> None:
         """Reopen a status file that was moved or read-only. If another daemon has taken it, this one ends."""
         problem = None
         if not self._pulse_writer.is_in_place():
@@ -222,7 +227,7 @@ class _Daemon:
                 )
         self._board.set(AlarmChange("state directory", problem, time.time()))
 
-    def _tend_archive(self) -> None:
+    def _check_archive(self) -> None:
         if self._writes.migration_backup:
             self._log.info("migrated", backup=str(self._writes.migration_backup))
             self._writes.migration_backup = None
@@ -267,7 +272,7 @@ class _Daemon:
         self._pulse.live = self._stream.meter.levels
         self._pulse.cable_faults = self._stream.cable_faults
         self._pulse.alarms = self._board.open
-        self._continuity.tell(self._pulse)
+        self._continuity.copy_to(self._pulse)
         self._pulse_writer.write(self._pulse)
 
     def _shut_down(self, ended: Ended) -> None:
@@ -275,7 +280,7 @@ class _Daemon:
         self._pipeline.finish()
         self._board.stop(ended.time_s)
         for _ in range(_LAST_ATTEMPTS):
-            self._tend_archive()
+            self._check_archive()
         self._watched(ended.time_s)
         self._pulse.armed, self._pulse.stopped = False, True
         self._write_pulse()

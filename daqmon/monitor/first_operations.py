@@ -25,7 +25,7 @@ class _Operation:
 
 
 class Provisional:
-    """What a few operations of one kind show to be usual."""
+    """The reference strokes of one kind of operation, from the first few, for use until a model is approved."""
 
     def __init__(self, operations: list[_Operation], sensors: int) -> None:
         # One operation whose command stayed on may have been no stroke at all. Two show that a relay holds it.
@@ -52,7 +52,7 @@ class Provisional:
         return agreeing >= _LEAST_TO_AGREE and 2 * agreeing > len(self._operations)
 
     def outliers(self) -> list[tuple[Event, list[list[str]]]]:
-        """Those that came too early to be compared, and that the later ones show to depart; with their changes."""
+        """The first operations that the later ones show to be grossly different, each with its changes."""
         pairs = zip(self._operations, self._changes, strict=True)
         return [(one.event, found) for one, found in pairs if any(found) and not one.event.label and self.is_settled]
 
@@ -78,14 +78,14 @@ class FirstOperations:
                 if len(members) < MOST_MEMBERS and events.exists(db, event_id):
                     event = events.get(db, event_id)
                     key = (event.id, event.time_s, event.label)  # a replaced archive may use the id again
-                    if self._is_fit(db, event) and (operation := self._members[kind].get(key) or _read(db, event)):
+                    if self._is_usable(db, event) and (operation := self._members[kind].get(key) or _read(db, event)):
                         members[key] = operation
             if members.keys() != self._members[kind].keys():
                 self._members[kind] = members
                 self.of_kind[kind] = Provisional(list(members.values()), len(self._sensors))
         self._seen = seen
 
-    def _is_fit(self, db: Db, event: Event) -> bool:
+    def _is_usable(self, db: Db, event: Event) -> bool:
         if setup_difference(self._sensors, event.context.sensors):
             return False
         if event.label:

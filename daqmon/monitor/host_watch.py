@@ -19,6 +19,8 @@ _LOG = FixedAlarm(
 
 
 class HostWatch:
+    """Raises the `disk` and `log` alarms, and logs any step of the clock."""
+
     def __init__(self, state_dir: Path, least_free_mb: float, output: LogOutput, log: Log) -> None:
         self._state_dir, self._least_free_mb, self._output, self._log = state_dir, least_free_mb, output, log
         self._clock_offset_s = time.time() - time.monotonic()

@@ -11,7 +11,7 @@ _MOST_WHEN_WAITING = 4  # a source that can wait gains nothing by running far ah
 
 
 class Inbox:
-    """Carries messages from the reading thread to the main one.
+    """Carries messages from the acquisition thread to the main one.
 
     Only captures count toward the bound: the other messages are small, and sent on a change.
     """
@@ -22,6 +22,7 @@ class Inbox:
         self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
 
     def put(self, message: Message) -> bool:
+        """Queue a message. Returns False if it is a capture and there is no room."""
         if isinstance(message, Capture) and not self._room.acquire(blocking=self._wait_for_room):
             return False
         self._messages.put(message)

@@ -1,4 +1,4 @@
-"""Bound what a faulty trigger or sensor can write, without ever costing a plausible operation."""
+"""Rate limits on captures, which bound what a faulty trigger or sensor can write and spare real operations."""
 
 from enum import Enum, auto
 
@@ -33,6 +33,7 @@ _OPERATIONS = (Category.OPENING, Category.CLOSING, Category.STROKE)
 
 
 def category_of(capture: Capture, held_samples: int) -> Category:
+    """The category whose allowance a capture counts against. `held_samples` is how long its command lasted."""
     if not capture.context.commanded:
         return Category.STROKE if any(map(is_stroke, capture.waveforms)) else Category.KNOCK
     if any(map(moved, capture.waveforms)):
@@ -43,6 +44,8 @@ def category_of(capture: Capture, held_samples: int) -> Category:
 
 
 class _Bucket:
+    """A token bucket."""
+
     def __init__(self, burst: float, per_s: float) -> None:
         self._burst = self.tokens = burst
         self._per_s = per_s
@@ -57,6 +60,8 @@ class _Bucket:
 
 
 class Limiter:
+    """A token-bucket rate limiter for each category of capture."""
+
     def __init__(self, operations_a_day: int | None) -> None:
         def buckets(category: Category) -> list[_Bucket]:
             if category not in _OPERATIONS:
@@ -68,6 +73,7 @@ class Limiter:
         self._buckets = {category: buckets(category) for category in Category}
 
     def allows(self, category: Category, sample: int) -> bool:
+        """Whether a capture at this sample is within its allowance. If so, it is counted."""
         buckets = self._buckets[category]
         for bucket in buckets:
             bucket.fill_until(sample / RATE_HZ)

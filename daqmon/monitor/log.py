@@ -1,4 +1,4 @@
-"""The log: one line an event, never holding the daemon up."""
+"""The log: one line per event, written on other threads so that it never blocks the daemon."""
 
 import json
 import logging

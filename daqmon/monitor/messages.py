@@ -1,4 +1,4 @@
-"""What the reading thread tells the rest of the daemon, besides its captures."""
+"""The messages that the acquisition thread sends to the main thread, besides its captures."""
 
 from dataclasses import dataclass
 
@@ -38,19 +38,23 @@ class FixedAlarm:
 
 @dataclass(frozen=True)
 class Armed:
+    """The sensors have settled, so operations can be judged."""
+
     time_s: float
     device: str
 
 
 @dataclass(frozen=True)
 class Retrying:
+    """The device failed, and is opened again after `wait_s`."""
+
     problem: str
     wait_s: float
 
 
 @dataclass(frozen=True)
 class Gap:
-    """A pause that is part of normal working."""
+    """An expected pause in the samples, such as the re-arming of a digital trigger."""
 
     cause: str
     start_s: float
@@ -67,6 +71,8 @@ class Watched:
 
 @dataclass(frozen=True)
 class Ended:
+    """Acquisition has ended, with its error if it failed."""
+
     time_s: float
     error: Exception | None
 

@@ -44,6 +44,8 @@ class _Waiting:
 
 
 class Pipeline:
+    """Takes each capture from the state machine to its stored and logged verdict."""
+
     def __init__(
         self,
         sensors: tuple[Channel, ...],
@@ -64,6 +66,7 @@ class Pipeline:
         self._moved_before_s: float | None = None  # the last of an earlier run, by the wall clock
 
     def record(self, capture: Capture) -> None:
+        """Store a capture, and judge it. The verdict on a failed command waits, in case the breaker moves late."""
         self.refresh()
         at_s = self._clock_s(capture.context.trigger_sample)
         self.watched(capture.context.trigger_sample)

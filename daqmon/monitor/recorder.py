@@ -36,6 +36,8 @@ IsStopped = Callable[[], bool]
 
 @dataclass(frozen=True)
 class Recorded:
+    """One recorded operation, and the file that holds it."""
+
     path: Path
     capture: Capture
     assessment: Assessment

@@ -1,4 +1,4 @@
-"""Turn blocks into captures and alarms. This runs on the reading thread, so it touches no disk."""
+"""Turn blocks into captures and alarms. This runs on the acquisition thread, so it touches no disk."""
 
 import time
 from functools import partial
@@ -30,6 +30,8 @@ _LEAST_SPACING_S, _LEAST_CLOCK_STEP_S = 1e-3, 1.0
 
 
 class Stream:
+    """Cuts captures from the device's blocks, checks the sensors and commands, and sends the results to the inbox."""
+
     def __init__(self, rig: Rig, config: Config, inbox: Inbox, most_operations: int | None) -> None:
         self.watches = [SensorWatch(sensor, config.limits) for sensor in config.sensor]
         self.meter = LevelMeter(config)
@@ -90,6 +92,7 @@ class Stream:
             watch.cable.restart(self.samples_read, switched_on=self._rig.device.settle_samples > 0)
 
     def feed(self, block: Block) -> None:
+        """Process the device's next block."""
         # Dated afresh by each block, so the sample clock's drift never adds up.
         end_s = time.time() - block.age_samples / RATE_HZ
         if block.gap:
@@ -173,7 +176,7 @@ class Stream:
     def _pass_on(self, capture: Capture, category: Category) -> None:
         context = capture.context
         if not self._limiter.allows(category, context.trigger_sample):
-            cause = stream_alarms.STORM if context.commanded else stream_alarms.SHAKING
+            cause = stream_alarms.STORM if context.commanded else stream_alarms.VIBRATION_STORM
         elif not self._inbox.put(capture):
             cause = stream_alarms.OVERLOAD
         else:
@@ -203,7 +206,7 @@ class Stream:
         return tuple(
             index
             for index, (watch, row_g) in enumerate(zip(self.watches, rows_g, strict=True))
-            if watch.cable.spoils(start, stop) or watch.stays_flat(row_g.astype(np.float64))
+            if watch.cable.is_faulty_between(start, stop) or watch.stays_flat(row_g.astype(np.float64))
         )
 
     def _is_cable_step(self, window: Window) -> bool:

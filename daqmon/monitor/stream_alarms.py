@@ -1,4 +1,4 @@
-"""The alarms that the reading thread raises in fixed words."""
+"""The alarms with a fixed message that the acquisition thread raises."""
 
 from daqmon.domain import alarm
 from daqmon.monitor.messages import FixedAlarm
@@ -9,7 +9,7 @@ STORM = FixedAlarm(
     "trigger storm",
     "trigger storm: commands come faster than a breaker can operate, and some are not archived; check the wiring",
 )
-SHAKING = FixedAlarm(
+VIBRATION_STORM = FixedAlarm(
     "vibration storm",
     "vibration without commands keeps coming, and some is not archived; check the sensors and the trigger wire",
     blinding=False,
@@ -31,6 +31,7 @@ _STUCK_CLOSING = "stuck closing command"
 
 
 def stuck(command: Command, is_shared: bool) -> FixedAlarm:
+    """The alarm for a command line that stays on."""
     if command is Command.OPEN:
         return _STUCK
     if is_shared:

@@ -37,6 +37,8 @@ class _FailedMigration:
 
 
 class WriteQueue:
+    """The daemon's access to the archive. `trouble` says why it cannot be written to, or is None."""
+
     def __init__(self, state_dir: Path) -> None:
         self.trouble: str | None = None
         self.damage: str | None = None  # lasts until the file is replaced, though its intact parts may go on working
@@ -64,7 +66,7 @@ class WriteQueue:
         return None
 
     def attempt(self, write: Callable[[Db], Result]) -> Result | None:
-        """Commit a write now and give its result, or else drop it and give None."""
+        """Commit a write now and return its result, or else drop it and return None."""
         if self._db is None or self.trouble:
             return None
         try:
@@ -84,7 +86,7 @@ class WriteQueue:
             self.defer(write, lambda _: None, is_capture=False)
 
     def defer(self, write: Callable[[Db], Result], then: Callable[[Result], None], is_capture: bool) -> bool:
-        """Queue a write, and what to do with its result. Gives False if the queue is full."""
+        """Queue a write, and what to do with its result. Returns False if the queue is full."""
         if len(self._waiting) >= _MOST_WRITES or (is_capture and self.waiting_captures >= MOST_CAPTURES):
             return False
         self._waiting.append(_Waiting(write, then, is_capture))

@@ -1,1 +1,1 @@
-"""From a configuration to the device that it describes."""
+"""Build the device that a configuration describes, and watch its sensors, cables and thermometer."""

@@ -31,6 +31,8 @@ _NEVER = 2**62
 
 
 class CableFault(Enum):
+    """What is wrong with a sensor's cable. Each value is the alarm's message."""
+
     OPEN = "its bias jumped up, so the cable is open; mend it, and plug it in while daqmon runs"
     SHORTED = "its bias jumped down, so the cable is shorted; mend it, and plug it in while daqmon runs"
     ABSENT = "no bias appeared at switch-on, so the input is empty or the cable broken; check the sensor and its cable"
@@ -64,10 +66,12 @@ class _Excursion:
 
 
 class CableWatch:
+    """Detects the bias steps in one sensor's samples, and keeps the resulting `fault`."""
+
     def __init__(self, sensor: Sensor) -> None:
         self.fault: CableFault | None = None
         self._sensor, self._v_per_g = sensor, sensor.sensitivity_mv_per_g / 1e3
-        self._spoilt_from = self._spoilt_until = self._stepped_at = self._tail_until = -_NEVER
+        self._faulty_from = self._faulty_until = self._stepped_at = self._tail_until = -_NEVER
         self.restart(0, switched_on=False)
 
     def restart(self, first_sample: int, switched_on: bool) -> None:
@@ -106,9 +110,9 @@ class CableWatch:
         if self.fault and sample >= self._tail_until:
             self._change(None, sample)
 
-    def spoils(self, start: int, stop: int) -> bool:
-        """Whether the sensor gave no true signal at some time in this stretch."""
-        if self._spoilt_from < stop and start < max(self._spoilt_until, self._tail_until):
+    def is_faulty_between(self, start: int, stop: int) -> bool:
+        """Whether the sensor gave no valid signal at some time between these samples."""
+        if self._faulty_from < stop and start < max(self._faulty_until, self._tail_until):
             return True
         # A step at the very end of the stretch cannot be confirmed yet.
         late = self._excursion
@@ -177,12 +181,12 @@ class CableWatch:
             ended, level_v = self._dropout
             if excursion.began - ended <= _EDGE_FRAMES * FRAME_SAMPLES and -excursion.sign * level_v > size_v:
                 # The contact came back at once, and this is the coupling's answer to that.
-                self._spoilt_from = self._spoilt_from if self.fault else ended
+                self._faulty_from = self._faulty_from if self.fault else ended
                 return
         found = CableFault.OPEN if excursion.sign > 0 else CableFault.SHORTED
         self._change(found if self.fault in (None, found) else None, excursion.began)
 
     def _change(self, fault: CableFault | None, sample: int) -> None:
         if fault and not self.fault:
-            self._spoilt_from = sample
-        self.fault, self._spoilt_until = fault, _NEVER if fault else sample
+            self._faulty_from = sample
+        self.fault, self._faulty_until = fault, _NEVER if fault else sample

@@ -12,6 +12,8 @@ from daqmon_drivers.settings import Sensor
 
 @dataclass(frozen=True)
 class Rig:
+    """A device with its sensors' set-up."""
+
     device: Device
     sensors: tuple[Channel, ...]
     simulated: bool
@@ -23,6 +25,8 @@ class Rig:
 
 
 def sensor_setups(config: Config) -> tuple[Channel, ...]:
+    """Each sensor's channel, with an `identity` of every setting that would change its readings."""
+
     def identity(sensor: Sensor) -> str:
         serial = f", serial {sensor.serial}" if sensor.serial else ""
         wiring = f"{config.device.kind} input {sensor.input}, {config.trigger.mode} trigger"

@@ -20,7 +20,7 @@ class _Reading(NamedTuple):
 
 
 class LevelMeter:
-    """One thread feeds it, and any may read `levels`."""
+    """A peak-hold meter. One thread feeds it, and any may read `levels`."""
 
     def __init__(self, config: Config) -> None:
         self._names = [sensor.name for sensor in config.sensor]
@@ -52,7 +52,7 @@ class LevelMeter:
 
     @property
     def levels(self) -> LiveLevels:
-        """Every number is finite, since JSON has no other kind."""
+        """The present levels. Every number is finite, since JSON has no other kind."""
         readings = self._readings.copy()
         if not readings:
             return LiveLevels()

@@ -11,14 +11,18 @@ from daqmon_drivers.settings import Step
 
 _REQUEST, _ANSWER = "simulate.json", "simulated.json"
 
-_Note = TypeVar("_Note", bound=BaseModel)
+_Message = TypeVar("_Message", bound=BaseModel)
 
 
 class Answer(BaseModel):
+    """The simulator's reply to a request."""
+
     last_trigger: int | None  # the sample at which the last operation that can be noticed begins
 
 
 class Mailbox:
+    """Two files in the state directory, for a request to the simulator and for its reply."""
+
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
 
@@ -36,7 +40,7 @@ class Mailbox:
     def take_answer(self) -> Answer | None:
         return self._collect(_ANSWER, Answer)
 
-    def _collect(self, name: str, kind: type[_Note]) -> _Note | None:
+    def _collect(self, name: str, kind: type[_Message]) -> _Message | None:
         with suppress(OSError, ValidationError):
             text = (self._state_dir / name).read_bytes()
             (self._state_dir / name).unlink()

@@ -17,7 +17,7 @@ _HUM_SAMPLES = RATE_HZ // 10  # whole cycles of both
 _OFFSET_STRIDE = 7  # of the samples that are enough for a median; it shares no factor with a cycle of the mains
 _NOISIER_RATIO, _QUIETER_RATIO = 10, 4  # against the sensor's usual noise
 _HARMLESS_SHARE = 0.2  # of the limit: noise below it is no fault, however quiet the sensor used to be
-_BAD_SECONDS, _GOOD_SECONDS = 3, 30  # one operation spoils a second or two; a loose contact must not flap the alarm
+_BAD_SECONDS, _GOOD_SECONDS = 3, 30  # one operation disturbs a second or two; a loose contact must not flap the alarm
 
 
 @cache
@@ -41,6 +41,7 @@ def _is_flat(noise_g: float | None, sensor: Sensor) -> bool:
 
 
 def problem(levels: SensorLevels, sensor: Sensor, limits: Limits, usual_noise_g: float | None = None) -> str | None:
+    """What is wrong with a sensor's resting levels, as an alarm's message; None if nothing is."""
     noise_g, offset_g, hum_g = levels.noise_g or 0.0, levels.offset_g or 0.0, levels.hum_g or 0.0
     usual_g = usual_noise_g or noise_g
     if abs(offset_g) > limits.rest_offset_g:
@@ -57,6 +58,8 @@ def problem(levels: SensorLevels, sensor: Sensor, limits: Limits, usual_noise_g:
 
 
 class SensorWatch:
+    """Checks one sensor's cable and, once a second, its resting levels."""
+
     def __init__(self, sensor: Sensor, limits: Limits) -> None:
         self.levels = SensorLevels(name=sensor.name)
         self.cable = CableWatch(sensor)

@@ -15,7 +15,7 @@ from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY
 from daqmon_models.training.fitting import Pole, train_poles
 from daqmon_models.waveform import Waveform
 
-# The tour's other faults are left for it to find new.
+# The default script's other faults are left out, so that they show as `new_fault`.
 _KNOWN = (HEALTHY, "core_jam", "loose_base")
 
 
@@ -26,6 +26,7 @@ def simulated_rig(config: Config, state_dir: Path | None, paced: bool) -> Rig:
 
 
 def bench_model(config: Config) -> BreakerModel:
+    """Train a model on simulated healthy openings and two simulated faults."""
     rng = np.random.default_rng([config.simulator.seed, 3])
 
     def examples(pole: int, label: str) -> dict[str, Waveform]:

@@ -22,23 +22,24 @@ _ONE_WIRE = re.compile(r"(?P<bytes>[0-9a-f ]*):\s*crc=\w+ (?P<check>YES|NO)\s.*t
 _KERNEL_NAME = re.compile(r".*/(temp\d+_input|[0-9a-f]{2}-[0-9a-f]{12}/temperature|thermal_zone\d+/temp)")
 
 
-def _is_the_kernels(path: Path) -> bool:
+def _is_sysfs(path: Path) -> bool:
     """Whether a file is under `/sys`, where it is made afresh at each read and its date means nothing."""
     return path.resolve().is_relative_to("/sys")
 
 
 def read_temperature_c(path: Path) -> float:
+    """Read a temperature file. Raises `DaqmonError` if it is missing, stale, damaged or implausible."""
     try:
         if not path.is_file():
             raise DaqmonError("there is no such file")
-        age_s = 0.0 if _is_the_kernels(path) else time.time() - path.stat().st_mtime
+        age_s = 0.0 if _is_sysfs(path) else time.time() - path.stat().st_mtime
         with path.open("rb") as file:
             text = decode(file.read(_MOST_BYTES)).strip().replace("−", "-")
     except OSError as error:
         raise DaqmonError(f"it cannot be read: {error.strerror}") from error
     if age_s > _STALE_FILE_S:
         raise DaqmonError(f"it was last written {age_s / 3_600:.1f} hours ago")
-    degrees = _degrees(text, _is_the_kernels(path) or bool(_KERNEL_NAME.fullmatch(str(path))))
+    degrees = _degrees(text, _is_sysfs(path) or bool(_KERNEL_NAME.fullmatch(str(path))))
     if not _PLAUSIBLE_C[0] <= degrees < _PLAUSIBLE_C[1]:
         raise DaqmonError(f"{degrees:g} °C is not a real reading")
     return degrees
@@ -93,4 +94,4 @@ class Thermometer(threading.Thread):
                     self._latest, self._failure = None, str(error)
             self._answered_s = time.monotonic()
             self.has_read.set()
-            self.stopping.wait(_KERNEL_POLL_S if not failures and _is_the_kernels(self._path) else _FILE_POLL_S)
+            self.stopping.wait(_KERNEL_POLL_S if not failures and _is_sysfs(self._path) else _FILE_POLL_S)

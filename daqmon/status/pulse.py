@@ -30,6 +30,8 @@ _LOCK_ATTEMPTS, _LOCK_RETRY_S = 20, 0.025
 
 
 class ModelState(StrEnum):
+    """Whether the daemon has a model to judge by."""
+
     UNKNOWN = "unknown"  # the archive has not been read
     LEARNING = "learning"
     IN_FORCE = "in force"
@@ -37,6 +39,8 @@ class ModelState(StrEnum):
 
 
 class ModelStatus(BaseModel):
+    """The daemon's model, or its progress toward one."""
+
     state: ModelState = ModelState.UNKNOWN
     version: int | None = None
     method: str | None = None
@@ -66,6 +70,8 @@ class ModelStatus(BaseModel):
 
 
 class Pulse(BaseModel):
+    """The daemon's latest report, which is the content of the status file."""
+
     breaker: str
     design: str | None = None
     source: str
@@ -158,6 +164,7 @@ def _lock(descriptor: int, kind: int) -> bool:
 
 
 def is_running(state_dir: Path) -> bool:
+    """Whether a daemon holds the status file's lock."""
     try:
         with (state_dir / FILE_NAME).open("rb") as file:
             return not _lock(file.fileno(), fcntl.LOCK_SH)
@@ -167,7 +174,7 @@ def is_running(state_dir: Path) -> bool:
 
 @contextmanager
 def daemon_kept_out(state_dir: Path) -> Iterator[bool]:
-    """Keep a daemon from starting for a while. Gives False if one is running already."""
+    """Keep a daemon from starting during the block. Yields False if one is running already."""
     path = state_dir / FILE_NAME
     if not path.exists():
         yield True
@@ -183,6 +190,7 @@ def last_source(state_dir: Path) -> str | None:
 
 
 def read_pulse(state_dir: Path) -> Pulse | None:
+    """Read the status file; None if it is missing or damaged."""
     for _ in range(3):  # a read can land in the middle of a write
         with suppress(ValidationError, FileNotFoundError):
             return Pulse.model_validate_json((state_dir / FILE_NAME).read_bytes())

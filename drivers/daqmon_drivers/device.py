@@ -35,6 +35,8 @@ class DriverMissingError(DeviceError):
 
 @dataclass(frozen=True)
 class Block:
+    """The samples of one read from a device."""
+
     sensors_g: Floats  # (sensors, n)
     commands_v: Floats  # (command inputs, n), the opening command's first
     gap: str | None = None  # why samples are missing between the previous block and this one
@@ -83,7 +85,7 @@ class Inspectable(Protocol):
     """An open device that can say more about itself."""
 
     def facts(self) -> dict[str, str]:
-        """Answers by subject, where the maker's documents leave doubt."""
+        """What the device reports about itself, by subject, where the maker's documents are unclear."""
 
     def open_inputs(self) -> list[int] | None:
         """The inputs at which it has found no sensor; None if it cannot tell."""

@@ -87,6 +87,7 @@ _ADVICE = {
 
 @contextmanager
 def _translated() -> Iterator[None]:
+    """Convert `nidaqmx` errors to a `DeviceError` that says what to check."""
     try:
         yield
     except (nidaqmx.errors.DaqNotFoundError, nidaqmx.errors.DaqNotSupportedError, OSError) as error:
@@ -118,7 +119,7 @@ def _require(name: str, found: float, wanted: float) -> None:
 
 
 class Ni9234:
-    """One task streams the sensors, with the commands on spare DC-coupled inputs."""
+    """The NI 9234 with an analog trigger: one task streams the sensors, and the commands on DC-coupled inputs."""
 
     source = "ni9234"
 
@@ -175,7 +176,7 @@ class Ni9234:
                 task.close()
 
     def facts(self) -> dict[str, str]:
-        """What the open device says of itself, where NI's documents leave doubt."""
+        """What the open device reports about itself, where NI's documents are unclear."""
         channel = self._open_task.ai_channels[0]
 
         def filter_delay() -> str:

@@ -6,6 +6,8 @@ from daqmon_drivers.device import RATE_HZ
 
 
 class Pacer:
+    """Sleeps so that samples are delivered in real time."""
+
     def __init__(self) -> None:
         self._due_s = time.monotonic()
 

@@ -7,6 +7,8 @@ from daqmon_drivers.pacing import Pacer
 
 
 class ReplayDevice:
+    """A `Device` that plays a recording once, in real time if `paced`."""
+
     source = "replay"
     settle_samples = 0
 

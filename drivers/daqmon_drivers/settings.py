@@ -1,4 +1,4 @@
-"""The hardware, described as data."""
+"""The configuration's tables that describe the hardware and the simulator."""
 
 import re
 import unicodedata
@@ -51,6 +51,8 @@ AnyCase = BeforeValidator(_plain_choice)
 
 
 class Section(BaseModel):
+    """A table of the configuration. It refuses unknown keys, and cannot be changed."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
 
     @field_validator("*", mode="before")
@@ -96,6 +98,8 @@ def _usual_hysteresis_v(given: dict[str, Any]) -> float:
 
 
 class Trigger(Section):
+    """The `[trigger]` table: how the commands are wired and detected."""
+
     mode: Annotated[Literal["analog", "digital"], AnyCase] = "analog"
     edge: Annotated[Literal["rising", "falling"], AnyCase] = "rising"
     input: int = Field(3, ge=0, le=3)
@@ -169,6 +173,8 @@ class Trigger(Section):
 
 
 class DeviceSettings(Section):
+    """The `[device]` table."""
+
     kind: Annotated[Literal["ni9234", "simulated"], AnyCase] = "ni9234"
     module: Name = "cDAQ1Mod1"
     chassis: Name | None = None
@@ -191,7 +197,7 @@ _STAGES = {
 
 
 class Step(Section):
-    """Some operations of the simulated breaker."""
+    """One step of the simulator's script: a number of operations in one condition."""
 
     condition: Annotated[str, AnyCase] = "normal"
     action: Annotated[Literal["open", "close", "cycle", "reclose", "tap"], AnyCase] = "open"  # a cycle opens and closes
@@ -240,13 +246,15 @@ class Step(Section):
                 yield one.model_copy(update={"action": action, "stage": None, "condition": condition})
 
 
-_TOUR = ("normal", "core_jam", "normal", "extra_bounce", "loose_base", "normal", "poor_lubrication", "normal")
+_DEFAULT_SCRIPT = ("normal", "core_jam", "normal", "extra_bounce", "loose_base", "normal", "poor_lubrication", "normal")
 
 
 class Scenario(Section):
+    """The `[simulator]` table: which breaker is simulated, and its script."""
+
     seed: int = Field(1, ge=0)
     sister: int = Field(0, ge=0, le=1_000)  # another breaker of the same design
     interval_s: float = Field(2.0, ge=0.4, le=86_400)
     repeat: bool = True
     operations_a_year: int | None = Field(None, ge=2)  # turns the seasons on
-    step: tuple[Step, ...] = tuple(Step(condition=condition) for condition in _TOUR)
+    step: tuple[Step, ...] = tuple(Step(condition=condition) for condition in _DEFAULT_SCRIPT)

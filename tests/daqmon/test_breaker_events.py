@@ -105,7 +105,7 @@ def test_a_repeat_is_not_excused_after_a_closing_too_faint_for_a_capture(play, t
     ("scene", "model"),
     [
         (lambda s: s.shake(1), True),
-        (lambda s: s.open(1).shake(3), True),  # the closing between went unheard
+        (lambda s: s.open(1).shake(3), True),  # the closing between went undetected
         (lambda s: s.open(0.5).close(1.5).shake(3, "cracked_frame"), True),
         (lambda s: s.close(1).shake(1 + CONTACTS_MAKE_S), True),  # closed onto a fault, with a broken trip wire
         (lambda s: s.learn(1).shake(3), False),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.streaming import Listener, Wires, hear
+from tests.support.streaming import StreamRunner, Wires, run_stream
 
 
 def test_a_step_of_any_size_at_any_moment_is_noticed_and_is_no_capture():
@@ -11,9 +11,9 @@ def test_a_step_of_any_size_at_any_moment_is_noticed_and_is_no_capture():
     for trial in range(120):
         wires, volts = Wires(1.2, seed=trial), rng.choice([-1, 1]) * np.exp(rng.uniform(np.log(0.3), np.log(24)))
         wires.sever(rng.uniform(0.01, 0.95), volts)
-        heard = hear(wires)
-        assert (heard.alarms, heard.captures) == (["sensor A"], []), volts
-        assert ("is open" if volts > 0 else "is shorted") in heard.conditions[0].problem
+        result = run_stream(wires)
+        assert (result.alarms, result.captures) == (["sensor A"], []), volts
+        assert ("is open" if volts > 0 else "is shorted") in result.conditions[0].problem
 
 
 @pytest.mark.parametrize("after_ms", [0, 20, 33, 47, 61, 100, 140])
@@ -22,17 +22,17 @@ def test_a_cable_that_breaks_in_mid_stroke_marks_that_capture(after_ms, volts):
     wires = Wires(1)
     wires.open(0.2, gain=4)
     wires.sever(0.2 + after_ms / 1e3, volts)
-    heard = hear(wires)
-    assert (heard.alarms, heard.triggers) == (["sensor A"], [("opening", 200)])
-    assert heard.captures[0].context.failed_sensors == (0,)
+    result = run_stream(wires)
+    assert (result.alarms, result.triggers) == (["sensor A"], [("opening", 200)])
+    assert result.captures[0].context.failed_sensors == (0,)
 
 
 def test_a_connector_that_crackles_before_it_parts_is_noticed():
     wires = Wires(1)
     for number, at_ms in enumerate([200, 201, 204, 210, 211, 213, 220]):
         wires.step(at_ms / 1e3, -9 if number % 2 else 9)
-    heard = hear(wires)
-    assert (heard.alarms, heard.captures) == (["sensor A"], [])
+    result = run_stream(wires)
+    assert (result.alarms, result.captures) == (["sensor A"], [])
 
 
 @pytest.mark.parametrize("after_s", [0.06, 0.3, 1, 4])
@@ -42,9 +42,9 @@ def test_the_opposite_step_ends_the_alarm(after_s, volts):
     wires.sever(0.2, volts)
     wires.step(0.2 + after_s, -volts)
     wires.open(after_s + 2.2)
-    heard = hear(wires)
-    assert heard.alarms == ["sensor A", "-sensor A"]
-    assert [capture.context.failed_sensors for capture in heard.captures] == [()]
+    result = run_stream(wires)
+    assert result.alarms == ["sensor A", "-sensor A"]
+    assert [capture.context.failed_sensors for capture in result.captures] == [()]
 
 
 @pytest.mark.parametrize("for_ms", [2, 10, 30])
@@ -52,7 +52,7 @@ def test_a_contact_that_comes_back_at_once_leaves_no_alarm(for_ms):
     wires = Wires(2)
     wires.step(0.2, 9)
     wires.step(0.2 + for_ms / 1e3, -9)
-    assert hear(wires).alarms == []
+    assert run_stream(wires).alarms == []
 
 
 def test_the_alarm_outlasts_rest_spikes_and_commands_and_ends_with_a_real_operation():
@@ -60,32 +60,32 @@ def test_the_alarm_outlasts_rest_spikes_and_commands_and_ends_with_a_real_operat
     broken.sever(0.2, 9)
     broken.spike(3, 200)
     broken.command(3.5)
-    heard = Listener().hear(*broken.blocks(), *later.blocks(25_600) * 40)
-    assert heard.alarms == ["sensor A"]
-    assert heard.captures[-1].context.failed_sensors == (0,)
+    result = StreamRunner().run_stream(*broken.blocks(), *later.blocks(25_600) * 40)
+    assert result.alarms == ["sensor A"]
+    assert result.captures[-1].context.failed_sensors == (0,)
     later.open(0.2)
-    heard.hear(*later.blocks())
-    assert heard.alarms == ["sensor A", "-sensor A"]
-    assert heard.captures[-1].context.failed_sensors == ()
+    result.run_stream(*later.blocks())
+    assert result.alarms == ["sensor A", "-sensor A"]
+    assert result.captures[-1].context.failed_sensors == ()
 
 
 @pytest.mark.parametrize("gain", [1, 10, 100, 1_000])
-def test_no_operation_or_spike_raises_it(gain):
+def test_no_operation_or_spike_raises_a_cable_alarm(gain):
     wires = Wires(10)
     for at_s in np.arange(0.2, 9.5, 1.01):
         wires.open(at_s, gain)
         wires.spike(at_s + 0.35, 3 * gain)
-    heard = hear(wires)
-    assert heard.alarms == []
-    assert not any(capture.context.failed_sensors for capture in heard.captures)
+    result = run_stream(wires)
+    assert result.alarms == []
+    assert not any(capture.context.failed_sensors for capture in result.captures)
 
 
 @pytest.mark.parametrize("volts", [0.4, -1, 2.5])
-def test_a_zero_shifted_by_a_hard_blow_does_not_raise_it(volts):
+def test_a_zero_shifted_by_a_hard_blow_does_not_raise_a_cable_alarm(volts):
     wires = Wires(2)
     wires.open(0.2, gain=10)
     wires.step(np.abs(wires.sensor_g).argmax() / 25_600, volts)
-    assert hear(wires).alarms == []
+    assert run_stream(wires).alarms == []
 
 
 class Powering:
@@ -93,23 +93,23 @@ class Powering:
 
 
 def test_at_start_the_bias_must_appear_and_plugging_a_sensor_in_ends_the_alarm():
-    sound, empty = Wires(5), Wires(5)
-    sound.step(0, 12)
-    assert Listener(Powering()).hear(*sound.blocks()).alarms == []
-    heard = Listener(Powering()).hear(*empty.blocks())
-    assert "no bias appeared at switch-on" in heard.conditions[0].problem
+    intact, empty = Wires(5), Wires(5)
+    intact.step(0, 12)
+    assert StreamRunner(Powering()).run_stream(*intact.blocks()).alarms == []
+    result = StreamRunner(Powering()).run_stream(*empty.blocks())
+    assert "no bias appeared at switch-on" in result.conditions[0].problem
     empty.step(1, -9)
-    assert heard.hear(*empty.blocks()).alarms == ["sensor A", "-sensor A"]
+    assert result.run_stream(*empty.blocks()).alarms == ["sensor A", "-sensor A"]
 
 
 @pytest.mark.parametrize("at_s", [0.45, 1, 3])
 @pytest.mark.parametrize("volts", [9, -12])
 def test_a_break_while_the_sensor_settles_is_noticed_and_outlasts_the_step_of_a_restart(at_s, volts):
-    sound, broken = Wires(4), Wires(4)
-    for wires in (sound, broken):
+    intact, broken = Wires(4), Wires(4)
+    for wires in (intact, broken):
         wires.step(0, 12)
     broken.step(at_s, volts)
-    heard = Listener(Powering()).hear(*broken.blocks())
-    assert heard.alarms == ["sensor A"]
-    heard.stream.restart("again")
-    assert heard.hear(*sound.blocks()).alarms == ["sensor A"]
+    result = StreamRunner(Powering()).run_stream(*broken.blocks())
+    assert result.alarms == ["sensor A"]
+    result.stream.restart("again")
+    assert result.run_stream(*intact.blocks()).alarms == ["sensor A"]

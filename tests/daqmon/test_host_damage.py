@@ -185,7 +185,7 @@ def test_a_context_keeps_every_field_through_its_stored_form():
 @pytest.mark.parametrize(
     "damage", ["UPDATE events SET kind = 'opejing'", "DELETE FROM waveforms", "DELETE FROM events WHERE id = 1"]
 )
-def test_a_decayed_or_missing_row_costs_no_capture(play, state, damage):
+def test_a_damaged_or_missing_row_costs_no_capture(play, state, damage):
     play(Scene(3).open(1).open(2))
     with closing(sqlite3.connect(state[1] / database.FILE_NAME)) as db:
         for (name,) in db.execute("SELECT name FROM sqlite_master WHERE name LIKE 'no_%'").fetchall():

@@ -8,7 +8,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.rig import thermometer
 from daqmon.rig.thermometer import read_temperature_c
 from tests.support.processes import until
-from tests.support.streaming import Listener, Wires, hear
+from tests.support.streaming import StreamRunner, Wires, run_stream
 
 
 def one_wire(millidegrees, check="YES", data="72 01 4b 46 7f ff 0e 10 57"):
@@ -70,15 +70,15 @@ def test_captures_carry_the_latest_reading_and_a_failure_is_a_warning(tmp_path, 
     monkeypatch.setattr(thermometer, "_FILE_POLL_S", 0.01)
     wires = Wires(0.5)
     wires.open(0.1)
-    listener = Listener(conditions={"temperature_file": written(tmp_path, "t", "-4.5")})
+    listener = StreamRunner(conditions={"temperature_file": written(tmp_path, "t", "-4.5")})
 
     def captured_c():
-        return listener.hear(*wires.blocks()).captures[-1].context.conditions.temperature_c
+        return listener.run_stream(*wires.blocks()).captures[-1].context.conditions.temperature_c
 
     until(lambda: captured_c() == -4.5)
     written(tmp_path, "t", "85")
     until(lambda: captured_c() is None)
-    until(lambda: listener.hear(*wires.blocks()).conditions)
+    until(lambda: listener.run_stream(*wires.blocks()).conditions)
     [warning] = listener.conditions
     assert (warning.key, warning.critical, "85 °C is not a real" in warning.problem) == ("thermometer", False, True)
     written(tmp_path, "t", "7")
@@ -90,7 +90,7 @@ def test_a_read_that_hangs_does_not_hold_up_a_capture(tmp_path, monkeypatch):
     released, wires = threading.Event(), Wires(0.5)
     monkeypatch.setattr(thermometer, "read_temperature_c", lambda _: released.wait())
     wires.open(0.1)
-    heard = hear(wires, conditions={"temperature_file": tmp_path / "t"})
-    assert heard.captures[0].context.conditions.temperature_c is None
-    heard.stream.close()
+    result = run_stream(wires, conditions={"temperature_file": tmp_path / "t"})
+    assert result.captures[0].context.conditions.temperature_c is None
+    result.stream.close()
     released.set()

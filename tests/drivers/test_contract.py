@@ -65,7 +65,7 @@ def test_reading_a_closed_device_is_an_error(rig):
         device.read()
 
 
-def test_it_opens_again_after_closing_twice(rig):
+def test_a_device_opens_again_after_closing_twice(rig):
     device = rig[0]
     description = device.open()
     device.read()

@@ -154,7 +154,7 @@ def test_captures_do_not_depend_on_the_blocks(pulses, bounces, knocks, splits, n
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_impossible_values_do_not_stop_it(bad):
+def test_impossible_values_do_not_stop_the_cutter(bad):
     rows = stream((30_000, 900))
     rows[:, 100:110] = bad
     assert starts(rows) == [30_000]

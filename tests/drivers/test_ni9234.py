@@ -20,7 +20,7 @@ def device(*sensors, module="cDAQ1Mod1", **trigger):
     return closing(ni9234(DeviceSettings(module=module, settle_s=0), sensors or [Sensor()], Trigger(**trigger)))
 
 
-def test_it_overrides_the_library_defaults_that_would_spoil_the_data(ni):
+def test_the_driver_overrides_the_library_defaults_that_would_spoil_the_data(ni):
     with device(Sensor(input=2, sensitivity_mv_per_g=100)) as module:
         module.open()
     [sensor] = ni.calls("accelerometer")

@@ -37,7 +37,7 @@ def scope_text(path, samples, start_s):
 
 
 def lvm_text(segments, x_columns="One"):
-    """Each segment is its start and its samples."""
+    """The text of a LabVIEW measurement file. Each segment is its start and its samples."""
     lines = ["LabVIEW Measurement\t", "Writer_Version\t2", "Separator\tTab", "Decimal_Separator\t."]
     lines += [f"X_Columns\t{x_columns}", "Date\t2026/03/04", "Time\t09:00:00", "***End_of_Header***\t"]
     for start_s, samples in segments:
@@ -141,7 +141,7 @@ def comtrade_zip(path, samples, start_s):
 
 
 def xlsx_file(path, *sheets):
-    """Each sheet is its rows, as XML."""
+    """Write a workbook. Each sheet is its rows, as XML."""
     schema = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
     numbers = range(1, len(sheets) + 1)
     listed = "".join(f'<sheet name="Sheet{n}" sheetId="{n}" r:id="r{n}"/>' for n in numbers)

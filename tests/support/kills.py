@@ -8,7 +8,7 @@ from tests.support.standin import frames
 
 
 def kill_repeatedly(station, model_file, kills, rng):
-    """Returns how many verdicts were logged, and how many of those a later start had to work out."""
+    """Kill the daemon at random. Returns how many verdicts were logged, and how many a later start worked out."""
     plays = [station.ni.stored(frames(station.vibration(condition))) for condition in ("normal", "core_jam")]
     station.configure(limits={"operations_a_day": 10**6})
     logged = []

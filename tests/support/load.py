@@ -31,7 +31,7 @@ def is_answered(link, port_name):
 
 @contextmanager
 def crowd(port, port_name):
-    """Half of them say nothing, and the others stop in the middle of a request."""
+    """Open many idle connections. Half send nothing, and the others stop in the middle of a request."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * CROWD), hard))
     with ExitStack() as stack:

@@ -17,7 +17,7 @@ def steps(page):
 
 
 def assert_shows(words, output, shown):
-    """An ellipsis stands for anything, and a measured figure may differ."""
+    """Assert that the output has the manual's lines. An ellipsis stands for anything, and a figure may differ."""
     for line in shown:
         pieces = (r"\s+".join(map(re.escape, piece.split())) for piece in line.split("..."))
         pattern = re.sub(r"(\\[-+])?\d+\\\.\d+", r"[-+]?[\\d.]+", ".*".join(pieces))

@@ -70,6 +70,8 @@ class _Tasks(opendnp3.IMasterApplication):
 
 
 class Dnp3Master:
+    """An opendnp3 master."""
+
     def __init__(self, port, outstation=10, master=1, fragment_bytes=2_048, unsolicited=False):
         self._manager, self._measurements, self._tasks = opendnp3.DNP3Manager(1), _Measurements(), _Tasks()
         self.events, self.indications = self._measurements.events, self._tasks.indications
@@ -123,7 +125,7 @@ class _RawLink:
 
 
 class RawDnp3(_RawLink):
-    """For requests that no well-behaved master would send, or would leave unconfirmed."""
+    """A DNP3 client for requests that no well-behaved master would send, or would leave unconfirmed."""
 
     def __init__(self, port):
         super().__init__(port)
@@ -197,6 +199,8 @@ class RawIec104(_RawLink):
 
 
 class Iec104Client:
+    """A lib60870 client."""
+
     def __init__(self, port, common_address=1):
         self.present, self.events, self.received = {}, [], []
         self._client, self._address = c104.Client(command_timeout_ms=1_000 * PATIENCE_S), common_address

@@ -15,7 +15,7 @@ STEADY_A = 2.5
 
 
 def operation(rng, temperature_c=20.0, supply=1.0, idle_h=0.1, latch_ms=0.0, breaker=BREAKER, wired=True, copper_c=0.0):
-    """`latch_ms` delays all but the armature. `copper_c` warms the coil alone, which adds resistance."""
+    """One simulated operation. `latch_ms` delays all but the armature, and `copper_c` warms the coil alone."""
     colder = 20 - temperature_c
     armature_ms = breaker.start_ms[0] * (1 / supply - 1)
     stroke = np.arange(breaker.start_ms.size) > 0

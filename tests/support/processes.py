@@ -21,7 +21,10 @@ FAST = {"PYTHONPATH": ""}
 
 
 def command(*words, patch=None):
-    """`patch` is Python to run first, for the faults that cannot be made from outside."""
+    """The command line that runs daqmon.
+
+    `patch` is Python to run first, for faults that cannot be made from outside.
+    """
     start = ["-c", f"{patch}\nfrom daqmon.cli import main\nmain()"] if patch else ["-m", "daqmon"]
     return [sys.executable, *start, *map(str, words)]
 
@@ -32,7 +35,7 @@ def environment(extra=None):
 
 
 def daqmon(*words, code=0, env=None, cwd=None, patch=None, apart=False, timeout_s=3 * PATIENCE_S):
-    """In this process, which saves a second of imports; `apart`, or with a `patch`, in one of its own."""
+    """Run a command in this process, which saves a second of imports; or with `apart` or a `patch`, in its own."""
     if apart or patch or words[0] in _HOLD_THE_DEVICE:
         words = command(*words, patch=patch)
         done = subprocess.run(words, capture_output=True, text=True, env=environment(env), cwd=cwd, timeout=timeout_s)

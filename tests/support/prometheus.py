@@ -12,7 +12,7 @@ from tests.support.receivers import free_port
 
 @contextmanager
 def running(program, folder, scrape_configs, interval_s=1):
-    """Gives its URL. JSON is YAML too."""
+    """Run Prometheus, and yield its URL. Its configuration is written as JSON, which is valid YAML."""
     config, address = folder / "prometheus.yml", f"127.0.0.1:{free_port()}"
     config.write_text(json.dumps({"global": {"scrape_interval": f"{interval_s}s"}, "scrape_configs": scrape_configs}))
     words = [f"--config.file={config}", f"--storage.tsdb.path={folder}/tsdb", f"--web.listen-address={address}"]
@@ -24,7 +24,7 @@ def running(program, folder, scrape_configs, interval_s=1):
 
 
 def wait_for(url, query, patience_s=60):
-    """Until the query gives something."""
+    """Wait until the query has a result."""
 
     def holds():
         asked = f"{url}/api/v1/query?{urllib.parse.urlencode({'query': query})}"

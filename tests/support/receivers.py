@@ -22,14 +22,14 @@ def free_port():
 
 @contextmanager
 def refusing_address():
-    """Held, so that nothing else can come to listen there."""
+    """An address that refuses connections. It stays bound, so that nothing else can listen there."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
 class Webhook(ThreadingHTTPServer):
-    """It answers with `status`, and keeps each message that it accepted."""
+    """An HTTP server that answers with `status`, and keeps each message that it accepted."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Post)
@@ -50,7 +50,7 @@ class Webhook(ThreadingHTTPServer):
         until(lambda: words in self.text, lambda: f"{words} in:\n{self.text}")
 
     def handle_error(self, *_):
-        """Some tests kill the sender in the middle of a request."""
+        """Ignore errors, since some tests kill the sender in the middle of a request."""
 
     def __exit__(self, *_):
         self.shutdown()
@@ -75,6 +75,8 @@ class _Post(BaseHTTPRequestHandler):
 
 
 class MailServer:
+    """An SMTP server that keeps each message."""
+
     def __init__(self):
         self.mails, port = [], free_port()
         self.refused, self.subjects = set(), {}  # recipients, and what each of the others got

@@ -19,9 +19,9 @@ COMMAND_V, CUT_AFTER_S, HELD_S = 4.0, 0.045, 0.3
 
 
 class Scene:
-    """Times are seconds from its start. With `relay`, no auxiliary contact ends a command.
+    """A synthetic recording, with times in seconds from its start.
 
-    Each sensor picks up the share `crosstalk` of every other pole's vibration.
+    With `relay`, no auxiliary contact ends a command.
     """
 
     def __init__(self, seconds=6.0, poles=(BREAKER,), seed=0, relay=False, crosstalk=0.0):
@@ -78,7 +78,7 @@ class Scene:
         return self
 
     def spike(self, at_s, peak_g, count=1):
-        """Several come 2 ms apart."""
+        """Add electrical spikes, 2 ms apart if there are several."""
         lag = np.arange(-20, 21)
         for row, number in np.ndindex(len(self.poles), count):
             self.add(row, at_s + number / 500 - 20 / RATE_HZ, peak_g * np.sinc(0.9 * lag) * np.exp(-((lag / 6) ** 2)))

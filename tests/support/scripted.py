@@ -40,6 +40,8 @@ def _assessment(fault, delay_ms, poles, pole):
 
 
 class ScriptedDaemon:
+    """Writes the archive and the status file as the daemon would, one call at a time."""
+
     def __init__(self, state, breaker="CB7", **pulse):
         self.state, self.archive, self.source = state, state / database.FILE_NAME, Source(state)
         judging = ModelStatus(state=ModelState.IN_FORCE, version=1, method="aligned-mlc")
@@ -65,7 +67,7 @@ class ScriptedDaemon:
             self._writer.write(self.pulse)
 
     def hold_pulse(self):
-        """Until the next `beat`, it is as it was."""
+        """Stop refreshing the status file, which then stays as it is until the next `beat`."""
         self._stopping.set()
         self._thread.join()
 
@@ -87,7 +89,10 @@ class ScriptedDaemon:
                 return change(db)
 
     def operate(self, fault=None, delay_ms=0.0, time_s=None, poles="A", pole="A"):
-        """A fault latches its alarm. It and the delay are on `pole`, and the other `poles` are normal."""
+        """Archive an operation, and latch any fault.
+
+        The fault and delay are on `pole`; the other `poles` are normal.
+        """
         context = _capture(len(poles)).context.model_copy(update={"time_s": time_s or time.time()})
         assessment = _assessment(fault, delay_ms, poles, pole)
 
@@ -109,7 +114,7 @@ class ScriptedDaemon:
         self.write(lambda db: db.execute(closing, (time.time(),)))
 
     def fail(self, key, message="the chassis is unplugged", critical=True, archived=True, shown=True):
-        """A monitor alarm: `archived`, and `shown` in the pulse."""
+        """Raise a monitor alarm: in the archive if `archived`, and in the status file if `shown`."""
         alarm = Alarm(kind="monitor", key=key, critical=critical, message=message, raised_s=time.time())
         if archived:
             self.latch(alarm)
@@ -123,12 +128,12 @@ class ScriptedDaemon:
         self.beat(alarms=[alarm for alarm in self.pulse.alarms if alarm.key != key])
 
     def back_up(self):
-        """Gives the function that restores it."""
+        """Back the archive up, and return the function that restores it."""
         backup = shutil.copy(self.archive, self.state / "backup")
         return lambda: backup.replace(self.archive)
 
     def spoil_archive(self):
-        """Gives the function that mends it."""
+        """Make the archive unreadable, and return the function that repairs it."""
         mend, spoilt = self.back_up(), self.state / "spoilt"
         spoilt.write_bytes(b"not a database" * 100)
         spoilt.replace(self.archive)

@@ -14,6 +14,8 @@ EVERY_PROTOCOL = ("--modbus-port", 0, "--dnp3-port", 0, "--iec104-port", 0)
 
 @dataclass(frozen=True)
 class Served:
+    """A running `daqmon serve`."""
+
     process: Process
     port: int
     modbus_port: int | None
@@ -37,7 +39,7 @@ class Served:
             return answer.status, answer.read()
 
     def metrics(self):
-        """By name, with the series of one metric summed."""
+        """The metrics by name, with the series of one metric summed."""
         families = text_string_to_metric_families(self.get("/metrics")[1].decode())
         return {one.samples[0].name: sum(sample.value for sample in one.samples) for one in families if one.samples}
 

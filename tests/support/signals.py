@@ -1,4 +1,4 @@
-"""Made-up signals, and what is built from them."""
+"""Synthetic signals, and what is built from them."""
 
 from functools import cache
 from types import SimpleNamespace
@@ -61,7 +61,7 @@ def write_wavs(folder, signals, rate_hz=RATE_HZ):
 
 
 def capture(*signals, time_s=1.8e9, names="ABC", **context):
-    """As the daemon would cut it, with 50 ms of history and the command."""
+    """A capture as the daemon would cut it, with 50 ms of history and the command."""
     before = np.random.default_rng(1).normal(0, NOISE_G, (len(signals), 1_280))
     command = np.repeat([0.0, 4.0, 0.0], [1_280, 1_024, 2_816])
     fields = {"source": "ni9234", "simulated": False, "breaker": "CB7", "pre_samples": 1_280} | context

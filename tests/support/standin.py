@@ -48,6 +48,8 @@ def operation(condition="normal", *, poles="A", trigger=None, rng=None, rest=12_
 
 
 class StandIn:
+    """The stand-in NI library's script of instructions, and its record of calls."""
+
     def __init__(self, library, folder):
         self.folder = folder
         self.environment = {"LD_LIBRARY_PATH": str(library.parent), "NI_STANDIN_DIR": str(folder)}

@@ -1,4 +1,4 @@
-"""The reading thread's work, done in this process on made-up samples."""
+"""The acquisition thread's work, done in this process on synthetic samples."""
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Wires:
         self.sensor_g[start:] += 50 * volts * np.exp(-self.time_s[: self.time_s.size - start] / 0.32)
 
     def sever(self, at_s, volts):
-        """Nothing that was put on the sensor before is heard after this."""
+        """Nothing that was put on the sensor before reaches it after this."""
         start = to_samples(at_s)
         self.sensor_g[start:] = self.rng.normal(0, NOISE_G, self.time_s.size - start)
         self.step(at_s, volts)
@@ -54,14 +54,16 @@ class Wires:
         return [whole.part(start, start + length) for start in range(0, whole.length, length)]
 
 
-class Listener:
+class StreamRunner:
+    """Feeds blocks to a `Stream`, and collects its captures and alarms."""
+
     def __init__(self, device=None, **tables):
         self.config = Config(**tables)
         self.inbox, self.messages = Inbox(wait_for_room=False), []
         rig = Rig(device or ReplayDevice("wires", list, paced=False), sensor_setups(self.config), simulated=False)
         self.stream = Stream(rig, self.config, self.inbox, None)
 
-    def hear(self, *blocks):
+    def run_stream(self, *blocks):
         for block in blocks:
             self.stream.feed(block)
             self.drain()
@@ -91,5 +93,5 @@ class Listener:
         return [(one.context.command, round(one.context.trigger_sample / 25.6)) for one in self.captures]
 
 
-def hear(wires, **tables):
-    return Listener(**tables).hear(*wires.blocks())
+def run_stream(wires, **tables):
+    return StreamRunner(**tables).run_stream(*wires.blocks())

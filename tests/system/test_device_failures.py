@@ -15,7 +15,7 @@ CAUSES = {
 
 
 @pytest.mark.parametrize("trigger", [{}, DIGITAL], ids=["analog", "digital"])
-def test_it_recovers_from_each_failure_and_records_the_blind_time(station, model_file, trigger):
+def test_the_daemon_recovers_from_each_failure_and_records_the_blind_time(station, model_file, trigger):
     station.configure(trigger=trigger)
     station.ni.set(network=1)
     for code in CAUSES:
@@ -45,7 +45,7 @@ def test_a_device_absent_at_boot_is_waited_for(station):
     [({"commit_error": -50103}, "reserved"), ({"rate": 17_066.7}, "sample rate")],
     ids=["reserved", "rate"],
 )
-def test_it_backs_off_then_exits_for_systemd_and_stays_one_alarm(station, setting, cause):
+def test_the_daemon_backs_off_then_exits_for_systemd_and_stays_one_alarm(station, setting, cause):
     station.ni.set(**setting)
     for _ in range(2):
         daemon = station.launch("run")

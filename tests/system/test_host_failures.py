@@ -262,7 +262,7 @@ def test_a_replaced_archive_takes_no_open_alarm_with_it(station, model_file, tmp
     until(lambda: station.daqmon("status", code=None).returncode == 0)
 
 
-def test_a_decayed_row_stops_nothing(station):
+def test_a_damaged_row_stops_nothing(station):
     station.operate("normal")
     assert station.launch("run", "--operations", 1).wait() == 0
     station.archive.write_bytes(station.archive.read_bytes().replace(b'"trigger_sample"', b'#trigger_sample"'))

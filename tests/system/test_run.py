@@ -47,7 +47,7 @@ def test_the_ni_driver_yields_verdicts(station, model_file, trigger):
     assert any("re-arming" in interval.cause for interval in station.blind()) == bool(trigger)
 
 
-def test_it_is_armed_only_once_the_sensor_has_settled_yet_keeps_an_early_trip(station):
+def test_the_daemon_is_armed_only_once_the_sensor_has_settled_yet_keeps_an_early_trip(station):
     station.configure(device={"settle_s": 3})
     station.ni.set(bias=1)
     station.ni.do("rest 51200")
@@ -90,7 +90,7 @@ def test_the_fast_extra_gives_the_same_verdicts(tmp_path, model_file):
     assert plain.count("\n") == 20
 
 
-def test_systemd_hears_ready_then_watchdog_only_while_samples_come(station, tmp_path_factory):
+def test_systemd_is_sent_ready_then_watchdog_only_while_samples_come(station, tmp_path_factory):
     address = str(tmp_path_factory.mktemp("s") / "notify")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(address)
@@ -118,7 +118,7 @@ def test_systemd_hears_ready_then_watchdog_only_while_samples_come(station, tmp_
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_sees_the_operation_under_way_out_and_exits_cleanly(station, number):
+def test_a_signal_lets_the_capture_under_way_finish_and_exits_cleanly(station, number):
     station.ni.set(paced=1)
     daemon = station.start()
     station.operate("normal")

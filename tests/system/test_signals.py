@@ -1,4 +1,4 @@
-"""What comes down the wires."""
+"""Command and sensor signals, good and bad, through the running daemon."""
 
 import numpy as np
 import pytest
@@ -48,7 +48,7 @@ def test_every_opening_of_a_reclose_is_captured(station, model_file):
     assert len(station.events(vibration=True)) == 1
 
 
-def test_spoilt_captures_are_unassessed_and_stillness_is_critical_even_with_no_model(station):
+def test_unusable_captures_are_unassessed_and_stillness_is_critical_even_with_no_model(station):
     station.ni.play(frames(30 * station.vibration()), frames())
     station.ni.do("fail -200279 4500 0 0")
     station.operate("normal")

@@ -1,1 +1,1 @@
-"""A made-up breaker, for the bench. Nothing that runs at a substation imports it."""
+"""A simulated breaker, for the bench. Nothing that runs at a substation imports it."""

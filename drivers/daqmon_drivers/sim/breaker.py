@@ -1,4 +1,4 @@
-"""A made-up breaker with its control circuit: what one step of a script puts on the wires."""
+"""A simulated breaker with its control circuit, which gives the signals of one step of a script."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ _DEGREES_OF_WINTER = 25.0  # from a usual day to deep winter
 
 @dataclass(frozen=True)
 class Operation:
+    """One simulated opening or closing."""
+
     command: Command
     start: int  # in samples from the first command
     vibration_g: list[Floats]  # for each pole
@@ -51,6 +53,8 @@ def rest_v(trigger: Trigger) -> float:
 
 
 class Breaker:
+    """A simulated breaker, with an opening and a closing mechanism for each pole."""
+
     def __init__(self, seed: int, poles: Sequence[str], trigger: Trigger, sister: int = 0) -> None:
         self._names, self._trigger = poles, trigger.as_streamed
         self._mechanisms = {

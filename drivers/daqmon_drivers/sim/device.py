@@ -1,4 +1,4 @@
-"""A device that streams a made-up breaker, following a script or on request."""
+"""A device that streams a simulated breaker, following a script or on request."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -18,14 +18,18 @@ _PROBE_NOISE_A, _PROBE_ZERO_A = 0.015, 0.05
 
 
 class Requests(Protocol):
+    """A source of steps that are asked for while the simulator runs."""
+
     def take(self) -> Step | None:
         """A requested step, which goes before the script. The device asks whenever the breaker is at rest."""
 
     def answer(self, last_trigger: int | None) -> None:
-        """Gives the sample at which the last operation that a monitor could notice will begin, if there is one."""
+        """Report the sample at which the last operation that a monitor could notice will begin, if there is one."""
 
 
 class SimulatedDevice:
+    """A `Device` that streams a simulated breaker, with sensor noise."""
+
     source = "simulated"
     settle_samples = 0
 

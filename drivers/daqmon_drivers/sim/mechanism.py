@@ -1,4 +1,4 @@
-"""A made-up breaker: equation 7 of the VMD paper, with scatter, seasons and faults.
+"""A simulated mechanism: equation 7 of the VMD paper, with scatter, seasons and faults.
 
 Every size here is an assumption. The three published faults follow the papers' words, not their data.
 """

@@ -22,6 +22,8 @@ _CLICK_LEAD = to_samples(0.030)  # a stroke follows its own armature's click soo
 
 @dataclass(frozen=True)
 class Window:
+    """The samples around one command or onset of vibration."""
+
     command: Command | None
     trigger_sample: int
     sensors_g: NDArray[np.float32]  # shorter than a full window if a gap cut it off
@@ -51,26 +53,27 @@ class Cutter:
         self._kept = _HISTORY + self.longest_wait
         self._buffer = np.empty((sensors + len(self._trigger.inputs), 2 * self._kept + _CHUNK), dtype=np.float32)
         self._start = self.end = first_sample
-        self._orders: list[DetectedCommand] = []
+        self._commands: list[DetectedCommand] = []
         self._onsets: list[Onset] = []
         self._latest: Window | None = None
 
     @property
     def is_cutting(self) -> bool:
-        return bool(self._orders or self._onsets)
+        return bool(self._commands or self._onsets)
 
     @property
     def enough_samples(self) -> int:
         """How many samples to read next: a whole block, or what would finish a command's window."""
-        lacking = (order.span.began + self._window - self.end for order in self._orders)
+        lacking = (detected.span.began + self._window - self.end for detected in self._commands)
         return max(min([BLOCK_SAMPLES, *lacking]), 1)
 
     def feed(self, block: Block) -> list[Window]:
+        """Take the next block, and return the windows that it completes."""
         windows = []
         for offset in range(0, block.length, _CHUNK):
             chunk = block.part(offset, offset + _CHUNK)
-            rows, orders = self.lines.feed(chunk.commands_v, self.end)
-            self._orders += orders
+            rows, commands = self.lines.feed(chunk.commands_v, self.end)
+            self._commands += commands
             for detector, row in zip(self._vibration, chunk.sensors_g, strict=True):
                 self._onsets += detector.feed(row, self.end)
             self._append(np.vstack([chunk.sensors_g, *rows]))
@@ -78,6 +81,7 @@ class Cutter:
         return windows
 
     def finish(self) -> list[Window]:
+        """Return the unfinished windows, cut short."""
         return self._release(self.end)
 
     def _append(self, chunk: Floats) -> None:
@@ -89,26 +93,26 @@ class Cutter:
         self.end += chunk.shape[1]
 
     def _release(self, up_to: int) -> list[Window]:
-        self._orders.sort(key=lambda order: order.span.began)
+        self._commands.sort(key=lambda detected: detected.span.began)
         self._onsets.sort(key=lambda onset: (onset.sample, onset.is_fresh))
         windows: list[Window] = []
         while True:
-            edge = self._orders[0].span.began if self._orders else up_to + 1
+            edge = self._commands[0].span.began if self._commands else up_to + 1
             if self._onsets and self._onsets[0].sample < min(edge, up_to + 1):
                 onset = self._onsets.pop(0)
                 if self._is_explained(onset):
                     continue
                 self._latest = self._cut(onset.sample, None)
             elif edge <= up_to:
-                order = self._orders.pop(0)
-                self._latest = self._cut(self._date(order), order)
+                detected = self._commands.pop(0)
+                self._latest = self._cut(self._start_of(detected), detected)
             else:
                 return windows
             windows.append(self._latest)
 
     def _is_explained(self, onset: Onset) -> bool:
         """Whether another window holds all that follows this onset."""
-        if self._orders and self._date(self._orders[0]) - onset.sample <= _EARLY:
+        if self._commands and self._start_of(self._commands[0]) - onset.sample <= _EARLY:
             return True
         if self._latest is None:
             return False
@@ -116,24 +120,25 @@ class Cutter:
         reach = _CLICK_LEAD if onset.is_fresh and not self._latest.commanded else _LATE
         return onset.sample - self._latest.trigger_sample < reach
 
-    def _date(self, order: DetectedCommand) -> int:
-        edge = order.span.began
-        if not self._trigger.amperes_per_volt or order.is_masked or order.span.was_on:
+    def _start_of(self, detected: DetectedCommand) -> int:
+        """The sample at which a command began. With a probe, that is the start of the current's rise."""
+        edge = detected.span.began
+        if not self._trigger.amperes_per_volt or detected.is_masked or detected.span.was_on:
             return edge
         first = max(edge - LONGEST_RISE, self._start)
         rows = self._held(first, edge + LONGEST_RISE)[self._sensors :]
-        current = self._trigger.sign * self.lines.own_line(order.command, rows)
+        current = self._trigger.sign * self.lines.own_line(detected.command, rows)
         return first + rise_start(current, edge - first)
 
     def _held(self, start: int, stop: int) -> Floats:
         """The buffered samples between two sample numbers, as far as there are any."""
         return self._buffer[:, max(start - self._start, 0) : min(stop, self.end) - self._start].astype(np.float64)
 
-    def _cut(self, sample: int, order: DetectedCommand | None) -> Window:
+    def _cut(self, sample: int, detected: DetectedCommand | None) -> Window:
         pre, stop = min(sample - self._start, PRE_SAMPLES), sample + self._window
         sensors_g, lines_v = np.split(self._held(sample - pre, stop), [self._sensors])
-        command = order.command if order else None
-        later = (self._date(other) for other in self._orders if other.command is not command)
+        command = detected.command if detected else None
+        later = (self._start_of(other) for other in self._commands if other.command is not command)
         return Window(
             command=command,
             trigger_sample=sample,
@@ -141,8 +146,8 @@ class Cutter:
             command_v=(self.lines.own_line(command, lines_v) if command else lines_v[0]).astype(np.float32),
             pre_samples=pre,
             history=self._held(sample - _HISTORY, sample)[: self._sensors].astype(np.float32),
-            held_samples=min(order.span.ended or stop, stop) - sample if order else 0,
-            is_masked=bool(order and order.is_masked),
-            was_on=bool(order and order.span.was_on),
+            held_samples=min(detected.span.ended or stop, stop) - sample if detected else 0,
+            is_masked=bool(detected and detected.is_masked),
+            was_on=bool(detected and detected.span.was_on),
             next_command=next((start - sample for start in later if sample <= start < stop), None),
         )

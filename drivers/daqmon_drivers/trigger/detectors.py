@@ -72,9 +72,9 @@ class _Train:
 
 
 class CommandDetector:
-    """A command is a pulse that outlasts the debounce time, or a chatter that would energise a coil.
+    """Detects commands: pulses that outlast the debounce time, or chatter that would energise a coil.
 
-    It is dated from the first edge of its bounce.
+    A command is dated from the first edge of its bounce.
     """
 
     def __init__(self, trigger: Trigger) -> None:
@@ -104,6 +104,7 @@ class CommandDetector:
         return found
 
     def feed(self, volts: Floats, first_sample: int) -> list[int]:
+        """Take the next samples, and return the sample at which each new command began."""
         level = self._sign * volts
         if self._on is None:
             self._on = bool(level[0] >= self._on_v)

@@ -13,6 +13,8 @@ def strength(frames: Floats) -> Floats:
 
 
 class Framer:
+    """Splits a stream into frames, carrying any remainder over to the next call."""
+
     def __init__(self) -> None:
         self._left: Floats = np.empty(0)
 

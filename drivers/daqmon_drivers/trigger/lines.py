@@ -14,12 +14,16 @@ _LONGEST_HOLE = to_samples(0.100)  # an opening command that the auxiliary conta
 
 
 class Trouble(Enum):
+    """A fault in a command's wiring."""
+
     CHATTER = "chatter"
     REVERSED = "reversed"
 
 
 @dataclass(frozen=True)
 class Miswiring:
+    """A wiring fault, with the command and the sample at which it showed."""
+
     trouble: Trouble
     command: Command
     sample: int
@@ -27,6 +31,8 @@ class Miswiring:
 
 @dataclass(frozen=True)
 class DetectedCommand:
+    """An opening or closing command that was found on the inputs."""
+
     command: Command
     span: Span
     is_masked: bool = False  # known only by the hole that it made in a closing command
@@ -57,6 +63,8 @@ class _Input:
 
 
 class CommandLines:
+    """Detects the commands and wiring faults on all command inputs."""
+
     def __init__(self, trigger: Trigger) -> None:
         self._trigger = trigger
         self._inputs = [_Input(trigger) for _ in trigger.inputs]

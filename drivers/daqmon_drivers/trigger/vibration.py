@@ -19,11 +19,15 @@ _MOST_CREST = 10.0  # the trigger level over a ringing frame's strength; a spike
 
 @dataclass(frozen=True)
 class Onset:
+    """The start of vibration on one sensor."""
+
     sample: int
     is_fresh: bool = False  # it rings, and whatever came just before was no part of the same stroke
 
 
 class VibrationDetector:
+    """Detects the onsets of vibration on one sensor."""
+
     def __init__(self, level_g: float, first_sample: int) -> None:
         self._level_g = level_g
         self._first_sample = self._last_loud = first_sample
@@ -31,6 +35,7 @@ class VibrationDetector:
         self._ringing: deque[tuple[int, float]] = deque(maxlen=_STROKE // FRAME_SAMPLES)  # start and strength
 
     def feed(self, samples_g: Floats, first_sample: int) -> list[Onset]:
+        """Take the next samples, and return the onsets that they show."""
         frames, start = self._framer.feed(samples_g, first_sample)
         loud = first_sample + np.flatnonzero(np.abs(samples_g) > self._level_g)
         onsets = []
