@@ -1,4 +1,4 @@
-"""Every breaker that a Prometheus watches."""
+"""The `fleet` command."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""Read the state of things, and the archive."""
+"""The commands that read the present state and the archive: `status`, `events`, `show` and others."""
 
 from __future__ import annotations
 

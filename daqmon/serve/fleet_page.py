@@ -47,7 +47,7 @@ def application(survey: Callable[[], list[FleetBreaker]], host_names: Sequence[s
         return Response("This host name is not trusted; see `daqmon fleet --allow-host`.\n", 400, mimetype="text/plain")
 
     @app.after_request
-    def harden(response: Response) -> Response:
+    def add_security_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
         return response
 

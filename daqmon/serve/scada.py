@@ -89,7 +89,7 @@ def serving(
 
 
 def _reserve_events_file(stack: ExitStack, folder: Path) -> Path | None:
-    """None if the folder cannot be written, which is no reason to leave the control room without its points."""
+    """Lock the file of events, and give its path. None if the folder cannot be written; points are still served."""
     try:
         stack.enter_context(lock_files(folder, "scada.lock", EVENTS_FILE_NAME))
     except OSError as error:

@@ -90,7 +90,12 @@ def breaker_condition(db: Db) -> BreakerCondition:
     names = [sensor.name for sensor in max(last, key=lambda event: event.id).context.sensors] if last else []
     poles = []
     for sensor, name in enumerate(names or [""]):
-        found = _defect(db, sensor) or _drift(db, sensor) or _unproven_repair(db, sensor) or _as_last(db, sensor, last)
+        found = (
+            _defect(db, sensor)
+            or _drift(db, sensor)
+            or _unproven_repair(db, sensor)
+            or _from_last_operations(db, sensor, last)
+        )
         poles.append(replace(found, name=name))
     # Taking a sensor off a pole does not repair that pole.
     for sensor in range(len(poles), defects.pole_count(db)):
@@ -130,7 +135,7 @@ def _from_alarm(db: Db, grade: Grade, alarm_id: int) -> PoleCondition:
 
 
 def _fault(db: Db, sensor: int, alarm_id: int) -> PoleCondition:
-    """In this pole's own figures where it has them, since one event's alarms may be about different poles."""
+    """The defect that an alarm shows, in this pole's own figures, since an event's alarms may concern other poles."""
     found = _from_alarm(db, Grade.DEFECTIVE, alarm_id)
     if found.event_id is None or not events.exists(db, found.event_id):
         return found
@@ -145,7 +150,7 @@ def _named(event: Event) -> str:
 
 
 def _defect(db: Db, sensor: int) -> PoleCondition | None:
-    """It dates from its first alarm, and is described by its latest."""
+    """This pole's unrepaired defect, dated by its first alarm and described by its latest."""
     alarm_ids = defects.unrepaired_alarm_ids(db, sensor)
     if alarm_ids is None:
         return None
@@ -180,8 +185,8 @@ def _label(event: Event, sensor: int) -> str | None:
     return next((one.label for one in reversed(event.labels) if one.sensors is None or sensor in one.sensors), None)
 
 
-def _as_last(db: Db, sensor: int, last: list[Event]) -> PoleCondition:
-    """What the last opening and the last closing show, of a pole with nothing else against it."""
+def _from_last_operations(db: Db, sensor: int, last: list[Event]) -> PoleCondition:
+    """The condition that the last opening and closing give a pole that has no defect, drift or unproven repair."""
     concerns = []
     for event in last:
         diagnosis, label = _diagnosis(event, sensor), _label(event, sensor)

@@ -73,7 +73,7 @@ def _operations(health: Health) -> int | None:
 
 
 def _breaker_level(health: Health) -> Level:
-    """With nothing known against the breaker, it is OK only if the next operation would be captured and judged."""
+    """The breaker's level. With no alarm or defect, it is unknown unless the next operation would be judged."""
     watched = health.judging_every_sensor and not health.monitor_failure
     needs_attention = health.open_counts.total() or health.condition.grade in (Grade.DEFECTIVE, Grade.WATCH)
     return health.breaker_state.level if watched or needs_attention else Level.UNKNOWN

@@ -62,7 +62,7 @@ def _urgency(answer: Answer) -> tuple[bool, bool]:
 
 
 def _verdicts(event: Event, daemon_alive: bool) -> list[Answer]:
-    """The worst first. Every faulty pole is named."""
+    """The badges of an event's verdicts, the worst first. Every faulty pole is named."""
     found = event.assessment
     if awaits_verdict(event):
         return [Answer("Being judged" if daemon_alive else "Not judged yet", Level.UNKNOWN)]
@@ -117,7 +117,7 @@ def advice(event: Event) -> list[str]:
 
 
 def in_sequences(events: Iterable[Event]) -> list[list[Event]]:
-    """Neighbours in a list that belong to one sequence come together. Any other event stands alone."""
+    """The events in groups: neighbours that belong to one sequence together, and any other alone."""
 
     def first_id(event: Event) -> int:
         return event.sequence.event_ids[0] if event.sequence else event.id

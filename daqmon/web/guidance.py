@@ -1,4 +1,4 @@
-"""What the reader should do next."""
+"""The next steps that the page suggests."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""All that is shown of one event. Whatever part of it cannot be read is said to be missing, and hides nothing else."""
+"""The values of one event's page and report. A part that cannot be read is reported, and the rest is still shown."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace

@@ -83,8 +83,8 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
         return page("overview", lambda health: overview_view(source, health))
 
     @app.get("/banner")
-    def frame() -> str:
-        """What every page shares, which is cheap enough to ask for every two seconds."""
+    def banner() -> str:
+        """The header and banners alone, which are cheap enough to ask for every two seconds."""
         return page("page", lambda _: {})
 
     @app.get("/history")
@@ -150,7 +150,7 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
         app.register_error_handler(kind, unavailable)
 
     @app.after_request
-    def harden(response: Response) -> Response:
+    def add_security_headers(response: Response) -> Response:
         response.headers["Content-Security-Policy"] = "; ".join(_POLICY)
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Daqmon-Version"] = __version__  # by which page.js tells its own answers from a proxy's

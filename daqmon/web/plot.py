@@ -17,7 +17,7 @@ _COLUMNS = 640  # a longer curve is reduced to its outline
 
 
 class Style(StrEnum):
-    """Each differs in shape as well as colour. The names are classes in style.css, and keys in charts.js."""
+    """How a series is drawn. Styles differ in shape as well as colour, and are named in style.css and charts.js."""
 
     LINE = "line"
     OTHER = "other"  # a second operation's line

@@ -16,7 +16,7 @@ def time_label(event: Event) -> str:
 
 
 def waveform_plots(event: Event, capture: Capture, other: tuple[Event, Capture] | None = None) -> list[Plot]:
-    """Sensors are matched by position, and share one scale."""
+    """A plot for each channel. Sensors share one scale, and are matched with the other event's by position."""
     span_ms = (-1e3 * capture.context.pre_samples / RATE_HZ, RECORD_MS)
     plots = []
     for role in Role:
@@ -44,7 +44,7 @@ def waveform_plots(event: Event, capture: Capture, other: tuple[Event, Capture] 
 
 
 def _line(event: Event, capture: Capture, role: Role, index: int, style: Style) -> list[Series]:
-    """Empty if the capture has no such channel."""
+    """One channel's series, in a list that is empty if the capture has no such channel."""
     times_ms = 1e3 * (np.arange(capture.samples.shape[1]) - capture.context.pre_samples) / RATE_HZ
     return [Series(style, f"event {event.id}", times_ms, row) for row in capture.rows(role)[index : index + 1]]
 

@@ -161,7 +161,11 @@ def _last_known(prometheus: Prometheus, silent: Collection[_Target], remember_da
         wanted = set(silent) - found.keys()
         instances = sorted({dict(target).get("instance", "") for target in wanted})
         by_name: dict[tuple[_Target, str], _Station] = defaultdict(_Station)
-        for labels, value in prometheus.last(_REMEMBERED, instances, within_s):
+        try:
+            samples = prometheus.last(_REMEMBERED, instances, within_s)
+        except DaqmonError:
+            break  # a search too long for Prometheus must not cost the list, where they still show as not answering
+        for labels, value in samples:
             by_name[_target(labels), _own_label(labels, "breaker")].add(labels, value)
         # A station that was renamed has series under each name, and the latest replaces the others.
         in_time_order = sorted(by_name.items(), key=lambda item: item[1].values.get(ANSWERED, 0))
