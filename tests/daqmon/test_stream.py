@@ -130,15 +130,15 @@ def test_closings_with_no_wire_raise_no_storm():
 def test_an_inbox_that_nobody_empties_is_an_overload():
     wires = Wires(0.3)
     wires.open(0.06)
-    listener = StreamRunner()
+    runner = StreamRunner()
     for block in wires.blocks(25_600) * (MOST_CAPTURES + 3):
-        listener.stream.feed(block)
-    assert len(listener.drain().captures) == MOST_CAPTURES
-    assert listener.alarms == ["overload", "commands dropped"]
-    assert listener.conditions[0].blinding
-    listener.run_stream(*wires.blocks(), *rest(62))
-    assert len(listener.captures) == MOST_CAPTURES + 1
-    assert listener.alarms[2:] == ["-overload"]
+        runner.stream.feed(block)
+    assert len(runner.drain().captures) == MOST_CAPTURES
+    assert runner.alarms == ["overload", "commands dropped"]
+    assert runner.conditions[0].blinding
+    runner.run_stream(*wires.blocks(), *rest(62))
+    assert len(runner.captures) == MOST_CAPTURES + 1
+    assert runner.alarms[2:] == ["-overload"]
 
 
 def test_samples_are_never_joined_across_a_gap():

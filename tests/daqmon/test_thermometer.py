@@ -18,7 +18,10 @@ def one_wire(millidegrees, check="YES", data="72 01 4b 46 7f ff 0e 10 57"):
 def written(folder, name, text, encoding="utf-8"):
     path = folder / name
     path.parent.mkdir(exist_ok=True)
-    path.write_text(text, encoding=encoding)
+    # By a rename, or the polling thread could find the file empty, and report that as another failure.
+    draft = path.with_name("draft")
+    draft.write_text(text, encoding=encoding)
+    draft.replace(path)
     return path
 
 
@@ -70,20 +73,20 @@ def test_captures_carry_the_latest_reading_and_a_failure_is_a_warning(tmp_path, 
     monkeypatch.setattr(thermometer, "_FILE_POLL_S", 0.01)
     wires = Wires(0.5)
     wires.open(0.1)
-    listener = StreamRunner(conditions={"temperature_file": written(tmp_path, "t", "-4.5")})
+    runner = StreamRunner(conditions={"temperature_file": written(tmp_path, "t", "-4.5")})
 
     def captured_c():
-        return listener.run_stream(*wires.blocks()).captures[-1].context.conditions.temperature_c
+        return runner.run_stream(*wires.blocks()).captures[-1].context.conditions.temperature_c
 
     until(lambda: captured_c() == -4.5)
     written(tmp_path, "t", "85")
     until(lambda: captured_c() is None)
-    until(lambda: listener.run_stream(*wires.blocks()).conditions)
-    [warning] = listener.conditions
+    until(lambda: runner.run_stream(*wires.blocks()).conditions)
+    [warning] = runner.conditions
     assert (warning.key, warning.critical, "85 °C is not a real" in warning.problem) == ("thermometer", False, True)
     written(tmp_path, "t", "7")
-    until(lambda: captured_c() == 7 and listener.alarms == ["thermometer", "-thermometer"])
-    listener.stream.close()
+    until(lambda: captured_c() == 7 and runner.alarms == ["thermometer", "-thermometer"])
+    runner.stream.close()
 
 
 def test_a_read_that_hangs_does_not_hold_up_a_capture(tmp_path, monkeypatch):
