@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common import table
 from benchmarks.field import trained, year_records
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
 from daqmon_models.features.extraction import Feature
 from daqmon_models.waveform import Waveform
@@ -46,7 +46,9 @@ def flagged(job):
 
 if __name__ == "__main__":
     jobs = [(source, design) for source in SOURCES for design in DESIGNS]
-    labels, flags = map(np.array, zip(*(row for rows in each(flagged, jobs, "breakers") for row in rows), strict=True))
+    labels, flags = map(
+        np.array, zip(*(row for rows in parallel_map(flagged, jobs, "breakers") for row in rows), strict=True)
+    )
     faults = np.unique(labels)
     by_fault = 100 * np.array([flags[labels == fault].mean(axis=0) for fault in faults])
     rows = []

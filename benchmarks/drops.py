@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import table
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 from daqmon_models import BreakerClassifier
 from daqmon_models.explain.trend import outlooks
 
@@ -73,4 +73,4 @@ if __name__ == "__main__":
         "Flagged in mid-life",
         "The last drop's verdict",
     ]
-    table("Drops to failure (real non-breaker data)", headings, each(board, folders, "boards"))
+    table("Drops to failure (real non-breaker data)", headings, parallel_map(board, folders, "boards"))

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common import table
 from benchmarks.field import naming, year
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 
 DESIGNS = range(8)  # development used designs from 20 on
 # Each generator, with the severity at which it is scored. `magnetic` was kept aside from all development.
@@ -15,7 +15,7 @@ NAMING_SEVERITY = {"spring": 1.5, "magnetic": 1.5}
 
 
 def percents(trial, description):
-    results = each(trial, DESIGNS, description)
+    results = parallel_map(trial, DESIGNS, description)
     return " / ".join(f"{100 * np.concatenate(column).mean():.1f}" for column in zip(*results, strict=True))
 
 

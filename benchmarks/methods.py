@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from benchmarks.common import table
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 from daqmon_drivers.sim.mechanism import CONDITIONS, PUBLISHED_FAULTS, Mechanism
 from daqmon_models.settings import DEFAULT_METHOD, METHODS, Settings
 from daqmon_models.training.evaluation import Outcome, rates
@@ -41,7 +41,7 @@ def percents(method, count):
             for number, waveform in enumerate(all_year(seed, label, 150 if label == "normal" else 15))
         ]
 
-    found = rates([outcome for outcomes in each(trial, SEEDS, method) for outcome in outcomes])
+    found = rates([outcome for outcomes in parallel_map(trial, SEEDS, method) for outcome in outcomes])
     return [rate.percent for rate in found.values()][: len(RATES)]
 
 
@@ -57,7 +57,7 @@ def detected(seed):
 
 
 def detection():
-    shares = np.mean(each(detected, SEEDS, "severities"), axis=0)
+    shares = np.mean(parallel_map(detected, SEEDS, "severities"), axis=0)
     rows = [[f"`{label}`", *(round(100 * share) for share in row)] for label, row in zip(FAULTS, shares, strict=True)]
     table("Percent detected by the default, against severity (synthetic)", ["Fault", *map(str, SEVERITIES)], rows)
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from benchmarks.common import best_ms, table
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 from daqmon_drivers.sim.mechanism import PUBLISHED_FAULTS, Mechanism
 from daqmon_models import MultiLayerClassifier, OroClassifier, SegmentStatistics, VmdLsvd, lsvd, segment_statistics, vmd
 from tests.support.signals import RATE_HZ, TABLE_1, made, table_1
@@ -73,7 +73,7 @@ def experiments(seed):
 
 
 def classification():
-    ours = 100 * np.mean(each(experiments, SEEDS, "breakers"), axis=0)
+    ours = 100 * np.mean(parallel_map(experiments, SEEDS, "breakers"), axis=0)
     rows = [
         [
             name,

@@ -29,7 +29,7 @@ def clear(db: Db, key: str, time_s: float) -> None:
     db.execute("UPDATE alarms SET closed_s = ? WHERE closed_s IS NULL AND kind = 'monitor' AND key = ?", (time_s, key))
 
 
-def open_ones(db: Db, kind: AlarmKind, most: int = 20, skipped: int = 0) -> list[Alarm]:
+def list_open(db: Db, kind: AlarmKind, most: int = 20, skipped: int = 0) -> list[Alarm]:
     """The open alarms: failures to move, then other critical ones, then the rest.
 
     Each group is newest first, and a `most` of -1 means all.
@@ -66,7 +66,7 @@ def of_event(db: Db, event_id: int) -> list[Alarm]:
 
 def acknowledge(db: Db, event_ids: Sequence[int], author: str, note: str, alarm_ids: Sequence[int] = ()) -> list[Alarm]:
     """Close the named breaker alarms, and return them. With none named, close all but failures to move."""
-    opened = open_ones(db, "breaker", -1)
+    opened = list_open(db, "breaker", -1)
     if missing := set(event_ids) - {alarm.event_id for alarm in opened}:
         raise DaqmonError(f"event {min(missing)} has no open alarm; `daqmon status` lists them")
     if missing := set(alarm_ids) - {alarm.id for alarm in opened}:

@@ -9,7 +9,7 @@ from pathlib import Path
 from daqmon.archive import facts
 from daqmon.archive.database import Db, damage, schema_version
 from daqmon.archive.migrations import SCHEMA_VERSION
-from daqmon.base.durable import replacing
+from daqmon.base.durable import atomic_write
 from daqmon.base.errors import DaqmonError
 
 _PAGES_A_STEP = 4_096
@@ -43,7 +43,7 @@ def copy_archive(db: Db, target: Path, report: Callable[[int, int], None], check
 
 def _write_copy(target: Path, check: bool, fill: Callable[[Db], None]) -> None:
     """Fill a new draft, check it and put it in place. With no journal, an aborted draft cannot be used again."""
-    with replacing(target) as draft, closing(sqlite3.connect(draft)) as copy:
+    with atomic_write(target) as draft, closing(sqlite3.connect(draft)) as copy:
         # The draft is thrown away if anything fails, and a journal beside it would be left behind.
         copy.execute("PRAGMA journal_mode = OFF")
         fill(copy)

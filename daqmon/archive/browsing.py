@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from daqmon.archive import baselines, events, pole_verdicts, stored_diagnosis
 from daqmon.archive.database import Db, scalar
-from daqmon.archive.events import DECAYED
+from daqmon.archive.events import JSON_ERRORS
 from daqmon.domain.alarm import FAULT, NO_MOVEMENT, TREND, Alarm
 from daqmon.domain.capture import IMPORT_SOURCE, Kind
 from daqmon.domain.event import Event
@@ -178,7 +178,7 @@ def measured(db: Db, sensor: int, kind: Kind, period: Period, ids: range, most: 
     for baseline_id in range(baselines.current(db), 0, -1):
         values = (baseline_id, kind, sensor, ids.start, ids.stop, period.since_s, period.until_s, most - len(found))
         for event_id, time_s, idle_s, temperature_c, version, normal, figures in db.execute(query, values).fetchall():
-            with suppress(*DECAYED):  # one decayed row must not hide ten years
+            with suppress(*JSON_ERRORS):  # one decayed row must not hide ten years
                 measures = stored_diagnosis.measures_from_stored(json.loads(figures))
                 found.append(
                     Measured(event_id, baseline_id, time_s, idle_s, temperature_c, version, bool(normal), measures)

@@ -25,7 +25,7 @@ Db = sqlite3.Connection
 Mode = Literal["ro", "read", "rw", "rwc"]
 
 
-# What reading an archive can raise. `trouble` puts each into words.
+# What reading an archive can raise. `describe_error` puts each into words.
 ERRORS = (sqlite3.Error, ValidationError, DaqmonError)
 # What a row that is damaged or missing can raise, beyond what its reader allows for.
 BAD_ROWS = (ValueError, TypeError, LookupError, NotFoundError)
@@ -41,7 +41,7 @@ class OlderArchiveError(DaqmonError):
 
 def connect(state_dir: Path, mode: Mode = "rw", timeout_s: float = 10.0) -> Db:
     """Open the archive. One with an older schema is read through a migrated copy, and cannot be written to."""
-    db = connect_as_it_is(state_dir, mode, timeout_s)
+    db = connect_unmigrated(state_dir, mode, timeout_s)
     version = schema_version(db)
     if version == SCHEMA_VERSION:
         return db
@@ -52,7 +52,7 @@ def connect(state_dir: Path, mode: Mode = "rw", timeout_s: float = 10.0) -> Db:
     raise OlderArchiveError(f"{path} is from an earlier daqmon (schema {version}); run `daqmon migrate`")
 
 
-def connect_as_it_is(state_dir: Path, mode: Mode, timeout_s: float = 10.0) -> Db:
+def connect_unmigrated(state_dir: Path, mode: Mode, timeout_s: float = 10.0) -> Db:
     """Open the archive without migrating it, whichever earlier schema it has."""
     path = state_dir.absolute() / FILE_NAME
     if mode == "rwc":
@@ -159,7 +159,7 @@ def _create(db: Db) -> None:
     db.executescript(f"BEGIN IMMEDIATE; {schema} {guards} {versions} COMMIT;")
 
 
-def trouble(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """Describe an archive error for an operator, with what to do about it."""
     if isinstance(error, DaqmonError):
         return str(error)

@@ -17,7 +17,7 @@ from daqmon.domain.event import Event
 from daqmon.domain.label import in_force
 from daqmon.domain.sequence import SequenceStep
 
-DECAYED = (ValueError, KeyError, TypeError, AttributeError)  # what reading damaged JSON can raise
+JSON_ERRORS = (ValueError, KeyError, TypeError, AttributeError)  # what reading damaged JSON can raise
 _LAST_TIME_S = 253_370_764_800  # the year 9999
 _KINDS = {kind.value: kind for kind in Kind}
 _SAMPLE_BYTES = 4
@@ -38,7 +38,7 @@ def _context(row: sqlite3.Row) -> Context:
     """The row's capture context or, if that is damaged, a minimal one that says so."""
     try:
         context = stored_context.from_stored(json.loads(row["context"]))
-    except DECAYED:
+    except JSON_ERRORS:
         context = Context(
             time_s=row["time_s"],
             source=row["source"],
@@ -61,7 +61,7 @@ def _assessment(row: sqlite3.Row, context: Context) -> Assessment:
         return not_assessed(str(context.flaw))
     try:
         return stored_assessment.from_stored(json.loads(row["assessment"]))
-    except DECAYED:
+    except JSON_ERRORS:
         return not_assessed("its verdict in the archive is damaged; `daqmon recompute` works it out again")
 
 

@@ -136,7 +136,7 @@ def add(db: Db, document: str, review: Review, author: str) -> int:
     return version
 
 
-def keep(db: Db, document: str, review: Review, author: str) -> int:
+def ensure_stored(db: Db, document: str, review: Review, author: str) -> int:
     """The version of a model that is in use, stored first if it is new, so that its verdicts can be recomputed."""
     return with_digest(db, digest(document)) or add(db, document, review, author)
 
@@ -241,7 +241,7 @@ def awaiting_approval(db: Db) -> int | None:
     return int(row["version"]) if offered else None
 
 
-def measuring(db: Db) -> int | None:
+def in_use(db: Db) -> int | None:
     """The active version, or else the one that judged the last operation, as under `run --model`."""
     query = (
         "SELECT model_version FROM verdicts JOIN events ON id = event_id WHERE baseline_id = ? ORDER BY id DESC LIMIT 1"

@@ -11,7 +11,7 @@ import numpy as np
 
 from daqmon.archive import stored_assessment, stored_context
 from daqmon.archive.migrations import SCHEMA_VERSION, to_2
-from daqmon.base.durable import replacing
+from daqmon.base.durable import atomic_write
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import Capture
 
@@ -60,7 +60,7 @@ class Rescue:
         def write() -> Path:
             self._folder.mkdir(parents=True, exist_ok=True)
             target = path or self._folder / f"{max((int(old.stem) for old in self._paths()), default=0) + 1:09}.npz"
-            with replacing(target) as draft:
+            with atomic_write(target) as draft:
                 np.savez(
                     draft,
                     schema=SCHEMA_VERSION,

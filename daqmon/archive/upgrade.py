@@ -13,7 +13,7 @@ from daqmon.base.errors import DaqmonError
 def upgrade(state_dir: Path, report: Callable[[int, int], None] = lambda _done, _total: None) -> Path | None:
     """Migrate, and return the backup's path; None if it is up to date. The caller ensures that no daemon runs."""
     path = state_dir / database.FILE_NAME
-    with closing(database.connect_as_it_is(state_dir, "rw")) as db:
+    with closing(database.connect_unmigrated(state_dir, "rw")) as db:
         version = database.schema_version(db)
         if version == migrations.SCHEMA_VERSION:
             return None

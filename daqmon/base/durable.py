@@ -9,7 +9,7 @@ from daqmon.base.errors import DaqmonError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to, which is synced and renamed to `path` if the block succeeds."""
     if not path.parent.is_dir():
         raise DaqmonError(f"cannot write {path}: there is no folder {path.parent}")
@@ -29,7 +29,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
 
 

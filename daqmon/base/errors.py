@@ -16,7 +16,7 @@ class NotFoundError(DaqmonError):
 
 
 @contextmanager
-def about(place: Path | str) -> Iterator[None]:
+def error_prefix(place: Path | str) -> Iterator[None]:
     """Prefix any `DaqmonError` from the block with a file's name, or a place in it."""
     try:
         yield

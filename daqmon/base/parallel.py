@@ -21,7 +21,7 @@ _WORTH_WORKERS_S = 4.0
 _SAMPLED_S = 0.3
 
 
-def each(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
     """Apply `work` to every item, on all cores if that is faster, and return the results in order.
 
     `work` and the items may be pickled for other processes, so it must not rely on side effects.

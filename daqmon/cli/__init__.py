@@ -25,7 +25,7 @@ from daqmon.cli import (
     upkeep,
     visiting,
 )
-from daqmon.cli.output import complain
+from daqmon.cli.output import echo_error
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Monitor": [running.run, history.status, history.events, history.show, actions.ack, trending.trend],
@@ -76,20 +76,20 @@ def invoke(words: list[str]) -> None:
     except Exception as error:
         if (message := _explanation(error)) is None:
             raise
-        complain(f"error: {message}")
+        echo_error(f"error: {message}")
         sys.exit(3 if words[:1] == ["status"] else 1)  # to Nagios, 1 would be a mere warning
 
 
 def _explanation(error: Exception) -> str | None:
     """The message for an error, or None for a bug, whose traceback is wanted."""
-    from daqmon.archive.database import ERRORS, trouble
+    from daqmon.archive.database import ERRORS, describe_error
     from daqmon_models.settings import TrainingError
 
     match error:
         case TrainingError():
             return str(error)
         case _ if isinstance(error, ERRORS):
-            return trouble(error)
+            return describe_error(error)
         case OSError():
             return f"{error.filename}: {error.strerror}" if error.filename else str(error)
         case UnicodeEncodeError():

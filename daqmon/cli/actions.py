@@ -28,7 +28,7 @@ def ack(
 
     closed = alarms.acknowledge(db, event_ids, author, note, alarm_ids)
     yield from (f"acknowledged {alarm.subject}: {alarm.message}" for alarm in closed)
-    left = [] if event_ids or alarm_ids else alarms.open_ones(db, "breaker", -1)
+    left = [] if event_ids or alarm_ids else alarms.list_open(db, "breaker", -1)
     for alarm in left:
         yield f"left open until `daqmon ack {alarm.event_id or f'--alarm {alarm.id}'}`: {alarm.message}"
     if not (closed or left):
@@ -81,7 +81,7 @@ def start(db: Connection, hours: float, author: str, note: str) -> Iterator[str]
 @options.change
 def stop(db: Connection, author: str) -> Iterator[str]:
     """End maintenance mode early."""
-    from daqmon.workflows.maintaining import end_maintenance, maintenance_summary
+    from daqmon.workflows.maintenance_mode import end_maintenance, maintenance_summary
 
     summary = maintenance_summary(db)
     latched = end_maintenance(db, author)

@@ -12,36 +12,36 @@ import click
 from daqmon.base.text import utc
 from daqmon.cli import options
 from daqmon.cli.options import ID, PATH
-from daqmon.cli.output import say, say_confusion, say_table, say_training_remarks, simulated_mark
+from daqmon.cli.output import echo, echo_confusion, echo_table, echo_training_remarks, simulated_mark
 
 if TYPE_CHECKING:
     from daqmon.config import Config
 
 
-def _say_review(db: Connection, version: int) -> None:
+def _echo_review(db: Connection, version: int) -> None:
     from daqmon.archive import model_versions
 
     stored = model_versions.get(db, version)
     review = stored.review
-    say(f"model {version}{simulated_mark(review.simulated)}: {review.summary}")
+    echo(f"model {version}{simulated_mark(review.simulated)}: {review.summary}")
     for sensor in review.sensors:
-        say(sensor.heading)
+        echo(sensor.heading)
         for name, value in sensor.facts().items():
-            say(f"  {name}: {value}")
+            echo(f"  {name}: {value}")
     for line in review.against_earlier:
-        say(line)
-    say_training_remarks(review.left_out, review.notes)
+        echo(line)
+    echo_training_remarks(review.left_out, review.notes)
     if review.held_out:
-        say("each record, judged by a model trained without it:")
-        say_confusion(review.held_out)
+        echo("each record, judged by a model trained without it:")
+        echo_confusion(review.held_out)
     if review.previewed:
-        say(f"{len(review.changes)} of {review.previewed} past verdicts would change")
+        echo(f"{len(review.changes)} of {review.previewed} past verdicts would change")
     for change in review.changes:
-        say(f"  event {change.event_id}: {change.before} -> {change.after}")
+        echo(f"  event {change.event_id}: {change.before} -> {change.after}")
     if stored.approved_by:
-        say(f"approved by {stored.approved_by}")
+        echo(f"approved by {stored.approved_by}")
     else:
-        say(f"to approve it: daqmon model approve {version} --by NAME" + " --accept-change" * review.timing_changed)
+        echo(f"to approve it: daqmon model approve {version} --by NAME" + " --accept-change" * review.timing_changed)
 
 
 @click.group()
@@ -61,7 +61,7 @@ def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, m
     from daqmon.workflows.migrating import opened_for_change
 
     with opened_for_change(state_dir) as db:
-        _say_review(db, build_baseline(db, options.with_method(config.model, method), author, first_id, last_id))
+        _echo_review(db, build_baseline(db, options.with_method(config.model, method), author, first_id, last_id))
 
 
 @baseline.command()
@@ -101,7 +101,7 @@ def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: 
         version = commissioning.retrain(
             db, lambda old: options.with_method(old.model_copy(update=stated), method), author, sisters
         )
-        _say_review(db, version)
+        _echo_review(db, version)
 
 
 @click.group()
@@ -127,7 +127,7 @@ def list_(db: Connection) -> None:
         ]
         for v in model_versions.every(db)
     )
-    say_table(["version", "", "made", "baseline", "approved by", "summary"], rows)
+    echo_table(["version", "", "made", "baseline", "approved by", "summary"], rows)
 
 
 @model.command()
@@ -135,7 +135,7 @@ def list_(db: Connection) -> None:
 @options.archive
 def show(db: Connection, version: int) -> None:
     """Show a version's review again."""
-    _say_review(db, version)
+    _echo_review(db, version)
 
 
 @model.command()
@@ -183,7 +183,7 @@ def codes(db: Connection) -> None:
     """List the fault codes that Modbus reports."""
     from daqmon.archive.labels import fault_codes
 
-    say_table(["code", "fault"], ([code, name] for name, code in fault_codes(db).items()))
+    echo_table(["code", "fault"], ([code, name] for name, code in fault_codes(db).items()))
 
 
 @model.command()
@@ -196,7 +196,7 @@ def add(state_dir: Path, file: Path, author: str) -> None:
     from daqmon.workflows.migrating import opened_for_change
 
     with opened_for_change(state_dir) as db:
-        _say_review(db, adopt(db, file, author))
+        _echo_review(db, adopt(db, file, author))
 
 
 @model.command()
@@ -209,4 +209,4 @@ def save(db: Connection, version: int, out: Path) -> None:
     from daqmon.base.durable import write_text
 
     write_text(out, model_versions.document(db, version))
-    say(f"wrote {out}")
+    echo(f"wrote {out}")

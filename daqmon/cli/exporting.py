@@ -7,7 +7,7 @@ import click
 
 from daqmon.cli import options
 from daqmon.cli.options import ID, PATH
-from daqmon.cli.output import complain, say
+from daqmon.cli.output import echo, echo_error
 
 _FORMATS = click.Choice(["csv", "tdms", "wav", "comtrade", "comtrade-float32"], case_sensitive=False)
 
@@ -29,7 +29,7 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
     if bool(event_ids) == everything:
         raise click.UsageError("give some events, or --all")
     from daqmon.archive import events
-    from daqmon.base.durable import replacing
+    from daqmon.base.durable import atomic_write
     from daqmon.base.errors import DaqmonError
     from daqmon.base.progress import progress
     from daqmon.files.event_list import FILE_NAME, write_events_csv
@@ -42,14 +42,14 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
         for done, event_id in enumerate(ids, 1):
             event = events.get(db, event_id)
             try:
-                say(" ".join(map(str, export_capture(event, events.capture(db, event), form, folder, line_hz))))
+                echo(" ".join(map(str, export_capture(event, events.capture(db, event), form, folder, line_hz))))
             except DaqmonError as error:
-                complain(f"error: {error}")
+                echo_error(f"error: {error}")
                 failed = True
             report(done, len(ids))
     if everything:
         # Excel needs the byte order mark to read it as UTF-8.
-        with replacing(folder / FILE_NAME) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        with atomic_write(folder / FILE_NAME) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
             write_events_csv(events.every(db), file)
-        say(str(folder / FILE_NAME))
+        echo(str(folder / FILE_NAME))
     raise SystemExit(int(failed))

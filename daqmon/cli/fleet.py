@@ -3,7 +3,7 @@
 import click
 
 from daqmon.cli import listening, options
-from daqmon.cli.output import say, say_json, say_table, simulated_mark
+from daqmon.cli.output import echo, echo_json, echo_table, simulated_mark
 
 
 @click.command()
@@ -40,12 +40,12 @@ def fleet(
         from daqmon.serve import fleet_page
         from daqmon.serve.listening import Address
 
-        fleet_page.serve(lambda: survey(prometheus, remember_days), Address(host, port), host_names, say)
+        fleet_page.serve(lambda: survey(prometheus, remember_days), Address(host, port), host_names, echo)
         return
     breakers = survey(prometheus, remember_days)
     if as_json:
         for breaker in breakers:
-            say_json(breaker.public())
+            echo_json(breaker.public())
         return
     drifts = [f"{measure.heading} (sisters)" for measure in COMPARED]
     rows = (
@@ -61,4 +61,4 @@ def fleet(
         ]
         for one in breakers
     )
-    say_table(["breaker", "state", "condition", "limit reached", "design", *drifts, "page", "reason"], rows)
+    echo_table(["breaker", "state", "condition", "limit reached", "design", *drifts, "page", "reason"], rows)

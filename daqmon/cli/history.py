@@ -13,7 +13,7 @@ import click
 from daqmon.base.text import duration, utc
 from daqmon.cli import options
 from daqmon.cli.options import ID
-from daqmon.cli.output import say, say_json, say_table, simulated_mark
+from daqmon.cli.output import echo, echo_json, echo_table, simulated_mark
 
 if TYPE_CHECKING:
     from daqmon.domain.event import Event
@@ -43,30 +43,30 @@ def status(state_dir: Path, as_json: bool) -> None:
     state_dir.stat()  # a folder that is not there is a mistake, not a dead daemon
     health = check(state_dir)
     if as_json:
-        say_json(health.public())
+        echo_json(health.public())
         raise SystemExit(int(health.level))
     name = health.breaker + simulated_mark(health.simulated)
     # Nagios takes whatever follows a bar for performance data.
-    say(
+    echo(
         f"{health.level.name}: {name}: {health.breaker_state.words}; monitor: {health.monitor_state.words}".replace(
             "|", "/"
         )
     )
-    say(f"condition       {health.condition}")
+    echo(f"condition       {health.condition}")
     for pole in health.condition.poles if len(health.condition.poles) > 1 else []:
-        say(f"pole            {pole.name}: {pole}")
-    say(f"armed           {'yes' if health.armed else 'no'}")
-    if health.pulse:
-        say(f"model           {health.pulse.model_status}")
-        for sensor in health.pulse.sensors if health.alive else []:
-            say(f"sensor          {sensor.name}: {sensor.summary}")
-    say(f"last operation  {event_line(health.last).lstrip() if health.last else 'none'}")
+        echo(f"pole            {pole.name}: {pole}")
+    echo(f"armed           {'yes' if health.armed else 'no'}")
+    if health.daemon_status:
+        echo(f"model           {health.daemon_status.model_status}")
+        for sensor in health.daemon_status.sensors if health.alive else []:
+            echo(f"sensor          {sensor.name}: {sensor.summary}")
+    echo(f"last operation  {event_line(health.last).lstrip() if health.last else 'none'}")
     if health.last and health.last_opening and health.last_opening.id != health.last.id:
-        say(f"last opening    {event_line(health.last_opening).lstrip()}")
-    say(f"blind           {duration(health.blind_s)} in the last 30 days")
+        echo(f"last opening    {event_line(health.last_opening).lstrip()}")
+    echo(f"blind           {duration(health.blind_s)} in the last 30 days")
     for alarm in (*health.breaker_alarms, *health.monitor_alarms):
         event = f"event {alarm.event_id}: " if alarm.event_id else ""
-        say(f"{alarm.kind} alarm   {utc(alarm.raised_s, 'seconds')}  {event}{alarm.message}")
+        echo(f"{alarm.kind} alarm   {utc(alarm.raised_s, 'seconds')}  {event}{alarm.message}")
     raise SystemExit(int(health.level))
 
 
@@ -101,9 +101,9 @@ def events(
         return
     for event in found:
         if as_json:
-            say_json(event.public())
+            echo_json(event.public())
         else:
-            say(event_line(event))
+            echo(event_line(event))
 
 
 @click.command()
@@ -115,23 +115,23 @@ def show(db: Connection, event_id: int) -> None:
     from daqmon.workflows.similarity import most_similar
 
     event = events.get(db, event_id)
-    say(event_line(event).lstrip())
+    echo(event_line(event).lstrip())
     for name, value in event.facts().items():
-        say(f"{name}: {value}")
+        echo(f"{name}: {value}")
     for sensor, diagnosis in event.assessment.channels.items():
-        say(f"sensor {sensor}: {diagnosis.answer}")
+        echo(f"sensor {sensor}: {diagnosis.answer}")
         for line in filter(None, [diagnosis.reason, *diagnosis.evidence, *map(str, diagnosis.layers)]):
-            say(f"  {line}")
+            echo(f"  {line}")
     if event.assessment.advice:
-        say(f"advice: {event.assessment.advice}")
+        echo(f"advice: {event.assessment.advice}")
     for alarm in alarms.of_event(db, event_id):
         closed = f"acknowledged by {alarm.closed_by} at {utc(alarm.closed_s, 'seconds')}" if alarm.closed_s else "open"
-        say(f"{alarm.key} alarm: {closed}  {alarm.note}".rstrip())
+        echo(f"{alarm.key} alarm: {closed}  {alarm.note}".rstrip())
     for label in labels.history(db, event_id):
         when = utc(label.time_s, "seconds")
-        say(f"labelled {event.with_poles(label)} by {label.author} at {when}  {label.note}".rstrip())
+        echo(f"labelled {event.with_poles(label)} by {label.author} at {when}  {label.note}".rstrip())
     for other, apart in most_similar(db, event):
-        say(f"similar: event {other.id}, {other.label or other.assessment.answer}, separation {apart:.2f}")
+        echo(f"similar: event {other.id}, {other.label or other.assessment.answer}, separation {apart:.2f}")
 
 
 @click.command()
@@ -142,10 +142,10 @@ def groups(db: Connection) -> None:
 
     found = new_fault_groups(db)
     for number, group in enumerate(found, 1):
-        say(f"group {number}: events {' '.join(str(event.id) for event in group)}")
-        say(f"  latest: {group[-1].assessment.summary}")
+        echo(f"group {number}: events {' '.join(str(event.id) for event in group)}")
+        echo(f"  latest: {group[-1].assessment.summary}")
     if not found:
-        say("there is no unlabelled new_fault event")
+        echo("there is no unlabelled new_fault event")
 
 
 @click.command()
@@ -157,10 +157,10 @@ def audit(db: Connection, as_json: bool) -> None:
 
     if as_json:
         for entry in entries(db):
-            say_json({"time": utc(entry.time_s), **asdict(entry)})
+            echo_json({"time": utc(entry.time_s), **asdict(entry)})
     else:
         rows = ([utc(entry.time_s, "seconds"), entry.author, entry.action, entry.detail] for entry in entries(db))
-        say_table(["time", "by", "action", "detail"], rows)
+        echo_table(["time", "by", "action", "detail"], rows)
 
 
 @click.command()
@@ -172,11 +172,11 @@ def recompute(db: Connection, event_ids: tuple[int, ...], version: int | None) -
 
     Nothing is changed. Exits 1 if any comes out differently.
     """
-    from daqmon.workflows.recompute import recomputed
+    from daqmon.workflows.stored_models import recomputed
 
     differs = False
     for event, again in recomputed(db, event_ids, version):
         same = again.answer == event.assessment.answer
-        say(f"event {event.id}: {'same' if same else f'was {event.assessment.answer}, now'}: {again.summary}")
+        echo(f"event {event.id}: {'same' if same else f'was {event.assessment.answer}, now'}: {again.summary}")
         differs |= not same
     raise SystemExit(int(differs))

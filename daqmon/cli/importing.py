@@ -8,7 +8,7 @@ import click
 
 from daqmon.cli import options
 from daqmon.cli.options import PATH
-from daqmon.cli.output import complain, say
+from daqmon.cli.output import echo, echo_error
 from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
@@ -38,7 +38,7 @@ def import_(
     """
     from daqmon.domain.capture import Kind
     from daqmon.files.conditions import read_conditions
-    from daqmon.files.dataset import expanded
+    from daqmon.files.dataset import expand_folders
     from daqmon.workflows.importing import import_files
     from daqmon.workflows.labelling import checked_label
     from daqmon.workflows.migrating import opened_for_change
@@ -48,12 +48,14 @@ def import_(
     with opened_for_change(state_dir, "rwc") as db:
         label = label and checked_label(db, label, is_new)
         for path, result in import_files(
-            db, state_dir, expanded(recordings), read, label, author, table, Kind(kind) if kind else None
+            db, state_dir, expand_folders(recordings), read, label, author, table, Kind(kind) if kind else None
         ):
             if isinstance(result, str):
-                complain(f"error: {path}: {result}")
+                echo_error(f"error: {path}: {result}")
                 failed = True
             else:
                 event, is_new = result
-                say(f"{path}: {'event' if is_new else 'already there as event'} {event.id}: {event.assessment.summary}")
+                echo(
+                    f"{path}: {'event' if is_new else 'already there as event'} {event.id}: {event.assessment.summary}"
+                )
     raise SystemExit(int(failed))

@@ -10,7 +10,7 @@ import click
 
 from daqmon.cli import options
 from daqmon.cli.options import PATH
-from daqmon.cli.output import say, say_json, say_table
+from daqmon.cli.output import echo, echo_json, echo_table
 from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
@@ -27,36 +27,36 @@ def inspect(path: Path, as_json: bool, read: ReadOptions) -> None:
 
     It also says which dialect the file was taken for, where the command is, and how an import would be dated.
     """
-    from daqmon.base.errors import about
+    from daqmon.base.errors import error_prefix
     from daqmon.files.reader import read_recording
 
-    with about(path):
+    with error_prefix(path):
         recording = read_recording(path, read.decimal)
     found = _command_and_time(path, recording, read)
     if as_json:
         for c in recording.channels:
             stored = {"name": c.name, "unit": c.unit, "rate_hz": c.rate_hz, "samples": len(c.samples), "peak": c.peak}
-            say_json(stored | {"dialect": recording.dialect} | found)
+            echo_json(stored | {"dialect": recording.dialect} | found)
         return
     rows = (
         [number, c.name, c.unit, c.rate_hz and f"{c.rate_hz:g}", len(c.samples), c.peak and f"{c.peak:.6g}"]
         for number, c in enumerate(recording.channels, 1)
     )
-    say_table(["number", "name", "unit", "rate Hz", "samples", "peak"], rows)
-    say()
-    say(f"dialect: {recording.dialect}")
+    echo_table(["number", "name", "unit", "rate Hz", "samples", "peak"], rows)
+    echo()
+    echo(f"dialect: {recording.dialect}")
     for channel in recording.channels:
         if channel.scale_problem:
-            say(f"scale: channel {channel.name} may be unscaled: {channel.scale_problem}")
+            echo(f"scale: channel {channel.name} may be unscaled: {channel.scale_problem}")
         elif channel.ratio != 1:
-            say(f"scale: each stored value of channel {channel.name} is {channel.ratio:g} {channel.unit or 'units'}")
+            echo(f"scale: each stored value of channel {channel.name} is {channel.ratio:g} {channel.unit or 'units'}")
     if recording.gap:
-        say(f"cut short: {recording.gap}")
+        echo(f"cut short: {recording.gap}")
     if found["command_source"]:
-        say(f"command: {found['command_ms']:.1f} ms after the first sample, at {found['command_source']}")
-        say(f"time: {found['time']}, by {found['time_source']}" if found["time"] else f"time: {found['problem']}")
+        echo(f"command: {found['command_ms']:.1f} ms after the first sample, at {found['command_source']}")
+        echo(f"time: {found['time']}, by {found['time_source']}" if found["time"] else f"time: {found['problem']}")
     else:
-        say(f"command: not placed: {found['problem']}")
+        echo(f"command: not placed: {found['problem']}")
 
 
 def _command_and_time(path: Path, recording: Recording, read: ReadOptions) -> dict[str, Any]:

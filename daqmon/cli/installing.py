@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from daqmon.cli import options
-from daqmon.cli.output import complain, say, say_json
+from daqmon.cli.output import echo, echo_error, echo_json
 
 if TYPE_CHECKING:
     from daqmon.config import Config
@@ -33,7 +33,7 @@ def init(file: Path, simulated: bool) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("x", encoding="utf-8") as new:
         new.write(text)
-    say(f"wrote {file}; edit it, then check it with `daqmon doctor --config {file}`")
+    echo(f"wrote {file}; edit it, then check it with `daqmon doctor --config {file}`")
 
 
 @click.command()
@@ -50,11 +50,11 @@ def doctor(state_dir: Path, config: Config, live_s: float, as_json: bool) -> Non
     from daqmon.workflows.rig_checks import check_rig
 
     findings = []
-    for finding in chain(check_host(config, state_dir), check_rig(config, state_dir, live_s, complain)):
+    for finding in chain(check_host(config, state_dir), check_rig(config, state_dir, live_s, echo_error)):
         findings.append(finding)
         if not as_json:
-            say(f"{finding.state:4}  {finding.subject}: {finding.text}")
+            echo(f"{finding.state:4}  {finding.subject}: {finding.text}")
     failed = any(finding.state == "FAIL" for finding in findings)
     if as_json:
-        say_json({"ok": not failed, "findings": [asdict(finding) for finding in findings]})
+        echo_json({"ok": not failed, "findings": [asdict(finding) for finding in findings]})
     raise SystemExit(int(failed))

@@ -7,7 +7,7 @@ import click
 
 from daqmon.cli import options
 from daqmon.cli.options import ID
-from daqmon.cli.output import say
+from daqmon.cli.output import echo
 
 
 @click.command()
@@ -51,18 +51,18 @@ def label(
             known, given = labels.fault_codes(db), checked_label(db, text, is_new)
             labelled = label_events(db, event_ids, given, author, note, sensor_names)
         if is_fault(given) and given not in known:
-            say(f"{given} is a new fault's name")
+            echo(f"{given} is a new fault's name")
         for words in dict.fromkeys(event.label_text for event in labelled):
             ids = ", ".join(str(event.id) for event in labelled if event.label_text == words)
-            say(f"labelled event {ids} as {words}; `daqmon retrain` takes labels up")
+            echo(f"labelled event {ids} as {words}; `daqmon retrain` takes labels up")
         for event in labelled:
             if event.kind == "close_open" and is_fault(given):
-                say(
+                echo(
                     f"event {event.id} is a close-open, which a closing partly covers, so it cannot serve as an example"
                 )
 
         if (after := breaker_condition(db)).grade is not before.grade:
-            say(f"condition: {after}")
+            echo(f"condition: {after}")
 
         alarmed = [e.id for e in labelled if any(alarm.closed_s is None for alarm in alarms.of_event(db, e.id))]
         listed = " ".join(map(str, alarmed))
@@ -70,9 +70,9 @@ def label(
             if sys.stdin.isatty():
                 closing_alarms = click.confirm(f"Close the open alarm of event {listed} too?", err=True)
             if not closing_alarms:
-                say(f"its alarm is still open; `daqmon ack {listed}` closes it")
+                echo(f"its alarm is still open; `daqmon ack {listed}` closes it")
         if alarmed and closing_alarms:
             with transaction(db):
                 closed = alarms.acknowledge(db, alarmed, author, note or f"labelled {text}")
             for alarm in closed:
-                say(f"acknowledged {alarm.subject}: {alarm.message}")
+                echo(f"acknowledged {alarm.subject}: {alarm.message}")

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from daqmon.cli import options
-from daqmon.cli.output import complain, say
+from daqmon.cli.output import echo, echo_error
 
 _VARIABLE = "DAQMON_NOTIFY"
 # Apprise's own lists have commas. Taken for one URL, such a list would give the first host the others' passwords.
@@ -40,7 +40,7 @@ def notify_test(state_dir: Path, urls: list[str]) -> None:
     from daqmon.base.errors import DaqmonError
     from daqmon.outputs.notify import messages
     from daqmon.outputs.notify.destination import destinations
-    from daqmon.status.reader import StationReader
+    from daqmon.status.station_reader import StationReader
 
     if not urls:
         raise DaqmonError(f"there is nowhere to send it; give --notify URL, or set {_VARIABLE}")
@@ -50,9 +50,9 @@ def notify_test(state_dir: Path, urls: list[str]) -> None:
     )
     for destination in destinations(urls):
         if problem := destination.send(message):
-            complain(f"destination {destination.name} failed: {problem}")
+            echo_error(f"destination {destination.name} failed: {problem}")
             failed += 1
         else:
-            say(f"sent to destination {destination.name}")
+            echo(f"sent to destination {destination.name}")
     if failed:
         raise DaqmonError("the test message did not reach every destination; check the URL, and the link to it")

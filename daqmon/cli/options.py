@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daqmon.cli.output import say
+from daqmon.cli.output import echo
 
 if TYPE_CHECKING:
     from daqmon.config import Config
@@ -75,7 +75,7 @@ def state_dir_from_environment() -> Path | None:
 def _located(state_dir: Path | None, config_file: Path | None, needs_config: bool) -> tuple[Path, "Config"]:
     """The state directory and configuration. With neither option, those of the installed service, or else the bench."""
     from daqmon.config import BENCH_STATE_DIR, SYSTEM_CONFIG, SYSTEM_STATE_DIR, Config, load_config
-    from daqmon.status.pulse import read_pulse
+    from daqmon.status.status_file import read_status
 
     if config_file:
         config = load_config(config_file)
@@ -86,8 +86,8 @@ def _located(state_dir: Path | None, config_file: Path | None, needs_config: boo
         if not state_dir or state_dir.resolve() == config.state_path.resolve():
             return config.state_path, config
     state_dir = state_dir or (SYSTEM_STATE_DIR if SYSTEM_STATE_DIR.is_dir() else BENCH_STATE_DIR)
-    pulse = read_pulse(state_dir) if needs_config and state_dir.is_dir() else None
-    return state_dir, Config.from_model_table(pulse.model_table if pulse else {})
+    daemon_status = read_status(state_dir) if needs_config and state_dir.is_dir() else None
+    return state_dir, Config.from_model_table(daemon_status.model_table if daemon_status else {})
 
 
 def state(handler: Handler) -> Handler:
@@ -135,7 +135,7 @@ def change(handler: Handler) -> Handler:
         with opened_for_change(state_dir) as db, transaction(db):
             lines = list(handler(db=db, **others))
         for line in lines:
-            say(line)
+            echo(line)
 
     return state(committed)
 

@@ -9,12 +9,12 @@ import click
 from daqmon.base.text import printable
 
 
-def say(line: str = "") -> None:
+def echo(line: str = "") -> None:
     """Print a line on standard output, with control characters escaped."""
     click.echo(printable(line))
 
 
-def complain(line: str) -> None:
+def echo_error(line: str) -> None:
     """Print a line on standard error, with control characters escaped."""
     click.echo(printable(line), err=True)
 
@@ -24,11 +24,11 @@ def simulated_mark(simulated: bool) -> str:
     return " [simulated]" if simulated else ""
 
 
-def say_json(fields: Mapping[str, object]) -> None:
+def echo_json(fields: Mapping[str, object]) -> None:
     click.echo(json.dumps(fields))
 
 
-def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def echo_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print rows in aligned columns, with `-` for None."""
     cells = [[printable("-" if cell is None else str(cell)) for cell in row] for row in chain([headings], rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -36,15 +36,15 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def say_confusion(table: Mapping[str, Mapping[str, int]]) -> None:
+def echo_confusion(table: Mapping[str, Mapping[str, int]]) -> None:
     """Print a confusion matrix, from the count of each answer for each true label."""
     answers = list(dict.fromkeys(answer for counts in table.values() for answer in counts))
     rows = ([label, *(counts.get(answer, 0) for answer in answers)] for label, counts in table.items())
-    say_table(["true label \\ answer", *answers], rows)
+    echo_table(["true label \\ answer", *answers], rows)
 
 
-def say_training_remarks(left_out: Mapping[str, str], notes: Iterable[str]) -> None:
+def echo_training_remarks(left_out: Mapping[str, str], notes: Iterable[str]) -> None:
     for name, why in left_out.items():
-        say(f"left out {name}: {why}")
+        echo(f"left out {name}: {why}")
     for note in notes:
-        say(f"note: {note}")
+        echo(f"note: {note}")

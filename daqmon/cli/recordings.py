@@ -11,7 +11,15 @@ import click
 
 from daqmon.cli import options
 from daqmon.cli.options import PATH
-from daqmon.cli.output import complain, say, say_confusion, say_json, say_table, say_training_remarks, simulated_mark
+from daqmon.cli.output import (
+    echo,
+    echo_confusion,
+    echo_error,
+    echo_json,
+    echo_table,
+    echo_training_remarks,
+    simulated_mark,
+)
 from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
@@ -55,7 +63,7 @@ def _captures(
     found = read_dataset(dataset, read, conditions=_conditions(conditions_file), kind=_kind(kind))
     found.captures[HEALTHY] |= with_later_samples(dataset, found.captures[HEALTHY], read)
     for name, why in found.unreadable.items():
-        complain(f"skipped {name}: {why}")
+        echo_error(f"skipped {name}: {why}")
     return found.captures
 
 
@@ -104,20 +112,20 @@ def train(
 
     DATASET has one folder for each label. normal/ holds the healthy ones, and is enough by itself.
     """
-    from daqmon.base.durable import replacing
-    from daqmon.base.parallel import each
+    from daqmon.base.durable import atomic_write
+    from daqmon.base.parallel import parallel_map
     from daqmon.files.model_file import model_document
     from daqmon.workflows.training import sister_examples, train_model
 
     settings = _settings(config_file, method, range_c, read)
     inherited = [example for sister in sisters for example in sister_examples(sister)]
-    with replacing(out) as draft:
+    with atomic_write(out) as draft:
         trained = train_model(
-            _captures(dataset, read, settings, conditions_file, kind), settings, each, inherited=inherited
+            _captures(dataset, read, settings, conditions_file, kind), settings, parallel_map, inherited=inherited
         )
         draft.write_text(model_document(trained.model))
-    say_training_remarks(trained.left_out, trained.notes)
-    say(f"wrote {out}: {trained.model.summary}")
+    echo_training_remarks(trained.left_out, trained.notes)
+    echo(f"wrote {out}: {trained.model.summary}")
 
 
 @click.command()
@@ -141,23 +149,23 @@ def diagnose(
     """
     from daqmon.domain.assessment import not_assessed
     from daqmon.domain.capture import Kind
-    from daqmon.files.dataset import expanded, read_and_assess
+    from daqmon.files.dataset import expand_folders, read_and_assess
     from daqmon.files.model_file import read_model
 
-    model, paths = read_model(model_file), expanded(recordings)
+    model, paths = read_model(model_file), expand_folders(recordings)
     if model.main_kind is Kind.CLOSING:
         kind = kind or Kind.CLOSING
     results = read_and_assess(paths, read, model, conditions=_conditions(conditions_file), kind=_kind(kind))
     failed = False
     for path, result in zip(paths, results, strict=True):
         if isinstance(result, str):
-            complain(f"error: {path}: {result}")
+            echo_error(f"error: {path}: {result}")
             failed = True
         assessment = not_assessed(result) if isinstance(result, str) else result[1]
         if as_json:
-            say_json({"file": str(path), **assessment.public()})
+            echo_json({"file": str(path), **assessment.public()})
         elif not isinstance(result, str):
-            say(f"{path}:{simulated_mark(result[0].context.simulated)} {assessment.summary}")
+            echo(f"{path}:{simulated_mark(result[0].context.simulated)} {assessment.summary}")
     raise SystemExit(int(failed))
 
 
@@ -184,11 +192,11 @@ def features(
 
     Features are measured against healthy records: those of a DATASET as `train` reads it, or those of --model.
     """
-    from daqmon.base.durable import replacing
-    from daqmon.base.errors import about
-    from daqmon.base.parallel import each
+    from daqmon.base.durable import atomic_write
+    from daqmon.base.errors import error_prefix
+    from daqmon.base.parallel import parallel_map
     from daqmon.files.captures import read_capture
-    from daqmon.files.dataset import expanded
+    from daqmon.files.dataset import expand_folders
     from daqmon.files.model_file import read_model
     from daqmon.workflows.feature_table import write_feature_table
     from daqmon.workflows.training import train_model
@@ -196,8 +204,8 @@ def features(
 
     if model_file:
         model, captures = read_model(model_file), dict[str, dict[str, "Capture"]]()
-        for path in expanded(recordings):
-            with about(path):
+        for path in expand_folders(recordings):
+            with error_prefix(path):
                 captures.setdefault("", {})[str(path)] = read_capture(
                     path, read, model, kind=_kind(kind) or model.main_kind
                 )
@@ -206,13 +214,13 @@ def features(
     else:
         settings = _settings(config_file, method, None, read)
         captures = _captures(recordings[0], read, settings, None, kind)
-        model = train_model({HEALTHY: captures[HEALTHY]}, settings, each).model
+        model = train_model({HEALTHY: captures[HEALTHY]}, settings, parallel_map).model
     if out is None:
         write_feature_table(captures, model, sys.stdout)
         return
-    with replacing(out) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+    with atomic_write(out) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         write_feature_table(captures, model, file)
-    say(f"wrote {out}")
+    echo(f"wrote {out}")
 
 
 @click.command()
@@ -258,17 +266,17 @@ def evaluate(
     for settings in compared:
         outcomes, skipped = run_trials(captures, splits, settings)
         if skipped:
-            complain(f"{settings.method}: {len(skipped)} of {len(splits)} trials could not be trained: {skipped[0]}")
+            echo_error(f"{settings.method}: {len(skipped)} of {len(splits)} trials could not be trained: {skipped[0]}")
         if len(skipped) == len(splits):
             raise SystemExit(1)
         figures[settings.method] = found = rates(outcomes)
         if as_json:
             plain = {name: rate and asdict(rate) for name, rate in found.items()}
-            say_json({"method": settings.method, **plain, "confusion": confusion(outcomes)})
+            echo_json({"method": settings.method, **plain, "confusion": confusion(outcomes)})
         else:
-            say(settings.method)
-            say_confusion(confusion(outcomes))
-            say()
+            echo(settings.method)
+            echo_confusion(confusion(outcomes))
+            echo()
     if not as_json:
         rows = ([name.replace("_", " "), *(one[name] for one in figures.values())] for name in found)
-        say_table(["percent (95% interval)", *figures], rows)
+        echo_table(["percent (95% interval)", *figures], rows)

@@ -6,7 +6,7 @@ import click
 
 from daqmon.cli import options
 from daqmon.cli.options import ID, PATH
-from daqmon.cli.output import say
+from daqmon.cli.output import echo
 
 
 @click.command()
@@ -25,14 +25,14 @@ def report(
     if sum(map(bool, [event_id, version, since_s or until_s])) > 1:
         raise click.UsageError("give --event, --model or a period, not several")
     from daqmon.base.durable import write_text
-    from daqmon.status.source import Source
+    from daqmon.status.archive_reader import ArchiveReader
     from daqmon.web import reports
 
-    source = Source(state_dir, "read")
+    source = ArchiveReader(state_dir, "read")
     if event_id:
         write_text(out, reports.operation_report(source, event_id))
     elif version:
         write_text(out, reports.commissioning_report(source, version))
     else:
         write_text(out, reports.period_report(source, since_s, until_s))
-    say(f"wrote {out}")
+    echo(f"wrote {out}")

@@ -10,7 +10,7 @@ import click
 from daqmon.cli import options
 from daqmon.cli.history import event_line
 from daqmon.cli.options import PATH
-from daqmon.cli.output import say
+from daqmon.cli.output import echo
 from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
@@ -68,7 +68,7 @@ def run(
         rig, config = replay_rig(replay, read, config, paced=not fast)
     else:
         rig = configured_rig(config, state_dir, paced=not fast)
-    daemon.run(rig, config, daemon.Options(state_dir, model_file, simulated, operations, fast))
+    daemon.run(rig, config, daemon.RunOptions(state_dir, model_file, simulated, operations, fast))
 
 
 @click.command()
@@ -109,4 +109,4 @@ def simulate(state_dir: Path, **asked: Any) -> None:
         raise DaqmonError(first_problem(error)) from error
     no_event = "tapped" if step.action == "tap" else "the daemon recorded nothing of this operation"
     for event in operate(state_dir, step):
-        say(event_line(event) if event else no_event)
+        echo(event_line(event) if event else no_event)

@@ -13,7 +13,7 @@ import click
 from daqmon.base.errors import DaqmonError
 from daqmon.cli import listening, notifying, options
 from daqmon.cli.fleet import fleet
-from daqmon.cli.output import say
+from daqmon.cli.output import echo
 
 if TYPE_CHECKING:
     from daqmon.serve.supervisor import Supervisor
@@ -116,8 +116,8 @@ def serve(
     if iec104_port is not None:
         iec104 = Iec104Settings(iec104_address, iec104_masters)
         protocols.append(scada.iec104_at(Address(iec104_host, iec104_port), iec104))
-    chosen = server.Options(Address(host, port), host_names, protocols, urls, serve_dir)
-    server.serve(state_dir, chosen, lambda announcement, _supervisor: say(announcement))
+    chosen = server.ServeOptions(Address(host, port), host_names, protocols, urls, serve_dir)
+    server.serve(state_dir, chosen, lambda announcement, _supervisor: echo(announcement))
 
 
 @click.command()
@@ -134,13 +134,13 @@ def demo(port: int) -> None:
         state_dir = stack.enter_context(TemporaryDirectory(prefix="daqmon-demo-"))
 
         def start_daemon(announcement: str, supervisor: "Supervisor") -> None:
-            say(announcement)
+            echo(announcement)
             command = [sys.executable, "-m", "daqmon", "run", "--simulate", "--state-dir", state_dir]
             daemon = stack.enter_context(subprocess.Popen(command))
             stack.callback(daemon.terminate)
             supervisor.start("daemon", lambda: _report_failure(daemon))
 
-        server.serve(Path(state_dir), server.Options(Address(listening.LOOPBACK, port), demo=True), start_daemon)
+        server.serve(Path(state_dir), server.ServeOptions(Address(listening.LOOPBACK, port), demo=True), start_daemon)
 
 
 def _report_failure(daemon: subprocess.Popen[bytes]) -> None:

@@ -9,7 +9,7 @@ import click
 
 from daqmon.base.text import duration, utc
 from daqmon.cli import options
-from daqmon.cli.output import complain, say, say_json, say_table, simulated_mark
+from daqmon.cli.output import echo, echo_error, echo_json, echo_table, simulated_mark
 
 if TYPE_CHECKING:
     from daqmon.archive.browsing import Measured
@@ -29,38 +29,38 @@ def trend(state_dir: Path, last: int, kind: str | None, outlook_only: bool, as_j
     measures follow: the raw figures, and then the compensated ones that are judged.
     """
     from daqmon.base.errors import DaqmonError
-    from daqmon.status.source import Source
+    from daqmon.status.archive_reader import ArchiveReader
     from daqmon.workflows.trend import breaker_trends
 
-    source = Source(state_dir, "read")
+    source = ArchiveReader(state_dir, "read")
     trends = breaker_trends(source)
     if not trends:
         raise DaqmonError("there is no baseline to measure against yet; see `daqmon baseline build`")
     trends = [one for one in trends if kind in (None, one.history.kind)]
     if as_json and outlook_only:
         for fields in (fields for one in trends for fields in one.public()):
-            say_json(fields)
+            echo_json(fields)
     elif as_json:
         for one in trends:
             for entry in one.history.operations[-last:]:
                 place = {"id": entry.event_id, "time": utc(entry.time_s), "sensor": one.history.name}
                 facts = {"kind": one.history.kind, "baseline": entry.baseline_id, "idle_s": entry.idle_s}
-                say_json({**place, **facts, "normal": entry.normal, **dict(entry.measures)})
+                echo_json({**place, **facts, "normal": entry.normal, **dict(entry.measures)})
             for outlook in (outlook for outlook in one.outlooks if outlook.is_drifting):
-                complain(f"warning: {one.describe(outlook)}")
+                echo_error(f"warning: {one.describe(outlook)}")
     else:
         health = source.health()
         mark = simulated_mark(health.simulated)
-        say(f"{health.breaker}{mark}: {health.condition}")
+        echo(f"{health.breaker}{mark}: {health.condition}")
         for line in (line for one in trends for line in one.lines()):
-            say(line)
+            echo(line)
         for one in [] if outlook_only else trends:
-            say()
-            say(f"sensor {one.history.name}{mark}, {one.history.kind}s, changes from the baseline")
-            _say_table(one.history.operations[-last:], one.limits)
+            echo()
+            echo(f"sensor {one.history.name}{mark}, {one.history.kind}s, changes from the baseline")
+            _echo_table(one.history.operations[-last:], one.limits)
 
 
-def _say_table(entries: list[Measured], limits: Measures) -> None:
+def _echo_table(entries: list[Measured], limits: Measures) -> None:
     from daqmon_models.measures import MEASURES
 
     def figures(form: str, measures: Measures) -> list[str | None]:
@@ -77,4 +77,4 @@ def _say_table(entries: list[Measured], limits: Measures) -> None:
         when = [utc(entry.time_s, "seconds"), entry.idle_s and duration(entry.idle_s)]
         rows.append([entry.event_id, *when, *figures("{:+.2f}", entry.measures), ", ".join(marks)])
     rows.append(["boundary", "", "", *figures("±{:.2f}", limits), ""])
-    say_table(["event", "time", "idle before", *(measure.heading for measure in measured), ""], rows)
+    echo_table(["event", "time", "idle before", *(measure.heading for measure in measured), ""], rows)

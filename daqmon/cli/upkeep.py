@@ -7,7 +7,7 @@ import click
 
 from daqmon.cli import options
 from daqmon.cli.options import PATH
-from daqmon.cli.output import say
+from daqmon.cli.output import echo
 
 
 @click.command()
@@ -25,9 +25,9 @@ def backup(state_dir: Path, file: Path) -> None:
 
     if file.exists():
         raise DaqmonError(f"{file} exists already; give the name of a new file")
-    with closing(database.connect_as_it_is(state_dir, "read")) as db, progress("copying") as report:
+    with closing(database.connect_unmigrated(state_dir, "read")) as db, progress("copying") as report:
         copy_archive(db, file, report)
-    say(f"wrote {file}; to restore it, stop the daemon and put it in the state directory as {database.FILE_NAME}")
+    echo(f"wrote {file}; to restore it, stop the daemon and put it in the state directory as {database.FILE_NAME}")
 
 
 @click.command()
@@ -40,4 +40,4 @@ def migrate(state_dir: Path) -> None:
     from daqmon.workflows import migrating
 
     saved = migrating.migrate(state_dir)
-    say(f"migrated; the archive as it was is kept as {saved}" if saved else "the archive is up to date")
+    echo(f"migrated; the archive as it was is kept as {saved}" if saved else "the archive is up to date")

@@ -13,7 +13,7 @@ import click
 from daqmon.base.text import counted
 from daqmon.cli import options
 from daqmon.cli.options import PATH
-from daqmon.cli.output import complain, say, say_json, say_table, simulated_mark
+from daqmon.cli.output import echo, echo_error, echo_json, echo_table, simulated_mark
 from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
@@ -59,7 +59,7 @@ def record(
     from daqmon.base.errors import DaqmonError
     from daqmon.monitor.recorder import record_operations, record_stream
     from daqmon.rig.configured import configured_rig
-    from daqmon.status.pulse import is_running
+    from daqmon.status.status_file import is_running
     from daqmon.workflows.simulating import self_operating
 
     config = self_operating(config, condition)
@@ -68,14 +68,14 @@ def record(
     rig = configured_rig(config, None, paced=True)
     with _stop_request() as stop:
         if seconds:
-            if recorded_s := record_stream(rig, config, out, seconds, complain, stop):
-                say(f"wrote {out}: {recorded_s:.1f} s{simulated_mark(rig.simulated)}")
+            if recorded_s := record_stream(rig, config, out, seconds, echo_error, stop):
+                echo(f"wrote {out}: {recorded_s:.1f} s{simulated_mark(rig.simulated)}")
             return
         commands = 0
-        for recorded in record_operations(rig, config, out, operations or 0, temperature_c, complain, stop):
+        for recorded in record_operations(rig, config, out, operations or 0, temperature_c, echo_error, stop):
             commands += recorded.capture.context.commanded
-            _say_operation(recorded)
-        say(f"recorded {counted(commands, 'operation')} of {operations} in {out}")
+            _echo_operation(recorded)
+        echo(f"recorded {counted(commands, 'operation')} of {operations} in {out}")
 
 
 @contextmanager
@@ -91,21 +91,21 @@ def _stop_request() -> Iterator[Callable[[], bool]]:
             signal.signal(number, handler)
 
 
-def _say_operation(recorded: Recorded) -> None:
+def _echo_operation(recorded: Recorded) -> None:
     from daqmon.domain.assessment import Assessment
     from daqmon.monitor.recorder import NO_MODEL
 
     context, assessment = recorded.capture.context, recorded.assessment
     kind = recorded.capture.kind.replace("_", "-") if context.commanded else "movement with no command"
     figures = "; ".join(f"{name} {words}" for name, words in assessment.figures().items())
-    say(f"{recorded.path}:{simulated_mark(context.simulated)} {kind}" + (figures and f": {figures}"))
+    echo(f"{recorded.path}:{simulated_mark(context.simulated)} {kind}" + (figures and f": {figures}"))
     for name, pole in assessment.channels.items() if len(assessment.channels) > 1 else ():
         own = Assessment(verdict=pole.verdict, measures=pole.measures).figures()
-        say(f"  sensor {name}: {'; '.join(f'{figure} {words}' for figure, words in own.items()) or pole.answer}")
+        echo(f"  sensor {name}: {'; '.join(f'{figure} {words}' for figure, words in own.items()) or pole.answer}")
     if context.commanded and assessment.reason != NO_MODEL:
-        say(f"  {assessment.summary}")
+        echo(f"  {assessment.summary}")
     if assessment.advice:
-        say(f"  advice: {assessment.advice}")
+        echo(f"  advice: {assessment.advice}")
 
 
 @click.command()
@@ -137,19 +137,19 @@ def compare(
 
         write_text(out, comparison_report(result))
     if as_json:
-        say_json(result.public())
+        echo_json(result.public())
         return
-    say(f"{result.verdict}{simulated_mark(result.simulated)}: {'; '.join(result.evidence)}")
-    say(f"advice: {result.deciding.advice}")
+    echo(f"{result.verdict}{simulated_mark(result.simulated)}: {'; '.join(result.evidence)}")
+    echo(f"advice: {result.deciding.advice}")
     for note in result.notes:
-        say(f"note: {note}")
+        echo(f"note: {note}")
     for sensor in result.sensors:
-        _say_sensor(sensor)
+        _echo_sensor(sensor)
     if out:
-        say(f"wrote {out}")
+        echo(f"wrote {out}")
 
 
-def _say_sensor(sensor: SensorResult) -> None:
+def _echo_sensor(sensor: SensorResult) -> None:
     if not (found := sensor.comparison):
         return
     rows = [
@@ -162,12 +162,12 @@ def _say_sensor(sensor: SensorResult) -> None:
         ]
         for one in found.largest
     ]
-    say()
-    say_table([f"sensor {sensor.name}", "change", "limit", "scatter before", "scatter after", ""], rows)
+    echo()
+    echo_table([f"sensor {sensor.name}", "change", "limit", "scatter before", "scatter after", ""], rows)
     for title, points in (("shift, ms", found.shift_ms), ("level, dB", found.levels_db)):
         if points:
-            say()
-            say_table(["at, ms", *(f"{at:.0f}" for at, _ in points)], [[title, *(f"{by:+z.1f}" for _, by in points)]])
+            echo()
+            echo_table(["at, ms", *(f"{at:.0f}" for at, _ in points)], [[title, *(f"{by:+z.1f}" for _, by in points)]])
 
 
 @click.command()
@@ -186,5 +186,5 @@ def support(out: Path, recordings: tuple[Path, ...], state_dir: Path | None, con
 
     state_dir = state_dir or (None if config_file else options.state_dir_from_environment())
     for line in write_bundle(out, state_dir, config_file, recordings):
-        say(line)
-    say(f"wrote {out}")
+        echo(line)
+    echo(f"wrote {out}")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from daqmon.base.decoding import decode
-from daqmon.base.errors import DaqmonError, about, first_problem
+from daqmon.base.errors import DaqmonError, error_prefix, first_problem
 from daqmon.domain.alarm import EXERCISE_DAYS
 from daqmon_drivers.settings import LONGEST_WINDOW_MS, AnyCase, DeviceSettings, Name, Scenario, Section, Sensor, Trigger
 from daqmon_models.settings import OUTDOOR_RANGE_C, Settings
@@ -132,7 +132,7 @@ def load_config(path: Path) -> Config:
     """Read and check a configuration file. Paths in it are taken from the file's own folder."""
     with path.open("rb") as file:
         data = file.read(_MOST_BYTES + 1)
-    with about(path):
+    with error_prefix(path):
         if len(data) > _MOST_BYTES:
             raise DaqmonError("larger than the 1 MB that a configuration may be")
         try:

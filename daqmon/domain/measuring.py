@@ -5,7 +5,7 @@ from functools import cached_property
 
 from daqmon.domain.assessment import Response
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture, Kind
-from daqmon.domain.reference import GROSS_DELAY_MS, GROSS_LEVEL_DB, Reference, References, Stroke
+from daqmon.domain.reference import GROSS_DELAY_MS, GROSS_LEVEL_DB, References, ReferenceStroke, Stroke
 from daqmon.domain.transitions import NO_STROKE, Vibration
 from daqmon_models.signal.onsets import TRAIN_MS, Envelope, Movement, find_onsets
 from daqmon_models.signal.screening import clipping, has_signal, moved, still_ringing, unreadable
@@ -103,7 +103,7 @@ class Measurement:
                 found[sensor] = Response.UNKNOWN
         return tuple(found)
 
-    def _response(self, sensor: int, usual: Reference | None) -> Response:
+    def _response(self, sensor: int, usual: ReferenceStroke | None) -> Response:
         """How one pole answered, before crosstalk and failed sensors are allowed for."""
         stroke, context, is_held = self.strokes[sensor], self.capture.context, self.capture.command_is_held
         movement, is_cut = stroke.movement, stroke.until_ms < context.window_ms - 1
@@ -152,7 +152,7 @@ class Measurement:
             return find_onsets(fresh).onset_ms + _length_ms(self.references[Kind.CLOSING][sensor]) + _RING_DOWN_MS
         return _RING_DOWN_MS if is_still_ringing and not stroke.movement.is_train else None
 
-    def _response_behind(self, stroke: Stroke, usual: Reference | None, covered_ms: float) -> Response:
+    def _response_behind(self, stroke: Stroke, usual: ReferenceStroke | None, covered_ms: float) -> Response:
         """Whether a stroke goes on once the earlier movement is over."""
         envelope = stroke.movement.envelope
         if usual is None:
@@ -266,20 +266,20 @@ class Measurement:
         return self._until_ms == math.inf and 2 * votes > len(self.strokes)
 
 
-def _length_ms(usual: Reference | None) -> float:
+def _length_ms(usual: ReferenceStroke | None) -> float:
     return usual.movement.end_ms - usual.movement.onset_ms if usual else _ASSUMED_STROKE_MS
 
 
-def _is_loud(envelope: Envelope, usual: Reference | None, share: float = _LOUD_SHARE) -> bool:
+def _is_loud(envelope: Envelope, usual: ReferenceStroke | None, share: float = _LOUD_SHARE) -> bool:
     return envelope.peak_g > (share * usual.movement.envelope.peak_g if usual else _FAINT_G)
 
 
-def _runs_past_end(stroke: Stroke, usual: Reference | None) -> bool:
+def _runs_past_end(stroke: Stroke, usual: ReferenceStroke | None) -> bool:
     """Whether a stroke of the usual length would outlast the record."""
     return stroke.movement.onset_ms + _length_ms(usual) > stroke.until_ms
 
 
-def _is_under_way(stroke: Stroke, usual: Reference | None) -> bool:
+def _is_under_way(stroke: Stroke, usual: ReferenceStroke | None) -> bool:
     """Whether a stroke is in full swing as its record ends."""
     return _is_loud(stroke.movement.envelope.between(stroke.until_ms - TRAIN_MS), usual, _FULL_SWING_SHARE)
 

@@ -90,7 +90,7 @@ class Timing:
         return self.alignment.match - _FIT_PER_SCATTER_MS * self.alignment.scatter_ms
 
 
-class Reference:
+class ReferenceStroke:
     """The usual stroke of one sensor, for one kind of operation."""
 
     def __init__(self, members: Sequence[Stroke]) -> None:
@@ -205,7 +205,7 @@ class Reference:
         return ["the plunger strikes on time, so the delay lies in the latch or beyond"]
 
 
-References = dict[Kind, tuple[Reference | None, ...]]  # of openings and of closings, for each sensor
+References = dict[Kind, tuple[ReferenceStroke | None, ...]]  # of openings and of closings, for each sensor
 
 
 def model_references(model: "BreakerModel | None", sensors: int) -> References:
@@ -217,7 +217,7 @@ def model_references(model: "BreakerModel | None", sensors: int) -> References:
 
 
 @lru_cache(maxsize=16)  # two models of four sensors
-def _of_part(part: "daqmon_models.BreakerClassifier | None") -> Reference | None:
+def _of_part(part: "daqmon_models.BreakerClassifier | None") -> ReferenceStroke | None:
     waveforms = part.healthy_waveforms if part else []
     step = math.ceil(len(waveforms) / MOST_MEMBERS)
-    return Reference([Stroke.whole(waveform) for waveform in waveforms[::step]]) if waveforms else None
+    return ReferenceStroke([Stroke.whole(waveform) for waveform in waveforms[::step]]) if waveforms else None

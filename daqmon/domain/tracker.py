@@ -9,7 +9,7 @@ from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.measuring import Measurement
 from daqmon.domain.reference import References
 from daqmon.domain.sequence import Stage, next_step
-from daqmon.domain.transitions import Command, Conclusion, State, Transition, Vibration, after, transition
+from daqmon.domain.transitions import BreakerState, CommandInput, Conclusion, Transition, Vibration, after, transition
 from daqmon_models.signal.screening import moved
 
 _MESSAGES = {
@@ -19,7 +19,7 @@ _MESSAGES = {
     HIDDEN_TRIP: "the closing command came back at once, as when a trip that fails cancels it on their shared input",
 }
 _FIRST_OF_ITS_KIND = "unconfirmed, since no earlier operation shows the usual stroke"
-_JUST = {Kind.OPENING: State.JUST_OPENED, Kind.CLOSING: State.JUST_CLOSED}
+_JUST = {Kind.OPENING: BreakerState.JUST_OPENED, Kind.CLOSING: BreakerState.JUST_CLOSED}
 _OWN_STROKE = {Kind.OPENING: Vibration.OPENING, Kind.CLOSING: Vibration.CLOSING}
 _UNCOMMANDED_KINDS = {Conclusion.CLOSED: Kind.CLOSING, Conclusion.OPENED: Kind.OPENING}
 # For vibration that is no operation to be judged: its reason and its outcome.
@@ -34,7 +34,7 @@ _FORGOTTEN_AFTER_MS = 100.0  # a movement that ended this long before a trigger 
 
 
 @dataclass(frozen=True)
-class Usual:
+class HealthyBehaviour:
     """What is known of the breaker's healthy operations."""
 
     references: References
@@ -44,7 +44,7 @@ class Usual:
 
 
 @dataclass(frozen=True)
-class Decision:
+class CaptureDecision:
     """What happened in one capture."""
 
     capture: Capture  # with its kind, where that has been recognised
@@ -76,7 +76,7 @@ class Decision:
             return assessment.model_copy(update={"evidence": (*assessment.evidence, _FIRST_OF_ITS_KIND)})
         return assessment
 
-    def answered_late_by(self, later: "Decision") -> "Decision":
+    def answered_late_by(self, later: "CaptureDecision") -> "CaptureDecision":
         """This failed command, with the times at which a later capture shows its poles to have moved."""
         since_ms = 1e3 * (later.at_s - self.at_s)
         starts_ms = tuple(None if ms is None else since_ms + ms for ms in later.measurement.starts_ms())
@@ -89,13 +89,13 @@ class Tracker:
     Times are seconds on the stream's own clock, which neither a clock step nor a fast replay disturbs.
     """
 
-    def __init__(self, shares_input: bool = False, state: State = State.UNKNOWN) -> None:
-        self._closing_command = Command.SHARED_CLOSE if shares_input else Command.CLOSE
+    def __init__(self, shares_input: bool = False, state: BreakerState = BreakerState.UNKNOWN) -> None:
+        self._closing_command = CommandInput.SHARED_CLOSE if shares_input else CommandInput.CLOSE
         self._state, self._state_since_s = state, 0.0
         self._still_from_s: float | None = None  # when the last movement ended
         self._stage: Stage | None = None
 
-    def decide(self, capture: Capture, at_s: float, usual: Usual) -> Decision:
+    def decide(self, capture: Capture, at_s: float, usual: HealthyBehaviour) -> CaptureDecision:
         """Measure a capture, look it up in the table, and move on to the next state."""
         kind, state = capture.context.command, after(self._state, at_s - self._state_since_s)
         earlier_lasts_ms = None
@@ -105,16 +105,16 @@ class Tracker:
         measured = Measurement(capture, usual.references, earlier_lasts_ms, usually_ends)
 
         if kind is None:
-            command, vibration = Command.NONE, measured.vibration
+            command, vibration = CommandInput.NONE, measured.vibration
         else:
-            command = Command.OPEN if kind is Kind.OPENING else self._closing_command
+            command = CommandInput.OPEN if kind is Kind.OPENING else self._closing_command
             # The breaker may have gone back meanwhile, too quietly for a capture of its own.
             may_repeat = state is _JUST[kind] and not measured.is_loud_before_trigger
             is_repeat = may_repeat and measured.vibration is not _OWN_STROKE[kind]
             vibration = measured.vibration if is_repeat else _answer(measured, kind, usual)
         row = transition(state, command, vibration)
         if (
-            row.next_state is State.JUST_CLOSED
+            row.next_state is BreakerState.JUST_CLOSED
             and row.conclusion is not Conclusion.REPEATED
             and measured.opening_follows()
         ):
@@ -138,9 +138,9 @@ class Tracker:
             opens_behind=Vibration.CLOSE_OPEN in row.vibrations,
             latest_start_ms=usual.latest_start_ms,
         )
-        return Decision(capture, at_s, measured, row, kind, expectation)
+        return CaptureDecision(capture, at_s, measured, row, kind, expectation)
 
-    def with_sequence(self, decision: Decision, assessment: Assessment) -> Assessment:
+    def with_sequence(self, decision: CaptureDecision, assessment: Assessment) -> Assessment:
         """The assessment with its place in a sequence. Call it for each decision, in their order."""
         if assessment.outcome in (Outcome.REPEATED, Outcome.DISTURBANCE):
             return assessment
@@ -151,15 +151,15 @@ class Tracker:
         return assessment.model_copy(update={"sequence": stage and stage.step})
 
 
-def recall(capture: Capture, usual: Usual) -> Decision:
+def recall(capture: Capture, usual: HealthyBehaviour) -> CaptureDecision:
     """Decide on a capture of an earlier run. The state before it is inferred from its recognised kind."""
-    context, state = capture.context, State.UNKNOWN
+    context, state = capture.context, BreakerState.UNKNOWN
     if context.recognised:  # as a repeated command, or as a closing with no command
-        state = _JUST[context.command] if context.command else State.OPEN
+        state = _JUST[context.command] if context.command else BreakerState.OPEN
     return Tracker(state=state).decide(capture, 0.0, usual)
 
 
-def _answer(measured: Measurement, kind: Kind, usual: Usual) -> Vibration:
+def _answer(measured: Measurement, kind: Kind, usual: HealthyBehaviour) -> Vibration:
     """The class of the vibration that followed a command."""
     responses, capture = measured.responses, measured.capture
     if any(response.is_failure for response in responses):

@@ -13,7 +13,7 @@ REPEAT_S = 0.5
 LATE_S = 2.0
 
 
-class State(Enum):
+class BreakerState(Enum):
     """The breaker's believed position."""
 
     UNKNOWN = "unknown"
@@ -26,7 +26,7 @@ class State(Enum):
     MOVED_ONCE = "moved once"  # in an unknown direction
 
 
-class Command(Enum):
+class CommandInput(Enum):
     """The command that came with a capture, as an input of the state machine."""
 
     NONE = "none"
@@ -76,17 +76,17 @@ class Conclusion(Enum):
 class Transition:
     """A row of the table. An empty tuple matches anything, and with no `next_state` the state stays as it is."""
 
-    states: tuple[State, ...]
-    commands: tuple[Command, ...]
+    states: tuple[BreakerState, ...]
+    commands: tuple[CommandInput, ...]
     vibrations: tuple[Vibration, ...]
     conclusion: Conclusion
-    next_state: State | None
+    next_state: BreakerState | None
     alarm: str | None = None
 
 
-S, V, C = State, Vibration, Conclusion
+S, V, C = BreakerState, Vibration, Conclusion
 _ANY = ()
-_OPEN, _CLOSE, _NO_COMMAND = (Command.OPEN,), (Command.CLOSE, Command.SHARED_CLOSE), (Command.NONE,)
+_OPEN, _CLOSE, _NO_COMMAND = (CommandInput.OPEN,), (CommandInput.CLOSE, CommandInput.SHARED_CLOSE), (CommandInput.NONE,)
 _IS_OPEN, _IS_CLOSED = (S.OPEN, S.JUST_OPENED), (S.CLOSED, S.JUST_CLOSED)
 _HAS_FAILED = (S.FAILED_TO_OPEN, S.FAILED_TO_CLOSE)
 _UNSURE = (V.UNFAMILIAR, V.NOT_AN_OPENING, V.FIRST_STROKE)  # strokes whose direction their vibration does not tell
@@ -105,7 +105,7 @@ TRANSITIONS = (
     Transition(_ANY, _CLOSE, (V.DOUBTFUL,), C.OPERATED, S.JUST_CLOSED, UNCONFIRMED),
     Transition(_ANY, _CLOSE, (V.UNREADABLE,), C.UNKNOWN, S.UNKNOWN),
     Transition(_ANY, _CLOSE, (V.CLOSE_OPEN,), C.OPERATED, S.JUST_OPENED, UNCOMMANDED),
-    Transition((S.JUST_CLOSED,), (Command.SHARED_CLOSE,), NO_STROKE, C.REPEATED, S.CLOSED, HIDDEN_TRIP),
+    Transition((S.JUST_CLOSED,), (CommandInput.SHARED_CLOSE,), NO_STROKE, C.REPEATED, S.CLOSED, HIDDEN_TRIP),
     Transition((S.JUST_CLOSED,), _CLOSE, (V.NOTHING,), C.REPEATED, None),
     Transition((S.JUST_CLOSED,), _CLOSE, (V.KNOCK, V.PARTIAL), C.REPEATED, S.CLOSED),
     Transition((S.JUST_CLOSED,), _CLOSE, (V.OPENING, *_UNSURE), C.REPEATED, S.JUST_OPENED, UNCOMMANDED),
@@ -137,16 +137,18 @@ TIMEOUTS = {
 }
 
 
-def transition(state: State, command: Command, vibration: Vibration) -> Transition:
+def transition(state: BreakerState, command: CommandInput, vibration: Vibration) -> Transition:
     """The row of the table that applies."""
     return next(
         row
         for row in TRANSITIONS
-        if state in (row.states or State) and command in row.commands and vibration in (row.vibrations or Vibration)
+        if state in (row.states or BreakerState)
+        and command in row.commands
+        and vibration in (row.vibrations or Vibration)
     )
 
 
-def after(state: State, seconds: float) -> State:
+def after(state: BreakerState, seconds: float) -> BreakerState:
     """What a state has become, this long after it began."""
     lasts_s, then = TIMEOUTS.get(state, (seconds, state))
     return then if round(seconds, 6) >= lasts_s else state

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from daqmon.base.decoding import decode
-from daqmon.base.errors import DaqmonError, about
+from daqmon.base.errors import DaqmonError, error_prefix
 from daqmon.files.formats.delimited import MISSING, Syntax
 from daqmon.files.reader import reading
 from daqmon.files.recording import check_bytes
@@ -37,7 +37,7 @@ class ConditionsTable:
 
 def read_conditions(path: Path) -> ConditionsTable:
     """Read a table of conditions. Errors start with the table's name."""
-    with about(path), reading(path):
+    with error_prefix(path), reading(path):
         check_bytes(path.stat().st_size, _MOST_BYTES)
         return _table(decode(path.read_bytes()).splitlines(), path.parent)
 
@@ -78,7 +78,7 @@ def _rows(lines: list[str]) -> Iterator[tuple[int, str, dict[str, str]]]:
 def _table(lines: list[str], folder: Path) -> ConditionsTable:
     table = ConditionsTable()
     for number, decimal, row in _rows(lines):
-        with about(f"line {number}"):
+        with error_prefix(f"line {number}"):
             conditions = Conditions(**{name: _value(name, row[name], decimal) for name in _RANGES})
         if not row[_FILE]:
             if conditions != UNKNOWN_CONDITIONS:

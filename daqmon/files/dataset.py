@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from daqmon.base.errors import DaqmonError
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
@@ -54,7 +54,7 @@ def _describes_recordings(path: Path) -> bool:
     return False
 
 
-def expanded(paths: Sequence[Path]) -> list[Path]:
+def expand_folders(paths: Sequence[Path]) -> list[Path]:
     """The paths, with each folder replaced by the recordings in it."""
     named = [path for path in paths if not _describes_recordings(path)] or paths
     return [found for path in named for found in ((path.is_dir() and recordings_in(path)) or [path])]
@@ -90,7 +90,7 @@ def read_and_assess(
 
     for start in range(0, len(paths), _BATCH):
         part = f" from file {start + 1} of {len(paths)}" if len(paths) > _BATCH else ""
-        yield from each(work, paths[start : start + _BATCH], f"judging{part}")
+        yield from parallel_map(work, paths[start : start + _BATCH], f"judging{part}")
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def read_dataset(
         raise DaqmonError(f"{folder} has no recordings in a subfolder named {HEALTHY}; the healthy ones go there")
 
     dataset = Dataset({label: {} for label in labels.values()}, {})
-    results = each(lambda path: _try_capture(path, options, None, conditions, kind), list(labels), "reading")
+    results = parallel_map(lambda path: _try_capture(path, options, None, conditions, kind), list(labels), "reading")
     for path, result in zip(labels, results, strict=True):
         name = str(path.relative_to(folder))
         if isinstance(result, str):

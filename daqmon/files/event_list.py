@@ -36,9 +36,9 @@ def write_events_csv(events: Iterable[Event], file: TextIO) -> None:
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return round(value, _DECIMALS)
-    return inert(value) if isinstance(value, str) else value
+    return escape_formula(value) if isinstance(value, str) else value
 
 
-def inert(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """Escape text so that a spreadsheet will not run it as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -11,10 +11,10 @@ import numpy as np
 import soundfile
 from nptdms import ChannelObject, RootObject, TdmsWriter
 
-from daqmon.base.durable import replacing, write_text
+from daqmon.base.durable import atomic_write, write_text
 from daqmon.domain.capture import Capture, Context
 from daqmon.domain.event import Event
-from daqmon.files.event_list import inert
+from daqmon.files.event_list import escape_formula
 from daqmon.files.export_note import ExportNote
 from daqmon.files.formats.comtrade import row_layout
 from daqmon.files.formats.wav import Comment
@@ -43,7 +43,7 @@ def export_capture(event: Event, capture: Capture, form: str, folder: Path, line
     if form.startswith("comtrade"):
         _write_comtrade(path, tracks, note, context.breaker, line_hz, lossless=form != "comtrade")
         return [path, path.with_suffix(".dat")]
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         if form == "tdms":
             _write_tdms(draft, tracks, note, context)
         else:
@@ -75,7 +75,9 @@ def _write_csv(path: Path, tracks: Sequence[Track], note: ExportNote) -> None:
     times_s = (tracks[0].start_s or 0) + np.arange(len(tracks[0].samples)) / RATE_HZ
     columns = np.column_stack([times_s, *(track.samples for track in tracks)])
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([[f"# {note.line}"], ["time (s)", *(inert(f"{t.name} ({t.unit})") for t in tracks)]])
+        csv.writer(file).writerows(
+            [[f"# {note.line}"], ["time (s)", *(escape_formula(f"{t.name} ({t.unit})") for t in tracks)]]
+        )
         np.savetxt(file, columns, ["%.10f", *["%.9g"] * len(tracks)], delimiter=",", newline="\r\n")
 
 
@@ -129,7 +131,7 @@ def _write_comtrade(
     lines += [str(line_hz), "1", f"{RATE_HZ},{count}", *(f"{at:%d/%m/%Y,%H:%M:%S.%f}" for at in stamps), form, "1"]
     if lossless:
         lines += ["0,0", "B,3"]  # UTC, from a host clock that is good to some seconds and knows of no leap second
-    with replacing(path.with_suffix(".dat")) as draft:
+    with atomic_write(path.with_suffix(".dat")) as draft:
         rows.tofile(draft)
     write_text(path, "".join(f"{line}\r\n" for line in lines))
 

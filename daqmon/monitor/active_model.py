@@ -20,7 +20,7 @@ from daqmon.monitor.log import Log
 from daqmon.monitor.messages import AlarmChange
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
-from daqmon.status.pulse import ModelState, ModelStatus
+from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon.workflows.baseline_change import EarlierParts, earlier_parts
 from daqmon.workflows.refitting import refit_stored
 from daqmon_models.signal.decomposition import never_compile
@@ -158,7 +158,9 @@ class ActiveModel:
     def version_finder(self) -> Callable[[Db], int | None]:
         """A function that finds the present model's version, however late it is called and in any archive."""
         document = self._document
-        return lambda db: model_versions.keep(db, *document, author=model_versions.DAEMON_AUTHOR) if document else None
+        return lambda db: (
+            model_versions.ensure_stored(db, *document, author=model_versions.DAEMON_AUTHOR) if document else None
+        )
 
     def assess(self, capture: Capture, expectation: Expectation, measured: Measurement | None) -> Assessment:
         """Judge a capture. If no model can, the reason says why, or how far learning has come."""

@@ -10,9 +10,9 @@ from daqmon.monitor.continuity import Continuity
 from daqmon.monitor.log import Log
 from daqmon.monitor.messages import DEVICE, AlarmChange, Gap
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.status.pulse import Pulse
-from daqmon.workflows.exercise import exercise_warning
-from daqmon.workflows.maintaining import end_maintenance, is_due_to_end
+from daqmon.status.exercise import exercise_warning
+from daqmon.status.status_file import DaemonStatus
+from daqmon.workflows.maintenance_mode import end_maintenance, is_due_to_end
 
 MODEL = "model"
 _MOST_SHOWN = 10
@@ -36,7 +36,7 @@ class AlarmBoard:
     def open(self) -> list[Alarm]:
         return [*self._unsaved, *self._continuity.breaker_alarms, *self._monitor.values()]
 
-    def start(self, before: Pulse | None) -> None:
+    def start(self, before: DaemonStatus | None) -> None:
         """Account for the time since the last run. A device that is still missing stays one alarm across restarts."""
         now_s = time.time()
         since_s = (before and before.watched_until_s) or now_s
@@ -45,7 +45,7 @@ class AlarmBoard:
             cause = "the daemon was stopped" if before.stopped else "the daemon died"
 
         def write(db: Db) -> None:
-            for alarm in alarms.open_ones(db, "monitor", -1):
+            for alarm in alarms.list_open(db, "monitor", -1):
                 if alarm.key not in (DEVICE, MODEL):
                     alarms.clear(db, alarm.key, now_s)
             self._begin_downtime(db, cause, since_s)
@@ -53,7 +53,7 @@ class AlarmBoard:
         self.hold(alarm for alarm in (before.alarms if before else []) if alarm.kind == "breaker" and alarm.id is None)
         self.refresh()
         self._writes.submit(write)
-        still_open = self._writes.read(lambda db: alarms.open_ones(db, "monitor")) or []
+        still_open = self._writes.read(lambda db: alarms.list_open(db, "monitor")) or []
         self._monitor = {alarm.key: alarm for alarm in still_open}
 
     def hold(self, unsaved: Iterable[Alarm]) -> None:

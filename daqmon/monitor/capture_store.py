@@ -18,7 +18,7 @@ from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.log import Log
 from daqmon.monitor.messages import FixedAlarm
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.workflows.maintaining import is_excused
+from daqmon.workflows.maintenance_mode import is_excused
 from daqmon_models.arrays import LONGEST_RECORD_MS
 
 LOST = FixedAlarm(

@@ -7,13 +7,13 @@ from daqmon.archive import alarms, blind, events, facts
 from daqmon.archive.database import Db
 from daqmon.base.text import utc
 from daqmon.domain.alarm import HISTORY, Alarm, breaker_alarm
-from daqmon.status.pulse import Pulse
+from daqmon.status.status_file import DaemonStatus
 
 _REPLACED = "lost with a replaced archive"
 
 
 @dataclass(frozen=True)
-class Remark:
+class ContinuityReport:
     """What to log about a replaced or copied archive, and whether it latched an alarm."""
 
     message: str
@@ -31,7 +31,7 @@ class Continuity:
     breaker_alarms: list[Alarm] = field(default_factory=list)
 
     @classmethod
-    def after(cls, before: Pulse | None, is_original: bool) -> "Continuity":
+    def after(cls, before: DaemonStatus | None, is_original: bool) -> "Continuity":
         """What the last run's status file records. `is_original` is False if that file is a copy."""
         if before is None:
             return cls()
@@ -50,7 +50,7 @@ class Continuity:
             return True
         return not self.remembers and blind.last_time_s(db) is not None
 
-    def record_break(self, db: Db) -> Remark | None:
+    def record_break(self, db: Db) -> ContinuityReport | None:
         """Record the gap, carry the open alarms over, and keep ids from being used again. Returns what to log."""
         backed_up_s = facts.get(db, facts.BACKED_UP_S)
         facts.forget(db, facts.BACKED_UP_S)
@@ -73,7 +73,9 @@ class Continuity:
             return None
         elif backed_up_s is None and blind.DOWN in blind.open_keys(db):
             # All the time since that stop is blind already.
-            return Remark(f"the archive was copied while stopped; if the original ran on, {reuse}", latched=False)
+            return ContinuityReport(
+                f"the archive was copied while stopped; if the original ran on, {reuse}", latched=False
+            )
         else:
             blind.add(db, HISTORY, _REPLACED, known_s or now_s, now_s)
             message = (
@@ -81,18 +83,18 @@ class Continuity:
                 f" and {reuse}"
             )
         alarms.add(db, breaker_alarm(HISTORY, message, now_s))
-        return Remark(message, latched=True)
+        return ContinuityReport(message, latched=True)
 
     def follow(self, db: Db, most_alarms: int) -> None:
         """Remember the archive's latest event and open alarms."""
-        self.breaker_alarms = alarms.open_ones(db, "breaker", most_alarms)
+        self.breaker_alarms = alarms.list_open(db, "breaker", most_alarms)
         self.last_event_s, self.last_event_id = events.last_time_s(db), events.highest_id(db)
         self.remembers = True
 
-    def copy_to(self, pulse: Pulse) -> None:
+    def copy_to(self, daemon_status: DaemonStatus) -> None:
         """Copy what must outlive the process into the daemon's status."""
-        pulse.knows_archive, pulse.watched_until_s = self.remembers, self.watched_until_s
-        pulse.last_event_s, pulse.last_event_id = self.last_event_s, self.last_event_id
+        daemon_status.knows_archive, daemon_status.watched_until_s = self.remembers, self.watched_until_s
+        daemon_status.last_event_s, daemon_status.last_event_id = self.last_event_s, self.last_event_id
 
     def _lacks_events(self, db: Db) -> bool:
         return self.last_event_s is not None and not events.has_time(db, self.last_event_s)

@@ -28,7 +28,7 @@ from daqmon.monitor.stream import Stream
 from daqmon.monitor.systemd import notify
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
-from daqmon.status.pulse import Pulse, PulseWriter, last_source, read_pulse
+from daqmon.status.status_file import DaemonStatus, StatusFileWriter, last_source, read_status
 
 _CHECK_INTERVAL_S = 0.5
 _STOP_WAIT_S = 10.0  # for a read that is stuck inside the driver
@@ -38,7 +38,7 @@ _EXERCISE_CHECK_S = 60.0
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     """The options of `daqmon run` that are not in the configuration."""
 
     state_dir: Path
@@ -48,10 +48,10 @@ class Options:
     fast: bool = False
 
 
-def run(rig: Rig, config: Config, options: Options) -> None:
+def run(rig: Rig, config: Config, options: RunOptions) -> None:
     """Run the daemon until it is stopped or its source of samples ends."""
     with ExitStack() as stack:
-        pulse_writer = stack.enter_context(closing(PulseWriter(options.state_dir)))
+        status_writer = stack.enter_context(closing(StatusFileWriter(options.state_dir)))
         writes = stack.enter_context(closing(WriteQueue(options.state_dir)))
         archived = writes.read(events.latest_source)
         if not archived and last_source(options.state_dir) == FIELD_SOURCE:
@@ -62,7 +62,7 @@ def run(rig: Rig, config: Config, options: Options) -> None:
                 " give another --state-dir"
             )
         output = stack.enter_context(closing(LogOutput(config.log)))
-        _Daemon(rig, config, options, writes, pulse_writer, output).run()
+        _Daemon(rig, config, options, writes, status_writer, output).run()
 
 
 class _Daemon:
@@ -72,26 +72,26 @@ class _Daemon:
         self,
         rig: Rig,
         config: Config,
-        options: Options,
+        options: RunOptions,
         writes: WriteQueue,
-        pulse_writer: PulseWriter,
+        status_writer: StatusFileWriter,
         output: LogOutput,
     ) -> None:
         self._config, self._options, self._writes = config, options, writes
-        self._pulse_writer = pulse_writer
+        self._status_writer = status_writer
         self._log = output.bind(config.breaker, rig.device.source, rig.simulated)
-        self._pulse = Pulse(
+        self._status = DaemonStatus(
             breaker=config.breaker, design=config.design, source=rig.device.source, simulated=rig.simulated
         )
-        self._pulse.model_table = config.model.model_dump(exclude_unset=True)
-        self._pulse.exercise_days = config.limits.exercise_days
+        self._status.model_table = config.model.model_dump(exclude_unset=True)
+        self._status.exercise_days = config.limits.exercise_days
         self._inbox = Inbox(wait_for_room=options.fast)
         self._stream = Stream(rig, config, self._inbox, options.operations)
         self._acquisition = Acquisition(rig.device, self._stream, self._inbox, config.device.retry_s)
-        self._before = read_pulse(options.state_dir)
+        self._before = read_status(options.state_dir)
         if self._before and rig.in_field:
             self._stream.restore_cable_faults(self._before.cable_faults)
-        is_original = self._before is not None and self._before.file_id in (None, pulse_writer.file_id)
+        is_original = self._before is not None and self._before.file_id in (None, status_writer.file_id)
         self._continuity = Continuity.after(self._before, is_original)
         self._board = AlarmBoard(writes, self._log, self._continuity)
         self._model = ActiveModel(rig, config.trigger.window_ms, writes, self._board, self._log)
@@ -111,7 +111,7 @@ class _Daemon:
             signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
         self._log.info("starting", version=__version__, state_dir=str(self._options.state_dir))
         self._board.start(self._before)
-        self._write_pulse()
+        self._write_status()
         if self._options.bench_model:
             self._model.start(self._options.model_file, self._config)
             self._acquisition.start()
@@ -155,14 +155,14 @@ class _Daemon:
                     self._device_failed_s = None
                 self._board.armed(time_s)
                 self._watched(time_s)
-                self._pulse.armed = True
-                self._write_pulse()
+                self._status.armed = True
+                self._write_status()
                 self._log.info("armed", device=device, model=str(self._model.status))
                 notify("READY=1\nSTATUS=armed")
             case AlarmChange():
                 self._board.set(message)
                 if message.key == DEVICE:
-                    self._pulse.armed = False
+                    self._status.armed = False
                     self._device_failed_s = self._device_failed_s or message.time_s
                     notify(f"STATUS={printable(str(message.problem))}")
             case Retrying(problem, wait_s):
@@ -174,7 +174,7 @@ class _Daemon:
     def _save_status(self) -> None:
         """Write the status file now, so that a new id or alarm outlives whatever happens to the archive next."""
         self._board.refresh()
-        self._write_pulse()
+        self._write_status()
 
     def _watched(self, time_s: float) -> None:
         # What waits for the archive would die with the process, so that time does not count as watched yet.
@@ -195,7 +195,7 @@ class _Daemon:
             self._board.warn_when_exercise_is_due(self._config.limits.exercise_days)
         for change in self._host.check():
             self._board.set(change)
-        self._write_pulse()
+        self._write_status()
         if time.monotonic() >= self._heartbeat_due_s:
             self._heartbeat()
 
@@ -207,7 +207,7 @@ class _Daemon:
         if self._stream.samples_read > self._samples_at_last_feed:
             self._samples_at_last_feed, self._last_feed_s = self._stream.samples_read, time.monotonic()
             notify("WATCHDOG=1")
-        hung = self._pulse.armed and self._inbox.is_empty() and time.monotonic() - self._last_feed_s > _HUNG_S
+        hung = self._status.armed and self._inbox.is_empty() and time.monotonic() - self._last_feed_s > _HUNG_S
         problem = "the driver has stopped answering; restart the daemon, and power-cycle the chassis if this recurs"
         time_s = self._stream.blind_from_s if hung else time.time()
         self._board.set(AlarmChange("hang", problem if hung else None, time_s, blinding=True))
@@ -215,11 +215,11 @@ class _Daemon:
     def _check_lock(self) -> None:
         """Reopen a status file that was moved or read-only. If another daemon has taken it, this one ends."""
         problem = None
-        if not self._pulse_writer.is_in_place():
+        if not self._status_writer.is_in_place():
             try:
-                before = self._pulse_writer.file_id
-                self._pulse_writer.open_again()
-                if before not in (None, self._pulse_writer.file_id):
+                before = self._status_writer.file_id
+                self._status_writer.open_again()
+                if before not in (None, self._status_writer.file_id):
                     self._log.warning("state directory moved", state_dir=str(self._options.state_dir))
             except OSError as error:
                 problem = (
@@ -258,22 +258,22 @@ class _Daemon:
         for change in self._host.at_heartbeat():
             self._board.set(change)
         alarms = self._board.open
-        (self._log.warning if alarms or not self._pulse.armed else self._log.info)(
+        (self._log.warning if alarms or not self._status.armed else self._log.info)(
             "heartbeat",
-            armed=self._pulse.armed,
+            armed=self._status.armed,
             operations=self._pipeline.operations,
             model=str(self._model.status),
             alarms=[f"{alarm.subject}: {alarm.message}" for alarm in alarms],
         )
 
-    def _write_pulse(self) -> None:
-        self._pulse.model_status = self._model.status
-        self._pulse.sensors = [watch.levels for watch in self._stream.watches]
-        self._pulse.live = self._stream.meter.levels
-        self._pulse.cable_faults = self._stream.cable_faults
-        self._pulse.alarms = self._board.open
-        self._continuity.copy_to(self._pulse)
-        self._pulse_writer.write(self._pulse)
+    def _write_status(self) -> None:
+        self._status.model_status = self._model.status
+        self._status.sensors = [watch.levels for watch in self._stream.watches]
+        self._status.live = self._stream.meter.levels
+        self._status.cable_faults = self._stream.cable_faults
+        self._status.alarms = self._board.open
+        self._continuity.copy_to(self._status)
+        self._status_writer.write(self._status)
 
     def _shut_down(self, ended: Ended) -> None:
         notify("STOPPING=1")
@@ -282,8 +282,8 @@ class _Daemon:
         for _ in range(_LAST_ATTEMPTS):
             self._check_archive()
         self._watched(ended.time_s)
-        self._pulse.armed, self._pulse.stopped = False, True
-        self._write_pulse()
+        self._status.armed, self._status.stopped = False, True
+        self._write_status()
         error = ended.error
         if self._writes.trouble and not error:
             lost = self._store.only_in_memory

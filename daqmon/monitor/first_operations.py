@@ -10,7 +10,7 @@ from daqmon.domain.alarm import DEPARTURE
 from daqmon.domain.capture import Kind
 from daqmon.domain.channel import Channel, setup_difference
 from daqmon.domain.event import Event
-from daqmon.domain.reference import MOST_MEMBERS, Reference, Stroke
+from daqmon.domain.reference import MOST_MEMBERS, ReferenceStroke, Stroke
 from daqmon_models.settings import HEALTHY
 
 _MOST_TRIED = 50
@@ -24,7 +24,7 @@ class _Operation:
     command_is_held: bool
 
 
-class Provisional:
+class ProvisionalReferences:
     """The reference strokes of one kind of operation, from the first few, for use until a model is approved."""
 
     def __init__(self, operations: list[_Operation], sensors: int) -> None:
@@ -33,7 +33,7 @@ class Provisional:
         self._operations = [one for one in operations if has_relay or not one.command_is_held]
         self.command_ends = not has_relay if self._operations else None
         self.references = tuple(
-            Reference([one.strokes[sensor] for one in self._operations]) if self._operations else None
+            ReferenceStroke([one.strokes[sensor] for one in self._operations]) if self._operations else None
             for sensor in range(sensors)
         )
 
@@ -62,7 +62,7 @@ class FirstOperations:
 
     def __init__(self, sensors: tuple[Channel, ...]) -> None:
         self._sensors = sensors
-        self.of_kind = {kind: Provisional([], len(sensors)) for kind in (Kind.OPENING, Kind.CLOSING)}
+        self.of_kind = {kind: ProvisionalReferences([], len(sensors)) for kind in (Kind.OPENING, Kind.CLOSING)}
         self._members: dict[Kind, dict[object, _Operation]] = {kind: {} for kind in self.of_kind}
         self._seen: object = None
 
@@ -82,7 +82,7 @@ class FirstOperations:
                         members[key] = operation
             if members.keys() != self._members[kind].keys():
                 self._members[kind] = members
-                self.of_kind[kind] = Provisional(list(members.values()), len(self._sensors))
+                self.of_kind[kind] = ProvisionalReferences(list(members.values()), len(self._sensors))
         self._seen = seen
 
     def _is_usable(self, db: Db, event: Event) -> bool:

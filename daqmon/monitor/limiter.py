@@ -17,7 +17,7 @@ _BRIEF = to_samples(0.008)  # no armature moves in less
 _HELD = to_samples(0.100)  # an auxiliary contact ends a command sooner
 
 
-class Category(Enum):
+class CaptureCategory(Enum):
     """A class of capture with its own allowance, so that a storm of one class cannot cost a capture of another."""
 
     OPENING = auto()
@@ -29,18 +29,18 @@ class Category(Enum):
     KNOCK = auto()  # or a spike, or something faint
 
 
-_OPERATIONS = (Category.OPENING, Category.CLOSING, Category.STROKE)
+_OPERATIONS = (CaptureCategory.OPENING, CaptureCategory.CLOSING, CaptureCategory.STROKE)
 
 
-def category_of(capture: Capture, held_samples: int) -> Category:
+def category_of(capture: Capture, held_samples: int) -> CaptureCategory:
     """The category whose allowance a capture counts against. `held_samples` is how long its command lasted."""
     if not capture.context.commanded:
-        return Category.STROKE if any(map(is_stroke, capture.waveforms)) else Category.KNOCK
+        return CaptureCategory.STROKE if any(map(is_stroke, capture.waveforms)) else CaptureCategory.KNOCK
     if any(map(moved, capture.waveforms)):
-        return Category.CLOSING if capture.context.command is Kind.CLOSING else Category.OPENING
+        return CaptureCategory.CLOSING if capture.context.command is Kind.CLOSING else CaptureCategory.OPENING
     if held_samples < _BRIEF:
-        return Category.BLIP
-    return Category.COMMAND if held_samples < _HELD else Category.HELD_COMMAND
+        return CaptureCategory.BLIP
+    return CaptureCategory.COMMAND if held_samples < _HELD else CaptureCategory.HELD_COMMAND
 
 
 class _Bucket:
@@ -63,16 +63,16 @@ class Limiter:
     """A token-bucket rate limiter for each category of capture."""
 
     def __init__(self, operations_a_day: int | None) -> None:
-        def buckets(category: Category) -> list[_Bucket]:
+        def buckets(category: CaptureCategory) -> list[_Bucket]:
             if category not in _OPERATIONS:
                 return [_Bucket(_BURST, _TRICKLE_PER_S)]
             if operations_a_day is None:
                 return [_Bucket(_BURST, _FASTEST_PER_S)]
             return [_Bucket(_BURST, _FASTEST_PER_S), _Bucket(_BURST_DAYS * operations_a_day, operations_a_day / _DAY_S)]
 
-        self._buckets = {category: buckets(category) for category in Category}
+        self._buckets = {category: buckets(category) for category in CaptureCategory}
 
-    def allows(self, category: Category, sample: int) -> bool:
+    def allows(self, category: CaptureCategory, sample: int) -> bool:
         """Whether a capture at this sample is within its allowance. If so, it is counted."""
         buckets = self._buckets[category]
         for bucket in buckets:
@@ -81,8 +81,8 @@ class Limiter:
             return False
         for bucket in buckets:
             bucket.add(-1)
-        if category in (Category.OPENING, Category.CLOSING):
-            for small in Category:
+        if category in (CaptureCategory.OPENING, CaptureCategory.CLOSING):
+            for small in CaptureCategory:
                 if small not in _OPERATIONS:
                     self._buckets[small][0].add(_EARNED_BY_AN_OPERATION)
         return True

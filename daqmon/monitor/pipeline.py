@@ -17,7 +17,7 @@ from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.channel import Channel, Role, setup_difference
 from daqmon.domain.event import Event
 from daqmon.domain.reference import model_references
-from daqmon.domain.tracker import Decision, Tracker, Usual, recall
+from daqmon.domain.tracker import CaptureDecision, HealthyBehaviour, Tracker, recall
 from daqmon.domain.transitions import LATE_S, Conclusion
 from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.capture_store import CaptureStore, Location
@@ -25,7 +25,7 @@ from daqmon.monitor.first_operations import FirstOperations
 from daqmon.monitor.log import Log
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.workflows.baseline_change import timing_change
-from daqmon.workflows.maintaining import is_excused
+from daqmon.workflows.maintenance_mode import is_excused
 from daqmon.workflows.trend import follow_drift
 from daqmon_models.arrays import RATE_HZ
 
@@ -35,10 +35,10 @@ _MOST_WAIT_S = LATE_S + 2  # by the host's clock, in case the stream has stopped
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class _PendingCommand:
     """A command that has moved nothing yet. Its verdict waits a moment, in case the breaker is only late."""
 
-    decision: Decision
+    decision: CaptureDecision
     location: Location
     since_s: float
 
@@ -60,7 +60,7 @@ class Pipeline:
         self._writes, self._store, self._model, self._log = writes, store, model, log
         self._first = FirstOperations(sensors)
         self._tracker = Tracker(config.trigger.is_shared)
-        self._waiting: _Waiting | None = None
+        self._waiting: _PendingCommand | None = None
         self._unsampled_s = 0.0
         self._moved_at_s: float | None = None  # the last movement of this run, on the stream's clock
         self._moved_before_s: float | None = None  # the last of an earlier run, by the wall clock
@@ -84,7 +84,7 @@ class Pipeline:
         if decision.row.conclusion is not Conclusion.DISTURBANCE:
             self.finish()  # so that the breaker's movements are concluded in their order
         if decision.row.conclusion is Conclusion.FAILED:
-            self._waiting = _Waiting(decision, location, time.monotonic())
+            self._waiting = _PendingCommand(decision, location, time.monotonic())
         else:
             self._conclude(decision, location)
 
@@ -139,16 +139,16 @@ class Pipeline:
             return capture
         return capture.with_context(conditions=context.conditions.model_copy(update={"idle_h": idle_s / 3_600}))
 
-    def _usual(self) -> Usual:
+    def _usual(self) -> HealthyBehaviour:
         """The model's usual strokes, and those of the first operations where it has none."""
         references, command_ends = model_references(self._model.model, len(self._sensors)), {}
         for kind, first in self._first.of_kind.items():
             references[kind] = tuple(a or b for a, b in zip(references[kind], first.references, strict=True))
             if first.command_ends is not None:
                 command_ends[kind] = first.command_ends
-        return Usual(references, command_ends, self._limits.latest_start_ms)
+        return HealthyBehaviour(references, command_ends, self._limits.latest_start_ms)
 
-    def _assess(self, decision: Decision) -> Assessment:
+    def _assess(self, decision: CaptureDecision) -> Assessment:
         try:
             found = decision.unjudged() or self._model.assess(
                 decision.capture, decision.expectation, decision.measurement
@@ -164,7 +164,7 @@ class Pipeline:
             )
         return found
 
-    def _with_other_findings(self, decision: Decision, kind: Kind, found: Assessment) -> Assessment:
+    def _with_other_findings(self, decision: CaptureDecision, kind: Kind, found: Assessment) -> Assessment:
         """Add what only the configuration or the first operations can tell of a stroke."""
         spread_ms, limit_ms = found.spread_ms, self._limits.pole_spread_ms
         if spread_ms is not None and spread_ms > limit_ms:
@@ -226,7 +226,7 @@ class Pipeline:
             assessment = self._assess(recall(capture, self._usual()))
         self._save_and_log(capture, assessment, Location(event, None), recovered=True)
 
-    def _conclude(self, decision: Decision, location: Location) -> None:
+    def _conclude(self, decision: CaptureDecision, location: Location) -> None:
         assessment = self._tracker.with_sequence(decision, self._assess(decision))
         if assessment.start_ms is not None or assessment.outcome is Outcome.MOVED:
             self._moved_at_s = decision.at_s

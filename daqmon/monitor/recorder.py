@@ -18,7 +18,7 @@ from daqmon.domain.event import Event
 from daqmon.files.export import export_capture
 from daqmon.monitor.acquisition import Acquisition
 from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.limiter import Category, category_of
+from daqmon.monitor.limiter import CaptureCategory, category_of
 from daqmon.monitor.messages import AlarmChange, Armed, Ended, Retrying
 from daqmon.monitor.stream import Stream
 from daqmon.rig.description import Rig
@@ -58,7 +58,7 @@ def record_operations(
     taken = [int(found[1]) for path in folder.iterdir() if (found := _NUMBERED.match(path.name))]
     numbers = count(max(taken, default=0) + 1)
     for capture in _captures(rig, config, operations, say, stop):
-        if not capture.context.commanded and category_of(capture, 0) is not Category.STROKE:
+        if not capture.context.commanded and category_of(capture, 0) is not CaptureCategory.STROKE:
             continue
         if temperature_c is not None:
             conditions = capture.context.conditions.model_copy(update={"temperature_c": temperature_c})

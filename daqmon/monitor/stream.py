@@ -11,7 +11,7 @@ from daqmon.domain.measuring import is_stroke
 from daqmon.monitor import stream_alarms
 from daqmon.monitor.capturing import as_capture
 from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.limiter import Category, Limiter, category_of
+from daqmon.monitor.limiter import CaptureCategory, Limiter, category_of
 from daqmon.monitor.messages import AlarmChange, Armed, FixedAlarm, Gap, Watched
 from daqmon.rig.cable_watch import CableFault
 from daqmon.rig.description import Rig
@@ -173,7 +173,7 @@ class Stream:
             capture = describe(failed_sensors=self._failed_sensors(window))
         self._pass_on(capture, category_of(capture, window.held_samples))
 
-    def _pass_on(self, capture: Capture, category: Category) -> None:
+    def _pass_on(self, capture: Capture, category: CaptureCategory) -> None:
         context = capture.context
         if not self._limiter.allows(category, context.trigger_sample):
             cause = stream_alarms.STORM if context.commanded else stream_alarms.VIBRATION_STORM
@@ -185,7 +185,7 @@ class Stream:
         self._last_loss[cause] = (self.samples_read, self.end_s)
         self._report(cause.begins(context.time_s - _MARGIN_S))
         # The storm's own alarm will end, and this may have been a breaker that failed to trip.
-        if context.commanded and category is not Category.BLIP:
+        if context.commanded and category is not CaptureCategory.BLIP:
             self._latch(stream_alarms.DROPPED, context.time_s)
 
     def _capture_time_s(self, window: Window) -> float:

@@ -3,7 +3,7 @@
 from daqmon.domain import alarm
 from daqmon.monitor.messages import FixedAlarm
 from daqmon_drivers.device import Command
-from daqmon_drivers.trigger.lines import Miswiring, Trouble
+from daqmon_drivers.trigger.lines import Miswiring, WiringFault
 
 STORM = FixedAlarm(
     "trigger storm",
@@ -44,7 +44,7 @@ def stuck(command: Command, is_shared: bool) -> FixedAlarm:
 def miswired(found: Miswiring) -> FixedAlarm:
     """The alarm for a chattering or reversed command. It latches, since the next command may fail the same way."""
     name = f"the {found.command.value} command"
-    if found.trouble is Trouble.CHATTER:
+    if found.trouble is WiringFault.CHATTER:
         return FixedAlarm(alarm.CHATTER, f"{name} chattered", blinding=False, latched=True)
     problem = f"{name}'s input went the wrong way, so a command may have gone unjudged; check the breaker's position"
     return FixedAlarm(alarm.REVERSED, problem, blinding=False, latched=True)

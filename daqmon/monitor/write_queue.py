@@ -23,7 +23,7 @@ _MIGRATION_RETRY_S = 300.0
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class _QueuedWrite:
     write: Callable[[Db], Any]
     then: Callable[[Any], None]
     is_capture: bool
@@ -47,7 +47,7 @@ class WriteQueue:
         self.migration_backup: Path | None = None  # set by a migration, for the log
         self._state_dir = state_dir
         self._failed_migration: _FailedMigration | None = None
-        self._waiting: deque[_Waiting] = deque()
+        self._waiting: deque[_QueuedWrite] = deque()
         self._db: Db | None = None
         try:
             self._connect()
@@ -74,7 +74,9 @@ class WriteQueue:
                 return write(self._db)
         except (sqlite3.Error, *database.BAD_ROWS) as error:
             if database.is_unwritable(error):
-                self.trouble = database.trouble(error)  # the connection stays, so that the model can still be read
+                self.trouble = database.describe_error(
+                    error
+                )  # the connection stays, so that the model can still be read
             else:
                 self._fail(error)
         return None
@@ -89,7 +91,7 @@ class WriteQueue:
         """Queue a write, and what to do with its result. Returns False if the queue is full."""
         if len(self._waiting) >= _MOST_WRITES or (is_capture and self.waiting_captures >= MOST_CAPTURES):
             return False
-        self._waiting.append(_Waiting(write, then, is_capture))
+        self._waiting.append(_QueuedWrite(write, then, is_capture))
         if is_capture:
             self.waiting_captures += 1
         return True
@@ -143,7 +145,7 @@ class WriteQueue:
         try:
             self.migration_backup = upgrade(self._state_dir)
         except (sqlite3.Error, OSError, DaqmonError) as error:
-            trouble = f"migration failed: {database.trouble(error)}"
+            trouble = f"migration failed: {database.describe_error(error)}"
             self._failed_migration = _FailedMigration(self._inode(), trouble, time.monotonic() + _MIGRATION_RETRY_S)
             raise DaqmonError(trouble) from error
 
@@ -153,7 +155,7 @@ class WriteQueue:
         return None
 
     def _fail(self, error: Exception) -> None:
-        self.trouble = database.trouble(error)
+        self.trouble = database.describe_error(error)
         if database.is_damage(error) and self._db is not None:
             self.damage = self.trouble
         self.close()

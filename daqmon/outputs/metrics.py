@@ -26,8 +26,8 @@ from daqmon.status import points
 from daqmon.status.delivery import Delivery
 from daqmon.status.drift import RECENT_OPENINGS, drift
 from daqmon.status.health import Health, Level
-from daqmon.status.reader import READ_ERRORS, StationReader
 from daqmon.status.states import StationState, station_states
+from daqmon.status.station_reader import READ_ERRORS, StationReader
 from daqmon.workflows.trend import nearest_limit_s
 from daqmon_models.measures import Measure
 
@@ -81,7 +81,7 @@ class _Scrape(Collector):
         return self._metric(name, family.meaning, family.label, family.read(self.health), scale)
 
     def _info(self) -> Metric:
-        design = self.health.pulse.design if self.health.pulse else None
+        design = self.health.daemon_status.design if self.health.daemon_status else None
         meaning = "Always 1. Its labels give the breaker's design and daqmon's version."
         made = GaugeMetricFamily(INFO, meaning, labels=["breaker", "design", "version"])
         made.add_metric([self.health.breaker, design or "", __version__], 1)

@@ -15,7 +15,7 @@ from daqmon.outputs.point_map import KIND_OF
 from daqmon.outputs.state_file import StateFile
 from daqmon.status.feed import Feed
 from daqmon.status.points import Reading
-from daqmon.status.reader import StationReader
+from daqmon.status.station_reader import StationReader
 
 _log = logging.getLogger(__name__)
 

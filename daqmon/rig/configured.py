@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from daqmon.base.errors import DaqmonError, about
+from daqmon.base.errors import DaqmonError, error_prefix
 from daqmon.config import Config
 from daqmon.files.read_options import ReadOptions
 from daqmon.rig.description import Rig, sensor_setups
@@ -60,7 +60,7 @@ def replay_rig(path: Path, read: ReadOptions, config: Config, paced: bool) -> tu
     from daqmon.files.replay import read_playback  # a field daemon never loads the file libraries
 
     listed = config.sensor if "sensor" in config.model_fields_set else ()
-    with about(path):
+    with error_prefix(path):
         playback = read_playback(path, read, config.trigger, [sensor.name for sensor in listed])
     known = {sensor.name: sensor for sensor in listed}
     sensors = tuple(known.get(one.name) or Sensor.model_construct(name=one.name) for one in playback.sensors)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daqmon.config import Config
-from daqmon.domain.live_levels import HOLD_S, CommandState, LiveLevels, SensorPeak
+from daqmon.domain.levels import HOLD_S, CommandState, LiveLevels, SensorPeak
 from daqmon_drivers.device import Block, Command, Floats, to_samples
 from daqmon_drivers.trigger.lines import CommandLines
 

@@ -13,7 +13,7 @@ from daqmon.outputs.notify.outbox import open_outboxes
 from daqmon.outputs.notify.sender import Sender
 from daqmon.serve.supervisor import Supervisor
 from daqmon.status.delivery import Delivery
-from daqmon.status.reader import StationReader
+from daqmon.status.station_reader import StationReader
 
 _SENDER_POLL_S = 0.2
 _STOP_WAIT_S = 20.0

@@ -17,7 +17,7 @@ from daqmon.outputs.poller import Poller
 from daqmon.outputs.state_file import WRITE_TIMEOUT_S, lock_files
 from daqmon.serve.listening import BACKLOG, Address, listen
 from daqmon.serve.supervisor import Supervisor
-from daqmon.status.reader import StationReader
+from daqmon.status.station_reader import StationReader
 
 _log = logging.getLogger(__name__)
 

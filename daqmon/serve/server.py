@@ -15,7 +15,7 @@ from daqmon.serve import http, scada
 from daqmon.serve.listening import Address, listen
 from daqmon.serve.supervisor import Supervisor
 from daqmon.status.delivery import Delivery
-from daqmon.status.reader import StationReader
+from daqmon.status.station_reader import StationReader
 from daqmon.web.pages import application
 from daqmon_models.signal.decomposition import never_compile
 
@@ -23,7 +23,7 @@ _FOLDER_CHARACTERS = 12
 
 
 @dataclass(frozen=True)
-class Options:
+class ServeOptions:
     address: Address
     host_names: Sequence[str] = ()
     protocols: Sequence[scada.Protocol] = ()
@@ -39,7 +39,7 @@ def default_serve_dir(state_dir: Path) -> Path:
     return parent / hashlib.sha256(bytes(state_dir.resolve())).hexdigest()[:_FOLDER_CHARACTERS]
 
 
-def serve(state_dir: Path, options: Options, on_ready: Callable[[str, Supervisor], None]) -> None:
+def serve(state_dir: Path, options: ServeOptions, on_ready: Callable[[str, Supervisor], None]) -> None:
     """`on_ready` is given a sentence that says where everything listens, once it does."""
     supervisor, reader = Supervisor(), StationReader(state_dir)
     never_compile()

@@ -104,10 +104,6 @@ def breaker_condition(db: Db) -> BreakerCondition:
     return _of_breaker(poles)
 
 
-def is_defective(db: Db) -> bool:
-    return breaker_condition(db).grade is Grade.DEFECTIVE
-
-
 def _of_breaker(poles: list[PoleCondition]) -> BreakerCondition:
     grade = min((pole.grade for pole in poles), key=lambda grade: grade.rank)
     worst = [pole for pole in poles if pole.grade is grade]

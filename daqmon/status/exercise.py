@@ -1,8 +1,9 @@
-"""Whether the breaker has stood still for so long that it should be exercised."""
+"""The warning that the breaker has been idle for so long that it should be exercised."""
 
-from daqmon.archive import blind, facts
+from daqmon.archive import alarms, blind, facts
 from daqmon.archive.database import Db
 from daqmon.base.text import utc
+from daqmon.domain.alarm import EXERCISE, Alarm, breaker_alarm
 
 DAY_S = 86_400
 
@@ -21,3 +22,11 @@ def overdue_message(db: Db, exercise_days: float, now_s: float) -> str | None:
         f"it has not been seen to move since {utc(since_s, 'seconds')}, and is due for exercise"
         f" after {exercise_days:g} days"
     )
+
+
+def exercise_warning(db: Db, exercise_days: float, now_s: float) -> Alarm | None:
+    """The exercise alarm to latch now, if any. While the breaker is idle it comes once in every `exercise_days`."""
+    message, last = overdue_message(db, exercise_days, now_s), alarms.latest(db, EXERCISE)
+    if message is None or (last and (last.closed_s is None or now_s - last.raised_s < exercise_days * DAY_S)):
+        return None
+    return breaker_alarm(EXERCISE, message, now_s)

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from daqmon.archive import events, journal
 from daqmon.archive.database import Db
-from daqmon.archive.journal import Entry, What
+from daqmon.archive.journal import EntryKind, JournalEntry
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.event import Event
 from daqmon.status.condition import BreakerCondition, Grade
 from daqmon.status.health import Health
 from daqmon.status.points import Reading, readings
-from daqmon.status.reader import READ_ERRORS, StationReader, alarm_of, entry_at
+from daqmon.status.station_reader import READ_ERRORS, StationReader, alarm_of, entry_at
 
 _MOST_ENTRIES = 1_000  # in one poll, so that a long backlog never holds the archive
 _CLOCK_POINTS = ("heartbeat", "blind_s")  # they move with the clock, which is no news
@@ -24,7 +24,7 @@ _CLOCK_POINTS = ("heartbeat", "blind_s")  # they move with the clock, which is n
 class Checkpoint:
     """What a feed needs to go on after a restart: its position in the journal, and the state at that position."""
 
-    entry: Entry | None
+    entry: JournalEntry | None
     open_counts: dict[str, int]
     tallies: dict[str, int]
     monitor_alarms: list[Alarm]
@@ -37,11 +37,11 @@ class Checkpoint:
 class _Position:
     """How far the journal has been replayed, and the health at that entry."""
 
-    entry: Entry | None  # None before the first
+    entry: JournalEntry | None  # None before the first
     health: Health
 
 
-_Record = tuple[Entry, Event | Alarm | None]  # an entry of the journal, and its subject
+_Record = tuple[JournalEntry, Event | Alarm | None]  # an entry of the journal, and its subject
 
 
 class Feed:
@@ -93,13 +93,18 @@ class Feed:
             # More is to come, and the present values must not go before it. A point that is new has no past.
             self.present = readings(now) | self.present
             return changes
-        if self._position and now.alive and now.pulse and now.pulse.monotonic_s < self._replayed_monitor_s:
+        if (
+            self._position
+            and now.alive
+            and now.daemon_status
+            and now.daemon_status.monotonic_s < self._replayed_monitor_s
+        ):
             # The status file lags the archive by up to half a second, and would undo what has just been replayed.
             now = replace(now, monitor_alarms=self._position.health.monitor_alarms)
         self._position = _Position(newest, _archived_part(now))
         return changes + self._update(readings(now))
 
-    def _read_journal(self, db: Db, now: Health) -> tuple[_Position | None, list[_Record], Entry | None]:
+    def _read_journal(self, db: Db, now: Health) -> tuple[_Position | None, list[_Record], JournalEntry | None]:
         """The position to replay from, the records after it, and the newest entry.
 
         There is no position in an archive that has been replaced or restored, whose ids mean other things.
@@ -112,12 +117,12 @@ class Feed:
         entries = journal.after(db, start.health.journal_id, _MOST_ENTRIES)
         return start, [(entry, _subject(db, entry)) for entry in entries if entry.id <= now.journal_id], newest
 
-    def _replay(self, entry: Entry, subject: Event | Alarm | None, now: Health) -> list[Reading]:
+    def _replay(self, entry: JournalEntry, subject: Event | Alarm | None, now: Health) -> list[Reading]:
         """The changes of the points that this entry moved. The others may be newer than it, and are left alone."""
         assert self._position is not None
         before = self._position.health
         if not before.alive:
-            before = replace(before, alive=now.alive, pulse=now.pulse)
+            before = replace(before, alive=now.alive, daemon_status=now.daemon_status)
         after = _after(replace(before, journal_id=entry.id, fault_codes=now.fault_codes), entry, subject)
         self._position = _Position(entry, after)
         if isinstance(subject, Alarm) and subject.kind == "monitor":
@@ -156,8 +161,8 @@ def _archived_part(health: Health) -> Health:
     return replace(health, open_counts=health.open_counts - held)
 
 
-def _subject(db: Db, entry: Entry) -> Event | Alarm | None:
-    return _event(db, entry.subject_id) if entry.what is What.JUDGED else alarm_of(db, entry)
+def _subject(db: Db, entry: JournalEntry) -> Event | Alarm | None:
+    return _event(db, entry.subject_id) if entry.what is EntryKind.JUDGED else alarm_of(db, entry)
 
 
 def _event(db: Db, event_id: int) -> Event | None:
@@ -167,7 +172,7 @@ def _event(db: Db, event_id: int) -> Event | None:
         return None
 
 
-def _after(health: Health, entry: Entry, subject: Event | Alarm | None) -> Health:
+def _after(health: Health, entry: JournalEntry, subject: Event | Alarm | None) -> Health:
     """The health just after this entry of the journal."""
     if subject is None:
         return health
@@ -175,7 +180,7 @@ def _after(health: Health, entry: Entry, subject: Event | Alarm | None) -> Healt
         tallies = Counter(health.tallies)
         tallies[subject.assessment.verdict] += 1
         return replace(health.with_operation(subject), tallies=dict(tallies))
-    raised = entry.what is What.RAISED
+    raised = entry.what is EntryKind.RAISED
     if subject.kind == "breaker":
         one = Counter([subject.key])
         if raised:

@@ -24,7 +24,7 @@ from daqmon.domain.capture import REPLAY_SOURCE, Kind
 from daqmon.domain.event import Event
 from daqmon.status.condition import UNREADABLE, BreakerCondition, Grade, breaker_condition
 from daqmon.status.exercise import overdue_message
-from daqmon.status.pulse import STALE_S, ModelState, Pulse, is_running, read_pulse
+from daqmon.status.status_file import STALE_S, DaemonStatus, ModelState, is_running, read_status
 from daqmon_models.diagnosis import Verdict
 
 BLIND_WINDOW_S = 30 * 86_400
@@ -49,8 +49,8 @@ class State(NamedTuple):
 @dataclass
 class Health:
     running: bool  # whether a daemon holds the lock
-    pulse: Pulse | None
-    alive: bool = False  # and its pulse is fresh
+    daemon_status: DaemonStatus | None
+    alive: bool = False  # and its status file is fresh
     archive_trouble: str | None = None
     journal_id: int = 0  # the last entry that all this takes in
     last: Event | None = None  # the latest operation that has its verdict
@@ -68,11 +68,13 @@ class Health:
 
     @property
     def breaker(self) -> str:
-        return self.pulse.breaker if self.pulse else "breaker"
+        return self.daemon_status.breaker if self.daemon_status else "breaker"
 
     @property
     def simulated(self) -> bool:
-        return bool(self.pulse and self.pulse.simulated) or bool(self.last and self.last.context.simulated)
+        return bool(self.daemon_status and self.daemon_status.simulated) or bool(
+            self.last and self.last.context.simulated
+        )
 
     @property
     def reported(self) -> Event | None:
@@ -93,16 +95,16 @@ class Health:
 
     @property
     def armed(self) -> bool:
-        return self.alive and self.pulse is not None and self.pulse.armed
+        return self.alive and self.daemon_status is not None and self.daemon_status.armed
 
     @property
     def judging(self) -> bool:
-        return self.pulse is not None and self.pulse.model_status.state is ModelState.IN_FORCE
+        return self.daemon_status is not None and self.daemon_status.model_status.state is ModelState.IN_FORCE
 
     @property
     def learning_sensors(self) -> tuple[str, ...]:
         """The sensors that are learning a new baseline, while the others are judged."""
-        return self.pulse.model_status.learning_sensors if self.pulse else ()
+        return self.daemon_status.model_status.learning_sensors if self.daemon_status else ()
 
     @property
     def judging_every_sensor(self) -> bool:
@@ -128,7 +130,7 @@ class Health:
     def monitor_failure(self) -> str | None:
         """Why the monitor cannot be relied on now."""
         if not self.alive:
-            seen = f", last seen {utc(self.pulse.time_s, 'seconds')}" if self.pulse else ""
+            seen = f", last seen {utc(self.daemon_status.time_s, 'seconds')}" if self.daemon_status else ""
             return f"the daemon is {'not responding' if self.running else 'not running'}{seen}"
         for alarm in self.monitor_alarms:
             if alarm.critical:
@@ -166,8 +168,8 @@ class Health:
             return State(Level.WARNING, self.monitor_alarms[0].message)
         if self.maintenance_until_s:
             return State(Level.WARNING, f"armed, in maintenance until {utc(self.maintenance_until_s, 'seconds')}")
-        if self.pulse and not self.judging_every_sensor:
-            return State(Level.WARNING, f"armed, {self.pulse.model_status}")
+        if self.daemon_status and not self.judging_every_sensor:
+            return State(Level.WARNING, f"armed, {self.daemon_status.model_status}")
         return State(Level.OK, "armed")
 
     @property
@@ -185,9 +187,9 @@ class Health:
             "monitor_state": self.monitor_state.words,
             "running": self.alive,
             "armed": self.armed,
-            "model": self.pulse and str(self.pulse.model_status),
-            "sensors": [sensor.model_dump() for sensor in self.pulse.sensors] if self.pulse else [],
-            "live": self.pulse.live.model_dump() if self.pulse and self.armed else None,
+            "model": self.daemon_status and str(self.daemon_status.model_status),
+            "sensors": [sensor.model_dump() for sensor in self.daemon_status.sensors] if self.daemon_status else [],
+            "live": self.daemon_status.live.model_dump() if self.daemon_status and self.armed else None,
             "last_operation": self.last and self.last.public(),
             "last_opening": self.last_opening and self.last_opening.public(),
             "alarms": [
@@ -198,16 +200,16 @@ class Health:
 
 
 def check(state_dir: Path, mode: database.Mode = "read") -> Health:
-    running, pulse = is_running(state_dir), read_pulse(state_dir)
-    health = Health(running, pulse)
-    known = pulse.alarms if pulse else []
-    health.alive = running and pulse is not None and 0 <= time.monotonic() - pulse.monotonic_s < STALE_S
+    running, daemon_status = is_running(state_dir), read_status(state_dir)
+    health = Health(running, daemon_status)
+    known = daemon_status.alarms if daemon_status else []
+    health.alive = running and daemon_status is not None and 0 <= time.monotonic() - daemon_status.monotonic_s < STALE_S
     health.monitor_alarms = [alarm for alarm in known if alarm.kind == "monitor"]
     try:
         with database.opened(state_dir, mode, _LOCK_WAIT_S) as db, database.snapshot(db):
             _read_archive(db, health)
     except database.ERRORS as error:
-        health.archive_trouble = database.trouble(error)
+        health.archive_trouble = database.describe_error(error)
     # What the daemon last knew stands in for an archive that cannot be read, and adds what it could not write.
     for alarm in known:
         if alarm.kind == "breaker" and (health.archive_trouble or alarm.id is None):
@@ -230,19 +232,25 @@ def _read_archive(db: database.Db, health: Health) -> None:
     if opening_id := pole_verdicts.last_operation_id(db, Kind.OPENING):
         health.last_opening = events.get(db, opening_id)
     health.condition = breaker_condition(db)
-    if health.pulse and health.pulse.source != REPLAY_SOURCE:
-        health.exercise_overdue = overdue_message(db, health.pulse.exercise_days, now_s)
+    if health.daemon_status and health.daemon_status.source != REPLAY_SOURCE:
+        health.exercise_overdue = overdue_message(db, health.daemon_status.exercise_days, now_s)
     health.tallies = verdicts.tallies(db)
     health.fault_codes = labels.fault_codes(db)
     health.maintenance_until_s = maintenance.until(db, now_s)
     health.blind_s = blind.total_s(blind_intervals(db, health, since_s, now_s), since_s, now_s)
-    health.breaker_alarms, health.open_counts = alarms.open_ones(db, "breaker"), alarms.open_counts(db)
+    health.breaker_alarms, health.open_counts = alarms.list_open(db, "breaker"), alarms.open_counts(db)
 
 
 def blind_intervals(db: database.Db, health: Health, since_s: float, until_s: float) -> list[blind.Interval]:
     """The period's blind intervals, with the one that a daemon which has died cannot yet have recorded."""
     intervals = blind.between(db, since_s, until_s)
-    pulse = health.pulse
-    if pulse and not health.alive and not pulse.stopped and pulse.watched_until_s and pulse.watched_until_s < until_s:
-        intervals.append(blind.Interval("the daemon died", pulse.watched_until_s, None))
+    daemon_status = health.daemon_status
+    if (
+        daemon_status
+        and not health.alive
+        and not daemon_status.stopped
+        and daemon_status.watched_until_s
+        and daemon_status.watched_until_s < until_s
+    ):
+        intervals.append(blind.Interval("the daemon died", daemon_status.watched_until_s, None))
     return intervals

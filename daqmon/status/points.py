@@ -97,7 +97,11 @@ def _last_measure(measure: Measure, health: Health) -> dict[str, float | None]:
 
 
 def _sensor_noise_g(health: Health) -> dict[str, float | None]:
-    return {sensor.name: sensor.noise_g for sensor in health.pulse.sensors} if health.pulse and health.alive else {}
+    return (
+        {sensor.name: sensor.noise_g for sensor in health.daemon_status.sensors}
+        if health.daemon_status and health.alive
+        else {}
+    )
 
 
 _POINTS = (
@@ -122,7 +126,9 @@ _POINTS = (
     Point("up", "1 while the daemon is running and responding.", lambda h: h.alive),
     Point("armed", "1 while an opening command would be captured.", lambda h: h.armed),
     Point(
-        "heartbeat", "Rises by one a second while the daemon lives.", lambda h: h.pulse.monotonic_s if h.pulse else 0
+        "heartbeat",
+        "Rises by one a second while the daemon lives.",
+        lambda h: h.daemon_status.monotonic_s if h.daemon_status else 0,
     ),
     Point("model_active", "1 while a model is in force.", lambda h: h.judging),
     Point("maintenance", "1 in maintenance mode.", lambda h: h.maintenance_until_s is not None),

@@ -48,6 +48,6 @@ def station_states(health: Health, notifications_failing: bool) -> list[StationS
         StationState.NOTIFICATIONS_FAILING: notifications_failing,
         StationState.MONITOR_WARNING: any(not alarm.critical for alarm in health.monitor_alarms),
         StationState.MAINTENANCE: health.maintenance_until_s,
-        StationState.NO_MODEL: health.pulse and not health.judging_every_sensor,
+        StationState.NO_MODEL: health.daemon_status and not health.judging_every_sensor,
     }
     return [state for state in StationState if holds.get(state)] or [StationState.OK]

@@ -7,14 +7,14 @@ from tempfile import TemporaryDirectory
 
 from daqmon.archive import events
 from daqmon.files.export import export_capture, file_stem
-from daqmon.status.source import Source
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web.reports import operation_report
 
 REPORT = "report"
 FORMS = {REPORT: "Report", "csv": "CSV", "tdms": "TDMS", "wav": "WAV", "comtrade": "COMTRADE"}
 
 
-def event_file(source: Source, event_id: int, form: str) -> tuple[str, bytes]:
+def event_file(source: ArchiveReader, event_id: int, form: str) -> tuple[str, bytes]:
     """Its name and content. A format of several files comes as one zip."""
     with source.reading() as db:
         event = events.get(db, event_id)

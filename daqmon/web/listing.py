@@ -10,8 +10,8 @@ from daqmon.archive.browsing import NO_ID, Selection
 from daqmon.archive.database import Db
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
-from daqmon.status.source import Source
 from daqmon.web import query_params
 from daqmon.web.query_params import Query
 from daqmon_models.diagnosis import Verdict
@@ -44,7 +44,7 @@ def _address(path: str, asked: dict[str, str], **place: int | None) -> str:
     return f"{path}?{query}" if query else path
 
 
-def history_view(source: Source, query: Query) -> dict[str, Any]:
+def history_view(source: ArchiveReader, query: Query) -> dict[str, Any]:
     """The History page's values. Paging is by event id, so that a new operation never shifts a page."""
     show, origin = query_params.choice(query, "show", _SHOWN), query_params.choice(query, "source", _SOURCES)
     asked = {"show": show, "source": origin, "since": query.get("since", ""), "until": query.get("until", "")}
@@ -69,7 +69,7 @@ def history_view(source: Source, query: Query) -> dict[str, Any]:
     }
 
 
-def alarms_view(source: Source, health: Health, query: Query) -> dict[str, Any]:
+def alarms_view(source: ArchiveReader, health: Health, query: Query) -> dict[str, Any]:
     asked = {"show": query_params.choice(query, "show", _ALARMS)}
     only_open = not asked["show"]
     with source.reading() as db:
@@ -92,6 +92,6 @@ def alarms_view(source: Source, health: Health, query: Query) -> dict[str, Any]:
 
 def _held_alarms(db: Db, health: Health) -> list[Alarm]:
     """The alarms that the daemon has raised and could not store, as when the disk is full."""
-    stored = {alarm.key for alarm in alarms.open_ones(db, "monitor")}
+    stored = {alarm.key for alarm in alarms.list_open(db, "monitor")}
     of_breaker = [alarm for alarm in health.breaker_alarms if alarm.id is None]
     return of_breaker + [alarm for alarm in health.monitor_alarms if alarm.key not in stored]

@@ -12,7 +12,7 @@ from daqmon.domain.assessing import for_these_sensors
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
-from daqmon.status.source import Source
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web import analysis, findings
 from daqmon.web.plot import Plot, on_one_scale
 from daqmon.web.waveforms import waveform_plots
@@ -29,7 +29,7 @@ class SensorView:
     limits: list[analysis.Limit] = field(default_factory=list)
 
 
-def operation_view(source: Source, event_id: int, other_id: int | None = None) -> dict[str, Any]:
+def operation_view(source: ArchiveReader, event_id: int, other_id: int | None = None) -> dict[str, Any]:
     """The values of an event's page or report. `other_id` is an event to overlay on it."""
     troubles: list[str] = []
     with source.reading() as db:
@@ -50,7 +50,7 @@ def operation_view(source: Source, event_id: int, other_id: int | None = None) -
     try:
         model = _judge_of(source, event)
     except database.ERRORS as error:
-        troubles.append(f"the baseline cannot be drawn: {database.trouble(error)}")
+        troubles.append(f"the baseline cannot be drawn: {database.describe_error(error)}")
     capture = own[1] if own else None
     return view | {
         "troubles": troubles,
@@ -61,7 +61,7 @@ def operation_view(source: Source, event_id: int, other_id: int | None = None) -
     }
 
 
-def leading_plot(source: Source, event: Event) -> Plot | None:
+def leading_plot(source: ArchiveReader, event: Event) -> Plot | None:
     """The envelope of the sensor that decided, if it can be drawn."""
     try:
         return _leading_plot(source, event.id, event.time_s) if event.software else None
@@ -70,7 +70,7 @@ def leading_plot(source: Source, event: Event) -> Plot | None:
 
 
 @lru_cache(maxsize=2)  # the overview asks every two seconds
-def _leading_plot(source: Source, event_id: int, _time_s: float) -> Plot | None:
+def _leading_plot(source: ArchiveReader, event_id: int, _time_s: float) -> Plot | None:
     """The time tells the event from one of the same id in an archive that has been restored."""
     with source.reading() as db:
         event = events.get(db, event_id)
@@ -87,11 +87,11 @@ def _stored(db: Db, event_id: int, troubles: list[str]) -> tuple[Event, Capture]
         event = events.get(db, event_id)
         return event, events.capture(db, event)
     except database.ERRORS as error:
-        troubles.append(database.trouble(error))
+        troubles.append(database.describe_error(error))
         return None
 
 
-def _judge_of(source: Source, event: Event) -> BreakerModel | None:
+def _judge_of(source: ArchiveReader, event: Event) -> BreakerModel | None:
     """The model that judged an event, without the sensors that it did not apply to."""
     if not (event.model_version and event.assessment.channels):
         return None

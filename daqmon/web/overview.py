@@ -3,8 +3,8 @@
 from typing import Any
 
 from daqmon.archive import browsing, database, events
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
-from daqmon.status.source import Source
 from daqmon.web.findings import most_pressing
 from daqmon.web.listing import OPERATIONS
 from daqmon.web.operation import leading_plot
@@ -13,7 +13,7 @@ _RECENT_OPERATIONS = 8
 _LISTED_ALARMS = 5
 
 
-def overview_view(source: Source, health: Health) -> dict[str, Any]:
+def overview_view(source: ArchiveReader, health: Health) -> dict[str, Any]:
     recent, shown, trouble = [], [], health.archive_trouble
     if not trouble:
         try:
@@ -21,7 +21,7 @@ def overview_view(source: Source, health: Health) -> dict[str, Any]:
                 recent = events.several(db, browsing.ids_before(db, OPERATIONS, browsing.NO_ID, _RECENT_OPERATIONS))
                 shown = browsing.sequence_of(db, recent[0]) if recent else []
         except database.ERRORS as error:
-            recent, shown, trouble = [], [], database.trouble(error)
+            recent, shown, trouble = [], [], database.describe_error(error)
     latest = most_pressing(shown)
     return {
         "trouble": trouble,

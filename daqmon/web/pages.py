@@ -17,8 +17,8 @@ from daqmon.archive import browsing, database, model_versions
 from daqmon.archive.browsing import NO_ID
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.capture import Kind
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
-from daqmon.status.source import Source
 from daqmon.web import charts, downloads, query_params
 from daqmon.web.guidance import next_steps
 from daqmon.web.listing import alarms_view, history_view
@@ -47,7 +47,7 @@ _UNREADABLE = "unreadable"  # in place of a revision
 _KEEP_FOR_GOOD = "private, max-age=31536000, immutable"
 
 
-def application(source: Source, host_names: Sequence[str]) -> Flask:
+def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
     """The Flask app. Its `config` may be given DELIVERIES, which lists the notifications' states.
 
     In the demo it is also given DEMO_DIR, the state directory that the commands on the page must name.
@@ -144,7 +144,7 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
         if isinstance(error, NotFoundError):
             return problem("Not found", sentence(str(error)), 404)
         # Its revision makes the page ask again for as long as the rest of the archive can be read.
-        return problem("Cannot be read", sentence(database.trouble(error)), 503, revision=_UNREADABLE)
+        return problem("Cannot be read", sentence(database.describe_error(error)), 503, revision=_UNREADABLE)
 
     for kind in database.ERRORS:
         app.register_error_handler(kind, unavailable)
@@ -160,7 +160,7 @@ def application(source: Source, host_names: Sequence[str]) -> Flask:
     return app
 
 
-def _revision_and_waiting_model(source: Source, health: Health) -> tuple[str, int | None]:
+def _revision_and_waiting_model(source: ArchiveReader, health: Health) -> tuple[str, int | None]:
     """A token whose change makes a page be fetched again, and the version of the model that awaits approval."""
     revision, waiting = _UNREADABLE, None
     if not health.archive_trouble:
@@ -170,7 +170,7 @@ def _revision_and_waiting_model(source: Source, health: Health) -> tuple[str, in
     return revision, waiting
 
 
-def _linkable(source: Source) -> Callable[[int], bool]:
+def _linkable(source: ArchiveReader) -> Callable[[int], bool]:
     """A test of whether the archive has the event that an alarm names. It reads the archive once at most."""
 
     @cache

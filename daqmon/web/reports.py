@@ -8,8 +8,8 @@ from daqmon.archive.browsing import NO_ID, Period
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import blind_intervals
-from daqmon.status.source import Source
 from daqmon.web.analysis import envelope_plot, spectrum_plot
 from daqmon.web.listing import OPERATIONS
 from daqmon.web.operation import operation_view
@@ -22,7 +22,7 @@ from daqmon_models.explain.plot_data import usual_curves
 _MOST_ROWS = 500  # in each table of a period; the counts cover everything
 
 
-def operation_report(source: Source, event_id: int) -> str:
+def operation_report(source: ArchiveReader, event_id: int) -> str:
     view = operation_view(source, event_id)
     context = view["event"].context
     health = source.health()
@@ -30,7 +30,7 @@ def operation_report(source: Source, event_id: int) -> str:
     return render("operation_report", breaker=breaker, condition=health.condition, simulated=context.simulated, **view)
 
 
-def commissioning_report(source: Source, version: int) -> str:
+def commissioning_report(source: ArchiveReader, version: int) -> str:
     model, health = source.model(version), source.health()
     with source.reading() as db:
         stored = model_versions.get(db, version)
@@ -60,7 +60,7 @@ def _usual_plots(model: BreakerModel, sensor: int) -> dict[Kind, list[Plot]]:
     return plots
 
 
-def period_report(source: Source, since_s: float | None, until_s: float | None) -> str:
+def period_report(source: ArchiveReader, since_s: float | None, until_s: float | None) -> str:
     """A period's report as HTML. Availability counts from the daemon's first start, if that is later."""
     health, start_s, end_s = source.health(), since_s or 0.0, min(until_s or time.time(), time.time())
     if start_s >= end_s:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from daqmon.status.condition import Grade
 from daqmon.status.health import Health, Level
 from daqmon.status.points import readings
-from daqmon.status.pulse import ModelState, ModelStatus
+from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon.web.wording import sentence, time_text
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
@@ -61,11 +61,11 @@ def status_banner(health: Health, demo: bool = False) -> StatusBanner:
 
 
 def _outage(health: Health) -> Outage | None:
-    model_state = health.pulse.model_status.state if health.pulse else ModelState.UNKNOWN
+    model_state = health.daemon_status.model_status.state if health.daemon_status else ModelState.UNKNOWN
     if not health.alive:
         detail = "Nothing is listening to the breaker."
-        if health.pulse:
-            detail += f" The daemon was last seen at {time_text(health.pulse.time_s)}."
+        if health.daemon_status:
+            detail += f" The daemon was last seen at {time_text(health.daemon_status.time_s)}."
         if health.archive_trouble:
             detail += " The archive cannot be read either."
         return Outage(f"the daemon is not {'responding' if health.running else 'running'}", detail, Level.CRITICAL)
@@ -79,8 +79,8 @@ def _outage(health: Health) -> Outage | None:
         return Outage("the model cannot be used", detail, Level.CRITICAL)
     if failure := health.monitor_failure:
         return Outage("the monitor has failed", sentence(failure), Level.CRITICAL)
-    if health.pulse and not health.judging:
-        return Outage("the monitor is still learning", _progress(health.pulse.model_status), Level.UNKNOWN)
+    if health.daemon_status and not health.judging:
+        return Outage("the monitor is still learning", _progress(health.daemon_status.model_status), Level.UNKNOWN)
     if names := health.learning_sensors:
         return Outage(f"sensor {', '.join(names)} is learning a new baseline", "The others are judged.", Level.UNKNOWN)
     return None

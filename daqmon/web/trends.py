@@ -14,7 +14,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
-from daqmon.status.source import Source
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web.findings import PAIRED_MEASURES
 from daqmon.web.listing import OPERATIONS
 from daqmon.web.plot import Mark, Plot, Range, Series, Style, on_one_scale, x_extent, y_extent
@@ -98,7 +98,9 @@ class _Sensor:
     new_baselines_s: list[float]
 
 
-def trend(source: Source, kind: Kind, period: Period, against: Against = Against.TIME, before_id: int = NO_ID) -> Trend:
+def trend(
+    source: ArchiveReader, kind: Kind, period: Period, against: Against = Against.TIME, before_id: int = NO_ID
+) -> Trend:
     """The trend of a period's latest operations before the event `before_id`."""
     with source.reading() as db:
         ids = browsing.id_range(db, period)
@@ -131,7 +133,7 @@ def trend(source: Source, kind: Kind, period: Period, against: Against = Against
     return replace(found, plots=_plots(found, sensors, against, period))
 
 
-def outlook_lines(source: Source, kind: Kind | None = None) -> list[str]:
+def outlook_lines(source: ArchiveReader, kind: Kind | None = None) -> list[str]:
     """The outlook as of now, for one kind of operation or for both."""
     try:
         trends = breaker_trends(source)
@@ -163,7 +165,7 @@ def _warnings(db: Db, kind: Kind, changes: list[Baseline], period: Period) -> li
 
 
 def _with_limits(
-    source: Source, kind: Kind, names: list[str], points: list[list[Measured]], changes: list[Baseline]
+    source: ArchiveReader, kind: Kind, names: list[str], points: list[list[Measured]], changes: list[Baseline]
 ) -> tuple[list[_Sensor], list[str]]:
     sensors = [
         _Sensor(index, name, points[index], {}, [change.time_s for change in changes if change.includes(index)])
@@ -182,7 +184,7 @@ def _with_limits(
 
 
 @lru_cache(maxsize=256)  # ten years' models would take seconds to read again
-def _limits(source: Source, version: int, _digest: str | None, kind: Kind) -> list[_Limits | None]:
+def _limits(source: ArchiveReader, version: int, _digest: str | None, kind: Kind) -> list[_Limits | None]:
     """Each sensor's limits under one model."""
     model = source.model(version)
     parts = [model.part(index, kind) for index in range(len(model.sensors))]

@@ -177,7 +177,7 @@ def read_operations(state_dir: StrPath) -> Iterator[Operation]:
         ValueError: At once, if `state_dir` has no archive; during iteration, at a waveform that is damaged.
     """
     with _as_value_error():
-        database.connect_as_it_is(Path(state_dir), "ro").close()
+        database.connect_unmigrated(Path(state_dir), "ro").close()
     return _operations(Path(state_dir))
 
 

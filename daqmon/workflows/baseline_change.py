@@ -13,7 +13,7 @@ from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
-from daqmon.workflows.recompute import load_model
+from daqmon.workflows.stored_models import load_model
 from daqmon.workflows.training import LEARNED_KINDS
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.estimator import BreakerClassifier

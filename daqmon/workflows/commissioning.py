@@ -9,7 +9,7 @@ from daqmon.archive import audit, baselines, events, labels, model_versions
 from daqmon.archive.database import Db, transaction
 from daqmon.archive.model_versions import Review
 from daqmon.base.errors import DaqmonError
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 from daqmon.base.text import printable
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.poles import sensor_positions
@@ -18,7 +18,7 @@ from daqmon.status.condition import Grade, breaker_condition
 from daqmon.workflows import reviewing
 from daqmon.workflows.baseline_change import earlier_parts, review_against
 from daqmon.workflows.inheriting import inherit
-from daqmon.workflows.recompute import load_model
+from daqmon.workflows.stored_models import load_model
 from daqmon.workflows.training import LEARNED_KINDS, train_model
 from daqmon.workflows.training_set import Healthy, build_training_set, healthy_in, presumed_healthy
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY, LEAST_HEALTHY_RECORDS, Settings
@@ -174,7 +174,9 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
         max(Counter(capture.kind for capture in training_set.captures[HEALTHY].values()).values(), default=0)
     )
     inherited = inherit(db, training_set, plan.sisters, plan.settings)
-    trained = train_model(training_set.captures, plan.settings, each, training_set.about, inherited.examples, plan.keep)
+    trained = train_model(
+        training_set.captures, plan.settings, parallel_map, training_set.about, inherited.examples, plan.keep
+    )
     held_out, is_partial = reviewing.held_out(training_set, trained, baseline_id)
     previewed, changes = reviewing.preview(db, trained.model, baseline_id)
     against_earlier, timing_changed = _against_earlier(db, trained.model, plan.relearned)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 from daqmon.base.errors import DaqmonError
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 from daqmon.domain.assessing import assess
 from daqmon.workflows.training import LEARNED_KINDS, CaptureInfo, Captures, train_model
 from daqmon_models.arrays import spaced
@@ -77,5 +77,5 @@ def run_trials(
             Outcome(name, label, is_seen(split, label, least), answer(label, name)) for label, name in tested
         ], refusal
 
-    results = each(trial, trials, f"{settings.method} trials")
+    results = parallel_map(trial, trials, f"{settings.method} trials")
     return [outcome for outcomes, _ in results for outcome in outcomes], [refusal for _, refusal in results if refusal]

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import TextIO
 
 from daqmon.base.errors import DaqmonError
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture
-from daqmon.files.event_list import inert
+from daqmon.files.event_list import escape_formula
 from daqmon.workflows.training import Captures
 
 
@@ -25,10 +25,14 @@ def write_feature_table(captures: Captures, model: BreakerModel, file: TextIO) -
         return ["" if math.isnan(value) else f"{value:.6g}" for value in values]
 
     writer = csv.writer(file)
-    columns = [inert(prefixes[index] + name) for index, part in parts.items() for name in part.get_feature_names_out()]
+    columns = [
+        escape_formula(prefixes[index] + name) for index, part in parts.items() for name in part.get_feature_names_out()
+    ]
     writer.writerow(["file", "label", *columns])
-    for (name, label, _), row in zip(labelled, each(cells, [one for *_, one in labelled], "measuring"), strict=True):
-        writer.writerow([inert(name), inert(label), *row])
+    for (name, label, _), row in zip(
+        labelled, parallel_map(cells, [one for *_, one in labelled], "measuring"), strict=True
+    ):
+        writer.writerow([escape_formula(name), escape_formula(label), *row])
 
 
 def _require_one_kind(captures: Mapping[str, Capture], model: BreakerModel) -> None:

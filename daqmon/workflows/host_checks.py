@@ -51,7 +51,7 @@ def _check_archive(state_dir: Path) -> CheckResult:
         with database.opened(state_dir) as db:
             damage, last = database.damage(db), events.latest(db, 1, events.Filter(imported=False))
     except database.ERRORS as error:
-        return CheckResult("FAIL", "archive", database.trouble(error))
+        return CheckResult("FAIL", "archive", database.describe_error(error))
     if last and last[0].time_s > time.time() + _CLOCK_SLACK_S:
         return CheckResult("FAIL", "clock", f"it is behind the last operation, at {utc(last[0].time_s)}; set the time")
     return check("archive", "undamaged", damage and f"damaged ({damage}); move it away and restore a backup")

@@ -17,9 +17,9 @@ from daqmon.files.conditions import ConditionsTable
 from daqmon.files.dataset import read_and_assess
 from daqmon.files.export import SAME_TIME_S, same_event
 from daqmon.files.read_options import ReadOptions
-from daqmon.status.pulse import is_running, last_source, read_pulse
+from daqmon.status.status_file import is_running, last_source, read_status
 from daqmon.workflows.labelling import label_events
-from daqmon.workflows.recompute import load_model
+from daqmon.workflows.stored_models import load_model
 
 _FILES_A_COMMIT = 25
 # SQLite keeps no queue for its lock. A daemon that waits for it tries again every 100 ms at least.
@@ -60,13 +60,13 @@ def import_files(
             label_events(db, [event.id], label, author, "")
         return events.get(db, event.id), not known
 
-    pulse = read_pulse(state_dir)
+    daemon_status = read_status(state_dir)
     read = replace(read, needs_date=True)  # the archive keeps an event's time for good
     results = zip(paths, read_and_assess(paths, read, model, conditions=conditions, kind=kind), strict=True)
     while some := list(islice(results, _FILES_A_COMMIT)):
         with transaction(db):
-            if pulse and (pulse.last_event_id or 0) > events.highest_id(db):  # a backup was restored
-                facts.put(db, facts.HIGHEST_EVENT_ID, pulse.last_event_id or 0)
+            if daemon_status and (daemon_status.last_event_id or 0) > events.highest_id(db):  # a backup was restored
+                facts.put(db, facts.HIGHEST_EVENT_ID, daemon_status.last_event_id or 0)
             added = [(path, add(result)) for path, result in some]
         yield from added
         if is_running(state_dir):

@@ -7,9 +7,9 @@ from pathlib import Path
 from daqmon.archive import baselines, labels, model_versions
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 from daqmon.domain.breaker_model import Example
-from daqmon.workflows.recompute import load_model
+from daqmon.workflows.stored_models import load_model
 from daqmon.workflows.training import sister_examples, train_model
 from daqmon.workflows.training_set import TrainingSet, build_training_set, healthy_in, presumed_healthy
 from daqmon_models.settings import HEALTHY, Settings
@@ -60,7 +60,9 @@ def _from_baseline(db: Db, baseline_id: int, settings: Settings, found: Inherita
     training_set = build_training_set(db, baseline_id, healthy or dict.fromkeys(presumed_healthy(db, baseline_id)[0]))
     if training_set.captures.keys() - {HEALTHY}:
         try:
-            found.examples += train_model(training_set.captures, settings, each, training_set.about).model.examples
+            found.examples += train_model(
+                training_set.captures, settings, parallel_map, training_set.about
+            ).model.examples
         except DaqmonError as error:
             found.notes.append(f"the faults of baseline {baseline_id} could not be measured again: {error}")
             return set()

@@ -8,7 +8,7 @@ from daqmon.archive.database import Db
 from daqmon.archive.upgrade import upgrade
 from daqmon.base.errors import DaqmonError
 from daqmon.base.progress import progress
-from daqmon.status.pulse import daemon_kept_out
+from daqmon.status.status_file import daemon_kept_out
 
 
 def migrate(state_dir: Path) -> Path | None:

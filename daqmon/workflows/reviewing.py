@@ -8,7 +8,7 @@ from daqmon.archive import events
 from daqmon.archive.database import Db
 from daqmon.archive.model_versions import DetectionLimits, Repeatability, VerdictChange
 from daqmon.base.errors import DaqmonError
-from daqmon.base.parallel import each
+from daqmon.base.parallel import parallel_map
 from daqmon.domain.assessing import assess
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
@@ -102,7 +102,7 @@ def preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[Ve
                 past.append((event, events.capture(db, event)))
             except DaqmonError:
                 continue  # a damaged waveform has no verdict to preview
-    answers = each(
+    answers = parallel_map(
         lambda pair: assess(pair[1], model, expectation=pair[0].assessment.expectation).answer,
         past,
         "previewing past verdicts",

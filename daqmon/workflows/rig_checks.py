@@ -8,21 +8,21 @@ import numpy as np
 
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
-from daqmon.domain.live_levels import LiveLevels
+from daqmon.domain.levels import LiveLevels
 from daqmon.rig import sensor_watch
 from daqmon.rig.cable_watch import CableFault, switch_on_v
 from daqmon.rig.configured import configured_rig
 from daqmon.rig.description import Rig
 from daqmon.rig.level_meter import LevelMeter
 from daqmon.status import health
-from daqmon.status.pulse import is_running
+from daqmon.status.status_file import is_running
 from daqmon.workflows.check_result import CheckResult, check
 from daqmon.workflows.simulating import self_operating
 from daqmon.workflows.tap_test import STEP_S, SUBJECTS, check_commands, check_taps, published_levels, watch
 from daqmon_drivers.device import RATE_HZ, Block, Command, Device, DeviceError, Floats, Inspectable, to_samples
 from daqmon_drivers.settings import Sensor, Trigger
 from daqmon_drivers.trigger.cutter import Cutter, Window
-from daqmon_drivers.trigger.lines import Trouble
+from daqmon_drivers.trigger.lines import WiringFault
 from daqmon_models.signal.screening import moved, rest_noise_g, screen
 from daqmon_models.waveform import Waveform
 
@@ -32,8 +32,8 @@ _SETTLED_SHARE = 0.1  # of the offset that raises an alarm
 _NOISE_PEAK = 6  # times its rms
 _PROBE_NOISE_PEAK = 4  # a lone sample past the threshold is debounced, so a probe needs less room
 _MISWIRING_ADVICE = {
-    Trouble.CHATTER: "chattered; check the relay's contact and the terminals",
-    Trouble.REVERSED: "went the wrong way; swap the isolator's leads, turn the probe round, or change trigger.edge",
+    WiringFault.CHATTER: "chattered; check the relay's contact and the terminals",
+    WiringFault.REVERSED: "went the wrong way; swap the isolator's leads, turn the probe round, or change trigger.edge",
 }
 
 
@@ -78,22 +78,22 @@ def _check_through_daemon(
 ) -> Iterator[CheckResult]:
     """Check the rig by what the running daemon publishes. It stays armed meanwhile."""
     state = health.check(state_dir)
-    if not (state.armed and state.pulse):
+    if not (state.armed and state.daemon_status):
         yield CheckResult("FAIL", "device", f"the daemon holds it, and is not armed: {state.monitor_state.words}")
         return
     yield CheckResult("ok", "device", "the daemon holds it, and is armed; stop the service to read its settings back")
-    for levels in state.pulse.sensors:
+    for levels in state.daemon_status.sensors:
         yield CheckResult("note", f"sensor {levels.name}", levels.summary)
     if live_s:
         # A daemon that was found by its state directory alone may have other wiring than the default.
         trigger = config.trigger if config.model_fields_set & {"trigger", "device"} else None
-        seen = watch(published_levels(state_dir, live_s), len(state.pulse.live.commands), show)
+        seen = watch(published_levels(state_dir, live_s), len(state.daemon_status.live.commands), show)
         after = health.check(state_dir)
-        if not (seen and after.armed and after.pulse):
+        if not (seen and after.armed and after.daemon_status):
             yield CheckResult("FAIL", "device", f"the daemon stopped listening: {after.monitor_state.words}")
             return
-        yield from check_taps(seen, after.pulse.sensors)
-        yield from check_commands(seen, state.pulse.live, trigger)
+        yield from check_taps(seen, after.daemon_status.sensors)
+        yield from check_commands(seen, state.daemon_status.live, trigger)
         state = after
     for alarm in state.monitor_alarms:
         yield CheckResult("FAIL" if alarm.critical else "warn", "monitor", alarm.message)

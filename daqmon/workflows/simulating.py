@@ -11,8 +11,8 @@ from daqmon.base.errors import DaqmonError, first_problem
 from daqmon.config import Config
 from daqmon.domain.capture import SIMULATED_SOURCE
 from daqmon.domain.event import Event
-from daqmon.rig.requests import Mailbox
-from daqmon.status.pulse import is_running, read_pulse
+from daqmon.rig.simulator_requests import Mailbox
+from daqmon.status.status_file import is_running, read_status
 from daqmon_drivers.device import to_samples
 from daqmon_drivers.settings import Step
 
@@ -44,10 +44,10 @@ def operate(state_dir: Path, step: Step) -> Iterator[Event | None]:
 
     Yields each event that results, once it is judged; None for an operation of which the daemon recorded nothing.
     """
-    pulse = read_pulse(state_dir)
-    if not (is_running(state_dir) and pulse and pulse.source == SIMULATED_SOURCE):
+    daemon_status = read_status(state_dir)
+    if not (is_running(state_dir) and daemon_status and daemon_status.source == SIMULATED_SOURCE):
         raise DaqmonError(f"no simulated daemon is running on {state_dir}; daqmon never operates a real breaker")
-    if step.sensor not in (None, *(levels.name for levels in pulse.sensors)):
+    if step.sensor not in (None, *(levels.name for levels in daemon_status.sensors)):
         raise DaqmonError(f"no sensor is named {step.sensor!r}")
     mailbox = Mailbox(state_dir)
     with database.opened(state_dir) as db:
@@ -66,8 +66,8 @@ def _results(db: database.Db, state_dir: Path, last_id: int, last_trigger: int) 
     """Yield each event up to the step's last trigger once it is judged, or None if the daemon records none in time."""
     give_up_s = time.time() + _RESULT_TIMEOUT_S
     while True:
-        pulse = read_pulse(state_dir)
-        is_overdue = bool(pulse and (pulse.watched_until_s or 0) > give_up_s)
+        daemon_status = read_status(state_dir)
+        is_overdue = bool(daemon_status and (daemon_status.watched_until_s or 0) > give_up_s)
         event = _next_event(db, last_id)
         if event and (event.software or is_overdue):
             yield event

@@ -17,14 +17,14 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from daqmon import __version__
 from daqmon.archive import database, events
 from daqmon.base.decoding import decode
-from daqmon.base.durable import replacing
+from daqmon.base.durable import atomic_write
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
 from daqmon.config import BENCH_STATE_DIR, SYSTEM_CONFIG, SYSTEM_STATE_DIR, Config, load_config
 from daqmon.domain.event import Event
 from daqmon.files.dataset import recordings_in
 from daqmon.files.export import export_capture
-from daqmon.status import health, pulse
+from daqmon.status import health, status_file
 from daqmon.workflows.redaction import known_secrets, own_settings, redacted
 
 _LISTED_EVENTS, _CAPTURES = 50, 5  # of those with a command, and again of those without
@@ -50,13 +50,13 @@ def write_bundle(path: Path, state_dir: Path | None, config_file: Path | None, r
         ("doctor.txt", "doctor's findings, with the device's read-backs", lambda: _output(doctor)),
         ("devices.txt", "the devices that NI's driver lists", lambda: _output(["nilsdev", "--verbose"])),
         ("status.json", "the breaker's state and the monitor's", lambda: _status(state_dir)),
-        (pulse.FILE_NAME, "the daemon's last report", lambda: _tail(state_dir / pulse.FILE_NAME).rstrip()),
+        (status_file.FILE_NAME, "the daemon's last report", lambda: _tail(state_dir / status_file.FILE_NAME).rstrip()),
         ("daqmon.log", "the end of the log file", lambda: _log(config)),
         ("journal.txt", "the services' latest lines in the journal", lambda: _output(journal)),
         ("events.json", "the latest events and their verdicts", lambda: _event_list(state_dir)),
     ]
     secrets, contents = known_secrets(config_file), []
-    with replacing(path) as draft, ZipFile(draft, "w", ZIP_DEFLATED, strict_timestamps=False) as bundle:
+    with atomic_write(path) as draft, ZipFile(draft, "w", ZIP_DEFLATED, strict_timestamps=False) as bundle:
         for name, description, gather in texts:
             try:
                 bundle.writestr(name, redacted(gather(), secrets).encode(errors="replace"))

@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from daqmon.domain.levels import SensorLevels
-from daqmon.domain.live_levels import LiveLevels
-from daqmon.status.pulse import is_running, read_pulse
+from daqmon.domain.levels import LiveLevels, SensorLevels
+from daqmon.status.status_file import is_running, read_status
 from daqmon.workflows.check_result import CheckResult, check
 from daqmon_drivers.device import Command
 from daqmon_drivers.settings import FULL_SCALE_V, Trigger
@@ -25,10 +24,10 @@ def published_levels(state_dir: Path, seconds: float) -> Iterator[LiveLevels]:
     """The running daemon's levels, every `STEP_S`. They end early if it stops listening."""
     for _ in range(max(round(seconds / STEP_S), 1)):
         time.sleep(STEP_S)
-        pulse = read_pulse(state_dir)
-        if not (pulse and pulse.armed and is_running(state_dir)):
+        daemon_status = read_status(state_dir)
+        if not (daemon_status and daemon_status.armed and is_running(state_dir)):
             return
-        yield pulse.live
+        yield daemon_status.live
 
 
 def watch(readings: Iterable[LiveLevels], commands: int, show: Callable[[str], None]) -> list[LiveLevels]:

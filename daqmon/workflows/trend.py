@@ -15,8 +15,8 @@ from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.domain.label import SENSOR_PROBLEM
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.condition import breaker_condition
-from daqmon.status.source import Source
 from daqmon_models.explain.trend import LEAST_OPERATIONS, Outlook, outlooks
 from daqmon_models.measures import Measures
 
@@ -145,7 +145,7 @@ def _trend(history: History, model: BreakerModel) -> PoleTrend | None:
     return PoleTrend(history, limits, sorted(found, key=lambda outlook: outlook.operations_left))
 
 
-def breaker_trends(source: Source) -> list[PoleTrend]:
+def breaker_trends(source: ArchiveReader) -> list[PoleTrend]:
     """The trend of each pole and kind that a model has learned; empty if there has been no model."""
     with source.reading() as db:
         revision = browsing.revision(db), events.last_time_s(db)
@@ -153,9 +153,9 @@ def breaker_trends(source: Source) -> list[PoleTrend]:
 
 
 @lru_cache(maxsize=1)  # the page and every scrape ask again, though the archive seldom changes
-def _breaker_trends(source: Source, _revision: object) -> list[PoleTrend]:
+def _breaker_trends(source: ArchiveReader, _revision: object) -> list[PoleTrend]:
     with source.reading() as db:
-        in_use = model_versions.measuring(db)
+        in_use = model_versions.in_use(db)
         names = [pole.name for pole in breaker_condition(db).poles]
     if in_use and not names:
         names = [sensor.name for sensor in source.model(in_use).sensors]
@@ -173,7 +173,7 @@ def _breaker_trends(source: Source, _revision: object) -> list[PoleTrend]:
     return found
 
 
-def nearest_limit_s(source: Source) -> float | None:
+def nearest_limit_s(source: ArchiveReader) -> float | None:
     """The most likely date on which the first measure reaches its limit; None with no trend, or no readable archive."""
     try:
         trends = breaker_trends(source)

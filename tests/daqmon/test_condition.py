@@ -8,10 +8,10 @@ from daqmon.archive import alarms, baselines, blind, browsing, events, facts, ve
 from daqmon.domain.alarm import DEPARTURE, FAULT, breaker_alarm
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.latching import alarms_of
+from daqmon.status.exercise import exercise_warning
 from daqmon.status.health import Level
 from daqmon.status.points import readings
-from daqmon.workflows.exercise import exercise_warning
-from daqmon.workflows.maintaining import is_excused
+from daqmon.workflows.maintenance_mode import is_excused
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.measures import Measures
 from tests.support.processes import daqmon, json_lines

@@ -6,7 +6,7 @@ from daqmon.domain.capture import Kind
 from daqmon.domain.channel import Role
 from daqmon.files.captures import read_capture
 from daqmon.files.conditions import read_conditions
-from daqmon.files.dataset import expanded, read_dataset
+from daqmon.files.dataset import expand_folders, read_dataset
 from daqmon.files.read_options import ReadOptions
 from daqmon_models.conditions import Conditions
 from tests.support.signals import made, write_wavs
@@ -42,7 +42,7 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_each_form_gives_the_same_conditions_and_is_no_recording(folder, form):
     found = table(folder, SAVED[form])
-    assert [found.of(path) for path in expanded([folder])] == [
+    assert [found.of(path) for path in expand_folders([folder])] == [
         Conditions(temperature_c=-4.5, idle_h=1200.25),
         Conditions(idle_h=3),
         Conditions(),

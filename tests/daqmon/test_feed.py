@@ -2,7 +2,7 @@ import pytest
 
 from daqmon.status.feed import Feed
 from daqmon.status.points import Quality, readings
-from daqmon.status.reader import StationReader
+from daqmon.status.station_reader import StationReader
 from tests.support.scripted import ScriptedDaemon, breaker_alarm
 
 
@@ -61,7 +61,7 @@ def test_a_feed_goes_on_from_its_checkpoint_with_the_changes_that_it_would_have_
 
 def test_a_monitor_failure_does_not_flicker_while_the_status_file_lags_the_archive(daemon):
     feed = started_feed(daemon.state)
-    daemon.hold_pulse()
+    daemon.hold_status()
     alarm = daemon.fail("device", shown=False)
     changes = feed.poll() + feed.poll()
     daemon.beat(alarms=[alarm])

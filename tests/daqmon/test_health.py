@@ -13,11 +13,13 @@ from daqmon.domain.assessment import Assessment, not_assessed
 from daqmon.monitor.host_watch import HostWatch
 from daqmon.monitor.log import LogOutput
 from daqmon.status.health import Level, check
-from daqmon.status.pulse import ModelState, ModelStatus, Pulse, PulseWriter
+from daqmon.status.status_file import DaemonStatus, ModelState, ModelStatus, StatusFileWriter
 from tests.support.processes import daqmon, until
 from tests.support.signals import capture, made
 
-ARMED = Pulse(breaker="CB7", source="ni9234", simulated=False, armed=True, model_status=ModelStatus(state="in force"))
+ARMED = DaemonStatus(
+    breaker="CB7", source="ni9234", simulated=False, armed=True, model_status=ModelStatus(state="in force")
+)
 
 
 @pytest.fixture
@@ -29,7 +31,7 @@ def db(tmp_path):
 @pytest.fixture
 def daemon(tmp_path):
     """Call it to change what the daemon says of itself."""
-    with closing(PulseWriter(tmp_path)) as writer:
+    with closing(StatusFileWriter(tmp_path)) as writer:
         writer.write(ARMED)
         yield lambda **changes: writer.write(ARMED.model_copy(update=changes))
 

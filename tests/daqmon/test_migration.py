@@ -12,7 +12,7 @@ from daqmon.archive import alarms, audit, database, drifts, events, migrations
 from daqmon.archive.upgrade import upgrade
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.status.condition import breaker_condition
-from daqmon.status.pulse import PulseWriter
+from daqmon.status.status_file import StatusFileWriter
 from tests.support.processes import Process, daqmon, json_lines
 from tests.support.stored import unpack
 
@@ -115,7 +115,7 @@ def test_an_open_trend_warning_of_the_second_release_keeps_its_poles(tmp_path):
 
 def test_a_change_migrates_the_archive_unless_a_daemon_is_running(old):
     state = ("--state-dir", old / "state")
-    with closing(PulseWriter(old / "state")):
+    with closing(StatusFileWriter(old / "state")):
         assert "restart it" in daqmon("ack", 15, *state, code=1).stderr
     assert "acknowledged event 15" in daqmon("ack", 15, *state).stdout
 

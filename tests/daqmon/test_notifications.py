@@ -15,7 +15,7 @@ from daqmon.outputs.notify.destination import destinations
 from daqmon.outputs.notify.outbox import open_outboxes
 from daqmon.outputs.notify.sender import BREAKER_GAP_S, MONITOR_GAP_S, Sender
 from daqmon.serve.server import default_serve_dir
-from daqmon.status.reader import StationReader
+from daqmon.status.station_reader import StationReader
 from tests.support import stored
 from tests.support.processes import daqmon
 from tests.support.receivers import TOKEN, MailServer, Webhook, refusing_address

@@ -39,7 +39,7 @@ def close(book, shares):
             name: Diagnosis(verdict="normal", measures=Measures(delay_ms=own * limit_ms, duration_ms=0))
             for name, own in {"A": 0, "B": share}.items()
         }
-        event = book.hear(SAMPLES, SAMPLES, command="closing")
+        event = book.add_unjudged(SAMPLES, SAMPLES, command="closing")
         book.judge(event, found=Assessment(verdict="normal", channels=poles))
         with book.writing() as db:
             raised += follow_drift(db, book.model, events.get(db, event.id))

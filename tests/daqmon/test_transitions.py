@@ -3,9 +3,9 @@
 from itertools import product
 from pathlib import Path
 
-from daqmon.domain.transitions import TRANSITIONS, Command, Conclusion, State, Vibration, after, transition
+from daqmon.domain.transitions import TRANSITIONS, BreakerState, CommandInput, Conclusion, Vibration, after, transition
 
-EVERY_INPUT = list(product(State, Command, Vibration))
+EVERY_INPUT = list(product(BreakerState, CommandInput, Vibration))
 
 
 def as_markdown(row):
@@ -28,11 +28,14 @@ def test_every_input_has_a_row_and_every_row_has_an_input():
 
 
 def test_an_unanswered_command_is_an_alarm_unless_it_repeats_the_last_at_once():
-    for state, command in product(State, set(Command) - {Command.NONE}):
+    for state, command in product(BreakerState, set(CommandInput) - {CommandInput.NONE}):
         assert transition(state, command, Vibration.UNANSWERED).alarm == "no_movement"
     repeats = {state for state, *rest in EVERY_INPUT if transition(state, *rest).conclusion is Conclusion.REPEATED}
-    assert repeats == {State.JUST_OPENED, State.JUST_CLOSED}
-    assert [after(State.JUST_OPENED, seconds) for seconds in (0.49, 0.5)] == [State.JUST_OPENED, State.OPEN]
+    assert repeats == {BreakerState.JUST_OPENED, BreakerState.JUST_CLOSED}
+    assert [after(BreakerState.JUST_OPENED, seconds) for seconds in (0.49, 0.5)] == [
+        BreakerState.JUST_OPENED,
+        BreakerState.OPEN,
+    ]
 
 
 def test_the_manual_prints_the_table():

@@ -3,7 +3,7 @@ import pytest
 
 from daqmon_drivers.device import Command
 from daqmon_drivers.settings import Scenario, Sensor, Step, Trigger
-from daqmon_drivers.sim.breaker import Breaker
+from daqmon_drivers.sim.breaker import SimulatedBreaker
 from daqmon_drivers.sim.device import SimulatedDevice
 from daqmon_drivers.trigger.cutter import Cutter
 
@@ -62,7 +62,7 @@ def test_a_cycle_opens_and_closes_in_turn_and_its_condition_is_in_one_stage():
 
 def played(**step):
     """One pole's vibration, and the current of both coils."""
-    breaker = Breaker(1, "A", Trigger(amperes_per_volt=1, closing_input=2))
+    breaker = SimulatedBreaker(1, "A", Trigger(amperes_per_volt=1, closing_input=2))
     signals = breaker.play(Step(**step), np.random.default_rng(0))
     return signals.sensors_g[0], *signals.commands_v
 

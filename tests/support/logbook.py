@@ -8,7 +8,7 @@ from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import NOTHING_KNOWN
 from daqmon.domain.latching import alarms_of
 from daqmon.files.model_file import model_document
-from daqmon.status.pulse import ModelState, ModelStatus
+from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon_models.conditions import Conditions
 from tests.support.processes import daqmon
 from tests.support.scripted import ScriptedDaemon
@@ -19,7 +19,7 @@ NEW_YEAR_S = 1_577_836_800  # 2020-01-01
 
 
 class Logbook:
-    """Its events come at noon, one a day from 1 January 2020."""
+    """A breaker's archived history. Its events come at noon, one a day from 1 January 2020."""
 
     def __init__(self, state):
         self.daemon = ScriptedDaemon(state, model_status=ModelStatus(state=ModelState.LEARNING), exercise_days=0)
@@ -50,10 +50,10 @@ class Logbook:
 
     @property
     def now_s(self):
-        """Of the latest event."""
+        """The time of the latest event."""
         return NEW_YEAR_S + (self.count - 0.5) * DAY_S
 
-    def hear(self, *poles, temperature_c=None, **context):
+    def add_unjudged(self, *poles, temperature_c=None, **context):
         """Archive an event, and leave it unjudged. Each pole is a condition's name, or samples."""
         self.count += 1
         signals = [made(one, 1, 100 + self.count)[0] if isinstance(one, str) else one for one in poles]
@@ -70,21 +70,21 @@ class Logbook:
         return found
 
     def operate(self, *poles, expectation=NOTHING_KNOWN, **context):
-        return self.judge(self.hear(*poles, **context), expectation)
+        return self.judge(self.add_unjudged(*poles, **context), expectation)
 
     def repeat(self, count, condition, **context):
-        """Judged once, which is quick."""
+        """Archive the same operation several times. It is judged only once, to save time."""
         samples = made(condition, 1, 100)[0]
         found = self.operate(samples, **context)
         for _ in range(count - 1):
-            self.judge(self.hear(samples, **context), found=found)
+            self.judge(self.add_unjudged(samples, **context), found=found)
 
     def latch(self, key, message):
         with self.writing() as db:
             alarms.add(db, breaker_alarm(key, message, self.now_s, self.count))
 
     def new_baseline(self, reason):
-        """By the real command, and then dated just after the latest event."""
+        """Begin a baseline by the real command, and date it just after the latest event."""
         self.daqmon("baseline", "new", "--reason", reason)
         with self.writing() as db:
             db.execute("UPDATE baselines SET time_s = ? WHERE reason = ?", (self.now_s + DAY_S / 4, reason))

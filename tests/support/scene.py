@@ -116,7 +116,7 @@ class Played:
         assert code == 0, output.err
         self.log = [json.loads(line) for line in output.out.splitlines()]
         with database.opened(self.state) as db:
-            self.alarms = sorted(alarms.open_ones(db, "breaker", -1), key=lambda alarm: alarm.id)
+            self.alarms = sorted(alarms.list_open(db, "breaker", -1), key=lambda alarm: alarm.id)
             self.operations = list(events.every(db))
             self.uncommanded = list(events.every(db, events.Filter(vibration=True)))
 

@@ -9,8 +9,8 @@ from functools import cache
 from daqmon.archive import alarms, database, events, verdicts
 from daqmon.domain.alarm import FAULT, NO_MOVEMENT, Alarm
 from daqmon.domain.assessment import Assessment
-from daqmon.status.pulse import ModelState, ModelStatus, Pulse, PulseWriter
-from daqmon.status.source import Source
+from daqmon.status.archive_reader import ArchiveReader
+from daqmon.status.status_file import DaemonStatus, ModelState, ModelStatus, StatusFileWriter
 from daqmon_models.diagnosis import Diagnosis, Verdict
 from daqmon_models.measures import Measures
 from tests.support.signals import capture, made
@@ -42,16 +42,16 @@ def _assessment(fault, delay_ms, poles, pole):
 class ScriptedDaemon:
     """Writes the archive and the status file as the daemon would, one call at a time."""
 
-    def __init__(self, state, breaker="CB7", **pulse):
-        self.state, self.archive, self.source = state, state / database.FILE_NAME, Source(state)
+    def __init__(self, state, breaker="CB7", **daemon_status):
+        self.state, self.archive, self.source = state, state / database.FILE_NAME, ArchiveReader(state)
         judging = ModelStatus(state=ModelState.IN_FORCE, version=1, method="aligned-mlc")
         usual = {"source": "ni9234", "simulated": False, "armed": True, "model_status": judging}
-        self.pulse = Pulse(breaker=breaker, **usual | pulse)
+        self.daemon_status = DaemonStatus(breaker=breaker, **usual | daemon_status)
         self._writer, self._turn = None, threading.Lock()
         database.connect(state, "rwc").close()
 
     def start(self):
-        self._writer, self._stopping = PulseWriter(self.state), threading.Event()
+        self._writer, self._stopping = StatusFileWriter(self.state), threading.Event()
         self.beat()
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
         self._thread.start()
@@ -63,17 +63,17 @@ class ScriptedDaemon:
 
     def beat(self, **changes):
         with self._turn:
-            self.pulse = self.pulse.model_copy(update=changes)
-            self._writer.write(self.pulse)
+            self.daemon_status = self.daemon_status.model_copy(update=changes)
+            self._writer.write(self.daemon_status)
 
-    def hold_pulse(self):
+    def hold_status(self):
         """Stop refreshing the status file, which then stays as it is until the next `beat`."""
         self._stopping.set()
         self._thread.join()
 
     def die(self):
         if self._writer:
-            self.hold_pulse()
+            self.hold_status()
             self._writer.close()
             self._writer = None
 
@@ -119,13 +119,13 @@ class ScriptedDaemon:
         if archived:
             self.latch(alarm)
         if shown:
-            self.beat(alarms=[*self.pulse.alarms, alarm])
+            self.beat(alarms=[*self.daemon_status.alarms, alarm])
         return alarm
 
     def recover(self, key, archived=True):
         if archived:
             self.write(lambda db: alarms.clear(db, key, time.time()))
-        self.beat(alarms=[alarm for alarm in self.pulse.alarms if alarm.key != key])
+        self.beat(alarms=[alarm for alarm in self.daemon_status.alarms if alarm.key != key])
 
     def back_up(self):
         """Back the archive up, and return the function that restores it."""

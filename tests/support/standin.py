@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from daqmon_drivers.settings import Step, Trigger
-from daqmon_drivers.sim.breaker import Breaker, rest_v
+from daqmon_drivers.sim.breaker import SimulatedBreaker, rest_v
 
 LEAD_SAMPLES = 2_560
 COMMAND_SAMPLES = 1_024
@@ -39,7 +39,9 @@ def operation(condition="normal", *, poles="A", trigger=None, rng=None, rest=12_
     operation("core_jam", action="reclose", stage="close_open", poles="ABC", trigger={"closing_input": 3})
     """
     wiring = Trigger(**trigger or {})
-    signals = Breaker(7, poles, wiring).play(Step(condition=condition, **step), rng or np.random.default_rng(0))
+    signals = SimulatedBreaker(7, poles, wiring).play(
+        Step(condition=condition, **step), rng or np.random.default_rng(0)
+    )
     rows = np.zeros((LEAD_SAMPLES + signals.sensors_g.shape[1] + rest, 5), dtype=np.float32)
     columns = [*range(len(poles)), *(wiring.inputs if wiring.mode == "analog" else [4])]
     rows[LEAD_SAMPLES:][: signals.sensors_g.shape[1], columns] = np.vstack([signals.sensors_g, signals.commands_v]).T

@@ -19,9 +19,9 @@ from daqmon.outputs.fleet.prometheus import Prometheus
 from daqmon.outputs.fleet.survey import survey
 from daqmon.serve.fleet_page import application
 from daqmon.status.condition import Grade
-from daqmon.status.pulse import ModelState, ModelStatus
-from daqmon.status.reader import StationReader
 from daqmon.status.states import StationState
+from daqmon.status.station_reader import StationReader
+from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon_models.measures import DELAY
 from tests.support import prometheus
 from tests.support.processes import Process, daqmon, json_lines
@@ -57,8 +57,10 @@ def fleet(tmp_path_factory, program):
     folder = tmp_path_factory.mktemp("fleet")
     with ExitStack() as stack:
 
-        def station(name, design, *delays_ms, fault=None, **pulse):
-            daemon = stack.enter_context(ScriptedDaemon(folder / str(len(daemons)), name, design=design, **pulse))
+        def station(name, design, *delays_ms, fault=None, **daemon_status):
+            daemon = stack.enter_context(
+                ScriptedDaemon(folder / str(len(daemons)), name, design=design, **daemon_status)
+            )
             for delay_ms in delays_ms:
                 daemon.operate(delay_ms=delay_ms)
             if fault:

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from daqmon.archive import alarms, database, facts
-from daqmon.status.pulse import is_running, read_pulse
+from daqmon.status.status_file import is_running, read_status
 from tests.support.kills import kill_repeatedly
 from tests.support.processes import command, environment, until
 from tests.support.signals import made, write_wavs
@@ -82,7 +82,7 @@ def test_verdicts_are_logged_while_the_archive_fails_and_saved_in_order_after(st
         station.operate("core_jam", "normal", "loose_base")
         daemon.wait_for("operation", 3, saved=False)
         daemon.wait_for("alarm", alarm="archive")
-        until(lambda: sum(alarm.kind == "breaker" for alarm in read_pulse(station.state).alarms) == 2)
+        until(lambda: sum(alarm.kind == "breaker" for alarm in read_status(station.state).alarms) == 2)
         assert "2 unacknowledged" in station.daqmon("status", code=2).stdout
     daemon.wait_for("alarm cleared", alarm="archive")
     assert [event.assessment.answer for event in station.events()] == ["core_jam", "normal", "loose_base"]
@@ -144,7 +144,7 @@ def test_reserved_space_saves_a_capture_on_a_disk_that_is_really_full(station):
     log = with_own_mounts(station, f"{script}; cp -r state after")
     assert [entry["saved"] for entry in log if entry["event"] == "operation"] == [None, False, None]
     with database.opened(station.state.with_name("after")) as db:
-        assert [(alarm.key, alarm.event_id) for alarm in alarms.open_ones(db, "breaker")] == [("no_movement", 2)]
+        assert [(alarm.key, alarm.event_id) for alarm in alarms.list_open(db, "breaker")] == [("no_movement", 2)]
 
 
 @pytest.mark.parametrize("has_model", [True, False], ids=["commissioned", "empty"])
@@ -248,7 +248,7 @@ def test_a_replaced_archive_takes_no_open_alarm_with_it(station, model_file, tmp
     daemon.wait_for("operation")
     station.daqmon("backup", tmp_path / "backup")
     station.operate("core_jam")
-    until(lambda: read_pulse(station.state).alarms)
+    until(lambda: read_status(station.state).alarms)
     if how == "moved while running":
         station.archive.rename(tmp_path / "moved")
     else:

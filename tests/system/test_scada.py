@@ -17,8 +17,8 @@ from daqmon.archive import maintenance
 from daqmon.domain.alarm import HISTORY, TREND
 from daqmon.outputs.event_log import MOST_CHANGES
 from daqmon.status.health import Level
-from daqmon.status.pulse import ModelState, ModelStatus
 from daqmon.status.states import StationState
+from daqmon.status.status_file import ModelState, ModelStatus
 from tests.support import load, prometheus
 from tests.support.masters import Dnp3Master, Iec104Client, RawDnp3, RawIec104, read_registers
 from tests.support.processes import daqmon, json_lines, until
@@ -156,7 +156,7 @@ def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, progr
         daemon.fail("device")
         agree(monitor_failed=1, breaker_level=3)
         daemon.recover("device")
-        before = daemon.pulse
+        before = daemon.daemon_status
         daemon.beat(model_status=before.model_status.model_copy(update={"learning_sensors": ("B",)}))
         agree(in_fleet=True, monitor_warning=1, breaker_level=3)
         daemon.beat(model_status=ModelStatus(state=ModelState.LEARNING), simulated=True)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from daqmon.files.model_file import read_model
-from daqmon.status.source import Source
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web.pages import application
 from tests.support.logbook import Logbook
 
@@ -150,7 +150,7 @@ def book(tmp_path):
 
 @pytest.fixture
 def reader(tab, server, book):
-    server.app = application(Source(book.state), [])
+    server.app = application(ArchiveReader(book.state), [])
     someone = Reader(tab, server.url)
     yield someone
     someone.leave()

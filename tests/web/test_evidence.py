@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from daqmon.status.source import Source
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web.operation import operation_view
 from daqmon.web.plot import Style
 from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G
@@ -146,7 +146,7 @@ def test_the_plots_show_each_change_that_the_evidence_names(book, model, fault):
     faulty = {number: found for number, found in judged.items() if found.verdict.is_fault}
     assert faulty
     for number, found in faulty.items():
-        check_evidence(found.evidence, Plots(operation_view(Source(book.state), number)))
+        check_evidence(found.evidence, Plots(operation_view(ArchiveReader(book.state), number)))
 
 
 def check_evidence(lines, plots):
@@ -171,7 +171,7 @@ def test_the_coils_plot_tells_a_slow_plunger_from_a_slow_latch(how, late_ms):
 def test_a_healthy_operation_has_no_point_outside_and_its_impact_rings_as_usual(book, model):
     book.use(model)
     book.operate("normal")
-    plots = Plots(operation_view(Source(book.state), 1))
+    plots = Plots(operation_view(ArchiveReader(book.state), 1))
     assert not [plot.title for plot in plots.all if plot.marks or "outside" in plot.legend]
     with pytest.raises(AssertionError):
         impact_rings_otherwise(plots, re.search(r"\d+", plots["Spectrum of the impact"].title)[0])

@@ -176,7 +176,9 @@ def test_a_click_on_a_three_pole_trend_opens_that_point_and_moves_nothing(book, 
 
 def test_alarms_with_no_figure_are_marked_in_the_trend_and_in_history(book, reader, three_poles):
     unjudged = assess(capture(*made("normal", 3)), None)
-    book.judge(book.hear(*["normal"] * 3), found=unjudged.with_finding(DEPARTURE, "unlike the earlier openings"))
+    book.judge(
+        book.add_unjudged(*["normal"] * 3), found=unjudged.with_finding(DEPARTURE, "unlike the earlier openings")
+    )
     reader.open("history")
     expect(reader("#events .badge.CRITICAL")).to_have_text("departure")
     reader.open("trend")

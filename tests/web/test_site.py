@@ -2,7 +2,7 @@
 
 from daqmon.archive import events, model_versions
 from daqmon.domain.channel import COMMAND_CHANNEL, Channel
-from daqmon.domain.live_levels import CommandState, LiveLevels, SensorPeak
+from daqmon.domain.levels import CommandState, LiveLevels, SensorPeak
 from daqmon.files.model_file import model_document
 from tests.support.signals import capture, made
 

@@ -19,7 +19,7 @@ from daqmon.domain.assessment import learning
 from daqmon.domain.capture import Kind
 from daqmon.domain.sequence import SequenceStep
 from daqmon.status.delivery import Delivery
-from daqmon.status.pulse import ModelState, ModelStatus
+from daqmon.status.status_file import ModelState, ModelStatus
 from tests.support.signals import capture, made
 
 PAGES = ("", "history", "trend?kind=closing", "alarms", "operation-1")
@@ -77,7 +77,7 @@ def test_an_open_alarm_does_not_hide_that_the_daemon_has_died(book, reader, mode
 def test_an_operation_is_being_judged_and_then_has_its_verdict(book, reader, model):
     book.use(model)
     for path, part in (("", "#latest"), ("history", "#events tbody"), ("operation-3", "#finding")):
-        event = book.hear("normal")
+        event = book.add_unjudged("normal")
         reader.open(path)
         reader.sees(part, "Being judged")
         assert not re.search("assessed|analysed", reader("main > :not(#filters)").evaluate_all(TEXT))
@@ -89,7 +89,7 @@ def test_an_operation_is_being_judged_and_then_has_its_verdict(book, reader, mod
 
 def test_nothing_is_being_judged_once_the_daemon_has_died(book, reader, model):
     book.use(model)
-    book.hear("normal")
+    book.add_unjudged("normal")
     reader.open("operation-1")
     reader.sees("#finding", "Being judged")
     book.daemon.die()
@@ -177,7 +177,7 @@ def test_while_learning_the_next_step_is_to_operate_then_build_then_approve(book
 
     learned(7)
     reader.sees("#next-step", "Operate the breaker", "7 of the 20")
-    book.judge(book.hear("normal"), found=assess(capture(*made("normal", 1)), None, learning(20)))
+    book.judge(book.add_unjudged("normal"), found=assess(capture(*made("normal", 1)), None, learning(20)))
     learned(20)
     reader.sees("#next-step", "Build the model", "daqmon baseline build")
     learned(20, waiting=book.offer(model))
@@ -227,7 +227,7 @@ def test_no_link_leads_to_an_event_that_is_gone(book, reader, model):
     book.use(model)
     for name in ("O", "OC", "OCO"):
         found = assess(capture(*made("core_jam", 1)), model).model_copy(update={"sequence": SequenceStep(name=name)})
-        book.judge(book.hear("core_jam"), found=found)
+        book.judge(book.add_unjudged("core_jam"), found=found)
     with closing(sqlite3.connect(book.archive)) as db, db:
         for (trigger,) in db.execute("SELECT name FROM sqlite_master WHERE name LIKE 'no_delete%'").fetchall():
             db.execute(f"DROP TRIGGER {trigger}")
@@ -302,7 +302,7 @@ def test_a_sequence_is_shown_as_one_and_its_fault_is_not_hidden_by_its_last_stro
     ]
     for condition, kind, step in steps:
         found = assess(capture(*made(condition, 1, 100), command=kind), model)
-        book.judge(book.hear(condition, command=kind), found=found.model_copy(update={"sequence": step}))
+        book.judge(book.add_unjudged(condition, command=kind), found=found.model_copy(update={"sequence": step}))
     reader.open()
     reader.sees("#latest", "Sequence OCO", "dead time 312 ms", "close-open time 61 ms", "not contact times", "late")
     reader.open("history")
@@ -313,10 +313,10 @@ def test_a_sequence_is_shown_as_one_and_its_fault_is_not_hidden_by_its_last_stro
 def test_a_stroke_that_could_not_be_assessed_is_not_hidden_by_the_next(book, reader, model):
     book.use(model)
     dead = assess(capture(np.zeros(3_840)), model)
-    book.judge(book.hear("normal"), found=dead.model_copy(update={"sequence": SequenceStep(name="O")}))
+    book.judge(book.add_unjudged("normal"), found=dead.model_copy(update={"sequence": SequenceStep(name="O")}))
     routine = assess(capture(*made("normal", 1, 100), command=Kind.CLOSING), model)
     step = SequenceStep(name="OC", dead_time_ms=312)
-    book.judge(book.hear("normal", command=Kind.CLOSING), found=routine.model_copy(update={"sequence": step}))
+    book.judge(book.add_unjudged("normal", command=Kind.CLOSING), found=routine.model_copy(update={"sequence": step}))
     reader.open()
     reader.sees("#latest .card.WARNING", "Sequence OC", "Event 1", dead.reason)
 

@@ -29,7 +29,7 @@ from daqmon.status.states import StationState
 _Target = frozenset[tuple[str, str]]  # the labels that Prometheus adds to all that it scrapes from one station
 
 _USUAL_JOB = "daqmon"
-_UNNAMED = Health(running=False, pulse=None).breaker  # what a station is called until its daemon first runs
+_UNNAMED = Health(running=False, daemon_status=None).breaker  # what a station is called until its daemon first runs
 _HOUR_S, _DAY_S = 3_600, 86_400
 _DRIFTS = {drift_metric(measure): measure for measure in COMPARED}
 _GRADES: dict[float | None, Grade] = {code: grade for grade, code in CONDITION_CODES.items()}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from daqmon.archive import alarms, database, events, journal
 from daqmon.archive.database import Db
-from daqmon.archive.journal import Entry, What
+from daqmon.archive.journal import EntryKind, JournalEntry
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.alarm import NO_MOVEMENT, Alarm
 from daqmon.domain.capture import REPLAY_SOURCE
@@ -17,7 +17,7 @@ from daqmon.outputs.notify.notice import Notice, NoticeCategory, fingerprint
 from daqmon.outputs.notify.outbox import Outbox
 from daqmon.status.condition import Grade
 from daqmon.status.health import Health
-from daqmon.status.reader import READ_ERRORS, StationReader, alarm_of, entry_at
+from daqmon.status.station_reader import READ_ERRORS, StationReader, alarm_of, entry_at
 
 _MOST_ENTRIES = 500  # in one read, so that a long backlog never holds the archive
 REMEMBERED_S = 30 * 86_400  # a closed alarm stays in the outbox's record for at least this long, and at most twice it
@@ -39,7 +39,7 @@ class _FirstSeen:
 @dataclass(frozen=True)
 class _ArchiveRead:
     notices: list[Notice]
-    last_entry: Entry | None
+    last_entry: JournalEntry | None
     is_complete: bool  # whether it reached the end of the journal
     open_failures: list[Alarm]
 
@@ -57,7 +57,7 @@ class Collector:
             try:
                 self._collect_from_archive(health)
             except READ_ERRORS as error:
-                health = replace(health, archive_trouble=database.trouble(error))
+                health = replace(health, archive_trouble=database.describe_error(error))
         self._outbox.add([*_from_status_file(health), *self._unreported_failures(health)], self._outbox.last_entry)
 
     def _collect_from_archive(self, health: Health) -> None:
@@ -71,7 +71,7 @@ class Collector:
         before_s = time.time() - REMEMBERED_S
         if self._outbox.began_s < before_s - REMEMBERED_S:
             recent = self._reader.query(lambda db: alarms.between(db, before_s, math.inf))
-            self._outbox.prune(before_s, [*recent, *(health.pulse.alarms if health.pulse else [])])
+            self._outbox.prune(before_s, [*recent, *(health.daemon_status.alarms if health.daemon_status else [])])
 
     def _read_archive(self, db: Db, health: Health) -> _ArchiveRead:
         with database.snapshot(db):
@@ -88,7 +88,7 @@ class Collector:
                     notices.append(_notice(alarm, health, _event_of(db, alarm)))
                 if alarm.kind == "monitor" and alarm.closed_s is not None:
                     notices.append(_recovery(alarm, health))
-            return _ArchiveRead(notices, last_entry, last_entry == newest, alarms.open_ones(db, "monitor", -1))
+            return _ArchiveRead(notices, last_entry, last_entry == newest, alarms.list_open(db, "monitor", -1))
 
     def _change_of_condition(self, health: Health) -> list[Notice]:
         """A notice of a defect that no alarm has told of, or of a defect's end."""
@@ -124,7 +124,7 @@ class Collector:
 
 def _from_status_file(health: Health) -> Iterator[Notice]:
     """The alarms that the daemon could not archive, and its latest ones while the archive cannot be read."""
-    for alarm in filter(_is_notified, health.pulse.alarms if health.pulse else []):
+    for alarm in filter(_is_notified, health.daemon_status.alarms if health.daemon_status else []):
         if alarm.kind == "breaker":
             if alarm.id is None or health.archive_trouble:
                 yield _notice(alarm, health)
@@ -150,8 +150,8 @@ def _is_over(key: str, health: Health) -> bool:
     return {_DEAD: health.alive, _CANNOT_READ: not health.archive_trouble, _UNARMED: health.armed}[key]
 
 
-def _alarms_of(db: Db, entries: list[Entry]) -> Iterator[Alarm]:
-    return filter(None, (alarm_of(db, entry) for entry in entries if entry.what is not What.JUDGED))
+def _alarms_of(db: Db, entries: list[JournalEntry]) -> Iterator[Alarm]:
+    return filter(None, (alarm_of(db, entry) for entry in entries if entry.what is not EntryKind.JUDGED))
 
 
 def _event_of(db: Db, alarm: Alarm) -> Event | None:
@@ -173,13 +173,13 @@ def _category(alarm: Alarm) -> NoticeCategory:
 
 
 def _notice(alarm: Alarm, health: Health, event: Event | None = None) -> Notice:
-    archived_name = event.context.breaker if event and not health.pulse else None
+    archived_name = event.context.breaker if event and not health.daemon_status else None
     return Notice(
         category=_category(alarm),
         alarm=alarm,
         breaker=archived_name or health.breaker,
         simulated=event.context.simulated if event else health.simulated,
-        replayed=health.pulse is not None and health.pulse.source == REPLAY_SOURCE,
+        replayed=health.daemon_status is not None and health.daemon_status.source == REPLAY_SOURCE,
         operation=event.kind.replace("_", "-") if event else None,
         advice=_advice(event) if event and alarm.critical else None,
     )

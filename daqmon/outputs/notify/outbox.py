@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from daqmon.archive.journal import Entry
+from daqmon.archive.journal import JournalEntry
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
 from daqmon.outputs.notify.notice import Notice, NoticeCategory, fingerprint
@@ -26,7 +26,7 @@ class _Stored(BaseModel):
 
     format: Literal[1] = 1
     began_s: float = Field(default_factory=time.time)  # alarms that were closed before this are never sent
-    place: Entry | None = None  # the last of the journal's entries that has been collected
+    place: JournalEntry | None = None  # the last of the journal's entries that has been collected
     marks: set[str] = set()  # the fingerprints of the notices that have been sent or are waiting
     failures: dict[str, Alarm] = {}  # the monitor's, whose recoveries are still to be sent, by fingerprint
     waiting: list[Notice] = []
@@ -53,7 +53,7 @@ class Outbox:
         return self._stored.began_s
 
     @property
-    def last_entry(self) -> Entry | None:
+    def last_entry(self) -> JournalEntry | None:
         return self._stored.place
 
     @property
@@ -71,7 +71,7 @@ class Outbox:
     def has_seen(self, alarm: Alarm) -> bool:
         return fingerprint(alarm) in self._stored.marks
 
-    def add(self, notices: Iterable[Notice], last_entry: Entry | None) -> None:
+    def add(self, notices: Iterable[Notice], last_entry: JournalEntry | None) -> None:
         """Queue the notices that are new. They are saved with the journal's position, so a crash loses neither."""
         with self._lock:
             added = [notice for notice in notices if self._add(notice)]

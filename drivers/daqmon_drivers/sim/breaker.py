@@ -21,7 +21,7 @@ _DEGREES_OF_WINTER = 25.0  # from a usual day to deep winter
 
 
 @dataclass(frozen=True)
-class Operation:
+class SimulatedOperation:
     """One simulated opening or closing."""
 
     command: Command
@@ -52,7 +52,7 @@ def rest_v(trigger: Trigger) -> float:
     return trigger.threshold_v - swing_v(trigger) / 2
 
 
-class Breaker:
+class SimulatedBreaker:
     """A simulated breaker, with an opening and a closing mechanism for each pole."""
 
     def __init__(self, seed: int, poles: Sequence[str], trigger: Trigger, sister: int = 0) -> None:
@@ -67,7 +67,7 @@ class Breaker:
         if step.temperature_c is not None:
             cold = (coil.USUAL_C - step.temperature_c) / _DEGREES_OF_WINTER
 
-        def operate(command: Command, stage: str, start: int = 0) -> Operation:
+        def operate(command: Command, stage: str, start: int = 0) -> SimulatedOperation:
             return self._operate(command, start, step, step.affects(stage), cold, rng)
 
         if step.action == "tap":
@@ -87,7 +87,7 @@ class Breaker:
 
     def _operate(
         self, command: Command, start: int, step: Step, is_affected: bool, cold: float, rng: np.random.Generator
-    ) -> Operation:
+    ) -> SimulatedOperation:
         slowing = coil.armature_slowing(step.supply, _temperature_c(step))
         vibration_g, impacts_ms = [], []
         for name, healthy in zip(self._names, self._mechanisms[command], strict=True):
@@ -100,13 +100,13 @@ class Breaker:
             if pole.amplitude_g.any():
                 impacts_ms.append(times_ms)
         if not impacts_ms:
-            return Operation(command, start, vibration_g, None, None, _BACKUP_MS)
+            return SimulatedOperation(command, start, vibration_g, None, None, _BACKUP_MS)
         # The one coil that is wired is the first moving pole's, and the slowest pole ends the command.
         last_ms = max(impacts_ms, key=lambda times_ms: times_ms[_CONTACTS])
         cut_ms = float(last_ms[_CONTACTS] + last_ms[_BUFFER]) / 2
-        return Operation(command, start, vibration_g, last_ms[_CONTACTS], impacts_ms[0][_ARMATURE], cut_ms)
+        return SimulatedOperation(command, start, vibration_g, last_ms[_CONTACTS], impacts_ms[0][_ARMATURE], cut_ms)
 
-    def _wired(self, operations: list[Operation], step: Step) -> Signals:
+    def _wired(self, operations: list[SimulatedOperation], step: Step) -> Signals:
         poles, trigger = len(self._names), self._trigger
         pieces: list[tuple[int, int, Floats]] = []  # row, start and samples
         last_trigger = None
@@ -126,7 +126,7 @@ class Breaker:
             rows[row, start : start + len(piece)] += piece
         return Signals(rows[:poles], rows[poles:], last_trigger)
 
-    def _command_v(self, operation: Operation, step: Step) -> Floats:
+    def _command_v(self, operation: SimulatedOperation, step: Step) -> Floats:
         trigger = self._trigger
         if not trigger.amperes_per_volt:
             # An isolator that rests at zero is taken to be linear, and any other to be a switch.

@@ -9,7 +9,7 @@ import numpy as np
 from daqmon_drivers.device import BLOCK_SAMPLES, Block, DeviceError, Floats, to_samples
 from daqmon_drivers.pacing import Pacer
 from daqmon_drivers.settings import Scenario, Sensor, Step, Trigger
-from daqmon_drivers.sim.breaker import Breaker, rest_v
+from daqmon_drivers.sim.breaker import SimulatedBreaker, rest_v
 from daqmon_drivers.sim.mechanism import NOISE_G
 
 _LEAD_SAMPLES = to_samples(0.1)
@@ -44,7 +44,7 @@ class SimulatedDevice:
         self.temperature_c: float | None = None  # of the latest step
         self._sensors, self._scenario, self._paced, self._requests = sensors, scenario, paced, requests
         line = trigger.as_streamed
-        self._breaker = Breaker(scenario.seed, [sensor.name for sensor in sensors], line, scenario.sister)
+        self._breaker = SimulatedBreaker(scenario.seed, [sensor.name for sensor in sensors], line, scenario.sister)
         self._rest_v, noise_v = rest_v(line), _ISOLATOR_NOISE_V
         if line.amperes_per_volt:
             self._rest_v, noise_v = _PROBE_ZERO_A / line.amperes_per_volt, _PROBE_NOISE_A / line.amperes_per_volt

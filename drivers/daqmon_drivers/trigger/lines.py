@@ -13,7 +13,7 @@ from daqmon_drivers.trigger.probe import ProbeZero
 _LONGEST_HOLE = to_samples(0.100)  # an opening command that the auxiliary contact ends is shorter
 
 
-class Trouble(Enum):
+class WiringFault(Enum):
     """A fault in a command's wiring."""
 
     CHATTER = "chatter"
@@ -24,7 +24,7 @@ class Trouble(Enum):
 class Miswiring:
     """A wiring fault, with the command and the sample at which it showed."""
 
-    trouble: Trouble
+    trouble: WiringFault
     command: Command
     sample: int
 
@@ -85,10 +85,10 @@ class CommandLines:
             if self._trigger.is_shared:
                 orders += map(self._on_shared_line, backward)
             else:
-                self._miswirings += [Miswiring(Trouble.REVERSED, command, span.began) for span in backward]
+                self._miswirings += [Miswiring(WiringFault.REVERSED, command, span.began) for span in backward]
                 line.backward.take_chatter()  # which, if it could operate a coil, has just been called reversed
         for command, detector in self.detectors.items():
-            self._miswirings += [Miswiring(Trouble.CHATTER, command, sample) for sample in detector.take_chatter()]
+            self._miswirings += [Miswiring(WiringFault.CHATTER, command, sample) for sample in detector.take_chatter()]
         return rows, orders
 
     def take_miswirings(self) -> list[Miswiring]:

@@ -14,7 +14,7 @@ _REQUEST, _ANSWER = "simulate.json", "simulated.json"
 _Message = TypeVar("_Message", bound=BaseModel)
 
 
-class Answer(BaseModel):
+class SimulatorReply(BaseModel):
     """The simulator's reply to a request."""
 
     last_trigger: int | None  # the sample at which the last operation that can be noticed begins
@@ -35,10 +35,10 @@ class Mailbox:
 
     def answer(self, last_trigger: int | None) -> None:
         with suppress(OSError):  # the breaker operates whether or not anyone can be told
-            write_text(self._state_dir / _ANSWER, Answer(last_trigger=last_trigger).model_dump_json())
+            write_text(self._state_dir / _ANSWER, SimulatorReply(last_trigger=last_trigger).model_dump_json())
 
-    def take_answer(self) -> Answer | None:
-        return self._collect(_ANSWER, Answer)
+    def take_answer(self) -> SimulatorReply | None:
+        return self._collect(_ANSWER, SimulatorReply)
 
     def _collect(self, name: str, kind: type[_Message]) -> _Message | None:
         with suppress(OSError, ValidationError):

@@ -15,7 +15,7 @@ from daqmon.status import health
 _MODELS_KEPT = 4
 
 
-class Source:
+class ArchiveReader:
     def __init__(self, state_dir: Path, mode: database.Mode = "ro") -> None:
         self._state_dir, self._mode = state_dir, mode
         # SQLite shares one file lock among a process's readers, so overlapping reads would never let a writer in.

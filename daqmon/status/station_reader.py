@@ -13,8 +13,8 @@ from daqmon.archive import alarms, database, journal
 from daqmon.archive.database import Db
 from daqmon.base.time_limit import DiskTimeoutError, TimedLock, call_within
 from daqmon.domain.alarm import Alarm
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
-from daqmon.status.source import Source
 
 READ_ERRORS = (*database.ERRORS, ValueError)  # the last is from a damaged entry in the journal
 DISK_TIMEOUT_S = 15.0  # longer than any wait for SQLite's lock
@@ -24,8 +24,8 @@ _INTERVAL_OVER_CPU_TIME = 20
 _Result = TypeVar("_Result")
 
 
-class StationReader(Source):
-    """A `Source` that reports a hung or unreadable disk as a failure of the monitor."""
+class StationReader(ArchiveReader):
+    """A `ArchiveReader` that reports a hung or unreadable disk as a failure of the monitor."""
 
     def __init__(self, state_dir: Path) -> None:
         super().__init__(state_dir)
@@ -68,13 +68,13 @@ class StationReader(Source):
         return health
 
 
-def entry_at(db: Db, entry_id: int) -> journal.Entry | None:
+def entry_at(db: Db, entry_id: int) -> journal.JournalEntry | None:
     """The journal's entry with this id. If it differs from an earlier read, the archive was replaced or restored."""
     found = journal.after(db, entry_id - 1, 1)
     return found[0] if found and found[0].id == entry_id else None
 
 
-def alarm_of(db: Db, entry: journal.Entry) -> Alarm | None:
+def alarm_of(db: Db, entry: journal.JournalEntry) -> Alarm | None:
     """The alarm that an entry names, or None if its row is damaged or gone, which must not hide those after it."""
     try:
         return alarms.get(db, entry.subject_id)

@@ -18,8 +18,7 @@ from pydantic import BaseModel, ValidationError
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import EXERCISE_DAYS, Alarm
 from daqmon.domain.assessment import learning
-from daqmon.domain.levels import SensorLevels
-from daqmon.domain.live_levels import LiveLevels
+from daqmon.domain.levels import LiveLevels, SensorLevels
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 FILE_NAME = "daemon.status"
@@ -69,7 +68,7 @@ class ModelStatus(BaseModel):
         return learning(self.learned) + ("; ready for `daqmon baseline build`" if is_ready else "")
 
 
-class Pulse(BaseModel):
+class DaemonStatus(BaseModel):
     """The daemon's latest report, which is the content of the status file."""
 
     breaker: str
@@ -94,7 +93,7 @@ class Pulse(BaseModel):
     alarms: list[Alarm] = []  # the monitor's own, and the latest breaker alarms
 
 
-class PulseWriter:
+class StatusFileWriter:
     """Holds the lock on the status file, and rewrites the file."""
 
     def __init__(self, state_dir: Path) -> None:
@@ -125,11 +124,11 @@ class PulseWriter:
         self._descriptor, self._is_writable = self._locked(descriptor), True
         self._bytes_to_blank = max(_RESERVED_BYTES, os.fstat(descriptor).st_size)
 
-    def write(self, pulse: Pulse) -> None:
+    def write(self, daemon_status: DaemonStatus) -> None:
         if self._descriptor is None:
             return
         stamps = {"monotonic_s": time.monotonic(), "time_s": time.time(), "file_id": self.file_id}
-        data = pulse.model_copy(update=stamps).model_dump_json().encode()
+        data = daemon_status.model_copy(update=stamps).model_dump_json().encode()
         with suppress(OSError):  # readers then see it go stale, which is the alarm
             os.pwrite(self._descriptor, data.ljust(self._bytes_to_blank), 0)
             self._bytes_to_blank = len(data)
@@ -185,13 +184,13 @@ def daemon_kept_out(state_dir: Path) -> Iterator[bool]:
 
 def last_source(state_dir: Path) -> str | None:
     """The source of samples of the daemon that last ran here, even if it captured nothing."""
-    pulse = read_pulse(state_dir)
-    return pulse.source if pulse else None
+    daemon_status = read_status(state_dir)
+    return daemon_status.source if daemon_status else None
 
 
-def read_pulse(state_dir: Path) -> Pulse | None:
+def read_status(state_dir: Path) -> DaemonStatus | None:
     """Read the status file; None if it is missing or damaged."""
     for _ in range(3):  # a read can land in the middle of a write
         with suppress(ValidationError, FileNotFoundError):
-            return Pulse.model_validate_json((state_dir / FILE_NAME).read_bytes())
+            return DaemonStatus.model_validate_json((state_dir / FILE_NAME).read_bytes())
     return None
