@@ -46,6 +46,11 @@ def test_the_words_say_what_changed_and_where(condition, pattern, expected, slac
     assert f"distance {diagnosis.measures.distance:.2f}" in diagnosis.details
 
 
+@pytest.mark.parametrize("severity", [1, 2, 3])
+def test_one_impact_is_a_fault_however_far_it_has_moved(severity):
+    assert {diagnose(one).verdict for one in made("late_impact", 4, seed=101, severity=severity)} == {"new_fault"}
+
+
 def test_evidence_owes_nothing_to_the_name():
     misnamed = train(dataset(normal=made("normal"), loose_base=made("core_jam")), Settings()).model
     [signal] = made("core_jam", 1, seed=2)

@@ -20,9 +20,7 @@ from daqmon_models.signal.decomposition import Decomposition
 
 _LEVEL_RANGE = 3e-4  # in power, below a group's loudest block; anything weaker is not judged
 _NOISE_MARGIN = 2.0  # the noise may be this much more powerful than was measured
-# The aligner's uncertainty is between a few rival shifts, and has none of a Gaussian's tails to allow for.
-# Less of it counts at the stroke's start than at its end, where rebounds come and go.
-_RIVAL_SHIFT_SHARES = (0.2, 1.1)
+_MOST_SHIFT_SD_MS = (0.3, 3.0)  # at the stroke's start, and at its end
 _SAME_IMPACT_MS = 2.5  # an impact this near a usual one is that one
 _EXTRA_REACH_FRAMES = 13  # 4 ms, over which the template's envelope is taken at its highest
 _EXTRA_LASTS_FRAMES = 7  # an impact rings for 2 ms at least, and a spike does not
@@ -124,6 +122,13 @@ class Extractor:
         impact = self.blocks.impact[self.blocks.span_starts]
         return self.vector(lsvd_db=np.arange(impact.size) - np.searchsorted(impact, impact))
 
+    @cached_property
+    def _most_shift_sd_ms(self) -> Floats:
+        """How much of the aligner's uncertainty excuses a shift. It is most at the end, where rebounds come and go."""
+        impact_ms, (first_ms, last_ms) = self.template.impact_ms, _MOST_SHIFT_SD_MS
+        travel = (impact_ms - impact_ms[0]) / max(float(np.ptp(impact_ms)), 1e-9)
+        return np.asarray(first_ms + (last_ms - first_ms) * travel**3)
+
     def vector(self, **parts: ArrayLike) -> Floats:
         """A feature vector that is zero but for these parts, which are named as in `Feature`."""
         vector = np.zeros(self.kinds.size)
@@ -181,8 +186,7 @@ class Extractor:
             cutoff_ms=(coil.cutoff_ms or record.length_ms) if coil else np.nan,
         )
         noise_sd = self.vector(
-            shift_ms=np.interp(self.template.impact_ms, self.template.impact_ms[[0, -1]], _RIVAL_SHIFT_SHARES)
-            * alignment.shift_sd_ms,
+            shift_ms=np.minimum(alignment.shift_sd_ms, self._most_shift_sd_ms),
             lsvd_db=self.blocks.span_means(decibels(1 + _NOISE_MARGIN * of_groups(possible) / self.usual_power)),
             mode_db=decibels(1 + _NOISE_MARGIN * possible / mode_power),
         )
