@@ -19,6 +19,7 @@ from daqmon_models.settings import Settings
 # The conditions move a slower breaker's impacts further.
 _TRIP_MS, _START_MS, _STROKE_MS = 7.0, 15.0, 60.0
 _BROAD_LINES_WEIGHT = 0.4  # weather moves resonances apart by less than a broad line's width
+_STRONG_ONSET = 0.7
 _MOST_OCTAVES = 2.0  # below the middle mode; the lowest mode is too broad to have a frequency of its own
 
 
@@ -151,12 +152,15 @@ def _levels(extractor: Extractor) -> Iterator[Effect]:
     gain = blocks.span_means(1 - extractor.floor / extractor.usual_power)
     height = np.log2(center_hz / center_hz.mean()).clip(-_MOST_OCTAVES)
     height -= height.mean()
+    onsets = np.maximum(extractor.template.curves.onset[extractor.template.impact_frames], _STRONG_ONSET / 2)
     group_height = np.array([[height[group].mean()] for group in GROUPS.values()])
     yield Effect(Kind.LEVEL, vector(lsvd_db=1, mode_db=1))
     yield Effect(Kind.TILT, vector(lsvd_db=group_height, mode_db=height))
     yield Effect(Kind.DAMPING, vector(lsvd_db=-fall_db / 100, mode_db=-0.04))
     for impact, at_ms in enumerate(extractor.template.impact_ms):
-        yield Effect(Kind.IMPACT_LEVEL, vector(lsvd_db=gain * (impact_of_span == impact)), at_ms)
+        # A faint onset is most often a rebound, which comes and goes with the conditions.
+        weight = max(_STRONG_ONSET / onsets[impact], 1) ** 2
+        yield Effect(Kind.IMPACT_LEVEL, vector(lsvd_db=gain * (impact_of_span == impact)), at_ms, weight=weight)
         yield Effect(Kind.SPECTRUM, vector(spectrum_change_db=np.arange(impact_of_span[-1] + 1) == impact), at_ms)
     for block, at_ms in enumerate(extractor.span_ms):
         column = np.arange(impact_of_span.size) == block
