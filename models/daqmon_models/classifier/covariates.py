@@ -11,7 +11,7 @@ from daqmon_models.features.record import Record
 
 # The cause that each covariate belongs to. The names are columns of the table of effects.
 CAUSES = ("temperature", "temperature", "temperature", "rest", "supply")
-SUPPLY = CAUSES.index("supply")
+VISCOSITY, SUPPLY = 2, 4
 
 _LOW_SUPPLY = 0.9  # of the usual
 _UNIT_C = 20.0

@@ -58,22 +58,23 @@ class Row:
     rest: float = 0.0  # for a long rest
     supply: float = 0.0  # for each ms by which the supply is expected to slow the armature
     tail: float = 1.0  # widens the limit of an estimate that rests on few samples, and so has heavy tails
+    frost: int = 0  # the sign in which thick oil moves it, and in which it has a long tail
 
 
 TABLE = {
     Kind.DELAY: Row("ms", "delay_tolerance_ms", 0.15, rest=0.2, supply=0.2),
     Kind.RELEASE: Row("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.35, supply=0.25),
-    Kind.STROKE: Row("%", "stroke_tolerance_percent", 0.8, rest=0.2),
-    Kind.LATER_IMPACTS: Row("ms", 0.0, 0.4, day=0.15),
-    Kind.IMPACT_TIME: Row("ms", "impact_tolerance_ms", 0.15, day=0.15, supply=0.1),
+    Kind.STROKE: Row("%", "stroke_tolerance_percent", 0.7, rest=0.2, frost=1),
+    Kind.LATER_IMPACTS: Row("ms", 0.0, 0.35, day=0.15, frost=1),
+    Kind.IMPACT_TIME: Row("ms", "impact_tolerance_ms", 0.15, day=0.15, supply=0.1, frost=1),
     Kind.LEVEL: Row("dB", "level_tolerance_db", 0.22, day=0.2),
     Kind.TILT: Row("dB/octave", 0.35, 0.07, day=0.14),
     Kind.DAMPING: Row("%", 5.0, 2.0, day=3.0),
-    Kind.IMPACT_LEVEL: Row("dB", "level_tolerance_db", 0.25, day=0.5, supply=0.2),
-    Kind.BLOCK_LEVEL: Row("dB", "level_tolerance_db", 0.25, tail=1.4),
+    Kind.IMPACT_LEVEL: Row("dB", "level_tolerance_db", 0.22, day=0.5, supply=0.2, frost=-1),
+    Kind.BLOCK_LEVEL: Row("dB", "level_tolerance_db", 0.25, tail=1.4, frost=-1),
     Kind.BAND_LEVEL: Row("dB", "level_tolerance_db", 0.3, tail=1.95),
     Kind.MODE_LEVEL: Row("dB", "level_tolerance_db", 0.3, tail=1.25),
-    Kind.SPECTRUM: Row("dB", 1.0, 0.1, tail=1.6),
+    Kind.SPECTRUM: Row("dB", 1.0, 0.13, tail=1.6),
     Kind.PITCH: Row("%", "frequency_tolerance_percent", 0.25, day=0.12),
     Kind.RESONANCES: Row("", 0.03, 0.08, day=0.015),
     Kind.EXTRA_IMPACT: Row("dB", 4.0, 0.5, tail=1.7),

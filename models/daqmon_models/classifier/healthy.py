@@ -11,12 +11,13 @@ from scipy.optimize import brentq, nnls
 from scipy.special import ndtr
 
 from daqmon_models.arrays import Floats, finite_median
-from daqmon_models.classifier.covariates import CAUSES, SUPPLY, Covariates
+from daqmon_models.classifier.covariates import CAUSES, SUPPLY, VISCOSITY, Covariates
 from daqmon_models.classifier.effects import Effect, Kind
 from daqmon_models.settings import Settings
 
 _PRIOR_RECORDS = 50  # the weight of the structured covariance against the records' own
 _OWN_VARIANCE = 0.35  # the rest of a feature's variance is that of its kind
+_FROST_TAIL = 0.3  # the most by which a limit widens on the side to which frost moves it
 _MEASURED_SHARE = 0.8  # of the training records must have a feature for it to be judged
 
 
@@ -50,6 +51,7 @@ class HealthyModel:
     known: NDArray[np.bool_]  # the features that training measured
     mean: Floats
     usual: Floats  # the training records' mean covariates
+    most_viscosity: float  # the highest of that covariate among them
     slopes: Floats  # (features, covariates)
     slope_covariance: Floats  # (features, covariates, covariates)
     priors: Floats  # (covariates, features, features): the covariance that one unit of each may cause
@@ -88,6 +90,7 @@ class HealthyModel:
             known=known,
             mean=rows.mean(axis=0),
             usual=design.mean(axis=0),
+            most_viscosity=float(design[:, VISCOSITY].max()),
             slopes=prior_slopes + slopes,
             slope_covariance=slope_covariance,
             priors=priors,
@@ -120,6 +123,11 @@ class HealthyModel:
         unknown = np.tensordot(covariates.unknown**2, self.priors, 1) + learned @ learned.T / self.threshold**2
         return np.asarray(prior * np.outer(left, left) + unknown)
 
+    def _frost(self, covariates: Covariates) -> float:
+        """From 0 to 1: how much thicker the oil may be than any that training has seen."""
+        thicker = covariates.unknown[VISCOSITY] or covariates.values[VISCOSITY] - self.most_viscosity
+        return float(np.clip(thicker, 0, 1))
+
     def expected(self, covariates: Covariates) -> Floats:
         """The change from the mean that these conditions account for."""
         return np.asarray(self.slopes @ np.where(covariates.unknown == 0, covariates.values - self.usual, 0))
@@ -142,6 +150,8 @@ class HealthyModel:
         sizes = weights @ residual[judged]
         limits = self.threshold * np.sqrt(np.vecdot(weights @ covariance, weights))
         limits *= [effect.row.tail for effect in self.effects]
+        frost = np.sign(sizes) == [effect.row.frost for effect in self.effects]
+        limits *= 1 + _FROST_TAIL * frost * self._frost(covariates)
         limits[limits == 0] = np.inf
         worse, every = (np.abs(sizes) / limits).argmax(axis=0), np.arange(len(patterns))
         return Departure(residual, expected, judged, covariance, sizes[worse, every], limits[worse, every])
