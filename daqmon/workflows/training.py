@@ -19,7 +19,7 @@ from daqmon_models.arrays import LONGEST_RECORD_MS, spaced
 from daqmon_models.classifier.known_faults import FaultExample
 from daqmon_models.estimator import BreakerClassifier
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, Settings, TrainingError
-from daqmon_models.training.fitting import Each, Pole, Remarks, Source, one_by_one, train_poles
+from daqmon_models.training.fitting import Each, ExampleSource, Pole, Remarks, one_by_one, train_poles
 from daqmon_models.waveform import Waveform
 
 Captures = Mapping[str, Mapping[str, Capture]]  # by label, then by a name to show
@@ -216,10 +216,10 @@ class _Training:
         kept = self.keep.part(index, kind) if self.keep else None
         return Pole(dataset, prefix, kept and kept.model_)
 
-    def _source(self, name: str, capture: Capture) -> Source:
+    def _source(self, name: str, capture: Capture) -> ExampleSource:
         about = self.about.get(name, CaptureInfo(name))
         breaker = capture.context.breaker
-        return Source(about.origin, about.note, capture.digest, breaker, pinned=about.sensors is not None)
+        return ExampleSource(about.origin, about.note, capture.digest, breaker, pinned=about.sensors is not None)
 
     def rest_noise_g(self, index: int) -> float | None:
         """A sensor's median resting noise, from the captures that the rig itself made with it."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from daqmon_models.arrays import Floats, samples_in
-from daqmon_models.classifier.effects import Kind
+from daqmon_models.classifier.effects import EffectKind
 from daqmon_models.classifier.known_faults import FaultExample, Match, match_resonances, match_signature
 from daqmon_models.classifier.reference import Comparison, Reference, Scope, in_usual_time
 from daqmon_models.classifier.signature import signature_of
@@ -22,7 +22,7 @@ from daqmon_models.signal.screening import clipping, screen, unreadable
 from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
-    from daqmon_models.papers.methods import Decision, PaperMethod
+    from daqmon_models.papers.methods import PaperDecision, PaperMethod
 
 _DROWNING_SHARE = 0.05  # of the usual peak
 _LOUDER_THAN_USUAL = 1.5  # times the usual background
@@ -92,7 +92,7 @@ class SensorModel:
     def feature_names(self) -> list[str]:
         return self.paper_method.feature_names if self.paper_method else self.reference.extractor.names
 
-    def paper_decision(self, comparison: Comparison) -> "Decision | None":
+    def paper_decision(self, comparison: Comparison) -> "PaperDecision | None":
         """The verdict of a paper's classifier. It has learned only whole records, so the reference judges any other."""
         if self.paper_method is None or comparison.scope != Scope():
             return None
@@ -152,7 +152,7 @@ class SensorModel:
         """The likest example: of `fault` if a paper's classifier has named one, and otherwise of any."""
         examples = [example for example in self.examples if fault in (None, example.fault)]
         match = match_signature(examples, signature)
-        if comparison.worst.kind is Kind.RESONANCES and fault is None:
+        if comparison.worst.kind is EffectKind.RESONANCES and fault is None:
             if by_lines := match_resonances(examples, self.fault_lines, comparison):
                 return by_lines
         elif not (comparison.scope.after_closing or comparison.scope.is_timing_only):

@@ -23,7 +23,7 @@ _STRONG_ONSET = 0.7
 _MOST_OCTAVES = 2.0  # below the middle mode; the lowest mode is too broad to have a frequency of its own
 
 
-class Kind(StrEnum):
+class EffectKind(StrEnum):
     """A kind of effect. The values are shown to users."""
 
     DELAY = "delay"
@@ -48,7 +48,7 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Row:
+class EffectPrior:
     """What is assumed of one kind of effect, in its unit. What a condition may cause is a standard deviation."""
 
     unit: str
@@ -61,26 +61,26 @@ class Row:
     frost: int = 0  # the sign in which thick oil moves it, and in which it has a long tail
 
 
-TABLE = {
-    Kind.DELAY: Row("ms", "delay_tolerance_ms", 0.15, rest=0.2, supply=0.2),
-    Kind.RELEASE: Row("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.35, supply=0.25),
-    Kind.STROKE: Row("%", "stroke_tolerance_percent", 0.7, rest=0.2, frost=1),
-    Kind.LATER_IMPACTS: Row("ms", 0.0, 0.35, day=0.15, frost=1),
-    Kind.IMPACT_TIME: Row("ms", "impact_tolerance_ms", 0.15, day=0.15, supply=0.1, frost=1),
-    Kind.LEVEL: Row("dB", "level_tolerance_db", 0.22, day=0.2),
-    Kind.TILT: Row("dB/octave", 0.35, 0.07, day=0.14),
-    Kind.DAMPING: Row("%", 5.0, 2.0, day=3.0),
-    Kind.IMPACT_LEVEL: Row("dB", "level_tolerance_db", 0.22, day=0.5, supply=0.2, frost=-1),
-    Kind.BLOCK_LEVEL: Row("dB", "level_tolerance_db", 0.25, tail=1.4, frost=-1),
-    Kind.BAND_LEVEL: Row("dB", "level_tolerance_db", 0.3, tail=1.95),
-    Kind.MODE_LEVEL: Row("dB", "level_tolerance_db", 0.3, tail=1.25),
-    Kind.SPECTRUM: Row("dB", 1.0, 0.13, tail=1.6),
-    Kind.PITCH: Row("%", "frequency_tolerance_percent", 0.25, day=0.12),
-    Kind.RESONANCES: Row("", 0.03, 0.08, day=0.015),
-    Kind.EXTRA_IMPACT: Row("dB", 4.0, 0.5, tail=1.7),
-    Kind.ARMATURE: Row("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.1, supply=0.2),
-    Kind.RESISTANCE: Row("%", 10.0, 4.0, supply=1.0),
-    Kind.CUTOFF: Row("ms", 4.0, 0.5),
+EFFECT_TABLE = {
+    EffectKind.DELAY: EffectPrior("ms", "delay_tolerance_ms", 0.15, rest=0.2, supply=0.2),
+    EffectKind.RELEASE: EffectPrior("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.35, supply=0.25),
+    EffectKind.STROKE: EffectPrior("%", "stroke_tolerance_percent", 0.7, rest=0.2, frost=1),
+    EffectKind.LATER_IMPACTS: EffectPrior("ms", 0.0, 0.35, day=0.15, frost=1),
+    EffectKind.IMPACT_TIME: EffectPrior("ms", "impact_tolerance_ms", 0.15, day=0.15, supply=0.1, frost=1),
+    EffectKind.LEVEL: EffectPrior("dB", "level_tolerance_db", 0.22, day=0.2),
+    EffectKind.TILT: EffectPrior("dB/octave", 0.35, 0.07, day=0.14),
+    EffectKind.DAMPING: EffectPrior("%", 5.0, 2.0, day=3.0),
+    EffectKind.IMPACT_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.22, day=0.5, supply=0.2, frost=-1),
+    EffectKind.BLOCK_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.25, tail=1.4, frost=-1),
+    EffectKind.BAND_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.3, tail=1.95),
+    EffectKind.MODE_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.3, tail=1.25),
+    EffectKind.SPECTRUM: EffectPrior("dB", 1.0, 0.13, tail=1.6),
+    EffectKind.PITCH: EffectPrior("%", "frequency_tolerance_percent", 0.25, day=0.12),
+    EffectKind.RESONANCES: EffectPrior("", 0.03, 0.08, day=0.015),
+    EffectKind.EXTRA_IMPACT: EffectPrior("dB", 4.0, 0.5, tail=1.7),
+    EffectKind.ARMATURE: EffectPrior("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.1, supply=0.2),
+    EffectKind.RESISTANCE: EffectPrior("%", 10.0, 4.0, supply=1.0),
+    EffectKind.CUTOFF: EffectPrior("ms", 4.0, 0.5),
 }
 
 
@@ -88,15 +88,15 @@ TABLE = {
 class Effect:
     """One way of differing: `pattern` is the change in the feature vector for one unit of it."""
 
-    kind: Kind
+    kind: EffectKind
     pattern: Floats
     at_ms: float | None = None  # in the template, if it belongs to one place
     band: str | None = None  # if it belongs to part of the spectrum
-    weight: float = 1.0  # of its row's standard deviations
+    weight: float = 1.0  # of its prior's standard deviations
 
     @property
-    def row(self) -> Row:
-        return TABLE[self.kind]
+    def prior(self) -> EffectPrior:
+        return EFFECT_TABLE[self.kind]
 
     @property
     def name(self) -> str:
@@ -104,7 +104,7 @@ class Effect:
         return f"{self.kind}{place}{f', {self.band}' if self.band else ''}"
 
     def tolerance(self, settings: Settings) -> float:
-        tolerance = self.row.tolerance
+        tolerance = self.prior.tolerance
         return float(getattr(settings, tolerance)) if isinstance(tolerance, str) else tolerance
 
 
@@ -114,13 +114,13 @@ def effects_of(extractor: Extractor) -> list[Effect]:
     return [
         *_timing(extractor),
         *_levels(extractor),
-        Effect(Kind.PITCH, vector(pitch_percent=1)),
-        Effect(Kind.RESONANCES, vector(line_mismatch=[1, 0]), band="broad lines", weight=_BROAD_LINES_WEIGHT),
-        Effect(Kind.RESONANCES, vector(line_mismatch=[0, 1]), band="fine lines"),
-        Effect(Kind.EXTRA_IMPACT, vector(extra_impact_db=1)),
-        Effect(Kind.ARMATURE, vector(armature_ms=1)),
-        Effect(Kind.RESISTANCE, vector(coil_resistance_percent=1)),
-        Effect(Kind.CUTOFF, vector(cutoff_ms=1)),
+        Effect(EffectKind.PITCH, vector(pitch_percent=1)),
+        Effect(EffectKind.RESONANCES, vector(line_mismatch=[1, 0]), band="broad lines", weight=_BROAD_LINES_WEIGHT),
+        Effect(EffectKind.RESONANCES, vector(line_mismatch=[0, 1]), band="fine lines"),
+        Effect(EffectKind.EXTRA_IMPACT, vector(extra_impact_db=1)),
+        Effect(EffectKind.ARMATURE, vector(armature_ms=1)),
+        Effect(EffectKind.RESISTANCE, vector(coil_resistance_percent=1)),
+        Effect(EffectKind.CUTOFF, vector(cutoff_ms=1)),
     ]
 
 
@@ -128,21 +128,23 @@ def _timing(extractor: Extractor) -> Iterator[Effect]:
     vector, template = extractor.vector, extractor.template
     impact_ms, first = template.impact_ms, template.first_main
     index = np.arange(impact_ms.size)
-    yield Effect(Kind.DELAY, vector(shift_ms=1, armature_ms=1, cutoff_ms=1), weight=max(impact_ms[0] / _TRIP_MS, 1))
     yield Effect(
-        Kind.RELEASE, vector(shift_ms=index >= first, cutoff_ms=1), weight=max(template.start_ms / _START_MS, 1)
+        EffectKind.DELAY, vector(shift_ms=1, armature_ms=1, cutoff_ms=1), weight=max(impact_ms[0] / _TRIP_MS, 1)
+    )
+    yield Effect(
+        EffectKind.RELEASE, vector(shift_ms=index >= first, cutoff_ms=1), weight=max(template.start_ms / _START_MS, 1)
     )
     if impact_ms.size == 1:
         return
     since_start_ms = np.maximum(impact_ms - template.start_ms, 0)
-    yield Effect(Kind.STROKE, vector(shift_ms=since_start_ms / 100, cutoff_ms=template.stroke_ms / 200))
+    yield Effect(EffectKind.STROKE, vector(shift_ms=since_start_ms / 100, cutoff_ms=template.stroke_ms / 200))
     impact_ms_span = np.ptp(impact_ms)
     for impact, at_ms in enumerate(impact_ms):
         # The further the mechanism has travelled, the more the conditions can have changed its timing.
         weight = ((at_ms - impact_ms[0]) / impact_ms_span) ** 2 * max(impact_ms_span / _STROKE_MS, 1)
-        yield Effect(Kind.IMPACT_TIME, vector(shift_ms=index == impact), at_ms, weight=weight)
+        yield Effect(EffectKind.IMPACT_TIME, vector(shift_ms=index == impact), at_ms, weight=weight)
         if impact > first:
-            yield Effect(Kind.LATER_IMPACTS, vector(shift_ms=index >= impact), at_ms, weight=weight)
+            yield Effect(EffectKind.LATER_IMPACTS, vector(shift_ms=index >= impact), at_ms, weight=weight)
 
 
 def _levels(extractor: Extractor) -> Iterator[Effect]:
@@ -155,19 +157,19 @@ def _levels(extractor: Extractor) -> Iterator[Effect]:
     height -= height.mean()
     onsets = np.maximum(extractor.template.curves.onset[extractor.template.impact_frames], _STRONG_ONSET / 2)
     group_height = np.array([[height[group].mean()] for group in GROUPS.values()])
-    yield Effect(Kind.LEVEL, vector(lsvd_db=1, mode_db=1))
-    yield Effect(Kind.TILT, vector(lsvd_db=group_height, mode_db=height))
-    yield Effect(Kind.DAMPING, vector(lsvd_db=-fall_db / 100, mode_db=-0.04))
+    yield Effect(EffectKind.LEVEL, vector(lsvd_db=1, mode_db=1))
+    yield Effect(EffectKind.TILT, vector(lsvd_db=group_height, mode_db=height))
+    yield Effect(EffectKind.DAMPING, vector(lsvd_db=-fall_db / 100, mode_db=-0.04))
     for impact, at_ms in enumerate(extractor.template.impact_ms):
         # A faint onset is most often a rebound, which comes and goes with the conditions.
         weight = max(_STRONG_ONSET / onsets[impact], 1) ** 2
-        yield Effect(Kind.IMPACT_LEVEL, vector(lsvd_db=gain * (impact_of_span == impact)), at_ms, weight=weight)
-        yield Effect(Kind.SPECTRUM, vector(spectrum_change_db=np.arange(impact_of_span[-1] + 1) == impact), at_ms)
+        yield Effect(EffectKind.IMPACT_LEVEL, vector(lsvd_db=gain * (impact_of_span == impact)), at_ms, weight=weight)
+        yield Effect(EffectKind.SPECTRUM, vector(spectrum_change_db=np.arange(impact_of_span[-1] + 1) == impact), at_ms)
     for block, at_ms in enumerate(extractor.span_ms):
         column = np.arange(impact_of_span.size) == block
-        yield Effect(Kind.BLOCK_LEVEL, vector(lsvd_db=column), at_ms)
+        yield Effect(EffectKind.BLOCK_LEVEL, vector(lsvd_db=column), at_ms)
         for row, group in enumerate(GROUPS):
             cell = np.outer(np.arange(len(GROUPS)) == row, column)
-            yield Effect(Kind.BAND_LEVEL, vector(lsvd_db=cell), at_ms, f"{group} modes")
+            yield Effect(EffectKind.BAND_LEVEL, vector(lsvd_db=cell), at_ms, f"{group} modes")
     for mode, hz in enumerate(center_hz):
-        yield Effect(Kind.MODE_LEVEL, vector(mode_db=np.arange(MODES) == mode), band=f"{hz / 1e3:.1f} kHz")
+        yield Effect(EffectKind.MODE_LEVEL, vector(mode_db=np.arange(MODES) == mode), band=f"{hz / 1e3:.1f} kHz")

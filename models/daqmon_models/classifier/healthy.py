@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from daqmon_models.arrays import Floats, finite_median
 from daqmon_models.classifier.covariates import CAUSES, SUPPLY, VISCOSITY, Covariates
-from daqmon_models.classifier.effects import Effect, Kind
+from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.settings import Settings
 
 _PRIOR_RECORDS = 50  # the weight of the structured covariance against the records' own
@@ -72,7 +72,7 @@ class HealthyModel:
             return np.asarray(patterns.T @ (np.square(sizes)[:, None] * patterns))
 
         priors = np.array(
-            [covariance_of([effect.weight * getattr(effect.row, cause) for effect in effects]) for cause in CAUSES]
+            [covariance_of([effect.weight * getattr(effect.prior, cause) for effect in effects]) for cause in CAUSES]
         )
         prior_slopes = np.zeros((rows.shape[1], len(CAUSES)))
         prior_slopes[:, SUPPLY] = patterns[0]
@@ -83,7 +83,7 @@ class HealthyModel:
         scatter = residuals.T @ residuals / count
         covariance = (1 + 1 / count) * _shrunk(scatter, count, effects)
         # One day's records lack the scatter between days. Records from many temperatures have it already.
-        covariance += covariance_of([one.weight * one.row.day for one in effects]) / (1 + np.sum(centered[:, 0] ** 2))
+        covariance += covariance_of([one.weight * one.prior.day for one in effects]) / (1 + np.sum(centered[:, 0] ** 2))
         return cls(
             effects=list(effects),
             patterns=patterns,
@@ -101,7 +101,7 @@ class HealthyModel:
         )
 
     @property
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[EffectKind]:
         return [effect.kind for effect in self.effects]
 
     @property
@@ -109,7 +109,7 @@ class HealthyModel:
         """Conditions that are known, and are those of the training records."""
         return Covariates(self.usual, np.zeros_like(self.usual), None)
 
-    def pattern(self, kind: Kind) -> Floats:
+    def pattern(self, kind: EffectKind) -> Floats:
         """The pattern of the first effect of this kind."""
         return self.effects[self.kinds.index(kind)].pattern
 
@@ -149,8 +149,8 @@ class HealthyModel:
         weights /= np.maximum(np.vecdot(weights, patterns), 1e-30)[..., None]
         sizes = weights @ residual[judged]
         limits = self.threshold * np.sqrt(np.vecdot(weights @ covariance, weights))
-        limits *= [effect.row.tail for effect in self.effects]
-        frost = np.sign(sizes) == [effect.row.frost for effect in self.effects]
+        limits *= [effect.prior.tail for effect in self.effects]
+        frost = np.sign(sizes) == [effect.prior.frost for effect in self.effects]
         limits *= 1 + _FROST_TAIL * frost * self._frost(covariates)
         limits[limits == 0] = np.inf
         worse, every = (np.abs(sizes) / limits).argmax(axis=0), np.arange(len(patterns))
@@ -162,7 +162,7 @@ def _threshold(effects: Sequence[Effect], rate: float) -> float:
 
     Each effect is tested twice, and in both directions.
     """
-    tails = np.array([effect.row.tail for effect in effects])
+    tails = np.array([effect.prior.tail for effect in effects])
     return float(brentq(lambda sigmas: 4 * ndtr(-sigmas * tails).sum() - rate, 0, 10))
 
 

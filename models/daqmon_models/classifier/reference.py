@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from daqmon_models.arrays import RATE_HZ, Floats, samples_in, spaced
 from daqmon_models.classifier.covariates import Covariates, NominalConditions
-from daqmon_models.classifier.effects import Effect, Kind, effects_of
+from daqmon_models.classifier.effects import Effect, EffectKind, effects_of
 from daqmon_models.classifier.healthy import Departure, HealthyModel
 from daqmon_models.features.aligner import Template
 from daqmon_models.features.extraction import Extractor, Feature, Features
@@ -29,15 +29,15 @@ _OTHER_SENSOR_MS = 0.2  # the standard deviation of an impact's time, as two mou
 _SHARED_CUTOFF_MS = 12.0  # the standard deviation of a cut-off that any pole may have made
 # How far stand-ins may differ from the records that they replace: standard deviations, in each effect's unit.
 _STAND_IN_ERRORS = {
-    Kind.IMPACT_TIME: 0.4,
-    Kind.LEVEL: 0.5,
-    Kind.TILT: 0.3,
-    Kind.DAMPING: 12.0,
-    Kind.IMPACT_LEVEL: 2.2,
-    Kind.BAND_LEVEL: 5.0,
-    Kind.MODE_LEVEL: 1.5,
-    Kind.PITCH: 0.3,
-    Kind.EXTRA_IMPACT: 1.5,
+    EffectKind.IMPACT_TIME: 0.4,
+    EffectKind.LEVEL: 0.5,
+    EffectKind.TILT: 0.3,
+    EffectKind.DAMPING: 12.0,
+    EffectKind.IMPACT_LEVEL: 2.2,
+    EffectKind.BAND_LEVEL: 5.0,
+    EffectKind.MODE_LEVEL: 1.5,
+    EffectKind.PITCH: 0.3,
+    EffectKind.EXTRA_IMPACT: 1.5,
 }
 _TIMING = (Feature.SHIFT, Feature.ARMATURE, Feature.RESISTANCE, Feature.CUTOFF)
 
@@ -86,7 +86,7 @@ class Comparison:
     def timed(self) -> bool:
         return self.features.record.timed
 
-    def is_outside(self, *kinds: Kind) -> bool:
+    def is_outside(self, *kinds: EffectKind) -> bool:
         pairs = zip(self.reference.healthy.effects, self.departure.distances, strict=True)
         return any(distance > 1 for effect, distance in pairs if effect.kind in kinds)
 
@@ -172,8 +172,8 @@ class Reference:
         """The weights that give each of the `Measures` from a change in the feature vector."""
         extractor, template, healthy = self.extractor, self.template, self.healthy
         impacts = np.eye(template.impact_ms.size)
-        of_levels = [healthy.pattern(kind) for kind in (Kind.LEVEL, Kind.TILT, Kind.DAMPING)]
-        last_impact = [effect.pattern for effect in healthy.effects if effect.kind is Kind.IMPACT_LEVEL][
+        of_levels = [healthy.pattern(kind) for kind in (EffectKind.LEVEL, EffectKind.TILT, EffectKind.DAMPING)]
+        last_impact = [effect.pattern for effect in healthy.effects if effect.kind is EffectKind.IMPACT_LEVEL][
             template.last_main
         ]
         # Weighted least squares, so that each of these is measured apart from the others.
@@ -218,7 +218,7 @@ class Reference:
             )
             extra += errors.T @ errors
         if not record.timed:
-            extra += _UNKNOWN_DELAY_MS**2 * np.outer(*2 * [self.healthy.pattern(Kind.DELAY)])
+            extra += _UNKNOWN_DELAY_MS**2 * np.outer(*2 * [self.healthy.pattern(EffectKind.DELAY)])
 
         def compared(judged: Floats) -> Comparison:
             return Comparison(self, scope, features, covariates, self.healthy.departure(judged, covariates, extra))
@@ -226,7 +226,7 @@ class Reference:
         if self.shares_coil:
             # A slow plunger is this pole's only if this pole starts late.
             own = compared(np.where(kinds == Feature.ARMATURE, np.nan, values))
-            if not own.is_outside(Kind.DELAY, Kind.RELEASE):
+            if not own.is_outside(EffectKind.DELAY, EffectKind.RELEASE):
                 return own
         return compared(values)
 
@@ -256,7 +256,7 @@ class Reference:
         healthy = self.healthy
         usual = healthy.mean + healthy.expected(covariates)
         patterns = {name: healthy.pattern(kind) for name, kind in _KIND_OF_READOUT.items() if kind in healthy.kinds}
-        patterns["last_impact_db"] = [one.pattern for one in healthy.effects if one.kind is Kind.IMPACT_LEVEL][
+        patterns["last_impact_db"] = [one.pattern for one in healthy.effects if one.kind is EffectKind.IMPACT_LEVEL][
             self.template.last_main
         ]
         limits = {}
@@ -284,13 +284,13 @@ class Reference:
 
 
 _KIND_OF_READOUT = {
-    "delay_ms": Kind.DELAY,
-    "duration_ms": Kind.STROKE,
-    "level_db": Kind.LEVEL,
-    "pitch_percent": Kind.PITCH,
-    "armature_ms": Kind.ARMATURE,
-    "tilt_db": Kind.TILT,
-    "damping_percent": Kind.DAMPING,
+    "delay_ms": EffectKind.DELAY,
+    "duration_ms": EffectKind.STROKE,
+    "level_db": EffectKind.LEVEL,
+    "pitch_percent": EffectKind.PITCH,
+    "armature_ms": EffectKind.ARMATURE,
+    "tilt_db": EffectKind.TILT,
+    "damping_percent": EffectKind.DAMPING,
 }
 
 

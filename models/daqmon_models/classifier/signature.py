@@ -7,7 +7,7 @@ says how severe. Signatures are stored in archives and model files, so `PARTS` m
 import numpy as np
 
 from daqmon_models.arrays import RECORD_MS, Floats
-from daqmon_models.classifier.effects import Kind
+from daqmon_models.classifier.effects import EffectKind
 from daqmon_models.classifier.reference import Comparison
 from daqmon_models.features.extraction import Feature
 
@@ -75,7 +75,7 @@ def _projection(comparison: Comparison) -> Floats:
 
     line = np.column_stack([np.ones(impact_ms.size - first), (impact_ms[first:] - template.start_ms) / 100])
     fitted = np.linalg.pinv(line) @ shifts[first:]
-    patterns = np.array([one.pattern for one in reference.healthy.effects if one.kind is Kind.IMPACT_LEVEL])
+    patterns = np.array([one.pattern for one in reference.healthy.effects if one.kind is EffectKind.IMPACT_LEVEL])
     patterns = patterns / np.diag(reference.healthy.covariance) * (extractor.span_rank < 2)
     levels = patterns / patterns.sum(axis=1, keepdims=True)
     bands = np.array([np.interp(_BAND_HZ, extractor.bank.center_hz, one) for one in np.eye(len(modes))]).T @ modes

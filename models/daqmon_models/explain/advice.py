@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from daqmon_models.classifier.effects import Kind
+from daqmon_models.classifier.effects import EffectKind
 from daqmon_models.classifier.known_faults import Match
 from daqmon_models.classifier.reference import Comparison
 from daqmon_models.diagnosis import GENERAL_GUIDANCE
@@ -28,14 +28,14 @@ _MOST_CHECKS = 2
 
 # For the effects whose cause does not depend on their place or sign.
 _CHECKS = {
-    Kind.TILT: _MOUNTING,
-    Kind.DAMPING: _MOUNTING,
-    Kind.MODE_LEVEL: _MOUNTING,
-    Kind.PITCH: _FRAME,
-    Kind.RESONANCES: _FRAME,
-    Kind.ARMATURE: _PLUNGER,
-    Kind.RESISTANCE: _COIL,
-    Kind.CUTOFF: _AUXILIARY,
+    EffectKind.TILT: _MOUNTING,
+    EffectKind.DAMPING: _MOUNTING,
+    EffectKind.MODE_LEVEL: _MOUNTING,
+    EffectKind.PITCH: _FRAME,
+    EffectKind.RESONANCES: _FRAME,
+    EffectKind.ARMATURE: _PLUNGER,
+    EffectKind.RESISTANCE: _COIL,
+    EffectKind.CUTOFF: _AUXILIARY,
 }
 
 
@@ -50,11 +50,11 @@ def _check(comparison: Comparison, finding: EffectSize) -> str:
     kind, size, template = finding.kind, finding.size, comparison.reference.template
     if kind in _CHECKS:
         return _CHECKS[kind]
-    if kind in (Kind.DELAY, Kind.RELEASE):
+    if kind in (EffectKind.DELAY, EffectKind.RELEASE):
         return _trip_chain(comparison, finding)
-    if kind is Kind.LEVEL:
+    if kind is EffectKind.LEVEL:
         return _FAST if size > 0 else _WEAK
-    if kind in (Kind.STROKE, Kind.LATER_IMPACTS):
+    if kind in (EffectKind.STROKE, EffectKind.LATER_IMPACTS):
         return _SLOW if size > 0 else _FAST
     at_ms = comparison.features.extra_impact_ms if finding.effect.at_ms is None else finding.effect.at_ms
     return _DAMPER if at_ms >= template.impact_ms[template.last_main] else _LINKAGE
@@ -62,7 +62,7 @@ def _check(comparison: Comparison, finding: EffectSize) -> str:
 
 def _trip_chain(comparison: Comparison, finding: EffectSize) -> str:
     """The first link that is at fault, since it makes all the later ones late."""
-    if comparison.is_outside(Kind.RESISTANCE):
+    if comparison.is_outside(EffectKind.RESISTANCE):
         return _COIL
     if finding.size < 0:
         return _EARLY
@@ -70,4 +70,4 @@ def _trip_chain(comparison: Comparison, finding: EffectSize) -> str:
         return _LATCH if plunger_is_on_time(comparison) else _PLUNGER
     if comparison.scope.after_closing or not comparison.reference.template.first_main:
         return _WHOLE_TRIP_CHAIN
-    return _LATCH if finding.kind is Kind.RELEASE else _TRIP_CHAIN
+    return _LATCH if finding.kind is EffectKind.RELEASE else _TRIP_CHAIN

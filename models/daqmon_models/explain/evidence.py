@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from daqmon_models.classifier.effects import Effect, Kind
+from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.classifier.reference import CLOSING_LASTS_MS, Comparison
 from daqmon_models.explain.findings import EffectSize
 from daqmon_models.features.extraction import Feature
@@ -13,7 +13,7 @@ _MOST_SPIKES_LISTED = 4
 _WORTH_SAYING_MS = 0.5
 _USUAL_CURRENT = 0.05  # as a share, either way
 _IRREGULAR = "its impacts come in another pattern"
-_ORDER = list(Kind)  # timing first, as an engineer reads a stroke
+_ORDER = list(EffectKind)  # timing first, as an engineer reads a stroke
 
 
 def signed(value: float, digits: int = 1) -> str:
@@ -62,7 +62,7 @@ def circumstances(comparison: Comparison) -> Iterator[str]:
 
 def supply_share(comparison: Comparison) -> float | None:
     """The control supply as a share of the usual. None if a changed coil circuit explains the current instead."""
-    return None if comparison.is_outside(Kind.RESISTANCE) else comparison.covariates.supply
+    return None if comparison.is_outside(EffectKind.RESISTANCE) else comparison.covariates.supply
 
 
 def low_supply(comparison: Comparison) -> float | None:
@@ -96,62 +96,62 @@ def _phrases(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
     effect, size = finding.effect, finding.size
     impact = f"impact at {effect.at_ms or 0:.0f} ms"
     match finding.kind:
-        case Kind.DELAY | Kind.RELEASE | Kind.ARMATURE:
+        case EffectKind.DELAY | EffectKind.RELEASE | EffectKind.ARMATURE:
             yield from _start(comparison, finding)
-        case Kind.STROKE:
+        case EffectKind.STROKE:
             duration_ms = comparison.reading("duration_ms") or size * comparison.reference.template.stroke_ms / 100
             yield f"stroke takes {abs(duration_ms):.1f} ms {'longer' if duration_ms > 0 else 'less'}"
-        case Kind.LATER_IMPACTS if effect.at_ms != comparison.reference.template.impact_ms[-1]:
+        case EffectKind.LATER_IMPACTS if effect.at_ms != comparison.reference.template.impact_ms[-1]:
             yield f"impacts from {effect.at_ms:.0f} ms on come {_late(size)}"
-        case Kind.IMPACT_TIME | Kind.LATER_IMPACTS:
+        case EffectKind.IMPACT_TIME | EffectKind.LATER_IMPACTS:
             yield f"{impact} comes {_late(size)}"
-        case Kind.LEVEL:
+        case EffectKind.LEVEL:
             yield f"level {signed(comparison.reading('level_db') or size)} dB"
-        case Kind.TILT:
+        case EffectKind.TILT:
             yield f"high frequencies {'stronger' if size > 0 else 'weaker'}, by {abs(size):.1f} dB an octave"
-        case Kind.DAMPING:
+        case EffectKind.DAMPING:
             yield f"ringing dies {abs(size):.0f}% {'faster' if size > 0 else 'slower'}"
-        case Kind.IMPACT_LEVEL:
+        case EffectKind.IMPACT_LEVEL:
             yield (
                 f"{impact} is missing"
                 if size < 0 and not _is_found(comparison, effect)
                 else f"{impact} {signed(size)} dB"
             )
-        case Kind.BLOCK_LEVEL | Kind.BAND_LEVEL:
+        case EffectKind.BLOCK_LEVEL | EffectKind.BAND_LEVEL:
             yield f"{signed(size)} dB around {effect.at_ms:.0f} ms" + (f" in the {effect.band}" if effect.band else "")
-        case Kind.MODE_LEVEL:
+        case EffectKind.MODE_LEVEL:
             yield f"{signed(size)} dB around {effect.band}"
-        case Kind.SPECTRUM:
+        case EffectKind.SPECTRUM:
             yield f"{impact} rings at other frequencies"
-        case Kind.PITCH:
+        case EffectKind.PITCH:
             percent = comparison.reading("pitch_percent") or size
             yield f"resonances {abs(percent):.1f}% {'higher' if percent > 0 else 'lower'}"
-        case Kind.RESONANCES:
+        case EffectKind.RESONANCES:
             now = 1 - _value(comparison, Feature.RESONANCES)
             usual = now + _change(comparison, Feature.RESONANCES)
             yield f"other resonances ring: the spectrum's lines match by {now:.0%}, where {usual:.0%} is usual"
-        case Kind.EXTRA_IMPACT:
+        case EffectKind.EXTRA_IMPACT:
             yield f"extra impact at {comparison.features.extra_impact_ms:.0f} ms"
-        case Kind.RESISTANCE:
+        case EffectKind.RESISTANCE:
             yield _coil_circuit(comparison, size)
-        case Kind.CUTOFF if _value(comparison, Feature.CUTOFF) >= comparison.features.record.length_ms:
+        case EffectKind.CUTOFF if _value(comparison, Feature.CUTOFF) >= comparison.features.record.length_ms:
             yield "the coil current is never cut"
-        case Kind.CUTOFF:
+        case EffectKind.CUTOFF:
             yield f"the coil current is cut {_late(_change(comparison, Feature.CUTOFF))}"
 
 
 def _start(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
     """The delay, and which link of the trip chain took the time."""
     delay_ms, coil = comparison.reading("delay_ms"), comparison.features.record.coil
-    if finding.kind is not Kind.ARMATURE and delay_ms is not None:
+    if finding.kind is not EffectKind.ARMATURE and delay_ms is not None:
         yield f"starts {_late(delay_ms)}"
     armature_ms = comparison.reading("armature_ms", compensated=True)
     if coil is None or armature_ms is None:
-        if finding.kind is Kind.RELEASE and comparison.reference.template.first_main:
+        if finding.kind is EffectKind.RELEASE and comparison.reference.template.first_main:
             yield f"{_slow(finding.size)} from the first impact to the stroke"
     elif coil.armature_ms is None:
         yield "the coil current has no dip, so the plunger did not travel"
-    elif not plunger_is_on_time(comparison) or finding.kind is Kind.ARMATURE:
+    elif not plunger_is_on_time(comparison) or finding.kind is EffectKind.ARMATURE:
         supply = comparison.covariates.supply or 1
         usual = abs(supply - 1) < _USUAL_CURRENT
         current = "at the usual current" if usual else f"even for {supply:.0%} of the usual current"

@@ -4,15 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daqmon_models.classifier.effects import Effect, Kind
+from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.classifier.reference import Comparison
 
 _MOST_FINDINGS = 4
 # The figures that an engineer reads first. Each is a finding whenever it is past its own limit.
-_HEADLINES = {Kind.DELAY: "delay_ms", Kind.STROKE: "duration_ms", Kind.LEVEL: "level_db", Kind.PITCH: "pitch_percent"}
+_HEADLINES = {
+    EffectKind.DELAY: "delay_ms",
+    EffectKind.STROKE: "duration_ms",
+    EffectKind.LEVEL: "level_db",
+    EffectKind.PITCH: "pitch_percent",
+}
 # Nearly any change also shows in these, so they are findings only when nothing else is.
-_DETAILS = (Kind.BLOCK_LEVEL, Kind.BAND_LEVEL, Kind.MODE_LEVEL, Kind.SPECTRUM, Kind.RESONANCES)
-_OF_THE_PATTERN = (Kind.STROKE, Kind.LATER_IMPACTS, Kind.IMPACT_TIME)
+_DETAILS = (
+    EffectKind.BLOCK_LEVEL,
+    EffectKind.BAND_LEVEL,
+    EffectKind.MODE_LEVEL,
+    EffectKind.SPECTRUM,
+    EffectKind.RESONANCES,
+)
+_OF_THE_PATTERN = (EffectKind.STROKE, EffectKind.LATER_IMPACTS, EffectKind.IMPACT_TIME)
 _LEAST_IMPACT_DB = 2.0
 _HEADLINE_SHARE = 0.75  # of its limit, from which a figure of a faulty record is worth saying
 
@@ -25,7 +36,7 @@ class EffectSize:
     size: float
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> EffectKind:
         return self.effect.kind
 
 
@@ -38,7 +49,7 @@ def findings(comparison: Comparison) -> list[EffectSize]:
     root = np.linalg.cholesky(departure.covariance)
     patterns = np.linalg.solve(root, healthy.patterns[:, departure.judged].T).T
     residual = np.linalg.solve(root, departure.residual[departure.judged])
-    limits = healthy.threshold * np.array([effect.row.tail for effect in healthy.effects])
+    limits = healthy.threshold * np.array([effect.prior.tail for effect in healthy.effects])
 
     # Where impacts may have been taken for one another, their times would mislead.
     told = np.array([comparison.features.alignment.is_regular or kind not in _OF_THE_PATTERN for kind in healthy.kinds])
@@ -56,7 +67,9 @@ def findings(comparison: Comparison) -> list[EffectSize]:
     found = [EffectSize(healthy.effects[index], float(size)) for index, size in zip(chosen, sizes, strict=True)]
 
     found = [_as_measured(comparison, one) for one, index in zip(found, chosen, strict=True) if told[index]]
-    found = [one for one in found if one.kind is not Kind.IMPACT_LEVEL or abs(one.size) > _LEAST_IMPACT_DB] or found
+    found = [
+        one for one in found if one.kind is not EffectKind.IMPACT_LEVEL or abs(one.size) > _LEAST_IMPACT_DB
+    ] or found
     has_main_finding = any(one.kind not in _DETAILS for one in found)
     for kind, name in _HEADLINES.items():
         size = comparison.reading(name, compensated=True)
@@ -68,7 +81,7 @@ def findings(comparison: Comparison) -> list[EffectSize]:
 
 def _as_measured(comparison: Comparison, finding: EffectSize) -> EffectSize:
     """An impact's level against the baseline's own, and not against an overall level that another impact has moved."""
-    if finding.kind is not Kind.IMPACT_LEVEL:
+    if finding.kind is not EffectKind.IMPACT_LEVEL:
         return finding
     departure, span_rank = comparison.departure, comparison.reference.extractor.span_rank
     weights = finding.effect.pattern * departure.judged * (span_rank == 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from daqmon_models.arrays import RATE_HZ, Floats, decibels
-from daqmon_models.classifier.effects import TABLE, Kind
+from daqmon_models.classifier.effects import EFFECT_TABLE, EffectKind
 from daqmon_models.classifier.reference import Comparison, Reference, in_usual_time
 from daqmon_models.explain.findings import findings
 from daqmon_models.features.aligner import FRAME_MS
@@ -93,12 +93,12 @@ def comparison_plots(comparison: Comparison) -> PlotData:
         return np.asarray(np.eye(extractor.kinds.size)[np.isin(extractor.kinds, kinds)])
 
     shifts, coil = weights_of(Feature.SHIFT), weights_of(Feature.ARMATURE, Feature.CUTOFF)
-    levels = np.array([effect.pattern for effect in healthy.effects if effect.kind is Kind.IMPACT_LEVEL])
+    levels = np.array([effect.pattern for effect in healthy.effects if effect.kind is EffectKind.IMPACT_LEVEL])
     level_weights = levels / np.diag(healthy.covariance)
     level_weights /= np.maximum(np.vecdot(level_weights, levels), 1e-30)[:, None]
-    lsvd_db = _changes(comparison, weights_of(Feature.LSVD), Kind.BAND_LEVEL).reshape(3, len(GROUPS), -1)
+    lsvd_db = _changes(comparison, weights_of(Feature.LSVD), EffectKind.BAND_LEVEL).reshape(3, len(GROUPS), -1)
     lsvd_db += extractor.usual_db
-    stroke = _changes(comparison, shifts[first_main + 1 :] - shifts[first_main], Kind.STROKE)
+    stroke = _changes(comparison, shifts[first_main + 1 :] - shifts[first_main], EffectKind.STROKE)
     # The envelope of a record with no command is drawn from the usual start.
     extra_ms = features.extra_impact_ms - (0 if comparison.timed else features.alignment.delay_ms)
     return PlotData(
@@ -107,22 +107,24 @@ def comparison_plots(comparison: Comparison) -> PlotData:
         modes=features.decomposition.modes,
         center_hz=features.decomposition.center_hz,
         lsvd={group: Curve(extractor.span_ms, *lsvd_db[:, row]) for row, group in enumerate(GROUPS)},
-        shifts=Curve(impact_ms, *_changes(comparison, shifts, Kind.IMPACT_TIME)) if comparison.timed else None,
+        shifts=Curve(impact_ms, *_changes(comparison, shifts, EffectKind.IMPACT_TIME)) if comparison.timed else None,
         stroke=Curve(impact_ms[first_main + 1 :], *stroke),
-        impact_levels=Curve(impact_ms, *_changes(comparison, level_weights, Kind.IMPACT_LEVEL)),
-        mode_levels=Curve(extractor.bank.center_hz, *_changes(comparison, weights_of(Feature.MODE), Kind.MODE_LEVEL)),
-        coil_shifts=Curve(coil @ np.nan_to_num(healthy.mean), *_changes(comparison, coil, Kind.ARMATURE)),
+        impact_levels=Curve(impact_ms, *_changes(comparison, level_weights, EffectKind.IMPACT_LEVEL)),
+        mode_levels=Curve(
+            extractor.bank.center_hz, *_changes(comparison, weights_of(Feature.MODE), EffectKind.MODE_LEVEL)
+        ),
+        coil_shifts=Curve(coil @ np.nan_to_num(healthy.mean), *_changes(comparison, coil, EffectKind.ARMATURE)),
         impact_spectrum=_most_changed_spectrum(comparison),
-        extra_impact_ms=extra_ms if comparison.is_outside(Kind.EXTRA_IMPACT) else None,
+        extra_impact_ms=extra_ms if comparison.is_outside(EffectKind.EXTRA_IMPACT) else None,
         checks=_checks(comparison),
     )
 
 
-def _changes(comparison: Comparison, weights: Floats, tested_as: Kind) -> Floats:
+def _changes(comparison: Comparison, weights: Floats, tested_as: EffectKind) -> Floats:
     """Three rows: each weighted sum of the features' changes, and its lower and upper limit. NaN if not judged."""
     departure, healthy = comparison.departure, comparison.reference.healthy
     judged = weights[:, departure.judged]
-    sigmas = healthy.threshold * TABLE[tested_as].tail
+    sigmas = healthy.threshold * EFFECT_TABLE[tested_as].tail
     limits = sigmas * np.sqrt(np.vecdot(judged @ departure.covariance, judged))
     expected = judged @ departure.expected[departure.judged]
     own = judged @ comparison.change[departure.judged]
@@ -143,7 +145,7 @@ def _most_changed_spectrum(comparison: Comparison) -> tuple[float, Curve] | None
     """Only its shape is judged, so it is at the usual pitch, and the healthy one is scaled to the same power."""
     reference, features = comparison.reference, comparison.features
     extractor, impact_ms = reference.extractor, reference.template.impact_ms
-    distances = comparison.departure.distances[np.array(reference.healthy.kinds) == Kind.SPECTRUM]
+    distances = comparison.departure.distances[np.array(reference.healthy.kinds) == EffectKind.SPECTRUM]
     if not distances.any():
         return None
     impact = int(distances.argmax())
@@ -158,9 +160,9 @@ def _checks(comparison: Comparison) -> list[Check]:
     departure, checks = comparison.departure, {}
     for index in np.argsort(departure.distances):
         effect, limit = comparison.reference.healthy.effects[index], float(departure.limits[index])
-        if np.isfinite(limit) and (comparison.timed or effect.kind is not Kind.DELAY):
+        if np.isfinite(limit) and (comparison.timed or effect.kind is not EffectKind.DELAY):
             size, distance = float(departure.sizes[index]), float(departure.distances[index])
-            checks[effect.kind] = Check(effect.name, distance, size, limit, effect.row.unit)
+            checks[effect.kind] = Check(effect.name, distance, size, limit, effect.prior.unit)
     return sorted(checks.values(), key=lambda check: -check.distance)
 
 

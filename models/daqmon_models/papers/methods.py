@@ -15,7 +15,7 @@ _NOISE_SHARE = 0.02  # of the usual peak
 
 
 @dataclass(frozen=True)
-class Decision:
+class PaperDecision:
     """A paper's verdict on one record."""
 
     distance: float  # from the healthy records; 1 or less is normal
@@ -51,16 +51,16 @@ class PaperMethod:
     def features(self, vibration_g: Floats, noise_power: float) -> Floats:
         return np.asarray(self._features.transform([self._with_noise(vibration_g, noise_power)])[0])
 
-    def decide(self, vibration_g: Floats, noise_power: float) -> Decision:
+    def decide(self, vibration_g: Floats, noise_power: float) -> PaperDecision:
         found = self._classifier.decide(self.features(vibration_g, noise_power)[None])
         distance = float(found.healthy_distance[0])
         if distance <= 1 or found.known_distance is None or found.fault is None:
-            return Decision(distance, None, ())
+            return PaperDecision(distance, None, ())
         known = Layer.of_distance(f"a known fault? ({self._questions[0]})", float(found.known_distance[0]))
         if known.answer == "no":
-            return Decision(distance, None, (known,))
+            return PaperDecision(distance, None, (known,))
         which = Layer(question=f"which fault? ({self._questions[1]})", answer=str(found.fault[0]))
-        return Decision(distance, which.answer, (known, which))
+        return PaperDecision(distance, which.answer, (known, which))
 
     def _with_noise(self, vibration_g: Floats, noise_power: float) -> Floats:
         """The statistics of a silent segment are those of the day's noise, so every record is given the same amount."""

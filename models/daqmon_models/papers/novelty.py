@@ -61,7 +61,7 @@ class Boundary:
 
 
 @dataclass(frozen=True)
-class Decisions:
+class LayerAnswers:
     """Each layer's answer for each row. The last two are None if no fault was learned."""
 
     healthy_distance: Floats
@@ -93,7 +93,7 @@ class LayeredClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[mi
         self._fit_layers(rows, labels, labels == self.healthy_label_)
         return self
 
-    def decide(self, X: ArrayLike) -> Decisions:
+    def decide(self, X: ArrayLike) -> LayerAnswers:
         """Each layer's answer for features of shape (records, features)."""
         check_is_fitted(self)
         return self._decide(validate_data(self, X, reset=False, dtype=np.float64))
@@ -116,4 +116,4 @@ class LayeredClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[mi
     def _fit_layers(self, rows: Floats, labels: Labels, healthy: NDArray[np.bool_]) -> None: ...
 
     @abstractmethod
-    def _decide(self, rows: Floats) -> Decisions: ...
+    def _decide(self, rows: Floats) -> LayerAnswers: ...

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.ensemble import RandomForestClassifier
 
 from daqmon_models.arrays import Floats
-from daqmon_models.papers.novelty import FAULT_REJECTION_RATE, Boundary, Decisions, Labels, LayeredClassifier
+from daqmon_models.papers.novelty import FAULT_REJECTION_RATE, Boundary, Labels, LayerAnswers, LayeredClassifier
 from daqmon_models.papers.segment_statistics import STATISTICS, segment_statistics
 from daqmon_models.papers.waveforms import WaveformTransformer
 from daqmon_models.settings import HEALTHY
@@ -84,13 +84,13 @@ class OroClassifier(LayeredClassifier):
         self.known_ = {one: boundary(rows[labels == one], FAULT_REJECTION_RATE) for one in np.unique(labels[~healthy])}
         self.forest_ = _forest(rows[~healthy][:, self.selected_], labels[~healthy], self.trees) if self.known_ else None
 
-    def _decide(self, rows: Floats) -> Decisions:
+    def _decide(self, rows: Floats) -> LayerAnswers:
         rows = rows[:, self.selected_]
         if self.forest_ is None:
-            return Decisions(self.healthy_.distances(rows), None, None)
+            return LayerAnswers(self.healthy_.distances(rows), None, None)
         faults = self.forest_.predict(rows)
         known = [self.known_[fault].distances(row[None])[0] for fault, row in zip(faults, rows, strict=True)]
-        return Decisions(self.healthy_.distances(rows), np.array(known), faults)
+        return LayerAnswers(self.healthy_.distances(rows), np.array(known), faults)
 
 
 def _forest(rows: Floats, labels: Labels, trees: int) -> RandomForestClassifier:

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 from daqmon_models.arrays import Floats
 from daqmon_models.features.lsvd import BLOCKS, lsvd
-from daqmon_models.papers.novelty import FAULT_REJECTION_RATE, Boundary, Decisions, Labels, LayeredClassifier
+from daqmon_models.papers.novelty import FAULT_REJECTION_RATE, Boundary, Labels, LayerAnswers, LayeredClassifier
 from daqmon_models.papers.waveforms import WaveformTransformer
 from daqmon_models.signal.decomposition import ALPHA, spectral_peaks, vmd
 
@@ -78,11 +78,11 @@ class MultiLayerClassifier(LayeredClassifier):
         if self.faults_.size > 1:
             self.svm_ = SVC(C=_SVM_C, gamma=1 / np.sum(common_scale(faulty) ** 2)).fit(faulty, faults)
 
-    def _decide(self, rows: Floats) -> Decisions:
+    def _decide(self, rows: Floats) -> LayerAnswers:
         if self.known_ is None:
-            return Decisions(self.healthy_.distances(rows), None, None)
+            return LayerAnswers(self.healthy_.distances(rows), None, None)
         faults = self.svm_.predict(rows) if self.svm_ else self.faults_.repeat(len(rows))
-        return Decisions(self.healthy_.distances(rows), self.known_.distances(rows), faults)
+        return LayerAnswers(self.healthy_.distances(rows), self.known_.distances(rows), faults)
 
 
 def common_scale(rows: Floats) -> Floats:

@@ -38,7 +38,7 @@ _MOST_LISTED = 30
 
 
 @dataclass(frozen=True)
-class Source:
+class ExampleSource:
     """Where a labelled record came from."""
 
     origin: str
@@ -87,7 +87,7 @@ def train_poles(
     poles: Sequence[Pole],
     settings: Settings,
     each: Each = one_by_one,
-    sources: Mapping[str, Source] | None = None,
+    sources: Mapping[str, ExampleSource] | None = None,
     inherited: Sequence[FaultExample] = (),
     approved: bool = False,
 ) -> tuple[list[SensorModel], Remarks]:
@@ -107,7 +107,7 @@ def train_poles(
     for index, (pole, faults) in enumerate(zip(poles, measured, strict=True)):
         own = {}
         for name, fault in faults.items():
-            source = (sources or {}).get(name, Source(name))
+            source = (sources or {}).get(name, ExampleSource(name))
             if fault.abnormal or source.pinned or name not in abnormal:
                 own[name] = fault
                 about = (source.origin, source.breaker, source.note, source.digest)
