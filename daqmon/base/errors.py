@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # `--help` imports this module, and must not wait for pydantic
+    from pydantic import ValidationError
 
 
 class DaqmonError(Exception):
@@ -24,7 +26,7 @@ def error_prefix(place: Path | str) -> Iterator[None]:
         raise DaqmonError(f"{place}: {error}") from error
 
 
-def first_problem(error: ValidationError) -> str:
+def first_problem(error: "ValidationError") -> str:
     """The first error of a validation, as one line that names the key and what is wrong with it."""
     problem = error.errors()[0]
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(".")
