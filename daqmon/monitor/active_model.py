@@ -1,12 +1,14 @@
 """Keep the right model loaded, and judge by it."""
 
 import shlex
+import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from daqmon.archive import baselines, model_versions, verdicts
-from daqmon.archive.database import Db
+from daqmon.archive.database import Db, is_damage
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
 from daqmon.domain.assessing import assess, changed_sensors, for_these_sensors, sensors_learning
@@ -24,6 +26,19 @@ from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon.workflows.baseline_change import EarlierParts, earlier_parts
 from daqmon.workflows.refitting import refit_stored
 from daqmon_models.signal.decomposition import never_compile
+
+
+@contextmanager
+def _unless_damaged() -> Iterator[None]:
+    """Abandon work on the stored models if their table is damaged, so that the archive still takes events.
+
+    Loading the active model reports the damage.
+    """
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise
 
 
 class ActiveModel:
@@ -93,11 +108,12 @@ class ActiveModel:
 
     def _refit_one(self, db: Db) -> None:
         """Refit one model of an earlier release, the active one first, so that no call takes long."""
-        for version in model_versions.of_older_formats(db):
-            if (version, self._writes.file_id) not in self._tried_to_refit:
-                self._tried_to_refit.add((version, self._writes.file_id))
-                refit_stored(db, version)
-                return
+        with _unless_damaged():
+            for version in model_versions.of_older_formats(db):
+                if (version, self._writes.file_id) not in self._tried_to_refit:
+                    self._tried_to_refit.add((version, self._writes.file_id))
+                    refit_stored(db, version)
+                    return
 
     def _follow_archive(self, db: Db) -> None:
         active = model_versions.active(db)
@@ -109,7 +125,9 @@ class ActiveModel:
             self._active = wanted
         if (state := (wanted, baselines.current(db), self._writes.file_id)) != self._earlier_for:
             count = len(self._rig.sensors)
-            self.earlier = earlier_parts(db, count, sensors_learning(self.model) if self.model else range(count))
+            self.earlier = {}
+            with _unless_damaged():
+                self.earlier = earlier_parts(db, count, sensors_learning(self.model) if self.model else range(count))
             self._earlier_for = state
         self._waiting = None if self._trouble or self._judges_every_sensor else model_versions.awaiting_approval(db)
         self._learned, self._learned_closings = verdicts.learnable(db), verdicts.learnable(db, Kind.CLOSING)
