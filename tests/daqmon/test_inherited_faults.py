@@ -56,12 +56,15 @@ def test_one_jam_on_pole_b_names_one_on_c_and_outlives_a_new_sensor_there(play, 
     assert other.assessment.resembles is None
 
     assert "judges the other poles" in daqmon("baseline", "new", "--sensor", 2, "--reason", "new", *state).stdout
-    remounted = [POLES[0], Mechanism.healthy(7, 5), POLES[2]]
-    *_, meanwhile = play(*["normal"] * 11, ["core_jam", "normal", "normal"], poles=remounted)
+    # Another mounting rings differently, but the mechanism keeps its timing.
+    remounted = [POLES[0], replace(Mechanism.healthy(7, 5), start_ms=POLES[1].start_ms), POLES[2]]
+    *learning, meanwhile = play(*["normal"] * 11, ["core_jam", "normal", "normal"], poles=remounted)
+    assert not any(event.assessment.findings for event in learning)
     assert answers(meanwhile) == ["core_jam", "unassessed", "normal"]
     assert "but sensor 2 is learning" in json_lines("status", *state, code=2)[0]["model"]
     assert len({row["id"] for row in json_lines("trend", *state) if row["sensor"] == "1"}) == 15
     for words in (["baseline", "build"], ["retrain"]):
+        daqmon("repair", "--note", "cleaned the plungers", *state)
         approved(state, *words)
         assert answers(*play(["normal", "core_jam", "normal"], poles=remounted)) == ["normal", "core_jam", "normal"]
 
@@ -71,6 +74,7 @@ def test_a_fault_that_was_only_labelled_outlives_its_baseline_until_it_is_labell
     approved(state, "baseline", "build")
     [jam] = play("core_jam")
     daqmon("label", jam.id, "core_jam", *state)
+    daqmon("repair", "--note", "overhaul", *state)
     daqmon("baseline", "new", "--reason", "overhaul", *state)
     play(*["normal"] * 11, poles=POLES[1:2])
     assert "inherited: core_jam" in approved(state, "baseline", "build")

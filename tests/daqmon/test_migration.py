@@ -31,8 +31,9 @@ def holds(found, wanted):
     return found == (pytest.approx(wanted) if isinstance(wanted, float) else wanted)
 
 
-def assert_whole(old):
+def assert_whole(old, refitted=()):
     state, said = ("--state-dir", old / "state"), json.loads((old / "said.json").read_text())
+    said["audit"] += [{"action": "model refit"} for _ in refitted]
     for name in ("events", "audit", "trend"):
         assert holds(json_lines(name, *state), said[name]), name
     [status], [before] = json_lines("status", *state, code=2), said["status"]
@@ -40,7 +41,8 @@ def assert_whole(old):
     assert holds(status["last_operation"], before["last_operation"])
     with database.opened(old / "state", "read") as db:
         assert {events.capture(db, event).samples.shape for event in events.every(db)} == {(4, 5_120)}
-        assert [entry.action for entry in audit.about_model(db, 2)] == ["model add", "model approve", "model activate"]
+        actions = ["model add", "model approve", "model activate", *["model refit"] * (2 in refitted)]
+        assert [entry.action for entry in audit.about_model(db, 2)] == actions
 
 
 def schema(path):
@@ -65,7 +67,7 @@ def test_the_archive_migrates_after_a_backup_to_the_schema_of_a_new_archive(old)
     state, before = ("--state-dir", old / "state"), schema(old / "state/archive.sqlite")
     assert "archive-schema-1.sqlite" in daqmon("migrate", *state).stdout
     assert "up to date" in daqmon("migrate", *state).stdout
-    assert_whole(old)
+    assert_whole(old, refitted=(1, 2))
     assert daqmon("recompute", *range(1, 20), *state).stdout.count(": same: ") == 19
     database.connect(old / "new", "rwc").close()
     assert schema(old / "state/archive.sqlite") == schema(old / "new/archive.sqlite") != before

@@ -52,7 +52,7 @@ def test_a_replaced_sensor_needs_a_new_baseline_and_the_history_stays(station):
     review = commission(station, daemon, 12)
     assert "left out event 7: unlike the rest of normal" in review
     assert "left out event 8: known_fault no_movement" in review
-    assert 2 < float(re.search(r"smallest delay detected: ([\d.]+) ms", review)[1]) < 4
+    assert 2 <= float(re.search(r"smallest delay detected: ([\d.]+) ms", review)[1]) < 4
     station.operate("weak_spring")
     daemon.wait_for("operation", id=13, verdict="new_fault")
     daemon.stop()

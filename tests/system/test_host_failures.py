@@ -259,6 +259,9 @@ def test_a_replaced_archive_takes_no_open_alarm_with_it(station, model_file, tmp
     assert "from the earlier archive: known_fault core_jam" in station.daqmon("status", code=2).stdout
     assert any("replaced archive" in interval.cause for interval in station.blind())
     assert station.daqmon("ack").stdout.count("acknowledged") == 2
+    assert "defective" in station.daqmon("status", code=None).stdout
+    station.daqmon("repair", "--note", "cleaned the plunger")
+    station.operate("normal")
     until(lambda: station.daqmon("status", code=None).returncode == 0)
 
 
