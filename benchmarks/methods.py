@@ -11,7 +11,7 @@ from benchmarks.common import table
 from daqmon.base.parallel import parallel_map
 from daqmon_drivers.sim.mechanism import CONDITIONS, PUBLISHED_FAULTS, Mechanism
 from daqmon_models.settings import DEFAULT_METHOD, METHODS, Settings
-from daqmon_models.training.evaluation import Outcome, rates
+from daqmon_models.training.evaluation import TrialOutcome, rates
 from daqmon_models.waveform import Waveform
 from tests.support.signals import dataset, made, train
 
@@ -36,7 +36,7 @@ def percents(method, count):
     def trial(seed):
         model = fitted(seed, method, count)
         return [
-            Outcome(f"{seed} {label} {number}", label, label in model.classes_, model.diagnose(waveform).answer)
+            TrialOutcome(f"{seed} {label} {number}", label, label in model.classes_, model.diagnose(waveform).answer)
             for label in ["normal", *FAULTS]
             for number, waveform in enumerate(all_year(seed, label, 150 if label == "normal" else 15))
         ]

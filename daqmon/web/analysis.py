@@ -12,7 +12,7 @@ from daqmon.web.plot import Mark, Plot, Series, Style, outline, y_extent
 from daqmon.web.waveforms import makers_limit, time_label
 from daqmon_models.arrays import RATE_HZ
 from daqmon_models.explain.plot_data import BAND_SIGMAS, Check, Curve, PlotData, comparison_plots, record_plots
-from daqmon_models.features.record import Record
+from daqmon_models.features.record import CleanedRecord
 from daqmon_models.signal.screening import screen, still_ringing
 
 _OWN = "this operation"
@@ -46,7 +46,7 @@ def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> An
     waveform = replace(capture.waveforms[sensor], timed=capture.context.commanded)
     part = model.part(sensor, capture.kind) if model else None
     if part is None:
-        return None if screen(waveform) else Analysis(record_plots(Record.of(waveform)))
+        return None if screen(waveform) else Analysis(record_plots(CleanedRecord.of(waveform)))
     comparison = part.model_.compare(
         waveform, after_closing=capture.kind is not Kind.CLOSING and still_ringing(waveform)
     )

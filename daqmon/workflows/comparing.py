@@ -15,7 +15,7 @@ from daqmon.files.read_options import ReadOptions
 from daqmon.files.site_properties import with_site
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, samples_in
 from daqmon_models.diagnosis import NO_MOVEMENT
-from daqmon_models.explain.comparison import COVERED_TEMPERATURE_C, Comparison, Difference, Feature, compare
+from daqmon_models.explain.comparison import COVERED_TEMPERATURE_C, Aspect, Difference, SetComparison, compare
 from daqmon_models.signal.screening import clipping, screen
 from daqmon_models.waveform import Waveform
 
@@ -23,7 +23,7 @@ MOST_RECORDS = 100  # in each visit; with more, train a model
 ADVISED_RECORDS = 3
 SHORTEST_MS = 100.0  # of a record. Less would hold too little of most strokes
 
-_ALWAYS_SHOWN = (Feature.START, Feature.DURATION, Feature.LEVEL)
+_ALWAYS_SHOWN = (Aspect.START, Aspect.DURATION, Aspect.LEVEL)
 _DIFFERENCE_KEYS = ("at_ms", "change", "limit", "scatter_before", "scatter_after")
 _NO_MOVEMENT_ADVICE = "Confirm the breaker's position. If it did move, check the sensor's mounting and cable."
 _SAME_ADVICE = "No action is needed. Keep these files, to compare with the next visit's."
@@ -74,7 +74,7 @@ class SensorResult:
 
     before: SensorRecords
     after: SensorRecords
-    comparison: Comparison | None  # None if nothing moved in any later record
+    comparison: SetComparison | None  # None if nothing moved in any later record
 
     @property
     def name(self) -> str:

@@ -11,7 +11,7 @@ from daqmon.domain.assessing import assess
 from daqmon.workflows.training import LEARNED_KINDS, CaptureInfo, Captures, train_model
 from daqmon_models.arrays import spaced
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, LEAST_FAULT_RECORDS, LEAST_HEALTHY_RECORDS, Settings
-from daqmon_models.training.evaluation import NOT_TRAINED, Outcome, Split, is_seen, splits
+from daqmon_models.training.evaluation import NOT_TRAINED, Split, TrialOutcome, is_seen, splits
 
 _FOLDS = 5
 _MOST_FOLDED_HEALTHY, _MOST_FOLDED_FAULTY = 30, 8
@@ -51,7 +51,7 @@ def folds(captures: Captures) -> list[Split]:
 
 def run_trials(
     captures: Captures, trials: Sequence[Split], settings: Settings, about: Mapping[str, CaptureInfo] | None = None
-) -> tuple[list[Outcome], list[str]]:
+) -> tuple[list[TrialOutcome], list[str]]:
     """Train and test on each split.
 
     Returns the outcomes, and why any trial could not be trained. The answer for such a trial's records is
@@ -59,7 +59,7 @@ def run_trials(
     """
     least = 1 if settings.method == DEFAULT_METHOD else LEAST_FAULT_RECORDS
 
-    def trial(split: Split) -> tuple[list[Outcome], str | None]:
+    def trial(split: Split) -> tuple[list[TrialOutcome], str | None]:
         chosen = {
             label: {name: captures[label][name] for name in names} for label, names in split.train.items() if names
         }
@@ -74,7 +74,7 @@ def run_trials(
 
         tested = [(label, name) for label, names in split.test.items() for name in names]
         return [
-            Outcome(name, label, is_seen(split, label, least), answer(label, name)) for label, name in tested
+            TrialOutcome(name, label, is_seen(split, label, least), answer(label, name)) for label, name in tested
         ], refusal
 
     results = parallel_map(trial, trials, f"{settings.method} trials")

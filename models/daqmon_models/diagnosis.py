@@ -15,6 +15,8 @@ NO_MOVEMENT_ADVICE = (
 
 
 class Verdict(StrEnum):
+    """The four answers that a record can get."""
+
     NORMAL = "normal"
     KNOWN_FAULT = "known_fault"
     NEW_FAULT = "new_fault"

@@ -33,7 +33,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Judges one sensor's vibration in a breaker's operations: normal, a known fault, or a new one.
 
     Each record is aligned with the healthy stroke, described by its time shifts and its VMD-LSVD levels, and tested
-    against a Gaussian model of the healthy records. A fault is named by its likest labelled example. The three layers
+    against a Gaussian model of the healthy records. A fault is named by the most similar labelled example. The layers
     are those of the VMD and multi-layer classifier paper; `docs/methods.md` has the equations.
 
     `X` is always (records, samples) in g at `sample_rate_hz`, from the command on, and at least `window_ms` long. The

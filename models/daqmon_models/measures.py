@@ -33,6 +33,8 @@ class Measures(BaseModel):
 
 @dataclass(frozen=True)
 class Measure:
+    """How one field of `Measures` is named, shown and exported."""
+
     key: str  # its field in `Measures`
     name: str  # in a sentence or a heading
     unit: str
@@ -46,7 +48,7 @@ class Measure:
         return f"{self.name} {self.unit}".strip()
 
     def of(self, measures: Measures) -> float | None:
-        """None where the rig or the model cannot measure it."""
+        """This measure's value, or None where the rig or the model cannot measure it."""
         value: float | None = getattr(measures, self.key)
         return value
 

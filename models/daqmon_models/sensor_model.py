@@ -16,7 +16,7 @@ from daqmon_models.diagnosis import NO_MOVEMENT_ADVICE, Diagnosis, Layer, Verdic
 from daqmon_models.explain.advice import advice
 from daqmon_models.explain.evidence import circumstances, describe, low_supply, supply_share
 from daqmon_models.explain.findings import findings
-from daqmon_models.features.record import Record
+from daqmon_models.features.record import CleanedRecord
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, LEAST_FAULT_RECORDS, Settings
 from daqmon_models.signal.screening import clipping, screen, unreadable
 from daqmon_models.waveform import Waveform
@@ -62,12 +62,12 @@ class SensorModel:
         }
         return PaperMethod(self.settings, labelled, self.reference.peak_g)
 
-    def record(self, waveform: Waveform) -> Record:
+    def record(self, waveform: Waveform) -> CleanedRecord:
         """The cleaned record. A reference that knows no command times every record from its own onset."""
-        return Record.of(replace(waveform, timed=waveform.timed and self.reference.timed))
+        return CleanedRecord.of(replace(waveform, timed=waveform.timed and self.reference.timed))
 
     def compare(self, waveform: Waveform, after_closing: bool = False, timing_only: bool = False) -> Comparison | None:
-        """The comparison with the healthy reference, or None if the record is too spoilt for one."""
+        """The comparison with the healthy reference, or None if the record is too unusable for one."""
         waveform = self._in_window(waveform)
         flaw = screen(waveform)
         clipped = flaw is not None and not unreadable(waveform) and flaw.reason == clipping(waveform)
@@ -114,7 +114,7 @@ class SensorModel:
         distance = paper.distance if paper else comparison.distance
         found, signature = findings(comparison), signature_of(comparison)
         layers = [Layer.of_distance("healthy?", distance), *(paper.layers if paper else ())]
-        reason, match, fault = _obstacle(waveform, comparison), None, paper.fault if paper else None
+        reason, match, fault = _why_not_normal(waveform, comparison), None, paper.fault if paper else None
         if distance <= 1:
             verdict = Verdict.UNASSESSED if reason else Verdict.NORMAL
         else:
@@ -149,7 +149,7 @@ class SensorModel:
         return replace(waveform, window_samples=samples_in(self.settings.window_ms))
 
     def _match(self, comparison: Comparison, signature: Floats, fault: str | None) -> Match | None:
-        """The likest example: of `fault` if a paper's classifier has named one, and otherwise of any."""
+        """The most similar example: of `fault` if a paper's classifier has named one, and otherwise of any."""
         examples = [example for example in self.examples if fault in (None, example.fault)]
         match = match_signature(examples, signature)
         if comparison.worst.kind is EffectKind.RESONANCES and fault is None:
@@ -169,7 +169,7 @@ def _answer(match: Match) -> str:
     return f"{'yes' if match.known else 'somewhat'}, {match.likeness:.0%}"
 
 
-def _obstacle(waveform: Waveform, comparison: Comparison) -> str | None:
+def _why_not_normal(waveform: Waveform, comparison: Comparison) -> str | None:
     """Why the record cannot be called normal, even if it lies inside the boundary."""
     if comparison.scope.clipped:
         return clipping(waveform)

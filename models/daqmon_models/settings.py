@@ -26,7 +26,7 @@ class TrainingError(ValueError):
 
 
 class Settings(BaseModel):
-    """A change smaller than its tolerance raises no alarm, however closely the training records agree."""
+    """The method and its tolerances. A change smaller than its tolerance raises no alarm."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 

@@ -1,7 +1,7 @@
 import pytest
 from scipy.stats import binomtest
 
-from daqmon_models.training.evaluation import NOT_TRAINED, Outcome, Rate, confusion, rates, splits
+from daqmon_models.training.evaluation import NOT_TRAINED, Rate, TrialOutcome, confusion, rates, splits
 
 NAMES = {label: [f"{label}{n}" for n in range(30)] for label in ("normal", "jam", "loose")}
 
@@ -30,11 +30,11 @@ def test_repeating_trials_does_not_narrow_an_interval():
 
 def test_each_outcome_counts_toward_its_own_rate():
     outcomes = [
-        Outcome("1", "normal", True, "normal"),
-        Outcome("2", "normal", True, "jam"),
-        Outcome("3", "jam", True, "jam"),
-        Outcome("4", "jam", False, "normal"),
-        Outcome("5", "normal", True, NOT_TRAINED),
+        TrialOutcome("1", "normal", True, "normal"),
+        TrialOutcome("2", "normal", True, "jam"),
+        TrialOutcome("3", "jam", True, "jam"),
+        TrialOutcome("4", "jam", False, "normal"),
+        TrialOutcome("5", "normal", True, NOT_TRAINED),
     ]
     assert [rate.percent for rate in rates(outcomes).values()] == [50, 50, 100, 0, 0, 20]
     assert confusion(outcomes)["jam (unseen)"] == {"normal": 1}

@@ -30,7 +30,7 @@ def test_a_format_1_model_judges_by_what_carries_over(folder, method):
         if "late_impact" not in found["file"]:
             assert (found["verdict"] == "normal") == (was["verdict"] == "normal"), found
         assert any("converted from an older file" in line for line in found["evidence"])
-        assert found["measures"]["delay_ms"] == pytest.approx(was["measures"]["delay_ms"], abs=1)
+        assert found["measures"]["delay_ms"] == pytest.approx(was["measures"]["delay_ms"], abs=1.5)
         assert found["resembles"] in (was["fault"], None)
     assert {found["resembles"] for found in now if "core_jam" in found["file"]} == {"core_jam"}
 

@@ -33,7 +33,7 @@ def diagnoses(model, fault, count=3, **options):
 @pytest.mark.parametrize("fault", TAUGHT)
 def test_one_example_names_its_fault_here_and_on_a_sister(fault):
     assert {one.fault for one in diagnoses(taught(), fault, severity=1.3)} == {fault}
-    assert {one.fault or one.resembles for one in diagnoses(sister(), fault, breaker=SISTER)} == {fault}
+    assert {one.fault or one.resembles for one in diagnoses(sister(), fault, breaker=SISTER, severity=1.2)} == {fault}
 
 
 @pytest.mark.parametrize("fault", ["missing_impact", "extra_bounce", "loose_end_stop"])

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from daqmon_models.arrays import Floats
-from daqmon_models.features.record import Record
+from daqmon_models.features.record import CleanedRecord
 
 # The cause that each covariate belongs to. The names are columns of the table of effects.
 CAUSES = ("temperature", "temperature", "temperature", "rest", "supply")
@@ -50,21 +50,23 @@ class NominalConditions:
     range_c: tuple[float, float]
 
     @classmethod
-    def fit(cls, records: Sequence[Record], first_impact_ms: float, range_c: tuple[float, float]) -> Self:
+    def fit(cls, records: Sequence[CleanedRecord], first_impact_ms: float, range_c: tuple[float, float]) -> Self:
+        """The median conditions of the training records."""
+
         def median(values: Sequence[float | None]) -> float | None:
             known = [value for value in values if value is not None]
             return float(np.median(known)) if 2 * len(known) > len(values) else None
 
         temperature_c = median([record.conditions.temperature_c for record in records])
         currents_a = [
-            record.coil.steady_a * (_copper(record.conditions.temperature_c, temperature_c) or 1)
+            record.coil.steady_a * (_resistance_ratio(record.conditions.temperature_c, temperature_c) or 1)
             if record.coil
             else None
             for record in records
         ]
         return cls(
             temperature_c=temperature_c,
-            rest=median([_rest(record) for record in records]),
+            rest=median([_rest_share(record) for record in records]),
             command_v=median([record.conditions.command_v for record in records]),
             coil_a=median(currents_a),
             coil_rise_ms=median([record.coil_rise_ms for record in records]),
@@ -72,20 +74,20 @@ class NominalConditions:
             range_c=range_c,
         )
 
-    def supply(self, record: Record) -> float | None:
+    def supply(self, record: CleanedRecord) -> float | None:
         """The control voltage as a share of the usual: from the coil's current, or else a linear isolator's level."""
         if record.coil and self.coil_a:
-            resistance = _copper(record.conditions.temperature_c, self.temperature_c)
+            resistance = _resistance_ratio(record.conditions.temperature_c, self.temperature_c)
             if resistance is None and record.coil_rise_ms and self.coil_rise_ms:
-                most = _copper(self.range_c[1], self.range_c[0]) or 1
+                most = _resistance_ratio(self.range_c[1], self.range_c[0]) or 1
                 resistance = float(np.clip(self.coil_rise_ms / record.coil_rise_ms, 1 / most, most))
             return record.coil.steady_a * (resistance or 1) / self.coil_a
         if record.conditions.command_v and self.command_v:
             return abs(record.conditions.command_v / self.command_v)
         return None
 
-    def covariates(self, record: Record) -> Covariates:
-        return self._covariates(record.conditions.temperature_c, _rest(record), self.supply(record))
+    def covariates(self, record: CleanedRecord) -> Covariates:
+        return self._covariates(record.conditions.temperature_c, _rest_share(record), self.supply(record))
 
     def at(self, temperature_c: float | None) -> Covariates:
         """The covariates at this temperature, with the usual rest and supply."""
@@ -96,7 +98,7 @@ class NominalConditions:
         unknown = self._covariates(None, None, None).unknown
         return Covariates(np.where(unknown == 0, values, 0.0), unknown, None)
 
-    def design(self, records: Sequence[Record]) -> Floats:
+    def design(self, records: Sequence[CleanedRecord]) -> Floats:
         """The training records' covariates, (records, `CAUSES`).
 
         Each condition is first drawn toward its mean by its error of measurement (regression calibration). Otherwise
@@ -104,7 +106,7 @@ class NominalConditions:
         """
         columns = zip(
             _calibrated([record.conditions.temperature_c for record in records], _TEMPERATURE_ERROR_C),
-            _calibrated([_rest(record) for record in records], _REST_ERROR),
+            _calibrated([_rest_share(record) for record in records], _REST_ERROR),
             _calibrated([self.supply(record) for record in records], _SUPPLY_ERROR),
             strict=True,
         )
@@ -134,13 +136,13 @@ def _temperature_basis(temperature_c: float, usual_c: float) -> Floats:
     return np.array([change, _CURVATURE * change**2, (viscosity[0] - viscosity[1]) / 2])
 
 
-def _rest(record: Record) -> float | None:
+def _rest_share(record: CleanedRecord) -> float | None:
     """From 0 just after an operation to 1 after a long rest."""
     idle_h = record.conditions.idle_h
     return None if idle_h is None else max(idle_h, 0) / (max(idle_h, 0) + _HALF_REST_H)
 
 
-def _copper(temperature_c: float | None, usual_c: float | None) -> float | None:
+def _resistance_ratio(temperature_c: float | None, usual_c: float | None) -> float | None:
     """The coil's resistance as a share of the usual."""
     if temperature_c is None or usual_c is None:
         return None

@@ -38,7 +38,7 @@ class Departure:
 
     @property
     def distance(self) -> float:
-        """1 on the boundary."""
+        """The largest size of any effect, as a share of its limit. It is 1 on the boundary."""
         return float(self.distances.max())
 
 
@@ -62,7 +62,7 @@ class HealthyModel:
 
     @classmethod
     def fit(cls, rows: Floats, design: Floats, effects: Sequence[Effect], settings: Settings) -> Self:
-        """`rows` is (records, features), with NaN where one was not measured. The first effect is the delay."""
+        """Fit to (records, features), with NaN where one was not measured. The first effect must be the delay."""
         count = len(rows)
         known = np.isfinite(rows).mean(axis=0) >= _MEASURED_SHARE
         rows = np.where(np.isfinite(rows), rows, finite_median(rows))

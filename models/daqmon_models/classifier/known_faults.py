@@ -1,4 +1,4 @@
-"""The second and third layers: whether a fault is a known one, and which, by its likest labelled example."""
+"""The second and third layers: whether a fault is a known one, and which, by its most similar labelled example."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class FaultExample:
 
 @dataclass(frozen=True)
 class Match:
-    """The likest example of a record's fault."""
+    """The most similar example of a record's fault."""
 
     example: FaultExample
     likeness: float

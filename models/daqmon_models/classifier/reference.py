@@ -15,7 +15,7 @@ from daqmon_models.classifier.healthy import Departure, HealthyModel
 from daqmon_models.features.aligner import Template
 from daqmon_models.features.extraction import Extractor, Feature, Features
 from daqmon_models.features.profiles import Band, envelope_db, spectrum_db
-from daqmon_models.features.record import Record
+from daqmon_models.features.record import CleanedRecord
 from daqmon_models.measures import Measures
 from daqmon_models.settings import Settings
 from daqmon_models.signal.screening import frame_rms
@@ -134,7 +134,8 @@ class Reference:
     approximate: bool = False  # fitted to stand-ins for the healthy records, which lack their detail
 
     @classmethod
-    def fit(cls, records: Sequence[Record], settings: Settings) -> Self:
+    def fit(cls, records: Sequence[CleanedRecord], settings: Settings) -> Self:
+        """The reference of these healthy records."""
         fitted_to = spaced(range(len(records)), _MOST_EXTRACTOR_RECORDS)
         extractor = Extractor.fit([records[index] for index in fitted_to])
         features = [extractor.extract(record) for record in records]
@@ -186,16 +187,18 @@ class Reference:
             "level_db": extractor.vector(mode_db=1 / center_hz.size),
             "pitch_percent": extractor.vector(pitch_percent=1),
             "armature_ms": extractor.vector(armature_ms=1),
-            "tilt_db": _without_dust(tilt),
-            "damping_percent": _without_dust(damping),
-            "last_impact_db": _without_dust(last),
+            "tilt_db": _without_rounding_noise(tilt),
+            "damping_percent": _without_rounding_noise(damping),
+            "last_impact_db": _without_rounding_noise(last),
         }
 
-    def compare(self, record: Record, scope: Scope = WHOLE) -> Comparison:
+    def compare(self, record: CleanedRecord, scope: Scope = WHOLE) -> Comparison:
+        """Measure a record, and test it against the healthy model."""
         covered_ms = CLOSING_LASTS_MS if scope.after_closing else 0.0
         return self.compare_features(self.extractor.extract(record, covered_ms), scope)
 
     def compare_features(self, features: Features, scope: Scope) -> Comparison:
+        """Test those of a record's features that its scope leaves to be judged."""
         record = features.record
         covariates, kinds = self.nominal.covariates(record), self.extractor.kinds
         values, noise_sd = features.values.copy(), features.noise_sd.copy()
@@ -303,7 +306,7 @@ def in_usual_time(features: Features) -> Floats:
     return np.asarray(np.pad(vibration_g, RATE_HZ, mode="symmetric")[moved + RATE_HZ])
 
 
-def _without_dust(weights: Floats) -> Floats:
+def _without_rounding_noise(weights: Floats) -> Floats:
     """Rounding leaves tiny weights on features that a readout does not use."""
     return np.where(np.abs(weights) > 1e-9, weights, 0.0)
 

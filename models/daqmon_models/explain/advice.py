@@ -1,4 +1,4 @@
-"""What to do about a fault: the inspection note of its like, or else the parts that the evidence points to."""
+"""What to do about a fault: the inspection note of a similar example, or else the parts that the evidence points to."""
 
 from collections.abc import Sequence
 

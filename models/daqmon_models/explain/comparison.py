@@ -35,7 +35,7 @@ _STRONG_DB, _FLOOR_DB = 20.0, 25.0  # below the loudest segment: what gives the 
 _LOW_BAND_HZ, _HIGH_BAND_HZ = (250, 3_000), (3_000, 10_000)
 
 
-class Feature(Enum):
+class Aspect(Enum):
     """What is compared: its name, its unit, and its tolerances between visits and between sister breakers."""
 
     PATTERN = ("match of the impacts' pattern", "%", 15.0, 30.0)
@@ -56,14 +56,14 @@ class Feature(Enum):
 
 
 _ADVICE = {
-    Feature.PATTERN: "The mechanism no longer moves as it did. Check that it completes its travel, and time it.",
-    Feature.START: "Check the control voltage, the coil, its armature and the latch.",
-    Feature.DURATION: "Check the spring or the drive's pressure, the lubrication and the damper.",
-    Feature.IMPACT: "Check the damper, the contacts' wipe and the linkage for wear.",
-    Feature.LEVEL: "Check the sensor's position, mounting and sensitivity first, and then the spring or the drive.",
-    Feature.SEGMENT: "Check the damper, the end stop and the linkage's joints.",
-    Feature.BALANCE: "Check that the sensor is mounted as before, and then the frame's bolts and the end stop.",
-    Feature.PITCH: "Check that the sensor is where it was, and then the frame for loose bolts or a crack.",
+    Aspect.PATTERN: "The mechanism no longer moves as it did. Check that it completes its travel, and time it.",
+    Aspect.START: "Check the control voltage, the coil, its armature and the latch.",
+    Aspect.DURATION: "Check the spring or the drive's pressure, the lubrication and the damper.",
+    Aspect.IMPACT: "Check the damper, the contacts' wipe and the linkage for wear.",
+    Aspect.LEVEL: "Check the sensor's position, mounting and sensitivity first, and then the spring or the drive.",
+    Aspect.SEGMENT: "Check the damper, the end stop and the linkage's joints.",
+    Aspect.BALANCE: "Check that the sensor is mounted as before, and then the frame's bolts and the end stop.",
+    Aspect.PITCH: "Check that the sensor is where it was, and then the frame for loose bolts or a crack.",
 }
 
 
@@ -71,7 +71,7 @@ _ADVICE = {
 class Difference:
     """One feature in the later records, less the same in the earlier ones. All figures are in the feature's unit."""
 
-    feature: Feature
+    feature: Aspect
     at_ms: float | None  # where in the earlier stroke, for a feature that is measured along it
     change: float  # of the median
     limit: float
@@ -101,10 +101,10 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SetComparison:
     """How the later records differ from the earlier ones. A positive time is later, and a positive level louder."""
 
-    differences: list[Difference]  # all that were judged, in the order of `Feature`
+    differences: list[Difference]  # all that were judged, in the order of `Aspect`
     delay_ms: float | None  # None if the records are untimed, or could not be aligned
     duration_ms: float | None
     level_db: float | None  # None where only the timing was compared
@@ -114,14 +114,14 @@ class Comparison:
     @property
     def largest(self) -> list[Difference]:
         """For each feature that was judged, the place where it differs most."""
-        groups = ([one for one in self.differences if one.feature is feature] for feature in Feature)
+        groups = ([one for one in self.differences if one.feature is feature] for feature in Aspect)
         return [max(group, key=lambda one: (one.has_changed, one.share_of_limit)) for group in groups if group]
 
     @property
     def changes(self) -> list[Difference]:
         """The features that have changed: a lost pattern first, and then by how far each is past its limit."""
         changed = [one for one in self.largest if one.has_changed]
-        return sorted(changed, key=lambda one: (one.feature is not Feature.PATTERN, -one.share_of_limit))
+        return sorted(changed, key=lambda one: (one.feature is not Aspect.PATTERN, -one.share_of_limit))
 
     @property
     def advice(self) -> str | None:
@@ -136,7 +136,7 @@ def compare(
     sister: bool = False,
     timing_only: bool = False,
     temperature_difference_c: float = 0.0,
-) -> Comparison:
+) -> SetComparison:
     """Compare two sets of one or more records, each of which must hold a movement. All are cut to the shortest.
 
     With `sister`, they are of two breakers of one design, so only the timing is compared, with wider tolerances.
@@ -154,9 +154,9 @@ def compare(
     main = [template.first_main, *later]
     impacts_ms, shifts_ms = template.impact_ms[main], np.array([one.shift_ms[main] for one in alignments])
 
-    def judged(feature: Feature, values: Sequence[float] | Floats, at_ms: float | None = None) -> Difference:
+    def judged(feature: Aspect, values: Sequence[float] | Floats, at_ms: float | None = None) -> Difference:
         tolerance = feature.sister_tolerance if sister and feature.sister_tolerance else feature.tolerance
-        if feature is Feature.DURATION:
+        if feature is Aspect.DURATION:
             tolerance *= max(impacts_ms[-1] - impacts_ms[0], _SHORTEST_STROKE_MS) / 100
         if feature.unit == "ms":
             tolerance *= max(abs(temperature_difference_c) / COVERED_TEMPERATURE_C, 1)
@@ -165,8 +165,8 @@ def compare(
     is_timed = all(waveform.timed for waveform in (*before, *after))
     # The template is made of the earlier records, so a later one cannot be at fault for matching it better.
     usual_match = np.median([one.match for one in alignments[:count]])
-    pattern = judged(Feature.PATTERN, [100 * min(one.match, usual_match) for one in alignments])
-    start, duration = judged(Feature.START, shifts_ms[:, 0]), judged(Feature.DURATION, np.diff(shifts_ms).sum(axis=1))
+    pattern = judged(Aspect.PATTERN, [100 * min(one.match, usual_match) for one in alignments])
+    start, duration = judged(Aspect.START, shifts_ms[:, 0]), judged(Aspect.DURATION, np.diff(shifts_ms).sum(axis=1))
     # Where the pattern is lost, the impacts' shifts are guesses, and so is all that is measured along the stroke.
     is_aligned = abs(pattern.change) <= pattern.limit
     has_start = is_timed and (is_aligned or all(one.sure for one in alignments[count:]))
@@ -176,21 +176,21 @@ def compare(
         differences.append(duration)
         even_ms = np.array([np.interp(impacts_ms, impacts_ms[[0, -1]], row[[0, -1]]) for row in shifts_ms])
         for at_ms, residuals_ms in list(zip(impacts_ms, (shifts_ms - even_ms).T, strict=True))[1:-1]:
-            differences.append(judged(Feature.IMPACT, residuals_ms, float(at_ms)))
+            differences.append(judged(Aspect.IMPACT, residuals_ms, float(at_ms)))
     if not (sister or timing_only):
         middles_ms, overall_db, segments_db = _levels_db(records_g, alignments, template, count)
-        differences.append(level := judged(Feature.LEVEL, overall_db))
+        differences.append(level := judged(Aspect.LEVEL, overall_db))
         level_db = level.change
         for at_ms, values_db in zip(middles_ms, segments_db.T, strict=True) if is_aligned else ():
-            differences.append(segment := judged(Feature.SEGMENT, values_db, float(at_ms)))
+            differences.append(segment := judged(Aspect.SEGMENT, values_db, float(at_ms)))
             levels_db.append((float(at_ms), level_db + segment.change))
-        differences.append(judged(Feature.BALANCE, [_balance_db(record_g) for record_g in records_g]))
-        differences.append(judged(Feature.PITCH, _pitches_percent(records_g, count)))
+        differences.append(judged(Aspect.BALANCE, [_balance_db(record_g) for record_g in records_g]))
+        differences.append(judged(Aspect.PITCH, _pitches_percent(records_g, count)))
 
     if not is_timed:
         shifts_ms = shifts_ms - shifts_ms[:, :1]
     whole_ms = np.median(shifts_ms[count:], axis=0) - np.median(shifts_ms[:count], axis=0)
-    return Comparison(
+    return SetComparison(
         differences=differences,
         delay_ms=start.change if has_start else None,
         duration_ms=duration.change if is_aligned else None,
@@ -204,7 +204,7 @@ def _cleaned(waveform: Waveform) -> Floats:
     return without_hum(without_spikes(waveform.window, _SPIKE_RATIO)[0])
 
 
-def _difference(feature: Feature, at_ms: float | None, before: Floats, after: Floats, tolerance: float) -> Difference:
+def _difference(feature: Aspect, at_ms: float | None, before: Floats, after: Floats, tolerance: float) -> Difference:
     squares = before.size * before.var() + after.size * after.var() + (_ASSUMED_SCATTER * tolerance) ** 2
     standard_error = np.sqrt(squares / (before.size + after.size - 1) * (1 / before.size + 1 / after.size))
     changes = after - np.median(before)

@@ -17,7 +17,7 @@ _ORDER = list(EffectKind)  # timing first, as an engineer reads a stroke
 
 
 def signed(value: float, digits: int = 1) -> str:
-    """With its sign, and never as -0.0."""
+    """A number as text with its sign, and never as -0.0."""
     return f"{value:+z.{digits}f}"
 
 
@@ -66,7 +66,7 @@ def supply_share(comparison: Comparison) -> float | None:
 
 
 def low_supply(comparison: Comparison) -> float | None:
-    """The same, if it is low enough to warn of."""
+    """The control supply as a share of the usual, if it is low enough to warn of."""
     supply = supply_share(comparison)
     return supply if supply is not None and comparison.covariates.is_low else None
 

@@ -14,7 +14,7 @@ from daqmon_models.features.impact_spectra import impact_spectra
 from daqmon_models.features.levels import GROUPS, ModeBank
 from daqmon_models.features.lsvd import lsvd
 from daqmon_models.features.profiles import SPECTRUM_HZ, Band, envelope_db, spectrum_db
-from daqmon_models.features.record import Record
+from daqmon_models.features.record import CleanedRecord
 from daqmon_models.signal.cleaning import NOISE_HZ
 
 BAND_SIGMAS = 3
@@ -67,7 +67,7 @@ def usual_curves(reference: Reference) -> tuple[Curve, Curve]:
     return _envelope(None, reference.envelope), _banded(SPECTRUM_HZ, None, reference.spectrum)
 
 
-def record_plots(record: Record) -> PlotData:
+def record_plots(record: CleanedRecord) -> PlotData:
     """The curves of a record that has no reference."""
     vibration_g = record.vibration_g
     found = ModeBank.fit([vibration_g]).decompose(vibration_g)

@@ -14,7 +14,7 @@ from daqmon_models.arrays import RECORD_SAMPLES, Floats, decibels, finite_median
 from daqmon_models.features.aligner import FRAME_MS, Alignment, Curves, Template, align, align_curves
 from daqmon_models.features.impact_spectra import impact_spectra, shape_changes_db
 from daqmon_models.features.levels import BLOCK_MS, GROUPS, MODES, Blocks, ModeBank, block_powers
-from daqmon_models.features.record import Record
+from daqmon_models.features.record import CleanedRecord
 from daqmon_models.features.spectral_lines import line_correlations, line_spectrum, match_lines, mean_lines
 from daqmon_models.signal.decomposition import Decomposition
 
@@ -46,7 +46,7 @@ class Feature(StrEnum):
 class Features:
     """One record's features, and what was found on the way to them."""
 
-    record: Record
+    record: CleanedRecord
     values: Floats  # NaN where a feature could not be measured
     noise_sd: Floats  # the standard deviation that the record's background noise adds to each
     alignment: Alignment
@@ -69,7 +69,8 @@ class Extractor:
     mode_db: float  # the modes' usual mean level
 
     @classmethod
-    def fit(cls, records: Sequence[Record]) -> Self:
+    def fit(cls, records: Sequence[CleanedRecord]) -> Self:
+        """Learn the template, the modes and the usual levels and spectra from healthy records."""
         vibrations = [record.vibration_g for record in records]
         template, bank = Template.fit(vibrations), ModeBank.fit(vibrations)
         blocks = Blocks.of(template, min(record.length_ms for record in records))
@@ -150,7 +151,7 @@ class Extractor:
             *(kind.value for kind in (Feature.EXTRA_IMPACT, Feature.ARMATURE, Feature.RESISTANCE, Feature.CUTOFF)),
         ]
 
-    def extract(self, record: Record, covered_ms: float = 0.0) -> Features:
+    def extract(self, record: CleanedRecord, covered_ms: float = 0.0) -> Features:
         """Measure a record. `covered_ms` is as for `align`."""
         curves = Curves.of(record.vibration_g, self.template.curves.floor)
         alignment = align_curves(curves, self.template, covered_ms)
@@ -203,7 +204,7 @@ class Extractor:
         return rows
 
     def _extra_impact(
-        self, curves: Curves, alignment: Alignment, record: Record, covered_ms: float
+        self, curves: Curves, alignment: Alignment, record: CleanedRecord, covered_ms: float
     ) -> tuple[float, float]:
         """The largest lasting rise of the envelope above both the template and the noise, in dB, and its time."""
         template, own_ms = self.template, FRAME_MS * np.arange(curves.onset.size, dtype=np.float64)

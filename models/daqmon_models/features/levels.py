@@ -88,6 +88,7 @@ class ModeBank:
 
     @classmethod
     def fit(cls, records_g: Sequence[Floats]) -> Self:
+        """Learn the whitening and the modes' centres from healthy records."""
         length = min(map(len, records_g))
         spectra = fft.dct(np.array([record[:length] for record in records_g])) ** 2
         power = np.mean(spectra / spectra.mean(axis=1, keepdims=True), axis=0)

@@ -17,7 +17,7 @@ _LEAST_COIL_A = 0.05  # any less is the probe's own noise
 
 
 @dataclass(frozen=True)
-class Record:
+class CleanedRecord:
     """One sensor's cleaned vibration in one operation, at 25.6 kS/s."""
 
     vibration_g: Floats  # from the command on; with no command, from the first sample that was captured
@@ -35,6 +35,7 @@ class Record:
 
     @classmethod
     def of(cls, waveform: Waveform) -> Self:
+        """Clean a waveform, and measure its background noise and coil current."""
         before = np.empty(0)
         if waveform.before_g is not None and np.isfinite(waveform.before_g).all():
             before = np.asarray(waveform.before_g[-RECORD_SAMPLES:], dtype=np.float64)

@@ -54,7 +54,7 @@ class Boundary:
         return cls(unlimited(rows).svm, scale, float(limit))
 
     def distances(self, rows: Floats) -> Floats:
-        """1 on the boundary. They order rows as the SVM's decision value does, but do not flatten far away."""
+        """Each row's distance, which is 1 on the boundary. Unlike the SVM's decision value, it grows without limit."""
         exponents = -cdist(rows / self.scale, self.svm.support_vectors_, "sqeuclidean") / rows.shape[1]
         weights = self.svm.dual_coef_[0] / self.svm.dual_coef_.sum()
         return np.asarray(np.sqrt(np.maximum(-logsumexp(exponents, axis=1, b=weights), 0)) / self.limit)

@@ -56,7 +56,7 @@ def without_spikes(signal: Floats, least_ratio: float = 6.5) -> tuple[Floats, li
             continue  # the skirt of one that has been removed
         if _is_an_impact(cleaned - slow, at, around[at]):
             continue
-        width = _skirt(size[max(at - _SPIKE_FLANK, 0) : at][::-1], left[at])
+        width = _spike_half_width(size[max(at - _SPIKE_FLANK, 0) : at][::-1], left[at])
         gap = np.arange(max(at - width, 0), min(at + width + 1, signal.size))
         cleaned[gap] = _bridged(cleaned, gap, float(slow[at]))
         found.append(int(at))
@@ -64,7 +64,7 @@ def without_spikes(signal: Floats, least_ratio: float = 6.5) -> tuple[Floats, li
 
 
 def _is_an_impact(fast: Floats, at: int, usual: float) -> bool:
-    """A blow starts every resonance in step, so its first swing is as tall and brief as a spike. But it rings on."""
+    """Whether a pulse rings on. An impact's first swing is as tall and brief as a spike, but a spike does not ring."""
 
     def rms(start: int, stop: int) -> float:
         part = fast[max(at + start, 0) : max(at + stop, 0)]
@@ -77,7 +77,7 @@ def _is_an_impact(fast: Floats, at: int, usual: float) -> bool:
     return bool(after > _IMPACT_RISE * before > 0 and height < TALLEST_BLOW * after)
 
 
-def _skirt(sizes: Floats, usual: float) -> int:
+def _spike_half_width(sizes: Floats, usual: float) -> int:
     """How far a spike reaches, from the sizes of the samples that lead away from it. It is the same on both sides."""
     calm = np.convolve(sizes > 2 * usual, np.ones(_SPIKE_CORE), "valid") == 0 if sizes.size >= _SPIKE_CORE else []
     return _SPIKE_CORE + (int(np.argmax(calm)) if np.any(calm) else max(sizes.size, 2 * _SPIKE_CORE))
@@ -110,7 +110,7 @@ class Background:
 
     @classmethod
     def of(cls, before: Floats, vibration: Floats) -> Self:
-        """From the quietest frames. `before` may be empty."""
+        """Measure the noise from the quietest frames. `before` precedes the command, and may be empty."""
         earlier, during = _frame_spectra(before), _frame_spectra(vibration)
         spectra = np.concatenate([earlier, during])
         power = spectra.sum(axis=1)
@@ -130,7 +130,7 @@ class Background:
 
 
 def _frame_spectra(signal: Floats) -> Floats:
-    """Of half-overlapping frames that end with the signal. Each sums to its frame's mean square."""
+    """The power spectra of half-overlapping frames that end with the signal. Each sums to its mean square."""
     if len(signal) < _FRAME:
         return np.empty((0, NOISE_HZ.size))
     frames = sliding_window_view(signal[len(signal) % (_FRAME // 2) :], _FRAME)[:: _FRAME // 2]

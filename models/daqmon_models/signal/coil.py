@@ -65,6 +65,6 @@ def rise_ms(current_a: Floats, sample_rate_hz: float, steady_a: float) -> float 
 
 
 def _smoothed(samples: Floats, a_ms: float) -> Floats:
-    """And made positive."""
+    """The current without spikes and noise, and with its sign made positive."""
     plain = median_filter(samples, max(round(_SPIKE_MS * a_ms) | 1, 3), mode="nearest")
     return np.asarray(gaussian_filter1d(plain * np.copysign(1, plain.sum()), _SMOOTHING_MS * a_ms, mode="nearest"))

@@ -107,7 +107,7 @@ def _compiled_kernel() -> Kernel | None:
 
 
 def never_compile() -> None:
-    """For a process that lives long and sees one record at a time: Numba would cost it 120 MB to save 5 ms."""
+    """Keep this process to the NumPy kernel. For one record at a time, Numba would cost 120 MB to save 5 ms."""
     global _compiling
     _compiling = False
 

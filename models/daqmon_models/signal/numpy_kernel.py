@@ -20,6 +20,7 @@ _MIDDLE = 0.25  # of the band; frequencies that count from here lose less to rou
 def numpy_kernel(
     spectrum: Singles, centers: Floats, alpha: float, tolerance: float, max_iterations: int
 ) -> tuple[Singles, int]:
+    """Run the VMD iteration on a DCT spectrum. Gives the modes' spectra, and the number of iterations."""
     cycles = (np.arange(spectrum.size) / (2 * spectrum.size)).astype(np.float32)
     offsets = cycles - np.float32(_MIDDLE)
     powers = np.stack([np.ones_like(offsets), offsets, offsets**2])

@@ -29,7 +29,7 @@ def resampled(records: Floats, sample_rate_hz: float) -> Floats:
 
 
 def require_length(records: Floats, samples: int, sample_rate_hz: float) -> None:
-    """Records of another length were most likely taken at another rate, which would silently read as a fault."""
+    """Refuse records of another length. They were most likely taken at another rate, and would read as faults."""
     if records.shape[1] != samples:
         raise ValueError(
             f"X has {records.shape[1]} samples a record, but the model expects {samples} at its sample_rate_hz of"

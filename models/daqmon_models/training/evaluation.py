@@ -17,6 +17,8 @@ Names = Mapping[str, list[str]]  # record names by label
 
 @dataclass(frozen=True)
 class Split:
+    """The training and test records of one trial."""
+
     train: Names
     test: Names
     unseen: str | None = None  # the fault that was kept from training
@@ -27,7 +29,9 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialOutcome:
+    """The answer that one held-out record got."""
+
     record: str
     label: str
     seen: bool  # whether training had enough of this label to name it
@@ -66,6 +70,8 @@ def is_seen(split: Split, label: str, least: int) -> bool:
 
 @dataclass(frozen=True)
 class Rate:
+    """A percentage of records, with its 95% confidence interval."""
+
     percent: float
     low_percent: float
     high_percent: float
@@ -76,7 +82,7 @@ class Rate:
 
     @classmethod
     def of(cls, hits: Iterable[tuple[str, bool]]) -> "Rate | None":
-        """With a 95% Clopper–Pearson interval. Testing a record again is no new evidence, so each counts once."""
+        """The share of hits, with a Clopper–Pearson interval. A record that was tested often counts once."""
         by_record = defaultdict(list)
         for record, hit in hits:
             by_record[record].append(hit)
@@ -88,8 +94,8 @@ class Rate:
         return cls(100 * total / count, 100 * float(low), 100 * float(high), count)
 
 
-def rates(outcomes: list[Outcome]) -> dict[str, Rate | None]:
-    """The first five rates are of the records that were judged. The last is of all, so that none goes uncounted."""
+def rates(outcomes: list[TrialOutcome]) -> dict[str, Rate | None]:
+    """The error rates among the judged records, and the share of all records whose trial could not be trained."""
     judged = [outcome for outcome in outcomes if outcome.answer != NOT_TRAINED]
     healthy = [outcome for outcome in judged if outcome.label == HEALTHY]
     faulty = [outcome for outcome in judged if outcome.label != HEALTHY]
@@ -103,7 +109,7 @@ def rates(outcomes: list[Outcome]) -> dict[str, Rate | None]:
     }
 
 
-def confusion(outcomes: list[Outcome]) -> dict[str, dict[str, int]]:
+def confusion(outcomes: list[TrialOutcome]) -> dict[str, dict[str, int]]:
     """Counts of each answer, by true label."""
     table: dict[str, Counter[str]] = defaultdict(Counter)
     for outcome in sorted(outcomes, key=lambda o: (o.label != HEALTHY, not o.seen, o.label)):

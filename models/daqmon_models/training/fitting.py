@@ -9,7 +9,7 @@ from daqmon_models.arrays import Floats, samples_in, spaced
 from daqmon_models.classifier.known_faults import FaultExample
 from daqmon_models.classifier.reference import Reference
 from daqmon_models.classifier.signature import signature_of
-from daqmon_models.features.record import Record
+from daqmon_models.features.record import CleanedRecord
 from daqmon_models.features.spectral_lines import mean_lines
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import (
@@ -167,7 +167,7 @@ def _healthy_models(
         waveforms = [pole.dataset[HEALTHY][name] for name in names]
         if not all(one.timed for one in waveforms):
             waveforms = [replace(one, timed=False) for one in waveforms]
-        records = each(Record.of, waveforms, "cleaning")
+        records = each(CleanedRecord.of, waveforms, "cleaning")
         reference = replace(Reference.fit(records, settings), shares_coil=len(poles) > 1)
         if not approved and (needed_ms := needed_window_ms(waveforms, reference.template, records[0].length_ms)):
             raise TrainingError(

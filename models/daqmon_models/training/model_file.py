@@ -65,12 +65,6 @@ def dumps(contents: ModelFile) -> str:
     return _compact({"format": FORMAT, "version": FORMAT_VERSION, "sha256": _checksum(body), "model": body})
 
 
-def version_of(document: str) -> int | None:
-    """The format of a document that daqmon wrote, without parsing it all."""
-    versions = range(1, FORMAT_VERSION + 1)
-    return next((one for one in versions if document.startswith(f'{{"format":"{FORMAT}","version":{one},')), None)
-
-
 def loads(document: str | bytes, name: str) -> ModelFile:
     """Read a document of any format. `name` is for messages."""
     try:
@@ -82,7 +76,7 @@ def loads(document: str | bytes, name: str) -> ModelFile:
         body = file["model"]
         if file["sha256"] != _checksum(body):
             raise ModelFileError(f"{name} is damaged: its checksum is wrong")
-        contents: ModelFile = _live(ModelFile, body) if file["version"] == FORMAT_VERSION else _converted(body)
+        contents: ModelFile = _from_stored(ModelFile, body) if file["version"] == FORMAT_VERSION else _converted(body)
         for part in filter(None, (*contents.openings, *contents.closings)):
             _ = part.reference.usual_limits  # arrays that do not fit together fail now, and not at the next operation
     except ModelFileError:
@@ -102,7 +96,7 @@ def _converted(body: dict[str, Any]) -> ModelFile:
     openings, closings = (
         tuple(converted_part(part) if part else None for part in parts) for parts in parts_of_old_format(body)
     )
-    sensors = _live(tuple[StoredSensor, ...], body["sensors"])
+    sensors = _from_stored(tuple[StoredSensor, ...], body["sensors"])
     return ModelFile(sensors, openings, closings, tuple(body["rest_noise_g"]), body["simulated"])
 
 
@@ -146,20 +140,20 @@ def _as_captured(waveform: Waveform) -> Waveform:
     )
 
 
-def _live(kind: Any, stored: Any) -> Any:
+def _from_stored(kind: Any, stored: Any) -> Any:
     """The value of type `kind` that `_stored` made into `stored`."""
     origin, arguments = get_origin(kind), get_args(kind)
     if NoneType in arguments:
-        return None if stored is None else _live(arguments[0], stored)
+        return None if stored is None else _from_stored(arguments[0], stored)
     if origin is np.ndarray or getattr(origin, "__name__", "") == "NDArray":
         dtype = _DTYPES[_DTYPES.index(stored["dtype"])]
         return np.frombuffer(base64.b64decode(stored["base64"]), dtype).reshape(stored["shape"])
     if origin is Mapping:
-        return {key: _live(arguments[1], value) for key, value in stored.items()}
+        return {key: _from_stored(arguments[1], value) for key, value in stored.items()}
     if origin in (list, tuple):
-        return origin(_live(arguments[0], value) for value in stored)
+        return origin(_from_stored(arguments[0], value) for value in stored)
     if is_dataclass(kind):
-        return kind(**{name: _live(hint, stored[name]) for name, hint in get_type_hints(kind).items()})  # type: ignore[operator]
+        return kind(**{name: _from_stored(hint, stored[name]) for name, hint in get_type_hints(kind).items()})  # type: ignore[operator]
     if issubclass(kind, BaseModel):
         return kind.model_validate(stored)
     return kind(stored)

@@ -18,7 +18,7 @@ from daqmon_models.classifier.signature import BANDS, LENGTH, PARTS
 from daqmon_models.features.aligner import FRAME_MS
 from daqmon_models.features.extraction import Feature
 from daqmon_models.features.profiles import SPECTRUM_HZ, Band, envelope_db
-from daqmon_models.features.record import Record
+from daqmon_models.features.record import CleanedRecord
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, Settings
 from daqmon_models.waveform import Waveform
@@ -38,6 +38,7 @@ def parts_of_old_format(body: Json) -> tuple[list[Json | None], list[Json | None
 
 
 def converted_part(part: Json) -> SensorModel:
+    """A sensor's model from its stored part, which has the keys of format 2."""
     old, settings = part["reference"], Settings(**part["settings"] | {"method": DEFAULT_METHOD})
     pattern, scalars = old["profile"]["pattern"], old["profile"]["scalars"]
     envelope, spectrum = (
@@ -47,7 +48,7 @@ def converted_part(part: Json) -> SensorModel:
     impact_ms = np.array(pattern["template"]["impact_ms"])
     stand_ins = [_stand_in(envelope.mean_db, spectrum.mean_db, impact_ms, rng) for _ in range(_STAND_INS)]
     waveforms = [Waveform(one, timed=timed) for one in stand_ins]
-    reference = Reference.fit(list(map(Record.of, waveforms)), settings)
+    reference = Reference.fit(list(map(CleanedRecord.of, waveforms)), settings)
     extractor, rows = reference.extractor, reference.rows.copy()
 
     def drawn(name: str) -> Floats:

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from daqmon_models.classifier.effects import Effect
 from daqmon_models.classifier.reference import Reference
 
-_OUTLYING_DISTANCE = 1.5
+_OUTLYING_DISTANCE = 1.25
 _ROUNDS = 3
 _MOST_PAIRED = 40
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from daqmon_models.arrays import LONGEST_RECORD_MS, RATE_HZ, samples_in, spaced
 from daqmon_models.features.aligner import Template
-from daqmon_models.features.record import Record
+from daqmon_models.features.record import CleanedRecord
 from daqmon_models.waveform import Waveform
 
 _LEAST_BEYOND_MS = 20.0  # of samples after the window, to see by
@@ -28,7 +28,7 @@ def needed_window_ms(waveforms: Sequence[Waveform], template: Template, record_m
     longer = [one for one in longer if np.isfinite(one.samples_g).all()]
     if longer:
         whole = [replace(one, window_samples=samples_in(LONGEST_RECORD_MS), coil_a=None) for one in spaced(longer, 5)]
-        impact_ms = Template.fit([Record.of(one).vibration_g for one in whole]).impact_ms - lead_ms
+        impact_ms = Template.fit([CleanedRecord.of(one).vibration_g for one in whole]).impact_ms - lead_ms
         pauses = np.flatnonzero(np.diff(impact_ms) > _LONGEST_PAUSE_MS)
         last_ms = impact_ms[pauses[0] if pauses.size else -1]
     elif template.impact_ms.size >= _LEAST_IMPACTS:
