@@ -22,6 +22,7 @@ BEFORE, SAMPLES = 1_000, 15_000  # 10 ms and 150 ms
 BOARD_COLUMN = 2  # the accelerometer that rings
 BASELINE_DROPS, LAST_DROPS = 20, 5  # mid-life lies between them
 BLOW_SHARE, LEAST_CREST = 0.2, 8.0
+DROP_FILES = "*_[0-9][0-9].lvm"
 LABORATORY = {"temperature_range_c": (15, 25)}
 
 
@@ -39,7 +40,7 @@ def record(path):
 
 
 def board(folder):
-    numbered = sorted((int(path.stem.rpartition("_")[2]), path) for path in folder.glob("*_[0-9][0-9].lvm"))
+    numbered = sorted((int(path.stem.rpartition("_")[2]), path) for path in folder.glob(DROP_FILES))
     drops = [(number, samples) for number, path in numbered if (samples := record(path)) is not None]
     row, later = [folder.name.removeprefix("Board "), numbered[-1][0]], drops[BASELINE_DROPS:]
     if not later:
@@ -62,7 +63,9 @@ def board(folder):
 
 
 if __name__ == "__main__":
-    folders = sorted(Path(sys.argv[1]).glob("Data/Board *")) if len(sys.argv) == 2 else []
+    folders = []
+    if len(sys.argv) == 2:
+        folders = sorted({path.parent for path in Path(sys.argv[1]).glob(f"Data/Board */{DROP_FILES}")})
     if not folders:
         sys.exit(__doc__)
     headings = [

@@ -1,12 +1,15 @@
 """One example names a fault, at another size, in another season and on another pole."""
 
 import re
+from copy import copy
 from dataclasses import replace
 from functools import cache
 
 import pytest
 
 from daqmon_drivers.sim.mechanism import Mechanism
+from daqmon_models.classifier.effects import EffectKind
+from daqmon_models.classifier.signature import likeness, signature_of
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform
 from tests.support.signals import dataset, made, train, trained
@@ -74,3 +77,17 @@ def test_with_no_example_the_evidence_points_to_a_part(fault, part):
 
 def test_a_healthy_operation_gets_no_advice():
     assert {one.advice for one in diagnoses(taught(), "normal")} == {None}
+
+
+def test_an_impact_whose_blocks_hold_no_power_leaves_the_signature_finite():
+    comparison = taught().model_.compare(Waveform(made("core_jam", 1)[0]))
+    healthy = comparison.reference.healthy
+    effects = list(healthy.effects)
+    silent = healthy.kinds.index(EffectKind.IMPACT_LEVEL)
+    effects[silent] = replace(effects[silent], pattern=0 * effects[silent].pattern)
+    reference = copy(comparison.reference)
+    vars(reference)["healthy"] = replace(healthy, effects=effects)
+
+    signature = signature_of(replace(comparison, reference=reference))
+
+    assert likeness(signature_of(comparison), signature) > 0.99

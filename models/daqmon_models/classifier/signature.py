@@ -77,7 +77,8 @@ def _projection(comparison: Comparison) -> Floats:
     fitted = np.linalg.pinv(line) @ shifts[first:]
     patterns = np.array([one.pattern for one in reference.healthy.effects if one.kind is EffectKind.IMPACT_LEVEL])
     patterns = patterns / np.diag(reference.healthy.covariance) * (extractor.span_rank < 2)
-    levels = patterns / patterns.sum(axis=1, keepdims=True)
+    has_level = patterns.sum(axis=1) > 0  # an impact whose blocks hold no power has none
+    levels = patterns[has_level] / patterns[has_level].sum(axis=1, keepdims=True)
     bands = np.array([np.interp(_BAND_HZ, extractor.bank.center_hz, one) for one in np.eye(len(modes))]).T @ modes
     extra_ms = comparison.features.extra_impact_ms - comparison.features.alignment.shift_ms[-1]
     parts = {
@@ -91,7 +92,7 @@ def _projection(comparison: Comparison) -> Floats:
         "resistance_percent": extractor.vector(coil_resistance_percent=1),
         "cutoff_ms": extractor.vector(cutoff_ms=1) - extractor.vector(shift_ms=1 / impact_ms.size),
         "slips_ms": _spread(ALONG_MS, to_layout * impact_ms[first:]) @ (shifts[first:] - line @ fitted),
-        "levels_db": _spread(ALONG_MS, to_layout * impact_ms) @ (levels - levels.mean(axis=0)),
+        "levels_db": _spread(ALONG_MS, to_layout * impact_ms[has_level]) @ (levels - levels.mean(axis=0)),
         "extra_db": _spread(ALONG_MS, np.array([to_layout * extra_ms])) * extractor.vector(extra_impact_db=1),
         "bands_db": bands - modes.mean(axis=0),
         "local_spectra": _spread(_LOCAL_MS, to_layout * impact_ms) @ spectra,
