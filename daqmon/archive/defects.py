@@ -11,14 +11,14 @@ from daqmon.domain.capture import Kind
 from daqmon.domain.label import SENSOR_PROBLEM, Poles
 from daqmon_models.settings import HEALTHY
 
+_NOT_A_DEFECT = (HEALTHY, SENSOR_PROBLEM)
+_LATEST_LABEL = """SELECT label FROM labels l WHERE l.event_id = {event_id}
+    AND (sensors IS NULL OR :sensor IN (SELECT value FROM json_each(sensors))) ORDER BY id DESC LIMIT 1"""
 # A pole's defects since its last repair, less those whose latest label says that the breaker was not at fault.
 _UNREPAIRED = f"""
     FROM defects d WHERE (sensor IS NULL OR sensor = :sensor)
     AND coalesce(d.event_id > :after_event_id, alarm_id > :after_alarm_id)
-    AND coalesce((
-        SELECT label FROM labels l WHERE l.event_id = d.event_id
-        AND (sensors IS NULL OR :sensor IN (SELECT value FROM json_each(sensors))) ORDER BY id DESC LIMIT 1
-    ), '') NOT IN ('{HEALTHY}', '{SENSOR_PROBLEM}')"""
+    AND coalesce(({_LATEST_LABEL.format(event_id="d.event_id")}), '') NOT IN {_NOT_A_DEFECT}"""
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,28 @@ class Repair:
     after_alarm_id: int
 
 
-def add(db: Db, alarm_id: int, event_id: int | None) -> None:
-    """Record a defect on the event's faulty poles, or on all of them where no verdict singles one out."""
+def _affected_poles(db: Db, event_id: int | None) -> list[sqlite3.Row]:
+    """The event's faulty poles, or all of them where no verdict singles one out."""
     poles = db.execute("SELECT sensor, kind, verdict FROM pole_verdicts WHERE event_id = ?", (event_id,)).fetchall()
-    faulty = [pole for pole in poles if pole["verdict"].endswith("fault")]
-    for pole in faulty or poles:
+    return [pole for pole in poles if pole["verdict"].endswith("fault")] or poles
+
+
+def is_cleared(db: Db, event_id: int) -> bool:
+    """Whether every pole that the event affected has since been repaired, or labelled as not at fault."""
+    poles = _affected_poles(db, event_id)
+    for pole in poles:
+        parameters = {"event_id": event_id, "sensor": pole["sensor"]}
+        label = db.execute(_LATEST_LABEL.format(event_id=":event_id"), parameters).fetchone()
+        repair = last_repair(db, pole["sensor"])
+        if not (label and label[0] in _NOT_A_DEFECT) and not (repair and repair.after_event_id >= event_id):
+            return False
+    return bool(poles)
+
+
+def add(db: Db, alarm_id: int, event_id: int | None) -> None:
+    """Record a defect on the poles that the event affected."""
+    poles = _affected_poles(db, event_id)
+    for pole in poles:
         insert(db, "defects", alarm_id=alarm_id, event_id=event_id, sensor=pole["sensor"], kind=pole["kind"])
     if not poles:
         insert(db, "defects", alarm_id=alarm_id)
@@ -58,11 +75,12 @@ def add_repair(db: Db, author: str, note: str, sensors: Poles, kinds: set[Kind])
     )
 
 
-def last_repair(db: Db, sensor: int) -> Repair | None:
-    """The latest repair that covers this pole."""
+def last_repair(db: Db, sensor: int, *, needing_proof: bool = False) -> Repair | None:
+    """The latest repair that covers this pole, or the latest that a normal operation had to prove."""
     query = """SELECT time_s, author, note, kinds, after_event_id, after_alarm_id FROM repairs
-        WHERE sensors IS NULL OR ? IN (SELECT value FROM json_each(sensors)) ORDER BY id DESC LIMIT 1"""
-    row = db.execute(query, (sensor,)).fetchone()
+        WHERE (sensors IS NULL OR ? IN (SELECT value FROM json_each(sensors))) AND (kinds != '[]' OR NOT ?)
+        ORDER BY id DESC LIMIT 1"""
+    row = db.execute(query, (sensor, needing_proof)).fetchone()
     if row is None:
         return None
     time_s, author, note, kinds, after_event_id, after_alarm_id = row

@@ -207,6 +207,6 @@ def _from_last_operations(db: Db, sensor: int, last: list[Event]) -> PoleConditi
 def _good_since_s(db: Db, sensor: int) -> float | None:
     """The time of the first normal operation after the last fault, or of the one that proved the last repair."""
     times_s = [pole_verdicts.next_normal_s(db, sensor, pole_verdicts.last_fault_id(db, sensor))]
-    if repair := defects.last_repair(db, sensor):
+    if repair := defects.last_repair(db, sensor, needing_proof=True):
         times_s += [pole_verdicts.next_normal_s(db, sensor, repair.after_event_id, kind) for kind in repair.kinds]
     return max(filter(None, times_s), default=None)

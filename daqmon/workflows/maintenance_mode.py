@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from heapq import merge
 
-from daqmon.archive import alarms, audit, events, maintenance
+from daqmon.archive import alarms, audit, defects, events, maintenance
 from daqmon.archive.database import Db
 from daqmon.base.text import counted
 from daqmon.domain.alarm import FAILED_IN_MAINTENANCE, NO_MOVEMENT, Alarm, breaker_alarm
@@ -74,7 +74,7 @@ def end_maintenance(db: Db, author: str = _TIMER) -> list[Alarm]:
     as_left = {event.id for kind in (Kind.OPENING, Kind.CLOSING) for event in list(_operations(found, kind))[-1:]}
     latched = []
     for event in found:
-        if any(alarm.critical for alarm in alarms.of_event(db, event.id)):
+        if any(alarm.critical for alarm in alarms.of_event(db, event.id)) or defects.is_cleared(db, event.id):
             continue
         for alarm in alarms_of(event.assessment, now_s, event.id):
             if alarm.critical and event.id in as_left:

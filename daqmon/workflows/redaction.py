@@ -19,7 +19,8 @@ _SHORTEST_PASSWORD, _SHORTEST_TOKEN = 4, 8  # hiding a shorter word wherever it 
 _URL = re.compile(r"""(?<=\w://)\S*[^\s"'\\,}\]]""")
 _STATED = re.compile(r"""((?:password|passwd|secret|token|api_?key)\\?["']? *[=:] *\\?["']?)[^\s"'\\]+""", re.I)
 _QUOTED = r"""(?s:\"\"\".*?\"\"\"|'''.*?''')|"(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
-_TOML_PART = re.compile(rf"(?P<comment>[ \t]{{0,99}}#.*)|(?P<key>\b\w+)[ \t]*=[ \t]*|{_QUOTED}")
+_KEY = r"""\b\w+|"(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
+_TOML_PART = re.compile(rf"(?P<comment>[ \t]{{0,99}}#.*)|(?P<key>{_KEY})[ \t]*=[ \t]*|{_QUOTED}")
 _TOML_VALUE = re.compile(rf"{_QUOTED}|\[[^\]]*\]|.*")
 
 
@@ -56,7 +57,7 @@ def own_settings(toml: str) -> str:
     while found := _TOML_PART.search(toml, at):
         kept.append(toml[at : found.start() if found["comment"] else found.end()])
         at = found.end()
-        if found["key"] and found["key"].lower() not in known and (value := _TOML_VALUE.match(toml, at)):
+        if found["key"] and found["key"].strip("\"'").lower() not in known and (value := _TOML_VALUE.match(toml, at)):
             kept.append(f'"{HIDDEN}"')
             at = value.end()
     return "".join([*kept, toml[at:]])

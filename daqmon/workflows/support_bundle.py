@@ -39,6 +39,7 @@ def write_bundle(path: Path, state_dir: Path | None, config_file: Path | None, r
         raise DaqmonError(f"cannot write {path}: the name must end in .zip")
     for given in recordings:
         given.stat()  # a mistyped path is reported before the wait
+    is_state_dir_given = state_dir is not None
     state_dir, config_file, config = _station(state_dir, config_file)
     doctor = [sys.executable, "-m", "daqmon", "doctor", "--state-dir", str(state_dir)]
     doctor += ["--config", str(config_file)] if config_file else []
@@ -56,6 +57,11 @@ def write_bundle(path: Path, state_dir: Path | None, config_file: Path | None, r
         ("events.json", "the latest events and their verdicts", lambda: _event_list(state_dir)),
     ]
     secrets, contents = known_secrets(config_file), []
+    if config_file and config is None and not is_state_dir_given:
+        contents.append(
+            f"the configuration is unreadable (see doctor.txt), so {state_dir} is taken as the state directory;"
+            " if it is another, run this again with --state-dir"
+        )
     with atomic_write(path) as draft, ZipFile(draft, "w", ZIP_DEFLATED, strict_timestamps=False) as bundle:
         for name, description, gather in texts:
             try:

@@ -88,6 +88,8 @@ def test_a_defect_outlasts_ack_healthy_operations_and_a_new_baseline_until_its_r
     proof = breaker.operate(NORMAL)
     assert breaker.points("condition", "breaker_level") == [0, 0]
     assert breaker.condition.since_s == proof.time_s
+    breaker.run("repair", "--note", "greased it too")
+    assert breaker.condition.since_s == proof.time_s
     breaker.operate(STUCK)
     assert breaker.condition.grade == "defective"
 
@@ -191,6 +193,18 @@ def test_maintenance_latches_the_breaker_as_found_and_as_left_and_warns_of_other
     assert summary in breaker.run("audit").stdout
     assert breaker.open_alarms() == [(2, "no_movement"), (4, "failed in maintenance"), (7, "fault"), (9, "fault")]
     assert breaker.condition.grade == "defective"
+
+
+@pytest.mark.parametrize("clearing", [("label", 2, "sensor_problem"), ("repair", "--note", "freed the plunger")])
+@pytest.mark.parametrize(("sensors", "latched"), [("A", [(2, "fault")]), ("AB", [])])
+def test_the_end_of_maintenance_latches_no_fault_that_was_cleared_on_all_its_poles(breaker, clearing, sensors, latched):
+    breaker.run("maintenance", "start")
+    breaker.operate(NORMAL, NORMAL, NORMAL)
+    breaker.operate(LATE, LATE, NORMAL)
+    for sensor in sensors:
+        breaker.run(*clearing, "--sensor", sensor)
+    breaker.run("maintenance", "stop")
+    assert breaker.open_alarms() == latched
 
 
 def test_the_only_operation_of_a_maintenance_latches_once(breaker):

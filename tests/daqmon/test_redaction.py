@@ -30,6 +30,8 @@ def test_a_known_password_is_hidden_as_written_and_as_sent(tmp_path, monkeypatch
 def test_a_configuration_keeps_its_own_settings_and_nothing_else():
     text = """breaker = "Bay #3 x = 1"  # hunter2
 mail_login = "hunter2 # two"
+"my pw" = "hunter2"
+'module' = "Mod1"
 others = [
   "hunter2",
 ]
@@ -40,6 +42,8 @@ key = hunter2 unquoted
     assert own_settings(text).splitlines() == [
         'breaker = "Bay #3 x = 1"',
         'mail_login = "***"',
+        '"my pw" = "***"',
+        "'module' = \"Mod1\"",
         'others = "***"',
         'Device = {module = "Mod1", pin = "***"}',
         "[limits",

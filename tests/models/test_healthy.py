@@ -33,4 +33,5 @@ def test_the_check_that_is_shown_first_is_the_one_that_decided():
     assert [abs(check.size) / check.limit for check in drawn.checks] == pytest.approx(
         [c.distance for c in drawn.checks]
     )
+    assert [check.name for check in drawn.checks if check.distance > 1] == ["delay"]
     assert (drawn.shifts.own > drawn.shifts.high).all()

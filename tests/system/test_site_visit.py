@@ -164,4 +164,6 @@ def test_support_needs_no_daemon_or_driver_and_holds_no_password(station, tmp_pa
     assert "no captures: " in said
 
     station.config.write_text(f'mail_login = "{passwords["old"]}"')
-    assert b"unknown key mail_login" in bundle()[1]["doctor.txt"]
+    said, parts = bundle()
+    assert b"unknown key mail_login" in parts["doctor.txt"]
+    assert "run this again with --state-dir" in said

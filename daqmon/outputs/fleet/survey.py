@@ -205,7 +205,10 @@ def _answering(station: _Station) -> FleetBreaker:
 
 
 def _silent(target: Labels, station: _Station, last: _Station | None) -> FleetBreaker:
-    """The row of a station that does not answer. It lists all past names, as the index does not date them."""
+    """The row of a station that does not answer.
+
+    It gives every name that the station has had, because Prometheus's index of series does not say which is the latest.
+    """
     if "up" not in station.values:
         silence = "Prometheus has yet to scrape it" if station.scraping else "Prometheus no longer scrapes it"
     elif station.values["up"]:

@@ -163,6 +163,11 @@ def _checks(comparison: Comparison) -> list[Check]:
         if np.isfinite(limit) and (comparison.timed or effect.kind is not EffectKind.DELAY):
             size, distance = float(departure.sizes[index]), float(departure.distances[index])
             checks[effect.kind] = Check(effect.name, distance, size, limit, effect.prior.unit)
+    # A large change also pushes related tests past their limits. Listing those would point to a sound part.
+    outside = {kind for kind, check in checks.items() if check.distance > 1}
+    named = {finding.kind for finding in findings(comparison)}
+    if outside & named:
+        checks = {kind: check for kind, check in checks.items() if kind in named or kind not in outside}
     return sorted(checks.values(), key=lambda check: -check.distance)
 
 
