@@ -202,6 +202,8 @@ class Pipeline:
             return is_new
 
         self._writes.read(self._first.refresh)
+        if not self._sensors_learning(kind):
+            return  # a model judges every sensor, and aligning the first operations is slow
         for event, changes in self._first.of_kind[kind].outliers():
             if words := self._departure(kind, changes):
                 alarm = breaker_alarm(DEPARTURE, f"unlike the later {kind}s: {words}", event.time_s, event.id)
