@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +45,13 @@ def run(
     """
     if (simulated and replay) or not (config_file or simulated or replay):
         raise click.UsageError("give one of --config FILE, --simulate and --replay FILE")
-    from daqmon.config import BENCH_STATE_DIR, Config, load_config
-    from daqmon.monitor import daemon
-    from daqmon.rig.configured import configured_rig, replay_rig, with_models_window
+    gc.disable()  # imports leave little garbage, and searching for it would delay the arming
+    try:
+        from daqmon.config import BENCH_STATE_DIR, Config, load_config
+        from daqmon.monitor import daemon
+        from daqmon.rig.configured import configured_rig, replay_rig, with_models_window
+    finally:
+        gc.enable()
 
     config = load_config(config_file) if config_file else Config(breaker="bench")
     if log_format:
