@@ -6,6 +6,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 
 import fcntl
+import gc
 import shutil
 from pathlib import Path
 
@@ -23,6 +24,10 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--hardware", type=Path, metavar="CONFIG", help="run the device contract on this real rig")
     parser.addoption("--require-programs", action="store_true", help="fail, not skip, where a program is missing")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would search all the libraries' modules again
 
 
 @pytest.fixture(scope="session")

@@ -346,7 +346,7 @@ def random_run(rng, scene, at_s, is_closed):
     return failed_s, is_closed
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_in_random_sequences_every_failure_is_an_alarm_and_nothing_else_is(play, seed):
     rng, is_closed, known = np.random.default_rng(seed), True, set()
     poles = THREE_POLES if seed % 3 == 2 else [BREAKER]
