@@ -32,6 +32,21 @@ def any_day(rng: np.random.Generator, weak_battery: bool, coldest_c: float = -25
     return Conditions(air_c, supply, math.exp(rng.uniform(math.log(0.1), math.log(5_000))), True)
 
 
+def design_and_unit_rngs(seed: int, design: int, unit: int) -> tuple[np.random.Generator, np.random.Generator]:
+    """Return the random generator that a design's units share, and the unit's own. They use `seed` and `seed + 1`."""
+    return np.random.default_rng([seed, design]), np.random.default_rng([seed + 1, design, unit])
+
+
+def draw(maker: np.random.Generator, works: np.random.Generator, low: float, high: float, tolerance: float) -> float:
+    """Draw a design's nominal value from `maker`, and one unit's relative departure from it from `works`."""
+    return maker.uniform(low, high) * (1 + works.uniform(-tolerance, tolerance))
+
+
+def scatter(rng: np.random.Generator, value: float, deviation: float) -> float:
+    """Return a value as it is in one operation: times a lognormal factor, whose logarithm has this deviation."""
+    return value * rng.lognormal(0, deviation)
+
+
 def scaling_fault(**factors: float) -> Callable[[Any, float], Any]:
     """Make a fault that multiplies each named field of a breaker by its factor, raised to the severity."""
 

@@ -10,12 +10,13 @@ Every figure is an assumption; none is fitted to a real record. Units are SI unl
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import signal
 
+from . import common
 from .common import GRAVITY, LEAD, RATE_HZ, STEPS, TIME_S, Conditions, any_day, scaling_fault, slide
 
 __all__ = ["FAULTS", "RATE_HZ", "TIME_S", "Breaker", "Conditions", "any_day", "build", "operate"]
@@ -91,10 +92,8 @@ def build(design: int, unit: int = 0, kind: str = "opening") -> Breaker:
     """Return a healthy unit: the design's nominal values, with manufacturing tolerance."""
     if kind != "opening":
         raise ValueError("only openings are modelled")
-    maker, works = np.random.default_rng([11, design]), np.random.default_rng([12, design, unit])
-
-    def draw(low: float, high: float, tolerance: float) -> float:
-        return maker.uniform(low, high) * (1 + works.uniform(-tolerance, tolerance))
+    maker, works = common.design_and_unit_rngs(11, design, unit)
+    draw = partial(common.draw, maker, works)
 
     volts, mains_hz = float(maker.choice([110, 125, 220])), float(maker.choice([50, 60]))
     ohm, mass, stroke = volts**2 / draw(280, 420, 0.04), draw(55, 95, 0.01), draw(0.17, 0.23, 0.004)
@@ -172,9 +171,7 @@ class _Pilot:
 
 def simulate(b: Breaker, c: Conditions, rng: np.random.Generator) -> Stroke:
     """Step the valves, piston, rod, puffer and cushion through one opening."""
-
-    def scatter(value: float, deviation: float) -> float:
-        return value * rng.lognormal(0, deviation)
+    scatter = partial(common.scatter, rng)
 
     # No thermometer shows the sun, the oil's lag behind the air, the load or the point in the pump's cycle.
     hidden = max(0.0, rng.uniform(-14, 14)), rng.normal(0, 2), rng.uniform(0.05, 1)
@@ -309,7 +306,7 @@ class _Modes(NamedTuple):
 @lru_cache(maxsize=32)
 def _modes(design: int, unit: int) -> _Modes:
     """Return a unit's modes. Sisters are alike in their low modes, and differ in their high ones."""
-    maker, works = np.random.default_rng([13, design]), np.random.default_rng([14, design, unit])
+    maker, works = common.design_and_unit_rngs(13, design, unit)
     count = int(maker.integers(56, 81))
     edges = np.linspace(140**0.5, 10_400**0.5, count + 1)
     hz = maker.uniform(edges[:-1], edges[1:]) ** 2 * works.lognormal(0, 0.02, count)

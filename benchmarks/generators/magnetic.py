@@ -11,12 +11,13 @@ Every figure is an assumption; none is fitted to a real record. Units are SI unl
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
+from . import common
 from .common import GRAVITY, LEAD, RATE_HZ, STEPS, TIME_S, Conditions, any_day, scaling_fault, slide
 
 __all__ = ["FAULTS", "RATE_HZ", "TIME_S", "Breaker", "Conditions", "any_day", "build", "operate"]
@@ -87,10 +88,8 @@ def build(design: int, unit: int = 0, kind: str = "opening") -> Breaker:
     """Return a healthy unit: the design's nominal values, with manufacturing tolerance."""
     if kind != "opening":
         raise ValueError("only openings are modelled")
-    maker, works = np.random.default_rng([21, design]), np.random.default_rng([22, design, unit])
-
-    def draw(low: float, high: float, tolerance: float) -> float:
-        return maker.uniform(low, high) * (1 + works.uniform(-tolerance, tolerance))
+    maker, works = common.design_and_unit_rngs(21, design, unit)
+    draw = partial(common.draw, maker, works)
 
     volts, ohm = float(maker.choice([80, 100, 160])), draw(6, 11, 0.04)
     wipe_spring_n, opening_spring_n = draw(1_300, 1_900, 0.04), draw(1_300, 1_600, 0.04)
@@ -151,9 +150,7 @@ class _Actuator:
 
 def simulate(b: Breaker, c: Conditions, rng: np.random.Generator) -> Stroke:
     """Step the actuator, the three contacts and the buffers through one opening."""
-
-    def scatter(value: float, deviation: float) -> float:
-        return value * rng.lognormal(0, deviation)
+    scatter = partial(common.scatter, rng)
 
     # No thermometer shows the sun on the housing, the iron's lag behind the air, or the load.
     hidden = max(0.0, rng.uniform(-18, 18)), rng.normal(0, 2), rng.uniform(0.05, 1)
@@ -252,7 +249,7 @@ class _Housing(NamedTuple):
 @lru_cache(maxsize=32)
 def _housing(design: int, unit: int) -> _Housing:
     """Return a unit's echoes. Sisters share the short paths; on long ones, their tolerances add up."""
-    maker, works = np.random.default_rng([23, design]), np.random.default_rng([24, design, unit])
+    maker, works = common.design_and_unit_rngs(23, design, unit)
     shape = (_SOURCES, _PATH_M.size)
     direct_m = maker.uniform(0.8, 1.2, (_SOURCES, 1)) * np.array([[0.3], [0.35], [0.5], [0.7], [0.55], [0.9]])
     own = -np.expm1(-_PATH_M / 3)

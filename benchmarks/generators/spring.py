@@ -9,7 +9,7 @@ real record. Units are SI unless a name says otherwise.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -74,10 +74,8 @@ def build(design: int, unit: int = 0, kind: str = "opening") -> Breaker:
     """A healthy unit: the design's nominal values with manufacturing tolerance."""
     if kind != "opening":
         raise ValueError("only openings are modelled")
-    maker, works = np.random.default_rng([1, design]), np.random.default_rng([2, design, unit])
-
-    def draw(low: float, high: float, tolerance: float) -> float:
-        return maker.uniform(low, high) * (1 + works.uniform(-tolerance, tolerance))
+    maker, works = common.design_and_unit_rngs(1, design, unit)
+    draw = partial(common.draw, maker, works)
 
     volts, mains = float(maker.choice([110, 220])), float(maker.choice([50, 60]))
     ohm, stroke, mass = volts**2 / draw(240, 340, 0.04), draw(0.1, 0.15, 0.005), draw(24, 38, 0.01)
@@ -117,9 +115,7 @@ def any_day(rng: np.random.Generator, weak_battery: bool) -> Conditions:
 
 def simulate(b: Breaker, c: Conditions, rng: np.random.Generator) -> Stroke:
     """Step the coil, latch, linkage, puffer and dashpot through one opening."""
-
-    def scatter(value: float, deviation: float) -> float:
-        return value * rng.lognormal(0, deviation)
+    scatter = partial(common.scatter, rng)
 
     hidden = max(0.0, rng.uniform(-15, 15)), rng.uniform(0.05, 1), rng.normal(0, 1.5)
     sun, load, lag = hidden if c.in_service else (0.0, 0.0, 0.0)
@@ -241,7 +237,7 @@ def simulate(b: Breaker, c: Conditions, rng: np.random.Generator) -> Stroke:
 @lru_cache(maxsize=32)
 def _frame(design: int, unit: int) -> tuple[np.ndarray, ...]:
     """Mode frequencies, damping, bolted share, joint slope per K, path gains and path filters."""
-    maker, rng = np.random.default_rng([3, design]), np.random.default_rng([4, design, unit])
+    maker, rng = common.design_and_unit_rngs(3, design, unit)
     count = int(maker.integers(60, 151))
     hz = np.linspace(300**0.6, 12_000**0.6, count + 1)
     hz = rng.uniform(hz[:-1], hz[1:]) ** (1 / 0.6)
