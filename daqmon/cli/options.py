@@ -74,7 +74,7 @@ def state_dir_from_environment() -> Path | None:
 
 def _located(state_dir: Path | None, config_file: Path | None, needs_config: bool) -> tuple[Path, "Config"]:
     """The state directory and configuration. With neither option, those of the installed service, or else the bench."""
-    from daqmon.config import BENCH_STATE_DIR, SYSTEM_CONFIG, SYSTEM_STATE_DIR, Config, load_config
+    from daqmon.config import SYSTEM_CONFIG, Config, load_config, usual_state_dir
     from daqmon.status.status_file import read_status
 
     if config_file:
@@ -85,7 +85,7 @@ def _located(state_dir: Path | None, config_file: Path | None, needs_config: boo
         config = load_config(SYSTEM_CONFIG)
         if not state_dir or state_dir.resolve() == config.state_path.resolve():
             return config.state_path, config
-    state_dir = state_dir or (SYSTEM_STATE_DIR if SYSTEM_STATE_DIR.is_dir() else BENCH_STATE_DIR)
+    state_dir = state_dir or usual_state_dir()
     daemon_status = read_status(state_dir) if needs_config and state_dir.is_dir() else None
     return state_dir, Config.from_model_table(daemon_status.model_table if daemon_status else {})
 

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -128,34 +129,50 @@ class Config(Section):
         return self
 
 
+def usual_state_dir() -> Path:
+    """The state directory where nothing names one: the installed service's if it exists, and else the bench's."""
+    return SYSTEM_STATE_DIR if SYSTEM_STATE_DIR.is_dir() else BENCH_STATE_DIR
+
+
 def load_config(path: Path) -> Config:
     """Read and check a configuration file. Paths in it are taken from the file's own folder."""
-    with path.open("rb") as file:
-        data = file.read(_MOST_BYTES + 1)
     with error_prefix(path):
-        if len(data) > _MOST_BYTES:
-            raise DaqmonError("larger than the 1 MB that a configuration may be")
         try:
-            config = Config.model_validate(_lower_keys(tomllib.loads(_as_typed(decode(data)))))
+            config = Config.model_validate(_lower_keys(tomllib.loads(_read_text(path))))
         except ValidationError as error:
             raise DaqmonError(first_problem(error)) from error
         except (ValueError, RecursionError) as error:
             raise DaqmonError(f"not valid TOML: {error}") from error
-
-    def beside(given: Path | None) -> Path | None:
-        try:
-            return given and path.absolute().parent / given.expanduser()
-        except RuntimeError as error:
-            raise DaqmonError(f"{path}: {given} starts with the home of an unknown user") from error
-
-    log = config.log.model_copy(update={"file": beside(config.log.file)})
-    conditions = config.conditions.model_copy(update={"temperature_file": beside(config.conditions.temperature_file)})
-    return config.model_copy(update={"state_dir": beside(config.state_dir), "log": log, "conditions": conditions})
+    log = config.log.model_copy(update={"file": _beside(path, config.log.file)})
+    temperature_file = _beside(path, config.conditions.temperature_file)
+    conditions = config.conditions.model_copy(update={"temperature_file": temperature_file})
+    state_dir = _beside(path, config.state_dir)
+    return config.model_copy(update={"state_dir": state_dir, "log": log, "conditions": conditions})
 
 
-def _as_typed(text: str) -> str:
-    """The text without what an old editor, or copying from a web page, adds. Every line keeps its number."""
-    text = _FENCE.sub("", re.sub(r"\r\n?", "\n", text))
+def stated_state_dir(path: Path) -> Path | None:
+    """The `state_dir` of a configuration file that may be invalid in any other line; None if it gives none."""
+    for line in _read_text(path).split("\n"):
+        with suppress(ValueError, RecursionError):
+            if isinstance(given := _lower_keys(tomllib.loads(line)).get("state_dir"), str):
+                return _beside(path, Path(given))
+    return None
+
+
+def _beside(config_file: Path, given: Path | None) -> Path | None:
+    try:
+        return given and config_file.absolute().parent / given.expanduser()
+    except RuntimeError as error:
+        raise DaqmonError(f"{config_file}: {given} starts with the home of an unknown user") from error
+
+
+def _read_text(path: Path) -> str:
+    """The file's text, without what an old editor, or copying from a web page, adds. Every line keeps its number."""
+    with path.open("rb") as file:
+        data = file.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise DaqmonError("larger than the 1 MB that a configuration may be")
+    text = _FENCE.sub("", re.sub(r"\r\n?", "\n", decode(data)))
     return _QUOTED_OR_HARD_SPACE.sub(lambda found: found[1] or " ", text)
 
 

@@ -20,7 +20,7 @@ from daqmon.base.decoding import decode
 from daqmon.base.durable import atomic_write
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
-from daqmon.config import BENCH_STATE_DIR, SYSTEM_CONFIG, SYSTEM_STATE_DIR, Config, load_config
+from daqmon.config import SYSTEM_CONFIG, Config, load_config, stated_state_dir, usual_state_dir
 from daqmon.domain.event import Event
 from daqmon.files.dataset import recordings_in
 from daqmon.files.export import export_capture
@@ -39,8 +39,8 @@ def write_bundle(path: Path, state_dir: Path | None, config_file: Path | None, r
         raise DaqmonError(f"cannot write {path}: the name must end in .zip")
     for given in recordings:
         given.stat()  # a mistyped path is reported before the wait
-    is_state_dir_given = state_dir is not None
-    state_dir, config_file, config = _station(state_dir, config_file)
+    found_dir, config_file, config = _station(state_dir, config_file)
+    state_dir = found_dir or usual_state_dir()
     doctor = [sys.executable, "-m", "daqmon", "doctor", "--state-dir", str(state_dir)]
     doctor += ["--config", str(config_file)] if config_file else []
     journal = ["journalctl", "--no-pager", "--utc", "-u", "daqmon", "-u", "daqmon-serve", "-n", str(_JOURNAL_LINES)]
@@ -57,9 +57,9 @@ def write_bundle(path: Path, state_dir: Path | None, config_file: Path | None, r
         ("events.json", "the latest events and their verdicts", lambda: _event_list(state_dir)),
     ]
     secrets, contents = known_secrets(config_file), []
-    if config_file and config is None and not is_state_dir_given:
+    if config_file and found_dir is None:
         contents.append(
-            f"the configuration is unreadable (see doctor.txt), so {state_dir} is taken as the state directory;"
+            f"the configuration is invalid (see doctor.txt) and gives no state_dir, so {state_dir} is used;"
             " if it is another, run this again with --state-dir"
         )
     with atomic_write(path) as draft, ZipFile(draft, "w", ZIP_DEFLATED, strict_timestamps=False) as bundle:
@@ -77,17 +77,19 @@ def write_bundle(path: Path, state_dir: Path | None, config_file: Path | None, r
     return contents
 
 
-def _station(state_dir: Path | None, config_file: Path | None) -> tuple[Path, Path | None, Config | None]:
-    """The state directory, the configuration's file, and the configuration if it can be read."""
+def _station(state_dir: Path | None, config_file: Path | None) -> tuple[Path | None, Path | None, Config | None]:
+    """The state directory, the configuration's file and the configuration, as far as each can be found."""
     is_given = config_file is not None
     config_file = config_file or (SYSTEM_CONFIG if os.path.exists(SYSTEM_CONFIG) else None)  # noqa: PTH110 (Path's raises in a folder that cannot be entered)
-    config = None
-    with suppress(DaqmonError, OSError):  # doctor.txt gives the cause
-        config = load_config(config_file) if config_file else None
-    if state_dir and config and not is_given and state_dir.resolve() != config.state_path.resolve():
+    config, configured_dir = None, None
+    if config_file:
+        with suppress(DaqmonError, OSError):  # doctor.txt gives the cause
+            configured_dir = stated_state_dir(config_file)
+            config = load_config(config_file)
+            configured_dir = config.state_path
+    if state_dir and configured_dir and not is_given and state_dir.resolve() != configured_dir.resolve():
         return state_dir, None, None  # it is not the installed service's
-    usual_dir = SYSTEM_STATE_DIR if SYSTEM_STATE_DIR.is_dir() else BENCH_STATE_DIR
-    return state_dir or (config.state_path if config else usual_dir), config_file, config
+    return state_dir or configured_dir, config_file, config
 
 
 def _cause(error: Exception) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from daqmon.base.errors import DaqmonError
-from daqmon.config import Config, load_config
+from daqmon.config import Config, load_config, stated_state_dir
 from daqmon.rig.description import sensor_setups
 
 EXAMPLE = (Path(__file__).parents[2] / "systemd/daqmon.toml").read_text()
@@ -122,3 +122,16 @@ def test_a_mistake_is_named_in_one_line(load, text, cause):
         load(text)
     assert cause in str(raised.value)
     assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "folder"),
+    [
+        ('breaker = CB1\nState_Dir = "kept"  # here\n[trigger\n', "kept"),
+        ("breaker = 'CB1\r\nstate_dir = '/srv/cb1'\r\n", "/srv/cb1"),
+        ('# state_dir = "old"\nstate_dir = 7\nunknown = 1\n', None),
+    ],
+)
+def test_the_state_directory_is_read_from_a_file_that_is_otherwise_invalid(tmp_path, text, folder):
+    (tmp_path / "daqmon.toml").write_text(text)
+    assert stated_state_dir(tmp_path / "daqmon.toml") == (folder and tmp_path / folder)

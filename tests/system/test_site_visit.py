@@ -163,7 +163,8 @@ def test_support_needs_no_daemon_or_driver_and_holds_no_password(station, tmp_pa
     assert b"killed by signal" in parts["doctor.txt"]
     assert "no captures: " in said
 
-    station.config.write_text(f'mail_login = "{passwords["old"]}"')
+    station.config.write_text(f'mail_login = "{passwords["old"]}"\nstate_dir = "state"')
     said, parts = bundle()
     assert b"unknown key mail_login" in parts["doctor.txt"]
-    assert "run this again with --state-dir" in said
+    assert json.loads(parts["daemon.status"])["breaker"] == "CB7"
+    assert "--state-dir" not in said
