@@ -238,6 +238,23 @@ def test_a_long_outage_is_retried_with_backoff_and_loses_nothing(daemon, notifie
     assert notifier.sender.delivery.problem is None
 
 
+def test_a_full_outbox_drops_the_oldest_of_a_storm_and_says_so_once(daemon, notifier, hook, monkeypatch):
+    monkeypatch.setattr("daqmon.outputs.notify.outbox.MOST_WAITING", 4)
+    hook.status = 500
+    daemon.fail("device")
+    daemon.latch(breaker_alarm(TREND, critical=False))
+    for _ in range(7):
+        daemon.operate("core_jam")
+        notifier.step(30)
+    assert len(json.loads(notifier.path.read_text())["waiting"]) == 4
+
+    hook.status = 200
+    told = ["monitor failed (device)", "breaker warning (trend)", "breaker alarm (event 6)", "breaker alarm (event 7)"]
+    assert notifier.step(30) == told
+    assert re.findall(r"Not sent: (\d+) older notices", hook.text) == ["5"]
+    assert notifier.sender.delivery.problem is None
+
+
 @pytest.mark.parametrize("recipients", ["to=a@x.net,b@x.net", "to=a@x.net&cc=b@x.net", "to=b@x.net&bcc=a@x.net"])
 def test_a_refused_recipient_neither_repeats_nor_blocks_the_mail_of_another(daemon, tmp_path, recipients):
     with MailServer() as mail:

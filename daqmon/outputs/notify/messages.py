@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from daqmon.base.text import counted, duration, printable, utc
 from daqmon.outputs.notify.notice import Notice, NoticeCategory
@@ -71,6 +71,14 @@ def digest(notices: Sequence[Notice], most_characters: int) -> Message:
     if event_ids:
         lines.append(f"Events: {', '.join(event_ids)}")
     return _message(notices, title, [*lines, f"Last: {_line(notices[-1])}", f"Advice: {_advice(notices[-1])}"])
+
+
+def with_loss(message: Message, dropped: int) -> Message:
+    """The message, with a last line that counts the notices dropped from a full outbox, if any were."""
+    if not dropped:
+        return message
+    loss = f"Not sent: {counted(dropped, 'older notice')}, since too many were waiting. The Alarms page lists them."
+    return replace(message, body=f"{message.body}\n{loss}")
 
 
 def test_message(breaker: str, host: str, time_s: float) -> Message:

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from daqmon.outputs.state_file import StateFile, lock_files
 _log = logging.getLogger(__name__)
 
 _FILE_NAME = "outbox-{}.json"
+MOST_WAITING = 1_000
 
 
 class _Stored(BaseModel):
@@ -30,6 +32,7 @@ class _Stored(BaseModel):
     marks: set[str] = set()  # the fingerprints of the notices that have been sent or are waiting
     failures: dict[str, Alarm] = {}  # the monitor's, whose recoveries are still to be sent, by fingerprint
     waiting: list[Notice] = []
+    dropped: int = 0  # notices that a full outbox has lost, and that no message has yet mentioned
     told_defective: bool = False  # whether the latest notice about the breaker's condition showed a defect
 
 
@@ -65,6 +68,10 @@ class Outbox:
         return list(self._stored.waiting)
 
     @property
+    def dropped(self) -> int:
+        return self._stored.dropped
+
+    @property
     def told_defective(self) -> bool:
         return self._stored.told_defective
 
@@ -75,6 +82,7 @@ class Outbox:
         """Queue the notices that are new. They are saved with the journal's position, so a crash loses neither."""
         with self._lock:
             added = [notice for notice in notices if self._add(notice)]
+            self._drop_excess()
             if added or last_entry != self._stored.place or not self._is_saved:
                 self._stored.place = last_entry
                 self._save()
@@ -93,10 +101,20 @@ class Outbox:
             stored.told_defective = notice.category.shows_defect
         return True
 
-    def remove_delivered(self, notices: Sequence[Notice]) -> None:
+    def _drop_excess(self) -> None:
+        """Keep to `MOST_WAITING` by dropping the oldest of the commonest sort, so a storm pushes out nothing else."""
+        waiting = self._stored.waiting
+        while len(waiting) > MOST_WAITING:
+            sorts = [(notice.category, notice.alarm.key) for notice in waiting]
+            [(commonest, _)] = Counter(sorts).most_common(1)
+            del waiting[sorts.index(commonest)]
+            self._stored.dropped += 1
+
+    def remove_delivered(self, notices: Sequence[Notice], dropped: int) -> None:
+        """Record that a message has delivered these notices, and has mentioned so many dropped ones."""
         with self._lock:
-            for notice in notices:
-                self._stored.waiting.remove(notice)
+            self._stored.waiting = [notice for notice in self._stored.waiting if notice not in notices]
+            self._stored.dropped -= dropped
             self._save()
 
     def prune(self, before_s: float, recent: Iterable[Alarm]) -> None:

@@ -88,23 +88,29 @@ class Sender:
             message = messages.single(notices[0])
         else:
             message = messages.digest(notices, self._destination.most_characters)
-        if problem := self._destination.send(message):
+        dropped = self._outbox.dropped
+        if problem := self._destination.send(messages.with_loss(message, dropped)):
             if self._failure is None:
                 _log.error("notifications to destination %s are failing: %s", name, problem)
             self._failure = (problem, self._failure[1] if self._failure else time.time())
             self._failed_attempts.update(fingerprints)
+            self._forget_all_but_waiting()
             return False
-        self._outbox.remove_delivered(notices)
+        self._outbox.remove_delivered(notices, dropped)
         self._backoff = None
-        self._rejected -= fingerprints
-        for delivered in fingerprints:
-            del self._failed_attempts[delivered]
+        self._forget_all_but_waiting()
         for topic in {_topic(notice) for notice in notices if not _is_urgent(notice)}:
             self._sent_s[topic].append(now_s)
         if self._failure and not self._failed_attempts:
             _log.warning("notifications to destination %s are getting through again", name)
             self._failure = None
         return True
+
+    def _forget_all_but_waiting(self) -> None:
+        """Forget the failures of notices that have been delivered, or dropped from a full outbox."""
+        for gone in self._failed_attempts.keys() - {notice.fingerprint for notice in self._outbox.waiting}:
+            del self._failed_attempts[gone]
+            self._rejected.discard(gone)
 
     def _due(self, waiting: list[Notice], now_s: float) -> list[Notice]:
         """The notices for the next message: one, several for a digest, or none while a storm's gap lasts."""
