@@ -20,6 +20,7 @@ from daqmon.files.conditions import ConditionsTable, find_heading
 from daqmon.files.formats import comtrade
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import SUFFIXES, TEXT_SUFFIXES
+from daqmon.files.units import unit_hint
 from daqmon_models.settings import HEALTHY, MOST_RECORDS_A_CLASS
 
 _BATCH = 500  # files in memory at once
@@ -85,8 +86,10 @@ def read_and_assess(
         if isinstance(capture, str):
             return capture
         found = assess(capture, model)
-        caveat = ("placed by its onset, so a delay would not show",) if options.onset else ()
-        return capture, found.model_copy(update={"evidence": found.evidence + caveat})
+        caveats = ["placed by its onset, so a delay would not show"] if options.onset else []
+        if hint := unit_hint(found.measures.level_db if found.measures else None):
+            caveats.append(hint)
+        return capture, found.model_copy(update={"evidence": (*found.evidence, *caveats)})
 
     for start in range(0, len(paths), _BATCH):
         part = f" from file {start + 1} of {len(paths)}" if len(paths) > _BATCH else ""

@@ -1,5 +1,6 @@
 """Units, as files spell them."""
 
+import math
 import re
 import unicodedata
 
@@ -27,6 +28,8 @@ HERTZ_PER_UNIT = {
 KNOWN_UNITS = G_PER_UNIT | VOLTS_PER_UNIT | SECONDS_PER_UNIT
 SIGNAL_UNITS = G_PER_UNIT | VOLTS_PER_UNIT | AMPERES_PER_UNIT
 
+_GRAVITY_DB = 20 * math.log10(_STANDARD_GRAVITY)
+_HINT_WITHIN_DB = 4.0  # which allows for a sensor that was mounted afresh
 _LONGEST_HEADING = 200
 _FULL_WIDTH_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()[][]")
 
@@ -51,3 +54,12 @@ def split_unit(heading: str) -> tuple[str, str | None]:
         if unit_key(unit) in KNOWN_UNITS or (name.lower() == COIL_NAME and unit_key(unit) in AMPERES_PER_UNIT):
             return name, unit
     return heading, None
+
+
+def unit_hint(level_db: float | None) -> str | None:
+    """A warning of mixed units, if a change in level is about the factor between m/s² and g; else None."""
+    if level_db is None or abs(abs(level_db) - _GRAVITY_DB) > _HINT_WITHIN_DB:
+        return None
+    if level_db > 0:
+        return "its level is about 9.81 times the baseline's, so it may be in m/s² and read as g; see --unit"
+    return "the baseline's level is about 9.81 times its own, so the baseline may be in m/s² and read as g; see --unit"

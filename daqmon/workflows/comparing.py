@@ -13,6 +13,7 @@ from daqmon.files.captures import read_capture
 from daqmon.files.dataset import recordings_in
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.site_properties import with_site
+from daqmon.files.units import unit_hint
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, samples_in
 from daqmon_models.diagnosis import NO_MOVEMENT
 from daqmon_models.explain.comparison import COVERED_TEMPERATURE_C, Aspect, Difference, SetComparison, compare
@@ -217,6 +218,7 @@ def compare_visits(before: Visit, after: Visit, *, sister: bool, timed: bool) ->
     if len(before.sensors) != len(after.sensors):
         counts = f"{before.path} has {counted(len(before.sensors), 'sensor')}, and {after.path} {len(after.sensors)}"
         raise DaqmonError(f"{counts}; choose with --channel")
+    before, after = _without_copies(before, after)
     notes = [f"left out {file}: {why}" for visit in (before, after) for file, why in visit.left_out.items()]
     notes += _limitations(before, after, sister, timed)
     warmer_c = _warmer_c(before, after)
@@ -237,8 +239,40 @@ def compare_visits(before: Visit, after: Visit, *, sister: bool, timed: bool) ->
         if later.moving:
             sides = list(earlier.moving.values()), list(later.moving.values())
             found = compare(*sides, sister=sister, timing_only=bool(unlike), temperature_difference_c=warmer_c)
+            if hint := unit_hint(found.level_db):
+                notes.append(f"sensor {name}: {hint}")
         results.append(SensorResult(earlier, later, found))
     return VisitComparison(before, after, sister, results, notes)
+
+
+def _without_copies(before: Visit, after: Visit) -> tuple[Visit, Visit]:
+    """The visits with each operation once. A copy would hide a change, or understate the scatter.
+
+    An operation that is on both sides stays with the earlier visit, unless the later one has nothing else.
+    """
+    earlier, later = ({_identity(one) for one in visit.captures.values()} for visit in (before, after))
+    if earlier == later:
+        raise DaqmonError(f"{before.path} and {after.path} hold the same recordings; give those of two visits")
+    first_files: dict[object, str] = {}
+
+    def without_those_seen(visit: Visit) -> Visit:
+        kept = Visit(visit.path, {}, dict(visit.left_out))
+        for file, capture in visit.captures.items():
+            if first := first_files.get(_identity(capture)):
+                kept.left_out[file] = "it is on both sides" if first == file else f"it is a copy of {first}"
+            else:
+                kept.captures[file], first_files[_identity(capture)] = capture, file
+        return kept
+
+    if later < earlier:
+        after = without_those_seen(after)
+        return without_those_seen(before), after
+    return without_those_seen(before), without_those_seen(after)
+
+
+def _identity(capture: Capture) -> tuple[str, float | None]:
+    """A key that is equal for copies of one recording. The simulator repeats its samples, so its times count too."""
+    return capture.digest, capture.context.time_s if capture.context.simulated else None
 
 
 def _records(visit: Visit, sensors: tuple[Channel, ...], index: int, timed: bool) -> SensorRecords:

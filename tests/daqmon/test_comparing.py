@@ -1,5 +1,6 @@
 """`daqmon compare` on files."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,33 @@ def test_files_left_out_and_limitations_get_a_note(before, tmp_path):
     assert (found["verdict"], len(found["after"])) == ("same", 3)
     wanted = ["broken.wav: it is damaged", "its kind is closing", "different breakers, CB7 and CB8"]
     assert all(text in note for text, note in zip(wanted, found["notes"], strict=True)), found["notes"]
-    assert compared(after, after, "--kind", "closing")["after"] == [str(after / "event-000004-CB7.tdms")]
+    save(before, capture(made("core_jam", 1, 1)[0], command=Kind.CLOSING))
+    assert compared(before, after, "--kind", "closing")["after"] == [str(after / "event-000004-CB7.tdms")]
+
+
+def test_an_operation_that_is_on_both_sides_counts_once(before, tmp_path):
+    copy = shutil.copytree(before, tmp_path / "copy")
+    for after in (before, copy):
+        assert "hold the same recordings" in daqmon("compare", before, after, code=1).stderr
+
+    found = compared(before, save(copy, *map(capture, made("core_jam", 2))))
+    assert (found["delay_ms"], len(found["after"])) == (pytest.approx(12, abs=2.5), 2)
+    assert f"it is a copy of {found['before'][0]}" in found["notes"][0]
+
+    found = compared(before, found["before"][2])
+    assert (len(found["before"]), len(found["after"])) == (2, 1)
+    assert "it is on both sides" in found["notes"][0]
+
+
+def test_two_rehearsals_are_compared_though_the_simulator_repeats_its_samples(tmp_path):
+    first, second = (save(tmp_path / f"{time_s}", *healthy(0, simulated=True, time_s=time_s)) for time_s in (1e9, 2e9))
+    assert compared(first, second)["verdict"] == "same"
+
+
+def test_a_visit_in_metres_per_second_squared_gets_a_hint(before, tmp_path):
+    after = save(tmp_path / "after", *(capture(9.81 * signal) for signal in made("normal", 3, 1)))
+    assert "it may be in m/s²" in compared(before, after)["notes"][0]
+    assert "the baseline may be in m/s²" in compared(after, before)["notes"][0]
 
 
 def test_records_placed_by_their_onset_give_no_delay(before, tmp_path):

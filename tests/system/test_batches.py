@@ -33,6 +33,13 @@ def test_one_bad_file_does_not_stop_a_batch(model_file, tmp_path):
     ]
 
 
+def test_a_level_that_is_off_by_the_size_of_g_gets_a_hint_at_the_unit(model_file, tmp_path):
+    paths = write_wavs(tmp_path, [gain * made("normal", 1, seed=9)[0] for gain in (9.81, 3)])
+    rows = json_lines("diagnose", "--model", model_file, *paths)
+    assert ["m/s²" in row["evidence"][-1] for row in rows] == [True, False]
+    assert json_lines("diagnose", "--model", model_file, paths[0], "--unit", "m/s2")[0]["verdict"] == "normal"
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
