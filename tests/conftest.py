@@ -8,12 +8,14 @@ os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 import fcntl
 import gc
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from tests.support import signals, standin
+from tests.support import processes, signals, standin
+from tests.support.fork_server import ForkServer
 from tests.support.processes import daqmon
 from tests.support.station import Station
 
@@ -28,6 +30,12 @@ def pytest_addoption(parser):
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection would search all the libraries' modules again
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_server():
+    with closing(ForkServer(processes.environment())) as processes.fork_server:
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest import mock
@@ -18,6 +19,7 @@ PATIENCE_S = 60
 _HOLD_THE_DEVICE = ("run", "record", "doctor", "serve", "demo")  # or signals, or ports
 PLAIN = {"PYTHONPATH": str(Path(__file__).with_name("plain"))}
 FAST = {"PYTHONPATH": ""}
+fork_server = None  # the test session sets one. The benchmarks measure whole processes, and have none
 
 
 def command(*words, patch=None):
@@ -34,16 +36,36 @@ def environment(extra=None):
     return {name: value for name, value in os.environ.items() if name not in ours} | PLAIN | (extra or {})
 
 
+def _start(words, env, cwd, stdout, stderr, apart):
+    """Start a command line, by forking unless it must be `apart`: in a new interpreter, which imports for itself."""
+    env = environment(env)
+    if fork_server and not apart and fork_server.can_start(env):
+        return fork_server.start(words, env, cwd, stdout, stderr)
+    return subprocess.Popen(words, stdout=stdout, stderr=stderr, env=env, cwd=cwd)
+
+
 def daqmon(*words, code=0, env=None, cwd=None, patch=None, apart=False, timeout_s=3 * PATIENCE_S):
-    """Run a command in this process, which saves a second of imports; or with `apart` or a `patch`, in its own."""
+    """Run a command to its end: in this process where it can, and with `apart` or a `patch` in a new interpreter."""
     if apart or patch or words[0] in _HOLD_THE_DEVICE:
-        words = command(*words, patch=patch)
-        done = subprocess.run(words, capture_output=True, text=True, env=environment(env), cwd=cwd, timeout=timeout_s)
+        done = _in_its_own_process(command(*words, patch=patch), env, cwd, apart or bool(patch), timeout_s)
     else:
         done = _in_this_process(list(map(str, words)), env, cwd)
     assert "Traceback" not in done.stderr, done.stderr
     assert code is None or done.returncode == code, done.stdout + done.stderr
     return done
+
+
+def _in_its_own_process(words, env, cwd, apart, timeout_s):
+    (out, out_writer), (err, err_writer) = os.pipe(), os.pipe()
+    process = _start(words, env, cwd, out_writer, err_writer, apart)
+    os.close(out_writer)
+    os.close(err_writer)
+    with open(out) as stdout, open(err) as stderr, ThreadPoolExecutor() as readers:  # noqa: PTH123 (descriptors)
+        texts = readers.map(lambda stream: stream.read(), (stdout, stderr))
+        try:
+            return subprocess.CompletedProcess(words, process.wait(timeout_s), *texts)
+        finally:
+            process.kill()
 
 
 def _in_this_process(words, env, cwd):
@@ -72,21 +94,16 @@ def until(condition, what="the condition", patience_s=PATIENCE_S):
 class Process:
     """A command left running, whose output is collected as it comes."""
 
-    def __init__(self, *words, env=None, patch=None, cwd=None):
+    def __init__(self, *words, env=None, patch=None, cwd=None, apart=False):
         self.lines, self.arrived_s = [], []
-        self.popen = subprocess.Popen(
-            command(*words, patch=patch),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            env=environment(env),
-            cwd=cwd,
-        )
-        self._reader = threading.Thread(target=self._collect, daemon=True)
+        reader, writer = os.pipe()
+        self.popen = _start(command(*words, patch=patch), env, cwd, writer, writer, apart)
+        os.close(writer)
+        self._reader = threading.Thread(target=self._collect, args=(reader,), daemon=True)
         self._reader.start()
 
-    def _collect(self):
-        with self.popen.stdout as output:
+    def _collect(self, reader):
+        with open(reader) as output:  # noqa: PTH123 (a descriptor)
             for line in output:
                 self.arrived_s.append(time.time())
                 self.lines.append(line.rstrip("\n"))
