@@ -8,37 +8,21 @@ import sys
 import click
 
 from daqmon import __version__
-from daqmon.cli import (
-    actions,
-    commissioning,
-    exporting,
-    history,
-    importing,
-    inspecting,
-    installing,
-    labelling,
-    recordings,
-    reporting,
-    running,
-    serving,
-    trending,
-    upkeep,
-    visiting,
-)
+from daqmon.cli import actions, admin, analysis, commissioning, files, fleet, history, reports, run, serve, site_visit
 from daqmon.cli.output import echo_error
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Monitor": [running.run, history.status, history.events, history.show, actions.ack, trending.trend],
-    "Show": [*serving.COMMANDS, reporting.report],
-    "Install and commission": [installing.init, installing.doctor, commissioning.baseline, commissioning.model],
-    "Visit a breaker": [visiting.record, visiting.compare, visiting.support],
-    "Inspect and teach": [history.groups, labelling.label, actions.repair, commissioning.retrain, actions.maintenance],
-    "Account for the past": [history.audit, history.recompute, upkeep.backup, upkeep.migrate],
+    "Monitor": [run.run, history.status, history.events, history.show, actions.ack, reports.trend],
+    "Show": [serve.serve, serve.notify_test, fleet.fleet, reports.report],
+    "Install and commission": [admin.init, admin.doctor, commissioning.baseline, commissioning.model],
+    "Visit a breaker": [site_visit.record, site_visit.compare, site_visit.support],
+    "Inspect and teach": [history.groups, actions.label, actions.repair, commissioning.retrain, actions.maintenance],
+    "Account for the past": [history.audit, history.recompute, admin.backup, admin.migrate],
     "Work with files": [
-        *(inspecting.inspect, recordings.train, recordings.diagnose, recordings.evaluate, recordings.features),
-        *(importing.import_, exporting.export),
+        *(files.inspect, analysis.train, analysis.diagnose, analysis.evaluate, analysis.features),
+        *(files.import_, files.export),
     ],
-    "Practise with no hardware": [serving.demo, running.simulate],
+    "Practise with no hardware": [serve.demo, run.simulate],
 }
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from daqmon.base.durable import write_text
 from daqmon.base.text import utc
 from daqmon.cli import options
 from daqmon.cli.options import ID, PATH
@@ -58,7 +59,7 @@ def baseline() -> None:
 def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, method: str | None, author: str) -> None:
     """Build a model from archived operations, for approval."""
     from daqmon.workflows.commissioning import build_baseline
-    from daqmon.workflows.migrating import opened_for_change
+    from daqmon.workflows.migration import opened_for_change
 
     with opened_for_change(state_dir) as db:
         _echo_review(db, build_baseline(db, options.with_method(config.model, method), author, first_id, last_id))
@@ -94,7 +95,7 @@ def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: 
     breaker of the same design, and its model file comes from `daqmon model save`.
     """
     from daqmon.workflows import commissioning
-    from daqmon.workflows.migrating import opened_for_change
+    from daqmon.workflows.migration import opened_for_change
 
     stated = config.model.model_dump(exclude_unset=True)
     with opened_for_change(state_dir) as db:
@@ -193,7 +194,7 @@ def codes(db: Connection) -> None:
 def add(state_dir: Path, file: Path, author: str) -> None:
     """Take in a file from `daqmon train`, for approval."""
     from daqmon.workflows.commissioning import adopt
-    from daqmon.workflows.migrating import opened_for_change
+    from daqmon.workflows.migration import opened_for_change
 
     with opened_for_change(state_dir) as db:
         _echo_review(db, adopt(db, file, author))
@@ -206,7 +207,6 @@ def add(state_dir: Path, file: Path, author: str) -> None:
 def save(db: Connection, version: int, out: Path) -> None:
     """Write a version to a file, for `daqmon diagnose`."""
     from daqmon.archive import model_versions
-    from daqmon.base.durable import write_text
 
     write_text(out, model_versions.document(db, version))
     echo(f"wrote {out}")

@@ -2,7 +2,8 @@
 
 import click
 
-from daqmon.cli import listening, options
+from daqmon.cli import options
+from daqmon.cli.options import PORT
 from daqmon.cli.output import echo, echo_json, echo_table, simulated_mark
 
 
@@ -23,8 +24,8 @@ from daqmon.cli.output import echo, echo_json, echo_table, simulated_mark
     help="How long to go on listing a station that Prometheus no longer scrapes.",
 )
 @options.as_json
-@click.option("--port", type=listening.PORT, metavar="N", help="Serve the list here as a page.")
-@listening.page_host
+@click.option("--port", type=PORT, metavar="N", help="Serve the list here as a page.")
+@options.page_host
 def fleet(
     url: str, remember_days: int, as_json: bool, port: int | None, host: str, host_names: tuple[str, ...]
 ) -> None:
@@ -38,7 +39,7 @@ def fleet(
     prometheus = Prometheus(url)
     if port is not None:
         from daqmon.serve import fleet_page
-        from daqmon.serve.listening import Address
+        from daqmon.serve.sockets import Address
 
         fleet_page.serve(lambda: survey(prometheus, remember_days), Address(host, port), host_names, echo)
         return

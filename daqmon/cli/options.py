@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from daqmon.base.errors import DaqmonError, first_problem
 from daqmon.cli.output import echo
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ Handler = Callable[..., Any]
 
 PATH = click.Path(path_type=Path, readable=False)
 ID = click.IntRange(1, 2**62)
+PORT = click.IntRange(0, 65_535)
+LOOPBACK = "127.0.0.1"
 
 
 class Number(click.FloatRange):
@@ -58,6 +61,12 @@ new_fault = click.option("--new", "is_new", is_flag=True, help="The label is a n
 method = click.option("--method", metavar="NAME", help="aligned-mlc (the default), vmd-mlc or segment-oro.")
 config_file = click.option("--config", "config_file", type=PATH, metavar="FILE", help="The configuration.")
 given_state_dir = click.option("--state-dir", type=PATH, metavar="DIR", help="Where the archive is kept.")
+page_host = together(
+    click.option("--host", default=LOOPBACK, metavar="ADDRESS", help="Where the page listens. It has no password."),
+    click.option(
+        "--allow-host", "host_names", metavar="NAME", multiple=True, help="A name, besides localhost, to answer to."
+    ),
+)
 period = together(
     click.option("--since", "since_s", metavar="TIME", callback=_moment_s, help="From this UTC date or time."),
     click.option("--until", "until_s", metavar="TIME", callback=_moment_s, help="Up to, not including, this one."),
@@ -130,7 +139,7 @@ def change(handler: Handler) -> Handler:
     @functools.wraps(handler)
     def committed(state_dir: Path, **others: Any) -> None:
         from daqmon.archive.database import transaction
-        from daqmon.workflows.migrating import opened_for_change
+        from daqmon.workflows.migration import opened_for_change
 
         with opened_for_change(state_dir) as db, transaction(db):
             lines = list(handler(db=db, **others))
@@ -147,8 +156,6 @@ def with_method(settings: "Settings", name: str | None) -> "Settings":
 def with_settings(settings: "Settings", **given: object) -> "Settings":
     """The settings with those options that were given. A bad one fails now, not after the records have been read."""
     from pydantic import ValidationError
-
-    from daqmon.base.errors import DaqmonError, first_problem
 
     try:
         return settings.model_validate(dict(settings) | {name: value for name, value in given.items() if value})

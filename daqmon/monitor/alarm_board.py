@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterable
 
-from daqmon.archive import alarms, blind, events, maintenance
+from daqmon.archive import alarms, events, maintenance
+from daqmon.archive import blind_intervals as blind
 from daqmon.archive.database import Db
 from daqmon.domain.alarm import BREAKER_CAUSES, HISTORY, Alarm, breaker_alarm
 from daqmon.monitor.continuity import Continuity

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from daqmon.archive import alarms, blind, events, model_versions, verdicts
+from daqmon.archive import alarms, events, model_versions, verdicts
+from daqmon.archive import blind_intervals as blind
 from daqmon.archive.database import Db
 from daqmon.archive.rescue import Damaged, Rescue, Rescued
 from daqmon.base.text import utc

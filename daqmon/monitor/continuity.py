@@ -3,7 +3,8 @@
 import time
 from dataclasses import dataclass, field
 
-from daqmon.archive import alarms, blind, events, facts
+from daqmon.archive import alarms, events, facts
+from daqmon.archive import blind_intervals as blind
 from daqmon.archive.database import Db
 from daqmon.base.text import utc
 from daqmon.domain.alarm import HISTORY, Alarm, breaker_alarm

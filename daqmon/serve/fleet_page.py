@@ -13,7 +13,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
 from daqmon.outputs.fleet.breakers import COMPARED, FleetBreaker
 from daqmon.serve import http
-from daqmon.serve.listening import Address, listen
+from daqmon.serve.sockets import Address, listen
 from daqmon.serve.supervisor import Supervisor
 
 _REFRESH_S = 60

@@ -8,7 +8,7 @@ from flask import Flask
 from waitress.channel import HTTPChannel
 from waitress.server import BaseWSGIServer, create_server
 
-from daqmon.serve.listening import BACKLOG
+from daqmon.serve.sockets import BACKLOG
 from daqmon.serve.supervisor import Supervisor
 
 MOST_CONNECTIONS = 100

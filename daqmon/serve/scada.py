@@ -15,7 +15,7 @@ from daqmon.outputs.dnp3.settings import Dnp3Settings
 from daqmon.outputs.iec104.settings import Iec104Settings
 from daqmon.outputs.poller import Poller
 from daqmon.outputs.state_file import WRITE_TIMEOUT_S, lock_files
-from daqmon.serve.listening import BACKLOG, Address, listen
+from daqmon.serve.sockets import BACKLOG, Address, listen
 from daqmon.serve.supervisor import Supervisor
 from daqmon.status.station_reader import StationReader
 

@@ -12,7 +12,7 @@ from flask import Response, request
 from daqmon.config import BENCH_STATE_DIR
 from daqmon.outputs import metrics
 from daqmon.serve import http, scada
-from daqmon.serve.listening import Address, listen
+from daqmon.serve.sockets import Address, listen
 from daqmon.serve.supervisor import Supervisor
 from daqmon.status.delivery import Delivery
 from daqmon.status.station_reader import StationReader
@@ -50,7 +50,7 @@ def serve(state_dir: Path, options: ServeOptions, on_ready: Callable[[str, Super
             outputs += stack.enter_context(scada.serving(supervisor, reader, options.protocols, folder))
         deliveries: Callable[[], list[Delivery]] = list
         if options.notify_urls:
-            from daqmon.serve.notifying import notifying  # Apprise is slow to load
+            from daqmon.serve.notifications import notifying  # Apprise is slow to load
 
             deliveries = stack.enter_context(notifying(supervisor, reader, options.notify_urls, folder))
             names = ", ".join(delivery.destination for delivery in deliveries())

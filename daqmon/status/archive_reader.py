@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from daqmon.archive import browsing, database, model_versions
+from daqmon.archive import database, history_queries, model_versions
 from daqmon.archive.database import Db
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.files.model_file import parse_model
@@ -38,7 +38,7 @@ class ArchiveReader:
     def model_digest(self, version: int) -> str | None:
         """A key for caches, since a restored archive may give a version's number to another model."""
         with self.reading() as db:
-            return browsing.model_digest(db, version)
+            return history_queries.model_digest(db, version)
 
     def _parse(self, version: int, _digest: str | None) -> BreakerModel:
         with self.reading() as db:

@@ -2,9 +2,10 @@
 
 from statistics import fmean
 
-from daqmon.archive import baselines, browsing
-from daqmon.archive.browsing import ALL_TIME, NO_ID
+from daqmon.archive import baselines
+from daqmon.archive import history_queries as browsing
 from daqmon.archive.database import Db
+from daqmon.archive.history_queries import ALL_TIME, NO_ID
 from daqmon.domain.capture import Kind
 from daqmon.status.health import Health
 from daqmon_models.measures import MEASURES, Measure

@@ -1,6 +1,6 @@
 """The warning that the breaker has been idle for so long that it should be exercised."""
 
-from daqmon.archive import alarms, blind, facts
+from daqmon.archive import alarms, blind_intervals, facts
 from daqmon.archive.database import Db
 from daqmon.base.text import utc
 from daqmon.domain.alarm import EXERCISE, Alarm, breaker_alarm
@@ -10,7 +10,7 @@ DAY_S = 86_400
 
 def still_since_s(db: Db) -> float | None:
     """When the breaker last moved or, if it has not been seen to, when monitoring began."""
-    return facts.get(db, facts.LAST_MOVED_S) or blind.first_start_s(db)
+    return facts.get(db, facts.LAST_MOVED_S) or blind_intervals.first_start_s(db)
 
 
 def overdue_message(db: Db, exercise_days: float, now_s: float) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from daqmon.archive import (
     alarms,
-    blind,
+    blind_intervals,
     database,
     events,
     journal,
@@ -237,13 +237,15 @@ def _read_archive(db: database.Db, health: Health) -> None:
     health.tallies = verdicts.tallies(db)
     health.fault_codes = labels.fault_codes(db)
     health.maintenance_until_s = maintenance.until(db, now_s)
-    health.blind_s = blind.total_s(blind_intervals(db, health, since_s, now_s), since_s, now_s)
+    health.blind_s = blind_intervals.total_s(all_blind_intervals(db, health, since_s, now_s), since_s, now_s)
     health.breaker_alarms, health.open_counts = alarms.list_open(db, "breaker"), alarms.open_counts(db)
 
 
-def blind_intervals(db: database.Db, health: Health, since_s: float, until_s: float) -> list[blind.Interval]:
+def all_blind_intervals(
+    db: database.Db, health: Health, since_s: float, until_s: float
+) -> list[blind_intervals.Interval]:
     """The period's blind intervals, with the one that a daemon which has died cannot yet have recorded."""
-    intervals = blind.between(db, since_s, until_s)
+    intervals = blind_intervals.between(db, since_s, until_s)
     daemon_status = health.daemon_status
     if (
         daemon_status
@@ -252,5 +254,5 @@ def blind_intervals(db: database.Db, health: Health, since_s: float, until_s: fl
         and daemon_status.watched_until_s
         and daemon_status.watched_until_s < until_s
     ):
-        intervals.append(blind.Interval("the daemon died", daemon_status.watched_until_s, None))
+        intervals.append(blind_intervals.Interval("the daemon died", daemon_status.watched_until_s, None))
     return intervals

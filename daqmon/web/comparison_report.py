@@ -6,7 +6,7 @@ from scipy.ndimage import uniform_filter1d
 from daqmon.base.text import utc
 from daqmon.web.plot import Plot, Series, Style, x_extent, y_extent
 from daqmon.web.rendering import render
-from daqmon.workflows.comparing import SensorRecords, SensorResult, Visit, VisitComparison
+from daqmon.workflows.visit_comparison import SensorRecords, SensorResult, Visit, VisitComparison
 from daqmon_models.arrays import RATE_HZ, Floats, decibels, samples_in
 from daqmon_models.waveform import Waveform
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlencode
 
-from daqmon.archive import alarms, browsing, events
-from daqmon.archive.browsing import NO_ID, Selection
+from daqmon.archive import alarms, events, history_queries
 from daqmon.archive.database import Db
+from daqmon.archive.history_queries import NO_ID, Selection
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
 from daqmon.status.archive_reader import ArchiveReader
@@ -51,10 +51,13 @@ def history_view(source: ArchiveReader, query: Query) -> dict[str, Any]:
     selection = replace(_SHOWN[show][1], imported=bool(origin), period=query_params.period(query))
     before_id = query_params.number(query, "before") or NO_ID
     with source.reading() as db:
-        ids = browsing.ids_before(db, selection, before_id, _ROWS)
-        later = browsing.ids_from(db, selection, before_id, _ROWS + 1)
-        total, skipped = browsing.count(db, selection), browsing.count(db, selection, after_id=before_id - 1)
-        imports = 0 if origin else browsing.count(db, replace(selection, imported=True))
+        ids = history_queries.ids_before(db, selection, before_id, _ROWS)
+        later = history_queries.ids_from(db, selection, before_id, _ROWS + 1)
+        total, skipped = (
+            history_queries.count(db, selection),
+            history_queries.count(db, selection, after_id=before_id - 1),
+        )
+        imports = 0 if origin else history_queries.count(db, replace(selection, imported=True))
         found = events.several(db, ids)
     newer = _address("history", asked, before=later[_ROWS] if len(later) > _ROWS else None) if later else None
     older = _address("history", asked, before=ids[-1]) if ids and skipped + len(ids) < total else None
@@ -73,11 +76,11 @@ def alarms_view(source: ArchiveReader, health: Health, query: Query) -> dict[str
     asked = {"show": query_params.choice(query, "show", _ALARMS)}
     only_open = not asked["show"]
     with source.reading() as db:
-        total = browsing.alarm_count(db, only_open)
+        total = history_queries.alarm_count(db, only_open)
         last_page = max(math.ceil(total / _ROWS), 1)
         page = min(query_params.number(query, "page") or 1, last_page)
         skipped = (page - 1) * _ROWS
-        found = browsing.alarm_page(db, only_open, _ROWS, skipped)
+        found = history_queries.alarm_page(db, only_open, _ROWS, skipped)
         held = _held_alarms(db, health)
     newer = _address("alarms", asked, page=page - 1) if page > 1 else None
     older = _address("alarms", asked, page=page + 1) if page < last_page else None

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from daqmon.archive import alarms, browsing, database, events, labels
-from daqmon.archive.browsing import Selection
+from daqmon.archive import alarms, database, events, history_queries, labels
 from daqmon.archive.database import Db
+from daqmon.archive.history_queries import Selection
 from daqmon.domain.assessing import for_these_sensors
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
@@ -40,9 +40,9 @@ def operation_view(source: ArchiveReader, event_id: int, other_id: int | None = 
             "event": event,
             "alarms": alarms.of_event(db, event_id),
             "labels": labels.history(db, event_id),
-            "members": browsing.sequence_of(db, event) if in_sequence else [],
+            "members": history_queries.sequence_of(db, event) if in_sequence else [],
             "similar": most_similar(db, event),
-            "normal_id": next(iter(browsing.ids_before(db, like_it, event_id, 1)), None),
+            "normal_id": next(iter(history_queries.ids_before(db, like_it, event_id, 1)), None),
         }
         own = _stored(db, event_id, troubles)
         other = _stored(db, other_id, troubles) if other_id else None

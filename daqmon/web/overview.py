@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from daqmon.archive import browsing, database, events
+from daqmon.archive import database, events, history_queries
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
 from daqmon.web.findings import most_pressing
@@ -18,8 +18,10 @@ def overview_view(source: ArchiveReader, health: Health) -> dict[str, Any]:
     if not trouble:
         try:
             with source.reading() as db:
-                recent = events.several(db, browsing.ids_before(db, OPERATIONS, browsing.NO_ID, _RECENT_OPERATIONS))
-                shown = browsing.sequence_of(db, recent[0]) if recent else []
+                recent = events.several(
+                    db, history_queries.ids_before(db, OPERATIONS, history_queries.NO_ID, _RECENT_OPERATIONS)
+                )
+                shown = history_queries.sequence_of(db, recent[0]) if recent else []
         except database.ERRORS as error:
             recent, shown, trouble = [], [], database.describe_error(error)
     latest = most_pressing(shown)

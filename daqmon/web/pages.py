@@ -13,15 +13,15 @@ from flask import Flask, Response, request, send_file
 from werkzeug.exceptions import HTTPException, NotFound, SecurityError
 
 from daqmon import __version__
-from daqmon.archive import browsing, database, model_versions
-from daqmon.archive.browsing import NO_ID
+from daqmon.archive import database, history_queries, model_versions
+from daqmon.archive.history_queries import NO_ID
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.capture import Kind
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
 from daqmon.web import charts, downloads, query_params
-from daqmon.web.guidance import next_steps
 from daqmon.web.listing import alarms_view, history_view
+from daqmon.web.next_steps import next_steps
 from daqmon.web.operation import operation_view
 from daqmon.web.overview import overview_view
 from daqmon.web.rendering import render
@@ -165,7 +165,7 @@ def _revision_and_waiting_model(source: ArchiveReader, health: Health) -> tuple[
     revision, waiting = _UNREADABLE, None
     if not health.archive_trouble:
         with suppress(*database.ERRORS), source.reading() as db:
-            revision = f"{browsing.revision(db)}.{'alive' if health.alive else 'down'}"
+            revision = f"{history_queries.revision(db)}.{'alive' if health.alive else 'down'}"
             waiting = model_versions.awaiting_approval(db)
     return revision, waiting
 
@@ -176,7 +176,7 @@ def _linkable(source: ArchiveReader) -> Callable[[int], bool]:
     @cache
     def last_and_lost() -> tuple[int, set[int]]:
         with suppress(*database.ERRORS), source.reading() as db:
-            return browsing.last_event_id(db), browsing.lost_event_ids(db)
+            return history_queries.last_event_id(db), history_queries.lost_event_ids(db)
         return 0, set()
 
     return lambda event_id: event_id <= last_and_lost()[0] and event_id not in last_and_lost()[1]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from werkzeug.exceptions import BadRequest
 
-from daqmon.archive.browsing import ALL_TIME, NO_ID, Period
+from daqmon.archive.history_queries import ALL_TIME, NO_ID, Period
 
 Query = Mapping[str, str]
 

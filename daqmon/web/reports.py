@@ -3,13 +3,13 @@
 import time
 from dataclasses import replace
 
-from daqmon.archive import alarms, audit, blind, browsing, events, model_versions
-from daqmon.archive.browsing import NO_ID, Period
+from daqmon.archive import alarms, audit, blind_intervals, events, history_queries, model_versions
+from daqmon.archive.history_queries import NO_ID, Period
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.status.archive_reader import ArchiveReader
-from daqmon.status.health import blind_intervals
+from daqmon.status.health import all_blind_intervals
 from daqmon.web.analysis import envelope_plot, spectrum_plot
 from daqmon.web.listing import OPERATIONS
 from daqmon.web.operation import operation_view
@@ -68,16 +68,16 @@ def period_report(source: ArchiveReader, since_s: float | None, until_s: float |
     period = Period(start_s, end_s)
     selection = replace(OPERATIONS, period=period)
     with source.reading() as db:
-        watched_from_s = min(max(start_s, blind.first_start_s(db) or end_s), end_s)
-        intervals = blind_intervals(db, health, start_s, end_s)
-        blind_s = blind.total_s(intervals, watched_from_s, end_s)
-        operations = events.several(db, browsing.ids_before(db, selection, NO_ID, _MOST_ROWS))
+        watched_from_s = min(max(start_s, blind_intervals.first_start_s(db) or end_s), end_s)
+        intervals = all_blind_intervals(db, health, start_s, end_s)
+        blind_s = blind_intervals.total_s(intervals, watched_from_s, end_s)
+        operations = events.several(db, history_queries.ids_before(db, selection, NO_ID, _MOST_ROWS))
         tables = {
             "intervals": intervals,
             "alarms": alarms.between(db, start_s, end_s),
             "actions": [entry for entry in audit.entries(db) if period.holds(entry.time_s)],
-            "answers": browsing.answer_counts(db, selection),
-            "imports": browsing.count(db, replace(selection, imported=True)),
+            "answers": history_queries.answer_counts(db, selection),
+            "imports": history_queries.count(db, replace(selection, imported=True)),
         }
     openings, closings = trend(source, Kind.OPENING, period), trend(source, Kind.CLOSING, period)
     closings = replace(closings, changes=[], later_change=None)  # they are listed once, with the openings

@@ -6,10 +6,10 @@ from enum import StrEnum
 from functools import lru_cache
 from itertools import groupby
 
-from daqmon.archive import browsing, drifts, events
-from daqmon.archive.browsing import NO_ID, Baseline, Measured, Period
+from daqmon.archive import drifts, events, history_queries
 from daqmon.archive.database import Db
 from daqmon.archive.drifts import DriftRecord
+from daqmon.archive.history_queries import NO_ID, Baseline, Measured, Period
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
@@ -103,19 +103,21 @@ def trend(
 ) -> Trend:
     """The trend of a period's latest operations before the event `before_id`."""
     with source.reading() as db:
-        ids = browsing.id_range(db, period)
+        ids = history_queries.id_range(db, period)
         if before_id < ids.stop:
             ids = range(ids.start, before_id)
             period = replace(period, until_s=min(period.until_s, events.get(db, before_id).time_s))
         names = _sensor_names(db, period)
-        points = [browsing.measured(db, index, kind, period, ids, MOST_POINTS + 1) for index in range(len(names))]
+        points = [
+            history_queries.measured(db, index, kind, period, ids, MOST_POINTS + 1) for index in range(len(names))
+        ]
         firsts = [some[1] for some in points if len(some) > MOST_POINTS]
         cut_at = max(firsts, key=lambda point: point.event_id, default=None)
         if cut_at:
             period, ids = replace(period, since_s=cut_at.time_s), range(cut_at.event_id, ids.stop)
             points = [[point for point in some if point.event_id in ids] for some in points]
-        unmeasured = browsing.unmeasured_alarms(db, kind, period, ids, _MOST_MARKS)
-        changes = browsing.every_baseline(db)[1:]
+        unmeasured = history_queries.unmeasured_alarms(db, kind, period, ids, _MOST_MARKS)
+        changes = history_queries.every_baseline(db)[1:]
         warnings = _warnings(db, kind, changes, period)
     sensors, troubles = _with_limits(source, kind, names, points, changes)
     found = Trend(
@@ -144,14 +146,14 @@ def outlook_lines(source: ArchiveReader, kind: Kind | None = None) -> list[str]:
 
 def _sensor_names(db: Db, period: Period) -> list[str]:
     """The sensors' names at the end of the period."""
-    latest = events.several(db, browsing.ids_before(db, replace(OPERATIONS, period=period), NO_ID, 3))
+    latest = events.several(db, history_queries.ids_before(db, replace(OPERATIONS, period=period), NO_ID, 3))
     return next(([sensor.name for sensor in event.context.sensors] for event in latest if event.context.sensors), [])
 
 
 def _warnings(db: Db, kind: Kind, changes: list[Baseline], period: Period) -> list[TrendWarning]:
     """The period's trend warnings for this kind of operation, each with the baseline that superseded it, if any."""
     found = []
-    for alarm in browsing.trend_alarms(db, period, _MOST_MARKS):
+    for alarm in history_queries.trend_alarms(db, period, _MOST_MARKS):
         recorded = drifts.of_alarm(db, alarm.id or 0)
         own = [drift for drift in recorded if drift.kind is kind]
         if recorded and not own:

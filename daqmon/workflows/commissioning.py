@@ -15,9 +15,9 @@ from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.poles import sensor_positions
 from daqmon.files.model_file import model_document, read_model
 from daqmon.status.condition import Grade, breaker_condition
-from daqmon.workflows import reviewing
+from daqmon.workflows import model_review
 from daqmon.workflows.baseline_change import earlier_parts, review_against
-from daqmon.workflows.inheriting import inherit
+from daqmon.workflows.inherited_faults import inherit
 from daqmon.workflows.stored_models import load_model
 from daqmon.workflows.training import LEARNED_KINDS, train_model
 from daqmon.workflows.training_set import Healthy, build_training_set, healthy_in, presumed_healthy
@@ -118,7 +118,7 @@ def adopt(db: Db, file: Path, author: str) -> int:
     for event in events.latest(db, 1, events.Filter(baseline_id=baselines.current(db), imported=False)):
         if refusal := model.refusal(event.context.sensors, event.context.source):
             raise DaqmonError(f"{file}: {refusal}")
-    previewed, changes = reviewing.preview(db, model, baselines.current(db))
+    previewed, changes = model_review.preview(db, model, baselines.current(db))
     summary = f"the file {printable(file.name)}, {model.summary}"
     against_earlier, timing_changed = _against_earlier(db, model, None)
     review = Review(
@@ -177,8 +177,8 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
     trained = train_model(
         training_set.captures, plan.settings, parallel_map, training_set.about, inherited.examples, plan.keep
     )
-    held_out, is_partial = reviewing.held_out(training_set, trained, baseline_id)
-    previewed, changes = reviewing.preview(db, trained.model, baseline_id)
+    held_out, is_partial = model_review.held_out(training_set, trained, baseline_id)
+    previewed, changes = model_review.preview(db, trained.model, baseline_id)
     against_earlier, timing_changed = _against_earlier(db, trained.model, plan.relearned)
     offered = {f"event {event.id}" for event in training_set.events.values()}
     review = Review(
@@ -190,7 +190,7 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
         | training_set.left_out
         | trained.left_out,
         notes=[*trained.notes, *inherited.notes, *([_PARTIAL_HELD_OUT_NOTE] if is_partial else [])],
-        sensors=reviewing.repeatability(trained.model),
+        sensors=model_review.repeatability(trained.model),
         held_out=held_out,
         previewed=previewed,
         changes=changes,

@@ -17,7 +17,7 @@ from daqmon.rig.level_meter import LevelMeter
 from daqmon.status import health
 from daqmon.status.status_file import is_running
 from daqmon.workflows.check_result import CheckResult, check
-from daqmon.workflows.simulating import self_operating
+from daqmon.workflows.simulator_control import self_operating
 from daqmon.workflows.tap_test import STEP_S, SUBJECTS, check_commands, check_taps, published_levels, watch
 from daqmon_drivers.device import RATE_HZ, Block, Command, Device, DeviceError, Floats, Inspectable, to_samples
 from daqmon_drivers.settings import Sensor, Trigger

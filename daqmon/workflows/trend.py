@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from daqmon.archive import alarms, baselines, browsing, database, defects, drifts, events, labels, model_versions
-from daqmon.archive.browsing import Measured
+from daqmon.archive import alarms, baselines, database, defects, drifts, events, labels, model_versions
+from daqmon.archive import history_queries as browsing
 from daqmon.archive.database import Db
+from daqmon.archive.history_queries import Measured
 from daqmon.base.text import counted, utc
 from daqmon.domain.alarm import TREND, Alarm, breaker_alarm
 from daqmon.domain.breaker_model import BreakerModel

@@ -2,7 +2,7 @@ import sqlite3
 
 import pytest
 
-from daqmon.archive import blind, database, events, labels, model_versions
+from daqmon.archive import blind_intervals, database, events, labels, model_versions
 from daqmon.base.errors import DaqmonError
 from daqmon.workflows.labelling import checked_label, label_events
 from tests.support.signals import capture, made
@@ -63,5 +63,9 @@ def test_each_rollback_goes_further_back(db):
 
 
 def test_overlapping_blind_time_counts_once():
-    intervals = [blind.Interval("", 0, 20), blind.Interval("", 15, 30), blind.Interval("", 90, None)]
-    assert blind.total_s(intervals, 10, 100) == 30
+    intervals = [
+        blind_intervals.Interval("", 0, 20),
+        blind_intervals.Interval("", 15, 30),
+        blind_intervals.Interval("", 90, None),
+    ]
+    assert blind_intervals.total_s(intervals, 10, 100) == 30

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from daqmon.archive import alarms, baselines, blind, browsing, events, facts, verdicts
+from daqmon.archive import alarms, baselines, blind_intervals, events, facts, history_queries, verdicts
 from daqmon.domain.alarm import DEPARTURE, FAULT, breaker_alarm
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.latching import alarms_of
@@ -176,8 +176,8 @@ def test_a_filter_matches_any_poles_verdict_and_counts_take_each_event_once(brea
     with breaker.source.reading() as db:
         for verdict, ids in {"new_fault": [1], "known_fault": [1], "normal": [2], "unassessed": []}.items():
             assert [event.id for event in events.every(db, events.Filter(verdict=verdict))] == ids
-            assert browsing.ids_from(db, browsing.Selection(verdict=verdict), 0, 9) == ids
-        assert browsing.answer_counts(db, browsing.Selection()) == {"normal": 1, "no_movement": 1}
+            assert history_queries.ids_from(db, history_queries.Selection(verdict=verdict), 0, 9) == ids
+        assert history_queries.answer_counts(db, history_queries.Selection()) == {"normal": 1, "no_movement": 1}
 
 
 def test_maintenance_latches_the_breaker_as_found_and_as_left_and_warns_of_other_failures(breaker):
@@ -216,7 +216,7 @@ def test_the_only_operation_of_a_maintenance_latches_once(breaker):
 
 def test_an_idle_breaker_gets_one_exercise_warning_a_period_until_it_moves(breaker):
     now_s = time.time()
-    breaker.write(lambda db: blind.add(db, "down", "starting up", now_s - 366 * DAY_S, now_s - 365.9 * DAY_S))
+    breaker.write(lambda db: blind_intervals.add(db, "down", "starting up", now_s - 366 * DAY_S, now_s - 365.9 * DAY_S))
 
     def warning(days_on, limit_days=365):
         return breaker.write(lambda db: exercise_warning(db, limit_days, now_s + days_on * DAY_S))

@@ -11,8 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from daqmon.base.errors import DaqmonError
-from daqmon.cli.importing import import_
-from daqmon.cli.inspecting import inspect
+from daqmon.cli.files import import_, inspect
 from daqmon.files.captures import read_capture
 from daqmon.files.clock import timestamp_s
 from daqmon.files.formats import matlab

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from daqmon.archive import alarms, blind, database, events, verdicts
+from daqmon.archive import alarms, blind_intervals, database, events, verdicts
 from daqmon.config import LogSettings
 from daqmon.domain.alarm import BREAKER_CAUSES, Alarm, breaker_alarm
 from daqmon.domain.assessment import Assessment, not_assessed
@@ -86,7 +86,7 @@ def test_a_closing_hides_no_unassessed_opening_and_needs_no_baseline_of_its_own(
 def test_availability_counts_from_the_first_start_and_overlaps_once(db, daemon, tmp_path):
     start_s, day_s = 1_767_225_600, 86_400  # 2026-01-01
     for from_day, to_day in [(1, 2), (1.5, 3), (10, 20)]:
-        blind.add(db, "any", "any", start_s + from_day * day_s, start_s + to_day * day_s)
+        blind_intervals.add(db, "any", "any", start_s + from_day * day_s, start_s + to_day * day_s)
     period = ["--since", "2026-01-01", "--until", "2026-01-12"]
     daqmon("report", *period, "--out", tmp_path / "report.html", "--state-dir", tmp_path)
     shown = re.search(r"Availability ([\d.]+)%", (tmp_path / "report.html").read_text())

@@ -9,7 +9,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from daqmon.archive import blind, database, events, maintenance, stored_context, verdicts
+from daqmon.archive import blind_intervals as blind
+from daqmon.archive import database, events, maintenance, stored_context, verdicts
 from daqmon.archive.backups import copy_archive
 from daqmon.archive.rescue import Rescue
 from daqmon.domain.assessment import not_assessed

@@ -57,9 +57,9 @@ class Logbook:
         """Archive an event, and leave it unjudged. Each pole is a condition's name, or samples."""
         self.count += 1
         signals = [made(one, 1, 100 + self.count)[0] if isinstance(one, str) else one for one in poles]
-        heard = capture(*signals, time_s=self.now_s, conditions=Conditions(temperature_c=temperature_c), **context)
+        captured = capture(*signals, time_s=self.now_s, conditions=Conditions(temperature_c=temperature_c), **context)
         with self.writing() as db:
-            return events.add(db, heard)
+            return events.add(db, captured)
 
     def judge(self, event, expectation=NOTHING_KNOWN, found=None):
         with self.writing() as db:

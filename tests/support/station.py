@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from daqmon.archive import blind, database, events
+from daqmon.archive import blind_intervals, database, events
 from daqmon_drivers.sim.mechanism import CONDITIONS
 from tests.support.processes import Process, daqmon
 from tests.support.signals import BREAKER
@@ -66,4 +66,4 @@ class Station(ExitStack):
 
     def blind(self):
         with database.opened(self.state) as db:
-            return blind.between(db, 0, float("inf"))
+            return blind_intervals.between(db, 0, float("inf"))

@@ -1,8 +1,13 @@
-"""The `serve` and `demo` commands."""
+"""The `serve`, `notify-test` and `demo` commands."""
 
 import ipaddress
+import os
+import re
+import socket
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,16 +16,45 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from daqmon.base.errors import DaqmonError
-from daqmon.cli import listening, notifying, options
-from daqmon.cli.fleet import fleet
-from daqmon.cli.output import echo
+from daqmon.cli import options
+from daqmon.cli.options import LOOPBACK, PORT, Handler
+from daqmon.cli.output import echo, echo_error
 
 if TYPE_CHECKING:
     from daqmon.serve.supervisor import Supervisor
 
 _DNP3_ADDRESS = click.IntRange(0, 65_519)  # the rest are reserved
 _COMMON_ADDRESS = click.IntRange(1, 65_534)
-_port = click.option("--port", type=listening.PORT, default=8234, metavar="N", help="For the page and /metrics.")
+_port = click.option("--port", type=PORT, default=8234, metavar="N", help="For the page and /metrics.")
+
+
+_VARIABLE = "DAQMON_NOTIFY"
+# Apprise's own lists have commas. Taken for one URL, such a list would give the first host the others' passwords.
+_SEPARATOR = re.compile(r"[,;\s]+(?=[a-z0-9]+://)", re.IGNORECASE)
+
+
+def _with_environment(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    """The URLs of the variable and of the option. With click's `envvar`, the option would hide the variable."""
+    from_environment = _SEPARATOR.sub(" ", os.environ.get(_VARIABLE, "")).split()
+    return [*from_environment, *(url for text in given for url in _SEPARATOR.split(text))]
+
+
+_urls = click.option(
+    "--notify",
+    "urls",
+    metavar="URL",
+    multiple=True,
+    callback=_with_environment,
+    help=f"An Apprise URL to notify. Other users can see this; put one with a password in {_VARIABLE}.",
+)
+
+
+def _protocol(prefix: str, name: str) -> Callable[[Handler], Handler]:
+    """The `--PREFIX-port` and `--PREFIX-host` options of one SCADA protocol."""
+    return options.together(
+        click.option(f"--{prefix}-port", type=PORT, metavar="N", help=f"Serve {name} here; it is off by default."),
+        click.option(f"--{prefix}-host", default=LOOPBACK, metavar="ADDRESS", help=f"Where {name} listens."),
+    )
 
 
 def _ip_address_groups(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> object:
@@ -32,9 +66,9 @@ def _ip_address_groups(_ctx: click.Context, _param: click.Parameter, given: tupl
 
 @click.command()
 @_port
-@listening.page_host
-@listening.protocol("modbus", "Modbus TCP")
-@listening.protocol("dnp3", "DNP3")
+@options.page_host
+@_protocol("modbus", "Modbus TCP")
+@_protocol("dnp3", "DNP3")
 @click.option("--dnp3-address", type=_DNP3_ADDRESS, default=10, metavar="N", help="This outstation's link address.")
 @click.option(
     "--dnp3-master",
@@ -59,7 +93,7 @@ def _ip_address_groups(_ctx: click.Context, _param: click.Parameter, given: tupl
     help="Unsolicited responses. With `on`, the null response at a restart does not wait for the master.",
 )
 @click.option("--dnp3-level-2", is_flag=True, help="Send analog and counter events without times, as level 2 has them.")
-@listening.protocol("iec104", "IEC 104")
+@_protocol("iec104", "IEC 104")
 @click.option("--iec104-address", type=_COMMON_ADDRESS, default=1, metavar="N", help="The common address.")
 @click.option(
     "--iec104-master",
@@ -69,7 +103,7 @@ def _ip_address_groups(_ctx: click.Context, _param: click.Parameter, given: tupl
     metavar="IP[,IP]",
     help="Queue events for this master even before it first connects. Addresses given together share a queue.",
 )
-@notifying.urls
+@_urls
 @click.option(
     "--serve-dir",
     "--notify-dir",
@@ -103,7 +137,7 @@ def serve(
     from daqmon.outputs.dnp3.settings import Dnp3Settings
     from daqmon.outputs.iec104.settings import Iec104Settings
     from daqmon.serve import scada, server
-    from daqmon.serve.listening import Address
+    from daqmon.serve.sockets import Address
 
     protocols = []
     if modbus_port is not None:
@@ -128,7 +162,7 @@ def demo(port: int) -> None:
     It runs until Ctrl-C, and keeps nothing.
     """
     from daqmon.serve import server
-    from daqmon.serve.listening import Address
+    from daqmon.serve.sockets import Address
 
     with ExitStack() as stack:
         state_dir = stack.enter_context(TemporaryDirectory(prefix="daqmon-demo-"))
@@ -140,7 +174,7 @@ def demo(port: int) -> None:
             stack.callback(daemon.terminate)
             supervisor.start("daemon", lambda: _report_failure(daemon))
 
-        server.serve(Path(state_dir), server.ServeOptions(Address(listening.LOOPBACK, port), demo=True), start_daemon)
+        server.serve(Path(state_dir), server.ServeOptions(Address(LOOPBACK, port), demo=True), start_daemon)
 
 
 def _report_failure(daemon: subprocess.Popen[bytes]) -> None:
@@ -149,4 +183,26 @@ def _report_failure(daemon: subprocess.Popen[bytes]) -> None:
         raise DaqmonError(f"the demo's daemon has died, with exit code {code}; run `daqmon demo` again")
 
 
-COMMANDS: list[click.Command] = [serve, notifying.notify_test, fleet]
+@click.command()
+@_urls
+@options.state
+def notify_test(state_dir: Path, urls: list[str]) -> None:
+    """Send one test message to each destination of notifications."""
+    from daqmon.outputs.notify import messages
+    from daqmon.outputs.notify.destination import destinations
+    from daqmon.status.station_reader import StationReader
+
+    if not urls:
+        raise DaqmonError(f"there is nowhere to send it; give --notify URL, or set {_VARIABLE}")
+    message, failed = (
+        messages.test_message(StationReader(state_dir).health().breaker, socket.gethostname(), time.time()),
+        0,
+    )
+    for destination in destinations(urls):
+        if problem := destination.send(message):
+            echo_error(f"destination {destination.name} failed: {problem}")
+            failed += 1
+        else:
+            echo(f"sent to destination {destination.name}")
+    if failed:
+        raise DaqmonError("the test message did not reach every destination; check the URL, and the link to it")

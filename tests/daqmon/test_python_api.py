@@ -9,7 +9,7 @@ import pytest
 import daqmon
 from daqmon.archive import database
 from daqmon.files.read_options import ReadOptions
-from daqmon.workflows.importing import import_files
+from daqmon.workflows.file_import import import_files
 from tests.support import instruments
 from tests.support.signals import made, write_wavs
 

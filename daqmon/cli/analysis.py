@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from daqmon.base.durable import atomic_write
+from daqmon.base.errors import error_prefix
 from daqmon.cli import options
 from daqmon.cli.options import PATH
 from daqmon.cli.output import (
@@ -112,7 +114,6 @@ def train(
 
     DATASET has one folder for each label. normal/ holds the healthy ones, and is enough by itself.
     """
-    from daqmon.base.durable import atomic_write
     from daqmon.base.parallel import parallel_map
     from daqmon.files.model_file import model_document
     from daqmon.workflows.training import sister_examples, train_model
@@ -192,8 +193,6 @@ def features(
 
     Features are measured against healthy records: those of a DATASET as `train` reads it, or those of --model.
     """
-    from daqmon.base.durable import atomic_write
-    from daqmon.base.errors import error_prefix
     from daqmon.base.parallel import parallel_map
     from daqmon.files.captures import read_capture
     from daqmon.files.dataset import expand_folders

@@ -22,7 +22,7 @@ QUICK = (
 )
 # Stands in for systemd. Each `serve` is forked with its imports done, and dies with this process.
 RESTARTING = """
-import ctypes, os, apprise, daqmon.serve.server, daqmon.serve.notifying
+import ctypes, os, apprise, daqmon.serve.server, daqmon.serve.notifications
 apprise.Apprise.instantiate("json://127.0.0.1")
 for _ in range(100):
     if not os.fork():

@@ -1,4 +1,4 @@
-"""The `trend` command."""
+"""The `report` and `trend` commands."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 
 import click
 
+from daqmon.base.durable import write_text
+from daqmon.base.errors import DaqmonError
 from daqmon.base.text import duration, utc
 from daqmon.cli import options
+from daqmon.cli.options import ID, PATH
 from daqmon.cli.output import echo, echo_error, echo_json, echo_table, simulated_mark
 
 if TYPE_CHECKING:
-    from daqmon.archive.browsing import Measured
+    from daqmon.archive.history_queries import Measured
     from daqmon_models.measures import Measures
 
 
@@ -28,7 +31,6 @@ def trend(state_dir: Path, last: int, kind: str | None, outlook_only: bool, as_j
     The outlook comes first: a measure's rate, and the 80% range of when it will reach its limit. Each operation's
     measures follow: the raw figures, and then the compensated ones that are judged.
     """
-    from daqmon.base.errors import DaqmonError
     from daqmon.status.archive_reader import ArchiveReader
     from daqmon.workflows.trend import breaker_trends
 
@@ -78,3 +80,31 @@ def _echo_table(entries: list[Measured], limits: Measures) -> None:
         rows.append([entry.event_id, *when, *figures("{:+.2f}", entry.measures), ", ".join(marks)])
     rows.append(["boundary", "", "", *figures("±{:.2f}", limits), ""])
     echo_table(["event", "time", "idle before", *(measure.heading for measure in measured), ""], rows)
+
+
+@click.command()
+@click.option("--out", type=PATH, metavar="FILE", required=True)
+@click.option("--event", "event_id", type=ID, metavar="EVENT", help="Report this operation.")
+@click.option("--model", "version", type=ID, metavar="VERSION", help="Or the commissioning of this model.")
+@options.period
+@options.state
+def report(
+    state_dir: Path, out: Path, event_id: int | None, version: int | None, since_s: float | None, until_s: float | None
+) -> None:
+    """Write a printable, self-contained HTML report.
+
+    It covers an operation, a commissioning, or else a period, which is all time by default.
+    """
+    if sum(map(bool, [event_id, version, since_s or until_s])) > 1:
+        raise click.UsageError("give --event, --model or a period, not several")
+    from daqmon.status.archive_reader import ArchiveReader
+    from daqmon.web import reports
+
+    source = ArchiveReader(state_dir, "read")
+    if event_id:
+        write_text(out, reports.operation_report(source, event_id))
+    elif version:
+        write_text(out, reports.commissioning_report(source, version))
+    else:
+        write_text(out, reports.period_report(source, since_s, until_s))
+    echo(f"wrote {out}")

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from daqmon.base.errors import DaqmonError, first_problem
 from daqmon.cli import options
 from daqmon.cli.history import event_line
 from daqmon.cli.options import PATH
@@ -104,8 +105,7 @@ def simulate(state_dir: Path, **asked: Any) -> None:
     """
     from pydantic import ValidationError
 
-    from daqmon.base.errors import DaqmonError, first_problem
-    from daqmon.workflows.simulating import operate
+    from daqmon.workflows.simulator_control import operate
     from daqmon_drivers.settings import Step
 
     try:

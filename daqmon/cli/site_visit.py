@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from daqmon.base.durable import write_text
+from daqmon.base.errors import DaqmonError
 from daqmon.base.text import counted
 from daqmon.cli import options
 from daqmon.cli.options import PATH
@@ -20,7 +22,7 @@ from daqmon.files.read_options import ReadOptions
 if TYPE_CHECKING:
     from daqmon.config import Config
     from daqmon.monitor.recorder import Recorded
-    from daqmon.workflows.comparing import SensorResult
+    from daqmon.workflows.visit_comparison import SensorResult
 
 
 @click.command()
@@ -56,11 +58,10 @@ def record(
         raise click.UsageError("give one of --operations N and --seconds S")
     if seconds and temperature_c is not None:
         raise click.UsageError("a raw stream holds no temperature; --temperature goes with --operations")
-    from daqmon.base.errors import DaqmonError
     from daqmon.monitor.recorder import record_operations, record_stream
     from daqmon.rig.configured import configured_rig
     from daqmon.status.status_file import is_running
-    from daqmon.workflows.simulating import self_operating
+    from daqmon.workflows.simulator_control import self_operating
 
     config = self_operating(config, condition)
     if config.device.kind != "simulated" and is_running(state_dir):
@@ -123,10 +124,8 @@ def compare(
 
     BEFORE and AFTER are each a recording, or a folder with a few. Exits 0 whatever the verdict.
     """
-    from daqmon.base.durable import write_text
-    from daqmon.base.errors import DaqmonError
     from daqmon.domain.capture import Kind
-    from daqmon.workflows.comparing import compare_visits, read_visit
+    from daqmon.workflows.visit_comparison import compare_visits, read_visit
 
     visits = [read_visit(path, read, Kind(kind)) for path in (before, after)]
     if out and out.exists() and any(out.samefile(file) for one in visits for file in (*one.captures, *one.left_out)):
