@@ -6,7 +6,7 @@ from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.channel import Role
 from daqmon.domain.event import Event
 from daqmon.web.plot import Mark, Plot, Series, Style, on_one_scale, y_extent
-from daqmon_models.arrays import RATE_HZ, RECORD_MS
+from daqmon_models.arrays import RATE_HZ
 
 _LINE_TITLES = {Role.COMMAND: "Command, V", Role.COIL: "Coil current, A"}
 
@@ -17,7 +17,7 @@ def time_label(event: Event) -> str:
 
 def waveform_plots(event: Event, capture: Capture, other: tuple[Event, Capture] | None = None) -> list[Plot]:
     """A plot for each channel. Sensors share one scale, and are matched with the other event's by position."""
-    span_ms = (-1e3 * capture.context.pre_samples / RATE_HZ, RECORD_MS)
+    span_ms = (-1e3 * capture.context.pre_samples / RATE_HZ, capture.context.window_ms)
     plots = []
     for role in Role:
         channels = [channel for channel in capture.context.channels if channel.role is role]
@@ -52,15 +52,16 @@ def _line(event: Event, capture: Capture, role: Role, index: int, style: Style) 
 def _marks(event: Event, role: Role) -> list[Mark]:
     coil = event.assessment.coil
     if role is Role.COIL and coil:
-        return _in_window({"armature stops": coil.armature_ms, "cut off": coil.cutoff_ms})
+        return _in_window(event, {"armature stops": coil.armature_ms, "cut off": coil.cutoff_ms})
     return makers_limit(event) if role is Role.VIBRATION else []
 
 
 def makers_limit(event: Event) -> list[Mark]:
     if event.context.command is not Kind.OPENING:
         return []
-    return _in_window({"latest start": event.assessment.expectation.latest_start_ms})
+    return _in_window(event, {"latest start": event.assessment.expectation.latest_start_ms})
 
 
-def _in_window(times_ms: dict[str, float | None]) -> list[Mark]:
-    return [Mark(at_ms, text) for text, at_ms in times_ms.items() if at_ms is not None and at_ms <= RECORD_MS]
+def _in_window(event: Event, times_ms: dict[str, float | None]) -> list[Mark]:
+    window_ms = event.context.window_ms
+    return [Mark(at_ms, text) for text, at_ms in times_ms.items() if at_ms is not None and at_ms <= window_ms]

@@ -5,13 +5,16 @@ import re
 import numpy as np
 import pytest
 
+from daqmon.domain.assessment import not_assessed
+from daqmon.domain.event import Event
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web.operation import operation_view
 from daqmon.web.plot import Style
+from daqmon.web.waveforms import waveform_plots
 from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G
 from daqmon_models.explain.plot_data import comparison_plots
 from tests.support.outdoors import commissioned, operation
-from tests.support.signals import BREAKER
+from tests.support.signals import BREAKER, capture
 
 
 class Plots:
@@ -175,3 +178,9 @@ def test_a_healthy_operation_has_no_point_outside_and_its_impact_rings_as_usual(
     assert not [plot.title for plot in plots.all if plot.marks or "outside" in plot.legend]
     with pytest.raises(AssertionError):
         impact_rings_otherwise(plots, re.search(r"\d+", plots["Spectrum of the impact"].title)[0])
+
+
+def test_the_waveform_plots_span_a_window_that_was_lengthened():
+    one = capture(np.zeros(3_840), window_ms=300.0)
+    event = Event(1, one.kind, one.context, 0, False, not_assessed(""), None, None)
+    assert {plot.x_range for plot in waveform_plots(event, one)} == {(-50, 300)}
