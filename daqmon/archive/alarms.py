@@ -29,14 +29,25 @@ def clear(db: Db, key: str, time_s: float) -> None:
     db.execute("UPDATE alarms SET closed_s = ? WHERE closed_s IS NULL AND kind = 'monitor' AND key = ?", (time_s, key))
 
 
-def list_open(db: Db, kind: AlarmKind, most: int = 20, skipped: int = 0) -> list[Alarm]:
-    """The open alarms: failures to move, then other critical ones, then the rest.
+def list_open(db: Db, kind: AlarmKind | None, most: int = 20, skipped: int = 0) -> list[Alarm]:
+    """The open alarms of one kind or both: failures to move, then other critical ones, then the rest.
 
     Each group is newest first, and a `most` of -1 means all.
     """
-    query = """SELECT * FROM alarms WHERE closed_s IS NULL AND kind = ?
+    query = f"""SELECT * FROM alarms WHERE closed_s IS NULL AND {"kind = ?" if kind else "? IS NULL"}
         ORDER BY key = ? DESC, critical DESC, id DESC LIMIT ? OFFSET ?"""
     return [Alarm(**row) for row in db.execute(query, (kind, NO_MOVEMENT, most, skipped))]
+
+
+def list_all(db: Db, most: int, skipped: int) -> list[Alarm]:
+    """Open and closed alarms, newest first."""
+    return [
+        Alarm(**row) for row in db.execute("SELECT * FROM alarms ORDER BY id DESC LIMIT ? OFFSET ?", (most, skipped))
+    ]
+
+
+def count(db: Db, only_open: bool) -> int:
+    return scalar(db, f"SELECT count(*) FROM alarms{' WHERE closed_s IS NULL' if only_open else ''}")
 
 
 def was_raised(db: Db, alarm: Alarm) -> bool:

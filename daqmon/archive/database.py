@@ -1,5 +1,6 @@
 """Open the archive, run transactions, and describe SQLite's errors."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -13,10 +14,12 @@ from pydantic import ValidationError
 from daqmon.archive import migrations
 from daqmon.archive.migrations import SCHEMA_VERSION
 from daqmon.base.errors import DaqmonError, NotFoundError, first_problem
+from daqmon.domain.label import Poles
 
 FILE_NAME = "archive.sqlite"
 _APPLICATION_ID = int.from_bytes(b"DAQM")
 _PRIMARY_CODE = 0xFF  # of SQLite's extended result codes
+NO_ID = 2**62  # above the id of any row
 _APPEND_ONLY = ("events", "waveforms", "verdicts", "labels", "activations", "audit")
 
 Db = sqlite3.Connection
@@ -126,6 +129,15 @@ def insert(db: Db, table: str, **columns: object) -> int:
     return (
         db.execute(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", (*columns.values(),)).lastrowid or 0
     )
+
+
+def poles_as_json(poles: Poles) -> str | None:
+    """The value of a `sensors` column: a list of positions, or NULL for every pole."""
+    return None if poles is None else json.dumps(sorted(poles))
+
+
+def poles_from_json(text: str | None) -> Poles:
+    return None if text is None else frozenset(json.loads(text))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from daqmon.archive import events
-from daqmon.archive.database import Db, insert, scalar
+from daqmon.archive.database import Db, insert, poles_as_json, scalar
 from daqmon.domain.capture import Kind
 from daqmon.domain.label import SENSOR_PROBLEM, Poles
 from daqmon_models.settings import HEALTHY
@@ -68,7 +68,7 @@ def add_repair(db: Db, author: str, note: str, sensors: Poles, kinds: set[Kind])
         time_s=time.time(),
         author=author,
         note=note,
-        sensors=None if sensors is None else json.dumps(sorted(sensors)),
+        sensors=poles_as_json(sensors),
         kinds=json.dumps(sorted(kinds)),
         after_event_id=events.highest_id(db),
         after_alarm_id=scalar(db, "SELECT max(id) FROM alarms"),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daqmon.archive import baselines, facts, labels, maintenance, pole_verdicts, stored_assessment, stored_context
-from daqmon.archive.database import Db, insert, scalar
+from daqmon.archive.database import NO_ID, Db, insert, scalar
 from daqmon.base.errors import DaqmonError, NotFoundError
 from daqmon.domain import sequence as sequences
 from daqmon.domain.assessment import Assessment, not_assessed
@@ -21,7 +21,6 @@ JSON_ERRORS = (ValueError, KeyError, TypeError, AttributeError)  # what reading 
 _LAST_TIME_S = 253_370_764_800  # the year 9999
 _KINDS = {kind.value: kind for kind in Kind}
 _SAMPLE_BYTES = 4
-_NO_ID = 2**62
 _PAGE_ROWS = 500  # rows per query, so that a long listing never holds the daemon's writes up
 _LIVE = f"source != '{IMPORT_SOURCE}'"  # spelt out, or SQLite would not use its index of these
 _SELECT = """
@@ -109,9 +108,13 @@ def add(db: Db, capture: Capture) -> Event:
     return get(db, event_id)
 
 
+def last_id(db: Db) -> int:
+    return scalar(db, "SELECT max(id) FROM events")
+
+
 def highest_id(db: Db) -> int:
     """The highest event id that this archive, or one that it replaced, has given out."""
-    return max(scalar(db, "SELECT max(id) FROM events"), int(facts.get(db, facts.HIGHEST_EVENT_ID) or 0))
+    return max(last_id(db), int(facts.get(db, facts.HIGHEST_EVENT_ID) or 0))
 
 
 def exists(db: Db, event_id: int) -> bool:
@@ -120,7 +123,7 @@ def exists(db: Db, event_id: int) -> bool:
 
 def get(db: Db, event_id: int) -> Event:
     """The event with this id. Raises `NotFoundError` if there is none."""
-    row = db.execute(f"{_SELECT} WHERE e.id = ?", (min(max(event_id, 0), _NO_ID),)).fetchone()
+    row = db.execute(f"{_SELECT} WHERE e.id = ?", (min(max(event_id, 0), NO_ID),)).fetchone()
     if row is None:
         raise NotFoundError(f"there is no event {event_id}; `daqmon events` lists them")
     return _event(db, row)
@@ -212,7 +215,7 @@ OPERATIONS = Filter()
 CONCLUDED = Filter(imported=False, concluded=True)
 
 
-def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = _NO_ID) -> list[Event]:
+def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = NO_ID) -> list[Event]:
     """The latest `count` events that pass the filter, newest first."""
     where, values = only.where()
     query = f"{_SELECT} WHERE {where} AND e.id < ? ORDER BY e.id DESC LIMIT ?"

@@ -1,29 +1,29 @@
-"""Queries for the page, the reports and the trend. None of them reads every event's record."""
+"""Search and count the archive's history for the page, the reports and the trend, without reading every event."""
 
 import json
 from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
-from daqmon.archive import baselines, events, pole_verdicts, stored_diagnosis
+from daqmon.archive import baselines, events, pole_verdicts
+from daqmon.archive.database import NO_ID as NO_ID
 from daqmon.archive.database import Db, scalar
 from daqmon.archive.events import JSON_ERRORS
-from daqmon.domain.alarm import FAULT, NO_MOVEMENT, TREND, Alarm
+from daqmon.domain.alarm import FAULT, TREND, Alarm
 from daqmon.domain.capture import IMPORT_SOURCE, Kind
 from daqmon.domain.event import Event
-from daqmon.domain.label import Poles
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.measures import Measures
-
-NO_ID = 2**62
 
 
 @dataclass(frozen=True)
 class Period:
+    """A span of time in seconds since 1970, from `since_s` up to but not including `until_s`."""
+
     since_s: float = float("-inf")
     until_s: float = float("inf")
 
-    def holds(self, time_s: float) -> bool:
+    def includes(self, time_s: float) -> bool:
         return self.since_s <= time_s < self.until_s
 
 
@@ -50,7 +50,7 @@ class Selection:
     period: Period = ALL_TIME
 
     def rows(self) -> tuple[str, list[object]]:
-        """A query's FROM and WHERE, and their values."""
+        """The FROM and WHERE clauses that select these events, and their parameters."""
         tests = [
             f"source {'=' if self.imported else '!='} ?",
             "time_s >= ? AND time_s < ?",
@@ -71,7 +71,7 @@ def count(db: Db, selection: Selection, after_id: int = 0) -> int:
 
 
 def answer_counts(db: Db, selection: Selection) -> Counter[str]:
-    """Each event counted once: a known fault by its name, and any other by its verdict."""
+    """The number of selected events with each answer: a known fault's name, or else the verdict."""
     rows, values = selection.rows()
     query = f"""SELECT (
             SELECT CASE WHEN verdict = ? AND json_valid(assessment) THEN json_extract(assessment, '$.fault')
@@ -98,19 +98,6 @@ def ids_from(db: Db, selection: Selection, first_id: int, most: int) -> list[int
     ]
 
 
-def alarm_count(db: Db, only_open: bool) -> int:
-    return scalar(db, f"SELECT count(*) FROM alarms{' WHERE closed_s IS NULL' if only_open else ''}")
-
-
-def alarm_page(db: Db, only_open: bool, most: int, skipped: int) -> list[Alarm]:
-    """One page of the open alarms, most urgent first, or of all alarms, newest first."""
-    if only_open:
-        chosen = f"WHERE closed_s IS NULL ORDER BY key = '{NO_MOVEMENT}' DESC, critical DESC, id DESC"
-    else:
-        chosen = "ORDER BY id DESC"
-    return [Alarm(**row) for row in db.execute(f"SELECT * FROM alarms {chosen} LIMIT ? OFFSET ?", (most, skipped))]
-
-
 def trend_alarms(db: Db, period: Period, most: int) -> list[Alarm]:
     """The latest trend warnings that were open at some time in the period."""
     query = """SELECT * FROM alarms WHERE key = ? AND raised_s < ? AND (closed_s IS NULL OR closed_s >= ?)
@@ -118,34 +105,9 @@ def trend_alarms(db: Db, period: Period, most: int) -> list[Alarm]:
     return [Alarm(**row) for row in db.execute(query, (TREND, period.until_s, period.since_s, most))]
 
 
-def model_digest(db: Db, version: int) -> str | None:
-    row = db.execute("SELECT digest FROM models WHERE version = ?", (version,)).fetchone()
-    return row[0] if row else None
-
-
-@dataclass(frozen=True)
-class Baseline:
-    id: int
-    time_s: float
-    reason: str
-    sensors: Poles
-
-    def includes(self, sensor: int) -> bool:
-        return self.sensors is None or sensor in self.sensors
-
-
-def every_baseline(db: Db) -> list[Baseline]:
-    """All baselines, oldest first."""
-    rows = db.execute("SELECT id, time_s, reason, sensors FROM baselines ORDER BY id")
-    return [
-        Baseline(number, time_s, reason, None if sensors is None else frozenset(json.loads(sensors)))
-        for number, time_s, reason, sensors in rows
-    ]
-
-
 @dataclass(frozen=True)
 class Measured:
-    """One sensor's figures of one operation."""
+    """One sensor's measures in one operation, with its time, conditions and model."""
 
     event_id: int
     baseline_id: int
@@ -179,7 +141,7 @@ def measured(db: Db, sensor: int, kind: Kind, period: Period, ids: range, most: 
         values = (baseline_id, kind, sensor, ids.start, ids.stop, period.since_s, period.until_s, most - len(found))
         for event_id, time_s, idle_s, temperature_c, version, normal, figures in db.execute(query, values).fetchall():
             with suppress(*JSON_ERRORS):  # one decayed row must not hide ten years
-                measures = stored_diagnosis.measures_from_stored(json.loads(figures))
+                measures = Measures.model_validate(json.loads(figures))
                 found.append(
                     Measured(event_id, baseline_id, time_s, idle_s, temperature_c, version, bool(normal), measures)
                 )
@@ -214,10 +176,6 @@ def sequence_of(db: Db, event: Event) -> list[Event]:
     """The events of this one's sequence that the archive still has, or this one alone."""
     ids = event.sequence.event_ids if event.sequence else [event.id]
     return events.several(db, [event_id for event_id in ids if events.exists(db, event_id)])
-
-
-def last_event_id(db: Db) -> int:
-    return scalar(db, "SELECT max(id) FROM events")
 
 
 def lost_event_ids(db: Db) -> set[int]:

@@ -1,16 +1,15 @@
 """Labels: what an inspection found each event to be. They are appended, and each pole's latest one counts."""
 
-import json
 import time
 
-from daqmon.archive.database import Db, insert, scalar
+from daqmon.archive.database import Db, insert, poles_as_json, poles_from_json, scalar
 from daqmon.domain.label import Label, Poles, is_fault
 
 
 def add(db: Db, event_id: int, label: str, author: str, note: str, sensors: Poles = None) -> None:
     if is_fault(label):
         register_fault(db, label)
-    poles = None if sensors is None else json.dumps(sorted(sensors))
+    poles = poles_as_json(sensors)
     insert(db, "labels", event_id=event_id, time_s=time.time(), label=label, author=author, note=note, sensors=poles)
 
 
@@ -18,7 +17,7 @@ def history(db: Db, event_id: int) -> list[Label]:
     """Every label that an event has been given, oldest first."""
     query = "SELECT time_s, label, author, note, sensors FROM labels WHERE event_id = ? ORDER BY id"
     return [
-        Label(time_s, label, author, note, None if sensors is None else frozenset(json.loads(sensors)))
+        Label(time_s, label, author, note, poles_from_json(sensors))
         for time_s, label, author, note, sensors in db.execute(query, (event_id,))
     ]
 

@@ -187,6 +187,11 @@ def digest(document: str) -> str:
     return hashlib.sha256(document.encode()).hexdigest()
 
 
+def stored_digest(db: Db, version: int) -> str | None:
+    row = db.execute("SELECT digest FROM models WHERE version = ?", (version,)).fetchone()
+    return row[0] if row else None
+
+
 def _row(db: Db, columns: str, version: int) -> sqlite3.Row:
     row: sqlite3.Row | None = db.execute(f"SELECT {columns} FROM models WHERE version = ?", (version,)).fetchone()
     if row is None:

@@ -5,8 +5,8 @@ import json
 import numpy as np
 
 from daqmon import __version__
-from daqmon.archive import baselines, facts, journal, labels, pole_verdicts, stored_assessment, stored_diagnosis
-from daqmon.archive.database import Db, insert, scalar
+from daqmon.archive import baselines, facts, journal, labels, pole_verdicts, stored_assessment
+from daqmon.archive.database import NO_ID, Db, insert, scalar
 from daqmon.domain.assessment import Assessment, Outcome
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
@@ -85,7 +85,7 @@ def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
                 channel=channel,
                 event_id=event.id,
                 normal=not diagnosis.verdict.is_fault,
-                figures=json.dumps(stored_diagnosis.measures_to_stored(measures)),
+                figures=json.dumps(measures.model_dump(exclude_none=True)),
             )
 
 
@@ -116,7 +116,7 @@ def tallies(db: Db) -> dict[str, int]:
     return {verdict.value: 0 for verdict in Verdict} | dict(db.execute("SELECT verdict, count FROM tallies").fetchall())
 
 
-def signatures(db: Db, verdict: str, count: int, before_id: int = 2**62) -> dict[int, Floats]:
+def signatures(db: Db, verdict: str, count: int, before_id: int = NO_ID) -> dict[int, Floats]:
     """The signatures of the latest events with this verdict, by event id."""
     query = "SELECT event_id, signature FROM verdicts WHERE verdict = ? AND event_id < ? ORDER BY event_id DESC LIMIT ?"
     rows = db.execute(query, (verdict, before_id, count)).fetchall()

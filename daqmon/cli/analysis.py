@@ -69,11 +69,6 @@ def _captures(
     return found.captures
 
 
-_kind_option = click.option(
-    "--kind",
-    type=click.Choice(["opening", "closing"], case_sensitive=False),
-    help="What the recordings are, where they do not say.",
-)
 _range_option = click.option(
     "--temperature-range",
     "range_c",
@@ -82,16 +77,13 @@ _range_option = click.option(
     metavar="LOW HIGH",
     help="The °C that the mechanism meets; -25 to 40 by default.",
 )
-_conditions_option = click.option(
-    "--conditions", "conditions_file", type=PATH, metavar="FILE", help="A table of file, temperature_c and idle_h."
-)
 
 
 @click.command()
 @click.argument("dataset", type=PATH)
 @click.option("--out", type=PATH, metavar="FILE", required=True, help="The model file to write.")
-@_kind_option
-@_conditions_option
+@options.kind
+@options.conditions_file
 @click.option(
     "--sister", "sisters", type=PATH, metavar="MODEL", multiple=True, help="Take the faults of this model too."
 )
@@ -132,8 +124,8 @@ def train(
 @click.command()
 @click.argument("recordings", metavar="RECORDING...", type=PATH, nargs=-1, required=True)
 @click.option("--model", "model_file", type=PATH, metavar="FILE", required=True)
-@_kind_option
-@_conditions_option
+@options.kind
+@options.conditions_file
 @options.as_json
 @reading
 def diagnose(
@@ -176,7 +168,7 @@ def diagnose(
     "--model", "model_file", type=PATH, metavar="FILE", help="Measure by this model, not by DATASET's normal/."
 )
 @click.option("--out", type=PATH, metavar="FILE", help="The CSV file to write; standard output by default.")
-@_kind_option
+@options.kind
 @options.method
 @options.config_file
 @reading
@@ -230,8 +222,8 @@ def features(
     "--train", "training_records", type=click.IntRange(10, 1_000), default=20, help="Records a label, at most."
 )
 @click.option("--by-group", is_flag=True, help="Hold out each subfolder of the labels in turn, not random records.")
-@_kind_option
-@_conditions_option
+@options.kind
+@options.conditions_file
 @_range_option
 @options.config_file
 @options.as_json

@@ -62,7 +62,9 @@ def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, m
     from daqmon.workflows.migration import opened_for_change
 
     with opened_for_change(state_dir) as db:
-        _echo_review(db, build_baseline(db, options.with_method(config.model, method), author, first_id, last_id))
+        _echo_review(
+            db, build_baseline(db, options.with_settings(config.model, method=method), author, first_id, last_id)
+        )
 
 
 @baseline.command()
@@ -100,7 +102,7 @@ def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: 
     stated = config.model.model_dump(exclude_unset=True)
     with opened_for_change(state_dir) as db:
         version = commissioning.retrain(
-            db, lambda old: options.with_method(old.model_copy(update=stated), method), author, sisters
+            db, lambda old: options.with_settings(old.model_copy(update=stated), method=method), author, sisters
         )
         _echo_review(db, version)
 

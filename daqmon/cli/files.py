@@ -85,8 +85,8 @@ def _command_and_time(path: Path, recording: Recording, read: ReadOptions) -> di
 @click.command("import")
 @click.argument("recordings", metavar="RECORDING...", type=PATH, nargs=-1, required=True)
 @click.option("--label", help="What they all are: healthy, or a fault's name. Only labelled imports are learned.")
-@click.option("--kind", type=click.Choice(["opening", "closing"], case_sensitive=False), help="Unless a file says.")
-@click.option("--conditions", type=PATH, metavar="FILE", help="A table of file, temperature_c and idle_h.")
+@options.kind
+@options.conditions_file
 @options.new_fault
 @options.author
 @options.state
@@ -97,7 +97,7 @@ def import_(
     label: str | None,
     is_new: bool,
     kind: str | None,
-    conditions: Path | None,
+    conditions_file: Path | None,
     author: str,
     read: ReadOptions,
 ) -> None:
@@ -112,7 +112,7 @@ def import_(
     from daqmon.workflows.labelling import checked_label
     from daqmon.workflows.migration import opened_for_change
 
-    table = read_conditions(conditions) if conditions else None
+    table = read_conditions(conditions_file) if conditions_file else None
     failed = False
     with opened_for_change(state_dir, "rwc") as db:
         label = label and checked_label(db, label, is_new)

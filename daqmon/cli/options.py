@@ -23,6 +23,7 @@ Handler = Callable[..., Any]
 
 PATH = click.Path(path_type=Path, readable=False)
 ID = click.IntRange(1, 2**62)
+KIND = click.Choice(["opening", "closing"], case_sensitive=False)
 PORT = click.IntRange(0, 65_535)
 LOOPBACK = "127.0.0.1"
 
@@ -67,6 +68,10 @@ page_host = together(
         "--allow-host", "host_names", metavar="NAME", multiple=True, help="A name, besides localhost, to answer to."
     ),
 )
+conditions_file = click.option(
+    "--conditions", "conditions_file", type=PATH, metavar="FILE", help="A table of file, temperature_c and idle_h."
+)
+kind = click.option("--kind", type=KIND, help="What the recordings are, where they do not say.")
 period = together(
     click.option("--since", "since_s", metavar="TIME", callback=_moment_s, help="From this UTC date or time."),
     click.option("--until", "until_s", metavar="TIME", callback=_moment_s, help="Up to, not including, this one."),
@@ -147,10 +152,6 @@ def change(handler: Handler) -> Handler:
             echo(line)
 
     return state(committed)
-
-
-def with_method(settings: "Settings", name: str | None) -> "Settings":
-    return with_settings(settings, method=name)
 
 
 def with_settings(settings: "Settings", **given: object) -> "Settings":

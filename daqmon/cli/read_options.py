@@ -7,9 +7,7 @@ from typing import Any
 import click
 
 from daqmon.cli.options import Handler, Number, together
-from daqmon.files.read_options import DATE_ORDERS, DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
-
-_DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
+from daqmon.files.read_options import DATE_ORDERS, DECIMAL_MARKS, DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
 
 _READING = together(
     click.option("--channel", "channels", metavar="NAME", multiple=True, help="An accelerometer, by name or number."),
@@ -39,7 +37,7 @@ def reading(handler: Handler) -> Handler:
 
     @functools.wraps(handler)
     def gathered(**given: Any) -> None:
-        given["decimal"] = _DECIMAL_MARKS[given["decimal"]]
+        given["decimal"] = DECIMAL_MARKS[given["decimal"]]
         read = ReadOptions(
             **{field.name: given.pop(field.name) for field in fields(ReadOptions) if field.name in given}
         )

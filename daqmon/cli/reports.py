@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--last", type=click.IntRange(1, 1_000), default=30, metavar="N", help="Operations for each sensor.")
-@click.option("--kind", type=click.Choice(["opening", "closing"], case_sensitive=False), help="Only these.")
+@click.option("--kind", type=options.KIND, help="Only these.")
 @click.option("--outlook", "outlook_only", is_flag=True, help="Give the outlook alone, with no list of operations.")
 @options.as_json
 @options.state

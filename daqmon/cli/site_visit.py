@@ -61,9 +61,9 @@ def record(
     from daqmon.monitor.recorder import record_operations, record_stream
     from daqmon.rig.configured import configured_rig
     from daqmon.status.status_file import is_running
-    from daqmon.workflows.simulator_control import self_operating
+    from daqmon.workflows.simulator_control import with_simulator_script
 
-    config = self_operating(config, condition)
+    config = with_simulator_script(config, condition)
     if config.device.kind != "simulated" and is_running(state_dir):
         raise DaqmonError("the daemon holds the device; stop the service first, or use `daqmon export --all`")
     rig = configured_rig(config, None, paced=True)
@@ -113,7 +113,7 @@ def _echo_operation(recorded: Recorded) -> None:
 @click.argument("before", type=PATH)
 @click.argument("after", type=PATH)
 @click.option("--sister", is_flag=True, help="They are two breakers of one design: compare the timing alone.")
-@click.option("--kind", type=click.Choice(["opening", "closing"], case_sensitive=False), default="opening")
+@click.option("--kind", type=options.KIND, default="opening")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--out", type=PATH, metavar="REPORT", help="Write a printable HTML report too.")
 @reading

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 # As in `daqmon_models.arrays`, which `daqmon --help` must not load.
 DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS = 150.0, 500.0
+DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ",", None: None}
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 

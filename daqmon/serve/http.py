@@ -29,6 +29,7 @@ class _Channel(HTTPChannel):
 
 
 def start(supervisor: Supervisor, app: Flask, listener: socket.socket) -> None:
+    """Serve `app` on a listening socket, on a thread of its own."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     server = create_server(
         app,

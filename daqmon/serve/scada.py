@@ -26,6 +26,8 @@ EVENTS_FILE_NAME = "scada-events.json"
 
 @dataclass(frozen=True)
 class Protocol:
+    """One SCADA protocol that is to be served: its address, and how to start its server."""
+
     name: str
     option_prefix: str
     address: Address

@@ -24,6 +24,8 @@ _FOLDER_CHARACTERS = 12
 
 @dataclass(frozen=True)
 class ServeOptions:
+    """The options of `daqmon serve`."""
+
     address: Address
     host_names: Sequence[str] = ()
     protocols: Sequence[scada.Protocol] = ()
@@ -40,7 +42,7 @@ def default_serve_dir(state_dir: Path) -> Path:
 
 
 def serve(state_dir: Path, options: ServeOptions, on_ready: Callable[[str, Supervisor], None]) -> None:
-    """`on_ready` is given a sentence that says where everything listens, once it does."""
+    """Serve until SIGTERM or Ctrl-C. Once all ports listen, `on_ready` gets a sentence that lists them."""
     supervisor, reader = Supervisor(), StationReader(state_dir)
     never_compile()
     listener, address = listen(options.address)

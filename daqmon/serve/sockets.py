@@ -9,6 +9,8 @@ BACKLOG = 2_048  # with less, a crowd of connections makes the kernel drop a rea
 
 
 class Address(NamedTuple):
+    """A host and a TCP port to listen on."""
+
     host: str
     port: int
 

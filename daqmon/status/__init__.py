@@ -1,1 +1,1 @@
-"""How the breaker and the monitor stand now, for everything that reports it."""
+"""The present state of the breaker and of the monitor, which `status`, the page and every output report."""

@@ -1,4 +1,4 @@
-"""The archive, for many threads to read without holding the daemon up."""
+"""Read the archive from several threads without blocking the daemon's writes."""
 
 import threading
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from daqmon.archive import database, history_queries, model_versions
+from daqmon.archive import database, model_versions
 from daqmon.archive.database import Db
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.files.model_file import parse_model
@@ -16,29 +16,31 @@ _MODELS_KEPT = 4
 
 
 class ArchiveReader:
+    """Reads one state directory's archive, one thread at a time, and caches the models that it has parsed."""
+
     def __init__(self, state_dir: Path, mode: database.Mode = "ro") -> None:
         self._state_dir, self._mode = state_dir, mode
         # SQLite shares one file lock among a process's readers, so overlapping reads would never let a writer in.
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._parsed = lru_cache(_MODELS_KEPT)(self._parse)
 
     @contextmanager
     def reading(self) -> Iterator[Db]:
         """A connection to the archive, opened afresh since the file may have been restored from a backup."""
-        with self._turn, database.opened(self._state_dir, self._mode, timeout_s=2.0) as db:
+        with self._lock, database.opened(self._state_dir, self._mode, timeout_s=2.0) as db:
             yield db
 
     def health(self) -> health.Health:
-        with self._turn:
+        with self._lock:
             return health.check(self._state_dir, self._mode)
 
     def model(self, version: int) -> BreakerModel:
         return self._parsed(version, self.model_digest(version))
 
     def model_digest(self, version: int) -> str | None:
-        """A key for caches, since a restored archive may give a version's number to another model."""
+        """A model's digest, as a key for caches, since a restored archive may reuse a version's number."""
         with self.reading() as db:
-            return history_queries.model_digest(db, version)
+            return model_versions.stored_digest(db, version)
 
     def _parse(self, version: int, _digest: str | None) -> BreakerModel:
         with self.reading() as db:

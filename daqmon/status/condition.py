@@ -25,7 +25,7 @@ from daqmon_models.settings import HEALTHY
 
 
 class Grade(StrEnum):
-    """From the worst to the best."""
+    """The grade of a pole's or a breaker's condition. The members run from the worst to the best."""
 
     DEFECTIVE = "defective"
     WATCH = "watch"
@@ -39,7 +39,7 @@ class Grade(StrEnum):
 
 @dataclass(frozen=True)
 class PoleCondition:
-    """A grade, with why and since when it holds."""
+    """One pole's grade, with its reason and the time when it began."""
 
     grade: Grade
     reason: str

@@ -1,4 +1,4 @@
-"""How notifications are getting through, for the page and the metrics."""
+"""The delivery status of notifications, for the page and the metrics."""
 
 from dataclasses import dataclass
 

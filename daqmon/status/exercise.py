@@ -14,7 +14,7 @@ def still_since_s(db: Db) -> float | None:
 
 
 def overdue_message(db: Db, exercise_days: float, now_s: float) -> str | None:
-    """None if the breaker has moved within `exercise_days`, or if that is 0."""
+    """The warning's text; None if the breaker has moved within `exercise_days`, or if that is 0."""
     since_s = still_since_s(db)
     if not exercise_days or since_s is None or now_s - since_s <= exercise_days * DAY_S:
         return None

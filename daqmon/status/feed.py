@@ -1,4 +1,4 @@
-"""The points' changes in order, with those that came and went between two polls."""
+"""The stream of changes of the SCADA points, in order, including those that came and went between two polls."""
 
 import time
 from collections import Counter

@@ -42,12 +42,16 @@ class Level(IntEnum):
 
 
 class State(NamedTuple):
+    """The level of the breaker or of the monitor, with its cause in words."""
+
     level: Level
     words: str  # for people only
 
 
 @dataclass
 class Health:
+    """A snapshot of a station: its daemon, its latest operations, its condition and its open alarms."""
+
     running: bool  # whether a daemon holds the lock
     daemon_status: DaemonStatus | None
     alive: bool = False  # and its status file is fresh
@@ -128,7 +132,7 @@ class Health:
 
     @property
     def monitor_failure(self) -> str | None:
-        """Why the monitor cannot be relied on now."""
+        """Why the monitor cannot be relied on now; None if it can."""
         if not self.alive:
             seen = f", last seen {utc(self.daemon_status.time_s, 'seconds')}" if self.daemon_status else ""
             return f"the daemon is {'not responding' if self.running else 'not running'}{seen}"
@@ -200,6 +204,7 @@ class Health:
 
 
 def check(state_dir: Path, mode: database.Mode = "read") -> Health:
+    """Read a station's health. An archive that cannot be read sets `archive_trouble`, and raises nothing."""
     running, daemon_status = is_running(state_dir), read_status(state_dir)
     health = Health(running, daemon_status)
     known = daemon_status.alarms if daemon_status else []

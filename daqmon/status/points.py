@@ -16,12 +16,16 @@ CONDITION_CODES = {Grade.GOOD: 0, Grade.WATCH: 1, Grade.DEFECTIVE: 2, Grade.UNKN
 
 
 class Quality(StrEnum):
+    """Whether a reading can be relied on."""
+
     GOOD = "good"
     INVALID = "invalid"  # not measured, or no longer to be relied on
 
 
 @dataclass(frozen=True)
 class Point:
+    """One value that other systems read, and how it follows from the station's health."""
+
     name: str
     meaning: str
     read: Callable[[Health], float | None]  # None where nothing has been measured
@@ -40,6 +44,8 @@ class Family:
 
 @dataclass(frozen=True)
 class Reading:
+    """A point's value and quality at one time."""
+
     point: str
     value: float | None
     quality: Quality

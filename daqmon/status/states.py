@@ -1,4 +1,4 @@
-"""The states that a station can be in. It exports those that hold, and the fleet lists them."""
+"""The states that a station can be in, which it exports as metrics for the fleet's list."""
 
 from enum import Enum
 

@@ -1,4 +1,4 @@
-"""Reads of a station's state that end in a known time, for the outputs that follow it unattended."""
+"""Read a station's state with a time limit, for the outputs that poll it unattended."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 
 
 class StationReader(ArchiveReader):
-    """A `ArchiveReader` that reports a hung or unreadable disk as a failure of the monitor."""
+    """An `ArchiveReader` that reports a hung or unreadable disk as a failure of the monitor."""
 
     def __init__(self, state_dir: Path) -> None:
         super().__init__(state_dir)
@@ -35,7 +35,7 @@ class StationReader(ArchiveReader):
 
     @property
     def poll_interval_s(self) -> float:
-        """It grows with the cost of a read, since an archive of an older schema is copied at each one."""
+        """The time to wait between polls. It grows with a read's cost, since each read copies an older archive."""
         return max(_SHORTEST_POLL_INTERVAL_S, _INTERVAL_OVER_CPU_TIME * self._health_cpu_s)
 
     @contextmanager

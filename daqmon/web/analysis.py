@@ -25,7 +25,7 @@ _ALIGNED = "ms, in the baseline's stroke"
 
 @dataclass(frozen=True)
 class Limit:
-    """A row of the table of what decided."""
+    """One row of the "What decided" table: a test, the value found, and the range allowed."""
 
     name: str
     found: str
@@ -57,7 +57,7 @@ def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> An
 
 
 def plots_of(event: Event, analysis: Analysis) -> list[Plot]:
-    """The envelope first, and then timing, levels, spectra and modes. A curve that was not judged is left out."""
+    """One sensor's plots: the envelope, timing, levels, spectra and modes. A curve that was not judged is left out."""
     data = analysis.data
     window_ms = (0.0, float(data.envelope.x[-1]))
     # A paper's classifier has limits of its own, which are not these.
@@ -89,7 +89,7 @@ def plots_of(event: Event, analysis: Analysis) -> list[Plot]:
 
 
 def _points(curve: Curve, range_label: str) -> list[Series]:
-    """Each judged value on its own range. One that is outside it has a marker of its own."""
+    """The series that show each judged value on its allowed range, with another marker for those outside it."""
     if curve.own is None:
         return []
     if curve.low is None or curve.high is None:

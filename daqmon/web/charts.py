@@ -17,6 +17,8 @@ _DECIMALS = 3
 
 @dataclass(frozen=True)
 class Library:
+    """The installed copy of plotly.js."""
+
     version: str
     path: Path
     # plotly adds the styles of its maps inline, which the page's policy forbids, unless it finds elements of these ids.

@@ -15,7 +15,7 @@ FORMS = {REPORT: "Report", "csv": "CSV", "tdms": "TDMS", "wav": "WAV", "comtrade
 
 
 def event_file(source: ArchiveReader, event_id: int, form: str) -> tuple[str, bytes]:
-    """Its name and content. A format of several files comes as one zip."""
+    """The name and content of an event's download. A format of several files comes as one zip."""
     with source.reading() as db:
         event = events.get(db, event_id)
         capture = None if form == REPORT else events.capture(db, event)

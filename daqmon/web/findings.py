@@ -1,4 +1,4 @@
-"""Put what was found of an event into the words and figures of the page."""
+"""An event's verdicts, evidence and measures as the page shows them: badges, lines and figures."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -32,6 +32,8 @@ _ALARMS = {"": "open alarms", "all": "all alarms"}
 
 @dataclass(frozen=True)
 class Pager:
+    """The position of one page in a long list, and the links to its neighbours."""
+
     total: int
     skipped: int
     shown: int
@@ -76,11 +78,11 @@ def alarms_view(source: ArchiveReader, health: Health, query: Query) -> dict[str
     asked = {"show": query_params.choice(query, "show", _ALARMS)}
     only_open = not asked["show"]
     with source.reading() as db:
-        total = history_queries.alarm_count(db, only_open)
+        total = alarms.count(db, only_open)
         last_page = max(math.ceil(total / _ROWS), 1)
         page = min(query_params.number(query, "page") or 1, last_page)
         skipped = (page - 1) * _ROWS
-        found = history_queries.alarm_page(db, only_open, _ROWS, skipped)
+        found = alarms.list_open(db, None, _ROWS, skipped) if only_open else alarms.list_all(db, _ROWS, skipped)
         held = _held_alarms(db, health)
     newer = _address("alarms", asked, page=page - 1) if page > 1 else None
     older = _address("alarms", asked, page=page + 1) if page < last_page else None

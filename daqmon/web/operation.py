@@ -22,6 +22,8 @@ from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Verdict
 
 @dataclass(frozen=True)
 class SensorView:
+    """One sensor's part of an event's page."""
+
     name: str
     diagnosis: Diagnosis | None
     figures: list[tuple[str, str, str]]
@@ -48,7 +50,7 @@ def operation_view(source: ArchiveReader, event_id: int, other_id: int | None = 
         other = _stored(db, other_id, troubles) if other_id else None
     model = None
     try:
-        model = _judge_of(source, event)
+        model = _model_of(source, event)
     except database.ERRORS as error:
         troubles.append(f"the baseline cannot be drawn: {database.describe_error(error)}")
     capture = own[1] if own else None
@@ -71,13 +73,13 @@ def leading_plot(source: ArchiveReader, event: Event) -> Plot | None:
 
 @lru_cache(maxsize=2)  # the overview asks every two seconds
 def _leading_plot(source: ArchiveReader, event_id: int, _time_s: float) -> Plot | None:
-    """The time tells the event from one of the same id in an archive that has been restored."""
+    """The cached plot. `_time_s` is part of the key, since a restored archive may reuse an event's id."""
     with source.reading() as db:
         event = events.get(db, event_id)
         capture = events.capture(db, event)
     names = [sensor.name for sensor in event.context.sensors]
     index = names.index(event.assessment.channel) if event.assessment.channel in names else 0
-    seen = _analysis(event, capture, index, _judge_of(source, event))
+    seen = _analysis(event, capture, index, _model_of(source, event))
     plot = analysis.plots_of(event, seen)[0] if seen else waveform_plots(event, capture)[index]
     return plot.of_sensor(names[index]) if seen and len(names) > 1 else plot
 
@@ -91,7 +93,7 @@ def _stored(db: Db, event_id: int, troubles: list[str]) -> tuple[Event, Capture]
         return None
 
 
-def _judge_of(source: ArchiveReader, event: Event) -> BreakerModel | None:
+def _model_of(source: ArchiveReader, event: Event) -> BreakerModel | None:
     """The model that judged an event, without the sensors that it did not apply to."""
     if not (event.model_version and event.assessment.channels):
         return None

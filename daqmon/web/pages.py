@@ -13,7 +13,7 @@ from flask import Flask, Response, request, send_file
 from werkzeug.exceptions import HTTPException, NotFound, SecurityError
 
 from daqmon import __version__
-from daqmon.archive import database, history_queries, model_versions
+from daqmon.archive import database, events, history_queries, model_versions
 from daqmon.archive.history_queries import NO_ID
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.capture import Kind
@@ -176,7 +176,7 @@ def _linkable(source: ArchiveReader) -> Callable[[int], bool]:
     @cache
     def last_and_lost() -> tuple[int, set[int]]:
         with suppress(*database.ERRORS), source.reading() as db:
-            return history_queries.last_event_id(db), history_queries.lost_event_ids(db)
+            return events.last_id(db), history_queries.lost_event_ids(db)
         return 0, set()
 
     return lambda event_id: event_id <= last_and_lost()[0] and event_id not in last_and_lost()[1]

@@ -32,6 +32,8 @@ class Style(StrEnum):
 
 @dataclass(frozen=True)
 class Series:
+    """One line, band or set of markers in a plot."""
+
     style: Style
     label: str
     x: ArrayLike
@@ -42,7 +44,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Mark:
-    """An upright line. Its text is never a user's, since plotly would read markup in it."""
+    """A labelled vertical line. Its text is never a user's, since plotly would read markup in it."""
 
     x: float
     text: str
@@ -50,6 +52,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class Plot:
+    """A plot's title, axes, series and marks, independent of how it is drawn."""
+
     title: str
     x_label: str  # the plots of a page that have the same one zoom together, and share a cursor
     series: Sequence[Series]

@@ -1,13 +1,19 @@
-"""Reports: one printable file each, with no script and no link."""
+"""The printable reports of an operation, a commissioning and a period. Each is one file, with no script or link."""
 
+import math
 import time
 from dataclasses import replace
 
+import numpy as np
+
 from daqmon.archive import alarms, audit, blind_intervals, events, history_queries, model_versions
+from daqmon.archive.database import Db
 from daqmon.archive.history_queries import NO_ID, Period
+from daqmon.archive.model_versions import Review
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
+from daqmon.domain.channel import Channel
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import all_blind_intervals
 from daqmon.web.analysis import envelope_plot, spectrum_plot
@@ -15,10 +21,11 @@ from daqmon.web.listing import OPERATIONS
 from daqmon.web.operation import operation_view
 from daqmon.web.plot import Plot
 from daqmon.web.rendering import render
-from daqmon.web.sensor_record import sensor_records
 from daqmon.web.trends import outlook_lines, trend
 from daqmon_models.explain.plot_data import usual_curves
+from daqmon_models.settings import HEALTHY
 
+_NOT_STATED = "not stated in the configuration"
 _MOST_ROWS = 500  # in each table of a period; the counts cover everything
 
 
@@ -35,7 +42,7 @@ def commissioning_report(source: ArchiveReader, version: int) -> str:
     with source.reading() as db:
         stored = model_versions.get(db, version)
         actions = audit.about_model(db, version)
-        records = sensor_records(db, stored.review, model.sensors)
+        records = _sensor_records(db, stored.review, model.sensors)
     return render(
         "commissioning_report",
         breaker=health.breaker,
@@ -75,7 +82,7 @@ def period_report(source: ArchiveReader, since_s: float | None, until_s: float |
         tables = {
             "intervals": intervals,
             "alarms": alarms.between(db, start_s, end_s),
-            "actions": [entry for entry in audit.entries(db) if period.holds(entry.time_s)],
+            "actions": [entry for entry in audit.entries(db) if period.includes(entry.time_s)],
             "answers": history_queries.answer_counts(db, selection),
             "imports": history_queries.count(db, replace(selection, imported=True)),
         }
@@ -98,3 +105,31 @@ def period_report(source: ArchiveReader, since_s: float | None, until_s: float |
         trends=[openings, closings] if closings.plots or closings.warnings else [openings],
         **tables,
     )
+
+
+def _sensor_records(db: Db, review: Review, sensors: tuple[Channel, ...]) -> list[dict[str, str]]:
+    """Facts for each sensor, from the healthy captures that a model was built from, so they are those of that time."""
+    latest, peaks_g = list(sensors), [list[float]() for _ in sensors]
+    for event_id in sorted(review.events.get(HEALTHY, [])):
+        try:
+            capture = events.capture(db, events.get(db, event_id))
+        except DaqmonError:
+            continue  # a damaged capture does not cost the report
+        if len(capture.waveforms) != len(sensors):
+            continue
+        for index in review.healthy_poles.get(event_id, range(len(sensors))):
+            if not capture.context.imported:
+                latest[index] = capture.context.sensors[index]
+            peak_g = float(np.abs(capture.waveforms[index].window).max(initial=0))
+            peaks_g[index] += [peak_g] if 0 < peak_g < math.inf else []
+    return [_sensor_facts(sensor, own_g) for sensor, own_g in zip(latest, peaks_g, strict=True)]
+
+
+def _sensor_facts(sensor: Channel, peaks_g: list[float]) -> dict[str, str]:
+    facts = {"position": sensor.position or _NOT_STATED, "mounting": sensor.mounting or _NOT_STATED}
+    if peaks_g:
+        facts["peaks"] = f"{min(peaks_g):.3g} to {max(peaks_g):.3g} g, in {len(peaks_g)} healthy operations"
+    if peaks_g and sensor.range_g:
+        headroom_db = max(20 * math.log10(sensor.range_g / max(peaks_g)), 0.0)
+        facts["headroom"] = f"{headroom_db:.1f} dB below the ±{sensor.range_g:g} g range"
+    return facts

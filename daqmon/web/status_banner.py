@@ -29,6 +29,8 @@ class Outage:
 
 @dataclass(frozen=True)
 class StatusBanner:
+    """The levels and words at the top of every page, and in its title."""
+
     level: Level  # the breaker's, as the control room gets it
     outage: Outage | None
     monitor_level: Level

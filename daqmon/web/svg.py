@@ -22,6 +22,8 @@ _DAYS_S, _HOURS_S = 4 * 86_400, 3_600  # an axis longer than these is marked in 
 
 @dataclass(frozen=True)
 class Drawing:
+    """A plot's ticks, paths and markers, laid out for the SVG template."""
+
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     marks: list[Tick]

@@ -6,10 +6,11 @@ from enum import StrEnum
 from functools import lru_cache
 from itertools import groupby
 
-from daqmon.archive import drifts, events, history_queries
+from daqmon.archive import baselines, drifts, events, history_queries
+from daqmon.archive.baselines import Baseline
 from daqmon.archive.database import Db
 from daqmon.archive.drifts import DriftRecord
-from daqmon.archive.history_queries import NO_ID, Baseline, Measured, Period
+from daqmon.archive.history_queries import NO_ID, Measured, Period
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
@@ -29,6 +30,8 @@ _HOUR_S = 3_600
 
 
 class Against(StrEnum):
+    """The horizontal axis of the trend's plots."""
+
     TIME = "time"
     TEMPERATURE = "temperature"
     IDLE = "idle"
@@ -61,6 +64,8 @@ class TrendWarning:
 
 @dataclass(frozen=True)
 class Trend:
+    """The plots of one kind of operation over a period, with the baselines and warnings in it."""
+
     kind: Kind
     plots: list[list[Plot]]  # a row for each measure, with a plot for each sensor
     operations: int
@@ -117,7 +122,7 @@ def trend(
             period, ids = replace(period, since_s=cut_at.time_s), range(cut_at.event_id, ids.stop)
             points = [[point for point in some if point.event_id in ids] for some in points]
         unmeasured = history_queries.unmeasured_alarms(db, kind, period, ids, _MOST_MARKS)
-        changes = history_queries.every_baseline(db)[1:]
+        changes = baselines.every(db)[1:]
         warnings = _warnings(db, kind, changes, period)
     sensors, troubles = _with_limits(source, kind, names, points, changes)
     found = Trend(
@@ -125,7 +130,7 @@ def trend(
         plots=[],
         operations=len({point.event_id for some in points for point in some if _x(point, against) is not None}),
         cut_at=cut_at,
-        changes=[change for change in changes if period.holds(change.time_s)],
+        changes=[change for change in changes if period.includes(change.time_s)],
         later_change=next((change for change in changes if change.time_s >= period.until_s), None),
         unmeasured=unmeasured,
         warnings=warnings,
@@ -206,7 +211,7 @@ def _plots(found: Trend, sensors: list[_Sensor], against: Against, period: Perio
     unmeasured_s = [event.time_s for event in found.unmeasured] if against is Against.TIME else []
     if not along and not unmeasured_s:
         return []
-    raised = [warning for warning in found.warnings if period.holds(warning.alarm.raised_s)]
+    raised = [warning for warning in found.warnings if period.includes(warning.alarm.raised_s)]
     if against is Against.TIME:
         along += [change.time_s for change in found.changes] + [warning.alarm.raised_s for warning in raised]
     x_range = x_extent([Series(Style.POINTS, "", along + unmeasured_s)])
@@ -263,9 +268,10 @@ def _plot(sensor: _Sensor, measure: Measure, compensated: Measure | None, agains
 
 
 def _bands(sensor: _Sensor, measure: Measure, against: Against, x_range: Range) -> list[Series]:
-    """Along time, each model's limit spans the operations that it judged, and ends with their baseline.
+    """The bands that show a measure's limits.
 
-    Otherwise the latest model's is drawn.
+    Against time, each model's spans the operations that it judged, up to the end of their baseline. Against any other
+    axis, only the latest model's is drawn.
     """
     runs = [(version, next(run).time_s) for version, run in groupby(sensor.points, lambda point: point.model_version)]
     if against is not Against.TIME:

@@ -1,4 +1,4 @@
-"""Text as the page writes it."""
+"""Template filters that format times, sentences and commands."""
 
 import re
 import shlex

@@ -20,12 +20,11 @@ from daqmon.domain.channel import Role
 from daqmon.files.captures import read_capture
 from daqmon.files.conditions import read_conditions
 from daqmon.files.dataset import read_dataset
-from daqmon.files.read_options import DATE_ORDERS, DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
+from daqmon.files.read_options import DATE_ORDERS, DECIMAL_MARKS, DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
 from daqmon_models.arrays import RATE_HZ, Floats, samples_in
 from daqmon_models.conditions import Conditions
 
 StrPath = str | os.PathLike[str]
-_DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ",", None: None}
 
 
 class ReadKeywords(TypedDict, total=False):
@@ -223,7 +222,7 @@ def _read_options(options: ReadKeywords) -> ReadOptions:
         if not isinstance(given[name], int | float | np.number) or not least <= float(given[name]) <= most:
             raise ValueError(f"{name} must be a number {wanted}, not {given[name]!r}")
         given[name] = float(given[name])
-    if given.get("decimal") not in _DECIMAL_MARKS:
+    if given.get("decimal") not in DECIMAL_MARKS:
         raise ValueError(f"decimal must be 'point' or 'comma', not {given['decimal']!r}")
     if given.get("date_order") not in (*DATE_ORDERS, None):
         raise ValueError(f"date_order must be one of {', '.join(DATE_ORDERS)}, not {given['date_order']!r}")
@@ -231,7 +230,7 @@ def _read_options(options: ReadKeywords) -> ReadOptions:
         raise ValueError("give onset or command_at_ms, not both")
     given |= {name: str(given[name]) for name in given.keys() & {"command", "unit"}}
     channels = tuple(map(str, np.atleast_1d(given.get("channels", ()))))
-    given |= {"channels": channels, "decimal": _DECIMAL_MARKS[given.get("decimal")]}
+    given |= {"channels": channels, "decimal": DECIMAL_MARKS[given.get("decimal")]}
     return ReadOptions(**given)
 
 

@@ -17,7 +17,7 @@ from daqmon.rig.level_meter import LevelMeter
 from daqmon.status import health
 from daqmon.status.status_file import is_running
 from daqmon.workflows.check_result import CheckResult, check
-from daqmon.workflows.simulator_control import self_operating
+from daqmon.workflows.simulator_control import with_simulator_script
 from daqmon.workflows.tap_test import STEP_S, SUBJECTS, check_commands, check_taps, published_levels, watch
 from daqmon_drivers.device import RATE_HZ, Block, Command, Device, DeviceError, Floats, Inspectable, to_samples
 from daqmon_drivers.settings import Sensor, Trigger
@@ -42,7 +42,7 @@ def check_rig(config: Config, state_dir: Path, live_s: float, show: Callable[[st
     if is_running(state_dir):
         yield from _check_through_daemon(config, state_dir, live_s, show)
         return
-    config = self_operating(config, taps=True)
+    config = with_simulator_script(config, taps=True)
     try:
         rig = configured_rig(config, None, paced=True)
     except DaqmonError as error:

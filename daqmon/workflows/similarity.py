@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from daqmon.archive import baselines, events, labels, verdicts
-from daqmon.archive.database import Db
+from daqmon.archive.database import NO_ID, Db
 from daqmon.domain.event import Event
 from daqmon_models.arrays import Floats
 from daqmon_models.classifier.signature import ALIKE, separation
@@ -76,7 +76,7 @@ def _is_past_its_limits(event: Event) -> bool:
     return event.assessment.verdict.is_fault and measures is not None and (measures.distance or 0) > 1
 
 
-def _signatures(db: Db, verdict: Verdict, count: int, before_id: int = 2**62) -> dict[int, Floats]:
+def _signatures(db: Db, verdict: Verdict, count: int, before_id: int = NO_ID) -> dict[int, Floats]:
     """The latest signatures with this verdict, by event id, converted if an earlier release archived them."""
     stored = verdicts.signatures(db, verdict, count, before_id)
     return {event_id: current_signature(row) for event_id, row in stored.items()}

@@ -22,7 +22,7 @@ _EDGE_SLACK = to_samples(0.002)  # between a simulated command and the moment th
 _RESULT_TIMEOUT_S = 5.0  # of the daemon's armed time: longer than a reclosure and the wait for late movement
 
 
-def self_operating(config: Config, condition: str | None = None, *, taps: bool = False) -> Config:
+def with_simulator_script(config: Config, condition: str | None = None, *, taps: bool = False) -> Config:
     """The configuration for a command that holds the device itself, which `daqmon simulate` cannot reach.
 
     A simulator with no steps is given some: openings or, with `taps`, all that a tap test asks for. With a

@@ -2,9 +2,16 @@ import sqlite3
 
 import pytest
 
-from daqmon.archive import blind_intervals, database, events, labels, model_versions
+from daqmon.archive import blind_intervals, database, events, labels, model_versions, verdicts
 from daqmon.base.errors import DaqmonError
+from daqmon.domain.assessment import Assessment, Expectation, Finding
+from daqmon.domain.capture import Context
+from daqmon.domain.channel import Channel
+from daqmon.domain.sequence import SequenceStep
 from daqmon.workflows.labelling import checked_label, label_events
+from daqmon_models.conditions import Conditions
+from daqmon_models.diagnosis import Coil, Diagnosis, Layer
+from daqmon_models.measures import Measures
 from tests.support.signals import capture, made
 
 CAPTURE = capture(*made("normal", 1))
@@ -69,3 +76,54 @@ def test_overlapping_blind_time_counts_once():
         blind_intervals.Interval("", 90, None),
     ]
     assert blind_intervals.total_s(intervals, 10, 100) == 30
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        (
+            Context,
+            "time_s source simulated channels breaker command recognised next_command_ms trigger_sample pre_samples"
+            " window_ms rest_noise_g conditions flaw command_was_on failed_sensors origin",
+        ),
+        (Channel, "name role identity range_g low_rate_hz position mounting"),
+        (Conditions, "temperature_c idle_h command_v"),
+        (
+            Assessment,
+            "verdict fault reason resembles evidence measures layers signature advice coil supply_percent low_supply"
+            " channel spread_ms channels usable outcome start_ms impacts_ms headroom_db routine findings sequence"
+            " expectation",
+        ),
+        (
+            Measures,
+            "start_ms peak_g delay_ms duration_ms level_db distance compensated_delay_ms compensated_duration_ms"
+            " compensated_level_db damping_percent armature_ms tilt_db last_impact_db pitch_percent",
+        ),
+        (Layer, "question answer distance"),
+        (Coil, "armature_ms steady_a cutoff_ms"),
+        (Finding, "key message"),
+        (SequenceStep, "name dead_time_ms close_open_ms"),
+        (
+            Expectation,
+            "responses command_usually_ends earlier_lasts_ms repeat opens_behind late_start_ms latest_start_ms",
+        ),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_an_archived_field_keeps_its_name_and_a_new_one_has_a_default(kind, names):
+    """Renaming one of these needs a migration of the archive and of rescue files."""
+    required = {name for name, field in kind.model_fields.items() if field.is_required()}
+    assert required <= set(names.split()) <= kind.model_fields.keys()
+
+
+def test_a_verdict_is_read_back_as_it_was_stored(db):
+    pole = Diagnosis(
+        verdict="new_fault",
+        measures=Measures(delay_ms=12.0, distance=float("inf")),
+        layers=(Layer.of_distance("healthy?", 5.0),),
+        coil=Coil(armature_ms=None, steady_a=2.0, cutoff_ms=40.0),
+    )
+    whole = {"channels": {"A": pole}, "sequence": SequenceStep(name="O"), "expectation": Expectation(repeat=True)}
+    assessment = Assessment(**dict(pole), **whole).with_finding("late", "it was late")
+    verdicts.add(db, events.add(db, CAPTURE), assessment, None)
+    assert events.get(db, 1).assessment == assessment

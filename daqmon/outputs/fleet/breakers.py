@@ -31,6 +31,8 @@ class MeanChange:
 
 @dataclass
 class FleetBreaker:
+    """One row of the fleet's list."""
+
     name: str
     instance: str
     page: str

@@ -22,6 +22,8 @@ def without_password(url: str) -> str:
 
 
 class Prometheus:
+    """One Prometheus server. No error message holds the password in its URL."""
+
     def __init__(self, url: str) -> None:
         try:
             parts = urlsplit(url)

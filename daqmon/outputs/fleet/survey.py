@@ -85,7 +85,7 @@ class _Station:
 
     @property
     def states(self) -> list[StationState]:
-        """Those that the station gives. One of an earlier release gives only the points that they follow from."""
+        """The station's states: as it exports them or, for an earlier release, as they follow from its points."""
         if given := [state for state in StationState if state.key in self.state_keys]:
             return given
         found = [state for state, metric in _EARLIER_STATES.items() if self.values.get(metric)]

@@ -35,7 +35,7 @@ _GENERAL_ADVICE = {
 
 @dataclass(frozen=True)
 class Message:
-    """The text to send."""
+    """The title and body of one notification."""
 
     title: str
     body: str
