@@ -11,7 +11,7 @@ from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.files.export import export_capture
 from tests.support.processes import daqmon, json_lines
-from tests.support.signals import capture, made
+from tests.support.signals import BREAKER, capture, made
 
 
 def save(folder, *captures):
@@ -106,6 +106,15 @@ def test_records_placed_by_their_onset_give_no_delay(before, tmp_path):
     assert (found["verdict"], found["delay_ms"]) == ("same", None)
     assert "only the first 13" in found["notes"][0]
     assert "a delay would not show" in found["notes"][1]
+
+
+def test_a_stroke_that_outlasts_the_window_gets_a_note(before, tmp_path):
+    slow = [
+        save(tmp_path / f"{seed}", *map(capture, made("normal", 3, seed, BREAKER.slowed(0, 2.4)))) for seed in (1, 2)
+    ]
+    (note,) = compared(*slow)["notes"]
+    assert "runs past the window" in note
+    assert compared(before, save(tmp_path / "after", *healthy(1)))["notes"] == []
 
 
 def test_bad_requests_name_their_cause_and_lose_nothing(before, tmp_path):

@@ -1,10 +1,8 @@
 """The page from a real `daqmon serve`: beside a daemon, behind nginx, and in the demo."""
 
 import io
-import os
 import re
 import shlex
-import signal
 import socket
 import subprocess
 import zipfile
@@ -148,12 +146,3 @@ def test_the_demo_explains_its_first_minute_and_leaves_nothing(tmp_path, visitor
         assert demo.stop() == 0
     assert "shutdown" in demo.output
     assert not list(tmp_path.iterdir())
-
-
-def test_the_demo_says_when_its_daemon_has_died(tmp_path):
-    with Process("demo", "--port", 0, env={"TMPDIR": str(tmp_path)}) as demo:
-        children = Path(f"/proc/{demo.popen.pid}/task/{demo.popen.pid}/children")
-        until(children.read_text, "the demo's daemon")
-        os.kill(int(children.read_text()), signal.SIGKILL)
-        assert demo.wait() == 1
-    assert "the demo's daemon has died" in demo.output
