@@ -24,6 +24,7 @@ _FULL_SWING_SHARE = 0.25
 # How well a stroke must match the usual resonances to count as this breaker's. Another frame seldom reaches the first.
 _OWN_RESONANCE, _OWN_RESONANCE_IF_WEAK, _SURELY_OWN_RESONANCE = 0.5, 0.7, 0.85
 _LEAST_FIT_OF_A_KIND, _FIT_WEIGHT = 0.7, 3.0  # an opening and a closing have their impacts in another rhythm
+_SURE_LIKENESS = 0.8
 # A pole that only picks up the others is weaker than they are, and rings with their resonances. Each pair is a level
 # against theirs, and how much better it may match its own resonances than theirs.
 # Behind a closing, where levels scatter more, the second needs a command that stays on.
@@ -34,6 +35,7 @@ _RING_DOWN_MS = 5.0
 _LEAST_TAIL_DB = -8.0  # against the usual stroke's last impacts
 _LEAST_UNKNOWN_TAIL_DB = {False: -22.0, True: -17.0}  # against the loudest impact, by whether the command stays on
 _RINGING_DB = -24.0  # of a stroke's energy. Any less is only its ringing dying away
+_LEAST_OVER_RINGING_DB = 10.0  # of an opening behind a closing, against what the usual closing leaves
 _LONGEST_START_MS = 67.0  # no breaker takes longer to start
 # The trigger cuts a new window for a stroke that begins this late in another, by whether that one had a command.
 _NEXT_WINDOW_MS = {False: 30.0, True: 90.0}
@@ -60,7 +62,7 @@ class Measurement:
         command_usually_ends: bool = False,
     ) -> None:
         self.capture, self.references = capture, references
-        self._command_usually_ends = command_usually_ends
+        self._is_strict = command_usually_ends and capture.command_is_held
         context = capture.context
         self._until_ms = math.inf if context.next_command_ms is None else context.next_command_ms
         self._fresh_from_ms = -math.inf if earlier_lasts_ms is None else earlier_lasts_ms + _RING_DOWN_MS
@@ -93,10 +95,13 @@ class Measurement:
         """How each pole answered the command or, with none, took part in a closing."""
         usual, context = self._usual, self.capture.context
         found = [self._response(sensor, usual[sensor]) for sensor in self._sensors]
-        moving = [sensor for sensor in self._sensors if found[sensor] is Response.STROKE and usual[sensor]]
-        for sensor in moving:
-            if self._is_crosstalk(sensor, moving):
+        moving = {sensor: one for sensor, one in enumerate(usual) if one and found[sensor] is Response.STROKE}
+        for sensor, reference in moving.items():
+            covered_ms = self.covered_ms(sensor) or 0.0
+            if self._is_crosstalk(sensor, moving, covered_ms):
                 found[sensor] = Response.OTHER_POLES
+            elif self._is_strict and self._is_crosstalk(sensor, moving, max(covered_ms, reference.halfway_ms)):
+                found[sensor] = Response.STOPPED
         # Unless another pole shows that the breaker moved, a failed sensor's silence stays a failure to move.
         for sensor in context.failed_sensors:
             if found[sensor].is_failure and Response.STROKE in found:
@@ -130,11 +135,10 @@ class Measurement:
         if usual is None:
             return Response.STROKE if movement.is_train or may_be_a_hammer else Response.STOPPED
         expected = find_onsets(usual.movement.envelope.between(-math.inf, shown_ms)) if is_cut else usual.movement
-        is_strict = is_held and self._command_usually_ends
-        if _stops_early(movement, expected, _STRICT_LEAST_SPAN if is_strict else _LEAST_SPAN):
+        if _stops_early(movement, expected, _STRICT_LEAST_SPAN if self._is_strict else _LEAST_SPAN):
             return Response.STOPPED
         level_db = movement.envelope.energy_db - expected.envelope.energy_db
-        is_faint = level_db < (_STRICT_LEAST_DB if is_strict or is_cut else _LEAST_DB)
+        is_faint = level_db < (_STRICT_LEAST_DB if self._is_strict or is_cut else _LEAST_DB)
         is_neighbour = is_held and level_db < -GROSS_LEVEL_DB and usual.resonance(stroke) < _OWN_RESONANCE
         return Response.FAINT if is_faint or is_neighbour else Response.STROKE
 
@@ -169,18 +173,17 @@ class Measurement:
             goes_on = is_late or (is_possible and not self.capture.command_is_held)
         return Response.STROKE if goes_on else Response.EARLIER
 
-    def _is_crosstalk(self, sensor: int, moving: list[int]) -> bool:
-        """Whether this sensor holds no more than what it picks up of the other moving poles."""
-        usual = {other: reference for other in moving if (reference := self._usual[other])}
-        strokes, from_ms = self.strokes, self.covered_ms(sensor) or 0.0
-        levels_db = {other: usual[other].level_after_db(strokes[other].movement.envelope, from_ms) for other in moving}
+    def _is_crosstalk(self, sensor: int, moving: dict[int, ReferenceStroke], from_ms: float) -> bool:
+        """Whether, from this time on, a sensor holds no more than what it picks up of the other moving poles."""
+        strokes = self.strokes
+        levels_db = {other: moving[other].level_after_db(strokes[other].movement.envelope, from_ms) for other in moving}
         weaker_db = levels_db[sensor] - min(max(levels_db.values()), 0)
         rules = _CROSSTALK[:1] if from_ms and not self.capture.command_is_held else _CROSSTALK
         margins = [margin for level_db, margin in rules if weaker_db < level_db]
-        if not margins or self._until_ms < math.inf or from_ms > usual[sensor].tail_ms:
+        if not margins or self._until_ms < math.inf or from_ms > moving[sensor].tail_ms:
             return False
         clear = Stroke(strokes[sensor].waveform, from_ms) if from_ms else strokes[sensor]
-        resonances = {other: usual[other].line_correlation(clear) for other in moving}
+        resonances = {other: moving[other].line_correlation(clear) for other in moving}
         return resonances.pop(sensor) - max(resonances.values()) < max(margins)
 
     def gross_changes(self, sensor: int) -> list[str]:
@@ -225,45 +228,68 @@ class Measurement:
         known = {kind: usual for kind, each in self.references.items() if (usual := each[sensor])}
         if not moved(stroke.waveform) or not any(_is_loud(movement.envelope, one) for one in known.values() or [None]):
             return Vibration.NOTHING
-        has_several_impacts = len(movement.impacts_ms) > 1
         resonances = {kind: usual.resonance(stroke) for kind, usual in known.items()}
-        own = [kind for kind in known if resonances[kind] >= _OWN_RESONANCE]
+        own = {kind: usual for kind, usual in known.items() if resonances[kind] >= _OWN_RESONANCE}
         level_db = max((usual.level_db(movement) for usual in known.values()), default=0.0)
         is_weak = level_db < -GROSS_LEVEL_DB
-        may_be_own = has_several_impacts and bool(own or Kind.CLOSING not in known or not is_weak)
+        may_be_own = not movement.is_one_impact and bool(own or Kind.CLOSING not in known or not is_weak)
         if self._until_ms < math.inf:  # it was still moving at the next command, so it closed onto a fault
             return Vibration.CLOSING if may_be_own else Vibration.KNOCK
         if movement.onset_ms > _NEXT_WINDOW_MS[False] and _runs_past_end(stroke, known.get(Kind.CLOSING)):
             has_own_window = movement.onset_ms > _NEXT_WINDOW_MS[self.capture.context.commanded]
             return Vibration.UNFAMILIAR if may_be_own and not has_own_window else Vibration.KNOCK
 
-        stops_early = [_stops_early(movement, known[kind].movement, _STRICT_LEAST_SPAN) for kind in own or known]
+        # Where the end stop makes most of the vibration, a stall is weak as a whole, but it begins at full strength.
+        initial_db = {kind: usual.initial_level_db(movement) for kind, usual in known.items()}
+        stops_early = [_stops_early(movement, usual.movement, _STRICT_LEAST_SPAN) for usual in (own or known).values()]
         if all(stops_early) if known else not movement.is_train:
-            return Vibration.PARTIAL if may_be_own else Vibration.KNOCK
+            begins_as_usual = not movement.is_one_impact and any(db > -GROSS_LEVEL_DB for db in initial_db.values())
+            return Vibration.PARTIAL if may_be_own or begins_as_usual else Vibration.KNOCK
         if not known:
             return Vibration.FIRST_STROKE
+        if is_weak and any(initial_db[kind] - level_db > GROSS_LEVEL_DB for kind in own):
+            return Vibration.PARTIAL
         if level_db < _LEAST_UNCOMMANDED_DB:
             return Vibration.KNOCK
         if is_weak and max(resonances.values()) < _OWN_RESONANCE_IF_WEAK:
             return Vibration.KNOCK if Kind.CLOSING in known else Vibration.WEAK_STROKE
-        fits = {kind: known[kind].timing(stroke).fit for kind in own}
-        least = _OWN_RESONANCE if len(known) > 1 else _SURELY_OWN_RESONANCE  # stricter, with no other kind to compare
-        if alike := [kind for kind in own if fits[kind] >= _LEAST_FIT_OF_A_KIND and resonances[kind] >= least]:
-            kind = max(alike, key=lambda kind: resonances[kind] + _FIT_WEIGHT * fits[kind])
-            return Vibration.OPENING if kind is Kind.OPENING else Vibration.CLOSING
-        return Vibration.UNFAMILIAR if Kind.CLOSING in known else Vibration.NOT_AN_OPENING
+        return _kind_of(stroke, known, resonances)
 
     def opening_follows(self) -> bool:
         """Whether most sensors hold the end of an opening, once the closing in this capture is over."""
-        votes = 0
-        for sensor, stroke in enumerate(self.strokes):
-            opening, closing = (self.references[kind][sensor] for kind in (Kind.OPENING, Kind.CLOSING))
-            rest = Stroke(stroke.waveform, stroke.movement.onset_ms + _length_ms(closing), self._until_ms)
-            if opening and opening.level_after_db(rest.movement.envelope, opening.tail_ms, -math.inf) > _LEAST_TAIL_DB:
-                # Where no closing is known, this may be its own end, so the match must be sure.
-                least = max(_OWN_RESONANCE, closing.resonance(rest)) if closing else _SURELY_OWN_RESONANCE
-                votes += opening.resonance(rest) > least
+        votes = sum(map(self._opening_follows, self._sensors))
         return self._until_ms == math.inf and 2 * votes > len(self.strokes)
+
+    def _opening_follows(self, sensor: int) -> bool:
+        stroke = self.strokes[sensor]
+        opening, closing = (self.references[kind][sensor] for kind in (Kind.OPENING, Kind.CLOSING))
+        rest = Stroke(stroke.waveform, stroke.movement.onset_ms + _length_ms(closing), self._until_ms)
+        if not opening or opening.level_after_db(rest.movement.envelope, opening.tail_ms, -math.inf) <= _LEAST_TAIL_DB:
+            return False
+        if closing:
+            end_ms = closing.movement.end_ms
+            excess_db = closing.level_after_db(rest.movement.envelope, end_ms, rest.from_ms - end_ms)
+            least = max(_OWN_RESONANCE, closing.resonance(rest))
+            return excess_db > _LEAST_OVER_RINGING_DB and opening.resonance(rest) > least
+        # With no closing known, the rest may be its own end. Only a new impact with other resonances shows more.
+        has_new_impact = max(rest.movement.impacts_ms, default=0.0) > rest.from_ms + _RING_DOWN_MS
+        first_half = Stroke(stroke.waveform, stroke.from_ms, stroke.movement.onset_ms + _ASSUMED_STROKE_MS / 2)
+        began_otherwise = opening.resonance(first_half) < _OWN_RESONANCE
+        return has_new_impact and began_otherwise and opening.resonance(rest) > _SURELY_OWN_RESONANCE
+
+
+def _kind_of(stroke: Stroke, known: dict[Kind, ReferenceStroke], resonances: dict[Kind, float]) -> Vibration:
+    """Which kind of operation a whole stroke with no command is, by its resonances and its rhythm."""
+    least = _OWN_RESONANCE if len(known) > 1 else _SURELY_OWN_RESONANCE  # stricter, with no other kind to compare
+    timings = {kind: usual.timing(stroke) for kind, usual in known.items() if resonances[kind] >= least}
+    alike = {kind: timing for kind, timing in timings.items() if timing.fit >= _LEAST_FIT_OF_A_KIND}
+    if not alike:
+        return Vibration.UNFAMILIAR if Kind.CLOSING in known else Vibration.NOT_AN_OPENING
+    kind = max(alike, key=lambda kind: resonances[kind] + _FIT_WEIGHT * alike[kind].likeness)
+    if kind is Kind.CLOSING:
+        return Vibration.CLOSING
+    # A closing rings the same frame, and may pass for a slow opening. The breaker's position then decides.
+    return Vibration.OPENING if alike[kind].likeness >= _SURE_LIKENESS else Vibration.UNFAMILIAR
 
 
 def _length_ms(usual: ReferenceStroke | None) -> float:

@@ -16,7 +16,7 @@ from daqmon_models.diagnosis import Coil
 from daqmon_models.features.aligner import Alignment, Template, align
 from daqmon_models.features.spectral_lines import line_spectrum, match_lines, mean_lines
 from daqmon_models.signal.cleaning import without_hum, without_spikes
-from daqmon_models.signal.onsets import Envelope, Movement, find_onsets
+from daqmon_models.signal.onsets import TRAIN_MS, Envelope, Movement, find_onsets
 from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ GROSS_DELAY_MS = 8.0
 GROSS_LEVEL_DB = 7.0
 _GROSS_DURATION = 0.22
 _GROSS_TAIL_DB = -15.0
+_GROSS_AFTER_END_DB = -12.0  # of the usual energy. A healthy stroke has -23 dB left by then
 _GROSS_TOGETHER_DB = 10.0  # of an opening and the closing before it
 _LEAST_FIT = 0.8
 _EARLY_MS = 4.0  # how much sooner than usual a healthy stroke's last impacts may come
@@ -89,6 +90,11 @@ class Timing:
         """How well a delay and a change of speed explain the stroke, up to 1."""
         return self.alignment.match - _FIT_PER_SCATTER_MS * self.alignment.scatter_ms
 
+    @property
+    def likeness(self) -> float:
+        """The fit, less the change of duration: how like the usual stroke it is at the usual speed, up to 1."""
+        return self.fit - abs(self.duration_change)
+
 
 class ReferenceStroke:
     """The usual stroke of one sensor, for one kind of operation."""
@@ -124,6 +130,10 @@ class ReferenceStroke:
         return float(np.median(times_ms)) if times_ms else None
 
     @property
+    def halfway_ms(self) -> float:
+        return (self.movement.onset_ms + self.movement.tail_ms) / 2
+
+    @property
     def tail_ms(self) -> float:
         """The time from which a healthy stroke has only its last impacts to come."""
         return self.movement.tail_ms - _EARLY_MS
@@ -136,6 +146,11 @@ class ReferenceStroke:
         """The energy from one time of the usual stroke on, against the usual."""
         usual_db = np.median([member.movement.envelope.between(from_ms).energy_db for member in self._members])
         return envelope.between(from_ms + delay_ms).energy_db - float(usual_db)
+
+    def initial_level_db(self, movement: Movement) -> float:
+        """The energy of a movement's first `TRAIN_MS`, relative to that of the usual stroke's, in dB."""
+        own, usual = (one.envelope.between(one.onset_ms, one.onset_ms + TRAIN_MS) for one in (movement, self.movement))
+        return own.energy_db - usual.energy_db
 
     def resonance(self, stroke: Stroke) -> float:
         """How well a stroke's spectral lines match the usual ones: about 1 for this stroke, and 0 for another frame."""
@@ -193,6 +208,9 @@ class ReferenceStroke:
             return ["its impacts come in another pattern"]
         if self.level_after_db(stroke.movement.envelope, self.tail_ms, delay_ms) < _GROSS_TAIL_DB:
             return ["its last impacts are missing"]
+        end_ms = self.movement.end_ms + delay_ms + max(timing.duration_change, 0) * self.movement.span_ms
+        if stroke.movement.envelope.between(end_ms + _EARLY_MS).energy_db - self._energy_db > _GROSS_AFTER_END_DB:
+            return ["more impacts follow its usual end"]
         return []
 
     def _place_of_delay(self, stroke: Stroke, delay_ms: float) -> list[str]:

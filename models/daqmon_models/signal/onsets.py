@@ -25,6 +25,8 @@ _IMPACT_SHARE = 0.05
 _IMPACT_RISE, _MAIN_RISE = 2.0, 1.5
 _RISE_STEPS = 2  # an impact may begin late in one step, and peak in the next
 _BEFORE_STEPS = 3
+# Half of one impact's energy comes in the first quarter of its span. Flow or friction spreads it more evenly.
+_LEAST_SUSTAINED_MS, _LEAST_SUSTAINED_SHARE = 10.0, 0.3
 _PAUSE_MS = 120.0  # vibration after this long a pause is another movement
 
 
@@ -70,10 +72,15 @@ class Movement:
     span_ms: float  # from 1% of its energy to 95%
     impacts_ms: tuple[float, ...]  # down to 26 dB below the peak
     main_impacts_ms: tuple[float, ...]
+    is_sustained: bool  # its level holds up for a while, where one impact's would decay
 
     @property
     def is_train(self) -> bool:
         return self.span_ms >= TRAIN_MS
+
+    @property
+    def is_one_impact(self) -> bool:
+        return len(self.impacts_ms) <= 1 and not (self.is_sustained or self.is_train)
 
 
 def find_onsets(envelope: Envelope) -> Movement:
@@ -81,7 +88,8 @@ def find_onsets(envelope: Envelope) -> Movement:
     envelope = _first_movement(envelope)
     levels_g, times_ms = envelope.levels_g, envelope.times_ms
     energy = np.cumsum(levels_g**2)
-    first, last, tail, end = np.searchsorted(energy, np.array([0.01, 0.95, 0.96, 0.995]) * energy[-1])
+    first, middle, last, tail, end = np.searchsorted(energy, np.array([0.01, 0.5, 0.95, 0.96, 0.995]) * energy[-1])
+    span_ms = float(times_ms[last] - times_ms[first])
     # Against the whole stroke's rms, since one violent impact would raise a threshold that followed the peak.
     main_g = _MAIN_SHARE * np.sqrt(np.mean(levels_g[first : last + 1] ** 2))
 
@@ -102,9 +110,10 @@ def find_onsets(envelope: Envelope) -> Movement:
         start_ms=start_ms,
         tail_ms=float(times_ms[tail]),
         end_ms=float(times_ms[end]),
-        span_ms=float(times_ms[last] - times_ms[first]),
+        span_ms=span_ms,
         impacts_ms=tuple(impacts_ms(_IMPACT_RISE, _IMPACT_SHARE * envelope.peak_g)),
         main_impacts_ms=(start_ms, *later_ms),
+        is_sustained=span_ms >= _LEAST_SUSTAINED_MS and bool(middle - first >= _LEAST_SUSTAINED_SHARE * (last - first)),
     )
 
 
