@@ -50,7 +50,8 @@ def run(
     try:
         from daqmon.config import BENCH_STATE_DIR, Config, load_config
         from daqmon.monitor import daemon
-        from daqmon.rig.configured import configured_rig, replay_rig, with_models_window
+        from daqmon.monitor.active_model import PinnedModel
+        from daqmon.rig.configured import configured_rig, replay_rig
     finally:
         gc.enable()
 
@@ -68,13 +69,15 @@ def run(
         config = config.model_copy(update={"log": config.log.model_copy(update={"file": None})})
     if simulated:
         config = config.model_copy(update={"device": config.device.model_copy(update={"kind": "simulated"})})
-    if model_file:
-        config = with_models_window(config, model_file)
+    pinned = PinnedModel.read(model_file) if model_file else None
+    if pinned and pinned.model:
+        window_ms = max(config.trigger.window_ms, pinned.model.window_ms)
+        config = config.model_copy(update={"trigger": config.trigger.model_copy(update={"window_ms": window_ms})})
     if replay:
         rig, config = replay_rig(replay, read, config, paced=not fast)
     else:
         rig = configured_rig(config, state_dir, paced=not fast)
-    daemon.run(rig, config, daemon.RunOptions(state_dir, model_file, simulated, operations, fast))
+    daemon.run(rig, config, daemon.RunOptions(state_dir, pinned, simulated, operations, fast))
 
 
 @click.command()

@@ -10,7 +10,7 @@ from daqmon.domain.alarm import LOW_SUPPLY
 from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Expectation, Outcome, Response, not_assessed, summary
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.channel import Channel, setup_difference
-from daqmon.domain.measuring import Measurement
+from daqmon.domain.measurement import Measurement
 from daqmon.domain.reference import Stroke, model_references
 from daqmon_models.diagnosis import NO_MOVEMENT_ADVICE, Diagnosis, Verdict, unassessed
 from daqmon_models.measures import Measures

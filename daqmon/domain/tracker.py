@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from daqmon.domain.alarm import HIDDEN_TRIP, STALLED, UNCOMMANDED, UNCONFIRMED
 from daqmon.domain.assessment import Assessment, Expectation, Outcome, Response, not_assessed
 from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.measuring import Measurement
+from daqmon.domain.measurement import Measurement
 from daqmon.domain.reference import References
 from daqmon.domain.sequence import Stage, next_step
 from daqmon.domain.transitions import BreakerState, CommandInput, Conclusion, Transition, Vibration, after, transition

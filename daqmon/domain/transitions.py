@@ -36,7 +36,7 @@ class CommandInput(Enum):
 
 
 class Vibration(Enum):
-    """What the sensors recorded. `measuring.py` sorts each capture into one of these."""
+    """What the sensors recorded. `measurement.py` sorts each capture into one of these."""
 
     # As the answer to a command.
     ANSWERED = "a stroke on every pole"

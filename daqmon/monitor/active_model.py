@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from daqmon.archive import baselines, model_versions, verdicts
@@ -15,7 +16,7 @@ from daqmon.domain.assessing import assess, changed_sensors, for_these_sensors, 
 from daqmon.domain.assessment import Assessment, Expectation, learning
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.measuring import Measurement
+from daqmon.domain.measurement import Measurement
 from daqmon.files.model_file import model_document, parse_model, read_model
 from daqmon.monitor.alarm_board import MODEL, AlarmBoard
 from daqmon.monitor.log import Log
@@ -41,6 +42,22 @@ def _unless_damaged() -> Iterator[None]:
             raise
 
 
+@dataclass(frozen=True)
+class PinnedModel:
+    """The model of `run --model`, or the reason that its file did not read. Capture goes on in either case."""
+
+    file_name: str
+    model: BreakerModel | None = None
+    trouble: str | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "PinnedModel":
+        try:
+            return cls(path.name, read_model(path))
+        except DaqmonError as error:
+            return cls(path.name, trouble=str(error))
+
+
 class ActiveModel:
     """The model that the daemon judges by, reloaded whenever another is activated."""
 
@@ -50,7 +67,8 @@ class ActiveModel:
         self._window_ms = window_ms
         self._trouble: str | None = None
         self._pinned = False
-        self._tried_to_refit: set[tuple[int, object]] = set()
+        self._to_refit: list[int] = []
+        self._searched_for_refits: int | None = None  # the id of the archive's file
         self._document: tuple[str, model_versions.Review] | None = None
         self._active: tuple[int, int | None] | None = None
         self._version: int | None = None
@@ -60,22 +78,23 @@ class ActiveModel:
         self.earlier: EarlierParts = {}  # of the sensors that are learning, by which their timing is still judged
         self._earlier_for: object = None
 
-    def start(self, model_file: Path | None, bench: Config | None) -> None:
+    def start(self, pinned: PinnedModel | None, bench: Config | None) -> None:
         """Load the first model.
 
         A model file holds for the whole run. A bench model holds until one is approved.
         """
         never_compile()
-        self._pinned = model_file is not None
-        try:
-            if model_file:
-                self._use_unarchived(read_model(model_file), f"from the file {model_file.name}")
-            elif bench and not self._writes.read(model_versions.active):
-                from daqmon.rig.simulated import bench_model  # a field daemon never loads the simulator
+        if pinned:
+            self._pinned, self._trouble = True, pinned.trouble
+            if pinned.model:
+                self._use_unarchived(pinned.model, f"from the file {pinned.file_name}")
+        elif bench and not self._writes.read(model_versions.active):
+            from daqmon.rig.simulated import bench_model  # a field daemon never loads the simulator
 
+            try:
                 self._use_unarchived(bench_model(bench), "bench model, trained on simulated operations")
-        except DaqmonError as error:
-            self._trouble = str(error)
+            except DaqmonError as error:
+                self._trouble = str(error)
         self.refresh()
 
     @property
@@ -109,11 +128,10 @@ class ActiveModel:
     def _refit_one(self, db: Db) -> None:
         """Refit one model of an earlier release, the active one first, so that no call takes long."""
         with _unless_damaged():
-            for version in model_versions.of_older_formats(db):
-                if (version, self._writes.file_id) not in self._tried_to_refit:
-                    self._tried_to_refit.add((version, self._writes.file_id))
-                    refit_stored(db, version)
-                    return
+            if self._searched_for_refits != self._writes.file_id:  # only an archive of an earlier release has any
+                self._searched_for_refits, self._to_refit = self._writes.file_id, model_versions.of_older_formats(db)
+            if self._to_refit:
+                refit_stored(db, self._to_refit.pop(0))
 
     def _follow_archive(self, db: Db) -> None:
         active = model_versions.active(db)

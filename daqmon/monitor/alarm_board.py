@@ -3,8 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from daqmon.archive import alarms, events, maintenance
-from daqmon.archive import blind_intervals as blind
+from daqmon.archive import alarms, blind_intervals, events, maintenance
 from daqmon.archive.database import Db
 from daqmon.domain.alarm import BREAKER_CAUSES, HISTORY, Alarm, breaker_alarm
 from daqmon.monitor.continuity import Continuity
@@ -82,22 +81,22 @@ class AlarmBoard:
 
     @staticmethod
     def _begin_downtime(db: Db, cause: str, since_s: float) -> None:
-        keys = blind.open_keys(db)
-        for key in keys - {DEVICE, blind.DOWN}:
-            blind.end(db, key, since_s)
+        keys = blind_intervals.open_keys(db)
+        for key in keys - {DEVICE, blind_intervals.DOWN}:
+            blind_intervals.end(db, key, since_s)
         if DEVICE not in keys:
-            blind.begin(db, blind.DOWN, cause, since_s)
+            blind_intervals.begin(db, blind_intervals.DOWN, cause, since_s)
 
     def armed(self, time_s: float) -> None:
         def write(db: Db) -> None:
-            blind.end(db, blind.DOWN, time_s)
-            blind.end(db, DEVICE, time_s)
+            blind_intervals.end(db, blind_intervals.DOWN, time_s)
+            blind_intervals.end(db, DEVICE, time_s)
 
         self._writes.submit(write)
         self.set(AlarmChange(DEVICE, None, time_s))
 
     def gap(self, gap: Gap) -> None:
-        self._writes.submit(lambda db: blind.add(db, gap.cause, gap.cause, gap.start_s, gap.end_s))
+        self._writes.submit(lambda db: blind_intervals.add(db, gap.cause, gap.cause, gap.start_s, gap.end_s))
 
     def set(self, change: AlarmChange) -> None:
         """Apply a change: latch a breaker alarm, or raise, update or clear a monitor alarm."""
@@ -125,9 +124,9 @@ class AlarmBoard:
         def write(db: Db) -> None:
             alarms.add(db, alarm)
             if key == DEVICE:
-                blind.end(db, blind.DOWN, time_s)
+                blind_intervals.end(db, blind_intervals.DOWN, time_s)
             if change.blinding:
-                blind.begin(db, key, problem, time_s)
+                blind_intervals.begin(db, key, problem, time_s)
 
         self._writes.submit(write)
         self._log_alarm(alarm)
@@ -139,7 +138,7 @@ class AlarmBoard:
     def _clear(self, key: str, time_s: float) -> None:
         def write(db: Db) -> None:
             alarms.clear(db, key, time_s)
-            blind.end(db, key, time_s)
+            blind_intervals.end(db, key, time_s)
 
         if self._monitor.pop(key, None):
             self._writes.submit(write)

@@ -4,16 +4,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from daqmon.archive import alarms, events, model_versions, verdicts
-from daqmon.archive import blind_intervals as blind
+from daqmon.archive import alarms, blind_intervals, events, model_versions, verdicts
 from daqmon.archive.database import Db
 from daqmon.archive.rescue import Damaged, Rescue, Rescued
 from daqmon.base.text import utc
 from daqmon.domain.alarm import HISTORY, breaker_alarm
+from daqmon.domain.alarm_rules import alarms_of
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
-from daqmon.domain.latching import alarms_of
 from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.log import Log
@@ -122,7 +121,7 @@ class CaptureStore:
                 return False
             alarms.add(db, alarm)
             since_s = alarm.raised_s - LONGEST_RECORD_MS / 1e3
-            blind.add(db, HISTORY, "lost with a damaged rescue file", since_s, alarm.raised_s)
+            blind_intervals.add(db, HISTORY, "lost with a damaged rescue file", since_s, alarm.raised_s)
             return True
 
         if self._writes.attempt(write):

@@ -3,8 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from daqmon.archive import alarms, events, facts
-from daqmon.archive import blind_intervals as blind
+from daqmon.archive import alarms, blind_intervals, events, facts
 from daqmon.archive.database import Db
 from daqmon.base.text import utc
 from daqmon.domain.alarm import HISTORY, Alarm, breaker_alarm
@@ -49,36 +48,38 @@ class Continuity:
         """Whether the archive has been emptied, replaced or restored since the daemon last read it."""
         if facts.get(db, facts.BACKED_UP_S) is not None or self._lacks_events(db):
             return True
-        return not self.remembers and blind.last_time_s(db) is not None
+        return not self.remembers and blind_intervals.last_time_s(db) is not None
 
     def record_break(self, db: Db) -> ContinuityReport | None:
         """Record the gap, carry the open alarms over, and keep ids from being used again. Returns what to log."""
         backed_up_s = facts.get(db, facts.BACKED_UP_S)
         facts.forget(db, facts.BACKED_UP_S)
-        known_s = max(filter(None, [backed_up_s, events.last_time_s(db), blind.last_time_s(db)]), default=None)
+        known_s = max(
+            filter(None, [backed_up_s, events.last_time_s(db), blind_intervals.last_time_s(db)]), default=None
+        )
         now_s, lacks_events = time.time(), self._lacks_events(db)
         reuse = f"event ids above {events.highest_id(db)} may have been used before"
         if self.last_event_id and self.last_event_id > events.highest_id(db):
             facts.put(db, facts.HIGHEST_EVENT_ID, self.last_event_id)
         if lacks_events and self.last_event_s:
             since_s = backed_up_s or events.time_before_s(db, self.last_event_s) or self.last_event_s
-            blind.add(db, HISTORY, _REPLACED, since_s, max(self.watched_until_s or 0, self.last_event_s))
+            blind_intervals.add(db, HISTORY, _REPLACED, since_s, max(self.watched_until_s or 0, self.last_event_s))
             self._carry_alarms(db)
             until = utc(self.last_event_s, "seconds")
             message = f"the archive was replaced, and lacks operations up to {until}; check its model too"
             if self.last_event_id is None:
                 message += f"; {reuse}"
         elif self.remembers:
-            blind.add(db, HISTORY, _REPLACED, known_s or now_s, self.watched_until_s or now_s)
+            blind_intervals.add(db, HISTORY, _REPLACED, known_s or now_s, self.watched_until_s or now_s)
             self._carry_alarms(db)
             return None
-        elif backed_up_s is None and blind.DOWN in blind.open_keys(db):
+        elif backed_up_s is None and blind_intervals.DOWN in blind_intervals.open_keys(db):
             # All the time since that stop is blind already.
             return ContinuityReport(
                 f"the archive was copied while stopped; if the original ran on, {reuse}", latched=False
             )
         else:
-            blind.add(db, HISTORY, _REPLACED, known_s or now_s, now_s)
+            blind_intervals.add(db, HISTORY, _REPLACED, known_s or now_s, now_s)
             message = (
                 f"this archive is a copy from {utc(known_s or now_s, 'seconds')}: any later operations are missing,"
                 f" and {reuse}"

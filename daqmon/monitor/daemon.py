@@ -15,7 +15,7 @@ from daqmon.base.text import printable
 from daqmon.config import Config
 from daqmon.domain.capture import FIELD_SOURCE, REPLAY_SOURCE, Capture
 from daqmon.monitor.acquisition import Acquisition
-from daqmon.monitor.active_model import ActiveModel
+from daqmon.monitor.active_model import ActiveModel, PinnedModel
 from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.capture_store import LOST, CaptureStore
 from daqmon.monitor.continuity import Continuity
@@ -42,7 +42,7 @@ class RunOptions:
     """The options of `daqmon run` that are not in the configuration."""
 
     state_dir: Path
-    model_file: Path | None = None
+    pinned_model: PinnedModel | None = None
     bench_model: bool = False
     operations: int | None = None
     fast: bool = False
@@ -113,12 +113,12 @@ class _Daemon:
         self._board.start(self._before)
         self._write_status()
         if self._options.bench_model:
-            self._model.start(self._options.model_file, self._config)
+            self._model.start(self._options.pinned_model, self._config)
             self._acquisition.start()
         else:
             # A real breaker does not wait, so listening comes first, and captures queue while the model loads.
             self._acquisition.start()
-            self._model.start(self._options.model_file, None)
+            self._model.start(self._options.pinned_model, None)
         self._recover()
         self._shut_down(self._loop())
 

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.measuring import is_stroke
+from daqmon.domain.measurement import is_stroke
 from daqmon_drivers.device import RATE_HZ, to_samples
 from daqmon_models.signal.screening import moved
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from daqmon.config import Config
 from daqmon.domain.capture import Capture
-from daqmon.domain.measuring import is_stroke
+from daqmon.domain.measurement import is_stroke
 from daqmon.monitor import stream_alarms
-from daqmon.monitor.capturing import as_capture
+from daqmon.monitor.capture_builder import as_capture
 from daqmon.monitor.inbox import Inbox
 from daqmon.monitor.limiter import CaptureCategory, Limiter, category_of
 from daqmon.monitor.messages import AlarmChange, Armed, FixedAlarm, Gap, Watched

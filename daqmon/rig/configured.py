@@ -45,16 +45,6 @@ def configured_rig(config: Config, state_dir: Path | None, paced: bool) -> Rig:
     return Rig(ni9234(config.device, config.sensor, config.trigger), sensor_setups(config), simulated=False)
 
 
-def with_models_window(config: Config, model_file: Path) -> Config:
-    """The configuration with its window lengthened to that of a model file, if the model needs more."""
-    from daqmon.files.model_file import read_model
-
-    with suppress(DaqmonError):  # the daemon reports a model that does not read, and captures without it
-        window_ms = max(config.trigger.window_ms, read_model(model_file).window_ms)
-        return config.model_copy(update={"trigger": config.trigger.model_copy(update={"window_ms": window_ms})})
-    return config
-
-
 def replay_rig(path: Path, read: ReadOptions, config: Config, paced: bool) -> tuple[Rig, Config]:
     """A rig that plays a recording, and the configuration changed to that recording's sensors and wiring."""
     from daqmon.files.replay import read_playback  # a field daemon never loads the file libraries

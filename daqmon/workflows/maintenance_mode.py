@@ -12,9 +12,9 @@ from daqmon.archive import alarms, audit, defects, events, maintenance
 from daqmon.archive.database import Db
 from daqmon.base.text import counted
 from daqmon.domain.alarm import FAILED_IN_MAINTENANCE, NO_MOVEMENT, Alarm, breaker_alarm
+from daqmon.domain.alarm_rules import alarms_of
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
-from daqmon.domain.latching import alarms_of
 from daqmon_models.diagnosis import Verdict
 
 _TIMER = "daqmon run"  # the author in the audit trail when maintenance ends by itself

@@ -6,8 +6,8 @@ import pytest
 
 from daqmon.archive import alarms, baselines, blind_intervals, events, facts, history_queries, verdicts
 from daqmon.domain.alarm import DEPARTURE, FAULT, breaker_alarm
+from daqmon.domain.alarm_rules import alarms_of
 from daqmon.domain.assessment import Assessment
-from daqmon.domain.latching import alarms_of
 from daqmon.status.exercise import exercise_warning
 from daqmon.status.health import Level
 from daqmon.status.points import readings

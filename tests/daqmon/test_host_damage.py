@@ -9,8 +9,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from daqmon.archive import blind_intervals as blind
-from daqmon.archive import database, events, maintenance, stored_context, verdicts
+from daqmon.archive import blind_intervals, database, events, maintenance, stored_context, verdicts
 from daqmon.archive.backups import copy_archive
 from daqmon.archive.rescue import Rescue
 from daqmon.domain.assessment import not_assessed
@@ -31,9 +30,9 @@ def state(tmp_path):
     return "--state-dir", tmp_path / "state"
 
 
-def blind_intervals(state):
+def recorded_outages(state):
     with database.opened(state[1]) as db:
-        return blind.between(db, 0, float("inf"))
+        return blind_intervals.between(db, 0, float("inf"))
 
 
 def test_a_damaged_rescue_file_is_kept_and_reported_once_as_a_lost_capture(play, state):
@@ -44,7 +43,7 @@ def test_a_damaged_rescue_file_is_kept_and_reported_once_as_a_lost_capture(play,
     first = play(Scene(1))
     assert (len(first.operations), first.keys) == (1, ["history"])
     assert "is lost: rescue/000000001.npz is damaged" in first.logged("alarm")[0]["message"]
-    assert any("rescue file" in interval.cause for interval in blind_intervals(state))
+    assert any("rescue file" in interval.cause for interval in recorded_outages(state))
     daqmon("ack", *state)
     assert (play(Scene(1)).keys, paths[0].read_bytes()) == ([], spoilt)
 
@@ -64,7 +63,7 @@ def test_a_backup_restored_in_place_hides_no_outage_and_reuses_no_id(play, state
     played = play(Scene(2, seed=1).open(1))
     assert [event.id for event in played.operations] == [1, 4]
     assert [(alarm.key, alarm.event_id) for alarm in played.alarms] == [("no_movement", 3), ("history", None)]
-    [gap] = [interval for interval in blind_intervals(state) if "replaced" in interval.cause]
+    [gap] = [interval for interval in recorded_outages(state) if "replaced" in interval.cause]
     assert gap.start_s <= backup_s < gap.end_s
     assert "acknowledged event 3" in daqmon("ack", 3, *state).stdout
 
@@ -76,7 +75,7 @@ def test_a_backup_restored_on_a_new_host_says_that_ids_may_repeat(play, state, t
     began_s = time.time()
     played = play(Scene(2, seed=1).open(1))
     assert "event ids above 1 may have been used before" in played.alarms[0].message
-    assert blind.total_s(blind_intervals(state), backup_s, began_s) == pytest.approx(began_s - backup_s)
+    assert blind_intervals.total_s(recorded_outages(state), backup_s, began_s) == pytest.approx(began_s - backup_s)
     assert play(Scene(1)).keys == ["history"]
 
 

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 
 from daqmon.archive import alarms, database, events, model_versions, verdicts
 from daqmon.domain.alarm import breaker_alarm
+from daqmon.domain.alarm_rules import alarms_of
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import NOTHING_KNOWN
-from daqmon.domain.latching import alarms_of
 from daqmon.files.model_file import model_document
 from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon_models.conditions import Conditions
