@@ -21,7 +21,9 @@ _UNUSED_FEATURES = (
     # This list takes the place of Playwright's, so it repeats what matters of that one.
     "PaintHolding,HttpsUpgrades,NetworkTimeServiceQuerying,OptimizationHints,MediaRouter,AimEnabled,Translate",
 )
-_LEAN = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={','.join(_UNUSED_FEATURES)}"]
+# A page lives for a second or two, which never repays V8's optimising compilers or its early collections.
+_V8 = "--js-flags=--max-optimized-bytecode-size=0 --no-maglev --min-semi-space-size=64 --no-flush-bytecode"
+_LEAN = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={','.join(_UNUSED_FEATURES)}", _V8]
 _WIDTHS, _HEIGHT = (390, 1_280), 600
 
 
