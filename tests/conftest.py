@@ -11,9 +11,11 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
+import joblib
 import pytest
 from hypothesis import settings
 
+from daqmon_models.classifier.reference import Reference
 from tests.support import processes, signals, standin
 from tests.support.fork_server import ForkServer
 from tests.support.processes import daqmon
@@ -78,10 +80,23 @@ def dataset_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def model_file(dataset_folder, tmp_path_factory):
-    """A model file, trained once for all workers, whose temporary folders share a parent that is new for each run."""
+def run_folder(tmp_path_factory):
+    """A folder that all workers share, and that is new for each run."""
     own = tmp_path_factory.getbasetemp()
-    path = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "model.json"
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture
+def _shared_fits(monkeypatch, run_folder):
+    """Fit each set of healthy records once in a run, though each retraining and each read of an old model asks."""
+    fit_once = joblib.Memory(run_folder / "fits", verbose=0).cache(Reference.fit.__func__)
+    monkeypatch.setattr(Reference, "fit", classmethod(fit_once))
+
+
+@pytest.fixture(scope="session")
+def model_file(dataset_folder, run_folder):
+    """A model file, trained once for all workers."""
+    path = run_folder / "model.json"
     with path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.exists():

@@ -11,7 +11,7 @@ from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.processes import daqmon, json_lines
 from tests.support.scene import Played, Scene
 
-pytestmark = pytest.mark.usefixtures("_short_review")
+pytestmark = pytest.mark.usefixtures("_short_review", "_shared_fits")
 
 POLES = [Mechanism.healthy(7, pole) for pole in range(3)]
 BY = ("--by", "the engineer")

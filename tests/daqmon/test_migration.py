@@ -16,6 +16,8 @@ from daqmon.status.status_file import StatusFileWriter
 from tests.support.processes import Process, daqmon, json_lines
 from tests.support.stored import unpack
 
+pytestmark = pytest.mark.usefixtures("_shared_fits")
+
 
 @pytest.fixture
 def old(tmp_path):

@@ -149,6 +149,7 @@ def test_a_restored_archive_loses_nothing_and_repeats_nothing(daemon, notifier):
     assert "loose_base" in notifier.hook.messages[-1]["message"]
 
 
+@pytest.mark.usefixtures("_shared_fits")
 def test_an_archive_of_schema_1_is_notified_once_through_its_migration(tmp_path, hook, monkeypatch):
     monkeypatch.setitem(collector.GRACE_S, "daemon", 600)  # no daemon runs, and a migration may outlast the usual grace
     state = next(stored.unpack("station-1", tmp_path).rglob("archive.sqlite")).parent

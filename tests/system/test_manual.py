@@ -3,12 +3,15 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from tests.support.manual import assert_shows, steps, toml_block
 from tests.support.processes import Process, daqmon, json_lines
 
 MANUAL = Path(__file__).parents[2] / "docs/operating.md"
 
 
+@pytest.mark.usefixtures("_shared_fits")
 def test_the_walk_through_from_learning_to_return_to_service(tmp_path):
     env = {"DAQMON_STATE_DIR": str(tmp_path / "state")}
     (tmp_path / "cb2.toml").write_text(toml_block(MANUAL))

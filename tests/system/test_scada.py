@@ -527,6 +527,7 @@ def test_dnp3_can_announce_a_restart_before_the_master_speaks_and_works_with_no_
 
 
 def test_a_missing_extra_gives_the_command_to_install_it(tmp_path):
-    missing = "import sys; sys.modules['py1815'] = sys.modules['hat'] = None; import daqmon.serve.server"
-    done = daqmon("serve", "--iec104-port", 0, "--state-dir", tmp_path, patch=missing, code=1)
-    assert "IEC 104 needs the scada extra: pip install 'daqmon[scada]'" in done.stderr
+    missing = "import sys; sys.modules['py1815'] = sys.modules['hat'] = None"
+    with serving(tmp_path, "--iec104-port", 0, patch=missing) as process:
+        assert process.wait() == 1
+    assert "IEC 104 needs the scada extra: pip install 'daqmon[scada]'" in process.output
