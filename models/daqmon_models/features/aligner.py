@@ -259,25 +259,26 @@ def _mismatch(curves: Curves, template: Template, shifts: Frames, covered_frames
     """The cost of each impact (rows) at each shift (columns)."""
     lead, size = -int(shifts[0]), curves.onset.size
     padding = (lead, template.curves.onset.size)
-    envelope_db, onset = np.pad(curves.envelope_db, padding), np.pad(curves.onset, padding)
-    frame = np.arange(envelope_db.size) - lead
-    covered = (frame < covered_frames) & (covered_frames > 0)
+    # Single precision halves the time of the alignment, which is the largest part of a diagnosis.
+    envelope_db, onset = (np.pad(curve.astype(np.float32), padding) for curve in (curves.envelope_db, curves.onset))
+    covered = (np.arange(onset.size) - lead < covered_frames) & (covered_frames > 0)
+    # Row f of each is the record's value at the template's frame f, for every shift.
+    own_db, own_onset, is_covered = (sliding_window_view(row, shifts.size) for row in (envelope_db, onset, covered))
 
     costs = []
     for impact, (low, high) in zip(template.impact_frames, _spans(template), strict=True):
-        at = low + np.arange(shifts.size)[:, None] + np.arange(high - low)
-        usual_onset, excess_db = (
-            template.curves.onset[low:high],
-            envelope_db[at] - template.curves.envelope_db[low:high],
-        )
+        usual_onset = template.curves.onset[low:high, None].astype(np.float32)
+        excess_db = own_db[low:high] - template.curves.envelope_db[low:high, None].astype(np.float32)
         # A louder impact is still that impact, so only its shape counts. A quieter one may be none at all.
-        shape_db = excess_db - np.maximum(excess_db.mean(axis=1, keepdims=True), 0)
+        shape_db = excess_db - np.maximum(excess_db.mean(axis=0), 0)
         level_cost = _ENVELOPE_WEIGHT * np.minimum(np.abs(shape_db) / _MOST_MISMATCH_DB, 1) ** 2
         # A shared onset counts twice, since it leaves neither the template's nor the record's unexplained.
-        shared = 2 * np.minimum(onset[at], usual_onset)
-        hidden = covered[at] & (excess_db > 0)
-        level_cost[hidden], shared = 0, np.where(hidden, np.maximum(shared, _HIDDEN_SHARE * 2 * usual_onset), shared)
-        cost = np.minimum(level_cost.sum(axis=1), _MISSING_COST) - shared.sum(axis=1)
+        shared = 2 * np.minimum(own_onset[low:high], usual_onset)
+        if covered_frames:
+            hidden = is_covered[low:high] & (excess_db > 0)
+            level_cost[hidden] = 0
+            shared = np.where(hidden, np.maximum(shared, _HIDDEN_SHARE * 2 * usual_onset), shared)
+        cost = np.minimum(level_cost.sum(axis=0), _MISSING_COST) - shared.sum(axis=0)
         # An impact past the record's end is as good as missing, or a stalled stroke would read as a very late one.
         costs.append(np.where(impact + shifts < size, cost, _MISSING_COST))
 
@@ -309,9 +310,10 @@ def _step(costs: Floats, interval: int) -> Floats:
     """For each shift, the least of a neighbouring impact's costs plus the penalty for the change of shift."""
     changes = np.arange(-round(_MOST_SHORTENING * interval), _frames(_MOST_LENGTHENING_MS) + 1)
     scale = _SHIFT_SCALE_MS / FRAME_MS + _SHIFT_SCALE_SHARE * interval
-    padded = np.pad(costs, (-changes[0], changes[-1]), constant_values=np.inf)
+    padded = np.full(costs.size + changes.size - 1, np.inf, dtype=np.float32)
+    padded[-changes[0] : costs.size - changes[0]] = costs
     penalty = _SHIFT_WEIGHT * np.log1p((changes / scale) ** 2) + _PENALTY_PER_MS * FRAME_MS * np.abs(changes)
-    return np.asarray((sliding_window_view(padded, changes.size) + penalty).min(axis=1))
+    return np.asarray((sliding_window_view(padded, costs.size) + penalty.astype(np.float32)[:, None]).min(axis=0))
 
 
 def _scatter_ms(impact_ms: Floats, shift_ms: Floats) -> float:
