@@ -24,7 +24,7 @@ from daqmon_models.settings import (
     TrainingError,
 )
 from daqmon_models.signal.screening import clipping, screen, still_ringing, unreadable
-from daqmon_models.training.outliers import find_outliers
+from daqmon_models.training.outliers import GROUP_SHARE, find_outliers
 from daqmon_models.training.window import needed_window_ms
 from daqmon_models.waveform import Waveform
 
@@ -33,7 +33,7 @@ Each = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]  # maps w
 
 # A model file keeps this many waveforms of a label, evenly spaced. Every record of a fault still becomes an example.
 _MOST_HEALTHY, _MOST_OF_A_FAULT = 200, 40
-_MOST_OUTLYING_SHARE = 0.25  # more than this is a second group
+
 _MOST_LISTED = 30
 
 
@@ -181,7 +181,7 @@ def _healthy_models(
     for index, (names, model) in first.items():
         outliers = {} if approved else find_outliers(model.reference)
         effects = {names[position]: effect.name for position, effect in outliers.items()}
-        if len(effects) > _MOST_OUTLYING_SHARE * len(names):
+        if len(effects) > GROUP_SHARE * len(names):
             raise TrainingError(poles[index].prefix + _two_groups(names, effects))
         for name, effect in effects.items():
             remarks.left_out[name] = f"{poles[index].prefix}unlike the rest of {HEALTHY}, in its {effect}"

@@ -3,21 +3,54 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from daqmon_models.arrays import Floats
 from daqmon_models.classifier.effects import Effect
 from daqmon_models.classifier.reference import Reference
 
-_OUTLYING_DISTANCE = 1.25
-_ROUNDS = 3
+GROUP_SHARE = 0.25  # more outliers than this are a second group
+
+# Many records that agree are stronger evidence than one, so they need not lie as far out.
+_LONE_DISTANCE, _GROUP_DISTANCE = 1.5, 1.15
+_AGREEING_RATIO = 1.6
+_MOST_ROUNDS = 6
 _MOST_PAIRED = 40
 
 
 def find_outliers(reference: Reference) -> dict[int, Effect]:
     """The positions of the outlying records, each with the effect in which it differs most.
 
-    A model of the most closely grouped half judges the rest, and takes in those that it accepts. Leaving out one record
-    at a time would not do, since two faulty records would vouch for each other. The model allows for any weather, so
-    records from different seasons are one class.
+    A model of the most closely grouped half judges the rest, and takes in those that it accepts, until it accepts no
+    more. So a long tail joins the class, and records beyond a gap do not. Leaving out one record at a time would not
+    do, since two faulty records would vouch for each other. The model allows for any weather, so records from different
+    seasons are one class.
     """
+    count = len(reference.rows)
+    others = np.setdiff1d(np.arange(count), _closest_half(reference))
+    for _ in range(_MOST_ROUNDS):
+        core = reference.with_rows(np.setdiff1d(np.arange(count), others).tolist()).healthy
+        weathers = map(reference.nominal.in_any_weather, reference.design[others])
+        departures = map(core.departure, reference.rows[others], weathers)
+        shares = np.array([one.sizes / one.limits for one in departures])
+        is_outlier = _is_outlier(shares, count)
+        worst, others = np.abs(shares[is_outlier]).argmax(axis=1), others[is_outlier]
+        if is_outlier.all() or not is_outlier.any():
+            break
+    return {int(index): core.effects[effect] for index, effect in zip(others, worst, strict=True)}
+
+
+def _is_outlier(shares: Floats, count: int) -> np.ndarray:
+    """For (records, effects) sizes as shares of their limits, whether each record is too far out."""
+    found = []
+    for own in shares:
+        worst = np.abs(own).argmax()
+        ratios = shares[:, worst] / (own[worst] or 1)
+        agreeing = np.sum((ratios > 1 / _AGREEING_RATIO) & (ratios < _AGREEING_RATIO))
+        found.append(abs(own[worst]) > (_GROUP_DISTANCE if agreeing > GROUP_SHARE * count else _LONE_DISTANCE))
+    return np.array(found)
+
+
+def _closest_half(reference: Reference) -> np.ndarray:
+    """The positions of just over half of the records, which lie nearest to one another in every effect."""
     healthy = reference.healthy
     rows = (
         np.nan_to_num(reference.rows - healthy.mean)[:, healthy.known]
@@ -32,16 +65,4 @@ def find_outliers(reference: Reference) -> dict[int, Effect]:
     apart = cdist(sizes, sizes, "chebyshev")
     half = len(rows) // 2 + 1
     center = np.sort(apart, axis=1)[:, :half].sum(axis=1).argmin()
-    members = sorted(np.argsort(apart[center])[:half].tolist())
-
-    outliers: dict[int, Effect] = {}
-    for _ in range(_ROUNDS):
-        core, outliers = reference.with_rows(members).healthy, {}
-        for index in sorted(set(range(len(rows))) - set(members)):
-            departure = core.departure(reference.rows[index], reference.nominal.in_any_weather(reference.design[index]))
-            if departure.distance > _OUTLYING_DISTANCE:
-                outliers[index] = core.effects[int(departure.distances.argmax())]
-        if not outliers or len(members) + len(outliers) == len(rows):
-            break
-        members = [index for index in range(len(rows)) if index not in outliers]
-    return outliers
+    return np.argsort(apart[center])[:half]
