@@ -20,6 +20,7 @@ from daqmon_models.settings import Settings
 _TRIP_MS, _START_MS, _STROKE_MS = 7.0, 15.0, 60.0
 _BROAD_LINES_WEIGHT = 0.4  # weather moves resonances apart by less than a broad line's width
 _STRONG_ONSET = 0.7
+_OWN_TIME = 0.5  # the weight that even the first impact has, for a time of its own
 _MOST_OCTAVES = 2.0  # below the middle mode; the lowest mode is too broad to have a frequency of its own
 
 
@@ -57,30 +58,30 @@ class EffectPrior:
     day: float = 0.0  # from one day to another, at the same temperature
     rest: float = 0.0  # for a long rest
     supply: float = 0.0  # for each ms by which the supply is expected to slow the armature
-    tail: float = 1.0  # widens the limit of an estimate that rests on few samples, and so has heavy tails
+    tail: float = 1.0  # widens the limit of an estimate whose healthy scatter has heavier tails than a Gaussian
     frost: int = 0  # the sign in which thick oil moves it, and in which it has a long tail
 
 
 EFFECT_TABLE = {
     EffectKind.DELAY: EffectPrior("ms", "delay_tolerance_ms", 0.15, rest=0.2, supply=0.2),
-    EffectKind.RELEASE: EffectPrior("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.35, supply=0.25),
+    EffectKind.RELEASE: EffectPrior("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.35, supply=0.25, tail=1.05),
     EffectKind.STROKE: EffectPrior("%", "stroke_tolerance_percent", 0.7, rest=0.2, frost=1),
-    EffectKind.LATER_IMPACTS: EffectPrior("ms", 0.0, 0.35, day=0.15, frost=1),
-    EffectKind.IMPACT_TIME: EffectPrior("ms", "impact_tolerance_ms", 0.15, day=0.15, supply=0.1, frost=1),
-    EffectKind.LEVEL: EffectPrior("dB", "level_tolerance_db", 0.22, day=0.2),
+    EffectKind.LATER_IMPACTS: EffectPrior("ms", 0.0, 0.25, day=0.15, tail=1.05, frost=1),
+    EffectKind.IMPACT_TIME: EffectPrior("ms", "impact_tolerance_ms", 0.15, day=0.15, supply=0.1, tail=1.05, frost=1),
+    EffectKind.LEVEL: EffectPrior("dB", "level_tolerance_db", 0.3, day=0.2, tail=1.15),
     EffectKind.TILT: EffectPrior("dB/octave", 0.35, 0.07, day=0.14),
-    EffectKind.DAMPING: EffectPrior("%", 5.0, 2.0, day=3.0),
-    EffectKind.IMPACT_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.22, day=0.5, supply=0.2, frost=-1),
-    EffectKind.BLOCK_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.25, tail=1.4, frost=-1),
-    EffectKind.BAND_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.3, tail=1.95),
-    EffectKind.MODE_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.3, tail=1.25),
-    EffectKind.SPECTRUM: EffectPrior("dB", 1.0, 0.13, tail=1.6),
-    EffectKind.PITCH: EffectPrior("%", "frequency_tolerance_percent", 0.25, day=0.12),
-    EffectKind.RESONANCES: EffectPrior("", 0.03, 0.08, day=0.015),
-    EffectKind.EXTRA_IMPACT: EffectPrior("dB", 4.0, 0.5, tail=1.7),
-    EffectKind.ARMATURE: EffectPrior("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.1, supply=0.2),
+    EffectKind.DAMPING: EffectPrior("%", 5.0, 3.0, day=3.0),
+    EffectKind.IMPACT_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.22, day=0.5, supply=0.2, tail=1.1, frost=-1),
+    EffectKind.BLOCK_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.15, tail=1.45, frost=-1),
+    EffectKind.BAND_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.3, tail=2.05),
+    EffectKind.MODE_LEVEL: EffectPrior("dB", "level_tolerance_db", 0.3, tail=1.5),
+    EffectKind.SPECTRUM: EffectPrior("dB", 1.0, 0.13, tail=2.2),
+    EffectKind.PITCH: EffectPrior("%", "frequency_tolerance_percent", 0.25, day=0.12, tail=1.35),
+    EffectKind.RESONANCES: EffectPrior("", 0.03, 0.08, day=0.015, tail=1.45),
+    EffectKind.EXTRA_IMPACT: EffectPrior("dB", 4.0, 0.5, tail=2.2),
+    EffectKind.ARMATURE: EffectPrior("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.1, supply=0.2, tail=1.1),
     EffectKind.RESISTANCE: EffectPrior("%", 10.0, 4.0, supply=1.0),
-    EffectKind.CUTOFF: EffectPrior("ms", 4.0, 0.5),
+    EffectKind.CUTOFF: EffectPrior("ms", 4.0, 0.5, tail=1.2),
 }
 
 
@@ -131,18 +132,22 @@ def _timing(extractor: Extractor) -> Iterator[Effect]:
     yield Effect(
         EffectKind.DELAY, vector(shift_ms=1, armature_ms=1, cutoff_ms=1), weight=max(impact_ms[0] / _TRIP_MS, 1)
     )
-    yield Effect(
-        EffectKind.RELEASE, vector(shift_ms=index >= first, cutoff_ms=1), weight=max(template.start_ms / _START_MS, 1)
-    )
     if impact_ms.size == 1:
         return
+    # However loud the first impact is, the latch or the valve may come after it.
+    released = index >= max(first, 1)
+    yield Effect(
+        EffectKind.RELEASE, vector(shift_ms=released, cutoff_ms=1), weight=max(template.start_ms / _START_MS, 1)
+    )
     since_start_ms = np.maximum(impact_ms - template.start_ms, 0)
     yield Effect(EffectKind.STROKE, vector(shift_ms=since_start_ms / 100, cutoff_ms=template.stroke_ms / 200))
     impact_ms_span = np.ptp(impact_ms)
     for impact, at_ms in enumerate(impact_ms):
         # The further the mechanism has travelled, the more the conditions can have changed its timing.
         weight = ((at_ms - impact_ms[0]) / impact_ms_span) ** 2 * max(impact_ms_span / _STROKE_MS, 1)
-        yield Effect(EffectKind.IMPACT_TIME, vector(shift_ms=index == impact), at_ms, weight=weight)
+        yield Effect(
+            EffectKind.IMPACT_TIME, vector(shift_ms=index == impact), at_ms, weight=np.hypot(weight, _OWN_TIME)
+        )
         if impact > first:
             yield Effect(EffectKind.LATER_IMPACTS, vector(shift_ms=index >= impact), at_ms, weight=weight)
 
@@ -164,7 +169,8 @@ def _levels(extractor: Extractor) -> Iterator[Effect]:
         # A faint onset is most often a rebound, which comes and goes with the conditions.
         weight = max(_STRONG_ONSET / onsets[impact], 1) ** 2
         yield Effect(EffectKind.IMPACT_LEVEL, vector(lsvd_db=gain * (impact_of_span == impact)), at_ms, weight=weight)
-        yield Effect(EffectKind.SPECTRUM, vector(spectrum_change_db=np.arange(impact_of_span[-1] + 1) == impact), at_ms)
+        own = np.arange(onsets.size) == impact
+        yield Effect(EffectKind.SPECTRUM, vector(spectrum_change_db=own), at_ms, weight=weight)
     for block, at_ms in enumerate(extractor.span_ms):
         column = np.arange(impact_of_span.size) == block
         yield Effect(EffectKind.BLOCK_LEVEL, vector(lsvd_db=column), at_ms)

@@ -15,7 +15,7 @@ from daqmon_models.classifier.covariates import CAUSES, SUPPLY, VISCOSITY, Covar
 from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.settings import Settings
 
-_PRIOR_RECORDS = 50  # the weight of the structured covariance against the records' own
+_PRIOR_RECORDS = 80  # the weight of the structured covariance against the records' own
 _OWN_VARIANCE = 0.35  # the rest of a feature's variance is that of its kind
 _FROST_TAIL = 0.3  # the most by which a limit widens on the side to which frost moves it
 _MEASURED_SHARE = 0.8  # of the training records must have a feature for it to be judged

@@ -36,7 +36,8 @@ _FULL_ONSET_DB = (
 
 _LEAST_IMPACT_ONSET, _CLEAR_ONSET = 0.27, 0.5
 _LEAST_IMPACT_SPACING_MS = 2.5
-_MAIN_IMPACT_DB = 12.0  # below the loudest impact; the armature's click is weaker than this
+# A main impact is within this much of the loudest, or of the median impact. The armature's click is weaker than both.
+_BELOW_LOUDEST_DB, _BELOW_MEDIAN_DB = 12.0, 3.0
 _BEFORE_MS, _AFTER_MS = 2.5, 6.0  # the part of the curves that is compared around each impact
 
 _MOST_MISMATCH_DB = 8.0
@@ -148,7 +149,8 @@ class Template:
             frames = np.zeros(1, dtype=np.intp)
         reach = _frames(_LEAST_IMPACT_SPACING_MS)
         levels_db = np.array([curves.envelope_db[frame : frame + reach].max() for frame in frames])
-        main = np.flatnonzero(levels_db >= levels_db.max() - _MAIN_IMPACT_DB)
+        least_db = min(levels_db.max() - _BELOW_LOUDEST_DB, np.median(levels_db) - _BELOW_MEDIAN_DB)
+        main = np.flatnonzero(levels_db >= least_db)
         clear = np.flatnonzero(curves.onset[frames] >= _CLEAR_ONSET)
         return cls(curves, frames, int(main[0]), int(max(main[-1], clear.max(initial=0))))
 
