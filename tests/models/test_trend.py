@@ -9,8 +9,6 @@ from daqmon_models.waveform import Waveform
 from tests.support.signals import BREAKER, trained
 
 LIMITS, SCATTER = Measures(delay_ms=4, duration_ms=2), Measures(delay_ms=0.2, duration_ms=0.1)
-SCATTERED = pytest.mark.xfail(reason="scatter brings the first alarm at 0.65 of the limit, which weather could explain")
-LIKE_COLD = pytest.mark.xfail(reason="a late and slow stroke looks like cold weather, up to its first alarm")
 
 
 def watch(mechanisms):
@@ -26,14 +24,7 @@ def watch(mechanisms):
     return None
 
 
-@pytest.mark.parametrize(
-    ("condition", "final"),
-    [
-        ("core_jam", 0.3),
-        pytest.param("weak_spring", 0.8, marks=SCATTERED),
-        pytest.param("poor_lubrication", 0.8, marks=LIKE_COLD),
-    ],
-)
+@pytest.mark.parametrize(("condition", "final"), [("core_jam", 0.3), ("weak_spring", 0.8), ("poor_lubrication", 0.8)])
 def test_slow_wear_is_warned_of_before_its_first_alarm(condition, final):
     assert watch(CONDITIONS[condition](BREAKER, severity) for severity in np.linspace(0, final, 150)) == "warning"
 
@@ -83,6 +74,19 @@ def test_more_is_allowed_where_the_stroke_slows_with_the_delay_as_in_the_cold(du
     shares = np.linspace(0, 0.65, 40)
     history = [Measures(delay_ms=4 * share, duration_ms=2 * share * duration_sign) for share in shares]
     assert any(one.is_drifting for one in outlooks(history, LIMITS, SCATTER)) is drifting
+
+
+@pytest.mark.parametrize(
+    ("pitch_percent", "day_sd_db", "drifting"), [(0, 0, True), (0.2, 0, False), (-0.2, 0, False), (0, 0.8, False)]
+)
+def test_more_is_allowed_where_the_pitch_moves_too_or_the_days_differ(pitch_percent, day_sd_db, drifting):
+    days_db = np.random.default_rng(3).normal(0, day_sd_db, 40)
+    history = [
+        Measures(delay_ms=2.2 * share, duration_ms=0, level_db=day_db, pitch_percent=pitch_percent * share)
+        for share, day_db in zip(np.linspace(0, 1, 40), days_db, strict=True)
+    ]
+    limits = LIMITS.model_copy(update={"pitch_percent": 1, "level_db": 1})
+    assert outlooks(history, limits, SCATTER)[0].is_drifting is drifting
 
 
 def test_a_change_that_the_classifier_allows_for_the_conditions_is_no_drift_and_not_at_its_limit():

@@ -132,13 +132,12 @@ def _timing(extractor: Extractor) -> Iterator[Effect]:
     yield Effect(
         EffectKind.DELAY, vector(shift_ms=1, armature_ms=1, cutoff_ms=1), weight=max(impact_ms[0] / _TRIP_MS, 1)
     )
+    # However loud the first impact is, the latch or the valve may come after it.
+    released = index >= min(max(first, 1), index[-1])
+    weight = max(template.start_ms / _START_MS, 1)
+    yield Effect(EffectKind.RELEASE, vector(shift_ms=released, cutoff_ms=1), weight=weight)
     if impact_ms.size == 1:
         return
-    # However loud the first impact is, the latch or the valve may come after it.
-    released = index >= max(first, 1)
-    yield Effect(
-        EffectKind.RELEASE, vector(shift_ms=released, cutoff_ms=1), weight=max(template.start_ms / _START_MS, 1)
-    )
     since_start_ms = np.maximum(impact_ms - template.start_ms, 0)
     yield Effect(EffectKind.STROKE, vector(shift_ms=since_start_ms / 100, cutoff_ms=template.stroke_ms / 200))
     impact_ms_span = np.ptp(impact_ms)

@@ -50,10 +50,6 @@ class Aspect(Enum):
     def __init__(self, words: str, unit: str, tolerance: float, sister_tolerance: float | None) -> None:
         self.words, self.unit, self.tolerance, self.sister_tolerance = words, unit, tolerance, sister_tolerance
 
-    @property
-    def is_timing(self) -> bool:
-        return self.sister_tolerance is not None
-
 
 _ADVICE = {
     Aspect.PATTERN: "The mechanism no longer moves as it did. Check that it completes its travel, and time it.",

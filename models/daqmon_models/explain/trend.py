@@ -56,11 +56,13 @@ _DRAWS = np.random.default_rng(0).standard_normal((3, 100))
 _DRAWS = np.hstack([_DRAWS, -_DRAWS])  # fixed, so that one history always gives one outlook
 
 _TREND_PROBABILITY = 0.8
-_WARNING_PROBABILITY, _RECOVERY_PROBABILITY = 0.85, 0.05
+_WARNING_PROBABILITY, _RECOVERY_PROBABILITY = 0.75, 0.05
 # The share of its limit that a healthy measure may use: with no sign of weather, and at the most.
-_ALONE, _WITH_WEATHER = 0.4, 0.8
-_WEATHER_GAIN = 2.0  # weather may move one measure this many times as far as those that show it
-_USUAL_DISTANCE = 0.5  # of a healthy operation: the largest of many tests, each with its limit near four sigma
+_ALONE, _WITH_WEATHER = 0.25, 0.8
+# What is added to that share for each sign of weather, which is itself a share of a limit.
+_PER_SEASON, _PER_WIDENING, _PER_SCATTER = 5.0, 2.0, 2.0
+_MOVED_BY_WEATHER = (DELAY, DURATION, LEVEL)
+_USUAL_DISTANCE = 0.35  # of a healthy operation: the largest of many tests, each with its limit near four sigma
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,17 @@ class _Posterior:
         return np.where(np.abs(self.level) >= 1, 0.0, left * self.future_factor)
 
 
+@dataclass(frozen=True)
+class _Fit:
+    """One measure's posterior, and what its series says about the weather."""
+
+    posterior: _Posterior
+    limit: float  # in the measure's unit
+    recent: float  # the mean of the latest few values, as a share of that limit
+    widening: float  # the share of that limit which the classifier has added for the conditions
+    added_sd: float  # the scatter that service has added to the baseline's, as a share of the limit
+
+
 def outlooks(
     history: Sequence[Measures], limits: Measures, scatter: Measures, references: Sequence[Hashable] | None = None
 ) -> list[Outlook]:
@@ -124,22 +137,21 @@ def outlooks(
     the measures get a new zero, and their rate runs on.
     """
     references = references or [None] * len(history)
-    fits: dict[Measure, tuple[float, _Posterior]] = {}
+    fits: dict[Measure, _Fit] = {}
     for measure in _FOLLOWED:
-        limit = _judged(measure, limits)
+        usual_limit = _judged(measure, limits)
         values = [_judged(measure, measures) for measures in history]
         known = [index for index, value in enumerate(values) if value is not None]
-        if limit and len(known) >= LEAST_OPERATIONS:
-            limit = max(limit, _least_recent_limit(measure, history))
-            shares = np.array([values[index] for index in known]) / limit
-            noise_sd = max((_judged(measure, scatter) or 0) / limit, _LEAST_NOISE_SD)
-            fits[measure] = limit, _fit(shares, [references[index] for index in known], noise_sd)
-    levels = {measure: posterior.mean_level for measure, (_, posterior) in fits.items()}
-    found = []
-    for measure, (limit, posterior) in fits.items():
-        widened = 1 - (_judged(measure, limits) or 0) / limit
-        found.append(_outlook(measure, limit, posterior, _healthy_share(measure, widened, levels, history)))
-    return found
+        if usual_limit and len(known) >= LEAST_OPERATIONS:
+            limit = max(usual_limit, _least_recent_limit(measure, history))
+            scatter_sd = max((_judged(measure, scatter) or 0) / limit, _LEAST_NOISE_SD)
+            shares = _without_outliers(np.array([values[index] for index in known]) / limit, scatter_sd)
+            # Second differences show the scatter, whatever the trend.
+            noise_variance = max(scatter_sd**2, np.mean(np.diff(shares, 2) ** 2) / 6)
+            posterior = _fit(shares, [references[index] for index in known], scatter_sd, noise_variance)
+            recent, added_sd = float(shares[-LEAST_OPERATIONS:].mean()), math.sqrt(noise_variance - scatter_sd**2)
+            fits[measure] = _Fit(posterior, limit, recent, 1 - usual_limit / limit, added_sd)
+    return [_outlook(measure, fit, _healthy_share(measure, fits, history)) for measure, fit in fits.items()]
 
 
 def _judged(measure: Measure, measures: Measures) -> float | None:
@@ -159,18 +171,22 @@ def _least_recent_limit(measure: Measure, history: Sequence[Measures]) -> float:
     return float(np.median([abs(value) / distance if value and distance else 0 for value, distance in recent]))
 
 
-def _healthy_share(
-    measure: Measure, widened: float, levels: dict[Measure, float], history: Sequence[Measures]
-) -> float:
+def _healthy_share(measure: Measure, fits: dict[Measure, _Fit], history: Sequence[Measures]) -> float:
     """How much of its limit this measure could be using now on a healthy breaker.
 
-    `levels` are the measures' present shares. `widened` is the part of this limit that the classifier has added for
-    the conditions.
+    Weather has signs that wear seldom has. It moves the pitch together with the other measures, cold makes the stroke
+    both late and slow, and its changes from day to day add to the scatter.
     """
-    # Weather shows in the pitch, and in a delay and a duration that change alike: cold makes it both late and slow.
-    timing = [levels[one] for one in (DELAY, DURATION) if one in levels] or [0]
-    weather = max(abs(levels.get(PITCH, 0)), min(timing), -max(timing), widened)
-    share = min(_ALONE + _WEATHER_GAIN * weather, _WITH_WEATHER)
+    moved = [fits[one] for one in _MOVED_BY_WEATHER if one in fits]
+    if measure is PITCH:
+        pitch = max((abs(fit.posterior.mean_level) for fit in moved), default=0) / 2
+    else:
+        pitch = abs(fits[PITCH].posterior.mean_level) if PITCH in fits else 0
+    added_sd = sum(fit.added_sd for fit in moved) / max(len(moved), 1)
+    timing = [fits[one].recent for one in (DELAY, DURATION) if one in fits] or [0]
+    alike = max(min(timing), -max(timing))
+    season = max(_PER_SEASON * max(pitch, alike), _PER_WIDENING * fits[measure].widening)
+    share = min(_ALONE + season + _PER_SCATTER * added_sd, _WITH_WEATHER)
     if measure is not DISTANCE:
         return share
     # The distance is never near 0, so its share is of the way from its first values to the boundary.
@@ -189,11 +205,8 @@ def _without_outliers(shares: Floats, noise_sd: float) -> Floats:
     return np.clip(shares, medians - margin, medians + margin)
 
 
-def _fit(shares: Floats, references: Sequence[Hashable], scatter_sd: float) -> _Posterior:
+def _fit(values: Floats, references: Sequence[Hashable], scatter_sd: float, noise_variance: float) -> _Posterior:
     """Fit the longest run of latest operations that one curve describes, so that an old excursion hides no new one."""
-    values = _without_outliers(shares, scatter_sd)
-    # Day-to-day weather adds to the baseline's scatter. Second differences show the sum, whatever the trend.
-    noise_variance = max(scatter_sd**2, np.mean(np.diff(values, 2) ** 2) / 6)
     count = len(values)
     while True:
         posterior, variance = _regress(values[-count:], references[-count:], scatter_sd)
@@ -250,7 +263,8 @@ def _regress(values: Floats, references: Sequence[Hashable], scatter_sd: float) 
     return _Posterior(*(column.ravel() for column in np.broadcast_arrays(*columns))), variance
 
 
-def _outlook(measure: Measure, limit: float, posterior: _Posterior, healthy_share: float) -> Outlook:
+def _outlook(measure: Measure, fit: _Fit, healthy_share: float) -> Outlook:
+    posterior, limit = fit.posterior, fit.limit
     weight, level, rate = posterior.weight, posterior.level, posterior.rate
     is_lasting = posterior.age >= LEAST_OPERATIONS
     # A step beyond the limit is a sudden fault, which has its own alarm.

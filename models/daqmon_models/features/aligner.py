@@ -265,7 +265,7 @@ def _mismatch(curves: Curves, template: Template, shifts: Frames, covered_frames
     envelope_db, onset = (np.pad(curve.astype(np.float32), padding) for curve in (curves.envelope_db, curves.onset))
     covered = (np.arange(onset.size) - lead < covered_frames) & (covered_frames > 0)
     # Row f of each is the record's value at the template's frame f, for every shift.
-    own_db, own_onset, is_covered = (sliding_window_view(row, shifts.size) for row in (envelope_db, onset, covered))
+    own_db, own_onset = (sliding_window_view(curve, shifts.size) for curve in (envelope_db, onset))
 
     costs = []
     for impact, (low, high) in zip(template.impact_frames, _spans(template), strict=True):
@@ -277,7 +277,7 @@ def _mismatch(curves: Curves, template: Template, shifts: Frames, covered_frames
         # A shared onset counts twice, since it leaves neither the template's nor the record's unexplained.
         shared = 2 * np.minimum(own_onset[low:high], usual_onset)
         if covered_frames:
-            hidden = is_covered[low:high] & (excess_db > 0)
+            hidden = sliding_window_view(covered, shifts.size)[low:high] & (excess_db > 0)
             level_cost[hidden] = 0
             shared = np.where(hidden, np.maximum(shared, _HIDDEN_SHARE * 2 * usual_onset), shared)
         cost = np.minimum(level_cost.sum(axis=0), _MISSING_COST) - shared.sum(axis=0)
