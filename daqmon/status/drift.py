@@ -2,8 +2,7 @@
 
 from statistics import fmean
 
-from daqmon.archive import baselines
-from daqmon.archive import history_queries as browsing
+from daqmon.archive import baselines, history_queries
 from daqmon.archive.database import Db
 from daqmon.archive.history_queries import ALL_TIME, NO_ID
 from daqmon.domain.capture import Kind
@@ -19,7 +18,7 @@ def drift(db: Db, health: Health) -> dict[Measure, dict[str, float]]:
     found: dict[Measure, dict[str, float]] = {measure: {} for measure in MEASURES}
     for channel, sensor in enumerate(health.last.context.sensors if health.last else ()):
         baseline_id = baselines.of_sensor(db, channel)
-        openings = browsing.measured(db, channel, Kind.OPENING, ALL_TIME, range(NO_ID), _MOST_SEARCHED)
+        openings = history_queries.measured(db, channel, Kind.OPENING, ALL_TIME, range(NO_ID), _MOST_SEARCHED)
         recent = [one.measures for one in openings if one.normal and one.baseline_id == baseline_id][-RECENT_OPENINGS:]
         for measure in MEASURES:
             values = [value for value in map(measure.of, recent) if value is not None]

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from daqmon.archive import alarms, baselines, database, defects, drifts, events, labels, model_versions
-from daqmon.archive import history_queries as browsing
+from daqmon.archive import alarms, baselines, database, defects, drifts, events, history_queries, labels, model_versions
 from daqmon.archive.database import Db
 from daqmon.archive.history_queries import Measured
 from daqmon.base.text import counted, utc
@@ -127,7 +126,9 @@ class PoleTrend:
 
 
 def _history(db: Db, kind: Kind, sensor: int, name: str, most: int) -> History:
-    operations = browsing.measured(db, sensor, kind, browsing.ALL_TIME, range(browsing.NO_ID), most)
+    operations = history_queries.measured(
+        db, sensor, kind, history_queries.ALL_TIME, range(history_queries.NO_ID), most
+    )
     repair, labelled = defects.last_repair(db, sensor), labels.in_force(db)
     after_id = repair.after_event_id if repair else 0
     latest = operations[-_MOST_FOLLOWED:]
@@ -149,7 +150,7 @@ def _trend(history: History, model: BreakerModel) -> PoleTrend | None:
 def breaker_trends(source: ArchiveReader) -> list[PoleTrend]:
     """The trend of each pole and kind that a model has learned; empty if there has been no model."""
     with source.reading() as db:
-        revision = browsing.revision(db), events.last_time_s(db)
+        revision = history_queries.revision(db), events.last_time_s(db)
     return _breaker_trends(source, revision)
 
 

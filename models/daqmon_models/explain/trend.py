@@ -139,12 +139,11 @@ def outlooks(
     references = references or [None] * len(history)
     fits: dict[Measure, _Fit] = {}
     for measure in _FOLLOWED:
-        usual_limit = _judged(measure, limits)
-        values = [_judged(measure, measures) for measures in history]
+        usual_limit, usual_sd, *values = _judged(measure, [limits, scatter, *history])
         known = [index for index, value in enumerate(values) if value is not None]
         if usual_limit and len(known) >= LEAST_OPERATIONS:
-            limit = max(usual_limit, _least_recent_limit(measure, history))
-            scatter_sd = max((_judged(measure, scatter) or 0) / limit, _LEAST_NOISE_SD)
+            limit = max(usual_limit, _least_recent_limit(values, history))
+            scatter_sd = max((usual_sd or 0) / limit, _LEAST_NOISE_SD)
             shares = _without_outliers(np.array([values[index] for index in known]) / limit, scatter_sd)
             # Second differences show the scatter, whatever the trend.
             noise_variance = max(scatter_sd**2, np.mean(np.diff(shares, 2) ** 2) / 6)
@@ -154,21 +153,21 @@ def outlooks(
     return [_outlook(measure, fit, _healthy_share(measure, fits, history)) for measure, fit in fits.items()]
 
 
-def _judged(measure: Measure, measures: Measures) -> float | None:
-    """The compensated figure where there is one, and otherwise the raw one; None unless it is finite."""
-    compensated = _COMPENSATED.get(measure, measure).of(measures)
-    value = measure.of(measures) if compensated is None else compensated
-    return value if value is not None and math.isfinite(value) else None
+def _judged(measure: Measure, rows: Sequence[Measures]) -> list[float | None]:
+    """Each row's compensated figure where there is one, and otherwise its raw one; None unless it is finite."""
+    compensated = map(_COMPENSATED.get(measure, measure).of, rows)
+    values = [measure.of(row) if value is None else value for row, value in zip(rows, compensated, strict=True)]
+    return [value if value is not None and math.isfinite(value) else None for value in values]
 
 
-def _least_recent_limit(measure: Measure, history: Sequence[Measures]) -> float:
+def _least_recent_limit(values: Sequence[float | None], history: Sequence[Measures]) -> float:
     """The least that the classifier has lately allowed this measure.
 
     It allows more than the stated limit in unfamiliar conditions, and for a change that looks like weather. A value v
     that was judged at distance d shows that the limit was then at least |v| / d.
     """
-    recent = [(_judged(measure, one), one.distance) for one in history[-LEAST_OPERATIONS:]]
-    return float(np.median([abs(value) / distance if value and distance else 0 for value, distance in recent]))
+    recent = list(zip(values, history, strict=True))[-LEAST_OPERATIONS:]
+    return float(np.median([abs(value) / one.distance if value and one.distance else 0 for value, one in recent]))
 
 
 def _healthy_share(measure: Measure, fits: dict[Measure, _Fit], history: Sequence[Measures]) -> float:
