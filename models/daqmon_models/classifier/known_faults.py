@@ -13,7 +13,7 @@ from daqmon_models.features.spectral_lines import match_lines
 
 _SAME = 0.85  # likeness, for a name
 _SIMILAR = 0.67  # for a resemblance
-_CLEAR_LEAD = 0.11  # over the best example of any other fault
+_CLEAR_LEAD = 0.14  # over the best example of any other fault
 _SIZES = (0.4, 2.5)  # times the example's, within which it can name a fault
 _SAME_LINES = 0.7  # of the correlation that a healthy record has with the healthy lines
 _LEAST_LENGTH = 4.5  # of a signature whose direction is more than scatter

@@ -38,13 +38,15 @@ _BAND_HZ = np.linspace(200, 11_400, BANDS + 1)[:-1] + 350
 _LOCAL_MS = np.linspace(7.5, RECORD_MS - 7.5, 10)
 _SPREAD_MS = 6.0  # a sister's impact may lie a few ms away, and must still overlap
 _FADE_SIGMAS = 2.0
-# How much each part counts in a likeness, where that is not 1. The start tells faults apart best, and the parts that
-# are spread over many elements, or that nearly any fault changes, do so least.
-_PART_WEIGHTS = {"start_ms": 1.5, "release_ms": 1.5} | dict.fromkeys(
-    ("stretch_percent", "slips_ms", "extra_db", "bands_db", "local_spectra"), 0.55
-)
+# How much each part counts in a likeness, where that is not 1. The start and the strength tell faults apart best, and
+# the parts that are spread over many elements, or that nearly any fault changes, do so least.
+_PART_WEIGHTS = {
+    **dict.fromkeys(("start_ms", "release_ms", "strength_db"), 1.5),
+    **dict.fromkeys(("pitch_percent", "damping_percent"), 0.7),
+    **dict.fromkeys(("stretch_percent", "slips_ms", "extra_db", "bands_db", "local_spectra"), 0.55),
+}
 _WEIGHTS = np.concatenate([np.full(length, _PART_WEIGHTS.get(name, 1.0)) for name, (length, _) in PARTS.items()])
-_COMPRESSED_FROM = 8.0  # a larger change counts by its logarithm, so that it does not hide the pattern of the others
+_COMPRESSED_FROM = 5.0  # a larger change counts by its logarithm, so that it does not hide the pattern of the others
 
 
 def signature_of(comparison: Comparison) -> Floats:
