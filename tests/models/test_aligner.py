@@ -23,6 +23,11 @@ def test_the_template_has_the_mechanisms_impacts():
     assert TEMPLATE.first_main == 1
 
 
+def test_an_end_stop_far_louder_than_the_rest_is_not_the_start():
+    breaker = BREAKER.louder(np.where(np.arange(6) == 5, 20, 0)[:, None])
+    assert Template.fit(made("normal", 5, breaker=breaker)).first_main == 1
+
+
 @pytest.mark.parametrize(
     "changed",
     [

@@ -34,4 +34,5 @@ def test_the_check_that_is_shown_first_is_the_one_that_decided():
         [c.distance for c in drawn.checks]
     )
     assert [check.name for check in drawn.checks if check.distance > 1] == ["delay"]
+    assert {"release", "stroke"} <= {check.name for check in drawn.checks}
     assert (drawn.shifts.own > drawn.shifts.high).all()

@@ -30,6 +30,22 @@ def test_so_is_a_jam_among_records_whose_levels_scatter_widely(seed):
         train(dataset(normal=[drawn.operate(one, drawn.Conditions(), rng)[0][1_280:] for one in breakers]), Settings())
 
 
+@pytest.mark.parametrize("least", [0.4, 0.8])
+def test_so_is_a_jam_whose_size_varies(least):
+    jams = [made("core_jam", 1, seed, severity=severity)[0] for seed, severity in enumerate(np.linspace(least, 1.5, 8))]
+    with pytest.raises(TrainingError, match="The other has 8"):
+        train(dataset(normal=made("normal", 12) + jams), Settings())
+
+
+def test_delays_with_a_long_tail_and_no_gap_are_one_class():
+    rng = np.random.default_rng(0)
+    delays_ms = [0] * 13 + [1, 2, 2.5, 3.5, 5, 7, 7.5]
+    assert (
+        train(dataset(normal=[BREAKER.slowed(delay_ms).record(rng) for delay_ms in delays_ms]), Settings()).left_out
+        == {}
+    )
+
+
 def test_so_are_several_faults_that_together_pass_a_quarter():
     mixed = made("normal", 12) + made("core_jam", 4) + made("failed_buffer", 4, severity=1.4)
     with pytest.raises(TrainingError, match="The other has 8"):

@@ -29,6 +29,7 @@ class Departure:
     expected: Floats  # the change from the mean that the conditions account for
     judged: NDArray[np.bool_]
     covariance: Floats  # of the judged features
+    weights: Floats  # (effects, judged features): they give each effect's size from the residual
     sizes: Floats  # of each effect, in its unit, if it were the only one
     limits: Floats  # the size at which each reaches the boundary
 
@@ -40,6 +41,13 @@ class Departure:
     def distance(self) -> float:
         """The largest size of any effect, as a share of its limit. It is 1 on the boundary."""
         return float(self.distances.max())
+
+    def sizes_without(self, patterns: Floats) -> Floats:
+        """Each effect's size in what remains after a least-squares fit of these (patterns, features)."""
+        residual, patterns = self.residual[self.judged], patterns[:, self.judged]
+        weighted = _solved(self.covariance, patterns)
+        fitted = np.linalg.lstsq(weighted @ patterns.T, weighted @ residual)[0]
+        return np.asarray(self.weights @ (residual - fitted @ patterns))
 
 
 @dataclass(frozen=True)
@@ -153,8 +161,8 @@ class HealthyModel:
         frost = np.sign(sizes) == [effect.prior.frost for effect in self.effects]
         limits *= 1 + _FROST_TAIL * frost * self._frost(covariates)
         limits[limits == 0] = np.inf
-        worse, every = (np.abs(sizes) / limits).argmax(axis=0), np.arange(len(patterns))
-        return Departure(residual, expected, judged, covariance, sizes[worse, every], limits[worse, every])
+        worse = (np.abs(sizes) / limits).argmax(axis=0), np.arange(len(patterns))
+        return Departure(residual, expected, judged, covariance, weights[worse], sizes[worse], limits[worse])
 
 
 def _threshold(effects: Sequence[Effect], rate: float) -> float:

@@ -1,6 +1,6 @@
 """The few effects that together account for a record's departure, by forward selection."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,10 +30,11 @@ _HEADLINE_SHARE = 0.75  # of its limit, from which a figure of a faulty record i
 
 @dataclass(frozen=True)
 class EffectSize:
-    """One effect and its size, in its own unit, with the other findings allowed for."""
+    """One effect with its size and its limit, in its own unit, with the other findings allowed for."""
 
     effect: Effect
     size: float
+    limit: float
 
     @property
     def kind(self) -> EffectKind:
@@ -44,29 +45,10 @@ def findings(comparison: Comparison) -> list[EffectSize]:
     """The effects that put a record outside the boundary, the most telling first. Empty if it is inside."""
     if comparison.distance <= 1:
         return []
-    healthy, departure = comparison.reference.healthy, comparison.departure
-    # After whitening, the noise is the same in every direction, and least squares is the best estimate.
-    root = np.linalg.cholesky(departure.covariance)
-    patterns = np.linalg.solve(root, healthy.patterns[:, departure.judged].T).T
-    residual = np.linalg.solve(root, departure.residual[departure.judged])
-    limits = healthy.threshold * np.array([effect.prior.tail for effect in healthy.effects])
-
+    healthy = comparison.reference.healthy
     # Where impacts may have been taken for one another, their times would mislead.
-    told = np.array([comparison.features.alignment.is_regular or kind not in _OF_THE_PATTERN for kind in healthy.kinds])
-    chosen: list[int] = []
-    while len(chosen) < _MOST_FINDINGS:
-        basis = np.linalg.qr(patterns[chosen].T)[0]
-        rest = patterns - patterns @ basis @ basis.T
-        lengths = np.linalg.norm(rest, axis=1)
-        scores = np.where(lengths > 1e-6, np.abs(rest @ residual) / np.maximum(lengths, 1e-6) / limits, 0)
-        if scores.max() <= 1:
-            break
-        chosen.append(int(scores.argmax()))
-    chosen = chosen or [int(departure.distances.argmax())]
-    sizes = np.linalg.lstsq(patterns[chosen].T, residual)[0]
-    found = [EffectSize(healthy.effects[index], float(size)) for index, size in zip(chosen, sizes, strict=True)]
-
-    found = [_as_measured(comparison, one) for one, index in zip(found, chosen, strict=True) if told[index]]
+    untold = () if comparison.features.alignment.is_regular else _OF_THE_PATTERN
+    found = [_as_measured(comparison, one) for one in _selected(comparison) if one.kind not in untold]
     found = [
         one for one in found if one.kind is not EffectKind.IMPACT_LEVEL or abs(one.size) > _LEAST_IMPACT_DB
     ] or found
@@ -75,8 +57,37 @@ def findings(comparison: Comparison) -> list[EffectSize]:
         size = comparison.reading(name, compensated=True)
         is_new = all(one.kind is not kind for one in found)
         if is_new and size and abs(size) > (_HEADLINE_SHARE if has_main_finding else 1) * comparison.limit(name):
-            found.append(EffectSize(healthy.effects[healthy.kinds.index(kind)], size))
+            found.append(EffectSize(healthy.effects[healthy.kinds.index(kind)], size, comparison.limit(name)))
     return [one for one in found if one.kind not in _DETAILS] or found
+
+
+def _selected(comparison: Comparison) -> list[EffectSize]:
+    """Stepwise regression: add the effect that explains most, and drop any that a later one makes needless."""
+    healthy, departure = comparison.reference.healthy, comparison.departure
+    # After whitening, the noise is the same in every direction, and least squares is the best estimate.
+    root = np.linalg.cholesky(departure.covariance)
+    patterns = np.linalg.solve(root, healthy.patterns[:, departure.judged].T).T
+    residual = np.linalg.solve(root, departure.residual[departure.judged])
+    sigmas = healthy.threshold * np.array([effect.prior.tail for effect in healthy.effects])
+
+    chosen: list[int] = []
+    while len(chosen) < _MOST_FINDINGS:
+        basis = np.linalg.qr(patterns[chosen].T)[0]
+        rest = patterns - patterns @ basis @ basis.T
+        lengths = np.linalg.norm(rest, axis=1)
+        scores = np.where(lengths > 1e-6, np.abs(rest @ residual) / np.maximum(lengths, 1e-6) / sigmas, 0)
+        if scores.max() <= 1:
+            break
+        chosen.append(int(scores.argmax()))
+    while chosen:
+        weights = np.linalg.pinv(patterns[chosen].T)
+        sizes, limits = weights @ residual, sigmas[chosen] * np.linalg.norm(weights, axis=1)
+        if (np.abs(sizes) > limits).all():
+            return list(map(EffectSize, [healthy.effects[index] for index in chosen], sizes.tolist(), limits.tolist()))
+        del chosen[int((np.abs(sizes) / limits).argmin())]
+    # The record is outside only by an effect's own features.
+    worst = int(departure.distances.argmax())
+    return [EffectSize(healthy.effects[worst], float(departure.sizes[worst]), float(departure.limits[worst]))]
 
 
 def _as_measured(comparison: Comparison, finding: EffectSize) -> EffectSize:
@@ -87,4 +98,4 @@ def _as_measured(comparison: Comparison, finding: EffectSize) -> EffectSize:
     weights = finding.effect.pattern * departure.judged * (span_rank == 0)
     if not weights.any():
         return finding
-    return EffectSize(finding.effect, float(weights @ departure.residual / weights.sum()))
+    return replace(finding, size=float(weights @ departure.residual / weights.sum()))

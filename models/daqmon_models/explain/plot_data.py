@@ -133,9 +133,8 @@ def _changes(comparison: Comparison, weights: Floats, tested_as: EffectKind) -> 
         gains = weights @ finding.effect.pattern
         row = int(gains.argmax())
         if abs(own[row] - expected[row]) <= limits[row]:
-            index = next(index for index, effect in enumerate(healthy.effects) if effect is finding.effect)
             expected[row] = own[row] - gains[row] * finding.size
-            limits[row] = gains[row] * departure.limits[index]
+            limits[row] = gains[row] * finding.limit
     rows = np.array([own, expected - limits, expected + limits])
     rows[:, weights[:, ~departure.judged].any(axis=1)] = np.nan
     return rows
@@ -157,17 +156,18 @@ def _most_changed_spectrum(comparison: Comparison) -> tuple[float, Curve] | None
 
 
 def _checks(comparison: Comparison) -> list[Check]:
-    departure, checks = comparison.departure, {}
-    for index in np.argsort(departure.distances):
-        effect, limit = comparison.reference.healthy.effects[index], float(departure.limits[index])
+    """A large change also pushes related tests out, so other kinds are tested on what the findings leave."""
+    departure, healthy = comparison.departure, comparison.reference.healthy
+    sizes = departure.sizes
+    if found := findings(comparison):
+        is_found = np.isin(healthy.kinds, [one.kind for one in found])
+        sizes = np.where(is_found, sizes, departure.sizes_without(np.array([one.effect.pattern for one in found])))
+    checks, distances = {}, np.abs(sizes) / departure.limits
+    for index in np.argsort(distances):
+        effect, limit = healthy.effects[index], float(departure.limits[index])
         if np.isfinite(limit) and (comparison.timed or effect.kind is not EffectKind.DELAY):
-            size, distance = float(departure.sizes[index]), float(departure.distances[index])
+            size, distance = float(sizes[index]), float(distances[index])
             checks[effect.kind] = Check(effect.name, distance, size, limit, effect.prior.unit)
-    # A large change also pushes related tests past their limits. Listing those would point to a sound part.
-    outside = {kind for kind, check in checks.items() if check.distance > 1}
-    named = {finding.kind for finding in findings(comparison)}
-    if outside & named:
-        checks = {kind: check for kind, check in checks.items() if kind in named or kind not in outside}
     return sorted(checks.values(), key=lambda check: -check.distance)
 
 
