@@ -182,6 +182,6 @@ def test_a_kill_at_any_statement_leaves_the_old_archive_whole(old):
 def test_a_migration_that_fails_leaves_no_backups_and_is_not_soon_tried_again(old, monkeypatch):
     attempts = []
     monkeypatch.setitem(migrations.STEPS, 2, lambda db: attempts.append(1) or db.execute("DROP TABLE missing"))
-    with closing(WriteQueue(old / "state")) as ledger:
-        assert (ledger.retry(), ledger.retry(), "migration failed" in ledger.trouble) == (False, False, True)
+    with closing(WriteQueue(old / "state")) as writes:
+        assert (writes.retry(), writes.retry(), "migration failed" in writes.trouble) == (False, False, True)
     assert (attempts, list(old.glob("state/archive-*"))) == ([1], [])

@@ -47,6 +47,12 @@ class Notifier:
         return [title.removeprefix("CB7: ") for title in self.hook.titles[before:]]
 
 
+@pytest.fixture(autouse=True)
+def _no_throttle(monkeypatch):
+    """Apprise waits a second between two e-mails, which would show nothing here."""
+    monkeypatch.setattr("apprise.NotifyBase.request_rate_per_sec", 0)
+
+
 @pytest.fixture
 def daemon(tmp_path):
     with ScriptedDaemon(tmp_path / "state") as started:

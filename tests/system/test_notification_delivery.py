@@ -19,6 +19,7 @@ QUICK = (
     "from daqmon.outputs.notify import sender, collector\n"
     "sender.BREAKER_GAP_S = sender._LONGEST_RETRY_S = sender._FIRST_RETRY_S = 0.1\n"
     "collector.GRACE_S['daemon'] = 0.1\n"
+    "import apprise; apprise.NotifyBase.request_rate_per_sec = 0\n"
 )
 # Stands in for systemd. Each `serve` is forked with its imports done, and dies with this process.
 RESTARTING = """

@@ -145,10 +145,10 @@ def test_two_faulty_poles_are_both_named_and_drawn_on_one_scale(book, reader, th
 def test_a_changed_sensor_costs_the_other_poles_nothing(book, reader, three_poles):
     a, b, c = three_poles.sensors
     book.use(replace(three_poles, sensors=(a, b, c.model_copy(update={"identity": "serial 1"}))))
-    heard = capture(*(made(condition, 1, 100)[0] for condition in ("normal", "core_jam", "normal")))
+    captured = capture(*(made(condition, 1, 100)[0] for condition in ("normal", "core_jam", "normal")))
     channels = (a, b, c.model_copy(update={"identity": "serial 2"}), COMMAND_CHANNEL)
     with book.writing() as db:
-        event = events.add(db, heard.with_context(channels=channels))
+        event = events.add(db, captured.with_context(channels=channels))
     assert [pole.verdict for pole in book.judge(event).channels.values()] == ["normal", "known_fault", "unassessed"]
     reader.open("operation-1")
     reader.sees("#sensor-2 .decisions", "delay", "outside")
@@ -208,11 +208,11 @@ def test_a_trend_warning_is_on_its_own_plot_alone(book, reader, three_poles):
 def test_earlier_pages_by_events_within_one_day(book, reader, model, monkeypatch):
     monkeypatch.setattr(trends, "MOST_POINTS", 2)
     book.use(model)
-    heard = capture(made("normal", 1)[0])
-    found = assess(heard, model)
+    captured = capture(made("normal", 1)[0])
+    found = assess(captured, model)
     for second in range(5):
         with book.writing() as db:
-            event = events.add(db, heard.with_context(time_s=1.7e9 + second))
+            event = events.add(db, captured.with_context(time_s=1.7e9 + second))
         book.judge(event, found=found)
     reader.open("trend")
     for link, expected in [("Earlier", [2, 3]), ("Earlier", [1]), ("Latest", [4, 5])]:
