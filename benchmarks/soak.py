@@ -1,5 +1,7 @@
-"""10,000 commands at full speed through the stand-in library, with device failures at random moments."""
+"""Many commands at full speed through the stand-in library, with device failures at random moments."""
 
+import argparse
+import sys
 import time
 from collections import Counter
 
@@ -8,14 +10,13 @@ import numpy as np
 from benchmarks.common import memory_mb, station_and_model, table
 from tests.support.standin import frames
 
-COMMANDS = 10_000
 CODES = [-200279, -200361, -200284, -88709, -50405, -201390]
 
 
-def script(station, rng):
+def script(station, count, rng):
     plays = [station.ni.stored(frames(station.vibration(c), samples=6_001)) for c in ["normal"] * 18 + ["core_jam"] * 2]
     calm = 0
-    for _ in range(COMMANDS):
+    for _ in range(count):
         # A device that fails again within seconds, time after time, is meant to end the process.
         if calm > 15 and rng.random() < 0.05:
             yield f"fail {rng.choice(CODES)} {rng.integers(8_000)} {rng.integers(30_000)} {rng.integers(3)}"
@@ -28,16 +29,20 @@ def script(station, rng):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--commands", type=int, default=10_000)
+    count = parser.parse_args().commands
     with station_and_model() as (station, model_file):
         station.configure(limits={"operations_a_day": 10**6})
-        lines = list(script(station, np.random.default_rng(0)))
+        lines = list(script(station, count, np.random.default_rng(0)))
         daemon = station.start("--model", model_file, "--fast")
         station.ni.do(*lines)
         memory = {}
-        while (done := len(station.ni.calls("command"))) < COMMANDS:
+        while (done := len(station.ni.calls("command"))) < count:
             assert daemon.popen.poll() is None, daemon.output[-2_000:]
             memory[done] = memory_mb(daemon)
-            time.sleep(2)
+            print(f"{done} of {count} commands", end="\r", file=sys.stderr)
+            time.sleep(count / 2_000)  # about a hundred readings in all
         assert daemon.stop() == 0
 
         events, intervals = station.events(), station.blind()
@@ -46,9 +51,7 @@ if __name__ == "__main__":
         missed = [command for command in commands if command["sample"] not in captured]
         hidden = [c for c in missed if not any(i.start_s <= c["time_s"] <= (i.end_s or np.inf) for i in intervals)]
         invented = captured.keys() - {command["sample"] for command in commands}
-        first_mb, last_mb = (
-            np.median([mb for n, mb in memory.items() if start < n < start + 1_000]) for start in (1_000, 9_000)
-        )
+        first_mb, last_mb = (np.median([mb for n, mb in memory.items() if 10 * n // count == k]) for k in (1, 9))
         rows = {
             "Commands": len(commands),
             "Device failures injected": sum(line.startswith("fail") for line in lines),
@@ -58,8 +61,8 @@ if __name__ == "__main__":
             "Unaccounted for, doubled or invented": (
                 wrong := len(hidden) + len(invented) + len(events) - len(captured)
             ),
-            "Memory at commands 1,000–2,000, MB": float(first_mb),
-            "Memory at commands 9,000–10,000, MB": float(last_mb),
+            "Memory in the second tenth of the commands, MB": float(first_mb),
+            "Memory in the last tenth, MB": float(last_mb),
         }
         table("Soak (stand-in device)", ["", ""], rows.items())
         assert not wrong, hidden[:5]

@@ -69,6 +69,8 @@ def classify(stroke: Stroke, known: KnownStrokes, follows_command: bool, meets_c
 def _direction(stroke: Stroke, known: KnownStrokes, resonances: dict[Kind, float]) -> Vibration:
     """Whether a whole stroke is an opening or a closing, by its resonances, its rhythm and its speed."""
     least = OWN_RESONANCE if len(known) > 1 else _SURELY_OWN_RESONANCE  # stricter, with no other kind to compare
+    if max(resonances.values()) >= least:
+        least /= 2  # it is this frame's, and a match of resonances scatters too much to rule the other kind out
     timings = {kind: usual.timing(stroke) for kind, usual in known.items() if resonances[kind] >= least}
     alike = {kind: timing.likeness for kind, timing in timings.items() if timing.fit >= _LEAST_FIT}
     if not alike:

@@ -14,7 +14,7 @@ from daqmon.domain.reference import MOST_MEMBERS, ReferenceStroke, Stroke
 from daqmon_models.settings import HEALTHY
 
 _MOST_TRIED = 50
-_LEAST_TO_AGREE = 2
+LEAST_TO_AGREE = 2
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,16 @@ class ProvisionalReferences:
 
     def __init__(self, operations: list[_Operation], sensors: int) -> None:
         # One operation whose command stayed on may have been no stroke at all. Two show that a relay holds it.
-        has_relay = sum(one.command_is_held for one in operations) >= _LEAST_TO_AGREE
+        has_relay = sum(one.command_is_held for one in operations) >= LEAST_TO_AGREE
         self._operations = [one for one in operations if has_relay or not one.command_is_held]
         self.command_ends = not has_relay if self._operations else None
         self.references = tuple(
             ReferenceStroke([one.strokes[sensor] for one in self._operations]) if self._operations else None
             for sensor in range(sensors)
         )
+
+    def __len__(self) -> int:
+        return len(self._operations)
 
     @cached_property
     def _changes(self) -> list[list[list[str]]]:
@@ -49,10 +52,12 @@ class ProvisionalReferences:
     def is_settled(self) -> bool:
         """Whether most of them agree, so that an operation can be said to depart from them."""
         agreeing = sum(not any(changes) for changes in self._changes)
-        return agreeing >= _LEAST_TO_AGREE and 2 * agreeing > len(self._operations)
+        return agreeing >= LEAST_TO_AGREE and 2 * agreeing > len(self._operations)
 
     def outliers(self) -> list[tuple[Event, list[list[str]]]]:
         """The first operations that the later ones show to be grossly different, each with its changes."""
+        if len(self) <= LEAST_TO_AGREE:
+            return []  # none is left over to differ, and aligning them is slow
         pairs = zip(self._operations, self._changes, strict=True)
         return [(one.event, found) for one, found in pairs if any(found) and not one.event.label and self.is_settled]
 

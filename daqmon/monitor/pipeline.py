@@ -21,7 +21,7 @@ from daqmon.domain.tracker import CaptureDecision, HealthyBehaviour, Tracker, re
 from daqmon.domain.transitions import LATE_S, Conclusion
 from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.capture_store import CaptureStore, Location
-from daqmon.monitor.first_operations import FirstOperations
+from daqmon.monitor.first_operations import LEAST_TO_AGREE, FirstOperations
 from daqmon.monitor.log import Log
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.workflows.baseline_change import timing_change
@@ -172,14 +172,13 @@ class Pipeline:
             found = found.with_finding(POLE_SPREAD, message)
         if words := timing_change(decision.capture, self._model.earlier):
             return found.with_finding(DEPARTURE, words)
-        learning = self._sensors_learning(kind)
-        if learning and self._first.of_kind[kind].is_settled:
-            moved = [one for one in learning if decision.expectation.responses[one] is Response.STROKE]
-            changes = [
-                decision.measurement.gross_changes(one) if one in moved else [] for one in range(len(self._sensors))
-            ]
-            if words := self._departure(kind, changes):
-                return found.with_finding(DEPARTURE, f"unlike the earlier {kind}s: {words}")
+        first = self._first.of_kind[kind]
+        if len(first) < LEAST_TO_AGREE:
+            return found
+        moved = [one for one in self._sensors_learning(kind) if decision.expectation.responses[one] is Response.STROKE]
+        changes = [decision.measurement.gross_changes(one) if one in moved else [] for one in range(len(self._sensors))]
+        if (words := self._departure(kind, changes)) and first.is_settled:
+            return found.with_finding(DEPARTURE, f"unlike the earlier {kind}s: {words}")
         return found
 
     def _sensors_learning(self, kind: Kind) -> list[int]:

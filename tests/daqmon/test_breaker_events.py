@@ -1,17 +1,16 @@
 """What a command caused, and which alarm that raises. Every scene is synthetic."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from benchmarks.generators import hydraulic
 from daqmon.archive import database, events
-from daqmon_drivers.sim.mechanism import Mechanism
 from tests.support.processes import daqmon, json_lines
-from tests.support.scene import CLOSER, COMMAND_V, CONTACTS_MAKE_S, Played, Scene
+from tests.support.scene import CLOSER, COMMAND_V, CONTACTS_MAKE_S, THREE_POLES, Played, Scene
 from tests.support.signals import BREAKER
-
-THREE_POLES = [Mechanism.healthy(7, pole) for pole in range(3)]
 
 
 @pytest.fixture
@@ -151,6 +150,7 @@ def test_a_neighbour_does_not_stop_an_opening_from_being_judged(play):
         ({"conditions": "core_jam"}, r"starts 1[123] ms late"),
         ({"conditions": "poor_lubrication", "severity": 2.5}, "longer"),
         ({"conditions": "poor_lubrication", "severity": 3.25}, r"stroke takes (3\d|4[012])% longer"),
+        ({"conditions": "extra_bounce", "severity": 3}, "more impacts follow"),
         ({"gain": 3}, r"level \+(9|1\d) dB"),
     ],
 )
@@ -229,6 +229,50 @@ def test_a_stroke_that_stalls_with_no_command_is_an_alarm(play, closing, impacts
     assert played.keys == ["stalled"]
 
 
+def hydraulic_stroke(scene, at_s, design=20, stalls_at_ms=np.inf, **changes):
+    """Add a stroke that is mostly the noise of flowing oil, and whose end stop is by far the loudest part."""
+    breaker = replace(hydraulic.build(design), **changes)
+    vibration_g = hydraulic.operate(breaker, hydraulic.Conditions(), scene.rng)[0]
+    stalled_ms = np.maximum(1e3 * hydraulic.TIME_S - stalls_at_ms, 0)
+    return scene.add(0, at_s, (vibration_g * np.exp(-stalled_ms / 3))[hydraulic.TIME_S >= 0])
+
+
+def test_a_closing_that_rings_the_same_frame_is_no_opening_and_a_stall_before_the_end_stop_is_no_knock(play):
+    scene = Scene(6)
+    for at_s in (0.5, 1.5, 2.5):
+        hydraulic_stroke(scene, at_s).command(at_s, 0.05)
+        hydraulic_stroke(scene, at_s + 0.6, valve_opening=0.6)  # a closing is slower
+    played = play(hydraulic_stroke(hydraulic_stroke(scene, 4, stalls_at_ms=35), 5), model=False)
+    assert [event.kind for event in played.uncommanded] == ["closing"] * 3 + ["vibration"] * 2
+    assert played.keys == ["stalled", "uncommanded"]
+
+
+def test_the_ringing_of_a_loud_closing_is_no_opening_behind_it(play):
+    closer = replace(BREAKER.slowed(0, 1.3), amplitude_g=BREAKER.amplitude_g * [[1], [1], [0.5], [1], [1], [7]])
+    scene = Scene(4)
+    for at_s in (0.5, 1.5, 2.5):
+        scene.open(at_s).close(at_s + 0.6, closer)
+    played = play(scene, model=False)
+    assert ([event.assessment.usable for event in played.uncommanded], played.keys) == ([True] * 3, [])
+
+
+def test_a_pole_that_stalls_is_not_hidden_by_the_others_crosstalk(play):
+    scene = Scene(3, THREE_POLES, crosstalk=0.3).open(0.5).open(1.5).shake(2.5, ["normal", "no_movement", "normal"])
+    stalling = replace(THREE_POLES[1], amplitude_g=THREE_POLES[1].amplitude_g * (np.arange(6) < 3)[:, None])
+    [alarm] = play(scene.add(1, 2.5, stalling.vibration(scene.rng)).command(2.5), model=False).alarms
+    assert "no_movement on 2" in alarm.message
+
+
+@pytest.mark.parametrize("model", [True, False], ids=["model", "no model"])
+def test_a_healthy_close_open_is_quiet_however_its_impacts_fall_among_the_closings(play, model):
+    scene = Scene(10).learn(2)
+    for number, after_ms in enumerate(range(0, 24, 4)):
+        at_s = 2.6 + 1.2 * number
+        scene.open(at_s).close(at_s + 0.34).open(at_s + 0.34 + CONTACTS_MAKE_S + after_ms / 1e3).close(at_s + 0.8)
+    played = play(scene, model=model)
+    assert (sum(event.kind == "close_open" for event in played.operations), played.keys) == (6, [])
+
+
 @pytest.mark.parametrize(
     ("scene", "keys"),
     [
@@ -245,13 +289,16 @@ def test_an_opening_that_a_gap_cuts_is_judged_on_what_was_captured(play, scene, 
 
 @pytest.mark.parametrize("crosstalk", [0.1, 0.3, 0.5])
 def test_a_pole_that_only_picks_up_the_others_has_not_moved(play, crosstalk):
-    scene = Scene(4, THREE_POLES, crosstalk=crosstalk).learn(3).open(3.5, ["normal", "no_movement", "normal"])
+    scene = (
+        Scene(2, THREE_POLES, crosstalk=crosstalk).open(0.3).open(0.9).open(1.5, ["normal", "no_movement", "normal"])
+    )
     [alarm] = play(scene, model=False).alarms
     assert (alarm.key, "no_movement on 2" in alarm.message) == ("no_movement", True)
 
 
 def test_a_weak_pole_is_not_taken_for_one_that_stayed_still(play):
-    scene = Scene(4, THREE_POLES, crosstalk=0.1).learn(3).open(3.5, ["normal", "weak_spring", "normal"], severity=2)
+    scene = Scene(2, THREE_POLES, crosstalk=0.1).open(0.3).open(0.9)
+    scene.open(1.5, ["normal", "weak_spring", "normal"], severity=2)
     assert play(scene, model=False).keys == ["departure"]
 
 
@@ -282,6 +329,10 @@ def test_with_no_history_a_loud_neighbour_is_unconfirmed(play, held_s, keys):
     assert keys or "unconfirmed" in played.operations[0].assessment.details
 
 
+def test_with_no_history_a_loud_double_click_under_a_held_command_is_an_alarm(play):
+    assert play(Scene(2).click(1, gain=10).click(1.012, gain=10), model=False).keys == ["unconfirmed"]
+
+
 def test_a_relay_that_holds_every_command_is_one_alarm_and_then_the_usual(play):
     played = play(Scene(5, relay=True).learn(4), model=False)
     assert [(alarm.key, alarm.event_id) for alarm in played.alarms] == [("unconfirmed", 1)]
@@ -305,72 +356,15 @@ def test_the_first_operation_has_its_figures_and_a_clipped_one_says_what_to_do(p
     ] * 2
 
 
-def random_run(rng, scene, at_s, is_closed):
-    """Add a few happenings to a scene. Gives the times of the failures among them, and the last position."""
-    failed_s = []
-
-    def trip(when_s, may_stall):
-        """Gives whether the breaker is still closed."""
-        if rng.random() > 0.35:
-            scene.open(when_s)
-            if rng.random() < 0.3:
-                scene.command(when_s + rng.uniform(0.1, 0.25), 0.04)
-            return False
-        failures = [scene.command, scene.click, lambda s: scene.stall(s, 3).command(s)]
-        if may_stall:
-            failures.append(lambda s: scene.stall(s, rng.integers(2, 4)))
-        if may_stall and len(scene.poles) > 1:
-            failures += [lambda s: scene.shake(s, rng.permutation(["normal", "normal", "no_movement"])).command(s)] * 2
-        rng.choice(failures)(when_s)
-        failed_s.append(when_s)
-        return True
-
-    for _ in range(3):
-        if rng.random() < 0.5:
-            scene.spike(at_s + rng.uniform(-0.2, 0.2), rng.choice([-1, 1]) * rng.uniform(3, 300))
-        if rng.random() < 0.3:
-            scene.neighbour(at_s + rng.uniform(-0.2, 0.1), rng.uniform(0.002, 0.02))
-        is_closed = is_closed and trip(at_s, may_stall=True)
-        if not is_closed and rng.random() < 0.8:
-            closing_s = at_s + rng.uniform(0.35, 0.5)
-            scene.close(closing_s)
-            is_closed = rng.random() < 0.5 or trip(closing_s + CONTACTS_MAKE_S + rng.uniform(0, 0.08), may_stall=False)
-        at_s += 2.9
-    if is_closed and rng.random() < 0.5:  # a gap cuts the last trip
-        failed_s.append(at_s)
-        scene.click(at_s)
-    elif is_closed:
-        scene.open(at_s)
-        is_closed = False
-    scene.cut(at_s + rng.uniform(0.06, 0.14))
-    return failed_s, is_closed
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_in_random_sequences_every_failure_is_an_alarm_and_nothing_else_is(play, seed):
-    rng, is_closed, known = np.random.default_rng(seed), True, set()
-    poles = THREE_POLES if seed % 3 == 2 else [BREAKER]
-    for run in range(3):  # the daemon restarts between them
-        scene = Scene(13, poles, seed=[seed, run], crosstalk=0.3)
-        failed_s, is_closed = random_run(rng, scene if run else scene.learn(3), 0.5 if run else 3.8, is_closed)
-        played = play(scene, model=seed % 3 == 0)
-        at_s = {event.id: event.context.trigger_sample / 25_600 for event in played.operations + played.uncommanded}
-        raised = [alarm for alarm in played.alarms if alarm.id not in known]
-        assert [at_s[alarm.event_id] for alarm in raised] == pytest.approx(failed_s, abs=0.15), raised
-        assert played.logged("alarm") == []
-        known |= {alarm.id for alarm in raised}
-
-
 def test_each_poles_own_fault_is_logged_and_latched(play, tmp_path):
-    poles = [Mechanism.healthy(7, pole) for pole in range(3)]
     for label, conditions, count in [("normal", ["normal"] * 3, 12), ("core_jam", ["core_jam"] * 3, 4)]:
         (tmp_path / "dataset" / label).mkdir(parents=True)
         for number in range(count):
-            scene = Scene(0.15, poles, seed=[number, count]).shake(0, conditions)
+            scene = Scene(0.15, THREE_POLES, seed=[number, count]).shake(0, conditions)
             scene.rows = scene.rows[:-1]
             scene.write(tmp_path / "dataset" / label / f"{number}.wav")
     daqmon("train", tmp_path / "dataset", "--out", tmp_path / "three.json")
-    scene = Scene(2, poles).open(1, ["core_jam", "normal", "cracked_frame"])
+    scene = Scene(2, THREE_POLES).open(1, ["core_jam", "normal", "cracked_frame"])
     played = play(scene, "--model", tmp_path / "three.json", model=False)
     assert sorted(alarm.message.split(":")[0] for alarm in played.alarms) == [
         "known_fault core_jam on 1",

@@ -14,6 +14,7 @@ from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G, Mechanism
 from tests.support.signals import BREAKER, RATE_HZ
 
 CLOSER = Mechanism.healthy(107).slowed(0, 1.15)
+THREE_POLES = [Mechanism.healthy(7, pole) for pole in range(3)]
 CONTACTS_MAKE_S = CLOSER.start_ms[4] / 1e3
 COMMAND_V, CUT_AFTER_S, HELD_S = 4.0, 0.045, 0.3
 
@@ -97,6 +98,12 @@ class Scene:
         return path
 
 
+def _without_fsync(*arguments, connect=database.connect_unmigrated):
+    db = connect(*arguments)
+    db.execute("PRAGMA synchronous = OFF")
+    return db
+
+
 class Played:
     """What the daemon made of a scene."""
 
@@ -105,7 +112,10 @@ class Played:
         words = ["run", "--replay", scene.write(folder / "scene.wav"), "--state-dir", self.state, *options]
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
-            with mock.patch("daqmon.monitor.active_model.never_compile"):  # or it would hold for the tests that follow
+            with (
+                mock.patch("daqmon.monitor.active_model.never_compile"),  # or it would hold for the tests that follow
+                mock.patch.object(database, "connect_unmigrated", _without_fsync),
+            ):
                 invoke([*map(str, words), "--fast", "--log-format", "json"])
         except SystemExit as ended:
             code = ended.code

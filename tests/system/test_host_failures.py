@@ -2,7 +2,6 @@ import fcntl
 import json
 import os
 import resource
-import shlex
 import shutil
 import sqlite3
 import subprocess
@@ -15,17 +14,18 @@ import pytest
 from daqmon.archive import alarms, database, facts
 from daqmon.status.status_file import is_running, read_status
 from tests.support.kills import kill_repeatedly
-from tests.support.processes import command, environment, until
+from tests.support.patches import output_to, runs_in_own_mounts
+from tests.support.processes import until
 from tests.support.signals import made, write_wavs
 from tests.support.standin import frames
 
 
 def breaking_analysis(how):
-    """Of any capture with a large offset."""
+    """A patch that makes the analysis of any capture with a large offset evaluate `how`."""
     return f"""
-import os, daqmon.monitor.active_model as judge
-sound = judge.assess
-judge.assess = lambda capture, *rest: {how} if capture.samples[0].mean() > 0.5 else sound(capture, *rest)
+import os, daqmon.monitor.active_model as module
+working = module.assess
+module.assess = lambda capture, *rest: {how} if capture.samples[0].mean() > 0.5 else working(capture, *rest)
 """
 
 
@@ -125,23 +125,20 @@ def test_a_failure_to_trip_on_a_full_disk_is_still_an_alarm_after_a_restart(stat
         daemon.stop()
 
 
-def with_own_mounts(station, script):
-    """Run shell commands in a private mount namespace, where `run` is a daemon that stops after one operation."""
+def with_own_mounts(station, *steps, last="true"):
+    """The log of a daemon that runs for one operation after each shell command, in a private mount namespace."""
     if subprocess.run(["unshare", "--map-root-user", "--mount", "true"], check=False).returncode:
         pytest.skip("this host allows no private mounts")
-    run = shlex.join(command("run", "--config", station.config, "--operations", 1))
-    words = ["unshare", "--map-root-user", "--mount", "sh", "-c", f"run() {{ {run}; }}; {script}"]
-    variables = environment(station.ni.environment)
-    done = subprocess.run(words, env=variables, cwd=station.state.parent, capture_output=True, text=True, timeout=60)
-    assert "Traceback" not in done.stderr, done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    runs = station.launch("run", "--operations", 1, patch=runs_in_own_mounts(station.state.parent, steps, last))
+    assert runs.wait() == 0, runs.output
+    return [json.loads(line) for line in runs.lines if line.startswith("{")]
 
 
 def test_reserved_space_saves_a_capture_on_a_disk_that_is_really_full(station):
     station.state.mkdir()
     station.operate("normal", "no_movement", "normal")
-    script = "mount -t tmpfs -o size=6m none state; run; cat /dev/zero > state/filler; run; rm state/filler; run"
-    log = with_own_mounts(station, f"{script}; cp -r state after")
+    steps = ["mount -t tmpfs -o size=6m none state", "cat /dev/zero > state/filler; true", "rm state/filler"]
+    log = with_own_mounts(station, *steps, last="cp -r state after")
     assert [entry["saved"] for entry in log if entry["event"] == "operation"] == [None, False, None]
     with database.opened(station.state.with_name("after")) as db:
         assert [(alarm.key, alarm.event_id) for alarm in alarms.list_open(db, "breaker")] == [("no_movement", 2)]
@@ -155,7 +152,7 @@ def test_on_a_read_only_disk_operations_are_still_judged_and_logged(station, mod
         station.daqmon("model", "add", model_file)
         station.daqmon("model", "approve", 1, "--by", "the engineer")
     station.operate("core_jam" if has_model else "no_movement")
-    log = with_own_mounts(station, "mount --bind state state && mount -o remount,bind,ro state && run")
+    log = with_own_mounts(station, "mount --bind state state && mount -o remount,bind,ro state")
     [operation] = [entry for entry in log if entry["event"] == "operation"]
     assert (operation["fault"], operation["saved"]) == ("core_jam" if has_model else "no_movement", False)
     assert {entry["alarm"] for entry in log if entry["event"] == "alarm"} == {"archive", "state directory"}
@@ -169,17 +166,14 @@ def test_the_daemon_warns_of_a_breaker_that_has_not_moved_for_long(station):
 
 
 def test_a_blocked_log_reader_does_not_stall_acquisition(station):
-    station.operate(*["normal"] * 40)
-    reader, writer = os.pipe()
-    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4_096)
-    words = command("run", "--config", station.config, "--operations", 40)
-    try:
-        subprocess.run(words, stdout=writer, env=environment(station.ni.environment), check=True, timeout=60)
-        assert os.read(reader, 10**6).count(b"\n") < 40
-    finally:
-        os.close(reader)
-        os.close(writer)
-    assert len(station.events()) == 40
+    station.operate(*["normal"] * 12)
+    os.mkfifo(pipe := station.config.with_name("pipe"))
+    patch = f"{output_to(pipe)}; import daqmon.monitor.log as log; log._DRAIN_WAIT_S = 0.1"
+    with pipe.open("r+b", buffering=0) as reader:
+        fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4_096)
+        assert station.launch("run", "--operations", 12, patch=patch).wait() == 0
+        assert reader.read(10**6).count(b"\n") < 8
+    assert len(station.events()) == 12
 
 
 @pytest.mark.parametrize("cause", ["damaged", "another sensor set-up"])

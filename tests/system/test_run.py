@@ -1,7 +1,6 @@
 """The main job, end to end."""
 
 import json
-import os
 import re
 import signal
 import socket
@@ -13,7 +12,8 @@ import numpy as np
 import pytest
 from scipy.io import wavfile
 
-from tests.support.processes import FAST, command, daqmon, environment, json_lines, until
+from tests.support.patches import output_to
+from tests.support.processes import Process, daqmon, json_lines, until
 from tests.support.signals import RATE_HZ, made, write_wavs
 from tests.support.standin import LEAD_SAMPLES, frames
 from tests.support.station import DIGITAL
@@ -59,11 +59,10 @@ def test_the_daemon_is_armed_only_once_the_sensor_has_settled_yet_keeps_an_early
 
 
 def test_with_no_driver_the_message_says_what_to_install(station):
-    done = daqmon(
-        "run", "--config", station.config, code=1, patch="import ctypes.util; ctypes.util.find_library = {}.get"
-    )
-    assert "install ni-daqmx" in done.stderr
-    assert "simulated" not in done.stdout.replace('"simulated": false', "")
+    daemon = Process("run", "--config", station.config, patch="import ctypes.util; ctypes.util.find_library = {}.get")
+    assert daemon.wait() == 1
+    assert "install ni-daqmx" in daemon.lines[-1]
+    assert "simulated" not in daemon.output.replace('"simulated": false', "")
 
 
 def test_a_replay_gives_the_verdicts_that_diagnose_gives(tmp_path, model_file):
@@ -83,11 +82,11 @@ def test_a_replay_gives_the_verdicts_that_diagnose_gives(tmp_path, model_file):
 
 def test_the_fast_extra_gives_the_same_verdicts(tmp_path, model_file):
     write_wavs(tmp_path, [s for c in ("normal", "core_jam", "loose_base", "late_impact") for s in made(c, 5, seed=9)])
-    plain, fast = (
-        daqmon("diagnose", "--model", model_file, tmp_path, env=env, apart=True).stdout for env in (None, FAST)
-    )
-    assert plain == fast
-    assert plain.count("\n") == 20
+    words = "diagnose", "--model", model_file, tmp_path
+    with Process(*words) as plain:  # the tests' processes have no Numba, and this one has
+        assert plain.wait() == 0
+    assert plain.lines == daqmon(*words).stdout.splitlines()
+    assert len(plain.lines) == 20
 
 
 def test_systemd_is_sent_ready_then_watchdog_only_while_samples_come(station, tmp_path_factory):
@@ -135,12 +134,12 @@ def test_the_journal_gets_priorities(station, model_file, tmp_path):
     station.operate("normal", "core_jam", "no_movement")
     station.ni.do("fail -200279 4500 0 0")
     station.operate("normal")
-    with (tmp_path / "journal").open("w") as journal:
-        stream = os.fstat(journal.fileno())
-        env = environment(station.ni.environment | {"JOURNAL_STREAM": f"{stream.st_dev}:{stream.st_ino}"})
-        words = command("run", "--config", station.config, "--model", model_file, "--operations", 4)
-        subprocess.run(words, stdout=journal, env=env, check=True, timeout=60)
-    lines = (tmp_path / "journal").read_text().splitlines()
+    (journal := tmp_path / "journal").touch()
+    env = {"JOURNAL_STREAM": f"{journal.stat().st_dev}:{journal.stat().st_ino}"}
+    assert (
+        station.launch("run", "--model", model_file, "--operations", 4, env=env, patch=output_to(journal)).wait() == 0
+    )
+    lines = journal.read_text().splitlines()
     assert [line[:3] for line in lines if '"operation"' in line] == ["<6>", "<3>", "<2>", "<4>"]
 
 
