@@ -58,10 +58,13 @@ def test_half_in_summer_and_half_in_winter_are_one_class():
 
 
 @pytest.mark.skipif(not HITS.exists(), reason="the real hammer hits are not part of this repository")
-@pytest.mark.parametrize("flange", [1, 2])
-def test_a_flange_struck_in_four_places_is_one_class(flange):
-    with np.load(HITS) as hits:
+@pytest.mark.parametrize(
+    ("name", "flange", "which"),
+    [("hits", 1, slice(-5, None)), ("hits", 2, slice(-5, None)), ("more-hits", 3, slice(5))],
+)
+def test_a_flange_struck_in_four_places_is_one_class(name, flange, which):
+    with np.load(HITS.with_stem(name)) as hits:
         tight = (hits["flange"] == flange) & (hits["torque"] == 50)
         sounds, areas = hits["x"][tight] / 16_384, hits["area"][tight]
-    chosen = np.concatenate([sounds[areas == area][-5:] for area in np.unique(areas)])
+    chosen = np.concatenate([sounds[areas == area][which] for area in np.unique(areas)])
     assert len(train(dataset(normal=resample_poly(chosen, 8, 15, axis=1)), Settings()).left_out) <= 1

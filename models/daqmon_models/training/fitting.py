@@ -161,7 +161,7 @@ def _healthy_models(
 ) -> list[SensorModel]:
     """Each pole's model of health alone. It is fitted again if any pole finds outliers."""
 
-    def fitted(pole: Pole) -> tuple[list[str], SensorModel]:
+    def fitted(pole: Pole) -> tuple[list[str], list[CleanedRecord], SensorModel]:
         names = spaced(list(_usable(pole, HEALTHY, remarks)), _MOST_HEALTHY)
         _require_enough(len(names), pole, remarks)
         waveforms = [pole.dataset[HEALTHY][name] for name in names]
@@ -175,11 +175,11 @@ def _healthy_models(
                 f" a fault there would go unseen. Set trigger.window_ms, or --window-ms for files, to {needed_ms:g}"
                 " and use records of that length"
             )
-        return names, SensorModel(reference, {HEALTHY: waveforms}, {HEALTHY: len(names)})
+        return names, records, SensorModel(reference, {HEALTHY: waveforms}, {HEALTHY: len(names)})
 
     first = {index: fitted(pole) for index, pole in enumerate(poles) if pole.kept is None}
-    for index, (names, model) in first.items():
-        outliers = {} if approved else find_outliers(model.reference)
+    for index, (names, records, model) in first.items():
+        outliers = {} if approved else find_outliers(model.reference, records)
         effects = {names[position]: effect.name for position, effect in outliers.items()}
         if len(effects) > GROUP_SHARE * len(names):
             raise TrainingError(poles[index].prefix + _two_groups(names, effects))
@@ -191,7 +191,7 @@ def _healthy_models(
         if pole.kept:
             models.append(pole.kept)
             continue
-        names, model = first[index] if remarks.left_out.keys().isdisjoint(first[index][0]) else fitted(pole)
+        names, _, model = first[index] if remarks.left_out.keys().isdisjoint(first[index][0]) else fitted(pole)
         if len(names) < ADVISED_HEALTHY_RECORDS:
             remarks.note(
                 f"with {len(names)} healthy records instead of {ADVISED_HEALTHY_RECORDS}, the boundary is less well"

@@ -1,11 +1,17 @@
 """Find the records labelled healthy that do not belong with the rest."""
 
+from collections.abc import Sequence
+from functools import cache
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from daqmon_models.arrays import Floats
 from daqmon_models.classifier.effects import Effect
 from daqmon_models.classifier.reference import Reference
+from daqmon_models.features.aligner import align
+from daqmon_models.features.record import CleanedRecord
 
 GROUP_SHARE = 0.25  # more outliers than this are a second group
 
@@ -16,20 +22,27 @@ _MOST_ROUNDS = 6
 _MOST_PAIRED = 40
 
 
-def find_outliers(reference: Reference) -> dict[int, Effect]:
-    """The positions of the outlying records, each with the effect in which it differs most.
+def find_outliers(reference: Reference, records: Sequence[CleanedRecord]) -> dict[int, Effect]:
+    """The positions of the outliers among a reference's records, each with the effect in which it differs most.
 
     A model of the most closely grouped half judges the rest, and takes in those that it accepts, until it accepts no
     more. So a long tail joins the class, and records beyond a gap do not. Leaving out one record at a time would not
     do, since two faulty records would vouch for each other. The model allows for any weather, so records from different
     seasons are one class.
     """
+
+    @cache
+    def uncertainty(index: int) -> Floats:
+        """A time that the aligner is unsure of is no evidence against a record."""
+        shift_sd_ms = align(records[index].vibration_g, reference.template).shift_sd_ms
+        return np.diag(reference.extractor.vector(shift_ms=shift_sd_ms**2))
+
     count = len(reference.rows)
     others = np.setdiff1d(np.arange(count), _closest_half(reference))
     for _ in range(_MOST_ROUNDS):
         core = reference.with_rows(np.setdiff1d(np.arange(count), others).tolist()).healthy
         weathers = map(reference.nominal.in_any_weather, reference.design[others])
-        departures = map(core.departure, reference.rows[others], weathers)
+        departures = map(core.departure, reference.rows[others], weathers, map(uncertainty, others))
         shares = np.array([one.sizes / one.limits for one in departures])
         is_outlier = _is_outlier(shares, count)
         worst, others = np.abs(shares[is_outlier]).argmax(axis=1), others[is_outlier]
@@ -38,7 +51,7 @@ def find_outliers(reference: Reference) -> dict[int, Effect]:
     return {int(index): core.effects[effect] for index, effect in zip(others, worst, strict=True)}
 
 
-def _is_outlier(shares: Floats, count: int) -> np.ndarray:
+def _is_outlier(shares: Floats, count: int) -> NDArray[np.bool_]:
     """For (records, effects) sizes as shares of their limits, whether each record is too far out."""
     found = []
     for own in shares:
@@ -49,7 +62,7 @@ def _is_outlier(shares: Floats, count: int) -> np.ndarray:
     return np.array(found)
 
 
-def _closest_half(reference: Reference) -> np.ndarray:
+def _closest_half(reference: Reference) -> NDArray[np.intp]:
     """The positions of just over half of the records, which lie nearest to one another in every effect."""
     healthy = reference.healthy
     rows = (
