@@ -24,6 +24,7 @@ _LEAST_OVER_RINGING_DB = 10.0  # of an opening behind a closing, against what th
 
 # How well a stroke must match the usual resonances to count as this breaker's. Another frame seldom reaches the first.
 OWN_RESONANCE, _OWN_RESONANCE_IF_WEAK, _SURELY_OWN_RESONANCE = 0.5, 0.7, 0.85
+_POSSIBLY_OWN_RESONANCE = 0.25  # the match scatters, most of all for part of a stroke
 # An opening and a closing have their impacts in another rhythm, and run at another speed.
 _LEAST_FIT, _SURE_LIKENESS, _LIKENESS_WEIGHT = 0.7, 0.8, 3.0
 # The trigger cuts a new window for a stroke that begins this late in another, by whether that one had a command.
@@ -56,7 +57,8 @@ def classify(stroke: Stroke, known: KnownStrokes, follows_command: bool, meets_c
     if all(stops_early(movement, usual.movement, STRICT_LEAST_SPAN) for usual in (own or known).values()):
         begins_as_usual = not movement.is_one_impact and any(db > -GROSS_LEVEL_DB for db in initial_db.values())
         return Vibration.PARTIAL if may_be_own or begins_as_usual else Vibration.KNOCK
-    if is_weak and any(initial_db[kind] - level_db > GROSS_LEVEL_DB for kind in own):
+    fades = [kind for kind in known if initial_db[kind] - level_db > GROSS_LEVEL_DB]
+    if is_weak and any(resonances[kind] >= _POSSIBLY_OWN_RESONANCE for kind in fades):
         return Vibration.PARTIAL
 
     if level_db < _LEAST_DB:
@@ -70,16 +72,16 @@ def _direction(stroke: Stroke, known: KnownStrokes, resonances: dict[Kind, float
     """Whether a whole stroke is an opening or a closing, by its resonances, its rhythm and its speed."""
     least = OWN_RESONANCE if len(known) > 1 else _SURELY_OWN_RESONANCE  # stricter, with no other kind to compare
     if max(resonances.values()) >= least:
-        least /= 2  # it is this frame's, and a match of resonances scatters too much to rule the other kind out
+        least = _POSSIBLY_OWN_RESONANCE  # it is this frame's, so the other kind stays in question
     timings = {kind: usual.timing(stroke) for kind, usual in known.items() if resonances[kind] >= least}
     alike = {kind: timing.likeness for kind, timing in timings.items() if timing.fit >= _LEAST_FIT}
     if not alike:
         return Vibration.UNFAMILIAR if Kind.CLOSING in known else Vibration.NOT_AN_OPENING
     kind = max(alike, key=lambda kind: resonances[kind] + _LIKENESS_WEIGHT * alike[kind])
-    if kind is Kind.CLOSING:
-        return Vibration.CLOSING
-    # A closing rings the same frame, and may pass for a slow opening. The breaker's position then decides.
-    return Vibration.OPENING if alike[kind] >= _SURE_LIKENESS else Vibration.UNFAMILIAR
+    # Both kinds ring the same frame, so either may pass for the other at another speed. The position then decides.
+    if alike[kind] < _SURE_LIKENESS and Kind.OPENING in alike:
+        return Vibration.UNFAMILIAR
+    return Vibration.OPENING if kind is Kind.OPENING else Vibration.CLOSING
 
 
 def has_opening_behind(stroke: Stroke, known: KnownStrokes) -> bool:

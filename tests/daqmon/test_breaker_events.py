@@ -229,26 +229,27 @@ def test_a_stroke_that_stalls_with_no_command_is_an_alarm(play, closing, impacts
     assert played.keys == ["stalled"]
 
 
-def hydraulic_stroke(scene, at_s, design=20, stalls_at_ms=np.inf, **changes):
+def hydraulic_stroke(scene, at_s, stalls_at_ms=np.inf, **changes):
     """Add a stroke that is mostly the noise of flowing oil, and whose end stop is by far the loudest part."""
-    breaker = replace(hydraulic.build(design), **changes)
+    breaker = replace(hydraulic.build(25), **changes)
     vibration_g = hydraulic.operate(breaker, hydraulic.Conditions(), scene.rng)[0]
     stalled_ms = np.maximum(1e3 * hydraulic.TIME_S - stalls_at_ms, 0)
     return scene.add(0, at_s, (vibration_g * np.exp(-stalled_ms / 3))[hydraulic.TIME_S >= 0])
 
 
-def test_a_closing_that_rings_the_same_frame_is_no_opening_and_a_stall_before_the_end_stop_is_no_knock(play):
+def test_a_hydraulic_drive_that_stalls_before_its_end_stop_is_no_knock(play):
     scene = Scene(6)
     for at_s in (0.5, 1.5, 2.5):
         hydraulic_stroke(scene, at_s).command(at_s, 0.05)
         hydraulic_stroke(scene, at_s + 0.6, valve_opening=0.6)  # a closing is slower
-    played = play(hydraulic_stroke(hydraulic_stroke(scene, 4, stalls_at_ms=35), 5), model=False)
+    played = play(hydraulic_stroke(hydraulic_stroke(scene, 4, stalls_at_ms=40), 5), model=False)
     assert [event.kind for event in played.uncommanded] == ["closing"] * 3 + ["vibration"] * 2
     assert played.keys == ["stalled", "uncommanded"]
 
 
-def test_the_ringing_of_a_loud_closing_is_no_opening_behind_it(play):
-    closer = replace(BREAKER.slowed(0, 1.3), amplitude_g=BREAKER.amplitude_g * [[1], [1], [0.5], [1], [1], [7]])
+@pytest.mark.parametrize(("stretch", "end_stop"), [(1.25, 1), (1.3, 14), (1.85, 2)], ids=["slow", "loud end", "long"])
+def test_a_closing_with_the_openings_resonances_is_no_opening_and_has_none_behind_it(play, stretch, end_stop):
+    closer = replace(BREAKER.slowed(0, stretch), amplitude_g=BREAKER.amplitude_g * np.c_[[1, 1, 1, 1, 1, end_stop]])
     scene = Scene(4)
     for at_s in (0.5, 1.5, 2.5):
         scene.open(at_s).close(at_s + 0.6, closer)
