@@ -8,6 +8,8 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.common import memory_mb, station_and_model, table
+from daqmon.domain.channel import Role
+from daqmon_models.diagnosis import NO_MOVEMENT
 from tests.support.standin import frames
 
 CODES = [-200279, -200361, -200284, -88709, -50405, -201390]
@@ -46,6 +48,11 @@ if __name__ == "__main__":
         assert daemon.stop() == 0
 
         events, intervals = station.events(), station.blind()
+        # A command that is on as the stream restarts is captured from the first sample, which is not its edge.
+        resumed = [event for event in events if event.context.command_was_on]
+        events = [event for event in events if not event.context.command_was_on]
+        not_on = [event for event in resumed if station.capture(event.id).from_trigger(Role.COMMAND)[0] < 1]
+        still = [event for event in events + resumed if event.assessment.fault == NO_MOVEMENT]  # every stroke is played
         captured = Counter(event.context.trigger_sample for event in events)
         commands = station.ni.calls("command")
         missed = [command for command in commands if command["sample"] not in captured]
@@ -58,11 +65,14 @@ if __name__ == "__main__":
             "Captured exactly once": sum(count == 1 for count in captured.values()),
             "of which cut short by a gap, and `unassessed`": sum(bool(event.context.flaw) for event in events),
             "Inside a recorded blind interval": len(missed) - len(hidden),
+            "Captures of a command that was on as the stream restarted": len(resumed),
+            "Wrongly judged as `no_movement`": len(still),
             "Unaccounted for, doubled or invented": (
-                wrong := len(hidden) + len(invented) + len(events) - len(captured)
+                wrong := len(hidden) + len(invented) + len(not_on) + len(events) - len(captured)
             ),
             "Memory in the second tenth of the commands, MB": float(first_mb),
             "Memory in the last tenth, MB": float(last_mb),
         }
         table("Soak (stand-in device)", ["", ""], rows.items())
-        assert not wrong, hidden[:5]
+        assert not wrong, (hidden[:5], invented)
+        assert not still, still[:5]
