@@ -24,7 +24,7 @@ from daqmon.monitor.capture_store import CaptureStore, Location
 from daqmon.monitor.first_operations import LEAST_TO_AGREE, FirstOperations
 from daqmon.monitor.log import Log
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.workflows.baseline_change import timing_change
+from daqmon.workflows.baseline_change import with_earlier_timing
 from daqmon.workflows.maintenance_mode import is_excused
 from daqmon.workflows.trend import follow_drift
 from daqmon_models.arrays import RATE_HZ
@@ -154,8 +154,11 @@ class Pipeline:
                 decision.capture, decision.expectation, decision.measurement
             )
             found = decision.added_to(found)
-            if decision.kind and found.outcome is Outcome.MOVED and not (found.verdict.is_fault or decision.row.alarm):
-                return self._with_other_findings(decision, decision.kind, found)
+            if decision.kind and found.outcome is Outcome.MOVED and not decision.row.alarm:
+                if self._model.earlier:
+                    found = with_earlier_timing(found, decision.capture, self._model.earlier)
+                if not found.verdict.is_fault:
+                    return self._with_other_findings(decision, decision.kind, found)
         except Exception as error:  # noqa: BLE001 (one capture must not stop the rest)
             found = _failed(error)
             # The table's alarm stands, even that of a failure to move.
@@ -170,10 +173,8 @@ class Pipeline:
         if spread_ms is not None and spread_ms > limit_ms:
             message = f"the poles are {spread_ms:.1f} ms apart, more than the limit of {limit_ms:g} ms"
             found = found.with_finding(POLE_SPREAD, message)
-        if words := timing_change(decision.capture, self._model.earlier):
-            return found.with_finding(DEPARTURE, words)
         first = self._first.of_kind[kind]
-        if len(first) < LEAST_TO_AGREE:
+        if len(first) < LEAST_TO_AGREE or any(finding.key == DEPARTURE for finding in found.findings):
             return found
         moved = [one for one in self._sensors_learning(kind) if decision.expectation.responses[one] is Response.STROKE]
         changes = [decision.measurement.gross_changes(one) if one in moved else [] for one in range(len(self._sensors))]
@@ -265,9 +266,9 @@ class Pipeline:
             saved=None if saved else False,
         )
         self.operations += context.commanded and not recovered
-        model = self._model.model
-        if saved and model and assessment.measures:
-            for alarm in self._writes.attempt(lambda db: follow_drift(db, model, saved)) or []:
+        model, earlier = self._model.model, self._model.earlier
+        if saved and (model or earlier) and assessment.measures:
+            for alarm in self._writes.attempt(lambda db: follow_drift(db, model, saved, earlier)) or []:
                 self._log.warning("trend", id=saved.id, message=alarm.message)
 
 

@@ -11,16 +11,20 @@ from statistics import median
 from daqmon.archive import model_versions
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
+from daqmon.domain.alarm import DEPARTURE
+from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.workflows.stored_models import load_model
 from daqmon.workflows.training import LEARNED_KINDS
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.estimator import BreakerClassifier
+from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, DELAY, DURATION
 from daqmon_models.waveform import Waveform
 
 EarlierParts = dict[tuple[int, Kind], tuple[int, BreakerClassifier]]  # by sensor and kind, each with its version
 
+_TIMING_MEASURES = (DELAY, DURATION, COMPENSATED_DELAY, COMPENSATED_DURATION, ARMATURE)
 _MOST_VERSIONS_TRIED = 4  # enough for each of three poles' sensors to have been replaced in turn
 
 
@@ -43,16 +47,25 @@ def earlier_parts(db: Db, sensors: int, wanted: Iterable[int]) -> EarlierParts:
     return found
 
 
-def timing_change(capture: Capture, earlier: EarlierParts) -> str | None:
-    """Describe how an operation's timing departs from the earlier baseline's; None if it does not."""
-    changes = []
-    for index, (sensor, waveform) in enumerate(zip(capture.context.sensors, capture.waveforms, strict=True)):
-        if (index, capture.kind) in earlier:
-            found = _timing(earlier[index, capture.kind][1], replace(waveform, timed=capture.context.commanded))
-            if found.verdict.is_fault and found.measures:
-                where = f"on {sensor.name} " if len(capture.waveforms) > 1 else ""
-                changes.append(where + found.evidence[0])
-    return f"unlike the baseline before: {'; '.join(changes)}" if changes else None
+def with_earlier_timing(assessment: Assessment, capture: Capture, earlier: EarlierParts) -> Assessment:
+    """Add the timing of the sensors that are learning, against their earlier baseline, and a finding if it departs."""
+    channels, changes = dict(assessment.channels), []
+    for index, (name, pole) in enumerate(assessment.channels.items()):
+        if (index, capture.kind) not in earlier or pole.measures is None:
+            continue
+        waveform = replace(capture.waveforms[index], timed=capture.context.commanded)
+        found = _timing(earlier[index, capture.kind][1], waveform)
+        if found.measures is None:
+            continue
+        timing = {measure.key: measure.of(found.measures) for measure in _TIMING_MEASURES}
+        channels[name] = pole.model_copy(update={"measures": pole.measures.model_copy(update=timing)})
+        if found.verdict.is_fault:
+            changes.append(f"on {name} {found.evidence[0]}" if len(channels) > 1 else found.evidence[0])
+    measures = channels[assessment.channel or next(iter(channels))].measures
+    assessment = assessment.model_copy(update={"channels": channels, "measures": measures})
+    if changes and not assessment.verdict.is_fault:
+        return assessment.with_finding(DEPARTURE, f"unlike the baseline before: {'; '.join(changes)}")
+    return assessment
 
 
 def review_against(model: BreakerModel, earlier: EarlierParts) -> tuple[list[str], bool]:

@@ -4,10 +4,11 @@ import math
 import time
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from daqmon.archive import alarms, baselines, database, defects, drifts, events, history_queries, labels, model_versions
 from daqmon.archive.database import Db
+from daqmon.archive.drifts import DriftRecord
 from daqmon.archive.history_queries import Measured
 from daqmon.base.text import counted, utc
 from daqmon.domain.alarm import TREND, Alarm, breaker_alarm
@@ -17,8 +18,13 @@ from daqmon.domain.event import Event
 from daqmon.domain.label import SENSOR_PROBLEM
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.condition import breaker_condition
+from daqmon_models.diagnosis import Verdict
 from daqmon_models.explain.trend import LEAST_OPERATIONS, Outlook, outlooks
 from daqmon_models.measures import Measures
+
+if TYPE_CHECKING:
+    from daqmon.workflows.baseline_change import EarlierParts
+    from daqmon_models.estimator import BreakerClassifier
 
 _MOST_LISTED = 1_000  # operations of each pole and kind
 _MOST_FOLLOWED = 200  # which bounds the daemon's work after each operation
@@ -136,11 +142,12 @@ def _history(db: Db, kind: Kind, sensor: int, name: str, most: int) -> History:
     return History(kind, sensor, name, operations, followed)
 
 
-def _trend(history: History, model: BreakerModel) -> PoleTrend | None:
-    """A history's trend; None if the model has not learned this pole's operations of this kind."""
-    part = model.part(history.sensor, history.kind) if history.sensor < len(model.sensors) else None
-    if part is None:
-        return None
+def _part(model: BreakerModel | None, sensor: int, kind: Kind) -> "BreakerClassifier | None":
+    return model.part(sensor, kind) if model and sensor < len(model.sensors) else None
+
+
+def _trend(history: History, part: "BreakerClassifier") -> PoleTrend:
+    """A history's trend, against the limits of this classifier."""
     limits, followed = part.limits(), history.followed
     references = [(one.baseline_id, one.model_version) for one in followed]
     found = outlooks([one.measures for one in followed], limits, part.scatter(), references)
@@ -169,9 +176,9 @@ def _breaker_trends(source: ArchiveReader, _revision: object) -> list[PoleTrend]
             # While a pole learns a new baseline, the limits are those of the model that last measured it.
             earlier = (one.model_version for one in reversed(history.operations))
             versions = filter(None, dict.fromkeys([in_use, *earlier]))
-            trends = (_trend(history, source.model(version)) for version in versions)
-            if trend := next(filter(None, trends), None):
-                found.append(trend)
+            parts = (_part(source.model(version), sensor, kind) for version in versions)
+            if part := next(filter(None, parts), None):
+                found.append(_trend(history, part))
     return found
 
 
@@ -185,36 +192,50 @@ def nearest_limit_s(source: ArchiveReader) -> float | None:
     return min(filter(None, dates_s), default=None)
 
 
-def follow_drift(db: Db, model: BreakerModel, event: Event) -> list[Alarm]:
-    """Begin and end drifts after this operation, and return the warnings raised. The caller holds the transaction."""
+def follow_drift(db: Db, model: BreakerModel | None, event: Event, earlier: "EarlierParts") -> list[Alarm]:
+    """Begin and end drifts after this operation, and return the warnings raised. The caller holds the transaction.
+
+    A sensor that is learning is followed by its timing, against its `earlier` classifier.
+    """
     if event.maintenance:
         return []
-    raised = []
+    raised, kind = [], event.direction
     for sensor, channel in enumerate(event.context.sensors):
-        trend = _trend(_history(db, event.direction, sensor, channel.name, _MOST_FOLLOWED), model)
-        if trend and trend.outlooks and (alarm := _update_drifts(db, trend, event)):
-            raised.append(alarm)
+        is_learning = (sensor, kind) in earlier
+        if part := earlier[sensor, kind][1] if is_learning else _part(model, sensor, kind):
+            trend = _trend(_history(db, kind, sensor, channel.name, _MOST_FOLLOWED), part)
+            if trend.outlooks and (alarm := _update_drifts(db, trend, event, is_learning)):
+                raised.append(alarm)
     return raised
 
 
-def _update_drifts(db: Db, trend: PoleTrend, event: Event) -> Alarm | None:
+def _was_found_while_learning(db: Db, drift: DriftRecord) -> bool:
+    """Whether the operation that brought a drift's warning had only its timing measured."""
+    event = events.get(db, alarms.get(db, drift.alarm_id).event_id or 0)
+    poles = list(event.assessment.channels.values())[drift.sensor :][:1]
+    return any(pole.verdict is not Verdict.NORMAL and not (pole.measures and pole.measures.distance) for pole in poles)
+
+
+def _update_drifts(db: Db, trend: PoleTrend, event: Event, is_learning: bool) -> Alarm | None:
     """Begin or end a pole's drift, and return any new warning.
 
     A pole and kind get one warning for as long as any of their measures drifts.
     """
     kind, sensor = trend.history.kind, trend.history.sensor
-    # A new baseline gives the measures a new zero, which repairs nothing: only a repair ends a drift from before it.
+    ongoing = [drift for drift in drifts.ongoing(db, sensor) if drift.kind is kind]
+    # A new baseline's model gives the measures a new zero, which repairs nothing: only a repair ends an older drift.
     baseline_id = baselines.of_sensor(db, sensor)
-    ongoing = [
+    from_same_zero = [
         drift
-        for drift in drifts.ongoing(db, sensor)
-        if drift.kind is kind and baselines.of_sensor(db, sensor, drifts.baseline_id(db, drift)) == baseline_id
+        for drift in ongoing
+        if baselines.of_sensor(db, sensor, drifts.baseline_id(db, drift)) == baseline_id
+        and _was_found_while_learning(db, drift) == is_learning
     ]
     if all(one.has_recovered for one in trend.outlooks):
-        for drift in ongoing:
+        for drift in from_same_zero:
             drifts.end(db, drift)
     drifting = [one for one in trend.outlooks if one.is_drifting]
-    if ongoing or not drifting:
+    if from_same_zero or (ongoing and is_learning) or not drifting:
         return None
     alarm = breaker_alarm(TREND, trend.describe(drifting[0]), time.time(), event.id)
     drifts.add(db, alarms.add(db, alarm), kind, sensor, drifting[0].measure.key)

@@ -1,6 +1,7 @@
 """The outlook and the drift warning, from the archive to what people are shown."""
 
 import time
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -14,8 +15,9 @@ from daqmon.workflows.trend import follow_drift, nearest_limit_s
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.measures import Measures
 from tests.support.logbook import DAY_S, Logbook
-from tests.support.processes import json_lines
-from tests.support.signals import made, trained
+from tests.support.processes import daqmon, json_lines
+from tests.support.scene import THREE_POLES, Played, Scene
+from tests.support.signals import BREAKER, made, trained
 
 [SAMPLES] = made("normal", 1)
 
@@ -42,7 +44,7 @@ def close(book, shares):
         event = book.add_unjudged(SAMPLES, SAMPLES, command="closing")
         book.judge(event, found=Assessment(verdict="normal", channels=poles))
         with book.writing() as db:
-            raised += follow_drift(db, book.model, events.get(db, event.id))
+            raised += follow_drift(db, book.model, events.get(db, event.id), {})
     return raised
 
 
@@ -92,3 +94,23 @@ def test_a_new_baseline_ends_neither_the_trend_nor_the_watch(book):
     assert "baseline 2 begins" in book.daqmon("trend").stdout
     outlook = json_lines("trend", "--outlook", "--state-dir", book.state)[-2]
     assert (outlook["operations"], outlook["rate"] / outlook["limit"]) == (34, pytest.approx(1 / 40, rel=0.3))
+
+
+@pytest.mark.parametrize("replaced_after", [4, 22], ids=["before the warning", "after it"])
+def test_wear_is_warned_of_once_though_a_replaced_sensor_is_still_learning(tmp_path, capfd, model_file, replaced_after):
+    def wear(numbers, pole, *options):
+        scene = Scene(0.6 * len(numbers) + 0.3, [pole], seed=numbers[0])
+        for at, number in enumerate(numbers):
+            scene.open(0.3 + 0.6 * at, "core_jam", severity=number / 180)
+        return Played(scene, tmp_path, capfd, *options)
+
+    state = "--state-dir", tmp_path / "state"
+    before = wear(range(replaced_after), BREAKER, "--model", model_file)
+    daqmon("model", "approve", 1, "--by", "the engineer", *state)
+    daqmon("baseline", "new", "--reason", "new sensor", *state)
+    after = wear(range(replaced_after, 25), replace(BREAKER, frequency_hz=THREE_POLES[1].frequency_hz).louder(-4))
+    assert (before.keys, after.keys) == (["trend"] * (replaced_after > 4), ["trend"])
+    last = after.operations[-1].assessment
+    assert (last.verdict, last.measures.distance, last.measures.level_db) == ("unassessed", None, None)
+    assert last.measures.delay_ms == pytest.approx(12 * 24 / 180, abs=0.7)
+    assert json_lines("trend", "--outlook", *state)[0]["operations"] == 25
