@@ -9,9 +9,9 @@ from benchmarks.field import naming, year
 from daqmon.base.parallel import parallel_map
 
 DESIGNS = range(8)  # development used designs from 20 on
-# Each generator, with the severity at which it is scored. `magnetic` was kept aside from all development.
-GENERATORS = {"spring": 2.0, "magnetic": 2.0, "hydraulic": 2.0, "drawn": 1.0}
-NAMING_SEVERITY = {"spring": 1.5, "magnetic": 1.5}
+# Each generator, with the severity at which it is scored. `pneumatic` was kept aside from all development.
+GENERATORS = {"spring": 2.0, "magnetic": 2.0, "hydraulic": 2.0, "drawn": 1.0, "pneumatic": 2.0}
+NAMING_SEVERITY = {"spring": 1.5, "magnetic": 1.5, "pneumatic": 1.5}
 
 
 def percents(trial, description):

@@ -4,7 +4,6 @@ A capacitor discharges into the coil, whose field, delayed by eddy currents, wea
 wipe springs throw the armature, which picks up each moving contact with a bounce, and rebounds from rubber buffers and
 a stop. The sound has no modes: it is bending waves that disperse and echo in a sheet-steel housing.
 
-This generator is held out: score the product on it once, and never tune to it.
 Every figure is an assumption; none is fitted to a real record. Units are SI unless a name says otherwise.
 """
 

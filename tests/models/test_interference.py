@@ -77,3 +77,14 @@ def test_a_neighbour_40_db_down_spoils_nothing():
         return np.roll(heard, rng.integers(-1_000, 2_000))[: TIMES_MS.size]
 
     assert {one.verdict for one in diagnoses(neighbour, count=12)} == {"normal"}
+
+
+def test_the_block_that_held_a_spike_is_not_judged():
+    click_ms = trained().template.impact_ms[0]
+    [signal] = made("normal", 1, seed=8)
+    spiked = signal + spike(click_ms + 0.5, 100)[BEFORE:]
+    blocks, found = trained().model_.reference.extractor.blocks, trained().model_.compare(Waveform(spiked))
+    assert blocks.holding(found.features.record.spikes_ms, found.features.alignment.shift_ms).nonzero()[0].tolist() == [
+        0
+    ]
+    assert found.distance < 1

@@ -8,8 +8,9 @@ import pytest
 
 from daqmon_drivers.sim import coil
 from daqmon_models.conditions import Conditions
+from daqmon_models.settings import Settings
 from tests.support.outdoors import STEADY_A, commissioned, operation
-from tests.support.signals import BREAKER
+from tests.support.signals import BREAKER, train
 
 
 def judged(model, count=4, **how):
@@ -25,6 +26,17 @@ def verdicts(model, **how):
 @pytest.mark.parametrize(("commissioned_c", "today_c"), [(20.0, -30.0), (-15.0, 35.0)])
 def test_fifty_degrees_either_way_raise_no_alarm(wired, commissioned_c, today_c):
     assert verdicts(commissioned(wired, commissioned_c), temperature_c=today_c, wired=wired) == {"normal"}
+
+
+def test_a_low_supply_slows_only_the_time_to_the_first_impact_where_the_currents_dip_comes_later():
+    rng = np.random.default_rng(12)
+
+    def with_a_late_dip(supply):
+        current = coil.current(supply, 20, BREAKER.start_ms[0] / supply + 15, BREAKER.start_ms[3] + 5)
+        return replace(operation(rng, supply=supply), coil_a=STEADY_A * np.pad(current, (0, 3_840))[:3_840])
+
+    model = train({"normal": {str(number): with_a_late_dip(1.0) for number in range(12)}}, Settings()).model
+    assert model.diagnose(with_a_late_dip(0.75)).measures.compensated_delay_ms == pytest.approx(0, abs=0.7)
 
 
 def test_nothing_is_allowed_for_when_no_condition_is_given():

@@ -46,7 +46,9 @@ class NominalConditions:
     command_v: float | None
     coil_a: float | None  # the steady current, at `temperature_c`
     coil_rise_ms: float | None
-    armature_ms: float  # or, with no probe, the time of the first impact
+    armature_ms: (
+        float  # the coil's share of the start: until the current's dip or the first impact, whichever is sooner
+    )
     range_c: tuple[float, float]
 
     @classmethod
@@ -64,13 +66,14 @@ class NominalConditions:
             else None
             for record in records
         ]
+        dip_ms = median([record.coil.armature_ms if record.coil else None for record in records])
         return cls(
             temperature_c=temperature_c,
             rest=median([_rest_share(record) for record in records]),
             command_v=median([record.conditions.command_v for record in records]),
             coil_a=median(currents_a),
             coil_rise_ms=median([record.coil_rise_ms for record in records]),
-            armature_ms=median([one.coil.armature_ms if one.coil else None for one in records]) or first_impact_ms,
+            armature_ms=min(dip_ms or first_impact_ms, first_impact_ms),
             range_c=range_c,
         )
 

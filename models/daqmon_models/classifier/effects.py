@@ -63,10 +63,10 @@ class EffectPrior:
 
 
 EFFECT_TABLE = {
-    EffectKind.DELAY: EffectPrior("ms", "delay_tolerance_ms", 0.15, rest=0.2, supply=0.2),
+    EffectKind.DELAY: EffectPrior("ms", "delay_tolerance_ms", 0.17, rest=0.2, supply=0.2),
     EffectKind.RELEASE: EffectPrior("ms", "impact_tolerance_ms", 0.25, day=0.15, rest=0.35, supply=0.25, tail=1.05),
     EffectKind.STROKE: EffectPrior("%", "stroke_tolerance_percent", 0.7, rest=0.2, frost=1),
-    EffectKind.LATER_IMPACTS: EffectPrior("ms", 0.0, 0.25, day=0.15, tail=1.05, frost=1),
+    EffectKind.LATER_IMPACTS: EffectPrior("ms", 0.0, 0.2, day=0.13, tail=1.03, frost=1),
     EffectKind.IMPACT_TIME: EffectPrior("ms", "impact_tolerance_ms", 0.15, day=0.15, supply=0.1, tail=1.05, frost=1),
     EffectKind.LEVEL: EffectPrior("dB", "level_tolerance_db", 0.3, day=0.2, tail=1.15),
     EffectKind.TILT: EffectPrior("dB/octave", 0.35, 0.07, day=0.14),

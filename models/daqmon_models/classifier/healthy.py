@@ -17,7 +17,8 @@ from daqmon_models.settings import Settings
 
 _PRIOR_RECORDS = 80  # the weight of the structured covariance against the records' own
 _OWN_VARIANCE = 0.35  # the rest of a feature's variance is that of its kind
-_FROST_TAIL = 0.3  # the most by which a limit widens on the side to which frost moves it
+# The most by which a limit widens on the side to which frost moves it: in a known frost, and with no thermometer.
+_FROST_TAIL, _POSSIBLE_FROST_TAIL = 0.8, 0.3
 _MEASURED_SHARE = 0.8  # of the training records must have a feature for it to be judged
 
 
@@ -131,10 +132,11 @@ class HealthyModel:
         unknown = np.tensordot(covariates.unknown**2, self.priors, 1) + learned @ learned.T / self.threshold**2
         return np.asarray(prior * np.outer(left, left) + unknown)
 
-    def _frost(self, covariates: Covariates) -> float:
-        """From 0 to 1: how much thicker the oil may be than any that training has seen."""
-        thicker = covariates.unknown[VISCOSITY] or covariates.values[VISCOSITY] - self.most_viscosity
-        return float(np.clip(thicker, 0, 1))
+    def _frost_widening(self, covariates: Covariates) -> float:
+        """The share that is added to a limit where the oil may be thicker than any that training has seen."""
+        if covariates.unknown[VISCOSITY]:
+            return _POSSIBLE_FROST_TAIL * min(float(covariates.unknown[VISCOSITY]), 1)
+        return _FROST_TAIL * float(np.clip(covariates.values[VISCOSITY] - self.most_viscosity, 0, 1))
 
     def expected(self, covariates: Covariates) -> Floats:
         """The change from the mean that these conditions account for."""
@@ -159,7 +161,7 @@ class HealthyModel:
         limits = self.threshold * np.sqrt(np.vecdot(weights @ covariance, weights))
         limits *= [effect.prior.tail for effect in self.effects]
         frost = np.sign(sizes) == [effect.prior.frost for effect in self.effects]
-        limits *= 1 + _FROST_TAIL * frost * self._frost(covariates)
+        limits *= 1 + frost * self._frost_widening(covariates)
         limits[limits == 0] = np.inf
         worse = (np.abs(sizes) / limits).argmax(axis=0), np.arange(len(patterns))
         return Departure(residual, expected, judged, covariance, weights[worse], sizes[worse], limits[worse])

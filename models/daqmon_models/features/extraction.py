@@ -163,6 +163,8 @@ class Extractor:
             return np.array([[power[group].max()] for group in GROUPS.values()])
 
         power = block_powers(modes, self.blocks, self.template, alignment.shift_ms)
+        # What was taken for a spike may have been an impact's first swing, so its block's level is unknown.
+        power[:, self.blocks.holding(record.spikes_ms, alignment.shift_ms)] = np.nan
         mode_power = _mode_power(modes)
         mode_power = np.maximum(mode_power - steady * modes.shape[1] / RECORD_SAMPLES, mode_power / 2)
         # The floor follows the record's level, so that a change of gain moves every block alike.

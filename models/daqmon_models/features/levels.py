@@ -61,6 +61,11 @@ class Blocks:
         """The first block of each span."""
         return np.flatnonzero(np.diff(self.span, prepend=-1))
 
+    def holding(self, times_ms: Sequence[float], shift_ms: Floats) -> NDArray[np.bool_]:
+        """For each block of a record with these shifts, whether any of the record's `times_ms` falls in it."""
+        since_ms = np.array(times_ms)[:, None] - (self.start_ms + shift_ms[self.impact])
+        return np.asarray(((since_ms >= 0) & (since_ms < BLOCK_MS)).any(axis=0))
+
     def span_means(self, values: Floats) -> Floats:
         """The mean over each span, along the last axis."""
         return np.asarray(np.add.reduceat(values, self.span_starts, axis=-1) / np.bincount(self.span))
