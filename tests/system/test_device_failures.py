@@ -25,7 +25,12 @@ def test_the_daemon_recovers_from_each_failure_and_records_the_blind_time(statio
     assert daemon.wait() == 0
     assert len(daemon.logged("operation", verdict="normal")) == len(CAUSES)
     outages = [interval for interval in station.blind() if "NI-DAQmx" in interval.cause]
-    assert all(word in outage.cause and outage.end_s for word, outage in zip(CAUSES.values(), outages, strict=True))
+    assert len(outages) == len(CAUSES)
+    # Found by code: the stand-in outruns the host's clock, so the intervals' starts need not be in order.
+    for code, word in CAUSES.items():
+        [outage] = [outage for outage in outages if str(code) in outage.cause]
+        assert word in outage.cause
+        assert outage.end_s
     assert len(station.ni.calls("reserve")) == len(station.ni.calls("clear")) == len(CAUSES) + 1
 
 
