@@ -76,7 +76,10 @@ def add_repair(db: Db, author: str, note: str, sensors: Poles, kinds: set[Kind])
 
 
 def last_repair(db: Db, sensor: int, *, needing_proof: bool = False) -> Repair | None:
-    """The latest repair that covers this pole, or the latest that a normal operation had to prove."""
+    """The latest repair that covers this pole, or None.
+
+    With `needing_proof`, only repairs that needed a normal operation afterwards count.
+    """
     query = """SELECT time_s, author, note, kinds, after_event_id, after_alarm_id FROM repairs
         WHERE (sensors IS NULL OR ? IN (SELECT value FROM json_each(sensors))) AND (kinds != '[]' OR NOT ?)
         ORDER BY id DESC LIMIT 1"""

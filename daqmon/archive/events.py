@@ -159,7 +159,7 @@ def _last_live(db: Db) -> sqlite3.Row | None:
 
 
 def last_time_s(db: Db) -> float | None:
-    """The time of the daemon's last event, which tells an archive from another, and from its own backups."""
+    """The time of the daemon's last event. A change in it can reveal that the archive was replaced or restored."""
     row = _last_live(db)
     return row["time_s"] if row else None
 

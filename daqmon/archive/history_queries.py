@@ -149,9 +149,11 @@ def measured(db: Db, sensor: int, kind: Kind, period: Period, ids: range, most: 
 
 
 def unmeasured_alarms(db: Db, kind: Kind, period: Period, ids: range, most: int) -> list[Event]:
-    """The latest operations that were faulty or raised a critical alarm with no distance to show it, oldest first.
+    """The latest faulty or critically alarmed operations that the trend cannot plot as faults, oldest first.
 
-    A failure to move is one, and so is a gross departure while learning. In maintenance a fault has no alarm.
+    They have a fault verdict with no measured `distance`, or a critical alarm other than `fault`. Examples are a
+    failure to move, and a gross departure while learning. Verdicts are searched too, since a fault in maintenance may
+    have no alarm.
     """
     query = f"""
         WITH unmeasured AS (

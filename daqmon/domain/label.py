@@ -71,7 +71,11 @@ def refuse_misspelling(label: str, known: Iterable[str]) -> None:
 
 
 def in_force(history: Iterable[Label], sensor_count: int) -> list[Label]:
-    """One event's labels that still apply, oldest first, each less the poles that a later one has taken."""
+    """The labels of one event that still apply, oldest first.
+
+    A later label replaces earlier ones on the poles that it names. It removes an earlier fault label of the whole event
+    entirely, even if it names only one pole.
+    """
     current: list[Label] = []
     for new in history:
         kept = []

@@ -81,7 +81,10 @@ class Measurement:
         return [Stroke(waveform, self._fresh_from_ms, self._until_ms) for waveform in self.capture.waveforms]
 
     def end_ms(self, kind: Kind | None) -> float:
-        """When the movement in this capture ends. One that is cut off is given its usual length."""
+        """When the movement in this capture ends, in ms from the trigger; 0 if no sensor is loud.
+
+        A stroke that runs past the end of the record is assumed to last as long as the usual one.
+        """
         ends_ms = []
         for stroke, usual in zip(self.strokes, self.references[kind or Kind.CLOSING], strict=True):
             if is_loud(stroke.movement.envelope, usual):
@@ -159,7 +162,10 @@ class Measurement:
         return RING_DOWN_MS if is_still_ringing and not stroke.movement.is_train else None
 
     def _response_behind(self, stroke: Stroke, usual: ReferenceStroke | None, covered_ms: float) -> Response:
-        """Whether a stroke goes on once the earlier movement is over."""
+        """A pole's response when an earlier movement masks its record until `covered_ms`.
+
+        It is `STROKE` if the later vibration is strong enough to be a new stroke, and otherwise `EARLIER`.
+        """
         envelope = stroke.movement.envelope
         if usual is None:
             impact_db = 10 * math.log10(stroke.whole_envelope.peak_g**2 * RING_DOWN_MS + 1e-300)

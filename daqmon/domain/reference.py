@@ -143,7 +143,7 @@ class ReferenceStroke:
         return movement.envelope.energy_db - self._energy_db
 
     def level_after_db(self, envelope: Envelope, from_ms: float, delay_ms: float = 0.0) -> float:
-        """The energy from one time of the usual stroke on, against the usual."""
+        """The energy of `envelope` after `from_ms + delay_ms`, in dB relative to the usual stroke's after `from_ms`."""
         usual_db = np.median([member.movement.envelope.between(from_ms).energy_db for member in self._members])
         return envelope.between(from_ms + delay_ms).energy_db - float(usual_db)
 

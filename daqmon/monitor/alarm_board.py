@@ -20,7 +20,7 @@ _MOST_UNSAVED = 20  # which the space that the status file has set aside can hol
 
 
 def _was_excused(db: Db, alarm: Alarm) -> bool:
-    """Whether an alarm's operation was archived in maintenance, which decides for itself what latches."""
+    """Whether an alarm's operation was archived during maintenance, which has its own rules for latching alarms."""
     return events.has_time(db, alarm.raised_s) and maintenance.until(db, alarm.raised_s) is not None
 
 

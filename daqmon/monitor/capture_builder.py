@@ -63,7 +63,10 @@ def _flaw(window: Window, trigger: Trigger, settling: bool) -> str | None:
 
 
 def _level_v(window: Window, trigger: Trigger, can_clip: bool) -> float | None:
-    """An isolator's steady level, where that can follow the supply."""
+    """The command's median voltage while it is on, used to estimate the control supply.
+
+    None if the wiring cannot show the supply, or if the level is missing or clipped.
+    """
     if trigger.mode != "analog" or trigger.amperes_per_volt or not trigger.rests_at_zero:
         return None
     held_v = trigger.sign * window.command_v[window.pre_samples :][: window.held_samples]

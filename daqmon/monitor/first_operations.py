@@ -63,7 +63,10 @@ class ProvisionalReferences:
 
 
 class FirstOperations:
-    """Reads the earliest operations of each kind, so that slow wear never becomes the usual."""
+    """Builds provisional references from the earliest usable operations of each kind.
+
+    The earliest are used so that gradual wear is not absorbed into the reference.
+    """
 
     def __init__(self, sensors: tuple[Channel, ...]) -> None:
         self._sensors = sensors
@@ -72,7 +75,10 @@ class FirstOperations:
         self._seen: object = None
 
     def refresh(self, db: Db) -> None:
-        """Take up new operations and labels. It costs a few small queries unless there are some."""
+        """Rebuild the provisional references if the archive's operations, labels or baseline have changed.
+
+        If nothing has changed, it costs only a few small queries.
+        """
         candidates = {kind: verdicts.learnable_ids(db, kind, _MOST_TRIED) for kind in self.of_kind}
         seen = (baselines.current(db), labels.last_id(db), alarms.latest(db, DEPARTURE), candidates)
         if seen == self._seen:

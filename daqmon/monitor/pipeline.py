@@ -194,7 +194,7 @@ class Pipeline:
         return "; ".join(f"on {name} {words}" if len(self._sensors) > 1 else words for name, words in named)
 
     def _alarm_for_first_outliers(self, kind: Kind) -> None:
-        """Latch an alarm on any of the first operations that those since have shown to depart."""
+        """Latch a `departure` alarm for each early operation that later ones have shown to be grossly different."""
 
         def write(db: Db, event: Event, alarm: Alarm) -> bool:
             if is_new := not (alarms.was_raised(db, alarm) or is_excused(db, event)):

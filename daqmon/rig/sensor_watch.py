@@ -1,4 +1,4 @@
-"""Watch a sensor at rest, so that it is found failed before the next trip and not by it."""
+"""Check each sensor at rest, so that a failed one is found before the next trip has to be recorded."""
 
 from functools import cache
 

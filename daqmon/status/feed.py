@@ -156,7 +156,7 @@ def _resumed(db: Db, checkpoint: Checkpoint, now: Health) -> _Position:
 
 
 def _archived_part(health: Health) -> Health:
-    """The health without the breaker alarms that the daemon still holds, which the journal will raise in its turn."""
+    """The health with unarchived breaker alarms left out of its counts. The journal adds them once they are stored."""
     held = Counter(alarm.key for alarm in health.breaker_alarms if alarm.id is None)
     return replace(health, open_counts=health.open_counts - held)
 

@@ -292,7 +292,7 @@ def _bands(sensor: _Sensor, measure: Measure, against: Against, x_range: Range) 
 
 
 def _marked(plot: Plot, sensor: int, found: Trend, warned: list[Alarm]) -> Plot:
-    """The plot with its baseline changes, and along its top its warnings and the alarms that it has no fault for."""
+    """The plot with marks for baseline changes, trend warnings, and alarms that are not already drawn as faults."""
     shown = {event_id for one in plot.series if one.style is Style.FAULTS for event_id in one.event_ids}
     alarmed = [event for event in found.unmeasured if event.id not in shown and _is_alarm_of(event, sensor)]
     series = [

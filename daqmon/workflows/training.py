@@ -164,9 +164,9 @@ class _Training:
         return setup_difference(tuple(self.sensors[i] for i in poles), tuple(found[i] for i in poles))
 
     def kinds(self) -> list[Kind]:
-        """The kinds of operation that can be learned.
+        """The kinds of operation that have enough healthy captures to learn, or that the kept model already judges.
 
-        With none, the commonest, whose training then says what is lacking.
+        If there is none, it returns the kind with the most, so that training it reports what is missing.
         """
         counts = {kind: len(self.of_kind(kind, HEALTHY)) for kind in LEARNED_KINDS}
         kinds = [k for k in counts if counts[k] >= LEAST_HEALTHY_RECORDS or (self.keep and self.keep.judges(k))]

@@ -39,7 +39,10 @@ _RATE_SLACK = 0.01
 
 
 def clock_axis(name: str, offsets_s: Samples, first_time_s: float) -> Track:
-    """An axis of clock times. It counts from a day earlier, so that it does not seem to start just after a trigger."""
+    """A time axis made from clock times.
+
+    Its zero is put one day before the first sample, so that it is never mistaken for the time of the command.
+    """
     return Track(name, offsets_s + DAY_S, "s", zero_time_s=first_time_s - DAY_S)
 
 
@@ -213,7 +216,10 @@ def _ends_s(*axes: Track) -> tuple[Samples, Samples]:
 
 
 def with_own_axis(header: Header, vector: Track, axes: Sequence[Track]) -> Header:
-    """The header of a vector in a format with no column order. Its axis has its length and, if several do, its name."""
+    """The header with the timing of a vector's time axis, for formats that have no column order.
+
+    The axis must be as long as the vector. If several are, one with a matching name is preferred.
+    """
     fitting = [axis for axis in axes if len(axis.samples) == len(vector.samples)]
     same_name = [axis for axis in fitting if _stem(axis.name) == _stem(vector.name)]
     candidates = same_name or [axis for axis in fitting if _is_named_as_time(axis)] or fitting

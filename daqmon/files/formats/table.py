@@ -143,7 +143,10 @@ def _first_data_line(text: str, syntax: Syntax, places: list[int], block: BlockR
 
 
 def _names_columns(names: Row, below: list[float | None]) -> bool:
-    """Whether a row names the columns, as no title would: each by a time or a unit, or one as a time that follows."""
+    """Whether a row holds column names rather than a title.
+
+    No cell may be empty. Either every cell names a time or has a unit, or one names a time and has a number below it.
+    """
     is_time = [bool(TIME_NAME.fullmatch(split_unit(name)[0])) for name in names]
     has_unit = [bool(split_unit(name)[1]) or unit_key(name) in KNOWN_UNITS for name in names]
     time_follows = any(time and value is not None for time, value in zip(is_time, below, strict=True))

@@ -130,7 +130,7 @@ def _stem(name: str) -> str:
 
 
 def _only_axes(struct: _Struct) -> list[Track]:
-    """The axes of a struct of nothing but times, which serves those beside it."""
+    """The time axes of a struct that holds no other arrays, for its sibling structs to use; otherwise empty."""
     vectors = [track for name, array in struct.arrays.items() for _, track in _vectors(name, array)]
     return vectors if len(vectors) == len(struct.arrays) and all(map(is_axis, vectors)) else []
 

@@ -61,7 +61,7 @@ def _swings(levels: Samples) -> list[float]:
 
 
 def _commands(on: NDArray[np.bool_], rate: float) -> list[int]:
-    """The first sample of each pulse that lasts, with its bounce."""
+    """The index at which each command starts. Brief pulses are ignored, and contact bounce counts as the start."""
     crossings = np.diff(on, prepend=False, append=False)
     if np.count_nonzero(crossings) > _MOST_CROSSINGS:
         return []

@@ -174,7 +174,7 @@ def _last_known(prometheus: Prometheus, silent: Collection[_Target], remember_da
 
 
 def _is_missed(job: str | None, station: _Station, jobs: set[str | None], answering: set[str | None]) -> bool:
-    """Whether a target that gives no daqmon metrics is a station that should."""
+    """Whether a Prometheus target with no daqmon metrics is a daqmon station, to be listed as unreachable."""
     if "up" not in station.values:
         if station.scraping:  # and its first turn has yet to come
             return bool(station.past_names) or job in jobs

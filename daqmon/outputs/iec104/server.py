@@ -77,9 +77,10 @@ async def _serve_connection(client: socket.socket, station: Station, connection:
 
 
 async def _first_frame(client: socket.socket) -> None:
-    """Wait for a first frame, to keep idle connections from the library, which takes a millisecond over each.
+    """Wait a limited time for a client's first frame, before the connection is handed to hat-drivers.
 
-    One that outlasts the wait may be a standby master, which the library's test frames will tell.
+    That library spends a millisecond on each connection, so idle ones are held here. A client that stays silent may be
+    a standby master, so it is handed over too, and the library's test frames check it.
     """
     loop, arrived = asyncio.get_running_loop(), asyncio.Event()
     client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _SHORTEST_FRAME_BYTES)

@@ -111,7 +111,7 @@ class Cutter:
             windows.append(self._latest)
 
     def _is_explained(self, onset: Onset) -> bool:
-        """Whether another window holds all that follows this onset."""
+        """Whether this onset needs no window of its own, because a command's window or the latest one covers it."""
         if self._commands and self._start_of(self._commands[0]) - onset.sample <= _EARLY:
             return True
         if self._latest is None:

@@ -1,4 +1,4 @@
-"""Find the commands on one line. Results depend on the samples, never on the blocks."""
+"""Find the commands on one line. The results do not depend on how the samples are divided into blocks."""
 
 import math
 from collections import deque

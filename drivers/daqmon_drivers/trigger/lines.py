@@ -52,7 +52,7 @@ class _Input:
         self._has_polarity = trigger.rests_at_zero
 
     def feed(self, volts: Floats, first_sample: int) -> tuple[Floats, list[Span], list[Span]]:
-        """The samples from a probe's zero, and the new commands of each polarity."""
+        """Return the samples less a current probe's zero offset, and the new commands of each polarity."""
         if self._zero:
             volts = self._zero.feed(volts)
         forward = _new_spans(self.forward, volts, first_sample)
@@ -76,7 +76,10 @@ class CommandLines:
             self.detectors[Command.CLOSE] = self._inputs[1].forward
 
     def feed(self, commands_v: Floats, first_sample: int) -> tuple[list[Floats], list[DetectedCommand]]:
-        """The inputs' samples from a probe's zero, and the commands that they confirm."""
+        """Take the next block of the command inputs, and return their samples and any newly detected commands.
+
+        A current probe's samples are returned with its zero offset subtracted.
+        """
         rows, orders = [], []
         for command, line, volts in zip(Command, self._inputs, commands_v, strict=False):
             row, forward, backward = line.feed(volts, first_sample)
@@ -104,9 +107,10 @@ class CommandLines:
         return np.where(is_other, 0, volts)
 
     def _on_shared_line(self, closing: Span) -> DetectedCommand:
-        """The command that the start of a closing level on a shared input shows.
+        """Decide which command a new closing pulse means, on an input that carries both commands.
 
-        Two commands of one size cancel, so a closing command that soon comes back was never off.
+        It is normally a closing. But an opening command of equal size cancels a closing one, so a brief gap in the
+        closing level is reported as a masked opening, unless an opening was detected there already.
         """
         earlier = [span for span in self.detectors[Command.CLOSE].recent if span.began < closing.began]
         if earlier and (hole := earlier[-1].ended) is not None and closing.began - hole < _LONGEST_HOLE:

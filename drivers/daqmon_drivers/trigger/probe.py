@@ -25,7 +25,7 @@ class ProbeZero:
         self._filled = 0
 
     def feed(self, volts: Floats) -> Floats:
-        """The same samples, counted from the zero."""
+        """Return the samples with the probe's zero offset subtracted, and update the estimate of that offset."""
         if self._zero_v is None:
             first_v = float(np.median(volts[:_FIRST_LOOK]))
             self._zero_v = first_v if abs(first_v) <= self._most_v else 0.0

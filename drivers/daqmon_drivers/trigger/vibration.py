@@ -1,4 +1,4 @@
-"""Find where vibration begins on one sensor. Results depend on the samples, never on the blocks."""
+"""Find where vibration begins on one sensor. The results do not depend on how the samples are cut into blocks."""
 
 from collections import deque
 from dataclasses import dataclass

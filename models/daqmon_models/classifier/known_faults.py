@@ -70,9 +70,10 @@ def match_signature(examples: Sequence[FaultExample], signature: Floats) -> Matc
 def match_resonances(
     examples: Sequence[FaultExample], fault_lines: Mapping[str, Floats], comparison: Comparison
 ) -> Match | None:
-    """The fault of this sensor whose lines the record has, if it has those more than the healthy ones.
+    """Match a record to a known fault of this sensor by its spectral lines.
 
-    A signature cannot say which resonances ring, since those are different on every frame.
+    None unless they match the fault's lines closely, and at least as well as the healthy ones. Signatures cannot do
+    this, since each breaker's frame has its own resonances.
     """
     if not fault_lines:
         return None

@@ -234,7 +234,10 @@ class Reference:
         return compared(values)
 
     def _covered(self, features: Features) -> NDArray[np.bool_]:
-        """The features that a closing may have changed. The last two impacts are always timed."""
+        """A mask of the features that the closing's vibration may distort in a close-open.
+
+        The time shifts of the last two main impacts are never masked.
+        """
         extractor, template, shift_ms = self.extractor, self.template, features.alignment.shift_ms
         early = template.impact_ms + shift_ms < CLOSING_LASTS_MS
         blocks = extractor.blocks

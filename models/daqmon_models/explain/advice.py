@@ -61,7 +61,10 @@ def _check(comparison: Comparison, finding: EffectSize) -> str:
 
 
 def _trip_chain(comparison: Comparison, finding: EffectSize) -> str:
-    """The first link that is at fault, since it makes all the later ones late."""
+    """The advice for a start that is late or early: which of the coil, the plunger and the latch to check.
+
+    It names the first part at fault, since that delays all the later ones.
+    """
     if comparison.is_outside(EffectKind.RESISTANCE):
         return _COIL
     if finding.size < 0:

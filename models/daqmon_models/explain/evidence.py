@@ -162,7 +162,10 @@ def _start(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
 
 
 def _coil_circuit(comparison: Comparison, size: float) -> str:
-    """A quicker rise means more resistance if the current is lower, and less inductance if it is higher."""
+    """Describe a change in the coil circuit: shorted turns, or a change of resistance.
+
+    A faster rise in current means more resistance if the current is lower, and less inductance if it is higher.
+    """
     coil, usual_a = comparison.features.record.coil, comparison.reference.nominal.coil_a
     if size > 0 and coil and usual_a and coil.steady_a / usual_a > 1 + _USUAL_CURRENT:
         return f"the coil draws {coil.steady_a / usual_a:.0%} of its usual current, and sooner, as with shorted turns"

@@ -91,7 +91,10 @@ def _selected(comparison: Comparison) -> list[EffectSize]:
 
 
 def _as_measured(comparison: Comparison, finding: EffectSize) -> EffectSize:
-    """An impact's level against the baseline's own, and not against an overall level that another impact has moved."""
+    """The finding with an impact's level measured directly against the baseline. Other kinds are unchanged.
+
+    The fitted size is relative to the overall level, which a change in another impact may have moved.
+    """
     if finding.kind is not EffectKind.IMPACT_LEVEL:
         return finding
     departure, span_rank = comparison.departure, comparison.reference.extractor.span_rank

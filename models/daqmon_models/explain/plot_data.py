@@ -141,7 +141,10 @@ def _changes(comparison: Comparison, weights: Floats, tested_as: EffectKind) -> 
 
 
 def _most_changed_spectrum(comparison: Comparison) -> tuple[float, Curve] | None:
-    """Only its shape is judged, so it is at the usual pitch, and the healthy one is scaled to the same power."""
+    """The time of the impact whose spectrum changed most, and that spectrum beside the healthy one; or None.
+
+    Only the shape is judged, so the change of pitch is removed and the healthy spectrum is scaled to the same power.
+    """
     reference, features = comparison.reference, comparison.features
     extractor, impact_ms = reference.extractor, reference.template.impact_ms
     distances = comparison.departure.distances[np.array(reference.healthy.kinds) == EffectKind.SPECTRUM]
@@ -156,7 +159,11 @@ def _most_changed_spectrum(comparison: Comparison) -> tuple[float, Curve] | None
 
 
 def _checks(comparison: Comparison) -> list[Check]:
-    """A large change also pushes related tests out, so other kinds are tested on what the findings leave."""
+    """The worst test of each kind of effect, the largest distance first.
+
+    A large change also pushes related tests past their limits. So kinds that are not among the findings are tested
+    after the findings have been subtracted.
+    """
     departure, healthy = comparison.departure, comparison.reference.healthy
     sizes = departure.sizes
     if found := findings(comparison):

@@ -85,7 +85,10 @@ class Outlook:
 
     @property
     def has_recovered(self) -> bool:
-        """Well short of `is_drifting`, so that a warning does not come and go."""
+        """Whether the probability of drift is low enough to end a warning.
+
+        The threshold is well below that of `is_drifting`, so that a warning does not come and go.
+        """
         return self.drift_probability < _RECOVERY_PROBABILITY
 
 

@@ -125,7 +125,10 @@ class Extractor:
 
     @cached_property
     def _most_shift_sd_ms(self) -> Floats:
-        """How much of the aligner's uncertainty excuses a shift. It is most at the end, where rebounds come and go."""
+        """For each impact, the cap on the alignment uncertainty that is allowed for, as a standard deviation in ms.
+
+        It grows toward the end of the stroke, where rebounds vary between operations.
+        """
         impact_ms, (first_ms, last_ms) = self.template.impact_ms, _MOST_SHIFT_SD_MS
         travel = (impact_ms - impact_ms[0]) / max(float(np.ptp(impact_ms)), 1e-9)
         return np.asarray(first_ms + (last_ms - first_ms) * travel**3)
@@ -196,7 +199,10 @@ class Extractor:
         return Features(record, values, noise_sd, alignment, decomposition, lines, extra_ms)
 
     def as_if_held_out(self, rows: Floats) -> Floats:
-        """The features of the records that this was fitted to, without the advantage of being part of its means."""
+        """The training records' features, corrected to what they would be had each been left out of the fit.
+
+        Without this, a record would match the mean spectra and lines too well, since it is part of them.
+        """
         rows, count = rows.copy(), len(rows)
         rows[:, self.kinds == Feature.SPECTRUM] *= np.sqrt((count + 1) / max(count - 1, 1))
         correlations = 1 - rows[:, self.kinds == Feature.RESONANCES]

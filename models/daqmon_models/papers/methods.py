@@ -63,6 +63,9 @@ class PaperMethod:
         return PaperDecision(distance, which.answer, (known, which))
 
     def _with_noise(self, vibration_g: Floats, noise_power: float) -> Floats:
-        """The statistics of a silent segment are those of the day's noise, so every record is given the same amount."""
+        """The record with white noise added, to bring its noise up to a fixed level.
+
+        Otherwise the statistics of a silent segment would depend on that day's background noise.
+        """
         noise = np.random.RandomState(0).standard_normal(self._length)  # NumPy never changes this generator's stream
         return np.asarray(vibration_g[: self._length] + noise * np.sqrt(max(self._noise_g**2 - noise_power, 0)))

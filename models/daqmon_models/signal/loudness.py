@@ -1,4 +1,4 @@
-"""How loud a sensor is from moment to moment, whatever reaches its cable electrically."""
+"""A sensor's vibration level over time, with electrical spikes, hum and offset steps suppressed."""
 
 from functools import lru_cache
 
