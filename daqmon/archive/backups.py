@@ -17,7 +17,7 @@ _MOST_RESTARTS = 3
 
 
 class _RestartingError(Exception):
-    """The daemon's writes keep restarting a copy that is made in steps."""
+    """Raised when the daemon's writes keep restarting a copy that is made in steps."""
 
 
 def copy_archive(db: Db, target: Path, report: Callable[[int, int], None], check: bool = True) -> None:

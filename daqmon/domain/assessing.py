@@ -59,7 +59,7 @@ def changed_sensors(model: "BreakerModel", sensors: tuple[Channel, ...]) -> froz
 
 
 def for_these_sensors(model: "BreakerModel", sensors: tuple[Channel, ...], source: str) -> "BreakerModel | None":
-    """As much of the model as still applies, so that one changed sensor does not stop the other poles."""
+    """The model without any sensor whose set-up has changed, so that the other poles are still judged."""
     if not model.refusal(sensors, source):
         return model
     rest = model.without_sensors(changed_sensors(model, sensors))

@@ -149,6 +149,6 @@ def transition(state: BreakerState, command: CommandInput, vibration: Vibration)
 
 
 def after(state: BreakerState, seconds: float) -> BreakerState:
-    """What a state has become, this long after it began."""
+    """The state that follows from this one once so much time has passed with no capture."""
     lasts_s, then = TIMEOUTS.get(state, (seconds, state))
     return then if round(seconds, 6) >= lasts_s else state

@@ -64,7 +64,7 @@ _OWN_LABELS = {
 
 @dataclass
 class _Station:
-    """What Prometheus has of one station. Of a metric with several series, the value furthest from 0."""
+    """What Prometheus has of one station. A metric with several series has its value furthest from 0."""
 
     values: dict[str, float] = field(default_factory=dict)
     labels: Labels = field(default_factory=dict)
@@ -155,7 +155,7 @@ def _own_label(labels: Labels, name: str) -> str:
 
 
 def _last_known(prometheus: Prometheus, silent: Collection[_Target], remember_days: int) -> dict[_Target, _Station]:
-    """What these stations last gave. The search widens by steps, since Prometheus reads every sample in its span."""
+    """These stations' last metrics. The search widens by steps, since Prometheus reads every sample in its span."""
     found: dict[_Target, _Station] = {}
     for within_s in sorted({_HOUR_S, _DAY_S, max(remember_days, 1) * _DAY_S}):
         wanted = set(silent) - found.keys()

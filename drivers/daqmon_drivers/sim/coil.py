@@ -25,7 +25,7 @@ def armature_slowing(supply: float, temperature_c: float) -> float:
 
 
 def current(supply: float, temperature_c: float, armature_ms: float | None, cut_ms: float) -> Floats:
-    """From the command until it has died, as a share of the usual steady current. A jammed armature gives no dip."""
+    """The coil current from the command on, as a share of its usual steady value. A jammed armature gives no dip."""
     ms = np.arange(round((cut_ms + _TAIL_MS) * RATE_HZ / 1e3)) * 1e3 / RATE_HZ
     rise_ms = _RISE_MS / resistance(temperature_c)
     shape = -np.expm1(-ms / rise_ms)

@@ -26,7 +26,7 @@ class Mechanism:
 
     @classmethod
     def healthy(cls, seed: int, pole: int = 0, sister: int = 0) -> Self:
-        """Trip coil, latch, spring release, contact parting, buffer and end stop, each ringing part of the frame."""
+        """A healthy mechanism, whose impacts are the coil, latch, spring release, contacts, buffer and end stop."""
         start_ms = np.cumsum(np.array([6.0, 10, 12, 15, 17, 20]) * np.random.default_rng(seed).uniform(0.85, 1.15, 6))
         rng = np.random.default_rng([seed, pole, 1 + sister])
         frame_hz = np.geomspace(600, 9_500, 20) * rng.uniform(0.96, 1.04, 20)

@@ -133,14 +133,14 @@ class NominalConditions:
 
 
 def _temperature_basis(temperature_c: float, usual_c: float) -> Floats:
-    """A line, a parabola and a lubricant's viscosity."""
+    """The three covariates of temperature: a line, a parabola and a lubricant's viscosity."""
     change = (temperature_c - usual_c) / _UNIT_C
     viscosity = np.exp(-np.clip([temperature_c, usual_c], -60, None) / _VISCOSITY_C)
     return np.array([change, _CURVATURE * change**2, (viscosity[0] - viscosity[1]) / 2])
 
 
 def _rest_share(record: CleanedRecord) -> float | None:
-    """From 0 just after an operation to 1 after a long rest."""
+    """The covariate for idle time: 0 just after an operation, and 1 after a long rest."""
     idle_h = record.conditions.idle_h
     return None if idle_h is None else max(idle_h, 0) / (max(idle_h, 0) + _HALF_REST_H)
 

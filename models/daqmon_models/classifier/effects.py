@@ -87,7 +87,7 @@ EFFECT_TABLE = {
 
 @dataclass(frozen=True)
 class Effect:
-    """One way of differing: `pattern` is the change in the feature vector for one unit of it."""
+    """One way in which a record can differ: `pattern` is the change in the feature vector for one unit of it."""
 
     kind: EffectKind
     pattern: Floats

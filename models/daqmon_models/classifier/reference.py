@@ -44,7 +44,7 @@ _TIMING = (Feature.SHIFT, Feature.ARMATURE, Feature.RESISTANCE, Feature.CUTOFF)
 
 @dataclass(frozen=True)
 class Scope:
-    """What limits the judgement of one record."""
+    """The circumstances that leave some of a record's features unjudged."""
 
     after_closing: bool = False  # a closing covers its first part
     clipped: bool = False  # its levels are only lower bounds
@@ -310,7 +310,7 @@ def in_usual_time(features: Features) -> Floats:
 
 
 def _without_rounding_noise(weights: Floats) -> Floats:
-    """Rounding leaves tiny weights on features that a readout does not use."""
+    """The weights, with zeros for the tiny ones that rounding leaves on features that a readout does not use."""
     return np.where(np.abs(weights) > 1e-9, weights, 0.0)
 
 

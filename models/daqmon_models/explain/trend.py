@@ -112,7 +112,7 @@ class _Posterior:
         return self.rise * self.exponent / self.age
 
     def operations_left(self) -> Floats:
-        """Until each curve reaches the limit that it is heading for."""
+        """The number of operations until each curve reaches the limit that it is heading for."""
         gap = np.maximum(1 - self.level * np.sign(self.rise), 0)
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
             left = self.age * ((1 + gap / np.abs(self.rise)) ** (1 / self.exponent) - 1)

@@ -65,7 +65,7 @@ Frames = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Curves:
-    """What the aligner compares: one value of each curve every `FRAME_MS`."""
+    """The curves that the aligner compares, each with one value every `FRAME_MS`."""
 
     envelope_db: Floats  # above the floor
     onset: Floats  # from 0 to 1

@@ -55,7 +55,7 @@ class SegmentStatistics(WaveformTransformer):
         return np.where(signed, tables, np.log(np.abs(tables) + 1e-12)).reshape(len(records), -1)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """Such as `mean of segment 1` and `log kurtosis of segment 3`."""
+        """The features' names, such as `mean of segment 1` and `log kurtosis of segment 3`."""
         segments = range(1, self.n_features_in_ // self.segment_samples_ + 1)
         names = [name if name in _SIGNED else f"log {name}" for name in STATISTICS]
         return np.array([f"{name} of segment {segment}" for name in names for segment in segments], dtype=object)

@@ -159,7 +159,7 @@ def _usable(pole: Pole, label: str, remarks: Remarks) -> dict[str, Waveform]:
 def _healthy_models(
     poles: Sequence[Pole], settings: Settings, each: Each, remarks: Remarks, approved: bool
 ) -> list[SensorModel]:
-    """Each pole's model of health alone. It is fitted again if any pole finds outliers."""
+    """Each pole's model with no known faults yet. It is fitted again if any pole finds outliers."""
 
     def fitted(pole: Pole) -> tuple[list[str], list[CleanedRecord], SensorModel]:
         names = spaced(list(_usable(pole, HEALTHY, remarks)), _MOST_HEALTHY)

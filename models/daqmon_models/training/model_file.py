@@ -109,7 +109,7 @@ def _checksum(body: Any) -> str:
 
 
 def _stored(live: Any) -> Any:
-    """Plain JSON values."""
+    """The value, converted to what JSON can hold."""
     if isinstance(live, Waveform):
         live = _as_captured(live)
     if is_dataclass(live):
@@ -127,7 +127,7 @@ def _stored(live: Any) -> Any:
 
 
 def _as_captured(waveform: Waveform) -> Waveform:
-    """Cut to its window, and in single precision, which holds all 24 bits of the converter."""
+    """The waveform cut to its window, in single precision, which holds all 24 bits of the converter."""
 
     def single(samples: Any, length: int | None = None) -> Any:
         return None if samples is None else np.asarray(samples[:length], dtype=np.float32)

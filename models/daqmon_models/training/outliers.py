@@ -33,7 +33,7 @@ def find_outliers(reference: Reference, records: Sequence[CleanedRecord]) -> dic
 
     @cache
     def uncertainty(index: int) -> Floats:
-        """A time that the aligner is unsure of is no evidence against a record."""
+        """The covariance that the aligner's uncertainty adds to a record's features."""
         shift_sd_ms = align(records[index].vibration_g, reference.template).shift_sd_ms
         return np.diag(reference.extractor.vector(shift_ms=shift_sd_ms**2))
 
