@@ -37,13 +37,29 @@ def test_so_is_a_jam_whose_size_varies(least):
         train(dataset(normal=made("normal", 12) + jams), Settings())
 
 
-def test_delays_with_a_long_tail_and_no_gap_are_one_class():
+@pytest.mark.parametrize("fault", ["core_jam", "poor_lubrication", "cracked_frame"])
+def test_so_are_two_groups_of_equal_size(fault):
+    with pytest.raises(TrainingError, match="The other has 10"):
+        train(dataset(normal=made("normal", 10) + made(fault, 10, severity=1.5)), Settings())
+
+
+def test_delays_of_many_sizes_do_not_let_one_another_in():
+    breaker, rng = drawn.build(60), np.random.default_rng(0)
+
+    def late(delay_ms):
+        start = 1_280 - round(25.6 * delay_ms)
+        return drawn.operate(breaker, drawn.Conditions(), rng)[0][start : start + 3_840]
+
+    trained = train(dataset(normal=[late(delay_ms) for delay_ms in [0] * 15 + [5, 7, 9, 12, 15]]), Settings())
+    assert {"normal 17", "normal 18", "normal 19"} <= set(trained.left_out)
+    assert trained.model.explain(late(12)).verdict == "new_fault"
+
+
+def test_delays_with_a_long_tail_and_no_gap_are_not_refused_and_lose_only_the_longest():
     rng = np.random.default_rng(0)
     delays_ms = [0] * 13 + [1, 2, 2.5, 3.5, 5, 7, 7.5]
-    assert (
-        train(dataset(normal=[BREAKER.slowed(delay_ms).record(rng) for delay_ms in delays_ms]), Settings()).left_out
-        == {}
-    )
+    trained = train(dataset(normal=[BREAKER.slowed(delay_ms).record(rng) for delay_ms in delays_ms]), Settings())
+    assert set(trained.left_out) == {"normal 18", "normal 19"}
 
 
 def test_so_are_several_faults_that_together_pass_a_quarter():

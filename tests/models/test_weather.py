@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.field import Site, trained
+from benchmarks.generators import drawn
 from daqmon_drivers.sim import coil
 from daqmon_models.conditions import Conditions
 from daqmon_models.settings import Settings
@@ -75,6 +77,19 @@ def test_a_low_supply_is_flagged_and_is_no_fault():
         assert diagnosis.supply_percent == pytest.approx(65, abs=2)
         assert diagnosis.measures.delay_ms > 2.5 > 1 > abs(diagnosis.measures.compensated_delay_ms)
     assert verdicts(commissioned(), supply=0.65, latch_ms=5) == {"new_fault"}
+
+
+@pytest.mark.parametrize(("design", "supply"), [(61, 0.7), (60, 0.6)])
+def test_a_low_supply_hides_no_jam_on_a_breaker_that_is_slow_to_start(design, supply):
+    site = Site("drawn", design, True, np.random.default_rng(0))
+
+    def opening(breaker, supply):
+        waveform = site.waveform(breaker, drawn.Conditions(20, supply))
+        return replace(waveform, coil_a=None, conditions=Conditions(temperature_c=20, idle_h=0.05, command_v=5 * supply))
+
+    model = trained([("normal", opening(site.healthy, 1)) for _ in range(20)])
+    assert model.diagnose(opening(site.healthy, supply)).verdict == "normal"
+    assert model.diagnose(opening(drawn.core_jam(site.healthy, 1), supply)).verdict == "new_fault"
 
 
 def test_a_hot_coil_is_no_low_supply():

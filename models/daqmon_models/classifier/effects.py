@@ -104,6 +104,12 @@ class Effect:
         place = "" if self.at_ms is None else f" at {self.at_ms:.0f} ms"
         return f"{self.kind}{place}{f', {self.band}' if self.band else ''}"
 
+    def prior_sd(self, cause: str) -> float:
+        """The standard deviation that one unit of a cause may add. `cause` names a field of `EffectPrior`."""
+        # The supply's unit is this breaker's own armature time, so a slower breaker is allowed for already.
+        weight = min(self.weight, 1) if cause == "supply" else self.weight
+        return float(weight * getattr(self.prior, cause))
+
     def tolerance(self, settings: Settings) -> float:
         tolerance = self.prior.tolerance
         return float(getattr(settings, tolerance)) if isinstance(tolerance, str) else tolerance

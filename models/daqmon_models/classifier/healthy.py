@@ -80,9 +80,7 @@ class HealthyModel:
         def covariance_of(sizes: Sequence[float]) -> Floats:
             return np.asarray(patterns.T @ (np.square(sizes)[:, None] * patterns))
 
-        priors = np.array(
-            [covariance_of([effect.weight * getattr(effect.prior, cause) for effect in effects]) for cause in CAUSES]
-        )
+        priors = np.array([covariance_of([effect.prior_sd(cause) for effect in effects]) for cause in CAUSES])
         prior_slopes = np.zeros((rows.shape[1], len(CAUSES)))
         prior_slopes[:, SUPPLY] = patterns[0]
         centered = design - design.mean(axis=0)
@@ -92,7 +90,7 @@ class HealthyModel:
         scatter = residuals.T @ residuals / count
         covariance = (1 + 1 / count) * _shrunk(scatter, count, effects)
         # One day's records lack the scatter between days. Records from many temperatures have it already.
-        covariance += covariance_of([one.weight * one.prior.day for one in effects]) / (1 + np.sum(centered[:, 0] ** 2))
+        covariance += covariance_of([one.prior_sd("day") for one in effects]) / (1 + np.sum(centered[:, 0] ** 2))
         return cls(
             effects=list(effects),
             patterns=patterns,

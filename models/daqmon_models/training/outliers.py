@@ -17,7 +17,11 @@ GROUP_SHARE = 0.25  # more outliers than this are a second group
 
 # Many records that agree are stronger evidence than one, so they need not lie as far out.
 _LONE_DISTANCE, _GROUP_DISTANCE = 1.5, 1.15
+# Each record that is taken in widens the model, so delays of many sizes would otherwise get in one after another.
+# Levels and spectra have no such bound, since those of real healthy records have far longer tails.
+_FARTHEST_IN_TIME = 2.25
 _AGREEING_RATIO = 1.6
+_GAP_RATIO = 2.0
 _MOST_ROUNDS = 6
 _MOST_PAIRED = 40
 
@@ -26,9 +30,9 @@ def find_outliers(reference: Reference, records: Sequence[CleanedRecord]) -> dic
     """The positions of the outliers among a reference's records, each with the effect in which it differs most.
 
     A model of the most closely grouped half judges the rest, and takes in those that it accepts, until it accepts no
-    more. So a long tail joins the class, and records beyond a gap do not. Leaving out one record at a time would not
-    do, since two faulty records would vouch for each other. The model allows for any weather, so records from different
-    seasons are one class.
+    more. So a tail joins the class, but not records beyond a gap, nor any whose timing is far from that half's. Leaving
+    out one record at a time would not do, since two faulty records would vouch for each other. The model allows for any
+    weather, so records from different seasons are one class.
     """
 
     @cache
@@ -39,16 +43,22 @@ def find_outliers(reference: Reference, records: Sequence[CleanedRecord]) -> dic
 
     count = len(reference.rows)
     others = np.setdiff1d(np.arange(count), _closest_half(reference))
+    is_time = np.array([effect.prior.unit == "ms" for effect in reference.healthy.effects])
+    is_mistimed = np.zeros(count, dtype=bool)
+    worst = np.zeros(count, dtype=int)
     for _ in range(_MOST_ROUNDS):
         core = reference.with_rows(np.setdiff1d(np.arange(count), others).tolist()).healthy
         weathers = map(reference.nominal.in_any_weather, reference.design[others])
         departures = map(core.departure, reference.rows[others], weathers, map(uncertainty, others))
         shares = np.array([one.sizes / one.limits for one in departures])
-        is_outlier = _is_outlier(shares, count)
-        worst, others = np.abs(shares[is_outlier]).argmax(axis=1), others[is_outlier]
+        # A mistimed record keeps the effect that ruled it out, which a wider model may no longer show.
+        worst[others] = np.where(is_mistimed[others], worst[others], np.abs(shares).argmax(axis=1))
+        is_mistimed[others] |= np.abs(shares[:, is_time]).max(axis=1) > _FARTHEST_IN_TIME
+        is_outlier = _is_outlier(shares, count) | is_mistimed[others]
+        others = others[is_outlier]
         if is_outlier.all() or not is_outlier.any():
             break
-    return {int(index): core.effects[effect] for index, effect in zip(others, worst, strict=True)}
+    return {int(index): core.effects[worst[index]] for index in others}
 
 
 def _is_outlier(shares: Floats, count: int) -> NDArray[np.bool_]:
@@ -63,7 +73,7 @@ def _is_outlier(shares: Floats, count: int) -> NDArray[np.bool_]:
 
 
 def _closest_half(reference: Reference) -> NDArray[np.intp]:
-    """The positions of just over half of the records, which lie nearest to one another in every effect."""
+    """The positions of half of the records or one more, which lie nearest to one another in every effect."""
     healthy = reference.healthy
     rows = (
         np.nan_to_num(reference.rows - healthy.mean)[:, healthy.known]
@@ -78,4 +88,7 @@ def _closest_half(reference: Reference) -> NDArray[np.intp]:
     apart = cdist(sizes, sizes, "chebyshev")
     half = len(rows) // 2 + 1
     center = np.sort(apart, axis=1)[:, :half].sum(axis=1).argmin()
-    return np.argsort(apart[center])[:half]
+    closest = np.argsort(apart[center])[:half]
+    # Of two equal groups, the last of a majority is from the other group, and would let the rest of it in.
+    last_but_one, last = apart[center, closest[-2:]]
+    return closest[:-1] if last > _GAP_RATIO * last_but_one else closest
