@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from daqmon.archive import audit, defects
 from daqmon.archive.database import Db, insert, scalar
@@ -10,11 +10,14 @@ from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, Alarm, AlarmKind
 
 
-def add(db: Db, alarm: Alarm) -> int:
-    """Store an alarm, and return its id. A critical breaker alarm also records a defect."""
+def add(db: Db, alarm: Alarm, sensors: Collection[int] = ()) -> int:
+    """Store an alarm, and return its id.
+
+    A critical breaker alarm also records a defect: on `sensors`, or else on the poles that its event shows abnormal.
+    """
     alarm_id = insert(db, "alarms", **alarm.model_dump())
     if alarm.kind == "breaker" and alarm.critical:
-        defects.add(db, alarm_id, alarm.event_id)
+        defects.add(db, alarm_id, alarm.event_id, sensors)
     return alarm_id
 
 

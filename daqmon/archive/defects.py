@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from daqmon.archive import events
@@ -33,10 +34,12 @@ class Repair:
     after_alarm_id: int
 
 
-def _affected_poles(db: Db, event_id: int | None) -> list[sqlite3.Row]:
-    """The event's faulty poles, or all of them where no verdict singles one out."""
-    poles = db.execute("SELECT sensor, kind, verdict FROM pole_verdicts WHERE event_id = ?", (event_id,)).fetchall()
-    return [pole for pole in poles if pole["verdict"].endswith("fault")] or poles
+def _affected_poles(db: Db, event_id: int | None, sensors: Collection[int] = ()) -> list[sqlite3.Row]:
+    """The event's poles at these positions, or else its abnormal ones, or all of them where none is singled out."""
+    poles = db.execute("SELECT sensor, kind FROM pole_verdicts WHERE event_id = ?", (event_id,)).fetchall()
+    if poles and event_id is not None and not sensors:
+        sensors = events.get(db, event_id).assessment.abnormal_poles
+    return [pole for pole in poles if pole["sensor"] in sensors] or poles
 
 
 def is_cleared(db: Db, event_id: int) -> bool:
@@ -51,9 +54,9 @@ def is_cleared(db: Db, event_id: int) -> bool:
     return bool(poles)
 
 
-def add(db: Db, alarm_id: int, event_id: int | None) -> None:
-    """Record a defect on the poles that the event affected."""
-    poles = _affected_poles(db, event_id)
+def add(db: Db, alarm_id: int, event_id: int | None, sensors: Collection[int] = ()) -> None:
+    """Record a defect on the poles at these positions or, with none given, on those that the event affected."""
+    poles = _affected_poles(db, event_id, sensors)
     for pole in poles:
         insert(db, "defects", alarm_id=alarm_id, event_id=event_id, sensor=pole["sensor"], kind=pole["kind"])
     if not poles:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 def _echo_review(db: Connection, version: int) -> None:
     from daqmon.archive import model_versions
+    from daqmon.workflows.commissioning import changes_to_accept
 
     stored = model_versions.get(db, version)
     review = stored.review
@@ -41,8 +42,11 @@ def _echo_review(db: Connection, version: int) -> None:
         echo(f"  event {change.event_id}: {change.before} -> {change.after}")
     if stored.approved_by:
         echo(f"approved by {stored.approved_by}")
+    elif reasons := changes_to_accept(db, version):
+        echo(f"it would take the breaker as it is now for healthy, but {', and '.join(reasons)}")
+        echo(f"to approve it: daqmon model approve {version} --by NAME --accept-change")
     else:
-        echo(f"to approve it: daqmon model approve {version} --by NAME" + " --accept-change" * review.timing_changed)
+        echo(f"to approve it: daqmon model approve {version} --by NAME")
 
 
 @click.group()

@@ -1,5 +1,6 @@
 """The assessment of one event. Its verdict is the worst of its sensors'."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, Self
 
@@ -72,6 +73,7 @@ class Finding(BaseModel):
 
     key: str  # the alarm's
     message: str
+    sensors: tuple[int, ...] = ()  # the positions of the poles that it concerns; empty for the whole breaker
 
 
 class Assessment(Diagnosis):
@@ -116,9 +118,15 @@ class Assessment(Diagnosis):
     def summary(self) -> str:
         return summary(self, self.channel)
 
-    def with_finding(self, key: str, message: str) -> Self:
+    @property
+    def abnormal_poles(self) -> frozenset[int]:
+        """The positions of the poles that have a fault verdict, or that a finding singles out."""
+        faulty = frozenset(index for index, pole in enumerate(self.channels.values()) if pole.verdict.is_fault)
+        return faulty.union(*(finding.sensors for finding in self.findings))
+
+    def with_finding(self, key: str, message: str, sensors: Iterable[int] = ()) -> Self:
         """The assessment with one more finding, which also joins the evidence so that every view shows it."""
-        finding = Finding(key=key, message=message)
+        finding = Finding(key=key, message=message, sensors=tuple(sensors))
         return self.model_copy(update={"findings": (*self.findings, finding), "evidence": (*self.evidence, message)})
 
 

@@ -10,7 +10,7 @@ from daqmon.domain.alarm import DEPARTURE
 from daqmon.domain.capture import Kind
 from daqmon.domain.channel import Channel, setup_difference
 from daqmon.domain.event import Event
-from daqmon.domain.reference import MOST_MEMBERS, ReferenceStroke, Stroke
+from daqmon.domain.reference import GROSS_DELAY_MS, MOST_MEMBERS, ReferenceStroke, Stroke
 from daqmon_models.settings import HEALTHY
 
 _MOST_TRIED = 50
@@ -85,24 +85,37 @@ class FirstOperations:
             return
         for kind, event_ids in candidates.items():
             members: dict[object, _Operation] = {}
+            first: Event | None = None
             for event_id in event_ids:
                 if len(members) < MOST_MEMBERS and events.exists(db, event_id):
                     event = events.get(db, event_id)
+                    first = first or event
                     key = (event.id, event.time_s, event.label)  # a replaced archive may use the id again
-                    if self._is_usable(db, event) and (operation := self._members[kind].get(key) or _read(db, event)):
+                    is_usable = self._is_usable(db, event, first)
+                    if is_usable and (operation := self._members[kind].get(key) or _read(db, event)):
                         members[key] = operation
             if members.keys() != self._members[kind].keys():
                 self._members[kind] = members
                 self.of_kind[kind] = ProvisionalReferences(list(members.values()), len(self._sensors))
         self._seen = seen
 
-    def _is_usable(self, db: Db, event: Event) -> bool:
+    def _is_usable(self, db: Db, event: Event, first: Event) -> bool:
         if setup_difference(self._sensors, event.context.sensors):
             return False
         if event.label:
             return event.label == HEALTHY
         keys = [one.key for one in event.assessment.findings] + [one.key for one in alarms.of_event(db, event.id)]
-        return not event.assessment.verdict.is_fault and DEPARTURE not in keys
+        # Faults delay a start, so a departure that starts sooner may show that the first operations had stuck.
+        return not event.assessment.verdict.is_fault and (DEPARTURE not in keys or _starts_sooner(event, first))
+
+
+def _starts_sooner(event: Event, other: Event) -> bool:
+    """Whether any pole started grossly sooner after its command than in the other operation."""
+    for pole, others in zip(event.assessment.channels.values(), other.assessment.channels.values(), strict=False):
+        start_ms, others_ms = (one.measures.start_ms if one.measures else None for one in (pole, others))
+        if start_ms is not None and others_ms is not None and start_ms < others_ms - GROSS_DELAY_MS:
+            return True
+    return False
 
 
 def _read(db: Db, event: Event) -> _Operation | None:

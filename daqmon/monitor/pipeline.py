@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -157,8 +156,7 @@ class Pipeline:
             if decision.kind and found.outcome is Outcome.MOVED and not decision.row.alarm:
                 if self._model.earlier:
                     found = with_earlier_timing(found, decision.capture, self._model.earlier)
-                if not found.verdict.is_fault:
-                    return self._with_other_findings(decision, decision.kind, found)
+                return self._with_other_findings(decision, decision.kind, found)
         except Exception as error:  # noqa: BLE001 (one capture must not stop the rest)
             found = _failed(error)
             # The table's alarm stands, even that of a failure to move.
@@ -170,44 +168,48 @@ class Pipeline:
     def _with_other_findings(self, decision: CaptureDecision, kind: Kind, found: Assessment) -> Assessment:
         """Add what only the configuration or the first operations can tell of a stroke."""
         spread_ms, limit_ms = found.spread_ms, self._limits.pole_spread_ms
-        if spread_ms is not None and spread_ms > limit_ms:
+        if spread_ms is not None and spread_ms > limit_ms and not found.verdict.is_fault:
             message = f"the poles are {spread_ms:.1f} ms apart, more than the limit of {limit_ms:g} ms"
             found = found.with_finding(POLE_SPREAD, message)
         first = self._first.of_kind[kind]
-        if len(first) < LEAST_TO_AGREE or any(finding.key == DEPARTURE for finding in found.findings):
+        if len(first) < LEAST_TO_AGREE:
             return found
-        moved = [one for one in self._sensors_learning(kind) if decision.expectation.responses[one] is Response.STROKE]
-        changes = [decision.measurement.gross_changes(one) if one in moved else [] for one in range(len(self._sensors))]
-        if (words := self._departure(kind, changes)) and first.is_settled:
-            return found.with_finding(DEPARTURE, f"unlike the earlier {kind}s: {words}")
+        changes = {
+            sensor: decision.measurement.gross_changes(sensor)
+            for sensor in self._sensors_learning(kind)
+            if decision.expectation.responses[sensor] is Response.STROKE and sensor not in found.abnormal_poles
+        }
+        changed = [sensor for sensor in changes if changes[sensor]]
+        if changed and first.is_settled:
+            words = self._in_words({sensor: changes[sensor] for sensor in changed})
+            return found.with_finding(DEPARTURE, f"unlike the earlier {kind}s: {words}", changed)
         return found
 
     def _sensors_learning(self, kind: Kind) -> list[int]:
         model = self._model.model
         return [sensor for sensor in range(len(self._sensors)) if not (model and model.part(sensor, kind))]
 
-    def _departure(self, kind: Kind, changes: Sequence[list[str]]) -> str:
-        """In words, the changes of the sensors that no model judges."""
-        named = [
-            (self._sensors[one].name, ", ".join(changes[one])) for one in self._sensors_learning(kind) if changes[one]
-        ]
+    def _in_words(self, changes: dict[int, list[str]]) -> str:
+        """The gross changes of these sensors as one phrase, with each sensor's name if the rig has several."""
+        named = [(self._sensors[sensor].name, ", ".join(phrases)) for sensor, phrases in changes.items()]
         return "; ".join(f"on {name} {words}" if len(self._sensors) > 1 else words for name, words in named)
 
     def _alarm_for_first_outliers(self, kind: Kind) -> None:
         """Latch a `departure` alarm for each early operation that later ones have shown to be grossly different."""
 
-        def write(db: Db, event: Event, alarm: Alarm) -> bool:
+        def write(db: Db, event: Event, alarm: Alarm, sensors: list[int]) -> bool:
             if is_new := not (alarms.was_raised(db, alarm) or is_excused(db, event)):
-                alarms.latch(db, alarm)
+                alarms.add(db, alarm, sensors)
             return is_new
 
         self._writes.read(self._first.refresh)
-        if not self._sensors_learning(kind):
+        if not (learning := self._sensors_learning(kind)):
             return  # a model judges every sensor, and aligning the first operations is slow
         for event, changes in self._first.of_kind[kind].outliers():
-            if words := self._departure(kind, changes):
+            if changed := [sensor for sensor in learning if changes[sensor]]:
+                words = self._in_words({sensor: changes[sensor] for sensor in changed})
                 alarm = breaker_alarm(DEPARTURE, f"unlike the later {kind}s: {words}", event.time_s, event.id)
-                if self._writes.attempt(partial(write, event=event, alarm=alarm)):
+                if self._writes.attempt(partial(write, event=event, alarm=alarm, sensors=changed)):
                     self._log.error("alarm", kind=alarm.kind, alarm=alarm.key, id=event.id, message=alarm.message)
 
     def _judge_again(self, event: Event, retries: int) -> None:

@@ -111,7 +111,10 @@ def _of_breaker(poles: list[PoleCondition]) -> BreakerCondition:
     choose = max if grade is Grade.GOOD else min
     deciding = choose(worst, key=lambda pole: pole.since_s or 0)
     reason = deciding.reason
-    if len(worst) < len(poles):
+    if others := [pole.name for pole in worst if pole.reason != reason]:
+        alike = ", ".join(pole.name for pole in worst if pole.reason == reason)
+        reason = f"pole {alike}: {reason} (also {grade}: pole {', '.join(others)})"
+    elif len(worst) < len(poles):
         reason = f"pole {', '.join(pole.name for pole in worst)}: {reason}"
     named = tuple(pole for pole in poles if pole.name)
     return BreakerCondition(grade, reason, deciding.since_s, deciding.event_id, poles=named)

@@ -19,7 +19,9 @@ def drift(db: Db, health: Health) -> dict[Measure, dict[str, float]]:
     for channel, sensor in enumerate(health.last.context.sensors if health.last else ()):
         baseline_id = baselines.of_sensor(db, channel)
         openings = history_queries.measured(db, channel, Kind.OPENING, ALL_TIME, range(NO_ID), _MOST_SEARCHED)
-        recent = [one.measures for one in openings if one.normal and one.baseline_id == baseline_id][-RECENT_OPENINGS:]
+        # An opening with no distance was made while learning, and timed against the baseline before.
+        judged = [one for one in openings if one.baseline_id == baseline_id and one.measures.distance is not None]
+        recent = [one.measures for one in judged if one.normal][-RECENT_OPENINGS:]
         for measure in MEASURES:
             values = [value for value in map(measure.of, recent) if value is not None]
             if values:

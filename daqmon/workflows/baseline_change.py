@@ -49,7 +49,7 @@ def earlier_parts(db: Db, sensors: int, wanted: Iterable[int]) -> EarlierParts:
 
 def with_earlier_timing(assessment: Assessment, capture: Capture, earlier: EarlierParts) -> Assessment:
     """Add the timing of the sensors that are learning, against their earlier baseline, and a finding if it departs."""
-    channels, changes = dict(assessment.channels), []
+    channels, changes = dict(assessment.channels), {}
     for index, (name, pole) in enumerate(assessment.channels.items()):
         if (index, capture.kind) not in earlier or pole.measures is None:
             continue
@@ -59,12 +59,12 @@ def with_earlier_timing(assessment: Assessment, capture: Capture, earlier: Earli
             continue
         timing = {measure.key: measure.of(found.measures) for measure in _TIMING_MEASURES}
         channels[name] = pole.model_copy(update={"measures": pole.measures.model_copy(update=timing)})
-        if found.verdict.is_fault:
-            changes.append(f"on {name} {found.evidence[0]}" if len(channels) > 1 else found.evidence[0])
+        if found.verdict.is_fault and not pole.verdict.is_fault:
+            changes[index] = f"on {name} {found.evidence[0]}" if len(channels) > 1 else found.evidence[0]
     measures = channels[assessment.channel or next(iter(channels))].measures
     assessment = assessment.model_copy(update={"channels": channels, "measures": measures})
-    if changes and not assessment.verdict.is_fault:
-        return assessment.with_finding(DEPARTURE, f"unlike the baseline before: {'; '.join(changes)}")
+    if changes:
+        return assessment.with_finding(DEPARTURE, f"unlike the baseline before: {'; '.join(changes.values())}", changes)
     return assessment
 
 

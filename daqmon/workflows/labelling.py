@@ -34,6 +34,5 @@ def _poles(event: Event, label: str, sensor_names: Sequence[str]) -> Poles:
     """The poles that a label goes to: those named, or for a fault the abnormal ones. None means all."""
     if sensor_names:
         return sensor_positions([sensor.name for sensor in event.context.sensors], sensor_names)
-    diagnoses = list(event.assessment.channels.values())
-    abnormal = frozenset(index for index, found in enumerate(diagnoses) if found.verdict.is_fault)
-    return abnormal if abnormal and is_fault(label) and len(diagnoses) > 1 else None
+    abnormal = event.assessment.abnormal_poles
+    return abnormal if abnormal and is_fault(label) and len(event.assessment.channels) > 1 else None

@@ -101,7 +101,7 @@ def test_overlapping_blind_time_counts_once():
         ),
         (Layer, "question answer distance"),
         (Coil, "armature_ms steady_a cutoff_ms"),
-        (Finding, "key message"),
+        (Finding, "key message sensors"),
         (SequenceStep, "name dead_time_ms close_open_ms"),
         (
             Expectation,

@@ -323,6 +323,24 @@ def test_a_late_first_trip_gets_its_alarm_once_the_next_ones_show_it(play):
     assert re.search(r"unlike the later openings: starts 1[123] ms late", alarm.message)
 
 
+@pytest.mark.parametrize("stuck", [2, 3])
+def test_late_first_trips_are_outvoted_by_the_healthy_ones(play, stuck):
+    scene = Scene(7)
+    for number, condition in enumerate(["core_jam"] * stuck + ["normal"] * (9 - stuck)):
+        scene.open(0.3 + 0.7 * number, condition)
+    messages = {alarm.event_id: alarm.message for alarm in play(scene, model=False).alarms}
+    assert max(messages) <= 2 * stuck
+    for event_id in range(1, stuck + 1):
+        assert re.search(r"unlike the later openings: starts 1[123] ms late", messages[event_id])
+
+
+def test_a_jam_that_lasts_never_becomes_the_usual(play):
+    scene = Scene(6)
+    for number, condition in enumerate(["normal"] * 2 + ["core_jam"] * 5):
+        scene.open(0.3 + 0.7 * number, condition)
+    assert sorted(alarm.event_id for alarm in play(scene, model=False).alarms) == [3, 4, 5, 6, 7]
+
+
 @pytest.mark.parametrize(("held_s", "keys"), [(0.3, ["unconfirmed"]), (0.045, [])])
 def test_with_no_history_a_loud_neighbour_is_unconfirmed(play, held_s, keys):
     played = play(Scene(2).neighbour(1, gain=0.2).command(1, held_s), model=False)

@@ -7,7 +7,10 @@ from dataclasses import replace
 import pytest
 
 from daqmon.files.model_file import model_document, read_model
+from daqmon.status.drift import drift
+from daqmon.status.station_reader import StationReader
 from daqmon_drivers.sim.mechanism import Mechanism
+from daqmon_models.measures import DELAY
 from tests.support.processes import daqmon, json_lines
 from tests.support.scene import Played, Scene
 
@@ -143,3 +146,53 @@ def test_a_new_sensor_on_a_healthy_breaker_needs_no_acceptance(play, state):
     remounted = [replace(POLES[0], frequency_hz=POLES[1].frequency_hz).louder(-4)]
     assert not any(event.assessment.findings for event in play(*["normal"] * 10, poles=remounted))
     assert "the timing is unchanged" in approved(state, "baseline", "build")
+
+
+def grades(state):
+    return [pole["condition"] for pole in json_lines("status", *state, code=2)[0]["poles"]]
+
+
+@pytest.mark.parametrize("position", [0, 3], ids=["first", "later"])
+def test_a_departure_makes_only_its_own_pole_defective(play, state, position):
+    operations = ["normal"] * 3
+    operations.insert(position, ["normal", "core_jam", "normal"])
+    play(*operations, poles=POLES)
+    assert grades(state) == ["unknown", "defective", "unknown"]
+
+
+def test_a_learning_poles_jam_counts_though_another_pole_is_faulty_too(play, state):
+    play(*["normal"] * 11, poles=POLES)
+    approved(state, "baseline", "build")
+    daqmon("baseline", "new", "--sensor", 2, "--reason", "new sensor", *state)
+    [jam] = play(["core_jam", "core_jam", "normal"], poles=POLES)
+    assert grades(state) == ["defective", "defective", "good"]
+    reason = json_lines("status", *state, code=2)[0]["condition_reason"]
+    assert re.fullmatch(r"pole 1: .*new_fault.* \(also defective: pole 2\)", reason)
+    assert "as core_jam on 1, 2;" in daqmon("label", jam.id, "core_jam", *state).stdout
+    daqmon("repair", "--sensor", 1, "--note", "cleaned the plunger", *state)
+    assert grades(state) == ["watch", "defective", "good"]
+
+
+def test_the_drift_after_a_new_baseline_leaves_out_what_was_timed_against_the_old_one(play, state, tmp_path):
+    play(*["normal"] * 11)
+    approved(state, "baseline", "build")
+    daqmon("baseline", "new", "--reason", "overhaul", *state)
+    adjusted = [POLES[0].slowed(6)]
+    play(*["normal"] * 10, poles=adjusted)
+    daqmon("baseline", "build", *state)
+    daqmon("model", "approve", 2, *BY, "--accept-change", *state)
+    play("normal", "normal", poles=adjusted)
+    reader = StationReader(tmp_path / "state")
+    health = reader.health()
+    assert reader.query(lambda db: drift(db, health))[DELAY] == {"1": pytest.approx(0, abs=1)}
+
+
+def test_the_review_suggests_the_approval_that_a_defective_breaker_needs(play, state):
+    play(*["normal"] * 11)
+    approved(state, "baseline", "build")
+    play("core_jam")
+    daqmon("baseline", "new", "--reason", "new sensor", *state)
+    play(*["normal"] * 10)
+    review = daqmon("baseline", "build", *state).stdout
+    assert "but the breaker is defective" in review
+    assert "approve 2 --by NAME --accept-change" in review

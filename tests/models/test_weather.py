@@ -85,7 +85,8 @@ def test_a_low_supply_hides_no_jam_on_a_breaker_that_is_slow_to_start(design, su
 
     def opening(breaker, supply):
         waveform = site.waveform(breaker, drawn.Conditions(20, supply))
-        return replace(waveform, coil_a=None, conditions=Conditions(temperature_c=20, idle_h=0.05, command_v=5 * supply))
+        known = Conditions(temperature_c=20, idle_h=0.05, command_v=5 * supply)
+        return replace(waveform, coil_a=None, conditions=known)
 
     model = trained([("normal", opening(site.healthy, 1)) for _ in range(20)])
     assert model.diagnose(opening(site.healthy, supply)).verdict == "normal"
