@@ -108,3 +108,34 @@ def test_any_history_gives_an_ordered_range_and_a_probability(operations):
 def test_a_measure_with_too_few_values_or_no_limit_has_no_outlook():
     history = [Measures(delay_ms=1, level_db=1)] * 5 + [Measures(level_db=1)] * 5
     assert outlooks(history, LIMITS, SCATTER) == outlooks([], LIMITS, SCATTER) == []
+
+
+def history_of(delays_ms, durations_ms):
+    noise = np.random.default_rng(2).normal(0, [0.2, 0.1], (len(durations_ms), 2))
+    rows = np.transpose([delays_ms, durations_ms]) + noise
+    return [Measures(delay_ms=row[0], duration_ms=row[1], distance=max(0.35, *np.abs(row) / [4, 2])) for row in rows]
+
+
+def test_two_faulty_operations_do_not_end_a_drift():
+    delays_ms = np.r_[np.linspace(0, 2, 40), 16, 16]
+    assert delay_outlook(delays_ms[:40]).is_drifting
+    assert not delay_outlook(delays_ms).has_recovered
+
+
+def test_two_faulty_operations_long_ago_are_not_taken_for_weather():
+    durations_ms = np.zeros(40)
+    durations_ms[5:7] = -8
+    assert outlooks(history_of(np.linspace(0, 2, 40), durations_ms), LIMITS, SCATTER)[0].is_drifting
+
+
+def test_a_closing_with_no_delay_is_warned_of_as_early_as_one_with_it():
+    history = [Measures(duration_ms=one.duration_ms) for one in history_of(np.zeros(40), np.linspace(0, 1, 40))]
+    [outlook] = outlooks(history, Measures(duration_ms=2), SCATTER)
+    assert outlook.is_drifting
+
+
+@pytest.mark.parametrize(("before_ms", "first_ms"), [(np.linspace(0, 3, 40), 0), (np.zeros(40), 3)])
+def test_the_first_operation_under_a_new_model_is_measured_from_its_own_zero_and_is_no_drift(before_ms, first_ms):
+    outlook = delay_outlook([*before_ms, first_ms], ["old"] * 40 + ["new"])
+    assert outlook.value == pytest.approx(first_ms, abs=0.5)
+    assert not outlook.is_drifting

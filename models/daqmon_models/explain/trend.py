@@ -51,13 +51,14 @@ _RISE_PRIOR_SD = 1.0  # of the whole change so far, in limits
 _LEAST_NOISE_SD = 0.01  # in limits
 _LEAST_WEIGHT = 1e-4
 _OUTLIER_SDS = 3.0
+_MEDIAN_OF = 3  # operations: the fewest among which a stray one can be told
 _FUTURE_LOG_SD = 0.15  # of the operations left, since wear need not keep to its past curve
 _DRAWS = np.random.default_rng(0).standard_normal((3, 100))
 _DRAWS = np.hstack([_DRAWS, -_DRAWS])  # fixed, so that one history always gives one outlook
 
 _TREND_PROBABILITY = 0.8
 _WARNING_PROBABILITY, _RECOVERY_PROBABILITY = 0.75, 0.05
-# The share of its limit that a healthy measure may use: with no sign of weather, and at the most.
+# The share of its limit that a healthy measure may use: with no sign of weather, and at the most beyond its scatter.
 _ALONE, _WITH_WEATHER = 0.25, 0.8
 # What is added to that share for each sign of weather, which is itself a share of a limit.
 _PER_SEASON, _PER_WIDENING, _PER_SCATTER = 5.0, 2.0, 2.0
@@ -78,6 +79,7 @@ class Outlook:
     operations_left: float
     operations_range: tuple[float, float]
     drift_probability: float  # that it has lastingly gone further than weather takes it
+    excess_probability: float  # that it is further than that now, lastingly or not
 
     @property
     def is_drifting(self) -> bool:
@@ -85,11 +87,11 @@ class Outlook:
 
     @property
     def has_recovered(self) -> bool:
-        """Whether the probability of drift is low enough to end a warning.
+        """Whether the measure is back within what weather explains, which ends a warning.
 
         The threshold is well below that of `is_drifting`, so that a warning does not come and go.
         """
-        return self.drift_probability < _RECOVERY_PROBABILITY
+        return self.excess_probability < _RECOVERY_PROBABILITY
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,7 @@ class _Fit:
     recent: float  # the mean of the latest few values, as a share of that limit
     widening: float  # the share of that limit which the classifier has added for the conditions
     added_sd: float  # the scatter that service has added to the baseline's, as a share of the limit
+    since_zero: int  # the number of operations since the reference last changed
 
 
 def outlooks(
@@ -147,12 +150,15 @@ def outlooks(
         if usual_limit and len(known) >= LEAST_OPERATIONS:
             limit = max(usual_limit, _least_recent_limit(values, history))
             scatter_sd = max((usual_sd or 0) / limit, _LEAST_NOISE_SD)
-            shares = _without_outliers(np.array([values[index] for index in known]) / limit, scatter_sd)
-            # Second differences show the scatter, whatever the trend.
-            noise_variance = max(scatter_sd**2, np.mean(np.diff(shares, 2) ** 2) / 6)
-            posterior = _fit(shares, [references[index] for index in known], scatter_sd, noise_variance)
-            recent, added_sd = float(shares[-LEAST_OPERATIONS:].mean()), math.sqrt(noise_variance - scatter_sd**2)
-            fits[measure] = _Fit(posterior, limit, recent, 1 - usual_limit / limit, added_sd)
+            zeros = [references[index] for index in known]
+            parts = np.split(np.array([values[index] for index in known]) / limit, _changes_of(zeros))
+            shares = np.concatenate([_without_outliers(part, scatter_sd) for part in parts])
+            posterior = _fit(shares, zeros, scatter_sd, _noise_variance(shares, scatter_sd))
+            # Only normal operations show what the weather adds.
+            is_normal = np.array([(history[index].distance or 0) <= 1 for index in known])
+            added_sd = math.sqrt(_noise_variance(shares[is_normal], scatter_sd) - scatter_sd**2)
+            recent = float(shares[-LEAST_OPERATIONS:].mean())
+            fits[measure] = _Fit(posterior, limit, recent, 1 - usual_limit / limit, added_sd, parts[-1].size)
     return [_outlook(measure, fit, _healthy_share(measure, fits, history)) for measure, fit in fits.items()]
 
 
@@ -185,21 +191,35 @@ def _healthy_share(measure: Measure, fits: dict[Measure, _Fit], history: Sequenc
     else:
         pitch = abs(fits[PITCH].posterior.mean_level) if PITCH in fits else 0
     added_sd = sum(fit.added_sd for fit in moved) / max(len(moved), 1)
-    timing = [fits[one].recent for one in (DELAY, DURATION) if one in fits] or [0]
+    timing = [fits[one].recent if one in fits else 0 for one in (DELAY, DURATION)]
     alike = max(min(timing), -max(timing))
     season = max(_PER_SEASON * max(pitch, alike), _PER_WIDENING * fits[measure].widening)
-    share = min(_ALONE + season + _PER_SCATTER * added_sd, _WITH_WEATHER)
+    share = _ALONE + season + _PER_SCATTER * added_sd
     if measure is not DISTANCE:
-        return share
-    # The distance is never near 0, so its share is of the way from its first values to the boundary.
+        return min(share, _WITH_WEATHER + added_sd)
+    # The distance is never near 0, so its share is of the way from its first values to the boundary. It has no cap,
+    # since wear that looks like weather shows in the other measures.
     first = [one.distance for one in history if one.distance is not None][:LEAST_OPERATIONS]
     usual = float(np.clip(np.median(first), _USUAL_DISTANCE, 1))
     return usual + share * (1 - usual)
 
 
+def _changes_of(references: Sequence[Hashable]) -> list[int]:
+    """The positions at which the reference differs from the one before."""
+    return [index for index in range(1, len(references)) if references[index] != references[index - 1]]
+
+
+def _noise_variance(shares: Floats, least_sd: float) -> float:
+    """The variance of a series about any smooth trend, from its second differences."""
+    bends = np.diff(shares, 2)
+    return max(least_sd**2, float(bends @ bends) / max(6 * bends.size, 1))
+
+
 def _without_outliers(shares: Floats, noise_sd: float) -> Floats:
     """Each value held near the median of three around it, so that one stray operation makes no trend."""
-    medians = median_filter(shares, 3)
+    if shares.size < _MEDIAN_OF:
+        return shares
+    medians = median_filter(shares, _MEDIAN_OF)
     medians[[0, -1]] = medians[[1, -2]]
     steps = np.diff(shares)
     usual_step = np.median(np.abs(steps))
@@ -243,7 +263,7 @@ def _regress(values: Floats, references: Sequence[Hashable], scatter_sd: float) 
     curves = np.where(progress > 0, progress ** exponent[:, None], 0)  # each is 1 at the latest operation
 
     # Taking out each reference's own mean gives it its own intercept.
-    starts = [index for index in range(1, count) if references[index] != references[index - 1]]
+    starts = _changes_of(references)
     latest = np.split(values, starts)[-1]
     y = np.concatenate([part - part.mean() for part in np.split(values, starts)])
     x = np.hstack([part - part.mean(axis=1, keepdims=True) for part in np.split(curves, starts, axis=1)])
@@ -268,9 +288,10 @@ def _regress(values: Floats, references: Sequence[Hashable], scatter_sd: float) 
 def _outlook(measure: Measure, fit: _Fit, healthy_share: float) -> Outlook:
     posterior, limit = fit.posterior, fit.limit
     weight, level, rate = posterior.weight, posterior.level, posterior.rate
-    is_lasting = posterior.age >= LEAST_OPERATIONS
+    is_lasting = (posterior.age >= LEAST_OPERATIONS) & (fit.since_zero >= _MEDIAN_OF)
+    is_excess = np.abs(level) > healthy_share
     # A step beyond the limit is a sudden fault, which has its own alarm.
-    is_drift = is_lasting & (np.abs(level) > healthy_share) & ((rate != 0) | (np.abs(level) < 1))
+    is_drift = is_lasting & is_excess & ((rate != 0) | (np.abs(level) < 1))
     direction = np.sign(weight @ rate) if measure.signed else 1
     is_heading_there = rate * direction > 0
     has_trend = weight[is_heading_there].sum() >= _TREND_PROBABILITY
@@ -289,4 +310,5 @@ def _outlook(measure: Measure, fit: _Fit, healthy_share: float) -> Outlook:
         operations_left=float(median),
         operations_range=(float(first), float(last)),
         drift_probability=float(weight[is_drift].sum()),
+        excess_probability=float(weight[is_excess].sum()),
     )
