@@ -63,6 +63,12 @@ def add(db: Db, alarm_id: int, event_id: int | None, sensors: Collection[int] = 
         insert(db, "defects", alarm_id=alarm_id)
 
 
+def poles_of(db: Db, event_id: int) -> frozenset[int]:
+    """The poles on which this event's alarms recorded a defect."""
+    rows = db.execute("SELECT sensor FROM defects WHERE event_id = ? AND sensor NOT NULL", (event_id,))
+    return frozenset(sensor for (sensor,) in rows)
+
+
 def add_repair(db: Db, author: str, note: str, sensors: Poles, kinds: set[Kind]) -> None:
     """Record a repair that covers every defect of these poles so far."""
     insert(

@@ -38,5 +38,10 @@ def last_event_before(db: Db) -> int:
     return scalar(db, "SELECT min(after_event_id) FROM maintenance WHERE NOT ended")
 
 
+def period_of(db: Db, event_id: int) -> int:
+    """The id of the latest maintenance that began before this event; 0 if none did."""
+    return scalar(db, "SELECT max(id) FROM maintenance WHERE after_event_id < ?", event_id)
+
+
 def end(db: Db) -> None:
     db.execute("UPDATE maintenance SET ended = 1, end_s = min(end_s, max(start_s, ?)) WHERE NOT ended", (time.time(),))

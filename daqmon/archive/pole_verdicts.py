@@ -16,6 +16,14 @@ def last_operation_id(db: Db, kind: Kind) -> int | None:
     return scalar(db, "SELECT max(event_id) FROM pole_verdicts WHERE kind = ?", kind) or None
 
 
+def neighbour_ids(db: Db, kind: Kind, event_id: int) -> tuple[int, int]:
+    """The ids of the operations of this kind just before and just after an event; 0 where there is none."""
+    return (
+        scalar(db, "SELECT max(event_id) FROM pole_verdicts WHERE kind = ? AND event_id < ?", kind, event_id),
+        scalar(db, "SELECT min(event_id) FROM pole_verdicts WHERE kind = ? AND event_id > ?", kind, event_id),
+    )
+
+
 def last_fault_id(db: Db, sensor: int) -> int:
     """The id of this pole's last faulty operation, or 0."""
     query = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_verdict

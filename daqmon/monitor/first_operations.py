@@ -85,28 +85,37 @@ class FirstOperations:
             return
         for kind, event_ids in candidates.items():
             members: dict[object, _Operation] = {}
-            first: Event | None = None
+            accepted: list[Event] = []  # the operations so far that were no departure when they were judged
             for event_id in event_ids:
                 if len(members) < MOST_MEMBERS and events.exists(db, event_id):
                     event = events.get(db, event_id)
-                    first = first or event
                     key = (event.id, event.time_s, event.label)  # a replaced archive may use the id again
-                    is_usable = self._is_usable(db, event, first)
+                    is_usable = self._is_usable(db, event, accepted)
                     if is_usable and (operation := self._members[kind].get(key) or _read(db, event)):
                         members[key] = operation
+                    if not _departed_at_once(event):
+                        accepted.append(event)
             if members.keys() != self._members[kind].keys():
                 self._members[kind] = members
                 self.of_kind[kind] = ProvisionalReferences(list(members.values()), len(self._sensors))
         self._seen = seen
 
-    def _is_usable(self, db: Db, event: Event, first: Event) -> bool:
+    def _is_usable(self, db: Db, event: Event, earlier: list[Event]) -> bool:
         if setup_difference(self._sensors, event.context.sensors):
             return False
         if event.label:
             return event.label == HEALTHY
-        keys = [one.key for one in event.assessment.findings] + [one.key for one in alarms.of_event(db, event.id)]
-        # Faults delay a start, so a departure that starts sooner may show that the first operations had stuck.
-        return not event.assessment.verdict.is_fault and (DEPARTURE not in keys or _starts_sooner(event, first))
+        if event.assessment.verdict.is_fault:
+            return False
+        if _departed_at_once(event):
+            # Faults delay a start, so one that starts sooner may show that the earlier operations had stuck.
+            return bool(earlier) and all(_starts_sooner(event, other) for other in earlier)
+        return all(alarm.key != DEPARTURE for alarm in alarms.of_event(db, event.id))
+
+
+def _departed_at_once(event: Event) -> bool:
+    """Whether an operation was found to be a departure when it was judged, and not only in hindsight."""
+    return any(finding.key == DEPARTURE for finding in event.assessment.findings)
 
 
 def _starts_sooner(event: Event, other: Event) -> bool:

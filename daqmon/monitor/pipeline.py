@@ -24,7 +24,7 @@ from daqmon.monitor.first_operations import LEAST_TO_AGREE, FirstOperations
 from daqmon.monitor.log import Log
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.workflows.baseline_change import with_earlier_timing
-from daqmon.workflows.maintenance_mode import is_excused
+from daqmon.workflows.maintenance_mode import is_excused, was_a_test
 from daqmon.workflows.trend import follow_drift
 from daqmon_models.arrays import RATE_HZ
 
@@ -153,7 +153,9 @@ class Pipeline:
                 decision.capture, decision.expectation, decision.measurement
             )
             found = decision.added_to(found)
-            if decision.kind and found.outcome is Outcome.MOVED and not decision.row.alarm:
+            has_moved = found.outcome is Outcome.MOVED and not decision.row.alarm
+            # When one pole fails, the others may still have moved.
+            if decision.kind and (has_moved or decision.row.conclusion is Conclusion.FAILED):
                 if self._model.earlier:
                     found = with_earlier_timing(found, decision.capture, self._model.earlier)
                 return self._with_other_findings(decision, decision.kind, found)
@@ -198,7 +200,7 @@ class Pipeline:
         """Latch a `departure` alarm for each early operation that later ones have shown to be grossly different."""
 
         def write(db: Db, event: Event, alarm: Alarm, sensors: list[int]) -> bool:
-            if is_new := not (alarms.was_raised(db, alarm) or is_excused(db, event)):
+            if is_new := not (alarms.was_raised(db, alarm) or is_excused(db, event) or was_a_test(db, event)):
                 alarms.add(db, alarm, sensors)
             return is_new
 

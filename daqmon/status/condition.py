@@ -140,7 +140,8 @@ def _fault(db: Db, sensor: int, alarm_id: int) -> PoleCondition:
         return found
     event = events.get(db, found.event_id)
     diagnosis = _diagnosis(event, sensor)
-    words = summary(diagnosis, None) if diagnosis.verdict.is_fault else found.reason
+    own_findings = (finding.message for finding in event.assessment.findings if sensor in finding.sensors)
+    words = summary(diagnosis, None) if diagnosis.verdict.is_fault else next(own_findings, found.reason)
     return replace(found, reason=f"{_named(event)}, {words}", since_s=event.time_s)
 
 

@@ -17,7 +17,7 @@ from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.workflows.stored_models import load_model
 from daqmon.workflows.training import LEARNED_KINDS
-from daqmon_models.diagnosis import Diagnosis
+from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis
 from daqmon_models.estimator import BreakerClassifier
 from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, DELAY, DURATION
 from daqmon_models.waveform import Waveform
@@ -51,7 +51,7 @@ def with_earlier_timing(assessment: Assessment, capture: Capture, earlier: Earli
     """Add the timing of the sensors that are learning, against their earlier baseline, and a finding if it departs."""
     channels, changes = dict(assessment.channels), {}
     for index, (name, pole) in enumerate(assessment.channels.items()):
-        if (index, capture.kind) not in earlier or pole.measures is None:
+        if (index, capture.kind) not in earlier or pole.measures is None or pole.fault == NO_MOVEMENT:
             continue
         waveform = replace(capture.waveforms[index], timed=capture.context.commanded)
         found = _timing(earlier[index, capture.kind][1], waveform)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from daqmon.archive import audit, events, labels
+from daqmon.archive import audit, defects, events, labels
 from daqmon.archive.database import Db
 from daqmon.domain.event import Event
 from daqmon.domain.label import Poles, canonical, is_fault, refuse_misspelling
@@ -24,15 +24,16 @@ def label_events(
     """Label the events, and return them as they are afterwards. The caller holds the transaction."""
     chosen = events.several(db, event_ids)
     for event in chosen:
-        labels.add(db, event.id, label, author, note, _poles(event, label, sensor_names))
+        labels.add(db, event.id, label, author, note, _poles(db, event, label, sensor_names))
     where = f" on {', '.join(sensor_names)}" if sensor_names else ""
     audit.record(db, author, "label", f"event {', '.join(str(event.id) for event in chosen)} as {label}{where}", note)
     return events.several(db, event_ids)
 
 
-def _poles(event: Event, label: str, sensor_names: Sequence[str]) -> Poles:
+def _poles(db: Db, event: Event, label: str, sensor_names: Sequence[str]) -> Poles:
     """The poles that a label goes to: those named, or for a fault the abnormal ones. None means all."""
     if sensor_names:
         return sensor_positions([sensor.name for sensor in event.context.sensors], sensor_names)
-    abnormal = event.assessment.abnormal_poles
+    # A departure that was found in hindsight is not in the event's own assessment.
+    abnormal = event.assessment.abnormal_poles or defects.poles_of(db, event.id)
     return abnormal if abnormal and is_fault(label) and len(event.assessment.channels) > 1 else None

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from heapq import merge
 
-from daqmon.archive import alarms, audit, defects, events, maintenance
+from daqmon.archive import alarms, audit, defects, events, maintenance, pole_verdicts
 from daqmon.archive.database import Db
 from daqmon.base.text import counted
 from daqmon.domain.alarm import FAILED_IN_MAINTENANCE, NO_MOVEMENT, Alarm, breaker_alarm
@@ -46,6 +46,14 @@ def is_excused(db: Db, event: Event) -> bool:
         return True
     first = next(_operations(_test_events(db), event.direction), None)
     return first is not None and first.id < event.id
+
+
+def was_a_test(db: Db, event: Event) -> bool:
+    """Whether an operation lay between two others of its kind in one maintenance, even one that has ended."""
+    before_id, after_id = pole_verdicts.neighbour_ids(db, event.direction, event.id)
+    if not (event.maintenance and events.exists(db, after_id) and events.get(db, after_id).maintenance):
+        return False
+    return maintenance.period_of(db, before_id) == maintenance.period_of(db, after_id)
 
 
 def is_due_to_end(db: Db) -> bool:

@@ -91,7 +91,9 @@ class PoleTrend:
         if outlook.rate is None:
             return words + "no trend now"
         words += f"at {outlook.rate:+.2g}{unit} an operation, {self._crossing(outlook)}"
-        return words if outlook.is_drifting else f"{words}; so far the weather could explain it"
+        if outlook.is_within_weather and not outlook.is_drifting:
+            return f"{words}; so far the weather could explain it"
+        return words
 
     def _crossing(self, outlook: Outlook) -> str:
         first, last = outlook.operations_range
@@ -231,9 +233,11 @@ def _update_drifts(db: Db, trend: PoleTrend, event: Event, is_learning: bool) ->
         if baselines.of_sensor(db, sensor, drifts.baseline_id(db, drift)) == baseline_id
         and _was_found_while_learning(db, drift) == is_learning
     ]
-    if all(one.has_recovered for one in trend.outlooks):
+    if all(one.is_quiet for one in trend.outlooks):
         for drift in from_same_zero:
-            drifts.end(db, drift)
+            # Signs of weather come and go, so they end no drift while its own measure stays where it was.
+            if all(one.has_returned for one in trend.outlooks if one.measure.key == drift.measure):
+                drifts.end(db, drift)
     drifting = [one for one in trend.outlooks if one.is_drifting]
     if from_same_zero or (ongoing and is_learning) or not drifting:
         return None

@@ -2,6 +2,8 @@
 
 import itertools
 import re
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -196,3 +198,34 @@ def test_the_review_suggests_the_approval_that_a_defective_breaker_needs(play, s
     review = daqmon("baseline", "build", *state).stdout
     assert "but the breaker is defective" in review
     assert "approve 2 --by NAME --accept-change" in review
+
+
+def test_one_stuck_first_trip_does_not_let_a_later_jam_become_the_usual(play, state):
+    play(["core_jam", "normal", "normal"], "normal", "normal", poles=POLES)
+    jams = play(*[["normal", "core_jam", "normal"]] * 5, poles=POLES)
+    assert all("on 2 starts 1" in event.assessment.details for event in jams)
+    assert "as core_jam on 1;" in daqmon("label", 1, "core_jam", *state).stdout
+
+
+def test_a_learning_poles_jam_counts_though_another_pole_does_not_move(play, state):
+    play(*["normal"] * 3, ["no_movement", "core_jam", "normal"], poles=POLES)
+    assert grades(state) == ["defective", "defective", "unknown"]
+
+
+def test_jams_that_the_baseline_before_shows_do_not_become_the_usual(play, state):
+    play(*["normal"] * 11)
+    approved(state, "baseline", "build")
+    daqmon("baseline", "new", "--reason", "new sensor", *state)
+    played = play("core_jam", "core_jam", "normal", "normal")
+    assert [bool(event.assessment.findings) for event in played] == [True, True, False, False]
+
+
+def test_a_test_operation_gets_no_alarm_in_hindsight_once_maintenance_is_over(play, state, tmp_path):
+    play()
+    daqmon("maintenance", "start", *state)
+    with closing(sqlite3.connect(tmp_path / "state/archive.sqlite")) as db, db:
+        db.execute("UPDATE maintenance SET start_s = start_s - 60")  # a fast replay's events are dated a little early
+    play("normal", "core_jam", "normal", "normal")
+    daqmon("maintenance", "stop", *state)
+    play("normal")
+    assert "defective" not in daqmon("status", *state, code=2).stdout

@@ -33,12 +33,12 @@ def book(tmp_path):
         yield logbook
 
 
-def close(book, shares):
+def close(book, shares, duration_ms=0):
     """One closing a day, with B's delay at each share of its limit. Gives the warnings."""
     raised, limit_ms = [], trained().limits().delay_ms
     for share in shares:
         poles = {
-            name: Diagnosis(verdict="normal", measures=Measures(delay_ms=own * limit_ms, duration_ms=0))
+            name: Diagnosis(verdict="normal", measures=Measures(delay_ms=own * limit_ms, duration_ms=duration_ms))
             for name, own in {"A": 0, "B": share}.items()
         }
         event = book.add_unjudged(SAMPLES, SAMPLES, command="closing")
@@ -82,6 +82,12 @@ def test_a_drift_ends_when_it_goes_back_and_is_warned_of_when_it_returns(book):
     assert len(close(book, [*rise, *rise[::-1], *[0] * 5])) == 1
     assert "watch" not in grades(book)
     assert len(close(book, rise)) == 1
+
+
+def test_a_drift_that_stays_where_it_is_gets_one_warning_whatever_the_signs_of_weather(book):
+    assert len(close(book, np.arange(21) / 40)) == 1
+    assert close(book, [0.5] * 20, duration_ms=trained().limits().duration_ms / 8) == []
+    assert grades(book) == ["unknown", "watch"]
 
 
 def test_a_new_baseline_ends_neither_the_trend_nor_the_watch(book):

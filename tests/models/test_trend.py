@@ -119,7 +119,7 @@ def history_of(delays_ms, durations_ms):
 def test_two_faulty_operations_do_not_end_a_drift():
     delays_ms = np.r_[np.linspace(0, 2, 40), 16, 16]
     assert delay_outlook(delays_ms[:40]).is_drifting
-    assert not delay_outlook(delays_ms).has_recovered
+    assert not delay_outlook(delays_ms).has_returned
 
 
 def test_two_faulty_operations_long_ago_are_not_taken_for_weather():

@@ -93,6 +93,17 @@ def test_a_low_supply_hides_no_jam_on_a_breaker_that_is_slow_to_start(design, su
     assert model.diagnose(opening(drawn.core_jam(site.healthy, 1), supply)).verdict == "new_fault"
 
 
+def test_a_drive_that_a_low_supply_does_not_slow_is_not_called_early():
+    site = Site("magnetic", 60, True, np.random.default_rng(0))
+
+    def opening(supply):
+        waveform = site.waveform(site.healthy, site.world.Conditions(20, supply))
+        return replace(waveform, coil_a=None, conditions=Conditions(command_v=5 * supply))
+
+    model = trained([("normal", opening(1)) for _ in range(12)])
+    assert [model.diagnose(opening(supply)).verdict for supply in (0.9, 0.8, 0.7, 1.1)] == ["normal"] * 4
+
+
 def test_a_hot_coil_is_no_low_supply():
     assert not any(diagnosis.low_supply for diagnosis in judged(commissioned(temperature_c=-15.0), temperature_c=40))
 

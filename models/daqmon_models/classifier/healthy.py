@@ -143,8 +143,12 @@ class HealthyModel:
     def departure(self, values: Floats, covariates: Covariates, extra: Floats | float = 0.0) -> Departure:
         """Test a feature vector, whose NaNs are not judged. `extra` is any covariance that is the record's own."""
         judged, expected = self.known & np.isfinite(values), self.expected(covariates)
-        residual = np.where(judged, values - self.mean - expected, 0.0)
         covariance = (self.covariance + self.allowance(covariates) + extra)[np.ix_(judged, judged)]
+        # A drive with its own regulator or capacitor slows less than a plain coil does, or not at all.
+        of_supply = self.slopes[:, SUPPLY] * (covariates.values - self.usual)[SUPPLY]
+        expected = expected - of_supply
+        expected += _share_seen(of_supply[judged], (values - self.mean - expected)[judged], covariance) * of_supply
+        residual = np.where(judged, values - self.mean - expected, 0.0)
         patterns = self.patterns[:, judged]
         # Each effect's variance is raised, if need be, so that a change within its tolerance passes every test.
         variances = 1 / np.maximum(np.vecdot(_solved(covariance, patterns), patterns), 1e-30)
@@ -172,6 +176,14 @@ def _threshold(effects: Sequence[Effect], rate: float) -> float:
     """
     tails = np.array([effect.prior.tail for effect in effects])
     return float(brentq(lambda sigmas: 4 * ndtr(-sigmas * tails).sum() - rate, 0, 10))
+
+
+def _share_seen(predicted: Floats, change: Floats, covariance: Floats) -> float:
+    """How much of a predicted change an observed one shows, from 0 to 1, by weighted least squares."""
+    if not predicted.any():
+        return 0.0
+    weights = predicted / np.diag(covariance)
+    return float(np.clip(weights @ change / (weights @ predicted), 0, 1))
 
 
 def _solved(covariance: Floats, patterns: Floats) -> Floats:

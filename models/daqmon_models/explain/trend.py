@@ -57,7 +57,7 @@ _DRAWS = np.random.default_rng(0).standard_normal((3, 100))
 _DRAWS = np.hstack([_DRAWS, -_DRAWS])  # fixed, so that one history always gives one outlook
 
 _TREND_PROBABILITY = 0.8
-_WARNING_PROBABILITY, _RECOVERY_PROBABILITY = 0.75, 0.05
+_WARNING_PROBABILITY, _QUIET_PROBABILITY = 0.75, 0.05
 # The share of its limit that a healthy measure may use: with no sign of weather, and at the most beyond its scatter.
 _ALONE, _WITH_WEATHER = 0.25, 0.8
 # What is added to that share for each sign of weather, which is itself a share of a limit.
@@ -79,19 +79,17 @@ class Outlook:
     operations_left: float
     operations_range: tuple[float, float]
     drift_probability: float  # that it has lastingly gone further than weather takes it
-    excess_probability: float  # that it is further than that now, lastingly or not
+    is_within_weather: bool  # whether the present signs of weather could explain its value
+    has_returned: bool  # whether its value is too small for a warning in any weather
 
     @property
     def is_drifting(self) -> bool:
         return self.drift_probability >= _WARNING_PROBABILITY
 
     @property
-    def has_recovered(self) -> bool:
-        """Whether the measure is back within what weather explains, which ends a warning.
-
-        The threshold is well below that of `is_drifting`, so that a warning does not come and go.
-        """
-        return self.excess_probability < _RECOVERY_PROBABILITY
+    def is_quiet(self) -> bool:
+        """Whether a drift is very improbable. The threshold is well below that of `is_drifting`."""
+        return self.drift_probability < _QUIET_PROBABILITY
 
 
 @dataclass(frozen=True)
@@ -159,7 +157,7 @@ def outlooks(
             added_sd = math.sqrt(_noise_variance(shares[is_normal], scatter_sd) - scatter_sd**2)
             recent = float(shares[-LEAST_OPERATIONS:].mean())
             fits[measure] = _Fit(posterior, limit, recent, 1 - usual_limit / limit, added_sd, parts[-1].size)
-    return [_outlook(measure, fit, _healthy_share(measure, fits, history)) for measure, fit in fits.items()]
+    return [_outlook(measure, fit, *_healthy_shares(measure, fits, history)) for measure, fit in fits.items()]
 
 
 def _judged(measure: Measure, rows: Sequence[Measures]) -> list[float | None]:
@@ -179,8 +177,8 @@ def _least_recent_limit(values: Sequence[float | None], history: Sequence[Measur
     return float(np.median([abs(value) / one.distance if value and one.distance else 0 for value, one in recent]))
 
 
-def _healthy_share(measure: Measure, fits: dict[Measure, _Fit], history: Sequence[Measures]) -> float:
-    """How much of its limit this measure could be using now on a healthy breaker.
+def _healthy_shares(measure: Measure, fits: dict[Measure, _Fit], history: Sequence[Measures]) -> tuple[float, float]:
+    """How much of its limit this measure could be using on a healthy breaker: with no sign of weather, and now.
 
     Weather has signs that wear seldom has. It moves the pitch together with the other measures, cold makes the stroke
     both late and slow, and its changes from day to day add to the scatter.
@@ -196,12 +194,12 @@ def _healthy_share(measure: Measure, fits: dict[Measure, _Fit], history: Sequenc
     season = max(_PER_SEASON * max(pitch, alike), _PER_WIDENING * fits[measure].widening)
     share = _ALONE + season + _PER_SCATTER * added_sd
     if measure is not DISTANCE:
-        return min(share, _WITH_WEATHER + added_sd)
+        return _ALONE, min(share, _WITH_WEATHER + added_sd)
     # The distance is never near 0, so its share is of the way from its first values to the boundary. It has no cap,
     # since wear that looks like weather shows in the other measures.
     first = [one.distance for one in history if one.distance is not None][:LEAST_OPERATIONS]
     usual = float(np.clip(np.median(first), _USUAL_DISTANCE, 1))
-    return usual + share * (1 - usual)
+    return usual + _ALONE * (1 - usual), usual + share * (1 - usual)
 
 
 def _changes_of(references: Sequence[Hashable]) -> list[int]:
@@ -285,13 +283,12 @@ def _regress(values: Floats, references: Sequence[Hashable], scatter_sd: float) 
     return _Posterior(*(column.ravel() for column in np.broadcast_arrays(*columns))), variance
 
 
-def _outlook(measure: Measure, fit: _Fit, healthy_share: float) -> Outlook:
+def _outlook(measure: Measure, fit: _Fit, calm_share: float, healthy_share: float) -> Outlook:
     posterior, limit = fit.posterior, fit.limit
     weight, level, rate = posterior.weight, posterior.level, posterior.rate
     is_lasting = (posterior.age >= LEAST_OPERATIONS) & (fit.since_zero >= _MEDIAN_OF)
-    is_excess = np.abs(level) > healthy_share
     # A step beyond the limit is a sudden fault, which has its own alarm.
-    is_drift = is_lasting & is_excess & ((rate != 0) | (np.abs(level) < 1))
+    is_drift = is_lasting & (np.abs(level) > healthy_share) & ((rate != 0) | (np.abs(level) < 1))
     direction = np.sign(weight @ rate) if measure.signed else 1
     is_heading_there = rate * direction > 0
     has_trend = weight[is_heading_there].sum() >= _TREND_PROBABILITY
@@ -310,5 +307,6 @@ def _outlook(measure: Measure, fit: _Fit, healthy_share: float) -> Outlook:
         operations_left=float(median),
         operations_range=(float(first), float(last)),
         drift_probability=float(weight[is_drift].sum()),
-        excess_probability=float(weight[is_excess].sum()),
+        is_within_weather=abs(posterior.mean_level) <= healthy_share,
+        has_returned=abs(posterior.mean_level) <= calm_share,
     )

@@ -34,6 +34,7 @@ Each = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]  # maps w
 # A model file keeps this many waveforms of a label, evenly spaced. Every record of a fault still becomes an example.
 _MOST_HEALTHY, _MOST_OF_A_FAULT = 200, 40
 
+_MOST_DELAY_SCATTER_MS = 2.0  # a standard deviation. A healthy year outdoors gives half of this
 _MOST_LISTED = 30
 
 
@@ -196,6 +197,11 @@ def _healthy_models(
             remarks.note(
                 f"with {len(names)} healthy records instead of {ADVISED_HEALTHY_RECORDS}, the boundary is less well"
                 " known, so false alarms and misses of small faults are both more likely"
+            )
+        if (scatter_ms := model.reference.scatter().delay_ms or 0) > _MOST_DELAY_SCATTER_MS:
+            remarks.note(
+                f"{pole.prefix}the healthy records' start times scatter by {scatter_ms:.1f} ms, so a jam may read as"
+                " normal. Check their time zero, and label or leave out any that started late"
             )
         models.append(model)
     return models

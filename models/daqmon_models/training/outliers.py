@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from daqmon_models.arrays import Floats
-from daqmon_models.classifier.effects import Effect
+from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.classifier.reference import Reference
 from daqmon_models.features.aligner import align
 from daqmon_models.features.record import CleanedRecord
@@ -18,8 +18,9 @@ GROUP_SHARE = 0.25  # more outliers than this are a second group
 # Many records that agree are stronger evidence than one, so they need not lie as far out.
 _LONE_DISTANCE, _GROUP_DISTANCE = 1.5, 1.15
 # Each record that is taken in widens the model, so delays of many sizes would otherwise get in one after another.
-# Levels and spectra have no such bound, since those of real healthy records have far longer tails.
-_FARTHEST_IN_TIME = 2.25
+# This bounds times and pitch. The levels and spectra of real healthy records have far longer tails.
+_FARTHEST_DISTANCE = 2.25
+_BOUNDED_KINDS = (EffectKind.STROKE, EffectKind.PITCH)  # besides those in ms
 _AGREEING_RATIO = 1.6
 _GAP_RATIO = 2.0
 _MOST_ROUNDS = 6
@@ -30,9 +31,9 @@ def find_outliers(reference: Reference, records: Sequence[CleanedRecord]) -> dic
     """The positions of the outliers among a reference's records, each with the effect in which it differs most.
 
     A model of the most closely grouped half judges the rest, and takes in those that it accepts, until it accepts no
-    more. So a tail joins the class, but not records beyond a gap, nor any whose timing is far from that half's. Leaving
-    out one record at a time would not do, since two faulty records would vouch for each other. The model allows for any
-    weather, so records from different seasons are one class.
+    more. So a tail joins the class, but not records beyond a gap, nor any whose timing or pitch is far from that
+    half's. Leaving out one record at a time would not do, since two faulty records would vouch for each other. The
+    model allows for any weather, so records from different seasons are one class.
     """
 
     @cache
@@ -41,24 +42,37 @@ def find_outliers(reference: Reference, records: Sequence[CleanedRecord]) -> dic
         shift_sd_ms = align(records[index].vibration_g, reference.template).shift_sd_ms
         return np.diag(reference.extractor.vector(shift_ms=shift_sd_ms**2))
 
-    count = len(reference.rows)
-    others = np.setdiff1d(np.arange(count), _closest_half(reference))
-    is_time = np.array([effect.prior.unit == "ms" for effect in reference.healthy.effects])
-    is_mistimed = np.zeros(count, dtype=bool)
-    worst = np.zeros(count, dtype=int)
-    for _ in range(_MOST_ROUNDS):
+    count, effects = len(reference.rows), reference.healthy.effects
+
+    def shares_of(others: NDArray[np.intp]) -> Floats:
+        """These records' (records, effects) sizes as shares of their limits, by a model of all the rest."""
         core = reference.with_rows(np.setdiff1d(np.arange(count), others).tolist()).healthy
         weathers = map(reference.nominal.in_any_weather, reference.design[others])
         departures = map(core.departure, reference.rows[others], weathers, map(uncertainty, others))
-        shares = np.array([one.sizes / one.limits for one in departures])
-        # A mistimed record keeps the effect that ruled it out, which a wider model may no longer show.
-        worst[others] = np.where(is_mistimed[others], worst[others], np.abs(shares).argmax(axis=1))
-        is_mistimed[others] |= np.abs(shares[:, is_time]).max(axis=1) > _FARTHEST_IN_TIME
-        is_outlier = _is_outlier(shares, count) | is_mistimed[others]
-        others = others[is_outlier]
+        return np.array([one.sizes / one.limits for one in departures])
+
+    # Exactly half, since a majority would hold records of both of two equal groups.
+    from_center = _distances_from_center(reference)
+    outer_half = np.argsort(from_center)[count // 2 :]
+    is_bounded = [effect.prior.unit == "ms" or effect.kind in _BOUNDED_KINDS for effect in effects]
+    distances = np.abs(shares_of(outer_half)) * is_bounded
+    too_far = {
+        int(index): effects[own.argmax()]
+        for index, own in zip(outer_half, distances, strict=True)
+        if own.max() > _FARTHEST_DISTANCE
+    }
+
+    # A majority makes the first model, unless its last record lies beyond a gap.
+    last_but_one, last = np.sort(from_center)[[count // 2 - 1, count // 2]]
+    is_apart = last > _GAP_RATIO * last_but_one or outer_half[0] in too_far
+    others = np.sort(outer_half if is_apart else outer_half[1:])
+    for _ in range(_MOST_ROUNDS):
+        shares = shares_of(others)
+        is_outlier = _is_outlier(shares, count) | np.isin(others, list(too_far))
+        worst, others = np.abs(shares[is_outlier]).argmax(axis=1), others[is_outlier]
         if is_outlier.all() or not is_outlier.any():
             break
-    return {int(index): core.effects[worst[index]] for index in others}
+    return {int(index): effects[effect] for index, effect in zip(others, worst, strict=True)} | too_far
 
 
 def _is_outlier(shares: Floats, count: int) -> NDArray[np.bool_]:
@@ -72,8 +86,8 @@ def _is_outlier(shares: Floats, count: int) -> NDArray[np.bool_]:
     return np.array(found)
 
 
-def _closest_half(reference: Reference) -> NDArray[np.intp]:
-    """The positions of half of the records or one more, which lie nearest to one another in every effect."""
+def _distances_from_center(reference: Reference) -> Floats:
+    """Each record's distance, in its most different effect, from the center of the most closely grouped half."""
     healthy = reference.healthy
     rows = (
         np.nan_to_num(reference.rows - healthy.mean)[:, healthy.known]
@@ -88,7 +102,4 @@ def _closest_half(reference: Reference) -> NDArray[np.intp]:
     apart = cdist(sizes, sizes, "chebyshev")
     half = len(rows) // 2 + 1
     center = np.sort(apart, axis=1)[:, :half].sum(axis=1).argmin()
-    closest = np.argsort(apart[center])[:half]
-    # Of two equal groups, the last of a majority is from the other group, and would let the rest of it in.
-    last_but_one, last = apart[center, closest[-2:]]
-    return closest[:-1] if last > _GAP_RATIO * last_but_one else closest
+    return np.asarray(apart[center])
