@@ -176,15 +176,13 @@ class Pipeline:
         first = self._first.of_kind[kind]
         if len(first) < LEAST_TO_AGREE:
             return found
-        changes = {
-            sensor: decision.measurement.gross_changes(sensor)
-            for sensor in self._sensors_learning(kind)
-            if decision.expectation.responses[sensor] is Response.STROKE and sensor not in found.abnormal_poles
-        }
-        changed = [sensor for sensor in changes if changes[sensor]]
-        if changed and first.is_settled:
-            words = self._in_words({sensor: changes[sensor] for sensor in changed})
-            return found.with_finding(DEPARTURE, f"unlike the earlier {kind}s: {words}", changed)
+        changes = {}
+        for sensor in self._sensors_learning(kind):
+            is_judged = decision.expectation.responses[sensor] is Response.STROKE and sensor not in found.abnormal_poles
+            if is_judged and (phrases := decision.measurement.gross_changes(sensor)):
+                changes[sensor] = phrases
+        if changes and first.is_settled:
+            return found.with_finding(DEPARTURE, f"unlike the earlier {kind}s: {self._in_words(changes)}", changes)
         return found
 
     def _sensors_learning(self, kind: Kind) -> list[int]:
@@ -207,11 +205,11 @@ class Pipeline:
         self._writes.read(self._first.refresh)
         if not (learning := self._sensors_learning(kind)):
             return  # a model judges every sensor, and aligning the first operations is slow
-        for event, changes in self._first.of_kind[kind].outliers():
-            if changed := [sensor for sensor in learning if changes[sensor]]:
-                words = self._in_words({sensor: changes[sensor] for sensor in changed})
+        for event, phrases in self._first.of_kind[kind].outliers():
+            if changes := {sensor: phrases[sensor] for sensor in learning if phrases[sensor]}:
+                words = self._in_words(changes)
                 alarm = breaker_alarm(DEPARTURE, f"unlike the later {kind}s: {words}", event.time_s, event.id)
-                if self._writes.attempt(partial(write, event=event, alarm=alarm, sensors=changed)):
+                if self._writes.attempt(partial(write, event=event, alarm=alarm, sensors=list(changes))):
                     self._log.error("alarm", kind=alarm.kind, alarm=alarm.key, id=event.id, message=alarm.message)
 
     def _judge_again(self, event: Event, retries: int) -> None:

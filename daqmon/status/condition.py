@@ -111,11 +111,12 @@ def _of_breaker(poles: list[PoleCondition]) -> BreakerCondition:
     choose = max if grade is Grade.GOOD else min
     deciding = choose(worst, key=lambda pole: pole.since_s or 0)
     reason = deciding.reason
-    if others := [pole.name for pole in worst if pole.reason != reason]:
-        alike = ", ".join(pole.name for pole in worst if pole.reason == reason)
-        reason = f"pole {alike}: {reason} (also {grade}: pole {', '.join(others)})"
-    elif len(worst) < len(poles):
-        reason = f"pole {', '.join(pole.name for pole in worst)}: {reason}"
+    alike = [pole.name for pole in worst if pole.reason == reason]
+    others = [pole.name for pole in worst if pole.reason != reason]
+    if len(alike) < len(poles):
+        reason = f"pole {', '.join(alike)}: {reason}"
+    if others:
+        reason += f" (also {grade}: pole {', '.join(others)})"
     named = tuple(pole for pole in poles if pole.name)
     return BreakerCondition(grade, reason, deciding.since_s, deciding.event_id, poles=named)
 

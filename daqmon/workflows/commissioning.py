@@ -14,7 +14,6 @@ from daqmon.base.text import printable
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.poles import sensor_positions
 from daqmon.files.model_file import model_document, read_model
-from daqmon.status.condition import Grade, breaker_condition
 from daqmon.workflows import model_review
 from daqmon.workflows.baseline_change import earlier_parts, review_against
 from daqmon.workflows.inherited_faults import inherit
@@ -131,32 +130,6 @@ def adopt(db: Db, file: Path, author: str) -> int:
     )
     with transaction(db):
         return model_versions.add(db, model_document(model), review, author)
-
-
-def changes_to_accept(db: Db, version: int) -> list[str]:
-    """Why approving this version needs `--accept-change`: changed timing, or a defect. Empty if it does not."""
-    review, reasons = model_versions.get(db, version).review, []
-    if review.timing_changed:
-        reasons.append(f"its timing differs from the earlier baseline's ({'; '.join(review.against_earlier)})")
-    if review.against_earlier and (condition := breaker_condition(db)).grade is Grade.DEFECTIVE:
-        reasons.append(f"the breaker is {condition}")
-    return reasons
-
-
-def approve(db: Db, version: int, author: str, note: str, accept_change: bool) -> None:
-    """Approve a version.
-
-    Without `accept_change`, refuse one that would take changed timing or a defect as healthy. The caller holds the
-    transaction.
-    """
-    reasons = changes_to_accept(db, version)
-    if reasons and not accept_change:
-        raise DaqmonError(
-            f"model {version} would take the breaker as it is now for healthy, but {', and '.join(reasons)}."
-            " Repair it and start a new baseline, or add --accept-change if the change is intended"
-        )
-    accepted = [f"accepted that {reason}" for reason in reasons]
-    model_versions.approve(db, version, author, "; ".join(filter(None, [note, *accepted])))
 
 
 def _against_earlier(db: Db, model: BreakerModel, sensors: Collection[int] | None) -> tuple[list[str], bool]:

@@ -50,8 +50,10 @@ def is_excused(db: Db, event: Event) -> bool:
 
 def was_a_test(db: Db, event: Event) -> bool:
     """Whether an operation lay between two others of its kind in one maintenance, even one that has ended."""
+    if not event.maintenance:
+        return False
     before_id, after_id = pole_verdicts.neighbour_ids(db, event.direction, event.id)
-    if not (event.maintenance and events.exists(db, after_id) and events.get(db, after_id).maintenance):
+    if not (events.exists(db, after_id) and events.get(db, after_id).maintenance):
         return False
     return maintenance.period_of(db, before_id) == maintenance.period_of(db, after_id)
 

@@ -2,12 +2,11 @@
 
 import itertools
 import re
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+from daqmon.archive import database
 from daqmon.files.model_file import model_document, read_model
 from daqmon.status.drift import drift
 from daqmon.status.station_reader import StationReader
@@ -223,7 +222,7 @@ def test_jams_that_the_baseline_before_shows_do_not_become_the_usual(play, state
 def test_a_test_operation_gets_no_alarm_in_hindsight_once_maintenance_is_over(play, state, tmp_path):
     play()
     daqmon("maintenance", "start", *state)
-    with closing(sqlite3.connect(tmp_path / "state/archive.sqlite")) as db, db:
+    with database.opened(tmp_path / "state") as db, database.transaction(db):
         db.execute("UPDATE maintenance SET start_s = start_s - 60")  # a fast replay's events are dated a little early
     play("normal", "core_jam", "normal", "normal")
     daqmon("maintenance", "stop", *state)

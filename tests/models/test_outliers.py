@@ -72,7 +72,7 @@ def test_delays_of_many_sizes_do_not_let_one_another_in():
 
 def test_delays_with_a_long_tail_and_no_gap_are_not_refused_and_lose_only_the_longest():
     trained = train(slowed([0] * 13 + [1, 2, 2.5, 3.5, 5, 7, 7.5]), Settings())
-    assert {"normal 19"} <= set(trained.left_out) <= {"normal 18", "normal 19"}
+    assert set(trained.left_out) == {"normal 19"}
 
 
 def test_so_are_several_faults_that_together_pass_a_quarter():
