@@ -6,7 +6,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["LabelledRecords", "Operation", "Record", "read_folder", "read_operations", "read_recording"]
 
 

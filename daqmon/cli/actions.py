@@ -27,7 +27,8 @@ def ack(
     It closes those of the given events. With none given, it closes all but a failure to move, which must be named.
     """
     from daqmon.archive import alarms
-    from daqmon.status.condition import Grade, breaker_condition
+    from daqmon.status.condition import breaker_condition
+    from daqmon_models.diagnosis import Grade
 
     closed = alarms.acknowledge(db, event_ids, author, note, alarm_ids)
     yield from (f"acknowledged {alarm.subject}: {alarm.message}" for alarm in closed)

@@ -9,7 +9,6 @@ good       otherwise
 """
 
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from typing import Any
 
 from daqmon.archive import alarms, defects, drifts, events, pole_verdicts
@@ -20,21 +19,8 @@ from daqmon.domain.assessment import summary
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.domain.label import SENSOR_PROBLEM
-from daqmon_models.diagnosis import Diagnosis, Verdict
+from daqmon_models.diagnosis import Diagnosis, Grade, Verdict
 from daqmon_models.settings import HEALTHY
-
-
-class Grade(StrEnum):
-    """The grade of a pole's or a breaker's condition. The members run from the worst to the best."""
-
-    DEFECTIVE = "defective"
-    WATCH = "watch"
-    UNKNOWN = "unknown"
-    GOOD = "good"
-
-    @property
-    def rank(self) -> int:
-        return list(Grade).index(self)
 
 
 @dataclass(frozen=True)

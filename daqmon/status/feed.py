@@ -11,10 +11,11 @@ from daqmon.archive.journal import EntryKind, JournalEntry
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.event import Event
-from daqmon.status.condition import BreakerCondition, Grade
+from daqmon.status.condition import BreakerCondition
 from daqmon.status.health import Health
 from daqmon.status.points import Reading, readings
 from daqmon.status.station_reader import READ_ERRORS, StationReader, alarm_of, entry_at
+from daqmon_models.diagnosis import Grade
 
 _MOST_ENTRIES = 1_000  # in one poll, so that a long backlog never holds the archive
 _CLOCK_POINTS = ("heartbeat", "blind_s")  # they move with the clock, which is no news

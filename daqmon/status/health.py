@@ -22,10 +22,10 @@ from daqmon.base.text import counted, utc
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, TREND, Alarm
 from daqmon.domain.capture import REPLAY_SOURCE, Kind
 from daqmon.domain.event import Event
-from daqmon.status.condition import UNREADABLE, BreakerCondition, Grade, breaker_condition
+from daqmon.status.condition import UNREADABLE, BreakerCondition, breaker_condition
 from daqmon.status.exercise import overdue_message
 from daqmon.status.status_file import STALE_S, DaemonStatus, ModelState, is_running, read_status
-from daqmon_models.diagnosis import Verdict
+from daqmon_models.diagnosis import Grade, Verdict
 
 BLIND_WINDOW_S = 30 * 86_400
 _LOCK_WAIT_S = 2.0

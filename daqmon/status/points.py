@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 
-from daqmon.status.condition import Grade
 from daqmon.status.health import Health, Level
-from daqmon_models.diagnosis import Verdict
+from daqmon_models.diagnosis import Grade, Verdict
 from daqmon_models.measures import MEASURES, Measure
 
 VERDICT_CODES = {Verdict.NORMAL: 1, Verdict.KNOWN_FAULT: 2, Verdict.NEW_FAULT: 3, Verdict.UNASSESSED: 4}

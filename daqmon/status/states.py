@@ -3,8 +3,8 @@
 from enum import Enum
 
 from daqmon.domain.alarm import TREND
-from daqmon.status.condition import Grade
 from daqmon.status.health import Health, Level
+from daqmon_models.diagnosis import Grade
 
 
 class StationState(Enum):

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from daqmon.domain.alarm import Alarm
-from daqmon.status.condition import Grade
 from daqmon.status.health import Health
 from daqmon.status.status_file import ModelState
 from daqmon.web.wording import sentence
+from daqmon_models.diagnosis import Grade
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 _REPAIR = (

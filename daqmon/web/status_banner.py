@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from daqmon.status.condition import Grade
 from daqmon.status.health import Health, Level
 from daqmon.status.points import readings
 from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon.web.wording import sentence, time_text
+from daqmon_models.diagnosis import Grade
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 LEVEL_WORDS = {Level.OK: "OK", Level.WARNING: "Warning", Level.CRITICAL: "Alarm", Level.UNKNOWN: "Unknown"}

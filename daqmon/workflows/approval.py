@@ -3,7 +3,8 @@
 from daqmon.archive import model_versions
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
-from daqmon.status.condition import Grade, breaker_condition
+from daqmon.status.condition import breaker_condition
+from daqmon_models.diagnosis import Grade
 
 
 def changes_to_accept(db: Db, version: int) -> list[str]:

@@ -27,6 +27,19 @@ class Verdict(StrEnum):
         return self in (Verdict.KNOWN_FAULT, Verdict.NEW_FAULT)
 
 
+class Grade(StrEnum):
+    """The grade of a pole's or a breaker's condition. The members run from the worst to the best."""
+
+    DEFECTIVE = "defective"
+    WATCH = "watch"
+    UNKNOWN = "unknown"
+    GOOD = "good"
+
+    @property
+    def rank(self) -> int:
+        return list(Grade).index(self)
+
+
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -71,6 +84,9 @@ class Diagnosis(_Frozen):
     coil: Coil | None = None
     supply_percent: float | None = None  # of the control voltage at commissioning
     low_supply: bool = False  # which is a warning of its own, and no fault of the mechanism
+    # What a `BreakerMonitor` makes of this operation together with those before it. None where it was judged alone.
+    grade: Grade | None = None
+    grade_reason: str | None = None  # why it is `watch` or `defective`
 
     @property
     def severity(self) -> int:

@@ -18,10 +18,10 @@ from daqmon.outputs.fleet.breakers import FleetBreaker, MeanChange, compare_sist
 from daqmon.outputs.fleet.prometheus import Prometheus
 from daqmon.outputs.fleet.survey import survey
 from daqmon.serve.fleet_page import application
-from daqmon.status.condition import Grade
 from daqmon.status.states import StationState
 from daqmon.status.station_reader import StationReader
 from daqmon.status.status_file import ModelState, ModelStatus
+from daqmon_models.diagnosis import Grade
 from daqmon_models.measures import DELAY
 from tests.support import prometheus
 from tests.support.processes import Process, daqmon, json_lines

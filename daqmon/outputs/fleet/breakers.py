@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from daqmon.base.text import counted, utc
-from daqmon.status.condition import Grade
 from daqmon.status.health import Level
 from daqmon.status.states import StationState
+from daqmon_models.diagnosis import Grade
 from daqmon_models.measures import DELAY, DURATION, LEVEL, Measure
 
 COMPARED = (DELAY, DURATION, LEVEL)

@@ -21,10 +21,10 @@ from daqmon.outputs.metric_names import (
     STATE,
     drift_metric,
 )
-from daqmon.status.condition import Grade
 from daqmon.status.health import Health
 from daqmon.status.points import CONDITION_CODES
 from daqmon.status.states import StationState
+from daqmon_models.diagnosis import Grade
 
 _Target = frozenset[tuple[str, str]]  # the labels that Prometheus adds to all that it scrapes from one station
 

@@ -15,9 +15,9 @@ from daqmon.domain.capture import REPLAY_SOURCE
 from daqmon.domain.event import Event
 from daqmon.outputs.notify.notice import Notice, NoticeCategory, fingerprint
 from daqmon.outputs.notify.outbox import Outbox
-from daqmon.status.condition import Grade
 from daqmon.status.health import Health
 from daqmon.status.station_reader import READ_ERRORS, StationReader, alarm_of, entry_at
+from daqmon_models.diagnosis import Grade
 
 _MOST_ENTRIES = 500  # in one read, so that a long backlog never holds the archive
 REMEMBERED_S = 30 * 86_400  # a closed alarm stays in the outbox's record for at least this long, and at most twice it
