@@ -4,43 +4,30 @@ import math
 from functools import cached_property
 
 from daqmon.domain.assessment import Response
-from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture, Kind
-from daqmon.domain.reference import GROSS_DELAY_MS, GROSS_LEVEL_DB, References, ReferenceStroke, Stroke
+from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.reference import GROSS_LEVEL_DB, References, ReferenceStroke, Stroke
+from daqmon.domain.responses import PoleRecord, response_of
 from daqmon.domain.transitions import NO_STROKE, Vibration
 from daqmon.domain.vibration_classes import (
-    ASSUMED_STROKE_MS,
     FAINT_G,
-    LEAST_TAIL_DB,
     LOUD_SHARE,
-    OWN_RESONANCE,
     RING_DOWN_MS,
-    STRICT_LEAST_SPAN,
     KnownStrokes,
     classify,
     has_opening_behind,
     is_loud,
     runs_past_end,
-    stops_early,
     usual_length_ms,
 )
-from daqmon_models.signal.onsets import TRAIN_MS, find_onsets
-from daqmon_models.signal.screening import clipping, has_signal, moved, still_ringing, unreadable
+from daqmon_models.signal.onsets import find_onsets
+from daqmon_models.signal.screening import clipping, moved, still_ringing
 from daqmon_models.waveform import Waveform
 
-# The least energy that answers a command, against the usual stroke's.
-_LEAST_DB = -19.0
-_STRICT_LEAST_DB = -9.0  # of a cut record, or under a command that the auxiliary contact has not ended
-_LEAST_SPAN = 0.45  # against the usual stroke's, unless the command stays on
-
-_FULL_SWING_SHARE = 0.25  # of the usual peak
 # A pole that only picks up the others is weaker than they are, and rings with their resonances. Each pair is a level
 # against theirs, and how much better it may match its own resonances than theirs.
 # On part of a stroke, where levels scatter more, the second needs a command that stays on.
 _CROSSTALK = ((-6.0, 0.1), (-2.0, -0.03))
 
-_LEAST_UNKNOWN_TAIL_DB = {False: -22.0, True: -17.0}  # against the loudest impact, by whether the command stays on
-_RINGING_DB = -24.0  # of a stroke's energy. Any less is only its ringing dying away
-_LONGEST_START_MS = 67.0  # no breaker takes longer to start
 _CLIPPED_LEVEL_DB = 4.0  # clipping hides the rest, so less counts as gross than otherwise
 
 
@@ -99,7 +86,10 @@ class Measurement:
     def responses(self) -> tuple[Response, ...]:
         """How each pole answered the command or, with none, took part in a closing."""
         usual, context = self._usual, self.capture.context
-        found = [self._response(sensor, usual[sensor]) for sensor in self._sensors]
+        found = [
+            response_of(PoleRecord(self.capture, stroke, usual[sensor], self.covered_ms(sensor), self._is_strict))
+            for sensor, stroke in enumerate(self.strokes)
+        ]
         moving = {sensor: one for sensor, one in enumerate(usual) if one and found[sensor] is Response.STROKE}
         for sensor, reference in moving.items():
             covered_ms = self.covered_ms(sensor) or 0.0
@@ -112,40 +102,6 @@ class Measurement:
             if found[sensor].is_failure and Response.STROKE in found:
                 found[sensor] = Response.UNKNOWN
         return tuple(found)
-
-    def _response(self, sensor: int, usual: ReferenceStroke | None) -> Response:
-        """How one pole answered, before crosstalk and failed sensors are allowed for."""
-        stroke, context, is_held = self.strokes[sensor], self.capture.context, self.capture.command_is_held
-        movement, is_cut = stroke.movement, stroke.until_ms < context.window_ms - 1
-        # A record that is cut short is compared with as much of the usual stroke as a late one would show.
-        shown_ms = stroke.until_ms - GROSS_DELAY_MS - RING_DOWN_MS if is_cut else math.inf
-        due_ms = usual.start_ms if usual and usual.timed else _LONGEST_START_MS
-        may_be_a_hammer = context.source in (REPLAY_SOURCE, IMPORT_SOURCE) and not is_held
-        if unreadable(stroke.waveform) if context.flaw is None else not has_signal(stroke.waveform):
-            return Response.UNKNOWN
-        if not moved(stroke.waveform):
-            return Response.SILENT if shown_ms > due_ms else Response.UNKNOWN
-        if not context.commanded and (len(self.strokes) == 1 or is_cut):
-            return Response.STROKE  # which is how it was recognised. Only one of several poles can have stayed behind
-        if context.command_was_on and not is_held:
-            return Response.UNKNOWN  # this may be the end of a healthy stroke
-        if _is_under_way(stroke, usual):
-            return Response.STROKE
-        if shown_ms <= due_ms:
-            return Response.UNKNOWN
-        if usual is None and movement.envelope.peak_g < FAINT_G and (movement.is_train or not may_be_a_hammer):
-            return Response.FAINT
-        if (covered_ms := self.covered_ms(sensor)) is not None:
-            return self._response_behind(stroke, usual, covered_ms)
-        if usual is None:
-            return Response.STROKE if movement.is_train or may_be_a_hammer else Response.STOPPED
-        expected = find_onsets(usual.movement.envelope.between(-math.inf, shown_ms)) if is_cut else usual.movement
-        if stops_early(movement, expected, STRICT_LEAST_SPAN if self._is_strict else _LEAST_SPAN):
-            return Response.STOPPED
-        level_db = movement.envelope.energy_db - expected.envelope.energy_db
-        is_faint = level_db < (_STRICT_LEAST_DB if self._is_strict or is_cut else _LEAST_DB)
-        is_neighbour = is_held and level_db < -GROSS_LEVEL_DB and usual.resonance(stroke) < OWN_RESONANCE
-        return Response.FAINT if is_faint or is_neighbour else Response.STROKE
 
     def covered_ms(self, sensor: int) -> float | None:
         """Until when an earlier movement of the breaker may hide the answer to the command; None if none does."""
@@ -160,26 +116,6 @@ class Measurement:
         if fresh.peak_g > LOUD_SHARE * stroke.movement.envelope.peak_g:  # a closing that had no capture of its own
             return find_onsets(fresh).onset_ms + usual_length_ms(self.references[Kind.CLOSING][sensor]) + RING_DOWN_MS
         return RING_DOWN_MS if is_still_ringing and not stroke.movement.is_train else None
-
-    def _response_behind(self, stroke: Stroke, usual: ReferenceStroke | None, covered_ms: float) -> Response:
-        """A pole's response when an earlier movement masks its record until `covered_ms`.
-
-        It is `STROKE` if the later vibration is strong enough to be a new stroke, and otherwise `EARLIER`.
-        """
-        envelope = stroke.movement.envelope
-        if usual is None:
-            impact_db = 10 * math.log10(stroke.whole_envelope.peak_g**2 * RING_DOWN_MS + 1e-300)
-            tail_db = envelope.between(max(covered_ms, ASSUMED_STROKE_MS / 2)).energy_db - impact_db
-            goes_on = tail_db > _LEAST_UNKNOWN_TAIL_DB[self.capture.command_is_held]
-            return Response.STROKE if goes_on else Response.EARLIER
-        from_ms, usual_envelope = max(usual.tail_ms, covered_ms), usual.movement.envelope
-        if usual_envelope.between(from_ms).energy_db - usual_envelope.energy_db > _RINGING_DB:
-            goes_on = usual.level_after_db(envelope, from_ms) > LEAST_TAIL_DB
-        else:  # the two would end together, so only a late stroke or the command's end can tell
-            is_late = usual.level_after_db(envelope, usual.tail_ms, from_ms - usual.tail_ms) > LEAST_TAIL_DB
-            is_possible = usual.level_after_db(envelope, usual.tail_ms) > LEAST_TAIL_DB
-            goes_on = is_late or (is_possible and not self.capture.command_is_held)
-        return Response.STROKE if goes_on else Response.EARLIER
 
     def _is_crosstalk(self, sensor: int, moving: dict[int, ReferenceStroke], from_ms: float) -> bool:
         """Whether, from this time on, a sensor holds no more than what it picks up of the other moving poles."""
@@ -242,8 +178,3 @@ class Measurement:
             return False
         votes = sum(has_opening_behind(stroke, self._known(sensor)) for sensor, stroke in enumerate(self.strokes))
         return 2 * votes > len(self.strokes)
-
-
-def _is_under_way(stroke: Stroke, usual: ReferenceStroke | None) -> bool:
-    """Whether a stroke is in full swing as its record ends."""
-    return is_loud(stroke.movement.envelope.between(stroke.until_ms - TRAIN_MS), usual, _FULL_SWING_SHARE)
