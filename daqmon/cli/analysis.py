@@ -22,7 +22,6 @@ from daqmon.cli.output import (
     echo_training_remarks,
     simulated_mark,
 )
-from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
@@ -38,8 +37,7 @@ def _settings(
     from daqmon.config import Config, load_config
 
     configured = (load_config(config_file) if config_file else Config()).model
-    window_ms = None if read.window_ms == ReadOptions().window_ms else read.window_ms
-    return options.with_settings(configured, method=method, temperature_range_c=range_c, window_ms=window_ms)
+    return options.with_settings(configured, method=method, temperature_range_c=range_c, window_ms=read.window_ms)
 
 
 def _conditions(conditions_file: Path | None) -> ConditionsTable | None:
@@ -81,7 +79,7 @@ _range_option = click.option(
 
 @click.command()
 @click.argument("dataset", type=PATH)
-@click.option("--out", type=PATH, metavar="FILE", required=True, help="The model file to write.")
+@options.out_file("The model file to write.")
 @options.kind
 @options.conditions_file
 @click.option(
@@ -90,7 +88,7 @@ _range_option = click.option(
 @_range_option
 @options.method
 @options.config_file
-@reading
+@options.reading
 def train(
     dataset: Path,
     out: Path,
@@ -127,7 +125,7 @@ def train(
 @options.kind
 @options.conditions_file
 @options.as_json
-@reading
+@options.reading
 def diagnose(
     recordings: tuple[Path, ...],
     model_file: Path,
@@ -167,11 +165,11 @@ def diagnose(
 @click.option(
     "--model", "model_file", type=PATH, metavar="FILE", help="Measure by this model, not by DATASET's normal/."
 )
-@click.option("--out", type=PATH, metavar="FILE", help="The CSV file to write; standard output by default.")
+@options.out_file("The CSV file to write; standard output by default.", required=False)
 @options.kind
 @options.method
 @options.config_file
-@reading
+@options.reading
 def features(
     recordings: tuple[Path, ...],
     model_file: Path | None,
@@ -227,7 +225,7 @@ def features(
 @_range_option
 @options.config_file
 @options.as_json
-@reading
+@options.reading
 def evaluate(
     dataset: Path,
     methods: tuple[str, ...],

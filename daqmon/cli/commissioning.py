@@ -208,7 +208,7 @@ def add(state_dir: Path, file: Path, author: str) -> None:
 
 @model.command()
 @click.argument("version", type=ID)
-@click.option("--out", type=PATH, metavar="FILE", required=True)
+@options.out_file("The model file to write.")
 @options.archive
 def save(db: Connection, version: int, out: Path) -> None:
     """Write a version to a file, for `daqmon diagnose`."""

@@ -15,7 +15,6 @@ from daqmon.base.text import utc
 from daqmon.cli import options
 from daqmon.cli.options import ID, PATH
 from daqmon.cli.output import echo, echo_error, echo_json, echo_table
-from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("path", metavar="RECORDING", type=PATH)
 @options.as_json
-@reading
+@options.reading
 def inspect(path: Path, as_json: bool, read: ReadOptions) -> None:
     """List a recording's channels, as the file stores them.
 
@@ -34,7 +33,7 @@ def inspect(path: Path, as_json: bool, read: ReadOptions) -> None:
     from daqmon.files.reader import read_recording
 
     with error_prefix(path):
-        recording = read_recording(path, read.decimal)
+        recording = read_recording(path, read.decimal_mark)
     found = _command_and_time(path, recording, read)
     if as_json:
         for c in recording.channels:
@@ -90,7 +89,7 @@ def _command_and_time(path: Path, recording: Recording, read: ReadOptions) -> di
 @options.new_fault
 @options.author
 @options.state
-@reading
+@options.reading
 def import_(
     state_dir: Path,
     recordings: tuple[Path, ...],

@@ -4,7 +4,7 @@ import functools
 import getpass
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +14,7 @@ import click
 
 from daqmon.base.errors import DaqmonError, first_problem
 from daqmon.cli.output import echo
+from daqmon.files.read_options import OPTIONS, ReadOptions
 
 if TYPE_CHECKING:
     from daqmon.config import Config
@@ -76,6 +77,66 @@ period = together(
     click.option("--since", "since_s", metavar="TIME", callback=_moment_s, help="From this UTC date or time."),
     click.option("--until", "until_s", metavar="TIME", callback=_moment_s, help="Up to, not including, this one."),
 )
+
+
+def _reading_option(name: str) -> Callable[[Handler], Handler]:
+    """The click option for a field of `ReadOptions`."""
+    option, default = OPTIONS[name], getattr(ReadOptions(), name)
+    form: dict[str, Any] = {}
+    if option.limits:
+        form["type"] = Number(*option.limits)
+    elif option.choices:
+        form["type"] = click.Choice(option.choices, case_sensitive=False)
+    elif isinstance(default, bool):
+        form["is_flag"] = True
+    elif isinstance(default, tuple):
+        form["multiple"] = True
+    return click.option(option.flag, name, metavar=option.metavar, help=option.help, **form)
+
+
+def reading(handler: Handler) -> Handler:
+    """Add the options that say how to read a recording, which the handler gets as `read`."""
+
+    @functools.wraps(handler)
+    def gathered(**given: Any) -> None:
+        read = ReadOptions(**{name: given.pop(name) for name in OPTIONS})
+        if read.onset and read.command_at_ms is not None:
+            raise click.UsageError("give --onset or --command-at, not both")
+        handler(read=read, **given)
+
+    return together(*map(_reading_option, OPTIONS))(gathered)
+
+
+def out_file(help_text: str, *, required: bool = True) -> Callable[[Handler], Handler]:
+    """Add `--out FILE`, which the handler gets as `out`. It is refused if it is one of the command's own inputs."""
+
+    def decorate(handler: Handler) -> Handler:
+        @functools.wraps(handler)
+        def checked(out: Path | None, **others: Any) -> None:
+            if out and out.is_file() and any(file.is_file() and out.samefile(file) for file in _input_files()):
+                raise DaqmonError(f"will not write over {out}: this command reads it; give another name")
+            handler(out=out, **others)
+
+        return click.option("--out", type=PATH, metavar="FILE", required=required, help=help_text)(checked)
+
+    return decorate
+
+
+def _input_files() -> Iterator[Path]:
+    """The files that the running command's arguments and options stand for, other than its `--out`."""
+    from daqmon.config import SYSTEM_CONFIG
+    from daqmon.files.dataset import recordings_in
+    from daqmon.files.formats.comtrade import pair_of
+
+    paths = [SYSTEM_CONFIG]
+    for name, given in click.get_current_context().params.items():
+        values = given if isinstance(given, tuple) else (given,)
+        if name != "out":
+            paths += [value for value in values if isinstance(value, Path)]
+    for path in paths:
+        with suppress(OSError):  # what cannot be reached is not read either
+            for file in recordings_in(path) if path.is_dir() else [path]:
+                yield from pair_of(file)
 
 
 def state_dir_from_environment() -> Path | None:

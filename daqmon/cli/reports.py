@@ -11,7 +11,7 @@ from daqmon.base.durable import write_text
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import duration, utc
 from daqmon.cli import options
-from daqmon.cli.options import ID, PATH
+from daqmon.cli.options import ID
 from daqmon.cli.output import echo, echo_error, echo_json, echo_table, simulated_mark
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def _echo_table(entries: list[Measured], limits: Measures) -> None:
 
 
 @click.command()
-@click.option("--out", type=PATH, metavar="FILE", required=True)
+@options.out_file("The HTML file to write.")
 @click.option("--event", "event_id", type=ID, metavar="EVENT", help="Report this operation.")
 @click.option("--model", "version", type=ID, metavar="VERSION", help="Or the commissioning of this model.")
 @options.period

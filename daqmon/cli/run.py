@@ -13,7 +13,6 @@ from daqmon.cli import options
 from daqmon.cli.history import event_line
 from daqmon.cli.options import PATH
 from daqmon.cli.output import echo
-from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
 
@@ -26,7 +25,7 @@ from daqmon.files.read_options import ReadOptions
 @click.option("--operations", type=click.IntRange(1), metavar="N", help="Exit after N verdicts.")
 @click.option("--fast", is_flag=True, help="Drop real-time pacing, and wait for analysis.")
 @click.option("--log-format", type=click.Choice(["text", "json"], case_sensitive=False))
-@reading
+@options.reading
 def run(
     config_file: Path | None,
     simulated: bool,
@@ -70,9 +69,10 @@ def run(
     if simulated:
         config = config.model_copy(update={"device": config.device.model_copy(update={"kind": "simulated"})})
     pinned = PinnedModel.read(model_file) if model_file else None
+    window_ms = read.window_ms or config.trigger.window_ms
     if pinned and pinned.model:
-        window_ms = max(config.trigger.window_ms, pinned.model.window_ms)
-        config = config.model_copy(update={"trigger": config.trigger.model_copy(update={"window_ms": window_ms})})
+        window_ms = max(window_ms, pinned.model.window_ms)
+    config = config.model_copy(update={"trigger": config.trigger.model_copy(update={"window_ms": window_ms})})
     if replay:
         rig, config = replay_rig(replay, read, config, paced=not fast)
     else:

@@ -16,7 +16,6 @@ from daqmon.base.text import counted
 from daqmon.cli import options
 from daqmon.cli.options import PATH
 from daqmon.cli.output import echo, echo_error, echo_json, echo_table, simulated_mark
-from daqmon.cli.read_options import reading
 from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
@@ -115,8 +114,8 @@ def _echo_operation(recorded: Recorded) -> None:
 @click.option("--sister", is_flag=True, help="They are two breakers of one design: compare the timing alone.")
 @click.option("--kind", type=options.KIND, default="opening")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@click.option("--out", type=PATH, metavar="REPORT", help="Write a printable HTML report too.")
-@reading
+@options.out_file("Write a printable HTML report too.", required=False)
+@options.reading
 def compare(
     before: Path, after: Path, sister: bool, kind: str, as_json: bool, out: Path | None, read: ReadOptions
 ) -> None:
@@ -128,8 +127,6 @@ def compare(
     from daqmon.workflows.visit_comparison import compare_visits, read_visit
 
     visits = [read_visit(path, read, Kind(kind)) for path in (before, after)]
-    if out and out.exists() and any(out.samefile(file) for one in visits for file in (*one.captures, *one.left_out)):
-        raise DaqmonError(f"will not write over {out}: it is one of the recordings")
     result = compare_visits(*visits, sister=sister, timed=not read.onset)
     if out:
         from daqmon.web.comparison_report import comparison_report
@@ -170,7 +167,7 @@ def _echo_sensor(sensor: SensorResult) -> None:
 
 
 @click.command()
-@click.option("--out", type=PATH, metavar="FILE", required=True, help="The zip file to write.")
+@options.out_file("The zip file to write.")
 @click.option(
     "--recordings", type=PATH, metavar="PATH", multiple=True, help="Add this file or folder from `daqmon record`."
 )

@@ -13,7 +13,7 @@ from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError, error_prefix, first_problem
 from daqmon.domain.alarm import EXERCISE_DAYS
 from daqmon_drivers.settings import LONGEST_WINDOW_MS, AnyCase, DeviceSettings, Name, Scenario, Section, Sensor, Trigger
-from daqmon_models.settings import OUTDOOR_RANGE_C, Settings
+from daqmon_models.settings import OUTDOOR_RANGE_C, POSSIBLE_C, Settings
 
 SYSTEM_CONFIG = Path("/etc/daqmon/daqmon.toml")
 SYSTEM_STATE_DIR = Path("/var/lib/daqmon")
@@ -21,7 +21,6 @@ BENCH_STATE_DIR = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~
 _MOST_BYTES = 1_000_000
 # The model settings that the file states outside [model], each with its table.
 _STATED_ELSEWHERE = {"window_ms": "trigger", "temperature_range_c": "conditions"}
-_COLDEST_C, _HOTTEST_C = -70, 100
 _FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 _QUOTED_OR_HARD_SPACE = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\u00a0""")
 
@@ -56,10 +55,11 @@ class ConditionSources(Section):
     @field_validator("temperature_range_c", mode="before")
     @classmethod
     def _is_low_and_high(cls, value: Any) -> Any:
+        coldest_c, hottest_c = POSSIBLE_C
         if not (isinstance(value, list | tuple) and len(value) == 2 and all(type(c) in (int, float) for c in value)):
             raise ValueError("must be two numbers, the lowest and the highest, such as [-25, 40]")
-        if not _COLDEST_C <= value[0] <= value[1] <= _HOTTEST_C:
-            raise ValueError(f"must give the lowest first, and both between {_COLDEST_C} and {_HOTTEST_C} °C")
+        if not coldest_c <= value[0] <= value[1] <= hottest_c:
+            raise ValueError(f"must give the lowest first, and both between {coldest_c} and {hottest_c} °C")
         return value
 
 

@@ -40,7 +40,7 @@ def read_capture(
 
     `kind` is used where the file does not say, and is an opening by default.
     """
-    recording = read_recording(path, options.decimal)
+    recording = read_recording(path, options.decimal_mark)
     kind = kind or Kind.OPENING
     command, coil = command_channel(recording, options), coil_channel(recording)
     sensors = sensor_channels(recording, options, command, len(model.sensors) if model else None)
@@ -55,9 +55,8 @@ def read_capture(
         model.part(0, kind) if model else None
     )
     indices = _command_indices(sensors, command_s, rate)
-    window_ms = model.window_ms if model else options.window_ms
-    if recording.note and not model and window_ms == RECORD_MS:
-        window_ms = recording.note.window_ms
+    own_window_ms = recording.note.window_ms if recording.note else RECORD_MS
+    window_ms = model.window_ms if model else options.window_ms or own_window_ms
     read_s = window_ms / 1e3 + _SETTLING_S
     excerpts = [convert.excerpt_g(s, options, at, _HISTORY_S, read_s) for s, at in zip(sensors, indices, strict=True)]
     pre = min(PRE_SAMPLES, *(anchor for _, anchor in excerpts))

@@ -13,13 +13,14 @@ from daqmon.files.formats.delimited import MISSING, Syntax
 from daqmon.files.reader import reading
 from daqmon.files.recording import check_bytes
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
+from daqmon_models.settings import POSSIBLE_C
 
 _MOST_BYTES = 16_000_000
 _MOST_TITLE_ROWS = 20
 _SEPARATORS = "\t;,|"
 _LONGEST_CELL = 100
 _FILE = "file"
-_RANGES = {"temperature_c": (-80.0, 120.0), "idle_h": (0.0, 1e6)}
+_RANGES = {"temperature_c": POSSIBLE_C, "idle_h": (0.0, 1e6)}
 _UNIT = {"temperature_c": re.compile(r"\s*°?\s*C$", re.I), "idle_h": re.compile(r"\s*h$", re.I)}
 _THOUSANDS_OR_FRACTION = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 

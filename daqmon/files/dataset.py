@@ -45,13 +45,14 @@ def _is_recording(path: Path) -> bool:
 
 
 def _describes_recordings(path: Path) -> bool:
-    """Whether a file is an export's event list or a table of conditions, which often lie among the recordings."""
+    """Whether a file is an event list, or a table of features or conditions. These often lie among recordings."""
     if path.suffix.lower() in TEXT_SUFFIXES and path.is_file():
         with suppress(OSError, csv.Error), path.open("rb") as file:
             # Their headings are ASCII, so they show in any encoding once the other bytes are gone.
             head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore").lower()
             is_event_list = path.name == event_list.FILE_NAME and "verdict" in head.partition("\n")[0]
-            return is_event_list or ("file" in head and find_heading(head.splitlines()) is not None)
+            is_feature_table = head.startswith("file,label,")
+            return is_event_list or is_feature_table or ("file" in head and find_heading(head.splitlines()) is not None)
     return False
 
 

@@ -48,7 +48,7 @@ def read_playback(path: Path, options: ReadOptions, trigger: Trigger, names: Seq
     if 1 <= count - len(fitted.inputs) <= MOST_SENSORS:
         playback = _streamed(path, count, fitted)
     else:
-        playback = _whole(read_recording(path, options.decimal), options, trigger, names)
+        playback = _whole(read_recording(path, options.decimal_mark), options, trigger, names)
     found = [sensor.name for sensor in playback.sensors]
     if len(found) != len(names) or sorted(found) == sorted(names):
         return playback

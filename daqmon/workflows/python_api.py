@@ -1,14 +1,14 @@
 """Recordings and archived operations as NumPy arrays, for use from Python. `daqmon` exports these names."""
 
-import math
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from sqlite3 import Error as SqliteError
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,27 +20,11 @@ from daqmon.domain.channel import Role
 from daqmon.files.captures import read_capture
 from daqmon.files.conditions import read_conditions
 from daqmon.files.dataset import read_dataset
-from daqmon.files.read_options import DATE_ORDERS, DECIMAL_MARKS, DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, ReadOptions
+from daqmon.files.read_options import DEFAULT_WINDOW_MS, OPTIONS, ReadOptions
 from daqmon_models.arrays import RATE_HZ, Floats, samples_in
 from daqmon_models.conditions import Conditions
 
 StrPath = str | os.PathLike[str]
-
-
-class ReadKeywords(TypedDict, total=False):
-    """The reading options, which `read_recording` describes."""
-
-    channels: str | int | Sequence[str | int]
-    rate_hz: float
-    unit: str
-    sensitivity_mv_per_g: float
-    scale_g: float
-    command: str | int
-    command_at_ms: float
-    onset: bool
-    decimal: str
-    date_order: str
-    window_ms: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +87,7 @@ class LabelledRecords(NamedTuple):
     files: list[str]
 
 
-def read_recording(path: StrPath, *, conditions: StrPath | None = None, **options: Unpack[ReadKeywords]) -> Record:
+def read_recording(path: StrPath, *, conditions: StrPath | None = None, **options: Any) -> Record:
     """Read any supported recording into arrays in g at 25.6 kS/s, cut at the command.
 
     The options are those of `daqmon diagnose`, and are needed only for what the file does not say.
@@ -133,7 +117,7 @@ def read_recording(path: StrPath, *, conditions: StrPath | None = None, **option
         return Record(**_record_fields(read_capture(Path(path), read, conditions=table)))
 
 
-def read_folder(path: StrPath, **options: Unpack[ReadKeywords]) -> LabelledRecords:
+def read_folder(path: StrPath, **options: Any) -> LabelledRecords:
     """Read a folder that has a subfolder of recordings for each label, as `daqmon train` does.
 
     `normal/` holds the healthy ones. The result is `X, y, files`, where `X` is in g at 25.6 kS/s and has the shape
@@ -146,7 +130,8 @@ def read_folder(path: StrPath, **options: Unpack[ReadKeywords]) -> LabelledRecor
     read = _read_options(options)
     with _as_value_error():
         dataset = read_dataset(Path(path), read)
-    problems, length = dict(dataset.unreadable), samples_in(read.window_ms)
+    window_ms = read.window_ms or DEFAULT_WINDOW_MS
+    problems, length = dict(dataset.unreadable), samples_in(window_ms)
     rows, labels, files = [], [], []
     for label, captures in dataset.captures.items():
         for name, capture in captures.items():
@@ -154,7 +139,7 @@ def read_folder(path: StrPath, **options: Unpack[ReadKeywords]) -> LabelledRecor
             if others:
                 problems[name] = f"it has {1 + len(others)} sensors; choose one with channels="
             elif len(row) < length:
-                problems[name] = f"it holds {1e3 * len(row) / RATE_HZ:.1f} ms of the {read.window_ms:g} ms window"
+                problems[name] = f"it holds {1e3 * len(row) / RATE_HZ:.1f} ms of the {window_ms:g} ms window"
             elif not np.isfinite(row).all():
                 problems[name] = "some of its samples are missing or over-range"
             rows.append(row)
@@ -206,53 +191,36 @@ def _record_fields(capture: Capture) -> dict[str, Any]:
     }
 
 
-def _read_options(options: ReadKeywords) -> ReadOptions:
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if unknown := given.keys() - ReadKeywords.__annotations__.keys():
-        raise ValueError(
-            f"there is no option {min(unknown)}; the options are {', '.join(ReadKeywords.__annotations__)}"
-        )
-    least_positive = math.ulp(0.0)
-    ranges = dict.fromkeys(("rate_hz", "sensitivity_mv_per_g", "scale_g"), (least_positive, 1e12, "above 0")) | {
-        "command_at_ms": (0, 1e12, "from 0 up"),
-        "window_ms": (DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS, f"from {DEFAULT_WINDOW_MS:g} to {LONGEST_WINDOW_MS:g}"),
-    }
-    for name in given.keys() & ranges.keys():
-        least, most, wanted = ranges[name]
-        if not isinstance(given[name], int | float | np.number) or not least <= float(given[name]) <= most:
-            raise ValueError(f"{name} must be a number {wanted}, not {given[name]!r}")
-        given[name] = float(given[name])
-    if given.get("decimal") not in DECIMAL_MARKS:
-        raise ValueError(f"decimal must be 'point' or 'comma', not {given['decimal']!r}")
-    if given.get("date_order") not in (*DATE_ORDERS, None):
-        raise ValueError(f"date_order must be one of {', '.join(DATE_ORDERS)}, not {given['date_order']!r}")
+def _read_options(options: dict[str, Any]) -> ReadOptions:
+    given = {name: _checked(name, value) for name, value in options.items() if value is not None}
     if given.get("onset") and "command_at_ms" in given:
         raise ValueError("give onset or command_at_ms, not both")
-    given |= {name: str(given[name]) for name in given.keys() & {"command", "unit"}}
-    channels = tuple(map(str, np.atleast_1d(given.get("channels", ()))))
-    given |= {"channels": channels, "decimal": DECIMAL_MARKS[given.get("decimal")]}
     return ReadOptions(**given)
 
 
-_KEYWORDS = {
-    "--channel": "channels=",
-    "--rate HZ": "rate_hz=",
-    "--unit": "unit=",
-    "--sensitivity": "sensitivity_mv_per_g=",
-    "--scale": "scale_g=",
-    "--command-at": "command_at_ms=",
-    "--command": "command=",
-    "--onset": "onset=True",
-    "--decimal": "decimal=",
-    "--state-dir": "another state_dir",
-}
+def _checked(name: str, value: Any) -> Any:
+    """A keyword's value, as its field of `ReadOptions` holds it."""
+    if name not in OPTIONS:
+        raise ValueError(f"there is no option {name}; the options are {', '.join(OPTIONS)}")
+    option, default = OPTIONS[name], getattr(ReadOptions(), name)
+    if option.limits:
+        least, most = option.limits
+        if not isinstance(value, int | float | np.number) or not least <= float(value) <= most:
+            raise ValueError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
+        return float(value)
+    if option.choices and value not in option.choices:
+        raise ValueError(f"{name} must be one of {', '.join(option.choices)}, not {value!r}")
+    if isinstance(default, tuple):
+        return tuple(map(str, np.atleast_1d(value)))
+    return bool(value) if isinstance(default, bool) else str(value)
 
 
 def _in_keywords(message: str) -> str:
     """A message that names keyword arguments in place of the command line's options."""
-    for option, keyword in _KEYWORDS.items():
-        message = message.replace(option, keyword)
-    return message
+    for name, option in OPTIONS.items():
+        keyword = f"{name}=True" if name == "onset" else f"{name}="
+        message = re.sub(rf"{option.flag}( {option.metavar})?(?![\w-])", keyword, message)
+    return message.replace("--state-dir", "another state_dir")
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def test_a_recording_is_cut_at_its_command(tmp_path):
     ("options", "cause"),
     [
         ({}, r"a\.csv: it does not state its sample rate; give rate_hz="),
-        ({"rate_hz": float("nan")}, "rate_hz must be a number above 0"),
+        ({"rate_hz": float("nan")}, "rate_hz must be a number from 1 to"),
         ({"scale_g": "2"}, "scale_g must be a number"),
         ({"window_ms": 501}, "window_ms must be a number from 150 to 500"),
         ({"rate": 25_600}, "no option rate"),

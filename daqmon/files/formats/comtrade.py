@@ -53,6 +53,13 @@ def partner(path: Path, suffix: str) -> Path | None:
     return next((other for other in map(path.with_suffix, (suffix, suffix.upper())) if other.is_file()), None)
 
 
+def pair_of(path: Path) -> list[Path]:
+    """Both files of the .cfg and .dat pair that `path` belongs to; just `path` if it is a file of another kind."""
+    if path.suffix.lower() not in (".cfg", ".dat"):
+        return [path]
+    return [path, *filter(None, (partner(path, ".cfg"), partner(path, ".dat")))]
+
+
 def read_pair(path: Path) -> Recording:
     """Read a .cfg file and the .dat beside it."""
     configuration, data = _configuration(path.read_bytes()), partner(path, ".dat")
