@@ -1,4 +1,4 @@
-"""A breaker's model: a classifier, called a part, for each sensor and each kind of operation that has been learned."""
+"""A breaker's model: a sensor model, called a part, for each sensor and each kind of operation that is learned."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -12,9 +12,9 @@ from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
     from daqmon_models.classifier.known_faults import FaultExample
-    from daqmon_models.estimator import BreakerClassifier
+    from daqmon_models.sensor_model import SensorModel
 
-Parts = tuple["BreakerClassifier | None", ...]  # one for each sensor, or none at all
+Parts = tuple["SensorModel | None", ...]  # one for each sensor, or none at all
 _KINDS = (Kind.OPENING, Kind.CLOSING)
 
 
@@ -29,7 +29,7 @@ class Example:
 
 @dataclass(frozen=True, kw_only=True)
 class BreakerModel:
-    """The classifiers of one breaker, and the set-up of the sensors that they were trained on."""
+    """The sensor models of one breaker, and the set-up of the sensors that they were trained on."""
 
     sensors: tuple[Channel, ...]
     openings: Parts = ()
@@ -37,8 +37,8 @@ class BreakerModel:
     rest_noise_g: tuple[float | None, ...]
     simulated: bool
 
-    def part(self, sensor_index: int, kind: Kind = Kind.OPENING) -> "BreakerClassifier | None":
-        """The classifier for this sensor and kind of operation; None if that has not been learned."""
+    def part(self, sensor_index: int, kind: Kind = Kind.OPENING) -> "SensorModel | None":
+        """The model for this sensor and kind of operation; None if that has not been learned."""
         parts = self._parts(kind)
         return parts[sensor_index] if parts else None
 
@@ -55,7 +55,7 @@ class BreakerModel:
 
     @property
     def settings(self) -> Settings:
-        return next(part for part in (*self.openings, *self.closings) if part).model_.settings
+        return next(part for part in (*self.openings, *self.closings) if part).settings
 
     @property
     def window_ms(self) -> float:
@@ -65,7 +65,7 @@ class BreakerModel:
     @property
     def outdated(self) -> bool:
         """Whether it was converted from an earlier release's file, so that training it again would improve it."""
-        return any(part.model_.converted for part in (*self.openings, *self.closings) if part)
+        return any(part.converted for part in (*self.openings, *self.closings) if part)
 
     @property
     def summary(self) -> str:
@@ -73,10 +73,10 @@ class BreakerModel:
         for kind in filter(self.judges, _KINDS):
             counts: dict[str, int] = {}
             for part in filter(None, self._parts(kind)):
-                counts |= {label: max(count, counts.get(label, 0)) for label, count in part.model_.records.items()}
+                counts |= {label: max(count, counts.get(label, 0)) for label, count in part.records.items()}
             listed = ", ".join(f"{count} {label}" for label, count in counts.items())
             learned.append(f"closings: {listed}" if kind is Kind.CLOSING else listed)
-        own = {label for part in (*self.openings, *self.closings) if part for label in part.model_.records}
+        own = {label for part in (*self.openings, *self.closings) if part for label in part.records}
         if inherited := sorted({example.departure.fault for example in self.examples} - own):
             learned.append(f"inherited: {', '.join(inherited)}")
         return f"{self.settings.method} from {'; '.join(learned)}"
@@ -88,12 +88,12 @@ class BreakerModel:
             (kind, example.origin, example.signature.tobytes()): Example(example, kind, self.simulated)
             for kind in _KINDS
             for part in filter(None, self._parts(kind))
-            for example in part.model_.examples
+            for example in part.examples
         }
         return tuple(found.values())
 
     def without_sensors(self, indices: Collection[int]) -> "BreakerModel | None":
-        """A copy with no classifier for those sensors; None if no other sensor has one."""
+        """A copy with no part for those sensors; None if no other sensor has one."""
 
         def kept(parts: Parts) -> Parts:
             return tuple(None if index in indices else part for index, part in enumerate(parts))

@@ -15,12 +15,14 @@ from daqmon_models.arrays import RATE_HZ, Floats, samples_in
 from daqmon_models.diagnosis import Coil
 from daqmon_models.features.aligner import Alignment, Template, align
 from daqmon_models.features.spectral_lines import line_spectrum, match_lines, mean_lines
+from daqmon_models.settings import HEALTHY
 from daqmon_models.signal.cleaning import without_hum, without_spikes
 from daqmon_models.signal.onsets import TRAIN_MS, Envelope, Movement, find_onsets
 from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
     from daqmon.domain.breaker_model import BreakerModel
+    from daqmon_models.sensor_model import SensorModel
 
 MOST_MEMBERS = 7
 
@@ -235,7 +237,7 @@ def model_references(model: "BreakerModel | None", sensors: int) -> References:
 
 
 @lru_cache(maxsize=16)  # two models of four sensors
-def _of_part(part: "daqmon_models.BreakerClassifier | None") -> ReferenceStroke | None:
-    waveforms = part.healthy_waveforms if part else []
+def _of_part(part: "SensorModel | None") -> ReferenceStroke | None:
+    waveforms = part.waveforms[HEALTHY] if part else []
     step = math.ceil(len(waveforms) / MOST_MEMBERS)
     return ReferenceStroke([Stroke.whole(waveform) for waveform in waveforms[::step]]) if waveforms else None

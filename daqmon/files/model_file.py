@@ -20,8 +20,7 @@ def model_document(model: BreakerModel) -> str:
     from daqmon_models.training.model_file import ModelFile, StoredSensor, dumps
 
     sensors = tuple(StoredSensor(one.name, one.identity, one.range_g, one.low_rate_hz) for one in model.sensors)
-    openings, closings = (tuple(part and part.model_ for part in parts) for parts in (model.openings, model.closings))
-    return dumps(ModelFile(sensors, openings, closings, model.rest_noise_g, model.simulated))
+    return dumps(ModelFile(sensors, model.openings, model.closings, model.rest_noise_g, model.simulated))
 
 
 def parse_model(document: str, name: str) -> BreakerModel:
@@ -41,7 +40,6 @@ def read_model(path: Path) -> BreakerModel:
 
 
 def _model(read: Callable[[], "ModelFile"]) -> BreakerModel:
-    from daqmon_models.estimator import BreakerClassifier
     from daqmon_models.training.model_file import ModelFileError
 
     try:
@@ -50,8 +48,8 @@ def _model(read: Callable[[], "ModelFile"]) -> BreakerModel:
         raise DaqmonError(str(error)) from error
     return BreakerModel(
         sensors=tuple(Channel(**asdict(sensor)) for sensor in file.sensors),
-        openings=tuple(BreakerClassifier.of(part) if part else None for part in file.openings),
-        closings=tuple(BreakerClassifier.of(part) if part else None for part in file.closings),
+        openings=file.openings,
+        closings=file.closings,
         rest_noise_g=file.rest_noise_g,
         simulated=file.simulated,
     )

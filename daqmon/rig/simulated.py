@@ -10,7 +10,6 @@ from daqmon.rig.description import Rig, sensor_setups
 from daqmon.rig.simulator_requests import Mailbox
 from daqmon_drivers.sim.device import SimulatedDevice
 from daqmon_drivers.sim.mechanism import Mechanism, records
-from daqmon_models.estimator import BreakerClassifier
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY
 from daqmon_models.training.fitting import Pole, train_poles
 from daqmon_models.waveform import Waveform
@@ -36,7 +35,6 @@ def bench_model(config: Config) -> BreakerModel:
 
     poles = range(len(config.sensor))
     models, _ = train_poles([Pole({label: examples(pole, label) for label in _KNOWN}) for pole in poles], config.model)
-    parts = tuple(map(BreakerClassifier.of, models))
     return BreakerModel(
-        sensors=sensor_setups(config), openings=parts, rest_noise_g=(None,) * len(poles), simulated=True
+        sensors=sensor_setups(config), openings=tuple(models), rest_noise_g=(None,) * len(poles), simulated=True
     )

@@ -47,12 +47,10 @@ def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> An
     part = model.part(sensor, capture.kind) if model else None
     if part is None:
         return None if screen(waveform) else Analysis(record_plots(CleanedRecord.of(waveform)))
-    comparison = part.model_.compare(
-        waveform, after_closing=capture.kind is not Kind.CLOSING and still_ringing(waveform)
-    )
+    comparison = part.compare(waveform, after_closing=capture.kind is not Kind.CLOSING and still_ringing(waveform))
     if comparison is None:
         return None
-    paper, decision = part.model_.paper_method, part.model_.paper_decision(comparison)
+    paper, decision = part.paper_method, part.paper_decision(comparison)
     return Analysis(comparison_plots(comparison), Check(paper.gate, decision.distance) if paper and decision else None)
 
 

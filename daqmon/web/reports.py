@@ -60,7 +60,7 @@ def _usual_plots(model: BreakerModel, sensor: int) -> dict[Kind, list[Plot]]:
     plots = {}
     for kind in (Kind.OPENING, Kind.CLOSING):
         if part := model.part(sensor, kind):
-            envelope, spectrum = usual_curves(part.model_.reference)
+            envelope, spectrum = usual_curves(part.reference)
             plots[kind] = [envelope_plot(envelope), spectrum_plot(spectrum)]
             if len(model.sensors) > 1:
                 plots[kind] = [plot.of_sensor(model.sensors[sensor].name) for plot in plots[kind]]

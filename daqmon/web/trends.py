@@ -195,7 +195,9 @@ def _limits(source: ArchiveReader, version: int, _digest: str | None, kind: Kind
     """Each sensor's limits under one model."""
     model = source.model(version)
     parts = [model.part(index, kind) for index in range(len(model.sensors))]
-    return [_Limits(part.limits(), part.method == DEFAULT_METHOD) if part else None for part in parts]
+    return [
+        _Limits(part.reference.usual_limits, part.settings.method == DEFAULT_METHOD) if part else None for part in parts
+    ]
 
 
 def _x(point: Measured, against: Against) -> float | None:

@@ -18,11 +18,12 @@ from daqmon.domain.capture import Capture, Kind
 from daqmon.workflows.stored_models import load_model
 from daqmon.workflows.training import LEARNED_KINDS
 from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis
-from daqmon_models.estimator import BreakerClassifier
 from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, DELAY, DURATION
+from daqmon_models.sensor_model import SensorModel
+from daqmon_models.settings import HEALTHY
 from daqmon_models.waveform import Waveform
 
-EarlierParts = dict[tuple[int, Kind], tuple[int, BreakerClassifier]]  # by sensor and kind, each with its version
+EarlierParts = dict[tuple[int, Kind], tuple[int, SensorModel]]  # by sensor and kind, each with its version
 
 _TIMING_MEASURES = (DELAY, DURATION, COMPENSATED_DELAY, COMPENSATED_DURATION, ARMATURE)
 _MOST_VERSIONS_TRIED = 4  # enough for each of three poles' sensors to have been replaced in turn
@@ -73,7 +74,7 @@ def review_against(model: BreakerModel, earlier: EarlierParts) -> tuple[list[str
     lines, changed = [], False
     for (index, kind), (version, before) in sorted(earlier.items()):
         if part := model.part(index, kind):
-            found = [_timing(before, waveform) for waveform in part.healthy_waveforms]
+            found = [_timing(before, waveform) for waveform in part.waveforms[HEALTHY]]
             differs = 2 * sum(one.verdict.is_fault for one in found) > len(found)
             where = f"sensor {model.sensors[index].name}, {kind}s, against model {version}"
             lines.append(f"{where}: {_in_words(found, differs)}")
@@ -81,8 +82,8 @@ def review_against(model: BreakerModel, earlier: EarlierParts) -> tuple[list[str
     return lines, changed
 
 
-def _timing(part: BreakerClassifier, waveform: Waveform) -> Diagnosis:
-    return part.model_.diagnose(waveform, timing_only=True)
+def _timing(part: SensorModel, waveform: Waveform) -> Diagnosis:
+    return part.diagnose(waveform, timing_only=True)
 
 
 def _in_words(found: list[Diagnosis], differs: bool) -> str:

@@ -21,13 +21,11 @@ def write_feature_table(captures: Captures, model: BreakerModel, file: TextIO) -
     _require_one_kind({name: capture for name, _, capture in labelled}, model)
 
     def cells(capture: Capture) -> list[str]:
-        values = [value for index, part in parts.items() for value in part.model_.features(capture.waveforms[index])]
+        values = [value for index, part in parts.items() for value in part.features(capture.waveforms[index])]
         return ["" if math.isnan(value) else f"{value:.6g}" for value in values]
 
     writer = csv.writer(file)
-    columns = [
-        escape_formula(prefixes[index] + name) for index, part in parts.items() for name in part.get_feature_names_out()
-    ]
+    columns = [escape_formula(prefixes[index] + name) for index, part in parts.items() for name in part.feature_names]
     writer.writerow(["file", "label", *columns])
     for (name, label, _), row in zip(
         labelled, parallel_map(cells, [one for *_, one in labelled], "measuring"), strict=True

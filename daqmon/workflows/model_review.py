@@ -15,8 +15,8 @@ from daqmon.domain.capture import Kind
 from daqmon.workflows.evaluation import folds, run_trials
 from daqmon.workflows.training import LEARNED_KINDS, TrainingResult
 from daqmon.workflows.training_set import TrainingSet
-from daqmon_models.estimator import BreakerClassifier
 from daqmon_models.measures import Measures
+from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY
 from daqmon_models.training.evaluation import NOT_TRAINED, confusion
 
@@ -57,8 +57,9 @@ def repeatability(model: BreakerModel) -> list[Repeatability]:
     ]
 
 
-def _repeatability(sensor: str, kind: Kind, part: BreakerClassifier) -> Repeatability:
-    reference, scatter, now = part.model_.reference, part.scatter(), _limits(part.limits())
+def _repeatability(sensor: str, kind: Kind, part: SensorModel) -> Repeatability:
+    reference = part.reference
+    scatter, now = reference.scatter(), _limits(reference.usual_limits)
     nominal = reference.nominal
     coldest = _limits(reference.limits(nominal.at(nominal.range_c[0])))
     familiar = _limits(reference.limits(reference.healthy.familiar))
@@ -68,11 +69,11 @@ def _repeatability(sensor: str, kind: Kind, part: BreakerClassifier) -> Repeatab
         others = {f"at {nominal.range_c[0]:g} °C": coldest, "at any temperature that a year has taught it": familiar}
     latest_ms = None
     if kind is Kind.OPENING and coldest.delay_ms is not None:
-        latest_ms = math.ceil(_LATEST_START_SHARE * part.template.start_ms + coldest.delay_ms)
+        latest_ms = math.ceil(_LATEST_START_SHARE * reference.template.start_ms + coldest.delay_ms)
     return Repeatability(
         sensor=sensor,
         kind=kind,
-        impacts_ms=part.template.impact_ms.round(1).tolist(),
+        impacts_ms=reference.template.impact_ms.round(1).tolist(),
         delay_scatter_ms=scatter.delay_ms,
         duration_scatter_ms=scatter.duration_ms or 0.0,
         level_scatter_db=scatter.level_db or 0.0,
@@ -80,7 +81,7 @@ def _repeatability(sensor: str, kind: Kind, part: BreakerClassifier) -> Repeatab
         detects_duration_ms=now.duration_ms,
         detects_level_db=now.level_db,
         in_other_conditions=others,
-        peak_g=max(float(np.abs(waveform.window).max()) for waveform in part.healthy_waveforms),
+        peak_g=max(float(np.abs(waveform.window).max()) for waveform in part.waveforms[HEALTHY]),
         suggested_latest_start_ms=latest_ms,
     )
 

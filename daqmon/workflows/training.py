@@ -17,7 +17,6 @@ from daqmon.files.model_file import read_model
 from daqmon.files.read_options import ReadOptions
 from daqmon_models.arrays import LONGEST_RECORD_MS, spaced
 from daqmon_models.classifier.known_faults import FaultExample
-from daqmon_models.estimator import BreakerClassifier
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, Settings, TrainingError
 from daqmon_models.training.fitting import Each, ExampleSource, Pole, Remarks, one_by_one, train_poles
 from daqmon_models.waveform import Waveform
@@ -199,7 +198,8 @@ class _Training:
         self.remarks.left_out |= remarks.left_out
         for note in remarks.notes:
             self.remarks.note(note)
-        return tuple(map(dict(zip(ready, map(BreakerClassifier.of, models), strict=True)).get, poles))
+        by_pole = dict(zip(ready, models, strict=True))
+        return tuple(by_pole.get(index) for index in poles)
 
     def _pole(self, index: int, kind: Kind, labelled: Captures) -> Pole:
         def waveform(capture: Capture) -> Waveform:
@@ -214,7 +214,7 @@ class _Training:
         if len(self.sensors) > 1:
             prefix += f"sensor {self.sensors[index].name}: "
         kept = self.keep.part(index, kind) if self.keep else None
-        return Pole(dataset, prefix, kept and kept.model_)
+        return Pole(dataset, prefix, kept)
 
     def _source(self, name: str, capture: Capture) -> ExampleSource:
         about = self.about.get(name, CaptureInfo(name))

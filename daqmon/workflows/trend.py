@@ -24,7 +24,7 @@ from daqmon_models.measures import Measures
 
 if TYPE_CHECKING:
     from daqmon.workflows.baseline_change import EarlierParts
-    from daqmon_models.estimator import BreakerClassifier
+    from daqmon_models.sensor_model import SensorModel
 
 _MOST_LISTED = 1_000  # operations of each pole and kind
 _MOST_FOLLOWED = 200  # which bounds the daemon's work after each operation
@@ -144,15 +144,15 @@ def _history(db: Db, kind: Kind, sensor: int, name: str, most: int) -> History:
     return History(kind, sensor, name, operations, followed)
 
 
-def _part(model: BreakerModel | None, sensor: int, kind: Kind) -> "BreakerClassifier | None":
+def _part(model: BreakerModel | None, sensor: int, kind: Kind) -> "SensorModel | None":
     return model.part(sensor, kind) if model and sensor < len(model.sensors) else None
 
 
-def _trend(history: History, part: "BreakerClassifier") -> PoleTrend:
+def _trend(history: History, part: "SensorModel") -> PoleTrend:
     """A history's trend, against the limits of this classifier."""
-    limits, followed = part.limits(), history.followed
+    limits, followed = part.reference.usual_limits, history.followed
     references = [(one.baseline_id, one.model_version) for one in followed]
-    found = outlooks([one.measures for one in followed], limits, part.scatter(), references)
+    found = outlooks([one.measures for one in followed], limits, part.reference.scatter(), references)
     return PoleTrend(history, limits, sorted(found, key=lambda outlook: outlook.operations_left))
 
 

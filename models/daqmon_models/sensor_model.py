@@ -29,7 +29,7 @@ _LOUDER_THAN_USUAL = 1.5  # times the usual background
 _UNSURE = "its impacts do not fit the usual pattern well enough to judge by"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SensorModel:
     """All that is learned for one sensor and one kind of operation. A model file holds one for each."""
 

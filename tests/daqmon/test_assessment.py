@@ -15,7 +15,7 @@ def with_crackle(*signals):
     one.samples[0, 980:1_280] += np.random.default_rng(0).normal(0, 0.3, 300).astype(np.float32)
     count = len(signals)
     model = BreakerModel(
-        sensors=one.context.sensors, openings=(trained(),) * count, rest_noise_g=(None,) * count, simulated=False
+        sensors=one.context.sensors, openings=(trained().model_,) * count, rest_noise_g=(None,) * count, simulated=False
     )
     return assess(one, model)
 
@@ -35,7 +35,7 @@ def test_a_changed_sensor_does_not_stop_the_other_poles():
         return tuple(Channel(name=name, identity=serial) for name, serial in zip("AB", serials, strict=True))
 
     model = BreakerModel(
-        sensors=with_serials("1", "2"), openings=(trained(),) * 2, rest_noise_g=(None,) * 2, simulated=False
+        sensors=with_serials("1", "2"), openings=(trained().model_,) * 2, rest_noise_g=(None,) * 2, simulated=False
     )
     found = assess(capture(LATE, HEALTHY).with_context(channels=(*with_serials("1", "9"), COMMAND_CHANNEL)), model)
     assert (found.fault, "another sensor set-up" in found.channels["B"].reason) == ("core_jam", True)
@@ -48,7 +48,8 @@ def test_a_closing_onto_a_fault_is_checked_as_far_as_the_trip(delay_ms, stretch,
     signal = closer.record(rng) + np.pad(LATE, (round(25.6 * trip_ms), 0))[:3_840]
     one = capture(signal, command="closing", next_command_ms=trip_ms)
     found = assess(
-        one, BreakerModel(sensors=one.context.sensors, closings=(trained(),), rest_noise_g=(None,), simulated=False)
+        one,
+        BreakerModel(sensors=one.context.sensors, closings=(trained().model_,), rest_noise_g=(None,), simulated=False),
     )
     assert (found.verdict, found.routine) == (("new_fault", False) if words else ("unassessed", True))
     assert (words or "first part") in found.details

@@ -24,7 +24,7 @@ from tests.support.signals import BREAKER, made, trained
 
 @pytest.fixture
 def book(tmp_path):
-    parts, sensors = (trained(), trained()), (Channel(name="A"), Channel(name="B"))
+    parts, sensors = (trained().model_,) * 2, (Channel(name="A"), Channel(name="B"))
     logbook = Logbook(tmp_path)
     with logbook.daemon:
         logbook.use(

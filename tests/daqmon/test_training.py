@@ -55,7 +55,7 @@ def test_a_jam_on_one_pole_names_a_jam_on_another_and_nothing_else():
 
 def test_an_event_that_is_left_out_is_left_out_for_every_pole():
     assert three_poles().left_out == {"event 12": "sensor C: unlike the rest of normal, in its delay"}
-    assert [part.model_.records["normal"] for part in three_poles().model.openings] == [12, 12, 12]
+    assert [part.records["normal"] for part in three_poles().model.openings] == [12, 12, 12]
 
 
 def test_one_sensor_is_learned_afresh_while_the_others_are_kept():
@@ -65,7 +65,7 @@ def test_one_sensor_is_learned_afresh_while_the_others_are_kept():
     assert before.without_sensors({0, 1, 2}) is None
     louder = [POLES[0].louder(8), *POLES[1:]]
     after = train_model({"normal": healthy(poles=louder, name="later")}, Settings(), keep=waiting).model
-    assert after.openings[1].model_.reference is before.openings[1].model_.reference
+    assert after.openings[1].reference is before.openings[1].reference
     assert assess(event("core_jam", "normal", "normal", seed=52, poles=louder), after).answer == "jam"
 
 

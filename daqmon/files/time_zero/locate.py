@@ -20,7 +20,7 @@ from daqmon_models.features.profiles import envelope_db, onset_ms
 from daqmon_models.signal.cleaning import without_hum
 
 if TYPE_CHECKING:
-    from daqmon_models.estimator import BreakerClassifier
+    from daqmon_models.sensor_model import SensorModel
 
 _RECORD_S = RECORD_MS / 1e3
 _ONSET_LEAD_MS = 5.0
@@ -43,7 +43,7 @@ class CommandLocator:
     coil: Track | None
     options: ReadOptions
 
-    def locate(self, usual: "BreakerClassifier | None" = None) -> tuple[float, str]:
+    def locate(self, usual: "SensorModel | None" = None) -> tuple[float, str]:
         """The command's time, and its source in words.
 
         With `--onset`, the onset goes where the `usual` model has it.
@@ -208,14 +208,14 @@ class CommandLocator:
             found.append(detect.find_onset(*convert.excerpt_g(sensor, self.options, at, _RECORD_S, _RECORD_S)))
         return list(filter(None, found))
 
-    def _before_onset_s(self, usual: "BreakerClassifier | None") -> float:
+    def _before_onset_s(self, usual: "SensorModel | None") -> float:
         """The command's time under `--onset`: the vibration's onset, less the usual delay."""
         sensor = self.sensors[0]
         rate = self._rate_hz(sensor)
         first = max(_sharpest_step(sensor) - round(_ONSET_REACH_S * rate), 0)
         samples_g, _ = convert.excerpt_g(sensor, self.options, first, 0, 2 * _ONSET_REACH_S)
         vibration = without_hum(np.nan_to_num(samples_g))
-        lead_ms = onset_ms(usual.usual_envelope_db) if usual else _ONSET_LEAD_MS
+        lead_ms = onset_ms(usual.reference.envelope.mean_db) if usual else _ONSET_LEAD_MS
         return first / rate + (onset_ms(envelope_db(vibration)) - lead_ms) / 1e3
 
 
