@@ -12,8 +12,8 @@ METHODS = (DEFAULT_METHOD, "segment-oro", "vmd-mlc")
 HEALTHY = "normal"
 RESERVED_LABELS = frozenset({NO_MOVEMENT, *(verdict.value for verdict in Verdict)}) - {HEALTHY}
 OUTDOOR_RANGE_C = (-25.0, 40.0)
-LEAST_HEALTHY_RECORDS = 10
-ADVISED_HEALTHY_RECORDS = 20
+LEAST_HEALTHY_RECORDS = 5
+ADVISED_HEALTHY_RECORDS = 10
 LEAST_FAULT_RECORDS = 4  # for the papers' methods; the default method needs one
 MOST_RECORDS_A_CLASS = 1_000
 
