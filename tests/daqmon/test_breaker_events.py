@@ -371,7 +371,7 @@ def test_the_first_operation_has_its_figures_and_a_clipped_one_says_what_to_do(p
     )
     assert "To stop the clipping" in clipped["advice"]
     assert [event.assessment.reason for event in (played.operations[0], *played.uncommanded)] == [
-        "learning 1 of 20"
+        "learning 1 of 10"
     ] * 2
 
 

@@ -47,7 +47,7 @@ def monitor_alarm(critical):
         ({"armed": False}, Level.CRITICAL, "not armed yet"),
         ({"alarms": [monitor_alarm(True)]}, Level.CRITICAL, "its words"),
         ({"alarms": [monitor_alarm(False)]}, Level.WARNING, "its words"),
-        ({"model_status": ModelStatus(state=ModelState.LEARNING, learned=3)}, Level.WARNING, "armed, learning 3 of 20"),
+        ({"model_status": ModelStatus(state=ModelState.LEARNING, learned=3)}, Level.WARNING, "armed, learning 3 of 10"),
     ],
 )
 def test_the_monitors_state(db, daemon, tmp_path, changes, level, words):

@@ -74,12 +74,12 @@ def test_a_papers_method_only_resembles_a_fault_with_few_examples():
     assert {d.resembles for d in diagnoses(training.model, "failed_buffer")} == {None}
 
 
-def test_ten_records_work_at_a_stated_cost_and_nine_are_refused():
-    training = train(dataset(normal=made("normal", 10)), Settings())
-    assert "with 10 healthy records instead of 20" in training.notes[0]
+def test_five_records_work_at_a_stated_cost_and_four_are_refused():
+    training = train(dataset(normal=made("normal", 5)), Settings())
+    assert "with 5 healthy records instead of 10" in training.notes[0]
     assert set(answers(training.model, "core_jam")) == {"new_fault"}
-    with pytest.raises(TrainingError, match="9 usable, at least 10"):
-        train(dataset(normal=made("normal", 9)), Settings())
+    with pytest.raises(TrainingError, match="4 usable, at least 5"):
+        train(dataset(normal=made("normal", 4)), Settings())
 
 
 def test_bad_and_odd_training_records_are_pointed_out():

@@ -28,7 +28,7 @@ def test_a_breaker_alarm_stays_latched_until_it_is_acknowledged(station, model_f
 
 def test_status_knows_a_frozen_daemon_and_a_dead_one(station):
     daemon = station.start()
-    assert "learning 0 of 20" in station.daqmon("status", code=1).stdout
+    assert "learning 0 of 10" in station.daqmon("status", code=1).stdout
     daemon.popen.send_signal(signal.SIGSTOP)
     later = "import time; real = time.monotonic; time.monotonic = lambda: real() + 20"
     assert "not responding" in station.daqmon("status", code=2, patch=later).stdout

@@ -44,7 +44,7 @@ def test_a_level_that_is_off_by_the_size_of_g_gets_a_hint_at_the_unit(model_file
     ("words", "cause"),
     [
         ("train . --out model.json", "subfolder named normal"),
-        ("train few --out model.json", "3 usable, at least 10"),
+        ("train few --out model.json", "3 usable, at least 5"),
         ("train few --out model.json --method svm", "unknown method"),
         ("train few --out nowhere/model.json", "no folder nowhere"),
         ("diagnose --model few/normal/000.wav few", "not a daqmon model"),

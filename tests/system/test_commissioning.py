@@ -48,7 +48,7 @@ def test_a_replaced_sensor_needs_a_new_baseline_and_the_history_stays(station):
     station.operate(*["normal"] * 6, "core_jam", "no_movement", *["normal"] * 4)
     daemon = station.start()
     daemon.wait_for("operation", 12)
-    assert "too few healthy operations: 6 usable" in station.daqmon("baseline", "build", "--to", 6, code=1).stderr
+    assert "too few healthy operations: 4 usable" in station.daqmon("baseline", "build", "--to", 4, code=1).stderr
     review = commission(station, daemon, 12)
     assert "left out event 7: unlike the rest of normal" in review
     assert "left out event 8: known_fault no_movement" in review
@@ -64,7 +64,7 @@ def test_a_replaced_sensor_needs_a_new_baseline_and_the_history_stays(station):
     station.daqmon("baseline", "new", "--reason", "sensor replaced")
     daemon.wait_for("alarm cleared", alarm="model")
     station.operate("normal")
-    daemon.wait_for("operation", reason="learning 1 of 20")
+    daemon.wait_for("operation", reason="learning 1 of 10")
     assert "earlier baseline" in station.daqmon("model", "activate", 1, code=1).stderr
     assert station.daqmon("recompute", 1, 8, 13, 14).stdout.count(": same: ") == 4
 

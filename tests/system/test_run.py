@@ -126,7 +126,7 @@ def test_a_signal_lets_the_capture_under_way_finish_and_exits_cleanly(station, n
     daemon.popen.send_signal(number)
     assert daemon.wait() == 0
     assert daemon.logged("shutdown", operations=1)
-    assert daemon.logged("operation")[0]["reason"] == "learning 1 of 20"
+    assert daemon.logged("operation")[0]["reason"] == "learning 1 of 10"
     assert station.ni.calls("clear")
 
 

@@ -176,13 +176,13 @@ def test_while_learning_the_next_step_is_to_operate_then_build_then_approve(book
         reader.open()
 
     learned(7)
-    reader.sees("#next-step", "Operate the breaker", "7 of the 20")
+    reader.sees("#next-step", "Operate the breaker", "7 of the 10")
     book.judge(book.add_unjudged("normal"), found=assess(capture(*made("normal", 1)), None, learning(20)))
     learned(20)
     reader.sees("#next-step", "Build the model", "daqmon baseline build")
     learned(20, waiting=book.offer(model))
     reader.sees("#next-step", "Approve model 1", "daqmon model approve 1 --by NAME")
-    assert not re.search("build|of 20 openings", reader("body").inner_text())
+    assert not re.search("build|of 10 openings", reader("body").inner_text())
     reader.sees("#banners", "until model 1 is approved")
     reader.sees("#breaker-state", "Unknown", "still learning")
 

@@ -15,12 +15,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from daqmon_models.arrays import Floats
 from daqmon_models.diagnosis import Verdict
-from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS
+from daqmon_models.settings import HEALTHY
 
 FAULT_REJECTION_RATE = 0.005  # how often a true example of a known fault may be called new
 
 _NU = 0.1
 _MOST_FOLDS = 20
+_LEAST_COUNT = 10  # of records, as Student's factor sees them
 _LEAST_LOG_SPREAD = 0.06
 
 Labels = NDArray[Any]
@@ -49,7 +50,7 @@ class Boundary:
         scores = [unlimited(rows[folds != fold]).distances(rows[folds == fold]) for fold in np.unique(folds)]
         logs = np.log(np.maximum(np.concatenate(scores), 1e-3))
         # With a handful of examples, Student's factor would admit nearly anything.
-        factor = -stdtrit(max(count, LEAST_HEALTHY_RECORDS) - 1, rate) * np.sqrt(1 + 1 / count)
+        factor = -stdtrit(max(count, _LEAST_COUNT) - 1, rate) * np.sqrt(1 + 1 / count)
         limit = np.exp(logs.mean() + factor * max(logs.std(ddof=1), _LEAST_LOG_SPREAD))
         return cls(unlimited(rows).svm, scale, float(limit))
 
