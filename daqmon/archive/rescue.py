@@ -11,7 +11,7 @@ import numpy as np
 
 from daqmon.archive import stored_assessment, stored_context
 from daqmon.archive.migrations import SCHEMA_VERSION, to_2
-from daqmon.base.durable import atomic_write
+from daqmon.base.durable import UnconfirmedWriteError, atomic_write
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import Capture
 
@@ -47,7 +47,8 @@ class Rescue:
     def reserve_space(self) -> None:
         """Set disk space aside in a file, which `save` shortens when the disk is full."""
         with suppress(OSError), self._reserve.open("ab") as file:
-            os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+            missing_bytes = max(_RESERVE_BYTES - file.tell(), 0)
+            file.write(os.urandom(missing_bytes))  # zeros would take no room on a disk that compresses
 
     def save(
         self, capture: Capture, path: Path | None = None, assessment: Assessment | None = None, model_digest: str = ""
@@ -60,7 +61,7 @@ class Rescue:
         def write() -> Path:
             self._folder.mkdir(parents=True, exist_ok=True)
             target = path or self._folder / f"{max((int(old.stem) for old in self._paths()), default=0) + 1:09}.npz"
-            with atomic_write(target) as draft:
+            with suppress(UnconfirmedWriteError), atomic_write(target) as draft:
                 np.savez(
                     draft,
                     schema=SCHEMA_VERSION,
@@ -69,6 +70,7 @@ class Rescue:
                     verdict=stored_assessment.dumps(assessment, signatures=True) if assessment else "",
                     model=model_digest,
                 )
+            target.stat()  # a draft that did not get its name would not be restored
             return target
 
         with suppress(OSError):

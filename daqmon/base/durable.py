@@ -1,16 +1,29 @@
 """Atomic file writes: a file is written whole or not at all."""
 
+import errno
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from daqmon.base import system
 from daqmon.base.errors import DaqmonError
+
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP)  # from a file system that has no such call, such as some shared folders
+
+
+class UnconfirmedWriteError(OSError):
+    """A new file was written whole, but could not be synced or given its name. It is kept at `filename`."""
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a temporary path to write to, which is synced and renamed to `path` if the block succeeds."""
+    """Yield a temporary path to write to, which is synced and renamed to `path` if the block succeeds.
+
+    If either step fails, a file that was at `path` stays as it was. If there was none, the new one may be the only
+    copy of a capture, so it is kept; see `UnconfirmedWriteError`.
+    """
     if not path.parent.is_dir():
         raise DaqmonError(f"cannot write {path}: there is no folder {path.parent}")
     if path.exists() and not path.is_file():
@@ -20,11 +33,13 @@ def atomic_write(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield draft
-        _sync(draft)
-        draft.replace(path)
-        _sync(path.parent)
-    finally:
-        draft.unlink(missing_ok=True)
+    except BaseException:
+        _discard(draft)
+        raise
+    if path.exists():
+        _replace(draft, path)
+    else:
+        _create(draft, path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -33,14 +48,54 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
-def _is_database(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
+def _replace(draft: Path, path: Path) -> None:
+    try:
+        _sync(draft)
+        draft.replace(path)
+        _sync(path.parent)
+    finally:
+        _discard(draft)
+
+
+def _create(draft: Path, path: Path) -> None:
+    try:
+        try:
+            _sync(draft)
+        finally:
+            _rename_or_copy(draft, path)
+        _sync(path.parent)
+    except OSError as error:
+        problem = f"it is written, but the disk did not confirm it ({error.strerror}); copy it to another disk"
+        raise UnconfirmedWriteError(error.errno, problem, str(path if path.exists() else draft)) from error
+
+
+def _rename_or_copy(draft: Path, path: Path) -> None:
+    """Give a draft its name. Windows cannot rename a file that a virus scanner has open, but it can copy it."""
+    with suppress(OSError):
+        draft.replace(path)
+        return
+    try:
+        shutil.copyfile(draft, path)
+    except BaseException:
+        _discard(path)
+        raise
+    _sync(path)
+    _discard(draft)
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        system.sync(path)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _is_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"

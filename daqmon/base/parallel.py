@@ -1,6 +1,5 @@
 """Run a batch on every core, with a progress bar on standard error."""
 
-import ctypes
 import signal
 import time
 import warnings
@@ -11,11 +10,11 @@ from typing import TypeVar
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.progress import progress
+from daqmon.base.system import end_with_parent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_PR_SET_PDEATHSIG = 1
 # A worker takes a second or two to load its libraries, so a batch that will be over by then stays in this process.
 _WORTH_WORKERS_S = 4.0
 _SAMPLED_S = 0.3
@@ -64,4 +63,4 @@ def _on_every_core(work: Callable[[Item], Result], items: Sequence[Item]) -> Ite
 
 def _init_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # or a killed parent would leave it waiting for work
+    end_with_parent()  # or a killed parent would leave it waiting for work

@@ -8,6 +8,7 @@ import sys
 import click
 
 from daqmon import __version__
+from daqmon.base.system import print_in_utf8
 from daqmon.cli import actions, admin, analysis, commissioning, files, fleet, history, reports, run, serve, site_visit
 from daqmon.cli.output import echo_error
 
@@ -50,18 +51,23 @@ def main() -> None:
     # The matrices are small: BLAS threads would only spin, on cores that batches use for processes.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # or a last collection of SciPy's modules would take a quarter of a second
-    invoke(sys.argv[1:])
+    print_in_utf8()
+    invoke(None)
 
 
-def invoke(words: list[str]) -> None:
-    """Run a command line, printing any user's error without a traceback. It always ends with `SystemExit`."""
+def invoke(words: list[str] | None) -> None:
+    """Run a command line, printing any user's error without a traceback. It always ends with `SystemExit`.
+
+    None stands for the process's own arguments. Only in those does click expand wildcards, as Windows' shells do not.
+    """
     try:
         daqmon(words, prog_name="daqmon")
     except Exception as error:
         if (message := _explanation(error)) is None:
             raise
         echo_error(f"error: {message}")
-        sys.exit(3 if words[:1] == ["status"] else 1)  # to Nagios, 1 would be a mere warning
+        given = sys.argv[1:] if words is None else words
+        sys.exit(3 if given[:1] == ["status"] else 1)  # to Nagios, 1 would be a mere warning
 
 
 def _explanation(error: Exception) -> str | None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daqmon.base.errors import DaqmonError, first_problem
+from daqmon.base.system import SYSTEM_CONFIG
 from daqmon.cli.output import echo
 from daqmon.files.read_options import OPTIONS, ReadOptions
 
@@ -124,7 +125,6 @@ def out_file(help_text: str, *, required: bool = True) -> Callable[[Handler], Ha
 
 def _input_files() -> Iterator[Path]:
     """The files that the running command's arguments and options stand for, other than its `--out`."""
-    from daqmon.config import SYSTEM_CONFIG
     from daqmon.files.dataset import recordings_in
     from daqmon.files.formats.comtrade import pair_of
 
@@ -149,7 +149,7 @@ def state_dir_from_environment() -> Path | None:
 
 def _located(state_dir: Path | None, config_file: Path | None, needs_config: bool) -> tuple[Path, "Config"]:
     """The state directory and configuration. With neither option, those of the installed service, or else the bench."""
-    from daqmon.config import SYSTEM_CONFIG, Config, load_config, usual_state_dir
+    from daqmon.config import Config, load_config, usual_state_dir
     from daqmon.status.status_file import read_status
 
     if config_file:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from daqmon.base.errors import DaqmonError, first_problem
+from daqmon.base.system import BENCH_STATE_DIR
 from daqmon.cli import options
 from daqmon.cli.history import event_line
 from daqmon.cli.options import PATH
@@ -47,7 +48,7 @@ def run(
         raise click.UsageError("give one of --config FILE, --simulate and --replay FILE")
     gc.disable()  # imports leave little garbage, and searching for it would delay the arming
     try:
-        from daqmon.config import BENCH_STATE_DIR, Config, load_config
+        from daqmon.config import Config, load_config
         from daqmon.monitor import daemon
         from daqmon.monitor.active_model import PinnedModel
         from daqmon.rig.configured import configured_rig, replay_rig

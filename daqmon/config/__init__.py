@@ -1,6 +1,5 @@
 """The configuration file, and where state is kept."""
 
-import os
 import re
 import tomllib
 from contextlib import suppress
@@ -11,13 +10,11 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator, mo
 
 from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError, error_prefix, first_problem
+from daqmon.base.system import BENCH_STATE_DIR, SYSTEM_STATE_DIR
 from daqmon.domain.alarm import EXERCISE_DAYS
 from daqmon_drivers.settings import LONGEST_WINDOW_MS, AnyCase, DeviceSettings, Name, Scenario, Section, Sensor, Trigger
 from daqmon_models.settings import OUTDOOR_RANGE_C, POSSIBLE_C, Settings
 
-SYSTEM_CONFIG = Path("/etc/daqmon/daqmon.toml")
-SYSTEM_STATE_DIR = Path("/var/lib/daqmon")
-BENCH_STATE_DIR = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "daqmon"  # noqa: PTH111 (Path's raises for a user with no home)
 _MOST_BYTES = 1_000_000
 # The model settings that the file states outside [model], each with its table.
 _STATED_ELSEWHERE = {"window_ms": "trigger", "temperature_range_c": "conditions"}

@@ -84,8 +84,10 @@ class _StandardOutput(_Outlet):
     def emit(self, record: logging.LogRecord) -> None:
         priority = f"<{_SYSLOG_PRIORITY[record.levelno]}>" if self._journal else ""
         data = f"{priority}{record.getMessage()}\n".encode()
-        while data:
-            data = data[os.write(_STDOUT, data) :]
+        # Unlike `os.write`, this knows a Windows console. Unlike `sys.stdout`, it has no lock for the exit to wait on.
+        with open(_STDOUT, "wb", buffering=0, closefd=False) as stream:
+            while data:
+                data = data[stream.write(data) :]
 
 
 def _goes_to_journal() -> bool:

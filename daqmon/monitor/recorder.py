@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from daqmon.base.durable import UnconfirmedWriteError
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
 from daqmon.domain.assessing import assess
@@ -65,7 +66,11 @@ def record_operations(
             capture = capture.with_context(conditions=conditions)
         # The file comes first, so that no failure of the analysis can lose it.
         event = Event(next(numbers), capture.kind, capture.context, 0, False, not_assessed(NO_MODEL), None, None)
-        (path,) = export_capture(event, capture, "tdms", folder)
+        try:
+            (path,) = export_capture(event, capture, "tdms", folder)
+        except UnconfirmedWriteError as error:
+            path = Path(error.filename)
+            say(f"warning: {path}: {error.strerror}")
         yield Recorded(path, capture, assess(capture, None, NO_MODEL))
 
 

@@ -1,11 +1,11 @@
 """The files in which `serve` keeps what it has sent, apart from the archive."""
 
-import fcntl
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 from daqmon.base.durable import write_text
 from daqmon.base.errors import DaqmonError
+from daqmon.base.system import try_lock
 from daqmon.base.time_limit import TimedLock, call_within
 
 WRITE_TIMEOUT_S = 5.0
@@ -33,15 +33,12 @@ class StateFile:
             self.problem = str(error)
 
 
-def lock_files(folder: Path, lock_name: str, pattern: str) -> IO[str]:
+def lock_files(folder: Path, lock_name: str, pattern: str) -> BinaryIO:
     """Reserve the files that match `pattern` for this process, until the returned lock file is closed."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = (folder / lock_name).open("w")
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        lock.close()
-        raise DaqmonError(f"another daqmon serve is using {folder}; give another --serve-dir") from error
+    lock = try_lock(folder / lock_name)
+    if lock is None:
+        raise DaqmonError(f"another daqmon serve is using {folder}; give another --serve-dir")
     for draft in folder.glob(f".*.{pattern}"):  # left by a process that was killed
         draft.unlink()
     return lock

@@ -72,7 +72,7 @@ def serving(
     masters = [name for protocol in protocols for name in protocol.masters]
     with ExitStack() as stack:
         poller = Poller(reader, _reserve_events_file(stack, folder) if masters else None, masters)
-        loop = asyncio.new_event_loop()
+        loop = asyncio.SelectorEventLoop()  # Windows' default loop has no `add_reader`, which IEC 104 needs
 
         async def serve() -> None:
             servers = []  # held, so that none is collected

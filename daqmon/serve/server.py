@@ -9,7 +9,7 @@ from pathlib import Path
 
 from flask import Response, request
 
-from daqmon.config import BENCH_STATE_DIR
+from daqmon.base.system import BENCH_STATE_DIR
 from daqmon.outputs import metrics
 from daqmon.serve import http, scada
 from daqmon.serve.sockets import Address, listen

@@ -5,17 +5,18 @@ place needs no new disk space, so the file stays current on a full disk.
 """
 
 import errno
-import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from enum import StrEnum
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import BaseModel, ValidationError
 
 from daqmon.base.errors import DaqmonError
+from daqmon.base.system import try_lock
 from daqmon.domain.alarm import EXERCISE_DAYS, Alarm
 from daqmon.domain.assessment import learning
 from daqmon.domain.levels import LiveLevels, SensorLevels
@@ -99,6 +100,7 @@ class StatusFileWriter:
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / FILE_NAME
         self._descriptor: int | None = None
+        self._lock: BinaryIO | None = None
         self._is_writable, self._bytes_to_blank = False, 0
         try:
             self.open_again()
@@ -106,7 +108,7 @@ class StatusFileWriter:
             if error.errno not in _DISK_FAULTS:
                 raise
             with suppress(FileNotFoundError):  # a file that cannot be written still keeps a second daemon out
-                self._descriptor = self._locked(os.open(self._path, os.O_RDONLY))
+                self._hold(os.open(self._path, os.O_RDONLY))
 
     @property
     def file_id(self) -> int | None:
@@ -120,8 +122,8 @@ class StatusFileWriter:
         """Open and lock the file at its path. Raises `OSError` if it cannot be written."""
         self._path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
-        self.close()
-        self._descriptor, self._is_writable = self._locked(descriptor), True
+        self._hold(descriptor)
+        self._is_writable = True
         self._bytes_to_blank = max(_RESERVED_BYTES, os.fstat(descriptor).st_size)
 
     def write(self, daemon_status: DaemonStatus) -> None:
@@ -130,13 +132,16 @@ class StatusFileWriter:
         stamps = {"monotonic_s": time.monotonic(), "time_s": time.time(), "file_id": self.file_id}
         data = daemon_status.model_copy(update=stamps).model_dump_json().encode()
         with suppress(OSError):  # readers then see it go stale, which is the alarm
-            os.pwrite(self._descriptor, data.ljust(self._bytes_to_blank), 0)
+            os.lseek(self._descriptor, 0, os.SEEK_SET)
+            os.write(self._descriptor, data.ljust(self._bytes_to_blank))
             self._bytes_to_blank = len(data)
 
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
-        self._descriptor = None
+        if self._lock is not None:
+            self._lock.close()
+        self._descriptor, self._lock = None, None
 
     def _holds_the_path(self) -> bool:
         try:
@@ -144,42 +149,41 @@ class StatusFileWriter:
         except OSError:
             return False
 
-    def _locked(self, descriptor: int) -> int:
-        folder = self._path.parent
-        for _ in range(_LOCK_ATTEMPTS):  # a reader holds the lock for an instant when it looks
-            if _lock(descriptor, fcntl.LOCK_EX):
-                return descriptor
-            time.sleep(_LOCK_RETRY_S)
-        os.close(descriptor)
-        raise DaqmonError(f"another daqmon is already running on {folder}; stop it, or give another --state-dir")
+    def _hold(self, descriptor: int) -> None:
+        """Exchange the file that is held for this one, and take its lock."""
+        self.close()
+        try:
+            self._lock = _wait_for_lock(self._path)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        self._descriptor = descriptor
 
 
-def _lock(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _wait_for_lock(path: Path) -> BinaryIO:
+    for _ in range(_LOCK_ATTEMPTS):  # a reader holds the lock for an instant when it looks
+        if lock := try_lock(path):
+            return lock
+        time.sleep(_LOCK_RETRY_S)
+    raise DaqmonError(f"another daqmon is already running on {path.parent}; stop it, or give another --state-dir")
 
 
 def is_running(state_dir: Path) -> bool:
     """Whether a daemon holds the status file's lock."""
-    try:
-        with (state_dir / FILE_NAME).open("rb") as file:
-            return not _lock(file.fileno(), fcntl.LOCK_SH)
-    except FileNotFoundError:
-        return False
+    with daemon_kept_out(state_dir) as alone:
+        return not alone
 
 
 @contextmanager
 def daemon_kept_out(state_dir: Path) -> Iterator[bool]:
     """Keep a daemon from starting during the block. Yields False if one is running already."""
-    path = state_dir / FILE_NAME
-    if not path.exists():
-        yield True
-        return
-    with path.open("rb") as file:
-        yield _lock(file.fileno(), fcntl.LOCK_SH)
+    try:
+        lock = try_lock(state_dir / FILE_NAME, shared=True)
+        alone = lock is not None
+    except FileNotFoundError:  # no daemon has run here
+        lock, alone = None, True
+    with lock or nullcontext():
+        yield alone
 
 
 def last_source(state_dir: Path) -> str | None:

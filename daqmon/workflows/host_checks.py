@@ -1,6 +1,5 @@
 """Checks of the host. Each failure says what to do."""
 
-import ctypes
 import os
 import shutil
 import time
@@ -9,13 +8,12 @@ from pathlib import Path
 
 from daqmon.archive import database, events
 from daqmon.base.errors import DaqmonError
+from daqmon.base.system import clock_is_synchronised
 from daqmon.base.text import utc
 from daqmon.config import Config
 from daqmon.rig.thermometer import read_temperature_c
 from daqmon.workflows.check_result import CheckResult, check
 
-_TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
-_TIMEX_BYTES = 512  # enough for a struct timex on any Linux
 _CLOCK_SLACK_S = 60
 
 
@@ -29,14 +27,19 @@ def check_host(config: Config, state_dir: Path) -> Iterator[CheckResult]:
     free_mb = shutil.disk_usage(existing).free / 1e6
     low = f"only {free_mb:.0f} MB is free; clear space on {existing}" if free_mb < config.limits.free_disk_mb else None
     yield check("disk", f"{free_mb:,.0f} MB free", low)
-    # All zeros asks for the state and sets nothing.
-    synchronised = ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(_TIMEX_BYTES)) not in (-1, _TIME_ERROR)
-    advice = "not synchronised; point chrony or systemd-timesyncd at the station's time source"
-    yield check("clock", f"synchronised, {utc(time.time(), 'seconds')}", None if synchronised else advice, "warn")
+    yield _check_clock()
     if (state_dir / database.FILE_NAME).exists():
         yield _check_archive(state_dir)
     if config.conditions.temperature_file:
         yield _check_thermometer(config.conditions.temperature_file)
+
+
+def _check_clock() -> CheckResult:
+    now, synchronised = utc(time.time(), "seconds"), clock_is_synchronised()
+    if synchronised is None:
+        return CheckResult("note", "clock", f"{now}; check that this is right, since operations are dated by it")
+    advice = "not synchronised; point chrony or systemd-timesyncd at the station's time source"
+    return check("clock", f"synchronised, {now}", None if synchronised else advice, "warn")
 
 
 def _check_thermometer(path: Path) -> CheckResult:

@@ -19,8 +19,9 @@ from daqmon.archive import database, events
 from daqmon.base.decoding import decode
 from daqmon.base.durable import atomic_write
 from daqmon.base.errors import DaqmonError
+from daqmon.base.system import SYSTEM_CONFIG
 from daqmon.base.text import utc
-from daqmon.config import SYSTEM_CONFIG, Config, load_config, stated_state_dir, usual_state_dir
+from daqmon.config import Config, load_config, stated_state_dir, usual_state_dir
 from daqmon.domain.event import Event
 from daqmon.files.dataset import recordings_in
 from daqmon.files.export import export_capture

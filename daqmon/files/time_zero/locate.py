@@ -3,7 +3,6 @@
 A misplaced command makes a late opening look healthy, so any ambiguity is refused, with the option that settles it.
 """
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
+from daqmon.base.system import shell_word
 from daqmon.files import convert
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.recording import Recording, Track
@@ -164,7 +164,7 @@ class CommandLocator:
             other_edges = [(edge_s, track) for edge_s, track in other_edges if zero_s - _RECORD_S < edge_s < moves_s]
         if other_edges:
             edge_s, track = min(other_edges, key=lambda edge: abs(edge[0] - zero_s))
-            by_edge = f"--command {shlex.quote(track.name)}"
+            by_edge = f"--command {shell_word(track.name)}"
             if track is self.coil:
                 by_edge = f"--command-at {1e3 * edge_s:.1f}"
             raise DaqmonError(
@@ -176,7 +176,7 @@ class CommandLocator:
         if pulse := next(iter(self._other_pulses()), None):
             raise DaqmonError(
                 f"channel {pulse.name} looks like the command; "
-                f"give --command {shlex.quote(pulse.name)}, or --command-at MS"
+                f"give --command {shell_word(pulse.name)}, or --command-at MS"
             )
         self._check_the_start(self.sensors[0])
         _check_start_alike([self._lag_s(sensor) for sensor in self.sensors])

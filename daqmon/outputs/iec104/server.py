@@ -8,6 +8,7 @@ from hat.drivers import net
 from hat.drivers.iec60870 import apci
 from hat.drivers.iec60870.apci.transport import Transport
 
+from daqmon.base.system import set_readable_at
 from daqmon.outputs.connections import Connection, Connections
 from daqmon.outputs.iec104 import requests
 from daqmon.outputs.iec104.events import EventSender, Station
@@ -83,7 +84,7 @@ async def _first_frame(client: socket.socket) -> None:
     a standby master, so it is handed over too, and the library's test frames check it.
     """
     loop, arrived = asyncio.get_running_loop(), asyncio.Event()
-    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _SHORTEST_FRAME_BYTES)
+    set_readable_at(client, _SHORTEST_FRAME_BYTES)
     loop.add_reader(client.fileno(), arrived.set)
     try:
         with suppress(TimeoutError):
@@ -91,7 +92,7 @@ async def _first_frame(client: socket.socket) -> None:
                 await arrived.wait()
     finally:
         loop.remove_reader(client.fileno())
-    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+    set_readable_at(client, 1)
 
 
 async def _link_over(client: socket.socket) -> apci.Connection:

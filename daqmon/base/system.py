@@ -1,0 +1,100 @@
+"""All that differs between Linux, Windows and macOS, apart from the systemd units and NI's driver."""
+
+import ctypes
+import io
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+from platformdirs import user_state_path
+
+try:
+    _USER_DIR = user_state_path("daqmon", appauthor=False)
+except RuntimeError:  # a user with no home, as in a container, can still run every command
+    _USER_DIR = Path(".daqmon")
+
+if sys.platform == "linux":
+    SYSTEM_CONFIG = Path("/etc/daqmon/daqmon.toml")
+    SYSTEM_STATE_DIR = Path("/var/lib/daqmon")
+    BENCH_STATE_DIR = _USER_DIR
+else:  # there is no service, so everything belongs to the user
+    SYSTEM_CONFIG = _USER_DIR / "daqmon.toml"
+    SYSTEM_STATE_DIR = _USER_DIR / "field"
+    BENCH_STATE_DIR = _USER_DIR / "bench"
+
+_PR_SET_PDEATHSIG = 1
+_TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
+_TIMEX_BYTES = 512  # enough for a struct timex on any Linux
+
+
+def try_lock(path: Path, shared: bool = False) -> BinaryIO | None:
+    """Lock a file until the result is closed or the process ends. None if another holder is in the way.
+
+    The file stays readable and writable. An exclusive lock creates it; a shared one raises `FileNotFoundError`.
+    """
+    import portalocker  # here, since `--help` must not wait for it
+
+    if sys.platform == "win32":  # its locks bar readers, so they go on a second, empty file
+        path = path.with_name(f"{path.name}.lock")
+    create = 0 if shared else os.O_CREAT
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | create, 0o644))  # noqa: SIM115 (the caller's)
+    try:
+        portalocker.lock(file, (portalocker.LOCK_SH if shared else portalocker.LOCK_EX) | portalocker.LOCK_NB)
+    except portalocker.AlreadyLocked:
+        file.close()
+        return None
+    except portalocker.LockException as error:
+        file.close()
+        raise OSError(f"cannot lock {path}: {error.strerror}") from error
+    return file
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's list of names, to the disk."""
+    is_windows = sys.platform == "win32"  # it cannot open a folder, and flushes only a file that is open for writing
+    if is_windows and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def end_with_parent() -> None:
+    """Have this process killed when its parent dies. Only Linux can; elsewhere an idle worker times out."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def clock_is_synchronised() -> bool | None:
+    """Whether a time source keeps the clock; None where the system does not say."""
+    if sys.platform != "linux":
+        return None
+    state = ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(_TIMEX_BYTES))  # all zeros sets nothing
+    return state not in (-1, _TIME_ERROR)
+
+
+def set_readable_at(client: socket.socket, least_bytes: int) -> None:
+    """Make a socket count as readable only once it holds `least_bytes`. On Windows, one byte always does."""
+    if sys.platform != "win32":
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, least_bytes)
+
+
+def print_in_utf8() -> None:
+    """Make redirected output UTF-8 on Windows, whose code pages lack signs that the messages use."""
+    for stream in (sys.stdout, sys.stderr):
+        if sys.platform == "win32" and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8")
+
+
+def shell_word(text: str) -> str:
+    """`text` as one word of a command that a user can paste into this system's shell."""
+    if sys.platform == "win32":
+        return subprocess.list2cmdline([text])
+    return shlex.quote(text)
