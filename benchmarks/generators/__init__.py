@@ -1,6 +1,6 @@
 """Generators of synthetic breaker operations, for scoring the product. None is fitted to a real breaker.
 
-Each of `drawn`, `spring`, `hydraulic`, `magnetic` and `pneumatic` offers the same names:
+Each of `drawn`, `spring`, `hydraulic`, `magnetic`, `pneumatic` and `motor` offers the same names:
 
 - `RATE_HZ` and `TIME_S`: the samples, from 50 ms before the command until 150 ms after it.
 - `build(design, unit=0, kind="opening")`: a healthy breaker. Units of one design are sisters.
