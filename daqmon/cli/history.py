@@ -176,7 +176,11 @@ def recompute(db: Connection, event_ids: tuple[int, ...], version: int | None) -
 
     differs = False
     for event, again in recomputed(db, event_ids, version):
-        same = again.answer == event.assessment.answer
-        echo(f"event {event.id}: {'same' if same else f'was {event.assessment.answer}, now'}: {again.summary}")
+        was, now = event.assessment.answer, again.answer
+        if event.assessment.expectation.conclusion:  # earlier releases stored too little to redo the findings
+            was = " and ".join([was, *(finding.key for finding in event.assessment.findings)])
+            now = " and ".join([now, *(finding.key for finding in again.findings)])
+        same = was == now
+        echo(f"event {event.id}: {'same' if same else f'was {was}, now'}: {again.summary}")
         differs |= not same
     raise SystemExit(int(differs))

@@ -1,36 +1,53 @@
-"""Give a capture its verdict: first each pole's, from its response and the model, and then the worst of those."""
+"""Build a capture's assessment: first each pole's diagnosis, and then the whole breaker's. Nothing changes it later."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from daqmon.domain.alarm import LOW_SUPPLY
-from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Expectation, Outcome, Response, not_assessed, summary
+from daqmon.domain.alarm import DEPARTURE, HIDDEN_TRIP, LOW_SUPPLY, POLE_SPREAD, STALLED, UNCOMMANDED, UNCONFIRMED
+from daqmon.domain.assessment import (
+    NOTHING_KNOWN,
+    Assessment,
+    Expectation,
+    Finding,
+    Outcome,
+    is_marginal,
+    not_assessed,
+    summary,
+)
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.channel import Channel, setup_difference
 from daqmon.domain.measurement import Measurement
-from daqmon.domain.reference import Stroke, model_references
-from daqmon_models.diagnosis import NO_MOVEMENT_ADVICE, Diagnosis, Verdict, unassessed
+from daqmon.domain.pole_diagnosis import EarlierParts, Judge, Judges, Pole, diagnose_pole
+from daqmon.domain.provisional import ProvisionalModel, usual_strokes
+from daqmon.domain.sequence import Stage, next_step
+from daqmon.domain.transitions import Conclusion
+from daqmon_models.diagnosis import NO_MOVEMENT_ADVICE, Grade, Verdict
 from daqmon_models.measures import Measures
-from daqmon_models.signal.screening import clipping, no_movement, screen, silence, still_ringing, unreadable
+from daqmon_models.signal.screening import clipping, moved
 
 if TYPE_CHECKING:
     from daqmon.domain.breaker_model import BreakerModel
 
-_CUT_SHORT = "an opening followed before this closing was over, so only its first part was recorded"
-_NO_DELAY = "no command is wired for it, so its delay is unknown"
 _REPEATED = "the command came again within half a second of the operation, which needs no second movement"
-_FAILED_SENSOR = "its sensor has failed; see the monitor's alarm"
-_HELD = "the command stayed on, though the auxiliary contact usually ends it"
-_FAILURES = {
-    Response.STOPPED: "the vibration stopped after its first impacts, as when the latch holds or the mechanism stalls",
-    Response.FAINT: "there was only faint vibration, as from a neighbour or the armature alone",
-    Response.OTHER_POLES: "its sensor picked up only the other poles",
-    Response.EARLIER: "the movement before the command died away, and no stroke followed",
+_FIRST_OF_ITS_KIND = "unconfirmed, since no earlier operation shows the usual stroke"
+# The transition table's alarms. A failure to move is not among them, since it is in the verdict.
+_TABLE_ALARMS = {
+    UNCOMMANDED: "the breaker opened with no command: a manual trip, or a broken trigger wire",
+    STALLED: "the mechanism began to move with no command, and no whole stroke followed",
+    UNCONFIRMED: "the command stayed on, as when a breaker does not move, and the vibration proves no movement",
+    HIDDEN_TRIP: "the closing command came back at once, as when a trip that fails cancels it on their shared input",
 }
-_GROSS_ADVICE = (
+# For vibration that is no operation to be judged: its reason and its outcome.
+_UNJUDGED = {
+    Conclusion.LATE: ("the late movement of the command before it", Outcome.DISTURBANCE),
+    Conclusion.OPENED: ("no command", Outcome.UNCOMMANDED),
+    Conclusion.MOVED: ("no command: a closing or a manual trip", Outcome.MOVED),
+    Conclusion.STALLED: ("no command", Outcome.STALLED),
+    Conclusion.DISTURBANCE: ("no stroke of this breaker: a knock, or other plant", Outcome.DISTURBANCE),
+}
+_OUTCOMES = (Outcome.STILL, Outcome.LATE, Outcome.MOVED, Outcome.UNKNOWN)  # the first that any pole has is the event's
+_GENERAL_ADVICE = (
     "General guidance: for a late start, check the control supply, the coil, its plunger and the latch; for a slow or"
     " violent stroke, the mechanism's lubrication, its spring and its damper."
 )
@@ -38,17 +55,6 @@ _CLIPPING_ADVICE = (
     "To stop the clipping, mount the sensor further from the mechanism or fit one with fewer mV/g, and then run"
     " `daqmon baseline new`."
 )
-
-
-@dataclass(frozen=True)
-class _Pole:
-    """One pole's part of an assessment."""
-
-    diagnosis: Diagnosis
-    outcome: Outcome
-    start_ms: float | None = None
-    is_usable: bool = False  # whether its record could be learned from
-    is_routine: bool = False
 
 
 def changed_sensors(model: "BreakerModel", sensors: tuple[Channel, ...]) -> frozenset[int]:
@@ -76,181 +82,233 @@ def assess(
     model: "BreakerModel | None",
     without_model: str = "no approved model",
     expectation: Expectation = NOTHING_KNOWN,
+    *,
+    judge: Judge | None = None,
+    provisional: ProvisionalModel | None = None,
+    earlier: EarlierParts | None = None,
     measured: Measurement | None = None,
+    before: Stage | None = None,
+    caveats: Callable[[Measures], list[str]] | None = None,
 ) -> Assessment:
-    """Judge one capture.
+    """The assessment of one capture. It depends on these arguments alone.
 
-    `without_model` is the reason to give where no model judges. The daemon passes what it has `measured` already.
+    - `without_model` is the reason to give for a pole that `model` does not judge.
+    - `judge` gives the diagnosis of each pole that `model` has learned, in the model's stead. It is called once for
+      each such pole that moved.
+    - `provisional` and `earlier` may find a departure on the other poles.
+    - `measured` saves measuring the capture again.
+    - `before` is the sequence that the capture may continue.
+    - `caveats` gives the evidence's last lines, from the deciding pole's measures.
     """
     context = capture.context
-    if capture.kind is Kind.VIBRATION or not context.sensors:
-        return not_assessed(context.flaw or "vibration with no command")
+    if not context.sensors or (capture.kind is Kind.VIBRATION and expectation.conclusion is None):
+        return not_assessed(context.flaw or "vibration with no command", conditions=context.conditions)
     if expectation.repeat:
-        return not_assessed(_REPEATED, Outcome.REPEATED, routine=True).model_copy(update={"expectation": expectation})
+        return _unjudged(capture, expectation, _REPEATED, Outcome.REPEATED)
     if model:
         without_model = model.refusal(context.sensors, context.source) or without_model
         model = for_these_sensors(model, context.sensors, context.source)
     if measured is None:
-        references = model_references(model, len(context.sensors))
+        references = usual_strokes(model, {capture.direction: provisional} if provisional else {}, len(context.sensors))
         measured = Measurement(capture, references, expectation.earlier_lasts_ms, expectation.command_usually_ends)
+    if capture.kind is Kind.VIBRATION:
+        return _of_vibration(capture, expectation, measured, before)
 
-    poles = []
-    for index, response in enumerate(expectation.responses or measured.responses):
-        stroke = measured.strokes[index]
-        if response is Response.UNKNOWN:
-            pole = _unknown_pole(capture, index)
-        elif response.is_failure:
-            pole = _failed_pole(capture, index, measured, response, expectation)
-        else:
-            pole = _moved_pole(capture, index, measured, model, without_model, expectation)
-        poles.append(_with_figures(pole, stroke, context.commanded))
-    return _whole_breaker(capture, poles, measured, judged=model is not None, expectation=expectation)
+    judges = Judges(model, without_model, judge, provisional, earlier or {})
+    responses = expectation.responses or measured.responses
+    poles = [
+        diagnose_pole(capture, sensor, response, measured, expectation, judges)
+        for sensor, response in enumerate(responses)
+    ]
+    return _of_operation(capture, poles, expectation, measured, judges, before, caveats)
 
 
-def _unknown_pole(capture: Capture, index: int) -> _Pole:
-    """The diagnosis of a pole whose record cannot show whether it moved."""
-    context = capture.context
-    if context.flaw:
-        return _Pole(unassessed(context.flaw), Outcome.UNKNOWN)
-    if flaw := unreadable(capture.waveforms[index]):
-        return _Pole(flaw, Outcome.UNKNOWN)
-    reason = _FAILED_SENSOR if index in context.failed_sensors else "another command came before it could move"
-    return _Pole(unassessed(reason), Outcome.UNKNOWN)
+def failed_analysis(capture: Capture, error: Exception, expectation: Expectation = NOTHING_KNOWN) -> Assessment:
+    """The assessment of a capture whose analysis raised an error. The table's alarm stands, even a failure to move."""
+    findings = []
+    if expectation.alarm and expectation.conclusion:
+        findings.append(Finding(key=expectation.alarm, message=expectation.conclusion.value))
+    return not_assessed(
+        f"the analysis failed: {type(error).__name__}: {error}",
+        findings=findings,
+        evidence=[finding.message for finding in findings],
+        conditions=capture.context.conditions,
+    )
 
 
-def _failed_pole(
-    capture: Capture, index: int, measured: Measurement, response: Response, expectation: Expectation
-) -> _Pole:
-    """The diagnosis of a pole that did not move within the window."""
-    stroke, usual = measured.strokes[index], measured.references[capture.direction][index]
-    if (start_ms := expectation.late_start_of(index)) is not None:
-        evidence = [f"starts {start_ms - usual.start_ms:.0f} ms late" if usual else "starts late"]
-        reason = f"it moved only {start_ms:.0f} ms after the command, past the {capture.context.window_ms:g} ms window"
-        return _Pole(Diagnosis(verdict=Verdict.NEW_FAULT, reason=reason, evidence=evidence), Outcome.LATE, start_ms)
-    found = silence(stroke.waveform) if response is Response.SILENT else no_movement(_FAILURES[response])
-    evidence = [*found.evidence, *filter(None, [capture.context.flaw])]
-    if capture.command_is_held and expectation.command_usually_ends:
-        evidence.append(_HELD)
-    # The coil's current says how far along the chain the command came.
-    if stroke.coil and stroke.coil.armature_ms is None:
-        evidence.append(f"the coil drew {stroke.coil.steady_a:.2g} A with no dip, so its plunger did not move")
-    elif stroke.coil:
-        evidence.append(
-            f"the plunger struck at {stroke.coil.armature_ms:.1f} ms, so the fault lies in the latch or beyond"
-        )
-    return _Pole(found.model_copy(update={"evidence": tuple(evidence)}), Outcome.STILL)
+def departure(
+    unlike: str, changes: Mapping[int, Sequence[str]], sensors: Sequence[Channel], from_earlier_baseline: bool = False
+) -> Finding:
+    """The finding that these sensors' strokes are unlike some others. `changes` says how, by each one's position."""
+    phrases = []
+    for sensor, own in changes.items():
+        where = f"on {sensors[sensor].name} " if len(sensors) > 1 else ""
+        phrases.append(where + ", ".join(own))
+    message = f"unlike {unlike}: {'; '.join(phrases)}"
+    return Finding(key=DEPARTURE, message=message, sensors=tuple(changes), from_earlier_baseline=from_earlier_baseline)
 
 
-def _moved_pole(
+def _of_vibration(
+    capture: Capture, expectation: Expectation, measured: Measurement, before: Stage | None
+) -> Assessment:
+    """The assessment of vibration that no command explains, and that no model judges."""
+    reason, outcome = _UNJUDGED[expectation.conclusion or Conclusion.DISTURBANCE]
+    if expectation.conclusion is Conclusion.DISTURBANCE and (expectation.earlier_lasts_ms or 0) > 0:
+        reason = "the rest of the movement before it"
+    elif not any(map(moved, capture.waveforms)):
+        reason = "an electrical spike, with no ringing"
+    if outcome not in (Outcome.UNCOMMANDED, Outcome.MOVED):
+        return _unjudged(capture, expectation, reason, outcome)
+    start_ms = min((ms for ms in measured.starts_ms() if ms is not None), default=0.0)
+    step = next_step(before, Kind.OPENING, start_ms) if outcome is Outcome.UNCOMMANDED else None
+    return _unjudged(capture, expectation, reason, outcome, start_ms=start_ms, sequence=step)
+
+
+def _unjudged(
+    capture: Capture, expectation: Expectation, reason: str, outcome: Outcome, **fields: object
+) -> Assessment:
+    """The assessment of an event that needs no verdict, with the table's alarm if it has one."""
+    findings = _table_findings(expectation)
+    return not_assessed(
+        reason,
+        outcome,
+        routine=True,
+        findings=findings,
+        evidence=[finding.message for finding in findings],
+        conditions=capture.context.conditions,
+        expectation=expectation,
+        **fields,
+    )
+
+
+def _of_operation(
     capture: Capture,
-    index: int,
-    measured: Measurement,
-    model: "BreakerModel | None",
-    without_model: str,
+    poles: list[Pole],
     expectation: Expectation,
-) -> _Pole:
-    """The diagnosis of a pole that moved: the model's, or else what gross changes and the maker's limit show."""
-    context, stroke, kind = capture.context, measured.strokes[index], capture.direction
-    waveform, usual = stroke.waveform, measured.references[kind][index]
-    if kind is Kind.OPENING and still_ringing(waveform):  # one pole may reclose alone
-        kind = Kind.CLOSE_OPEN
-    is_modelled = model is not None and model.part(index, kind) is not None
-    is_cut_short = kind is Kind.CLOSING and (context.next_command_ms is not None or expectation.opens_behind)
-    unusable_reason = context.flaw or (_CUT_SHORT if is_cut_short else None)
-    flaw = unassessed(unusable_reason) if unusable_reason else screen(waveform)
-
-    if model and is_modelled and not unusable_reason:
-        diagnosis = model.diagnose(index, waveform, kind, timed=context.commanded)
-    else:
-        diagnosis = flaw or unassessed(without_model)
-    # A record that the model cannot judge may still be plainly faulty.
-    is_unjudged = is_modelled and diagnosis.verdict is Verdict.UNASSESSED and not expectation.opens_behind
-    if is_unjudged and (changes := measured.gross_changes(index)):
-        diagnosis = diagnosis.model_copy(update={"verdict": Verdict.NEW_FAULT, "evidence": tuple(changes)})
-
-    delay_ms = diagnosis.measures.delay_ms if diagnosis.measures else None
-    start_ms: float | None = stroke.movement.start_ms
-    if usual and usual.timed and delay_ms is not None:
-        start_ms = usual.start_ms + delay_ms  # steadier than one threshold, where impacts crowd together
-    elif kind is Kind.CLOSE_OPEN:
-        start_ms = usual.start_ms if usual else None  # the closing hides its own
-    if context.command is Kind.OPENING:
-        diagnosis = _within_makers_limit(diagnosis, start_ms, expectation.latest_start_ms)
-    elif not context.commanded and not diagnosis.measures:  # a model says so itself
-        diagnosis = diagnosis.model_copy(update={"evidence": (*diagnosis.evidence, _NO_DELAY)})
-    is_routine = not context.flaw and (is_cut_short or (not is_modelled and kind is not Kind.OPENING))
-    return _Pole(diagnosis, Outcome.MOVED, start_ms, flaw is None and kind is not Kind.CLOSE_OPEN, is_routine)
-
-
-def _within_makers_limit(diagnosis: Diagnosis, start_ms: float | None, latest_ms: float | None) -> Diagnosis:
-    if start_ms is None or latest_ms is None or start_ms <= latest_ms:
-        return diagnosis
-    evidence = f"starts {start_ms:.0f} ms after the command, later than the limit of {latest_ms:g} ms"
-    changes: dict[str, Any] = {"evidence": (evidence, *diagnosis.evidence)}
-    if not diagnosis.verdict.is_fault:
-        changes |= {"verdict": Verdict.NEW_FAULT, "reason": None}
-    return diagnosis.model_copy(update=changes)
-
-
-def _with_figures(pole: _Pole, stroke: Stroke, is_commanded: bool) -> _Pole:
-    """The pole with the figures that need no model: its start, its peak and its coil's."""
-    if pole.outcome is Outcome.UNKNOWN:
-        return pole
-    found = pole.diagnosis
-    measures = found.measures or Measures()
-    is_measured = is_commanded and (measures.delay_ms is not None or not still_ringing(stroke.waveform))
-    figures = {
-        "start_ms": pole.start_ms if is_measured else None,
-        "peak_g": float(np.abs(stroke.waveform.window).max()),
-    }
-    changes = {"measures": measures.model_copy(update=figures), "coil": found.coil or stroke.coil}
-    return replace(pole, diagnosis=found.model_copy(update=changes))
-
-
-def _whole_breaker(
-    capture: Capture, poles: list[_Pole], measured: Measurement, judged: bool, expectation: Expectation
+    measured: Measurement,
+    judges: Judges,
+    before: Stage | None,
+    caveats: Callable[[Measures], list[str]] | None,
 ) -> Assessment:
     """The assessment of the whole breaker, whose verdict is that of its worst pole."""
-    names = [sensor.name for sensor in capture.context.sensors]
-    measures = [pole.diagnosis.measures or Measures() for pole in poles]
+    worst = max(poles, key=_gravity)
+    outcome = min((pole.outcome for pole in poles), key=_OUTCOMES.index)
+    start_ms = min((pole.start_ms for pole in poles if pole.start_ms is not None), default=None)
+    spread_ms = _spread_ms(poles)
+    findings = _findings(capture, poles, worst, spread_ms, expectation)
 
-    def severity(index: int) -> tuple[int, bool, bool, float]:
-        pole = poles[index]
-        return pole.diagnosis.severity, pole.outcome is Outcome.LATE, not pole.is_usable, measures[index].distance or 0
+    evidence = list(worst.diagnosis.evidence)
+    if spread_ms is not None:
+        evidence.append(f"pole spread {spread_ms:.1f} ms")
+    evidence += _other_faults(poles, worst)
+    has_history = any(measured.references[capture.direction])
+    if expectation.conclusion and not expectation.alarm and outcome is Outcome.MOVED and not has_history:
+        evidence.append(_FIRST_OF_ITS_KIND)
+    evidence += [finding.message for finding in findings]
+    if caveats:
+        evidence += caveats(worst.measures)
 
-    index = max(range(len(poles)), key=severity)
-    worst, outcomes = poles[index], {pole.outcome for pole in poles}
-    ranges_g = [sensor.range_g for sensor in capture.context.sensors]
-    shares = [one.peak_g / range_g for one, range_g in zip(measures, ranges_g, strict=True) if one.peak_g and range_g]
-    has_own_impacts = worst.outcome is Outcome.MOVED and measured.covered_ms(index) is None
-    fields: dict[str, Any] = dict(worst.diagnosis) | {
-        "channels": {name: pole.diagnosis for name, pole in zip(names, poles, strict=True)},
-        "usable": all(pole.is_usable for pole in poles),
-        "outcome": next(o for o in (Outcome.STILL, Outcome.LATE, Outcome.MOVED, Outcome.UNKNOWN) if o in outcomes),
-        "start_ms": min((pole.start_ms for pole in poles if pole.start_ms is not None), default=None),
-        "impacts_ms": measured.strokes[index].movement.main_impacts_ms if has_own_impacts else (),
-        "headroom_db": round(max(0.0, -20 * math.log10(max(shares))), 1) if shares else None,
-        "routine": all(pole.is_routine for pole in poles) and worst.diagnosis.verdict is Verdict.UNASSESSED,
-        "expectation": expectation,
-        "conditions": capture.context.conditions,
-    }
-    if len(poles) > 1 and (judged or not worst.is_usable or worst.diagnosis.verdict.is_fault):
-        fields["channel"] = names[index]
-    delays_ms = [one.delay_ms for one in measures if one.delay_ms is not None]
-    if len(delays_ms) > 1:
-        fields["spread_ms"] = max(delays_ms) - min(delays_ms)
-        fields["evidence"] += (f"pole spread {fields['spread_ms']:.1f} ms",)
-    for name, pole in zip(names, poles, strict=True):
-        if pole is not worst and pole.diagnosis.verdict.is_fault:
-            both_still = pole.outcome is Outcome.STILL and worst.outcome is Outcome.STILL
-            words = f"{pole.diagnosis.fault} on {name}" if both_still else summary(pole.diagnosis, name)
-            fields["evidence"] += (f"also {words}",)
-    if worst.diagnosis.verdict.is_fault and fields["advice"] is None:
-        fields["advice"] = _GROSS_ADVICE if fields["outcome"] is Outcome.MOVED else NO_MOVEMENT_ADVICE
-    if any(pole.outcome is Outcome.MOVED and clipping(w) for pole, w in zip(poles, capture.waveforms, strict=True)):
-        fields["advice"] = " ".join(filter(None, [fields["advice"], _CLIPPING_ADVICE]))
-    assessment = Assessment(**fields)
+    is_singled_out = judges.model is not None or not worst.is_usable or worst.diagnosis.verdict.is_fault
+    has_own_impacts = worst.outcome is Outcome.MOVED and measured.covered_ms(worst.sensor) is None
+    is_learning = not all(judges.is_modelled(pole.sensor, capture.kind) for pole in poles)
+    of_worst = dict(worst.diagnosis) | {"evidence": evidence, "advice": _advice(capture, poles, worst)}
+    return Assessment(
+        **of_worst,
+        channel=worst.name if len(poles) > 1 and is_singled_out else None,
+        spread_ms=spread_ms,
+        channels={pole.name: pole.diagnosis for pole in poles},
+        conditions=capture.context.conditions,
+        usable=all(pole.is_usable for pole in poles),
+        outcome=outcome,
+        start_ms=start_ms,
+        impacts_ms=measured.strokes[worst.sensor].movement.main_impacts_ms if has_own_impacts else (),
+        headroom_db=_headroom_db(capture, poles),
+        routine=all(pole.is_routine for pole in poles) and worst.diagnosis.verdict is Verdict.UNASSESSED,
+        findings=tuple(findings),
+        sequence=next_step(before, capture.direction, start_ms) if expectation.conclusion else None,
+        expectation=expectation,
+        first_operations=judges.provisional.event_ids if judges.provisional and is_learning else (),
+        earlier_models=judges.earlier_versions(capture),
+    )
+
+
+def _gravity(pole: Pole) -> tuple[float, ...]:
+    """Orders poles from the best to the worst. A clear fault is worse than a marginal one."""
+    diagnosis = pole.diagnosis
+    return (
+        diagnosis.severity,
+        not is_marginal(diagnosis),
+        pole.outcome is Outcome.LATE,
+        not pole.is_usable,
+        diagnosis.grade in (Grade.WATCH, Grade.DEFECTIVE),
+        pole.measures.distance or 0,
+    )
+
+
+def _spread_ms(poles: list[Pole]) -> float | None:
+    """The time between the poles' delays, each from its own baseline; None unless two are known."""
+    delays_ms = [pole.measures.delay_ms for pole in poles if pole.measures.delay_ms is not None]
+    return max(delays_ms) - min(delays_ms) if len(delays_ms) > 1 else None
+
+
+def _headroom_db(capture: Capture, poles: list[Pole]) -> float | None:
+    """From the peak to the range, on the sensor that has least."""
+    shares = []
+    for pole, sensor in zip(poles, capture.context.sensors, strict=True):
+        if pole.measures.peak_g and sensor.range_g:
+            shares.append(pole.measures.peak_g / sensor.range_g)
+    return round(max(0.0, -20 * math.log10(max(shares))), 1) if shares else None
+
+
+def _other_faults(poles: list[Pole], worst: Pole) -> list[str]:
+    """A line of evidence for each faulty pole but the worst."""
+    lines = []
+    for pole in poles:
+        if pole is worst or not pole.diagnosis.verdict.is_fault:
+            continue
+        if pole.outcome is Outcome.STILL and worst.outcome is Outcome.STILL:
+            lines.append(f"also {pole.diagnosis.fault} on {pole.name}")
+        else:
+            lines.append(f"also {summary(pole.diagnosis, pole.name)}")
+    return lines
+
+
+def _advice(capture: Capture, poles: list[Pole], worst: Pole) -> str | None:
+    """What to do about the worst pole's fault, and about clipping on any."""
+    advice = worst.diagnosis.advice
+    if worst.diagnosis.verdict.is_fault and advice is None:
+        advice = _GENERAL_ADVICE if worst.outcome is Outcome.MOVED else NO_MOVEMENT_ADVICE
+    if any(pole.outcome is Outcome.MOVED and clipping(capture.waveforms[pole.sensor]) for pole in poles):
+        return f"{advice} {_CLIPPING_ADVICE}" if advice else _CLIPPING_ADVICE
+    return advice
+
+
+def _table_findings(expectation: Expectation) -> list[Finding]:
+    if expectation.alarm not in _TABLE_ALARMS:
+        return []
+    return [Finding(key=expectation.alarm, message=_TABLE_ALARMS[expectation.alarm])]
+
+
+def _findings(
+    capture: Capture, poles: list[Pole], worst: Pole, spread_ms: float | None, expectation: Expectation
+) -> list[Finding]:
+    """All that latches an alarm beside the verdict."""
+    findings = []
     if low := next((pole.diagnosis for pole in poles if pole.diagnosis.low_supply), None):
         message = f"the control supply was low, at {low.supply_percent:.0f}% of the usual"
-        return assessment.with_finding(LOW_SUPPLY, message)
-    return assessment
+        findings.append(Finding(key=LOW_SUPPLY, message=message))
+    if from_table := _table_findings(expectation):
+        return findings + from_table  # the record may hold no stroke, or two, so it is no guide to one stroke's health
+
+    limit_ms = expectation.most_spread_ms
+    has_clear_fault = worst.diagnosis.verdict.is_fault and not is_marginal(worst.diagnosis)
+    if spread_ms is not None and limit_ms is not None and spread_ms > limit_ms and not has_clear_fault:
+        message = f"the poles are {spread_ms:.1f} ms apart, more than the limit of {limit_ms:g} ms"
+        findings.append(Finding(key=POLE_SPREAD, message=message))
+
+    sensors = capture.context.sensors
+    if changes := {pole.sensor: pole.unlike_earlier_baseline for pole in poles if pole.unlike_earlier_baseline}:
+        findings.append(departure("the baseline before", changes, sensors, from_earlier_baseline=True))
+    if changes := {pole.sensor: pole.unlike_first_operations for pole in poles if pole.unlike_first_operations}:
+        findings.append(departure(f"the earlier {capture.direction}s", changes, sensors))
+    return findings

@@ -1,14 +1,14 @@
 """The assessment of one event. Its verdict is the worst of its sensors'."""
 
-from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any, Self
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
 from daqmon.domain.sequence import SequenceStep
+from daqmon.domain.transitions import Conclusion
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
-from daqmon_models.diagnosis import Diagnosis, unassessed
+from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Grade, Verdict
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 
@@ -41,11 +41,21 @@ class Response(StrEnum):
         return self not in (Response.STROKE, Response.UNKNOWN)
 
 
+# A conclusion is archived by its name, so that its words may change.
+_StoredConclusion = Annotated[
+    Conclusion,
+    BeforeValidator(lambda name: Conclusion[name] if isinstance(name, str) else name),
+    PlainSerializer(lambda conclusion: conclusion.name),
+]
+
+
 class Expectation(BaseModel):
     """What the daemon knew beyond the capture and the model. It is archived, so that a verdict can be recomputed."""
 
     model_config = ConfigDict(frozen=True)
 
+    conclusion: _StoredConclusion | None = None  # of the transition table; None for a file, and before release 0.4
+    alarm: str | None = None  # the key that the table gives with that conclusion
     responses: tuple[Response, ...] = ()  # each pole's, which may rest on earlier operations that no model holds
     command_usually_ends: bool = False
     earlier_lasts_ms: float | None = None  # what was left, at the command, of the movement before it
@@ -53,6 +63,7 @@ class Expectation(BaseModel):
     opens_behind: bool = False  # of a closing: an opening with no command follows within its window
     late_start_ms: tuple[float | None, ...] = ()  # for each sensor, movement that began after the window
     latest_start_ms: float | None = None  # the maker's limit
+    most_spread_ms: float | None = None  # the limit between the poles
 
     def is_late(self, sensor: int) -> bool:
         """Whether this pole moved only after the window."""
@@ -74,6 +85,7 @@ class Finding(BaseModel):
     key: str  # the alarm's
     message: str
     sensors: tuple[int, ...] = ()  # the positions of the poles that it concerns; empty for the whole breaker
+    from_earlier_baseline: bool = False  # of a departure: the baseline before shows it, and not the first operations
 
 
 class Assessment(Diagnosis):
@@ -92,6 +104,9 @@ class Assessment(Diagnosis):
     findings: tuple[Finding, ...] = ()
     sequence: SequenceStep | None = None
     expectation: Expectation = NOTHING_KNOWN
+    # What the sensors that no approved model judges were compared with.
+    first_operations: tuple[int, ...] = ()  # the ids of the provisional model's events
+    earlier_models: tuple[int | None, ...] = ()  # for each sensor, the version that judged its baseline before
 
     def public(self) -> dict[str, Any]:
         """The fields that the log and `--json` share."""
@@ -124,10 +139,10 @@ class Assessment(Diagnosis):
         faulty = frozenset(index for index, pole in enumerate(self.channels.values()) if pole.verdict.is_fault)
         return faulty.union(*(finding.sensors for finding in self.findings))
 
-    def with_finding(self, key: str, message: str, sensors: Iterable[int] = ()) -> Self:
-        """The assessment with one more finding, which also joins the evidence so that every view shows it."""
-        finding = Finding(key=key, message=message, sensors=tuple(sensors))
-        return self.model_copy(update={"findings": (*self.findings, finding), "evidence": (*self.evidence, message)})
+
+def is_marginal(diagnosis: Diagnosis) -> bool:
+    """Whether a fault verdict lies so near the boundary that it is only a warning."""
+    return diagnosis.verdict.is_fault and diagnosis.grade is Grade.WATCH and diagnosis.fault != NO_MOVEMENT
 
 
 def summary(diagnosis: Diagnosis, sensor: str | None) -> str:
@@ -136,9 +151,9 @@ def summary(diagnosis: Diagnosis, sensor: str | None) -> str:
     return f"{head}: {diagnosis.details}" if diagnosis.details else head
 
 
-def not_assessed(reason: str, outcome: Outcome = Outcome.UNKNOWN, routine: bool = False) -> Assessment:
-    """An `unassessed` assessment with this reason."""
-    return Assessment(**dict(unassessed(reason)), outcome=outcome, routine=routine)
+def not_assessed(reason: str, outcome: Outcome = Outcome.UNKNOWN, **fields: Any) -> Assessment:
+    """An `unassessed` assessment with this reason, and any other fields."""
+    return Assessment(verdict=Verdict.UNASSESSED, reason=reason, outcome=outcome, **fields)
 
 
 def learning(count: int) -> str:

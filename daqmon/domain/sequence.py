@@ -11,7 +11,7 @@ from daqmon.domain.capture import Kind
 
 _LETTERS = {Kind.OPENING: "O", Kind.CLOSING: "C"}
 # How soon each must follow the other: a high-speed reclosure, and protection that trips as the contacts make.
-_FOLLOWS_WITHIN_S = {Kind.CLOSING: 2.0, Kind.OPENING: 0.3}
+_FOLLOWS_WITHIN_MS = {Kind.CLOSING: 2_000.0, Kind.OPENING: 300.0}
 _MOST_OPERATIONS = 9  # a breaker that pumps starts another sequence
 
 
@@ -51,22 +51,24 @@ class Stage:
 
     step: SequenceStep
     kind: Kind
-    trigger_s: float
-    start_s: float | None  # None if it did not move
+    since_ms: float  # from its trigger to that of the next capture
+    start_ms: float | None  # from its own trigger; None if it did not move
 
 
-def next_step(before: Stage | None, kind: Kind, trigger_s: float, start_s: float | None) -> Stage:
-    """The stage after an operation, which continues the sequence `before` if it follows soon enough."""
-    step = SequenceStep(name=_LETTERS[kind])
+def next_step(before: Stage | None, kind: Kind, start_ms: float | None) -> SequenceStep:
+    """An operation's step, which continues the sequence `before` if it follows soon enough."""
     if (
-        before is not None
-        and before.kind is not kind
-        and trigger_s - before.trigger_s <= _FOLLOWS_WITHIN_S[kind]
-        and len(before.step.name) < _MOST_OPERATIONS
+        before is None
+        or before.kind is kind
+        or before.since_ms > _FOLLOWS_WITHIN_MS[kind]
+        or len(before.step.name) >= _MOST_OPERATIONS
     ):
-        between_ms = None
-        if start_s is not None and before.start_s is not None:
-            between_ms = round(1e3 * (start_s - before.start_s), 1)
-        timed = "dead_time_ms" if kind is Kind.CLOSING else "close_open_ms"
-        step = before.step.model_copy(update={"name": before.step.name + step.name, timed: between_ms})
-    return Stage(step, kind, trigger_s, start_s)
+        return SequenceStep(name=_LETTERS[kind])
+    between_ms = None
+    if start_ms is not None and before.start_ms is not None:
+        between_ms = round(before.since_ms + start_ms - before.start_ms, 1)
+    return SequenceStep(
+        name=before.step.name + _LETTERS[kind],
+        dead_time_ms=between_ms if kind is Kind.CLOSING else before.step.dead_time_ms,
+        close_open_ms=between_ms if kind is Kind.OPENING else before.step.close_open_ms,
+    )

@@ -3,33 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from daqmon.domain.alarm import HIDDEN_TRIP, STALLED, UNCOMMANDED, UNCONFIRMED
-from daqmon.domain.assessment import Assessment, Expectation, Outcome, Response, not_assessed
+from daqmon.domain.assessment import Assessment, Expectation, Outcome, Response
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.measurement import Measurement
 from daqmon.domain.reference import References
-from daqmon.domain.sequence import Stage, next_step
+from daqmon.domain.sequence import Stage
 from daqmon.domain.transitions import BreakerState, CommandInput, Conclusion, Transition, Vibration, after, transition
-from daqmon_models.signal.screening import moved
 
-_MESSAGES = {
-    UNCOMMANDED: "the breaker opened with no command: a manual trip, or a broken trigger wire",
-    STALLED: "the mechanism began to move with no command, and no whole stroke followed",
-    UNCONFIRMED: "the command stayed on, as when a breaker does not move, and the vibration proves no movement",
-    HIDDEN_TRIP: "the closing command came back at once, as when a trip that fails cancels it on their shared input",
-}
-_FIRST_OF_ITS_KIND = "unconfirmed, since no earlier operation shows the usual stroke"
 _JUST = {Kind.OPENING: BreakerState.JUST_OPENED, Kind.CLOSING: BreakerState.JUST_CLOSED}
 _OWN_STROKE = {Kind.OPENING: Vibration.OPENING, Kind.CLOSING: Vibration.CLOSING}
 _UNCOMMANDED_KINDS = {Conclusion.CLOSED: Kind.CLOSING, Conclusion.OPENED: Kind.OPENING}
-# For vibration that is no operation to be judged: its reason and its outcome.
-_UNJUDGED = {
-    Conclusion.LATE: ("the late movement of the command before it", Outcome.DISTURBANCE),
-    Conclusion.OPENED: ("no command", Outcome.UNCOMMANDED),
-    Conclusion.MOVED: ("no command: a closing or a manual trip", Outcome.MOVED),
-    Conclusion.STALLED: ("no command", Outcome.STALLED),
-    Conclusion.DISTURBANCE: ("no stroke of this breaker: a knock, or other plant", Outcome.DISTURBANCE),
-}
 _FORGOTTEN_AFTER_MS = 100.0  # a movement that ended this long before a trigger is in no part of its capture
 
 
@@ -41,6 +24,7 @@ class HealthyBehaviour:
     # For each kind: True where an auxiliary contact ends the command, False where a relay holds it, if that is known.
     command_ends: Mapping[Kind, bool] = field(default_factory=dict)
     latest_start_ms: float | None = None
+    most_spread_ms: float | None = None
 
 
 @dataclass(frozen=True)
@@ -53,28 +37,6 @@ class CaptureDecision:
     row: Transition
     kind: Kind | None  # an opening or a closing, if it is known to be one
     expectation: Expectation
-
-    def unjudged(self) -> Assessment | None:
-        """The whole assessment of vibration that is no operation to be judged; None for any other capture."""
-        if self.row.conclusion not in _UNJUDGED:
-            return None
-        reason, outcome = _UNJUDGED[self.row.conclusion]
-        if self.row.conclusion is Conclusion.DISTURBANCE and (self.expectation.earlier_lasts_ms or 0) > 0:
-            reason = "the rest of the movement before it"
-        elif not any(map(moved, self.capture.waveforms)):
-            reason = "an electrical spike, with no ringing"
-        start_ms = None
-        if outcome in (Outcome.UNCOMMANDED, Outcome.MOVED):
-            start_ms = min((ms for ms in self.measurement.starts_ms() if ms is not None), default=0.0)
-        return not_assessed(reason, outcome, routine=True).model_copy(update={"start_ms": start_ms})
-
-    def added_to(self, assessment: Assessment) -> Assessment:
-        """The assessment with this row's alarm. A failure to move needs none, since it is in the verdict."""
-        if self.row.alarm in _MESSAGES:
-            return assessment.with_finding(self.row.alarm, _MESSAGES[self.row.alarm])
-        if self.kind and assessment.outcome is Outcome.MOVED and not any(self.measurement.references[self.kind]):
-            return assessment.model_copy(update={"evidence": (*assessment.evidence, _FIRST_OF_ITS_KIND)})
-        return assessment
 
     def answered_late_by(self, later: "CaptureDecision") -> "CaptureDecision":
         """This failed command, with the times at which a later capture shows its poles to have moved."""
@@ -93,7 +55,7 @@ class Tracker:
         self._closing_command = CommandInput.SHARED_CLOSE if shares_input else CommandInput.CLOSE
         self._state, self._state_since_s = state, 0.0
         self._still_from_s: float | None = None  # when the last movement ended
-        self._stage: Stage | None = None
+        self._last: tuple[CaptureDecision, Assessment] | None = None  # the operation that a sequence may go on from
 
     def decide(self, capture: Capture, at_s: float, usual: HealthyBehaviour) -> CaptureDecision:
         """Measure a capture, look it up in the table, and move on to the next state."""
@@ -129,26 +91,33 @@ class Tracker:
             )
         if is_repeat or row.conclusion is Conclusion.CLOSED:
             capture = capture.with_context(recognised=kind)
-        is_judged = kind is not None and not is_repeat and row.conclusion not in _UNJUDGED
+        is_judged = capture.kind is not Kind.VIBRATION and not is_repeat
         expectation = Expectation(
+            conclusion=row.conclusion,
+            alarm=row.alarm,
             responses=measured.responses if is_judged else (),
             command_usually_ends=usually_ends,
             earlier_lasts_ms=earlier_lasts_ms,
             repeat=is_repeat,
             opens_behind=Vibration.CLOSE_OPEN in row.vibrations,
             latest_start_ms=usual.latest_start_ms,
+            most_spread_ms=usual.most_spread_ms,
         )
         return CaptureDecision(capture, at_s, measured, row, kind, expectation)
 
-    def with_sequence(self, decision: CaptureDecision, assessment: Assessment) -> Assessment:
-        """The assessment with its place in a sequence. Call it for each decision, in their order."""
-        if assessment.outcome in (Outcome.REPEATED, Outcome.DISTURBANCE):
-            return assessment
-        at_s, kind = decision.at_s, decision.kind
-        start_s = None if assessment.start_ms is None else at_s + assessment.start_ms / 1e3
-        stage = next_step(self._stage, kind, at_s, start_s) if kind else None
-        self._stage = None if decision.expectation.opens_behind else stage
-        return assessment.model_copy(update={"sequence": stage and stage.step})
+    def stage_before(self, decision: CaptureDecision) -> Stage | None:
+        """The sequence that this capture may continue."""
+        if self._last is None:
+            return None
+        last, assessment = self._last
+        if last.kind is None or assessment.sequence is None or last.expectation.opens_behind:
+            return None
+        return Stage(assessment.sequence, last.kind, 1e3 * (decision.at_s - last.at_s), assessment.start_ms)
+
+    def note(self, decision: CaptureDecision, assessment: Assessment) -> None:
+        """Take note of a capture's assessment. Call it for each decision, in their order."""
+        if assessment.outcome not in (Outcome.REPEATED, Outcome.DISTURBANCE):
+            self._last = decision, assessment
 
 
 def recall(capture: Capture, usual: HealthyBehaviour) -> CaptureDecision:

@@ -21,6 +21,7 @@ from daqmon.files.formats import comtrade
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import SUFFIXES, TEXT_SUFFIXES
 from daqmon.files.units import unit_hint
+from daqmon_models.measures import Measures
 from daqmon_models.settings import HEALTHY, MOST_RECORDS_A_CLASS
 
 _BATCH = 500  # files in memory at once
@@ -82,15 +83,17 @@ def read_and_assess(
 ) -> Iterator[tuple[Capture, Assessment] | str]:
     """Read and judge files in parallel. Yields each one's capture and assessment, or why it could not be read."""
 
+    def caveats(measures: Measures) -> list[str]:
+        lines = ["placed by its onset, so a delay would not show"] if options.onset else []
+        if hint := unit_hint(measures.level_db):
+            lines.append(hint)
+        return lines
+
     def work(path: Path) -> tuple[Capture, Assessment] | str:
         capture = _try_capture(path, options, model, conditions, kind)
         if isinstance(capture, str):
             return capture
-        found = assess(capture, model)
-        caveats = ["placed by its onset, so a delay would not show"] if options.onset else []
-        if hint := unit_hint(found.measures.level_db if found.measures else None):
-            caveats.append(hint)
-        return capture, found.model_copy(update={"evidence": (*found.evidence, *caveats)})
+        return capture, assess(capture, model, caveats=caveats)
 
     for start in range(0, len(paths), _BATCH):
         part = f" from file {start + 1} of {len(paths)}" if len(paths) > _BATCH else ""

@@ -1,4 +1,4 @@
-"""Keep the right model loaded, and judge by it."""
+"""Keep the right model loaded."""
 
 import shlex
 import sqlite3
@@ -12,11 +12,11 @@ from daqmon.archive import baselines, model_versions, verdicts
 from daqmon.archive.database import Db, is_damage
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
-from daqmon.domain.assessing import assess, changed_sensors, for_these_sensors, sensors_learning
-from daqmon.domain.assessment import Assessment, Expectation, learning
+from daqmon.domain.assessing import changed_sensors, for_these_sensors, sensors_learning
+from daqmon.domain.assessment import learning
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.measurement import Measurement
+from daqmon.domain.capture import Kind
+from daqmon.domain.pole_diagnosis import EarlierParts
 from daqmon.files.model_file import model_document, parse_model, read_model
 from daqmon.monitor.alarm_board import MODEL, AlarmBoard
 from daqmon.monitor.log import Log
@@ -24,7 +24,7 @@ from daqmon.monitor.messages import AlarmChange
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.status_file import ModelState, ModelStatus
-from daqmon.workflows.baseline_change import EarlierParts, earlier_parts
+from daqmon.workflows.baseline_change import earlier_parts
 from daqmon.workflows.refitting import refit_stored
 from daqmon_models.signal.decomposition import never_compile
 
@@ -198,14 +198,12 @@ class ActiveModel:
             model_versions.ensure_stored(db, *document, author=model_versions.DAEMON_AUTHOR) if document else None
         )
 
-    def assess(self, capture: Capture, expectation: Expectation, measured: Measurement | None) -> Assessment:
-        """Judge a capture. If no model can, the reason says why, or how far learning has come."""
+    def why_unjudged(self, kind: Kind) -> str:
+        """The reason to give for a pole that no model judges: what is wrong, or how far learning has come."""
         if self._trouble:
-            without_model = f"the model is unusable: {self._trouble}"
-        elif self._learned is None:
-            without_model = "no model could be read"
-        elif capture.kind is Kind.CLOSE_OPEN:
-            without_model = "no approved model, and the opening of a close-open is not learned from"
-        else:
-            without_model = learning(1 + (self._learned if capture.kind is Kind.OPENING else self._learned_closings))
-        return assess(capture, self.model, without_model, expectation, measured)
+            return f"the model is unusable: {self._trouble}"
+        if self._learned is None:
+            return "no model could be read"
+        if kind is Kind.CLOSE_OPEN:
+            return "no approved model, and the opening of a close-open is not learned from"
+        return learning(1 + (self._learned if kind is Kind.OPENING else self._learned_closings))

@@ -1,6 +1,5 @@
 """One capture's path: decide what happened, commit the samples, judge them, commit the verdict, and log it."""
 
-import logging
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -8,27 +7,27 @@ from functools import partial
 from daqmon.archive import alarms, events, facts, verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
-from daqmon.base.text import utc
 from daqmon.config import Config
-from daqmon.domain.alarm import BREAKER_CAUSES, DEPARTURE, POLE_SPREAD, Alarm, breaker_alarm
-from daqmon.domain.assessment import NOTHING_KNOWN, Assessment, Outcome, Response, not_assessed
+from daqmon.domain.alarm import Alarm, breaker_alarm
+from daqmon.domain.assessing import assess, departure, failed_analysis
+from daqmon.domain.assessment import Assessment, Outcome, not_assessed
 from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.channel import Channel, Role, setup_difference
+from daqmon.domain.channel import Channel, setup_difference
 from daqmon.domain.event import Event
-from daqmon.domain.reference import model_references
+from daqmon.domain.provisional import usual_strokes
+from daqmon.domain.sequence import Stage
 from daqmon.domain.tracker import CaptureDecision, HealthyBehaviour, Tracker, recall
 from daqmon.domain.transitions import LATE_S, Conclusion
 from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.capture_store import CaptureStore, Location
-from daqmon.monitor.first_operations import LEAST_TO_AGREE, FirstOperations
+from daqmon.monitor.first_operations import FirstOperations
 from daqmon.monitor.log import Log
+from daqmon.monitor.log_lines import log_verdict
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.workflows.baseline_change import with_earlier_timing
 from daqmon.workflows.maintenance_mode import is_excused, was_a_test
 from daqmon.workflows.trend import follow_drift
 from daqmon_models.arrays import RATE_HZ
 
-_LOG_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)  # by severity
 _MOST_RETRIES = 2
 _MOST_WAIT_S = LATE_S + 2  # by the host's clock, in case the stream has stopped
 
@@ -74,7 +73,7 @@ class Pipeline:
             decision = self._tracker.decide(capture, at_s, self._usual())
         except Exception as error:  # noqa: BLE001 (nothing may keep a capture from the archive)
             self.finish()
-            self._save_and_log(capture, _failed(error), self._store.keep(capture))
+            self._save_and_log(capture, failed_analysis(capture, error), self._store.keep(capture))
             return
         location = self._store.keep(decision.capture)
         if decision.row.conclusion is Conclusion.LATE and self._waiting:
@@ -139,60 +138,31 @@ class Pipeline:
         return capture.with_context(conditions=context.conditions.model_copy(update={"idle_h": idle_s / 3_600}))
 
     def _usual(self) -> HealthyBehaviour:
-        """The model's usual strokes, and those of the first operations where it has none."""
-        references, command_ends = model_references(self._model.model, len(self._sensors)), {}
-        for kind, first in self._first.of_kind.items():
-            references[kind] = tuple(a or b for a, b in zip(references[kind], first.references, strict=True))
-            if first.command_ends is not None:
-                command_ends[kind] = first.command_ends
-        return HealthyBehaviour(references, command_ends, self._limits.latest_start_ms)
+        """What the model and the first operations show of the breaker's healthy operations."""
+        first = self._first.of_kind
+        references = usual_strokes(self._model.model, first, len(self._sensors))
+        command_ends = {kind: one.command_ends for kind, one in first.items() if one.command_ends is not None}
+        return HealthyBehaviour(references, command_ends, self._limits.latest_start_ms, self._limits.pole_spread_ms)
 
-    def _assess(self, decision: CaptureDecision) -> Assessment:
+    def _assess(self, decision: CaptureDecision, before: Stage | None) -> Assessment:
+        capture = decision.capture
         try:
-            found = decision.unjudged() or self._model.assess(
-                decision.capture, decision.expectation, decision.measurement
+            return assess(
+                capture,
+                self._model.model,
+                self._model.why_unjudged(capture.kind),
+                decision.expectation,
+                measured=decision.measurement,
+                provisional=self._first.of_kind[capture.direction],
+                earlier=self._model.earlier,
+                before=before,
             )
-            found = decision.added_to(found)
-            has_moved = found.outcome is Outcome.MOVED and not decision.row.alarm
-            # When one pole fails, the others may still have moved.
-            if decision.kind and (has_moved or decision.row.conclusion is Conclusion.FAILED):
-                if self._model.earlier:
-                    found = with_earlier_timing(found, decision.capture, self._model.earlier)
-                return self._with_other_findings(decision, decision.kind, found)
         except Exception as error:  # noqa: BLE001 (one capture must not stop the rest)
-            found = _failed(error)
-            # The table's alarm stands, even that of a failure to move.
-            return (
-                found.with_finding(decision.row.alarm, decision.row.conclusion.value) if decision.row.alarm else found
-            )
-        return found
-
-    def _with_other_findings(self, decision: CaptureDecision, kind: Kind, found: Assessment) -> Assessment:
-        """Add what only the configuration or the first operations can tell of a stroke."""
-        spread_ms, limit_ms = found.spread_ms, self._limits.pole_spread_ms
-        if spread_ms is not None and spread_ms > limit_ms and not found.verdict.is_fault:
-            message = f"the poles are {spread_ms:.1f} ms apart, more than the limit of {limit_ms:g} ms"
-            found = found.with_finding(POLE_SPREAD, message)
-        first = self._first.of_kind[kind]
-        if len(first) < LEAST_TO_AGREE:
-            return found
-        changes = {}
-        for sensor in self._sensors_learning(kind):
-            is_judged = decision.expectation.responses[sensor] is Response.STROKE and sensor not in found.abnormal_poles
-            if is_judged and (phrases := decision.measurement.gross_changes(sensor)):
-                changes[sensor] = phrases
-        if changes and first.is_settled:
-            return found.with_finding(DEPARTURE, f"unlike the earlier {kind}s: {self._in_words(changes)}", changes)
-        return found
+            return failed_analysis(capture, error, decision.expectation)
 
     def _sensors_learning(self, kind: Kind) -> list[int]:
         model = self._model.model
         return [sensor for sensor in range(len(self._sensors)) if not (model and model.part(sensor, kind))]
-
-    def _in_words(self, changes: dict[int, list[str]]) -> str:
-        """The gross changes of these sensors as one phrase, with each sensor's name if the rig has several."""
-        named = [(self._sensors[sensor].name, ", ".join(phrases)) for sensor, phrases in changes.items()]
-        return "; ".join(f"on {name} {words}" if len(self._sensors) > 1 else words for name, words in named)
 
     def _alarm_for_first_outliers(self, kind: Kind) -> None:
         """Latch a `departure` alarm for each early operation that later ones have shown to be grossly different."""
@@ -207,8 +177,8 @@ class Pipeline:
             return  # a model judges every sensor, and aligning the first operations is slow
         for event, phrases in self._first.of_kind[kind].outliers():
             if changes := {sensor: phrases[sensor] for sensor in learning if phrases[sensor]}:
-                words = self._in_words(changes)
-                alarm = breaker_alarm(DEPARTURE, f"unlike the later {kind}s: {words}", event.time_s, event.id)
+                found = departure(f"the later {kind}s", changes, self._sensors)
+                alarm = breaker_alarm(found.key, found.message, event.time_s, event.id)
                 if self._writes.attempt(partial(write, event=event, alarm=alarm, sensors=list(changes))):
                     self._log.error("alarm", kind=alarm.kind, alarm=alarm.key, id=event.id, message=alarm.message)
 
@@ -223,15 +193,18 @@ class Pipeline:
             return
         self.refresh()
         if retries > _MOST_RETRIES:
-            assessment = not_assessed("its analysis stopped the daemon several times")
+            assessment = not_assessed(
+                "its analysis stopped the daemon several times", conditions=event.context.conditions
+            )
         elif setup_difference(self._sensors, capture.context.sensors):
-            assessment = self._model.assess(capture, NOTHING_KNOWN, None)
+            assessment = assess(capture, self._model.model, self._model.why_unjudged(capture.kind))
         else:
-            assessment = self._assess(recall(capture, self._usual()))
+            assessment = self._assess(recall(capture, self._usual()), None)
         self._save_and_log(capture, assessment, Location(event, None), recovered=True)
 
     def _conclude(self, decision: CaptureDecision, location: Location) -> None:
-        assessment = self._tracker.with_sequence(decision, self._assess(decision))
+        assessment = self._assess(decision, self._tracker.stage_before(decision))
+        self._tracker.note(decision, assessment)
         if assessment.start_ms is not None or assessment.outcome is Outcome.MOVED:
             self._moved_at_s = decision.at_s
         self._save_and_log(decision.capture, assessment, location)
@@ -241,47 +214,10 @@ class Pipeline:
     def _save_and_log(
         self, capture: Capture, assessment: Assessment, location: Location, recovered: bool = False
     ) -> None:
-        context = capture.context
-        assessment = assessment.model_copy(update={"conditions": context.conditions})
         saved = self._store.conclude(capture, assessment, location, self._model)
-        event = saved or location.event
-        fields: dict[str, object] = {"time": utc(context.time_s), "id": event and event.id, "kind": capture.kind.value}
-        if capture.kind is Kind.VIBRATION:
-            fields["reason"] = assessment.details
-        else:
-            fields |= assessment.public()
-        if assessment.measures and context.commanded:
-            fields |= {"start_ms": assessment.measures.start_ms, "peak_g": assessment.measures.peak_g}
-        elif not context.commanded:
-            fields["peak_g"] = max(float(abs(row).max()) for row in capture.rows(Role.VIBRATION))
-        if assessment.sequence and assessment.sequence.continues:
-            step = assessment.sequence
-            fields |= {"sequence": step.name, "dead_time_ms": step.dead_time_ms, "close_open_ms": step.close_open_ms}
-        self._log.log(
-            _log_level(assessment),
-            "operation" if context.commanded else "vibration",
-            **fields,
-            trigger_sample=context.trigger_sample,
-            model=saved and saved.model_version,
-            maintenance=(event and event.maintenance) or None,
-            recovered=recovered or None,
-            saved=None if saved else False,
-        )
-        self.operations += context.commanded and not recovered
+        log_verdict(self._log, capture, assessment, saved or location.event, saved is not None, recovered)
+        self.operations += capture.context.commanded and not recovered
         model, earlier = self._model.model, self._model.earlier
         if saved and (model or earlier) and assessment.measures:
             for alarm in self._writes.attempt(lambda db: follow_drift(db, model, saved, earlier)) or []:
                 self._log.warning("trend", id=saved.id, message=alarm.message)
-
-
-def _failed(error: Exception) -> Assessment:
-    return not_assessed(f"the analysis failed: {type(error).__name__}: {error}")
-
-
-def _log_level(assessment: Assessment) -> int:
-    if assessment.outcome is Outcome.LATE:
-        return logging.CRITICAL
-    levels = [logging.INFO if assessment.routine else _LOG_LEVELS[assessment.severity]]
-    for finding in assessment.findings:
-        levels.append(logging.ERROR if BREAKER_CAUSES[finding.key].critical else logging.WARNING)
-    return max(levels)

@@ -5,33 +5,27 @@ Timing does not depend on the sensor, so a replaced sensor must not hide that th
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from statistics import median
 
 from daqmon.archive import model_versions
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.alarm import DEPARTURE
-from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.capture import Kind
+from daqmon.domain.pole_diagnosis import EarlierParts
 from daqmon.workflows.stored_models import load_model
 from daqmon.workflows.training import LEARNED_KINDS
-from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis
-from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, DELAY, DURATION
+from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY
 from daqmon_models.waveform import Waveform
 
-EarlierParts = dict[tuple[int, Kind], tuple[int, SensorModel]]  # by sensor and kind, each with its version
-
-_TIMING_MEASURES = (DELAY, DURATION, COMPENSATED_DELAY, COMPENSATED_DURATION, ARMATURE)
 _MOST_VERSIONS_TRIED = 4  # enough for each of three poles' sensors to have been replaced in turn
 
 
 def earlier_parts(db: Db, sensors: int, wanted: Iterable[int]) -> EarlierParts:
     """The classifiers that last judged the wanted sensors. Empty for a breaker's first baseline."""
-    found: EarlierParts = {}
+    found: dict[tuple[int, Kind], tuple[int, SensorModel]] = {}
     missing = set(wanted)
     for version in model_versions.latest_in_force(db, _MOST_VERSIONS_TRIED) if missing else ():
         try:
@@ -46,27 +40,6 @@ def earlier_parts(db: Db, sensors: int, wanted: Iterable[int]) -> EarlierParts:
         if not missing:
             break
     return found
-
-
-def with_earlier_timing(assessment: Assessment, capture: Capture, earlier: EarlierParts) -> Assessment:
-    """Add the timing of the sensors that are learning, against their earlier baseline, and a finding if it departs."""
-    channels, changes = dict(assessment.channels), {}
-    for index, (name, pole) in enumerate(assessment.channels.items()):
-        if (index, capture.kind) not in earlier or pole.measures is None or pole.fault == NO_MOVEMENT:
-            continue
-        waveform = replace(capture.waveforms[index], timed=capture.context.commanded)
-        found = _timing(earlier[index, capture.kind][1], waveform)
-        if found.measures is None:
-            continue
-        timing = {measure.key: measure.of(found.measures) for measure in _TIMING_MEASURES}
-        channels[name] = pole.model_copy(update={"measures": pole.measures.model_copy(update=timing)})
-        if found.verdict.is_fault and not pole.verdict.is_fault:
-            changes[index] = f"on {name} {found.evidence[0]}" if len(channels) > 1 else found.evidence[0]
-    measures = channels[assessment.channel or next(iter(channels))].measures
-    assessment = assessment.model_copy(update={"channels": channels, "measures": measures})
-    if changes:
-        return assessment.with_finding(DEPARTURE, f"unlike the baseline before: {'; '.join(changes.values())}", changes)
-    return assessment
 
 
 def review_against(model: BreakerModel, earlier: EarlierParts) -> tuple[list[str], bool]:

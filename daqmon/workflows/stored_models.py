@@ -1,6 +1,6 @@
 """Load the archive's models, and judge archived events again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
 from daqmon.archive import events, model_versions
@@ -11,6 +11,7 @@ from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
+from daqmon.domain.provisional import FirstOperation, ProvisionalModel
 from daqmon.files.model_file import parse_model
 
 
@@ -31,5 +32,19 @@ def recomputed(db: Db, event_ids: Sequence[int], version: int | None) -> Iterato
         if event.kind is Kind.VIBRATION:
             raise DaqmonError(f"event {event.id} is vibration with no command, which gets no verdict")
         chosen = version or event.model_version
-        model = loaded(chosen) if chosen else None
-        yield event, assess(events.capture(db, event), model, "no model was in force", event.assessment.expectation)
+        yield event, _judged_again(db, event, loaded(chosen) if chosen else None, loaded)
+
+
+def _judged_again(
+    db: Db, event: Event, model: BreakerModel | None, loaded: Callable[[int], BreakerModel]
+) -> Assessment:
+    """An event's assessment by this model, and by all else that it was compared with at the time."""
+    was = event.assessment
+    first = [FirstOperation(one, events.capture(db, one)) for one in events.several(db, was.first_operations)]
+    earlier = {}
+    for sensor, version in enumerate(was.earlier_models):
+        if version and (part := loaded(version).part(sensor, event.direction)):
+            earlier[sensor, event.direction] = (version, part)
+    provisional = ProvisionalModel(first, len(event.context.sensors))
+    capture = events.capture(db, event)
+    return assess(capture, model, "no model was in force", was.expectation, provisional=provisional, earlier=earlier)

@@ -23,7 +23,7 @@ from daqmon_models.explain.trend import LEAST_OPERATIONS, Outlook, outlooks
 from daqmon_models.measures import Measures
 
 if TYPE_CHECKING:
-    from daqmon.workflows.baseline_change import EarlierParts
+    from daqmon.domain.pole_diagnosis import EarlierParts
     from daqmon_models.sensor_model import SensorModel
 
 _MOST_LISTED = 1_000  # operations of each pole and kind

@@ -19,7 +19,7 @@ from daqmon_models.diagnosis import NO_MOVEMENT
 from daqmon_models.explain.comparison import COVERED_TEMPERATURE_C, Aspect, Difference, SetComparison, compare
 from daqmon_models.features.aligner import Template
 from daqmon_models.features.record import CleanedRecord
-from daqmon_models.signal.screening import clipping, screen
+from daqmon_models.signal.screening import Flaw, flaw_of, screen
 from daqmon_models.training.window import needed_window_ms
 from daqmon_models.waveform import Waveform
 
@@ -298,7 +298,7 @@ def _records(visit: Visit, sensors: tuple[Channel, ...], index: int, timed: bool
         flaw = screen(waveform)
         if own in capture.context.failed_sensors:
             records.left_out[file] = "the sensor or its cable had failed"
-        elif flaw is None or flaw.reason == clipping(waveform):
+        elif flaw is None or flaw_of(waveform) is Flaw.CLIPPED:
             records.moving[file] = waveform
             records.is_clipped |= flaw is not None
         elif flaw.fault == NO_MOVEMENT:

@@ -12,13 +12,13 @@ from daqmon_models.classifier.effects import EffectKind
 from daqmon_models.classifier.known_faults import FaultExample, Match, match_resonances, match_signature
 from daqmon_models.classifier.reference import Comparison, Reference, Scope, in_usual_time
 from daqmon_models.classifier.signature import signature_of
-from daqmon_models.diagnosis import NO_MOVEMENT_ADVICE, Diagnosis, Layer, Verdict, unassessed
+from daqmon_models.diagnosis import Diagnosis, Layer, Verdict, unassessed
 from daqmon_models.explain.advice import advice
 from daqmon_models.explain.evidence import circumstances, describe, low_supply, supply_share
 from daqmon_models.explain.findings import findings
 from daqmon_models.features.record import CleanedRecord
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, LEAST_FAULT_RECORDS, Settings
-from daqmon_models.signal.screening import clipping, screen, unreadable
+from daqmon_models.signal.screening import Flaw, clipping, flaw_of, screen
 from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
@@ -69,8 +69,8 @@ class SensorModel:
     def compare(self, waveform: Waveform, after_closing: bool = False, timing_only: bool = False) -> Comparison | None:
         """The comparison with the healthy reference, or None if the record is too unusable for one."""
         waveform = self._in_window(waveform)
-        flaw = screen(waveform)
-        clipped = flaw is not None and not unreadable(waveform) and flaw.reason == clipping(waveform)
+        flaw = flaw_of(waveform)
+        clipped = flaw is Flaw.CLIPPED
         if flaw and not clipped:
             return None
         # The closing soon ends, so it must not be taken for a background that goes on.
@@ -106,8 +106,7 @@ class SensorModel:
         waveform = self._in_window(waveform)
         comparison = self.compare(waveform, after_closing, timing_only)
         if comparison is None:
-            flaw = screen(waveform) or unassessed("the record cannot be read")
-            return flaw.model_copy(update={"advice": NO_MOVEMENT_ADVICE}) if flaw.fault else flaw
+            return screen(waveform) or unassessed("the record cannot be read")
 
         # No fault has a say in the first layer, so labelling one can never turn a faulty record normal.
         paper = self.paper_decision(comparison)

@@ -1,9 +1,17 @@
+import json
+import logging
+
 import numpy as np
 import pytest
 
+from daqmon.archive import stored_assessment
 from daqmon.domain.assessing import assess
+from daqmon.domain.assessment import Expectation
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.channel import COMMAND_CHANNEL, Channel
+from daqmon.monitor.log_lines import log_level
+from daqmon_models.diagnosis import Diagnosis
+from daqmon_models.measures import Measures
 from tests.support.signals import BREAKER, capture, made, trained
 
 [HEALTHY], [LATE], [STILL] = (made(condition, 1, seed=9) for condition in ("normal", "core_jam", "no_movement"))
@@ -53,3 +61,40 @@ def test_a_closing_onto_a_fault_is_checked_as_far_as_the_trip(delay_ms, stretch,
     )
     assert (found.verdict, found.routine) == (("new_fault", False) if words else ("unassessed", True))
     assert (words or "first part") in found.details
+
+
+def judged_as(signals, *diagnoses, **expected):
+    """The assessment where the caller's judge gives each pole one of these diagnoses."""
+    one, count = capture(*signals), len(signals)
+    model = BreakerModel(
+        sensors=one.context.sensors, openings=(trained().model_,) * count, rest_noise_g=(None,) * count, simulated=False
+    )
+    return assess(one, model, expectation=Expectation(**expected), judge=lambda sensor, *_: diagnoses[sensor])
+
+
+MARGINAL = Diagnosis(verdict="new_fault", grade="watch", measures=Measures(distance=1.9))
+CLEAR = Diagnosis(verdict="new_fault", grade="defective", measures=Measures(distance=1.2))
+
+
+def test_a_marginal_fault_is_a_warning_and_a_clear_one_outranks_it():
+    assert log_level(judged_as([HEALTHY], MARGINAL)) == logging.WARNING
+    found = judged_as([HEALTHY] * 2, MARGINAL, CLEAR)
+    assert (found.channel, found.grade, log_level(found)) == ("B", "defective", logging.ERROR)
+
+
+@pytest.mark.parametrize(
+    ("signal", "expected"), [(STILL, {}), (STILL, {"late_start_ms": (400,)}), (HEALTHY, {"latest_start_ms": 1})]
+)
+def test_a_fault_that_needs_no_model_is_never_marginal(signal, expected):
+    found = judged_as([signal], MARGINAL, **expected)
+    assert found.verdict.is_fault
+    assert found.grade != "watch"
+    assert log_level(found) >= logging.ERROR
+
+
+def test_pole_spread_is_found_again_from_what_is_stored():
+    poles = [Diagnosis(verdict="normal", measures=Measures(delay_ms=delay_ms)) for delay_ms in (-1.5, 1.5)]
+    found = judged_as([HEALTHY] * 2, *poles, most_spread_ms=2)
+    assert [finding.key for finding in found.findings] == ["pole spread"]
+    stored = stored_assessment.from_stored(json.loads(stored_assessment.dumps(found, signatures=True)))
+    assert judged_as([HEALTHY] * 2, *poles, **dict(stored.expectation)) == found

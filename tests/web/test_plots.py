@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from daqmon.archive import alarms, drifts, events
 from daqmon.domain.alarm import DEPARTURE, FAULT, TREND, breaker_alarm
 from daqmon.domain.assessing import assess
-from daqmon.domain.assessment import Expectation
+from daqmon.domain.assessment import Expectation, Finding
 from daqmon.domain.capture import Kind
 from daqmon.domain.channel import COMMAND_CHANNEL
 from daqmon.web import trends
@@ -177,7 +177,10 @@ def test_a_click_on_a_three_pole_trend_opens_that_point_and_moves_nothing(book, 
 def test_alarms_with_no_figure_are_marked_in_the_trend_and_in_history(book, reader, three_poles):
     unjudged = assess(capture(*made("normal", 3)), None)
     book.judge(
-        book.add_unjudged(*["normal"] * 3), found=unjudged.with_finding(DEPARTURE, "unlike the earlier openings")
+        book.add_unjudged(*["normal"] * 3),
+        found=unjudged.model_copy(
+            update={"findings": (Finding(key=DEPARTURE, message="unlike the earlier openings"),)}
+        ),
     )
     reader.open("history")
     expect(reader("#events .badge.CRITICAL")).to_have_text("departure")

@@ -1,9 +1,11 @@
 """Checks that need no model: is the record usable, and did anything move?"""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from daqmon_models.arrays import RATE_HZ, Floats
-from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Verdict, unassessed
+from daqmon_models.diagnosis import NO_MOVEMENT, NO_MOVEMENT_ADVICE, Diagnosis, Verdict, unassessed
 from daqmon_models.signal.loudness import STEP_SAMPLES, lasting_g
 from daqmon_models.waveform import Waveform
 
@@ -21,6 +23,17 @@ _MOST_CREST_FACTOR = 12.0  # of ringing, against the level that lasts
 _LEAST_PINNED_SAMPLES = 5
 _LEAST_DROPOUT_SAMPLES = 64
 _STRONG_SHARE = 0.02  # of the record's swing, in the ringing that a dropout cuts into
+
+
+class Flaw(Enum):
+    """What keeps a record from being judged as a whole."""
+
+    SHORT = auto()
+    IMPOSSIBLE_VALUES = auto()
+    FLAT = auto()
+    NO_MOVEMENT = auto()
+    CLIPPED = auto()  # its timing can still be judged
+    DROPOUT = auto()
 
 
 def frame_rms(signal: Floats) -> Floats:
@@ -60,22 +73,23 @@ def still_ringing(waveform: Waveform) -> bool:
     return bool(just_before_g > max(_MOVEMENT_RATIO * waveform.rest_noise_g, _RINGING_SHARE * after.max()))
 
 
-def unreadable(waveform: Waveform) -> Diagnosis | None:
-    """The diagnosis of a record from which not even movement can be told, or None."""
+def unreadable(waveform: Waveform) -> Flaw | None:
+    """The flaw of a record from which not even movement can be told, or None."""
     samples = waveform.window
     if len(samples) < waveform.window_samples:
-        length_ms, window_ms = 1e3 * len(samples) / RATE_HZ, 1e3 * waveform.window_samples / RATE_HZ
-        return unassessed(f"short record: {length_ms:.1f} ms of {window_ms:.0f} ms")
+        return Flaw.SHORT
     if not (np.abs(samples) < _MOST_G).all():
-        return unassessed("the record holds NaN or impossible values")
+        return Flaw.IMPOSSIBLE_VALUES
     if np.ptp(samples) < _FLAT_G:
-        return unassessed("flat channel: the sensor or its cable gives no signal")
+        return Flaw.FLAT
     return None
 
 
 def no_movement(evidence: str) -> Diagnosis:
     reason = "either the breaker did not move or the sensor has come off"
-    return Diagnosis(verdict=Verdict.KNOWN_FAULT, fault=NO_MOVEMENT, reason=reason, evidence=(evidence,))
+    return Diagnosis(
+        verdict=Verdict.KNOWN_FAULT, fault=NO_MOVEMENT, reason=reason, evidence=(evidence,), advice=NO_MOVEMENT_ADVICE
+    )
 
 
 def has_signal(waveform: Waveform) -> bool:
@@ -89,18 +103,37 @@ def silence(waveform: Waveform) -> Diagnosis:
     return no_movement(f"nothing rises above the resting noise of {np.median(frame_rms(waveform.window)):.2g} g rms")
 
 
-def screen(waveform: Waveform) -> Diagnosis | None:
-    """The diagnosis of a record that no classifier should see, or None."""
+def flaw_of(waveform: Waveform) -> Flaw | None:
+    """The record's worst flaw, or None."""
     if flaw := unreadable(waveform):
         return flaw
-    samples = waveform.window
     if not moved(waveform):
-        return silence(waveform)
-    if clipped := clipping(waveform):
-        return unassessed(clipped)
-    if dropout_ms := _dropout_ms(samples):
-        return unassessed(f"gap: the signal drops out for {dropout_ms:.0f} ms")
+        return Flaw.NO_MOVEMENT
+    if clipping(waveform):
+        return Flaw.CLIPPED
+    if _dropout_ms(waveform.window):
+        return Flaw.DROPOUT
     return None
+
+
+def screen(waveform: Waveform) -> Diagnosis | None:
+    """The diagnosis of a record that has a flaw, with the flaw in words; None if it has none."""
+    match flaw_of(waveform):
+        case Flaw.SHORT:
+            length_ms, window_ms = 1e3 * len(waveform.window) / RATE_HZ, 1e3 * waveform.window_samples / RATE_HZ
+            return unassessed(f"short record: {length_ms:.1f} ms of {window_ms:.0f} ms")
+        case Flaw.IMPOSSIBLE_VALUES:
+            return unassessed("the record holds NaN or impossible values")
+        case Flaw.FLAT:
+            return unassessed("flat channel: the sensor or its cable gives no signal")
+        case Flaw.NO_MOVEMENT:
+            return silence(waveform)
+        case Flaw.CLIPPED:
+            return unassessed(str(clipping(waveform)))
+        case Flaw.DROPOUT:
+            return unassessed(f"gap: the signal drops out for {_dropout_ms(waveform.window):.0f} ms")
+        case None:
+            return None
 
 
 def clipping(waveform: Waveform) -> str | None:

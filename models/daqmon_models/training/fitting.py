@@ -23,7 +23,7 @@ from daqmon_models.settings import (
     Settings,
     TrainingError,
 )
-from daqmon_models.signal.screening import clipping, screen, still_ringing, unreadable
+from daqmon_models.signal.screening import Flaw, flaw_of, screen, still_ringing
 from daqmon_models.training.outliers import GROUP_SHARE, find_outliers
 from daqmon_models.training.window import needed_window_ms
 from daqmon_models.waveform import Waveform
@@ -143,7 +143,7 @@ def _unusable(pole: Pole) -> dict[str, str]:
         for name, waveform in records.items():
             flaw = screen(waveform)
             # A fault may clip every time that it occurs, and is then known by what clipping leaves.
-            if flaw and (label == HEALTHY or unreadable(waveform) or flaw.reason != clipping(waveform)):
+            if flaw and (label == HEALTHY or flaw_of(waveform) is not Flaw.CLIPPED):
                 left_out[name] = f"no movement: {flaw.reason}" if flaw.fault else str(flaw.reason)
             elif waveform.timed and still_ringing(waveform):
                 left_out[name] = "an earlier movement still rings at the command"

@@ -1,0 +1,240 @@
+"""One pole's part of an assessment, from how it answered its command and from the models that know it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from daqmon.domain.assessment import Expectation, Outcome, Response
+from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.measurement import Measurement
+from daqmon.domain.provisional import ProvisionalModel
+from daqmon.domain.reference import Stroke
+from daqmon_models.diagnosis import Diagnosis, Grade, Verdict, unassessed
+from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, DELAY, DURATION, Measures
+from daqmon_models.signal.screening import no_movement, screen, silence, still_ringing, unreadable
+from daqmon_models.waveform import Waveform
+
+if TYPE_CHECKING:
+    from daqmon.domain.breaker_model import BreakerModel
+    from daqmon_models.sensor_model import SensorModel
+
+Judge = Callable[[int, Waveform, Kind], Diagnosis]  # from a sensor's position, its waveform and the kind of operation
+# The sensor models that judged the baseline before, by sensor and kind, each with its model's version.
+EarlierParts = Mapping[tuple[int, Kind], tuple[int, "SensorModel"]]
+
+_TIMING_MEASURES = (DELAY, DURATION, COMPENSATED_DELAY, COMPENSATED_DURATION, ARMATURE)
+_CUT_SHORT = "an opening followed before this closing was over, so only its first part was recorded"
+_NO_DELAY = "no command is wired for it, so its delay is unknown"
+_FAILED_SENSOR = "its sensor has failed; see the monitor's alarm"
+_HELD = "the command stayed on, though the auxiliary contact usually ends it"
+_FAILURES = {
+    Response.STOPPED: "the vibration stopped after its first impacts, as when the latch holds or the mechanism stalls",
+    Response.FAINT: "there was only faint vibration, as from a neighbour or the armature alone",
+    Response.OTHER_POLES: "its sensor picked up only the other poles",
+    Response.EARLIER: "the movement before the command died away, and no stroke followed",
+}
+
+
+@dataclass(frozen=True)
+class Judges:
+    """The models that may judge a pole. `assessing.assess` describes each."""
+
+    model: "BreakerModel | None"
+    without_model: str
+    judge: Judge | None
+    provisional: ProvisionalModel | None
+    earlier: EarlierParts
+
+    def is_modelled(self, sensor: int, kind: Kind) -> bool:
+        return self.model is not None and self.model.part(sensor, kind) is not None
+
+    def diagnose(self, sensor: int, waveform: Waveform, kind: Kind) -> Diagnosis:
+        """The approved model's diagnosis or, where it has not learned this pole, why there is none."""
+        if self.model is None or not self.is_modelled(sensor, kind):
+            return screen(waveform) or unassessed(self.without_model)
+        if self.judge:
+            return self.judge(sensor, waveform, kind)
+        return self.model.diagnose(sensor, waveform, kind, timed=waveform.timed)
+
+    def earlier_timing(self, sensor: int, waveform: Waveform, kind: Kind) -> Diagnosis | None:
+        """A replaced sensor's timing, by the baseline before. Timing does not depend on the sensor."""
+        if (sensor, kind) not in self.earlier or self.is_modelled(sensor, kind):
+            return None
+        _, part = self.earlier[sensor, kind]
+        return part.diagnose(waveform, timing_only=True)
+
+    def earlier_versions(self, capture: Capture) -> tuple[int | None, ...]:
+        """For each sensor, the version of the model of its baseline before. Empty if none has one."""
+        versions = {sensor: version for (sensor, kind), (version, _) in self.earlier.items() if kind is capture.kind}
+        return tuple(map(versions.get, range(len(capture.context.sensors)))) if versions else ()
+
+
+@dataclass(frozen=True)
+class Pole:
+    """One pole's diagnosis, and what else the whole breaker's assessment needs of it."""
+
+    sensor: int  # its position
+    name: str
+    diagnosis: Diagnosis
+    outcome: Outcome
+    start_ms: float | None = None
+    is_usable: bool = False  # whether its record could be learned from
+    is_routine: bool = False
+    # In words, how a pole that no approved model judges departs from each of these.
+    unlike_earlier_baseline: Sequence[str] = ()
+    unlike_first_operations: Sequence[str] = ()
+
+    @property
+    def measures(self) -> Measures:
+        return self.diagnosis.measures or Measures()
+
+
+def diagnose_pole(
+    capture: Capture, sensor: int, response: Response, measured: Measurement, expectation: Expectation, judges: Judges
+) -> Pole:
+    """One pole's part of the assessment of an operation."""
+    if response is Response.UNKNOWN:
+        return Pole(sensor, capture.context.sensors[sensor].name, _why_unknown(capture, sensor), Outcome.UNKNOWN)
+    if not response.is_failure:
+        return _moved_pole(capture, sensor, measured, expectation, judges)
+    if (start_ms := expectation.late_start_of(sensor)) is not None:
+        return _late_pole(capture, sensor, measured, start_ms)
+    return _still_pole(capture, sensor, measured.strokes[sensor], response, expectation)
+
+
+def _why_unknown(capture: Capture, sensor: int) -> Diagnosis:
+    """The diagnosis of a pole whose record cannot show whether it moved."""
+    context, waveform = capture.context, capture.waveforms[sensor]
+    if context.flaw:
+        return unassessed(context.flaw)
+    if unreadable(waveform) and (flaw := screen(waveform)):
+        return flaw
+    if sensor in context.failed_sensors:
+        return unassessed(_FAILED_SENSOR)
+    return unassessed("another command came before it could move")
+
+
+def _late_pole(capture: Capture, sensor: int, measured: Measurement, start_ms: float) -> Pole:
+    """A pole that moved only after the window."""
+    context, stroke = capture.context, measured.strokes[sensor]
+    usual = measured.references[capture.direction][sensor]
+    diagnosis = Diagnosis(
+        verdict=Verdict.NEW_FAULT,
+        reason=f"it moved only {start_ms:.0f} ms after the command, past the {context.window_ms:g} ms window",
+        evidence=(f"starts {start_ms - usual.start_ms:.0f} ms late" if usual else "starts late",),
+        measures=Measures(start_ms=start_ms if context.commanded else None, peak_g=_peak_g(stroke)),
+        coil=stroke.coil,
+    )
+    return Pole(sensor, context.sensors[sensor].name, diagnosis, Outcome.LATE, start_ms)
+
+
+def _still_pole(capture: Capture, sensor: int, stroke: Stroke, response: Response, expectation: Expectation) -> Pole:
+    """A pole that did not move."""
+    found = silence(stroke.waveform) if response is Response.SILENT else no_movement(_FAILURES[response])
+    evidence = list(found.evidence)
+    if capture.context.flaw:
+        evidence.append(capture.context.flaw)
+    if capture.command_is_held and expectation.command_usually_ends:
+        evidence.append(_HELD)
+    # The coil's current says how far along the chain the command came.
+    if stroke.coil and stroke.coil.armature_ms is None:
+        evidence.append(f"the coil drew {stroke.coil.steady_a:.2g} A with no dip, so its plunger did not move")
+    elif stroke.coil:
+        evidence.append(
+            f"the plunger struck at {stroke.coil.armature_ms:.1f} ms, so the fault lies in the latch or beyond"
+        )
+    diagnosis = Diagnosis(
+        verdict=found.verdict,
+        fault=found.fault,
+        reason=found.reason,
+        evidence=tuple(evidence),
+        advice=found.advice,
+        measures=Measures(peak_g=_peak_g(stroke)),
+        coil=stroke.coil,
+    )
+    return Pole(sensor, capture.context.sensors[sensor].name, diagnosis, Outcome.STILL)
+
+
+def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectation: Expectation, judges: Judges) -> Pole:
+    """A pole that moved. Its diagnosis is the model's, with any fault that needs no model."""
+    context, stroke, kind = capture.context, measured.strokes[sensor], capture.direction
+    waveform = stroke.waveform
+    if kind is Kind.OPENING and still_ringing(waveform):  # one pole may reclose alone
+        kind = Kind.CLOSE_OPEN
+    is_modelled = judges.is_modelled(sensor, kind)
+    is_cut_short = kind is Kind.CLOSING and (context.next_command_ms is not None or expectation.opens_behind)
+    flaw = context.flaw or (_CUT_SHORT if is_cut_short else None)
+
+    found = unassessed(flaw) if flaw else judges.diagnose(sensor, waveform, kind)
+    earlier = judges.earlier_timing(sensor, waveform, kind)
+    start_ms = _start_ms(measured, sensor, kind, found)
+
+    plain_faults = []
+    # A record that the model cannot judge may still be plainly faulty.
+    if is_modelled and found.verdict is Verdict.UNASSESSED and not expectation.opens_behind:
+        plain_faults += measured.gross_changes(sensor)
+    latest_ms = expectation.latest_start_ms if context.command is Kind.OPENING else None
+    if start_ms is not None and latest_ms is not None and start_ms > latest_ms:
+        plain_faults.append(f"starts {start_ms:.0f} ms after the command, later than the limit of {latest_ms:g} ms")
+
+    evidence = [*plain_faults, *found.evidence]
+    if not context.commanded and not found.measures:  # a model says so itself
+        evidence.append(_NO_DELAY)
+    is_start_measured = context.commanded and (kind is not Kind.CLOSE_OPEN or _delay_ms(found) is not None)
+    fields = dict(found)
+    fields["evidence"] = evidence
+    fields["measures"] = _measures(found, earlier, start_ms if is_start_measured else None, _peak_g(stroke))
+    fields["coil"] = found.coil or stroke.coil
+    if plain_faults and not found.verdict.is_fault:
+        fields["verdict"] = Verdict.NEW_FAULT
+        fields["reason"] = found.reason if is_modelled else None
+    if plain_faults and found.grade:  # such a fault is never marginal, whatever the model made of the stroke
+        fields["grade"], fields["grade_reason"] = Grade.DEFECTIVE, plain_faults[0]
+    diagnosis = Diagnosis(**fields)
+
+    unlike_earlier: Sequence[str] = ()
+    unlike_first: Sequence[str] = ()
+    if not is_modelled and not diagnosis.verdict.is_fault:
+        if earlier and earlier.verdict.is_fault:
+            unlike_earlier = earlier.evidence[:1]
+        elif judges.provisional and (changes := measured.gross_changes(sensor)) and judges.provisional.is_settled:
+            unlike_first = changes
+    return Pole(
+        sensor,
+        context.sensors[sensor].name,
+        diagnosis,
+        Outcome.MOVED,
+        start_ms,
+        is_usable=not flaw and kind is not Kind.CLOSE_OPEN and screen(waveform) is None,
+        is_routine=not context.flaw and (is_cut_short or (not is_modelled and kind is not Kind.OPENING)),
+        unlike_earlier_baseline=unlike_earlier,
+        unlike_first_operations=unlike_first,
+    )
+
+
+def _start_ms(measured: Measurement, sensor: int, kind: Kind, found: Diagnosis) -> float | None:
+    """When a pole began to move, from the trigger."""
+    usual, delay_ms = measured.references[measured.capture.direction][sensor], _delay_ms(found)
+    if usual and usual.timed and delay_ms is not None:
+        return usual.start_ms + delay_ms  # steadier than one threshold, where impacts crowd together
+    if kind is Kind.CLOSE_OPEN:
+        return usual.start_ms if usual else None  # the closing hides its own
+    return measured.strokes[sensor].movement.start_ms
+
+
+def _delay_ms(found: Diagnosis) -> float | None:
+    return found.measures.delay_ms if found.measures else None
+
+
+def _peak_g(stroke: Stroke) -> float:
+    return float(np.abs(stroke.waveform.window).max())
+
+
+def _measures(found: Diagnosis, earlier: Diagnosis | None, start_ms: float | None, peak_g: float) -> Measures:
+    """The model's measures or a replaced sensor's timing, with the two that need no model."""
+    figures = dict(found.measures or Measures())
+    if earlier and earlier.measures:
+        figures |= {measure.key: measure.of(earlier.measures) for measure in _TIMING_MEASURES}
+    return Measures(**figures | {"start_ms": start_ms, "peak_g": peak_g})
