@@ -1,6 +1,7 @@
 """The NI 9234, through NI-DAQmx. No other module imports `nidaqmx`."""
 
 import math
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -30,10 +31,17 @@ REARMING = "re-arming the digital trigger"
 
 _BUFFER_SAMPLES = 10 * RATE_HZ
 _READ_TIMEOUT_S = 2.0  # far longer than a block: short timeouts make reads stop completing
-_SWITCHED_OFF_S = 0.5  # the input's coupling, of 0.32 s, forgets four fifths of a sensor's bias in this time
+_SWITCHED_OFF_S = 0.5  # enough if the input's coupling, of 0.32 s, drains meanwhile; `doctor` finds whether it does
 _RANGE_SHARE = 0.999  # 5 V over a sensitivity can round to just beyond the module's one range
 _MOST_QUOTED_CHARACTERS = 300
 _LEAST_PRETRIGGER_SAMPLES = 2  # the hardware ignores edges until these are in; history comes from the stream
+
+if sys.platform == "win32":
+    _DEVICE_LIST, _INSTALL = "NI MAX", "install NI-DAQmx, which includes NI MAX, and restart Windows"
+elif sys.platform == "linux":
+    _DEVICE_LIST, _INSTALL = "`nilsdev`", "install ni-daqmx from NI's repository, run `dkms autoinstall` and reboot"
+else:
+    _DEVICE_LIST, _INSTALL = "NI's driver", "it serves only Windows and Linux, so record on one of those"
 
 _ADVICE = {
     "samples stopped arriving; check the chassis and its cable": [Code.SAMPLES_NOT_YET_AVAILABLE],
@@ -61,7 +69,7 @@ _ADVICE = {
         Code.DEVICE_REMOVED,
         Code.PAL_TRANSFER_ABORTED,
     ],
-    "the device is not there; check its power and cable, and that device.module is a name that `nilsdev` lists": [
+    f"the device is not there; check its power and cable, and that device.module is a name that {_DEVICE_LIST} lists": [
         Code.DEV_CANNOT_BE_ACCESSED,
         Code.INVALID_DEVICE_ID,
         Code.DRIVER_DEVICE_GUID_NOT_FOUND_ROUTING,
@@ -92,8 +100,7 @@ def _translated() -> Iterator[None]:
         yield
     except (nidaqmx.errors.DaqNotFoundError, nidaqmx.errors.DaqNotSupportedError, OSError) as error:
         raise DriverMissingError(
-            "the NI-DAQmx driver is not installed or does not load: install ni-daqmx from NI's Linux repository and"
-            " reboot, or try `daqmon run --simulate`"
+            f"the NI-DAQmx driver is not installed or does not load: {_INSTALL}, or try `daqmon run --simulate`"
         ) from error
     except nidaqmx.errors.DaqError as error:
         advice = next((text for text, codes in _ADVICE.items() if error.error_code in codes), None)
@@ -131,6 +138,7 @@ class Ni9234:
         self._device, self._sensors, self._trigger = device, sensors, trigger
         self._task: nidaqmx.Task | None = None
         self._rows = 0
+        self._release_on_close = False
 
     @property
     def _open_task(self) -> nidaqmx.Task:
@@ -141,39 +149,40 @@ class Ni9234:
     def open(self) -> str:
         _quieten_warnings()
         with _translated():
-            self._reserve_network_chassis()
+            is_reserved = self._reserve_network_chassis()
             module = Device(self._device.module)
             if module.is_simulated and not self._allow_simulated:
                 raise DeviceError(f"{module.name} is one of NI's simulated devices; set device.module to the real one")
             if self.settle_samples:
                 self._switch_sensors_off()
-            task = self._task = nidaqmx.Task()
-            channels = [self._add_accelerometer(sensor) for sensor in self._sensors]
-            self._configure(task)
-            task.in_stream.input_buf_size = _BUFFER_SAMPLES
-            task.in_stream.auto_start = False  # or a read would quietly restart a stopped task, across a gap
-            task.control(constants.TaskMode.TASK_COMMIT)
-            self._read_back(task, channels)
+            try:
+                task = self._commit_task(_BUFFER_SAMPLES)
+            except nidaqmx.errors.DaqError as error:
+                if error.error_code != Code.INPUT_BUFFER_SIZE_NOT_EQUAL_SAMPS_PER_CHAN_FOR_FINITE_SAMP_MODE:
+                    raise
+                self._clear_task()
+                task = self._commit_task(None)
             self._rows = task.in_stream.num_chans
             self._reader = AnalogMultiChannelReader(task.in_stream)
             self._reader.verify_array_shape = False  # it would ask the driver again at every read
             self._start()
+            self._release_on_close = is_reserved
             return f"{module.product_type} {module.name}, serial {module.serial_num:X}, {self._trigger.mode} trigger"
 
     def read(self, enough_samples: int = BLOCK_SAMPLES) -> Block:
-        with _translated():
-            stream = self._open_task.in_stream
-            samples = self._fetch(enough_samples)
-            if not samples.size:
-                raise DeviceError("the driver returned no samples; check the chassis and its cable")
-            count = len(self._sensors)  # the task's channels are in the order that they were added
-            return Block(samples[:count], samples[count:], age_samples=stream.avail_samp_per_chan)
+        try:
+            with _translated():
+                return self._read(enough_samples)
+        except DeviceError:
+            self._release_on_close = False  # or another host could take the chassis before the next attempt
+            raise
 
     def close(self) -> None:
-        task, self._task = self._task, None
-        if task is not None:
-            with suppress(nidaqmx.errors.Error):  # clearing the task of an unplugged device fails, and frees it anyway
-                task.close()
+        self._clear_task()
+        if self._release_on_close:
+            self._release_on_close = False
+            with suppress(nidaqmx.errors.Error):  # a chassis that cannot be reached cannot be released
+                Device(self._device.chassis_name).unreserve_network_device()
 
     def facts(self) -> dict[str, str]:
         """What the open device reports about itself, where NI's documents are unclear."""
@@ -190,6 +199,7 @@ class Ni9234:
                 ", ".join(name for name in Device(self._device.chassis_name).terminals if "PFI" in name) or "none"
             ),
             "range read back": lambda: f"±{channel.ai_max:g} g",
+            "buffer": lambda: f"{self._open_task.in_stream.input_buf_size / RATE_HZ:.2f} s",
             "filter delay": filter_delay,
             "filter delay removal": lambda: "on" if channel.ai_remove_filter_delay else "off",
         }
@@ -210,6 +220,32 @@ class Ni9234:
             return None
         return [sensor.input for sensor in self._sensors if self._line(sensor.input) in names]
 
+    def _commit_task(self, buffer_samples: int | None) -> nidaqmx.Task:
+        """Create, commit and check the task. With None, the driver chooses the size of its buffer."""
+        task = self._task = nidaqmx.Task()
+        channels = [self._add_accelerometer(sensor) for sensor in self._sensors]
+        self._configure(task)
+        if buffer_samples:
+            task.in_stream.input_buf_size = buffer_samples
+        task.in_stream.auto_start = False  # or a read would quietly restart a stopped task, across a gap
+        task.control(constants.TaskMode.TASK_COMMIT)
+        self._read_back(task, channels)
+        return task
+
+    def _clear_task(self) -> None:
+        task, self._task = self._task, None
+        if task is not None:
+            with suppress(nidaqmx.errors.Error):  # clearing the task of an unplugged device fails, and frees it anyway
+                task.close()
+
+    def _read(self, enough_samples: int) -> Block:
+        stream = self._open_task.in_stream
+        samples = self._fetch(enough_samples)
+        if not samples.size:
+            raise DeviceError("the driver returned no samples; check the chassis and its cable")
+        count = len(self._sensors)  # the task's channels are in the order that they were added
+        return Block(samples[:count], samples[count:], age_samples=stream.avail_samp_per_chan)
+
     def _line(self, number: int) -> str:
         return f"{self._device.module}/ai{number}"
 
@@ -224,14 +260,19 @@ class Ni9234:
         task.timing.cfg_samp_clk_timing(RATE_HZ, sample_mode=constants.AcquisitionType.CONTINUOUS)
         task.control(constants.TaskMode.TASK_COMMIT)
         time.sleep(_SWITCHED_OFF_S)
-        self.close()
+        self._clear_task()
 
-    def _reserve_network_chassis(self) -> None:
-        """Reserve a network chassis, which forgets its host after a power or link loss. Never override another host."""
+    def _reserve_network_chassis(self) -> bool:
+        """Reserve the chassis if it is on the network, and say whether it is. Never override another host.
+
+        A network chassis forgets its host after a power or link loss, so this is done at every opening.
+        """
         name = self._device.chassis_name
-        if name in System.local().devices.device_names and Device(name).bus_type is constants.BusType.TCPIP:
-            Device(name).reserve_network_device(override_reservation=False)
-            Device(name).self_test_device()  # or it stays inaccessible after a lost link
+        if name not in System.local().devices.device_names or Device(name).bus_type is not constants.BusType.TCPIP:
+            return False
+        Device(name).reserve_network_device(override_reservation=False)
+        Device(name).self_test_device()  # or it stays inaccessible after a lost link
+        return True
 
     def _add_accelerometer(self, sensor: Sensor) -> nidaqmx.task.channels.AIChannel:
         channel: nidaqmx.task.channels.AIChannel = self._open_task.ai_channels.add_ai_accel_chan(
@@ -326,28 +367,27 @@ class Ni9234DigitalTrigger(Ni9234):
         while (samples := self._fetch(self._open_task.in_stream.avail_samp_per_chan or BLOCK_SAMPLES)).size:
             yield samples
 
-    def read(self, enough_samples: int = BLOCK_SAMPLES) -> Block:
-        with _translated():
-            task = self._open_task
-            gap = REARMING if self._ended else None
-            if self._ended:
-                task.stop()  # back to the committed state, so the excitation stays on
-                self._start()
-            fresh = self._fetch(BLOCK_SAMPLES)
-            held = np.hstack([self._held, fresh])
-            # Only a read shows the end. The driver's counters can change between one call and the next.
-            if fresh.shape[1] < BLOCK_SAMPLES and task.is_task_done():
-                self._ended = True
-            if not self._ended:
-                ready, self._held = held[:, : -self._trigger.window_samples], held[:, -self._trigger.window_samples :]
-                age = self._held.shape[1] + task.in_stream.avail_samp_per_chan
-                return Block(ready, np.zeros((1, ready.shape[1])), gap, age)
-            held = np.hstack([held, *self._last_samples()])
-            if held.shape[1] < self._trigger.window_samples:
-                raise DeviceError("samples around the digital trigger were lost; check the link to the chassis")
-            command = np.zeros(held.shape[1])
-            command[-self._trigger.window_samples :][: self._PULSE_SAMPLES] = self._PULSE_V
-            return Block(held, command[None], gap)
+    def _read(self, enough_samples: int) -> Block:
+        task = self._open_task
+        gap = REARMING if self._ended else None
+        if self._ended:
+            task.stop()  # back to the committed state, so the excitation stays on
+            self._start()
+        fresh = self._fetch(BLOCK_SAMPLES)
+        held = np.hstack([self._held, fresh])
+        # Only a read shows the end. The driver's counters can change between one call and the next.
+        if fresh.shape[1] < BLOCK_SAMPLES and task.is_task_done():
+            self._ended = True
+        if not self._ended:
+            ready, self._held = held[:, : -self._trigger.window_samples], held[:, -self._trigger.window_samples :]
+            age = self._held.shape[1] + task.in_stream.avail_samp_per_chan
+            return Block(ready, np.zeros((1, ready.shape[1])), gap, age)
+        held = np.hstack([held, *self._last_samples()])
+        if held.shape[1] < self._trigger.window_samples:
+            raise DeviceError("samples around the digital trigger were lost; check the link to the chassis")
+        command = np.zeros(held.shape[1])
+        command[-self._trigger.window_samples :][: self._PULSE_SAMPLES] = self._PULSE_V
+        return Block(held, command[None], gap)
 
 
 def ni9234(

@@ -1,7 +1,7 @@
 """Codes and enumerations are checked against the `nidaqmx` package's own."""
 
 import warnings
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
@@ -80,6 +80,45 @@ def test_a_network_chassis_is_reserved_without_overriding(ni):
     with device() as module:
         module.open()
     assert ni.calls("reserve") == [{"name": "cDAQ1", "override": 0}]
+
+
+@pytest.mark.parametrize("unreserve_error", [0, -201252])
+@pytest.mark.parametrize("trigger", [{}, DIGITAL], ids=["analog", "digital"])
+def test_a_network_chassis_is_released_on_a_clean_stop_and_kept_after_a_failure(ni, trigger, unreserve_error):
+    ni.set(network=1, unreserve_error=unreserve_error)
+    ni.do("fail -200279 0 0 0", "rest 5000")
+    with device(**trigger) as module:
+        module.open()
+        with pytest.raises(DeviceError, match="overflow"):
+            [module.read() for _ in range(2)]
+        module.close()
+        assert ni.calls("unreserve") == []
+        module.open()
+        module.read()
+        module.close()
+    assert ni.calls("unreserve") == [{"name": "cDAQ1", "running": 0}]
+
+
+@pytest.mark.parametrize("settings", [{}, {"network": 1, "commit_error": -50103}], ids=["on USB", "in use"])
+def test_no_other_chassis_is_released(ni, settings):
+    ni.set(**settings)
+    with device() as module, suppress(DeviceError):
+        module.open()
+    assert ni.calls("control")
+    assert ni.calls("unreserve") == []
+
+
+@pytest.mark.parametrize(("fixed_buffer", "buffer"), [(0, "10.00 s"), (1, "0.15 s"), (2, "0.15 s")])
+def test_the_digital_trigger_falls_back_to_the_default_buffer(ni, fixed_buffer, buffer):
+    ni.set(fixed_buffer=fixed_buffer)
+    ni.play(operation(trigger=DIGITAL))
+    with device(**DIGITAL) as module:
+        module.open()
+        assert module.facts()["buffer"] == buffer
+        cutter = Cutter(1, Trigger(**DIGITAL))
+        cuts = [cut for _ in range(6) for cut in cutter.feed(module.read())]
+    assert [cut.command for cut in cuts] == [Command.OPEN]
+    assert len(ni.calls("clear")) == len(ni.calls("create"))
 
 
 def test_a_network_chassis_is_self_tested_after_a_lost_link(ni):

@@ -12,11 +12,14 @@
  *                             LOST samples pass unseen
  *   short N | hang | crash    what the next read does
  * A sensor shows its bias dying away when a task follows one that switched its input off, or with the setting `bias`.
+ * With `stays_charged`, switching off does not drain the input, so a sensor shows it only when it is first powered.
+ * With `fixed_buffer`, a finite task refuses a buffer of its own: at once if that is 1, and at the commit if it is 2.
  * An input with no sensor shows none, or with `open_steps` a like step, as it rises to the compliance voltage.
  * The setting `empty` names an input with no sensor, which `loop_flag` lets the module report. With `all_or_none`, a
  * read past a finite task's end gives nothing; with `quiet_end`, it is short and has no error.
  * With no script left to follow, or with the setting `paced`, samples come in real time.
  */
+#include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -27,10 +30,15 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef _WIN32
+#define drand48() (rand() / (RAND_MAX + 1.0))
+#define pause() sleep(1)
+#endif
+
 enum { RATE = 25600, COLUMNS = 5, PFI = 4, FILTER_DELAY = 38, NOISES = 262139 };
 enum { AC = 10045, FINITE = 10178, RISING = 10280, COMMIT = 3, CURRENT_READ_POSITION = 10425 };
 enum { UNSUPPORTED = -200452, BAD_VALUE = -200077, NOT_RUNNING = -200983, PAST_END = -200278 };
-enum { LINK_LOST = -201390, STOPPED_BEFORE_DONE = 200010 };
+enum { LINK_LOST = -201390, WRONG_BUFFER = -200737, STOPPED_BEFORE_DONE = 200010 };
 
 typedef struct { char name[64]; int input, accelerometer, coupling; double limit, sensitivity, excitation; } Channel;
 
@@ -38,7 +46,7 @@ static struct {
     Channel channels[4];
     int count, running, mode, edge, pretrigger, relative_to, paced, bias[4], empty, all_or_none, quiet_end, asked_loop;
     double rate, due_s;
-    int64_t samples, acquired, end, powered;
+    int64_t samples, buffer, acquired, end, powered;
 } task;
 
 static struct {
@@ -80,17 +88,16 @@ static void enter(void) {
     if (world.script) fclose(world.script), fclose(world.calls), free(world.frames);
     memset(&world, 0, sizeof world);
     snprintf(world.folder, sizeof world.folder, "%s", folder);
-    world.script = fopen(path("script"), "r");
+    world.script = fopen(path("script"), "rb");
     fseek(world.script, setting("position", 0), SEEK_SET);
     world.calls = fopen(path("calls"), "a");
-    setvbuf(world.calls, NULL, _IOLBF, 0);
     world.fail_in = -1;
-    world.clock = getpid() * 7919L;
+    world.clock = getpid() * 7919LL;
     for (int i = 0; i < 4; i++) world.noise[i] = 0.02;
     for (int i = 0; i < NOISES; i++) noises[i] = sqrt(-2 * log(1 - drand48())) * cos(2 * M_PI * drand48());
 }
 
-#define record(...) (enter(), fprintf(world.calls, __VA_ARGS__), fputc('\n', world.calls), 0)
+#define record(...) (enter(), fprintf(world.calls, __VA_ARGS__), fputc('\n', world.calls), fflush(world.calls), 0)
 
 static void load(const char *name) {
     FILE *file = fopen(path(name), "rb");
@@ -121,9 +128,9 @@ static void follow_script(void) {
         if (sscanf(line, "cable %d %lf", &i, &volts) == 2)
             world.step_v[i] += volts - world.cable_v[i], world.cable_v[i] = volts;
         sscanf(line, "warn %d %d", &world.warning, &world.warnings);
-        sscanf(line, "rest %ld", &world.length);
+        sscanf(line, "rest %" SCNd64, &world.length);
         sscanf(line, "short %d", &world.shortened);
-        sscanf(line, "fail %d %ld %ld %d", &world.code, &world.fail_in, &world.lost, &world.refusals);
+        sscanf(line, "fail %d %" SCNd64 " %" SCNd64 " %d", &world.code, &world.fail_in, &world.lost, &world.refusals);
         if (!strcmp(line, "crash\n")) raise(SIGSEGV);
         while (!strcmp(line, "hang\n")) pause();
     }
@@ -193,7 +200,7 @@ int DAQmxReadAnalogF64(void *handle, int wanted, double timeout, int fill, doubl
     pace(got);
     for (int i = 0; i < edge_count; i++) {
         double time_s = seconds(CLOCK_REALTIME) - (task.paced ? (double)(got - edges[i]) / RATE : 0);
-        record("command pid=%d sample=%ld time_s=%.6f", getpid(), task.running ? world.delivered + edges[i] : -1, time_s);
+        record("command pid=%d sample=%" PRId64 " time_s=%.6f", getpid(), task.running ? world.delivered + edges[i] : -1, time_s);
     }
     if (task.running) world.delivered += got;
     *read = got;
@@ -232,7 +239,7 @@ int DAQmxCreateAIVoltageChan(void *handle, const char *name, const char *alias, 
 
 int DAQmxCfgSampClkTiming(void *handle, const char *source, double rate, int edge, int mode, uint64_t samples) {
     task.rate = setting("rate", rate), task.mode = mode, task.samples = samples;
-    return record("timing rate=%g mode=%d samples=%lu", rate, mode, samples);
+    return record("timing rate=%g mode=%d samples=%" PRIu64, rate, mode, samples);
 }
 
 int DAQmxCfgDigEdgeRefTrig(void *handle, const char *terminal, int edge, unsigned pretrigger) {
@@ -245,10 +252,13 @@ int DAQmxTaskControl(void *handle, int action) {
     record("control action=%d", action);
     if (setting("network", 0) && !world.reserved) return -201388;
     if (setting("network", 0) && world.link_lost) return -201003;
+    if (task.mode == FINITE && task.buffer && setting("fixed_buffer", 0)) return WRONG_BUFFER;
     task.empty = setting("empty", -1);
+    int stays_charged = setting("stays_charged", 0) && setting("charged", 0);
     for (int c = 0; c < task.count; c++) {
         int i = task.channels[c].input, powered = task.channels[c].accelerometer;
-        task.bias[i] = powered && (world.off[i] || setting("bias", 0)) && (!is_dead(i) || setting("open_steps", 0));
+        int drained = (world.off[i] && !stays_charged) || setting("bias", 0);
+        task.bias[i] = powered && drained && (!is_dead(i) || setting("open_steps", 0));
         world.off[i] = !powered;
     }
     if (world.fail_in < 0 && world.refusals > 0) return world.refusals--, -201003;
@@ -260,6 +270,8 @@ int DAQmxStartTask(void *handle) {
         step(frame);
         if (is_command(frame)) record("command pid=%d sample=-1 time_s=%.6f", getpid(), seconds(CLOCK_REALTIME));
     }
+    FILE *charged = fopen(path("charged"), "w"); /* a setting, since the charge outlasts the process */
+    if (charged) fputs("1", charged), fclose(charged);
     task.running = 1, task.acquired = task.end = 0, task.due_s = seconds(CLOCK_MONOTONIC);
     task.paced = setting("paced", 0), task.all_or_none = setting("all_or_none", 0), task.quiet_end = setting("quiet_end", 0);
     return record("start");
@@ -284,6 +296,11 @@ int DAQmxReserveNetworkDevice(const char *name, uint32_t override) {
     int status = setting("reserve_error", 0);
     world.reserved = !status;
     return status;
+}
+
+int DAQmxUnreserveNetworkDevice(const char *name) {
+    record("unreserve name=%s running=%d", name, task.running);
+    return world.reserved = 0, setting("unreserve_error", 0);
 }
 
 int DAQmxSelfTestDevice(const char *name) { return record("self_test name=%s", name), world.link_lost = 0; }
@@ -370,7 +387,16 @@ int DAQmxGetTimingAttribute(void *handle, int attribute, ...) {
 
 int DAQmxSetBufferAttribute(void *handle, int attribute, ...) {
     ARGUMENTS;
-    return attribute == 0x186C ? record("buffer samples=%u", va_arg(arguments, uint32_t)) : UNSUPPORTED;
+    if (attribute != 0x186C) return UNSUPPORTED;
+    if (task.mode == FINITE && setting("fixed_buffer", 0) == 1) return WRONG_BUFFER;
+    task.buffer = va_arg(arguments, uint32_t);
+    return record("buffer samples=%" PRId64, task.buffer);
+}
+
+int DAQmxGetBufferAttribute(void *handle, int attribute, ...) {
+    ARGUMENTS;
+    if (attribute == 0x186C) GIVE(uint32_t, task.buffer ? task.buffer : task.samples);
+    return UNSUPPORTED;
 }
 
 int DAQmxSetReadAttribute(void *handle, int attribute, ...) {

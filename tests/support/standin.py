@@ -23,6 +23,14 @@ def build(folder):
     return library
 
 
+def build_for_windows(folder):
+    library = folder / "nicai_utf8.dll"
+    source = Path(__file__).with_name("standin.c")
+    flags = ["-O2", "-shared", "-static"]
+    subprocess.run(["x86_64-w64-mingw32-gcc", *flags, "-o", library, source, "-lpthread"], check=True)
+    return library
+
+
 def frames(*sensors_g, commands=(0,), samples=10_240):
     """Vibration from a tenth of a second in, and a command pulse at each of `commands`, counted from there."""
     rows = np.zeros((LEAD_SAMPLES + samples, 5), dtype=np.float32)
