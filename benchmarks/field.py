@@ -12,7 +12,7 @@ import numpy as np
 from daqmon_models.conditions import Conditions
 from daqmon_models.settings import HEALTHY, Settings
 from daqmon_models.signal.screening import rest_noise_g
-from daqmon_models.training.fitting import Pole, train_poles
+from daqmon_models.training.fitting import Row, train_sensor
 from daqmon_models.waveform import Waveform
 
 THERMOMETER_ERROR_C = 2.0  # the cabinet is not quite the mechanism
@@ -61,10 +61,8 @@ class Site:
 
 
 def trained(operations, inherited=()):
-    dataset = {}
-    for number, (label, waveform) in enumerate(operations):
-        dataset.setdefault(label, {})[f"{label} {number}"] = waveform
-    return train_poles([Pole(dataset)], Settings(), inherited=inherited)[0][0]
+    rows = [Row(label, f"{label} {number}", [waveform]) for number, (label, waveform) in enumerate(operations)]
+    return train_sensor(rows, Settings(), inherited)[0]
 
 
 def year_records(generator, design, full_rig, severity, history=0, healthy_tests=HEALTHY_TESTS, each_fault=8):

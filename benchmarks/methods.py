@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks.common import table
 from daqmon.base.parallel import parallel_map
+from daqmon.commissioning.evaluation import TrialOutcome, rates
 from daqmon_drivers.sim.mechanism import CONDITIONS, PUBLISHED_FAULTS, Mechanism
 from daqmon_models.settings import DEFAULT_METHOD, METHODS, Settings
-from daqmon_models.training.evaluation import TrialOutcome, rates
 from daqmon_models.waveform import Waveform
 from tests.support.signals import dataset, made, train
 

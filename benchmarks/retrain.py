@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.common import table
 from daqmon.archive import database, events, labels, verdicts
+from daqmon.commissioning.stored_models import load_model
 from daqmon.domain.assessing import assess
-from daqmon.workflows.stored_models import load_model
 from tests.support.processes import daqmon
 from tests.support.signals import capture, made
 

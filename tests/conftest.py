@@ -61,8 +61,8 @@ def library(tmp_path_factory):
 @pytest.fixture
 def _short_review(monkeypatch):
     """Shorten a build's review, whose trials take most of its time, for tests of what a model learns."""
-    monkeypatch.setattr("daqmon.workflows.model_review.held_out", lambda *_: ({}, False))
-    monkeypatch.setattr("daqmon.workflows.model_review.repeatability", lambda *_: [])
+    monkeypatch.setattr("daqmon.commissioning.review.held_out", lambda *_: ({}, False))
+    monkeypatch.setattr("daqmon.commissioning.review.repeatability", lambda *_: [])
 
 
 @pytest.fixture

@@ -25,10 +25,11 @@ from daqmon.cli.output import (
 from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from daqmon.domain.capture import Capture, Kind
+    from daqmon.commissioning.evaluation import Rate
+    from daqmon.commissioning.rows import CaptureRow
+    from daqmon.domain.capture import Kind
     from daqmon.files.conditions import ConditionsTable
     from daqmon_models.settings import Settings
-    from daqmon_models.training.evaluation import Rate
 
 
 def _settings(
@@ -52,11 +53,11 @@ def _kind(word: str | None) -> Kind | None:
     return Kind(word) if word else None
 
 
-def _captures(
+def _rows(
     dataset: Path, read: ReadOptions, settings: Settings, conditions_file: Path | None, kind: str | None
-) -> dict[str, dict[str, Capture]]:
+) -> list[CaptureRow]:
+    from daqmon.commissioning.rows import dataset_rows, with_later_samples
     from daqmon.files.dataset import read_dataset
-    from daqmon.workflows.training import with_later_samples
     from daqmon_models.settings import HEALTHY
 
     read = replace(read, window_ms=settings.window_ms)
@@ -64,7 +65,7 @@ def _captures(
     found.captures[HEALTHY] |= with_later_samples(dataset, found.captures[HEALTHY], read)
     for name, why in found.unreadable.items():
         echo_error(f"skipped {name}: {why}")
-    return found.captures
+    return dataset_rows(found.captures)
 
 
 _range_option = click.option(
@@ -105,18 +106,17 @@ def train(
     DATASET has one folder for each label. normal/ holds the healthy ones, and is enough by itself.
     """
     from daqmon.base.parallel import parallel_map
+    from daqmon.commissioning.training import read_sister, train_model
     from daqmon.files.model_file import model_document
-    from daqmon.workflows.training import sister_examples, train_model
 
     settings = _settings(config_file, method, range_c, read)
-    inherited = [example for sister in sisters for example in sister_examples(sister)]
+    sister_models = [read_sister(path) for path in sisters]
     with atomic_write(out) as draft:
-        trained = train_model(
-            _captures(dataset, read, settings, conditions_file, kind), settings, parallel_map, inherited=inherited
-        )
-        draft.write_text(model_document(trained.model))
-    echo_training_remarks(trained.left_out, trained.notes)
-    echo(f"wrote {out}: {trained.model.summary}")
+        rows = _rows(dataset, read, settings, conditions_file, kind)
+        model, remarks = train_model(rows, settings, parallel_map, sisters=sister_models)
+        draft.write_text(model_document(model), encoding="utf-8")
+    echo_training_remarks(remarks.left_out_by_name, remarks.notes)
+    echo(f"wrote {out}: {model.summary}")
 
 
 @click.command()
@@ -184,31 +184,31 @@ def features(
     Features are measured against healthy records: those of a DATASET as `train` reads it, or those of --model.
     """
     from daqmon.base.parallel import parallel_map
+    from daqmon.commissioning.rows import CaptureRow
+    from daqmon.commissioning.training import train_model
     from daqmon.files.captures import read_capture
     from daqmon.files.dataset import expand_folders
     from daqmon.files.model_file import read_model
     from daqmon.workflows.feature_table import write_feature_table
-    from daqmon.workflows.training import train_model
     from daqmon_models.settings import HEALTHY
 
     if model_file:
-        model, captures = read_model(model_file), dict[str, dict[str, "Capture"]]()
+        model, rows = read_model(model_file), []
         for path in expand_folders(recordings):
             with error_prefix(path):
-                captures.setdefault("", {})[str(path)] = read_capture(
-                    path, read, model, kind=_kind(kind) or model.main_kind
-                )
+                capture = read_capture(path, read, model, kind=_kind(kind) or model.main_kind)
+            rows.append(CaptureRow.of("", str(path), capture))
     elif len(recordings) > 1 or not recordings[0].is_dir():
         raise click.UsageError("give one DATASET folder, or --model with the recordings")
     else:
         settings = _settings(config_file, method, None, read)
-        captures = _captures(recordings[0], read, settings, None, kind)
-        model = train_model({HEALTHY: captures[HEALTHY]}, settings, parallel_map).model
+        rows = _rows(recordings[0], read, settings, None, kind)
+        model, _ = train_model([row for row in rows if row.label == HEALTHY], settings, parallel_map)
     if out is None:
-        write_feature_table(captures, model, sys.stdout)
+        write_feature_table(rows, model, sys.stdout)
         return
     with atomic_write(out) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        write_feature_table(captures, model, file)
+        write_feature_table(rows, model, file)
     echo(f"wrote {out}")
 
 
@@ -217,7 +217,7 @@ def features(
 @click.option("--method", "methods", metavar="NAME", multiple=True, help="Repeat it, or give 'all', to compare.")
 @click.option("--trials", type=click.IntRange(1, 1_000), default=5, help="Random splits.")
 @click.option(
-    "--train", "training_records", type=click.IntRange(10, 1_000), default=20, help="Records a label, at most."
+    "--train", "training_records", type=click.IntRange(5, 1_000), default=20, help="Records a label, at most."
 )
 @click.option("--by-group", is_flag=True, help="Hold out each subfolder of the labels in turn, not random records.")
 @options.kind
@@ -243,20 +243,19 @@ def evaluate(
 
     Each trial is run again with each fault in turn kept from training, as the unseen one.
     """
-    from daqmon.workflows.evaluation import dataset_splits, run_trials
+    from daqmon.commissioning.evaluation import confusion, rates, run_trials, splits
     from daqmon_models.settings import METHODS
-    from daqmon_models.training.evaluation import confusion, rates
 
     names = METHODS if "all" in map(str.lower, methods) else dict.fromkeys(methods)
     compared = [_settings(config_file, name, range_c, read) for name in names or [""]]
-    captures = _captures(dataset, read, compared[0], conditions_file, kind)
-    splits = dataset_splits(captures, trials, training_records, by_group)
+    rows = _rows(dataset, read, compared[0], conditions_file, kind)
+    planned = list(splits(rows, trials, training_records, by_group))
     figures: dict[str, dict[str, Rate | None]] = {}
     for settings in compared:
-        outcomes, skipped = run_trials(captures, splits, settings)
+        outcomes, skipped = run_trials(planned, settings)
         if skipped:
-            echo_error(f"{settings.method}: {len(skipped)} of {len(splits)} trials could not be trained: {skipped[0]}")
-        if len(skipped) == len(splits):
+            echo_error(f"{settings.method}: {len(skipped)} of {len(planned)} trials could not be trained: {skipped[0]}")
+        if len(skipped) == len(planned):
             raise SystemExit(1)
         figures[settings.method] = found = rates(outcomes)
         if as_json:
@@ -267,5 +266,5 @@ def evaluate(
             echo_confusion(confusion(outcomes))
             echo()
     if not as_json:
-        rows = ([name.replace("_", " "), *(one[name] for one in figures.values())] for name in found)
-        echo_table(["percent (95% interval)", *figures], rows)
+        lines = ([name.replace("_", " "), *(one[name] for one in figures.values())] for name in found)
+        echo_table(["percent (95% interval)", *figures], lines)

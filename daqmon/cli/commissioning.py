@@ -62,7 +62,7 @@ def baseline() -> None:
 @options.state_and_config
 def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, method: str | None, author: str) -> None:
     """Build a model from archived operations, for approval."""
-    from daqmon.workflows.commissioning import build_baseline
+    from daqmon.commissioning.build import build_baseline
     from daqmon.workflows.migration import opened_for_change
 
     with opened_for_change(state_dir) as db:
@@ -80,7 +80,7 @@ def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, m
 @options.change
 def new(db: Connection, reason: str, sensor_names: tuple[str, ...], author: str) -> Iterator[str]:
     """Retire the model and start learning again, keeping the history and the known faults."""
-    from daqmon.workflows.commissioning import begin_baseline
+    from daqmon.commissioning.build import begin_baseline
 
     baseline_id, version = begin_baseline(db, author, reason, sensor_names)
     if version:
@@ -100,12 +100,12 @@ def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: 
     It keeps the active model's settings, apart from those that the configuration states. A sister is another
     breaker of the same design, and its model file comes from `daqmon model save`.
     """
-    from daqmon.workflows import commissioning
+    from daqmon.commissioning import build
     from daqmon.workflows.migration import opened_for_change
 
     stated = config.model.model_dump(exclude_unset=True)
     with opened_for_change(state_dir) as db:
-        version = commissioning.retrain(
+        version = build.retrain(
             db, lambda old: options.with_settings(old.model_copy(update=stated), method=method), author, sisters
         )
         _echo_review(db, version)
@@ -199,7 +199,7 @@ def codes(db: Connection) -> None:
 @options.state
 def add(state_dir: Path, file: Path, author: str) -> None:
     """Take in a file from `daqmon train`, for approval."""
-    from daqmon.workflows.commissioning import adopt
+    from daqmon.commissioning.build import adopt
     from daqmon.workflows.migration import opened_for_change
 
     with opened_for_change(state_dir) as db:

@@ -172,7 +172,7 @@ def recompute(db: Connection, event_ids: tuple[int, ...], version: int | None) -
 
     Nothing is changed. Exits 1 if any comes out differently.
     """
-    from daqmon.workflows.stored_models import recomputed
+    from daqmon.commissioning.stored_models import recomputed
 
     differs = False
     for event, again in recomputed(db, event_ids, version):

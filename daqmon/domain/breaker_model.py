@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from daqmon_models.sensor_model import SensorModel
 
 Parts = tuple["SensorModel | None", ...]  # one for each sensor, or none at all
-_KINDS = (Kind.OPENING, Kind.CLOSING)
+LEARNED_KINDS = (Kind.OPENING, Kind.CLOSING)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class BreakerModel:
     @property
     def summary(self) -> str:
         learned = []
-        for kind in filter(self.judges, _KINDS):
+        for kind in filter(self.judges, LEARNED_KINDS):
             counts: dict[str, int] = {}
             for part in filter(None, self._parts(kind)):
                 counts |= {label: max(count, counts.get(label, 0)) for label, count in part.records.items()}
@@ -86,7 +86,7 @@ class BreakerModel:
         """Every labelled fault that it knows. Poles share theirs, so each is given once."""
         found = {
             (kind, example.origin, example.signature.tobytes()): Example(example, kind, self.simulated)
-            for kind in _KINDS
+            for kind in LEARNED_KINDS
             for part in filter(None, self._parts(kind))
             for example in part.examples
         }
@@ -117,7 +117,7 @@ class BreakerModel:
         known = self.sensors
         if len(known) == len(sensors):
             # A sensor with no part has been replaced, and may be set up in any way.
-            learned = [any(self.part(i, kind) for kind in _KINDS) for i in range(len(known))]
+            learned = [any(self.part(i, kind) for kind in LEARNED_KINDS) for i in range(len(known))]
             known = tuple(was if kept else now for was, now, kept in zip(known, sensors, learned, strict=True))
         difference = setup_difference(known, sensors)
         return difference and f"the model is for another sensor set-up: {difference}"

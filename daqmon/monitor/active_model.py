@@ -11,6 +11,8 @@ from pathlib import Path
 from daqmon.archive import baselines, model_versions, verdicts
 from daqmon.archive.database import Db, is_damage
 from daqmon.base.errors import DaqmonError
+from daqmon.commissioning.stored_models import refit_stored
+from daqmon.commissioning.timing import earlier_parts
 from daqmon.config import Config
 from daqmon.domain.assessing import changed_sensors, for_these_sensors, sensors_learning
 from daqmon.domain.assessment import learning
@@ -24,8 +26,6 @@ from daqmon.monitor.messages import AlarmChange
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.status_file import ModelState, ModelStatus
-from daqmon.workflows.baseline_change import earlier_parts
-from daqmon.workflows.refitting import refit_stored
 from daqmon_models.signal.decomposition import never_compile
 
 

@@ -11,7 +11,7 @@ from daqmon.rig.simulator_requests import Mailbox
 from daqmon_drivers.sim.device import SimulatedDevice
 from daqmon_drivers.sim.mechanism import Mechanism, records
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY
-from daqmon_models.training.fitting import Pole, train_poles
+from daqmon_models.training.fitting import Row, train_poles
 from daqmon_models.waveform import Waveform
 
 # The default script's other faults are left out, so that they show as `new_fault`.
@@ -28,13 +28,21 @@ def bench_model(config: Config) -> BreakerModel:
     """Train a model on simulated healthy openings and two simulated faults."""
     rng = np.random.default_rng([config.simulator.seed, 3])
 
-    def examples(pole: int, label: str) -> dict[str, Waveform]:
+    def examples(pole: int, label: str) -> list[Waveform]:
         mechanism = Mechanism.healthy(config.simulator.seed, pole, config.simulator.sister)
-        made = records(mechanism, label, ADVISED_HEALTHY_RECORDS, rng)
-        return {f"simulated {label} example {number + 1}": Waveform(samples) for number, samples in enumerate(made)}
+        return [Waveform(samples) for samples in records(mechanism, label, ADVISED_HEALTHY_RECORDS, rng)]
 
     poles = range(len(config.sensor))
-    models, _ = train_poles([Pole({label: examples(pole, label) for label in _KNOWN}) for pole in poles], config.model)
+    made = {(pole, label): examples(pole, label) for pole in poles for label in _KNOWN}
+    rows = [
+        Row(label, f"simulated {label} example {number + 1}", [made[pole, label][number] for pole in poles])
+        for label in _KNOWN
+        for number in range(ADVISED_HEALTHY_RECORDS)
+    ]
+    models, _ = train_poles(rows, dict.fromkeys(poles, ""), config.model)
     return BreakerModel(
-        sensors=sensor_setups(config), openings=tuple(models), rest_noise_g=(None,) * len(poles), simulated=True
+        sensors=sensor_setups(config),
+        openings=tuple(models.values()),
+        rest_noise_g=(None,) * len(poles),
+        simulated=True,
     )

@@ -2,23 +2,22 @@
 
 import csv
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import TextIO
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import parallel_map
+from daqmon.commissioning.rows import CaptureRow
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture
 from daqmon.files.event_list import escape_formula
-from daqmon.workflows.training import Captures
 
 
-def write_feature_table(captures: Captures, model: BreakerModel, file: TextIO) -> None:
+def write_feature_table(rows: Sequence[CaptureRow], model: BreakerModel, file: TextIO) -> None:
     """Write a CSV row for each capture, with its name and label. A feature that cannot be measured is left empty."""
     parts = {index: part for index in range(len(model.sensors)) if (part := model.part(index, model.main_kind))}
     prefixes = {index: f"{model.sensors[index].name} " if len(model.sensors) > 1 else "" for index in parts}
-    labelled = [(name, label, capture) for label, members in captures.items() for name, capture in members.items()]
-    _require_one_kind({name: capture for name, _, capture in labelled}, model)
+    _require_one_kind(rows, model)
 
     def cells(capture: Capture) -> list[str]:
         values = [value for index, part in parts.items() for value in part.features(capture.waveforms[index])]
@@ -27,14 +26,14 @@ def write_feature_table(captures: Captures, model: BreakerModel, file: TextIO) -
     writer = csv.writer(file)
     columns = [escape_formula(prefixes[index] + name) for index, part in parts.items() for name in part.feature_names]
     writer.writerow(["file", "label", *columns])
-    for (name, label, _), row in zip(
-        labelled, parallel_map(cells, [one for *_, one in labelled], "measuring"), strict=True
-    ):
-        writer.writerow([escape_formula(name), escape_formula(label), *row])
+    measured = parallel_map(cells, [row.capture for row in rows], "measuring")
+    for row, values in zip(rows, measured, strict=True):
+        writer.writerow([escape_formula(row.name), escape_formula(row.label), *values])
 
 
-def _require_one_kind(captures: Mapping[str, Capture], model: BreakerModel) -> None:
-    for name, capture in captures.items():
+def _require_one_kind(rows: Sequence[CaptureRow], model: BreakerModel) -> None:
+    for row in rows:
+        name, capture = row.name, row.capture
         if refusal := model.refusal(capture.context.sensors, capture.context.source):
             raise DaqmonError(f"{name}: {refusal}")
         if capture.context.command not in (model.main_kind, None):

@@ -17,7 +17,7 @@ def migrate(state_dir: Path) -> Path | None:
     with database.opened(state_dir, "rw") as db, progress("refitting the models") as report:
         versions = model_versions.of_older_formats(db)
         for done, version in enumerate(versions):
-            from daqmon.workflows.refitting import refit_stored  # slow to load, and seldom needed
+            from daqmon.commissioning.stored_models import refit_stored  # slow to load, and seldom needed
 
             report(done, len(versions))
             refit_stored(db, version)

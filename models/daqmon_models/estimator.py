@@ -21,7 +21,7 @@ from daqmon_models.settings import HEALTHY, POSSIBLE_C, Settings
 from daqmon_models.signal.resampling import WHOLE_BAND_RATE_HZ, checked_rate_hz, require_length, resampled
 from daqmon_models.signal.screening import pinned_level
 from daqmon_models.training import model_file
-from daqmon_models.training.fitting import Pole, train_poles
+from daqmon_models.training.fitting import Row, train_sensor
 from daqmon_models.waveform import Waveform
 
 # For each record, a `Conditions` or a dict; or one column for each condition, as in a dict of arrays or a DataFrame.
@@ -90,12 +90,10 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"y must hold text labels, with {HEALTHY!r} for the healthy records")
         if unclear := [one for one in labels if one != HEALTHY and one.strip().lower() in ("", HEALTHY, "healthy")]:
             raise ValueError(f"{unclear[0]!r} is no fault's name; label the healthy records {HEALTHY!r}")
-        dataset: dict[str, dict[str, Waveform]] = {}
-        for index, (label, waveform) in enumerate(zip(labels, waveforms, strict=True)):
-            dataset.setdefault(str(label), {})[f"record {index}"] = waveform
-        [model], remarks = train_poles([Pole(dataset)], settings)
+        rows = [Row(str(label), f"record {index}", [waveforms[index]]) for index, label in enumerate(labels)]
+        model, remarks = train_sensor(rows, settings)
         self._adopt(model, records.shape[1])
-        self.left_out_, self.notes_ = remarks.left_out, remarks.notes
+        self.left_out_, self.notes_ = remarks.left_out_by_name, remarks.notes
         return self
 
     def predict(

@@ -4,9 +4,10 @@ import pytest
 
 from daqmon.archive import database, events, verdicts
 from daqmon.base.errors import DaqmonError
+from daqmon.commissioning.rows import CaptureRow
+from daqmon.commissioning.training import train_model
 from daqmon.domain.assessing import assess
 from daqmon.files.model_file import model_document
-from daqmon.workflows.training import train_model
 from daqmon_models.settings import Settings
 from tests.support.processes import daqmon
 from tests.support.signals import capture, made
@@ -15,13 +16,13 @@ SIMULATED = {"source": "simulated", "simulated": True}
 [FIELD_CAPTURE] = (capture(signal) for signal in made("normal", 1, seed=4))
 
 
-def named(**context):
-    return {f"record {n}": capture(signal, **context) for n, signal in enumerate(made("normal", 10))}
+def healthy_rows(**context):
+    return [CaptureRow.of("normal", "a record", capture(signal, **context)) for signal in made("normal", 10)]
 
 
 @pytest.fixture(scope="module")
 def simulated_model():
-    return train_model({"normal": named(**SIMULATED)}, Settings()).model
+    return train_model(healthy_rows(**SIMULATED), Settings())[0]
 
 
 @pytest.fixture
@@ -33,7 +34,9 @@ def field_archive(tmp_path):
 
 def test_one_simulated_record_among_real_ones_stops_the_training():
     with pytest.raises(DaqmonError, match="simulated data never enters a field model"):
-        train_model({"normal": named(), "jam": {"bench": capture(*made("core_jam", 1), **SIMULATED)}}, Settings())
+        train_model(
+            [*healthy_rows(), CaptureRow.of("jam", "bench", capture(*made("core_jam", 1), **SIMULATED))], Settings()
+        )
 
 
 def test_a_simulated_model_judges_no_field_capture(simulated_model):

@@ -11,7 +11,7 @@ from daqmon.domain.channel import COMMAND_CHANNEL, Channel
 from daqmon_drivers.sim.mechanism import NOISE_G, Mechanism, records
 from daqmon_models import BreakerClassifier
 from daqmon_models.settings import Settings
-from daqmon_models.training.fitting import Pole, train_poles
+from daqmon_models.training.fitting import Row, train_sensor
 from daqmon_models.waveform import Waveform
 
 RATE_HZ = 25_600
@@ -43,8 +43,9 @@ def dataset(**signals):
 
 def train(labelled, settings):
     """One sensor's classifier, with what training had to say."""
-    [model], remarks = train_poles([Pole(labelled)], settings)
-    return SimpleNamespace(model=BreakerClassifier.of(model), left_out=remarks.left_out, notes=remarks.notes)
+    rows = [Row(label, name, [one]) for label, some in labelled.items() for name, one in some.items()]
+    model, remarks = train_sensor(rows, settings)
+    return SimpleNamespace(model=BreakerClassifier.of(model), left_out=remarks.left_out_by_name, notes=remarks.notes)
 
 
 @cache

@@ -1,5 +1,6 @@
-"""From the labelled records of one kind of operation to a model for each pole."""
+"""From the labelled rows of one kind of operation to a model for each pole."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -28,7 +29,6 @@ from daqmon_models.training.outliers import GROUP_SHARE, find_outliers
 from daqmon_models.training.window import needed_window_ms
 from daqmon_models.waveform import Waveform
 
-Dataset = Mapping[str, Mapping[str, Waveform]]  # by label, then by a name to show, unique across labels
 Each = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]  # maps work over items, perhaps on many cores
 
 # A model file keeps this many waveforms of a label, evenly spaced. Every record of a fault still becomes an example.
@@ -38,180 +38,216 @@ _MOST_DELAY_SCATTER_MS = 2.0  # a standard deviation. A healthy year outdoors gi
 _MOST_LISTED = 30
 
 
-@dataclass(frozen=True)
-class ExampleSource:
-    """Where a labelled record came from."""
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One labelled operation. Rows are told apart by identity, so two may have the same name."""
 
-    origin: str
+    label: str
+    name: str  # to show
+    waveforms: Sequence[Waveform]  # one for each pole
+    # The poles that its label counts for. None means all for a healthy row, and the abnormal ones for a fault.
+    poles: frozenset[int] | None = None
+    # A fault's example keeps these.
+    origin: str = ""  # such as "event 22 on CB7"; by default its name
+    breaker: str = ""
     note: str = ""
     digest: str = ""
-    breaker: str = ""
-    pinned: bool = False  # whether its poles were named, rather than left to be the abnormal ones
 
-
-@dataclass(frozen=True)
-class Pole:
-    """What training is given for one sensor."""
-
-    dataset: Dataset
-    prefix: str = ""  # of what is said about it
-    kept: SensorModel | None = None  # a model that is to learn no more than the other poles' examples
+    def counts_for(self, pole: int) -> bool:
+        return self.poles is None or pole in self.poles
 
 
 @dataclass
 class Remarks:
-    """What training has to say about the records."""
+    """What training has to say about the rows."""
 
-    left_out: dict[str, str] = field(default_factory=dict)  # why, by record name
+    left_out: dict[Row, str] = field(default_factory=dict)  # why
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
+    @property
+    def left_out_by_name(self) -> dict[str, str]:
+        return {row.name: why for row, why in self.left_out.items()}
+
 
 @dataclass(frozen=True)
 class _Measured:
     """One pole's view of one labelled fault."""
 
-    label: str
+    waveform: Waveform
     signature: Floats
     lines: Floats
     abnormal: bool
+
+
+_Records = dict[Row, Waveform]  # one pole's part of some rows
 
 
 def one_by_one(work: Callable[[Any], Any], items: Sequence[Any], _description: str) -> list[Any]:
     return list(map(work, items))
 
 
+def fit_healthy(
+    waveforms: Sequence[Waveform], settings: Settings, each: Each = one_by_one, shares_coil: bool = False
+) -> SensorModel:
+    """The model of one or more records that are all taken as healthy. None is screened, and none is left out."""
+    return _fitted(waveforms, settings, each, shares_coil)[0]
+
+
+def _fitted(
+    waveforms: Sequence[Waveform], settings: Settings, each: Each, shares_coil: bool
+) -> tuple[SensorModel, list[CleanedRecord]]:
+    timed = all(waveform.timed for waveform in waveforms)
+    waveforms = [replace(_in_window(waveform, settings), timed=timed) for waveform in waveforms]
+    records = each(CleanedRecord.of, waveforms, "cleaning")
+    reference = replace(Reference.fit(records, settings), shares_coil=shares_coil)
+    return SensorModel(reference, {HEALTHY: waveforms}, {HEALTHY: len(waveforms)}), records
+
+
+def train_sensor(
+    rows: Sequence[Row], settings: Settings, inherited: Sequence[FaultExample] = ()
+) -> tuple[SensorModel, Remarks]:
+    """The model of rows that have one waveform each."""
+    models, remarks = train_poles(rows, {0: ""}, settings, inherited=inherited)
+    return models[0], remarks
+
+
 def train_poles(
-    poles: Sequence[Pole],
+    rows: Sequence[Row],
+    prefixes: Mapping[int, str],
     settings: Settings,
     each: Each = one_by_one,
-    sources: Mapping[str, ExampleSource] | None = None,
+    *,
+    kept: Mapping[int, SensorModel] | None = None,
     inherited: Sequence[FaultExample] = (),
     approved: bool = False,
-) -> tuple[list[SensorModel], Remarks]:
-    """A model for each pole. A record that is left out on one is left out on all, and an example from one serves all.
+) -> tuple[dict[int, SensorModel], Remarks]:
+    """A model for each pole. A row that is left out on one is left out on all, and an example from one serves all.
 
-    `approved` says that a person has already accepted these healthy records, so that none is questioned.
+    `prefixes` names the poles to train, each with the text that begins any remark on it. A model in `kept` learns no
+    more than the examples. `approved` says that a person has accepted the healthy rows, so that none is questioned.
     """
-    remarks, poles = Remarks(), [_in_window(pole, settings) for pole in poles]
-    for pole in poles:
-        remarks.left_out = _unusable(pole) | remarks.left_out
-    models = _healthy_models(poles, settings, each, remarks, approved)
-    measured = [_measured_faults(pole, model, each, remarks) for pole, model in zip(poles, models, strict=True)]
+    kept, remarks = kept or {}, Remarks()
+    _check_labels(rows)
+    records = {pole: _records_of(pole, rows, settings) for pole in prefixes}
+    for pole, prefix in prefixes.items():
+        for row, why in _unusable(records[pole]).items():
+            remarks.left_out.setdefault(row, prefix + why)
 
-    # A label goes to the poles that were abnormal, or to all if none was.
-    abnormal = {name for faults in measured for name, fault in faults.items() if fault.abnormal}
+    to_fit = {pole: own for pole, own in records.items() if pole not in kept}
+    fitted = _healthy_models(to_fit, prefixes, settings, each, remarks, approved)
+    models = {pole: kept.get(pole) or fitted[pole] for pole in prefixes}
+    measured = {pole: _measured_faults(models[pole], records[pole], each, remarks) for pole in prefixes}
+
+    # A label that names no poles goes to those that were abnormal, or to all if none was.
+    abnormal = {row for faults in measured.values() for row, fault in faults.items() if fault.abnormal}
     examples = list(inherited)
-    for index, (pole, faults) in enumerate(zip(poles, measured, strict=True)):
-        own = {}
-        for name, fault in faults.items():
-            source = (sources or {}).get(name, ExampleSource(name))
-            if fault.abnormal or source.pinned or name not in abnormal:
-                own[name] = fault
-                about = (source.origin, source.breaker, source.note, source.digest)
-                examples.append(FaultExample(fault.label, fault.signature, *about, rough=not fault.abnormal))
-        if pole.kept is None:
-            models[index] = _with_faults(pole, models[index], own, remarks)
+    for pole, faults in measured.items():
+        own = {row: one for row, one in faults.items() if one.abnormal or row.poles is not None or row not in abnormal}
+        examples += [_example(row, fault) for row, fault in own.items()]
+        if pole not in kept:
+            models[pole] = _with_faults(models[pole], own, prefixes[pole], remarks)
 
     taught = {example.fault for example in examples}
-    for label in sorted({label for pole in poles for label in pole.dataset} - {HEALTHY} - taught):
+    for label in sorted({row.label for row in rows} - {HEALTHY} - taught):
         remarks.note(f"{label} has no usable record, so the model does not know it")
-    return [replace(model, examples=tuple(examples)) for model in models], remarks
+    return {pole: replace(model, examples=tuple(examples)) for pole, model in models.items()}, remarks
 
 
-def _in_window(pole: Pole, settings: Settings) -> Pole:
-    """The pole with each record taken to the model's window, whatever window it was captured with."""
-    length = samples_in(settings.window_ms)
-    dataset = {
-        label: {name: replace(one, window_samples=length) for name, one in records.items()}
-        for label, records in pole.dataset.items()
-    }
-    return replace(pole, dataset=dataset)
-
-
-def _unusable(pole: Pole) -> dict[str, str]:
-    left_out = {}
-    for label, records in sorted(pole.dataset.items()):
+def _check_labels(rows: Sequence[Row]) -> None:
+    for label, count in Counter(row.label for row in rows).items():
         if label in RESERVED_LABELS:
             raise TrainingError(f"{label!r} is a word that verdicts use, so it cannot be a label")
-        if len(records) > MOST_RECORDS_A_CLASS:
-            raise TrainingError(f"{label} has {len(records)} records; the limit is {MOST_RECORDS_A_CLASS} a label")
-        first_with: dict[bytes, str] = {}
-        for name, waveform in records.items():
-            flaw = screen(waveform)
-            # A fault may clip every time that it occurs, and is then known by what clipping leaves.
-            if flaw and (label == HEALTHY or flaw_of(waveform) is not Flaw.CLIPPED):
-                left_out[name] = f"no movement: {flaw.reason}" if flaw.fault else str(flaw.reason)
-            elif waveform.timed and still_ringing(waveform):
-                left_out[name] = "an earlier movement still rings at the command"
-            # A copy would vouch for its original when that is left out, and draw the boundary too tight.
-            elif (original := first_with.setdefault(waveform.window.tobytes(), name)) != name:
-                left_out[name] = f"a copy of {original}"
-    return {name: pole.prefix + why for name, why in left_out.items()}
+        if count > MOST_RECORDS_A_CLASS:
+            raise TrainingError(f"{label} has {count} records; the limit is {MOST_RECORDS_A_CLASS} a label")
 
 
-def _usable(pole: Pole, label: str, remarks: Remarks) -> dict[str, Waveform]:
-    return {name: one for name, one in pole.dataset.get(label, {}).items() if name not in remarks.left_out}
+def _records_of(pole: int, rows: Sequence[Row], settings: Settings) -> _Records:
+    own = sorted((row for row in rows if row.counts_for(pole)), key=lambda row: row.label)
+    return {row: _in_window(row.waveforms[pole], settings) for row in own}
+
+
+def _in_window(waveform: Waveform, settings: Settings) -> Waveform:
+    """The waveform taken to the model's window, whatever window it was captured with."""
+    return replace(waveform, window_samples=samples_in(settings.window_ms))
+
+
+def _unusable(records: _Records) -> dict[Row, str]:
+    left_out = {}
+    first_with: dict[tuple[str, bytes], Row] = {}
+    for row, waveform in records.items():
+        flaw = screen(waveform)
+        # A fault may clip every time that it occurs, and is then known by what clipping leaves.
+        if flaw and (row.label == HEALTHY or flaw_of(waveform) is not Flaw.CLIPPED):
+            left_out[row] = f"no movement: {flaw.reason}" if flaw.fault else str(flaw.reason)
+        elif waveform.timed and still_ringing(waveform):
+            left_out[row] = "an earlier movement still rings at the command"
+        # A copy would vouch for its original when that is left out, and draw the boundary too tight.
+        elif (original := first_with.setdefault((row.label, waveform.window.tobytes()), row)) is not row:
+            left_out[row] = f"a copy of {original.name}"
+    return left_out
 
 
 def _healthy_models(
-    poles: Sequence[Pole], settings: Settings, each: Each, remarks: Remarks, approved: bool
-) -> list[SensorModel]:
+    records: Mapping[int, _Records],
+    prefixes: Mapping[int, str],
+    settings: Settings,
+    each: Each,
+    remarks: Remarks,
+    approved: bool,
+) -> dict[int, SensorModel]:
     """Each pole's model with no known faults yet. It is fitted again if any pole finds outliers."""
 
-    def fitted(pole: Pole) -> tuple[list[str], list[CleanedRecord], SensorModel]:
-        names = spaced(list(_usable(pole, HEALTHY, remarks)), _MOST_HEALTHY)
-        _require_enough(len(names), pole, remarks)
-        waveforms = [pole.dataset[HEALTHY][name] for name in names]
-        if not all(one.timed for one in waveforms):
-            waveforms = [replace(one, timed=False) for one in waveforms]
-        records = each(CleanedRecord.of, waveforms, "cleaning")
-        reference = replace(Reference.fit(records, settings), shares_coil=len(poles) > 1)
-        if not approved and (needed_ms := needed_window_ms(waveforms, reference.template, records[0].length_ms)):
+    def fitted(pole: int) -> tuple[list[Row], list[CleanedRecord], SensorModel]:
+        rows = [row for row in records[pole] if row.label == HEALTHY and row not in remarks.left_out]
+        require_enough(len(rows), remarks.left_out_by_name, prefixes[pole])
+        rows = spaced(rows, _MOST_HEALTHY)
+        model, cleaned = _fitted([records[pole][row] for row in rows], settings, each, len(prefixes) > 1)
+        waveforms, prefix = model.waveforms[HEALTHY], prefixes[pole]
+        if not approved and (needed_ms := needed_window_ms(waveforms, model.reference.template, cleaned[0].length_ms)):
             raise TrainingError(
-                f"{pole.prefix}the stroke's impacts run to or past the end of the {settings.window_ms:g} ms window, so"
+                f"{prefix}the stroke's impacts run to or past the end of the {settings.window_ms:g} ms window, so"
                 f" a fault there would go unseen. Set trigger.window_ms, or --window-ms for files, to {needed_ms:g}"
                 " and use records of that length"
             )
-        return names, records, SensorModel(reference, {HEALTHY: waveforms}, {HEALTHY: len(names)})
+        return rows, cleaned, model
 
-    first = {index: fitted(pole) for index, pole in enumerate(poles) if pole.kept is None}
-    for index, (names, records, model) in first.items():
-        outliers = {} if approved else find_outliers(model.reference, records)
-        effects = {names[position]: effect.name for position, effect in outliers.items()}
-        if len(effects) > GROUP_SHARE * len(names):
-            raise TrainingError(poles[index].prefix + _two_groups(names, effects))
-        for name, effect in effects.items():
-            remarks.left_out[name] = f"{poles[index].prefix}unlike the rest of {HEALTHY}, in its {effect}"
+    first = {pole: fitted(pole) for pole in records}
+    for pole, (rows, cleaned, model) in first.items():
+        outliers = {} if approved else find_outliers(model.reference, cleaned)
+        effects = {rows[position]: effect.name for position, effect in outliers.items()}
+        if len(effects) > GROUP_SHARE * len(rows):
+            raise TrainingError(prefixes[pole] + _two_groups(rows, effects))
+        for row, effect in effects.items():
+            remarks.left_out[row] = f"{prefixes[pole]}unlike the rest of {HEALTHY}, in its {effect}"
 
-    models = []
-    for index, pole in enumerate(poles):
-        if pole.kept:
-            models.append(pole.kept)
-            continue
-        names, _, model = first[index] if remarks.left_out.keys().isdisjoint(first[index][0]) else fitted(pole)
-        if len(names) < ADVISED_HEALTHY_RECORDS:
+    models = {}
+    for pole, (rows, _, model) in first.items():
+        if any(row in remarks.left_out for row in rows):
+            rows, _, model = fitted(pole)
+        if len(rows) < ADVISED_HEALTHY_RECORDS:
             remarks.note(
-                f"with {len(names)} healthy records instead of {ADVISED_HEALTHY_RECORDS}, the boundary is less well"
+                f"with {len(rows)} healthy records instead of {ADVISED_HEALTHY_RECORDS}, the boundary is less well"
                 " known, so false alarms and misses of small faults are both more likely"
             )
         if (scatter_ms := model.reference.scatter().delay_ms or 0) > _MOST_DELAY_SCATTER_MS:
             remarks.note(
-                f"{pole.prefix}the healthy records' start times scatter by {scatter_ms:.1f} ms, so a jam may read as"
+                f"{prefixes[pole]}the healthy records' start times scatter by {scatter_ms:.1f} ms, so a jam may read as"
                 " normal. Check their time zero, and label or leave out any that started late"
             )
-        models.append(model)
+        models[pole] = model
     return models
 
 
-def _two_groups(names: Sequence[str], effects: Mapping[str, str]) -> str:
-    def listed(some: Sequence[str]) -> str:
-        return ", ".join(some[:_MOST_LISTED]) + (f" and {len(some) - _MOST_LISTED} more" if some[_MOST_LISTED:] else "")
+def _two_groups(rows: Sequence[Row], effects: Mapping[Row, str]) -> str:
+    def listed(some: Sequence[Row]) -> str:
+        names = ", ".join(row.name for row in some[:_MOST_LISTED])
+        return f"{names} and {len(some) - _MOST_LISTED} more" if len(some) > _MOST_LISTED else names
 
-    fewer, more = list(effects), [name for name in names if name not in effects]
+    fewer, more = list(effects), [row for row in rows if row not in effects]
     how = " and ".join(list(dict.fromkeys(effects.values()))[:2])
     return (
         f"the healthy records fall into two groups that differ in their {how}, so one of them is not healthy."
@@ -220,49 +256,51 @@ def _two_groups(names: Sequence[str], effects: Mapping[str, str]) -> str:
     )
 
 
-def _require_enough(count: int, pole: Pole, remarks: Remarks) -> None:
+def require_enough(count: int, left_out: Mapping[str, str], prefix: str = "", noun: str = "records") -> None:
+    """Refuse too few healthy records. `left_out` says, by name, why there are no more."""
     if count < LEAST_HEALTHY_RECORDS:
-        examples = "".join(f"; left out {name}: {why}" for name, why in list(remarks.left_out.items())[:3])
+        examples = "".join(f"; left out {name}: {why}" for name, why in list(left_out.items())[:3])
         raise TrainingError(
-            f"{pole.prefix}too few healthy records: {count} usable, at least {LEAST_HEALTHY_RECORDS} needed"
+            f"{prefix}too few healthy {noun}: {count} usable, at least {LEAST_HEALTHY_RECORDS} needed"
             f" and {ADVISED_HEALTHY_RECORDS} advised{examples}"
         )
 
 
-def _measure(model: SensorModel, labelled: tuple[str, Waveform]) -> _Measured | None:
-    comparison = model.compare(labelled[1])
+def _measure(model: SensorModel, waveform: Waveform) -> tuple[Floats, Floats, bool] | None:
+    comparison = model.compare(waveform)
     if comparison is None:
         return None
-    return _Measured(labelled[0], signature_of(comparison).round(2), comparison.features.lines, comparison.distance > 1)
+    return signature_of(comparison).round(2), comparison.features.lines, comparison.distance > 1
 
 
-def _measured_faults(pole: Pole, model: SensorModel, each: Each, remarks: Remarks) -> dict[str, _Measured]:
-    """Every record that is labelled with a fault, by name."""
-    faulty = {
-        name: (label, waveform)
-        for label in sorted(pole.dataset.keys() - {HEALTHY})
-        for name, waveform in _usable(pole, label, remarks).items()
-    }
+def _measured_faults(model: SensorModel, records: _Records, each: Each, remarks: Remarks) -> dict[Row, _Measured]:
+    """Every usable row that is labelled with a fault, as this pole's model measures it."""
+    rows = [row for row in records if row.label != HEALTHY and row not in remarks.left_out]
     without_waveforms = replace(model, waveforms={})  # so that little is sent to each worker
-    found = each(partial(_measure, without_waveforms), list(faulty.values()), "measuring the labelled faults")
-    return {name: one for name, one in zip(faulty, found, strict=True) if one}
+    found = each(partial(_measure, without_waveforms), [records[row] for row in rows], "measuring the labelled faults")
+    return {row: _Measured(records[row], *one) for row, one in zip(rows, found, strict=True) if one}
 
 
-def _with_faults(pole: Pole, model: SensorModel, own: Mapping[str, _Measured], remarks: Remarks) -> SensorModel:
+def _example(row: Row, fault: _Measured) -> FaultExample:
+    origin = row.origin or row.name
+    return FaultExample(row.label, fault.signature, origin, row.breaker, row.note, row.digest, rough=not fault.abnormal)
+
+
+def _with_faults(model: SensorModel, own: Mapping[Row, _Measured], prefix: str, remarks: Remarks) -> SensorModel:
     waveforms, records, lines = dict(model.waveforms), dict(model.records), {}
-    for label in dict.fromkeys(fault.label for fault in own.values()):
-        names = [name for name, fault in own.items() if fault.label == label]
-        kept = spaced(names, _MOST_OF_A_FAULT)
-        waveforms[label], records[label] = [pole.dataset[label][name] for name in kept], len(names)
-        lines[label] = mean_lines([own[name].lines for name in kept])
-        if model.settings.method != DEFAULT_METHOD and len(names) < LEAST_FAULT_RECORDS:
+    for label in dict.fromkeys(row.label for row in own):
+        faults = [fault for row, fault in own.items() if row.label == label]
+        kept = spaced(faults, _MOST_OF_A_FAULT)
+        waveforms[label], records[label] = [fault.waveform for fault in kept], len(faults)
+        lines[label] = mean_lines([fault.lines for fault in kept])
+        if model.settings.method != DEFAULT_METHOD and len(faults) < LEAST_FAULT_RECORDS:
             remarks.note(
-                f"{pole.prefix}{label} has {len(names)} of the {LEAST_FAULT_RECORDS} examples that"
+                f"{prefix}{label} has {len(faults)} of the {LEAST_FAULT_RECORDS} examples that"
                 f" {model.settings.method} needs to name it; until then it is reported as new_fault that resembles it"
             )
-        if hidden := sum(not own[name].abnormal for name in names):
+        if hidden := sum(not fault.abnormal for fault in faults):
             remarks.note(
-                f"{pole.prefix}{hidden} of {len(names)} examples of {label} lie inside the healthy boundary"
+                f"{prefix}{hidden} of {len(faults)} examples of {label} lie inside the healthy boundary"
                 " and read as normal"
             )
     return replace(model, waveforms=waveforms, records=records, fault_lines=lines)

@@ -1,49 +1,51 @@
 """Compute a model's review: held-out results, repeatability, and the past verdicts that it would change."""
 
 import math
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from daqmon.archive import events
+from daqmon.archive import baselines, events
 from daqmon.archive.database import Db
-from daqmon.archive.model_versions import DetectionLimits, Repeatability, VerdictChange
+from daqmon.archive.model_versions import DetectionLimits, Repeatability, Review, VerdictChange
 from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import parallel_map
+from daqmon.commissioning.evaluation import NOT_TRAINED, confusion, folds, run_trials
+from daqmon.commissioning.rows import CaptureRow
+from daqmon.commissioning.timing import earlier_parts, review_against
 from daqmon.domain.assessing import assess
-from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
-from daqmon.workflows.evaluation import folds, run_trials
-from daqmon.workflows.training import LEARNED_KINDS, TrainingResult
-from daqmon.workflows.training_set import TrainingSet
 from daqmon_models.measures import Measures
 from daqmon_models.sensor_model import SensorModel
-from daqmon_models.settings import HEALTHY
-from daqmon_models.training.evaluation import NOT_TRAINED, confusion
+from daqmon_models.settings import HEALTHY, Settings
 
 _LATEST_START_SHARE = 1.2  # of the latest healthy start, for a supply at the low end of its range
 _PREVIEWED = 250  # years of operations, on most breakers
 
 
-def held_out(
-    training_set: TrainingSet, trained: TrainingResult, baseline_id: int
-) -> tuple[dict[str, dict[str, int]], bool]:
-    """Cross-validate a training set.
+def review_of(db: Db, model: BreakerModel, origin: str, relearned: Collection[int] | None) -> Review:
+    """The part of a review that needs no training rows. `relearned` are the sensors with a new baseline, or all."""
+    count = len(model.sensors)
+    earlier = earlier_parts(db, count, range(count) if relearned is None else relearned)
+    against_earlier, timing_changed = review_against(model, earlier)
+    previewed, changes = preview(db, model, baselines.current(db))
+    return Review(
+        summary=f"{origin}, {model.summary}",
+        simulated=model.simulated,
+        sensors=repeatability(model),
+        previewed=previewed,
+        changes=changes,
+        against_earlier=against_earlier,
+        timing_changed=timing_changed,
+    )
 
-    Returns the count of each answer by label, and whether any trial had too few records. Only events of this baseline
-    are used.
-    """
-    used = {
-        label: {
-            name: capture
-            for name, capture in members.items()
-            if name not in trained.left_out and training_set.events[name].baseline_id == baseline_id
-        }
-        for label, members in training_set.captures.items()
-    }
-    if not used[HEALTHY]:
+
+def held_out(rows: Sequence[CaptureRow], settings: Settings) -> tuple[dict[str, dict[str, int]], bool]:
+    """Cross-validate the rows. Returns the count of each answer by label, and whether any trial had too few."""
+    if not any(row.label == HEALTHY for row in rows):
         return {}, True
-    about = {name: one for name, one in training_set.about.items() if name not in used[HEALTHY]}
-    outcomes, skipped = run_trials(used, folds(used), trained.model.settings, about)
+    outcomes, skipped = run_trials(folds(rows), settings)
     return confusion([outcome for outcome in outcomes if outcome.answer != NOT_TRAINED]), bool(skipped)
 
 

@@ -10,11 +10,10 @@ from statistics import median
 from daqmon.archive import model_versions
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.breaker_model import BreakerModel
+from daqmon.commissioning.stored_models import load_model
+from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.pole_diagnosis import EarlierParts
-from daqmon.workflows.stored_models import load_model
-from daqmon.workflows.training import LEARNED_KINDS
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY

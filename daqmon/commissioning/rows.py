@@ -1,9 +1,14 @@
-"""Select a training set from the archive: the healthy operations, and the faults with their poles."""
+"""The labelled rows that training takes: from a dataset's files, or from the archive."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
 
 from daqmon.archive import baselines, events, labels
 from daqmon.archive.database import Db
@@ -13,39 +18,52 @@ from daqmon.domain.assessment import Outcome
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.channel import setup_difference
 from daqmon.domain.event import Event
-from daqmon.domain.label import Label, Poles, is_fault, means_no_fault
-from daqmon.workflows.training import CaptureInfo
+from daqmon.domain.label import Poles
+from daqmon.files.captures import read_capture
+from daqmon.files.read_options import ReadOptions
+from daqmon_models.arrays import LONGEST_RECORD_MS, spaced
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, MOST_RECORDS_A_CLASS
+from daqmon_models.training.fitting import Row
 
 Healthy = dict[int, Poles]  # events that are taken as healthy with no label, and the poles that each counts for
 
+_MOST_READ_AGAIN = 5
 _MOST_UNLABELLED = 100  # of each kind
 _MOST_TRIED = 1_000
 
 
-@dataclass
-class TrainingSet:
-    """The labelled captures to train on, and why any others were left out."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CaptureRow(Row):
+    """A labelled row with the capture that it holds and, if that is archived, its event."""
 
-    captures: dict[str, dict[str, Capture]] = field(default_factory=lambda: defaultdict(dict))  # by label, then name
-    about: dict[str, CaptureInfo] = field(default_factory=dict)  # by name, as are the next two
-    events: dict[str, Event] = field(default_factory=dict)
-    left_out: dict[str, str] = field(default_factory=dict)
-    labelled_digests: set[str] = field(default_factory=set)
+    capture: Capture
+    event: Event | None = None
 
-    @property
-    def event_ids(self) -> dict[str, list[int]]:
-        return {label: [self.events[name].id for name in members] for label, members in self.captures.items()}
-
-    @property
-    def healthy_poles(self) -> dict[int, list[int]]:
-        """The poles of each healthy event that counts for only some, by event id."""
-        pinned = {self.events[name].id: self.about[name].sensors for name in self.captures[HEALTHY]}
-        return {event_id: sorted(poles) for event_id, poles in pinned.items() if poles is not None}
+    @classmethod
+    def of(cls, label: str, name: str, capture: Capture, **others: Any) -> Self:
+        """The row of a capture. `others` are any further fields."""
+        context = capture.context
+        waveforms = [replace(waveform, timed=context.commanded) for waveform in capture.waveforms]
+        return cls(label, name, waveforms, breaker=context.breaker, digest=capture.digest, capture=capture, **others)
 
 
-def _name(event: Event) -> str:
-    return f"event {event.id}"
+def dataset_rows(captures: Mapping[str, Mapping[str, Capture]]) -> list[CaptureRow]:
+    """The rows of captures that are given by label and then by name."""
+    return [CaptureRow.of(label, name, one) for label, members in captures.items() for name, one in members.items()]
+
+
+def with_later_samples(folder: Path, healthy: Mapping[str, Capture], options: ReadOptions) -> dict[str, Capture]:
+    """A few of a dataset's captures, with whatever their files hold after the window.
+
+    Training then sees for itself whether the stroke's impacts run past the window's end.
+    """
+    longer = {}
+    for name in spaced(list(healthy), _MOST_READ_AGAIN):
+        with suppress(DaqmonError):  # such as a gap, which does no harm after the window
+            whole, capture = read_capture(folder / name, replace(options, window_ms=LONGEST_RECORD_MS)), healthy[name]
+            if np.array_equal(whole.samples[:, : capture.samples.shape[1]], capture.samples):
+                longer[name] = Capture(capture.context, whole.samples)
+    return longer
 
 
 def healthy_in(review: Review) -> Healthy:
@@ -54,9 +72,23 @@ def healthy_in(review: Review) -> Healthy:
     return {event_id: poles.get(event_id) for event_id in review.events.get(HEALTHY, [])}
 
 
+def event_ids(rows: Sequence[CaptureRow]) -> dict[str, list[int]]:
+    """The ids of the rows' events by label, for `Review.events`."""
+    by_label: dict[str, list[int]] = {}
+    for row in rows:
+        if row.event:
+            by_label.setdefault(row.label, []).append(row.event.id)
+    return by_label
+
+
+def healthy_poles(rows: Sequence[CaptureRow]) -> dict[int, list[int]]:
+    """The poles of each healthy event that counts for only some, for `Review.healthy_poles`."""
+    return {row.event.id: sorted(row.poles) for row in rows if row.event and row.label == HEALTHY and row.poles}
+
+
 def presumed_healthy(
     db: Db, baseline_id: int, first_id: int = 0, last_id: int | None = None
-) -> tuple[list[int], dict[str, str]]:
+) -> tuple[list[int], dict[int, str]]:
     """The ids of a baseline's earliest usable operations, and why others were left out.
 
     The earliest are taken because they have the least wear.
@@ -74,9 +106,9 @@ def presumed_healthy(
             if (last_id is not None and event.id > last_id) or event.assessment.outcome is Outcome.REPEATED:
                 continue
             if event.context.command is Kind.CLOSING and not is_wired:
-                left_out[_name(event)] = "too few closings have had their command wired yet"
+                left_out[event.id] = "too few closings have had their command wired yet"
             elif why := _why_unusable(event, newest[0]):
-                left_out[_name(event)] = why
+                left_out[event.id] = why
             elif counts[event.kind] < _MOST_UNLABELLED:
                 counts[event.kind] += 1
                 presumed.append(event.id)
@@ -95,9 +127,9 @@ def _why_unusable(event: Event, newest: Event) -> str | None:
     return difference and f"an earlier sensor set-up: {difference}"
 
 
-def build_training_set(db: Db, baseline_id: int, healthy: Mapping[int, Poles]) -> TrainingSet:
-    """Build the training set from the given healthy events and every label that bears on this baseline."""
-    training_set = TrainingSet()
+def archived_rows(db: Db, baseline_id: int, healthy: Healthy) -> tuple[list[CaptureRow], dict[int, str]]:
+    """The rows of these healthy events and of every label that bears on this baseline, and why any is unreadable."""
+    rows, unreadable, counts = [], {}, Counter[str]()
     for event in events.several(db, sorted(healthy.keys() | labels.in_force(db).keys())):
         same_poles = _poles_unchanged(db, event, baseline_id)
         if event.baseline_id > baseline_id or same_poles == frozenset():
@@ -105,22 +137,26 @@ def build_training_set(db: Db, baseline_id: int, healthy: Mapping[int, Poles]) -
         try:
             capture = events.capture(db, event)
         except DaqmonError as error:
-            training_set.left_out[_name(event)] = str(error)
+            unreadable[event.id] = str(error)
             continue
-        if event.labels and event.baseline_id == baseline_id:
-            training_set.labelled_digests.add(capture.digest)
+        name = f"event {event.id}"
+        origin = f"{name} on {event.context.breaker}" if event.context.breaker else name
+        found = []
         # An event with anything wrong on one pole is no example of health for the others.
         not_healthy = [label for label in event.labels if label.label != HEALTHY]
         if not not_healthy:
             poles = event.labels[-1].sensors if event.labels and event.id not in healthy else healthy.get(event.id)
-            _add(
-                training_set, event, capture, Label(0, HEALTHY, "", "", _intersection(poles, same_poles)), _name(event)
-            )
+            found.append(CaptureRow.of(HEALTHY, name, capture, event=event, poles=_intersection(poles, same_poles)))
         elif event.baseline_id == baseline_id:  # an earlier baseline's faults are measured against its own reference
             for label in not_healthy:
-                name = _name(event) if len(not_healthy) == 1 else f"{_name(event)} as {event.with_poles(label)}"
-                _add(training_set, event, capture, label, name)
-    return training_set
+                shown = name if len(not_healthy) == 1 else f"{name} as {event.with_poles(label)}"
+                about = {"event": event, "poles": label.sensors, "origin": origin, "note": label.note}
+                found.append(CaptureRow.of(label.label, shown, capture, **about))
+        for row in found:
+            if row.poles != frozenset() and counts[row.label] < MOST_RECORDS_A_CLASS:
+                counts[row.label] += 1
+                rows.append(row)
+    return rows, unreadable
 
 
 def _poles_unchanged(db: Db, event: Event, baseline_id: int) -> Poles:
@@ -139,16 +175,3 @@ def _intersection(some: Poles, others: Poles) -> Poles:
     if some is None or others is None:
         return others if some is None else some
     return some & others
-
-
-def _add(training_set: TrainingSet, event: Event, capture: Capture, label: Label, name: str) -> None:
-    if means_no_fault(label.label):
-        training_set.left_out[name] = f"labelled {label.label}, which is no fault; label it healthy to include it"
-    elif label.label != HEALTHY and not is_fault(label.label):
-        training_set.left_out[name] = f"labelled {label.label}"
-    elif event.context.flaw or (event.kind is Kind.CLOSING and event.context.next_command_ms is not None):
-        training_set.left_out[name] = event.context.flaw or "a trip cut this closing short"
-    elif label.sensors != frozenset() and len(training_set.captures[label.label]) < MOST_RECORDS_A_CLASS:
-        training_set.captures[label.label][name] = capture
-        origin = f"{_name(event)} on {event.context.breaker}" if event.context.breaker else _name(event)
-        training_set.about[name], training_set.events[name] = CaptureInfo(origin, label.note, label.sensors), event

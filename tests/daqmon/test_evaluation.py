@@ -1,24 +1,23 @@
 import pytest
 from scipy.stats import binomtest
 
-from daqmon_models.training.evaluation import NOT_TRAINED, Rate, TrialOutcome, confusion, rates, splits
+from daqmon.commissioning.evaluation import NOT_TRAINED, Rate, TrialOutcome, confusion, rates, splits
+from daqmon_models.training.fitting import Row
 
-NAMES = {label: [f"{label}{n}" for n in range(30)] for label in ("normal", "jam", "loose")}
+ROWS = [Row(label, f"{label}/{n % 3}/{n}.wav", []) for label in ("normal", "jam", "loose") for n in range(30)]
 
 
 def test_no_record_is_tested_on_a_model_that_saw_it():
-    trials = list(splits(NAMES, 2, 20))
-    assert [trial.unseen for trial in trials] == [None, "jam", "loose"] * 2
-    for trial in trials:
-        assert trial.unseen not in trial.train
-        assert all(not set(names) & set(trial.train.get(label, [])) for label, names in trial.test.items())
+    trials = list(splits(ROWS, 2, 20))
+    unseen = [{row.label for row in trial.test} - {row.label for row in trial.train} for trial in trials]
+    assert unseen == [set(), {"jam"}, {"loose"}] * 2
+    assert all(set(trial.test).isdisjoint(trial.train) for trial in trials)
 
 
 def test_a_group_is_held_out_whole():
-    groups = {name: str(int(name[-1]) % 3) for names in NAMES.values() for name in names}
-    for trial in list(splits(NAMES, 1, 20, groups))[::3]:
-        [held] = {groups[name] for names in trial.test.values() for name in names}
-        assert held not in {groups[name] for names in trial.train.values() for name in names}
+    for trial in list(splits(ROWS, 1, 20, by_group=True))[::3]:
+        [held] = {row.name.split("/")[1] for row in trial.test}
+        assert held not in {row.name.split("/")[1] for row in trial.train}
 
 
 def test_repeating_trials_does_not_narrow_an_interval():

@@ -1,0 +1,1 @@
+"""Commissioning: from labelled operations to a reviewed and approved model."""

@@ -1,0 +1,91 @@
+"""Load the archive's models, refit those of earlier releases, and judge archived events again."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from daqmon.archive import events, model_versions
+from daqmon.archive.database import Db, transaction
+from daqmon.base.errors import DaqmonError
+from daqmon.commissioning.rows import CaptureRow
+from daqmon.commissioning.training import train_model
+from daqmon.domain.assessing import assess
+from daqmon.domain.assessment import Assessment
+from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
+from daqmon.domain.capture import Kind
+from daqmon.domain.event import Event
+from daqmon.domain.provisional import FirstOperation, ProvisionalModel
+from daqmon.files.model_file import model_document, parse_model
+from daqmon_models.settings import HEALTHY
+
+
+def load_model(db: Db, version: int) -> BreakerModel:
+    """Load a stored model. One that an earlier release fitted, and that is not yet migrated, is refitted in memory."""
+    if version in model_versions.of_older_formats(db) and (model := _refitted(db, version)):
+        return model
+    return parse_model(model_versions.document(db, version), f"model {version}")
+
+
+def refit_stored(db: Db, version: int) -> None:
+    """Replace an older model by its refit, which keeps its number and approval."""
+    model = _refitted(db, version)
+    document = model_document(model) if model else None
+    with transaction(db):
+        model_versions.replace_document(db, version, document)
+
+
+def _refitted(db: Db, version: int) -> BreakerModel | None:
+    """An older model fitted by today's method. None if it came from a file, or its events can no longer be read."""
+    review = model_versions.get(db, version).review
+    if not review.events.get(HEALTHY):
+        return None
+    try:
+        old = parse_model(model_versions.document(db, version), f"model {version}")
+        settings = old.settings.model_copy(update={"method": model_versions.method(db, version)})
+        model, _ = train_model(_rows_of(db, old, review), settings, inherited=old.examples, approved=True)
+    except DaqmonError:
+        return None
+    # A sensor that had begun a new baseline stays without a part.
+    learning = [index for index in range(len(old.sensors)) if not any(old.part(index, one) for one in LEARNED_KINDS)]
+    return replace(model, sensors=old.sensors, rest_noise_g=old.rest_noise_g).without_sensors(learning)
+
+
+def _rows_of(db: Db, old: BreakerModel, review: model_versions.Review) -> list[CaptureRow]:
+    """The rows that an older model was trained on. Its review knows those that were left out only by their names."""
+    examples = {example.departure.digest: example.departure for example in old.examples}
+    rows = []
+    for label, event_ids in review.events.items():
+        for event in events.several(db, [one for one in event_ids if f"event {one}" not in review.left_out]):
+            poles = next((one.sensors for one in event.labels if one.label == label != HEALTHY), None)
+            if event.id in review.healthy_poles:
+                poles = frozenset(review.healthy_poles[event.id])
+            row = CaptureRow.of(label, f"event {event.id}", events.capture(db, event), poles=poles)
+            if example := examples.get(row.digest):
+                row = replace(row, origin=example.origin, note=example.note)
+            rows.append(row)
+    return rows
+
+
+def recomputed(db: Db, event_ids: Sequence[int], version: int | None) -> Iterator[tuple[Event, Assessment]]:
+    """Judge each event again: by the model that judged it, unless a version is given."""
+    loaded = cache(partial(load_model, db))
+    for event in events.several(db, event_ids):
+        if event.kind is Kind.VIBRATION:
+            raise DaqmonError(f"event {event.id} is vibration with no command, which gets no verdict")
+        chosen = version or event.model_version
+        yield event, _judged_again(db, event, loaded(chosen) if chosen else None, loaded)
+
+
+def _judged_again(
+    db: Db, event: Event, model: BreakerModel | None, loaded: Callable[[int], BreakerModel]
+) -> Assessment:
+    """An event's assessment by this model, and by all else that it was compared with at the time."""
+    was = event.assessment
+    first = [FirstOperation(one, events.capture(db, one)) for one in events.several(db, was.first_operations)]
+    earlier = {}
+    for sensor, version in enumerate(was.earlier_models):
+        if version and (part := loaded(version).part(sensor, event.direction)):
+            earlier[sensor, event.direction] = (version, part)
+    provisional = ProvisionalModel(first, len(event.context.sensors))
+    capture = events.capture(db, event)
+    return assess(capture, model, "no model was in force", was.expectation, provisional=provisional, earlier=earlier)
