@@ -1,30 +1,48 @@
 """Breaker alarms, which stay until a person acknowledges them, and monitor alarms, which end with their cause."""
 
+import json
+import sqlite3
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from daqmon.archive import audit, defects
+from daqmon.archive import audit, defects, events, maintenance
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, Alarm, AlarmKind
 
 
-def add(db: Db, alarm: Alarm, sensors: Collection[int] = ()) -> int:
-    """Store an alarm, and return its id.
+def add(db: Db, alarm: Alarm) -> int:
+    """Store an alarm with the defects that it begins, and return its id.
 
-    A critical breaker alarm also records a defect: on `sensors`, or else on the poles that its event shows abnormal.
+    Maintenance shelves the alarm of an operation, unless it is a failure to move. It is then stored as closed.
     """
-    alarm_id = insert(db, "alarms", **alarm.model_dump())
-    if alarm.kind == "breaker" and alarm.critical:
-        defects.add(db, alarm_id, alarm.event_id, sensors)
-    return alarm_id
+    event = events.get(db, alarm.event_id) if alarm.event_id and events.exists(db, alarm.event_id) else None
+    for defect in defects.of_alarm(alarm, event):
+        defects.add(db, defect)
+    # Maintenance that ended before the verdict came will not tell of this alarm, so then it must latch.
+    if event and event.maintenance and maintenance.is_on(db) and alarm.key != NO_MOVEMENT:
+        alarm = alarm.model_copy(update={"shelved": True, "closed_s": alarm.raised_s, "closed_by": "maintenance"})
+    return add_row(db, alarm)
+
+
+def add_row(db: Db, alarm: Alarm) -> int:
+    """Store an alarm just as it is, with no defect."""
+    return insert(db, "alarms", **alarm.model_dump() | {"poles": json.dumps(alarm.poles)})
 
 
 def latch(db: Db, alarm: Alarm) -> None:
-    """Store a breaker alarm. One about a lasting state is skipped while another with its key is open."""
+    """Store a breaker alarm. A warning of a lasting state is skipped while another with its key is open."""
     if BREAKER_CAUSES[alarm.key].each_time or not open_counts(db)[alarm.key]:
         add(db, alarm)
+
+
+def from_row(row: sqlite3.Row) -> Alarm:
+    return Alarm(**dict(row) | {"poles": json.loads(row["poles"])})
+
+
+def _select(db: Db, clauses: str, *values: object) -> list[Alarm]:
+    return [from_row(row) for row in db.execute(f"SELECT * FROM alarms {clauses}", values).fetchall()]
 
 
 def clear(db: Db, key: str, time_s: float) -> None:
@@ -37,16 +55,14 @@ def list_open(db: Db, kind: AlarmKind | None, most: int = 20, skipped: int = 0) 
 
     Each group is newest first, and a `most` of -1 means all.
     """
-    query = f"""SELECT * FROM alarms WHERE closed_s IS NULL AND {"kind = ?" if kind else "? IS NULL"}
-        ORDER BY key = ? DESC, critical DESC, id DESC LIMIT ? OFFSET ?"""
-    return [Alarm(**row) for row in db.execute(query, (kind, NO_MOVEMENT, most, skipped))]
+    of_kind = "kind = ?" if kind else "? IS NULL"
+    clauses = f"WHERE closed_s IS NULL AND {of_kind} ORDER BY key = ? DESC, critical DESC, id DESC LIMIT ? OFFSET ?"
+    return _select(db, clauses, kind, NO_MOVEMENT, most, skipped)
 
 
 def list_all(db: Db, most: int, skipped: int) -> list[Alarm]:
     """Open and closed alarms, newest first."""
-    return [
-        Alarm(**row) for row in db.execute("SELECT * FROM alarms ORDER BY id DESC LIMIT ? OFFSET ?", (most, skipped))
-    ]
+    return _select(db, "ORDER BY id DESC LIMIT ? OFFSET ?", most, skipped)
 
 
 def count(db: Db, only_open: bool) -> int:
@@ -59,7 +75,7 @@ def was_raised(db: Db, alarm: Alarm) -> bool:
 
 
 def get(db: Db, alarm_id: int) -> Alarm:
-    return Alarm(**db.execute("SELECT * FROM alarms WHERE id = ?", (alarm_id,)).fetchone())
+    return from_row(db.execute("SELECT * FROM alarms WHERE id = ?", (alarm_id,)).fetchone())
 
 
 def open_counts(db: Db) -> Counter[str]:
@@ -70,12 +86,16 @@ def open_counts(db: Db) -> Counter[str]:
 
 def between(db: Db, since_s: float, until_s: float) -> list[Alarm]:
     """The alarms that were open at any time in the period, oldest first."""
-    query = "SELECT * FROM alarms WHERE raised_s < ? AND (closed_s IS NULL OR closed_s >= ?) ORDER BY id"
-    return [Alarm(**row) for row in db.execute(query, (until_s, since_s)).fetchall()]
+    return _select(db, "WHERE raised_s < ? AND (closed_s IS NULL OR closed_s >= ?) ORDER BY id", until_s, since_s)
 
 
 def of_event(db: Db, event_id: int) -> list[Alarm]:
-    return [Alarm(**row) for row in db.execute("SELECT * FROM alarms WHERE event_id = ? ORDER BY id", (event_id,))]
+    return _select(db, "WHERE event_id = ? ORDER BY id", event_id)
+
+
+def shelved_after(db: Db, event_id: int) -> list[Alarm]:
+    """The shelved alarms of the events after this one, oldest first."""
+    return _select(db, "WHERE event_id > ? AND shelved ORDER BY id", event_id)
 
 
 def acknowledge(db: Db, event_ids: Sequence[int], author: str, note: str, alarm_ids: Sequence[int] = ()) -> list[Alarm]:

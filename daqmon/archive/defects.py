@@ -1,127 +1,129 @@
-"""Defects, which critical breaker alarms begin, and the repairs that end them."""
+"""The record of defects and repairs. Both name their poles, and neither is ever deleted."""
 
 import json
-import sqlite3
-import time
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 
 from daqmon.archive import events
-from daqmon.archive.database import Db, insert, poles_as_json, scalar
+from daqmon.archive.database import Db, insert, scalar
+from daqmon.domain.alarm import Alarm
+from daqmon.domain.assessment import summary
 from daqmon.domain.capture import Kind
-from daqmon.domain.label import SENSOR_PROBLEM, Poles
-from daqmon_models.settings import HEALTHY
+from daqmon.domain.event import Event
 
-_NOT_A_DEFECT = (HEALTHY, SENSOR_PROBLEM)
-_LATEST_LABEL = """SELECT label FROM labels l WHERE l.event_id = {event_id}
-    AND (sensors IS NULL OR :sensor IN (SELECT value FROM json_each(sensors))) ORDER BY id DESC LIMIT 1"""
-# A pole's defects since its last repair, less those whose latest label says that the breaker was not at fault.
-_UNREPAIRED = f"""
-    FROM defects d WHERE (sensor IS NULL OR sensor = :sensor)
-    AND coalesce(d.event_id > :after_event_id, alarm_id > :after_alarm_id)
-    AND coalesce(({_LATEST_LABEL.format(event_id="d.event_id")}), '') NOT IN {_NOT_A_DEFECT}"""
+LABELLED = "labelled"  # the key of a defect that a label began
+
+
+@dataclass(frozen=True)
+class Defect:
+    """One critical finding, or one fault's label, on one pole. `condition.rules` says whether it is still open."""
+
+    pole: str | None  # None if it is not known, and then it counts for every pole
+    key: str  # its alarm's, or `LABELLED`
+    time_s: float
+    words: str
+    fault: str | None = None  # its name, if it is known
+    kind: Kind = Kind.OPENING  # of the operation that must be normal to confirm its repair
+    event_id: int | None = None  # None if the archive lacks its event
+    id: int | None = None  # None until it is archived
 
 
 @dataclass(frozen=True)
 class Repair:
-    """A recorded repair. It covers the defects up to `after_event_id` and `after_alarm_id`."""
+    """A recorded repair, and how far the events and the defects had come when it was recorded."""
 
     time_s: float
     author: str
     note: str
-    kinds: list[Kind]  # of the operations that must be normal again to prove it
+    poles: list[str] | None  # None for the whole breaker
+    kinds: list[Kind]  # of the operations that must be normal to confirm it
     after_event_id: int
-    after_alarm_id: int
+    after_defect_id: int
+
+    def includes(self, pole: str) -> bool:
+        return self.poles is None or pole in self.poles
 
 
-def _affected_poles(db: Db, event_id: int | None, sensors: Collection[int] = ()) -> list[sqlite3.Row]:
-    """The event's poles at these positions, or else its abnormal ones, or all of them where none is singled out."""
-    poles = db.execute("SELECT sensor, kind FROM pole_verdicts WHERE event_id = ?", (event_id,)).fetchall()
-    if poles and event_id is not None and not sensors:
-        sensors = events.get(db, event_id).assessment.abnormal_poles
-    return [pole for pole in poles if pole["sensor"] in sensors] or poles
+def of_alarm(alarm: Alarm, event: Event | None = None) -> list[Defect]:
+    """The defects that an alarm begins, each in its own pole's figures if the alarm's event is given."""
+    if not alarm.begins_defect:
+        return []
+    if event is None:
+        return [Defect(pole, alarm.key, alarm.raised_s, alarm.message) for pole in alarm.poles or [None]]
+    found = []
+    for pole in alarm.poles or event.poles:
+        diagnosis = event.diagnosis_of(pole)
+        words = f"{event.name}, {summary(diagnosis, None) if diagnosis.verdict.is_fault else alarm.message}"
+        found.append(Defect(pole, alarm.key, alarm.raised_s, words, diagnosis.fault, event.direction, event.id))
+    return found
 
 
-def is_cleared(db: Db, event_id: int) -> bool:
-    """Whether every pole that the event affected has since been repaired, or labelled as not at fault."""
-    poles = _affected_poles(db, event_id)
-    for pole in poles:
-        parameters = {"event_id": event_id, "sensor": pole["sensor"]}
-        label = db.execute(_LATEST_LABEL.format(event_id=":event_id"), parameters).fetchone()
-        repair = last_repair(db, pole["sensor"])
-        if not (label and label[0] in _NOT_A_DEFECT) and not (repair and repair.after_event_id >= event_id):
-            return False
-    return bool(poles)
+def add(db: Db, defect: Defect) -> None:
+    """Record a defect. One that was recorded before its event could be archived is given that event."""
+    query = """UPDATE defects SET event_id = :event_id, kind = :kind, words = :words, fault = :fault
+        WHERE time_s = :time_s AND pole IS :pole AND key = :key AND event_id IS NULL"""
+    if not db.execute(query, asdict(defect)).rowcount:
+        insert(db, "defects", **asdict(defect))
 
 
-def add(db: Db, alarm_id: int, event_id: int | None, sensors: Collection[int] = ()) -> None:
-    """Record a defect on the poles at these positions or, with none given, on those that the event affected."""
-    poles = _affected_poles(db, event_id, sensors)
-    for pole in poles:
-        insert(db, "defects", alarm_id=alarm_id, event_id=event_id, sensor=pole["sensor"], kind=pole["kind"])
-    if not poles:
-        insert(db, "defects", alarm_id=alarm_id)
+def lacking(db: Db, remembered: Iterable[Defect]) -> list[Defect]:
+    """Those of the daemon's defects that the archive lacks, without the ids that another archive gave them."""
+    query = "SELECT id FROM defects WHERE time_s = ? AND pole IS ? AND key = ?"
+    missing = [one for one in remembered if not scalar(db, query, one.time_s, one.pole, one.key)]
+    return [replace(one, id=None, event_id=None) for one in missing]
 
 
-def poles_of(db: Db, event_id: int) -> frozenset[int]:
-    """The poles on which this event's alarms recorded a defect."""
-    rows = db.execute("SELECT sensor FROM defects WHERE event_id = ? AND sensor NOT NULL", (event_id,))
-    return frozenset(sensor for (sensor,) in rows)
+def adopt(db: Db, remembered: Iterable[Defect]) -> None:
+    """Record those of the daemon's defects that the archive lacks."""
+    for defect in lacking(db, remembered):
+        add(db, defect)
 
 
-def add_repair(db: Db, author: str, note: str, sensors: Poles, kinds: set[Kind]) -> None:
-    """Record a repair that covers every defect of these poles so far."""
-    insert(
-        db,
-        "repairs",
-        time_s=time.time(),
-        author=author,
-        note=note,
-        sensors=poles_as_json(sensors),
-        kinds=json.dumps(sorted(kinds)),
-        after_event_id=events.highest_id(db),
-        after_alarm_id=scalar(db, "SELECT max(id) FROM alarms"),
-    )
+def revision(db: Db) -> tuple[int, ...]:
+    """A token that changes whenever a defect may have begun or ended."""
+    return tuple(scalar(db, f"SELECT max(id) FROM {table}") for table in ("defects", "labels", "repairs"))
 
 
-def last_repair(db: Db, sensor: int, *, needing_proof: bool = False) -> Repair | None:
-    """The latest repair that covers this pole, or None.
-
-    With `needing_proof`, only repairs that needed a normal operation afterwards count.
-    """
-    query = """SELECT time_s, author, note, kinds, after_event_id, after_alarm_id FROM repairs
-        WHERE (sensors IS NULL OR ? IN (SELECT value FROM json_each(sensors))) AND (kinds != '[]' OR NOT ?)
-        ORDER BY id DESC LIMIT 1"""
-    row = db.execute(query, (sensor, needing_proof)).fetchone()
-    if row is None:
-        return None
-    time_s, author, note, kinds, after_event_id, after_alarm_id = row
-    return Repair(time_s, author, note, [Kind(kind) for kind in json.loads(kinds)], after_event_id, after_alarm_id)
+def last_id(db: Db) -> int:
+    return scalar(db, "SELECT max(id) FROM defects")
 
 
-def _select_unrepaired(db: Db, sensor: int, query: str) -> list[sqlite3.Row]:
-    repair = last_repair(db, sensor)
-    parameters = {
-        "sensor": sensor,
-        "after_event_id": repair.after_event_id if repair else 0,
-        "after_alarm_id": repair.after_alarm_id if repair else 0,
-    }
-    return db.execute(query, parameters).fetchall()
+def since_overhaul(db: Db) -> list[Defect]:
+    """The defects since the last repair of the whole breaker, oldest first."""
+    query = """SELECT pole, key, time_s, words, fault, kind, event_id, id FROM defects
+        WHERE id > (SELECT coalesce(max(after_defect_id), 0) FROM repairs WHERE poles IS NULL) ORDER BY id"""
+    return [
+        Defect(pole, key, time_s, words, fault, Kind(kind), event_id, defect_id)
+        for pole, key, time_s, words, fault, kind, event_id, defect_id in db.execute(query)
+    ]
 
 
-def unrepaired_alarm_ids(db: Db, sensor: int) -> tuple[int, int] | None:
-    """The first and the latest alarm of this pole's present defect; None if it has none."""
-    first = _select_unrepaired(db, sensor, f"SELECT alarm_id {_UNREPAIRED} ORDER BY rowid LIMIT 1")
-    latest = _select_unrepaired(db, sensor, f"SELECT alarm_id {_UNREPAIRED} ORDER BY rowid DESC LIMIT 1")
-    return (first[0][0], latest[0][0]) if first and latest else None
+def labelled_events(db: Db) -> list[Event]:
+    """The events that have both a defect and a label."""
+    query = "SELECT DISTINCT event_id FROM labels WHERE event_id IN (SELECT event_id FROM defects)"
+    return events.several(db, [row[0] for row in db.execute(query)])
 
 
-def unrepaired_kinds(db: Db, sensor: int) -> set[Kind]:
-    """The kinds of operation in which this pole is defective. An unknown kind counts as the opening."""
-    rows = _select_unrepaired(db, sensor, f"SELECT DISTINCT kind {_UNREPAIRED}")
-    return {Kind(kind or Kind.OPENING) for (kind,) in rows}
+def poles_of(db: Db, event_id: int) -> set[str]:
+    """The poles on which this event has ever had a defect."""
+    return {row[0] for row in db.execute("SELECT pole FROM defects WHERE event_id = ? AND pole NOT NULL", (event_id,))}
 
 
-def pole_count(db: Db) -> int:
-    """The number of poles that covers every defect, even one whose sensor has since been removed."""
-    return scalar(db, "SELECT max(sensor) + 1 FROM defects")
+def add_repair(db: Db, repair: Repair) -> None:
+    poles = None if repair.poles is None else json.dumps(repair.poles)
+    insert(db, "repairs", **asdict(repair) | {"poles": poles, "kinds": json.dumps(repair.kinds)})
+
+
+def repairs(db: Db) -> list[Repair]:
+    """Every repair, oldest first."""
+    query = "SELECT time_s, author, note, poles, kinds, after_event_id, after_defect_id FROM repairs ORDER BY id"
+    found = []
+    for time_s, author, note, poles_json, kinds_json, after_event_id, after_defect_id in db.execute(query):
+        poles = json.loads(poles_json or "null")
+        kinds = [Kind(kind) for kind in json.loads(kinds_json)]
+        found.append(Repair(time_s, author, note, poles, kinds, after_event_id, after_defect_id))
+    return found
+
+
+def last_repair(db: Db, pole: str) -> Repair | None:
+    return next((repair for repair in reversed(repairs(db)) if repair.includes(pole)), None)

@@ -197,18 +197,29 @@ class Filter:
 
     def where(self) -> tuple[str, list[object]]:
         """The SQL condition, and its parameters."""
-        # The unary plus keeps SQLite walking ids in order, rather than sorting all that an index finds.
-        tests = {
-            f"{'+' if self.verdict else ''}e.commanded = ?": not self.vibration,
-            f"e.id IN ({pole_verdicts.matching(self.verdict or '')})": self.verdict,
-            "+e.time_s >= ?": self.since_s,
-            "+e.time_s < ?": self.until_s,
-            "e.baseline_id = ?": self.baseline_id,
-            "e.kind = ?": self.kind,
-            "v.repeated = ?": False if self.concluded else None,
-        }
-        used = {test: value for test, value in tests.items() if value is not None}
-        return " AND ".join(used if self.imported else [f"e.{_LIVE}", *used]), list(used.values())
+        # A unary plus keeps SQLite walking ids in order, rather than sorting all that an index finds.
+        clauses = ["+e.commanded = ?" if self.verdict else "e.commanded = ?"]
+        values: list[object] = [not self.vibration]
+        if self.verdict is not None:
+            clauses.append(f"e.id IN ({pole_verdicts.matching(self.verdict)})")
+            values.append(self.verdict)
+        if self.since_s is not None:
+            clauses.append("+e.time_s >= ?")
+            values.append(self.since_s)
+        if self.until_s is not None:
+            clauses.append("+e.time_s < ?")
+            values.append(self.until_s)
+        if self.baseline_id is not None:
+            clauses.append("e.baseline_id = ?")
+            values.append(self.baseline_id)
+        if self.kind is not None:
+            clauses.append("e.kind = ?")
+            values.append(self.kind)
+        if self.concluded:
+            clauses.append("v.repeated = 0")
+        if not self.imported:
+            clauses.append(f"e.{_LIVE}")
+        return " AND ".join(clauses), values
 
 
 OPERATIONS = Filter()

@@ -4,6 +4,7 @@ from daqmon.archive.database import Db
 
 LAST_MOVED_S = "last_moved_s"
 HIGHEST_EVENT_ID = "highest_event_id"  # that was given out before this archive replaced another
+LOST_AFTER_EVENT_ID = "lost_after_event_id"  # the last event before operations went missing
 BACKED_UP_S = "backed_up_s"  # only a backup has it, until a daemon runs on that backup
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
-from daqmon.archive import baselines, events, pole_verdicts
+from daqmon.archive import alarms, baselines, events, pole_verdicts
 from daqmon.archive.database import NO_ID as NO_ID
 from daqmon.archive.database import Db, scalar
 from daqmon.archive.events import JSON_ERRORS
@@ -102,7 +102,7 @@ def trend_alarms(db: Db, period: Period, most: int) -> list[Alarm]:
     """The latest trend warnings that were open at some time in the period."""
     query = """SELECT * FROM alarms WHERE key = ? AND raised_s < ? AND (closed_s IS NULL OR closed_s >= ?)
         ORDER BY id DESC LIMIT ?"""
-    return [Alarm(**row) for row in db.execute(query, (TREND, period.until_s, period.since_s, most))]
+    return [alarms.from_row(row) for row in db.execute(query, (TREND, period.until_s, period.since_s, most))]
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,8 @@
-"""Maintenance mode, in which operations are marked as tests and most of them latch no alarm."""
+"""The periods of maintenance. `condition.maintenance` begins and ends them."""
 
 import time
 
-from daqmon.archive import audit
 from daqmon.archive.database import Db, insert, scalar
-from daqmon.base.errors import DaqmonError
-from daqmon.base.text import utc
 
 
 def until(db: Db, at_s: float) -> float | None:
@@ -20,27 +17,19 @@ def is_on(db: Db) -> bool:
     return bool(scalar(db, "SELECT id FROM maintenance WHERE NOT ended"))
 
 
-def start(db: Db, hours: float, author: str, note: str) -> float:
+def start(db: Db, hours: float) -> float:
     """Begin maintenance, or move its end if it is on already. Returns the time of its end."""
     now_s = time.time()
     end_s = now_s + hours * 3_600
     query = "UPDATE maintenance SET start_s = min(start_s, ?), end_s = ? WHERE NOT ended"
     if not db.execute(query, (now_s, end_s)).rowcount:
         insert(db, "maintenance", start_s=now_s, end_s=end_s, after_event_id=scalar(db, "SELECT max(id) FROM events"))
-    audit.record(db, author, "maintenance start", f"until {utc(end_s, 'seconds')}", note)
     return end_s
 
 
 def last_event_before(db: Db) -> int:
     """The id of the last event before the maintenance that is on."""
-    if not is_on(db):
-        raise DaqmonError("maintenance mode is not on")
     return scalar(db, "SELECT min(after_event_id) FROM maintenance WHERE NOT ended")
-
-
-def period_of(db: Db, event_id: int) -> int:
-    """The id of the latest maintenance that began before this event; 0 if none did."""
-    return scalar(db, "SELECT max(id) FROM maintenance WHERE after_event_id < ?", event_id)
 
 
 def end(db: Db) -> None:

@@ -1,14 +1,25 @@
-"""Each sensor's own verdict on each event, indexed for filters and for the breaker's condition."""
+"""Each pole's own verdict and grade on each event, indexed for filters and for the breaker's condition."""
 
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.domain.capture import Kind
-from daqmon_models.diagnosis import Verdict
+from daqmon.domain.event import Event
+from daqmon_models.diagnosis import Grade, Verdict
 
 
-def add(db: Db, event_id: int, kind: Kind | None, verdicts: list[Verdict]) -> None:
-    """Store each sensor's verdict. `kind` is None for an event that is not an operation seen by the daemon."""
-    for sensor, verdict in enumerate(verdicts):
-        insert(db, "pole_verdicts", event_id=event_id, sensor=sensor, kind=kind, verdict=verdict)
+def add(db: Db, event: Event, kind: Kind | None) -> None:
+    """Store each pole's verdict. `kind` is None for an event that is not an operation seen by the daemon."""
+    for sensor, pole in enumerate(event.poles):
+        diagnosis = event.diagnosis_of(pole)
+        insert(
+            db,
+            "pole_verdicts",
+            event_id=event.id,
+            sensor=sensor,
+            pole=pole,
+            kind=kind,
+            verdict=diagnosis.verdict,
+            grade=None if diagnosis.grade is Grade.UNKNOWN else diagnosis.grade,
+        )
 
 
 def last_operation_id(db: Db, kind: Kind) -> int | None:
@@ -16,27 +27,24 @@ def last_operation_id(db: Db, kind: Kind) -> int | None:
     return scalar(db, "SELECT max(event_id) FROM pole_verdicts WHERE kind = ?", kind) or None
 
 
-def neighbour_ids(db: Db, kind: Kind, event_id: int) -> tuple[int, int]:
-    """The ids of the operations of this kind just before and just after an event; 0 where there is none."""
-    return (
-        scalar(db, "SELECT max(event_id) FROM pole_verdicts WHERE kind = ? AND event_id < ?", kind, event_id),
-        scalar(db, "SELECT min(event_id) FROM pole_verdicts WHERE kind = ? AND event_id > ?", kind, event_id),
-    )
+def last_graded_id(db: Db, pole: str, kind: Kind) -> int:
+    """The id of this pole's last operation of this kind that was graded, or 0."""
+    query = "SELECT max(event_id) FROM pole_verdicts WHERE pole = ? AND kind = ? AND grade NOT NULL"
+    return scalar(db, query, pole, kind)
 
 
-def last_fault_id(db: Db, sensor: int) -> int:
+def last_fault_id(db: Db, pole: str) -> int:
     """The id of this pole's last faulty operation, or 0."""
     query = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_verdict
-        WHERE verdict = ? AND sensor = ? AND kind NOT NULL ORDER BY event_id DESC LIMIT 1"""
-    return max(scalar(db, query, verdict, sensor) for verdict in Verdict if verdict.is_fault)
+        WHERE verdict = ? AND pole = ? AND kind NOT NULL ORDER BY event_id DESC LIMIT 1"""
+    return max(scalar(db, query, verdict, pole) for verdict in Verdict if verdict.is_fault)
 
 
-def next_normal_s(db: Db, sensor: int, after_id: int, kind: Kind | None = None) -> float | None:
-    """The time of this pole's first normal operation after that event: of the given kind, or of either."""
-    query = """SELECT time_s FROM pole_verdicts p INDEXED BY pole_verdicts_by_verdict JOIN events ON id = event_id
-        WHERE verdict = ? AND event_id > ? AND sensor = ? AND p.kind = coalesce(?, p.kind) ORDER BY event_id LIMIT 1"""
-    row = db.execute(query, (Verdict.NORMAL, after_id, sensor, kind)).fetchone()
-    return float(row[0]) if row else None
+def next_normal_id(db: Db, pole: str, kind: Kind, after_id: int) -> int:
+    """The id of this pole's first normal operation of this kind after that event, or 0."""
+    query = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_kind
+        WHERE kind = ? AND event_id > ? AND pole = ? AND verdict = ? ORDER BY event_id LIMIT 1"""
+    return scalar(db, query, kind, after_id, pole, Verdict.NORMAL)
 
 
 def matching(verdict: str) -> str:

@@ -1,6 +1,6 @@
 -- Times are seconds since 1970 in UTC. Order always comes from ids, which no clock step can disturb.
 
--- Here, in `labels` and in `repairs`, `sensors` is a JSON list of positions, or NULL for the whole breaker.
+-- Here and in `labels`, `sensors` is a JSON list of positions, or NULL for the whole breaker.
 CREATE TABLE baselines (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, reason TEXT NOT NULL, sensors TEXT);
 INSERT INTO baselines VALUES (1, strftime('%s', 'now'), 'commissioning', NULL);
 
@@ -92,7 +92,9 @@ CREATE TABLE alarms (
     event_id INTEGER,
     closed_s REAL,
     closed_by TEXT,
-    note TEXT NOT NULL DEFAULT ''  -- given with its acknowledgement
+    note TEXT NOT NULL DEFAULT '',  -- given with its acknowledgement
+    poles TEXT NOT NULL DEFAULT '[]',  -- JSON: their names
+    shelved INTEGER NOT NULL DEFAULT 0  -- by maintenance, so that it was never open
 );
 CREATE INDEX alarms_open ON alarms (kind, key) WHERE closed_s IS NULL;
 CREATE INDEX alarms_by_key ON alarms (key);
@@ -121,7 +123,7 @@ CREATE TABLE audit_models (audit_id INTEGER NOT NULL REFERENCES audit, version I
 
 -- Each alarm raised or closed, and each operation judged, in the order that they were committed.
 CREATE TABLE journal (id INTEGER PRIMARY KEY, what TEXT NOT NULL, subject_id INTEGER NOT NULL, time_s REAL NOT NULL);
-CREATE TRIGGER journal_raised AFTER INSERT ON alarms
+CREATE TRIGGER journal_raised AFTER INSERT ON alarms WHEN NOT new.shelved
     BEGIN INSERT INTO journal VALUES (NULL, 'raised', new.id, new.raised_s); END;
 CREATE TRIGGER journal_closed AFTER UPDATE OF closed_s ON alarms WHEN old.closed_s IS NULL
     BEGIN INSERT INTO journal VALUES (NULL, 'closed', new.id, new.closed_s); END;
@@ -132,24 +134,37 @@ CREATE TABLE pole_verdicts (
     sensor INTEGER NOT NULL,
     kind TEXT,
     verdict TEXT NOT NULL,
+    pole TEXT NOT NULL DEFAULT '',  -- the sensor's name
+    grade TEXT,  -- good, watch or defective; NULL if the operation was not graded
     PRIMARY KEY (event_id, sensor)
 ) WITHOUT ROWID;
 CREATE INDEX pole_verdicts_by_kind ON pole_verdicts (kind, event_id);
 CREATE INDEX pole_verdicts_by_verdict ON pole_verdicts (verdict, event_id);
+CREATE INDEX pole_verdicts_graded ON pole_verdicts (pole, kind, event_id) WHERE grade NOT NULL;
 
--- The poles that each critical breaker alarm concerns. For an alarm with no archived event, the rest is NULL.
-CREATE TABLE defects (alarm_id INTEGER NOT NULL REFERENCES alarms, event_id INTEGER, sensor INTEGER, kind TEXT);
+-- Each critical finding, and each fault's label, on one pole. `defects.Defect` explains the columns.
+CREATE TABLE defects (
+    id INTEGER PRIMARY KEY,
+    pole TEXT,
+    key TEXT NOT NULL,
+    time_s REAL NOT NULL,
+    words TEXT NOT NULL,
+    fault TEXT,
+    kind TEXT NOT NULL,
+    event_id INTEGER
+);
+CREATE INDEX defects_by_time ON defects (time_s);
+CREATE INDEX defects_by_event ON defects (event_id);
 
--- A repair covers its poles' defects up to that event or, for those with no event, up to that alarm.
 CREATE TABLE repairs (
     id INTEGER PRIMARY KEY,
     time_s REAL NOT NULL,
     author TEXT NOT NULL,
     note TEXT NOT NULL,
-    sensors TEXT,
-    kinds TEXT NOT NULL,  -- JSON: the kinds of operation that must be normal again to prove it
+    poles TEXT,  -- JSON: their names; NULL for the whole breaker
+    kinds TEXT NOT NULL,  -- JSON: the kinds of operation that must be normal to confirm it
     after_event_id INTEGER NOT NULL,
-    after_alarm_id INTEGER NOT NULL
+    after_defect_id INTEGER NOT NULL
 );
 
 -- What each trend warning is about, and when that drift ended. `measure` is NULL for a warning from before schema 3.

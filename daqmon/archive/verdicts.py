@@ -1,6 +1,7 @@
 """Verdicts, and the measures, sequences and tallies that are stored with them."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,9 +39,7 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         assessment=stored_assessment.dumps(assessment, signatures=False),
     )
     is_operation = seen_live and not repeated and event.kind is not Kind.VIBRATION
-    poles = [pole.verdict for pole in assessment.channels.values()]
-    poles = poles or [assessment.verdict] * max(len(event.context.sensors), 1)
-    pole_verdicts.add(db, event.id, event.direction if is_operation else None, poles)
+    pole_verdicts.add(db, replace(event, assessment=assessment), event.direction if is_operation else None)
     if assessment.fault:
         labels.register_fault(db, assessment.fault)
     if seen_live:

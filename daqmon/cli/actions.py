@@ -27,7 +27,7 @@ def ack(
     It closes those of the given events. With none given, it closes all but a failure to move, which must be named.
     """
     from daqmon.archive import alarms
-    from daqmon.status.condition import breaker_condition
+    from daqmon.condition.record import breaker_condition
     from daqmon_models.diagnosis import Grade
 
     closed = alarms.acknowledge(db, event_ids, author, note, alarm_ids)
@@ -49,14 +49,15 @@ def ack(
 def repair(db: Connection, note: str, sensor_names: tuple[str, ...], author: str) -> Iterator[str]:
     """Record that the breaker has been repaired.
 
-    This ends its defects and drifts, and starts its trend afresh. Its condition is then `watch`, until a normal
-    operation of each kind that was affected.
+    This ends its defects and lasting changes, lists them, and starts its trend afresh. Its condition is then
+    `watch`, until a normal operation of each kind that was affected.
     """
     from daqmon.archive import alarms
-    from daqmon.status.condition import breaker_condition
-    from daqmon.workflows.repair import record_repair
+    from daqmon.condition.record import breaker_condition
+    from daqmon.condition.repair import record_repair
 
-    record_repair(db, author, note, sensor_names)
+    for reason in record_repair(db, author, note, sensor_names):
+        yield f"ended on pole {reason.pole or 'unknown'}: {reason.words}"
     yield f"the repair is recorded; condition: {breaker_condition(db)}"
     if still_open := alarms.open_counts(db).total():
         yield f"{counted(still_open, 'alarm')} still open; see `daqmon ack`"
@@ -64,7 +65,7 @@ def repair(db: Connection, note: str, sensor_names: tuple[str, ...], author: str
 
 @click.group()
 def maintenance() -> None:
-    """Mark test operations, and latch only the faults of the first and the last."""
+    """Wake nobody for the crew's operations, except for a failure to move. Faults are still defects."""
 
 
 @maintenance.command()
@@ -74,9 +75,9 @@ def maintenance() -> None:
 @options.change
 def start(db: Connection, hours: float, author: str, note: str) -> Iterator[str]:
     """Turn maintenance mode on."""
-    from daqmon.archive import maintenance
+    from daqmon.condition.maintenance import start_maintenance
 
-    yield f"in maintenance until {utc(maintenance.start(db, hours, author, note), 'seconds')}"
+    yield f"in maintenance until {utc(start_maintenance(db, hours, author, note), 'seconds')}"
 
 
 @maintenance.command()
@@ -84,13 +85,14 @@ def start(db: Connection, hours: float, author: str, note: str) -> Iterator[str]
 @options.change
 def stop(db: Connection, author: str) -> Iterator[str]:
     """End maintenance mode early."""
-    from daqmon.workflows.maintenance_mode import end_maintenance, maintenance_summary
+    from daqmon.condition.maintenance import end_maintenance, maintenance_summary
 
     summary = maintenance_summary(db)
-    latched = end_maintenance(db, author)
+    alarm = end_maintenance(db, author)
     yield "maintenance is over, and alarms latch again"
     yield from summary
-    yield from (f"alarm for {alarm.subject}: {alarm.message}" for alarm in latched)
+    if alarm:
+        yield f"alarm for {alarm.subject}: {alarm.message}"
 
 
 @click.command()
@@ -116,13 +118,13 @@ def label(
 ) -> None:
     """Record what inspection found.
 
-    LABEL is healthy, sensor_problem, undetermined, or a fault's name. Each pole's latest label counts.
+    LABEL is healthy, sensor_problem, test, undetermined, or a fault's name. Each pole's latest label counts.
     """
     from daqmon.archive import alarms, labels
     from daqmon.archive.database import transaction
+    from daqmon.condition.labelling import checked_label, label_events
+    from daqmon.condition.record import breaker_condition
     from daqmon.domain.label import is_fault
-    from daqmon.status.condition import breaker_condition
-    from daqmon.workflows.labelling import checked_label, label_events
     from daqmon.workflows.migration import opened_for_change
     from daqmon_models.settings import HEALTHY
 

@@ -104,11 +104,11 @@ def import_(
 
     They are judged by the active model and latch no alarm. Exits 1 if a file could not be read.
     """
+    from daqmon.condition.labelling import checked_label
     from daqmon.domain.capture import Kind
     from daqmon.files.conditions import read_conditions
     from daqmon.files.dataset import expand_folders
     from daqmon.workflows.file_import import import_files
-    from daqmon.workflows.labelling import checked_label
     from daqmon.workflows.migration import opened_for_change
 
     table = read_conditions(conditions_file) if conditions_file else None

@@ -204,10 +204,15 @@ def change(handler: Handler) -> Handler:
 
     @functools.wraps(handler)
     def committed(state_dir: Path, **others: Any) -> None:
+        from daqmon.archive import defects
         from daqmon.archive.database import transaction
+        from daqmon.status.status_file import read_status
         from daqmon.workflows.migration import opened_for_change
 
         with opened_for_change(state_dir) as db, transaction(db):
+            # After a restore, the change must meet the defects that `status` shows, though no daemon has run since.
+            if daemon_status := read_status(state_dir):
+                defects.adopt(db, daemon_status.known_defects)
             lines = list(handler(db=db, **others))
         for line in lines:
             echo(line)

@@ -1,5 +1,6 @@
 """Alarms and their causes. Breaker alarms stay until they are acknowledged, and monitor alarms end with their cause."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,7 +24,9 @@ REVERSED = "reversed command"
 DROPPED = "commands dropped"
 TREND = "trend"
 EXERCISE = "exercise"
-FAILED_IN_MAINTENANCE = "failed in maintenance"
+MARGINAL = "marginal"
+MAINTENANCE_SUMMARY = "maintenance summary"
+FAILED_IN_MAINTENANCE = "failed in maintenance"  # only archives of schema 3 have these
 
 EXERCISE_DAYS = 365.0  # the default time without movement after which the status warns
 
@@ -65,6 +68,17 @@ BREAKER_CAUSES = {
         "a command stayed on, and it may not have moved",
         "Confirm its position. If it did move, and a relay holds the command, label the event healthy.",
         critical=True,
+        each_time=True,
+    ),
+    MAINTENANCE_SUMMARY: BreakerCause(
+        "maintenance left an alarm standing",
+        "Record the repair if one was made, or label each deliberate test `test`. Otherwise, order an inspection.",
+        each_time=True,
+    ),
+    MARGINAL: BreakerCause(
+        "an operation was marginal",
+        "No crew is needed yet. Read the evidence, and watch the next operations.",
+        each_time=True,
     ),
     STALLED: BreakerCause(
         "it may have stalled in mid-stroke",
@@ -121,6 +135,12 @@ class Alarm(BaseModel):
     closed_s: float | None = None
     closed_by: str | None = None
     note: str = ""  # given with its acknowledgement
+    poles: tuple[str, ...] = ()  # by name; empty for the breaker as a whole
+    shelved: bool = False  # by maintenance, so that it woke nobody and needs no acknowledgement
+
+    @property
+    def begins_defect(self) -> bool:
+        return self.kind == "breaker" and self.critical and self.key != MAINTENANCE_SUMMARY
 
     @property
     def subject(self) -> str:
@@ -133,7 +153,9 @@ class Alarm(BaseModel):
         return cause.advice if cause else None
 
 
-def breaker_alarm(key: str, message: str, raised_s: float, event_id: int | None = None) -> Alarm:
+def breaker_alarm(
+    key: str, message: str, raised_s: float, event_id: int | None = None, poles: Iterable[str] = ()
+) -> Alarm:
     """Build a breaker alarm, which is critical if its key is."""
     return Alarm(
         kind="breaker",
@@ -142,4 +164,5 @@ def breaker_alarm(key: str, message: str, raised_s: float, event_id: int | None 
         message=message[:_MOST_MESSAGE_CHARACTERS],
         raised_s=raised_s,
         event_id=event_id,
+        poles=tuple(poles),
     )

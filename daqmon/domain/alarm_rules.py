@@ -1,9 +1,9 @@
 """Which breaker alarms an assessment latches."""
 
-from daqmon.domain.alarm import FAULT, NO_MOVEMENT, Alarm, breaker_alarm
+from daqmon.domain.alarm import FAULT, MARGINAL, NO_MOVEMENT, Alarm, breaker_alarm
 from daqmon.domain.assessment import Assessment, summary
 from daqmon_models import diagnosis
-from daqmon_models.diagnosis import Diagnosis
+from daqmon_models.diagnosis import Diagnosis, Grade
 from daqmon_models.measures import DELAY, DURATION, LEVEL
 
 # Poles that share a mechanism show one unnamed fault within these of each other.
@@ -18,19 +18,28 @@ def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None
     for index, (name, found) in sorted(poles, key=lambda pole: pole[1][0] != assessment.channel):
         if not found.verdict.is_fault:
             continue
-        # A breaker that moves only after the window has failed as far as protection is concerned.
-        is_late = assessment.expectation.is_late(index)
-        key = NO_MOVEMENT if found.fault == diagnosis.NO_MOVEMENT or is_late else FAULT
+        key = _key(found, assessment.expectation.is_late(index))
         for other_key, other, names in faults:
             if other_key == key and _is_same_fault(found, other):
                 names.append(name)
                 break
         else:
             faults.append((key, found, [name]))
-    several = len(assessment.channels) > 1
-    messages = [(key, summary(found, ", ".join(sorted(names)) if several else None)) for key, found, names in faults]
-    messages += [(finding.key, finding.message) for finding in assessment.findings]
-    return [breaker_alarm(key, message, time_s, event_id) for key, message in messages]
+    alarms = []
+    for key, found, names in faults:
+        message = summary(found, ", ".join(sorted(names)) if len(poles) > 1 else None)
+        alarms.append(breaker_alarm(key, message, time_s, event_id, sorted(names)))
+    for finding in assessment.findings:
+        names = [name for index, (name, _) in poles if index in finding.sensors]
+        alarms.append(breaker_alarm(finding.key, finding.message, time_s, event_id, names))
+    return alarms
+
+
+def _key(fault: Diagnosis, is_late: bool) -> str:
+    # A breaker that moves only after the window has failed as far as protection is concerned.
+    if fault.fault == diagnosis.NO_MOVEMENT or is_late:
+        return NO_MOVEMENT
+    return MARGINAL if fault.grade is Grade.WATCH else FAULT
 
 
 def _is_same_fault(one: Diagnosis, other: Diagnosis) -> bool:

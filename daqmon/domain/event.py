@@ -1,6 +1,7 @@
 """Events: the captures in the archive."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from daqmon.base.text import duration, utc
@@ -8,6 +9,7 @@ from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Context, Kind
 from daqmon.domain.label import Label
 from daqmon.domain.sequence import Sequence
+from daqmon_models.diagnosis import Diagnosis
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,27 @@ class Event:
     def direction(self) -> Kind:
         """An operation's kind, with the opening of a close-open counted as an opening."""
         return Kind.CLOSING if self.kind is Kind.CLOSING else Kind.OPENING
+
+    @property
+    def name(self) -> str:
+        """Such as "opening 12"."""
+        return f"event {self.id}" if self.kind is Kind.VIBRATION else f"{self.direction} {self.id}"
+
+    @cached_property
+    def poles(self) -> tuple[str, ...]:
+        """Its sensors' names, or one empty name if its record is damaged."""
+        return tuple(sensor.name for sensor in self.context.sensors) or ("",)
+
+    def diagnosis_of(self, pole: str) -> Diagnosis:
+        """A pole's own diagnosis, or the event's if its poles were not judged one by one."""
+        return dict(zip(self.poles, self.assessment.channels.values(), strict=False)).get(pole, self.assessment)
+
+    def label_of(self, pole: str) -> str | None:
+        """The label in force for a pole."""
+        for label in self.labels:
+            if pole in self.poles and self.poles.index(pole) in label.positions(len(self.poles)):
+                return label.label
+        return None
 
     @property
     def label(self) -> str | None:

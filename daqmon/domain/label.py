@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from daqmon.base.errors import DaqmonError
 from daqmon_models.diagnosis import NO_MOVEMENT
@@ -11,7 +11,9 @@ from daqmon_models.settings import HEALTHY, RESERVED_LABELS
 
 SENSOR_PROBLEM = "sensor_problem"
 UNDETERMINED = "undetermined"
-NOT_LEARNED = (SENSOR_PROBLEM, UNDETERMINED, NO_MOVEMENT)
+TEST = "test"  # the crew caused it on purpose
+NOT_LEARNED = (SENSOR_PROBLEM, UNDETERMINED, TEST, NO_MOVEMENT)
+NOT_AT_FAULT = (HEALTHY, SENSOR_PROBLEM, TEST)  # the labels that end a defect
 
 _MOST_CHARACTERS = 64
 _NO_FAULT = re.compile(r"false(alarm|positive|trip)?|none|ok(ay)?|fine|good|nothing|nff|no(fault|problem)(found)?")
@@ -29,6 +31,9 @@ class Label:
     author: str
     note: str
     sensors: Poles = None
+
+    def positions(self, sensor_count: int) -> frozenset[int]:
+        return frozenset(range(sensor_count)) if self.sensors is None else self.sensors
 
 
 def _letters(name: str) -> str:
@@ -73,16 +78,16 @@ def refuse_misspelling(label: str, known: Iterable[str]) -> None:
 def in_force(history: Iterable[Label], sensor_count: int) -> list[Label]:
     """The labels of one event that still apply, oldest first.
 
-    A later label replaces earlier ones on the poles that it names. It removes an earlier fault label of the whole event
-    entirely, even if it names only one pole.
+    A later label replaces earlier ones on the poles that it names, and on no others. The one exception corrects a
+    fault's name that was given to the whole event: a fault's name for some poles replaces it entirely.
     """
     current: list[Label] = []
     for new in history:
         kept = []
-        for old in current if new.sensors is not None else []:
-            left = (frozenset(range(sensor_count)) if old.sensors is None else old.sensors) - (new.sensors or set())
-            # A fault's name that was given to the whole event is corrected, not shared out, by one for a pole.
-            if left and not (old.sensors is None and is_fault(old.label)):
-                kept.append(Label(old.time_s, old.label, old.author, old.note, left))
+        for old in current:
+            is_corrected = old.sensors is None and is_fault(old.label) and is_fault(new.label)
+            left = old.positions(sensor_count) - new.positions(sensor_count)
+            if left and not is_corrected:
+                kept.append(replace(old, sensors=left))
         current = [*kept, new]
     return current

@@ -1,4 +1,4 @@
-"""Look poles up by sensor name. Everything stored refers to them by position, so renaming one changes nothing."""
+"""Look poles up by sensor name."""
 
 from collections.abc import Sequence
 

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Iterable
 
-from daqmon.archive import alarms, blind_intervals, events, maintenance
+from daqmon.archive import alarms, blind_intervals
 from daqmon.archive.database import Db
+from daqmon.condition.maintenance import end_maintenance, is_due_to_end
 from daqmon.domain.alarm import BREAKER_CAUSES, HISTORY, Alarm, breaker_alarm
 from daqmon.monitor.continuity import Continuity
 from daqmon.monitor.log import Log
@@ -12,16 +13,10 @@ from daqmon.monitor.messages import DEVICE, AlarmChange, Gap
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.status.exercise import exercise_warning
 from daqmon.status.status_file import DaemonStatus
-from daqmon.workflows.maintenance_mode import end_maintenance, is_due_to_end
 
 MODEL = "model"
 _MOST_SHOWN = 10
 _MOST_UNSAVED = 20  # which the space that the status file has set aside can hold
-
-
-def _was_excused(db: Db, alarm: Alarm) -> bool:
-    """Whether an alarm's operation was archived during maintenance, which has its own rules for latching alarms."""
-    return events.has_time(db, alarm.raised_s) and maintenance.until(db, alarm.raised_s) is not None
 
 
 class AlarmBoard:
@@ -66,7 +61,7 @@ class AlarmBoard:
 
         def write(db: Db) -> list[Alarm]:
             # Chosen before any is added, since one event's alarms share their time.
-            lost = [alarm for alarm in self._unsaved if not (alarms.was_raised(db, alarm) or _was_excused(db, alarm))]
+            lost = [alarm for alarm in self._unsaved if not alarms.was_raised(db, alarm)]
             for alarm in lost:
                 alarms.latch(db, alarm.model_copy(update={"message": f"its capture was not saved: {alarm.message}"}))
             return lost
@@ -161,9 +156,8 @@ class AlarmBoard:
             self._latch(alarm)
 
     def end_maintenance_when_due(self) -> None:
-        def write(db: Db) -> list[Alarm]:
-            return end_maintenance(db) if is_due_to_end(db) else []
+        def write(db: Db) -> Alarm | None:
+            return end_maintenance(db) if is_due_to_end(db) else None
 
-        if self._writes.read(is_due_to_end):
-            for alarm in self._writes.attempt(write) or []:
-                self._log_alarm(alarm)
+        if self._writes.read(is_due_to_end) and (summary := self._writes.attempt(write)):
+            self._log_alarm(summary)

@@ -18,7 +18,6 @@ from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.log import Log
 from daqmon.monitor.messages import FixedAlarm
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.workflows.maintenance_mode import is_excused
 from daqmon_models.arrays import LONGEST_RECORD_MS
 
 LOST = FixedAlarm(
@@ -37,8 +36,7 @@ class Location:
 def _store(db: Db, capture: Capture, assessment: Assessment, version: int | None) -> Event:
     """Store a capture, its verdict and its alarms together, so that no crash leaves a fault without its alarm."""
     event = events.add(db, capture)
-    excused = is_excused(db, event)
-    if verdicts.add(db, event, assessment, version) and not excused:
+    if verdicts.add(db, event, assessment, version):
         for alarm in alarms_of(assessment, event.time_s, event.id):
             alarms.latch(db, alarm)
     return replace(event, model_version=version)

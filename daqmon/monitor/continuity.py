@@ -3,9 +3,11 @@
 import time
 from dataclasses import dataclass, field
 
-from daqmon.archive import alarms, blind_intervals, events, facts
+from daqmon.archive import alarms, blind_intervals, defects, events, facts
 from daqmon.archive.database import Db
+from daqmon.archive.defects import Defect
 from daqmon.base.text import utc
+from daqmon.condition.record import defects_to_remember
 from daqmon.domain.alarm import HISTORY, Alarm, breaker_alarm
 from daqmon.status.status_file import DaemonStatus
 
@@ -29,6 +31,8 @@ class Continuity:
     last_event_id: int | None = None
     watched_until_s: float | None = None
     breaker_alarms: list[Alarm] = field(default_factory=list)
+    open_defects: list[Defect] = field(default_factory=list)
+    _defects_revision: object = None
 
     @classmethod
     def after(cls, before: DaemonStatus | None, is_original: bool) -> "Continuity":
@@ -42,16 +46,23 @@ class Continuity:
             before.last_event_id,
             before.watched_until_s,
             known,
+            before.open_defects,
         )
 
     def is_broken(self, db: Db) -> bool:
         """Whether the archive has been emptied, replaced or restored since the daemon last read it."""
-        if facts.get(db, facts.BACKED_UP_S) is not None or self._lacks_events(db):
+        if (
+            facts.get(db, facts.BACKED_UP_S) is not None
+            or self._lacks_events(db)
+            or defects.lacking(db, self.open_defects)
+        ):
             return True
         return not self.remembers and blind_intervals.last_time_s(db) is not None
 
     def record_break(self, db: Db) -> ContinuityReport | None:
-        """Record the gap, carry the open alarms over, and keep ids from being used again. Returns what to log."""
+        """Record the gap, carry the open alarms and defects over, and keep ids from repeating. Returns what to log."""
+        defects.adopt(db, self.open_defects)
+        self._defects_revision = None
         backed_up_s = facts.get(db, facts.BACKED_UP_S)
         facts.forget(db, facts.BACKED_UP_S)
         known_s = max(
@@ -80,6 +91,7 @@ class Continuity:
             )
         else:
             blind_intervals.add(db, HISTORY, _REPLACED, known_s or now_s, now_s)
+            facts.put(db, facts.LOST_AFTER_EVENT_ID, events.last_id(db))  # nothing remembers what they showed
             message = (
                 f"this archive is a copy from {utc(known_s or now_s, 'seconds')}: any later operations are missing,"
                 f" and {reuse}"
@@ -88,7 +100,9 @@ class Continuity:
         return ContinuityReport(message, latched=True)
 
     def follow(self, db: Db, most_alarms: int) -> None:
-        """Remember the archive's latest event and open alarms."""
+        """Remember the archive's latest event, its open alarms and its open defects."""
+        if (revision := defects.revision(db)) != self._defects_revision:
+            self.open_defects, self._defects_revision = defects_to_remember(db), revision
         self.breaker_alarms = alarms.list_open(db, "breaker", most_alarms)
         self.last_event_s, self.last_event_id = events.last_time_s(db), events.highest_id(db)
         self.remembers = True
@@ -97,6 +111,7 @@ class Continuity:
         """Copy what must outlive the process into the daemon's status."""
         daemon_status.knows_archive, daemon_status.watched_until_s = self.remembers, self.watched_until_s
         daemon_status.last_event_s, daemon_status.last_event_id = self.last_event_s, self.last_event_id
+        daemon_status.open_defects = self.open_defects
 
     def _lacks_events(self, db: Db) -> bool:
         return self.last_event_s is not None and not events.has_time(db, self.last_event_s)
@@ -108,4 +123,4 @@ class Continuity:
             # Its event's id stays, so that it can be acknowledged by it, unless that id now means another event.
             event_id = None if alarm.event_id and events.exists(db, alarm.event_id) else alarm.event_id
             carried = {"id": None, "event_id": event_id, "message": f"from the earlier archive: {alarm.message}"}
-            alarms.add(db, alarm.model_copy(update=carried))
+            alarms.add_row(db, alarm.model_copy(update=carried))

@@ -28,7 +28,7 @@ from daqmon.monitor.stream import Stream
 from daqmon.monitor.systemd import notify
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
-from daqmon.status.status_file import DaemonStatus, StatusFileWriter, last_source, read_status
+from daqmon.status.status_file import UNWRITABLE, DaemonStatus, StatusFileWriter, last_source, read_status
 
 _CHECK_INTERVAL_S = 0.5
 _STOP_WAIT_S = 10.0  # for a read that is stuck inside the driver
@@ -225,7 +225,7 @@ class _Daemon:
                 problem = (
                     f"{self._options.state_dir} cannot be written: {error.strerror}; check the disk and the folder"
                 )
-        self._board.set(AlarmChange("state directory", problem, time.time()))
+        self._board.set(AlarmChange(UNWRITABLE, problem, time.time()))
 
     def _check_archive(self) -> None:
         if self._writes.migration_backup:

@@ -24,7 +24,6 @@ from daqmon.monitor.first_operations import FirstOperations
 from daqmon.monitor.log import Log
 from daqmon.monitor.log_lines import log_verdict
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.workflows.maintenance_mode import is_excused, was_a_test
 from daqmon.workflows.trend import follow_drift
 from daqmon_models.arrays import RATE_HZ
 
@@ -167,9 +166,9 @@ class Pipeline:
     def _alarm_for_first_outliers(self, kind: Kind) -> None:
         """Latch a `departure` alarm for each early operation that later ones have shown to be grossly different."""
 
-        def write(db: Db, event: Event, alarm: Alarm, sensors: list[int]) -> bool:
-            if is_new := not (alarms.was_raised(db, alarm) or is_excused(db, event) or was_a_test(db, event)):
-                alarms.add(db, alarm, sensors)
+        def write(db: Db, alarm: Alarm) -> bool:
+            if is_new := not alarms.was_raised(db, alarm):
+                alarms.add(db, alarm)
             return is_new
 
         self._writes.read(self._first.refresh)
@@ -178,8 +177,9 @@ class Pipeline:
         for event, phrases in self._first.of_kind[kind].outliers():
             if changes := {sensor: phrases[sensor] for sensor in learning if phrases[sensor]}:
                 found = departure(f"the later {kind}s", changes, self._sensors)
-                alarm = breaker_alarm(found.key, found.message, event.time_s, event.id)
-                if self._writes.attempt(partial(write, event=event, alarm=alarm, sensors=list(changes))):
+                poles = [event.poles[sensor] for sensor in changes]
+                alarm = breaker_alarm(found.key, found.message, event.time_s, event.id, poles)
+                if self._writes.attempt(partial(write, alarm=alarm)):
                     self._log.error("alarm", kind=alarm.kind, alarm=alarm.key, id=event.id, message=alarm.message)
 
     def _judge_again(self, event: Event, retries: int) -> None:

@@ -9,9 +9,9 @@ from daqmon.archive import events, journal
 from daqmon.archive.database import Db
 from daqmon.archive.journal import EntryKind, JournalEntry
 from daqmon.base.errors import NotFoundError
+from daqmon.condition.rules import BreakerCondition
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.event import Event
-from daqmon.status.condition import BreakerCondition
 from daqmon.status.health import Health
 from daqmon.status.points import Reading, readings
 from daqmon.status.station_reader import READ_ERRORS, StationReader, alarm_of, entry_at
@@ -185,7 +185,8 @@ def _after(health: Health, entry: JournalEntry, subject: Event | Alarm | None) -
     if subject.kind == "breaker":
         one = Counter([subject.key])
         if raised:
-            return replace(health, open_counts=health.open_counts + one, condition=health.condition.with_alarm(subject))
+            condition = replace(health.condition, grade=Grade.DEFECTIVE) if subject.begins_defect else health.condition
+            return replace(health, open_counts=health.open_counts + one, condition=condition)
         return replace(health, open_counts=health.open_counts - one)
     others = [other for other in health.monitor_alarms if other.key != subject.key]
     return replace(health, monitor_alarms=[*others, subject] if raised else others)

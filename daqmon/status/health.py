@@ -19,17 +19,19 @@ from daqmon.archive import (
     verdicts,
 )
 from daqmon.base.text import counted, utc
+from daqmon.condition.record import read_record
+from daqmon.condition.rules import BreakerCondition, Record, condition_of
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, TREND, Alarm
 from daqmon.domain.capture import REPLAY_SOURCE, Kind
 from daqmon.domain.event import Event
-from daqmon.status.condition import UNREADABLE, BreakerCondition, breaker_condition
 from daqmon.status.exercise import overdue_message
-from daqmon.status.status_file import STALE_S, DaemonStatus, ModelState, is_running, read_status
+from daqmon.status.status_file import STALE_S, UNWRITABLE, DaemonStatus, ModelState, is_running, read_status
 from daqmon_models.diagnosis import Grade, Verdict
 
 BLIND_WINDOW_S = 30 * 86_400
 _LOCK_WAIT_S = 2.0
 _RECENT = 4  # operations, among which are the last opening and the last closing
+UNREADABLE = BreakerCondition(Grade.UNKNOWN, "the archive cannot be read")
 
 
 class Level(IntEnum):
@@ -220,8 +222,18 @@ def check(state_dir: Path, mode: database.Mode = "read") -> Health:
         if alarm.kind == "breaker" and (health.archive_trouble or alarm.id is None):
             health.breaker_alarms.append(alarm)
             health.open_counts[alarm.key] += 1
-            health.condition = health.condition.with_alarm(alarm)
+    if health.archive_trouble and daemon_status and daemon_status.known_defects:
+        health.condition = condition_of(Record(defects=daemon_status.known_defects))
     return health
+
+
+def _record_trouble(health: Health) -> str | None:
+    """Why the daemon may have seen an operation that it could keep nowhere."""
+    if any(alarm.key == UNWRITABLE for alarm in health.monitor_alarms):
+        return "the state directory cannot be written, so operations may be missing"
+    if health.running and health.daemon_status and not health.alive:
+        return "the daemon does not report, so operations may be missing"
+    return None
 
 
 def _read_archive(db: database.Db, health: Health) -> None:
@@ -236,7 +248,8 @@ def _read_archive(db: database.Db, health: Health) -> None:
             health.unassessed = event
     if opening_id := pole_verdicts.last_operation_id(db, Kind.OPENING):
         health.last_opening = events.get(db, opening_id)
-    health.condition = breaker_condition(db)
+    record = read_record(db, health.daemon_status.known_defects if health.daemon_status else [])
+    health.condition = condition_of(replace(record, trouble=_record_trouble(health)))
     if health.daemon_status and health.daemon_status.source != REPLAY_SOURCE:
         health.exercise_overdue = overdue_message(db, health.daemon_status.exercise_days, now_s)
     health.tallies = verdicts.tallies(db)

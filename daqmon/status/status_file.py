@@ -1,11 +1,14 @@
 """The daemon's status file, which it keeps locked and rewrites in place.
 
 The lock keeps a second daemon out and ends with the process, so death shows at once. Rewriting in
-place needs no new disk space, so the file stays current on a full disk.
+place needs no new disk space, so the file stays current on a full disk. While it cannot be written at all, a
+copy in shared memory stands in for it, so that an alarm is still seen, and outlasts a restart of the daemon.
 """
 
 import errno
+import hashlib
 import os
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -15,6 +18,8 @@ from typing import BinaryIO
 
 from pydantic import BaseModel, ValidationError
 
+from daqmon.archive import defects
+from daqmon.archive.defects import Defect
 from daqmon.base.errors import DaqmonError
 from daqmon.base.system import try_lock
 from daqmon.domain.alarm import EXERCISE_DAYS, Alarm
@@ -23,6 +28,8 @@ from daqmon.domain.levels import LiveLevels, SensorLevels
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 FILE_NAME = "daemon.status"
+UNWRITABLE = "state directory"  # the key of the monitor alarm for a status file that cannot be written
+_SHARED_MEMORY = Path("/dev/shm")
 STALE_S = 15.0
 _RESERVED_BYTES = 32_768
 _DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)  # on which the daemon still judges and logs
@@ -92,6 +99,15 @@ class DaemonStatus(BaseModel):
     live: LiveLevels = LiveLevels()  # current only while it is armed
     cable_faults: dict[int, str] = {}  # by input, since the bias step that showed each one does not come again
     alarms: list[Alarm] = []  # the monitor's own, and the latest breaker alarms
+    open_defects: list[Defect] = []  # each pole's latest open ones, for an archive that is restored without them
+
+    @property
+    def known_defects(self) -> list[Defect]:
+        """The open defects that the daemon knows of, with those of the alarms that it could not archive."""
+        return [
+            *self.open_defects,
+            *(one for alarm in self.alarms if alarm.id is None for one in defects.of_alarm(alarm)),
+        ]
 
 
 class StatusFileWriter:
@@ -127,14 +143,24 @@ class StatusFileWriter:
         self._bytes_to_blank = max(_RESERVED_BYTES, os.fstat(descriptor).st_size)
 
     def write(self, daemon_status: DaemonStatus) -> None:
-        if self._descriptor is None:
-            return
         stamps = {"monotonic_s": time.monotonic(), "time_s": time.time(), "file_id": self.file_id}
         data = daemon_status.model_copy(update=stamps).model_dump_json().encode()
         with suppress(OSError):  # readers then see it go stale, which is the alarm
+            if self._write_in_place(data):
+                _stand_in(self._path.parent).unlink(missing_ok=True)
+            else:
+                _write_stand_in(self._path.parent, data)
+
+    def _write_in_place(self, data: bytes) -> bool:
+        if self._descriptor is None:
+            return False
+        try:
             os.lseek(self._descriptor, 0, os.SEEK_SET)
             os.write(self._descriptor, data.ljust(self._bytes_to_blank))
-            self._bytes_to_blank = len(data)
+        except OSError:
+            return False
+        self._bytes_to_blank = len(data)
+        return True
 
     def close(self) -> None:
         if self._descriptor is not None:
@@ -158,6 +184,18 @@ class StatusFileWriter:
             os.close(descriptor)
             raise
         self._descriptor = descriptor
+
+
+def _stand_in(state_dir: Path) -> Path:
+    digest = hashlib.sha256(os.fsencode(state_dir.resolve())).hexdigest()
+    return _SHARED_MEMORY / f"daqmon-{digest[:16]}.status"
+
+
+def _write_stand_in(state_dir: Path, data: bytes) -> None:
+    with tempfile.TemporaryDirectory(dir=_SHARED_MEMORY) as private:
+        draft = Path(private, FILE_NAME)
+        draft.write_bytes(data)
+        draft.replace(_stand_in(state_dir))
 
 
 def _wait_for_lock(path: Path) -> BinaryIO:
@@ -194,6 +232,10 @@ def last_source(state_dir: Path) -> str | None:
 
 def read_status(state_dir: Path) -> DaemonStatus | None:
     """Read the status file; None if it is missing or damaged."""
+    with suppress(OSError, ValidationError):
+        # Anyone may write to shared memory, so only a file of the state directory's owner counts.
+        if _stand_in(state_dir).lstat().st_uid == state_dir.stat().st_uid:
+            return DaemonStatus.model_validate_json(_stand_in(state_dir).read_bytes())
     for _ in range(3):  # a read can land in the middle of a write
         with suppress(ValidationError, FileNotFoundError):
             return DaemonStatus.model_validate_json((state_dir / FILE_NAME).read_bytes())

@@ -3,7 +3,7 @@
 from daqmon.archive import model_versions
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
-from daqmon.status.condition import breaker_condition
+from daqmon.condition.record import breaker_condition
 from daqmon_models.diagnosis import Grade
 
 

@@ -11,13 +11,13 @@ from daqmon.archive.database import Db
 from daqmon.archive.drifts import DriftRecord
 from daqmon.archive.history_queries import Measured
 from daqmon.base.text import counted, utc
+from daqmon.condition.record import breaker_condition
 from daqmon.domain.alarm import TREND, Alarm, breaker_alarm
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
-from daqmon.domain.label import SENSOR_PROBLEM
+from daqmon.domain.label import SENSOR_PROBLEM, TEST
 from daqmon.status.archive_reader import ArchiveReader
-from daqmon.status.condition import breaker_condition
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.explain.trend import LEAST_OPERATIONS, Outlook, outlooks
 from daqmon_models.measures import Measures
@@ -39,7 +39,7 @@ class History:
     sensor: int
     name: str  # the sensor's
     operations: list[Measured]
-    followed: list[Measured]  # the latest since the last repair, less any that are labelled as a sensor problem
+    followed: list[Measured]  # the latest since the last repair, less any labelled as a sensor problem or a test
 
     @property
     def subject(self) -> str:
@@ -137,10 +137,12 @@ def _history(db: Db, kind: Kind, sensor: int, name: str, most: int) -> History:
     operations = history_queries.measured(
         db, sensor, kind, history_queries.ALL_TIME, range(history_queries.NO_ID), most
     )
-    repair, labelled = defects.last_repair(db, sensor), labels.in_force(db)
+    repair, labelled = defects.last_repair(db, name), labels.in_force(db)
     after_id = repair.after_event_id if repair else 0
     latest = operations[-_MOST_FOLLOWED:]
-    followed = [one for one in latest if one.event_id > after_id and labelled.get(one.event_id) != SENSOR_PROBLEM]
+    with_labels = events.several(db, [one.event_id for one in latest if one.event_id in labelled])
+    spoilt = {event.id for event in with_labels if event.label_of(name) in (SENSOR_PROBLEM, TEST)}
+    followed = [one for one in latest if one.event_id > after_id and one.event_id not in spoilt]
     return History(kind, sensor, name, operations, followed)
 
 
@@ -241,6 +243,6 @@ def _update_drifts(db: Db, trend: PoleTrend, event: Event, is_learning: bool) ->
     drifting = [one for one in trend.outlooks if one.is_drifting]
     if from_same_zero or (ongoing and is_learning) or not drifting:
         return None
-    alarm = breaker_alarm(TREND, trend.describe(drifting[0]), time.time(), event.id)
+    alarm = breaker_alarm(TREND, trend.describe(drifting[0]), time.time(), event.id, [trend.history.name])
     drifts.add(db, alarms.add(db, alarm), kind, sensor, drifting[0].measure.key)
     return alarm

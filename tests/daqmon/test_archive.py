@@ -4,11 +4,11 @@ import pytest
 
 from daqmon.archive import blind_intervals, database, events, labels, model_versions, verdicts
 from daqmon.base.errors import DaqmonError
+from daqmon.condition.labelling import checked_label, label_events
 from daqmon.domain.assessment import Assessment, Expectation, Finding
 from daqmon.domain.capture import Context
 from daqmon.domain.channel import Channel
 from daqmon.domain.sequence import SequenceStep
-from daqmon.workflows.labelling import checked_label, label_events
 from daqmon_models.conditions import Conditions
 from daqmon_models.diagnosis import Coil, Diagnosis, Layer
 from daqmon_models.measures import Measures

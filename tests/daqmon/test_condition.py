@@ -11,7 +11,6 @@ from daqmon.domain.assessment import Assessment
 from daqmon.status.exercise import exercise_warning
 from daqmon.status.health import Level
 from daqmon.status.points import readings
-from daqmon.workflows.maintenance_mode import is_excused
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.measures import Measures
 from tests.support.processes import daqmon, json_lines
@@ -36,7 +35,7 @@ class Breaker(ScriptedDaemon):
         def store(db):
             event = events.add(db, capture(*[SAMPLES] * len(poles), time_s=time.time(), command=kind))
             verdicts.add(db, event, assessment, None)
-            for alarm in [] if is_excused(db, event) else alarms_of(assessment, event.time_s, event.id):
+            for alarm in alarms_of(assessment, event.time_s, event.id):
                 alarms.latch(db, alarm)
             return event
 
@@ -178,40 +177,6 @@ def test_a_filter_matches_any_poles_verdict_and_counts_take_each_event_once(brea
             assert [event.id for event in events.every(db, events.Filter(verdict=verdict))] == ids
             assert history_queries.ids_from(db, history_queries.Selection(verdict=verdict), 0, 9) == ids
         assert history_queries.answer_counts(db, history_queries.Selection()) == {"normal": 1, "no_movement": 1}
-
-
-def test_maintenance_latches_the_breaker_as_found_and_as_left_and_warns_of_other_failures(breaker):
-    breaker.operate(NORMAL)
-    breaker.run("maintenance", "start")
-    for opening in (STUCK, LATE, STUCK, NORMAL):
-        breaker.operate(opening)
-    for closing in (CLIPPED, LATE, LATE, LATE):
-        breaker.operate(closing, kind="closing")
-    assert breaker.open_alarms() == [(2, "no_movement"), (7, "fault")]
-    summary = "4 openings, 3 faulty: as found no_movement (event 2), as left normal (event 5)"
-    assert summary in breaker.run("maintenance", "stop").stdout
-    assert summary in breaker.run("audit").stdout
-    assert breaker.open_alarms() == [(2, "no_movement"), (4, "failed in maintenance"), (7, "fault"), (9, "fault")]
-    assert breaker.condition.grade == "defective"
-
-
-@pytest.mark.parametrize("clearing", [("label", 2, "sensor_problem"), ("repair", "--note", "freed the plunger")])
-@pytest.mark.parametrize(("sensors", "latched"), [("A", [(2, "fault")]), ("AB", [])])
-def test_the_end_of_maintenance_latches_no_fault_that_was_cleared_on_all_its_poles(breaker, clearing, sensors, latched):
-    breaker.run("maintenance", "start")
-    breaker.operate(NORMAL, NORMAL, NORMAL)
-    breaker.operate(LATE, LATE, NORMAL)
-    for sensor in sensors:
-        breaker.run(*clearing, "--sensor", sensor)
-    breaker.run("maintenance", "stop")
-    assert breaker.open_alarms() == latched
-
-
-def test_the_only_operation_of_a_maintenance_latches_once(breaker):
-    breaker.run("maintenance", "start")
-    breaker.operate(STUCK)
-    breaker.run("maintenance", "stop")
-    assert breaker.open_alarms() == [(1, "no_movement")]
 
 
 def test_an_idle_breaker_gets_one_exercise_warning_a_period_until_it_moves(breaker):

@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from daqmon.archive import alarms, audit, database, drifts, events, migrations
+from daqmon.archive import alarms, audit, database, defects, drifts, events, migrations
 from daqmon.archive.upgrade import upgrade
+from daqmon.condition.record import breaker_condition, defective_operations
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.status.condition import breaker_condition
 from daqmon.status.status_file import StatusFileWriter
 from tests.support.processes import Process, daqmon, json_lines
 from tests.support.stored import unpack
@@ -106,6 +106,28 @@ def test_the_second_releases_archive_opens_whole_before_and_after_it_migrates(tm
     assert schema(old / "state/archive.sqlite") == schema(old / "new/archive.sqlite")
 
 
+def test_the_third_releases_archive_opens_whole_before_and_after_it_migrates(tmp_path):
+    old = unpack("station-3", tmp_path)
+    state, said = ("--state-dir", old / "state"), json.loads((old / "said.json").read_text())
+    before = (old / "state/archive.sqlite").read_bytes()
+
+    def assert_as_it_said():
+        for name in ("events", "audit"):
+            assert holds(json_lines(name, *state)[: len(said[name])], said[name]), name
+        assert holds(json_lines("trend", *state), said["trend"])
+        with database.opened(old / "state", "read") as db:
+            assert {events.capture(db, event).samples.shape for event in events.every(db)} == {(3, 5_120)}
+            assert [(repair.poles, repair.note) for repair in defects.repairs(db)] == [(["A"], "cleaned the plunger")]
+            assert defective_operations(db) == {(12, "B"), (14, "A")}
+
+    assert_as_it_said()
+    assert (old / "state/archive.sqlite").read_bytes() == before
+    assert "archive-schema-3.sqlite" in daqmon("migrate", *state).stdout
+    assert_as_it_said()
+    database.connect(old / "new", "rwc").close()
+    assert schema(old / "state/archive.sqlite") == schema(old / "new/archive.sqlite")
+
+
 def test_an_open_trend_warning_of_the_second_release_keeps_its_poles(tmp_path):
     old = unpack("station-2", tmp_path)
     message = (
@@ -124,14 +146,17 @@ def test_a_change_migrates_the_archive_unless_a_daemon_is_running(old):
     assert "acknowledged event 15" in daqmon("ack", 15, *state).stdout
 
 
-@pytest.mark.parametrize(("station", "event_id", "pole"), [("station-1", 20, "C"), ("station-2", 27, "A")])
+@pytest.mark.parametrize(
+    ("station", "event_id", "pole"), [("station-1", 20, "C"), ("station-2", 27, "A"), ("station-3", 16, "A")]
+)
 def test_the_daemon_migrates_the_archive_and_takes_in_its_rescue_file(tmp_path, station, event_id, pole):
     old = unpack(station, tmp_path)
     with Process("run", "--config", old / "daqmon.toml", "--log-format", "json") as daemon:
         daemon.wait_for("saved", id=event_id)
         daemon.wait_for("migrated")
     rescued = json_lines("events", "--state-dir", old / "state")[-1]
-    assert (rescued["verdict"], rescued["channel"], rescued["model"]) == ("new_fault", pole, 2)
+    assert (rescued["verdict"], rescued["channel"]) == ("new_fault", pole)
+    assert rescued["model"] == (1 if station == "station-3" else 2)
     assert not list(old.glob("state/rescue/*"))
 
 

@@ -9,6 +9,10 @@ openings and closings. Event 21 is a labelled jam on B, with a normal opening si
 closing on A, with no closing since; 25 (a jam on B) and 26 (no movement on A) have open alarms. The daemon was killed
 while its archive was locked, with a faulty opening on A in the rescue file.
 
+`station-3`: the same from the third release (schema 3), with one model. Event 11 is a labelled and repaired jam on A,
+and 12 an acknowledged jam on B. Maintenance is still on, and 14 is a failure of A in it that latched nothing. The
+rescue file holds a faulty opening on A.
+
 `model-3`: a model file of format 3, from ten healthy openings and one jam.
 """
 

@@ -163,7 +163,7 @@ def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, progr
         agree(monitor_warning=1, monitor_failed=0, simulated=1, breaker_level=3)
         daemon.beat(model_status=before.model_status, simulated=False)
         restore = daemon.back_up()
-        daemon.write(lambda db: maintenance.start(db, 1, "someone", ""))
+        daemon.write(lambda db: maintenance.start(db, 1))
         agree(maintenance=1, monitor_warning=1)
         restore()
         mend = daemon.spoil_archive()

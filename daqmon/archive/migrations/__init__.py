@@ -7,10 +7,10 @@ changes `waveforms`, which is too large to copy: an older archive is read throug
 import sqlite3
 from collections.abc import Callable
 
-from daqmon.archive.migrations import to_2, to_3
+from daqmon.archive.migrations import to_2, to_3, to_4
 
 # By the schema that each one makes.
-STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {2: to_2.migrate, 3: to_3.migrate}
+STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {2: to_2.migrate, 3: to_3.migrate, 4: to_4.migrate}
 SCHEMA_VERSION = max(STEPS)
 
 

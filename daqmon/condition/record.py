@@ -1,0 +1,77 @@
+"""Read from the archive the record that the condition follows from."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from daqmon.archive import alarms, defects, drifts, events, facts, pole_verdicts
+from daqmon.archive.database import BAD_ROWS, Db
+from daqmon.archive.defects import Defect, Repair
+from daqmon.condition.rules import KINDS, BreakerCondition, Cause, Reason, Record, condition_of, open_defects
+from daqmon.domain.alarm import NO_MOVEMENT
+from daqmon.domain.event import Event
+
+
+def breaker_condition(db: Db) -> BreakerCondition:
+    """The condition, as the archive alone gives it."""
+    return condition_of(read_record(db))
+
+
+def defective_operations(db: Db) -> set[tuple[int, str]]:
+    """The event's id and the pole's name of each defect that is still open."""
+    record = read_record(db)
+    return {(one.event_id, pole) for pole in record.poles for one in open_defects(record, pole) if one.event_id}
+
+
+def defects_to_remember(db: Db) -> list[Defect]:
+    """Each pole's latest open failure to move and its latest other defect, of each kind of operation."""
+    record, latest = read_record(db), {}
+    for pole in record.poles:
+        for defect in open_defects(record, pole):
+            latest[pole, defect.kind, defect.key == NO_MOVEMENT] = defect
+    return list(dict.fromkeys(latest.values()))
+
+
+def read_record(db: Db, remembered: Iterable[Defect] = ()) -> Record:
+    """The record, with only those operations that can bear on the condition.
+
+    `remembered` are the defects that the daemon knows of, which the archive may lack.
+    """
+    last = _existing(db, [pole_verdicts.last_operation_id(db, kind) for kind in KINDS])
+    poles = last[-1].poles if last else ()
+    repairs = defects.repairs(db)
+    ids = [event_id for pole in poles for event_id in _deciding_ids(db, pole, repairs)]
+    return Record(
+        operations=_existing(db, [*ids, *(event.id for event in last)]),
+        defects=[*defects.since_overhaul(db), *defects.lacking(db, remembered)],
+        labelled={event.id: event for event in defects.labelled_events(db)},
+        repairs=repairs,
+        drifts=_drifts(db, poles),
+        lost_after_id=int(facts.get(db, facts.LOST_AFTER_EVENT_ID) or 0),
+    )
+
+
+def _deciding_ids(db: Db, pole: str, repairs: list[Repair]) -> list[int]:
+    """A pole's last graded operations, its last fault, and its first normal operations after that and its repair."""
+    fault_id = pole_verdicts.last_fault_id(db, pole)
+    repaired_ids = [repair.after_event_id for repair in repairs if repair.includes(pole) and repair.kinds]
+    ids = [fault_id]
+    for kind in KINDS:
+        ids.append(pole_verdicts.last_graded_id(db, pole, kind))
+        for after_id in (fault_id, *repaired_ids[-1:]):
+            ids.append(pole_verdicts.next_normal_id(db, pole, kind, after_id))
+    return ids
+
+
+def _existing(db: Db, event_ids: list[int | None]) -> list[Event]:
+    """Those of the events that the archive has, oldest first."""
+    return [events.get(db, one) for one in sorted(set(filter(None, event_ids))) if events.exists(db, one)]
+
+
+def _drifts(db: Db, poles: tuple[str, ...]) -> list[Reason]:
+    found = []
+    for sensor, pole in enumerate(poles):
+        for drift in drifts.ongoing(db, sensor):
+            with suppress(*BAD_ROWS):
+                alarm = alarms.get(db, drift.alarm_id)
+                found.append(Reason(Cause.CHANGE, pole, alarm.message, alarm.raised_s, alarm.event_id, (drift.kind,)))
+    return found
