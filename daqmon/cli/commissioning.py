@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def _echo_review(db: Connection, version: int) -> None:
     from daqmon.archive import model_versions
-    from daqmon.workflows.approval import changes_to_accept
+    from daqmon.commissioning.approval import changes_to_accept
 
     stored = model_versions.get(db, version)
     review = stored.review
@@ -155,7 +155,7 @@ def show(db: Connection, version: int) -> None:
 @options.change
 def approve(db: Connection, version: int, author: str, accept_change: bool, note: str) -> Iterator[str]:
     """Approve a version and put it in force."""
-    from daqmon.workflows import approval
+    from daqmon.commissioning import approval
 
     approval.approve(db, version, author, note, accept_change)
     yield f"model {version} is approved by {author}, and judges from the next operation on"

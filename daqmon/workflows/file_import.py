@@ -10,6 +10,7 @@ from pathlib import Path
 from daqmon.archive import audit, events, facts, model_versions, verdicts
 from daqmon.archive.database import Db, transaction
 from daqmon.base.errors import DaqmonError
+from daqmon.commissioning.stored_models import load_model
 from daqmon.condition.labelling import label_events
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import FIELD_SOURCE, Capture, Kind
@@ -19,7 +20,6 @@ from daqmon.files.dataset import read_and_assess
 from daqmon.files.export import SAME_TIME_S, same_event
 from daqmon.files.read_options import ReadOptions
 from daqmon.status.status_file import is_running, last_source, read_status
-from daqmon.workflows.stored_models import load_model
 
 _FILES_A_COMMIT = 25
 # SQLite keeps no queue for its lock. A daemon that waits for it tries again every 100 ms at least.
