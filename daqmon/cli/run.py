@@ -97,6 +97,16 @@ def run(
 @click.option("--count", type=click.IntRange(1, 1_000_000), default=1, metavar="N")
 @click.option("--severity", type=options.Number(0, 5), default=1.0, help="0 is healthy, and 1 a plain case.")
 @click.option("--sensor", metavar="NAME", help="The one pole that has the condition.")
+@click.option("--pole", metavar="NAME", help="The one pole that is told to open or close.")
+@click.option("--second-coil", is_flag=True, help="Trip by a coil that is not wired to daqmon.")
+@click.option(
+    "--recharge",
+    "recharge_s",
+    type=options.Number(0, 600),
+    default=0,
+    metavar="SECONDS",
+    help="Wind the spring for this long after each closing.",
+)
 @click.option("--temperature", "temperature_c", type=options.Number(-50, 70), metavar="CELSIUS", help="At the breaker.")
 @click.option(
     "--supply", "supply_percent", type=options.Number(60, 120), default=100, metavar="PERCENT", help="Of the usual."

@@ -40,6 +40,7 @@ class Limits(Section):
     free_disk_mb: float = Field(500.0, ge=0)
     latest_start_ms: float | None = Field(None, gt=0, le=LONGEST_WINDOW_MS)
     pole_spread_ms: float = Field(5.0, gt=0, le=LONGEST_WINDOW_MS)
+    pole_open_s: float = Field(3.0, ge=0.1, le=600)
     exercise_days: float = Field(EXERCISE_DAYS, ge=0, le=36_500)
 
 
@@ -121,8 +122,9 @@ class Config(Section):
                 f"trigger.closing_input: input {self.trigger.closing_input} has a sensor; set it to trigger.input,"
                 " and wire the closing command there in the opposite polarity"
             )
-        if unknown := [step.sensor for step in self.simulator.step if step.sensor not in (None, *names)]:
-            raise ValueError(f"simulator.step.sensor: no sensor is named {unknown[0]!r}")
+        for step in self.simulator.step:
+            if unknown := step.unknown_sensor(names):
+                raise ValueError(f"simulator.step: no sensor is named {unknown!r}")
         return self
 
 

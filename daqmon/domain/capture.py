@@ -57,6 +57,7 @@ class Context(BaseModel):
     flaw: str | None = None  # why it cannot be judged, if acquisition knows
     command_was_on: bool = False  # as the stream started, so that the trigger is not the command's edge
     failed_sensors: tuple[int, ...] = ()  # by position: those known at the time to give no signal
+    recharging: bool = False  # a motor or a pump was running, so its vibration is in the record
     origin: str | None = None  # the file that it came from
 
     @property

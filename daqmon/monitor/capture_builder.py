@@ -23,6 +23,7 @@ def as_capture(
     *,
     time_s: float,
     settling: bool,
+    recharging: bool,
     failed_sensors: tuple[int, ...],
     temperature_c: float | None,
 ) -> Capture:
@@ -47,6 +48,7 @@ def as_capture(
         flaw=_flaw(window, trigger, settling),
         command_was_on=window.was_on,
         failed_sensors=failed_sensors,
+        recharging=recharging,
     )
     return Capture(context, np.vstack([window.sensors_g, line]))
 

@@ -29,7 +29,7 @@ class CaptureCategory(Enum):
     KNOCK = auto()  # or a spike, or something faint
 
 
-_OPERATIONS = (CaptureCategory.OPENING, CaptureCategory.CLOSING, CaptureCategory.STROKE)
+OPERATIONS = (CaptureCategory.OPENING, CaptureCategory.CLOSING, CaptureCategory.STROKE)
 
 
 def category_of(capture: Capture, held_samples: int) -> CaptureCategory:
@@ -64,7 +64,7 @@ class Limiter:
 
     def __init__(self, operations_a_day: int | None) -> None:
         def buckets(category: CaptureCategory) -> list[_Bucket]:
-            if category not in _OPERATIONS:
+            if category not in OPERATIONS:
                 return [_Bucket(_BURST, _TRICKLE_PER_S)]
             if operations_a_day is None:
                 return [_Bucket(_BURST, _FASTEST_PER_S)]
@@ -83,6 +83,6 @@ class Limiter:
             bucket.add(-1)
         if category in (CaptureCategory.OPENING, CaptureCategory.CLOSING):
             for small in CaptureCategory:
-                if small not in _OPERATIONS:
+                if small not in OPERATIONS:
                     self._buckets[small][0].add(_EARNED_BY_AN_OPERATION)
         return True

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from daqmon.domain.capture import Capture
+from daqmon_drivers.trigger.recharge import Recharge
 
 DEVICE = "device"
 
@@ -77,4 +78,4 @@ class Ended:
     error: Exception | None
 
 
-Message = Capture | AlarmChange | Armed | Retrying | Gap | Watched | Ended
+Message = Capture | AlarmChange | Armed | Retrying | Gap | Watched | Recharge | Ended

@@ -11,7 +11,7 @@ from daqmon.domain.measurement import is_stroke
 from daqmon.monitor import stream_alarms
 from daqmon.monitor.capture_builder import as_capture
 from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.limiter import CaptureCategory, Limiter, category_of
+from daqmon.monitor.limiter import OPERATIONS, CaptureCategory, Limiter, category_of
 from daqmon.monitor.messages import AlarmChange, Armed, FixedAlarm, Gap, Watched
 from daqmon.rig.cable_watch import CableFault
 from daqmon.rig.description import Rig
@@ -21,6 +21,7 @@ from daqmon.rig.thermometer import Thermometer
 from daqmon_drivers.device import RATE_HZ, Block, Command, Floats, to_samples
 from daqmon_drivers.trigger.cutter import Cutter, Window
 from daqmon_drivers.trigger.detectors import RELEASE
+from daqmon_drivers.trigger.recharge import RechargeDetector
 
 _CALM_SAMPLES = to_samples(60)  # a storm or an overload is over after this long without a loss
 _MARGIN_S = RELEASE / RATE_HZ  # a blind interval starts early enough to hold an edge still being debounced
@@ -87,7 +88,7 @@ class Stream:
         self._device, self._armed = device, False
         self._settled_at = self.samples_read + self._rig.device.settle_samples
         self._second_filled = 0
-        self._cutter = Cutter(len(self._rig.sensors), self._config.trigger, self.samples_read)
+        self._start_detecting()
         for watch in self.watches:
             watch.cable.restart(self.samples_read, switched_on=self._rig.device.settle_samples > 0)
 
@@ -107,6 +108,8 @@ class Stream:
             self._inbox.put(Armed(end_s, self._device))
         for window in self._cutter.feed(block):
             self._deliver(window)
+        if recharge := self._recharge.feed(block.sensors_g, self.samples_read - block.length):
+            self._inbox.put(recharge)
         self.meter.feed(block, self._cutter.lines)
         self._check_lines()
         if self._armed:
@@ -121,11 +124,15 @@ class Stream:
         """Pass on what there is of any unfinished capture. Samples are never joined across a gap."""
         for window in self._cutter.finish():
             self._deliver(window)
-        self._cutter = Cutter(len(self._rig.sensors), self._config.trigger, self.samples_read)
+        self._start_detecting()
 
     def close(self) -> None:
         if self._thermometer:
             self._thermometer.stopping.set()
+
+    def _start_detecting(self) -> None:
+        self._cutter = Cutter(len(self._rig.sensors), self._config.trigger, self.samples_read)
+        self._recharge = RechargeDetector(len(self._rig.sensors))
 
     def _check_lines(self) -> None:
         for command, detector in self._cutter.lines.detectors.items():
@@ -154,7 +161,9 @@ class Stream:
 
     def _deliver(self, window: Window) -> None:
         settling = window.trigger_sample < self._settled_at
-        if self.has_enough or (not window.commanded and (settling or self._is_cable_step(window))):
+        if self.has_enough:
+            return
+        if not window.commanded and (settling or self._is_cable_step(window) or self._recharge.explains(window)):
             return
         describe = partial(
             as_capture,
@@ -163,6 +172,7 @@ class Stream:
             self._config,
             time_s=self._capture_time_s(window),
             settling=settling,
+            recharging=self._recharge.overlaps(window),
             temperature_c=self._temperature_c(),
         )
         capture = describe(failed_sensors=self._failed_sensors(window))
@@ -171,7 +181,10 @@ class Stream:
                 if is_stroke(waveform):
                     watch.cable.clear(window.trigger_sample)
             capture = describe(failed_sensors=self._failed_sensors(window))
-        self._pass_on(capture, category_of(capture, window.held_samples))
+        category = category_of(capture, window.held_samples)
+        self._pass_on(capture, category)
+        if category in OPERATIONS:
+            self._recharge.operated(window)
 
     def _pass_on(self, capture: Capture, category: CaptureCategory) -> None:
         context = capture.context
@@ -227,7 +240,8 @@ class Stream:
 
     def _each_second(self) -> None:
         for watch, second_g in zip(self.watches, self._second, strict=True):
-            if not watch.cable.is_stepping(self.samples_read - RATE_HZ, self.samples_read):
+            is_stepping = watch.cable.is_stepping(self.samples_read - RATE_HZ, self.samples_read)
+            if not is_stepping and not self._recharge.is_running:
                 watch.feed(second_g)
         for cause, (sample, time_s) in self._last_loss.items():
             if self.samples_read - sample > _CALM_SAMPLES:

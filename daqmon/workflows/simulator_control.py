@@ -47,8 +47,8 @@ def operate(state_dir: Path, step: Step) -> Iterator[Event | None]:
     daemon_status = read_status(state_dir)
     if not (is_running(state_dir) and daemon_status and daemon_status.source == SIMULATED_SOURCE):
         raise DaqmonError(f"no simulated daemon is running on {state_dir}; daqmon never operates a real breaker")
-    if step.sensor not in (None, *(levels.name for levels in daemon_status.sensors)):
-        raise DaqmonError(f"no sensor is named {step.sensor!r}")
+    if unknown := step.unknown_sensor([levels.name for levels in daemon_status.sensors]):
+        raise DaqmonError(f"no sensor is named {unknown!r}")
     mailbox = Mailbox(state_dir)
     with database.opened(state_dir) as db:
         for one in step.one_by_one():  # so that Ctrl-C leaves no request pending

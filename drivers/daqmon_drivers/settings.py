@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -112,6 +112,7 @@ class Trigger(Section):
     filter_delay_ms: float = Field(1.5, ge=0, le=5)
     vibration_g: float = Field(5.0, gt=0)
     window_ms: float = Field(DEFAULT_WINDOW_MS, ge=DEFAULT_WINDOW_MS, le=LONGEST_WINDOW_MS)
+    single_pole: bool = False
 
     @model_validator(mode="after")
     def _can_be_wired(self) -> Self:
@@ -208,6 +209,9 @@ class Step(Section):
     sensor: Name | None = None  # the one pole that has the condition; all by default
     temperature_c: float | None = Field(None, ge=-50, le=70)
     supply_percent: float = Field(100.0, ge=60, le=120)
+    second_coil: bool = False  # its openings come from a trip coil that is not wired
+    pole: Name | None = None  # the one pole that is told to open or close; all by default
+    recharge_s: float = Field(0.0, ge=0, le=600)  # how long the spring is wound after its closing
 
     @field_validator("condition")
     @classmethod
@@ -225,6 +229,10 @@ class Step(Section):
     @property
     def supply(self) -> float:
         return self.supply_percent / 100
+
+    def unknown_sensor(self, names: Collection[str]) -> str | None:
+        """A sensor that the step names and that is not among these, if there is one."""
+        return next((name for name in (self.sensor, self.pole) if name and name not in names), None)
 
     def affects(self, stage: str) -> bool:
         """Whether a stage has the condition. By default the openings do, or a closing that stands alone."""

@@ -98,3 +98,26 @@ def test_a_breaker_that_fails_to_close_holds_its_coil_on_and_is_not_tripped_agai
     assert dip_ms(closing_a) is None
     assert held_ms(closing_a) > 250
     assert held_ms(opening_a) < 60
+
+
+def test_a_second_coil_opens_the_breaker_with_no_command():
+    assert [cut.commanded for cut in cuts(2, step=[Step(second_coil=True), Step()])] == [False, True]
+
+
+def test_one_pole_recloses_alone_and_then_all_trip():
+    breaker = SimulatedBreaker(1, "ABC", Trigger(single_pole=True))
+    sensors_g = breaker.play(Step(action="reclose", pole="B"), np.random.default_rng(0)).sensors_g
+    first_ms = [np.flatnonzero(row_g)[0] / 25.6 for row_g in sensors_g]
+    assert first_ms[1] < 10 < 400 < min(first_ms[0], first_ms[2])
+
+
+def test_where_each_pole_has_its_own_contact_one_that_sticks_keeps_the_command_on():
+    breaker = SimulatedBreaker(1, "ABC", Trigger(single_pole=True))
+    stuck = breaker.play(Step(condition="no_movement", sensor="B"), np.random.default_rng(0))
+    assert held_ms(stuck.commands_v[0]) == 300
+
+
+def test_a_recharge_clicks_for_its_time_and_a_trip_can_come_during_it():
+    found = cuts(11, interval_s=1.5, step=[Step(action="close", recharge_s=1.9), Step()])
+    assert [cut.commanded for cut in found] == [False] * 6 + [True] + [False] * 4
+    assert [found[at].trigger_sample / 25_600 for at in (1, -2, -1)] == pytest.approx([0.5, 2.25, 3.1], abs=0.06)

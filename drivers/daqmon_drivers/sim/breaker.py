@@ -9,7 +9,7 @@ from daqmon_drivers.device import Command, Floats, to_samples
 from daqmon_drivers.settings import Step, Trigger
 from daqmon_drivers.sim import coil
 from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
-from daqmon_drivers.sim.tap import tap_g
+from daqmon_drivers.sim.sounds import tap_g
 
 _ARMATURE, _CONTACTS, _BUFFER = 0, 3, 4  # among a mechanism's impacts
 _DEAD_TIME_MS = 300.0  # from the contacts' parting to the closing command
@@ -30,6 +30,7 @@ class SimulatedOperation:
     contacts_ms: float | None  # None if nothing moved
     armature_ms: float | None
     cut_ms: float
+    is_wired: bool  # whether its command reaches the monitor
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Signals:
     sensors_g: Floats
     commands_v: Floats  # from their resting level
     last_trigger: int | None  # where the last operation that a monitor could notice begins
+    closed_at: int | None = None  # where a closing has discharged the spring, if one has
 
 
 def swing_v(trigger: Trigger) -> float:
@@ -68,7 +70,7 @@ class SimulatedBreaker:
             cold = (coil.USUAL_C - step.temperature_c) / _DEGREES_OF_WINTER
 
         def operate(command: Command, stage: str, start: int = 0) -> SimulatedOperation:
-            return self._operate(command, start, step, step.affects(stage), cold, rng)
+            return self._operate(command, start, step, stage, cold, rng)
 
         if step.action == "tap":
             sensors_g = tap_g(self._names, step)
@@ -86,13 +88,18 @@ class SimulatedBreaker:
         return self._wired(done, step)
 
     def _operate(
-        self, command: Command, start: int, step: Step, is_affected: bool, cold: float, rng: np.random.Generator
+        self, command: Command, start: int, step: Step, stage: str, cold: float, rng: np.random.Generator
     ) -> SimulatedOperation:
         slowing = coil.armature_slowing(step.supply, _temperature_c(step))
+        # A pole that recloses onto a fault is followed by a trip of all three.
+        commanded = self._names if step.pole is None or stage == "close_open" else [step.pole]
+        is_wired = not step.second_coil if command is Command.OPEN else self._trigger.closing_input is not None
         vibration_g, impacts_ms = [], []
         for name, healthy in zip(self._names, self._mechanisms[command], strict=True):
             pole = healthy
-            if is_affected and step.sensor in (None, name):
+            if name not in commanded:
+                pole = CONDITIONS["no_movement"](pole, 1)
+            elif step.affects(stage) and step.sensor in (None, name):
                 pole = CONDITIONS[step.condition](pole, step.severity)
             pole = pole.slowed(pole.start_ms[_ARMATURE] * (slowing - 1)).in_weather(cold)
             signal, times_ms = pole.operation(rng)
@@ -100,31 +107,35 @@ class SimulatedBreaker:
             if pole.amplitude_g.any():
                 impacts_ms.append(times_ms)
         if not impacts_ms:
-            return SimulatedOperation(command, start, vibration_g, None, None, _BACKUP_MS)
+            return SimulatedOperation(command, start, vibration_g, None, None, _BACKUP_MS, is_wired)
         # The one coil that is wired is the first moving pole's, and the slowest pole ends the command.
         last_ms = max(impacts_ms, key=lambda times_ms: times_ms[_CONTACTS])
         cut_ms = float(last_ms[_CONTACTS] + last_ms[_BUFFER]) / 2
-        return SimulatedOperation(command, start, vibration_g, last_ms[_CONTACTS], impacts_ms[0][_ARMATURE], cut_ms)
+        if self._trigger.single_pole and len(impacts_ms) < len(commanded):
+            cut_ms = _BACKUP_MS  # each pole has its own auxiliary contact
+        armature_ms = impacts_ms[0][_ARMATURE]
+        return SimulatedOperation(command, start, vibration_g, last_ms[_CONTACTS], armature_ms, cut_ms, is_wired)
 
     def _wired(self, operations: list[SimulatedOperation], step: Step) -> Signals:
         poles, trigger = len(self._names), self._trigger
         pieces: list[tuple[int, int, Floats]] = []  # row, start and samples
-        last_trigger = None
+        last_trigger = closed_at = None
         for one in operations:
             pieces += [(row, one.start, signal) for row, signal in enumerate(one.vibration_g)]
-            is_wired = one.command is Command.OPEN or trigger.closing_input is not None
-            if one.command is Command.OPEN:
+            if one.is_wired and one.command is Command.OPEN:
                 pieces.append((poles, one.start, self._command_v(one, step)))
-            elif trigger.is_shared:
+            elif one.is_wired and trigger.is_shared:
                 pieces.append((poles, one.start, -self._command_v(one, step)))
-            elif is_wired:
+            elif one.is_wired:
                 pieces.append((poles + 1, one.start, self._command_v(one, step)))
-            if is_wired or one.contacts_ms is not None:
+            if one.is_wired or one.contacts_ms is not None:
                 last_trigger = one.start
+            if one.command is Command.CLOSE and one.contacts_ms is not None:
+                closed_at = one.start
         rows = np.zeros((poles + len(trigger.inputs), max(start + len(piece) for _, start, piece in pieces)))
         for row, start, piece in pieces:
             rows[row, start : start + len(piece)] += piece
-        return Signals(rows[:poles], rows[poles:], last_trigger)
+        return Signals(rows[:poles], rows[poles:], last_trigger, closed_at)
 
     def _command_v(self, operation: SimulatedOperation, step: Step) -> Floats:
         trigger = self._trigger

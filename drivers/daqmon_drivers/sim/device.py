@@ -11,8 +11,10 @@ from daqmon_drivers.pacing import Pacer
 from daqmon_drivers.settings import Scenario, Sensor, Step, Trigger
 from daqmon_drivers.sim.breaker import SimulatedBreaker, rest_v
 from daqmon_drivers.sim.mechanism import NOISE_G
+from daqmon_drivers.sim.sounds import recharge_g
 
 _LEAD_SAMPLES = to_samples(0.1)
+_MOTOR_DELAY = to_samples(0.4)  # from a closing command until the motor is heard
 _ISOLATOR_NOISE_V = 0.02
 _PROBE_NOISE_A, _PROBE_ZERO_A = 0.015, 0.05
 
@@ -52,6 +54,7 @@ class SimulatedDevice:
         self._rng = np.random.default_rng([scenario.seed, 2])
         self._script = iter(itertools.cycle(scenario.step) if scenario.repeat else scenario.step)
         self._operations = self._samples_read = 0
+        self._recharging = range(0)  # the samples in which the spring is wound
         self._pacer = Pacer()
         self._blocks: Iterator[Floats] | None = None
 
@@ -64,6 +67,8 @@ class SimulatedDevice:
             raise DeviceError("the simulated device is not open")
         clean = next(self._blocks)
         sensors_g, commands_v = np.split(clean + self._noise * self._rng.normal(size=clean.shape), [len(self._sensors)])
+        if self._samples_read in self._recharging:
+            sensors_g += recharge_g(self._samples_read - self._recharging.start, sensors_g.shape, self._rng)
         for row, sensor in zip(sensors_g, self._sensors, strict=True):
             row.clip(-sensor.limit_g, sensor.limit_g, out=row)
         self._samples_read += clean.shape[1]
@@ -99,8 +104,11 @@ class SimulatedDevice:
         self._rng = np.random.default_rng([self._scenario.seed, 4, self._operations])
         self.temperature_c = step.temperature_c
         signals = self._breaker.play(step, self._rng, cold)
+        start = self._samples_read + _LEAD_SAMPLES
+        if signals.closed_at is not None:
+            motor_start = start + signals.closed_at + _MOTOR_DELAY
+            self._recharging = range(motor_start, motor_start + to_samples(step.recharge_s))
         if asker:
-            start = self._samples_read + _LEAD_SAMPLES
             asker.answer(None if signals.last_trigger is None else start + signals.last_trigger)
         rows = np.pad(np.vstack([signals.sensors_g, signals.commands_v]), ((0, 0), (_LEAD_SAMPLES, 0)))
         yield from np.array_split(rows, -(-rows.shape[1] // BLOCK_SAMPLES), axis=1)
