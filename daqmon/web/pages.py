@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import mimetypes
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -52,6 +53,9 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
 
     In the demo it is also given DEMO_DIR, the state directory that the commands on the page must name.
     """
+    # Windows takes these types from its registry, where they are often wrong. A browser then refuses the files.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
     app = Flask(__name__, static_folder=str(files("daqmon.web") / "static"))
     # Or a web page elsewhere could reach this one through the reader's browser, by DNS rebinding.
     app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1", "[::1]", *host_names]

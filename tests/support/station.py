@@ -12,6 +12,7 @@ from tests.support.signals import BREAKER
 from tests.support.standin import StandIn, frames
 
 DIGITAL = {"mode": "digital", "terminal": "/cDAQ1/PFI0"}
+SETTLED = "rest 160000"
 
 
 def toml(tables):
@@ -55,6 +56,16 @@ class Station(ExitStack):
 
     def operate(self, *conditions):
         self.ni.play(*(frames(self.vibration(condition)) for condition in conditions))
+
+    def play_the_visit(self, words):
+        """The crew's part and the breaker's, for a command of docs/site-visit.md. Samples come as fast as read."""
+        if words[0] == "doctor":
+            self.ni.do(SETTLED, "rest 40000", self.ni.stored(frames(self.vibration())), "rest 240000")
+        elif "cb1.toml" in words and "--operations" in words:
+            self.ni.do(SETTLED)
+            self.operate(*["normal" if words[-1] == "2026" else "poor_lubrication"] * 3)
+        elif "cb1.toml" in words:
+            self.ni.do(SETTLED, "rest 240000")
 
     def events(self, **only):
         with database.opened(self.state) as db:

@@ -16,20 +16,12 @@ from tests.support.processes import daqmon, json_lines, until
 from tests.support.standin import frames, operation
 
 PAGE = Path(__file__).parents[2] / "docs/site-visit.md"
-SETTLED = "rest 160000"
 
 
 def test_the_manuals_first_hour_records_two_visits_and_compares_them(station, tmp_path):
     (tmp_path / "cb1.toml").write_text(toml_block(PAGE))
     for words, shown in steps(PAGE):
-        # The crew's part, and the breaker's. Scripted samples come as fast as they are read.
-        if words[0] == "doctor":
-            station.ni.do(SETTLED, "rest 40000", station.ni.stored(frames(station.vibration())), "rest 240000")
-        elif "cb1.toml" in words and "--operations" in words:
-            station.ni.do(SETTLED)
-            station.operate(*["normal" if words[-1] == "2026" else "poor_lubrication"] * 3)
-        elif "cb1.toml" in words:
-            station.ni.do(SETTLED, "rest 240000")
+        station.play_the_visit(words)
         assert_shows(words, daqmon(*words, cwd=tmp_path, env=station.ni.environment).stdout, shown)
 
     (found,) = json_lines("compare", tmp_path / "2026", tmp_path / "2027")
