@@ -1,6 +1,6 @@
 """Alarms and their causes. Breaker alarms stay until they are acknowledged, and monitor alarms end with their cause."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -41,6 +41,7 @@ class BreakerCause:
     advice: str
     critical: bool = False
     each_time: bool = False  # whether it is raised again while one is open
+    urgent: bool = False  # of a warning: whether it cannot wait until morning
 
 
 # The most pressing first.
@@ -83,11 +84,13 @@ BREAKER_CAUSES = {
     STALLED: BreakerCause(
         "it may have stalled in mid-stroke",
         "Confirm that every pole is fully open or fully closed, unless someone was working on the mechanism.",
+        urgent=True,
         each_time=True,
     ),
     HIDDEN_TRIP: BreakerCause(
         "a trip may have failed during a closing command",
         "Look in the relay's record for a trip. If there was one, treat the breaker as unable to operate.",
+        urgent=True,
         each_time=True,
     ),
     UNCOMMANDED: BreakerCause(
@@ -147,10 +150,40 @@ class Alarm(BaseModel):
         return f"event {self.event_id}" if self.event_id else self.kind
 
     @property
+    def cause(self) -> BreakerCause | None:
+        return BREAKER_CAUSES.get(self.key) if self.kind == "breaker" else None
+
+    @property
     def advice(self) -> str | None:
         """What to do about a breaker alarm. A monitor alarm has none, since its message says what to do."""
-        cause = BREAKER_CAUSES.get(self.key) if self.kind == "breaker" else None
-        return cause.advice if cause else None
+        return self.cause.advice if self.cause else None
+
+    @property
+    def headline(self) -> str:
+        """What has happened, in the words that begin its notification."""
+        if self.kind == "monitor":
+            return "monitor failed" if self.critical else "monitor warning"
+        if self.key == NO_MOVEMENT:
+            return "FAILED TO OPERATE"
+        return "breaker alarm" if self.critical else "breaker warning"
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether it can wait until morning."""
+        return not (self.critical or (self.cause and self.cause.urgent))
+
+    @property
+    def announcement(self) -> str:
+        """What has happened, to which poles, and how urgent it is."""
+        return f"{on_poles(self.headline, self.poles)} ({urgency(self.critical, self.can_wait)})"
+
+
+def on_poles(words: str, poles: Sequence[str]) -> str:
+    return f"{words} on pole {', '.join(poles)}" if any(poles) else words
+
+
+def urgency(critical: bool, can_wait: bool) -> str:
+    return f"{'critical' if critical else 'warning'}, {'can' if can_wait else 'cannot'} wait until morning"
 
 
 def breaker_alarm(
