@@ -31,8 +31,10 @@ def refusing_address():
 class Webhook(ThreadingHTTPServer):
     """An HTTP server that answers with `status`, and keeps each message that it accepted."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Post)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.status, self.messages, self.refused = 200, [], 0
         self.on_message, self.rejected_text = lambda: None, None
         self.url = f"json://duty:{PASSWORD}@127.0.0.1:{self.server_port}/hooks/{TOKEN}"
@@ -68,6 +70,12 @@ class _Post(BaseHTTPRequestHandler):
         else:
             self.server.refused += 1
         self.send_response(status)
+        self.send_header("Location", "/login")
+        self.end_headers()
+
+    def do_GET(self):
+        """The login page, to which a status such as 302 leads."""
+        self.send_response(200)
         self.end_headers()
 
     def log_message(self, *_):
@@ -77,11 +85,11 @@ class _Post(BaseHTTPRequestHandler):
 class MailServer:
     """An SMTP server that keeps each message."""
 
-    def __init__(self):
+    def __init__(self, **options):
         self.mails, port = [], free_port()
         self.refused, self.subjects = set(), {}  # recipients, and what each of the others got
         self.url = f"mailto://127.0.0.1:{port}?from=cb7@example.net&to=duty@example.net"
-        self._controller = Controller(self, "127.0.0.1", port, server_hostname="localhost", ready_timeout=60)
+        self._controller = Controller(self, "127.0.0.1", port, server_hostname="localhost", ready_timeout=60, **options)
 
     @property
     def titles(self):

@@ -14,6 +14,7 @@ from daqmon.outputs.poller import Poller
 
 _READ_BYTES = 4_096
 _FUNCTION_BYTE = slice(2, 3)  # of a frame's payload, after the transport header and the application control
+_SILENCE_S = 2.0  # a master that polls, or that sets the outstation up, has begun by then
 
 
 def master_names(settings: Dnp3Settings) -> list[str]:
@@ -38,7 +39,6 @@ class _Outstation:
         if session is None:
             return MasterSession(self.poller, self.settings, master, self.poller.log.cursors[self._names[master]])
         session.connection_reset()
-        session.buffers.rewind()
         return session
 
 
@@ -51,10 +51,28 @@ class _Link:
         self._sessions: dict[int, MasterSession] = {}
         self._timer: asyncio.TimerHandle | None = None
         outstation.poller.listeners.add(self._on_changes)
-        masters = outstation.settings.master_addresses
-        if outstation.settings.unsolicited == "on" and len(masters) == 1:  # it may wait for the null response
-            self._sessions[masters[0]] = outstation.session_for(masters[0])
-            self._send_unsolicited()
+        self._heard: set[int] = set()  # the masters that have sent a frame
+        silence_s = 0 if outstation.settings.unsolicited == "on" else _SILENCE_S
+        self._silence_timer = asyncio.get_running_loop().call_later(silence_s, self._on_silence)
+
+    def _on_silence(self) -> None:
+        """Speak first, since a master that relies on unsolicited responses may reconnect and say nothing.
+
+        Until a frame shows which master this is, each of them is addressed.
+        """
+        for master in self._heard or self._outstation.settings.master_addresses:
+            self._session(master).note_silence()
+        self._send_unsolicited()
+
+    def _session(self, master: int) -> MasterSession:
+        if master not in self._sessions:
+            self._sessions[master] = self._outstation.session_for(master)
+        return self._sessions[master]
+
+    def _release_unheard(self) -> None:
+        """Give back the sessions of the masters that were addressed and did not answer, unless they have newer ones."""
+        for master in self._sessions.keys() - self._heard:
+            self._outstation.idle_sessions.setdefault(master, self._sessions.pop(master))
 
     def frames_in(self, data: bytes) -> list[link.LinkFrame]:
         header = data[: link.HEADER_SIZE]
@@ -63,12 +81,15 @@ class _Link:
         return list(filter(self._outstation.is_addressed, self._frames.feed(data)))
 
     async def answer(self, frame: link.LinkFrame) -> None:
-        if frame.payload[_FUNCTION_BYTE] == bytes([FunctionCode.READ]):
+        function = frame.payload[_FUNCTION_BYTE]
+        if function == bytes([FunctionCode.READ]):
             await self._outstation.poller.refresh()
-        if frame.source not in self._sessions:
-            self._sessions[frame.source] = self._outstation.session_for(frame.source)
-        octets = link.build(frame.control, frame.destination, frame.source, frame.payload)
-        self._writer.write(self._sessions[frame.source].receive(octets))
+        self._heard.add(frame.source)
+        self._release_unheard()
+        session = self._session(frame.source)
+        if function not in (b"", bytes([FunctionCode.CONFIRM])):
+            session.note_request()
+        self._writer.write(session.receive(link.build(frame.control, frame.destination, frame.source, frame.payload)))
         self._send_unsolicited()
         await self._writer.drain()
 
@@ -92,9 +113,11 @@ class _Link:
             self._timer = asyncio.get_running_loop().call_later(min(waits_s), self._send_unsolicited)
 
     def close(self) -> None:
+        self._silence_timer.cancel()
         if self._timer:
             self._timer.cancel()
         self._outstation.poller.listeners.discard(self._on_changes)
+        self._release_unheard()
         self._outstation.idle_sessions |= self._sessions
         self._writer.close()
 

@@ -36,12 +36,8 @@ class _Buffers(EventBuffers):
     """One connection's copy of a master's unconfirmed changes. A confirmation moves the master's cursor."""
 
     def __init__(self, log: EventLog, cursor: Cursor) -> None:
-        self._log, self._cursor = log, cursor
-        self.rewind()
-
-    def rewind(self) -> None:
-        """Start again from what the master has confirmed, on whichever connection."""
         super().__init__(capacity=MOST_CHANGES)
+        self._log, self._cursor = log, cursor
         self._copied_serial = 0
         self._confirmed_losses = self._cursor.confirmed_losses
         self._copy(self._log.unconfirmed(self._cursor))
@@ -91,12 +87,15 @@ class _PresentValues:
 class MasterSession(Session):
     """The exchange with one master.
 
-    py1815 has no counter events and no floating-point events, and no public way to add them. The three private methods
-    that choose and encode events are therefore extended here, and its version is pinned.
+    py1815 has no counter events and no floating-point events, and no public way to add them, or to hold back the null
+    response. Its private methods that choose and encode events are therefore extended here, and its version is pinned.
     """
 
     def __init__(self, poller: Poller, settings: Dnp3Settings, master_address: int, cursor: Cursor) -> None:
-        self.buffers, self._settings = _Buffers(poller.log, cursor), settings
+        self._log, self._cursor, self._settings = poller.log, cursor, settings
+        self.buffers = _Buffers(self._log, cursor)
+        self._was_asked = False  # whether the master has made a request, whose response showed it the restart
+        self._is_silent = False  # whether it connected, and then made none
         super().__init__(
             _PresentValues(poller),
             events=self.buffers,
@@ -107,14 +106,31 @@ class MasterSession(Session):
             restart_handler=lambda: 0,  # only this session restarts, so the master need not wait
         )
 
-    def initiate_after(self) -> float | None:
-        """The seconds until the next unsolicited response, or None.
+    def connection_reset(self) -> None:
+        """Start again from what the master has confirmed, on whichever connection."""
+        super().connection_reset()
+        self._events = self.buffers = _Buffers(self._log, self._cursor)
+        self._is_silent = False
 
-        With `on-request`, even the null response waits until a class is enabled: unconfirmed, it would delay each poll.
-        """
-        if self._settings.unsolicited == "on-request" and not self.unsolicited_classes and self._awaited is None:
-            return None
-        return super().initiate_after()
+    def note_silence(self) -> None:
+        """Note that the master has connected and asked nothing. It may be waiting for unsolicited responses."""
+        self._is_silent = True
+
+    def note_request(self) -> None:
+        """Note that a request has come, before it is handled."""
+        self._was_asked = True
+        if not self._may_initiate:
+            self._awaited = None  # or a master that never confirms a null response would wait for its answer
+
+    @property
+    def _may_initiate(self) -> bool:
+        """Whether unsolicited responses may go. With `on-request`, a master that only polls is spared the null one."""
+        if self._settings.unsolicited != "on-request" or self.unsolicited_classes:
+            return True
+        return self._is_silent and not self._was_asked
+
+    def _has_news(self) -> bool:
+        return self._may_initiate and super()._has_news()
 
     def _reads_events(self, header: ObjectHeader) -> bool:
         is_ours = header.group in _KINDS_BY_GROUP and (header.group, header.variation) in objects.LAYOUTS

@@ -1,15 +1,19 @@
-"""The recipients of messages, from Apprise URLs. No part of a URL leaves this module."""
+"""The recipients of messages, from Apprise URLs. No part of a URL that could be a secret leaves this module."""
 
 import hashlib
+import logging
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
+from apprise import Apprise, AppriseAsset, LogCapture, NotifyBase, NotifyFormat, NotifyType, OverflowMode
+from apprise.utils.parse import is_email, parse_emails
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import printable
+from daqmon.outputs.notify.failures import explanation
 from daqmon.outputs.notify.messages import Message
 from daqmon.outputs.notify.notice import NoticeCategory
 
@@ -27,14 +31,23 @@ _MOST_PROBLEM_CHARACTERS = 200
 _ID_CHARACTERS = 16
 _EMAIL = "mailto"
 _PLAIN_NAME = re.compile(r"[?&](?:to|from)=")  # no secret, and hiding these words would garble every sentence
+_RECIPIENT_KEYS = ("to", "cc", "bcc")
+_LEFT_OUT = re.compile(r"\b(dropp|ignor|skipp)(ed|ing)\b|\binvalid\b", re.IGNORECASE)  # in Apprise's warnings
 # With no images, no message makes its reader's device fetch one from Apprise's site.
-_ASSET = AppriseAsset(app_id="daqmon", app_desc="daqmon", app_url="", image_url_mask="", image_url_logo="")
+# A redirect would turn the request into a GET without the message, and a login page would answer that with success.
+_ASSET = AppriseAsset(
+    app_id="daqmon", app_desc="daqmon", app_url="", image_url_mask="", image_url_logo="", http_redirects=False
+)
+# Apprise logs some exceptions only for debugging. Such lines hold URLs, so they must reach no handler but its own.
+logging.getLogger("apprise").setLevel(logging.DEBUG)
+logging.getLogger("apprise").propagate = False
 
 
 class Destination:
     """One recipient of a URL, or the whole URL where its service takes all of them in one request."""
 
-    def __init__(self, url: str, number: str, recipient: object = None) -> None:
+    def __init__(self, url: str, number: str, recipient: object = None, problem: str | None = None) -> None:
+        """Prepare a destination. One with a `problem` is written wrongly in the URL, and always fails."""
         service: Any = _service(url, number)
         self.id = _digest(url)
         if recipient is not None:
@@ -43,46 +56,122 @@ class Destination:
             if service.protocol == _EMAIL:
                 service.cc, service.bcc = set(), set()
         self.name = f"{number} ({service.service_name})"
+        self.problem = problem
         self.most_characters: int = service.body_maxlen  # in one message
         self._apprise = Apprise(service, _ASSET)
         self._secrets = _any_part_of(url)
 
     def send(self, message: Message) -> str | None:
         """Send a message, and return why that failed, or None."""
-        kind = _TYPES[message.category]
-        with self._apprise.notify(message.body, message.title, kind, body_format=NotifyFormat.TEXT) as result:
+        if self.problem:
+            return self.problem
+        # Apprise swallows exceptions, but logs each while it is being handled.
+        errors: list[BaseException | None] = []
+        with self._apprise.notify(
+            message.body,
+            message.title,
+            _TYPES[message.category],
+            body_format=NotifyFormat.TEXT,
+            log_level=logging.DEBUG,
+            log_callback=lambda _entry, _service: errors.append(sys.exception()),
+        ) as result:
             if result:
                 return None
-            said = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
-        return printable(self._secrets.sub("***", said))[:_MOST_PROBLEM_CHARACTERS] or "it was not accepted"
+            warnings = [entry.message for entry in result.logs() if entry.level in ("WARNING", "ERROR")]
+        said = " ".join(dict.fromkeys(warnings))
+        cause = explanation(next(filter(None, reversed(errors)), None), said)
+        said = _without(self._secrets, said) or "it was not accepted"
+        return f"{cause} ({said})" if cause else said
 
 
 def destinations(urls: Sequence[str]) -> list[Destination]:
-    """A destination for each recipient.
+    """A destination for each recipient, and one that always fails for each that Apprise would leave out.
 
     Apprise fails a whole URL if one recipient is refused, so a retry would repeat the message to the rest.
     """
     found = []
     for number, url in enumerate(dict.fromkeys(urls), 1):
-        recipients = _recipients(_service(url, str(number)))
+        with LogCapture(level=logging.WARNING, fmt="%(message)s") as warnings:
+            service = _service(url, str(number))
+            problems = _left_out(url, service, warnings.getvalue().splitlines())
+        recipients = _recipients(service)
         if len(recipients) > 1:
-            found += [Destination(url, f"{number}.{place}", one) for place, one in enumerate(recipients, 1)]
+            own = [Destination(url, f"{number}.{place}", one) for place, one in enumerate(recipients, 1)]
         else:
-            found.append(Destination(url, str(number)))
+            own = [Destination(url, str(number))]
+        for place, problem in enumerate(problems, len(own) + 1):
+            own.append(Destination(url, f"{number}.{place}", recipient=problem, problem=problem))
+        found += own
     return found
 
 
 def _service(url: str, number: str) -> NotifyBase:
-    service = Apprise.instantiate(url, _ASSET)
+    service = Apprise.instantiate(_with_whole_lists(url), _ASSET)
     if service is None:
+        cause = "Apprise does not know its scheme, a part of it is missing, or its service needs another package"
+        if "://" not in url:
+            cause = "it has no scheme. If it is the rest of the URL before it, write each space in that as %20"
+        elif re.search(r"\s", url):
+            cause = "it has a space in it; remove that, or write it as %20"
         raise DaqmonError(
-            f"notification URL {number} cannot be used: Apprise does not know its scheme, a part of it is missing,"
-            " or its service needs another package. A webhook is json://HOST/PATH or jsons://HOST/PATH,"
+            f"notification URL {number} cannot be used: {cause}. A webhook is json://HOST/PATH or jsons://HOST/PATH,"
             " and e-mail is mailtos://USER:PASSWORD@HOST?to=ADDRESS"
         )
     if service.overflow_mode is OverflowMode.UPSTREAM:
         service.overflow_mode = OverflowMode.SPLIT  # or a service could refuse a long message for ever
     return service
+
+
+def _split_query(url: str) -> tuple[dict[str, list[str]], list[str]]:
+    """The recipients in a URL's query, as written, under `to`, `cc` and `bcc`; and the query's other fields."""
+    lists: dict[str, list[str]] = {}
+    others: list[str] = []
+    key = ""
+    for field in re.split("[&;]", url.partition("?")[2]):
+        value = field  # with no key of its own, it goes on from the field before
+        if "=" in field:
+            key, _, value = field.partition("=")
+            key = key.strip().lower()
+        if key in _RECIPIENT_KEYS:
+            lists.setdefault(key, []).append(value)
+        else:
+            others.append(field)
+    return lists, others
+
+
+def _with_whole_lists(url: str) -> str:
+    """The URL with each list of recipients in one field. Apprise ends a field at `;`, and keeps the last of a name."""
+    lists, others = _split_query(url)
+    if not lists:
+        return url
+    fields = [f"{key}={','.join(values)}" for key, values in lists.items()]
+    return f"{url.partition('?')[0]}?{'&'.join([*others, *fields])}"
+
+
+def _left_out(url: str, service: Any, warnings: list[str]) -> list[str]:
+    """A message for each recipient that is in the URL, and that the service will not send to."""
+    unusable = []
+    if service.protocol == _EMAIL:  # Apprise picks the addresses out of a list, and says nothing of the rest
+        for values in _split_query(url)[0].values():
+            rest = unquote(",".join(values))
+            for address in filter(is_email, parse_emails(rest)):
+                rest = rest.replace(address, ",", 1)
+            unusable += [entry.strip() for entry in re.split("[,;]", rest) if entry.strip()]
+    problems = [f"{_shown(entry)!r} is not an e-mail address; correct it in the URL" for entry in unusable]
+    for warning in warnings:
+        if _LEFT_OUT.search(warning) and not any(entry in warning for entry in unusable):
+            problems.append(
+                f"a part of the URL was not understood; correct it ({_without(_any_part_of(url), warning)})"
+            )
+    return list(dict.fromkeys(problems))
+
+
+def _without(secrets: re.Pattern[str], text: str) -> str:
+    return _shown(secrets.sub("***", text))
+
+
+def _shown(text: str) -> str:
+    return printable(text)[:_MOST_PROBLEM_CHARACTERS]
 
 
 def _recipients(service: Any) -> list[object]:
@@ -102,6 +191,6 @@ def _digest(text: str) -> str:
 
 def _any_part_of(url: str) -> re.Pattern[str]:
     """A pattern for each part of a URL. A secret may be in any part, and some services quote it when they fail."""
-    written = re.split(r"[/:@?&=#,]", _PLAIN_NAME.sub("&", url.partition("://")[2]))
+    written = re.split(r"[/:@?&=#,;\s]", _PLAIN_NAME.sub("&", url.partition("://")[2]))
     parts = sorted({*written, *map(unquote, written)} - {""}, key=len, reverse=True)
     return re.compile(rf"(?<![a-z0-9])(?:{'|'.join(map(re.escape, parts))})(?![a-z0-9])", re.IGNORECASE)

@@ -51,33 +51,58 @@ class Sender:
     @property
     def delivery(self) -> Delivery:
         """The state of delivery to this destination."""
-        problem, since_s = self._failure or (self._outbox.problem, None)
+        problem, since_s = self._failure or (self._destination.problem or self._outbox.problem, None)
         return Delivery(self._destination.name, len(self._outbox.waiting), problem, since_s)
 
     def send_next(self, now_s: float) -> bool:
         """Send the next message that is due, and return whether one went. `now_s` is by the monotonic clock."""
-        waiting, backoff = self._outbox.waiting, self._backoff
-        if backoff and now_s < backoff.retry_s and len(waiting) <= backoff.waiting_count:
+        waiting = self._outbox.waiting
+        if self._backoff and now_s < self._backoff.retry_s and len(waiting) <= self._backoff.waiting_count:
             return False
-        not_rejected = [notice for notice in waiting if notice.fingerprint not in self._rejected]
-        rejected = [notice for notice in waiting if notice.fingerprint in self._rejected]
-        notices = (
-            list(filter(_is_urgent, not_rejected))[:1] or self._due(not_rejected, now_s) or self._least_tried(rejected)
-        )
+        notices = self._choose(waiting, now_s)
         if not notices:
             return False
-        if self._send(notices, now_s):
+        if self._send(notices, now_s) or self._overtake(notices, waiting, now_s):
             return True
-        began_s = backoff.began_s if backoff else now_s
-        other = self._least_tried([one for one in not_rejected if [one] != notices and one.category not in _ENDS])
-        if other and notices[0] in not_rejected and now_s - began_s >= _OVERTAKE_AFTER_S and self._send(other, now_s):
-            rest = [notice for notice in notices if notice not in other]
-            if not self._send(rest, now_s):
-                self._rejected |= {notice.fingerprint for notice in rest}
-            return True
-        wait_s = min(2 * backoff.wait_s, _LONGEST_RETRY_S) if backoff else _FIRST_RETRY_S
-        self._backoff = _Backoff(wait_s, now_s + wait_s, began_s, len(waiting))
+        self._back_off(len(waiting), now_s)
         return False
+
+    def _choose(self, waiting: list[Notice], now_s: float) -> list[Notice]:
+        """The notices for the next message: an urgent one, else those that are due, else a rejected one."""
+        not_rejected = self._not_rejected(waiting)
+        urgent = [notice for notice in not_rejected if _is_urgent(notice)]
+        if urgent:
+            return urgent[:1]
+        if due := self._due(not_rejected, now_s):
+            return due
+        return self._least_tried([notice for notice in waiting if notice.fingerprint in self._rejected])
+
+    def _overtake(self, failed: list[Notice], waiting: list[Notice], now_s: float) -> bool:
+        """After lasting failures, try another notice, and return whether it went.
+
+        If it did, and the `failed` ones still fail, they are marked as rejected.
+        """
+        failing_for_s = now_s - self._backoff.began_s if self._backoff else 0
+        if failing_for_s < _OVERTAKE_AFTER_S or failed[0].fingerprint in self._rejected:
+            return False
+        candidates = [notice for notice in self._not_rejected(waiting) if notice.category not in _ENDS]
+        other = self._least_tried([notice for notice in candidates if [notice] != failed])
+        if not other or not self._send(other, now_s):
+            return False
+        rest = [notice for notice in failed if notice not in other]
+        if not self._send(rest, now_s):
+            self._rejected |= {notice.fingerprint for notice in rest}
+        return True
+
+    def _back_off(self, waiting_count: int, now_s: float) -> None:
+        """Wait before the next attempt, twice as long as the last time."""
+        wait_s, began_s = _FIRST_RETRY_S, now_s
+        if self._backoff:
+            wait_s, began_s = min(2 * self._backoff.wait_s, _LONGEST_RETRY_S), self._backoff.began_s
+        self._backoff = _Backoff(wait_s, now_s + wait_s, began_s, waiting_count)
+
+    def _not_rejected(self, notices: list[Notice]) -> list[Notice]:
+        return [notice for notice in notices if notice.fingerprint not in self._rejected]
 
     def _least_tried(self, notices: list[Notice]) -> list[Notice]:
         return sorted(notices, key=lambda notice: self._failed_attempts[notice.fingerprint])[:1]
