@@ -154,8 +154,9 @@ def _left_out(url: str, service: Any, warnings: list[str]) -> list[str]:
     if service.protocol == _EMAIL:  # Apprise picks the addresses out of a list, and says nothing of the rest
         for values in _split_query(url)[0].values():
             rest = unquote(",".join(values))
-            for address in filter(is_email, parse_emails(rest)):
-                rest = rest.replace(address, ",", 1)
+            for address in parse_emails(rest):
+                if is_email(address):
+                    rest = rest.replace(address, ",", 1)
             unusable += [entry.strip() for entry in re.split("[,;]", rest) if entry.strip()]
     problems = [f"{_shown(entry)!r} is not an e-mail address; correct it in the URL" for entry in unusable]
     for warning in warnings:
