@@ -1,16 +1,20 @@
+import re
+
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy import stats
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from benchmarks import papers
 from daqmon_models import MultiLayerClassifier, OroClassifier, SegmentStatistics, VmdLsvd, segment_statistics
 from daqmon_models.papers import segment_oro
 from daqmon_models.papers.novelty import Boundary
 from daqmon_models.papers.segment_statistics import STATISTICS
-from tests.support.signals import BREAKER, KNOWN, made
+from tests.support.signals import BREAKER, KNOWN, made, write_wavs
 
 X, Y = np.concatenate([made(label, 15) for label in KNOWN]), np.repeat(KNOWN, 15)
 
@@ -64,4 +68,29 @@ def test_segment_statistics_agree_with_scipy():
 def test_selection_finds_the_features_that_separate():
     rows, labels = np.random.default_rng(3).normal(size=(40, 80)), np.repeat(["normal", "worn"], 20)
     rows[20:, [5, 40]] += 6
-    assert set(segment_oro.OroClassifier().fit(rows, labels).selected_[:2]) == {5, 40}
+    oro = segment_oro.OroClassifier().fit(rows, labels)
+    assert set(oro.selected_[:2]) == set(np.argsort(oro.importances_)[-2:]) == {5, 40}
+    assert oro.fisher_[1] > oro.fisher_[2] > oro.fisher_[-1]
+
+
+@pytest.mark.parametrize("classifier", [MultiLayerClassifier, OroClassifier])
+def test_nu_and_the_kernels_width_reach_the_one_class_svm(classifier):
+    rows, labels = np.random.default_rng(4).normal(size=(20, 5)), ["normal"] * 20
+    usual, changed = classifier().fit(rows, labels), classifier(nu=0.82, kernel_width=3).fit(rows, labels)
+    assert len(changed.healthy_.svm.support_) >= 0.82 * 20 > len(usual.healthy_.svm.support_)
+    assert changed.healthy_.scale == pytest.approx(3 * usual.healthy_.scale)
+    for name in ("nu", "kernel_width"):
+        with pytest.raises(ValueError, match=f"{name} must be"):
+            classifier(**{name: 0}).fit(rows, labels)
+
+
+def test_the_benchmark_draws_the_figures_and_tables_of_a_users_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.paper_plots.MOST_MODES", 3)
+    for label in ("normal", "core_jam"):
+        write_wavs(tmp_path / "mine" / label, made(label, 10))
+    words = [str(tmp_path / "mine"), "--out", str(tmp_path / "figures"), "--splits", "1", "--nu", "0.2"]
+    done = CliRunner().invoke(papers.main, words, catch_exceptions=False)
+    names = sorted(path.stem for path in (tmp_path / "figures").glob("*.png"))
+    assert names == ["distance-against-k", "fisher-curve", "gini-ranking", "lsvd-vectors", "modes"]
+    assert re.search(r"Table 2: LSVD, layered at 10% \| \d+ \| 100 \|", done.output)
+    assert "is not a folder" in CliRunner().invoke(papers.main, [str(tmp_path / "none")]).output

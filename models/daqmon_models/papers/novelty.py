@@ -18,8 +18,8 @@ from daqmon_models.diagnosis import Verdict
 from daqmon_models.settings import HEALTHY
 
 FAULT_REJECTION_RATE = 0.005  # how often a true example of a known fault may be called new
+NU = 0.1
 
-_NU = 0.1
 _MOST_FOLDS = 20
 _LEAST_COUNT = 10  # of records, as Student's factor sees them
 _LEAST_LOG_SPREAD = 0.06
@@ -40,9 +40,9 @@ class Boundary:
     limit: float
 
     @classmethod
-    def fit(cls, rows: Floats, scale: Floats, rate: float) -> "Boundary":
+    def fit(cls, rows: Floats, scale: Floats, rate: float, nu: float = NU) -> "Boundary":
         def unlimited(members: Floats) -> Boundary:
-            return Boundary(OneClassSVM(nu=_NU, gamma="auto").fit(members / scale), scale, 1.0)
+            return Boundary(OneClassSVM(nu=nu, gamma="auto").fit(members / scale), scale, 1.0)
 
         count, folds = len(rows), np.arange(len(rows)) % _MOST_FOLDS
         if count < 2:
@@ -71,11 +71,20 @@ class LayerAnswers:
 
 
 class LayeredClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
-    """A classifier that asks in turn whether a row is healthy, whether its fault is known, and which it is."""
+    """A classifier that asks in turn whether a row is healthy, whether its fault is known, and which it is.
 
-    def __init__(self, *, false_alarm_percent: float = 0.5, healthy_label: Any = None) -> None:
+    `false_alarm_percent` sets the first boundary. The healthy class is `healthy_label`: by default "normal", or else
+    the first in sorted order. Every one-class SVM has the parameter `nu`, and the kernel exp(−d² / `kernel_width`²),
+    where d is the rms difference between two rows' features, in units of their scatter.
+    """
+
+    def __init__(
+        self, *, false_alarm_percent: float = 0.5, healthy_label: Any = None, nu: float = NU, kernel_width: float = 1.0
+    ) -> None:
         self.false_alarm_percent = false_alarm_percent
         self.healthy_label = healthy_label
+        self.nu = nu
+        self.kernel_width = kernel_width
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to features of shape (records, features) and their labels. Healthy records alone are enough."""
@@ -83,6 +92,10 @@ class LayeredClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[mi
         check_classification_targets(labels)
         if not 0 < self.false_alarm_percent < 50:
             raise ValueError(f"false_alarm_percent must be above 0 and below 50, not {self.false_alarm_percent}")
+        if not 0 < self.nu < 1:
+            raise ValueError(f"nu must be above 0 and below 1, not {self.nu}")
+        if not 0.01 <= self.kernel_width <= 100:
+            raise ValueError(f"kernel_width must be from 0.01 to 100, not {self.kernel_width}")
         self.classes_ = np.unique(labels)
         known = self.classes_.tolist()
         self.healthy_label_ = self.healthy_label
@@ -112,6 +125,9 @@ class LayeredClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[mi
         # Where a fault overlaps the healthy class, the false-alarm rate decides, and not the accuracy.
         tags.classifier_tags.poor_score = True
         return tags
+
+    def _boundary(self, rows: Floats, scatter: Floats, rate: float) -> Boundary:
+        return Boundary.fit(rows, self.kernel_width * scatter, rate, self.nu)
 
     @abstractmethod
     def _fit_layers(self, rows: Floats, labels: Labels, healthy: NDArray[np.bool_]) -> None: ...

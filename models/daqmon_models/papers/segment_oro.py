@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.ensemble import RandomForestClassifier
 
 from daqmon_models.arrays import Floats
-from daqmon_models.papers.novelty import FAULT_REJECTION_RATE, Boundary, Labels, LayerAnswers, LayeredClassifier
+from daqmon_models.papers.novelty import FAULT_REJECTION_RATE, NU, Boundary, Labels, LayerAnswers, LayeredClassifier
 from daqmon_models.papers.segment_statistics import STATISTICS, segment_statistics
 from daqmon_models.papers.waveforms import WaveformTransformer
 from daqmon_models.settings import HEALTHY
@@ -64,21 +64,38 @@ class SegmentStatistics(WaveformTransformer):
 class OroClassifier(LayeredClassifier):
     """The O-R-O classifier of the time-segment and random forest paper, for features of shape (records, features).
 
-    A random forest ranks the features, and of the top 50 the subset with the best Fisher criterion is kept, as
-    `selected_`. A one-class SVM then says whether a record is healthy, a forest names its fault, and that fault's own
-    one-class SVM confirms the name or calls it new. `false_alarm_percent` and `healthy_label` are as for
-    `MultiLayerClassifier`. The naming forest has `trees` trees, and the ranking one three times as many.
+    A random forest ranks the features by their Gini `importances_`. `fisher_` is the Fisher criterion of the top 1, 2,
+    and so on to 50, and the best such subset is kept, as `selected_`. With no faults, the first two are None and all
+    are kept. A one-class SVM then says whether a record is healthy, a forest names its fault, and that fault's own
+    one-class SVM confirms the name or calls it new. The naming forest has `trees` trees, and the ranking one three
+    times as many. The other parameters are `LayeredClassifier`'s.
     """
 
-    def __init__(self, *, false_alarm_percent: float = 0.5, healthy_label: Any = None, trees: int = 100) -> None:
-        super().__init__(false_alarm_percent=false_alarm_percent, healthy_label=healthy_label)
+    def __init__(
+        self,
+        *,
+        false_alarm_percent: float = 0.5,
+        healthy_label: Any = None,
+        nu: float = NU,
+        kernel_width: float = 1.0,
+        trees: int = 100,
+    ) -> None:
+        super().__init__(
+            false_alarm_percent=false_alarm_percent, healthy_label=healthy_label, nu=nu, kernel_width=kernel_width
+        )
         self.trees = trees
 
     def _fit_layers(self, rows: Floats, labels: Labels, healthy: NDArray[np.bool_]) -> None:
-        self.selected_ = np.arange(rows.shape[1]) if healthy.all() else _selected(rows, labels, 3 * self.trees)
+        self.importances_, self.fisher_, self.selected_ = None, None, np.arange(rows.shape[1])
+        if not healthy.all():
+            self.importances_ = _forest(rows, labels, 3 * self.trees).feature_importances_
+            ranked = np.argsort(-self.importances_, kind="stable")[:_CANDIDATES]
+            self.fisher_ = _fisher_curve(rows[:, ranked], labels)
+            least = min(_LEAST_SELECTED, ranked.size)
+            self.selected_ = ranked[: least + int(np.argmax(self.fisher_[least - 1 :]))]
 
         def boundary(members: Floats, rate: float) -> Boundary:
-            return Boundary.fit(members[:, self.selected_], _scale(members)[self.selected_], rate)
+            return self._boundary(members[:, self.selected_], _scale(members)[self.selected_], rate)
 
         self.healthy_ = boundary(rows[healthy], self.false_alarm_percent / 100)
         self.known_ = {one: boundary(rows[labels == one], FAULT_REJECTION_RATE) for one in np.unique(labels[~healthy])}
@@ -106,12 +123,10 @@ def _scale(rows: Floats) -> Floats:
     return np.asarray(np.sqrt(variance) + 1e-12)
 
 
-def _selected(rows: Floats, labels: Labels, trees: int) -> NDArray[np.intp]:
-    """Add features in order of Gini importance, and keep the subset with the best tr(Sb) / tr(Sw + λI)."""
-    ranked = np.argsort(-_forest(rows, labels, trees).feature_importances_, kind="stable")[:_CANDIDATES]
-    standard = (rows - rows.mean(axis=0))[:, ranked] / (rows.std(axis=0)[ranked] + 1e-12)
+def _fisher_curve(rows: Floats, labels: Labels) -> Floats:
+    """The criterion tr(Sb) / tr(Sw + λI) of the first column, of the first two, and so on."""
+    standard = (rows - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-12)
     classes = [standard[labels == label] for label in np.unique(labels)]
     between = np.cumsum(sum(len(members) * members.mean(axis=0) ** 2 for members in classes))
     within = np.cumsum(sum(members.var(axis=0) for members in classes) + _REGULARISATION)
-    least = min(_LEAST_SELECTED, ranked.size)
-    return ranked[: least + int(np.argmax((between / within)[least - 1 :]))]
+    return np.asarray(between / within)

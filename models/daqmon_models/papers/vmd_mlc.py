@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 from daqmon_models.arrays import Floats
 from daqmon_models.features.lsvd import BLOCKS, lsvd
-from daqmon_models.papers.novelty import FAULT_REJECTION_RATE, Boundary, Labels, LayerAnswers, LayeredClassifier
+from daqmon_models.papers.novelty import FAULT_REJECTION_RATE, Labels, LayerAnswers, LayeredClassifier
 from daqmon_models.papers.waveforms import WaveformTransformer
 from daqmon_models.signal.decomposition import ALPHA, spectral_peaks, vmd
 
@@ -62,19 +62,18 @@ class MultiLayerClassifier(LayeredClassifier):
     """The classifier of the VMD and multi-layer classifier paper, for features of shape (records, features).
 
     One one-class SVM says whether a record is healthy, a second whether its fault is known, and an SVM names it.
-    `false_alarm_percent` sets the first boundary. The healthy class is `healthy_label`: by default "normal", or else
-    the first in sorted order. All features share one scale, as singular values share a unit.
+    The parameters are `LayeredClassifier`'s. All features share one scale, as singular values share a unit.
     """
 
     def _fit_layers(self, rows: Floats, labels: Labels, healthy: NDArray[np.bool_]) -> None:
-        self.healthy_ = Boundary.fit(rows[healthy], common_scale(rows[healthy]), self.false_alarm_percent / 100)
+        self.healthy_ = self._boundary(rows[healthy], common_scale(rows[healthy]), self.false_alarm_percent / 100)
         faulty, faults = rows[~healthy], labels[~healthy]
         self.faults_, self.known_, self.svm_ = np.unique(faults), None, None
         if self.faults_.size:
             within = np.concatenate(
                 [faulty[faults == one] - faulty[faults == one].mean(axis=0) for one in self.faults_]
             )
-            self.known_ = Boundary.fit(faulty, common_scale(within), FAULT_REJECTION_RATE)
+            self.known_ = self._boundary(faulty, common_scale(within), FAULT_REJECTION_RATE)
         if self.faults_.size > 1:
             self.svm_ = SVC(C=_SVM_C, gamma=1 / np.sum(common_scale(faulty) ** 2)).fit(faulty, faults)
 
