@@ -11,6 +11,8 @@ RECORD_SAMPLES = 3_840
 RECORD_MS = 1e3 * RECORD_SAMPLES / RATE_HZ
 LONGEST_RECORD_MS = 500.0
 
+_ROUNDING_STEPS = 2.5  # one to each side, and a margin
+
 Floats = NDArray[np.float64]
 Item = TypeVar("Item")
 
@@ -27,6 +29,14 @@ def decibels(power: Floats) -> Floats:
 def finite_median(rows: Floats) -> Floats:
     """The median along the first axis, without the NaNs; 0 where there is nothing else."""
     return np.asarray(np.nanmedian(np.where(np.isnan(rows).all(axis=0), 0.0, rows), axis=0))
+
+
+def rounding_swing(signal: Floats) -> float:
+    """The largest swing that a coarse converter's rounding alone can make. Zero if the signal never stands still."""
+    steps = np.abs(np.diff(signal))
+    if steps.all() or not steps.any():
+        return 0.0
+    return _ROUNDING_STEPS * float(steps[steps > 0].min())
 
 
 def spaced(items: Sequence[Item], most: int) -> list[Item]:

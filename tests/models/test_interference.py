@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.signal import resample_poly
 
 from daqmon_drivers.sim.mechanism import NOISE_G, Mechanism
 from daqmon_models.settings import METHODS
 from daqmon_models.signal.cleaning import without_spikes
+from daqmon_models.signal.screening import screen
 from daqmon_models.waveform import Waveform
 from tests.support.signals import RATE_HZ, made, trained
 
@@ -52,6 +54,25 @@ def test_a_hard_blow_is_no_spike():
     blow = (np.exp(-150 * age_s) * np.sin(2 * np.pi * hz * age_s)).sum(axis=1)
     for gap in range(200, 500, 20):
         assert without_spikes(blow + 0.7 * np.roll(blow, gap) + 1e-3 * np.sin(TIMES_MS * 40), 6.5)[1] == []
+
+
+def test_nor_is_a_blow_that_sets_off_only_a_slow_swing():
+    age_ms = np.maximum(TIMES_MS - 15, 0)
+    swing = 40 * np.sin(2 * np.pi * age_ms / 5) * np.exp(-age_ms / 8)
+    noise = np.random.default_rng(0).normal(0, 0.8, TIMES_MS.size)
+    assert without_spikes(spike(15, 250) + swing + noise)[1] == []
+    assert without_spikes(spike(15, 250) + noise)[1] == [BEFORE + 384]
+
+
+@pytest.mark.parametrize(("range_g", "oversampling"), [(70, 1), (160, 4), (400, 1)])
+def test_nor_is_the_rounding_of_an_8_bit_oscilloscope(range_g, oversampling):
+    step_g = range_g / 128
+    for signal in made("normal", 3):
+        rounded = step_g * np.round(resample_poly(signal, oversampling, 1) / step_g + 0.45)
+        recorded = resample_poly(rounded, 1, oversampling)
+        assert screen(Waveform(recorded)) is None
+        assert without_spikes(recorded)[1] == []
+        assert without_spikes(recorded + step_g * np.round(spike(130, 30)[BEFORE:] / step_g))[1] == [3_328]
 
 
 def test_faults_of_shape_still_show_through_loud_noise():

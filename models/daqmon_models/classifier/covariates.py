@@ -1,12 +1,13 @@
 """The conditions of an operation as covariates: temperature, rest and control supply, measured from the usual ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from daqmon_models.arrays import Floats
+from daqmon_models.features.aligner import Template
 from daqmon_models.features.record import CleanedRecord
 
 # The cause that each covariate belongs to. The names are columns of the table of effects.
@@ -20,6 +21,7 @@ _VISCOSITY_C = 25.0  # oil and grease thicken e-fold over about this many degree
 _HALF_REST_H = 48.0
 _COPPER_ZERO_C = -234.5  # copper's resistance is proportional to the distance from here
 _SUPPLY_RANGE = (0.6, 1.2)  # beyond which no timing is excused
+_USUAL_ARMATURE_MS = 7.0
 # Errors of measurement. Training records that differ by no more than these teach nothing.
 _TEMPERATURE_ERROR_C, _REST_ERROR, _SUPPLY_ERROR = 3.0, 0.05, 0.03
 
@@ -36,6 +38,11 @@ class Covariates:
     def is_low(self) -> bool:
         return self.supply is not None and self.supply < _LOW_SUPPLY
 
+    def with_unsure_supply(self) -> "Covariates":
+        """The same, with the supply's effect allowed for as an uncertainty, and not subtracted."""
+        is_supply = np.arange(len(CAUSES)) == SUPPLY
+        return replace(self, unknown=np.where(is_supply, np.abs(self.values), self.unknown))
+
 
 @dataclass(frozen=True)
 class NominalConditions:
@@ -46,13 +53,11 @@ class NominalConditions:
     command_v: float | None
     coil_a: float | None  # the steady current, at `temperature_c`
     coil_rise_ms: float | None
-    armature_ms: (
-        float  # the coil's share of the start: until the current's dip or the first impact, whichever is sooner
-    )
+    armature_ms: float  # the coil's share of the start, which a low supply lengthens
     range_c: tuple[float, float]
 
     @classmethod
-    def fit(cls, records: Sequence[CleanedRecord], first_impact_ms: float, range_c: tuple[float, float]) -> Self:
+    def fit(cls, records: Sequence[CleanedRecord], template: Template, range_c: tuple[float, float]) -> Self:
         """The median conditions of the training records."""
 
         def median(values: Sequence[float | None]) -> float | None:
@@ -73,7 +78,7 @@ class NominalConditions:
             command_v=median([record.conditions.command_v for record in records]),
             coil_a=median(currents_a),
             coil_rise_ms=median([record.coil_rise_ms for record in records]),
-            armature_ms=min(dip_ms or first_impact_ms, first_impact_ms),
+            armature_ms=_armature_ms(dip_ms, template),
             range_c=range_c,
         )
 
@@ -130,6 +135,17 @@ class NominalConditions:
             # The armature's time goes as 1/V.
             values[SUPPLY] = self.armature_ms * (1 / np.clip(supply, *_SUPPLY_RANGE) - 1)
         return Covariates(values, unknown, supply)
+
+
+def _armature_ms(dip_ms: float | None, template: Template) -> float:
+    """The time until the current's dip or the first impact, whichever is sooner."""
+    first_impact_ms = float(template.impact_ms[0])
+    if dip_ms:
+        return min(dip_ms, first_impact_ms)
+    if template.first_main:
+        return first_impact_ms
+    # With no dip and no click, the time until the stroke also holds the latch's, which the supply does not change.
+    return min(first_impact_ms, _USUAL_ARMATURE_MS)
 
 
 def _temperature_basis(temperature_c: float, usual_c: float) -> Floats:

@@ -1,7 +1,7 @@
 """The statistical model of healthy records: one Gaussian, whose mean and covariance follow the conditions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -140,14 +140,29 @@ class HealthyModel:
         """The change from the mean that these conditions account for."""
         return np.asarray(self.slopes @ np.where(covariates.unknown == 0, covariates.values - self.usual, 0))
 
+    def _with_supply_as_seen(self, covariates: Covariates, values: Floats, judged: NDArray[np.bool_]) -> Covariates:
+        """The covariates with only that share of the supply's effect, from 0 to 1, which the plunger itself shows.
+
+        A drive with its own regulator or capacitor slows less than a plain coil does, or not at all. Its low supply
+        must not excuse a slow latch.
+        """
+        of_supply = np.eye(len(CAUSES))[SUPPLY] * (covariates.values - self.usual)
+        of_plunger = judged & (self.pattern(EffectKind.DELAY) != self.pattern(EffectKind.RELEASE))
+        witnesses = of_plunger if of_plunger.any() else judged
+        predicted = (self.slopes @ of_supply)[witnesses]
+        if covariates.unknown[SUPPLY] or not predicted.any():
+            return covariates
+        unexplained = (values - self.mean - self.expected(covariates))[witnesses]
+        weights = predicted / np.diag(self.covariance)[witnesses]
+        unseen_share = np.clip(-(weights @ unexplained) / (weights @ predicted), 0, 1)
+        return replace(covariates, values=covariates.values - unseen_share * of_supply)
+
     def departure(self, values: Floats, covariates: Covariates, extra: Floats | float = 0.0) -> Departure:
         """Test a feature vector, whose NaNs are not judged. `extra` is any covariance that is the record's own."""
-        judged, expected = self.known & np.isfinite(values), self.expected(covariates)
+        judged = self.known & np.isfinite(values)
+        covariates = self._with_supply_as_seen(covariates, values, judged)
+        expected = self.expected(covariates)
         covariance = (self.covariance + self.allowance(covariates) + extra)[np.ix_(judged, judged)]
-        # A drive with its own regulator or capacitor slows less than a plain coil does, or not at all.
-        of_supply = self.slopes[:, SUPPLY] * (covariates.values - self.usual)[SUPPLY]
-        expected = expected - of_supply
-        expected += _share_seen(of_supply[judged], (values - self.mean - expected)[judged], covariance) * of_supply
         residual = np.where(judged, values - self.mean - expected, 0.0)
         patterns = self.patterns[:, judged]
         # Each effect's variance is raised, if need be, so that a change within its tolerance passes every test.
@@ -176,14 +191,6 @@ def _threshold(effects: Sequence[Effect], rate: float) -> float:
     """
     tails = np.array([effect.prior.tail for effect in effects])
     return float(brentq(lambda sigmas: 4 * ndtr(-sigmas * tails).sum() - rate, 0, 10))
-
-
-def _share_seen(predicted: Floats, change: Floats, covariance: Floats) -> float:
-    """How much of a predicted change an observed one shows, from 0 to 1, by weighted least squares."""
-    if not predicted.any():
-        return 0.0
-    weights = predicted / np.diag(covariance)
-    return float(np.clip(weights @ change / (weights @ predicted), 0, 1))
 
 
 def _solved(covariance: Floats, patterns: Floats) -> Floats:

@@ -145,7 +145,10 @@ class Reference:
         for kind in (Feature.ARMATURE, Feature.CUTOFF):
             column = rows[:, extractor.kinds == kind]
             rows[:, extractor.kinds == kind] = np.where(column < records[0].length_ms, column, np.nan)
-        nominal = NominalConditions.fit(records, float(extractor.template.impact_ms[0]), settings.temperature_range_c)
+        # Nor is a faint one, which a healthy change could hide.
+        if np.mean([bool(record.current and record.current.has_clear_dip) for record in records]) < 0.5:
+            rows[:, extractor.kinds == Feature.ARMATURE] = np.nan
+        nominal = NominalConditions.fit(records, extractor.template, settings.temperature_range_c)
         levels_g = [frame_rms(record.vibration_g) for record in records]
         return cls(
             settings=settings,
@@ -202,6 +205,9 @@ class Reference:
         record = features.record
         covariates, kinds = self.nominal.covariates(record), self.extractor.kinds
         values, noise_sd = features.values.copy(), features.noise_sd.copy()
+        has_dip = (self.healthy.known & np.isfinite(values))[kinds == Feature.ARMATURE].any()
+        if not (has_dip or self.template.first_main):  # nothing shows how much the supply slowed the plunger
+            covariates = covariates.with_unsure_supply()
         if scope.after_closing:
             values[self._covered(features)] = np.nan
             noise_sd += self.extractor.vector(shift_ms=_COVERED_SHIFT_MS, pitch_percent=_COVERED_PITCH_PERCENT)

@@ -150,7 +150,7 @@ def _start(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
         if finding.kind is EffectKind.RELEASE and comparison.reference.template.first_main:
             yield f"{_slow(finding.size)} from the first impact to the stroke"
     elif coil.armature_ms is None:
-        yield "the coil current has no dip, so the plunger did not travel"
+        yield "the coil current has no dip, though it usually has a clear one"
     elif not plunger_is_on_time(comparison) or finding.kind is EffectKind.ARMATURE:
         supply = comparison.covariates.supply or 1
         usual = abs(supply - 1) < _USUAL_CURRENT

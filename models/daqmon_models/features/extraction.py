@@ -177,7 +177,7 @@ class Extractor:
         pitch_percent = match_lines(lines, self.lines)[0]
         extra_db, extra_ms = self._extra_impact(curves, alignment, record, covered_ms)
         spectra = impact_spectra(record.vibration_g, self.template.impact_ms + alignment.shift_ms, pitch_percent)
-        coil = record.coil
+        coil_values, coil_sd = _coil_features(record)
         values = self.vector(
             shift_ms=alignment.shift_ms - (0.0 if record.timed else alignment.delay_ms),
             lsvd_db=self.blocks.span_medians(decibels(clear / self.usual_power)),
@@ -186,15 +186,13 @@ class Extractor:
             pitch_percent=pitch_percent,
             line_mismatch=1 - line_correlations(lines, self.lines, pitch_percent),
             extra_impact_db=extra_db,
-            # A dip or a cut-off that never comes is at least as late as the record's end.
-            armature_ms=(coil.armature_ms or record.length_ms) if coil else np.nan,
-            coil_resistance_percent=-100 * np.log(record.coil_rise_ms) if record.coil_rise_ms else np.nan,
-            cutoff_ms=(coil.cutoff_ms or record.length_ms) if coil else np.nan,
+            **coil_values,
         )
         noise_sd = self.vector(
             shift_ms=np.minimum(alignment.shift_sd_ms, self._most_shift_sd_ms),
             lsvd_db=self.blocks.span_means(decibels(1 + _NOISE_MARGIN * of_groups(possible) / self.usual_power)),
             mode_db=decibels(1 + _NOISE_MARGIN * possible / mode_power),
+            **coil_sd,
         )
         return Features(record, values, noise_sd, alignment, decomposition, lines, extra_ms)
 
@@ -230,6 +228,21 @@ class Extractor:
         is_usual = np.abs(own_ms[:, None] - impact_ms).min(axis=1) < _SAME_IMPACT_MS
         extra_db[is_usual | (own_ms < max(covered_ms, impact_ms[0]))] = 0
         return max(float(extra_db.max()), 0.0), float(own_ms[extra_db.argmax()])
+
+
+def _coil_features(record: CleanedRecord) -> tuple[dict[str, float], dict[str, float]]:
+    """The coil's features by name, with NaN for those that cannot be measured, and their standard deviations."""
+    current = record.current
+    if current is None:
+        return dict.fromkeys((Feature.ARMATURE, Feature.RESISTANCE, Feature.CUTOFF), np.nan), {}
+    # A dip or a cut-off that never comes is at least as late as the record's end.
+    no_dip_ms = record.length_ms if current.would_show_dip else np.nan
+    values: dict[str, float] = {
+        Feature.ARMATURE: current.figures.armature_ms or no_dip_ms,
+        Feature.RESISTANCE: -100 * np.log(current.rise_ms or np.nan),
+        Feature.CUTOFF: current.figures.cutoff_ms or record.length_ms,
+    }
+    return values, {Feature.ARMATURE: current.armature_sd_ms, Feature.RESISTANCE: current.rise_sd_percent}
 
 
 def _mode_power(modes: Floats) -> Floats:

@@ -9,7 +9,7 @@ from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats
 from daqmon_models.conditions import Conditions
 from daqmon_models.diagnosis import Coil
 from daqmon_models.signal.cleaning import Background, without_hum, without_spikes
-from daqmon_models.signal.coil import coil_signature, rise_ms
+from daqmon_models.signal.coil import CoilCurrent
 from daqmon_models.waveform import Waveform
 
 _COMMAND_SPIKE_SAMPLES = 8  # the command's own spike may peak this long before it
@@ -25,13 +25,20 @@ class CleanedRecord:
     background: Background
     timed: bool  # whether it starts at a command
     conditions: Conditions
-    coil: Coil | None  # None if no probe is fitted, or it saw no current
-    coil_rise_ms: float | None
+    current: CoilCurrent | None  # None if no probe is fitted, or it saw no current
     has_probe: bool
 
     @property
     def length_ms(self) -> float:
         return 1e3 * self.vibration_g.size / RATE_HZ
+
+    @property
+    def coil(self) -> Coil | None:
+        return self.current.figures if self.current else None
+
+    @property
+    def coil_rise_ms(self) -> float | None:
+        return self.current.rise_ms if self.current else None
 
     @classmethod
     def of(cls, waveform: Waveform) -> Self:
@@ -43,26 +50,22 @@ class CleanedRecord:
         whole = without_hum(whole)
         # A vibration trigger may be passed by any impact, so the stroke's start can lie before it.
         start = before.size if waveform.timed else 0
-        coil, coil_rise_ms = _coil(waveform)
         return cls(
             vibration_g=whole[start:],
             spikes_ms=[max(1e3 * (at - start) / RATE_HZ, 0.0) for at in spikes if at > start - _COMMAND_SPIKE_SAMPLES],
             background=Background.of(whole[:start], whole[start:]),
             timed=waveform.timed,
             conditions=waveform.conditions,
-            coil=coil,
-            coil_rise_ms=coil_rise_ms,
+            current=_coil_current(waveform),
             has_probe=waveform.coil_a is not None and waveform.timed,
         )
 
 
-def _coil(waveform: Waveform) -> tuple[Coil | None, float | None]:
+def _coil_current(waveform: Waveform) -> CoilCurrent | None:
     if waveform.coil_a is None or not waveform.timed:
-        return None, None
+        return None
     current_a = np.asarray(waveform.coil_a[: waveform.window_samples], dtype=np.float64)
     if current_a.size < waveform.window.size or not np.isfinite(current_a).all():
-        return None, None
-    coil = coil_signature(current_a, RATE_HZ)
-    if coil.steady_a < _LEAST_COIL_A:
-        return None, None
-    return coil, rise_ms(current_a, RATE_HZ, coil.steady_a)
+        return None
+    current = CoilCurrent.of(current_a, RATE_HZ)
+    return current if current.figures.steady_a >= _LEAST_COIL_A else None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import fft
 from scipy.ndimage import median_filter, uniform_filter1d
 
-from daqmon_models.arrays import RATE_HZ, Floats
+from daqmon_models.arrays import RATE_HZ, Floats, rounding_swing
 
 HUM_HZ = (130.0, 250.0)  # nothing passes below the first frequency, and everything above the second
 
@@ -18,7 +18,9 @@ _SPIKE_FLANK = 49  # samples, 2 ms: any impact rings for longer
 _BRIDGE_CONTEXT, _BRIDGE_PIERS = 160, 32  # samples to each side of a gap, to learn the ringing from and to continue
 _RINGS_ON = 0.15  # of its peak: the rms, just after the core, above which a pulse is an impact
 _IMPACT_RISE = 1.15  # in rms, across a pulse; ringing that is left alone only falls
-TALLEST_BLOW = 15.0  # times the rms after it
+_SWING_RISE = 5.0  # likewise, with the slow swings left in
+_TALLEST_BLOW = 15.0  # times the rms after it
+_HARMLESS_SHARE = 0.06  # of the vibration's peak
 _MOST_SPIKES = 20
 _SIGMAS_A_MEDIAN = 1.48  # of the size of Gaussian noise
 
@@ -38,7 +40,10 @@ def without_hum(signal: Floats, hum_hz: tuple[float, float] = HUM_HZ) -> Floats:
 
 
 def without_spikes(signal: Floats, least_ratio: float = 6.5) -> tuple[Floats, list[int]]:
-    """Remove each pulse that stands `least_ratio` above both its sides and does not ring. Gives their places."""
+    """Remove each pulse that stands `least_ratio` above both its sides and does not ring.
+
+    Also gives the places of those that were tall enough, beside the vibration, to have changed a measurement.
+    """
     slow = median_filter(signal, _SPIKE_FLANK, mode="mirror")
     fast = signal - slow
     size = np.abs(fast)
@@ -46,35 +51,48 @@ def without_spikes(signal: Floats, least_ratio: float = 6.5) -> tuple[Floats, li
     level = np.pad(_SIGMAS_A_MEDIAN * median_filter(size, _SPIKE_FLANK, mode="mirror"), reach, mode="reflect")
     left, right = level[: -2 * reach], level[2 * reach :]
     around = np.maximum(left, right)
-    least = least_ratio * around
+    least = np.maximum(least_ratio * around, rounding_swing(signal))
     suspects = np.flatnonzero(size > least)
 
     cleaned = signal.copy()
     found: list[int] = []
+    is_of_an_impact = np.zeros(signal.size, dtype=np.bool_)
     for at in suspects[np.argsort(-size[suspects])][: _MOST_SPIKES * _SPIKE_FLANK]:
         if abs(cleaned[at] - slow[at]) <= least[at]:
             continue  # the skirt of one that has been removed
-        if _is_an_impact(cleaned - slow, at, around[at]):
+        if size[at] < np.ptp(slow[max(at - _SPIKE_FLANK, 0) : at + _SPIKE_FLANK]):
+            continue  # a ripple on a larger, slow swing
+        if is_of_an_impact[at]:
+            continue
+        if _is_an_impact(cleaned, slow, at, around[at]):
+            is_of_an_impact[max(at - 2 * _SPIKE_CORE, 0) : at + 2 * _SPIKE_CORE + 1] = True
             continue
         width = _spike_half_width(size[max(at - _SPIKE_FLANK, 0) : at][::-1], left[at])
         gap = np.arange(max(at - width, 0), min(at + width + 1, signal.size))
         cleaned[gap] = _bridged(cleaned, gap, float(slow[at]))
         found.append(int(at))
-    return cleaned, sorted(found)
+    harmless = _HARMLESS_SHARE * np.abs(cleaned - slow).max()
+    return cleaned, sorted(at for at in found if size[at] > harmless)
 
 
-def _is_an_impact(fast: Floats, at: int, usual: float) -> bool:
-    """Whether a pulse rings on. An impact's first swing is as tall and brief as a spike, but a spike does not ring."""
+def _is_an_impact(signal: Floats, slow: Floats, at: int, usual: float) -> bool:
+    """Whether a pulse leaves the structure moving. An impact's first swing is as tall and brief as a spike."""
 
-    def rms(start: int, stop: int) -> float:
-        part = fast[max(at + start, 0) : max(at + stop, 0)]
+    def rms(part: Floats) -> float:
         return float(np.sqrt(part @ part / max(part.size, 1)))
 
+    fast = signal - slow
     height = abs(fast[at])
-    if rms(_SPIKE_CORE, 4 * _SPIKE_CORE) > np.hypot(_RINGS_ON * height, 1.5 * usual):
+    if rms(fast[at + _SPIKE_CORE : at + 4 * _SPIKE_CORE]) > np.hypot(_RINGS_ON * height, 1.5 * usual):
         return True
-    before, after = rms(-_SPIKE_CORE - _SPIKE_FLANK, -_SPIKE_CORE), rms(_SPIKE_CORE + 1, _SPIKE_CORE + _SPIKE_FLANK)
-    return bool(after > _IMPACT_RISE * before > 0 and height < TALLEST_BLOW * after)
+    before = slice(max(at - _SPIKE_CORE - _SPIKE_FLANK, 0), max(at - _SPIKE_CORE, 0))
+    after = slice(at + _SPIKE_CORE + 1, at + _SPIKE_CORE + _SPIKE_FLANK)
+    rings_more = rms(fast[after]) > _IMPACT_RISE * rms(fast[before]) > 0
+    if rings_more and height < _TALLEST_BLOW * rms(fast[after]):
+        return True
+    # A blow on a massive part hardly rings, but sets off a slow swing.
+    swing = rms(signal[after] - slow[before.stop])
+    return swing > _SWING_RISE * rms(signal[before] - slow[before.stop]) > 0 and height < _TALLEST_BLOW * swing
 
 
 def _spike_half_width(sizes: Floats, usual: float) -> int:

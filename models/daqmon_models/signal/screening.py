@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from daqmon_models.arrays import RATE_HZ, Floats
+from daqmon_models.arrays import RATE_HZ, Floats, rounding_swing
 from daqmon_models.diagnosis import NO_MOVEMENT, NO_MOVEMENT_ADVICE, Diagnosis, Verdict, unassessed
 from daqmon_models.signal.loudness import STEP_SAMPLES, lasting_g
 from daqmon_models.waveform import Waveform
@@ -168,7 +168,7 @@ def pinned_level(samples: Floats) -> float | None:
 def _dropout_ms(samples: Floats) -> float:
     """The longest run of one repeated value that begins while the vibration is still strong."""
     edges = np.flatnonzero(np.diff(np.concatenate([[0], np.diff(samples) == 0, [0]]))).reshape(-1, 2)
-    strong = _STRONG_SHARE * np.ptp(samples)
+    strong = max(_STRONG_SHARE * np.ptp(samples), rounding_swing(samples))
     runs = [
         end - start
         for start, end in edges
