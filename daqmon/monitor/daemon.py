@@ -252,6 +252,7 @@ class _Daemon:
         self._board.set(
             AlarmChange("archive", f"{trouble}; captures are held" if trouble else self._writes.damage, time.time())
         )
+        self._board.set(AlarmChange("software", self._writes.software_fault, time.time()))
 
     def _heartbeat(self) -> None:
         self._heartbeat_due_s = time.monotonic() + self._config.log.heartbeat_s

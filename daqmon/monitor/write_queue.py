@@ -1,18 +1,21 @@
 """The daemon's connection to the archive. Writes that fail wait in order, in bounded memory, until it works again."""
 
+import json
 import sqlite3
 import time
-from collections import deque
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import ValidationError
+
 from daqmon.archive import database
 from daqmon.archive.database import Db
 from daqmon.archive.upgrade import upgrade
-from daqmon.base.errors import DaqmonError
+from daqmon.base.errors import DaqmonError, NotFoundError
 
 Result = TypeVar("Result")
 
@@ -20,6 +23,8 @@ MOST_CAPTURES = 500  # 41 MB with four channels
 _MOST_WRITES = 10_000
 _LOCK_WAIT_S = 1.0
 _MIGRATION_RETRY_S = 300.0
+# Errors of the file, or of a record in it. Any other is daqmon's own.
+_ARCHIVE_ERRORS = (sqlite3.DatabaseError, ValidationError, json.JSONDecodeError, NotFoundError)
 
 
 @dataclass(frozen=True)
@@ -42,12 +47,13 @@ class WriteQueue:
     def __init__(self, state_dir: Path) -> None:
         self.trouble: str | None = None
         self.damage: str | None = None  # lasts until the file is replaced, though its intact parts may go on working
+        self.software_fault: str | None = None  # the last error of daqmon's own, which costs only that read or write
         self.file_id: int | None = None
         self.waiting_captures = 0
         self.migration_backup: Path | None = None  # set by a migration, for the log
         self._state_dir = state_dir
         self._failed_migration: _FailedMigration | None = None
-        self._waiting: deque[_QueuedWrite] = deque()
+        self._waiting: list[_QueuedWrite] = []
         self._db: Db | None = None
         try:
             self._connect()
@@ -58,11 +64,17 @@ class WriteQueue:
 
     def read(self, query: Callable[[Db], Result]) -> Result | None:
         """The query's result, or None while the archive cannot be read."""
-        if self._db is not None:
-            try:
-                return query(self._db)
-            except (sqlite3.Error, *database.BAD_ROWS) as error:
+        if self._db is None:
+            return None
+        try:
+            return query(self._db)
+        except Exception as error:
+            if _is_of_the_archive(error):
                 self._fail(error)
+            elif isinstance(error, DaqmonError):
+                raise
+            else:
+                self._note_software_fault(error)
         return None
 
     def attempt(self, write: Callable[[Db], Result]) -> Result | None:
@@ -72,11 +84,12 @@ class WriteQueue:
         try:
             with database.transaction(self._db):
                 return write(self._db)
-        except (sqlite3.Error, *database.BAD_ROWS) as error:
-            if database.is_unwritable(error):
-                self.trouble = database.describe_error(
-                    error
-                )  # the connection stays, so that the model can still be read
+        except Exception as error:  # noqa: BLE001 (one write must not stop the rest)
+            if not _is_of_the_archive(error):
+                self._note_software_fault(error)
+            elif database.is_unwritable(error):
+                # The connection stays, so that the model can still be read.
+                self.trouble = database.describe_error(error)
             else:
                 self._fail(error)
         return None
@@ -88,7 +101,9 @@ class WriteQueue:
             self.defer(write, lambda _: None, is_capture=False)
 
     def defer(self, write: Callable[[Db], Result], then: Callable[[Result], None], is_capture: bool) -> bool:
-        """Queue a write, and what to do with its result. Returns False if the queue is full."""
+        """Queue a write until the archive works again, with what to do with its result. Says whether it is queued."""
+        if not self.trouble:
+            return False  # it was the write itself that failed, and it would fail again
         if len(self._waiting) >= _MOST_WRITES or (is_capture and self.waiting_captures >= MOST_CAPTURES):
             return False
         self._waiting.append(_QueuedWrite(write, then, is_capture))
@@ -110,13 +125,27 @@ class WriteQueue:
         self.trouble = None
         first()
         # One transaction, or a small write that fits would pass for recovery.
-        results = self.attempt(lambda db: [waiting.write(db) for waiting in self._waiting])
-        for result in results or []:
-            waiting = self._waiting.popleft()
-            if waiting.is_capture:
-                self.waiting_captures -= 1
-            waiting.then(result)
+        done = self.attempt(self._write_waiting)
+        if done is not None:
+            self._waiting, self.waiting_captures = [], 0
+            for waiting, result in done:
+                waiting.then(result)
         return self.trouble is None
+
+    def _write_waiting(self, db: Db) -> list[tuple[_QueuedWrite, Any]]:
+        """Do the queued writes, and give each with its result. One that meets a software fault is left out."""
+        done = []
+        for waiting in self._waiting:
+            db.execute("SAVEPOINT queued")
+            try:
+                done.append((waiting, waiting.write(db)))
+            except Exception as error:
+                if _is_of_the_archive(error):
+                    raise
+                db.execute("ROLLBACK TO queued")
+                self._note_software_fault(error)
+            db.execute("RELEASE queued")
+        return done
 
     def close(self) -> None:
         if self._db is not None:
@@ -159,3 +188,14 @@ class WriteQueue:
         if database.is_damage(error) and self._db is not None:
             self.damage = self.trouble
         self.close()
+
+    def _note_software_fault(self, error: Exception) -> None:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        self.software_fault = (
+            f"daqmon met an error of its own, {type(error).__name__} at {Path(place.filename).name}:{place.lineno}:"
+            f" {error}; report it with the file from `daqmon support`, and restart the daemon"
+        )
+
+
+def _is_of_the_archive(error: Exception) -> bool:
+    return isinstance(error, _ARCHIVE_ERRORS) and not isinstance(error, sqlite3.ProgrammingError)

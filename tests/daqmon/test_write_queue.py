@@ -51,6 +51,7 @@ def test_a_write_that_still_fails_keeps_those_before_it_waiting(writes, other):
 
 def test_what_waits_is_bounded(writes, monkeypatch):
     monkeypatch.setattr(writes_module, "MOST_CAPTURES", 2)
+    writes.submit(lambda db: db.execute("INSERT INTO missing VALUES (1)"))
     assert [writes.defer(note("x"), print, is_capture=True) for _ in range(3)] == [True, True, False]
     assert writes.defer(note("small"), print, is_capture=False)
 
@@ -61,3 +62,23 @@ def test_a_moved_archive_is_noticed_and_a_new_one_takes_the_writes(writes, tmp_p
     writes.submit(note("after"))
     assert "moved" in writes.trouble
     assert (writes.retry(), writes.read(noted)) == (True, ["after"])
+
+
+def mistaken(db):
+    note("half done")(db)
+    return len(None)
+
+
+def test_a_programming_error_is_no_damage_and_costs_only_its_own_write(writes):
+    writes.submit(mistaken)
+    writes.submit(note("next"))
+    assert (writes.trouble, writes.damage, writes.read(noted)) == (None, None, ["next"])
+    assert "error of its own, TypeError at test_write_queue.py" in writes.software_fault
+
+
+def test_a_queued_programming_error_holds_up_no_other_write(writes, other):
+    other.execute("BEGIN EXCLUSIVE")
+    for write in (note("first"), mistaken, note("last")):
+        writes.submit(write)
+    other.execute("ROLLBACK")
+    assert (writes.retry(), noted(other), writes.damage) == (True, ["first", "last"], None)
