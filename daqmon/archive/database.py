@@ -162,7 +162,8 @@ def _is_empty(db: Db) -> bool:
 
 def _create(db: Db) -> None:
     guards = "".join(
-        f"CREATE TRIGGER no_{verb}_{table} BEFORE {verb} ON {table} BEGIN SELECT RAISE(ABORT, 'append only'); END;"
+        f"CREATE TRIGGER IF NOT EXISTS no_{verb}_{table} BEFORE {verb} ON {table}"
+        " BEGIN SELECT RAISE(ABORT, 'append only'); END;"
         for table in _APPEND_ONLY
         for verb in ("update", "delete")
     )

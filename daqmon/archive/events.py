@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,14 +54,15 @@ def _context(row: sqlite3.Row) -> Context:
 def _assessment(row: sqlite3.Row, context: Context) -> Assessment:
     """The row's assessment or, if it is missing or damaged, an `unassessed` one that says why."""
     if row["assessment"] is None:
-        reason = "vibration with no command" if row["kind"] == Kind.VIBRATION else "not yet analysed"
-        return not_assessed(context.flaw or reason)
-    if not context.channels:
-        return not_assessed(str(context.flaw))
-    try:
-        return stored_assessment.from_stored(json.loads(row["assessment"]))
-    except JSON_ERRORS:
-        return not_assessed("its verdict in the archive is damaged; `daqmon recompute` works it out again")
+        reason = context.flaw or ("vibration with no command" if row["kind"] == Kind.VIBRATION else "not yet analysed")
+    elif not context.channels:
+        reason = str(context.flaw)
+    else:
+        try:
+            return stored_assessment.from_stored(json.loads(row["assessment"]) | {"conditions": context.conditions})
+        except JSON_ERRORS:
+            reason = "its verdict in the archive is damaged; `daqmon recompute` works it out again"
+    return not_assessed(reason, conditions=context.conditions)
 
 
 def _event(db: Db, row: sqlite3.Row) -> Event:
@@ -76,7 +77,7 @@ def _event(db: Db, row: sqlite3.Row) -> Event:
         context=context,
         baseline_id=row["baseline_id"],
         maintenance=bool(row["maintenance"]),
-        assessment=_assessment(row, context).model_copy(update={"conditions": context.conditions}),
+        assessment=_assessment(row, context),
         model_version=row["model_version"],
         software=row["software"],
         labels=tuple(in_force(labels.history(db, row["id"]), len(context.sensors))) if row["labelled"] else (),
@@ -95,6 +96,7 @@ def add(db: Db, capture: Capture) -> Event:
         id=highest_id(db) + 1,
         kind=capture.kind,
         commanded=context.commanded,
+        operation=capture.kind is not Kind.VIBRATION,  # until its verdict says
         time_s=context.time_s,
         source=context.source,
         baseline_id=baselines.current(db),
@@ -106,6 +108,15 @@ def add(db: Db, capture: Capture) -> Event:
     insert(db, "waveforms", event_id=event_id, channels=len(capture.samples), samples=capture.blob)
     insert(db, "unjudged", event_id=event_id)
     return get(db, event_id)
+
+
+def recognise(db: Db, event: Event, capture: Capture) -> Event:
+    """The event with the kind that its analysis has recognised. One that has its verdict stays as it is."""
+    if event.software or capture.context.recognised in (None, event.context.recognised):
+        return event
+    values = (capture.kind, stored_context.dumps(capture.context), event.id)
+    db.execute("UPDATE events SET kind = ?, context = ? WHERE id = ?", values)
+    return replace(event, kind=capture.kind, context=capture.context)
 
 
 def last_id(db: Db) -> int:
@@ -193,13 +204,15 @@ class Filter:
     baseline_id: int | None = None
     imported: bool = True
     kind: Kind | None = None
-    concluded: bool = False  # only those that have their verdict, and not a command that merely came again
+    operations: bool = False  # the operations, commanded or not, in place of the events with a command
+    concluded: bool = False  # only those that have their verdict
 
     def where(self) -> tuple[str, list[object]]:
         """The SQL condition, and its parameters."""
         # A unary plus keeps SQLite walking ids in order, rather than sorting all that an index finds.
-        clauses = ["+e.commanded = ?" if self.verdict else "e.commanded = ?"]
-        values: list[object] = [not self.vibration]
+        column = "e.operation" if self.operations else "e.commanded"
+        clauses = [f"+{column} = ?" if self.verdict else f"{column} = ?"]
+        values: list[object] = [self.operations or not self.vibration]
         if self.verdict is not None:
             clauses.append(f"e.id IN ({pole_verdicts.matching(self.verdict)})")
             values.append(self.verdict)
@@ -216,17 +229,18 @@ class Filter:
             clauses.append("e.kind = ?")
             values.append(self.kind)
         if self.concluded:
-            clauses.append("v.repeated = 0")
+            clauses.append("v.event_id NOT NULL")
         if not self.imported:
             clauses.append(f"e.{_LIVE}")
         return " AND ".join(clauses), values
 
 
-OPERATIONS = Filter()
-CONCLUDED = Filter(imported=False, concluded=True)
+COMMANDED = Filter()
+OPERATIONS = Filter(operations=True)
+CONCLUDED = Filter(imported=False, operations=True, concluded=True)
 
 
-def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = NO_ID) -> list[Event]:
+def latest(db: Db, count: int, only: Filter = COMMANDED, before_id: int = NO_ID) -> list[Event]:
     """The latest `count` events that pass the filter, newest first."""
     where, values = only.where()
     query = f"{_SELECT} WHERE {where} AND e.id < ? ORDER BY e.id DESC LIMIT ?"
@@ -240,7 +254,7 @@ def latest(db: Db, count: int, only: Filter = OPERATIONS, before_id: int = NO_ID
     return found
 
 
-def every(db: Db, only: Filter = OPERATIONS, after_id: int = 0) -> Iterator[Event]:
+def every(db: Db, only: Filter = COMMANDED, after_id: int = 0) -> Iterator[Event]:
     """Every event after `after_id` that passes the filter, oldest first."""
     where, values = only.where()
     query = f"{_SELECT} WHERE {where} AND e.id > ? ORDER BY e.id LIMIT {_PAGE_ROWS}"

@@ -4,6 +4,7 @@
 CREATE TABLE baselines (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, reason TEXT NOT NULL, sensors TEXT);
 INSERT INTO baselines VALUES (1, strftime('%s', 'now'), 'commissioning', NULL);
 
+-- An event is stored before it is analysed. Its kind is settled with its verdict, and from then on nothing changes it.
 CREATE TABLE events (
     id INTEGER PRIMARY KEY,
     kind TEXT NOT NULL,
@@ -15,10 +16,14 @@ CREATE TABLE events (
     digest TEXT NOT NULL,
     context TEXT NOT NULL,
     commanded INTEGER NOT NULL DEFAULT 1,
+    operation INTEGER NOT NULL DEFAULT 0,  -- `Event.is_operation`
     UNIQUE (digest, time_s)
 );
 CREATE INDEX events_by_command ON events (commanded);
 CREATE INDEX seen_live ON events (commanded) WHERE source != 'import';
+CREATE INDEX live_operations ON events (operation) WHERE source != 'import';
+CREATE TRIGGER no_update_events BEFORE UPDATE ON events WHEN old.id NOT IN (SELECT event_id FROM unjudged)
+    BEGIN SELECT RAISE(ABORT, 'append only'); END;
 CREATE INDEX events_listed ON events (id, source, kind, commanded, time_s);
 CREATE INDEX events_by_time ON events (time_s);
 
@@ -35,8 +40,7 @@ CREATE TABLE verdicts (
     software TEXT NOT NULL,
     signature BLOB NOT NULL,  -- little-endian float16
     assessment TEXT NOT NULL,
-    kind TEXT NOT NULL DEFAULT 'opening',  -- or closing
-    repeated INTEGER NOT NULL DEFAULT 0  -- a command that came again at once, which is no operation
+    kind TEXT NOT NULL DEFAULT 'opening'  -- or closing
 );
 CREATE INDEX verdicts_by_verdict ON verdicts (verdict);
 CREATE INDEX verdicts_learnable ON verdicts (learnable_for, kind);

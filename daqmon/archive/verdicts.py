@@ -22,24 +22,25 @@ _MOST_HALF_FLOAT = 60_000
 
 def add(db: Db, event: Event, assessment: Assessment, model_version: int | None) -> bool:
     """Store an event's verdict and measures. Returns False, with nothing changed, if it already has them."""
-    if not db.execute("DELETE FROM unjudged WHERE event_id = ?", (event.id,)).rowcount:
+    if not scalar(db, "SELECT event_id FROM unjudged WHERE event_id = ?", event.id):
         return False
-    seen_live, repeated = not event.context.imported, assessment.outcome is Outcome.REPEATED
+    event, seen_live = replace(event, assessment=assessment), not event.context.imported
+    db.execute("UPDATE events SET operation = ? WHERE id = ?", (event.is_operation, event.id))
+    db.execute("DELETE FROM unjudged WHERE event_id = ?", (event.id,))
     insert(
         db,
         "verdicts",
         event_id=event.id,
         verdict=assessment.verdict,
         kind=event.direction,
-        repeated=repeated,
         learnable_for=event.baseline_id if assessment.usable and seen_live else None,
         model_version=model_version,
         software=__version__,
         signature=np.clip(assessment.signature, -_MOST_HALF_FLOAT, _MOST_HALF_FLOAT).astype("<f2").tobytes(),
         assessment=stored_assessment.dumps(assessment, signatures=False),
     )
-    is_operation = seen_live and not repeated and event.kind is not Kind.VIBRATION
-    pole_verdicts.add(db, replace(event, assessment=assessment), event.direction if is_operation else None)
+    is_counted = seen_live and event.is_operation
+    pole_verdicts.add(db, event, event.direction if is_counted and event.kind is not Kind.VIBRATION else None)
     if assessment.fault:
         labels.register_fault(db, assessment.fault)
     if seen_live:
@@ -47,7 +48,7 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         _add_to_sequence(db, event, assessment.sequence)
         if assessment.start_ms is not None or assessment.outcome is Outcome.MOVED:
             facts.put(db, facts.LAST_MOVED_S, event.time_s)
-    if seen_live and event.context.commanded and not repeated:
+    if is_counted:
         tally = "INSERT INTO tallies VALUES (?, 1) ON CONFLICT (verdict) DO UPDATE SET count = count + 1"
         db.execute(tally, (assessment.verdict,))
         journal.judged(db, event.id, event.time_s)
@@ -111,7 +112,7 @@ def learnable(db: Db, kind: Kind = Kind.OPENING) -> int:
 
 
 def tallies(db: Db) -> dict[str, int]:
-    """The number of commanded operations with each verdict, imports excluded."""
+    """The number of operations with each verdict, imports excluded."""
     return {verdict.value: 0 for verdict in Verdict} | dict(db.execute("SELECT verdict, count FROM tallies").fetchall())
 
 

@@ -153,7 +153,7 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
     from daqmon.files.event_list import FILE_NAME, write_events_csv
     from daqmon.files.export import export_capture
 
-    ids = [event.id for event in (events.every(db) if everything else events.several(db, event_ids))]
+    ids = [event.id for event in (events.every(db, events.OPERATIONS) if everything else events.several(db, event_ids))]
     folder.mkdir(parents=True, exist_ok=True)
     failed = False
     with progress("exporting") as report:
@@ -168,6 +168,6 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
     if everything:
         # Excel needs the byte order mark to read it as UTF-8.
         with atomic_write(folder / FILE_NAME) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
-            write_events_csv(events.every(db), file)
+            write_events_csv(events.every(db, events.OPERATIONS), file)
         echo(str(folder / FILE_NAME))
     raise SystemExit(int(failed))

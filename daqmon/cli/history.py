@@ -88,7 +88,7 @@ def events(
     as_json: bool,
     as_csv: bool,
 ) -> None:
-    """List archived operations, oldest first."""
+    """List the archived events that had a command, oldest first."""
     from daqmon.archive.events import Filter, every, latest
     from daqmon.files.event_list import write_events_csv
 

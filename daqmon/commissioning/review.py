@@ -96,10 +96,9 @@ def _limits(limits: Measures) -> DetectionLimits:
 
 def preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[VerdictChange]]:
     """Judge the latest operations by this model. Returns how many were tried, and the verdicts that would change."""
-    latest = events.latest(db, _PREVIEWED, events.Filter(baseline_id=baseline_id))
-    latest += events.latest(db, _PREVIEWED, events.Filter(baseline_id=baseline_id, vibration=True, kind=Kind.CLOSING))
+    latest = events.latest(db, _PREVIEWED, events.Filter(baseline_id=baseline_id, operations=True))
     past = []
-    for event in sorted(latest, key=lambda event: event.id)[-_PREVIEWED:]:
+    for event in reversed(latest):
         if event.assessment.measures and event.assessment.measures.distance is not None:
             try:
                 past.append((event, events.capture(db, event)))

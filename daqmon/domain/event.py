@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from daqmon.base.text import duration, utc
-from daqmon.domain.assessment import Assessment
+from daqmon.domain.assessment import Assessment, Outcome
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Context, Kind
 from daqmon.domain.label import Label
 from daqmon.domain.sequence import Sequence
@@ -35,6 +35,13 @@ class Event:
     def direction(self) -> Kind:
         """An operation's kind, with the opening of a close-open counted as an opening."""
         return Kind.CLOSING if self.kind is Kind.CLOSING else Kind.OPENING
+
+    @property
+    def is_operation(self) -> bool:
+        """Whether it is an opening or a closing, commanded or not. A command that only came again is none."""
+        if self.kind is Kind.VIBRATION:  # a whole stroke is one, even if it could not be judged as either
+            return self.assessment.outcome in (Outcome.UNCOMMANDED, Outcome.MOVED)
+        return self.assessment.outcome is not Outcome.REPEATED
 
     @property
     def name(self) -> str:
@@ -115,6 +122,7 @@ class Event:
             "source": context.source,
             **self.assessment.public(),
             "kind": self.kind.value,
+            "commanded": context.commanded,
             "simulated": context.simulated,
             "maintenance": self.maintenance,
             "model": self.model_version,

@@ -35,7 +35,7 @@ class Location:
 
 def _store(db: Db, capture: Capture, assessment: Assessment, version: int | None) -> Event:
     """Store a capture, its verdict and its alarms together, so that no crash leaves a fault without its alarm."""
-    event = events.add(db, capture)
+    event = events.recognise(db, events.add(db, capture), capture)
     if verdicts.add(db, event, assessment, version):
         for alarm in alarms_of(assessment, event.time_s, event.id):
             alarms.latch(db, alarm)
@@ -57,7 +57,7 @@ class CaptureStore:
         self._writes, self._board, self._log = writes, board, log
 
     def keep(self, capture: Capture) -> Location:
-        """Store a capture's samples before it is judged: in the archive, or else in a rescue file."""
+        """Store a capture's samples before any analysis: in the archive, or else in a rescue file."""
         event = self._writes.attempt(lambda db: events.add(db, capture))
         return Location(event, None if event else self._rescue.save(capture))
 
@@ -97,10 +97,11 @@ class CaptureStore:
                 self._report_damaged(rescued)
                 continue
             event = self._writes.attempt(partial(_restore, rescued=rescued))
-            if event is None:
+            if self._writes.trouble:
                 return False
-            self._rescue.discard(rescued.path)
-            self._log_saved(event)
+            if event:
+                self._rescue.discard(rescued.path)
+                self._log_saved(event)
         if not self._writes.trouble:
             self._rescue.reserve_space()
         return True

@@ -1,4 +1,4 @@
-"""One capture's path: decide what happened, commit the samples, judge them, commit the verdict, and log it."""
+"""One capture's path: commit the samples, decide what happened, judge it, commit the verdict, and log it."""
 
 import time
 from dataclasses import dataclass
@@ -64,17 +64,17 @@ class Pipeline:
 
     def record(self, capture: Capture) -> None:
         """Store a capture, and judge it. The verdict on a failed command waits, in case the breaker moves late."""
-        self.refresh()
         at_s = self._clock_s(capture.context.trigger_sample)
-        self.watched(capture.context.trigger_sample)
         capture = self._with_idle_time(capture, at_s)
+        location = self._store.keep(capture)
+        self.refresh()
+        self.watched(capture.context.trigger_sample)
         try:
             decision = self._tracker.decide(capture, at_s, self._usual())
-        except Exception as error:  # noqa: BLE001 (nothing may keep a capture from the archive)
+        except Exception as error:  # noqa: BLE001 (one capture must not stop the rest)
             self.finish()
-            self._save_and_log(capture, failed_analysis(capture, error), self._store.keep(capture))
+            self._save_and_log(capture, failed_analysis(capture, error), location)
             return
-        location = self._store.keep(decision.capture)
         if decision.row.conclusion is Conclusion.LATE and self._waiting:
             self._conclude(self._waiting.decision.answered_late_by(decision), self._waiting.location)
             self._waiting = None
@@ -199,7 +199,8 @@ class Pipeline:
         elif setup_difference(self._sensors, capture.context.sensors):
             assessment = assess(capture, self._model.model, self._model.why_unjudged(capture.kind))
         else:
-            assessment = self._assess(recall(capture, self._usual()), None)
+            decision = recall(capture, self._usual())
+            capture, assessment = decision.capture, self._assess(decision, None)
         self._save_and_log(capture, assessment, Location(event, None), recovered=True)
 
     def _conclude(self, decision: CaptureDecision, location: Location) -> None:

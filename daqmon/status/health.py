@@ -97,7 +97,8 @@ class Health:
 
     def with_operation(self, event: Event) -> "Health":
         """This state after one more operation, for replaying the journal."""
-        return replace(self, last=event, last_opening=event if event.direction is Kind.OPENING else self.last_opening)
+        is_opening = event.kind in (Kind.OPENING, Kind.CLOSE_OPEN)
+        return replace(self, last=event, last_opening=event if is_opening else self.last_opening)
 
     @property
     def armed(self) -> bool:

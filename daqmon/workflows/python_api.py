@@ -152,7 +152,7 @@ def read_folder(path: StrPath, **options: Any) -> LabelledRecords:
 
 
 def read_operations(state_dir: StrPath) -> Iterator[Operation]:
-    """Yield the operations that `daqmon events` lists, oldest first, each with its arrays, verdict and label.
+    """Yield each opening and closing, commanded or not, oldest first, with its arrays, verdict and label.
 
     `vibration_g` is in g at 25.6 kS/s, and has the shape (sensors, samples). The archive is only read, so the
     daemon may be running.
@@ -167,7 +167,7 @@ def read_operations(state_dir: StrPath) -> Iterator[Operation]:
 
 def _operations(state_dir: Path) -> Iterator[Operation]:
     with _as_value_error(), database.opened(state_dir, "ro") as db:
-        for event in events.every(db):
+        for event in events.every(db, events.OPERATIONS):
             shown = event.public()
             yield Operation(
                 **_record_fields(events.capture(db, event)) | {"kind": shown["kind"]},

@@ -84,7 +84,7 @@ def test_overlapping_blind_time_counts_once():
         (
             Context,
             "time_s source simulated channels breaker command recognised next_command_ms trigger_sample pre_samples"
-            " window_ms rest_noise_g conditions flaw command_was_on failed_sensors origin",
+            " window_ms rest_noise_g conditions flaw command_was_on failed_sensors recharging origin",
         ),
         (Channel, "name role identity range_g low_rate_hz position mounting"),
         (Conditions, "temperature_c idle_h command_v"),
@@ -124,6 +124,6 @@ def test_a_verdict_is_read_back_as_it_was_stored(db):
         coil=Coil(armature_ms=None, steady_a=2.0, cutoff_ms=40.0),
     )
     whole = {"channels": {"A": pole}, "sequence": SequenceStep(name="O"), "expectation": Expectation(repeat=True)}
-    assessment = Assessment(**dict(pole), **whole).with_finding("late", "it was late")
+    assessment = Assessment(**dict(pole), **whole, findings=[Finding(key="late", message="it was late")])
     verdicts.add(db, events.add(db, CAPTURE), assessment, None)
     assert events.get(db, 1).assessment == assessment

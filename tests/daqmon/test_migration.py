@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from daqmon.archive import alarms, audit, database, defects, drifts, events, migrations
+from daqmon.archive import alarms, audit, database, defects, drifts, events, migrations, verdicts
 from daqmon.archive.upgrade import upgrade
 from daqmon.condition.record import breaker_condition, defective_operations
 from daqmon.monitor.write_queue import WriteQueue
@@ -92,6 +92,10 @@ def test_the_second_releases_archive_opens_whole_before_and_after_it_migrates(tm
             }
             assert alarms.of_event(db, 24)[0].note == "inspection ordered"
             assert [event.id for event in events.every(db, events.Filter(verdict="known_fault"))] == [25, 26]
+            operations = list(events.every(db, events.CONCLUDED))
+            assert any(not event.context.commanded for event in operations)
+            assert all(event.is_operation for event in operations)
+            assert sum(verdicts.tallies(db).values()) == len(operations)
             # Event 21 was acknowledged and has a normal opening since, so B's defect dates from event 25.
             poles = breaker_condition(db).poles
             assert [(pole.grade, pole.since_s) for pole in poles] == [

@@ -1,4 +1,7 @@
-"""From schema 3 to 4: defects, repairs and alarms name their poles, alarms can be shelved, and poles have grades."""
+"""From schema 3 to 4: defects, repairs and alarms name their poles, alarms can be shelved, and poles have grades.
+
+Each event also says whether it is an operation, and those with no command are counted.
+"""
 
 import json
 import sqlite3
@@ -53,10 +56,27 @@ _REPAIRS = (
         (SELECT coalesce(max(rowid), 0) FROM old_defects WHERE alarm_id <= after_defect_id)""",
     "DROP TABLE old_defects",
 )
+_OPERATIONS = (
+    "DROP TRIGGER IF EXISTS main.no_update_events",
+    "ALTER TABLE events ADD COLUMN operation INTEGER NOT NULL DEFAULT 0",
+    """UPDATE events SET operation = CASE kind
+        WHEN 'vibration' THEN EXISTS (SELECT 1 FROM verdicts WHERE event_id = id AND json_valid(assessment)
+            AND json_extract(assessment, '$.outcome') IN ('uncommanded', 'moved'))
+        ELSE NOT EXISTS (SELECT 1 FROM verdicts WHERE event_id = id AND repeated) END""",
+    "CREATE INDEX live_operations ON events (operation) WHERE source != 'import'",
+    """CREATE TRIGGER no_update_events BEFORE UPDATE ON events WHEN old.id NOT IN (SELECT event_id FROM unjudged)
+        BEGIN SELECT RAISE(ABORT, 'append only'); END""",
+    "ALTER TABLE verdicts DROP COLUMN repeated",
+    # Schema 3 counted only the operations that had a command.
+    """INSERT INTO tallies
+        SELECT verdict, count(*) FROM verdicts JOIN events ON id = event_id
+        WHERE operation AND NOT commanded AND source != 'import' GROUP BY verdict
+        ON CONFLICT (verdict) DO UPDATE SET count = count + excluded.count""",
+)
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    for statement in (*_POLES, *_ALARMS, *_DEFECTS, *_REPAIRS):
+    for statement in (*_POLES, *_ALARMS, *_DEFECTS, *_REPAIRS, *_OPERATIONS):
         db.execute(statement)
     _name_repaired_poles(db)
 
