@@ -1,7 +1,7 @@
 """Each pole's condition and the breaker's, as one pure function of the record, by docs/operating.md's rules."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
@@ -28,6 +28,11 @@ class Cause(Enum):
 
     def __init__(self, grade: Grade, words: str) -> None:
         self.grade, self.words = grade, words
+
+    @property
+    def is_finding(self) -> bool:
+        """Whether it is something wrong with the pole, which a repair ends."""
+        return self not in (Cause.REPAIR, Cause.NOT_KNOWN)
 
     @property
     def rank(self) -> int:
@@ -95,6 +100,13 @@ class BreakerCondition(PoleCondition):
 
     poles: tuple[PoleCondition, ...] = ()
     reasons: tuple[Reason, ...] = ()
+    repairs: tuple[Repair, ...] = ()  # each pole's last, oldest first
+
+    @classmethod
+    def of_grade(cls, grade: Grade, words: str) -> "BreakerCondition":
+        """The condition of a breaker of which only the grade is known."""
+        reasons = [Reason(cause, "", words) for cause in Cause if cause.grade is grade]
+        return cls(grade, words, reasons=tuple(reasons[-1:]))
 
     def public(self) -> dict[str, Any]:
         return {
@@ -122,7 +134,9 @@ def condition_of(record: Record) -> BreakerCondition:
         reasons += found
         poles.append(_pole_condition(record, pole, found))
     reasons.sort(key=lambda reason: reason.cause.rank)
-    return _breaker_condition(poles, reasons)
+    last_repairs = [_last_repair(record, pole) for pole in record.poles]
+    repairs = tuple(repair for repair in record.repairs if repair in last_repairs)
+    return replace(_breaker_condition(poles, reasons), repairs=repairs)
 
 
 def open_defects(record: Record, pole: str) -> list[Defect]:
