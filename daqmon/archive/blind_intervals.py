@@ -1,11 +1,12 @@
 """Blind intervals: the times when an operation could have gone unrecorded. Those with different keys may overlap."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from daqmon.archive.database import Db, insert
 
 DOWN = "down"  # the key of the daemon's own downtime
+FIRST_START = "starting up"  # the cause of a downtime that follows no known run
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,13 @@ class Interval:
     end_s: float | None  # None while it lasts
 
 
+@dataclass(frozen=True)
+class StoredInterval(Interval):
+    """An interval as the clock gave it. It ends before it starts if the clock was behind at its end."""
+
+    id: int
+
+
 def begin(db: Db, key: str, cause: str, start_s: float) -> None:
     """Open a blind interval, unless one with this key is open already."""
     if key not in open_keys(db):
@@ -24,7 +32,7 @@ def begin(db: Db, key: str, cause: str, start_s: float) -> None:
 
 
 def end(db: Db, key: str, end_s: float) -> None:
-    db.execute("UPDATE blind SET end_s = max(?, start_s) WHERE end_s IS NULL AND key = ?", (end_s, key))
+    db.execute("UPDATE blind SET end_s = ? WHERE end_s IS NULL AND key = ?", (end_s, key))
 
 
 def add(db: Db, key: str, cause: str, start_s: float, end_s: float) -> None:
@@ -36,6 +44,21 @@ def open_keys(db: Db) -> set[str]:
     return {row[0] for row in db.execute("SELECT key FROM blind WHERE end_s IS NULL")}
 
 
+def with_keys(db: Db, keys: Collection[str]) -> list[StoredInterval]:
+    query = f"SELECT cause, start_s, end_s, id FROM blind WHERE key IN ({', '.join('?' * len(keys))}) ORDER BY id"
+    return [StoredInterval(*row) for row in db.execute(query, tuple(keys)).fetchall()]
+
+
+def from_id(db: Db, first_id: int | None) -> list[StoredInterval]:
+    """The interval with this id, and all later ones."""
+    query = "SELECT cause, start_s, end_s, id FROM blind WHERE id >= ? ORDER BY id"
+    return [StoredInterval(*row) for row in db.execute(query, (first_id,)).fetchall()]
+
+
+def set_times(db: Db, interval_id: int, start_s: float, end_s: float | None) -> None:
+    db.execute("UPDATE blind SET start_s = ?, end_s = ? WHERE id = ?", (start_s, end_s, interval_id))
+
+
 def first_start_s(db: Db) -> float | None:
     """When monitoring began: the daemon's first act is to record its own start-up."""
     row = db.execute("SELECT start_s FROM blind ORDER BY id LIMIT 1").fetchone()
@@ -44,15 +67,14 @@ def first_start_s(db: Db) -> float | None:
 
 def last_time_s(db: Db) -> float | None:
     """The last moment at which a daemon is known to have written here."""
-    row = db.execute("SELECT coalesce(end_s, start_s) FROM blind ORDER BY id DESC LIMIT 1").fetchone()
+    row = db.execute("SELECT coalesce(max(end_s, start_s), start_s) FROM blind ORDER BY id DESC LIMIT 1").fetchone()
     return row[0] if row else None
 
 
 def between(db: Db, since_s: float, until_s: float) -> list[Interval]:
     """The blind intervals that overlap the period, in order of their start."""
-    query = (
-        "SELECT cause, start_s, end_s FROM blind WHERE (end_s IS NULL OR end_s >= ?) AND start_s < ? ORDER BY start_s"
-    )
+    query = """SELECT cause, start_s, max(end_s, start_s) FROM blind
+        WHERE (end_s IS NULL OR end_s >= ?) AND start_s < ? ORDER BY start_s"""
     return [Interval(*row) for row in db.execute(query, (since_s, until_s)).fetchall()]
 
 

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import BinaryIO
 
@@ -78,6 +79,13 @@ def clock_is_synchronised() -> bool | None:
         return None
     state = ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(_TIMEX_BYTES))  # all zeros sets nothing
     return state not in (-1, _TIME_ERROR)
+
+
+def uptime_s() -> float:
+    """A clock that nobody can set. On Linux it goes on while the host is suspended, which `time.monotonic` does not."""
+    if sys.platform == "linux":
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
+    return time.monotonic()
 
 
 def set_readable_at(client: socket.socket, least_bytes: int) -> None:

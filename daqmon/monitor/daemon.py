@@ -18,6 +18,7 @@ from daqmon.monitor.acquisition import Acquisition
 from daqmon.monitor.active_model import ActiveModel, PinnedModel
 from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.capture_store import LOST, CaptureStore
+from daqmon.monitor.clock_watch import ClockWatch
 from daqmon.monitor.continuity import Continuity
 from daqmon.monitor.host_watch import HostWatch
 from daqmon.monitor.inbox import Inbox
@@ -97,7 +98,8 @@ class _Daemon:
         self._model = ActiveModel(rig, config.trigger.window_ms, writes, self._board, self._log)
         self._store = CaptureStore(options.state_dir, writes, self._board, self._log)
         self._pipeline = Pipeline(rig.sensors, config, writes, self._store, self._model, self._log)
-        self._host = HostWatch(options.state_dir, config.limits.free_disk_mb, output, self._log)
+        self._host = HostWatch(options.state_dir, config.limits.free_disk_mb, output)
+        self._clock = ClockWatch(writes, self._log)
         self._heartbeat_due_s = time.monotonic() + config.log.heartbeat_s
         self._exercise_due_s = math.inf if rig.device.source == REPLAY_SOURCE else 0.0
         self._samples_at_last_feed = 0
@@ -111,6 +113,7 @@ class _Daemon:
             signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
         self._log.info("starting", version=__version__, state_dir=str(self._options.state_dir))
         self._board.start(self._before)
+        self._clock.start()
         self._write_status()
         if self._options.bench_model:
             self._model.start(self._options.pinned_model, self._config)
@@ -187,6 +190,7 @@ class _Daemon:
         self._check_archive()
         if self._inbox.is_empty():
             self._pipeline.stop_waiting_if_stalled()
+            self._check_clock()
         if self._model.model:
             for watch, noise_g in zip(self._stream.watches, self._model.model.rest_noise_g, strict=True):
                 watch.usual_noise_g = noise_g or watch.usual_noise_g
@@ -211,6 +215,11 @@ class _Daemon:
         problem = "the driver has stopped answering; restart the daemon, and power-cycle the chassis if this recurs"
         time_s = self._stream.blind_from_s if hung else time.time()
         self._board.set(AlarmChange("hang", problem if hung else None, time_s, blinding=True))
+
+    def _check_clock(self) -> None:
+        step_s = self._clock.check()
+        if self._device_failed_s is not None:
+            self._device_failed_s += step_s
 
     def _check_lock(self) -> None:
         """Reopen a status file that was moved or read-only. If another daemon has taken it, this one ends."""

@@ -1,4 +1,4 @@
-"""Watch the host: its disk, its clock, and whether the log is being read."""
+"""Watch the host: its disk, and whether the log is being read."""
 
 import shutil
 import time
@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from daqmon.monitor.log import Log, LogOutput
+from daqmon.monitor.log import LogOutput
 from daqmon.monitor.messages import AlarmChange, FixedAlarm
 
-_CLOCK_STEP_S = 2.0
 _LOG = FixedAlarm(
     "log",
     "log lines are being dropped: the reader is blocked or the log file cannot be written",
@@ -19,11 +18,10 @@ _LOG = FixedAlarm(
 
 
 class HostWatch:
-    """Raises the `disk` and `log` alarms, and logs any step of the clock."""
+    """Raises the `disk` and `log` alarms."""
 
-    def __init__(self, state_dir: Path, least_free_mb: float, output: LogOutput, log: Log) -> None:
-        self._state_dir, self._least_free_mb, self._output, self._log = state_dir, least_free_mb, output, log
-        self._clock_offset_s = time.time() - time.monotonic()
+    def __init__(self, state_dir: Path, least_free_mb: float, output: LogOutput) -> None:
+        self._state_dir, self._least_free_mb, self._output = state_dir, least_free_mb, output
         self._lines_dropped = 0
 
     def check(self) -> Iterator[AlarmChange]:
@@ -31,10 +29,6 @@ class HostWatch:
             free_mb = shutil.disk_usage(self._state_dir).free / 1e6
             low = f"only {free_mb:.0f} MB of disk is free" if free_mb < self._least_free_mb else None
             yield AlarmChange("disk", low, time.time(), critical=False)
-        offset_s = time.time() - time.monotonic()
-        if abs(offset_s - self._clock_offset_s) > _CLOCK_STEP_S:
-            self._log.warning("clock stepped", by_s=round(offset_s - self._clock_offset_s))
-        self._clock_offset_s = offset_s
         if self._output.dropped > self._lines_dropped:
             yield _LOG.begins(time.time())
 

@@ -27,6 +27,11 @@ def overdue_message(db: Db, exercise_days: float, now_s: float) -> str | None:
 def exercise_warning(db: Db, exercise_days: float, now_s: float) -> Alarm | None:
     """The exercise alarm to latch now, if any. While the breaker is idle it comes once in every `exercise_days`."""
     message, last = overdue_message(db, exercise_days, now_s), alarms.latest(db, EXERCISE)
-    if message is None or (last and (last.closed_s is None or now_s - last.raised_s < exercise_days * DAY_S)):
+    if message is None or (last and last.closed_s is None):
+        return None
+    period_s = exercise_days * DAY_S
+    due_s = (still_since_s(db) or now_s) + period_s
+    # One from before it was due, or from the future, came from a wrong clock and does not count.
+    if last and max(due_s, now_s - period_s) < last.raised_s <= now_s:
         return None
     return breaker_alarm(EXERCISE, message, now_s)

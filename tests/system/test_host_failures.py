@@ -235,6 +235,18 @@ def test_a_clock_stepped_back_does_not_reorder_events(station, tmp_path):
     assert "last operation  2 " in station.daqmon("status", code=1).stdout
 
 
+def test_a_host_that_boots_in_2099_is_blind_only_until_it_was_armed(station, tmp_path):
+    station.start().stop()
+    step = tmp_path / "step"
+    error_s = f"2e9 * (not os.path.exists({str(step)!r}))"
+    daemon = station.start(patch=f"import os, time; real = time.time; time.time = lambda: real() + {error_s}")
+    daemon.wait_for("alarm")
+    step.touch()
+    daemon.wait_for("clock stepped")
+    assert station.blind()[-1].end_s < time.time()
+    assert "exercise" not in station.daqmon("status", code=1).stdout
+
+
 @pytest.mark.parametrize("how", ["restored", "emptied", "moved while running"])
 def test_a_replaced_archive_takes_no_open_alarm_with_it(station, model_file, tmp_path, how):
     station.operate("normal")
