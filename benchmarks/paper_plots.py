@@ -84,7 +84,8 @@ def fisher_curve(oro):
     figure = Figure(layout="constrained")
     plot = figure.subplots()
     plot.plot(range(1, oro.fisher_.size + 1), oro.fisher_, marker=".")
-    plot.axvline(oro.selected_.size, color="grey", linestyle="--", label=f"{oro.selected_.size} are kept")
+    kept = oro.selected_.size
+    plot.axvline(kept, color="grey", linestyle="--", label=f"{kept} are kept, the best subset of 10 or more")
     plot.set(xlabel="Features, in order of Gini importance", ylabel="Fisher criterion")
     plot.legend()
     return figure

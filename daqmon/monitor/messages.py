@@ -43,6 +43,7 @@ class Armed:
 
     time_s: float
     device: str
+    notes: tuple[str, ...] = ()  # doubts about the sensors that are no reason for an alarm
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,9 @@ def _captures(rig: Rig, config: Config, operations: int, say: Say, stop: IsStopp
             match message := inbox.get(_POLL_S):
                 case Capture():
                     yield message
-                case Armed(device=device):
+                case Armed(device=device, notes=notes):
+                    for note in notes:
+                        say(f"note: {note}")
                     say(f"armed: {device}; operate the breaker, or press Ctrl-C to stop")
                 case Retrying(wait_s=wait_s):
                     say(f"not armed: trying again in {wait_s:g} s")

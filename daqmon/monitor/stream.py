@@ -89,8 +89,9 @@ class Stream:
         self._settled_at = self.samples_read + self._rig.device.settle_samples
         self._second_filled = 0
         self._start_detecting()
+        switched_on, must_step = self._rig.device.settle_samples > 0, device == self._rig.stepping_device
         for watch in self.watches:
-            watch.cable.restart(self.samples_read, switched_on=self._rig.device.settle_samples > 0)
+            watch.cable.restart(self.samples_read, switched_on, must_step)
 
     def feed(self, block: Block) -> None:
         """Process the device's next block."""
@@ -105,7 +106,8 @@ class Stream:
         self.end_s = end_s
         if not self._armed and self.samples_read >= self._settled_at:
             self._armed = True
-            self._inbox.put(Armed(end_s, self._device))
+            notes = [f"sensor {watch.levels.name}: {watch.cable.note}" for watch in self.watches if watch.cable.note]
+            self._inbox.put(Armed(end_s, self._device, tuple(notes)))
         for window in self._cutter.feed(block):
             self._deliver(window)
         if recharge := self._recharge.feed(block.sensors_g, self.samples_read - block.length):

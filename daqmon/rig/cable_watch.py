@@ -3,10 +3,12 @@
 An IEPE sensor sits at a bias of some 12 V. An open cable takes that to the module's compliance voltage, and a short
 takes it to zero. Through the AC coupling, either is a step of volts that dies away in a second or two and leaves the
 module's own noise, which a live sensor at rest barely exceeds. So the step is the only sign, and must be remembered.
+A step the other way may be the repair, or an open cable that shorts, so only vibration shows that the sensor is back.
 """
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -14,7 +16,7 @@ import numpy as np
 
 from daqmon_drivers.device import RATE_HZ, Floats, to_samples
 from daqmon_drivers.settings import FULL_SCALE_V, Sensor
-from daqmon_drivers.trigger.frames import FRAME_SAMPLES, Framer
+from daqmon_drivers.trigger.frames import FRAME_SAMPLES, Framer, strength
 
 _SWITCH_ON_SAMPLES = to_samples(0.5)  # in which a sensor that has just been powered shows its bias
 
@@ -29,13 +31,22 @@ _EDGE_FRAMES = 2  # that one clean step can touch
 _RINGING_SAMPLES = to_samples(0.1)  # an offset this soon after vibration may be the sensor's answer to it
 _NEVER = 2**62
 
+# A tap, in frames: rest for a cycle of the mains or more, ringing for longer than a spike, and then its decay.
+_REST_FRAMES, _RINGING_FRAMES, _DECAY_FRAMES = 20, 3, 40
+_TAP_FRAMES = 1 + _RINGING_FRAMES + _DECAY_FRAMES  # it may begin anywhere in the first
+_TAP_RATIO, _LEAST_TAP_G = 10, 0.1  # of its ringing
+
+NO_BIAS_STEP = (
+    "no bias step at switch-on; the input may have stayed charged, so tap beside the sensor in `daqmon doctor --live`"
+)
+
 
 class CableFault(Enum):
     """What is wrong with a sensor's cable. Each value is the alarm's message."""
 
-    OPEN = "its bias jumped up, so the cable is open; mend it, and plug it in while daqmon runs"
-    SHORTED = "its bias jumped down, so the cable is shorted; mend it, and plug it in while daqmon runs"
-    ABSENT = "no bias appeared at switch-on, so the input is empty or the cable broken; check the sensor and its cable"
+    OPEN = "its bias jumped up, so the cable is open; mend it, then tap beside the sensor"
+    SHORTED = "its bias jumped down, so the cable is shorted; mend it, then tap beside the sensor"
+    ABSENT = "no bias appeared at switch-on, so the input is empty or the cable broken; mend it, then tap beside it"
 
 
 def switch_on_v(first_g: Floats, sensor: Sensor) -> float | None:
@@ -43,6 +54,15 @@ def switch_on_v(first_g: Floats, sensor: Sensor) -> float | None:
     pieces = np.array_split(np.nan_to_num(first_g[:_SWITCH_ON_SAMPLES]), _SWITCH_ON_SAMPLES // to_samples(0.1))
     step_v = max(abs(float(np.median(piece))) for piece in pieces) * sensor.sensitivity_mv_per_g / 1e3
     return step_v if step_v >= _LEAST_SWITCH_ON_V else None
+
+
+def _is_tap(strengths_g: Sequence[float]) -> bool:
+    """Whether these frames' strengths are rest, then ringing far above it, which dies away."""
+    rest_g = max(strengths_g[:_REST_FRAMES])
+    ringing_g = strengths_g[_REST_FRAMES + 1 :][:_RINGING_FRAMES]
+    rings = min(ringing_g) > max(_TAP_RATIO * rest_g, _LEAST_TAP_G)
+    dies_away = max(strengths_g[-_REST_FRAMES:]) < max(ringing_g) / 2
+    return rings and dies_away
 
 
 @dataclass
@@ -74,8 +94,11 @@ class CableWatch:
         self._faulty_from = self._faulty_until = self._stepped_at = self._tail_until = -_NEVER
         self.restart(0, switched_on=False)
 
-    def restart(self, first_sample: int, switched_on: bool) -> None:
-        """Begin a new run of samples. The step that switching on makes is no fault, and the lack of one is."""
+    def restart(self, first_sample: int, switched_on: bool, must_step: bool = False) -> None:
+        """Begin a new run of samples. The step that switching on makes is no fault; with `must_step`, its lack is."""
+        self.note: str | None = None  # a doubt about the sensor that is no reason for an alarm
+        self._must_step = must_step
+        self._strengths_g: deque[float] = deque(maxlen=_REST_FRAMES + _TAP_FRAMES)
         self._framer, self._first_sample = Framer(), first_sample
         self._first_g: list[Floats] | None = [] if switched_on else None
         self._awaits_bias = switched_on
@@ -90,15 +113,13 @@ class CableWatch:
             self._follow(np.nan_to_num(frames_g, posinf=0, neginf=0) * self._v_per_g, start)
         elif frames_g.size:
             self._levels_v.extend([0.0] * _EDGE_FRAMES)
+        if self.fault and frames_g.size:
+            self._listen_for_tap(np.nan_to_num(frames_g, posinf=0, neginf=0), start)
         if self._first_g is not None:
             self._first_g.append(samples_g)
             end = first_sample + len(samples_g)
             if end - self._first_sample >= _SWITCH_ON_SAMPLES:
-                if not switch_on_v(np.concatenate(self._first_g), self._sensor):
-                    self._change(self.fault or CableFault.ABSENT, self._first_sample)
-                elif self.fault is CableFault.ABSENT:
-                    # No other fault ends so, since an open input may step too, as it rises to the compliance voltage.
-                    self.clear(self._first_sample)
+                self._judge_switch_on(np.concatenate(self._first_g))
                 self._first_g = None
 
     def restore(self, fault: CableFault) -> None:
@@ -123,6 +144,26 @@ class CableWatch:
     def is_stepping(self, start: int, stop: int) -> bool:
         """Whether a step or its tail reaches into this stretch."""
         return self._stepped_at < stop and start < self._tail_until
+
+    def _judge_switch_on(self, first_g: Floats) -> None:
+        has_stepped = switch_on_v(first_g, self._sensor) is not None
+        if not has_stepped and self._must_step:
+            self._change(self.fault or CableFault.ABSENT, self._first_sample)
+            return
+        if not has_stepped:
+            self.note = NO_BIAS_STEP
+        # No other fault ends here, since an open input may step too, as it rises to the compliance voltage.
+        if self.fault is CableFault.ABSENT:
+            self.clear(self._first_sample)
+
+    def _listen_for_tap(self, frames_g: Floats, start: int) -> None:
+        is_offset = np.abs(frames_g.mean(axis=1)) * self._v_per_g >= _LEAST_STEP_V
+        for index, strength_g in enumerate(strength(frames_g).tolist()):
+            self._strengths_g.append(strength_g)
+            if is_offset[index]:  # a connector that crackles moves the bias, and a tap does not
+                self._strengths_g.clear()
+            if len(self._strengths_g) == self._strengths_g.maxlen and _is_tap(list(self._strengths_g)):
+                self.clear(start + (index + 1 - _TAP_FRAMES) * FRAME_SAMPLES)
 
     def _follow(self, frames_v: Floats, start: int) -> None:
         levels_v, spreads_v = frames_v.mean(axis=1), frames_v.std(axis=1)
@@ -184,9 +225,10 @@ class CableWatch:
                 self._faulty_from = self._faulty_from if self.fault else ended
                 return
         found = CableFault.OPEN if excursion.sign > 0 else CableFault.SHORTED
-        self._change(found if self.fault in (None, found) else None, excursion.began)
+        self._change(self.fault or found, excursion.began)
 
     def _change(self, fault: CableFault | None, sample: int) -> None:
         if fault and not self.fault:
             self._faulty_from = sample
+            self._strengths_g.clear()
         self.fault, self._faulty_until = fault, _NEVER if fault else sample

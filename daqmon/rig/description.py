@@ -18,6 +18,7 @@ class Rig:
     sensors: tuple[Channel, ...]
     simulated: bool
     own_temperature_c: Callable[[], float | None] = lambda: None  # a simulated breaker knows what it was set to
+    stepping_device: str | None = None  # the description of one whose sensors show a bias step at every opening
 
     @property
     def in_field(self) -> bool:

@@ -9,10 +9,9 @@ import numpy as np
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
 from daqmon.domain.levels import LiveLevels
-from daqmon.rig import sensor_watch
-from daqmon.rig.cable_watch import CableFault, switch_on_v
+from daqmon.rig import sensor_watch, warm_start
+from daqmon.rig.cable_watch import NO_BIAS_STEP, CableFault, switch_on_v
 from daqmon.rig.configured import configured_rig
-from daqmon.rig.description import Rig
 from daqmon.rig.level_meter import LevelMeter
 from daqmon.status import health
 from daqmon.status.status_file import is_running
@@ -20,13 +19,15 @@ from daqmon.workflows.check_result import CheckResult, check
 from daqmon.workflows.simulator_control import with_simulator_script
 from daqmon.workflows.tap_test import STEP_S, SUBJECTS, check_commands, check_taps, published_levels, watch
 from daqmon_drivers.device import RATE_HZ, Block, Command, Device, DeviceError, Floats, Inspectable, to_samples
-from daqmon_drivers.settings import Sensor, Trigger
+from daqmon_drivers.settings import Trigger
 from daqmon_drivers.trigger.cutter import Cutter, Window
 from daqmon_drivers.trigger.lines import WiringFault
 from daqmon_models.signal.screening import moved, rest_noise_g, screen
 from daqmon_models.waveform import Waveform
 
 _REST_S = 2
+_WARM_START_S = 0.5
+_SURE_STEP_V = 0.2  # ten times what counts as a step, so that no later start falls short of that
 _SETTLING_STEP_S = 0.1
 _SETTLED_SHARE = 0.1  # of the offset that raises an alarm
 _NOISE_PEAK = 6  # times its rms
@@ -50,7 +51,8 @@ def check_rig(config: Config, state_dir: Path, live_s: float, show: Callable[[st
         return
     device = rig.device
     try:
-        yield CheckResult("ok", "device", device.open())
+        description = device.open()
+        yield CheckResult("ok", "device", description)
         if rig.in_field:
             yield CheckResult(
                 "ok", "settings", "rate, 2 mA excitation, sensitivity, range and coupling read back as set"
@@ -61,12 +63,18 @@ def check_rig(config: Config, state_dir: Path, live_s: float, show: Callable[[st
         if isinstance(device, Inspectable):
             yield from _inspect(device, config)
         for sensor, row in zip(config.sensor, block.sensors_g, strict=True):
-            yield from _check_sensor(sensor, row, rig, config)
+            levels = sensor_watch.measure(sensor.name, row[-RATE_HZ:])
+            yield check(f"sensor {sensor.name}", levels.summary, sensor_watch.problem(levels, sensor, config.limits))
         if config.trigger.mode == "analog":
             for command, volts in zip(Command, block.commands_v, strict=False):
                 yield _check_rest(SUBJECTS[command], volts[-RATE_HZ:], config.trigger)
-        if live_s:
-            yield from _run_tap_test(device, config, block, live_s, show)
+        # Before the warm start, after which the sensors would have to settle again.
+        tap_results = list(_run_tap_test(device, config, block, live_s, show)) if live_s else []
+        if device.settle_samples:
+            yield from _check_switch_on(device, description, block, config, state_dir)
+        elif rig.in_field:
+            yield CheckResult("warn", "device", "an empty input cannot be noticed while device.settle_s is 0; raise it")
+        yield from tap_results
     except DeviceError as error:
         yield CheckResult("FAIL", "device", str(error))
     finally:
@@ -119,25 +127,45 @@ def _inspect(device: Inspectable, config: Config) -> Iterator[CheckResult]:
             yield CheckResult("FAIL", f"sensor {sensor.name}", problem)
 
 
-def _check_sensor(sensor: Sensor, row_g: Floats, rig: Rig, config: Config) -> Iterator[CheckResult]:
-    """Check a sensor's resting levels, its bias step at switch-on, and its settling time."""
-    subject, levels = f"sensor {sensor.name}", sensor_watch.measure(sensor.name, row_g[-RATE_HZ:])
-    yield check(subject, levels.summary, sensor_watch.problem(levels, sensor, config.limits))
-    if not rig.device.settle_samples:
-        if rig.in_field:
-            yield CheckResult("warn", subject, "an empty input cannot be noticed while device.settle_s is 0; raise it")
-        return
-    step_v = switch_on_v(row_g, sensor)
-    if step_v is None:
-        yield CheckResult("FAIL", subject, CableFault.ABSENT.value)
-        return
-    yield CheckResult("ok", subject, f"a {step_v:.1f} V bias step at switch-on shows it is powered")
+def _check_switch_on(
+    device: Device, description: str, first: Block, config: Config, state_dir: Path
+) -> Iterator[CheckResult]:
+    """Open the device again at once, keep whether its sensors step then, and judge each one's step at the start."""
+    device.close()
+    device.open()
+    again = _read(device, to_samples(_WARM_START_S))
+    first_v = list(map(switch_on_v, first.sensors_g, config.sensor))
+    again_v = list(map(switch_on_v, again.sensors_g, config.sensor))
+    if any(first_v) or any(again_v):
+        steps = any(step_v and step_v >= _SURE_STEP_V for step_v in again_v)
+        try:
+            warm_start.remember(state_dir, description, steps)
+        except OSError as error:
+            yield CheckResult("warn", "warm start", f"cannot keep the result in {state_dir}: {error.strerror}")
+    else:  # which shows nothing, since every input may be empty
+        steps = warm_start.stepping_device(state_dir) == description
+    if steps:
+        yield CheckResult("ok", "warm start", "this rig gives a bias step, so a sensor that shows none is an alarm")
+    else:
+        yield CheckResult("note", "warm start", "no bias step, so only a tap or an operation shows an empty input")
+    for sensor, row_g, step_v in zip(config.sensor, first.sensors_g, first_v, strict=True):
+        subject = f"sensor {sensor.name}"
+        if step_v:
+            yield CheckResult("ok", subject, f"a {step_v:.1f} V bias step at switch-on shows it is powered")
+            yield _check_settling(subject, row_g, config)
+        elif steps:
+            yield CheckResult("FAIL", subject, CableFault.ABSENT.value)
+        else:
+            yield CheckResult("note", subject, NO_BIAS_STEP)
+
+
+def _check_settling(subject: str, row_g: Floats, config: Config) -> CheckResult:
     step = to_samples(_SETTLING_STEP_S)
-    offsets_g = np.median(row_g[: len(row_g) // step * step].reshape(-1, step), axis=1) - (levels.offset_g or 0)
+    offsets_g = np.median(row_g[: len(row_g) // step * step].reshape(-1, step), axis=1) - np.median(row_g[-RATE_HZ:])
     unsettled = np.flatnonzero(np.abs(offsets_g) > _SETTLED_SHARE * config.limits.rest_offset_g)
     settled_s = (unsettled.max(initial=-1) + 1) * _SETTLING_STEP_S
     advice = f"took {settled_s:.1f} s to settle; raise device.settle_s above that"
-    yield check(subject, f"settled within {settled_s:.1f} s", advice if settled_s > config.device.settle_s else None)
+    return check(subject, f"settled within {settled_s:.1f} s", advice if settled_s > config.device.settle_s else None)
 
 
 def _check_rest(subject: str, volts: Floats, trigger: Trigger) -> CheckResult:

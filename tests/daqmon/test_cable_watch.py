@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from daqmon.monitor.messages import Armed
 from tests.support.streaming import StreamRunner, Wires, run_stream
 
 
@@ -37,14 +38,44 @@ def test_a_connector_that_crackles_before_it_parts_is_noticed():
 
 @pytest.mark.parametrize("after_s", [0.06, 0.3, 1, 4])
 @pytest.mark.parametrize("volts", [9, -12])
-def test_the_opposite_step_ends_the_alarm(after_s, volts):
-    wires = Wires(after_s + 2.5)
+def test_the_opposite_step_may_be_a_short_so_only_the_next_stroke_ends_the_alarm(after_s, volts):
+    wires, later = Wires(after_s + 2.5), Wires(1)
     wires.sever(0.2, volts)
     wires.step(0.2 + after_s, -volts)
-    wires.open(after_s + 2.2)
     result = run_stream(wires)
-    assert result.alarms == ["sensor A", "-sensor A"]
+    assert result.alarms == ["sensor A"]
+    later.open(0.2)
+    assert result.run_stream(*later.blocks()).alarms == ["sensor A", "-sensor A"]
     assert [capture.context.failed_sensors for capture in result.captures] == [()]
+
+
+def test_a_tap_ends_the_alarm():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        wires = Wires(3)
+        wires.sever(0.2, 9)
+        wires.step(0.5, -9)
+        tap = np.exp(rng.uniform(np.log([2.4, 2, 1_000, 0.005]), np.log([2.5, 100, 8_000, 0.03])))
+        wires.tap(*tap)
+        assert run_stream(wires).alarms == ["sensor A", "-sensor A"], tap
+
+
+@pytest.mark.parametrize("noise", ["hum", "hiss", "crackle", "spikes"])
+def test_no_noise_on_a_broken_cable_passes_for_a_tap(noise):
+    wires = Wires(4)
+    wires.sever(0.2, 9)
+    is_on = (wires.time_s > 2.5) & (wires.time_s < 3)
+    if noise == "hum":
+        wires.sensor_g += is_on * 3 * np.sin(2 * np.pi * 50 * wires.time_s)
+    elif noise == "hiss":
+        wires.sensor_g += is_on * wires.rng.normal(0, 1, is_on.size)
+    elif noise == "crackle":
+        for number in range(12):
+            wires.step(2.5 + number / 1e3, 9 if number % 2 else -9)
+    else:
+        for at_s in np.arange(2.5, 2.52, 0.003):
+            wires.spike(at_s, 50)
+    assert run_stream(wires).alarms == ["sensor A"]
 
 
 @pytest.mark.parametrize("for_ms", [2, 10, 30])
@@ -92,14 +123,30 @@ class Powering:
     source, settle_samples = "ni9234", 4 * 25_600
 
 
-def test_at_start_the_bias_must_appear_and_plugging_a_sensor_in_ends_the_alarm():
+def started(wires, stepping_device):
+    runner = StreamRunner(Powering(), stepping_device)
+    runner.stream.restart("this module")
+    return runner.run_stream(*wires.blocks())
+
+
+def test_on_a_rig_that_steps_the_bias_must_appear_and_a_tap_ends_the_alarm():
     intact, empty = Wires(5), Wires(5)
     intact.step(0, 12)
-    assert StreamRunner(Powering()).run_stream(*intact.blocks()).alarms == []
-    result = StreamRunner(Powering()).run_stream(*empty.blocks())
+    assert started(intact, "this module").alarms == []
+    result = started(empty, "this module")
     assert "no bias appeared at switch-on" in result.conditions[0].problem
     empty.step(1, -9)
+    assert result.run_stream(*empty.blocks()).alarms == ["sensor A"]
+    empty.tap(4)
     assert result.run_stream(*empty.blocks()).alarms == ["sensor A", "-sensor A"]
+
+
+@pytest.mark.parametrize("stepping_device", [None, "another module"])
+def test_on_any_other_rig_a_missing_step_is_a_note(stepping_device):
+    result = started(Wires(5), stepping_device)
+    assert result.alarms == []
+    (armed,) = (message for message in result.messages if isinstance(message, Armed))
+    assert armed.notes[0].startswith("sensor A: no bias step at switch-on")
 
 
 @pytest.mark.parametrize("at_s", [0.45, 1, 3])

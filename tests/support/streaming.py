@@ -38,6 +38,10 @@ class Wires:
         lag = np.arange(-30, 31)
         self.sensor_g[to_samples(at_s) + lag] += peak_g * np.sinc(0.9 * (lag - 0.3)) * np.exp(-((lag / 6) ** 2))
 
+    def tap(self, at_s, peak_g=2.0, ring_hz=2_000, decay_s=0.005):
+        after_s = self.time_s[: self.time_s.size - to_samples(at_s)]
+        self.sensor_g[to_samples(at_s) :] += peak_g * np.exp(-after_s / decay_s) * np.sin(2 * np.pi * ring_hz * after_s)
+
     def step(self, at_s, volts):
         """A change of the bias, through the module's AC coupling, at 20 mV/g."""
         start = to_samples(at_s)
@@ -57,10 +61,11 @@ class Wires:
 class StreamRunner:
     """Feeds blocks to a `Stream`, and collects its captures and alarms."""
 
-    def __init__(self, device=None, **tables):
+    def __init__(self, device=None, stepping_device=None, **tables):
         self.config = Config(**tables)
         self.inbox, self.messages = Inbox(wait_for_room=False), []
-        rig = Rig(device or ReplayDevice("wires", list, paced=False), sensor_setups(self.config), simulated=False)
+        device = device or ReplayDevice("wires", list, paced=False)
+        rig = Rig(device, sensor_setups(self.config), simulated=False, stepping_device=stepping_device)
         self.stream = Stream(rig, self.config, self.inbox, None)
 
     def run_stream(self, *blocks):

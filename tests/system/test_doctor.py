@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.standin import frames, operation
 
 
@@ -58,3 +60,24 @@ def test_doctor_passes_a_shared_probe_and_a_thermometer(station):
     found = station.daqmon("doctor", "--live", 2).stdout
     for text in ("thermometer: -3.5 °C", "ok    command: reaches 2.5", "ok    closing command: reaches 2.0"):
         assert text in found
+
+
+@pytest.mark.parametrize("stays_charged", [0, 1])
+def test_a_missing_bias_step_is_an_alarm_only_once_doctor_has_seen_one_on_a_warm_start(station, stays_charged):
+    station.configure(device={"settle_s": 3})
+    station.ni.set(stays_charged=stays_charged)
+    station.ni.do("rest 3000000")
+    assert "sensor A: a 5.0 V bias step at switch-on" in station.daqmon("doctor").stdout
+
+    # With a charged input, a healthy sensor looks just like this empty one.
+    if not stays_charged:
+        station.ni.set(empty=0)
+    daemon = station.start()
+    daemon.stop()
+    found = station.daqmon("doctor", code=0 if stays_charged else 1).stdout
+    if stays_charged:
+        assert "note  sensor A: no bias step" in found
+        assert not daemon.logged("alarm")
+    else:
+        assert "FAIL  sensor A: no bias appeared" in found
+        assert "no bias appeared" in daemon.logged("alarm", alarm="sensor A")[0]["message"]

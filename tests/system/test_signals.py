@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from daqmon_drivers.sim.mechanism import Mechanism
-from tests.support.standin import LEAD_SAMPLES, frames
+from tests.support.standin import LEAD_SAMPLES, frames, operation
 
 
 def test_a_stuck_command_is_alarmed_and_counted_as_blind(station):
@@ -74,8 +74,9 @@ def test_vibration_with_no_command_is_kept_apart_and_rate_limited(station):
     assert station.daqmon("events").stdout.count("\n") == 1
 
 
-def test_a_broken_cable_is_alarmed_with_no_event_and_cleared_when_mended(station):
+def test_a_broken_cable_is_alarmed_with_no_event_and_cleared_by_a_tap_once_mended(station):
     station.ni.do("rest 30000", "cable 0 9", "rest 100000", "cable 0 0", "rest 60000")
+    station.ni.play(operation(action="tap"))
     daemon = station.start()
     daemon.wait_for("alarm cleared", alarm="sensor A")
     assert daemon.logged("alarm", alarm="sensor A")[0]["message"].startswith("sensor A: its bias jumped up")
