@@ -17,8 +17,6 @@ from daqmon.files.units import unit_hint
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, samples_in
 from daqmon_models.diagnosis import NO_MOVEMENT
 from daqmon_models.explain.comparison import COVERED_TEMPERATURE_C, Aspect, Difference, SetComparison, compare
-from daqmon_models.features.aligner import Template
-from daqmon_models.features.record import CleanedRecord
 from daqmon_models.signal.screening import Flaw, flaw_of, screen
 from daqmon_models.training.window import needed_window_ms
 from daqmon_models.waveform import Waveform
@@ -238,7 +236,7 @@ def compare_visits(before: Visit, after: Visit, *, sister: bool, timed: bool) ->
         unlike = _why_levels_cannot_be_compared(earlier, later)
         if unlike and not sister:
             notes.append(f"only the timing of sensor {name} is compared, since {unlike}")
-        if needed_ms := _longer_window_ms(earlier):
+        if needed_ms := needed_window_ms(list(earlier.moving.values())):
             notes.append(
                 f"the stroke at sensor {name} runs past the window, so its end is not compared; give --window-ms"
                 f" {needed_ms:g}, and set trigger.window_ms to that for `daqmon record`"
@@ -306,13 +304,6 @@ def _records(visit: Visit, sensors: tuple[Channel, ...], index: int, timed: bool
         else:
             records.left_out[file] = str(flaw.reason)
     return records
-
-
-def _longer_window_ms(records: SensorRecords) -> float | None:
-    """The window that would hold the whole stroke, if it is still striking as these records end; else None."""
-    waveform = next(iter(records.moving.values()))
-    template = Template.fit([CleanedRecord.of(waveform).vibration_g])
-    return needed_window_ms([waveform], template, 1e3 * waveform.window_samples / RATE_HZ)
 
 
 def _why_levels_cannot_be_compared(earlier: SensorRecords, later: SensorRecords) -> str | None:

@@ -55,7 +55,7 @@ def test_neither_the_dips_depth_nor_its_height_changes_the_figures(at_ms, depth)
 
 
 def test_a_dip_that_may_or_may_not_be_the_last_deep_one_makes_the_time_unsure():
-    assert CoilCurrent.of(slow_rise((20, 0.3), (35, 0.09)), 25_600).armature_sd_ms > 5
+    assert CoilCurrent.of(slow_rise((20, 0.3), (35, 0.17)), 25_600).armature_sd_ms > 5
     assert CoilCurrent.of(slow_rise((20, 0.3), (35, 0.3)), 25_600).armature_sd_ms == 0
 
 

@@ -26,7 +26,7 @@ from daqmon_models.settings import (
 )
 from daqmon_models.signal.screening import Flaw, flaw_of, screen, still_ringing
 from daqmon_models.training.outliers import GROUP_SHARE, find_outliers
-from daqmon_models.training.window import needed_window_ms
+from daqmon_models.training.window import window_note, window_problem
 from daqmon_models.waveform import Waveform
 
 Each = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]  # maps work over items, perhaps on many cores
@@ -206,13 +206,8 @@ def _healthy_models(
         require_enough(len(rows), remarks.left_out_by_name, prefixes[pole])
         rows = spaced(rows, _MOST_HEALTHY)
         model, cleaned = _fitted([records[pole][row] for row in rows], settings, each, len(prefixes) > 1)
-        waveforms, prefix = model.waveforms[HEALTHY], prefixes[pole]
-        if not approved and (needed_ms := needed_window_ms(waveforms, model.reference.template, cleaned[0].length_ms)):
-            raise TrainingError(
-                f"{prefix}the stroke's impacts run to or past the end of the {settings.window_ms:g} ms window, so"
-                f" a fault there would go unseen. Set trigger.window_ms, or --window-ms for files, to {needed_ms:g}"
-                " and use records of that length"
-            )
+        if not approved and (problem := window_problem(model.waveforms[HEALTHY])):
+            raise TrainingError(prefixes[pole] + problem)
         return rows, cleaned, model
 
     first = {pole: fitted(pole) for pole in records}
@@ -233,6 +228,8 @@ def _healthy_models(
                 f"with {len(rows)} healthy records instead of {ADVISED_HEALTHY_RECORDS}, the boundary is less well"
                 " known, so false alarms and misses of small faults are both more likely"
             )
+        if note := window_note(model.waveforms[HEALTHY]):
+            remarks.note(prefixes[pole] + note)
         if (scatter_ms := model.reference.scatter().delay_ms or 0) > _MOST_DELAY_SCATTER_MS:
             remarks.note(
                 f"{prefixes[pole]}the healthy records' start times scatter by {scatter_ms:.1f} ms, so a jam may read as"
