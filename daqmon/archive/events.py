@@ -26,6 +26,7 @@ _LIVE = f"source != '{IMPORT_SOURCE}'"  # spelt out, or SQLite would not use its
 _SELECT = """
     SELECT e.*, v.assessment, v.model_version, v.software, s.name, s.dead_time_ms, s.close_open_ms,
            (SELECT group_concat(event_id) FROM sequences WHERE first_id = s.first_id) AS members,
+           (SELECT seconds FROM recharges WHERE event_id = e.id) AS recharge_s,
            EXISTS (SELECT 1 FROM labels WHERE event_id = e.id) AS labelled
     FROM events e LEFT JOIN verdicts v ON v.event_id = e.id
     LEFT JOIN sequences s ON s.event_id =
@@ -82,6 +83,7 @@ def _event(db: Db, row: sqlite3.Row) -> Event:
         software=row["software"],
         labels=tuple(in_force(labels.history(db, row["id"]), len(context.sensors))) if row["labelled"] else (),
         sequence=sequence,
+        recharge_s=row["recharge_s"],
     )
 
 

@@ -179,3 +179,12 @@ CREATE TABLE drifts (
     measure TEXT,
     ended_s REAL
 );
+
+-- The recharge that followed each closing. Both figures are 0 where none was detected.
+CREATE TABLE recharges (
+    event_id INTEGER PRIMARY KEY REFERENCES events,
+    baseline_id INTEGER NOT NULL REFERENCES baselines,
+    seconds REAL NOT NULL,
+    level_g REAL NOT NULL
+);
+CREATE INDEX recharges_by_baseline ON recharges (baseline_id);

@@ -15,6 +15,8 @@ DEPARTURE = "departure"
 UNCONFIRMED = "unconfirmed"
 UNCOMMANDED = "uncommanded"
 STALLED = "stalled"
+POLE_OPEN = "pole open"
+RECHARGE = "recharge"
 HIDDEN_TRIP = "hidden trip"
 HISTORY = "history"
 LOW_SUPPLY = "low supply"
@@ -50,6 +52,13 @@ BREAKER_CAUSES = {
         "a command did not move it",
         "Treat the breaker as unable to operate: confirm its position, tell the protection engineer, and isolate it"
         " through its neighbours. If it did move, check the sensor's mounting.",
+        critical=True,
+        each_time=True,
+    ),
+    POLE_OPEN: BreakerCause(
+        "a pole stayed open alone",
+        "Confirm each pole's position, and tell the protection engineer that the pole neither reclosed nor was followed"
+        " by the others. If it was a test, label the event `test`.",
         critical=True,
         each_time=True,
     ),
@@ -95,8 +104,14 @@ BREAKER_CAUSES = {
     ),
     UNCOMMANDED: BreakerCause(
         "it opened with no command",
-        "Find out who tripped it. If protection did, the command wire or its isolator is broken.",
+        "Find out who tripped it. If protection did, its coil is not wired to daqmon, or the wire is broken.",
         each_time=True,
+    ),
+    RECHARGE: BreakerCause(
+        "it did not recharge as usual",
+        "Check that the drive is charged, since it may not close again, and then the motor, its supply and any leak."
+        " If all is well, label the event healthy.",
+        urgent=True,
     ),
     FAILED_IN_MAINTENANCE: BreakerCause(
         "it failed to move during maintenance",

@@ -26,6 +26,7 @@ class Event:
     software: str | None  # None until it has its verdict
     labels: tuple[Label, ...] = ()  # those in force, oldest first
     sequence: Sequence | None = None
+    recharge_s: float | None = None  # after a closing: 0 if none was detected, and None if that is not known
 
     @property
     def time_s(self) -> float:
@@ -103,6 +104,7 @@ class Event:
             "source": self.context.source,
             "file": self.context.origin,
             **self.assessment.figures(),
+            "recharge": self.recharge_s and f"{self.recharge_s:.1f} s",
             "temperature": None if temperature_c is None else f"{temperature_c:.1f} °C",
             "supply": supply_percent and f"{supply_percent:.0f}% of the usual",
             "idle before": self.idle_s and duration(self.idle_s),
@@ -115,12 +117,15 @@ class Event:
     def public(self) -> dict[str, Any]:
         """The event as `--json` gives it."""
         context, step = self.context, self.sequence.step if self.sequence else None
+        assessment = self.assessment.public()
+        if assessment["measures"]:
+            assessment["measures"]["recharge_s"] = self.recharge_s or None
         return {
             "id": self.id,
             "time": utc(context.time_s),
             "trigger_sample": context.trigger_sample,
             "source": context.source,
-            **self.assessment.public(),
+            **assessment,
             "kind": self.kind.value,
             "commanded": context.commanded,
             "simulated": context.simulated,

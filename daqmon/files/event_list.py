@@ -14,7 +14,7 @@ _EVENT_COLUMNS = (
     *("id", "time", "kind", "source", "simulated", "maintenance", "verdict", "fault", "channel", "reason", "evidence"),
     *(*(measure.key for measure in MEASURES), "idle_s", "model", "label"),
     *("advice", *Conditions.model_fields, "supply_percent", *(f"coil_{name}" for name in _COIL_COLUMNS)),
-    *("sequence", "dead_time_ms", "close_open_ms"),
+    *("sequence", "dead_time_ms", "close_open_ms", "recharge_s"),
 )
 _DECIMALS = 3
 

@@ -97,7 +97,7 @@ class AlarmBoard:
         """Apply a change: latch a breaker alarm, or raise, update or clear a monitor alarm."""
         key, time_s = change.key, change.time_s
         if change.latched and change.problem:
-            self._latch(breaker_alarm(key, change.problem, time_s))
+            self.latch(breaker_alarm(key, change.problem, time_s))
         elif change.problem is None:
             self._clear(key, time_s)
         elif key in self._monitor:
@@ -105,7 +105,8 @@ class AlarmBoard:
         else:
             self._raise(change, change.problem)
 
-    def _latch(self, alarm: Alarm) -> None:
+    def latch(self, alarm: Alarm) -> None:
+        """Store and log a breaker alarm that no verdict brings."""
         self._writes.submit(lambda db: alarms.latch(db, alarm))
         if self._writes.trouble and all(other.key != alarm.key for other in self._unsaved):
             self.hold([alarm])
@@ -153,7 +154,7 @@ class AlarmBoard:
 
     def warn_when_exercise_is_due(self, exercise_days: float) -> None:
         if alarm := self._writes.read(lambda db: exercise_warning(db, exercise_days, time.time())):
-            self._latch(alarm)
+            self.latch(alarm)
 
     def end_maintenance_when_due(self) -> None:
         def write(db: Db) -> Alarm | None:

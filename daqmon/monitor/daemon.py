@@ -25,11 +25,13 @@ from daqmon.monitor.inbox import Inbox
 from daqmon.monitor.log import LogOutput
 from daqmon.monitor.messages import DEVICE, AlarmChange, Armed, Ended, Gap, Message, Retrying, Watched
 from daqmon.monitor.pipeline import Pipeline
+from daqmon.monitor.recharge_watch import RechargeWatch
 from daqmon.monitor.stream import Stream
 from daqmon.monitor.systemd import notify
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.status_file import UNWRITABLE, DaemonStatus, StatusFileWriter, last_source, read_status
+from daqmon_drivers.trigger.recharge import Recharge
 
 _CHECK_INTERVAL_S = 0.5
 _STOP_WAIT_S = 10.0  # for a read that is stuck inside the driver
@@ -98,6 +100,7 @@ class _Daemon:
         self._model = ActiveModel(rig, config.trigger.window_ms, writes, self._board, self._log)
         self._store = CaptureStore(options.state_dir, writes, self._board, self._log)
         self._pipeline = Pipeline(rig.sensors, config, writes, self._store, self._model, self._log)
+        self._recharges = RechargeWatch(writes, self._board, self._log)
         self._host = HostWatch(options.state_dir, config.limits.free_disk_mb, output)
         self._clock = ClockWatch(writes, self._log)
         self._heartbeat_due_s = time.monotonic() + config.log.heartbeat_s
@@ -152,6 +155,8 @@ class _Daemon:
                 self._pipeline.watched(sample)
                 self._watched(time_s)
                 self._save_status()
+            case Recharge():
+                self._recharges.record(message)
             case Armed(time_s, device):
                 if self._device_failed_s is not None:
                     self._pipeline.skipped(time_s - self._device_failed_s)
@@ -287,6 +292,7 @@ class _Daemon:
 
     def _shut_down(self, ended: Ended) -> None:
         notify("STOPPING=1")
+        self._pipeline.watched(self._stream.samples_read)
         self._pipeline.finish()
         self._board.stop(ended.time_s)
         for _ in range(_LAST_ATTEMPTS):

@@ -110,8 +110,7 @@ class Stream:
             self._inbox.put(Armed(end_s, self._device, tuple(notes)))
         for window in self._cutter.feed(block):
             self._deliver(window)
-        if recharge := self._recharge.feed(block.sensors_g, self.samples_read - block.length):
-            self._inbox.put(recharge)
+        self._follow_recharge(block)
         self.meter.feed(block, self._cutter.lines)
         self._check_lines()
         if self._armed:
@@ -135,6 +134,12 @@ class Stream:
     def _start_detecting(self) -> None:
         self._cutter = Cutter(len(self._rig.sensors), self._config.trigger, self.samples_read)
         self._recharge = RechargeDetector(len(self._rig.sensors))
+
+    def _follow_recharge(self, block: Block) -> None:
+        if recharge := self._recharge.feed(block.sensors_g, self.samples_read - block.length):
+            self._inbox.put(recharge)
+        # Later vibration may yet turn out to be an operation.
+        self._cutter.ignore_below(self._recharge.trigger_level_g(self.samples_read - self._cutter.longest_wait))
 
     def _check_lines(self) -> None:
         for command, detector in self._cutter.lines.detectors.items():
@@ -163,9 +168,7 @@ class Stream:
 
     def _deliver(self, window: Window) -> None:
         settling = window.trigger_sample < self._settled_at
-        if self.has_enough:
-            return
-        if not window.commanded and (settling or self._is_cable_step(window) or self._recharge.explains(window)):
+        if self.has_enough or (not window.commanded and (settling or self._is_cable_step(window))):
             return
         describe = partial(
             as_capture,

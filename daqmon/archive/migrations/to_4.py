@@ -73,10 +73,19 @@ _OPERATIONS = (
         WHERE operation AND NOT commanded AND source != 'import' GROUP BY verdict
         ON CONFLICT (verdict) DO UPDATE SET count = count + excluded.count""",
 )
+_RECHARGES = (
+    """CREATE TABLE recharges (
+        event_id INTEGER PRIMARY KEY REFERENCES events,
+        baseline_id INTEGER NOT NULL REFERENCES baselines,
+        seconds REAL NOT NULL,
+        level_g REAL NOT NULL
+    )""",
+    "CREATE INDEX recharges_by_baseline ON recharges (baseline_id)",
+)
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    for statement in (*_POLES, *_ALARMS, *_DEFECTS, *_REPAIRS, *_OPERATIONS):
+    for statement in (*_POLES, *_ALARMS, *_DEFECTS, *_REPAIRS, *_OPERATIONS, *_RECHARGES):
         db.execute(statement)
     _name_repaired_poles(db)
 

@@ -67,6 +67,11 @@ class Cutter:
         lacking = (detected.span.began + self._window - self.end for detected in self._commands)
         return max(min([BLOCK_SAMPLES, *lacking]), 1)
 
+    def ignore_below(self, level_g: float) -> None:
+        """From now on, let only vibration past both this level and the configured one begin a window."""
+        for detector in self._vibration:
+            detector.level_g = max(level_g, self._trigger.vibration_g)
+
     def feed(self, block: Block) -> list[Window]:
         """Take the next block, and return the windows that it completes."""
         windows = []

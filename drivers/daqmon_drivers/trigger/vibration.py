@@ -29,7 +29,7 @@ class VibrationDetector:
     """Detects the onsets of vibration on one sensor."""
 
     def __init__(self, level_g: float, first_sample: int) -> None:
-        self._level_g = level_g
+        self.level_g = level_g
         self._first_sample = self._last_loud = first_sample
         self._framer = Framer()
         self._ringing: deque[tuple[int, float]] = deque(maxlen=_STROKE // FRAME_SAMPLES)  # start and strength
@@ -37,7 +37,7 @@ class VibrationDetector:
     def feed(self, samples_g: Floats, first_sample: int) -> list[Onset]:
         """Take the next samples, and return the onsets that they show."""
         frames, start = self._framer.feed(samples_g, first_sample)
-        loud = first_sample + np.flatnonzero(np.abs(samples_g) > self._level_g)
+        loud = first_sample + np.flatnonzero(np.abs(samples_g) > self.level_g)
         onsets = []
         if loud.size:
             after_quiet = loud[np.diff(loud, prepend=self._last_loud) > _RING_GAP]
@@ -49,11 +49,11 @@ class VibrationDetector:
 
     def _surges(self, frames: Floats, start: int) -> list[Onset]:
         """Onsets where ringing grows sharply. They need no quiet spell, so no spike, click or offset hides them."""
-        loud = np.abs(frames) > self._level_g
-        swings = np.ptp(frames, axis=1) > self._level_g
+        loud = np.abs(frames) > self.level_g
+        swings = np.ptp(frames, axis=1) > self.level_g
         strengths_g = strength(frames)
         surges = []
-        for index in np.flatnonzero(loud.any(axis=1) & swings & (_MOST_CREST * strengths_g > self._level_g)):
+        for index in np.flatnonzero(loud.any(axis=1) & swings & (_MOST_CREST * strengths_g > self.level_g)):
             at = start + int(index) * FRAME_SAMPLES
             earlier_g = [was_g for when, was_g in self._ringing if _RISE < at - when <= _STROKE]
             before_g = max(earlier_g, default=0.0)
