@@ -62,11 +62,19 @@ class SensorModel:
         }
         return PaperMethod(self.settings, labelled, self.reference.peak_g)
 
+    def with_reference(self, reference: Reference) -> "SensorModel":
+        """This model with a reference that has learned more from service."""
+        model = replace(self, reference=reference)
+        vars(model)["paper_method"] = self.paper_method  # which does not learn in service, and is slow to fit
+        return model
+
     def record(self, waveform: Waveform) -> CleanedRecord:
         """The cleaned record. A reference that knows no command times every record from its own onset."""
         return CleanedRecord.of(replace(waveform, timed=waveform.timed and self.reference.timed))
 
-    def compare(self, waveform: Waveform, after_closing: bool = False, timing_only: bool = False) -> Comparison | None:
+    def compare(
+        self, waveform: Waveform, after_closing: bool = False, timing_only: bool = False, time_s: float | None = None
+    ) -> Comparison | None:
         """The comparison with the healthy reference, or None if the record is too unusable for one."""
         waveform = self._in_window(waveform)
         flaw = flaw_of(waveform)
@@ -77,7 +85,7 @@ class SensorModel:
         record = self.record(replace(waveform, before_g=None) if after_closing else waveform)
         noise_g = max(waveform.rest_noise_g or 0.0, record.background.rms_g)
         least_g = max(_LOUDER_THAN_USUAL * self.reference.background_g, _DROWNING_SHARE * self.reference.peak_g)
-        return self.reference.compare(record, Scope(after_closing, clipped, noise_g > least_g, timing_only))
+        return self.reference.compare(record, Scope(after_closing, clipped, noise_g > least_g, timing_only), time_s)
 
     def features(self, waveform: Waveform) -> Floats:
         """The values that the method judges, as named by `feature_names`. NaN where one cannot be measured."""
@@ -103,8 +111,11 @@ class SensorModel:
 
         `after_closing` is for the opening of a close-open, and `timing_only` for a record from another sensor.
         """
+        return self.diagnosis_of(waveform, self.compare(waveform, after_closing, timing_only))
+
+    def diagnosis_of(self, waveform: Waveform, comparison: Comparison | None) -> Diagnosis:
+        """The verdict that follows from a waveform's comparison."""
         waveform = self._in_window(waveform)
-        comparison = self.compare(waveform, after_closing, timing_only)
         if comparison is None:
             return screen(waveform) or unassessed("the record cannot be read")
 
@@ -172,7 +183,7 @@ def _why_not_normal(waveform: Waveform, comparison: Comparison) -> str | None:
     """Why the record cannot be called normal, even if it lies inside the boundary."""
     if comparison.scope.clipped:
         return clipping(waveform)
-    if comparison.scope.drowned:
+    if comparison.scope.drowned and not comparison.scope.other_sensor:
         noise_g = max(waveform.rest_noise_g or 0.0, comparison.features.record.background.rms_g)
         return f"background noise of {noise_g:.2g} g rms is too high to judge by; check the sensor and its cable"
     if not (comparison.features.alignment.matches or comparison.scope.after_closing):

@@ -1,4 +1,4 @@
-"""The conditions of an operation as covariates: temperature, rest and control supply, measured from the usual ones."""
+"""The circumstances of an operation as covariates: temperature, rest, control supply, season and age."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +7,22 @@ from typing import Self
 import numpy as np
 
 from daqmon_models.arrays import Floats
+from daqmon_models.conditions import Conditions
 from daqmon_models.features.aligner import Template
 from daqmon_models.features.record import CleanedRecord
 
-# The cause that each covariate belongs to. The names are columns of the table of effects.
-CAUSES = ("temperature", "temperature", "temperature", "rest", "supply")
-VISCOSITY, SUPPLY = 2, 4
+# The places in a vector of covariates. Those from IN_SERVICE on are zero for a baseline's own records.
+TEMPERATURE = slice(0, 3)  # a line, a parabola and a lubricant's viscosity
+VISCOSITY, REST, SUPPLY = 2, 3, 4
+IN_SERVICE = 5
+# With no thermometer, these stand in for the temperature:
+CLIMATE = 6  # the year's mean weather, against that of the baseline's day
+SISTERS_CLIMATE = 7  # the same for records that a sister has lent
+SEASON = slice(8, 10)  # the cosine and the sine of the day of the year
+AGE = slice(10, 12)  # years in service, and their square. Both are zero for a record that is judged
+COVARIATES = 12
+
+YEAR_S = 365.25 * 86_400
 
 _LOW_SUPPLY = 0.9  # of the usual
 _UNIT_C = 20.0
@@ -40,7 +50,7 @@ class Covariates:
 
     def with_unsure_supply(self) -> "Covariates":
         """The same, with the supply's effect allowed for as an uncertainty, and not subtracted."""
-        is_supply = np.arange(len(CAUSES)) == SUPPLY
+        is_supply = np.arange(COVARIATES) == SUPPLY
         return replace(self, unknown=np.where(is_supply, np.abs(self.values), self.unknown))
 
 
@@ -74,7 +84,7 @@ class NominalConditions:
         dip_ms = median([record.coil.armature_ms if record.coil else None for record in records])
         return cls(
             temperature_c=temperature_c,
-            rest=median([_rest_share(record) for record in records]),
+            rest=median([_rest_share(record.conditions) for record in records]),
             command_v=median([record.conditions.command_v for record in records]),
             coil_a=median(currents_a),
             coil_rise_ms=median([record.coil_rise_ms for record in records]),
@@ -94,43 +104,57 @@ class NominalConditions:
             return abs(record.conditions.command_v / self.command_v)
         return None
 
-    def covariates(self, record: CleanedRecord) -> Covariates:
-        return self._covariates(record.conditions.temperature_c, _rest_share(record), self.supply(record))
+    def covariates(self, conditions: Conditions, supply: float | None, time_s: float | None) -> Covariates:
+        """The covariates of an operation in service. `time_s` counts from 1970, and is None if its date is unknown."""
+        return self._covariates(conditions.temperature_c, _rest_share(conditions), supply, time_s)
 
-    def at(self, temperature_c: float | None) -> Covariates:
-        """The covariates at this temperature, with the usual rest and supply."""
-        return self._covariates(temperature_c, self.rest, None)
+    def at(self, temperature_c: float | None, time_s: float | None = None) -> Covariates:
+        """The covariates at this temperature and date, with the usual rest and supply."""
+        return self._covariates(temperature_c, self.rest, None, time_s)
 
     def in_any_weather(self, values: Floats) -> Covariates:
         """These covariates of a training record, with its temperature and rest taken as unknown."""
-        unknown = self._covariates(None, None, None).unknown
-        return Covariates(np.where(unknown == 0, values, 0.0), unknown, None)
+        anywhen = self._covariates(None, None, None, None)
+        anywhen.values[SUPPLY] = values[SUPPLY]
+        return anywhen
 
     def design(self, records: Sequence[CleanedRecord]) -> Floats:
-        """The training records' covariates, (records, `CAUSES`).
+        """The training records' covariates, (records, `COVARIATES`).
 
         Each condition is first drawn toward its mean by its error of measurement (regression calibration). Otherwise
         one afternoon's noisy thermometer would seem to prove that temperature has no effect.
         """
         columns = zip(
             _calibrated([record.conditions.temperature_c for record in records], _TEMPERATURE_ERROR_C),
-            _calibrated([_rest_share(record) for record in records], _REST_ERROR),
+            _calibrated([_rest_share(record.conditions) for record in records], _REST_ERROR),
             _calibrated([self.supply(record) for record in records], _SUPPLY_ERROR),
             strict=True,
         )
-        return np.array([self._covariates(*conditions).values for conditions in columns])
+        design = np.array([self._covariates(*conditions, time_s=None).values for conditions in columns])
+        design[:, IN_SERVICE:] = 0
+        return design
 
-    def _covariates(self, temperature_c: float | None, rest: float | None, supply: float | None) -> Covariates:
-        values, unknown = np.zeros((2, len(CAUSES)))
+    def _covariates(
+        self, temperature_c: float | None, rest: float | None, supply: float | None, time_s: float | None
+    ) -> Covariates:
+        values, unknown = np.zeros((2, COVARIATES))
+        values[IN_SERVICE] = 1
         if temperature_c is None or self.temperature_c is None:
             low_c, high_c = self.range_c
-            unknown[:3] = _temperature_basis(low_c, (low_c + high_c) / 2)
+            unknown[TEMPERATURE] = _temperature_basis(low_c, (low_c + high_c) / 2)
+            extreme = np.linalg.norm(unknown[TEMPERATURE])
+            values[CLIMATE] = extreme
+            if time_s is None:
+                unknown[SEASON] = extreme / np.sqrt(2)
+            else:
+                angle = 2 * np.pi * time_s / YEAR_S
+                values[SEASON] = extreme * np.cos(angle), extreme * np.sin(angle)
         else:
-            values[:3] = _temperature_basis(temperature_c, self.temperature_c)
+            values[TEMPERATURE] = _temperature_basis(temperature_c, self.temperature_c)
         if rest is None or self.rest is None:
-            unknown[3] = 1.0
+            unknown[REST] = 1.0
         else:
-            values[3] = rest - self.rest
+            values[REST] = rest - self.rest
         if supply is not None:
             # The armature's time goes as 1/V.
             values[SUPPLY] = self.armature_ms * (1 / np.clip(supply, *_SUPPLY_RANGE) - 1)
@@ -155,9 +179,9 @@ def _temperature_basis(temperature_c: float, usual_c: float) -> Floats:
     return np.array([change, _CURVATURE * change**2, (viscosity[0] - viscosity[1]) / 2])
 
 
-def _rest_share(record: CleanedRecord) -> float | None:
+def _rest_share(conditions: Conditions) -> float | None:
     """The covariate for idle time: 0 just after an operation, and 1 after a long rest."""
-    idle_h = record.conditions.idle_h
+    idle_h = conditions.idle_h
     return None if idle_h is None else max(idle_h, 0) / (max(idle_h, 0) + _HALF_REST_H)
 
 

@@ -6,12 +6,24 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.optimize import brentq, nnls
 from scipy.special import ndtr
 
 from daqmon_models.arrays import Floats, finite_median
-from daqmon_models.classifier.covariates import CAUSES, SUPPLY, VISCOSITY, Covariates
+from daqmon_models.classifier.covariates import (
+    AGE,
+    CLIMATE,
+    COVARIATES,
+    IN_SERVICE,
+    REST,
+    SEASON,
+    SISTERS_CLIMATE,
+    SUPPLY,
+    TEMPERATURE,
+    VISCOSITY,
+    Covariates,
+)
 from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.settings import Settings
 
@@ -20,6 +32,21 @@ _OWN_VARIANCE = 0.35  # the rest of a feature's variance is that of its kind
 # The most by which a limit widens on the side to which frost moves it: in a known frost, and with no thermometer.
 _FROST_TAIL, _POSSIBLE_FROST_TAIL = 0.8, 0.3
 _MEASURED_SHARE = 0.8  # of the training records must have a feature for it to be judged
+
+# The columns of the table of effects that say how much a circumstance may cause.
+_CAUSES = ("temperature", "rest", "supply", "day")
+# With no thermometer, the weather's variance has three parts: the climate, the season, and spells of a few days.
+_CLIMATE_SHARE, _SEASON_SHARE, _SPELL_SHARE = 0.3, 0.4, 0.3
+_SERVICE_SHARE = 0.5  # of the variance between days is common to all days in service
+_AGE_SD = (0.6, 0.3)  # what a year, and its square, may cause, as a share of what 40 °C may
+_SPELL_PRIOR_DAYS, _DAY_PRIOR_DAYS = 6, 10  # so many days in service halve what is assumed of spells, and of days
+_WEATHER_FACTORS = 2
+_FACTOR_SHARE = 0.85  # of a record's part along a factor is weather; the rest is ordinary scatter
+_FACTOR_MARGIN = 1.5  # on the factors' variance, for weather that is more extreme than any so far
+_CONFIRMED_DISTANCE = 0.7  # at most, of a record that a person has found healthy
+# Neighbouring operations share this much of a spell's variance, and of the scatter's, so averaging cannot remove it.
+_SHARED_SPELL, _SHARED_SCATTER = 0.3, 0.05
+_LASTING_TOLERANCE = 0.6  # the share of a tolerance that holds for the mean of several operations
 
 
 @dataclass(frozen=True)
@@ -52,59 +79,96 @@ class Departure:
 
 
 @dataclass(frozen=True)
+class ServiceRows:
+    """Healthy operations in service, as rows to add to a baseline's."""
+
+    rows: Floats  # (records, features), with NaN where one was not measured
+    design: Floats  # (records, covariates)
+    is_confirmed: NDArray[np.bool_]  # by a person, after it had raised an alarm
+    days: int  # how many different ones they fell on
+
+
+@dataclass(frozen=True)
 class HealthyModel:
-    """x = mean + slopes · covariates + scatter, with a Gaussian prior on the slopes from the table of effects."""
+    """x = center + slopes · covariates + weather + scatter, with a prior on the slopes from the table of effects."""
 
     effects: list[Effect]
     patterns: Floats  # (effects, features)
     known: NDArray[np.bool_]  # the features that training measured
-    mean: Floats
-    usual: Floats  # the training records' mean covariates
+    mean: Floats  # of the baseline's records. Every change is measured from it
+    center: Floats  # the mean of those and of the records from service
+    usual: Floats  # their mean covariates
     most_viscosity: float  # the highest of that covariate among them
     slopes: Floats  # (features, covariates)
     slope_covariance: Floats  # (features, covariates, covariates)
-    priors: Floats  # (covariates, features, features): the covariance that one unit of each may cause
-    scatter: Floats  # (features, features), of the training records about the regression
-    covariance: Floats  # that, regularised, with the tolerances
+    causes: Floats  # (causes, features, features): the covariance that one unit of each may add
+    scatter: Floats  # (features, features), of the records about the regression, less the weather
+    covariance: Floats  # that, regularised
+    weather: Floats  # the covariance that the weather has been found to add, beyond the covariates
+    confirmed: Floats  # the covariance that keeps the confirmed records inside the boundary
+    unlearned: float  # the share of the assumed spells of weather that is still allowed for
     tolerances: Floats  # of each effect
     threshold: float  # in standard deviations
 
     @classmethod
     def fit(cls, rows: Floats, design: Floats, effects: Sequence[Effect], settings: Settings) -> Self:
-        """Fit to (records, features), with NaN where one was not measured. The first effect must be the delay."""
-        count = len(rows)
-        known = np.isfinite(rows).mean(axis=0) >= _MEASURED_SHARE
-        rows = np.where(np.isfinite(rows), rows, finite_median(rows))
+        """Fit to a baseline's (records, features), with NaN where one was not measured. The delay comes first."""
         patterns = np.array([effect.pattern for effect in effects])
-
-        def covariance_of(sizes: Sequence[float]) -> Floats:
-            return np.asarray(patterns.T @ (np.square(sizes)[:, None] * patterns))
-
-        priors = np.array([covariance_of([effect.prior_sd(cause) for effect in effects]) for cause in CAUSES])
-        prior_slopes = np.zeros((rows.shape[1], len(CAUSES)))
-        prior_slopes[:, SUPPLY] = patterns[0]
-        centered = design - design.mean(axis=0)
-        changes = rows - rows.mean(axis=0) - centered @ prior_slopes.T
-        slopes, slope_covariance, residuals = _regression(changes, centered, np.einsum("cff->fc", priors))
-
-        scatter = residuals.T @ residuals / count
-        covariance = (1 + 1 / count) * _shrunk(scatter, count, effects)
-        # One day's records lack the scatter between days. Records from many temperatures have it already.
-        covariance += covariance_of([one.prior_sd("day") for one in effects]) / (1 + np.sum(centered[:, 0] ** 2))
+        sizes = np.array([[effect.prior_sd(cause) for effect in effects] for cause in _CAUSES])
+        causes = patterns.T @ (sizes[..., None] ** 2 * patterns)
+        known = np.isfinite(rows).mean(axis=0) >= _MEASURED_SHARE
+        rows = _without_gaps(rows)
+        slopes, slope_covariance, residuals = _fitted_slopes(rows, design, causes, patterns[0])
+        scatter, covariance = _scatter_and_covariance(residuals, effects)
         return cls(
             effects=list(effects),
             patterns=patterns,
             known=known,
             mean=rows.mean(axis=0),
+            center=rows.mean(axis=0),
             usual=design.mean(axis=0),
             most_viscosity=float(design[:, VISCOSITY].max()),
-            slopes=prior_slopes + slopes,
+            slopes=slopes,
             slope_covariance=slope_covariance,
-            priors=priors,
+            causes=causes,
             scatter=scatter,
-            covariance=covariance,
+            covariance=covariance + _between_days(causes, design),
+            weather=np.zeros_like(scatter),
+            confirmed=np.zeros_like(scatter),
+            unlearned=1.0,
             tolerances=np.array([effect.tolerance(settings) for effect in effects]),
             threshold=_threshold(effects, settings.false_alarm_rate),
+        )
+
+    def with_service(self, rows: Floats, design: Floats, service: ServiceRows) -> "HealthyModel":
+        """This model of a baseline's rows and design, fitted again together with records from service."""
+        between_days = _between_days(self.causes, design) * _DAY_PRIOR_DAYS / (_DAY_PRIOR_DAYS + service.days)
+        in_service = slice(len(rows), None)
+        rows = _without_gaps(np.vstack([rows, np.where(self.known, service.rows, np.nan)]))
+        design = np.vstack([design, service.design])
+        slopes, slope_covariance, residuals = _fitted_slopes(rows, design, self.causes, self.patterns[0])
+
+        of_weather = _principal_part(residuals[in_service], self.covariance)
+        residuals[in_service] -= _FACTOR_SHARE * of_weather
+        scatter, covariance = _scatter_and_covariance(residuals, self.effects)
+
+        # Age is allowed for in the fit and never in a test, so it cannot be what explains a confirmed record.
+        when_new = service.design.copy()
+        when_new[:, AGE] = 0
+        unexplained = rows[in_service] - rows.mean(axis=0) - (when_new - design.mean(axis=0)) @ slopes.T
+        confirmed = unexplained[service.is_confirmed] / (_CONFIRMED_DISTANCE * self.threshold)
+        return replace(
+            self,
+            center=rows.mean(axis=0),
+            usual=design.mean(axis=0),
+            most_viscosity=float(design[:, VISCOSITY].max()),
+            slopes=slopes,
+            slope_covariance=slope_covariance,
+            scatter=scatter,
+            covariance=covariance + between_days,
+            weather=_FACTOR_MARGIN * of_weather.T @ of_weather / len(of_weather),
+            confirmed=confirmed.T @ confirmed,
+            unlearned=_SPELL_PRIOR_DAYS / (_SPELL_PRIOR_DAYS + service.days),
         )
 
     @property
@@ -120,25 +184,52 @@ class HealthyModel:
         """The pattern of the first effect of this kind."""
         return self.effects[self.kinds.index(kind)].pattern
 
-    def allowance(self, covariates: Covariates) -> Floats:
-        """The covariance that these conditions add. It grows with their distance from those of training."""
-        away = np.where(covariates.unknown == 0, covariates.values - self.usual, 0)
-        prior = np.tensordot(away**2, self.priors, 1)
-        # Each feature keeps as much of its prior variance as the regression has left.
-        left = np.sqrt(np.einsum("c,fcd,d->f", away, self.slope_covariance, away) / np.maximum(np.diag(prior), 1e-30))
-        learned = self.slopes * covariates.unknown
-        unknown = np.tensordot(covariates.unknown**2, self.priors, 1) + learned @ learned.T / self.threshold**2
-        return np.asarray(prior * np.outer(left, left) + unknown)
-
-    def _frost_widening(self, covariates: Covariates) -> float:
-        """The share that is added to a limit where the oil may be thicker than any that training has seen."""
-        if covariates.unknown[VISCOSITY]:
-            return _POSSIBLE_FROST_TAIL * min(float(covariates.unknown[VISCOSITY]), 1)
-        return _FROST_TAIL * float(np.clip(covariates.values[VISCOSITY] - self.most_viscosity, 0, 1))
+    def _away(self, covariates: Covariates) -> Floats:
+        """Each covariate's difference from the usual, and zero where it is unknown."""
+        return np.where(covariates.unknown == 0, covariates.values - self.usual, 0)
 
     def expected(self, covariates: Covariates) -> Floats:
         """The change from the mean that these conditions account for."""
-        return np.asarray(self.slopes @ np.where(covariates.unknown == 0, covariates.values - self.usual, 0))
+        return np.asarray(self.center - self.mean + self.slopes @ self._away(covariates))
+
+    def _assumed(self, variances: Floats) -> Floats:
+        """The covariance that the table of effects assumes for these squares of the covariates."""
+        return np.tensordot(variances @ _PRIOR_SHARES, self.causes, 1)
+
+    def _slope_uncertainty(self, away: Floats) -> Floats:
+        """D W D, where W is assumed for covariates so far from the usual, and D is what the fit has left of it."""
+        prior = self._assumed(away**2)
+        left = np.sqrt(self.slope_covariance @ away @ away / np.maximum(np.diag(prior), 1e-30))
+        return np.asarray(prior * np.outer(left, left))
+
+    def _spells(self, unknown: Floats) -> Floats:
+        """The covariance of the weather from day to day: what has been learned, and what is still assumed."""
+        variances = np.zeros(COVARIATES)
+        variances[TEMPERATURE] = _SPELL_SHARE * self.unlearned * unknown[TEMPERATURE] ** 2
+        return self.weather + self._assumed(variances)
+
+    def _unknown_conditions(self, unknown: Floats) -> Floats:
+        """The covariance for any value of the unknown covariates. Their learned effect just reaches the boundary."""
+        variances = unknown**2
+        variances[TEMPERATURE] = 0  # the climate, the season and the spells stand in for these
+        variances[SEASON] *= self.unlearned
+        learned = self.slopes * unknown / self.threshold
+        return np.asarray(self._assumed(variances) + learned @ learned.T)
+
+    def _covariance_of_mean(self, covariates: Sequence[Covariates], own: Floats | float) -> Floats:
+        """The covariance of the mean of records in these conditions, each of which adds `own` to the scatter."""
+        count = len(covariates)
+        away = np.mean([self._away(one) for one in covariates], axis=0)
+        unknown = np.mean([one.unknown for one in covariates], axis=0)
+        scatter = (self.covariance + own) * (_SHARED_SCATTER + (1 - _SHARED_SCATTER) / count)
+        spells = self._spells(unknown) * (_SHARED_SPELL + (1 - _SHARED_SPELL) / count)
+        return scatter + spells + self._slope_uncertainty(away) + self._unknown_conditions(unknown) + self.confirmed
+
+    def _frost_widening(self, covariates: Covariates) -> float:
+        """The share that is added to a limit where the oil may be thicker than any that has been learned."""
+        if covariates.unknown[VISCOSITY]:
+            return _POSSIBLE_FROST_TAIL * self.unlearned * min(float(covariates.unknown[VISCOSITY]), 1)
+        return _FROST_TAIL * float(np.clip(covariates.values[VISCOSITY] - self.most_viscosity, 0, 1))
 
     def _with_supply_as_seen(self, covariates: Covariates, values: Floats, judged: NDArray[np.bool_]) -> Covariates:
         """The covariates with only that share of the supply's effect, from 0 to 1, which the plunger itself shows.
@@ -146,7 +237,7 @@ class HealthyModel:
         A drive with its own regulator or capacitor slows less than a plain coil does, or not at all. Its low supply
         must not excuse a slow latch.
         """
-        of_supply = np.eye(len(CAUSES))[SUPPLY] * (covariates.values - self.usual)
+        of_supply = np.eye(COVARIATES)[SUPPLY] * (covariates.values - self.usual)
         of_plunger = judged & (self.pattern(EffectKind.DELAY) != self.pattern(EffectKind.RELEASE))
         witnesses = of_plunger if of_plunger.any() else judged
         predicted = (self.slopes @ of_supply)[witnesses]
@@ -159,29 +250,109 @@ class HealthyModel:
 
     def departure(self, values: Floats, covariates: Covariates, extra: Floats | float = 0.0) -> Departure:
         """Test a feature vector, whose NaNs are not judged. `extra` is any covariance that is the record's own."""
-        judged = self.known & np.isfinite(values)
-        covariates = self._with_supply_as_seen(covariates, values, judged)
-        expected = self.expected(covariates)
-        covariance = (self.covariance + self.allowance(covariates) + extra)[np.ix_(judged, judged)]
-        residual = np.where(judged, values - self.mean - expected, 0.0)
-        patterns = self.patterns[:, judged]
+        return self.mean_departure(values[None], [covariates], extra)
+
+    def mean_departure(self, rows: Floats, covariates: Sequence[Covariates], extra: Floats | float) -> Departure:
+        """Test the mean of consecutive records, on the features that the last of them shows."""
+        is_measured = self.known & np.isfinite(rows)
+        covariates = list(map(self._with_supply_as_seen, covariates, rows, is_measured))
+        expected = np.array([self.expected(one) for one in covariates])
+        residuals = np.where(is_measured & is_measured[-1], rows - self.mean - expected, 0.0)
+        tolerances = self.tolerances if len(rows) == 1 else _LASTING_TOLERANCE * self.tolerances
+        judged = is_measured[-1]
+        covariance, weights, limits = self._tests(self._covariance_of_mean(covariates, extra), judged, tolerances)
+
+        sizes = _central(weights @ residuals[:, judged].T)
+        is_like_frost = np.sign(sizes) == [effect.prior.frost for effect in self.effects]
+        limits = limits * (1 + is_like_frost * self._frost_widening(covariates[-1]))
+        worse = (np.abs(sizes) / limits).argmax(axis=0), np.arange(len(self.effects))
+        residual = _central(residuals.T)
+        return Departure(
+            residual, expected.mean(axis=0), judged, covariance, weights[worse], sizes[worse], limits[worse]
+        )
+
+    def _tests(
+        self, covariance: Floats, judged: NDArray[np.bool_], tolerances: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """The judged features' covariance with the tolerances, and the weights and limits of each effect's two tests.
+
+        An effect's size is estimated from its own features alone, and then given all the others.
+        """
+        covariance, patterns = covariance[np.ix_(judged, judged)], self.patterns[:, judged]
         # Each effect's variance is raised, if need be, so that a change within its tolerance passes every test.
         variances = 1 / np.maximum(np.vecdot(_solved(covariance, patterns), patterns), 1e-30)
-        shortfalls = np.maximum((self.tolerances / self.threshold) ** 2 - variances, 0)
+        shortfalls = np.maximum((tolerances / self.threshold) ** 2 - variances, 0)
         covariance += patterns.T @ (shortfalls[:, None] * patterns)
 
-        # Each effect's size is estimated from its own features alone, and then given all the others.
-        alone = patterns / np.diag(covariance)
-        weights = np.array([alone, _solved(covariance, patterns)])
+        weights = np.array([patterns / np.diag(covariance), _solved(covariance, patterns)])
         weights /= np.maximum(np.vecdot(weights, patterns), 1e-30)[..., None]
-        sizes = weights @ residual[judged]
         limits = self.threshold * np.sqrt(np.vecdot(weights @ covariance, weights))
         limits *= [effect.prior.tail for effect in self.effects]
-        frost = np.sign(sizes) == [effect.prior.frost for effect in self.effects]
-        limits *= 1 + frost * self._frost_widening(covariates)
         limits[limits == 0] = np.inf
-        worse = (np.abs(sizes) / limits).argmax(axis=0), np.arange(len(patterns))
-        return Departure(residual, expected, judged, covariance, weights[worse], sizes[worse], limits[worse])
+        return covariance, weights, limits
+
+
+def _prior_shares() -> Floats:
+    """(covariates, causes): the share of each cause's variance that one unit of each covariate may add."""
+    temperature, rest, supply, day = np.eye(len(_CAUSES))
+    shares = np.zeros((COVARIATES, len(_CAUSES)))
+    shares[TEMPERATURE] = temperature
+    shares[REST] = rest
+    shares[SUPPLY] = supply
+    shares[IN_SERVICE] = _SERVICE_SHARE * day
+    shares[[CLIMATE, SISTERS_CLIMATE]] = _CLIMATE_SHARE * temperature
+    shares[SEASON] = _SEASON_SHARE * temperature
+    shares[AGE] = np.outer(np.square(_AGE_SD), 4 * temperature + day)
+    return shares
+
+
+_PRIOR_SHARES = _prior_shares()
+
+
+def _central(sizes: Floats) -> Floats:
+    """The mean along the last axis. Of three or more values it drops both extremes, so that no stray one decides."""
+    if sizes.shape[-1] >= 3:
+        sizes = np.sort(sizes)[..., 1:-1]
+    return np.asarray(sizes.mean(axis=-1))
+
+
+def _without_gaps(rows: Floats) -> Floats:
+    return np.where(np.isfinite(rows), rows, finite_median(rows))
+
+
+def _fitted_slopes(rows: Floats, design: Floats, causes: Floats, delay: Floats) -> tuple[Floats, Floats, Floats]:
+    """The slopes, their covariance and the residuals. Only the supply's prior has a mean, which is a plain delay."""
+    prior_slopes = np.zeros((rows.shape[1], COVARIATES))
+    prior_slopes[:, SUPPLY] = delay
+    prior_variance = (_PRIOR_SHARES @ np.einsum("cff->cf", causes)).T
+    centered = design - design.mean(axis=0)
+    changes = rows - rows.mean(axis=0) - centered @ prior_slopes.T
+    slopes, slope_covariance, residuals = _regression(changes, centered, prior_variance)
+    return prior_slopes + slopes, slope_covariance, residuals
+
+
+def _between_days(causes: Floats, design: Floats) -> Floats:
+    """The scatter between days that a baseline lacks. Records from many temperatures have it already."""
+    warmth = design[:, 0] - design[:, 0].mean()
+    return np.asarray((1 - _SERVICE_SHARE) * causes[_CAUSES.index("day")] / (1 + warmth @ warmth))
+
+
+def _scatter_and_covariance(residuals: Floats, effects: Sequence[Effect]) -> tuple[Floats, Floats]:
+    """The residuals' scatter, and the covariance that it suggests for a new record."""
+    count = len(residuals)
+    scatter = residuals.T @ residuals / count
+    return scatter, (1 + 1 / count) * _shrunk(scatter, count, effects)
+
+
+def _principal_part(residuals: Floats, covariance: Floats) -> Floats:
+    """The residuals' part along their first principal components, with `covariance` as the measure of length.
+
+    Weather moves many features together, so these components are the breaker's own response to it.
+    """
+    root = np.linalg.cholesky(covariance)
+    whitened = solve_triangular(root, residuals.T, lower=True).T
+    components = np.linalg.svd(whitened, full_matrices=False).Vh[:_WEATHER_FACTORS]
+    return np.asarray(whitened @ components.T @ components @ root.T)
 
 
 def _threshold(effects: Sequence[Effect], rate: float) -> float:
@@ -206,7 +377,10 @@ def _shrunk(scatter: Floats, count: int, effects: Sequence[Effect]) -> Floats:
         np.array([one.pattern for one in effects if one.kind is kind]) for kind in {one.kind: 0 for one in effects}
     ]
     components = np.array([(patterns.T @ patterns).ravel() for patterns in by_kind])
-    target = (nnls(components.T, scatter.ravel())[0] @ components).reshape(scatter.shape) + 1e-9 * np.eye(len(scatter))
+    # The same least squares, reduced to one equation a kind.
+    root = np.linalg.cholesky(components @ components.T + 1e-9 * np.eye(len(components)))
+    variances = nnls(root.T, solve_triangular(root, components @ scatter.ravel(), lower=True))[0]
+    target = (variances @ components).reshape(scatter.shape) + 1e-9 * np.eye(len(scatter))
     # Each feature keeps part of its own variance, since some impacts and bands are steadier than others.
     scale = np.sqrt(1 - _OWN_VARIANCE + _OWN_VARIANCE * np.diag(scatter) / np.diag(target))
     weight = _PRIOR_RECORDS / (_PRIOR_RECORDS + count)

@@ -12,6 +12,7 @@ from daqmon_models.arrays import RATE_HZ, Floats, samples_in, spaced
 from daqmon_models.classifier.covariates import Covariates, NominalConditions
 from daqmon_models.classifier.effects import Effect, EffectKind, effects_of
 from daqmon_models.classifier.healthy import Departure, HealthyModel
+from daqmon_models.classifier.service import ServiceRecord, service_rows, still_borrowed
 from daqmon_models.features.aligner import Template
 from daqmon_models.features.extraction import Extractor, Feature, Features
 from daqmon_models.features.profiles import Band, envelope_db, spectrum_db
@@ -68,6 +69,24 @@ class Comparison:
     features: Features
     covariates: Covariates
     departure: Departure
+    noise_sd: Floats  # the standard deviation that this record's circumstances add to each feature
+
+    def service_record(self, time_s: float) -> ServiceRecord:
+        """What a monitor keeps of this record."""
+        values = np.where(self.departure.judged, self.features.values, np.nan)
+        is_whole = self.scope == WHOLE and self.timed == self.reference.timed and self.features.alignment.matches
+        conditions = self.features.record.conditions
+        return ServiceRecord(values, self.noise_sd, conditions, self.covariates.supply, time_s, is_whole)
+
+    def mean_of(self, records: Sequence[ServiceRecord]) -> "Comparison":
+        """The comparison of the mean of consecutive records, of which this is the last."""
+        reference = self.reference
+        rows = np.array([record.values for record in records])
+        covariates = [reference.as_shown(record.covariates(reference.nominal), record.values) for record in records]
+        noise_sd = np.sqrt(np.mean([record.noise_sd**2 for record in records], axis=0))
+        departure = reference.healthy.mean_departure(rows, covariates, reference.own_covariance(noise_sd, self.timed))
+        values = np.where(departure.judged, reference.healthy.mean + departure.expected + departure.residual, np.nan)
+        return replace(self, features=replace(self.features, values=values), departure=departure, noise_sd=noise_sd)
 
     @property
     def distance(self) -> float:
@@ -132,6 +151,8 @@ class Reference:
     timed: bool  # whether its records began at a command, so that it knows their delay
     shares_coil: bool = False  # with other poles, whose plungers then show in the same current
     approximate: bool = False  # fitted to stand-ins for the healthy records, which lack their detail
+    learned: tuple[ServiceRecord, ...] = ()  # its healthy operations in service, oldest first
+    borrowed: tuple[ServiceRecord, ...] = ()  # a sister's, carried over to this sensor's features
 
     @classmethod
     def fit(cls, records: Sequence[CleanedRecord], settings: Settings) -> Self:
@@ -164,8 +185,24 @@ class Reference:
         )
 
     @cached_property
-    def healthy(self) -> HealthyModel:
+    def _of_baseline(self) -> HealthyModel:
         return HealthyModel.fit(self.rows, self.design, effects_of(self.extractor), self.settings)
+
+    @cached_property
+    def healthy(self) -> HealthyModel:
+        """The model of the baseline's records and of those from service."""
+        borrowed = still_borrowed(self.borrowed, len(self.learned))
+        if not (self.learned or borrowed):
+            return self._of_baseline
+        return self._of_baseline.with_service(
+            self.rows, self.design, service_rows(self.learned, borrowed, self.nominal)
+        )
+
+    def having_learned(self, learned: Sequence[ServiceRecord]) -> "Reference":
+        """The reference with these records from service in place of its own."""
+        reference = replace(self, learned=tuple(learned))
+        vars(reference)["_of_baseline"] = self._of_baseline  # which has not changed, and is slow to fit
+        return reference
 
     @property
     def template(self) -> Template:
@@ -195,19 +232,17 @@ class Reference:
             "last_impact_db": _without_rounding_noise(last),
         }
 
-    def compare(self, record: CleanedRecord, scope: Scope = WHOLE) -> Comparison:
-        """Measure a record, and test it against the healthy model."""
+    def compare(self, record: CleanedRecord, scope: Scope = WHOLE, time_s: float | None = None) -> Comparison:
+        """Measure a record, and test it against the healthy model. `time_s`, since 1970, gives its season."""
         covered_ms = CLOSING_LASTS_MS if scope.after_closing else 0.0
-        return self.compare_features(self.extractor.extract(record, covered_ms), scope)
+        return self.compare_features(self.extractor.extract(record, covered_ms), scope, time_s)
 
-    def compare_features(self, features: Features, scope: Scope) -> Comparison:
+    def compare_features(self, features: Features, scope: Scope, time_s: float | None = None) -> Comparison:
         """Test those of a record's features that its scope leaves to be judged."""
-        record = features.record
-        covariates, kinds = self.nominal.covariates(record), self.extractor.kinds
+        record, kinds = features.record, self.extractor.kinds
         values, noise_sd = features.values.copy(), features.noise_sd.copy()
-        has_dip = (self.healthy.known & np.isfinite(values))[kinds == Feature.ARMATURE].any()
-        if not (has_dip or self.template.first_main):  # nothing shows how much the supply slowed the plunger
-            covariates = covariates.with_unsure_supply()
+        covariates = self.nominal.covariates(record.conditions, self.nominal.supply(record), time_s)
+        covariates = self.as_shown(covariates, values)
         if scope.after_closing:
             values[self._covered(features)] = np.nan
             noise_sd += self.extractor.vector(shift_ms=_COVERED_SHIFT_MS, pitch_percent=_COVERED_PITCH_PERCENT)
@@ -219,18 +254,11 @@ class Reference:
             noise_sd += self.extractor.vector(shift_ms=_OTHER_SENSOR_MS)
         if self.shares_coil:
             noise_sd += self.extractor.vector(cutoff_ms=_SHARED_CUTOFF_MS)
-        extra = np.diag(noise_sd**2)
-        if self.approximate:
-            errors = (
-                np.array([_STAND_IN_ERRORS.get(kind, 0.0) for kind in self.healthy.kinds])[:, None]
-                * self.healthy.patterns
-            )
-            extra += errors.T @ errors
-        if not record.timed:
-            extra += _UNKNOWN_DELAY_MS**2 * np.outer(*2 * [self.healthy.pattern(EffectKind.DELAY)])
+        extra = self.own_covariance(noise_sd, record.timed)
 
         def compared(judged: Floats) -> Comparison:
-            return Comparison(self, scope, features, covariates, self.healthy.departure(judged, covariates, extra))
+            departure = self.healthy.departure(judged, covariates, extra)
+            return Comparison(self, scope, features, covariates, departure, noise_sd)
 
         if self.shares_coil:
             # A slow plunger is this pole's only if this pole starts late.
@@ -238,6 +266,25 @@ class Reference:
             if not own.is_outside(EffectKind.DELAY, EffectKind.RELEASE):
                 return own
         return compared(values)
+
+    def as_shown(self, covariates: Covariates, values: Floats) -> Covariates:
+        """A record's covariates, with the supply unsure if none of its features shows how it slowed the plunger."""
+        has_dip = (self.healthy.known & np.isfinite(values))[self.extractor.kinds == Feature.ARMATURE].any()
+        if has_dip or self.template.first_main:
+            return covariates
+        return covariates.with_unsure_supply()
+
+    def own_covariance(self, noise_sd: Floats, timed: bool) -> Floats:
+        """The covariance that is a record's own: that of its noise, and of its delay if it had no command."""
+        covariance = np.diag(noise_sd**2)
+        if self.approximate:
+            sizes = np.array([_STAND_IN_ERRORS.get(kind, 0.0) for kind in self.healthy.kinds])
+            errors = sizes[:, None] * self.healthy.patterns
+            covariance += errors.T @ errors
+        if not timed:
+            delay = self.healthy.pattern(EffectKind.DELAY)
+            covariance += _UNKNOWN_DELAY_MS**2 * np.outer(delay, delay)
+        return covariance
 
     def _covered(self, features: Features) -> NDArray[np.bool_]:
         """A mask of the features that the closing's vibration may distort in a close-open.
