@@ -16,7 +16,7 @@ from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.domain.provisional import FirstOperation, ProvisionalModel
 from daqmon.files.model_file import model_document, parse_model
-from daqmon_models.settings import HEALTHY
+from daqmon_models.settings import HEALTHY, Settings
 
 
 def load_model(db: Db, version: int) -> BreakerModel:
@@ -86,6 +86,6 @@ def _judged_again(
     for sensor, version in enumerate(was.earlier_models):
         if version and (part := loaded(version).part(sensor, event.direction)):
             earlier[sensor, event.direction] = (version, part)
-    provisional = ProvisionalModel(first, len(event.context.sensors))
+    provisional = ProvisionalModel(first, len(event.context.sensors), was.provisional_settings or Settings())
     capture = events.capture(db, event)
     return assess(capture, model, "no model was in force", was.expectation, provisional=provisional, earlier=earlier)

@@ -211,6 +211,7 @@ def _of_operation(
     is_singled_out = judges.model is not None or not worst.is_usable or worst.diagnosis.verdict.is_fault
     has_own_impacts = worst.outcome is Outcome.MOVED and measured.covered_ms(worst.sensor) is None
     is_learning = not all(judges.is_modelled(pole.sensor, capture.kind) for pole in poles)
+    provisional = judges.provisional if is_learning else None
     of_worst = dict(worst.diagnosis) | {"evidence": evidence, "advice": _advice(capture, poles, worst)}
     return Assessment(
         **of_worst,
@@ -227,7 +228,8 @@ def _of_operation(
         findings=tuple(findings),
         sequence=next_step(before, capture.direction, start_ms) if expectation.conclusion else None,
         expectation=expectation,
-        first_operations=judges.provisional.event_ids if judges.provisional and is_learning else (),
+        first_operations=provisional.event_ids if provisional else (),
+        provisional_settings=provisional.settings if provisional else None,
         earlier_models=judges.earlier_versions(capture),
     )
 

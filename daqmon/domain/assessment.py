@@ -9,7 +9,7 @@ from daqmon.domain.sequence import SequenceStep
 from daqmon.domain.transitions import Conclusion
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Grade, Verdict
-from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
+from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, Settings
 
 
 class Outcome(StrEnum):
@@ -106,6 +106,7 @@ class Assessment(Diagnosis):
     expectation: Expectation = NOTHING_KNOWN
     # What the sensors that no approved model judges were compared with.
     first_operations: tuple[int, ...] = ()  # the ids of the provisional model's events
+    provisional_settings: Settings | None = None
     earlier_models: tuple[int | None, ...] = ()  # for each sensor, the version that judged its baseline before
 
     def public(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from daqmon.domain.assessment import Response
 from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.reference import GROSS_LEVEL_DB, References, ReferenceStroke, Stroke
+from daqmon.domain.reference import References, ReferenceStroke, Stroke
 from daqmon.domain.responses import PoleRecord, response_of
 from daqmon.domain.transitions import NO_STROKE, Vibration
 from daqmon.domain.vibration_classes import (
@@ -20,15 +20,13 @@ from daqmon.domain.vibration_classes import (
     usual_length_ms,
 )
 from daqmon_models.signal.onsets import find_onsets
-from daqmon_models.signal.screening import clipping, moved, still_ringing
+from daqmon_models.signal.screening import moved
 from daqmon_models.waveform import Waveform
 
 # A pole that only picks up the others is weaker than they are, and rings with their resonances. Each pair is a level
 # against theirs, and how much better it may match its own resonances than theirs.
 # On part of a stroke, where levels scatter more, the second needs a command that stays on.
 _CROSSTALK = ((-6.0, 0.1), (-2.0, -0.03))
-
-_CLIPPED_LEVEL_DB = 4.0  # clipping hides the rest, so less counts as gross than otherwise
 
 
 def is_stroke(waveform: Waveform) -> bool:
@@ -129,16 +127,6 @@ class Measurement:
         clear = Stroke(strokes[sensor].waveform, from_ms) if from_ms else strokes[sensor]
         resonances = {other: moving[other].line_correlation(clear) for other in moving}
         return resonances.pop(sensor) - max(resonances.values()) < max(margins)
-
-    def gross_changes(self, sensor: int) -> list[str]:
-        """In words, how one sensor's stroke plainly differs from the usual one, if it does."""
-        stroke, covered_ms = self.strokes[sensor], self.covered_ms(sensor)
-        usual = self._usual[sensor]
-        if usual is None:
-            return []
-        if covered_ms or (self.capture.context.commanded and still_ringing(stroke.waveform)):
-            return usual.gross_changes_behind(stroke, covered_ms or 0.0)
-        return usual.gross_changes(stroke, _CLIPPED_LEVEL_DB if clipping(stroke.waveform) else GROSS_LEVEL_DB)
 
     # What vibration is, where no command explains it.
 

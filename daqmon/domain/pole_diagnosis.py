@@ -10,7 +10,7 @@ from daqmon.domain.assessment import Expectation, Outcome, Response
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.measurement import Measurement
 from daqmon.domain.provisional import ProvisionalModel
-from daqmon.domain.reference import Stroke
+from daqmon.domain.reference import MOST_DELAY_MS, Stroke
 from daqmon_models.diagnosis import Diagnosis, Grade, Verdict, unassessed
 from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, DELAY, DURATION, Measures
 from daqmon_models.signal.screening import no_movement, screen, silence, still_ringing, unreadable
@@ -172,9 +172,8 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
     start_ms = _start_ms(measured, sensor, kind, found)
 
     plain_faults = []
-    # A record that the model cannot judge may still be plainly faulty.
-    if is_modelled and found.verdict is Verdict.UNASSESSED and not expectation.opens_behind:
-        plain_faults += measured.gross_changes(sensor)
+    if is_modelled and found.verdict is Verdict.UNASSESSED:
+        plain_faults += _late_start(measured, sensor, kind, expectation)
     latest_ms = expectation.latest_start_ms if context.command is Kind.OPENING else None
     if start_ms is not None and latest_ms is not None and start_ms > latest_ms:
         plain_faults.append(f"starts {start_ms:.0f} ms after the command, later than the limit of {latest_ms:g} ms")
@@ -199,8 +198,10 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
     if not is_modelled and not diagnosis.verdict.is_fault:
         if earlier and earlier.verdict.is_fault:
             unlike_earlier = earlier.evidence[:1]
-        elif judges.provisional and (changes := measured.gross_changes(sensor)) and judges.provisional.is_settled:
-            unlike_first = changes
+        elif judges.provisional and judges.provisional.judges and flaw:
+            unlike_first = _late_start(measured, sensor, kind, expectation)
+        elif judges.provisional:
+            unlike_first = judges.provisional.departures(sensor, waveform, kind)
     return Pole(
         sensor,
         context.sensors[sensor].name,
@@ -212,6 +213,16 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
         unlike_earlier_baseline=unlike_earlier,
         unlike_first_operations=unlike_first,
     )
+
+
+def _late_start(measured: Measurement, sensor: int, kind: Kind, expectation: Expectation) -> list[str]:
+    """In words, a start that no weather explains. It shows even in a record that no classifier can judge."""
+    usual = measured.references[measured.capture.direction][sensor]
+    is_hidden = kind is Kind.CLOSE_OPEN or measured.covered_ms(sensor) is not None
+    if usual is None or is_hidden or expectation.opens_behind:
+        return []
+    delay_ms = usual.delay_ms(measured.strokes[sensor])
+    return [f"starts {delay_ms:.0f} ms late"] if delay_ms is not None and delay_ms > MOST_DELAY_MS else []
 
 
 def _start_ms(measured: Measurement, sensor: int, kind: Kind, found: Diagnosis) -> float | None:

@@ -1,18 +1,30 @@
-"""What a baseline's first operations of one kind show, for use until a model is approved."""
+"""The provisional model: the classifier of a baseline's first operations, for use until a model is approved.
 
-from collections.abc import Mapping
+Nobody has reviewed those operations, so it has wider limits, and it never calls an operation normal.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
 from daqmon.domain.reference import References, ReferenceStroke, Stroke, model_references
+from daqmon_models.settings import HEALTHY, Settings
+from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
     from daqmon.domain.breaker_model import BreakerModel
+    from daqmon_models.sensor_model import SensorModel
 
-LEAST_TO_AGREE = 2
+_LEAST_OPERATIONS = 3  # the fewest of which a majority can outvote one
+_LEAST_HELD = 2  # one operation whose command stayed on may have been no stroke at all. Two show that a relay holds it
+# Distances, where 1 is the usual boundary. In the direction in which frost moves an effect, its tail is long.
+_MOST_DISTANCE = 1.3
+_MOST_DISTANCE_AS_IN_FROST = 2.0
 
 
 @dataclass(frozen=True)
@@ -27,43 +39,91 @@ class FirstOperation:
         return tuple(map(Stroke.whole, self.capture.waveforms))
 
 
-class ProvisionalModel:
-    """The reference strokes of one kind of operation, from the first few, for use until a model is approved."""
+@dataclass(frozen=True)
+class _Fit:
+    """One sensor's classifier, and the first operations that it leaves out."""
 
-    def __init__(self, operations: list[FirstOperation], sensors: int) -> None:
-        # One operation whose command stayed on may have been no stroke at all. Two show that a relay holds it.
-        has_relay = sum(one.capture.command_is_held for one in operations) >= LEAST_TO_AGREE
+    model: "SensorModel"
+    outvoted: Sequence[FirstOperation]
+
+
+class ProvisionalModel:
+    """The usual strokes and the classifiers of one kind of operation. Each classifier is fitted when first needed."""
+
+    def __init__(self, operations: Sequence[FirstOperation], sensors: int, settings: Settings) -> None:
+        has_relay = sum(one.capture.command_is_held for one in operations) >= _LEAST_HELD
         self._operations = [one for one in operations if has_relay or not one.capture.command_is_held]
+        self._fits: dict[int, _Fit] = {}
         self.event_ids = tuple(one.event.id for one in operations)
+        self.settings = settings
         self.command_ends = not has_relay if self._operations else None
         self.references = tuple(
             ReferenceStroke([one.strokes[sensor] for one in self._operations]) if self._operations else None
             for sensor in range(sensors)
         )
 
-    def __len__(self) -> int:
-        return len(self._operations)
-
-    @cached_property
-    def _changes(self) -> list[list[list[str]]]:
-        """The gross changes of each operation, for each sensor."""
-        return [
-            [usual.gross_changes(stroke) for usual, stroke in zip(self.references, one.strokes, strict=True) if usual]
-            for one in self._operations
-        ]
-
     @property
-    def is_settled(self) -> bool:
-        """Whether most of them agree, so that an operation can be said to depart from them."""
-        agreeing = sum(not any(changes) for changes in self._changes)
-        return agreeing >= LEAST_TO_AGREE and 2 * agreeing > len(self._operations)
+    def judges(self) -> bool:
+        """Whether it has enough operations to judge another by."""
+        return len(self._operations) >= _LEAST_OPERATIONS
 
-    def outliers(self) -> list[tuple[Event, list[list[str]]]]:
-        """The first operations that the later ones show to be grossly different, each with its changes."""
-        if len(self) <= LEAST_TO_AGREE:
-            return []  # none is left over to differ, and aligning them is slow
-        pairs = zip(self._operations, self._changes, strict=True)
-        return [(one.event, found) for one, found in pairs if any(found) and not one.event.label and self.is_settled]
+    def departures(self, sensor: int, waveform: Waveform, kind: Kind) -> list[str]:
+        """In words, how a stroke departs from the first operations. Empty if it is within the wider limits."""
+        if not self.judges:
+            return []
+        return _departures(self._fit(sensor).model, waveform, after_closing=kind is Kind.CLOSE_OPEN)
+
+    def outliers(self, sensors: Sequence[int]) -> list[tuple[Event, dict[int, list[str]]]]:
+        """The first operations that depart from the majority of them, each with its departures by sensor."""
+        found: dict[int, tuple[Event, dict[int, list[str]]]] = {}
+        for sensor in sensors if self.judges else ():
+            fit = self._fit(sensor)
+            for operation in fit.outvoted:
+                if phrases := _departures(fit.model, operation.capture.waveforms[sensor]):
+                    _, by_sensor = found.setdefault(operation.event.id, (operation.event, {}))
+                    by_sensor[sensor] = phrases
+        return [found[event_id] for event_id in sorted(found)]
+
+    def _fit(self, sensor: int) -> _Fit:
+        if sensor not in self._fits:
+            self._fits[sensor] = self._fit_majority(sensor)
+        return self._fits[sensor]
+
+    def _fit_majority(self, sensor: int) -> _Fit:
+        """The classifier of the operations that agree, if most do. Otherwise it is of all, and so is wider."""
+        from daqmon_models.training.fitting import fit_healthy  # slow to load, and an approved model needs neither
+        from daqmon_models.training.outliers import find_outliers
+
+        operations = self._operations
+        window_ms = min(one.capture.context.window_ms for one in operations)
+        settings = self.settings.model_copy(update={"window_ms": window_ms})
+        shares_coil = len(self.references) > 1
+        waveforms = [one.capture.waveforms[sensor] for one in operations]
+        model = fit_healthy(waveforms, settings, shares_coil=shares_coil)
+
+        records = [model.record(waveform) for waveform in model.waveforms[HEALTHY]]
+        # One that has a label has been found healthy, or it would not be among them.
+        outvoted = [index for index in find_outliers(model.reference, records) if not operations[index].event.label]
+        if not outvoted or 2 * len(outvoted) >= len(operations):
+            return _Fit(model, ())
+        majority = [waveform for index, waveform in enumerate(waveforms) if index not in outvoted]
+        return _Fit(fit_healthy(majority, settings, shares_coil=shares_coil), [operations[index] for index in outvoted])
+
+
+def _departures(model: "SensorModel", waveform: Waveform, after_closing: bool = False) -> list[str]:
+    """The classifier's evidence, if a record lies beyond the wider limits."""
+    from daqmon_models.explain.evidence import describe
+    from daqmon_models.explain.findings import findings
+
+    comparison = model.compare(waveform, after_closing)
+    if comparison is None:
+        return []
+    departure = comparison.departure
+    is_as_in_frost = np.sign(departure.sizes) == [effect.prior.frost for effect in model.reference.healthy.effects]
+    limits = np.where(is_as_in_frost, _MOST_DISTANCE_AS_IN_FROST, _MOST_DISTANCE)
+    if (departure.distances <= limits).all():
+        return []
+    return describe(comparison, findings(comparison))
 
 
 def usual_strokes(

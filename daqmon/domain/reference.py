@@ -33,14 +33,9 @@ _FIT_PER_SCATTER_MS = 0.07
 _LEAST_REPEATABILITY, _USUAL_REPEATABILITY = 0.3, 0.65
 _MOST_PITCH_PERCENT = 2.5  # further than weather moves it, so that lines which match only there do so by chance
 
-# Past any of these a stroke is plainly not the usual one. Frost, a long rest and a low battery together stay within.
-GROSS_DELAY_MS = 8.0
-GROSS_LEVEL_DB = 7.0
-_GROSS_DURATION = 0.22
-_GROSS_TAIL_DB = -15.0
-_GROSS_AFTER_END_DB = -12.0  # of the usual energy. A healthy stroke has -23 dB left by then
-_GROSS_TOGETHER_DB = 10.0  # of an opening and the closing before it
-_LEAST_FIT = 0.8
+# Frost, a long rest and a low battery together make a healthy stroke no later, and no weaker, than these.
+MOST_DELAY_MS = 8.0
+MOST_WEAKENING_DB = 7.0
 _EARLY_MS = 4.0  # how much sooner than usual a healthy stroke's last impacts may come
 
 
@@ -125,12 +120,6 @@ class ReferenceStroke:
         pairs = [match_lines(one.lines, other.lines)[1] for one, other in pairwise(self._members)]
         return max(float(np.median(pairs)), _LEAST_REPEATABILITY) if pairs else _USUAL_REPEATABILITY
 
-    @cached_property
-    def armature_ms(self) -> float | None:
-        """When the coil's plunger usually strikes, if a probe shows that."""
-        times_ms = [one.coil.armature_ms for one in self._members if one.coil and one.coil.armature_ms is not None]
-        return float(np.median(times_ms)) if times_ms else None
-
     @property
     def halfway_ms(self) -> float:
         return (self.movement.onset_ms + self.movement.tail_ms) / 2
@@ -181,48 +170,13 @@ class ReferenceStroke:
             alignment=found,
         )
 
-    def gross_changes_behind(self, stroke: Stroke, covered_ms: float) -> list[str]:
-        """The gross changes of a stroke that overlaps an earlier movement, which hides it until `covered_ms`."""
-        if (level_db := self.level_db(stroke.movement)) > _GROSS_TOGETHER_DB:
-            return [f"level {level_db:+.0f} dB"]
-        late_ms = stroke.movement.end_ms - self.movement.end_ms
-        allowed_ms = GROSS_DELAY_MS + _GROSS_DURATION * self.movement.span_ms
-        is_late = late_ms > allowed_ms and stroke.movement.end_ms > covered_ms + GROSS_DELAY_MS
-        return [f"ends about {late_ms:.0f} ms late"] if is_late else []
-
-    def gross_changes(self, stroke: Stroke, louder_db: float = GROSS_LEVEL_DB) -> list[str]:
-        """In words, the changes from the usual stroke that no weather explains."""
-        timing, level_db = self.timing(stroke), self.level_db(stroke.movement)
-        is_whole = stroke.until_ms >= 1e3 * stroke.waveform.window_samples / RATE_HZ
-        is_timed, changes = self.timed and stroke.waveform.timed, []
+    def delay_ms(self, stroke: Stroke) -> float | None:
+        """How much later than usual a stroke starts, even if only its first part is recorded. None with no command."""
+        if not (self.timed and stroke.waveform.timed):
+            return None
+        timing = self.timing(stroke)
         # The first main impact can be timed without the aligner, which is unsure of a stroke that is cut short.
-        delay_ms = timing.delay_ms if timing.alignment.sure else stroke.movement.start_ms - self.start_ms
-        if is_timed and abs(delay_ms) > GROSS_DELAY_MS:
-            changes.append(f"starts {abs(delay_ms):.0f} ms {'late' if delay_ms > 0 else 'early'}")
-            changes += self._place_of_delay(stroke, delay_ms)
-        if is_whole and timing.alignment.sure and abs(change := timing.duration_change) > _GROSS_DURATION:
-            changes.append(f"stroke takes {abs(change):.0%} {'longer' if change > 0 else 'less'}")
-        if level_db > louder_db or (is_whole and level_db < -GROSS_LEVEL_DB):
-            changes.append(f"level {level_db:+.0f} dB")
-        if changes or not is_whole:
-            return changes
-        if timing.fit < _LEAST_FIT:
-            return ["its impacts come in another pattern"]
-        if self.level_after_db(stroke.movement.envelope, self.tail_ms, delay_ms) < _GROSS_TAIL_DB:
-            return ["its last impacts are missing"]
-        end_ms = self.movement.end_ms + delay_ms + max(timing.duration_change, 0) * self.movement.span_ms
-        if stroke.movement.envelope.between(end_ms + _EARLY_MS).energy_db - self._energy_db > _GROSS_AFTER_END_DB:
-            return ["more impacts follow its usual end"]
-        return []
-
-    def _place_of_delay(self, stroke: Stroke, delay_ms: float) -> list[str]:
-        """Where in the chain a delay arose, if the coil's current shows that."""
-        if self.armature_ms is None or stroke.coil is None or stroke.coil.armature_ms is None or delay_ms < 0:
-            return []
-        late_ms = stroke.coil.armature_ms - self.armature_ms
-        if late_ms > delay_ms / 2:
-            return [f"the plunger strikes {late_ms:.0f} ms late, so the delay lies in the coil or its plunger"]
-        return ["the plunger strikes on time, so the delay lies in the latch or beyond"]
+        return timing.delay_ms if timing.alignment.sure else stroke.movement.start_ms - self.start_ms
 
 
 References = dict[Kind, tuple[ReferenceStroke | None, ...]]  # of openings and of closings, for each sensor

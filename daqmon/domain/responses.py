@@ -7,7 +7,7 @@ from functools import cached_property
 
 from daqmon.domain.assessment import Response
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture
-from daqmon.domain.reference import GROSS_DELAY_MS, GROSS_LEVEL_DB, ReferenceStroke, Stroke
+from daqmon.domain.reference import MOST_DELAY_MS, MOST_WEAKENING_DB, ReferenceStroke, Stroke
 from daqmon.domain.vibration_classes import (
     ASSUMED_STROKE_MS,
     FAINT_G,
@@ -51,7 +51,7 @@ class PoleRecord:
     @property
     def shown_ms(self) -> float:
         """How much of the usual stroke the record must show. Of a cut one, that is as much as a late stroke would."""
-        return self.stroke.until_ms - GROSS_DELAY_MS - RING_DOWN_MS if self.is_cut else math.inf
+        return self.stroke.until_ms - MOST_DELAY_MS - RING_DOWN_MS if self.is_cut else math.inf
 
     @cached_property
     def expected(self) -> Movement | None:
@@ -154,7 +154,7 @@ def _is_a_neighbour(pole: PoleRecord) -> bool:
     """The command stays on, and the vibration is weak and rings with another frame's resonances."""
     if pole.usual is None or not pole.capture.command_is_held:
         return False
-    return pole.level_db < -GROSS_LEVEL_DB and pole.usual.resonance(pole.stroke) < OWN_RESONANCE
+    return pole.level_db < -MOST_WEAKENING_DB and pole.usual.resonance(pole.stroke) < OWN_RESONANCE
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 
 from daqmon.domain.capture import Kind
-from daqmon.domain.reference import GROSS_LEVEL_DB, ReferenceStroke, Stroke
+from daqmon.domain.reference import MOST_WEAKENING_DB, ReferenceStroke, Stroke
 from daqmon.domain.transitions import Vibration
 from daqmon_models.signal.onsets import Envelope, Movement
 from daqmon_models.signal.screening import moved
@@ -42,7 +42,7 @@ def classify(stroke: Stroke, known: KnownStrokes, follows_command: bool, meets_c
     resonances = {kind: usual.resonance(stroke) for kind, usual in known.items()}
     own = {kind: usual for kind, usual in known.items() if resonances[kind] >= OWN_RESONANCE}
     level_db = max((usual.level_db(movement) for usual in known.values()), default=0.0)
-    is_weak = level_db < -GROSS_LEVEL_DB
+    is_weak = level_db < -MOST_WEAKENING_DB
     may_be_own = not movement.is_one_impact and bool(own or Kind.CLOSING not in known or not is_weak)
     if meets_command:  # it was still moving at that command, so it closed onto a fault
         return Vibration.CLOSING if may_be_own else Vibration.KNOCK
@@ -55,9 +55,9 @@ def classify(stroke: Stroke, known: KnownStrokes, follows_command: bool, meets_c
     # Where the end stop makes most of the vibration, a stall is weak as a whole, but it begins at full strength.
     initial_db = {kind: usual.initial_level_db(movement) for kind, usual in known.items()}
     if all(stops_early(movement, usual.movement, STRICT_LEAST_SPAN) for usual in (own or known).values()):
-        begins_as_usual = not movement.is_one_impact and any(db > -GROSS_LEVEL_DB for db in initial_db.values())
+        begins_as_usual = not movement.is_one_impact and any(db > -MOST_WEAKENING_DB for db in initial_db.values())
         return Vibration.PARTIAL if may_be_own or begins_as_usual else Vibration.KNOCK
-    fades = [kind for kind in known if initial_db[kind] - level_db > GROSS_LEVEL_DB]
+    fades = [kind for kind in known if initial_db[kind] - level_db > MOST_WEAKENING_DB]
     if is_weak and any(resonances[kind] >= _POSSIBLY_OWN_RESONANCE for kind in fades):
         return Vibration.PARTIAL
 

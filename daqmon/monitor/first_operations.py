@@ -1,6 +1,8 @@
-"""The first usable operations of the present baseline. They give the usual stroke until a model is approved."""
+"""Choose the present baseline's operations that the provisional models are made of."""
 
-from daqmon.archive import alarms, baselines, events, labels, verdicts
+from statistics import median
+
+from daqmon.archive import baselines, events, labels, verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import DEPARTURE
@@ -8,31 +10,32 @@ from daqmon.domain.capture import Kind
 from daqmon.domain.channel import Channel, setup_difference
 from daqmon.domain.event import Event
 from daqmon.domain.provisional import FirstOperation, ProvisionalModel
-from daqmon.domain.reference import GROSS_DELAY_MS, MOST_MEMBERS
-from daqmon_models.settings import HEALTHY
+from daqmon.domain.reference import MOST_MEMBERS
+from daqmon_models.settings import HEALTHY, Settings
 
 _MOST_TRIED = 50
+_SOONER_MS = 3.0  # about the least change of start that is a departure
 
 
 class FirstOperations:
-    """Builds provisional references from the earliest usable operations of each kind.
+    """Makes a provisional model from the earliest usable operations of each kind.
 
-    The earliest are used so that gradual wear is not absorbed into the reference.
+    The earliest are used so that gradual wear is not absorbed into it.
     """
 
-    def __init__(self, sensors: tuple[Channel, ...]) -> None:
-        self._sensors = sensors
-        self.of_kind = {kind: ProvisionalModel([], len(sensors)) for kind in (Kind.OPENING, Kind.CLOSING)}
+    def __init__(self, sensors: tuple[Channel, ...], settings: Settings) -> None:
+        self._sensors, self._settings = sensors, settings
+        self.of_kind = {kind: ProvisionalModel([], len(sensors), settings) for kind in (Kind.OPENING, Kind.CLOSING)}
         self._members: dict[Kind, dict[object, FirstOperation]] = {kind: {} for kind in self.of_kind}
         self._seen: object = None
 
     def refresh(self, db: Db) -> None:
-        """Rebuild the provisional references if the archive's operations, labels or baseline have changed.
+        """Rebuild the provisional models if the archive's operations, labels or baseline have changed.
 
         If nothing has changed, it costs only a few small queries.
         """
         candidates = {kind: verdicts.learnable_ids(db, kind, _MOST_TRIED) for kind in self.of_kind}
-        seen = (baselines.current(db), labels.last_id(db), alarms.latest(db, DEPARTURE), candidates)
+        seen = (baselines.current(db), labels.last_id(db), candidates)
         if seen == self._seen:
             return
         for kind, event_ids in candidates.items():
@@ -42,27 +45,25 @@ class FirstOperations:
                 if len(members) < MOST_MEMBERS and events.exists(db, event_id):
                     event = events.get(db, event_id)
                     key = (event.id, event.time_s, event.label)  # a replaced archive may use the id again
-                    is_usable = self._is_usable(db, event, accepted)
+                    is_usable = self._is_usable(event, accepted)
                     if is_usable and (operation := self._members[kind].get(key) or _read(db, event)):
                         members[key] = operation
                     if not _departed_at_once(event):
                         accepted.append(event)
             if members.keys() != self._members[kind].keys():
                 self._members[kind] = members
-                self.of_kind[kind] = ProvisionalModel(list(members.values()), len(self._sensors))
+                self.of_kind[kind] = ProvisionalModel(list(members.values()), len(self._sensors), self._settings)
         self._seen = seen
 
-    def _is_usable(self, db: Db, event: Event, earlier: list[Event]) -> bool:
+    def _is_usable(self, event: Event, earlier: list[Event]) -> bool:
         if setup_difference(self._sensors, event.context.sensors):
             return False
         if event.label:
             return event.label == HEALTHY
         if event.assessment.verdict.is_fault:
             return False
-        if _departed_at_once(event):
-            # Faults delay a start, so one that starts sooner may show that the earlier operations had stuck.
-            return bool(earlier) and all(_starts_sooner(event, other) for other in earlier)
-        return all(alarm.key != DEPARTURE for alarm in alarms.of_event(db, event.id))
+        # Faults delay a start, so one that starts sooner may show that the earlier operations had stuck.
+        return not _departed_at_once(event) or _starts_sooner(event, earlier)
 
 
 def _departed_at_once(event: Event) -> bool:
@@ -70,13 +71,19 @@ def _departed_at_once(event: Event) -> bool:
     return any(finding.key == DEPARTURE for finding in event.assessment.findings)
 
 
-def _starts_sooner(event: Event, other: Event) -> bool:
-    """Whether any pole started grossly sooner after its command than in the other operation."""
-    for pole, others in zip(event.assessment.channels.values(), other.assessment.channels.values(), strict=False):
-        start_ms, others_ms = (one.measures.start_ms if one.measures else None for one in (pole, others))
-        if start_ms is not None and others_ms is not None and start_ms < others_ms - GROSS_DELAY_MS:
+def _starts_sooner(event: Event, others: list[Event]) -> bool:
+    """Whether any pole started clearly sooner after its command than it did in most of the other operations."""
+    for pole in event.poles:
+        start_ms = _start_ms(event, pole)
+        others_ms = [ms for other in others if (ms := _start_ms(other, pole)) is not None]
+        if start_ms is not None and others_ms and start_ms < median(others_ms) - _SOONER_MS:
             return True
     return False
+
+
+def _start_ms(event: Event, pole: str) -> float | None:
+    measures = event.diagnosis_of(pole).measures
+    return measures.start_ms if measures else None
 
 
 def _read(db: Db, event: Event) -> FirstOperation | None:

@@ -55,7 +55,8 @@ class Pipeline:
         self.operations = 0
         self._sensors, self._limits = sensors, config.limits
         self._writes, self._store, self._model, self._log = writes, store, model, log
-        self._first = FirstOperations(sensors)
+        self._first = FirstOperations(sensors, config.model)
+        self._fitted: dict[Kind, object] = {}  # for each kind, the provisional model and the sensors last fitted
         self._tracker = Tracker(config.trigger.is_shared)
         self._waiting: _PendingCommand | None = None
         self._unsampled_s = 0.0
@@ -67,7 +68,7 @@ class Pipeline:
         at_s = self._clock_s(capture.context.trigger_sample)
         capture = self._with_idle_time(capture, at_s)
         location = self._store.keep(capture)
-        self.refresh()
+        self._follow_archive()
         self.watched(capture.context.trigger_sample)
         try:
             decision = self._tracker.decide(capture, at_s, self._usual())
@@ -86,7 +87,11 @@ class Pipeline:
             self._conclude(decision, location)
 
     def refresh(self) -> None:
-        """Take up what other processes have changed: the model, the baseline and labels."""
+        """Take up what other processes have changed: the model, the baseline and labels. It may take a second."""
+        self._follow_archive()
+        self._fit_provisional_models()
+
+    def _follow_archive(self) -> None:
         self._model.refresh()
         self._writes.read(self._first.refresh)
 
@@ -163,24 +168,32 @@ class Pipeline:
         model = self._model.model
         return [sensor for sensor in range(len(self._sensors)) if not (model and model.part(sensor, kind))]
 
-    def _alarm_for_first_outliers(self, kind: Kind) -> None:
-        """Latch a `departure` alarm for each early operation that later ones have shown to be grossly different."""
+    def _fit_provisional_models(self) -> None:
+        """Fit any provisional model that has changed, so that no verdict waits for it, and alarm for its outliers."""
+        for kind, provisional in self._first.of_kind.items():
+            sensors = self._sensors_learning(kind)
+            if self._fitted.get(kind) == (provisional, sensors):
+                continue
+            self._fitted[kind] = (provisional, sensors)
+            try:
+                outliers = provisional.outliers(sensors)
+            except Exception as error:  # noqa: BLE001 (capture must go on, and each verdict will show the error)
+                self._log.error("model", model=f"the provisional model failed: {type(error).__name__}: {error}")
+                continue
+            for event, changes in outliers:
+                others = "earlier" if event.id == provisional.event_ids[-1] else "later"
+                found = departure(f"the {others} {kind}s", changes, self._sensors)
+                poles = [event.poles[sensor] for sensor in changes]
+                self._latch_once(breaker_alarm(found.key, found.message, event.time_s, event.id, poles))
 
-        def write(db: Db, alarm: Alarm) -> bool:
+    def _latch_once(self, alarm: Alarm) -> None:
+        def write(db: Db) -> bool:
             if is_new := not alarms.was_raised(db, alarm):
                 alarms.add(db, alarm)
             return is_new
 
-        self._writes.read(self._first.refresh)
-        if not (learning := self._sensors_learning(kind)):
-            return  # a model judges every sensor, and aligning the first operations is slow
-        for event, phrases in self._first.of_kind[kind].outliers():
-            if changes := {sensor: phrases[sensor] for sensor in learning if phrases[sensor]}:
-                found = departure(f"the later {kind}s", changes, self._sensors)
-                poles = [event.poles[sensor] for sensor in changes]
-                alarm = breaker_alarm(found.key, found.message, event.time_s, event.id, poles)
-                if self._writes.attempt(partial(write, alarm=alarm)):
-                    self._log.error("alarm", kind=alarm.kind, alarm=alarm.key, id=event.id, message=alarm.message)
+        if self._writes.attempt(write):
+            self._log.error("alarm", kind=alarm.kind, alarm=alarm.key, id=alarm.event_id, message=alarm.message)
 
     def _judge_again(self, event: Event, retries: int) -> None:
         try:
@@ -210,7 +223,8 @@ class Pipeline:
             self._moved_at_s = decision.at_s
         self._save_and_log(decision.capture, assessment, location)
         if decision.kind and assessment.usable and self._sensors_learning(decision.kind):
-            self._alarm_for_first_outliers(decision.kind)
+            self._writes.read(self._first.refresh)
+            self._fit_provisional_models()
 
     def _save_and_log(
         self, capture: Capture, assessment: Assessment, location: Location, recovered: bool = False

@@ -18,13 +18,13 @@ from daqmon_models.explain.evidence import circumstances, describe, low_supply, 
 from daqmon_models.explain.findings import findings
 from daqmon_models.features.record import CleanedRecord
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, LEAST_FAULT_RECORDS, Settings
-from daqmon_models.signal.screening import Flaw, clipping, flaw_of, screen
+from daqmon_models.signal.screening import Flaw, clipping, flaw_of, frame_rms, screen
 from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
     from daqmon_models.papers.methods import PaperDecision, PaperMethod
 
-_DROWNING_SHARE = 0.05  # of the usual peak
+_DROWNING_SHARE = 0.05  # of the usual peak, or of the record's own if that is higher
 _LOUDER_THAN_USUAL = 1.5  # times the usual background
 _UNSURE = "its impacts do not fit the usual pattern well enough to judge by"
 
@@ -84,7 +84,8 @@ class SensorModel:
         # The closing soon ends, so it must not be taken for a background that goes on.
         record = self.record(replace(waveform, before_g=None) if after_closing else waveform)
         noise_g = max(waveform.rest_noise_g or 0.0, record.background.rms_g)
-        least_g = max(_LOUDER_THAN_USUAL * self.reference.background_g, _DROWNING_SHARE * self.reference.peak_g)
+        peak_g = max(self.reference.peak_g, float(frame_rms(record.vibration_g).max()))
+        least_g = max(_LOUDER_THAN_USUAL * self.reference.background_g, _DROWNING_SHARE * peak_g)
         return self.reference.compare(record, Scope(after_closing, clipped, noise_g > least_g, timing_only), time_s)
 
     def features(self, waveform: Waveform) -> Floats:

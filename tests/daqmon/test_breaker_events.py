@@ -131,7 +131,7 @@ def test_an_opening_that_clips_is_a_fault_only_if_it_is_far_stronger(play):
     scene.rows[0, 48_000:].clip(-25, 25, out=scene.rows[0, 48_000:])
     played = play(scene)
     assert played.answers == ["new_fault", "unassessed"]
-    assert re.search(r"clipped.*level \+\d\d dB", played.alarms[0].message)
+    assert re.search(r"clipped.*level \+\d\d\.\d dB", played.alarms[0].message)
 
 
 def test_a_neighbour_does_not_stop_an_opening_from_being_judged(play):
@@ -141,25 +141,6 @@ def test_a_neighbour_does_not_stop_an_opening_from_being_judged(play):
         ("opening", True),
     ]
     assert played.answers[0] == "normal"
-
-
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        ({"conditions": "core_jam", "severity": 5}, r"starts (59|6[01]) ms late"),
-        ({"conditions": "core_jam"}, r"starts 1[123] ms late"),
-        ({"conditions": "poor_lubrication", "severity": 2.5}, "longer"),
-        ({"conditions": "poor_lubrication", "severity": 3.25}, r"stroke takes (3\d|4[012])% longer"),
-        ({"conditions": "extra_bounce", "severity": 3}, "more impacts follow"),
-        ({"gain": 3}, r"level \+(9|1\d) dB"),
-    ],
-)
-def test_from_the_third_opening_a_gross_departure_latches_an_alarm(play, change, words):
-    played = play(Scene(5).learn(2).open(2.5, **change).close(3.1).open(4), model=False)
-    [alarm] = played.alarms
-    assert (alarm.key, alarm.critical, alarm.event_id) == ("departure", True, played.operations[2].id)
-    assert re.search(words, alarm.message)
-    assert played.answers == ["unassessed"] * 4
 
 
 @pytest.mark.parametrize("model", [True, False], ids=["model", "no model"])
@@ -314,31 +295,6 @@ def test_a_trip_that_fails_inside_a_held_closing_command_is_an_alarm(play, tmp_p
 def test_a_command_that_is_on_as_the_stream_starts_must_be_answered(play, moves, keys):
     played = play(Scene(2).open(0) if moves else Scene(2).command(0, 1))
     assert (played.keys, "already on" in played.operations[0].assessment.details) == (keys, True)
-
-
-def test_a_late_first_trip_gets_its_alarm_once_the_next_ones_show_it(play):
-    assert play(Scene(2).open(0.5, "core_jam").close(1.1).open(1.7), model=False).keys == []
-    [alarm] = play(Scene(4, seed=1).close(0.1).learn(3), model=False).alarms
-    assert (alarm.key, alarm.event_id) == ("departure", 1)
-    assert re.search(r"unlike the later openings: starts 1[123] ms late", alarm.message)
-
-
-@pytest.mark.parametrize("stuck", [2, 3])
-def test_late_first_trips_are_outvoted_by_the_healthy_ones(play, stuck):
-    scene = Scene(7)
-    for number, condition in enumerate(["core_jam"] * stuck + ["normal"] * (9 - stuck)):
-        scene.open(0.3 + 0.7 * number, condition)
-    messages = {alarm.event_id: alarm.message for alarm in play(scene, model=False).alarms}
-    assert max(messages) <= 2 * stuck
-    for event_id in range(1, stuck + 1):
-        assert re.search(r"unlike the later openings: starts 1[123] ms late", messages[event_id])
-
-
-def test_a_jam_that_lasts_never_becomes_the_usual(play):
-    scene = Scene(6)
-    for number, condition in enumerate(["normal"] * 2 + ["core_jam"] * 5):
-        scene.open(0.3 + 0.7 * number, condition)
-    assert sorted(alarm.event_id for alarm in play(scene, model=False).alarms) == [3, 4, 5, 6, 7]
 
 
 @pytest.mark.parametrize(("held_s", "keys"), [(0.3, ["unconfirmed"]), (0.045, [])])
