@@ -21,7 +21,7 @@ _TIME_OF_DAY = (
     r" ?(?P<half>[AP]M)? ?(?P<zone>(?:Z|UTC|GMT)(?![-+])|(?:UTC|GMT)?[-+][01]\d:?[0-5]\d)?"
 )
 _CLOCK_CELL = re.compile(rf"(?:{_DATE}[ T_]+)?(?P<minus>-)?{_TIME_OF_DAY}(?: +{_DATE})?", re.I)
-_CLOCK_IN_TEXT = re.compile(rf"T?{_TIME_OF_DAY}", re.I)
+_CLOCK_IN_TEXT = re.compile(rf"(?:T ?)?{_TIME_OF_DAY}", re.I)
 _WEEKDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.I)
 _PLAIN_DATE_FORMS = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
 _FORMS_BY_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}

@@ -63,6 +63,8 @@ def check_usable(channel: Track) -> None:
 def g_per_value(channel: Track, options: ReadOptions) -> float:
     """The factor from a channel's stored values to g. Raises if its unit or scale is not known."""
     check_usable(channel)
+    if unit_key(channel.unit).startswith("db"):  # no scale can give back the signs
+        raise DaqmonError(f"channel {channel.name} holds levels in dB, not a waveform; save it on a linear scale")
     unit = unit_key(options.unit or channel.unit)
     if options.scale_g:
         return options.scale_g

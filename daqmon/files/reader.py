@@ -22,7 +22,7 @@ _READERS: dict[str, Callable[[Path], Recording]] = {
     ".cff": lambda path: comtrade.read_combined(path.read_bytes()),
     ".zip": comtrade.read_zip,
 } | dict.fromkeys(uff.SUFFIXES, uff.read_uff)
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".lvm", ".dat")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc", ".lvm", ".dat")
 _WORKBOOK = ".xlsx"
 SUFFIXES = (*_READERS, *TEXT_SUFFIXES, _WORKBOOK)
 _LONGEST_AXIS_S = 1e11

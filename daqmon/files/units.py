@@ -24,8 +24,9 @@ HERTZ_PER_UNIT = {
     for prefix, factor in {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}.items()
     for unit in ("hz", "s/s", "sa/s", "sps", "samples/s")
 }
+DECIBELS = ("db", "dba", "dbfs", "dbg", "dbm", "dbu", "dbv")
 # Without amperes, since a lone `A` is more often a pole's name.
-KNOWN_UNITS = G_PER_UNIT | VOLTS_PER_UNIT | SECONDS_PER_UNIT
+KNOWN_UNITS = (*G_PER_UNIT, *VOLTS_PER_UNIT, *SECONDS_PER_UNIT, *DECIBELS)
 SIGNAL_UNITS = G_PER_UNIT | VOLTS_PER_UNIT | AMPERES_PER_UNIT
 
 _GRAVITY_DB = 20 * math.log10(_STANDARD_GRAVITY)

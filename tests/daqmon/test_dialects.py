@@ -1,6 +1,7 @@
 """Instruments' headers: each is read in its own dialect, or refused. The samples in dialects/ are synthetic."""
 
 import json
+import re
 import warnings
 from datetime import datetime
 from pathlib import Path
@@ -29,6 +30,8 @@ with warnings.catch_warnings(action="ignore"):  # it sets an option that pandas 
 VOLTS = 0.002 * np.array([0, 2, -3, 25, -50, 40, -20, 10, -5, 3, -2, 1, 0, -1, 1, 0, 0, 1, -1, 0])
 TAKEN_S = datetime.fromisoformat("2026-03-24T10:11:12").timestamp()
 UNSTATED = {
+    "Audacity": {"name", "unit", "start", "time"},
+    "catman": {"start"},
     "GW Instek": {"start"},
     "Keysight": {"name"},
     "LeCroy": {"name", "unit"},
@@ -54,6 +57,52 @@ def test_each_dialect_reads_its_sample(name):
         "time": timestamp_s(recording.stamp or "") == TAKEN_S,
     }
     assert {field for field, right in is_right.items() if not right} == UNSTATED.get(name, set())
+
+
+def sample_text(name):
+    return (Path(__file__).parent / f"dialects/{name}.csv").read_text(encoding="utf-8")
+
+
+def summary(path):
+    recording = read_recording(path)
+    tracks = [(c.name, c.unit, round(c.rate_hz), c.start_s, c.samples.tolist()) for c in recording.channels]
+    return recording.dialect, timestamp_s(recording.stamp or ""), tracks
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("separator", "decimal"), [",.", ";.", ";,", "\t.", "\t,"])
+@pytest.mark.parametrize(("name", "own"), [("audacity", "\t"), ("catman", "\t"), ("lecroy", ","), ("moku", ",")])
+def test_a_dialect_reads_the_same_however_it_is_saved(tmp_path, name, own, separator, decimal, line_end):
+    mark_in_a_number = r"(?<![\d.])(\d+)[.,](?=\d+(?![\d.]))"  # and not in a date
+    rows = [line.split(own) for line in sample_text(name).splitlines()]
+    lines = [separator.join(re.sub(mark_in_a_number, rf"\1{decimal}", cell) for cell in row) for row in rows]
+    saved = instruments.written(tmp_path / "a", ".ASC", line_end.join(lines).encode())
+    assert summary(saved) == summary(Path(__file__).parent / f"dialects/{name}.csv")
+
+
+def test_lecroys_time_of_day_is_read_where_blanks_separate_the_cells(tmp_path):
+    path = instruments.written(tmp_path / "a", ".txt", sample_text("lecroy").replace(",", " "))
+    assert timestamp_s(read_recording(path).stamp) == TAKEN_S
+
+
+def test_mokus_date_has_its_zone(tmp_path):
+    path = instruments.written(tmp_path / "a", ".csv", sample_text("moku").replace("10:11:12", "10:11:12 +1000"))
+    assert timestamp_s(read_recording(path).stamp) == datetime.fromisoformat("2026-03-24T00:11:12Z").timestamp()
+
+
+@pytest.mark.parametrize(
+    ("head", "cause"),
+    [
+        ("Sample Rate: 25600 Hz.  Sample values on dB scale.", "levels in dB"),
+        ("Level (dBV)", "levels in dB"),
+        ("Level\ndB", "levels in dB"),
+        ("Units: dBFS", "levels in dB"),
+        ("Sample values on linear scale.\nLeft and right channels on alternate lines.", "a column for each channel"),
+    ],
+)
+def test_samples_that_are_no_waveform_are_refused_whatever_the_options(tmp_path, head, cause):
+    with pytest.raises(DaqmonError, match=cause):
+        read(table(tmp_path, head, SIGNAL), rate_hz=25_600, scale_g=1.0, unit="g")
 
 
 def test_the_manual_lists_each_dialect():

@@ -106,7 +106,8 @@ def npy(path, samples, start_s):
 
 def comtrade_parts(samples, start_s, form="BINARY"):
     """The configuration and the data, at 0.01 g a count."""
-    stamps = [f"{at:%d/%m/%Y,%H:%M:%S.%f}" for at in (BEGAN + timedelta(seconds=start_s), BEGAN)]
+    trigger = BEGAN + timedelta(microseconds=start_s % 1 == 0)  # two whole seconds would count as rounded
+    stamps = [f"{at:%d/%m/%Y,%H:%M:%S.%f}" for at in (trigger + timedelta(seconds=start_s), trigger)]
     lines = ["BAY,REC,1999", "1,1A,0D", "1,A,,,g,0.01,0,0,-32767,32767,1,1,P", "50", "1", f"25600,{len(samples)}"]
     number = np.arange(len(samples))
     rows = np.rec.fromarrays([number + 1, number * 1e6 / RATE_HZ, np.round(100 * samples)], formats="<u4,<u4,<i2")

@@ -7,7 +7,7 @@ import math
 import re
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, timedelta, timezone
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -32,6 +32,7 @@ _SAME_RATE = 0.005  # a recorder that tracks the mains frequency changes its rat
 _SOON_S = 0.002  # a change of rate so soon after the trigger belongs to it
 _GAP_STEPS = 1.5
 _FIRST_STEPS = 100
+_RISING_SHARE = 0.9  # of the steps, in a column that counts
 _SECTION = re.compile(rb"--- ?file type: ?(\w+)[^\n]{0,100}\n", re.I)
 _STAMP = re.compile(r"(\d+)[/.-](\d+)[/.-](\d+) *, *(\S+)")
 _TIME_CODE = re.compile(r"([-+]?)(\d\d?)(?:[h:](\d\d))?t?", re.I)
@@ -46,6 +47,7 @@ class _Configuration:
     trigger_s: float  # after the first sample
     trigger_time_s: float | None
     tick_s: float  # of the samples' own stamps
+    is_rounded: bool  # whether both stamps are whole seconds, and so do not place the trigger
 
 
 def partner(path: Path, suffix: str) -> Path | None:
@@ -133,7 +135,8 @@ def _configuration(content: bytes) -> _Configuration:
         trigger_s += (day - first_day).days * DAY_S
     has_nanoseconds = bool(re.search(r"\.\d{7}", lines[dated[0]]))
     tick_s = header.timemult * (1e-9 if has_nanoseconds else 1e-6)
-    return _Configuration(header, note, round(trigger_s - first_s, 9), trigger_time_s, tick_s)
+    is_rounded = not note and first_s % 1 == 0 and trigger_s % 1 == 0
+    return _Configuration(header, note, round(trigger_s - first_s, 9), trigger_time_s, tick_s, is_rounded)
 
 
 def _with_zeros(analog_line: str) -> str:
@@ -187,7 +190,10 @@ def _recording(configuration: _Configuration, data: bytes | memoryview) -> Recor
     if gap and start_s + (end - part.start) / (rate_hz or math.inf) <= 0:
         raise DaqmonError(gap)
     missing = _MISSING_IN_1991_ASCII if (form, header.rev_year) == ("ASCII", "1991") else _MISSING.get(form, math.nan)
-    time_s = configuration.trigger_time_s
+    time_s, start_problem = configuration.trigger_time_s, None
+    if configuration.is_rounded:  # its times then count from the first sample
+        start_s, time_s = start_s + configuration.trigger_s, time_s and time_s - configuration.trigger_s
+        start_problem = "its two stamps are whole seconds, so they may be rounded and do not place the trigger"
     tracks = [
         Track(c.name, _scaled(row[part], c, missing), c.uu or None, rate_hz, start_s + c.skew / 1e6, time_s, _ratio(c))
         for c, row in zip(header.analog_channels, analog, strict=True)
@@ -196,6 +202,7 @@ def _recording(configuration: _Configuration, data: bytes | memoryview) -> Recor
         Track(c.name, row[part].astype(np.float32), None, rate_hz, start_s, time_s)
         for c, row in zip(header.status_channels, status, strict=True)
     ]
+    tracks = [replace(track, start_problem=start_problem) for track in tracks]
     return Recording(tracks, f"COMTRADE {header.rev_year}", configuration.note, gap=gap)
 
 
@@ -238,10 +245,12 @@ def _part_at_one_rate(rates: Sequence[tuple[float, int]], trigger_s: float) -> t
 
 def _length_before_gap(column: NDArray[Any], rounding: int) -> int:
     """How many sample numbers or ticks come before a jump. Some recorders leave either at zero, or let it wrap."""
-    if len(column) <= 2 or not (column[1:] > column[:-1]).all():
+    if len(column) <= 2 or np.mean(column[1:] > column[:-1]) < _RISING_SHARE:
         return len(column)
-    steps = np.diff(column)
-    jumps = steps > _GAP_STEPS * float(np.median(steps[:_FIRST_STEPS])) + rounding
+    steps = np.diff(column.astype(np.float64))
+    longest = _GAP_STEPS * float(np.median(steps[:_FIRST_STEPS])) + rounding
+    falls_short_of_zero = (steps < 0) & (column[1:] > longest)  # so it is no wrap
+    jumps = (steps > longest) | falls_short_of_zero
     return int(jumps.argmax()) + 1 if jumps.any() else len(column)
 
 

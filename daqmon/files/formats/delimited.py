@@ -166,6 +166,7 @@ class BlockReader:
         self._slow_cells = 0
         self._footer_error = ""  # the error to raise if the footer turns out to be damaged data
         self.first_heading_line: int | None = None  # among the numbers
+        self.rows_under_headings: list[int] = []  # the index of the row that follows each such line
         self.footer: list[Row] = []
 
     def row(self, cells: Row) -> list[float | None]:
@@ -185,7 +186,8 @@ class BlockReader:
         values, count, lengths = np.empty((width, most_rows)), 0, np.zeros(width, int)
         while start < len(text):
             stop = text.find("\n", start + _STRETCH_CHARACTERS) + 1 or len(text)
-            rows, filled = self._by_numpy(text[start:stop], line_number) or self._by_cell(text[start:stop], line_number)
+            stretch = text[start:stop]
+            rows, filled = self._by_numpy(stretch, line_number) or self._by_cell(stretch, line_number, count)
             values[:, count : count + len(rows)] = rows.T
             lengths = np.where(filled, np.add(count, filled), lengths)
             count, line_number, start = count + len(rows), line_number + text.count("\n", start, stop), stop
@@ -205,10 +207,11 @@ class BlockReader:
             return rows, [len(rows)]
         return None
 
-    def _by_cell(self, stretch: str, first_line_number: int) -> tuple[Floats, list[int]]:
+    def _by_cell(self, stretch: str, first_line_number: int, first_row: int) -> tuple[Floats, list[int]]:
         lines = stretch.split("\n")
         self._count_slow_cells(len(lines) * (len(self._places) + 1), first_line_number)  # a split costs as a cell does
-        rows, kept = [], []
+        rows: list[list[float | None]] = []
+        kept = []
         for line_number, line in enumerate(lines, first_line_number):
             if not line.strip(FILLER):
                 continue
@@ -216,6 +219,7 @@ class BlockReader:
             row = self.row(cells)
             if (None in row or math.isnan(row[0] or 0)) and self._is_heading(line):
                 self.first_heading_line = self.first_heading_line or line_number
+                self.rows_under_headings.append(first_row + len(rows))
             elif None in row:
                 self._add_to_footer(line_number, cells)
             elif not self.footer:
@@ -227,14 +231,16 @@ class BlockReader:
         return np.array(rows, np.float64).reshape(-1, len(self._places)), [next(end, 0) for end in ends]
 
     def _add_to_footer(self, line_number: int, cells: Row) -> None:
-        """Take a row with text as part of the footer.
-
-        Raises if the footer is too long, or if two rows running start with a number: those are damaged data.
-        """
+        """Take a row with text as part of the footer. Raises if the footer is too long, or is damaged data."""
         self._footer_error = self._footer_error or self.problem(line_number, cells)
         self.footer.append(cells)
-        if len(self.footer) > _MOST_FOOTER_ROWS or all(is_number(self.row(r)[0]) for r in [[], *self.footer][-2:]):
+        if len(self.footer) > _MOST_FOOTER_ROWS or self._footer_ends_like_data():
             raise DaqmonError(self._footer_error)
+
+    def _footer_ends_like_data(self) -> bool:
+        """Whether the footer's last two rows both start with a number."""
+        last_two = self.footer[-2:]
+        return len(last_two) == 2 and all(is_number(self.row(cells)[0]) for cells in last_two)
 
     def _count_slow_cells(self, count: int, line_number: int) -> None:
         self._slow_cells += count

@@ -28,6 +28,7 @@ class SettingRole(Enum):
     UNIT = auto()
     CHANNEL_NAME = auto()
     UNITS_PER_DIVISION = auto()
+    LAYOUT = auto()  # other than a column for each channel, so the samples cannot be read
     # Instruments differ in the sign, unit or reference of these, so they are grounds for a refusal.
     UNKNOWN_TIMING = auto()
     MULTIPLIER = auto()  # which may or may not have been applied
@@ -66,7 +67,10 @@ class Dialect:
     name: str
     marks: tuple[str, ...]  # it is recognised if each of these matches a key
     keys: Mapping[SettingRole, str] = field(default_factory=dict)  # beside the common ones, which they override
-    has_headings: bool = True  # whether the rows just above the samples name the columns
+    # Settings that have no plain name and value: a name for each, and a pattern that finds its value in a line.
+    phrases: Mapping[str, str] = field(default_factory=dict)
+    has_headings: bool = True  # whether rows above the samples name the columns
+    headings_follow: str | None = None  # the key of the row above the names and units, if more rows stand below them
     date_order: str | None = None  # as `--date-order` gives it
     points_per_division: float | None = None  # where it saves screen points
     trigger_is_unstated: bool = False  # whether, without a time column, its trigger is at an unknown sample
@@ -80,6 +84,18 @@ class Dialect:
 PLAIN = Dialect("plain", marks=())
 DIALECTS = (
     Dialect(
+        "Audacity",
+        marks=("valuescale",),
+        keys={SettingRole.UNIT: "valuescale", SettingRole.LAYOUT: "channellayout"},
+        phrases={
+            "value scale": r"Sample values on (?:linear|(dB)) scale",
+            "sample rate": r"Sample Rate:? +(\d+ Hz)\.",
+            "channel layout": r"(channels on alternate lines|One row per channel|Left channel first)",
+        },
+        has_headings=False,
+    ),
+    Dialect("catman", marks=("hbmcatmandatafile.*",), headings_follow="maxlines"),
+    Dialect(
         "GW Instek",
         marks=("memorylength", "waveformdata"),
         keys={SettingRole.CHANNEL_NAME: "source", SettingRole.UNITS_PER_DIVISION: "verticalscale"},
@@ -91,7 +107,8 @@ DIALECTS = (
         "Hioki", ("vertunits", "signal"), {SettingRole.CHANNEL_NAME: "signal"}, has_headings=False, date_order="mdy"
     ),
     Dialect("Keysight", marks=("xorg", "xinc")),
-    Dialect("LeCroy", marks=("lecroy.*", "trigtime")),
+    Dialect("LeCroy", marks=("lecroy.*", "trigtime"), phrases={"TrigTime": r"^#1 +(\d+-\w+-\d+ +\d+:[\d:.,]+)"}),
+    Dialect("Moku", marks=("moku.*", "acquisitionrate"), phrases={"sample rate": r"Acquisition rate:? +(\S+ Hz)"}),
     Dialect("Rigol", marks=("sequence", "start", "increment")),
     Dialect("Tektronix", marks=("recordlength", "sampleinterval"), keys={SettingRole.CHANNEL_NAME: "source"}),
     Dialect(

@@ -49,6 +49,7 @@ class Header:
     count_scale: str | None = None
     rate_problem: str | None = None
     start_problem: str | None = None
+    defect: str | None = None
 
     @property
     def rate_hz(self) -> float | None:
@@ -96,6 +97,8 @@ def read_header(settings: Iterable[Setting]) -> Header:
         if isinstance(value, str) and value.strip():
             texts[roles[key]].append(value.strip()[:_LONGEST])
     found = _dates(texts, dialect.date_order) | _labels(texts)
+    if layouts := texts[SettingRole.LAYOUT]:
+        found["defect"] = f"cannot be told from the others ({layouts[0]}); save a column for each channel"
 
     numbers: dict[SettingRole | None, list[float]] = defaultdict(list)
     for name, key, name_unit, value in keyed:
@@ -192,7 +195,7 @@ def describe(track: Track, header: Header, position: int = 0, count: int = 1) ->
         position = header.names.index(track.name)
     unit = track.unit or (_of_channel(header.units, position, count) or "").strip("-") or None
     name = track.name or (header.names[position] if len(header.names) == count else "")
-    track = header.timed(replace(track, name=name, unit=unit))
+    track = header.timed(replace(track, name=name, unit=unit, defect=track.defect or header.defect))
     if multiplier := header.multiplier or (unit_key(unit) not in G_PER_UNIT and header.gain):
         return replace(track, scale_problem=f"{multiplier}, which may not have been applied")
     is_in_volts = VOLTS_PER_UNIT.get(unit_key(unit)) == 1

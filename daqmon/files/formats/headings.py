@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise, takewhile
 
 from daqmon.files.formats.delimited import Row, Syntax
-from daqmon.files.formats.dialects import DIALECTS, PLAIN, TIME_NAME, SettingRole
+from daqmon.files.formats.dialects import DIALECTS, PLAIN, TIME_NAME, Dialect, SettingRole
 from daqmon.files.formats.header import Setting, split_key
 from daqmon.files.units import KNOWN_UNITS, SECONDS_PER_UNIT, SIGNAL_UNITS, split_unit, unit_key
 
@@ -24,6 +24,7 @@ _ONE_SETTING = (  # `Unit: g`, `Sample rate 25600 Hz`, `Unit g`, `Saved 2026-03-
 _ASSIGNMENT = re.compile(  # one of several in a line, as in `fs=25600 t0=-10 ms`
     rf"\b([^\W\d]\w{{0,30}}) ?= ?({_NUMBER}(?![\d:/-])(?: ?[^\W\d]+(?:/s)?\b(?! ?=))?)"
 )
+_PHRASES = [(name, re.compile(text, re.I)) for dialect in DIALECTS for name, text in dialect.phrases.items()]
 _AFTER_UNIT_KEY = re.compile(r"(?:(?<=unit)|(?<=units)) ?[:=](?= *\S)", re.I)  # so that `Units: g, V` is a list
 _STARTS_AS_NUMBER = re.compile(r"\s*[-+−]?\.?\d")
 _NO_UNIT = re.compile(r"[(\[]?[-–—]+[)\]]?")
@@ -98,13 +99,23 @@ def _aligned(cells: Row, data_row: Row, axes: Collection[int]) -> Row:
     return []  # the spare cell may be the first or the last, so the channels go by number
 
 
+def heading_rows(head: list[Row], dialect: Dialect) -> list[Row]:
+    """Those of the rows above the samples that may give the columns' names and units."""
+    if not dialect.has_headings:
+        return []
+    for number, cells in enumerate(head if dialect.headings_follow else [], 1):
+        if split_key(cells[0].partition(":")[0])[0] == dialect.headings_follow:
+            return head[number : number + 2]
+    return head[-HEADING_ROWS:]
+
+
 def column_headings(
-    head: list[Row], places: list[int], data_row: Row, axes: Collection[int]
+    rows: list[Row], places: list[int], data_row: Row, axes: Collection[int]
 ) -> list[tuple[str, str | None]]:
     """Each column's name, which may be empty, and its unit. `axes` are the places of the columns that rise evenly."""
     unit_rows: list[Row] = []
     name_rows: list[Row] = []
-    for cells in reversed(head[-HEADING_ROWS:]):
+    for cells in reversed(rows):
         row = picked(_aligned(cells, data_row, axes), places)
         if is_setting_row(cells):
             if _role_of(cells[0]) is not SettingRole.UNIT:
@@ -139,6 +150,7 @@ def settings_in(rows: list[Row], syntax: Syntax) -> Iterator[Setting]:
     for cells, below in pairwise([*rows, []]):
         line = " ".join(cells).strip()[: 4 * _SETTING_CHARACTERS]
         yield from ((found[1], found[2]) for found in _ASSIGNMENT.finditer(line))
+        yield from ((name, found[1] or "") for name, phrase in _PHRASES if (found := phrase.search(line)))
         for text in dict.fromkeys([*filter(None, cells), line]):
             for found in filter(None, (pattern.fullmatch(text) for pattern in _ONE_SETTING)):
                 # A whole line is tried for a number or a date that the separator has split.

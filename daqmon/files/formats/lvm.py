@@ -24,6 +24,7 @@ MARK = re.compile(r'[\s"]*LabVIEW Measurement', re.I)
 _FILLED = re.compile(r'[^\s,;"].*')
 _NOTES = re.compile("Notes")  # the next segment's header may start with them
 _GAP_STEPS = 0.5
+_LEAST_BLOCK_SAMPLES = 100  # fewer cannot be a test of their own
 
 _Rows = dict[str, list[str]]  # each key's row, with the key in its first cell
 
@@ -34,11 +35,22 @@ class _Run:
 
     first: Track
     parts: list[Samples] = field(default_factory=list)
+    part_starts: list[int] = field(default_factory=list)
     count: int = 0
+
+    def add(self, track: Track) -> None:
+        self.parts.append(track.samples)
+        self.part_starts += [self.count + start for start in (0, *track.part_starts)]
+        self.count += len(track.samples)
+
+    def joined(self) -> Track:
+        return replace(self.first, samples=np.concatenate(self.parts), part_starts=tuple(self.part_starts[1:]))
 
     def is_continued_by(self, track: Track) -> bool:
         rate_hz, first = self.first.rate_hz, self.first
         if not rate_hz or not track.rate_hz or first.start_s is None or track.start_s is None:
+            return False
+        if abs(rate_hz / track.rate_hz - 1) * len(track.samples) > 1:  # its last sample would be a step out
             return False
         elapsed_s = track.start_s - first.start_s
         if not elapsed_s and track.zero_time_s and first.zero_time_s:  # each starts its own axis, at its own time
@@ -70,10 +82,9 @@ def read_lvm(text: str) -> Recording:
                 latest[key] = _Run(replace(track, name=f"{track.name} (segment {number})") if number > 1 else track)
                 runs.append(latest[key])
                 check_shape(0, len(runs))
-            latest[key].parts.append(track.samples)
-            latest[key].count += len(track.samples)
+            latest[key].add(track)
         line_number += text.count("\n", start, end)
-    return Recording([replace(run.first, samples=np.concatenate(run.parts)) for run in runs], "LVM")
+    return Recording([run.joined() for run in runs], "LVM")
 
 
 def _rows(text: str, syntax: Syntax) -> _Rows:
@@ -123,6 +134,10 @@ def _segment(
         first = first or track
         if track.start_s != first.start_s:
             track = replace(track, zero_time_s=first.zero_time_s)
+        # Under a single header, LabVIEW adds each later block of this many samples.
+        block_samples = syntax.number(_cell(rows, "samples", place)) or 0
+        if _LEAST_BLOCK_SAMPLES <= block_samples < len(column):
+            track = replace(track, part_starts=tuple(range(int(block_samples), len(column), int(block_samples))))
         dimension = _cell(rows, "x_dimension", place)
         if dimension.lower() not in ("time", ""):
             track = replace(track, defect=f"is against {dimension[:40]}, not time")

@@ -59,11 +59,12 @@ def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()
         header = read_header(headings.settings_in(around, syntax))
 
     axes = [place for place in places if is_axis(Track("", values[place]))]
-    titles = headings.column_headings(head if header.dialect.has_headings else [], places, max(rows, key=len), axes)
+    titles = headings.column_headings(headings.heading_rows(head, header.dialect), places, max(rows, key=len), axes)
     for place in (place for place in places if forms[place] == _CLOCK):
         values[place], header = _clock_times(values[place], picked(top[0], [place])[0], header)
+    part_starts = tuple(block.rows_under_headings)
     columns = [
-        Track(name, values[place], "s" if forms[place] == _CLOCK else forms[place] or unit)
+        Track(name, values[place], "s" if forms[place] == _CLOCK else forms[place] or unit, part_starts=part_starts)
         for place, (name, unit) in zip(places, titles, strict=True)
     ]
     if not any(map(is_axis, columns)):

@@ -16,11 +16,11 @@ from daqmon.files.clock import LABVIEW_EPOCH_S
 from daqmon.files.export_note import find_note
 from daqmon.files.formats.axis import clock_axis, is_axis, with_own_axis
 from daqmon.files.formats.header import Header, describe, read_header
+from daqmon.files.formats.tdms_segments import SECONDS_PER_FRACTION, Joins, read_joins, seconds
 from daqmon.files.recording import Recording, Track, as_samples, check_shape, with_unique_names
 
 log_manager.set_level(logging.ERROR)
 
-_SECONDS_PER_FRACTION = 2.0**-64
 _NUMBERS, _TIMESTAMPS = "fiub", "M"  # kinds of NumPy type
 
 _GroupTracks = list[tuple[TdmsChannel, Track]]  # a group's channels, each with its samples but no timing yet
@@ -32,7 +32,10 @@ def read_tdms(path: Path) -> Recording:
     with path.open("rb") as stream, TdmsFile.open(stream, raw_timestamps=True) as file:
         channels = [channel for group in file.groups() for channel in group.channels()]
         check_shape(sum(map(len, channels)), len(channels))
-        groups = [(group, _group_tracks(group, file.properties)) for group in file.groups()]
+        joins = read_joins(path, channels)
+        for channel in channels:  # npTDMS keeps the last segment's start
+            channel.properties.update(joins[channel.path].first_properties)
+        groups = [(group, _group_tracks(group, file.properties, joins)) for group in file.groups()]
         # A group of nothing but times serves the groups that have none.
         shared = [axis for _, found in groups if len(_axes(found)) == len(found) for axis in _axes(found)]
         tracks = [
@@ -45,12 +48,13 @@ def read_tdms(path: Path) -> Recording:
     return Recording([track for _, track in tracks] if note else with_unique_names(tracks), "TDMS", note, stamp)
 
 
-def _group_tracks(group: TdmsGroup, file_properties: Mapping[str, Any]) -> _GroupTracks:
-    return [
-        (channel, _track(channel, [channel.properties, group.properties, file_properties]))
-        for channel in group.channels()
-        if channel.dtype.kind in _NUMBERS + _TIMESTAMPS
-    ]
+def _group_tracks(group: TdmsGroup, file_properties: Mapping[str, Any], joins: Mapping[str, Joins]) -> _GroupTracks:
+    found = []
+    for channel in group.channels():
+        if channel.dtype.kind in _NUMBERS + _TIMESTAMPS:
+            track, own = _track(channel, [channel.properties, group.properties, file_properties]), joins[channel.path]
+            found.append((channel, replace(track, part_starts=own.part_starts, defect=track.defect or own.defect)))
+    return found
 
 
 def _axes(found: _GroupTracks) -> list[Track]:
@@ -70,8 +74,7 @@ def _timed(found: _GroupTracks, axes: Sequence[Track], general: Header) -> Itera
             header = with_own_axis(header, track, axes)
         timed, began = describe(track, header), channel.properties.get("wf_start_time")
         if isinstance(began, TdmsTimestamp) and timed.zero_time_s is None:
-            began_s = LABVIEW_EPOCH_S + int(began.seconds) + int(began.second_fractions) * _SECONDS_PER_FRACTION
-            timed = replace(timed, zero_time_s=began_s)
+            timed = replace(timed, zero_time_s=LABVIEW_EPOCH_S + seconds(began))
         yield timed
 
 
@@ -89,7 +92,7 @@ def _track(channel: TdmsChannel, scopes: Sequence[Mapping[str, Any]]) -> Track:
         stamps = channel[:]
         if not len(stamps):
             return Track(channel.name, np.empty(0))
-        offsets_s = stamps.seconds - stamps.seconds[0] + stamps.second_fractions * _SECONDS_PER_FRACTION
+        offsets_s = stamps.seconds - stamps.seconds[0] + stamps.second_fractions * SECONDS_PER_FRACTION
         return clock_axis(channel.name, offsets_s, LABVIEW_EPOCH_S + int(stamps.seconds[0]))
     if scale := next(filter(None, map(_unusable_scale, scopes)), None):
         defect = f"has a {scale} scale, which cannot be applied; save it scaled"

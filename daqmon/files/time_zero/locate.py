@@ -13,7 +13,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.system import shell_word
 from daqmon.files import convert
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.recording import Recording, Track
+from daqmon.files.recording import Recording, Samples, Track
 from daqmon.files.time_zero import detect
 from daqmon_models.arrays import RECORD_MS
 from daqmon_models.features.profiles import envelope_db, onset_ms
@@ -30,6 +30,8 @@ _EDGE_SLACK_S = 0.001
 _COIL_SLACK_S = 0.002  # a recorder that triggers on the current does so part of the way up
 _SKEW_S = 0.0002  # between channels that share one converter
 _FIRST_SAMPLES = 1.5  # an axis may start at one step instead of zero
+_SHORTEST_TEST_S = 0.14
+_SECOND_STROKE_SHARE = 0.1  # of the first stroke's swing; its ringing is fainter by then
 _POSITION_ADVICE = "give --command NAME, --command-at MS from the first sample, or --onset"
 
 
@@ -56,6 +58,8 @@ class CommandLocator:
         if self.command and options.command:
             return self._only_edge_s(self.command), f"the edge of channel {self.command.name}"
         zero_s = self._zero_s()
+        if zero_s or not (self.command or self.coil):  # or else their edges are counted
+            self._check_for_a_second_test(zero_s or 0.0)
         is_export = self.recording.note and (zero_s or self.sensors[0].start_s == 0)
         known = self.command or self.coil  # its edge confirms time zero, but a `trigger` may be the recorder's own
         if is_export or (zero_s and known and known.name.casefold() != "trigger" and self._has_edge_at(known, zero_s)):
@@ -172,6 +176,28 @@ class CommandLocator:
                 f" give {by_edge} or --command-at {1e3 * zero_s:.1f}"
             )
 
+    def _check_for_a_second_test(self, command_s: float) -> None:
+        """Raise if a later block or segment of the file is long enough for an operation, and holds a stroke.
+
+        Tests that are added to one file look like the blocks of a continuous recording, but for their strokes.
+        """
+        for sensor in self.sensors:
+            rate = self._rate_hz(sensor)
+            if not sensor.part_starts or sensor.part_starts[0] / rate < command_s + _SHORTEST_TEST_S:
+                continue
+            first, *later = np.split(sensor.samples, sensor.part_starts)
+            least_swing = _SECOND_STROKE_SHARE * _swing(first)
+            for start, part in zip(sensor.part_starts, later, strict=True):
+                if len(part) / rate < _SHORTEST_TEST_S or _swing(part) < least_swing:
+                    continue
+                samples_g, _ = convert.excerpt_g(sensor, self.options, start, 0, command_s + _RECORD_S)
+                if detect.find_onset(np.nan_to_num(samples_g), 0):
+                    raise DaqmonError(
+                        f"it holds a second test, in the block that starts {1e3 * start / rate:.1f} ms in; choose one"
+                        f" with --command-at {1e3 * command_s:.1f} or --command-at"
+                        f" {1e3 * (start / rate + command_s):.2f}, or save each in a file of its own"
+                    )
+
     def _check_first_sample_is_command(self) -> None:
         if pulse := next(iter(self._other_pulses()), None):
             raise DaqmonError(
@@ -222,6 +248,11 @@ class CommandLocator:
 def _check_start_alike(starts_s: list[float]) -> None:
     if (apart_s := max(starts_s) - min(starts_s)) > _EDGE_SLACK_S:
         raise DaqmonError(f"its sensors' start times are {1e3 * apart_s:.1f} ms apart; {_POSITION_ADVICE}")
+
+
+def _swing(samples: Samples) -> float:
+    finite = samples[np.isfinite(samples)]
+    return float(np.ptp(finite)) if finite.size else 0.0
 
 
 def _sharpest_step(track: Track) -> int:
