@@ -10,6 +10,8 @@ from daqmon.archive import audit, defects, events, maintenance
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, Alarm, AlarmKind
+from daqmon.domain.alarm_rules import is_worse
+from daqmon.domain.event import Event
 
 
 def add(db: Db, alarm: Alarm) -> int:
@@ -17,7 +19,7 @@ def add(db: Db, alarm: Alarm) -> int:
 
     Maintenance shelves the alarm of an operation, unless it is a failure to move. It is then stored as closed.
     """
-    event = events.get(db, alarm.event_id) if alarm.event_id and events.exists(db, alarm.event_id) else None
+    event = _event(db, alarm)
     for defect in defects.of_alarm(alarm, event):
         defects.add(db, defect)
     # Maintenance that ended before the verdict came will not tell of this alarm, so then it must latch.
@@ -32,9 +34,21 @@ def add_row(db: Db, alarm: Alarm) -> int:
 
 
 def latch(db: Db, alarm: Alarm) -> None:
-    """Store a breaker alarm. A warning of a lasting state is skipped while another with its key is open."""
-    if BREAKER_CAUSES[alarm.key].each_time or not open_counts(db)[alarm.key]:
+    """Store a breaker alarm. A warning of a lasting state is skipped while a like one is open, unless it is worse."""
+    if BREAKER_CAUSES[alarm.key].each_time or not _is_told(db, alarm):
         add(db, alarm)
+
+
+def _is_told(db: Db, alarm: Alarm) -> bool:
+    clauses = "WHERE closed_s IS NULL AND kind = 'breaker' AND key = ? AND poles = ? ORDER BY id DESC LIMIT 1"
+    for told in _select(db, clauses, alarm.key, json.dumps(alarm.poles)):
+        now, before = _event(db, alarm), _event(db, told)
+        return not (now and before and is_worse(alarm.key, now.assessment, before.assessment))
+    return False
+
+
+def _event(db: Db, alarm: Alarm) -> Event | None:
+    return events.get(db, alarm.event_id) if alarm.event_id and events.exists(db, alarm.event_id) else None
 
 
 def from_row(row: sqlite3.Row) -> Alarm:

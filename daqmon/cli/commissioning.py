@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def _echo_review(db: Connection, version: int) -> None:
     from daqmon.archive import model_versions
-    from daqmon.commissioning.approval import changes_to_accept
+    from daqmon.condition.approval import changes_to_accept
 
     stored = model_versions.get(db, version)
     review = stored.review

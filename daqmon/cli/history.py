@@ -55,6 +55,8 @@ def status(state_dir: Path, as_json: bool) -> None:
     echo(f"condition       {health.condition}")
     for pole in health.condition.poles if len(health.condition.poles) > 1 else []:
         echo(f"pole            {pole.name}: {pole}")
+    for concern in health.concerns:
+        echo(f"concern         {concern}")
     echo(f"armed           {'yes' if health.armed else 'no'}")
     if health.daemon_status:
         echo(f"model           {health.daemon_status.model_status}")

@@ -10,7 +10,7 @@ from daqmon.archive import alarms, audit, defects, events, maintenance
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import counted, utc
-from daqmon.domain.alarm import MAINTENANCE_SUMMARY, Alarm, breaker_alarm
+from daqmon.domain.alarm import DEFECT_IN_MAINTENANCE, WARNING_IN_MAINTENANCE, Alarm, breaker_alarm
 from daqmon.domain.capture import Kind
 from daqmon.domain.label import NOT_AT_FAULT
 
@@ -60,8 +60,8 @@ def end_maintenance(db: Db, author: str = _TIMER) -> Alarm | None:
     worst = max(reversed(left), key=lambda alarm: alarm.critical)
     message = f"maintenance left {counted(len(left), 'alarm')} standing; the worst is {worst.subject}: {worst.message}"
     poles = sorted({pole for some in standing.values() for pole in some})
-    summary = breaker_alarm(MAINTENANCE_SUMMARY, message, time.time(), worst.event_id, poles)
-    summary.critical = worst.critical
+    key = DEFECT_IN_MAINTENANCE if worst.critical else WARNING_IN_MAINTENANCE
+    summary = breaker_alarm(key, message, time.time(), worst.event_id, poles)
     alarms.add(db, summary)
     return summary
 

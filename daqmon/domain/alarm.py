@@ -27,7 +27,8 @@ DROPPED = "commands dropped"
 TREND = "trend"
 EXERCISE = "exercise"
 MARGINAL = "marginal"
-MAINTENANCE_SUMMARY = "maintenance summary"
+DEFECT_IN_MAINTENANCE = "defect in maintenance"
+WARNING_IN_MAINTENANCE = "warning in maintenance"
 FAILED_IN_MAINTENANCE = "failed in maintenance"  # only archives of schema 3 have these
 
 EXERCISE_DAYS = 365.0  # the default time without movement after which the status warns
@@ -80,9 +81,15 @@ BREAKER_CAUSES = {
         critical=True,
         each_time=True,
     ),
-    MAINTENANCE_SUMMARY: BreakerCause(
-        "maintenance left an alarm standing",
+    DEFECT_IN_MAINTENANCE: BreakerCause(
+        "maintenance ended with a defect",
         "Record the repair if one was made, or label each deliberate test `test`. Otherwise, order an inspection.",
+        critical=True,
+        each_time=True,
+    ),
+    WARNING_IN_MAINTENANCE: BreakerCause(
+        "there was a warning in maintenance",
+        "Ask the crew whether they caused it. The Alarms page lists each one.",
         each_time=True,
     ),
     MARGINAL: BreakerCause(
@@ -158,7 +165,7 @@ class Alarm(BaseModel):
 
     @property
     def begins_defect(self) -> bool:
-        return self.kind == "breaker" and self.critical and self.key != MAINTENANCE_SUMMARY
+        return self.kind == "breaker" and self.critical and self.key != DEFECT_IN_MAINTENANCE
 
     @property
     def subject(self) -> str:

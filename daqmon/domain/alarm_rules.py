@@ -1,6 +1,6 @@
 """Which breaker alarms an assessment latches."""
 
-from daqmon.domain.alarm import FAULT, MARGINAL, NO_MOVEMENT, Alarm, breaker_alarm
+from daqmon.domain.alarm import FAULT, LOW_SUPPLY, MARGINAL, NO_MOVEMENT, POLE_SPREAD, Alarm, breaker_alarm
 from daqmon.domain.assessment import Assessment, summary
 from daqmon_models import diagnosis
 from daqmon_models.diagnosis import Diagnosis, Grade
@@ -8,6 +8,8 @@ from daqmon_models.measures import DELAY, DURATION, LEVEL
 
 # Poles that share a mechanism show one unnamed fault within these of each other.
 _SAME_CHANGE = {DELAY: 3.0, DURATION: 3.0, LEVEL: 2.0}
+# A warning that is open is raised again when its figure has grown worse by this much.
+_SUPPLY_STEP_PERCENT, _SPREAD_STEP_MS = 5.0, 2.0
 
 
 def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None) -> list[Alarm]:
@@ -33,6 +35,15 @@ def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None
         names = [name for index, (name, _) in poles if index in finding.sensors]
         alarms.append(breaker_alarm(finding.key, finding.message, time_s, event_id, names))
     return alarms
+
+
+def is_worse(key: str, now: Assessment, before: Assessment) -> bool:
+    """Whether the figure that a warning with this key reports is markedly worse than it was."""
+    if key == LOW_SUPPLY and now.supply_percent is not None and before.supply_percent is not None:
+        return now.supply_percent <= before.supply_percent - _SUPPLY_STEP_PERCENT
+    if key == POLE_SPREAD and now.spread_ms is not None and before.spread_ms is not None:
+        return now.spread_ms >= before.spread_ms + _SPREAD_STEP_MS
+    return False
 
 
 def _key(fault: Diagnosis, is_late: bool) -> str:

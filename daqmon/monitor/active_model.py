@@ -108,6 +108,7 @@ class ActiveModel:
                 method=self.model.settings.method,
                 outdated=self.model.outdated,
                 learning_sensors=tuple(self._rig.sensors[index].name for index in sorted(sensors_learning(self.model))),
+                judges_closings=all(self.model.part(index, Kind.CLOSING) for index in range(len(self.model.sensors))),
                 learned=self._learned or 0,
                 waiting=self._waiting,
             )

@@ -6,9 +6,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, model_validator
 
-from daqmon.outputs.point_map import KIND_OF, PointKind
 from daqmon.status.feed import Checkpoint
-from daqmon.status.points import Reading
+from daqmon.status.points import KIND_OF, PointKind, Reading
 
 MOST_CHANGES = 1_000  # of each kind of point, so that a run of operations cannot push an alarm out
 

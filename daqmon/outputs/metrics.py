@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -12,7 +12,12 @@ from prometheus_client.registry import Collector
 
 from daqmon import __version__
 from daqmon.base.time_limit import call_within
-from daqmon.outputs.metric_names import (
+from daqmon.status import points
+from daqmon.status.concerns import Level, StationState
+from daqmon.status.delivery import Delivery
+from daqmon.status.drift import RECENT_OPENINGS, drift
+from daqmon.status.health import Health
+from daqmon.status.points import (
     ANSWERED,
     GAUGES,
     INFO,
@@ -22,11 +27,6 @@ from daqmon.outputs.metric_names import (
     STATE,
     drift_metric,
 )
-from daqmon.status import points
-from daqmon.status.delivery import Delivery
-from daqmon.status.drift import RECENT_OPENINGS, drift
-from daqmon.status.health import Health, Level
-from daqmon.status.states import StationState, station_states
 from daqmon.status.station_reader import READ_ERRORS, StationReader
 from daqmon.workflows.trend import nearest_limit_s
 from daqmon_models.measures import Measure
@@ -39,7 +39,6 @@ class _Scrape(Collector):
     health: Health
     drifts: Mapping[Measure, Mapping[str, float]]
     limit_reached_s: float | None
-    deliveries: Sequence[Delivery]
 
     def collect(self) -> Iterator[Metric]:
         readings = points.readings(self.health)
@@ -55,11 +54,11 @@ class _Scrape(Collector):
         meaning = "When the first measure with a trend is expected to reach its limit."
         yield self._metric(LIMIT_REACHED, meaning, "", {"": self.limit_reached_s})
         yield self._info()
-        failing = {delivery.destination: delivery.problem is not None for delivery in self.deliveries}
-        waiting = {delivery.destination: delivery.waiting for delivery in self.deliveries}
+        failing = {delivery.destination: delivery.problem is not None for delivery in self.health.deliveries}
+        waiting = {delivery.destination: delivery.waiting for delivery in self.health.deliveries}
         yield self._metric(NOTIFICATIONS_FAILING, "1 while notifications are failing.", "destination", failing)
         yield self._metric("daqmon_notifications_waiting", "Notices not yet delivered.", "destination", waiting)
-        holding = station_states(self.health, any(failing.values()))
+        holding = self.health.states
         states = {state.key: state in holding for state in StationState if state is not StationState.UNREACHABLE}
         yield self._metric(STATE, "1 for each state that holds, as the fleet lists them.", "state", states)
         monitor = self.health.monitor_state
@@ -96,6 +95,6 @@ def scrape(reader: StationReader, deliveries: Sequence[Delivery], accept: str) -
             drifts = reader.query(lambda db: drift(db, health), _TIMEOUT_S)
             limit_reached_s = call_within(_TIMEOUT_S, lambda: nearest_limit_s(reader))
     registry = CollectorRegistry()
-    registry.register(_Scrape(health, drifts, limit_reached_s, deliveries))
+    registry.register(_Scrape(replace(health, deliveries=deliveries), drifts, limit_reached_s))
     encode, content_type = choose_encoder(accept)
     return encode(registry), content_type

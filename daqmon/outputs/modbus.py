@@ -12,9 +12,8 @@ from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
-from daqmon.outputs.point_map import COUNTS, REGISTERS, WORD, as_integer
 from daqmon.outputs.poller import Poller
-from daqmon.status.points import Reading
+from daqmon.status.points import COUNT, KIND_OF, REGISTERS, WORD, Reading, as_integer
 
 _READS = (3, 4)  # holding registers mirror the input registers, for masters that can read nothing else
 _NO_DELAY = -32_768
@@ -26,7 +25,7 @@ def registers(readings: Mapping[str, Reading]) -> list[int]:
     values: list[int] = []
     for name in REGISTERS:
         value = as_integer(readings[name])
-        if name in COUNTS:
+        if KIND_OF[name] is COUNT:
             values += divmod(value, WORD)
         elif name == "last_delay_ms":
             signed = _NO_DELAY if readings[name].value is None else max(-_LONGEST_DELAY, min(value, _LONGEST_DELAY))

@@ -11,10 +11,9 @@ from pydantic import ValidationError
 
 from daqmon.base.time_limit import in_daemon_thread
 from daqmon.outputs.event_log import EventLog
-from daqmon.outputs.point_map import KIND_OF
 from daqmon.outputs.state_file import StateFile
 from daqmon.status.feed import Feed
-from daqmon.status.points import Reading
+from daqmon.status.points import KIND_OF, Reading
 from daqmon.status.station_reader import StationReader
 
 _log = logging.getLogger(__name__)

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 from flask import Flask, Response, render_template
@@ -11,7 +10,7 @@ from werkzeug.exceptions import SecurityError
 from daqmon import __version__
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
-from daqmon.outputs.fleet.breakers import COMPARED, FleetBreaker
+from daqmon.outputs.fleet.breakers import COMPARED, FleetBreaker, totals
 from daqmon.serve import http
 from daqmon.serve.sockets import Address, listen
 from daqmon.serve.supervisor import Supervisor
@@ -36,7 +35,7 @@ def application(survey: Callable[[], list[FleetBreaker]], host_names: Sequence[s
     def fleet() -> str:
         with turn:  # so that many readers cannot multiply the load on Prometheus
             breakers = survey()
-        return render_template("fleet.html", breakers=breakers, counts=Counter(one.findings[0] for one in breakers))
+        return render_template("fleet.html", breakers=breakers, counts=totals(breakers))
 
     @app.errorhandler(DaqmonError)
     def unknown(error: DaqmonError) -> tuple[str, int]:

@@ -13,6 +13,7 @@ from daqmon.files.model_file import parse_model
 from daqmon.status import health
 
 _MODELS_KEPT = 4
+_WAIT_IN_TROUBLE_S = 0.1
 
 
 class ArchiveReader:
@@ -22,17 +23,21 @@ class ArchiveReader:
         self._state_dir, self._mode = state_dir, mode
         # SQLite shares one file lock among a process's readers, so overlapping reads would never let a writer in.
         self._lock = threading.Lock()
+        self._wait_s = health.LOCK_WAIT_S
         self._parsed = lru_cache(_MODELS_KEPT)(self._parse)
 
     @contextmanager
     def reading(self) -> Iterator[Db]:
         """A connection to the archive, opened afresh since the file may have been restored from a backup."""
-        with self._lock, database.opened(self._state_dir, self._mode, timeout_s=2.0) as db:
+        with self._lock, database.opened(self._state_dir, self._mode, self._wait_s) as db:
             yield db
 
     def health(self) -> health.Health:
         with self._lock:
-            return health.check(self._state_dir, self._mode)
+            found = health.check(self._state_dir, self._mode, self._wait_s)
+            # While the archive stays locked, readers that each waited in turn would keep a page from answering.
+            self._wait_s = _WAIT_IN_TROUBLE_S if found.archive_trouble else health.LOCK_WAIT_S
+            return found
 
     def model(self, version: int) -> BreakerModel:
         return self._parsed(version, self.model_digest(version))

@@ -147,19 +147,22 @@ def _resumed(db: Db, checkpoint: Checkpoint, now: Health) -> _Position:
         now,
         journal_id=checkpoint.entry.id if checkpoint.entry else 0,
         open_counts=Counter(checkpoint.open_counts),
+        breaker_alarms=[],
         tallies=checkpoint.tallies,
         monitor_alarms=checkpoint.monitor_alarms,
         last=_event(db, checkpoint.last_event_id) if checkpoint.last_event_id else None,
         last_opening=_event(db, checkpoint.last_opening_id) if checkpoint.last_opening_id else None,
-        condition=BreakerCondition(checkpoint.grade, "as it was before the restart"),
+        condition=BreakerCondition.of_grade(checkpoint.grade, "as it was before the restart"),
     )
     return _Position(checkpoint.entry, health)
 
 
 def _archived_part(health: Health) -> Health:
     """The health with unarchived breaker alarms left out of its counts. The journal adds them once they are stored."""
-    held = Counter(alarm.key for alarm in health.breaker_alarms if alarm.id is None)
-    return replace(health, open_counts=health.open_counts - held)
+    for alarm in health.breaker_alarms:
+        if alarm.id is None:
+            health = health.without_alarm(alarm)
+    return health
 
 
 def _subject(db: Db, entry: JournalEntry) -> Event | Alarm | None:
@@ -183,10 +186,8 @@ def _after(health: Health, entry: JournalEntry, subject: Event | Alarm | None) -
         return replace(health.with_operation(subject), tallies=dict(tallies))
     raised = entry.what is EntryKind.RAISED
     if subject.kind == "breaker":
-        one = Counter([subject.key])
-        if raised:
-            condition = replace(health.condition, grade=Grade.DEFECTIVE) if subject.begins_defect else health.condition
-            return replace(health, open_counts=health.open_counts + one, condition=condition)
-        return replace(health, open_counts=health.open_counts - one)
+        if raised and subject.begins_defect:
+            health = replace(health, condition=BreakerCondition.of_grade(Grade.DEFECTIVE, subject.message))
+        return health.with_alarm(subject) if raised else health.without_alarm(subject)
     others = [other for other in health.monitor_alarms if other.key != subject.key]
     return replace(health, monitor_alarms=[*others, subject] if raised else others)

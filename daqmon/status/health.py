@@ -1,9 +1,11 @@
-"""The state of the breaker and of the monitor, from the daemon's status file and the archive."""
+"""A station's health: what its status file and its archive say, and the one list of concerns that follows."""
 
 import time
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,32 +17,27 @@ from daqmon.archive import (
     journal,
     labels,
     maintenance,
+    model_versions,
     pole_verdicts,
     verdicts,
 )
 from daqmon.base.text import counted, utc
+from daqmon.condition.approval import changes_to_accept
 from daqmon.condition.record import read_record
-from daqmon.condition.rules import BreakerCondition, Record, condition_of
-from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, TREND, Alarm
+from daqmon.condition.rules import BreakerCondition, Cause, Record, condition_of
+from daqmon.domain.alarm import BREAKER_CAUSES, EXERCISE, Alarm
 from daqmon.domain.capture import REPLAY_SOURCE, Kind
 from daqmon.domain.event import Event
+from daqmon.status import concerns
+from daqmon.status.concerns import Concern, Level, StationState
+from daqmon.status.delivery import Delivery
 from daqmon.status.exercise import overdue_message
 from daqmon.status.status_file import STALE_S, UNWRITABLE, DaemonStatus, ModelState, is_running, read_status
 from daqmon_models.diagnosis import Grade, Verdict
 
 BLIND_WINDOW_S = 30 * 86_400
-_LOCK_WAIT_S = 2.0
-_RECENT = 4  # operations, among which are the last opening and the last closing
+LOCK_WAIT_S = 2.0
 UNREADABLE = BreakerCondition(Grade.UNKNOWN, "the archive cannot be read")
-
-
-class Level(IntEnum):
-    """Nagios's exit codes."""
-
-    OK = 0
-    WARNING = 1
-    CRITICAL = 2
-    UNKNOWN = 3
 
 
 class State(NamedTuple):
@@ -63,7 +60,6 @@ class Health:
     last_opening: Event | None = None
     condition: BreakerCondition = UNREADABLE
     exercise_overdue: str | None = None  # says how long the breaker has not moved, if that is too long
-    unassessed: Event | None = None  # the latest opening or closing, if it should have been judged and was not
     breaker_alarms: list[Alarm] = field(default_factory=list)  # the latest few
     open_counts: Counter[str] = field(default_factory=Counter)  # of all open breaker alarms, by key
     monitor_alarms: list[Alarm] = field(default_factory=list)
@@ -71,6 +67,9 @@ class Health:
     fault_codes: dict[str, int] = field(default_factory=dict)
     blind_s: float = 0.0  # in the last 30 days
     maintenance_until_s: float | None = None
+    waiting_model: int | None = None  # the version that awaits approval
+    objections: Sequence[str] = ()  # why its approval would be refused
+    deliveries: Sequence[Delivery] = ()  # known only to `serve`
 
     @property
     def breaker(self) -> str:
@@ -100,6 +99,15 @@ class Health:
         is_opening = event.kind in (Kind.OPENING, Kind.CLOSE_OPEN)
         return replace(self, last=event, last_opening=event if is_opening else self.last_opening)
 
+    def with_alarm(self, alarm: Alarm) -> "Health":
+        """This state with one more open breaker alarm."""
+        counts = self.open_counts + Counter([alarm.key])
+        return replace(self, open_counts=counts, breaker_alarms=[*self.breaker_alarms, alarm])
+
+    def without_alarm(self, alarm: Alarm) -> "Health":
+        others = [other for other in self.breaker_alarms if (other.id, other.key) != (alarm.id, alarm.key)]
+        return replace(self, open_counts=self.open_counts - Counter([alarm.key]), breaker_alarms=others)
+
     @property
     def armed(self) -> bool:
         return self.alive and self.daemon_status is not None and self.daemon_status.armed
@@ -109,80 +117,98 @@ class Health:
         return self.daemon_status is not None and self.daemon_status.model_status.state is ModelState.IN_FORCE
 
     @property
-    def learning_sensors(self) -> tuple[str, ...]:
-        """The sensors that are learning a new baseline, while the others are judged."""
-        return self.daemon_status.model_status.learning_sensors if self.daemon_status else ()
-
-    @property
     def judging_every_sensor(self) -> bool:
-        return self.judging and not self.learning_sensors
+        return self.judging and not (self.daemon_status and self.daemon_status.model_status.learning_sensors)
 
     @property
     def open_faults(self) -> int:
         return sum(self.open_counts[key] for key, cause in BREAKER_CAUSES.items() if cause.critical)
 
-    @property
-    def open_no_movement(self) -> int:
-        return self.open_counts[NO_MOVEMENT]
+    @cached_property
+    def concerns(self) -> list[Concern]:
+        """All that needs attention, the most pressing first."""
+        found = [*self._of_breaker(), *self._of_monitor()]
+        for delivery in self.deliveries:
+            if delivery.problem:
+                state, words = (
+                    StationState.NOTIFICATIONS_FAILING,
+                    f"destination {delivery.destination}: {delivery.problem}",
+                )
+                found.append(
+                    Concern(state, state.words, words, "Restore the notifications", since_s=delivery.failing_since_s)
+                )
+        return sorted(found, key=lambda concern: (-concern.level, concern.state.rank))
 
-    @property
-    def open_warnings(self) -> int:
-        return self.open_counts.total() - self.open_faults
+    def _of_breaker(self) -> Iterator[Concern]:
+        yield from concerns.of_alarms(self.open_counts, self.breaker_alarms, self.condition)
+        reasons = self.condition.reasons
+        if not (self.last and self.armed and self.judging_every_sensor):
+            # Either it has never operated, or a concern of the monitor says why nothing is known.
+            reasons = tuple(reason for reason in reasons if reason.cause is not Cause.NOT_KNOWN)
+        judges_closings = self.daemon_status is not None and self.daemon_status.model_status.judges_closings
+        yield from concerns.of_condition(reasons, judges_closings)
+        if self.exercise_overdue and not self.open_counts[EXERCISE]:
+            words, advice = self.exercise_overdue, BREAKER_CAUSES[EXERCISE].advice
+            yield Concern(StationState.BREAKER_WARNING, words, words, "Exercise the breaker", advice)
 
-    @property
-    def trend_warning(self) -> bool:
-        return self.open_counts[TREND] > 0
-
-    @property
-    def monitor_failure(self) -> str | None:
-        """Why the monitor cannot be relied on now; None if it can."""
+    def _of_monitor(self) -> Iterator[Concern]:
         if not self.alive:
-            seen = f", last seen {utc(self.daemon_status.time_s, 'seconds')}" if self.daemon_status else ""
-            return f"the daemon is {'not responding' if self.running else 'not running'}{seen}"
-        for alarm in self.monitor_alarms:
-            if alarm.critical:
-                return alarm.message
+            yield concerns.of_dead_daemon(self.daemon_status, self.running)
         if self.archive_trouble:
-            return self.archive_trouble
-        return None if self.armed else "not armed yet"
-
-    @property
-    def breaker_state(self) -> State:
-        if self.open_faults:
-            failed = f"; {BREAKER_CAUSES[NO_MOVEMENT].state}" if self.open_no_movement else ""
-            return State(Level.CRITICAL, counted(self.open_faults, "unacknowledged fault alarm") + failed)
-        if self.archive_trouble:
-            return State(Level.UNKNOWN, "unknown, since the archive cannot be read")
-        warnings = [cause.state for key, cause in BREAKER_CAUSES.items() if self.open_counts[key]]
-        if self.condition.grade is Grade.DEFECTIVE:
-            warnings.insert(0, "defective, and not yet repaired")
-        elif self.condition.grade is Grade.WATCH and not warnings:
-            warnings.append(f"to be watched: {self.condition.reason}")
-        if warnings or self.exercise_overdue:
-            return State(Level.WARNING, "; ".join(warnings) or str(self.exercise_overdue))
-        if self.last is None:
-            return State(Level.OK, "no operation yet")
-        if self.unassessed:
-            which = "operation" if self.unassessed.id == self.last.id else self.unassessed.kind.replace("_", "-")
-            return State(Level.WARNING, f"the last {which} was not assessed")
-        return State(Level.OK, "no open alarm")
-
-    @property
-    def monitor_state(self) -> State:
-        if failure := self.monitor_failure:
-            return State(Level.CRITICAL, failure)
-        if self.monitor_alarms:
-            return State(Level.WARNING, self.monitor_alarms[0].message)
+            yield concerns.of_failure("the archive cannot be read", self.archive_trouble)
         if self.maintenance_until_s:
-            return State(Level.WARNING, f"armed, in maintenance until {utc(self.maintenance_until_s, 'seconds')}")
-        if self.daemon_status and not self.judging_every_sensor:
-            return State(Level.WARNING, f"armed, {self.daemon_status.model_status}")
-        return State(Level.OK, "armed")
+            state, words = StationState.MAINTENANCE, f"in maintenance until {utc(self.maintenance_until_s, 'seconds')}"
+            yield Concern(state, state.words, words, "Finish the maintenance", command="daqmon maintenance stop")
+        if self.daemon_status is None:
+            return
+        if self.alive:
+            yield from concerns.of_monitor(self.daemon_status, self.monitor_alarms)
+        has_failed = not self.armed or self.archive_trouble or any(alarm.critical for alarm in self.monitor_alarms)
+        # It may be unsafe to operate a defective breaker, and a baseline would take the defect for healthy.
+        may_operate = not has_failed and self.condition.grade is not Grade.DEFECTIVE
+        yield from concerns.of_model(self.daemon_status.model_status, self.waiting_model, self.objections, may_operate)
+
+    @property
+    def states(self) -> list[StationState]:
+        """The state of each concern, for the fleet."""
+        return [one.state for one in self.concerns if one.level is not Level.OK] or [StationState.OK]
 
     @property
     def level(self) -> Level:
-        levels = (self.breaker_state.level, self.monitor_state.level)
-        return Level.CRITICAL if Level.CRITICAL in levels else max(levels)
+        return self.states[0].level
+
+    @property
+    def outage(self) -> Concern | None:
+        """Why the next operation might not be captured and judged at every sensor."""
+        states = (StationState.MONITOR_FAILED, StationState.NO_MODEL)
+        return next((concern for concern in self.concerns if concern.state in states), None)
+
+    @property
+    def breaker_state(self) -> State:
+        own = [concern for concern in self.concerns if concern.state.subject == "breaker"]
+        if self.open_faults:
+            failed = f"; {own[0].title}" if own[0].state is StationState.NO_MOVEMENT else ""
+            return State(Level.CRITICAL, counted(self.open_faults, "unacknowledged fault alarm") + failed)
+        if self.archive_trouble:
+            return State(Level.UNKNOWN, "unknown, since the archive cannot be read")
+        if own:
+            return State(own[0].level, "; ".join(dict.fromkeys(concern.title for concern in own)))
+        return State(Level.OK, "no open alarm" if self.last else "no operation yet")
+
+    @property
+    def breaker_level(self) -> Level:
+        """The breaker's level for the control room and the page: OK only if the next operation would be judged."""
+        level = self.breaker_state.level
+        return Level.UNKNOWN if level is Level.OK and self.outage else level
+
+    @property
+    def monitor_state(self) -> State:
+        for concern in self.concerns:
+            if concern.state in (StationState.MAINTENANCE, StationState.NO_MODEL):
+                return State(concern.level, f"armed, {concern.words}")
+            if concern.state.subject == "monitor":
+                return State(concern.level, concern.words)
+        return State(Level.OK, "armed")
 
     def public(self) -> dict[str, Any]:
         return {
@@ -202,11 +228,12 @@ class Health:
             "alarms": [
                 alarm.model_dump() | {"advice": alarm.advice} for alarm in (*self.breaker_alarms, *self.monitor_alarms)
             ],
+            "concerns": [concern.public() for concern in self.concerns],
             "blind_s": self.blind_s,
         }
 
 
-def check(state_dir: Path, mode: database.Mode = "read") -> Health:
+def check(state_dir: Path, mode: database.Mode = "read", wait_s: float = LOCK_WAIT_S) -> Health:
     """Read a station's health. An archive that cannot be read sets `archive_trouble`, and raises nothing."""
     running, daemon_status = is_running(state_dir), read_status(state_dir)
     health = Health(running, daemon_status)
@@ -214,15 +241,14 @@ def check(state_dir: Path, mode: database.Mode = "read") -> Health:
     health.alive = running and daemon_status is not None and 0 <= time.monotonic() - daemon_status.monotonic_s < STALE_S
     health.monitor_alarms = [alarm for alarm in known if alarm.kind == "monitor"]
     try:
-        with database.opened(state_dir, mode, _LOCK_WAIT_S) as db, database.snapshot(db):
+        with database.opened(state_dir, mode, wait_s) as db, database.snapshot(db):
             _read_archive(db, health)
     except database.ERRORS as error:
         health.archive_trouble = database.describe_error(error)
     # What the daemon last knew stands in for an archive that cannot be read, and adds what it could not write.
     for alarm in known:
         if alarm.kind == "breaker" and (health.archive_trouble or alarm.id is None):
-            health.breaker_alarms.append(alarm)
-            health.open_counts[alarm.key] += 1
+            health = health.with_alarm(alarm)
     if health.archive_trouble and daemon_status and daemon_status.known_defects:
         health.condition = condition_of(Record(defects=daemon_status.known_defects))
     return health
@@ -241,18 +267,17 @@ def _read_archive(db: database.Db, health: Health) -> None:
     now_s = time.time()
     since_s = now_s - BLIND_WINDOW_S
     health.journal_id = journal.last_id(db)
-    recent = events.latest(db, _RECENT, events.CONCLUDED)
-    health.last = recent[0] if recent else None
-    last_of_each_kind = {event.direction: event for event in reversed(recent)}
-    for event in last_of_each_kind.values():
-        if event.assessment.verdict is Verdict.UNASSESSED and not event.assessment.routine:
-            health.unassessed = event
+    health.last = next(iter(events.latest(db, 1, events.CONCLUDED)), None)
     if opening_id := pole_verdicts.last_operation_id(db, Kind.OPENING):
         health.last_opening = events.get(db, opening_id)
     record = read_record(db, health.daemon_status.known_defects if health.daemon_status else [])
     health.condition = condition_of(replace(record, trouble=_record_trouble(health)))
     if health.daemon_status and health.daemon_status.source != REPLAY_SOURCE:
         health.exercise_overdue = overdue_message(db, health.daemon_status.exercise_days, now_s)
+    health.waiting_model = model_versions.awaiting_approval(db)
+    if health.waiting_model:
+        with suppress(*database.BAD_ROWS):
+            health.objections = changes_to_accept(db, health.waiting_model)
     health.tallies = verdicts.tallies(db)
     health.fault_codes = labels.fault_codes(db)
     health.maintenance_until_s = maintenance.until(db, now_s)

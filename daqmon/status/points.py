@@ -1,4 +1,7 @@
-"""The one table of what daqmon reports to other systems. The page and every protocol read it."""
+"""The one table of what daqmon reports to other systems, with each point's address in every protocol.
+
+Masters are configured by hand, so no address ever changes. docs/control-room.md lists them.
+"""
 
 import time
 from collections.abc import Callable, Mapping
@@ -6,10 +9,14 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 
-from daqmon.status.health import Health, Level
+from daqmon.domain.alarm import NO_MOVEMENT, TREND
+from daqmon.status.concerns import Level
+from daqmon.status.health import Health
 from daqmon_models.diagnosis import Grade, Verdict
 from daqmon_models.measures import MEASURES, Measure
 
+WORD = 2**16
+_TENTHS = 10
 VERDICT_CODES = {Verdict.NORMAL: 1, Verdict.KNOWN_FAULT: 2, Verdict.NEW_FAULT: 3, Verdict.UNASSESSED: 4}
 CONDITION_CODES = {Grade.GOOD: 0, Grade.WATCH: 1, Grade.DEFECTIVE: 2, Grade.UNKNOWN: 3}
 
@@ -21,14 +28,27 @@ class Quality(StrEnum):
     INVALID = "invalid"  # not measured, or no longer to be relied on
 
 
+class PointKind(StrEnum):
+    """The three kinds of SCADA point: binary, analog and counter."""
+
+    FLAG = "flag"
+    NUMBER = "number"
+    COUNT = "count"  # unsigned, in 32 bits
+
+
+FLAG, NUMBER, COUNT = PointKind
+
+
 @dataclass(frozen=True)
 class Point:
-    """One value that other systems read, and how it follows from the station's health."""
+    """One value that other systems read: where they find it, and how it follows from the station's health."""
 
     name: str
-    meaning: str
+    index: tuple[PointKind, int] | None  # in DNP3, from which its IEC 104 address follows
+    register: int | None  # in Modbus; a count takes the next one too
+    metric: str | None  # in Prometheus, after `daqmon_`
     read: Callable[[Health], float | None]  # None where nothing has been measured
-    of_breaker: bool = False  # such a point is invalid while the daemon is dead or the archive cannot be read
+    meaning: str
 
 
 @dataclass(frozen=True)
@@ -77,25 +97,6 @@ def _operations(health: Health) -> int | None:
     return None if health.archive_trouble else sum(health.tallies.values())
 
 
-def _breaker_level(health: Health) -> Level:
-    """The breaker's level. With no alarm or defect, it is unknown unless the next operation would be judged."""
-    watched = health.judging_every_sensor and not health.monitor_failure
-    needs_attention = health.open_counts.total() or health.condition.grade in (Grade.DEFECTIVE, Grade.WATCH)
-    return health.breaker_state.level if watched or needs_attention else Level.UNKNOWN
-
-
-def _condition(health: Health) -> int:
-    return CONDITION_CODES[health.condition.grade]
-
-
-def _no_movement(health: Health) -> bool:
-    return health.open_no_movement > 0
-
-
-def _breaker_warning(health: Health) -> bool:
-    return health.open_warnings > 0
-
-
 def _last_measure(measure: Measure, health: Health) -> dict[str, float | None]:
     channels = health.reported.assessment.channels if health.reported else {}
     return {name: measure.of(diagnosis.measures) for name, diagnosis in channels.items() if diagnosis.measures}
@@ -109,38 +110,76 @@ def _sensor_noise_g(health: Health) -> dict[str, float | None]:
     )
 
 
-_POINTS = (
-    Point("breaker_alarm", "1 while a fault is unacknowledged.", lambda h: h.open_faults > 0, of_breaker=True),
-    Point("breaker_alarms", "Fault alarms that nobody has acknowledged.", lambda h: h.open_faults, of_breaker=True),
-    Point("no_movement", "1 while a failure to trip or close is unacknowledged.", _no_movement, of_breaker=True),
-    Point("breaker_warning", "1 while a breaker warning is unacknowledged.", _breaker_warning, of_breaker=True),
-    Point("breaker_level", "0 OK, 1 warning, 2 critical, 3 unknown.", _breaker_level, of_breaker=True),
-    Point("condition", "0 good, 1 watch, 2 defective, 3 unknown.", _condition, of_breaker=True),
-    Point("trend_warning", "1 while a drift warning is unacknowledged.", lambda h: h.trend_warning, of_breaker=True),
-    Point(
-        "last_verdict", "0 none, 1 normal, 2 known_fault, 3 new_fault, 4 unassessed.", _last_verdict, of_breaker=True
-    ),
-    Point("last_fault", "The last opening's fault code, or a faulty closing's; else 0.", _last_fault, of_breaker=True),
-    Point("last_delay_ms", "The last opening's delay, or a faulty closing's.", _last_delay_ms, of_breaker=True),
-    Point("last_operation_s", "When the breaker last operated.", _last_time_s, of_breaker=True),
-    Point("operations", "Operations in all.", _operations, of_breaker=True),
-    Point("monitor_failed", "1 while the monitor cannot be relied on.", lambda h: h.monitor_failure is not None),
-    Point("monitor_warning", "1 while the monitor has a warning.", lambda h: h.monitor_state.level is Level.WARNING),
-    Point("monitor_level", "0 OK, 1 warning, 2 critical.", lambda h: h.monitor_state.level),
-    Point("monitor_alarms", "Open monitor alarms, warnings included.", lambda h: len(h.monitor_alarms)),
-    Point("up", "1 while the daemon is running and responding.", lambda h: h.alive),
-    Point("armed", "1 while an opening command would be captured.", lambda h: h.armed),
-    Point(
-        "heartbeat",
-        "Rises by one a second while the daemon lives.",
-        lambda h: h.daemon_status.monotonic_s if h.daemon_status else 0,
-    ),
-    Point("model_active", "1 while a model is in force.", lambda h: h.judging),
-    Point("maintenance", "1 in maintenance mode.", lambda h: h.maintenance_until_s is not None),
-    Point("simulated", "1 if the data is simulated.", lambda h: h.simulated),
-    Point("blind_s", "Time blind in the last 30 days.", lambda h: None if h.archive_trouble else h.blind_s),
+def _heartbeat(health: Health) -> float:
+    return health.daemon_status.monotonic_s if health.daemon_status else 0
+
+
+# fmt: off
+# These are invalid while the daemon is dead or the archive cannot be read.
+_OF_BREAKER = (
+    Point("breaker_alarm", (FLAG, 0), 0, None, lambda h: h.open_faults > 0,
+          "1 while a fault is unacknowledged."),
+    Point("trend_warning", (FLAG, 3), 11, "trend_warning", lambda h: h.open_counts[TREND] > 0,
+          "1 while a drift warning is unacknowledged."),
+    Point("breaker_warning", (FLAG, 6), 14, "breaker_warning", lambda h: h.open_counts.total() > h.open_faults,
+          "1 while a breaker warning is unacknowledged."),
+    Point("no_movement", (FLAG, 7), 15, "no_movement", lambda h: h.open_counts[NO_MOVEMENT] > 0,
+          "1 while a failure to trip or close is unacknowledged."),
+    Point("last_verdict", (NUMBER, 0), 2, "last_verdict", _last_verdict,
+          "0 none, 1 normal, 2 known_fault, 3 new_fault, 4 unassessed."),
+    Point("last_fault", (NUMBER, 1), 3, "last_fault", _last_fault,
+          "The last opening's fault code, or a faulty closing's; else 0."),
+    Point("last_delay_ms", (NUMBER, 2), 4, None, _last_delay_ms,
+          "The last opening's delay, or a faulty closing's."),
+    Point("breaker_alarms", (NUMBER, 4), 16, "breaker_alarms", lambda h: h.open_faults,
+          "Fault alarms that nobody has acknowledged."),
+    Point("breaker_level", (NUMBER, 5), 17, "breaker_level", lambda h: h.breaker_level,
+          "0 OK, 1 warning, 2 critical, 3 unknown."),
+    Point("condition", (NUMBER, 6), 18, "condition", lambda h: CONDITION_CODES[h.condition.grade],
+          "0 good, 1 watch, 2 defective, 3 unknown."),
+    Point("operations", (COUNT, 0), 5, None, _operations,
+          "Operations in all."),
+    Point("last_operation_s", (COUNT, 1), 7, "last_operation_timestamp_seconds", _last_time_s,
+          "When the breaker last operated."),
 )
-POINTS = {point.name: point for point in _POINTS}
+_OF_MONITOR = (
+    Point("monitor_failed", (FLAG, 1), 1, "monitor_failed", lambda h: h.monitor_state.level is Level.CRITICAL,
+          "1 while the monitor cannot be relied on."),
+    Point("simulated", (FLAG, 2), 10, "simulated", lambda h: h.simulated,
+          "1 if the data is simulated."),
+    Point("monitor_warning", (FLAG, 4), 12, "monitor_warning", lambda h: h.monitor_state.level is Level.WARNING,
+          "1 while the monitor has a warning."),
+    Point("maintenance", (FLAG, 5), 13, "maintenance", lambda h: h.maintenance_until_s is not None,
+          "1 in maintenance mode."),
+    Point("heartbeat", (NUMBER, 3), 9, None, _heartbeat,
+          "Rises by one a second while the daemon lives."),
+    Point("monitor_alarms", None, None, "monitor_alarms", lambda h: len(h.monitor_alarms),
+          "Open monitor alarms, warnings included."),
+    Point("up", None, None, "up", lambda h: h.alive,
+          "1 while the daemon is running and responding."),
+    Point("armed", None, None, "armed", lambda h: h.armed,
+          "1 while an opening command would be captured."),
+    Point("model_active", None, None, "model_active", lambda h: h.judging,
+          "1 while a model is in force."),
+    Point("blind_s", None, None, "blind_seconds", lambda h: None if h.archive_trouble else h.blind_s,
+          "Time blind in the last 30 days."),
+)
+# fmt: on
+POINTS = {point.name: point for point in (*_OF_BREAKER, *_OF_MONITOR)}
+
+_BY_INDEX = sorted((point.index, point.name) for point in POINTS.values() if point.index)
+KIND_OF = {name: kind for (kind, _), name in _BY_INDEX}
+NAMES = {kind: [name for name in KIND_OF if KIND_OF[name] is kind] for kind in PointKind}  # each at its index
+REGISTERS = sorted(KIND_OF, key=lambda name: POINTS[name].register or 0)
+GAUGES = {point.name: f"daqmon_{point.metric}" for point in POINTS.values() if point.metric}
+
+# The other metrics that the fleet asks for.
+LIMIT_REACHED = "daqmon_limit_reached_timestamp_seconds"
+STATE = "daqmon_state"
+MONITOR_INFO = "daqmon_monitor_info"
+ANSWERED = "daqmon_answered_timestamp_seconds"
+INFO = "daqmon_station_info"
+NOTIFICATIONS_FAILING = "daqmon_notifications_failing"
 
 OPERATIONS = Family("operations_by_verdict", "Operations, by verdict.", "verdict", lambda h: h.tallies)
 SENSOR_NOISE = Family("sensor_noise_g", "Resting noise, rms.", "sensor", _sensor_noise_g)
@@ -155,8 +194,22 @@ def readings(health: Health, time_s: float | None = None) -> dict[str, Reading]:
     time_s = time.time() if time_s is None else time_s
     breaker_is_known = health.alive and not health.archive_trouble
     found = {}
-    for point in _POINTS:
+    for point in POINTS.values():
         value = point.read(health)
-        quality = Quality.GOOD if value is not None and (breaker_is_known or not point.of_breaker) else Quality.INVALID
+        quality = Quality.GOOD if value is not None and (breaker_is_known or point in _OF_MONITOR) else Quality.INVALID
         found[point.name] = Reading(point.name, None if value is None else float(value), quality, time_s)
     return found
+
+
+def as_integer(reading: Reading) -> int:
+    """A reading's value for a protocol that has only integers. A point with no value reads 0."""
+    value = reading.value or 0
+    if reading.point == "last_delay_ms":
+        return round(_TENTHS * value)
+    if reading.point == "heartbeat":
+        return int(value) % WORD
+    return int(value) % WORD**2
+
+
+def drift_metric(measure: Measure) -> str:
+    return f"daqmon_drift_{measure.metric.removeprefix('last_')}"

@@ -53,6 +53,7 @@ class ModelStatus(BaseModel):
     method: str | None = None
     outdated: bool = False  # of an earlier format, so that retraining would improve it
     learning_sensors: tuple[str, ...] = ()  # that have begun a new baseline, while the others are judged
+    judges_closings: bool = False
     learned: int = 0  # usable openings toward a baseline
     waiting: int | None = None  # a version that has been built, and not approved
 
@@ -71,7 +72,7 @@ class ModelStatus(BaseModel):
     @property
     def _learning(self) -> str:
         if self.waiting:
-            return f"learning; model {self.waiting} waits for `daqmon model approve {self.waiting} --by NAME`"
+            return f"learning; model {self.waiting} waits for approval; see `daqmon model show {self.waiting}`"
         is_ready = self.learned >= ADVISED_HEALTHY_RECORDS
         return learning(self.learned) + ("; ready for `daqmon baseline build`" if is_ready else "")
 

@@ -9,7 +9,7 @@ from daqmon.domain.alarm import BREAKER_CAUSES
 from daqmon.domain.assessment import learning
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
-from daqmon.status.health import Level
+from daqmon.status.concerns import Level
 from daqmon_models.diagnosis import Diagnosis, Verdict
 from daqmon_models.measures import ARMATURE, DAMPING, LAST_IMPACT, MEASURES, TILT, Measure
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS

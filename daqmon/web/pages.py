@@ -6,6 +6,7 @@ import io
 import mimetypes
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -14,7 +15,7 @@ from flask import Flask, Response, request, send_file
 from werkzeug.exceptions import HTTPException, NotFound, SecurityError
 
 from daqmon import __version__
-from daqmon.archive import database, events, history_queries, model_versions
+from daqmon.archive import database, events, history_queries
 from daqmon.archive.history_queries import NO_ID
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.capture import Kind
@@ -22,11 +23,9 @@ from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
 from daqmon.web import charts, downloads, query_params
 from daqmon.web.listing import alarms_view, history_view
-from daqmon.web.next_steps import next_steps
 from daqmon.web.operation import operation_view
 from daqmon.web.overview import overview_view
 from daqmon.web.rendering import render
-from daqmon.web.status_banner import status_banner
 from daqmon.web.trends import Against, outlook_lines, trend
 from daqmon.web.wording import sentence
 
@@ -62,19 +61,17 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
 
     def page(template: str, view: Callable[[Health], dict[str, Any]]) -> str:
         # The revision is read first, so that whatever is stored while the view is made brings another refresh.
-        health = source.health()
-        revision, waiting_model = _revision_and_waiting_model(source, health)
+        health = replace(source.health(), deliveries=app.config.get("DELIVERIES", list)())
+        revision = _revision(source, health)
         demo_dir = app.config.get("DEMO_DIR")
         return render(
             template,
             **{"revision": revision} | view(health),
             health=health,
             daemon_alive=health.alive,
-            banner=status_banner(health, demo=bool(demo_dir)),
-            steps=next_steps(health, waiting_model),
+            starting=demo_dir and not health.armed and health.last is None,  # the demo's daemon, which has not failed
             demo_dir=demo_dir,
             is_archived=_linkable(source),
-            failing=[delivery for delivery in app.config.get("DELIVERIES", list)() if delivery.problem],
             root="../" * (request.path.count("/") - 1) or "./",
             library=charts.library(),
         )
@@ -164,14 +161,12 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
     return app
 
 
-def _revision_and_waiting_model(source: ArchiveReader, health: Health) -> tuple[str, int | None]:
-    """A token whose change makes a page be fetched again, and the version of the model that awaits approval."""
-    revision, waiting = _UNREADABLE, None
+def _revision(source: ArchiveReader, health: Health) -> str:
+    """A token whose change makes a page be fetched again."""
     if not health.archive_trouble:
         with suppress(*database.ERRORS), source.reading() as db:
-            revision = f"{history_queries.revision(db)}.{'alive' if health.alive else 'down'}"
-            waiting = model_versions.awaiting_approval(db)
-    return revision, waiting
+            return f"{history_queries.revision(db)}.{'alive' if health.alive else 'down'}"
+    return _UNREADABLE
 
 
 def _linkable(source: ArchiveReader) -> Callable[[int], bool]:

@@ -8,10 +8,18 @@ from markupsafe import Markup
 
 from daqmon import __version__
 from daqmon.base.text import counted, duration
-from daqmon.status.health import Level
+from daqmon.status.concerns import Level, StationState
 from daqmon.web import charts, findings, svg
-from daqmon.web.status_banner import GRADE_LEVELS, LEVEL_WORDS
 from daqmon.web.wording import sentence, time_text, with_commands
+from daqmon_models.diagnosis import Grade
+
+LEVEL_WORDS = {Level.OK: "OK", Level.WARNING: "Warning", Level.CRITICAL: "Alarm", Level.UNKNOWN: "Unknown"}
+GRADE_LEVELS = {
+    Grade.GOOD: Level.OK,
+    Grade.WATCH: StationState.WATCH.level,
+    Grade.DEFECTIVE: StationState.DEFECTIVE.level,
+    Grade.UNKNOWN: Level.UNKNOWN,
+}
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -29,6 +37,8 @@ _templates.filters |= {
 _templates.globals |= {
     "version": __version__,
     "Level": Level,
+    "State": StationState,
+    "MONITOR_WORDS": LEVEL_WORDS | {Level.CRITICAL: "Failed"},
     "LEVEL_WORDS": LEVEL_WORDS,
     "GRADE_LEVELS": GRADE_LEVELS,
     "now": time.time,

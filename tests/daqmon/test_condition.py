@@ -1,17 +1,28 @@
 """A defect stands until it is repaired."""
 
+import errno
+import sqlite3
 import time
+from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
-from daqmon.archive import alarms, baselines, blind_intervals, events, facts, history_queries, verdicts
-from daqmon.domain.alarm import DEPARTURE, FAULT, breaker_alarm
+from daqmon.archive import alarms, baselines, blind_intervals, events, facts, history_queries, model_versions, verdicts
+from daqmon.domain.alarm import DEPARTURE, FAULT, LOW_SUPPLY, NO_MOVEMENT, breaker_alarm
 from daqmon.domain.alarm_rules import alarms_of
-from daqmon.domain.assessment import Assessment
+from daqmon.domain.assessment import Assessment, Finding
+from daqmon.domain.capture import Kind
+from daqmon.monitor.continuity import Continuity
+from daqmon.status import status_file
+from daqmon.status.archive_reader import ArchiveReader
+from daqmon.status.concerns import Level, StationState
 from daqmon.status.exercise import exercise_warning
-from daqmon.status.health import Level
 from daqmon.status.points import readings
-from daqmon_models.diagnosis import Diagnosis
+from daqmon.status.status_file import UNWRITABLE, ModelState, ModelStatus
+from daqmon.web.pages import application
+from daqmon.workflows.trend import _history
+from daqmon_models.diagnosis import Diagnosis, Grade
 from daqmon_models.measures import Measures
 from tests.support.processes import daqmon, json_lines
 from tests.support.scripted import ScriptedDaemon
@@ -20,20 +31,24 @@ from tests.support.signals import capture, made
 DAY_S = 86_400
 NORMAL = Diagnosis(verdict="normal", measures=Measures(delay_ms=0.2, distance=0.4))
 LATE = Diagnosis(verdict="new_fault", evidence=("starts 7.0 ms late",), measures=Measures(delay_ms=7, distance=2))
+SPRING = Diagnosis(verdict="known_fault", fault="weak_spring")
+MARGINAL = LATE.model_copy(update={"grade": Grade.WATCH, "grade_reason": "just past the boundary"})
+SLOWER = NORMAL.model_copy(update={"grade": Grade.WATCH, "grade_reason": "it has grown slower"})
+GOOD = NORMAL.model_copy(update={"grade": Grade.GOOD})
 STUCK = Diagnosis(verdict="known_fault", fault="no_movement")
 CLIPPED = Diagnosis(verdict="unassessed", reason="clipped")
 [SAMPLES] = made("normal", 1)
 
 
 class Breaker(ScriptedDaemon):
-    def operate(self, *poles, kind="opening"):
+    def operate(self, *poles, kind="opening", names="ABC", **whole):
         """One diagnosis for each pole."""
         assessment = Assessment(
-            **dict(max(poles, key=lambda pole: pole.severity)), channels=dict(zip("ABC", poles, strict=False))
+            **dict(max(poles, key=lambda pole: pole.severity)) | whole, channels=dict(zip(names, poles, strict=False))
         )
 
         def store(db):
-            event = events.add(db, capture(*[SAMPLES] * len(poles), time_s=time.time(), command=kind))
+            event = events.add(db, capture(*[SAMPLES] * len(poles), time_s=time.time(), command=kind, names=names))
             verdicts.add(db, event, assessment, None)
             for alarm in alarms_of(assessment, event.time_s, event.id):
                 alarms.latch(db, alarm)
@@ -55,6 +70,9 @@ class Breaker(ScriptedDaemon):
     def points(self, *names):
         found = readings(self.source.health())
         return [found[name].value for name in names]
+
+    def concerns(self):
+        return self.source.health().concerns
 
     def open_alarms(self):
         return sorted((alarm.event_id, alarm.key) for alarm in self.source.health().breaker_alarms)
@@ -95,7 +113,13 @@ def test_a_defect_outlasts_ack_healthy_operations_and_a_new_baseline_until_its_r
 
 @pytest.mark.parametrize(
     ("label", "grade"),
-    [("healthy", "good"), ("sensor_problem", "unknown"), ("undetermined", "defective"), ("core_jam", "defective")],
+    [
+        ("healthy", "good"),
+        ("test", "good"),
+        ("sensor_problem", "unknown"),
+        ("undetermined", "defective"),
+        ("core_jam", "defective"),
+    ],
 )
 def test_only_a_label_that_clears_the_breaker_ends_a_defect_and_only_while_it_is_the_latest(breaker, label, grade):
     breaker.operate(LATE)
@@ -122,12 +146,149 @@ def test_each_pole_has_its_own_condition_label_and_repair(breaker):
     assert breaker.grades == ["good"] * 3
 
 
-def test_removing_a_sensor_does_not_repair_its_pole(breaker):
-    breaker.operate(NORMAL, LATE)
+def test_a_pole_stays_defective_by_name_when_its_sensor_is_removed(breaker):
+    breaker.operate(STUCK, NORMAL)
+    breaker.operate(NORMAL, names="B")
+    breaker.run("repair", "--sensor", "B", "--note", "greased")
+    assert {pole.name: pole.grade for pole in breaker.condition.poles} == {"A": "defective", "B": "good"}
+    breaker.run("repair", "--sensor", "A", "--note", "new coil")
+    assert breaker.grades == ["good"]
+
+
+def test_an_acknowledged_defect_outlasts_a_restore_and_a_repair_before_the_restart_ends_it(breaker):
     breaker.operate(NORMAL)
+    restore, continuity = breaker.back_up(), Continuity()
+    breaker.operate(STUCK)
+    breaker.run("ack", 2)
+    breaker.write(lambda db: continuity.follow(db, 10))
+    breaker.beat(open_defects=continuity.open_defects)
+    restore()
+    assert breaker.condition.reason == "opening 2, known_fault no_movement"
+    breaker.run("repair", "--note", "new coil")
+    breaker.write(continuity.record_break)
+    assert breaker.condition.grade == "watch"
+
+
+def test_a_copy_that_nothing_remembers_is_unknown_until_the_next_opening(breaker):
+    breaker.operate(NORMAL)
+    breaker.write(Continuity().record_break)
+    assert breaker.condition.grade == "unknown"
+    breaker.operate(NORMAL)
+    assert breaker.condition.grade == "good"
+
+
+@pytest.mark.parametrize(("has_memory", "grade"), [(True, "defective"), (False, "unknown")])
+def test_a_failure_to_trip_on_a_read_only_disk_is_never_good(breaker, tmp_path, monkeypatch, has_memory, grade):
+    monkeypatch.setattr(status_file, "_SHARED_MEMORY", tmp_path if has_memory else tmp_path / "missing")
+    breaker.operate(NORMAL)
+    breaker.hold_status()
+    with patch("os.write", side_effect=OSError(errno.EROFS, "read-only")):
+        breaker.beat(alarms=[breaker_alarm(NO_MOVEMENT, "stuck", time.time(), poles="A")])
+    if not has_memory:
+        monkeypatch.setattr("daqmon.status.health.STALE_S", 0)
+    assert breaker.condition.grade == grade
+    breaker.beat(alarms=[])
+    assert not list(tmp_path.glob("daqmon-*"))
+    breaker.fail(UNWRITABLE, archived=False)
+    assert breaker.condition.grade == "unknown"
+
+
+def test_a_faults_label_on_a_normal_operation_is_a_defect_unless_a_repair_came_after_it(breaker):
+    breaker.operate(NORMAL)
+    breaker.run("repair", "--note", "new rod")
+    breaker.operate(NORMAL)
+    breaker.run("label", 1, "cracked_rod")
+    assert breaker.condition.grade == "good"
+    breaker.run("label", 2, "cracked_rod")
+    assert (breaker.condition.grade, breaker.condition.reason) == ("defective", "opening 2, labelled cracked_rod")
+
+
+def test_a_last_opening_that_is_labelled_a_sensor_problem_is_a_warning(breaker):
+    breaker.operate(NORMAL)
+    breaker.run("label", 1, "sensor_problem")
+    assert "condition unknown" in breaker.run("status", code=1).stdout
+    assert breaker.points("condition", "breaker_level") == [3, 1]
+
+
+def test_a_label_concerns_only_its_own_poles(breaker):
+    breaker.operate(NORMAL, NORMAL)
+    breaker.operate(NORMAL, LATE)
+    breaker.run("label", 1, "sensor_problem", "--sensor", "B")
+    breaker.run("label", 2, "core_jam", "--sensor", "B")
+    breaker.run("label", 2, "healthy", "--sensor", "A")
+    with breaker.source.reading() as db:
+        assert [events.get(db, 2).label_of(pole) for pole in "AB"] == ["normal", "core_jam"]
+        followed = [_history(db, Kind.OPENING, sensor, pole, 9).followed for sensor, pole in enumerate("AB")]
+    assert [[one.event_id for one in some] for some in followed] == [[1, 2], [2]]
     assert breaker.grades == ["good", "defective"]
-    breaker.run("repair", "--note", "overhauled")
-    assert breaker.grades == ["watch"]
+
+
+def test_a_lesser_defect_is_listed_after_a_failure_to_trip(breaker):
+    breaker.operate(STUCK)
+    breaker.operate(SPRING)
+    breaker.run("ack", 1, 2)
+    words = ["opening 1, known_fault no_movement", "opening 2, known_fault weak_spring"]
+    assert [concern.words for concern in breaker.concerns()] == words
+    assert breaker.condition.reason == "; also ".join(words)
+    assert "(warning, cannot wait until morning)" in breaker.run("status", code=1).stdout
+
+
+def test_each_step_names_its_pole_and_its_repair_lists_what_it_ends(breaker):
+    breaker.operate(LATE, SPRING)
+    breaker.run("ack")
+    assert [concern.poles for concern in breaker.concerns()] == [("A",), ("B",)]
+    said = breaker.run(*breaker.concerns()[1].command.split()[1:]).stdout
+    assert said.splitlines()[:-1] == ["ended on pole B: opening 1, known_fault weak_spring"]
+    assert breaker.grades == ["defective", "watch"]
+
+
+def test_a_marginal_fault_and_a_lasting_change_are_watched_until_a_later_graded_operation(breaker):
+    breaker.operate(MARGINAL)
+    assert (breaker.open_alarms(), breaker.condition.reason) == ([(1, "marginal")], "opening 1, just past the boundary")
+    assert breaker.points("condition", "breaker_level", "breaker_alarm") == [1, 1, 0]
+    assert {concern.urgency for concern in breaker.concerns()} == {"warning, can wait until morning"}
+    breaker.operate(SLOWER, kind="closing")
+    breaker.operate(GOOD)
+    breaker.operate(NORMAL, kind="closing")
+    assert str(breaker.condition).endswith(": closing 2, it has grown slower")
+    breaker.operate(GOOD, kind="closing")
+    assert breaker.condition.grade == "good"
+
+
+def test_a_worse_supply_is_reported_again(breaker):
+    for percent in (88, 87, 60, 70):
+        breaker.operate(NORMAL, supply_percent=percent, findings=[Finding(key=LOW_SUPPLY, message=f"{percent}%")])
+    assert [alarm.message for alarm in breaker.source.health().breaker_alarms] == ["60%", "88%"]
+    assert [concern.words for concern in breaker.concerns()] == ["60%"]
+
+
+def test_the_next_step_follows_a_repair(breaker):
+    breaker.operate(NORMAL)
+    breaker.operate(LATE, kind="closing")
+    assert "inspection" in breaker.concerns()[0].advice
+    breaker.run("repair", "--note", "new latch")
+    alarm, repair = breaker.concerns()
+    assert (alarm.step, alarm.command) == ("Acknowledge the alarm", "daqmon ack 2 --by NAME")
+    assert "until the model has learned closings" in repair.advice
+    assert not any(word in alarm.advice + repair.advice for word in ("inspect", "trend"))
+
+
+@pytest.mark.parametrize(("changed", "command"), [(False, "daqmon model approve 1 --by NAME"), (True, None)])
+def test_the_next_step_is_no_approval_that_would_be_refused(breaker, changed, command):
+    review = model_versions.Review(summary="a baseline", timing_changed=changed)
+    breaker.write(lambda db: model_versions.add(db, "{}", review, "engineer"))
+    breaker.beat(model_status=ModelStatus(state=ModelState.LEARNING, waiting=1))
+    assert [(concern.state, concern.command) for concern in breaker.concerns()] == [(StationState.NO_MODEL, command)]
+
+
+def test_a_page_waits_for_a_locked_archive_only_once(breaker, monkeypatch):
+    monkeypatch.setattr("daqmon.status.health.LOCK_WAIT_S", 0.2)
+    breaker.operate(LATE)
+    client = application(ArchiveReader(breaker.state), []).test_client()
+    with closing(sqlite3.connect(breaker.archive)) as other, patch("sqlite3.connect", wraps=sqlite3.connect) as connect:
+        other.execute("BEGIN EXCLUSIVE")
+        assert "holds it locked" in client.get("/history").text
+    assert [call.kwargs["timeout"] for call in connect.call_args_list].count(0.2) == 1
 
 
 @pytest.mark.parametrize(
@@ -177,6 +338,50 @@ def test_a_filter_matches_any_poles_verdict_and_counts_take_each_event_once(brea
             assert [event.id for event in events.every(db, events.Filter(verdict=verdict))] == ids
             assert history_queries.ids_from(db, history_queries.Selection(verdict=verdict), 0, 9) == ids
         assert history_queries.answer_counts(db, history_queries.Selection()) == {"normal": 1, "no_movement": 1}
+
+
+def test_a_failure_to_trip_in_maintenance_is_an_alarm_at_once_and_stays_a_defect(breaker):
+    breaker.run("maintenance", "start")
+    for opening in (NORMAL, STUCK, NORMAL):
+        breaker.operate(opening)
+    assert breaker.points("no_movement", "condition") == [1, 2]
+    summary = "3 openings, 1 faulty: as found normal (event 1), as left normal (event 3)"
+    assert summary in breaker.run("maintenance", "stop").stdout
+    assert summary in breaker.run("audit").stdout
+    assert (breaker.open_alarms(), breaker.condition.grade) == ([(2, "no_movement")], "defective")
+
+
+def test_a_fault_in_maintenance_is_a_defect_at_once_and_one_alarm_at_its_end(breaker):
+    breaker.run("maintenance", "start")
+    breaker.operate(LATE)
+    breaker.run("repair", "--note", "freed the plunger")
+    for opening in (LATE, LATE, NORMAL):
+        breaker.operate(opening)
+    assert breaker.points("breaker_alarm", "condition") == [0, 2]
+    assert "maintenance left 2 alarms standing" in breaker.run("maintenance", "stop").stdout
+    assert breaker.points("breaker_alarms", "condition") == [1, 2]
+
+
+@pytest.mark.parametrize("ending", [("label", 1, "test"), ("repair", "--note", "freed the plunger")])
+@pytest.mark.parametrize(("sensors", "level"), [("A", Level.CRITICAL), ("AB", Level.OK)])
+def test_the_end_of_maintenance_wakes_nobody_for_a_fault_that_has_ended_on_all_poles(breaker, ending, sensors, level):
+    breaker.run("maintenance", "start")
+    breaker.operate(LATE, LATE, NORMAL)
+    for sensor in sensors:
+        breaker.run(*ending, "--sensor", sensor)
+    breaker.operate(NORMAL, NORMAL, NORMAL)
+    breaker.run("maintenance", "stop")
+    assert breaker.source.health().level is level
+
+
+def test_maintenance_that_expired_while_no_daemon_ran_is_ended_by_the_next(breaker):
+    breaker.run("maintenance", "start")
+    breaker.operate(NORMAL)
+    breaker.write(lambda db: db.execute("UPDATE maintenance SET start_s = start_s - 7200, end_s = start_s - 3600"))
+    breaker.run("maintenance", "start")
+    breaker.operate(LATE)
+    assert breaker.condition.grade == "defective"
+    assert "1 opening, 1 faulty" in breaker.run("maintenance", "stop").stdout
 
 
 def test_an_idle_breaker_gets_one_exercise_warning_a_period_until_it_moves(breaker):

@@ -90,6 +90,7 @@ def test_a_first_start_sends_open_alarms_and_not_history(daemon, hook, tmp_path)
         "event 2 (opening)",
         "core_jam",
         "starts +12.0 ms late",
+        "Urgency: critical, cannot wait until morning",
         "Condition: defective",
         "Advice: Look for",
     ):
@@ -341,6 +342,36 @@ def test_the_end_of_a_defect_is_notified_and_a_new_destination_is_notified_one_t
     notifier.restart()
     assert notifier.step() + notifier.step() == ["breaker no longer defective (condition)"]
     assert "repaired, with no normal opening since" in notifier.hook.text
+
+
+def test_after_an_outage_the_last_message_is_true(daemon, notifier, hook):
+    daemon.operate("core_jam")
+    notifier.step()
+    hook.status = 500
+    daqmon("repair", "--note", "freed the core", "--state-dir", daemon.state)
+    notifier.step()
+    daemon.operate("no_movement")
+    hook.status = 200
+    assert notifier.step(30) + notifier.step(30) == ["FAILED TO OPERATE (event 2)"]
+
+
+def test_maintenance_sends_a_failure_to_move_at_once_and_other_faults_in_one_summary(daemon, notifier, hook):
+    daqmon("maintenance", "start", "--state-dir", daemon.state)
+    daemon.operate("core_jam")
+    daemon.operate("core_jam")
+    assert notifier.step() == []
+    daemon.operate("no_movement")
+    assert notifier.step() == ["FAILED TO OPERATE (event 3)"]
+    daqmon("maintenance", "stop", "--state-dir", daemon.state)
+    assert notifier.step() + notifier.step() == ["breaker alarm (event 2)"]
+    assert "maintenance left 2 alarms standing" in hook.text
+
+
+def test_a_warning_names_its_pole_and_says_that_it_can_wait(daemon, notifier, hook):
+    daemon.latch(breaker_alarm(TREND, critical=False, poles=("B",)))
+    notifier.step()
+    assert hook.text.startswith("Urgency: warning, can wait until morning")
+    assert "What: breaker warning on pole B" in hook.text
 
 
 def test_sending_goes_on_when_the_outbox_folder_cannot_be_written(daemon, hook, tmp_path):

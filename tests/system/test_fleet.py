@@ -14,11 +14,11 @@ from prometheus_client.exposition import ThreadingWSGIServer
 
 from daqmon.base.text import utc
 from daqmon.outputs import metrics
-from daqmon.outputs.fleet.breakers import FleetBreaker, MeanChange, compare_sisters, worst_first
+from daqmon.outputs.fleet.breakers import FleetBreaker, MeanChange, compare_sisters, totals, worst_first
 from daqmon.outputs.fleet.prometheus import Prometheus
 from daqmon.outputs.fleet.survey import survey
 from daqmon.serve.fleet_page import application
-from daqmon.status.states import StationState
+from daqmon.status.concerns import StationState
 from daqmon.status.station_reader import StationReader
 from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon_models.diagnosis import Grade
@@ -228,3 +228,10 @@ def test_the_sisters_figure_is_the_median_of_the_others(delays_ms):
     compare_sisters(family)
     others = [delays_ms[:place] + delays_ms[place + 1 :] for place in range(len(family))]
     assert [breaker.drifts[DELAY].sisters for breaker in family] == list(map(statistics.median, others))
+
+
+def test_the_totals_count_every_state_of_a_station():
+    states = [("FAULT", "DEFECTIVE", "MONITOR_FAILED"), ("DEFECTIVE",), ("UNREACHABLE", "OK"), ("OK",)]
+    breakers = [FleetBreaker("CB", "", "", [StationState[name] for name in names]) for names in states]
+    counts = {state.key: count for state, count in totals(breakers).items()}
+    assert counts == {"unreachable": 1, "fault": 1, "defective": 2, "monitor_failed": 1, "ok": 1}

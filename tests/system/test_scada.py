@@ -16,8 +16,7 @@ from dnp3.datalink.builder import build_confirmed_user_data, build_reset_link_st
 from daqmon.archive import maintenance
 from daqmon.domain.alarm import HISTORY, TREND
 from daqmon.outputs.event_log import MOST_CHANGES
-from daqmon.status.health import Level
-from daqmon.status.states import StationState
+from daqmon.status.concerns import Level, StationState
 from daqmon.status.status_file import ModelState, ModelStatus
 from tests.support import load, prometheus
 from tests.support.masters import Dnp3Master, Iec104Client, RawDnp3, RawIec104, read_registers

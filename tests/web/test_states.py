@@ -183,18 +183,18 @@ def test_while_learning_the_next_step_is_to_operate_then_build_then_approve(book
     learned(20, waiting=book.offer(model))
     reader.sees("#next-step", "Approve model 1", "daqmon model approve 1 --by NAME")
     assert not re.search("build|of 10 openings", reader("body").inner_text())
-    reader.sees("#banners", "until model 1 is approved")
+    reader.sees("#banners", "until a model is approved")
     reader.sees("#breaker-state", "Unknown", "still learning")
 
     book.use(model)
     reader.open()
-    reader.sees("#next-step", "Wait for the next operation")
+    reader.sees("#next-step", "The next opening that is judged will show it")
     book.daemon.beat(model_status=ModelStatus(state=ModelState.IN_FORCE, version=2, learned=4, learning_sensors=("B",)))
     reader.open()
     reader.sees("#banners", "Unknown: sensor B is learning a new baseline")
     assert reader("header .badge:visible").all_inner_texts() == ["Unknown", "Warning"]
     assert book.daqmon("status", code=1).stdout.startswith("WARNING")
-    reader.sees("#next-step", "Operate the breaker", "4 of the 20")
+    reader.sees("#next-step", "Operate the breaker", "4 of the 10")
 
 
 def test_every_page_has_the_monitors_state_and_the_first_steps_on_a_phones_first_screen(book, reader, model):
@@ -267,7 +267,7 @@ def test_the_overview_opens_with_the_latest_evidence_and_what_to_do(book, reader
     signs = reader(".badge").evaluate_all(
         "all => all.map(one => [one.className, getComputedStyle(one, '::before').content])"
     )
-    assert len({tuple(pair) for pair in signs}) == len({sign for _, sign in signs}) == 3
+    assert len({tuple(pair) for pair in signs}) == len({sign for _, sign in signs}) == 4
 
 
 def test_the_page_and_reports_show_a_defect_until_its_repair_is_proven(book, reader, model, tmp_path):
@@ -276,8 +276,9 @@ def test_the_page_and_reports_show_a_defect_until_its_repair_is_proven(book, rea
     book.daqmon("ack", "--note", "inspection <b>ordered</b>")
     book.operate("normal")
     reader.open("alarms?show=all")
-    reader.sees("#banners", "Defective since 2020-01-01 12:00:00 UTC", "core_jam")
+    reader.sees("#banners", "Defective, and not yet repaired, since 2020-01-01 12:00:00 UTC", "core_jam")
     reader.sees("main", "inspection <b>ordered</b>")
+    assert reader("#banners .banner.WARNING").count() == reader("#breaker .badge.WARNING").count() == 1
     reader.open()
     reader.sees("#next-step", "Repair the breaker", "daqmon repair")
     for subject in ([], ["--event", 2], ["--model", 1]):
@@ -285,7 +286,7 @@ def test_the_page_and_reports_show_a_defect_until_its_repair_is_proven(book, rea
         assert ">defective</span> since 2020-01-01" in (tmp_path / "report.html").read_text()
     book.daqmon("repair", "--note", "freed the plunger")
     reader.wake()
-    reader.sees("#condition", "watch", "no normal opening since")
+    reader.sees("#condition", "watch", "no normal opening since", "freed the plunger")
     book.operate("normal")
     reader.wake()
     reader.sees("#condition", "good")
@@ -398,4 +399,4 @@ def test_failing_notifications_have_a_banner(reader, server):
     assert "Notifications" not in reader("#banners").inner_text()
     deliveries.append(replace(working, destination="2 (JSON)", problem="it refused", failing_since_s=1.7e9))
     reader.wake()
-    reader.sees("#banners", "Notifications are failing to destination 2 (JSON)", "it refused")
+    reader.sees("#banners", "Notifications are failing", "Destination 2 (JSON)", "it refused")

@@ -9,8 +9,7 @@ from py1815.application import ObjectHeader, object_header
 from py1815.objects import AnalogQuality, BinaryQuality, encode_time
 from py1815.session import ParameterError, UnknownObject
 
-from daqmon.outputs.point_map import NAMES, WORD, PointKind, as_integer
-from daqmon.status.points import Quality, Reading
+from daqmon.status.points import NAMES, WORD, PointKind, Quality, Reading, as_integer
 
 
 class Variation(NamedTuple):

@@ -14,8 +14,8 @@ from daqmon.outputs.dnp3 import objects
 from daqmon.outputs.dnp3.objects import Variation
 from daqmon.outputs.dnp3.settings import Dnp3Settings
 from daqmon.outputs.event_log import MOST_CHANGES, Cursor, EventLog, PointChange
-from daqmon.outputs.point_map import PointKind
 from daqmon.outputs.poller import Poller
+from daqmon.status.points import PointKind
 
 _CLASSES = {
     PointKind.FLAG: EventClass.CLASS_1,

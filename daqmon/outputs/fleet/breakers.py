@@ -2,20 +2,17 @@
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from daqmon.base.text import counted, utc
-from daqmon.status.health import Level
-from daqmon.status.states import StationState
+from daqmon.status.concerns import Level, StationState
 from daqmon_models.diagnosis import Grade
 from daqmon_models.measures import DELAY, DURATION, LEVEL, Measure
 
 COMPARED = (DELAY, DURATION, LEVEL)
-
-_RANKS = {finding: rank for rank, finding in enumerate(StationState)}
 
 
 @dataclass
@@ -95,13 +92,21 @@ class FleetBreaker:
         }
 
 
+def totals(breakers: Sequence[FleetBreaker]) -> dict[StationState, int]:
+    """How many breakers are in each state, the worst first. One that is in several counts in each."""
+    counts = Counter(state for breaker in breakers for state in breaker.findings)
+    # Nothing says that a station which does not answer is still OK.
+    counts[StationState.OK] = sum(breaker.findings == [StationState.OK] for breaker in breakers)
+    return {state: counts[state] for state in StationState if counts[state]}
+
+
 def worst_first(breakers: Sequence[FleetBreaker]) -> list[FleetBreaker]:
     """Sort breakers: those that need action now, then by condition, then by when a limit will be reached."""
 
     def badness(breaker: FleetBreaker) -> tuple[float | str, ...]:
-        rank, delay = _RANKS[breaker.findings[0]], breaker.drifts.get(DELAY)
+        rank, delay = breaker.findings[0].rank, breaker.drifts.get(DELAY)
         apart_ms = abs(delay.own - (delay.sisters or 0)) if delay else 0
-        urgency = min(rank, _RANKS[StationState.MONITOR_FAILED] + 1)
+        urgency = min(rank, StationState.MONITOR_FAILED.rank + 1)
         date_s = breaker.limit_reached_s or math.inf
         ties = rank, -(breaker.alarms or 0), -apart_ms, breaker.name
         return urgency, breaker.condition.rank, breaker.simulated, date_s, *ties

@@ -11,8 +11,11 @@ from urllib.parse import quote, urljoin
 from daqmon.base.errors import DaqmonError
 from daqmon.outputs.fleet.breakers import COMPARED, FleetBreaker, MeanChange, compare_sisters, worst_first
 from daqmon.outputs.fleet.prometheus import Labels, Prometheus, without_password
-from daqmon.outputs.metric_names import (
+from daqmon.status.concerns import StationState
+from daqmon.status.health import Health
+from daqmon.status.points import (
     ANSWERED,
+    CONDITION_CODES,
     GAUGES,
     INFO,
     LIMIT_REACHED,
@@ -21,9 +24,6 @@ from daqmon.outputs.metric_names import (
     STATE,
     drift_metric,
 )
-from daqmon.status.health import Health
-from daqmon.status.points import CONDITION_CODES
-from daqmon.status.states import StationState
 from daqmon_models.diagnosis import Grade
 
 _Target = frozenset[tuple[str, str]]  # the labels that Prometheus adds to all that it scrapes from one station

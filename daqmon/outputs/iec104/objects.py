@@ -6,13 +6,12 @@ from datetime import UTC, datetime, timedelta
 from hat.drivers import iec104
 from hat.drivers.iec104.encoder import Encoder
 
-from daqmon.outputs.point_map import COUNTS, FLAGS, NUMBERS, as_integer
-from daqmon.status.points import Quality, Reading
+from daqmon.status.points import COUNT, FLAG, KIND_OF, NAMES, NUMBER, Quality, Reading, as_integer
 
 ADDRESSES = {
     name: address
-    for first, names in ((1, FLAGS), (101, NUMBERS), (201, COUNTS))
-    for address, name in enumerate(names, first)
+    for first, kind in ((1, FLAG), (101, NUMBER), (201, COUNT))
+    for address, name in enumerate(NAMES[kind], first)
 }
 EVENTS_LOST_ADDRESS = 100
 _CENTURY = 100
@@ -57,7 +56,7 @@ def _data(reading: Reading) -> iec104.Data:
         "substituted": False,
         "blocked": False,
     }
-    if reading.point in FLAGS:
+    if KIND_OF[reading.point] is FLAG:
         return iec104.SingleData(iec104.SingleValue(as_integer(reading)), iec104.IndicationQuality(**marks))
     quality = iec104.MeasurementQuality(**marks, overflow=False)
     if reading.point == "last_operation_s":  # a short float would round it by a minute

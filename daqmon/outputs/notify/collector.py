@@ -15,9 +15,9 @@ from daqmon.domain.capture import REPLAY_SOURCE
 from daqmon.domain.event import Event
 from daqmon.outputs.notify.notice import Notice, NoticeCategory, fingerprint
 from daqmon.outputs.notify.outbox import Outbox
+from daqmon.status.concerns import StationState
 from daqmon.status.health import Health
 from daqmon.status.station_reader import READ_ERRORS, StationReader, alarm_of, entry_at
-from daqmon_models.diagnosis import Grade
 
 _MOST_ENTRIES = 500  # in one read, so that a long backlog never holds the archive
 REMEMBERED_S = 30 * 86_400  # a closed alarm stays in the outbox's record for at least this long, and at most twice it
@@ -91,14 +91,18 @@ class Collector:
             return _ArchiveRead(notices, last_entry, last_entry == newest, alarms.list_open(db, "monitor", -1))
 
     def _change_of_condition(self, health: Health) -> list[Notice]:
-        """A notice of a defect that no alarm has told of, or of a defect's end."""
-        is_defective = health.condition.grade is Grade.DEFECTIVE
-        if is_defective == self._outbox.told_defective:
+        """A notice of a defect that no alarm has told of, or of a defect's end. Both wait until maintenance ends."""
+        defects = [concern for concern in health.concerns if concern.state is StationState.DEFECTIVE]
+        if bool(defects) == self._outbox.told_defective or health.maintenance_until_s:
             return []
+        poles = tuple(dict.fromkeys(pole for concern in defects for pole in concern.poles))
         message = str(health.condition)
-        alarm = Alarm(kind="breaker", key="condition", critical=is_defective, message=message, raised_s=time.time())
-        category = NoticeCategory.DEFECTIVE if is_defective else NoticeCategory.DEFECT_CLEARED
-        return [_notice(alarm, health).model_copy(update={"category": category})]
+        alarm = Alarm(
+            kind="breaker", key="condition", critical=False, message=message, raised_s=time.time(), poles=poles
+        )
+        category = NoticeCategory.DEFECTIVE if defects else NoticeCategory.DEFECT_CLEARED
+        advice = " ".join(f"{concern.advice} After a repair, run `{concern.command}`." for concern in defects[:1])
+        return [_notice(alarm, health).model_copy(update={"category": category, "advice": advice})]
 
     def _unarchived_recoveries(self, health: Health, open_in_archive: list[Alarm]) -> Iterator[Notice]:
         """The recoveries that no journal will give, since the failure was never archived or the archive is new."""
@@ -139,7 +143,7 @@ def _unreportable_problems(health: Health, known_dead: bool) -> dict[str, str | 
     # A daemon that keeps dying before it is armed may never be dead for long.
     unarmed = not health.armed and not reported and not known_dead
     return {
-        _DEAD: None if health.alive else "; ".join(filter(None, (health.monitor_failure, health.archive_trouble))),
+        _DEAD: None if health.alive else "; ".join(filter(None, (health.monitor_state.words, health.archive_trouble))),
         _CANNOT_READ: health.archive_trouble if unreadable else None,
         _UNARMED: "the daemon keeps starting, or is starting slowly, and is not armed" if unarmed else None,
     }
@@ -161,7 +165,7 @@ def _event_of(db: Db, alarm: Alarm) -> Event | None:
 
 
 def _is_notified(alarm: Alarm) -> bool:
-    return alarm.kind == "breaker" or alarm.critical
+    return not alarm.shelved and (alarm.kind == "breaker" or alarm.critical)
 
 
 def _category(alarm: Alarm) -> NoticeCategory:
@@ -181,16 +185,13 @@ def _notice(alarm: Alarm, health: Health, event: Event | None = None) -> Notice:
         simulated=event.context.simulated if event else health.simulated,
         replayed=health.daemon_status is not None and health.daemon_status.source == REPLAY_SOURCE,
         operation=event.kind.replace("_", "-") if event else None,
-        advice=_advice(event) if event and alarm.critical else None,
+        advice=_advice(event, alarm.poles) if event and alarm.critical else None,
     )
 
 
-def _advice(event: Event) -> str | None:
-    """The advice for every faulty pole, since an alarm does not say which one it is for."""
-    poles = {name: one.advice for name, one in event.assessment.channels.items() if one.verdict.is_fault and one.advice}
-    if len(set(poles.values())) > 1:
-        return " ".join(f"{name}: {advice}" for name, advice in poles.items())
-    return event.assessment.advice
+def _advice(event: Event, poles: tuple[str, ...]) -> str:
+    """The verdicts' advice for an alarm's poles."""
+    return " ".join(dict.fromkeys(filter(None, (event.diagnosis_of(pole).advice for pole in poles or event.poles))))
 
 
 def _recovery(alarm: Alarm, health: Health) -> Notice:

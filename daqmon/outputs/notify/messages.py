@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from daqmon.base.text import counted, duration, printable, utc
+from daqmon.domain.alarm import on_poles, urgency
 from daqmon.outputs.notify.notice import Notice, NoticeCategory
 
 _HEADLINES = {
@@ -24,7 +25,7 @@ _NOUNS = _HEADLINES | {
 }
 _DEFECT = "Condition: defective from then until `daqmon repair`, or until the event is labelled as no fault."
 _GENERAL_ADVICE = {
-    NoticeCategory.DEFECTIVE: "Inspect the breaker, and record its repair with `daqmon repair`.",
+    NoticeCategory.DEFECTIVE: "Inspect the breaker.",
     NoticeCategory.DEFECT_CLEARED: "Run `daqmon status` to see what is still to be checked.",
     NoticeCategory.MONITOR_FAILED: (
         "Operations may go unrecorded or unjudged. Run `daqmon status` on the station's host."
@@ -93,7 +94,7 @@ def test_message(breaker: str, host: str, time_s: float) -> Message:
 
 
 def _what(notice: Notice) -> str:
-    alarm, headline = notice.alarm, _HEADLINES[notice.category]
+    alarm, headline = notice.alarm, on_poles(_HEADLINES[notice.category], notice.alarm.poles)
     if notice.category is NoticeCategory.MONITOR_RECOVERED:
         return f"{headline} ({alarm.key}), after {duration(max(notice.time_s - alarm.raised_s, 0))}"
     if alarm.event_id:
@@ -107,12 +108,19 @@ def _line(notice: Notice) -> str:
 
 
 def _advice(notice: Notice) -> str:
-    pieces = (notice.advice, notice.alarm.advice, _GENERAL_ADVICE.get(notice.category))
+    pieces = (_GENERAL_ADVICE.get(notice.category), notice.advice, notice.alarm.advice)
     return " ".join(dict.fromkeys(filter(None, pieces)))
 
 
+def _urgency(notices: Sequence[Notice]) -> str:
+    begun = [notice for notice in notices if not notice.is_end]
+    if not begun:
+        return "no warning, can wait until morning"
+    return urgency(any(notice.alarm.critical for notice in begun), all(notice.can_wait for notice in begun))
+
+
 def _message(notices: Sequence[Notice], title: str, lines: list[str]) -> Message:
-    title = f"{notices[-1].breaker}: {title}"
+    title, lines = f"{notices[-1].breaker}: {title}", [f"Urgency: {_urgency(notices)}", *lines]
     if all(notice.simulated for notice in notices):
         title, lines = f"SIMULATED {title}", ["SIMULATED data, not from a real breaker.", *lines]
     elif all(notice.replayed for notice in notices):

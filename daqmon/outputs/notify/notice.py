@@ -46,6 +46,21 @@ class Notice(BaseModel):
         return self.alarm.raised_s
 
     @property
+    def is_end(self) -> bool:
+        """Whether it says that a defect or a failure is over."""
+        return self.category in (NoticeCategory.DEFECT_CLEARED, NoticeCategory.MONITOR_RECOVERED)
+
+    @property
+    def can_wait(self) -> bool:
+        return self.is_end or (self.alarm.can_wait and not self.category.shows_defect)
+
+    def contradicts(self, older: "Notice") -> bool:
+        """Whether this notice begins again what an older one says is over."""
+        if older.category is NoticeCategory.DEFECT_CLEARED:
+            return self.category.shows_defect
+        return older.is_end and self.category is NoticeCategory.MONITOR_FAILED and self.alarm.key == older.alarm.key
+
+    @property
     def fingerprint(self) -> str:
         return fingerprint(self.alarm, ended=self.category is NoticeCategory.MONITOR_RECOVERED)
 

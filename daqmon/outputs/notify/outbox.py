@@ -111,9 +111,18 @@ class Outbox:
             self._stored.dropped += 1
 
     def remove_delivered(self, notices: Sequence[Notice], dropped: int) -> None:
-        """Record that a message has delivered these notices, and has mentioned so many dropped ones."""
+        """Record that a message has delivered these notices, and has mentioned so many dropped ones.
+
+        An older notice that they contradict is dropped, since it would arrive last and be untrue.
+        """
         with self._lock:
-            self._stored.waiting = [notice for notice in self._stored.waiting if notice not in notices]
+            kept: list[Notice] = []
+            for notice in self._stored.waiting:
+                if notice in notices:
+                    kept = [older for older in kept if not notice.contradicts(older)]
+                else:
+                    kept.append(notice)
+            self._stored.waiting = kept
             self._stored.dropped -= dropped
             self._save()
 

@@ -1,0 +1,16 @@
+"""Why a model version cannot simply be approved. `commissioning.approval` refuses it, and the next step says so."""
+
+from daqmon.archive import model_versions
+from daqmon.archive.database import Db
+from daqmon.condition.record import breaker_condition
+from daqmon_models.diagnosis import Grade
+
+
+def changes_to_accept(db: Db, version: int) -> list[str]:
+    """Why approving this version needs `--accept-change`: changed timing, or a defect. Empty if it does not."""
+    review, reasons = model_versions.get(db, version).review, []
+    if review.timing_changed:
+        reasons.append(f"its timing differs from the earlier baseline's ({'; '.join(review.against_earlier)})")
+    if review.against_earlier and (condition := breaker_condition(db)).grade is Grade.DEFECTIVE:
+        reasons.append(f"the breaker is {condition}")
+    return reasons
