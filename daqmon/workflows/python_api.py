@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from daqmon.archive import database, events
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.capture import Capture
+from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.channel import Role
 from daqmon.files.captures import read_capture
 from daqmon.files.conditions import read_conditions
@@ -117,17 +117,22 @@ def read_recording(path: StrPath, *, conditions: StrPath | None = None, **option
         return Record(**_record_fields(read_capture(Path(path), read, conditions=table)))
 
 
-def read_folder(path: StrPath, **options: Any) -> LabelledRecords:
+def read_folder(path: StrPath, *, kind: str = "opening", **options: Any) -> LabelledRecords:
     """Read a folder that has a subfolder of recordings for each label, as `daqmon train` does.
 
     `normal/` holds the healthy ones. The result is `X, y, files`, where `X` is in g at 25.6 kS/s and has the shape
     (records, samples): 3,840 samples for the usual window of 150 ms. The options are those of `read_recording`.
     For files with several sensors, choose one with `channels`.
 
+    Only records of one `kind` are given: `opening`, `closing`, `close_open`, or `vibration`, which is how
+    `daqmon record` saves a stroke that had no command. A file that does not state its kind counts as this one.
+
     Raises:
         ValueError: If any recording cannot be read, is too short, or has missing samples. None is left out in silence.
     """
     read = _read_options(options)
+    if kind not in list(Kind):
+        raise ValueError(f"kind must be one of {', '.join(Kind)}, not {kind!r}")
     with _as_value_error():
         dataset = read_dataset(Path(path), read)
     window_ms = read.window_ms or DEFAULT_WINDOW_MS
@@ -135,6 +140,8 @@ def read_folder(path: StrPath, **options: Any) -> LabelledRecords:
     rows, labels, files = [], [], []
     for label, captures in dataset.captures.items():
         for name, capture in captures.items():
+            if capture.context.recognised not in (None, kind):
+                continue
             row, *others = (row[capture.context.pre_samples :][:length] for row in capture.rows(Role.VIBRATION))
             if others:
                 problems[name] = f"it has {1 + len(others)} sensors; choose one with channels="
@@ -148,6 +155,8 @@ def read_folder(path: StrPath, **options: Any) -> LabelledRecords:
     if problems:
         name, problem = min(problems.items())
         raise ValueError(f"{len(problems)} recording(s) in {path} cannot be used; {name}: {_in_keywords(problem)}")
+    if not rows:
+        raise ValueError(f"no recording in {path} is of the kind {kind!r}; give another kind=")
     return LabelledRecords(np.array(rows), np.array(labels), files)
 
 

@@ -1,6 +1,9 @@
 """The default method as a scikit-learn estimator. The daemon and the commands judge by this same class."""
 
+import traceback
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from daqmon_models.arrays import RATE_HZ, Floats, finite_array, samples_in
@@ -27,6 +31,7 @@ from daqmon_models.waveform import Waveform
 # For each record, a `Conditions` or a dict; or one column for each condition, as in a dict of arrays or a DataFrame.
 ConditionsLike = Sequence[Conditions | Mapping[str, float | None]] | Mapping[str, Any] | None
 _DEFAULT = Settings()
+_ROUTED = {"conditions": True, "coil_a": True}
 
 
 class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -44,6 +49,10 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     After `fit`, `classes_` has the labels, `left_out_` says which records were not used and why, and `notes_` has any
     other remarks.
     """
+
+    # With scikit-learn's metadata routing on, each fold's share of these reaches every method with no further call.
+    __metadata_request__fit = __metadata_request__score = _ROUTED
+    __metadata_request__predict = __metadata_request__decision_function = _ROUTED
 
     def __init__(
         self,
@@ -93,6 +102,8 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = [Row(str(label), f"record {index}", [waveforms[index]]) for index, label in enumerate(labels)]
         model, remarks = train_sensor(rows, settings)
         self._adopt(model, records.shape[1])
+        self.classes_ = np.array(sorted(set(map(str, labels))))  # even one left out whole, which a scorer still meets
+        self._fitted_with = _given(conditions, coil_a)
         self.left_out_, self.notes_ = remarks.left_out_by_name, remarks.notes
         return self
 
@@ -102,7 +113,29 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """For each record, "normal", a fault's label, "new_fault", "no_movement" or "unassessed"."""
         return np.array([self.diagnose(one).answer for one in self._to_judge(X, conditions, coil_a)])
 
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        conditions: ConditionsLike = None,
+        coil_a: ArrayLike | None = None,
+    ) -> float:
+        """The share of the records that `predict` gets right."""
+        answers = self.predict(X, conditions=conditions, coil_a=coil_a)
+        return float(accuracy_score(y, answers, sample_weight=sample_weight))
+
     def decision_function(
+        self, X: ArrayLike, *, conditions: ConditionsLike = None, coil_a: ArrayLike | None = None
+    ) -> Floats:
+        """`score_samples`, but with two classes it is positive for `classes_[1]`, as scikit-learn's scorers assume."""
+        scores = self.score_samples(X, conditions=conditions, coil_a=coil_a)
+        if len(self.classes_) == 2 and self.classes_[1] != HEALTHY:
+            return -scores
+        return scores
+
+    def score_samples(
         self, X: ArrayLike, *, conditions: ConditionsLike = None, coil_a: ArrayLike | None = None
     ) -> Floats:
         """1 less the distance from the healthy records: positive if a record is normal, and NaN if it is not judged."""
@@ -171,12 +204,15 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.model_.waveforms[HEALTHY]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the file that `load` and the commands' `--model` read. It is saved as a model of openings."""
+        """Write the file that `load` and the commands' `--model` read.
+
+        A fitted model is saved as one of openings. A loaded one keeps its sensor's set-up, kind and simulated mark.
+        """
         check_is_fitted(self)
         rate_hz = float(self.sample_rate_hz)
         sensor = model_file.StoredSensor("A", low_rate_hz=rate_hz if rate_hz < WHOLE_BAND_RATE_HZ else None)
         contents = model_file.ModelFile((sensor,), (self.model_,), (), (None,), False, rate_hz, self.n_features_in_)
-        Path(path).write_text(model_file.dumps(contents))
+        Path(path).write_text(model_file.dumps(self._loaded or contents), encoding="utf-8")
 
     @classmethod
     def load(
@@ -198,16 +234,26 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"{path} has the sensors {', '.join(names)}; choose one with sensor=")
         parts = {"opening": contents.openings, "closing": contents.closings}
         kind = kind or ("opening" if any(contents.openings) else "closing")
-        model = parts[kind][names.index(sensor or names[0])] if parts.get(kind) else None
+        index = names.index(sensor or names[0])
+        model = parts[kind][index] if parts.get(kind) else None
         if model is None:
             raise ValueError(f"{path} has no model of the kind {kind!r} for that sensor")
         rate_hz = checked_rate_hz(sample_rate_hz or contents.sample_rate_hz or RATE_HZ)
-        low_rate_hz = contents.sensors[names.index(sensor or names[0])].low_rate_hz
+        low_rate_hz = contents.sensors[index].low_rate_hz
         if min(rate_hz, low_rate_hz or RATE_HZ) < WHOLE_BAND_RATE_HZ and sample_rate_hz not in (None, low_rate_hz):
             raise ValueError(
                 f"{path} was fitted at {low_rate_hz or RATE_HZ:g} S/s, whose band is not that of {rate_hz:g}"
             )
-        return cls.of(model, rate_hz, contents.samples if rate_hz == contents.sample_rate_hz else None)
+        estimator = cls.of(model, rate_hz, contents.samples if rate_hz == contents.sample_rate_hz else None)
+        own = slice(index, index + 1)
+        estimator._loaded = replace(
+            contents,
+            sensors=contents.sensors[own],
+            openings=contents.openings[own] if kind == "opening" else (),
+            closings=contents.closings[own],
+            rest_noise_g=contents.rest_noise_g[own],
+        )
+        return estimator
 
     @classmethod
     def of(cls, model: SensorModel, sample_rate_hz: float = RATE_HZ, samples: int | None = None) -> Self:
@@ -218,6 +264,8 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, model: SensorModel, samples: int) -> None:
         self.model_, self.n_features_in_ = model, samples
+        self._fitted_with: set[str] = set()
+        self._loaded: model_file.ModelFile | None = None
         self.classes_ = np.array(sorted({HEALTHY, *(example.fault for example in model.examples)}))
 
     def _settings(self) -> Settings:
@@ -230,6 +278,12 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _to_judge(self, X: ArrayLike, conditions: ConditionsLike, coil_a: ArrayLike | None) -> list[Waveform]:
         check_is_fitted(self)
         records = finite_array(X, "X", "(records, samples)")
+        if (missing := self._fitted_with - _given(conditions, coil_a)) and _is_cross_validating():
+            warnings.warn(
+                f"{' and '.join(sorted(missing))} reached fit and not the scoring; call"
+                " sklearn.set_config(enable_metadata_routing=True), and leave `scoring` at its default",
+                stacklevel=3,
+            )
         require_length(records, self.n_features_in_, self.sample_rate_hz)
         return self._waveforms(records, conditions, coil_a, self.model_.settings)
 
@@ -259,6 +313,16 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             Waveform(samples_g, range_g=range_g, coil_a=coil, conditions=known, window_samples=length)
             for samples_g, range_g, coil, known in zip(*columns, strict=True)
         ]
+
+
+def _given(conditions: ConditionsLike, coil_a: ArrayLike | None) -> set[str]:
+    return {name for name, value in {"conditions": conditions, "coil_a": coil_a}.items() if value is not None}
+
+
+def _is_cross_validating() -> bool:
+    """Whether scikit-learn's model selection is the caller. A user who leaves out the conditions means to."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(module.startswith("sklearn.model_selection") for module in modules)
 
 
 def _each_records(conditions: Any, count: int) -> list[Conditions]:

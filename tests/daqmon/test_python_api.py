@@ -8,7 +8,10 @@ import pytest
 
 import daqmon
 from daqmon.archive import database
+from daqmon.config import Config
 from daqmon.files.read_options import ReadOptions
+from daqmon.monitor.recorder import record_operations
+from daqmon.rig.configured import configured_rig
 from daqmon.workflows.file_import import import_files
 from tests.support import instruments
 from tests.support.signals import made, write_wavs
@@ -47,6 +50,20 @@ def test_bad_input_is_a_value_error_that_names_the_cause(tmp_path, options, caus
     np.savetxt(tmp_path / "a.csv", SIGNALS[0], header="A (g)")
     with pytest.raises(ValueError, match=cause):
         daqmon.read_recording(tmp_path / "a.csv", **options)
+
+
+def test_a_folder_from_record_gives_one_kind(tmp_path):
+    script = {"step": [{"action": "cycle", "count": 2}]}
+    config = Config(device={"kind": "simulated"}, trigger={"closing_input": 2}, simulator=script)
+    rig = configured_rig(config, None, paced=False)
+    recorded = list(record_operations(rig, config, tmp_path / "normal", 4, None, print, lambda: False))
+    names = [f"normal/{one.path.name}" for one in recorded]
+    assert daqmon.read_folder(tmp_path).files == names[0::2]
+    assert daqmon.read_folder(tmp_path, kind="closing").files == names[1::2]
+    with pytest.raises(ValueError, match="is of the kind 'close_open'"):
+        daqmon.read_folder(tmp_path, kind="close_open")
+    with pytest.raises(ValueError, match="kind must be one of"):
+        daqmon.read_folder(tmp_path, kind="trip")
 
 
 def test_a_folder_gives_records_labels_and_names(tmp_path):

@@ -17,7 +17,9 @@ def test_the_walk_through_from_a_folder_to_a_model_that_the_daemon_loads(tmp_pat
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL):
+    makes_a_folder, *blocks = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    exec(makes_a_folder, {})  # apart, since a reader with a folder skips it
+    for block in blocks:
         exec(block, names)
     assert names["scores"].mean() > 0.9
     assert "known_fault core_jam: starts" in capsys.readouterr().out
@@ -32,4 +34,4 @@ def test_the_walk_through_from_a_folder_to_a_model_that_the_daemon_loads(tmp_pat
     assert [row["label"] for row in rows] == names["y"].tolist()
     [row] = csv.DictReader(daqmon("features", "--model", "model.json", "recordings/core_jam/0.wav").stdout.splitlines())
     values = [float(cell or "nan") for cell in list(row.values())[2:]]
-    assert values == pytest.approx(names["model"].features([names["jam"]])[0], abs=1e-3, nan_ok=True)
+    assert values == pytest.approx(names["model"].features(names["X"][:1])[0], abs=1e-3, nan_ok=True)
