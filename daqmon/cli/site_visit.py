@@ -21,7 +21,7 @@ from daqmon.files.read_options import ReadOptions
 if TYPE_CHECKING:
     from daqmon.config import Config
     from daqmon.monitor.recorder import Recorded
-    from daqmon.workflows.visit_comparison import SensorResult
+    from daqmon.visit.result import SensorResult
 
 
 @click.command()
@@ -124,46 +124,46 @@ def compare(
     BEFORE and AFTER are each a recording, or a folder with a few. Exits 0 whatever the verdict.
     """
     from daqmon.domain.capture import Kind
-    from daqmon.workflows.visit_comparison import compare_visits, read_visit
+    from daqmon.visit.comparison import compare_visits
+    from daqmon.visit.recordings import read_visits
 
-    visits = [read_visit(path, read, Kind(kind)) for path in (before, after)]
-    result = compare_visits(*visits, sister=sister, timed=not read.onset)
+    visits = read_visits(before, after, read, Kind(kind))
+    result = compare_visits(*visits, sister=sister)
     if out:
         from daqmon.web.comparison_report import comparison_report
 
-        write_text(out, comparison_report(result))
+        write_text(out, comparison_report(result, *visits))
     if as_json:
-        echo_json(result.public())
+        echo_json(result.model_dump(mode="json"))
         return
     echo(f"{result.verdict}{simulated_mark(result.simulated)}: {'; '.join(result.evidence)}")
-    echo(f"advice: {result.deciding.advice}")
+    echo(f"first {result.kind}: {'; '.join([result.first_trip.verdict, *result.first_trip.evidence])}")
+    echo(f"advice: {result.advice}")
     for note in result.notes:
         echo(f"note: {note}")
-    for sensor in result.sensors:
-        _echo_sensor(sensor)
+    for name, sensor in result.sensors.items():
+        _echo_sensor(f"sensor {name}, {result.kind}s", sensor)
     if out:
         echo(f"wrote {out}")
 
 
-def _echo_sensor(sensor: SensorResult) -> None:
-    if not (found := sensor.comparison):
-        return
+def _echo_sensor(heading: str, sensor: SensorResult) -> None:
     rows = [
         [
-            f"{one.name} ({one.feature.unit})",
+            f"{one.feature} ({one.unit})",
             f"{one.change:+z.1f}",
             f"±{one.limit:.1f}",
             *(None if scatter is None else f"{scatter:.2f}" for scatter in (one.scatter_before, one.scatter_after)),
-            "changed" if one.has_changed else "",
+            "changed" if one.changed else "",
         ]
-        for one in found.largest
+        for one in sensor.features
     ]
-    echo()
-    echo_table([f"sensor {sensor.name}", "change", "limit", "scatter before", "scatter after", ""], rows)
-    for title, points in (("shift, ms", found.shift_ms), ("level, dB", found.levels_db)):
-        if points:
-            echo()
-            echo_table(["at, ms", *(f"{at:.0f}" for at, _ in points)], [[title, *(f"{by:+z.1f}" for _, by in points)]])
+    if rows:
+        echo()
+        echo_table([heading, "change", "limit", "scatter before", "scatter after", ""], rows)
+    for title, points in sensor.curves.items():
+        echo()
+        echo_table(["at, ms", *(f"{at:.0f}" for at, _ in points)], [[title, *(f"{by:+z.1f}" for _, by in points)]])
 
 
 @click.command()

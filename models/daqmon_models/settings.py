@@ -14,6 +14,7 @@ RESERVED_LABELS = frozenset({NO_MOVEMENT, *(verdict.value for verdict in Verdict
 OUTDOOR_RANGE_C = (-25.0, 40.0)
 LEAST_HEALTHY_RECORDS = 5
 ADVISED_HEALTHY_RECORDS = 10
+SMALLEST_JAM_MS = 6.0  # the delay that every set of healthy records should be tight enough to find
 LEAST_FAULT_RECORDS = 4  # for the papers' methods; the default method needs one
 MOST_RECORDS_A_CLASS = 1_000
 

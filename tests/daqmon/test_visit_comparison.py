@@ -1,6 +1,7 @@
 """`daqmon compare` on files."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,14 @@ import pytest
 
 from daqmon.domain.assessment import not_assessed
 from daqmon.domain.capture import Kind
+from daqmon.domain.channel import Channel
 from daqmon.domain.event import Event
 from daqmon.files.export import export_capture
+from daqmon.visit.comparison import compare_sensor
+from daqmon.visit.recordings import SensorRecords
+from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
+from daqmon_models.conditions import Conditions
+from daqmon_models.waveform import Waveform
 from tests.support.processes import daqmon, json_lines
 from tests.support.signals import BREAKER, capture, made
 
@@ -35,6 +42,90 @@ def before(tmp_path):
 def compared(*words):
     (found,) = json_lines("compare", *words)
     return found
+
+
+def visit(breaker=BREAKER, seed=1, count=3, gain_db=0.0):
+    rng = np.random.default_rng(seed)
+    return [Waveform(10 ** (gain_db / 20) * breaker.record(rng)) for _ in range(count)]
+
+
+def judged(earlier, later, sister=False):
+    sides = (
+        SensorRecords(Channel(name="A"), {f"{side} {number}": one for number, one in enumerate(waveforms)})
+        for side, waveforms in (("before", earlier), ("after", later))
+    )
+    return compare_sensor(*sides, "after 0", sister)[0]
+
+
+BEFORE = visit(seed=0)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_sensor_mounted_afresh_is_no_change_and_its_gain_is_measured(count):
+    found = judged(BEFORE[:count], visit(count=count, gain_db=-3.5))
+    assert (found.verdict, found.level_db) == ("same", pytest.approx(-3.5, abs=1))
+
+
+def test_it_measures_a_delay_and_a_stretch_along_the_stroke():
+    found = judged(BEFORE, visit(BREAKER.slowed(6, 1.1)))
+    assert [one.feature for one in found.features if one.changed] == ["start", "duration"]
+    at_ms, shift_ms = np.transpose(found.curves["shift of each impact, ms"])
+    assert shift_ms == pytest.approx(6 + 0.1 * (at_ms - BREAKER.start_ms[0]), abs=0.8)
+    assert (found.delay_ms, found.duration_ms) == pytest.approx((shift_ms[0], shift_ms[-1] - shift_ms[0]), abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("condition", "words"),
+    [("missing_impact", "impact at 44 ms is missing"), ("loose_base", "balance -"), ("cracked_frame", "pitch -")],
+)
+def test_a_fault_that_leaves_the_timing_alone_leads_with_its_own_evidence(condition, words):
+    found = judged(BEFORE, visit(CONDITIONS[condition](BREAKER, 1.0)))
+    assert (found.verdict, found.evidence[0].startswith(words)) == ("changed", True)
+
+
+def test_the_first_trip_is_a_result_of_its_own():
+    stiff = [*visit(BREAKER.slowed(4.6), seed=5, count=1), *visit(count=2)]
+    found = judged(BEFORE, stiff)
+    assert (found.verdict, found.first_trip.verdict) == ("changed", "changed")
+    assert (found.delay_ms, found.first_trip.delay_ms) == pytest.approx((0, 4.6), abs=0.6)
+    assert "in after 0, though not in most" in found.evidence[0]
+
+
+def test_a_stiff_first_trip_at_the_earlier_visit_hides_no_later_jam():
+    stiff = [*visit(BREAKER.slowed(8), seed=5, count=1), *BEFORE[1:]]
+    assert judged(stiff, visit(BREAKER.slowed(7))).verdict == "changed"
+    assert judged(stiff[:2], visit(BREAKER.slowed(7), count=1)).verdict == "unassessed"
+
+
+def test_a_repair_is_the_mirror_of_its_fault():
+    slow = visit(BREAKER.slowed(0, 1.5))
+    fault, repair = judged(BEFORE, slow), judged(slow, BEFORE)
+    assert fault.duration_ms > 30
+    assert (repair.delay_ms, repair.duration_ms) == pytest.approx((-fault.delay_ms, -fault.duration_ms), abs=0.3)
+    assert (repair.verdict, "as after a repair" in repair.advice) == ("changed", True)
+    assert repair.evidence[0].startswith("duration -3")
+
+
+def test_a_sister_is_compared_by_its_timing_alone():
+    sister = Mechanism.healthy(7, sister=1)
+    found = judged(BEFORE, visit(sister, gain_db=9), sister=True)
+    assert (found.verdict, found.level_db, found.levels) == ("same", None, [])
+    assert judged(BEFORE, visit(sister.slowed(6)), sister=True).evidence[0].startswith("start +")
+
+
+def test_a_stroke_that_stalls_gives_no_figures_along_it():
+    stalled = replace(BREAKER, amplitude_g=BREAKER.amplitude_g * (np.arange(6) < 3)[:, None])
+    found = judged(BEFORE, visit(stalled), sister=True)
+    assert (found.verdict, found.duration_ms, found.curves) == ("changed", None, {})
+
+
+def test_a_stated_difference_in_temperature_widens_the_limits():
+    def at(temperature_c, waveforms):
+        return [replace(one, conditions=Conditions(temperature_c=temperature_c)) for one in waveforms]
+
+    winter = visit(BREAKER.slowed(1.5, 1.05))
+    assert judged(at(25, BEFORE), at(25, winter)).verdict == "changed"
+    assert judged(at(25, BEFORE), at(-20, winter)).verdict == "same"
 
 
 def test_the_pole_that_changed_decides_whatever_the_order_of_the_sensors(tmp_path):
@@ -67,13 +158,17 @@ def test_a_clipped_visit_keeps_its_timing_and_says_how_to_stop_the_clipping(befo
 def test_files_left_out_and_limitations_get_a_note(before, tmp_path):
     closing = capture(made("core_jam", 1)[0], command=Kind.CLOSING)
     after = save(tmp_path / "after", *healthy(1, breaker="CB8"), closing)
+    assert compared(before, after)["verdict"] == "same"
     (after / "broken.wav").write_bytes(b"RIFF")
     found = compared(before, after)
-    assert (found["verdict"], len(found["after"])) == ("same", 3)
+    assert (found["verdict"], len(found["after"])) == ("unassessed", 3)
+    assert "No action" not in found["advice"]
     wanted = ["broken.wav: it is damaged", "its kind is closing", "different breakers, CB7 and CB8"]
     assert all(text in note for text, note in zip(wanted, found["notes"], strict=True)), found["notes"]
     save(before, capture(made("core_jam", 1, 1)[0], command=Kind.CLOSING))
-    assert compared(before, after, "--kind", "closing")["after"] == [str(after / "event-000004-CB7.tdms")]
+    found = compared(before, after, "--kind", "closing", "--out", tmp_path / "report.html")
+    assert (found["kind"], found["after"]) == ("closing", [str(after / "event-000004-CB7.tdms")])
+    assert "comparison of the closings" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_an_operation_that_is_on_both_sides_counts_once(before, tmp_path):
@@ -124,7 +219,7 @@ def test_bad_requests_name_their_cause_and_lose_nothing(before, tmp_path):
         ([tmp_path / "absent"], "no such file"),
         ([tmp_path / "empty"], "has 0 recordings"),
         ([two], "has 1 sensor, and"),
-        ([before, "--out", next(before.iterdir())], "it is one of the recordings"),
+        ([before, "--out", next(before.iterdir())], "will not write over"),
     ]:
         assert cause in daqmon("compare", before, *words, code=1).stderr
     assert compared(before, two, "--channel", "A")["verdict"] == "same"

@@ -202,7 +202,10 @@ class Extractor:
         Without this, a record would match the mean spectra and lines too well, since it is part of them.
         """
         rows, count = rows.copy(), len(rows)
-        rows[:, self.kinds == Feature.SPECTRUM] *= np.sqrt((count + 1) / max(count - 1, 1))
+        if count == 1:  # no other record shows how well two healthy ones match
+            rows[:, np.isin(self.kinds, (Feature.SPECTRUM, Feature.RESONANCES))] = np.nan
+            return rows
+        rows[:, self.kinds == Feature.SPECTRUM] *= np.sqrt((count + 1) / (count - 1))
         correlations = 1 - rows[:, self.kinds == Feature.RESONANCES]
         length = correlations.sum(axis=0)  # of the sum of their unit vectors
         others = np.sqrt(np.maximum(length**2 - 2 * correlations * length + 1, 1e-9))

@@ -27,7 +27,7 @@ class Band:
     def of(cls, curves_db: Sequence[Floats]) -> Self:
         length = min(map(len, curves_db))
         rows = np.array([curve_db[:length] for curve_db in curves_db])
-        return cls(rows.mean(axis=0), rows.std(axis=0, ddof=1))
+        return cls(rows.mean(axis=0), rows.std(axis=0, ddof=min(len(rows) - 1, 1)))
 
 
 def envelope_db(vibration_g: Floats) -> Floats:
