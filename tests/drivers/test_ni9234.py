@@ -2,10 +2,12 @@
 
 import warnings
 from contextlib import closing, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 from nidaqmx import constants
+from nidaqmx._linux_installation_commands import LINUX_COMMANDS
 from nidaqmx.error_codes import DAQmxWarnings
 
 from daqmon_drivers.device import Command, DeviceError
@@ -214,3 +216,9 @@ def test_a_capture_is_cut_at_its_last_sample_and_not_at_the_end_of_a_block(ni):
         while not windows:
             windows = cutter.feed(module.read(cutter.enough_samples))
     assert cutter.end == windows[0].trigger_sample + 3_840
+
+
+def test_the_manual_has_the_last_step_of_nis_own_installer():
+    manual = (Path(__file__).parents[2] / "docs/installing.md").read_text()
+    for distribution in LINUX_COMMANDS.values():
+        assert f"`{' '.join(distribution.install_commands[-1])}`" in manual
