@@ -34,7 +34,7 @@ def add_row(db: Db, alarm: Alarm) -> int:
 
 
 def latch(db: Db, alarm: Alarm) -> None:
-    """Store a breaker alarm. A warning of a lasting state is skipped while a like one is open, unless it is worse."""
+    """Store a breaker alarm. One of a lasting state is skipped while a like one is open, unless it is worse."""
     if BREAKER_CAUSES[alarm.key].each_time or not _is_told(db, alarm):
         add(db, alarm)
 
@@ -43,6 +43,9 @@ def _is_told(db: Db, alarm: Alarm) -> bool:
     clauses = "WHERE closed_s IS NULL AND kind = 'breaker' AND key = ? AND poles = ? ORDER BY id DESC LIMIT 1"
     for told in _select(db, clauses, alarm.key, json.dumps(alarm.poles)):
         now, before = _event(db, alarm), _event(db, told)
+        if alarm.critical and before:
+            # Once its defect may have been ended, an alarm that is still open cannot stand for a new one.
+            return not before.labels and all(repair.after_event_id < before.id for repair in defects.repairs(db))
         return not (now and before and is_worse(alarm.key, now.assessment, before.assessment))
     return False
 

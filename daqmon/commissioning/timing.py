@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from statistics import median
 
-from daqmon.archive import model_versions
+from daqmon.archive import defects, model_versions, pole_verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.commissioning.stored_models import load_model
@@ -39,6 +39,14 @@ def earlier_parts(db: Db, sensors: int, wanted: Iterable[int]) -> EarlierParts:
         if not missing:
             break
     return found
+
+
+def is_overhauled(db: Db, pole: str) -> bool:
+    """Whether the pole has not been normal since its last repair, so that its timing may have changed by intent."""
+    repair = defects.last_repair(db, pole)
+    if repair is None:
+        return False
+    return not any(pole_verdicts.next_normal_id(db, pole, kind, repair.after_event_id) for kind in LEARNED_KINDS)
 
 
 def review_against(model: BreakerModel, earlier: EarlierParts) -> tuple[list[str], bool]:

@@ -79,7 +79,6 @@ BREAKER_CAUSES = {
         "a command stayed on, and it may not have moved",
         "Confirm its position. If it did move, and a relay holds the command, label the event healthy.",
         critical=True,
-        each_time=True,
     ),
     DEFECT_IN_MAINTENANCE: BreakerCause(
         "maintenance ended with a defect",

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from daqmon.archive import baselines, model_versions, verdicts
+from daqmon.archive import baselines, defects, model_versions, verdicts
 from daqmon.archive.database import Db, is_damage
 from daqmon.base.errors import DaqmonError
 from daqmon.commissioning.stored_models import refit_stored
-from daqmon.commissioning.timing import earlier_parts
+from daqmon.commissioning.timing import earlier_parts, is_overhauled
 from daqmon.config import Config
 from daqmon.domain.assessing import changed_sensors, for_these_sensors, sensors_learning
 from daqmon.domain.assessment import learning
@@ -142,11 +142,13 @@ class ActiveModel:
         if changed:
             self._load(db, active)
             self._active = wanted
-        if (state := (wanted, baselines.current(db), self._writes.file_id)) != self._earlier_for:
+        if (state := (wanted, baselines.current(db), defects.revision(db), self._writes.file_id)) != self._earlier_for:
             count = len(self._rig.sensors)
             self.earlier = {}
             with _unless_damaged():
-                self.earlier = earlier_parts(db, count, sensors_learning(self.model) if self.model else range(count))
+                learning = sensors_learning(self.model) if self.model else range(count)
+                checked = [sensor for sensor in learning if not is_overhauled(db, self._rig.sensors[sensor].name)]
+                self.earlier = earlier_parts(db, count, checked)
             self._earlier_for = state
         self._waiting = None if self._trouble or self._judges_every_sensor else model_versions.awaiting_approval(db)
         self._learned, self._learned_closings = verdicts.learnable(db), verdicts.learnable(db, Kind.CLOSING)

@@ -174,6 +174,19 @@ def test_a_learning_poles_jam_counts_though_another_pole_is_faulty_too(play, sta
     assert grades(state) == ["watch", "defective", "good"]
 
 
+def test_an_overhaul_takes_one_repair_and_one_approval_and_raises_no_alarm(play, state):
+    play(*["normal"] * 6)
+    approved(state, "baseline", "build")
+    daqmon("repair", "--note", "overhauled", *state)
+    daqmon("baseline", "new", "--reason", "overhaul", *state)
+    adjusted = [POLES[0].slowed(6)]
+    assert not any(event.assessment.findings for event in play(*["normal"] * 6, poles=adjusted))
+    daqmon("baseline", "build", *state)
+    daqmon("model", "approve", 2, *BY, "--accept-change", *state)
+    play("normal", poles=adjusted)
+    assert grades(state) == ["good"]
+
+
 def test_the_drift_after_a_new_baseline_leaves_out_what_was_timed_against_the_old_one(play, state, tmp_path):
     play(*["normal"] * 11)
     approved(state, "baseline", "build")
@@ -219,7 +232,7 @@ def test_jams_that_the_baseline_before_shows_do_not_become_the_usual(play, state
     assert [bool(event.assessment.findings) for event in played] == [True, True, False, False]
 
 
-def test_a_test_operation_gets_no_alarm_in_hindsight_once_maintenance_is_over(play, state, tmp_path):
+def test_a_departure_in_maintenance_is_a_defect_in_hindsight_until_it_is_labelled_a_test(play, state, tmp_path):
     play()
     daqmon("maintenance", "start", *state)
     with database.opened(tmp_path / "state") as db, database.transaction(db):
@@ -227,4 +240,6 @@ def test_a_test_operation_gets_no_alarm_in_hindsight_once_maintenance_is_over(pl
     play("normal", "core_jam", "normal", "normal")
     daqmon("maintenance", "stop", *state)
     play("normal")
-    assert "defective" not in daqmon("status", *state, code=2).stdout
+    assert grades(state) == ["defective"]
+    daqmon("label", 2, "test", *state)
+    assert grades(state) == ["unknown"]

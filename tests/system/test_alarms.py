@@ -48,18 +48,18 @@ def test_a_configuration_overrides_the_environment(station, tmp_path):
     daqmon("status", "--config", station.config, env={"DAQMON_STATE_DIR": str(tmp_path / "other")}, code=1)
 
 
-def test_maintenance_marks_operations_latches_the_first_and_the_last_and_expires(station, model_file):
+def test_maintenance_marks_operations_and_sums_their_faults_up_when_it_expires(station, model_file):
     station.ni.set(paced=1)
     daemon = station.start("--model", model_file)
     station.daqmon("maintenance", "start", "--note", "timing test")
     station.operate("core_jam", "core_jam", "core_jam")
     daemon.wait_for("operation", 3, maintenance=True, fault="core_jam")
-    assert "1 unacknowledged fault alarm; monitor: armed, in maintenance" in station.daqmon("status", code=2).stdout
+    assert "not yet repaired; monitor: armed, in maintenance" in station.daqmon("status", code=1).stdout
     station.daqmon("maintenance", "start", "--hours", 1e-4)
-    until(lambda: "2 unacknowledged" in station.daqmon("status", code=2).stdout)
+    until(lambda: "1 unacknowledged" in station.daqmon("status", code=None).stdout)
     station.operate("core_jam")
     daemon.wait_for("operation", 4)
-    assert re.findall(r"acknowledged event (\d)", station.daqmon("ack").stdout) == ["4", "3", "1"]
+    assert re.findall(r"acknowledged event (\d)", station.daqmon("ack").stdout) == ["4", "3"]
 
 
 def test_slow_wear_brings_a_trend_warning_before_any_alarm(station):

@@ -156,6 +156,10 @@ def test_on_a_read_only_disk_operations_are_still_judged_and_logged(station, mod
     [operation] = [entry for entry in log if entry["event"] == "operation"]
     assert (operation["fault"], operation["saved"]) == ("core_jam" if has_model else "no_movement", False)
     assert {entry["alarm"] for entry in log if entry["event"] == "alarm"} == {"archive", "state directory"}
+    if has_model:
+        assert "condition       defective" in station.daqmon("status", code=2).stdout
+    station.start().wait_for("alarm", kind="breaker")
+    assert "condition       defective" in station.daqmon("status", code=2).stdout
 
 
 def test_the_daemon_warns_of_a_breaker_that_has_not_moved_for_long(station):
