@@ -16,7 +16,7 @@ def add(db: Db, event: Event, kind: Kind | None) -> None:
             event_id=event.id,
             sensor=sensor,
             pole=pole,
-            kind=kind,
+            kind=None if event.leaves_idle(pole) else kind,
             verdict=diagnosis.verdict,
             grade=None if diagnosis.grade is Grade.UNKNOWN else diagnosis.grade,
         )
@@ -25,6 +25,13 @@ def add(db: Db, event: Event, kind: Kind | None) -> None:
 def last_operation_id(db: Db, kind: Kind) -> int | None:
     """The id of the last opening, or closing, that has its verdict."""
     return scalar(db, "SELECT max(event_id) FROM pole_verdicts WHERE kind = ?", kind) or None
+
+
+def last_own_id(db: Db, pole: str, kind: Kind) -> int:
+    """The id of the last operation of this kind in which this pole had a part, or 0."""
+    query = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_kind
+        WHERE kind = ? AND pole = ? ORDER BY event_id DESC LIMIT 1"""
+    return scalar(db, query, kind, pole)
 
 
 def last_graded_id(db: Db, pole: str, kind: Kind) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from daqmon import __version__
 from daqmon.archive import baselines, facts, journal, labels, pole_verdicts, stored_assessment
 from daqmon.archive.database import NO_ID, Db, insert, scalar
+from daqmon.domain.allowance import allowance_for
 from daqmon.domain.assessment import Assessment, Outcome
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
@@ -72,6 +73,8 @@ def _add_to_sequence(db: Db, event: Event, step: SequenceStep | None) -> None:
 
 
 def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
+    if allowance_for(event.context, event.direction, assessment.expectation):
+        return  # its circumstances would show in the trend as a change of the breaker's
     for channel, diagnosis in enumerate(assessment.channels.values()):
         # The opening in a close-open is captured only in part, so it is kept out of the trend of plain openings.
         measures = diagnosis.measures

@@ -51,12 +51,12 @@ def read_record(db: Db, remembered: Iterable[Defect] = ()) -> Record:
 
 
 def _deciding_ids(db: Db, pole: str, repairs: list[Repair]) -> list[int]:
-    """A pole's last graded operations, its last fault, and its first normal operations after that and its repair."""
+    """A pole's last and last graded operations, its last fault, and its first normal ones after that and its repair."""
     fault_id = pole_verdicts.last_fault_id(db, pole)
     repaired_ids = [repair.after_event_id for repair in repairs if repair.includes(pole) and repair.kinds]
     ids = [fault_id]
     for kind in KINDS:
-        ids.append(pole_verdicts.last_graded_id(db, pole, kind))
+        ids += [pole_verdicts.last_own_id(db, pole, kind), pole_verdicts.last_graded_id(db, pole, kind)]
         for after_id in (fault_id, *repaired_ids[-1:]):
             ids.append(pole_verdicts.next_normal_id(db, pole, kind, after_id))
     return ids

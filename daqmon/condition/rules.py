@@ -227,7 +227,7 @@ def _unconfirmed_repair(record: Record, pole: str) -> Iterator[Reason]:
 
 def _not_known(record: Record, pole: str) -> Iterator[Reason]:
     """Why the pole's last opening, or its last closing, does not show its condition."""
-    last = {event.direction: event for event in record.operations}
+    last = {event.direction: event for event in record.operations if not event.leaves_idle(pole)}
     last = {kind: event for kind, event in last.items() if pole in event.poles}
     if record.trouble:
         yield Reason(Cause.NOT_KNOWN, pole, record.trouble)

@@ -33,7 +33,7 @@ _REPEATED = "the command came again within half a second of the operation, which
 _FIRST_OF_ITS_KIND = "unconfirmed, since no earlier operation shows the usual stroke"
 # The transition table's alarms. A failure to move is not among them, since it is in the verdict.
 _TABLE_ALARMS = {
-    UNCOMMANDED: "the breaker opened with no command: a manual trip, or a broken trigger wire",
+    UNCOMMANDED: "the breaker opened with no command: a manual trip, a trip coil that is not wired, or a broken wire",
     STALLED: "the mechanism began to move with no command, and no whole stroke followed",
     UNCONFIRMED: "the command stayed on, as when a breaker does not move, and the vibration proves no movement",
     HIDDEN_TRIP: "the closing command came back at once, as when a trip that fails cancels it on their shared input",
@@ -191,7 +191,8 @@ def _of_operation(
     caveats: Callable[[Measures], list[str]] | None,
 ) -> Assessment:
     """The assessment of the whole breaker, whose verdict is that of its worst pole."""
-    worst = max(poles, key=_gravity)
+    commanded = [pole for pole in poles if not expectation.is_idle(pole.sensor)]
+    worst = max(commanded, key=_gravity)
     outcome = min((pole.outcome for pole in poles), key=_OUTCOMES.index)
     start_ms = min((pole.start_ms for pole in poles if pole.start_ms is not None), default=None)
     spread_ms = _spread_ms(poles)
@@ -200,6 +201,8 @@ def _of_operation(
     evidence = list(worst.diagnosis.evidence)
     if spread_ms is not None:
         evidence.append(f"pole spread {spread_ms:.1f} ms")
+    if len(commanded) < len(poles):
+        evidence.append(f"a single-pole operation of {', '.join(pole.name for pole in commanded)}")
     evidence += _other_faults(poles, worst)
     has_history = any(measured.references[capture.direction])
     if expectation.conclusion and not expectation.alarm and outcome is Outcome.MOVED and not has_history:
@@ -224,7 +227,7 @@ def _of_operation(
         start_ms=start_ms,
         impacts_ms=measured.strokes[worst.sensor].movement.main_impacts_ms if has_own_impacts else (),
         headroom_db=_headroom_db(capture, poles),
-        routine=all(pole.is_routine for pole in poles) and worst.diagnosis.verdict is Verdict.UNASSESSED,
+        routine=all(pole.is_routine for pole in commanded) and worst.diagnosis.verdict is Verdict.UNASSESSED,
         findings=tuple(findings),
         sequence=next_step(before, capture.direction, start_ms) if expectation.conclusion else None,
         expectation=expectation,
@@ -299,8 +302,9 @@ def _findings(
     if low := next((pole.diagnosis for pole in poles if pole.diagnosis.low_supply), None):
         message = f"the control supply was low, at {low.supply_percent:.0f}% of the usual"
         findings.append(Finding(key=LOW_SUPPLY, message=message))
-    if from_table := _table_findings(expectation):
-        return findings + from_table  # the record may hold no stroke, or two, so it is no guide to one stroke's health
+    findings += _table_findings(expectation)
+    if expectation.alarm in _TABLE_ALARMS and expectation.conclusion is not Conclusion.OPENED:
+        return findings  # the record may hold no stroke, or two, so it is no guide to one stroke's health
 
     limit_ms = expectation.most_spread_ms
     has_clear_fault = worst.diagnosis.verdict.is_fault and not is_marginal(worst.diagnosis)

@@ -19,7 +19,7 @@ class Outcome(StrEnum):
     STILL = "still"
     LATE = "late"  # it moved after the window
     REPEATED = "repeated"  # the command came again at once, and there was nothing left to do
-    UNCOMMANDED = "uncommanded"  # an opening with no command
+    UNCOMMANDED = "uncommanded"  # an opening with no command, whose record is too incomplete to judge
     STALLED = "stalled"  # part of a stroke, with no command
     DISTURBANCE = "disturbance"  # a spike, a neighbour, or the rest of a stroke that has its own event
     UNKNOWN = "unknown"
@@ -30,6 +30,7 @@ class Response(StrEnum):
 
     STROKE = "stroke"
     UNKNOWN = "unknown"  # its record cannot tell
+    NOT_COMMANDED = "not commanded"  # the command was for another pole alone
     SILENT = "silent"
     STOPPED = "stopped"  # after a click, or the first few impacts
     FAINT = "faint"
@@ -38,7 +39,7 @@ class Response(StrEnum):
 
     @property
     def is_failure(self) -> bool:
-        return self not in (Response.STROKE, Response.UNKNOWN)
+        return self not in (Response.STROKE, Response.UNKNOWN, Response.NOT_COMMANDED)
 
 
 # A conclusion is archived by its name, so that its words may change.
@@ -64,6 +65,10 @@ class Expectation(BaseModel):
     late_start_ms: tuple[float | None, ...] = ()  # for each sensor, movement that began after the window
     latest_start_ms: float | None = None  # the maker's limit
     most_spread_ms: float | None = None  # the limit between the poles
+
+    def is_idle(self, sensor: int) -> bool:
+        """Whether this pole had no part in the operation, which was another pole's alone."""
+        return bool(self.responses) and self.responses[sensor] is Response.NOT_COMMANDED
 
     def is_late(self, sensor: int) -> bool:
         """Whether this pole moved only after the window."""

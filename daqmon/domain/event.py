@@ -58,6 +58,10 @@ class Event:
         """A pole's own diagnosis, or the event's if its poles were not judged one by one."""
         return dict(zip(self.poles, self.assessment.channels.values(), strict=False)).get(pole, self.assessment)
 
+    def leaves_idle(self, pole: str) -> bool:
+        """Whether it is an operation of other poles alone."""
+        return pole in self.poles and self.assessment.expectation.is_idle(self.poles.index(pole))
+
     def label_of(self, pole: str) -> str | None:
         """The label in force for a pole."""
         for label in self.labels:

@@ -53,7 +53,7 @@ class Measurement:
         context = capture.context
         self._until_ms = math.inf if context.next_command_ms is None else context.next_command_ms
         self._fresh_from_ms = -math.inf if earlier_lasts_ms is None else earlier_lasts_ms + RING_DOWN_MS
-        # Of vibration with no command, only a closing is judged.
+        # An opening with no command is measured again once it is recognised.
         self._usual = references[Kind.CLOSING if capture.kind is Kind.VIBRATION else capture.direction]
         self._sensors = range(len(context.sensors))
         self.strokes = (
@@ -82,7 +82,7 @@ class Measurement:
 
     @cached_property
     def responses(self) -> tuple[Response, ...]:
-        """How each pole answered the command or, with none, took part in a closing."""
+        """How each pole answered the command or, with none, took part in the stroke."""
         usual, context = self._usual, self.capture.context
         found = [
             response_of(PoleRecord(self.capture, stroke, usual[sensor], self.covered_ms(sensor), self._is_strict))
@@ -143,6 +143,13 @@ class Measurement:
         if not strokes:
             return max(self._vibrations, key=NO_STROKE.index)
         return max(strokes, key=lambda one: (strokes.count(one), one in (Vibration.OPENING, Vibration.CLOSING)))
+
+    @property
+    def holds_whole_opening(self) -> bool:
+        """Whether an opening that began where this vibration did would be over before the record ends."""
+        pairs = zip(self.strokes, self.references[Kind.OPENING], strict=True)
+        loud = [(stroke, usual) for stroke, usual in pairs if is_loud(stroke.movement.envelope, usual)]
+        return not any(runs_past_end(stroke, usual) for stroke, usual in loud)
 
     def starts_ms(self) -> list[float | None]:
         """For each sensor, when a stroke with no command began, if one did."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from daqmon.domain.allowance import Allowance, allowance_for, diagnose_with
 from daqmon.domain.assessment import Expectation, Outcome, Response
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.measurement import Measurement
@@ -27,6 +28,7 @@ EarlierParts = Mapping[tuple[int, Kind], tuple[int, "SensorModel"]]
 _TIMING_MEASURES = (DELAY, DURATION, COMPENSATED_DELAY, COMPENSATED_DURATION, ARMATURE)
 _CUT_SHORT = "an opening followed before this closing was over, so only its first part was recorded"
 _NO_DELAY = "no command is wired for it, so its delay is unknown"
+_NOT_COMMANDED = "the command was for another pole"
 _FAILED_SENSOR = "its sensor has failed; see the monitor's alarm"
 _HELD = "the command stayed on, though the auxiliary contact usually ends it"
 _FAILURES = {
@@ -50,10 +52,12 @@ class Judges:
     def is_modelled(self, sensor: int, kind: Kind) -> bool:
         return self.model is not None and self.model.part(sensor, kind) is not None
 
-    def diagnose(self, sensor: int, waveform: Waveform, kind: Kind) -> Diagnosis:
+    def diagnose(self, sensor: int, waveform: Waveform, kind: Kind, allowance: Allowance | None) -> Diagnosis:
         """The approved model's diagnosis or, where it has not learned this pole, why there is none."""
-        if self.model is None or not self.is_modelled(sensor, kind):
+        if self.model is None or (part := self.model.part(sensor, kind)) is None:
             return screen(waveform) or unassessed(self.without_model)
+        if allowance:  # not by `judge`, which would learn from it
+            return diagnose_with(allowance, part, waveform, after_closing=kind is Kind.CLOSE_OPEN)
         if self.judge:
             return self.judge(sensor, waveform, kind)
         return self.model.diagnose(sensor, waveform, kind, timed=waveform.timed)
@@ -97,6 +101,8 @@ def diagnose_pole(
     """One pole's part of the assessment of an operation."""
     if response is Response.UNKNOWN:
         return Pole(sensor, capture.context.sensors[sensor].name, _why_unknown(capture, sensor), Outcome.UNKNOWN)
+    if response is Response.NOT_COMMANDED:
+        return Pole(sensor, capture.context.sensors[sensor].name, unassessed(_NOT_COMMANDED), Outcome.UNKNOWN)
     if not response.is_failure:
         return _moved_pole(capture, sensor, measured, expectation, judges)
     if (start_ms := expectation.late_start_of(sensor)) is not None:
@@ -161,13 +167,14 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
     """A pole that moved. Its diagnosis is the model's, with any fault that needs no model."""
     context, stroke, kind = capture.context, measured.strokes[sensor], capture.direction
     waveform = stroke.waveform
-    if kind is Kind.OPENING and still_ringing(waveform):  # one pole may reclose alone
+    if kind is Kind.OPENING and context.commanded and still_ringing(waveform):  # one pole may reclose alone
         kind = Kind.CLOSE_OPEN
     is_modelled = judges.is_modelled(sensor, kind)
     is_cut_short = kind is Kind.CLOSING and (context.next_command_ms is not None or expectation.opens_behind)
     flaw = context.flaw or (_CUT_SHORT if is_cut_short else None)
+    allowance = allowance_for(context, capture.direction, expectation)
 
-    found = unassessed(flaw) if flaw else judges.diagnose(sensor, waveform, kind)
+    found = unassessed(flaw) if flaw else judges.diagnose(sensor, waveform, kind, allowance)
     earlier = judges.earlier_timing(sensor, waveform, kind)
     start_ms = _start_ms(measured, sensor, kind, found)
 
@@ -181,6 +188,8 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
     evidence = [*plain_faults, *found.evidence]
     if not context.commanded and not found.measures:  # a model says so itself
         evidence.append(_NO_DELAY)
+    if allowance and not is_modelled:
+        evidence.append(f"not learned from, since {allowance.value}")
     is_start_measured = context.commanded and (kind is not Kind.CLOSE_OPEN or _delay_ms(found) is not None)
     fields = dict(found)
     fields["evidence"] = evidence
@@ -201,14 +210,14 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
         elif judges.provisional and judges.provisional.judges and flaw:
             unlike_first = _late_start(measured, sensor, kind, expectation)
         elif judges.provisional:
-            unlike_first = judges.provisional.departures(sensor, waveform, kind)
+            unlike_first = judges.provisional.departures(sensor, waveform, kind, allowance)
     return Pole(
         sensor,
         context.sensors[sensor].name,
         diagnosis,
         Outcome.MOVED,
         start_ms,
-        is_usable=not flaw and kind is not Kind.CLOSE_OPEN and screen(waveform) is None,
+        is_usable=not flaw and not allowance and kind is not Kind.CLOSE_OPEN and screen(waveform) is None,
         is_routine=not context.flaw and (is_cut_short or (not is_modelled and kind is not Kind.OPENING)),
         unlike_earlier_baseline=unlike_earlier,
         unlike_first_operations=unlike_first,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from daqmon.domain.allowance import MOST_ALLOWED_DISTANCE, Allowance
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
 from daqmon.domain.reference import References, ReferenceStroke, Stroke, model_references
@@ -67,11 +68,11 @@ class ProvisionalModel:
         """Whether it has enough operations to judge another by."""
         return len(self._operations) >= _LEAST_OPERATIONS
 
-    def departures(self, sensor: int, waveform: Waveform, kind: Kind) -> list[str]:
+    def departures(self, sensor: int, waveform: Waveform, kind: Kind, allowance: Allowance | None) -> list[str]:
         """In words, how a stroke departs from the first operations. Empty if it is within the wider limits."""
         if not self.judges:
             return []
-        return _departures(self._fit(sensor).model, waveform, after_closing=kind is Kind.CLOSE_OPEN)
+        return _departures(self._fit(sensor).model, waveform, kind is Kind.CLOSE_OPEN, allowance)
 
     def outliers(self, sensors: Sequence[int]) -> list[tuple[Event, dict[int, list[str]]]]:
         """The first operations that depart from the majority of them, each with its departures by sensor."""
@@ -110,18 +111,20 @@ class ProvisionalModel:
         return _Fit(fit_healthy(majority, settings, shares_coil=shares_coil), [operations[index] for index in outvoted])
 
 
-def _departures(model: "SensorModel", waveform: Waveform, after_closing: bool = False) -> list[str]:
+def _departures(
+    model: "SensorModel", waveform: Waveform, after_closing: bool = False, allowance: Allowance | None = None
+) -> list[str]:
     """The classifier's evidence, if a record lies beyond the wider limits."""
     from daqmon_models.explain.evidence import describe
     from daqmon_models.explain.findings import findings
 
-    comparison = model.compare(waveform, after_closing)
+    comparison = model.compare(waveform, after_closing, timing_only=allowance is Allowance.RECHARGING)
     if comparison is None:
         return []
     departure = comparison.departure
     is_as_in_frost = np.sign(departure.sizes) == [effect.prior.frost for effect in model.reference.healthy.effects]
     limits = np.where(is_as_in_frost, _MOST_DISTANCE_AS_IN_FROST, _MOST_DISTANCE)
-    if (departure.distances <= limits).all():
+    if (departure.distances <= limits).all() or (allowance and departure.distance <= MOST_ALLOWED_DISTANCE):
         return []
     return describe(comparison, findings(comparison))
 

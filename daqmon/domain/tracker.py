@@ -8,7 +8,17 @@ from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.measurement import Measurement
 from daqmon.domain.reference import References
 from daqmon.domain.sequence import Stage
-from daqmon.domain.transitions import BreakerState, CommandInput, Conclusion, Transition, Vibration, after, transition
+from daqmon.domain.single_pole import OpenPoles
+from daqmon.domain.transitions import (
+    NO_STROKE,
+    BreakerState,
+    CommandInput,
+    Conclusion,
+    Transition,
+    Vibration,
+    after,
+    transition,
+)
 
 _JUST = {Kind.OPENING: BreakerState.JUST_OPENED, Kind.CLOSING: BreakerState.JUST_CLOSED}
 _OWN_STROKE = {Kind.OPENING: Vibration.OPENING, Kind.CLOSING: Vibration.CLOSING}
@@ -51,7 +61,11 @@ class Tracker:
     Times are seconds on the stream's own clock, which neither a clock step nor a fast replay disturbs.
     """
 
-    def __init__(self, shares_input: bool = False, state: BreakerState = BreakerState.UNKNOWN) -> None:
+    def __init__(
+        self, shares_input: bool = False, single_pole: bool = False, state: BreakerState = BreakerState.UNKNOWN
+    ) -> None:
+        self.open_poles = OpenPoles()
+        self._single_pole = single_pole
         self._closing_command = CommandInput.SHARED_CLOSE if shares_input else CommandInput.CLOSE
         self._state, self._state_since_s = state, 0.0
         self._still_from_s: float | None = None  # when the last movement ended
@@ -70,10 +84,8 @@ class Tracker:
             command, vibration = CommandInput.NONE, measured.vibration
         else:
             command = CommandInput.OPEN if kind is Kind.OPENING else self._closing_command
-            # The breaker may have gone back meanwhile, too quietly for a capture of its own.
-            may_repeat = state is _JUST[kind] and not measured.is_loud_before_trigger
-            is_repeat = may_repeat and measured.vibration is not _OWN_STROKE[kind]
-            vibration = measured.vibration if is_repeat else _answer(measured, kind, usual)
+            is_repeat = state is _JUST[kind] and self._needs_no_movement(measured, kind)
+            vibration = measured.vibration if is_repeat else _answer(measured, self._responses(measured), kind, usual)
         row = transition(state, command, vibration)
         if (
             row.next_state is BreakerState.JUST_CLOSED
@@ -91,11 +103,17 @@ class Tracker:
             )
         if is_repeat or row.conclusion is Conclusion.CLOSED:
             capture = capture.with_context(recognised=kind)
+        elif row.conclusion is Conclusion.OPENED and earlier_lasts_ms is None and measured.holds_whole_opening:
+            capture = capture.with_context(recognised=kind)
+            measured = Measurement(capture, usual.references)  # now against the usual opening
         is_judged = capture.kind is not Kind.VIBRATION and not is_repeat
+        responses = self._responses(measured) if is_judged else ()
+        if kind and not is_repeat:
+            self.open_poles.follow(kind, responses, at_s)
         expectation = Expectation(
             conclusion=row.conclusion,
             alarm=row.alarm,
-            responses=measured.responses if is_judged else (),
+            responses=responses,
             command_usually_ends=usually_ends,
             earlier_lasts_ms=earlier_lasts_ms,
             repeat=is_repeat,
@@ -104,6 +122,21 @@ class Tracker:
             most_spread_ms=usual.most_spread_ms,
         )
         return CaptureDecision(capture, at_s, measured, row, kind, expectation)
+
+    def _needs_no_movement(self, measured: Measurement, kind: Kind) -> bool:
+        """Whether a command that comes just after an operation of its kind only repeats that one."""
+        if measured.is_loud_before_trigger:  # the breaker may have gone back, too quietly for a capture of its own
+            return False
+        if self.open_poles.sensors:  # it may be for the other poles
+            return measured.vibration in NO_STROKE and not measured.capture.command_is_held
+        return measured.vibration is not _OWN_STROKE[kind]
+
+    def _responses(self, measured: Measurement) -> tuple[Response, ...]:
+        """How each pole answered, where it had to."""
+        if not self._single_pole:
+            return measured.responses
+        capture = measured.capture
+        return self.open_poles.excused(capture.direction, measured.responses, capture.command_is_held)
 
     def stage_before(self, decision: CaptureDecision) -> Stage | None:
         """The sequence that this capture may continue."""
@@ -120,17 +153,19 @@ class Tracker:
             self._last = decision, assessment
 
 
-def recall(capture: Capture, usual: HealthyBehaviour) -> CaptureDecision:
+def recall(capture: Capture, usual: HealthyBehaviour, single_pole: bool) -> CaptureDecision:
     """Decide on a capture of an earlier run. The state before it is inferred from its recognised kind."""
     context, state = capture.context, BreakerState.UNKNOWN
-    if context.recognised:  # as a repeated command, or as a closing with no command
-        state = _JUST[context.command] if context.command else BreakerState.OPEN
-    return Tracker(state=state).decide(capture, 0.0, usual)
+    if context.recognised and context.command:  # as a repeated command
+        state = _JUST[context.command]
+    elif context.recognised:
+        state = BreakerState.OPEN if context.recognised is Kind.CLOSING else BreakerState.CLOSED
+    return Tracker(single_pole=single_pole, state=state).decide(capture, 0.0, usual)
 
 
-def _answer(measured: Measurement, kind: Kind, usual: HealthyBehaviour) -> Vibration:
+def _answer(measured: Measurement, responses: tuple[Response, ...], kind: Kind, usual: HealthyBehaviour) -> Vibration:
     """The class of the vibration that followed a command."""
-    responses, capture = measured.responses, measured.capture
+    capture = measured.capture
     if any(response.is_failure for response in responses):
         return Vibration.UNANSWERED
     has_moved = Response.STROKE in responses

@@ -99,7 +99,7 @@ class _Daemon:
         self._board = AlarmBoard(writes, self._log, self._continuity)
         self._model = ActiveModel(rig, config.trigger.window_ms, writes, self._board, self._log)
         self._store = CaptureStore(options.state_dir, writes, self._board, self._log)
-        self._pipeline = Pipeline(rig.sensors, config, writes, self._store, self._model, self._log)
+        self._pipeline = Pipeline(rig.sensors, config, writes, self._store, self._model, self._board, self._log)
         self._recharges = RechargeWatch(writes, self._board, self._log)
         self._host = HostWatch(options.state_dir, config.limits.free_disk_mb, output)
         self._clock = ClockWatch(writes, self._log)

@@ -8,7 +8,7 @@ from daqmon.archive import alarms, events, facts, verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
-from daqmon.domain.alarm import Alarm, breaker_alarm
+from daqmon.domain.alarm import POLE_OPEN, Alarm, breaker_alarm
 from daqmon.domain.assessing import assess, departure, failed_analysis
 from daqmon.domain.assessment import Assessment, Outcome, not_assessed
 from daqmon.domain.capture import Capture, Kind
@@ -19,6 +19,7 @@ from daqmon.domain.sequence import Stage
 from daqmon.domain.tracker import CaptureDecision, HealthyBehaviour, Tracker, recall
 from daqmon.domain.transitions import LATE_S, Conclusion
 from daqmon.monitor.active_model import ActiveModel
+from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.capture_store import CaptureStore, Location
 from daqmon.monitor.first_operations import FirstOperations
 from daqmon.monitor.log import Log
@@ -50,6 +51,7 @@ class Pipeline:
         writes: WriteQueue,
         store: CaptureStore,
         model: ActiveModel,
+        board: AlarmBoard,
         log: Log,
     ) -> None:
         self.operations = 0
@@ -57,7 +59,9 @@ class Pipeline:
         self._writes, self._store, self._model, self._log = writes, store, model, log
         self._first = FirstOperations(sensors, config.model)
         self._fitted: dict[Kind, object] = {}  # for each kind, the provisional model and the sensors last fitted
-        self._tracker = Tracker(config.trigger.is_shared)
+        self._board, self._single_pole = board, config.trigger.single_pole
+        self._tracker = Tracker(config.trigger.is_shared, self._single_pole)
+        self._last_opening: Event | None = None
         self._waiting: _PendingCommand | None = None
         self._unsampled_s = 0.0
         self._moved_at_s: float | None = None  # the last movement of this run, on the stream's clock
@@ -103,6 +107,8 @@ class Pipeline:
         """Note that every capture before this sample has been recorded."""
         if self._waiting and self._clock_s(sample) - self._waiting.decision.at_s >= LATE_S:
             self.finish()
+        if sensors := self._tracker.open_poles.overdue(self._clock_s(sample), self._limits.pole_open_s):
+            self._alarm_for_open_poles([self._sensors[sensor].name for sensor in sorted(sensors)])
 
     def stop_waiting_if_stalled(self) -> None:
         if self._waiting and time.monotonic() - self._waiting.since_s > _MOST_WAIT_S:
@@ -195,6 +201,12 @@ class Pipeline:
         if self._writes.attempt(write):
             self._log.error("alarm", kind=alarm.kind, alarm=alarm.key, id=alarm.event_id, message=alarm.message)
 
+    def _alarm_for_open_poles(self, poles: list[str]) -> None:
+        message = f"pole {', '.join(poles)} has been open alone for more than {self._limits.pole_open_s:g} s"
+        opening = self._last_opening
+        time_s, event_id = (opening.time_s, opening.id) if opening else (time.time(), None)
+        self._board.latch(breaker_alarm(POLE_OPEN, message, time_s, event_id, poles))
+
     def _judge_again(self, event: Event, retries: int) -> None:
         try:
             capture = self._writes.read(lambda db: events.capture(db, event))
@@ -212,7 +224,7 @@ class Pipeline:
         elif setup_difference(self._sensors, capture.context.sensors):
             assessment = assess(capture, self._model.model, self._model.why_unjudged(capture.kind))
         else:
-            decision = recall(capture, self._usual())
+            decision = recall(capture, self._usual(), self._single_pole)
             capture, assessment = decision.capture, self._assess(decision, None)
         self._save_and_log(capture, assessment, Location(event, None), recovered=True)
 
@@ -221,6 +233,8 @@ class Pipeline:
         self._tracker.note(decision, assessment)
         if assessment.start_ms is not None or assessment.outcome is Outcome.MOVED:
             self._moved_at_s = decision.at_s
+        if decision.kind is Kind.OPENING and assessment.outcome is Outcome.MOVED:
+            self._last_opening = location.event
         self._save_and_log(decision.capture, assessment, location)
         if decision.kind and assessment.usable and self._sensors_learning(decision.kind):
             self._writes.read(self._first.refresh)

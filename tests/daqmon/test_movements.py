@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.support.processes import daqmon
-from tests.support.scene import Played, Scene
+from tests.support.processes import daqmon, json_lines
+from tests.support.scene import CLOSER, CONTACTS_MAKE_S, THREE_POLES, Played, Scene
 from tests.support.signals import RATE_HZ
 from tests.support.streaming import Wires, run_stream
 
@@ -12,6 +12,91 @@ from tests.support.streaming import Wires, run_stream
 @pytest.fixture
 def play(tmp_path, capfd):
     return lambda scene, *options: Played(scene, tmp_path, capfd, *options)
+
+
+@pytest.fixture(scope="module")
+def three_pole_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("three poles")
+    (folder / "set/normal").mkdir(parents=True)
+    for number in range(10):
+        scene = Scene(0.15, THREE_POLES, seed=number, crosstalk=0.3).shake(0)
+        scene.rows = scene.rows[:-1]
+        scene.write(folder / f"set/normal/{number}.wav")
+    daqmon("train", folder / "set", "--out", folder / "model.json")
+    return "--model", folder / "model.json"
+
+
+@pytest.fixture
+def single_pole(tmp_path):
+    (tmp_path / "daqmon.toml").write_text("[trigger]\nsingle_pole = true\n[limits]\npole_open_s = 1")
+    return "--config", tmp_path / "daqmon.toml"
+
+
+def only(*moving):
+    """The conditions in which only these poles move."""
+    return ["normal" if pole in moving else "no_movement" for pole in range(3)]
+
+
+def close_alone(scene, at_s, pole):
+    return scene.add(pole, at_s, CLOSER.vibration(scene.rng))
+
+
+def three_poles(seconds):
+    return Scene(seconds, THREE_POLES, crosstalk=0.3)
+
+
+def raised(played):
+    return [(alarm.key, *alarm.poles) for alarm in played.alarms]
+
+
+def grades(played):
+    [status] = json_lines("status", "--state-dir", played.state, code=2)
+    return [pole["condition"] for pole in status["poles"]]
+
+
+def test_a_trip_by_an_unwired_coil_is_judged_on_each_pole(play, three_pole_model):
+    played = play(three_poles(3).shake(0.5).close(1.2).shake(2.2, only(0, 2)), *three_pole_model)
+    healthy, _, stuck = played.uncommanded
+    assert (healthy.kind, healthy.assessment.verdict, healthy.assessment.usable) == ("opening", "normal", False)
+    assert raised(played) == [("uncommanded",), ("no_movement", "2"), ("uncommanded",)]
+    assert grades(played) == ["good", "defective", "good"]
+    assert ": same" in daqmon("recompute", stuck.id, "--state-dir", played.state).stdout
+
+
+@pytest.mark.parametrize(("model", "key"), [(True, "fault"), (False, "departure")])
+def test_a_slow_weak_trip_by_an_unwired_coil_is_critical(play, model_file, model, key):
+    played = play(Scene(4).learn(3).shake(3.5, "poor_lubrication", 2.5), *["--model", model_file] * model)
+    assert sorted(played.keys) == [key, "uncommanded"]
+    assert "longer" in played.uncommanded[-1].assessment.details
+
+
+def test_one_pole_may_trip_and_reclose_alone(play, three_pole_model, single_pole):
+    scene = three_poles(5).open(0.3).close(0.9)
+    close_alone(scene.open(1.6, only(1)), 2.2, 1).open(2.2 + CONTACTS_MAKE_S).close(2.9)  # onto a lasting fault
+    played = play(close_alone(scene.open(3.6, only(0)), 4.2, 0), *three_pole_model, *single_pole)
+    assert (played.answers, played.keys, grades(played)) == (["normal"] * 4, [], ["good"] * 3)
+    assert "a single-pole operation of 1" in played.operations[-1].assessment.evidence
+    assert ": same" in daqmon("recompute", played.operations[-1].id, "--state-dir", played.state).stdout
+
+
+@pytest.mark.parametrize(
+    ("happens", "alarms"),
+    [
+        (lambda s: s.open(0.3, only(0)), [("pole open", "1")]),
+        (lambda s: s.open(0.3, only(0)).open(0.6, only(1, 2)), []),
+        (lambda s: s.open(0.3, only(0)).command(0.6), [("no_movement", "2", "3")]),
+        (lambda s: s.shake(0.3, only(0)).command(0.3), [("no_movement", "2", "3")]),
+        (lambda s: s.open(0.3, only(0, 2)), [("no_movement", "2")]),
+        (lambda s: close_alone(s.open(0.2).close(0.7).open(1.2), 1.7, 0), [("no_movement", "2", "3")]),
+    ],
+    ids=["stays open", "others follow", "others stick", "command stays on", "two of three", "one of three closes"],
+)
+def test_single_pole_tripping_excuses_no_failure(play, three_pole_model, single_pole, happens, alarms):
+    assert raised(play(happens(three_poles(2)), *three_pole_model, *single_pole)) == alarms
+
+
+def test_without_the_setting_one_pole_alone_is_a_failure_of_the_others(play, three_pole_model):
+    assert raised(play(three_poles(1).open(0.3, only(0)), *three_pole_model)) == [("no_movement", "2", "3")]
 
 
 def ratchet_g(seconds, period_s=0.2):
@@ -43,6 +128,13 @@ def test_a_recharge_is_timed_and_raises_no_alarm_and_hides_no_stroke(sound_g):
     assert ((found.ended - found.began) / RATE_HZ, result.alarms) == (pytest.approx(5, abs=0.25), [])
     assert [round(ms, -2) for _, ms in result.triggers if not 1_350 < ms < 1_650] == [1_000, 3_100, 4_500]
     assert len(result.captures) <= 5
+
+
+@pytest.mark.parametrize("sound_g", [ratchet_g(3.5), pump_g(3.5)], ids=["ratchet", "pump"])
+def test_a_trip_during_a_recharge_is_judged(play, model_file, sound_g):
+    scene = Scene(4.5).close(0.5).add(0, 0.9, sound_g).open(1.56).open(2.56, "core_jam").command(3.56)
+    played = play(scene, "--model", model_file)
+    assert (played.answers[::2], played.keys) == (["normal", "no_movement"], ["fault", "no_movement"])
 
 
 def test_the_hum_of_energised_plant_is_no_recharge_and_is_still_a_sensors_problem():
