@@ -89,6 +89,17 @@ class VerdictChange(BaseModel):
     after: str
 
 
+class KeptZero(BaseModel):
+    """How late one part's own healthy records are, counted from the zero of the model before it."""
+
+    sensor: int
+    kind: str
+    is_relearned: bool  # and so given a new zero instead by `--accept-change`
+    delay_ms: float
+    duration_ms: float
+    armature_ms: float
+
+
 class Review(BaseModel):
     """What a person sees before approving a model."""
 
@@ -104,6 +115,9 @@ class Review(BaseModel):
     changes: list[VerdictChange] = []
     against_earlier: list[str] = []  # how its timing compares with that of the baseline before
     timing_changed: bool = False
+    kept_zeros: list[KeptZero] = []  # until its approval, those that it is to get; from then on, those that it has
+    too_loose: list[str] = []  # where its healthy records scatter so widely that it would miss a jam
+    retrained: bool = False  # whether its healthy operations are those of an approved model
     format: int | None = None  # of its document; None for one that an earlier release wrote
     earlier_digest: str | None = None  # of its document before it was refitted
 
@@ -180,6 +194,12 @@ def replace_document(db: Db, version: int, refitted: str | None) -> None:
     review = review.model_copy(update={"format": _FORMAT, "earlier_digest": earlier, "notes": notes})
     db.execute("UPDATE models SET review = ? WHERE version = ?", (review.model_dump_json(), version))
     audit.record(db, _UPGRADE_AUTHOR, "model refit", f"model {version} {done}", models=[version])
+
+
+def revise(db: Db, version: int, document: str, review: Review) -> None:
+    """Change a version that nobody has approved yet."""
+    query = "UPDATE models SET document = ?, digest = ?, review = ? WHERE version = ? AND approved_by IS NULL"
+    db.execute(query, (document, digest(document), review.model_dump_json(), version))
 
 
 @lru_cache(maxsize=1)

@@ -1,7 +1,7 @@
 """Compute a model's review: held-out results, repeatability, and the past verdicts that it would change."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -12,33 +12,72 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.parallel import parallel_map
 from daqmon.commissioning.evaluation import NOT_TRAINED, confusion, folds, run_trials
 from daqmon.commissioning.rows import CaptureRow
-from daqmon.commissioning.timing import earlier_parts, review_against
+from daqmon.commissioning.timing import review_timing
 from daqmon.domain.assessing import assess
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
+from daqmon_models.features.aligner import align_curves
 from daqmon_models.measures import Measures
 from daqmon_models.sensor_model import SensorModel
-from daqmon_models.settings import HEALTHY, Settings
+from daqmon_models.settings import HEALTHY, SMALLEST_JAM_MS, Settings
 
 _LATEST_START_SHARE = 1.2  # of the latest healthy start, for a supply at the low end of its range
+_TOLERANCE_MARGIN = 1.25  # a limit this near the configured tolerance was chosen, and is not the records' doing
 _PREVIEWED = 250  # years of operations, on most breakers
 
 
-def review_of(db: Db, model: BreakerModel, origin: str, relearned: Collection[int] | None) -> Review:
+def review_of(
+    db: Db, model: BreakerModel, origin: str, relearned: Collection[int] | None, most_spread_ms: float = 5.0
+) -> Review:
     """The part of a review that needs no training rows. `relearned` are the sensors with a new baseline, or all."""
-    count = len(model.sensors)
-    earlier = earlier_parts(db, count, range(count) if relearned is None else relearned)
-    against_earlier, timing_changed = review_against(model, earlier)
+    relearned = range(len(model.sensors)) if relearned is None else relearned
     previewed, changes = preview(db, model, baselines.current(db))
-    return Review(
+    review = Review(
         summary=f"{origin}, {model.summary}",
         simulated=model.simulated,
         sensors=repeatability(model),
         previewed=previewed,
         changes=changes,
-        against_earlier=against_earlier,
-        timing_changed=timing_changed,
+        retrained=not relearned,
     )
+    review_timing(db, model, relearned, review)
+    for kind in LEARNED_KINDS:
+        parts = {sensor.name: part for pole, sensor in enumerate(model.sensors) if (part := model.part(pole, kind))}
+        timed = {name: part for name, part in parts.items() if part.reference.timed}
+        for name, part in timed.items():
+            if limit_ms := _loose_limit_ms(part):
+                review.too_loose.append(f"sensor {name}'s {kind}s may start {limit_ms:.1f} ms late and read as normal")
+        if len(timed) > 1:
+            review.notes += _pole_spread(timed, kind, most_spread_ms)
+    return review
+
+
+def _loose_limit_ms(part: SensorModel) -> float | None:
+    """The smallest delay that a part detects in familiar weather, if its scatter puts that among those of a jam."""
+    reference = part.reference
+    limit_ms = reference.limits(reference.healthy.familiar).delay_ms or 0.0
+    allowed_ms = max(SMALLEST_JAM_MS, _TOLERANCE_MARGIN * part.settings.delay_tolerance_ms)
+    return limit_ms if limit_ms > allowed_ms else None
+
+
+def _pole_spread(parts: Mapping[str, SensorModel], kind: Kind, most_ms: float) -> list[str]:
+    """Notes on how far apart the poles start. Whole strokes are aligned, since a pole's first impact may be faint."""
+    templates = {name: part.reference.template for name, part in parts.items()}
+    common = next(iter(templates.values()))
+    delays_ms = {}
+    for name, template in templates.items():
+        alignment = align_curves(template.curves, common)
+        delays_ms[name] = alignment.delay_ms if alignment.sure else template.start_ms - common.start_ms
+    first_ms, last = min(delays_ms.values()), max(delays_ms, key=delays_ms.__getitem__)
+    spread_ms = delays_ms[last] - first_ms
+    behind = ", ".join(f"{name} +{delay_ms - first_ms:.1f}" for name, delay_ms in delays_ms.items())
+    notes = [f"pole spread {spread_ms:.1f} ms in the {kind}s ({behind})"]
+    if spread_ms > most_ms:
+        notes.append(
+            f"warning: pole {last} starts its {kind}s {spread_ms:.1f} ms after the first pole, more than the limit of"
+            f" {most_ms:g} ms. The model would take that as healthy, so time the poles before you approve it"
+        )
+    return notes
 
 
 def held_out(rows: Sequence[CaptureRow], settings: Settings) -> tuple[dict[str, dict[str, int]], bool]:

@@ -1,7 +1,7 @@
 """The labelled rows that training takes: from a dataset's files, or from the archive."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from daqmon.archive import baselines, events, labels
+from daqmon.archive import baselines, defects, events, labels
 from daqmon.archive.database import Db
 from daqmon.archive.model_versions import Review
 from daqmon.base.errors import DaqmonError
@@ -22,6 +22,7 @@ from daqmon.domain.label import Poles
 from daqmon.files.captures import read_capture
 from daqmon.files.read_options import ReadOptions
 from daqmon_models.arrays import LONGEST_RECORD_MS, spaced
+from daqmon_models.diagnosis import Grade
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, MOST_RECORDS_A_CLASS
 from daqmon_models.training.fitting import Row
 
@@ -89,7 +90,7 @@ def healthy_poles(rows: Sequence[CaptureRow]) -> dict[int, list[int]]:
 def presumed_healthy(
     db: Db, baseline_id: int, first_id: int = 0, last_id: int | None = None
 ) -> tuple[list[int], dict[int, str]]:
-    """The ids of a baseline's earliest usable operations, and why others were left out.
+    """The ids of a baseline's earliest operations that nothing speaks against, and why others were left out.
 
     The earliest are taken because they have the least wear.
     """
@@ -97,7 +98,8 @@ def presumed_healthy(
     unwired = events.Filter(baseline_id=baseline_id, imported=False, vibration=True, kind=Kind.CLOSING)
     closings = events.Filter(baseline_id=baseline_id, imported=False, kind=Kind.CLOSING)
     newest = events.latest(db, 1, commanded) or events.latest(db, 1, unwired)
-    presumed, left_out, counts = [], {}, Counter[Kind]()
+    usable: dict[Kind, list[Event]] = defaultdict(list)
+    left_out = {}
     # Once enough closings have had their command, those that were timed from their own onset are of no more use.
     wired = len(events.latest(db, LEAST_HEALTHY_RECORDS, closings))
     is_wired = wired == LEAST_HEALTHY_RECORDS or not events.latest(db, 1, unwired)
@@ -109,22 +111,60 @@ def presumed_healthy(
                 left_out[event.id] = "too few closings have had their command wired yet"
             elif why := _why_unusable(event, newest[0]):
                 left_out[event.id] = why
-            elif counts[event.kind] < _MOST_UNLABELLED:
-                counts[event.kind] += 1
-                presumed.append(event.id)
-    return presumed, left_out
+            else:
+                usable[event.kind].append(event)
+
+    presumed = []
+    for own in usable.values():
+        # Timing that has changed in every operation may be meant, so the approval decides on it.
+        is_changed = all(map(_unlike_earlier_baseline, own))
+        healthy = []
+        for event in own:
+            if doubt := _doubt(db, event, _unlike_earlier_baseline(event) if is_changed else ()):
+                left_out[event.id] = f"{doubt}; label it healthy to include it"
+            else:
+                healthy.append(event.id)
+        presumed += healthy[:_MOST_UNLABELLED]
+    return sorted(presumed), dict(sorted(left_out.items()))
 
 
 def _why_unusable(event: Event, newest: Event) -> str | None:
-    """Why an event cannot be presumed healthy; None if it can."""
+    """Why an event is no example of health, whatever its verdict; None if it may be one."""
+    if any(label.label != HEALTHY for label in event.labels):
+        return f"labelled {event.label_text}"
     if event.labels:
-        return None if all(label.label == HEALTHY for label in event.labels) else f"labelled {event.label_text}"
+        return None
     if not event.assessment.usable:
         return "the opening of a close-open" if event.kind is Kind.CLOSE_OPEN else event.assessment.summary
-    if event.assessment.verdict.is_fault:
-        return f"judged {event.assessment.answer}; label it healthy to include it"
     difference = setup_difference(newest.context.sensors, event.context.sensors)
     return difference and f"an earlier sensor set-up: {difference}"
+
+
+def _doubt(db: Db, event: Event, accepted: Collection[str] = ()) -> str | None:
+    """What was found against any pole that nobody has labelled healthy. A repair since does not remove it.
+
+    The findings on the `accepted` poles do not count, though their verdicts do.
+    """
+    with_findings = {event.poles[pole] for pole in event.assessment.abnormal_poles} | defects.poles_of(db, event.id)
+    for pole in event.poles:
+        if event.label_of(pole) == HEALTHY:
+            continue
+        diagnosis = event.diagnosis_of(pole)
+        if diagnosis.verdict.is_fault:
+            return f"judged {diagnosis.answer}"
+        if pole in accepted:
+            continue
+        if diagnosis.grade in (Grade.WATCH, Grade.DEFECTIVE):
+            return f"graded {diagnosis.grade}"
+        if pole in with_findings:
+            return "it raised an alarm"
+    return None
+
+
+def _unlike_earlier_baseline(event: Event) -> list[str]:
+    """The poles whose timing was unlike that of their baseline before."""
+    findings = [finding for finding in event.assessment.findings if finding.from_earlier_baseline]
+    return [event.poles[pole] for finding in findings for pole in finding.sensors]
 
 
 def archived_rows(db: Db, baseline_id: int, healthy: Healthy) -> tuple[list[CaptureRow], dict[int, str]]:
@@ -145,7 +185,7 @@ def archived_rows(db: Db, baseline_id: int, healthy: Healthy) -> tuple[list[Capt
         # An event with anything wrong on one pole is no example of health for the others.
         not_healthy = [label for label in event.labels if label.label != HEALTHY]
         if not not_healthy:
-            poles = event.labels[-1].sensors if event.labels and event.id not in healthy else healthy.get(event.id)
+            poles = healthy[event.id] if event.id in healthy else _labelled_healthy(event)
             found.append(CaptureRow.of(HEALTHY, name, capture, event=event, poles=_intersection(poles, same_poles)))
         elif event.baseline_id == baseline_id:  # an earlier baseline's faults are measured against its own reference
             for label in not_healthy:
@@ -157,6 +197,12 @@ def archived_rows(db: Db, baseline_id: int, healthy: Healthy) -> tuple[list[Capt
                 counts[row.label] += 1
                 rows.append(row)
     return rows, unreadable
+
+
+def _labelled_healthy(event: Event) -> Poles:
+    """The poles that are labelled healthy. None means all."""
+    poles = frozenset(index for index, pole in enumerate(event.poles) if event.label_of(pole) == HEALTHY)
+    return None if len(poles) == len(event.poles) else poles
 
 
 def _poles_unchanged(db: Db, event: Event, baseline_id: int) -> Poles:

@@ -7,10 +7,12 @@ from daqmon_models.diagnosis import Grade
 
 
 def changes_to_accept(db: Db, version: int) -> list[str]:
-    """Why approving this version needs `--accept-change`: changed timing, or a defect. Empty if it does not."""
+    """Why approving this version needs `--accept-change`. Empty if it does not."""
     review, reasons = model_versions.get(db, version).review, []
     if review.timing_changed:
         reasons.append(f"its timing differs from the earlier baseline's ({'; '.join(review.against_earlier)})")
-    if review.against_earlier and (condition := breaker_condition(db)).grade is Grade.DEFECTIVE:
+    if review.too_loose:
+        reasons.append(f"it is too loose to find a jam ({'; '.join(review.too_loose)})")
+    if not review.retrained and (condition := breaker_condition(db)).grade is Grade.DEFECTIVE:
         reasons.append(f"the breaker is {condition}")
     return reasons

@@ -92,6 +92,11 @@ class BreakerModel:
         }
         return tuple(found.values())
 
+    def with_part(self, sensor_index: int, kind: Kind, part: "SensorModel") -> "BreakerModel":
+        """A copy in which this part replaces that of the sensor and kind."""
+        parts = tuple(part if index == sensor_index else one for index, one in enumerate(self._parts(kind)))
+        return replace(self, closings=parts) if kind is Kind.CLOSING else replace(self, openings=parts)
+
     def without_sensors(self, indices: Collection[int]) -> "BreakerModel | None":
         """A copy with no part for those sensors; None if no other sensor has one."""
 

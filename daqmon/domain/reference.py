@@ -94,9 +94,12 @@ class Timing:
 
 
 class ReferenceStroke:
-    """The usual stroke of one sensor, for one kind of operation."""
+    """The usual stroke of one sensor, for one kind of operation.
 
-    def __init__(self, members: Sequence[Stroke]) -> None:
+    `late_ms` is the delay that a model reads in the members themselves, so that `start_ms` is at that model's zero.
+    """
+
+    def __init__(self, members: Sequence[Stroke], late_ms: float = 0.0) -> None:
         self._members = members
         self.timed = all(member.waveform.timed for member in members)
         movements = [member.movement for member in members]
@@ -104,7 +107,7 @@ class ReferenceStroke:
         median = np.median(figures, axis=0)
         # One of them, since a mean would blur the impacts of strokes that began at different times.
         self.movement: Movement = movements[int(np.abs(figures - median).sum(axis=1).argmin())]
-        self.start_ms, self._energy_db = float(median[0]), float(median[2])
+        self.start_ms, self._energy_db = float(median[0]) - late_ms, float(median[2])
 
     @cached_property
     def _template(self) -> Template:
@@ -192,6 +195,12 @@ def model_references(model: "BreakerModel | None", sensors: int) -> References:
 
 @lru_cache(maxsize=16)  # two models of four sensors
 def _of_part(part: "SensorModel | None") -> ReferenceStroke | None:
-    waveforms = part.waveforms[HEALTHY] if part else []
-    step = math.ceil(len(waveforms) / MOST_MEMBERS)
-    return ReferenceStroke([Stroke.whole(waveform) for waveform in waveforms[::step]]) if waveforms else None
+    if part is None:
+        return None
+    reference, waveforms = part.reference, part.waveforms[HEALTHY]
+    members = waveforms[:: math.ceil(len(waveforms) / MOST_MEMBERS)]
+    late_ms = 0.0
+    if reference.timed:  # a model that has kept an earlier baseline's zero reads its own records as late
+        delays_ms = [align(part.record(member).vibration_g, reference.template).delay_ms for member in members]
+        late_ms = float(np.median(delays_ms) - reference.readouts["delay_ms"] @ reference.healthy.mean)
+    return ReferenceStroke([Stroke.whole(member) for member in members], late_ms)

@@ -1,0 +1,115 @@
+"""No defect becomes a baseline. Every history is synthetic."""
+
+import re
+
+import numpy as np
+import pytest
+
+from daqmon.archive import database, events, model_versions
+from daqmon.commissioning.rows import presumed_healthy
+from daqmon.commissioning.stored_models import load_model
+from daqmon.domain.assessing import assess
+from daqmon_drivers.sim.mechanism import Mechanism
+from daqmon_models.diagnosis import Grade
+from tests.support.logbook import Logbook
+from tests.support.signals import BREAKER, capture, made
+
+pytestmark = pytest.mark.usefixtures("_short_review", "_shared_fits")
+
+BY = ("--by", "the engineer")
+
+
+@pytest.fixture
+def book(tmp_path):
+    logbook = Logbook(tmp_path)
+    with logbook.daemon:
+        yield logbook
+
+
+def trips(book, delays_ms, seed=0):
+    rng = np.random.default_rng(seed)
+    for delay_ms in delays_ms:
+        book.operate(BREAKER.slowed(delay_ms).record(rng))
+
+
+def judged_now(book, delay_ms):
+    with database.opened(book.state, "read") as db:
+        model = load_model(db, model_versions.active(db))
+    return assess(capture(BREAKER.slowed(delay_ms).record(np.random.default_rng(9))), model)
+
+
+@pytest.mark.parametrize("grade", [Grade.WATCH, Grade.DEFECTIVE])
+def test_an_operation_that_was_graded_down_is_healthy_only_by_a_label(book, grade):
+    event = book.add_unjudged("normal")
+    found = assess(capture(*made("normal", 1)), None)
+    graded = {name: one.model_copy(update={"grade": grade}) for name, one in found.channels.items()}
+    book.judge(event, found=found.model_copy(update={"grade": grade, "channels": graded}))
+    with database.opened(book.state, "read") as db:
+        assert presumed_healthy(db, event.baseline_id) == ([], {1: f"graded {grade}; label it healthy to include it"})
+    book.daqmon("label", 1, "healthy")
+    with database.opened(book.state, "read") as db:
+        assert presumed_healthy(db, event.baseline_id) == ([1], {})
+
+
+def test_a_jam_on_one_pole_is_not_made_healthy_by_a_label_on_another(book):
+    book.operate("normal", "core_jam")
+    book.daqmon("label", 1, "core_jam", "--sensor", "B")
+    book.daqmon("label", 1, "healthy", "--sensor", "A")
+    with database.opened(book.state, "read") as db:
+        assert presumed_healthy(db, events.get(db, 1).baseline_id)[0] == []
+
+
+def test_a_baseline_too_loose_to_find_a_jam_needs_acceptance(book):
+    trips(book, [4, 0, 6, 2, 3, 5, 1, 3, 5.5, 0.5])
+    assert "approve 1 --by NAME --accept-change" in book.daqmon("baseline", "build").stdout
+    assert "too loose to find a jam" in book.daqmon("model", "approve", 1, *BY, code=1).stderr
+    book.daqmon("model", "approve", 1, *BY, "--accept-change")
+
+
+def test_a_first_model_of_a_defective_breaker_needs_acceptance(book):
+    book.operate("no_movement")
+    trips(book, [0] * 5)
+    book.daqmon("baseline", "build")
+    assert "the breaker is defective" in book.daqmon("model", "approve", 1, *BY, code=1).stderr
+    book.daqmon("model", "approve", 1, *BY, "--accept-change")
+
+
+def test_the_review_gives_the_poles_real_spread_and_warns(book):
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        book.operate(*(Mechanism.healthy(7, pole).slowed(7 * (pole == 1)).record(rng) for pole in range(3)))
+    review = book.daqmon("baseline", "build").stdout
+    assert float(re.search(r"pole spread (\S+) ms in the openings", review)[1]) == pytest.approx(7, abs=1.2)
+    assert "warning: pole B starts its openings" in review
+
+
+def worn_baseline(book, repair=False):
+    """Commission the breaker, and build a second baseline once it has worn to 1.6 ms."""
+    trips(book, [0] * 7)
+    book.daqmon("baseline", "build")
+    book.daqmon("model", "approve", 1, *BY)
+    first = judged_now(book, 2.9).measures
+    if repair:
+        book.daqmon("repair", "--note", "overhaul")
+    book.new_baseline("new sensor")
+    trips(book, [1.6] * 7, seed=1)
+    return first, book.daqmon("baseline", "build").stdout
+
+
+def test_timing_keeps_its_first_zero_through_a_new_baseline_and_a_retraining(book):
+    first, review = worn_baseline(book)
+    assert re.search(r"the timing has moved within its limits; start \+1\.\d ms", review)
+    book.daqmon("model", "approve", 2, *BY)
+    book.daqmon("retrain")
+    book.daqmon("model", "approve", 3, *BY)
+    found = judged_now(book, 2.9)
+    assert found.verdict == "new_fault"
+    assert found.measures.delay_ms == pytest.approx(first.delay_ms, abs=0.2)
+    assert found.measures.start_ms == pytest.approx(first.start_ms, abs=0.4)
+
+
+@pytest.mark.parametrize(("repair", "options"), [(True, []), (False, ["--accept-change"])])
+def test_a_repair_or_an_acceptance_gives_timing_a_new_zero(book, repair, options):
+    first, _ = worn_baseline(book, repair)
+    book.daqmon("model", "approve", 2, *BY, *options)
+    assert judged_now(book, 2.9).measures.delay_ms == pytest.approx(first.delay_ms - 1.6, abs=0.5)
