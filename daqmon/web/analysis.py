@@ -57,7 +57,7 @@ def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> An
 def plots_of(event: Event, analysis: Analysis) -> list[Plot]:
     """One sensor's plots: the envelope, timing, levels, spectra and modes. A curve that was not judged is left out."""
     data = analysis.data
-    window_ms = (0.0, float(data.envelope.x[-1]))
+    window_ms = (float(data.envelope.x[0]), float(data.envelope.x[-1]))
     # A paper's classifier has limits of its own, which are not these.
     range_label = "usual range" if analysis.paper_check else "allowed"
 
@@ -118,7 +118,7 @@ def _in_khz(curve: Curve) -> Curve:
 
 def envelope_plot(curve: Curve) -> Plot:
     top_db = max(float(values.max()) for values in (curve.own, curve.high) if values is not None)
-    ranges = (0.0, float(curve.x[-1])), (top_db - _DEPTH_DB, top_db + _HEADROOM_DB)
+    ranges = (float(curve.x[0]), float(curve.x[-1])), (top_db - _DEPTH_DB, top_db + _HEADROOM_DB)
     return Plot("Envelope, dB re 1 g", "ms after the command", _lines(curve), *ranges, x_unit="ms", y_unit="dB")
 
 
@@ -130,13 +130,13 @@ def spectrum_plot(curve: Curve) -> Plot:
 
 def _modes_plot(data: PlotData, x_label: str) -> Plot:
     count, samples = data.modes.shape
-    times_ms = 1e3 * np.arange(samples, dtype=np.float64) / RATE_HZ
+    times_ms = data.modes_from_ms + 1e3 * np.arange(samples, dtype=np.float64) / RATE_HZ
     lanes = np.arange(count)[:, None] + 0.5 + _LANE_SWING * data.modes / np.abs(data.modes).max()
     return Plot(
         title="VMD modes, by centre in kHz",
         x_label=x_label,
         series=[Series(Style.LINE, "", *outline(times_ms, lane)) for lane in lanes],
-        x_range=(0.0, 1e3 * samples / RATE_HZ),
+        x_range=(data.modes_from_ms, data.modes_from_ms + 1e3 * samples / RATE_HZ),
         y_range=(0, count),
         x_unit="ms",
         size="tall",

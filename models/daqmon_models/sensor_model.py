@@ -187,6 +187,8 @@ def _why_not_normal(waveform: Waveform, comparison: Comparison) -> str | None:
     if comparison.scope.drowned and not comparison.scope.other_sensor:
         noise_g = max(waveform.rest_noise_g or 0.0, comparison.features.record.background.rms_g)
         return f"background noise of {noise_g:.2g} g rms is too high to judge by; check the sensor and its cable"
-    if not (comparison.features.alignment.matches or comparison.scope.after_closing):
+    if comparison.scope.after_closing:
+        return None if comparison.shows_last_impacts else "its last impacts are missing, or the closing hides them"
+    if not comparison.features.alignment.matches:
         return _UNSURE
     return None

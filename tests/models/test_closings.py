@@ -1,9 +1,12 @@
 """A closing with no command, and an opening under a closing."""
 
+import re
+
 import numpy as np
 import pytest
 
 from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G, Mechanism
+from daqmon_models.explain.plot_data import comparison_plots
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform
 from tests.support.signals import BREAKER, train, trained
@@ -64,9 +67,44 @@ def test_a_jam_in_a_close_open_is_a_fault_that_only_resembles_its_example():
     rng = np.random.default_rng(3)
     for one in (close_open(rng, "core_jam") for _ in range(8)):
         assert (one.verdict, one.resembles) == ("new_fault", "core_jam")
-        assert one.evidence[0].startswith("starts")
+        assert one.evidence[0].startswith("ends")
 
 
 @pytest.mark.parametrize("condition", ["poor_lubrication", "cracked_frame", "failed_buffer", "no_movement"])
 def test_other_faults_show_in_a_close_open(condition):
     assert close_open(np.random.default_rng(4), condition).verdict.is_fault
+
+
+def test_a_close_open_says_nothing_of_a_start_that_the_closing_hides():
+    rng = np.random.default_rng(6)
+    samples_g = tape(rng, (2_000, CLOSER), (3_700, CONDITIONS["weak_spring"](BREAKER, 2)))
+    found = trained().diagnose(cut(samples_g, 3_700), after_closing=True)
+    assert (found.verdict.is_fault, found.measures.delay_ms) == (True, None)
+    assert re.match(r"ends \d+\.\d ms late", found.evidence[0])
+    assert "start" not in found.details
+
+
+@pytest.fixture(scope="module")
+def of_unwired():
+    rng = np.random.default_rng(7)
+    return train({"normal": {str(n): unwired(rng, BREAKER) for n in range(8)}}, Settings()).model
+
+
+@pytest.mark.parametrize("wired", [True, False], ids=["wired", "unwired"])
+@pytest.mark.parametrize("condition", sorted(CONDITIONS.keys() - {"normal", "no_movement"}))
+def test_the_evidences_times_are_those_of_the_waveform(of_unwired, condition, wired):
+    """A commanded opening and a wired closing are judged alike, so one case serves for both."""
+    faulty = CONDITIONS[condition](BREAKER, 1)
+    samples_g = tape(np.random.default_rng(8), (2_000, faulty))
+    zero = 2_000 if wired else int(np.argmax(np.abs(samples_g) > 10))
+    model, waveform = (trained() if wired else of_unwired).model_, cut(samples_g, zero, timed=wired)
+    details = model.diagnose(waveform).details
+    # An impact is named by its own time or, if it has moved or gone, by the time at which it was due.
+    impacts_ms = np.concatenate([faulty.start_ms, BREAKER.start_ms]) + (2_000 - zero) / 25.6
+    times_ms = [float(ms) for ms in re.findall(r"impacts? (?:at|from) (-?\d+) ms", details)]
+    assert all(np.abs(impacts_ms - at_ms).min() < 2 for at_ms in times_ms), details
+    assert times_ms or condition not in ("extra_bounce", "failed_buffer", "late_impact", "missing_impact"), details
+
+    envelope = comparison_plots(model.compare(waveform)).envelope
+    loudest_ms = (np.abs(samples_g).argmax() - zero) / 25.6
+    assert envelope.own[np.abs(envelope.x - loudest_ms) < 1].max() > envelope.own.max() - 4

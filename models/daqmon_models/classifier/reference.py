@@ -26,6 +26,7 @@ CLOSING_LASTS_MS = 65.0  # after the trip command of a close-open, at most
 _MOST_EXTRACTOR_RECORDS = 30
 _UNKNOWN_DELAY_MS = 100.0  # a standard deviation so large that any delay passes
 _COVERED_SHIFT_MS, _COVERED_PITCH_PERCENT = 0.7, 0.3  # standard deviations that a closing on top adds
+_CANCELLED_DB = 12.0  # the most by which a closing's vibration may cancel the opening's, over one block
 _OTHER_SENSOR_MS = 0.2  # the standard deviation of an impact's time, as two mountings show it
 _SHARED_CUTOFF_MS = 12.0  # the standard deviation of a cut-off that any pole may have made
 # How far stand-ins may differ from the records that they replace: standard deviations, in each effect's unit.
@@ -105,6 +106,29 @@ class Comparison:
     def timed(self) -> bool:
         return self.features.record.timed
 
+    @property
+    def template_zero_ms(self) -> float:
+        """What to add to a time in the template, to count it from this record's trigger as its waveform does.
+
+        With no command, the trigger may fall anywhere in the stroke, so the template is placed by the stroke's start.
+        """
+        return 0.0 if self.timed else self.features.alignment.delay_ms - self.features.record.lead_ms
+
+    @property
+    def extra_impact_ms(self) -> float:
+        """When the envelope rises furthest above the template's, from the trigger."""
+        return self.features.extra_impact_ms - self.features.record.lead_ms
+
+    @property
+    def end_shift_ms(self) -> float:
+        """How much later than usual the last main impact comes."""
+        return float(self.change[self.reference.extractor.kinds == Feature.SHIFT][self.reference.template.last_main])
+
+    @property
+    def shows_last_impacts(self) -> bool:
+        """Whether the record has an onset for any of the stroke's last impacts."""
+        return bool(self.features.alignment.found[self.reference.last_impacts].any())
+
     def is_outside(self, *kinds: EffectKind) -> bool:
         pairs = zip(self.reference.healthy.effects, self.departure.distances, strict=True)
         return any(distance > 1 for effect, distance in pairs if effect.kind in kinds)
@@ -112,8 +136,6 @@ class Comparison:
     def reading(self, name: str, compensated: bool = False) -> float | None:
         """One of the reference's `readouts`. None if it rests on a feature that this record does not show."""
         weights = self.reference.readouts[name]
-        if self.scope.after_closing and name == "delay_ms":
-            weights = weights + self.reference.readouts["duration_ms"]  # only the stroke's end is clear
         used = weights != 0
         change = (self.change - compensated * self.departure.expected)[used]
         hidden = (self.scope.after_closing or self.scope.is_timing_only) and not self.departure.judged[used].all()
@@ -208,6 +230,12 @@ class Reference:
     def template(self) -> Template:
         return self.extractor.template
 
+    @property
+    def last_impacts(self) -> slice:
+        """The template's last two main impacts, by which a close-open is judged. The start is one only if alone."""
+        first, last = self.template.first_main, self.template.last_main
+        return slice(last - 1 if last - 1 > first else last, last + 1)
+
     @cached_property
     def readouts(self) -> dict[str, Floats]:
         """The weights that give each of the `Measures` from a change in the feature vector."""
@@ -244,7 +272,9 @@ class Reference:
         covariates = self.nominal.covariates(record.conditions, self.nominal.supply(record), time_s)
         covariates = self.as_shown(covariates, values)
         if scope.after_closing:
-            values[self._covered(features)] = np.nan
+            # The closing only adds vibration, so a block that is far quieter than usual is so despite it.
+            quieter = (kinds == Feature.LSVD) & (values < self.healthy.mean - _CANCELLED_DB)
+            values[self._covered(features) & ~quieter] = np.nan
             noise_sd += self.extractor.vector(shift_ms=_COVERED_SHIFT_MS, pitch_percent=_COVERED_PITCH_PERCENT)
         if scope.clipped or scope.is_timing_only:
             louder = np.isin(kinds, (Feature.LSVD, Feature.MODE)) & (values > self.healthy.mean)
@@ -289,14 +319,14 @@ class Reference:
     def _covered(self, features: Features) -> NDArray[np.bool_]:
         """A mask of the features that the closing's vibration may distort in a close-open.
 
-        The time shifts of the last two main impacts are never masked.
+        The time shifts of the `last_impacts` are never masked.
         """
         extractor, template, shift_ms = self.extractor, self.template, features.alignment.shift_ms
         early = template.impact_ms + shift_ms < CLOSING_LASTS_MS
         blocks = extractor.blocks
         span_ms = (blocks.start_ms + shift_ms[blocks.impact])[blocks.span_starts]
         covered = extractor.vector(
-            shift_ms=1.0 * (early & (np.arange(early.size) < template.last_main - 1)),
+            shift_ms=1.0 * (early & (np.arange(early.size) < self.last_impacts.start)),
             lsvd_db=span_ms < CLOSING_LASTS_MS,
             mode_db=1,
             spectrum_change_db=1,

@@ -6,7 +6,7 @@ from daqmon_models.classifier.effects import EffectKind
 from daqmon_models.classifier.known_faults import Match
 from daqmon_models.classifier.reference import Comparison
 from daqmon_models.diagnosis import GENERAL_GUIDANCE
-from daqmon_models.explain.evidence import plunger_is_on_time
+from daqmon_models.explain.evidence import plunger_is_on_time, start_is_hidden
 from daqmon_models.explain.findings import EffectSize
 
 _COIL = "measure the coil's resistance, and check its wiring and terminals"
@@ -17,6 +17,7 @@ _WHOLE_TRIP_CHAIN = "check the control supply, the coil, its plunger and the lat
 _EARLY = "check the latch's engagement, which may be worn, and that the control supply is not too high"
 _SLOW = "check the mechanism's lubrication, its bearings and linkage, and the operating spring"
 _FAST = "check the damper for lost oil, and the operating spring's setting"
+_LATE_END = "time a plain opening, which tells a late start from a slow stroke"
 _DAMPER = "check the damper and the end stop"
 _LINKAGE = "check the linkage and the contacts for play, wear or a loose part"
 _FRAME = "check the frame and its brackets for cracks and loose bolts"
@@ -50,13 +51,17 @@ def _check(comparison: Comparison, finding: EffectSize) -> str:
     kind, size, template = finding.kind, finding.size, comparison.reference.template
     if kind in _CHECKS:
         return _CHECKS[kind]
+    if kind in (EffectKind.DELAY, EffectKind.RELEASE, EffectKind.STROKE) and start_is_hidden(comparison):
+        return _LATE_END
     if kind in (EffectKind.DELAY, EffectKind.RELEASE):
         return _trip_chain(comparison, finding)
     if kind is EffectKind.LEVEL:
         return _FAST if size > 0 else _WEAK
     if kind in (EffectKind.STROKE, EffectKind.LATER_IMPACTS):
         return _SLOW if size > 0 else _FAST
-    at_ms = comparison.features.extra_impact_ms if finding.effect.at_ms is None else finding.effect.at_ms
+    at_ms = finding.effect.at_ms
+    if at_ms is None:
+        at_ms = comparison.extra_impact_ms - comparison.template_zero_ms
     return _DAMPER if at_ms >= template.impact_ms[template.last_main] else _LINKAGE
 
 

@@ -25,6 +25,8 @@ def describe(comparison: Comparison, found: Sequence[EffectSize]) -> list[str]:
     """A phrase for each finding, or the headline changes if there is none."""
     if comparison.distance > 1 and not comparison.features.alignment.is_regular and not found:
         return [_IRREGULAR]
+    if not found and start_is_hidden(comparison):
+        return [f"end {signed(comparison.end_shift_ms)} ms"]
     if not found:
         return [_headline(comparison, ("delay_ms", "duration_ms", "level_db"), compensated=False)]
     ordered = sorted(found, key=lambda one: (_ORDER.index(one.kind), one.effect.at_ms or 0))
@@ -51,7 +53,7 @@ def circumstances(comparison: Comparison) -> Iterator[str]:
     if reference.approximate:
         yield "judged coarsely, by a model converted from an older file; train it again"
     if record.spikes_ms:
-        times = ", ".join(f"{at_ms:.0f}" for at_ms in record.spikes_ms[:_MOST_SPIKES_LISTED])
+        times = ", ".join(f"{at_ms - record.lead_ms:z.0f}" for at_ms in record.spikes_ms[:_MOST_SPIKES_LISTED])
         if len(record.spikes_ms) == 1:
             yield f"electrical spike at {times} ms removed"
         else:
@@ -69,6 +71,11 @@ def low_supply(comparison: Comparison) -> float | None:
     """The control supply as a share of the usual, if it is low enough to warn of."""
     supply = supply_share(comparison)
     return supply if supply is not None and comparison.covariates.is_low else None
+
+
+def start_is_hidden(comparison: Comparison) -> bool:
+    """Whether a closing covers the start, so that a late start cannot be told from a slow stroke."""
+    return comparison.scope.after_closing and comparison.reading("delay_ms") is None
 
 
 def plunger_is_on_time(comparison: Comparison) -> bool:
@@ -94,15 +101,20 @@ def _slow(change_ms: float) -> str:
 
 def _phrases(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
     effect, size = finding.effect, finding.size
-    impact = f"impact at {effect.at_ms or 0:.0f} ms"
+    place = f"{(effect.at_ms or 0) + comparison.template_zero_ms:z.0f} ms"
+    impact = f"impact at {place}"
     match finding.kind:
+        case EffectKind.DELAY | EffectKind.RELEASE | EffectKind.STROKE if start_is_hidden(comparison):
+            yield f"ends {_late(comparison.end_shift_ms)}"
+        case _ if _is_quiet_under_closing(comparison, finding):
+            yield "part of the stroke is missing, or far too weak"
         case EffectKind.DELAY | EffectKind.RELEASE | EffectKind.ARMATURE:
             yield from _start(comparison, finding)
         case EffectKind.STROKE:
             duration_ms = comparison.reading("duration_ms") or size * comparison.reference.template.stroke_ms / 100
             yield f"stroke takes {abs(duration_ms):.1f} ms {'longer' if duration_ms > 0 else 'less'}"
         case EffectKind.LATER_IMPACTS if effect.at_ms != comparison.reference.template.impact_ms[-1]:
-            yield f"impacts from {effect.at_ms:.0f} ms on come {_late(size)}"
+            yield f"impacts from {place} on come {_late(size)}"
         case EffectKind.IMPACT_TIME | EffectKind.LATER_IMPACTS:
             yield f"{impact} comes {_late(size)}"
         case EffectKind.LEVEL:
@@ -118,7 +130,7 @@ def _phrases(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
                 else f"{impact} {signed(size)} dB"
             )
         case EffectKind.BLOCK_LEVEL | EffectKind.BAND_LEVEL:
-            yield f"{signed(size)} dB around {effect.at_ms:.0f} ms" + (f" in the {effect.band}" if effect.band else "")
+            yield f"{signed(size)} dB around {place}" + (f" in the {effect.band}" if effect.band else "")
         case EffectKind.MODE_LEVEL:
             yield f"{signed(size)} dB around {effect.band}"
         case EffectKind.SPECTRUM:
@@ -131,13 +143,20 @@ def _phrases(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
             usual = now + _change(comparison, Feature.RESONANCES)
             yield f"other resonances ring: the spectrum's lines match by {now:.0%}, where {usual:.0%} is usual"
         case EffectKind.EXTRA_IMPACT:
-            yield f"extra impact at {comparison.features.extra_impact_ms:.0f} ms"
+            yield f"extra impact at {comparison.extra_impact_ms:z.0f} ms"
         case EffectKind.RESISTANCE:
             yield _coil_circuit(comparison, size)
         case EffectKind.CUTOFF if _value(comparison, Feature.CUTOFF) >= comparison.features.record.length_ms:
             yield "the coil current is never cut"
         case EffectKind.CUTOFF:
             yield f"the coil current is cut {_late(_change(comparison, Feature.CUTOFF))}"
+
+
+def _is_quiet_under_closing(comparison: Comparison, finding: EffectSize) -> bool:
+    """Whether a finding is a loss of level among a closing's impacts, where it is unsure which impact it concerns."""
+    is_of_a_place = finding.kind in (EffectKind.IMPACT_LEVEL, EffectKind.BLOCK_LEVEL, EffectKind.BAND_LEVEL)
+    is_covered = comparison.scope.after_closing and (finding.effect.at_ms or 0) < CLOSING_LASTS_MS
+    return is_of_a_place and is_covered and finding.size < 0
 
 
 def _start(comparison: Comparison, finding: EffectSize) -> Iterator[str]:

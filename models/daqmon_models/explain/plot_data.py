@@ -1,6 +1,6 @@
 """All that is drawn of one record and its reference. A page needs nothing else from the models."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -44,11 +44,12 @@ class Check:
 
 @dataclass(frozen=True)
 class PlotData:
-    """The curves of one record. Those that need a reference are missing without one."""
+    """The curves of one record, with times from its trigger. Those that need a reference are missing without one."""
 
     envelope: Curve  # dB re 1 g, against ms
     spectrum: Curve  # dB re 1 g a band, against Hz
     modes: Floats  # (modes, samples), of the whitened record
+    modes_from_ms: float
     center_hz: Floats
     lsvd: dict[str, Curve]  # by group of modes, in dB against ms
     # These are changes from the healthy mean. Those of impacts and of the coil are against their usual times.
@@ -75,18 +76,20 @@ def record_plots(record: CleanedRecord) -> PlotData:
     block_ms = 1e3 * vibration_g.size / RATE_HZ / values.size * (np.arange(values.size) + 0.5)
     own_db = envelope_db(vibration_g)
     return PlotData(
-        envelope=Curve(FRAME_MS * np.arange(own_db.size, dtype=np.float64), own_db),
+        envelope=Curve(FRAME_MS * np.arange(own_db.size, dtype=np.float64) - record.lead_ms, own_db),
         spectrum=Curve(SPECTRUM_HZ, spectrum_db(vibration_g)),
         modes=found.modes,
+        modes_from_ms=-record.lead_ms,
         center_hz=found.center_hz,
-        lsvd={"all": Curve(block_ms, 20 * np.log10(np.maximum(values, 1e-9)))},
+        lsvd={"all": Curve(block_ms - record.lead_ms, 20 * np.log10(np.maximum(values, 1e-9)))},
     )
 
 
 def comparison_plots(comparison: Comparison) -> PlotData:
     """The curves of a record beside its reference. Each point's range is its own limit in these conditions."""
     reference, features = comparison.reference, comparison.features
-    extractor, healthy, impact_ms = reference.extractor, reference.healthy, reference.template.impact_ms
+    extractor, healthy, zero_ms = reference.extractor, reference.healthy, comparison.template_zero_ms
+    impact_ms = reference.template.impact_ms + zero_ms
     first_main = reference.template.first_main
 
     def weights_of(*kinds: Feature) -> Floats:
@@ -99,14 +102,13 @@ def comparison_plots(comparison: Comparison) -> PlotData:
     lsvd_db = _changes(comparison, weights_of(Feature.LSVD), EffectKind.BAND_LEVEL).reshape(3, len(GROUPS), -1)
     lsvd_db += extractor.usual_db
     stroke = _changes(comparison, shifts[first_main + 1 :] - shifts[first_main], EffectKind.STROKE)
-    # The envelope of a record with no command is drawn from the usual start.
-    extra_ms = features.extra_impact_ms - (0 if comparison.timed else features.alignment.delay_ms)
     return PlotData(
-        envelope=_envelope(envelope_db(in_usual_time(features)), reference.envelope),
+        envelope=_envelope(envelope_db(in_usual_time(features)), reference.envelope, zero_ms),
         spectrum=_banded(SPECTRUM_HZ, spectrum_db(features.record.vibration_g), reference.spectrum),
         modes=features.decomposition.modes,
+        modes_from_ms=-features.record.lead_ms,
         center_hz=features.decomposition.center_hz,
-        lsvd={group: Curve(extractor.span_ms, *lsvd_db[:, row]) for row, group in enumerate(GROUPS)},
+        lsvd={group: Curve(extractor.span_ms + zero_ms, *lsvd_db[:, row]) for row, group in enumerate(GROUPS)},
         shifts=Curve(impact_ms, *_changes(comparison, shifts, EffectKind.IMPACT_TIME)) if comparison.timed else None,
         stroke=Curve(impact_ms[first_main + 1 :], *stroke),
         impact_levels=Curve(impact_ms, *_changes(comparison, level_weights, EffectKind.IMPACT_LEVEL)),
@@ -115,7 +117,7 @@ def comparison_plots(comparison: Comparison) -> PlotData:
         ),
         coil_shifts=Curve(coil @ np.nan_to_num(healthy.mean), *_changes(comparison, coil, EffectKind.ARMATURE)),
         impact_spectrum=_most_changed_spectrum(comparison),
-        extra_impact_ms=extra_ms if comparison.is_outside(EffectKind.EXTRA_IMPACT) else None,
+        extra_impact_ms=comparison.extra_impact_ms if comparison.is_outside(EffectKind.EXTRA_IMPACT) else None,
         checks=_checks(comparison),
     )
 
@@ -155,7 +157,8 @@ def _most_changed_spectrum(comparison: Comparison) -> tuple[float, Curve] | None
     own = impact_spectra(features.record.vibration_g, impact_ms + features.alignment.shift_ms, pitch_percent)[impact]
     usual = extractor.spectra[impact] * own.sum() / extractor.spectra[impact].sum()
     shown = (SPECTRUM_HZ[0] <= NOISE_HZ) & (SPECTRUM_HZ[-1] >= NOISE_HZ)
-    return float(impact_ms[impact]), Curve(NOISE_HZ[shown], decibels(own[shown]), median=decibels(usual[shown]))
+    at_ms = float(impact_ms[impact]) + comparison.template_zero_ms
+    return at_ms, Curve(NOISE_HZ[shown], decibels(own[shown]), median=decibels(usual[shown]))
 
 
 def _checks(comparison: Comparison) -> list[Check]:
@@ -174,13 +177,15 @@ def _checks(comparison: Comparison) -> list[Check]:
         effect, limit = healthy.effects[index], float(departure.limits[index])
         if np.isfinite(limit) and (comparison.timed or effect.kind is not EffectKind.DELAY):
             size, distance = float(sizes[index]), float(distances[index])
+            if effect.at_ms is not None:
+                effect = replace(effect, at_ms=effect.at_ms + comparison.template_zero_ms)
             checks[effect.kind] = Check(effect.name, distance, size, limit, effect.prior.unit)
     return sorted(checks.values(), key=lambda check: -check.distance)
 
 
-def _envelope(own_db: Floats | None, band: Band) -> Curve:
+def _envelope(own_db: Floats | None, band: Band, from_ms: float = 0.0) -> Curve:
     size = min(band.mean_db.size, band.mean_db.size if own_db is None else own_db.size)
-    times_ms = FRAME_MS * np.arange(size, dtype=np.float64)
+    times_ms = from_ms + FRAME_MS * np.arange(size, dtype=np.float64)
     return _banded(
         times_ms, None if own_db is None else own_db[:size], Band(band.mean_db[:size], band.spread_db[:size])
     )

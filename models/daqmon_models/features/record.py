@@ -27,6 +27,7 @@ class CleanedRecord:
     conditions: Conditions
     current: CoilCurrent | None  # None if no probe is fitted, or it saw no current
     has_probe: bool
+    lead_ms: float  # how long before the trigger `vibration_g` begins. It is 0 for a timed record
 
     @property
     def length_ms(self) -> float:
@@ -58,6 +59,7 @@ class CleanedRecord:
             conditions=waveform.conditions,
             current=_coil_current(waveform),
             has_probe=waveform.coil_a is not None and waveform.timed,
+            lead_ms=1e3 * (before.size - start) / RATE_HZ,
         )
 
 
