@@ -7,6 +7,7 @@ import pytest
 from scipy.signal import resample_poly
 
 from benchmarks.generators import drawn
+from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.settings import Settings, TrainingError
 from tests.support.signals import BREAKER, dataset, made, train
 
@@ -53,9 +54,33 @@ def test_so_is_a_half_whose_delays_vary():
         train(slowed([*[0] * 10, *np.linspace(8, 18, 10)]), Settings())
 
 
-def test_start_times_with_no_closely_grouped_half_get_a_note():
-    assert any("start times scatter by" in note for note in train(slowed(np.linspace(0, 15, 20)), Settings()).notes)
-    assert train(slowed([0] * 20), Settings()).notes == []
+@pytest.mark.parametrize("delays_ms", [np.linspace(12, 0, 20), 12 * np.exp(-np.arange(20) / 6), np.linspace(12, 0, 5)])
+def test_trips_that_free_up_are_refused_as_a_trend(delays_ms):
+    with pytest.raises(TrainingError, match=r"trend: the start comes (9|1[0-2])\.\d ms earlier"):
+        train(slowed(delays_ms), Settings())
+
+
+def test_so_is_a_stroke_that_slows_steadily():
+    rng = np.random.default_rng(0)
+    slowing = [BREAKER.slowed(0, stretch).record(rng) for stretch in np.linspace(1, 1.25, 10)]
+    with pytest.raises(TrainingError, match=r"trend: the stroke ends 1\d\.\d ms later"):
+        train(dataset(normal=slowing), Settings())
+
+
+def test_jams_of_every_size_in_no_order_are_refused_and_a_tolerated_spread_gets_a_note():
+    shares = np.random.default_rng(0).permutation(np.linspace(0, 1, 20))
+    with pytest.raises(TrainingError, match="start times spread over"):
+        train(slowed(12 * shares), Settings())
+    tolerated = train(slowed(8 * shares), Settings(delay_tolerance_ms=4))
+    assert any("start times scatter by" in note for note in tolerated.notes)
+    assert train(slowed([0] * 10), Settings()).notes == []
+
+
+def test_two_modes_that_share_a_line_keep_their_order():
+    records = made("normal", 12, breaker=Mechanism.healthy(5, pole=1))
+    reference = train(dataset(normal=records), Settings()).model.model_.reference
+    assert np.diff(reference.extractor.bank.center_hz).min() < 200
+    assert np.ptp(reference.rows[:, reference.extractor.kinds == "mode_db"], axis=0).max() < 8
 
 
 def test_delays_of_many_sizes_do_not_let_one_another_in():

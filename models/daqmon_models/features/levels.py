@@ -108,7 +108,8 @@ class ModeBank:
 
     def decompose(self, vibration_g: Floats) -> Decomposition:
         whitened = fft.idct(fft.dct(vibration_g) * np.interp(_dct_hz(vibration_g.size), NOISE_HZ, self.gain))
-        return vmd(whitened, RATE_HZ, MODES, init=self.center_hz, tolerance=0, max_iterations=_ITERATIONS)
+        # Two modes on one line may end in either order, and sorting would then swap their levels between records.
+        return vmd(whitened, RATE_HZ, MODES, init=self.center_hz, tolerance=0, max_iterations=_ITERATIONS, sort=False)
 
     def noise_power(self, spectrum: Floats) -> Floats:
         """The power that each mode takes from noise with this spectrum, by VMD's Wiener filters."""

@@ -26,7 +26,7 @@ _compiling = True
 class Decomposition:
     """What `vmd` finds: modes of shape (K, N) in the signal's unit, their K centres in Hz, and the iterations run."""
 
-    modes: Floats  # (K, N), by rising frequency
+    modes: Floats  # (K, N)
     center_hz: Floats
     iterations: int
 
@@ -39,6 +39,7 @@ def vmd(
     init: Literal["peaks", "uniform"] | Floats = "peaks",
     tolerance: float = 1e-6,
     max_iterations: int = 499,
+    sort: bool = True,
 ) -> Decomposition:
     """Split `signal` into `modes` narrow-band modes, by variational mode decomposition.
 
@@ -46,7 +47,8 @@ def vmd(
 
     `alpha` penalises bandwidth, on vmdpy's scale. `init` starts the centres at the most prominent
     spectral peaks, evenly spaced, or at the given frequencies in Hz. Iteration ends when the modes'
-    summed relative change falls below `tolerance`; 0 runs every iteration.
+    summed relative change falls below `tolerance`; 0 runs every iteration. The modes come by rising frequency, or with
+    `sort=False` in the order of their starting centres.
     """
     samples = np.asarray(signal, dtype=np.float64)
     if samples.ndim != 1 or samples.size < 2:
@@ -62,7 +64,7 @@ def vmd(
     spectra, iterations = kernel()(
         fft.dct(samples, norm="ortho").astype(np.float32), centers, float(alpha), float(tolerance), max_iterations
     )
-    order = np.argsort(centers)
+    order = np.argsort(centers) if sort else np.arange(modes)
     return Decomposition(
         fft.idct(spectra[order], norm="ortho").astype(np.float64) * scale, centers[order] * sample_rate_hz, iterations
     )

@@ -25,7 +25,7 @@ from daqmon_models.settings import (
     TrainingError,
 )
 from daqmon_models.signal.screening import Flaw, flaw_of, screen, still_ringing
-from daqmon_models.training.outliers import GROUP_SHARE, find_outliers
+from daqmon_models.training.outliers import GROUP_SHARE, find_outliers, timing_spread, timing_trend
 from daqmon_models.training.window import window_note, window_problem
 from daqmon_models.waveform import Waveform
 
@@ -212,6 +212,8 @@ def _healthy_models(
 
     first = {pole: fitted(pole) for pole in records}
     for pole, (rows, cleaned, model) in first.items():
+        if not approved and (trend := timing_trend(model.reference)):
+            raise TrainingError(prefixes[pole] + trend)
         outliers = {} if approved else find_outliers(model.reference, cleaned)
         effects = {rows[position]: effect.name for position, effect in outliers.items()}
         if len(effects) > GROUP_SHARE * len(rows):
@@ -223,6 +225,8 @@ def _healthy_models(
     for pole, (rows, _, model) in first.items():
         if any(row in remarks.left_out for row in rows):
             rows, _, model = fitted(pole)
+        if not approved and (spread := timing_spread(model.reference)):
+            raise TrainingError(prefixes[pole] + spread)
         if len(rows) < ADVISED_HEALTHY_RECORDS:
             remarks.note(
                 f"with {len(rows)} healthy records instead of {ADVISED_HEALTHY_RECORDS}, the boundary is less well"

@@ -1,16 +1,18 @@
-"""Find the records labelled healthy that do not belong with the rest."""
+"""Find the records labelled healthy that do not belong with the rest, and timing that no healthy breaker has."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from daqmon_models.arrays import Floats
+from daqmon_models.arrays import Floats, finite_median
 from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.classifier.reference import Reference
 from daqmon_models.features.aligner import align
+from daqmon_models.features.extraction import Feature
 from daqmon_models.features.record import CleanedRecord
 
 GROUP_SHARE = 0.25  # more outliers than this are a second group
@@ -25,6 +27,13 @@ _AGREEING_RATIO = 1.6
 _GAP_RATIO = 2.0
 _MOST_ROUNDS = 6
 _MOST_PAIRED = 40
+
+# The most that healthy timing may change, as a multiple of the change that the seasons alone may cause.
+_MOST_TREND, _MOST_SPREAD = 1.5, 2.5
+# The most that a straight line may leave unexplained: as a share of the variance, and of what one step leaves.
+_LINE_OF_TOTAL, _LINE_OF_STEP = 0.4, 0.8
+_LEAST_IMPACTS = 3  # with fewer, a stray knock can pass for the stroke's start, and spread its time
+_TIMES = (Feature.SHIFT, Feature.ARMATURE, Feature.CUTOFF)
 
 
 def find_outliers(reference: Reference, records: Sequence[CleanedRecord]) -> dict[int, Effect]:
@@ -89,10 +98,7 @@ def _is_outlier(shares: Floats, count: int) -> NDArray[np.bool_]:
 def _distances_from_center(reference: Reference) -> Floats:
     """Each record's distance, in its most different effect, from the center of the most closely grouped half."""
     healthy = reference.healthy
-    rows = (
-        np.nan_to_num(reference.rows - healthy.mean)[:, healthy.known]
-        - (reference.design - healthy.usual) @ healthy.slopes[healthy.known].T
-    )
+    rows = _residuals(reference)[:, healthy.known]
     patterns = healthy.patterns[:, healthy.known]
     sizes = rows @ patterns.T / np.maximum(np.vecdot(patterns, patterns), 1e-9)
     # Each effect's scale is the lower quartile of its differences between records, since even with two groups half of
@@ -103,3 +109,62 @@ def _distances_from_center(reference: Reference) -> Floats:
     half = len(rows) // 2 + 1
     center = np.sort(apart, axis=1)[:, :half].sum(axis=1).argmin()
     return np.asarray(apart[center])
+
+
+def timing_trend(reference: Reference) -> str | None:
+    """What to tell the user if the timing drifts through the records, in their order, by more than seasons explain."""
+    phrases = {
+        "delay_ms": "start comes {:.1f} ms {} in the last than in the first",
+        "duration_ms": "stroke ends {:.1f} ms {}, from its start, in the last than in the first",
+    }
+    changes_ms = {name: _steady_change(_residuals(reference) @ reference.readouts[name]) for name in phrases}
+    for name, change_ms in sorted(changes_ms.items(), key=lambda item: -abs(item[1])):
+        if change_ms and abs(change_ms) > _MOST_TREND * _seasonal_limit_ms(reference, name):
+            how = phrases[name].format(abs(change_ms), "later" if change_ms > 0 else "earlier")
+            return (
+                f"the healthy records follow a trend: the {how}. A mechanism that is freeing up or getting worse is"
+                " no baseline. Leave out the operations before its timing settled, or record more, and try again"
+            )
+    return None
+
+
+def timing_spread(reference: Reference) -> str | None:
+    """What to tell the user if the start times spread so widely that no closely grouped half shows the late ones."""
+    early_ms, late_ms = np.quantile(_residuals(reference) @ reference.readouts["delay_ms"], (0.1, 0.9))
+    spread_ms = late_ms - early_ms
+    if reference.template.impact_ms.size < _LEAST_IMPACTS or spread_ms < reference.settings.delay_tolerance_ms:
+        return None
+    if spread_ms < _MOST_SPREAD * _seasonal_limit_ms(reference, "delay_ms"):
+        return None
+    return (
+        f"the healthy records' start times spread over {spread_ms:.1f} ms, so a jam would read as normal. Check their"
+        " time zero, label or leave out those that started late, and try again"
+    )
+
+
+def _residuals(reference: Reference) -> Floats:
+    """The (records, features) differences from the mean for each record's conditions; zero where one is missing."""
+    healthy = reference.healthy
+    return np.nan_to_num(reference.rows - healthy.mean - (reference.design - healthy.usual) @ healthy.slopes.T)
+
+
+def _steady_change(values: Floats) -> float:
+    """The change from first to last along a straight line. Zero if that fits poorly, or no better than one step does."""
+    count, centered = values.size, values - values.mean()
+    position = np.linspace(-0.5, 0.5, count)
+    change = position @ centered / (position @ position)
+    # The sums of squares that the line explains, and that a step after each record would.
+    by_line = change**2 * (position @ position)
+    before = np.arange(1, count)
+    by_step = np.cumsum(centered)[:-1] ** 2 * count / (before * (count - before))
+    total = centered @ centered
+    fits = total - by_line < min(_LINE_OF_TOTAL * total, _LINE_OF_STEP * (total - by_step.max()))
+    return float(change) if fits else 0.0
+
+
+def _seasonal_limit_ms(reference: Reference, name: str) -> float:
+    """The limit that this measure would have with no thermometer, had the records' timing no scatter of its own."""
+    is_time = np.isin(reference.extractor.kinds, _TIMES)
+    rows = np.where(is_time, finite_median(reference.rows), reference.rows)
+    steady = replace(reference, rows=rows, design=np.zeros_like(reference.design))
+    return getattr(steady.limits(steady.nominal.in_any_weather(steady.design[0])), name) or np.inf
