@@ -149,7 +149,7 @@ def _residuals(reference: Reference) -> Floats:
 
 
 def _steady_change(values: Floats) -> float:
-    """The change from first to last along a straight line. Zero if that fits poorly, or no better than one step does."""
+    """The change from first to last along a straight line. Zero if that fits poorly, or no better than a step."""
     count, centered = values.size, values - values.mean()
     position = np.linspace(-0.5, 0.5, count)
     change = position @ centered / (position @ position)
