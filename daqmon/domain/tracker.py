@@ -85,7 +85,9 @@ class Tracker:
         else:
             command = CommandInput.OPEN if kind is Kind.OPENING else self._closing_command
             is_repeat = state is _JUST[kind] and self._needs_no_movement(measured, kind)
-            vibration = measured.vibration if is_repeat else _answer(measured, self._responses(measured), kind, usual)
+            vibration = (
+                measured.vibration if is_repeat else _answer(measured, self._responses(measured, kind), kind, usual)
+            )
         row = transition(state, command, vibration)
         if (
             row.next_state is BreakerState.JUST_CLOSED
@@ -103,11 +105,11 @@ class Tracker:
             )
         if is_repeat or row.conclusion is Conclusion.CLOSED:
             capture = capture.with_context(recognised=kind)
-        elif row.conclusion is Conclusion.OPENED and earlier_lasts_ms is None and measured.holds_whole_opening:
+        elif row.conclusion is Conclusion.OPENED and earlier_lasts_ms is None and _is_one_opening(measured, state):
             capture = capture.with_context(recognised=kind)
             measured = Measurement(capture, usual.references)  # now against the usual opening
         is_judged = capture.kind is not Kind.VIBRATION and not is_repeat
-        responses = self._responses(measured) if is_judged else ()
+        responses = self._responses(measured, capture.direction) if is_judged else ()
         if kind and not is_repeat:
             self.open_poles.follow(kind, responses, at_s)
         expectation = Expectation(
@@ -131,12 +133,11 @@ class Tracker:
             return measured.vibration in NO_STROKE and not measured.capture.command_is_held
         return measured.vibration is not _OWN_STROKE[kind]
 
-    def _responses(self, measured: Measurement) -> tuple[Response, ...]:
+    def _responses(self, measured: Measurement, kind: Kind) -> tuple[Response, ...]:
         """How each pole answered, where it had to."""
         if not self._single_pole:
             return measured.responses
-        capture = measured.capture
-        return self.open_poles.excused(capture.direction, measured.responses, capture.command_is_held)
+        return self.open_poles.excused(kind, measured.responses, measured.capture.command_is_held)
 
     def stage_before(self, decision: CaptureDecision) -> Stage | None:
         """The sequence that this capture may continue."""
@@ -161,6 +162,15 @@ def recall(capture: Capture, usual: HealthyBehaviour, single_pole: bool) -> Capt
     elif context.recognised:
         state = BreakerState.OPEN if context.recognised is Kind.CLOSING else BreakerState.CLOSED
     return Tracker(single_pole=single_pole, state=state).decide(capture, 0.0, usual)
+
+
+def _is_one_opening(measured: Measurement, state: BreakerState) -> bool:
+    """Whether a stroke with no command is surely one whole opening, so that it can be judged as one."""
+    is_closed = state in (BreakerState.CLOSED, BreakerState.JUST_CLOSED)
+    may_hold_a_closing = not is_closed and not any(measured.references[Kind.CLOSING])
+    if may_hold_a_closing and measured.vibration is not Vibration.OPENING:
+        return False
+    return measured.holds_whole_opening
 
 
 def _answer(measured: Measurement, responses: tuple[Response, ...], kind: Kind, usual: HealthyBehaviour) -> Vibration:

@@ -105,7 +105,7 @@ def test_a_repeat_is_not_excused_after_a_closing_too_faint_for_a_capture(play, t
     [
         (lambda s: s.shake(1), True),
         (lambda s: s.open(1).shake(3), True),  # the closing between went undetected
-        (lambda s: s.open(0.5).close(1.5).shake(3, "cracked_frame"), True),
+        (lambda s: s.open(0.5).close(1.5).shake(3), True),
         (lambda s: s.close(1).shake(1 + CONTACTS_MAKE_S), True),  # closed onto a fault, with a broken trip wire
         (lambda s: s.learn(1).shake(3), False),
         (lambda s: s.close(1).shake(3), False),
@@ -224,7 +224,7 @@ def test_a_hydraulic_drive_that_stalls_before_its_end_stop_is_no_knock(play):
         hydraulic_stroke(scene, at_s).command(at_s, 0.05)
         hydraulic_stroke(scene, at_s + 0.6, valve_opening=0.6)  # a closing is slower
     played = play(hydraulic_stroke(hydraulic_stroke(scene, 4, stalls_at_ms=40), 5), model=False)
-    assert [event.kind for event in played.uncommanded] == ["closing"] * 3 + ["vibration"] * 2
+    assert [event.kind for event in played.uncommanded] == ["closing"] * 3 + ["vibration", "opening"]
     assert played.keys == ["stalled", "uncommanded"]
 
 

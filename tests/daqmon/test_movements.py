@@ -70,6 +70,11 @@ def test_a_slow_weak_trip_by_an_unwired_coil_is_critical(play, model_file, model
     assert "longer" in played.uncommanded[-1].assessment.details
 
 
+def test_a_trip_that_is_unlike_the_usual_ones_is_still_known_by_the_breakers_position(play, model_file):
+    played = play(Scene(3).open(0.5).close(1.2).shake(2.2, "cracked_frame"), "--model", model_file)
+    assert (played.uncommanded[-1].kind, played.keys) == ("opening", ["fault", "uncommanded"])
+
+
 def test_one_pole_may_trip_and_reclose_alone(play, three_pole_model, single_pole):
     scene = three_poles(5).open(0.3).close(0.9)
     close_alone(scene.open(1.6, only(1)), 2.2, 1).open(2.2 + CONTACTS_MAKE_S).close(2.9)  # onto a lasting fault
