@@ -1,11 +1,16 @@
 """Remove passwords and tokens from text that is to leave the station."""
 
+import json
 import os
 import re
-from collections.abc import Iterable
+import tomllib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, get_args
 from urllib.parse import unquote
+
+from pydantic import BaseModel
 
 from daqmon.config import Config
 
@@ -18,10 +23,11 @@ _SHORTEST_PASSWORD, _SHORTEST_TOKEN = 4, 8  # hiding a shorter word wherever it 
 # Any part of a URL may be a token. Closing punctuation is left, so that JSON stays JSON.
 _URL = re.compile(r"""(?<=\w://)\S*[^\s"'\\,}\]]""")
 _STATED = re.compile(r"""((?:password|passwd|secret|token|api_?key)\\?["']? *[=:] *\\?["']?)[^\s"'\\]+""", re.I)
-_QUOTED = r"""(?s:\"\"\".*?\"\"\"|'''.*?''')|"(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
-_KEY = r"""\b\w+|"(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
-_TOML_PART = re.compile(rf"(?P<comment>[ \t]{{0,99}}#.*)|(?P<key>{_KEY})[ \t]*=[ \t]*|{_QUOTED}")
-_TOML_VALUE = re.compile(rf"{_QUOTED}|\[[^\]]*\]|.*")
+_BARE_KEY = re.compile(r"[\w-]+", re.ASCII)
+_MAY_GO_ON = re.compile(r"=\s*(\[|\{|[\"']{3})")  # a value that may have more lines
+_MOST_LINES, _MOST_LINES_A_VALUE = 2_000, 100
+
+_Key = tuple[str, ...]  # in lower case, after the names of its tables
 
 
 def known_secrets(config_file: Path | None) -> list[str]:
@@ -47,17 +53,69 @@ def redacted(text: str, secrets: Iterable[str]) -> str:
 
 
 def own_settings(toml: str) -> str:
-    """A configuration without its comments, or the value of any key that daqmon does not have.
+    """A configuration written again with only the values of daqmon's own keys, each in its own table.
 
-    The text need not be valid, and every line keeps its number unless a hidden value spans several.
+    The text need not be valid. Every statement keeps its line number, and nothing is copied that was not parsed.
     """
-    schema = Config.model_json_schema()
-    known = {key for table in (schema, *schema["$defs"].values()) for key in table.get("properties", ())}
-    kept, at = [], 0
-    while found := _TOML_PART.search(toml, at):
-        kept.append(toml[at : found.start() if found["comment"] else found.end()])
-        at = found.end()
-        if found["key"] and found["key"].strip("\"'").lower() not in known and (value := _TOML_VALUE.match(toml, at)):
-            kept.append(f'"{HIDDEN}"')
-            at = value.end()
-    return "".join([*kept, toml[at:]])
+    known, lines = set(_keys_of(Config)), toml.replace("\N{NO-BREAK SPACE}", " ").splitlines()[:_MOST_LINES]
+    table: _Key = ()
+    kept: list[str] = []
+    while len(kept) < len(lines):
+        line = lines[len(kept)].strip()
+        statement, line_count = _statement(lines[len(kept) :])
+        if statement is None:
+            shown = f"# {HIDDEN} (not valid TOML)"
+            table = (HIDDEN,) if line.startswith("[") else table
+        elif line.startswith("["):
+            table, brackets = _table_key(statement), 2 if line.startswith("[[") else 1
+            shown = "[" * brackets + ".".join(map(_written, table)) + "]" * brackets
+        else:
+            shown = _assignments(statement, table, known)
+        kept += [shown, *[""] * (line_count - 1)]
+    return "".join(f"{line}\n" for line in kept)
+
+
+def _keys_of(annotation: Any, table: _Key = ()) -> Iterator[_Key]:
+    """The keys of the settings in a type, at any depth."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            inner = list(_keys_of(field.annotation, (*table, name)))
+            yield from inner or [(*table, name)]
+    for member in get_args(annotation):
+        yield from _keys_of(member, table)
+
+
+def _statement(lines: list[str]) -> tuple[dict[str, Any] | None, int]:
+    """The statement that starts at the first line, or None if it is not valid; and how many lines it has."""
+    most_lines = _MOST_LINES_A_VALUE if _MAY_GO_ON.search(lines[0]) else 1
+    for count in range(1, min(most_lines, len(lines)) + 1):
+        with suppress(ValueError, RecursionError):
+            return tomllib.loads("\n".join(lines[:count])), count
+    return None, 1
+
+
+def _table_key(header: Any) -> _Key:
+    """The key of a parsed header such as `[[simulator.step]]`."""
+    names = []
+    while isinstance(header, dict) and header:
+        [(name, header)] = header.items()
+        names.append(name.lower())
+    return tuple(names)
+
+
+def _assignments(members: dict[str, Any], table: _Key, known: set[_Key]) -> str:
+    shown = (f"{_written(name)} = {_value(value, (*table, name.lower()), known)}" for name, value in members.items())
+    return ", ".join(shown)
+
+
+def _value(value: Any, key: _Key, known: set[_Key]) -> str:
+    is_own = any(own[: len(key)] == key for own in known)  # a setting, or a table of them
+    if is_own and isinstance(value, dict):
+        return f"{{{_assignments(value, key, known)}}}"
+    if is_own and isinstance(value, list):
+        return f"[{', '.join(_value(element, key, known) for element in value)}]"
+    return json.dumps(value if key in known else HIDDEN, ensure_ascii=False, default=str)
+
+
+def _written(name: str) -> str:
+    return name if _BARE_KEY.fullmatch(name) else json.dumps(name, ensure_ascii=False)

@@ -18,7 +18,7 @@ SMALLEST_JAM_MS = 6.0  # the delay that every set of healthy records should be t
 LEAST_FAULT_RECORDS = 4  # for the papers' methods; the default method needs one
 MOST_RECORDS_A_CLASS = 1_000
 
-POSSIBLE_C = (-60, 85)
+POSSIBLE_C = (-70, 100)  # of a mechanism, wherever a user gives its temperature
 _ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 

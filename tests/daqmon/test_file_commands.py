@@ -52,3 +52,8 @@ def test_a_feature_table_among_the_recordings_is_written_afresh(folder):
 @pytest.mark.parametrize(("given_ms", "used_ms"), [(None, 300), (150, 150), (200, 200)])
 def test_a_window_that_is_given_outranks_the_configuration(folder, given_ms, used_ms):
     assert _settings(folder / "daqmon.toml", None, None, ReadOptions(window_ms=given_ms)).window_ms == used_ms
+
+
+def test_a_temperature_range_that_the_configuration_takes_is_good_for_training(tmp_path):
+    (tmp_path / "daqmon.toml").write_text("[conditions]\ntemperature_range_c = [-65, 40]\n", encoding="utf-8")
+    assert _settings(tmp_path / "daqmon.toml", None, None, ReadOptions()).temperature_range_c == (-65, 40)

@@ -1,4 +1,6 @@
 import json
+import re
+from importlib.resources import files
 
 import pytest
 
@@ -36,16 +38,37 @@ others = [
   "hunter2",
 ]
 Device = {module = "Mod1", pin = "hunter2"}
+hunter2
+[[Sensor]]
+name = "A"
+file = "hunter2"
+[mail]
+name = "hunter2"
+breaker = '''
+hunter2'''
+[conditions]
+temperature_range_c = [-5,  # hunter2
+  40]
 [limits
-key = hunter2 unquoted
+rest_noise_g = "hunter2"
 """
     assert own_settings(text).splitlines() == [
         'breaker = "Bay #3 x = 1"',
         'mail_login = "***"',
         '"my pw" = "***"',
-        "'module' = \"Mod1\"",
-        'others = "***"',
+        'module = "***"',
+        *('others = "***"', "", ""),
         'Device = {module = "Mod1", pin = "***"}',
-        "[limits",
-        'key = "***"',
+        "# *** (not valid TOML)",
+        *("[[sensor]]", 'name = "A"', 'file = "***"'),
+        *("[mail]", 'name = "***"', 'breaker = "***"', ""),
+        *("[conditions]", "temperature_range_c = [-5, 40]", ""),
+        *("# *** (not valid TOML)", 'rest_noise_g = "***"'),
     ]
+
+
+def test_every_documented_key_is_kept():
+    example = files("daqmon").joinpath("example.toml").read_text(encoding="utf-8")
+    example = re.sub(r"(?m)^# (\w+ = |\[\[)", r"\1", example)
+    assert "***" not in own_settings(example)
+    assert "sensitivity_mv_per_g = 20.0" in own_settings(example)

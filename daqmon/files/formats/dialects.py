@@ -70,7 +70,7 @@ class Dialect:
     # Settings that have no plain name and value: a name for each, and a pattern that finds its value in a line.
     phrases: Mapping[str, str] = field(default_factory=dict)
     has_headings: bool = True  # whether rows above the samples name the columns
-    headings_follow: str | None = None  # the key of the row above the names and units, if more rows stand below them
+    headings_end_at: str | None = None  # the key of the row below the names and units, if other rows come after them
     date_order: str | None = None  # as `--date-order` gives it
     points_per_division: float | None = None  # where it saves screen points
     trigger_is_unstated: bool = False  # whether, without a time column, its trigger is at an unknown sample
@@ -94,7 +94,7 @@ DIALECTS = (
         },
         has_headings=False,
     ),
-    Dialect("catman", marks=("hbmcatmandatafile.*",), headings_follow="maxlines"),
+    Dialect("catman", marks=("hbmcatmandatafile.*",), headings_end_at="t0"),
     Dialect(
         "GW Instek",
         marks=("memorylength", "waveformdata"),

@@ -103,9 +103,9 @@ def heading_rows(head: list[Row], dialect: Dialect) -> list[Row]:
     """Those of the rows above the samples that may give the columns' names and units."""
     if not dialect.has_headings:
         return []
-    for number, cells in enumerate(head if dialect.headings_follow else [], 1):
-        if split_key(cells[0].partition(":")[0])[0] == dialect.headings_follow:
-            return head[number : number + 2]
+    for number, cells in enumerate(head if dialect.headings_end_at else []):
+        if split_key(cells[0].partition("=")[0])[0] == dialect.headings_end_at:
+            return head[:number][-HEADING_ROWS:]
     return head[-HEADING_ROWS:]
 
 
@@ -148,7 +148,7 @@ def settings_in(rows: list[Row], syntax: Syntax) -> Iterator[Setting]:
     rows = [[part for cell in row[:width] for part in _AFTER_UNIT_KEY.split(cell)] for row in rows]
     rows = [[cell.strip(' "')[:_SETTING_CHARACTERS] for cell in row] for row in rows]
     for cells, below in pairwise([*rows, []]):
-        line = " ".join(cells).strip()[: 4 * _SETTING_CHARACTERS]
+        line = " ".join(cells).replace("\N{NO-BREAK SPACE}", " ").strip()[: 4 * _SETTING_CHARACTERS]
         yield from ((found[1], found[2]) for found in _ASSIGNMENT.finditer(line))
         yield from ((name, found[1] or "") for name, phrase in _PHRASES if (found := phrase.search(line)))
         for text in dict.fromkeys([*filter(None, cells), line]):

@@ -1,7 +1,9 @@
-"""A restart of `serve`, under DNP3 masters that do not speak first."""
+"""SCADA masters that do not take turns: they wait for `serve` to speak first, or ask again before an answer."""
 
+import struct
 from contextlib import ExitStack
 
+from tests.support import load
 from tests.support.masters import Dnp3Master, RawDnp3
 from tests.support.processes import until
 from tests.support.scripted import ScriptedDaemon
@@ -40,3 +42,12 @@ def test_a_master_that_polls_late_and_never_confirms_is_answered_without_delay(t
             (0xC1, RESTART_BIT),
             (0xC2, RESTART_BIT),
         ]
+
+
+def test_modbus_answers_each_of_several_requests_that_come_together(tmp_path):
+    requests = [struct.pack(">HHHBBHH", number, 0, 6, 1, 4, 0, 1) for number in range(5)]  # each reads one register
+    answer = struct.Struct(">H9x")  # its transaction's number, and the rest
+    with serving(tmp_path, "--modbus-port", 0) as process, load.connect(Served.by(process).modbus_port) as link:
+        link.sendall(b"".join(requests))
+        with link.makefile("rb") as answers:
+            assert sorted(answer.iter_unpack(answers.read(5 * answer.size))) == [(number,) for number in range(5)]
