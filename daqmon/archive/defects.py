@@ -125,5 +125,9 @@ def repairs(db: Db) -> list[Repair]:
     return found
 
 
+def repair_count(db: Db) -> int:
+    return scalar(db, "SELECT count(*) FROM repairs")
+
+
 def last_repair(db: Db, pole: str) -> Repair | None:
     return next((repair for repair in reversed(repairs(db)) if repair.includes(pole)), None)

@@ -15,11 +15,20 @@ def add(db: Db, event_id: int, label: str, author: str, note: str, sensors: Pole
 
 def history(db: Db, event_id: int) -> list[Label]:
     """Every label that an event has been given, oldest first."""
-    query = "SELECT time_s, label, author, note, sensors FROM labels WHERE event_id = ? ORDER BY id"
-    return [
-        Label(time_s, label, author, note, poles_from_json(sensors))
-        for time_s, label, author, note, sensors in db.execute(query, (event_id,))
-    ]
+    return _histories(db, "event_id = ?", event_id).get(event_id, [])
+
+
+def by_event(db: Db, last_label_id: int) -> dict[int, list[Label]]:
+    """The labels up to this one, oldest first, for each event that has any."""
+    return _histories(db, "id <= ?", last_label_id)
+
+
+def _histories(db: Db, where: str, value: int) -> dict[int, list[Label]]:
+    query = f"SELECT event_id, time_s, label, author, note, sensors FROM labels WHERE {where} ORDER BY id"
+    found: dict[int, list[Label]] = {}
+    for event_id, time_s, label, author, note, sensors in db.execute(query, (value,)).fetchall():
+        found.setdefault(event_id, []).append(Label(time_s, label, author, note, poles_from_json(sensors)))
+    return found
 
 
 def last_id(db: Db) -> int:

@@ -1,5 +1,8 @@
 """Each pole's own verdict and grade on each event, indexed for filters and for the breaker's condition."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
@@ -19,7 +22,29 @@ def add(db: Db, event: Event, kind: Kind | None) -> None:
             kind=None if event.leaves_idle(pole) else kind,
             verdict=diagnosis.verdict,
             grade=None if diagnosis.grade is Grade.UNKNOWN else diagnosis.grade,
+            distance=diagnosis.measures.distance if diagnosis.measures else None,
         )
+
+
+class PoleOperation(NamedTuple):
+    """How one pole was judged in one operation."""
+
+    event_id: int
+    time_s: float
+    baseline_id: int
+    pole: str
+    grade: Grade | None
+    distance: float | None
+
+
+def operations(db: Db, sensor: int, kind: Kind, ids: range, first_baseline_id: int) -> Iterator[PoleOperation]:
+    """A sensor's operations of one kind among these events and from that baseline on, oldest first."""
+    query = """SELECT event_id, time_s, baseline_id, pole, grade, distance
+        FROM pole_verdicts p INDEXED BY pole_verdicts_by_kind CROSS JOIN events ON id = event_id
+        WHERE p.kind = ? AND event_id >= ? AND event_id < ? AND sensor = ? AND baseline_id >= ? ORDER BY event_id"""
+    rows = db.execute(query, (kind, ids.start, ids.stop, sensor, first_baseline_id)).fetchall()
+    for event_id, time_s, baseline_id, pole, grade, distance in rows:
+        yield PoleOperation(event_id, time_s, baseline_id, pole, Grade(grade) if grade else None, distance)
 
 
 def last_operation_id(db: Db, kind: Kind) -> int | None:

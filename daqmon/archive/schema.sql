@@ -140,6 +140,7 @@ CREATE TABLE pole_verdicts (
     verdict TEXT NOT NULL,
     pole TEXT NOT NULL DEFAULT '',  -- the sensor's name
     grade TEXT,  -- good, watch or defective; NULL if the operation was not graded
+    distance REAL,
     PRIMARY KEY (event_id, sensor)
 ) WITHOUT ROWID;
 CREATE INDEX pole_verdicts_by_kind ON pole_verdicts (kind, event_id);
@@ -171,13 +172,13 @@ CREATE TABLE repairs (
     after_defect_id INTEGER NOT NULL
 );
 
--- What each trend warning is about, and when that drift ended. `measure` is NULL for a warning from before schema 3.
-CREATE TABLE drifts (
-    alarm_id INTEGER NOT NULL REFERENCES alarms,
+-- What each monitor last reported of its learning, as JSON. It follows from the other tables.
+CREATE TABLE experience (
+    pole TEXT NOT NULL,
     kind TEXT NOT NULL,
-    sensor INTEGER NOT NULL,
-    measure TEXT,
-    ended_s REAL
+    model_version INTEGER NOT NULL REFERENCES models,
+    report TEXT NOT NULL,
+    PRIMARY KEY (pole, kind, model_version)
 );
 
 -- The recharge that followed each closing. Both figures are 0 where none was detected.

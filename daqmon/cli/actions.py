@@ -123,6 +123,7 @@ def label(
     from daqmon.archive import alarms, labels
     from daqmon.archive.database import transaction
     from daqmon.condition.labelling import checked_label, label_events
+    from daqmon.condition.learning import why_nothing_is_learned
     from daqmon.condition.record import breaker_condition
     from daqmon.domain.label import is_fault
     from daqmon.workflows.migration import opened_for_change
@@ -139,8 +140,11 @@ def label(
             echo(f"{given} is a new fault's name")
         for words in dict.fromkeys(event.label_text for event in labelled):
             ids = ", ".join(str(event.id) for event in labelled if event.label_text == words)
-            echo(f"labelled event {ids} as {words}; `daqmon retrain` takes labels up")
+            echo(f"labelled event {ids} as {words}" + ("; `daqmon retrain` takes it up" if is_fault(given) else ""))
         for event in labelled:
+            for pole, why in why_nothing_is_learned(db, event).items():
+                where = f" on {pole}" if len(event.poles) > 1 else ""
+                echo(f"event {event.id}{where} is not learned: {why}")
             if event.kind == "close_open" and is_fault(given):
                 echo(
                     f"event {event.id} is a close-open, which a closing partly covers, so it cannot serve as an example"

@@ -211,8 +211,16 @@ def add(state_dir: Path, file: Path, author: str) -> None:
 @options.out_file("The model file to write.")
 @options.archive
 def save(db: Connection, version: int, out: Path) -> None:
-    """Write a version to a file, for `daqmon diagnose`."""
-    from daqmon.archive import model_versions
+    """Write a version to a file, for `daqmon diagnose` or a sister.
 
-    write_text(out, model_versions.document(db, version))
+    The version in use is written with what it has learned in service.
+    """
+    from daqmon.archive import model_versions
+    from daqmon.condition.learning import with_what_was_learned
+    from daqmon.files.model_file import model_document, parse_model
+
+    document = model_versions.document(db, version)
+    if version == model_versions.in_use(db):
+        document = model_document(with_what_was_learned(db, parse_model(document, f"model {version}")))
+    write_text(out, document)
     echo(f"wrote {out}")

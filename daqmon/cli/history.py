@@ -62,6 +62,8 @@ def status(state_dir: Path, as_json: bool) -> None:
         echo(f"model           {health.daemon_status.model_status}")
         for sensor in health.daemon_status.sensors if health.alive else []:
             echo(f"sensor          {sensor.name}: {sensor.summary}")
+    for line in health.experience_lines:
+        echo(f"experience      {line}")
     echo(f"last operation  {event_line(health.last).lstrip() if health.last else 'none'}")
     if health.last and health.last_opening and health.last_opening.id != health.last.id:
         echo(f"last opening    {event_line(health.last_opening).lstrip()}")

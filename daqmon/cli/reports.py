@@ -32,7 +32,7 @@ def trend(state_dir: Path, last: int, kind: str | None, outlook_only: bool, as_j
     measures follow: the raw figures, and then the compensated ones that are judged.
     """
     from daqmon.status.archive_reader import ArchiveReader
-    from daqmon.workflows.trend import breaker_trends
+    from daqmon.status.trend import breaker_trends
 
     source = ArchiveReader(state_dir, "read")
     trends = breaker_trends(source)
@@ -48,7 +48,7 @@ def trend(state_dir: Path, last: int, kind: str | None, outlook_only: bool, as_j
                 place = {"id": entry.event_id, "time": utc(entry.time_s), "sensor": one.history.name}
                 facts = {"kind": one.history.kind, "baseline": entry.baseline_id, "idle_s": entry.idle_s}
                 echo_json({**place, **facts, "normal": entry.normal, **dict(entry.measures)})
-            for outlook in (outlook for outlook in one.outlooks if outlook.is_drifting):
+            for outlook in filter(one.is_drifting, one.outlooks):
                 echo_error(f"warning: {one.describe(outlook)}")
     else:
         health = source.health()

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 
 from daqmon.archive import audit, baselines, events, labels, model_versions
@@ -23,10 +24,12 @@ from daqmon.commissioning.rows import (
 )
 from daqmon.commissioning.stored_models import load_model
 from daqmon.commissioning.training import read_sister, train_model
-from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel, Example
+from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel, Example, Parts
+from daqmon.domain.capture import Kind
 from daqmon.domain.label import is_fault
 from daqmon.domain.poles import sensor_positions
 from daqmon.files.model_file import model_document, read_model
+from daqmon_models.classifier.sister import with_borrowed_by
 from daqmon_models.settings import HEALTHY, Settings
 from daqmon_models.training.fitting import require_enough
 
@@ -132,9 +135,13 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
     for path, sister in zip(plan.sisters, sisters, strict=True):
         if not sister.examples:
             notes.append(f"{path.name} knows no fault by example; retrain it on its own breaker first")
+        if not any(part and part.reference.learned for part in (*sister.openings, *sister.closings)):
+            notes.append(f"{path.name} has learned nothing in service, so it lends no response to the weather")
     model, remarks = train_model(
         rows, plan.settings, parallel_map, sisters=sisters, inherited=inherited, keep=plan.keep
     )
+    if not sisters:
+        model = _still_borrowing(db, model)
 
     review = reviews.review_of(db, model, plan.origin, plan.relearned)
     review.events = event_ids([row for row in rows if row.label == HEALTHY or is_fault(row.label)])
@@ -153,6 +160,26 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
         for example in model.examples:  # a sister's names too, so that a misspelling of one is caught
             labels.register_fault(db, example.departure.fault)
         return model_versions.add(db, model_document(model), review, author)
+
+
+def _still_borrowing(db: Db, model: BreakerModel) -> BreakerModel:
+    """The model with the operations that the last one in force had borrowed from sisters."""
+    version = model_versions.last_in_force(db)
+    try:
+        last = load_model(db, version) if version else None
+    except DaqmonError:
+        return model  # the review says so, with the faults that are not carried over
+    if last is None or last.simulated != model.simulated:
+        return model
+
+    def borrowing(kind: Kind) -> Parts:
+        pairs = zip_longest(model.parts(kind), last.parts(kind)[: len(model.parts(kind))])
+        return tuple(
+            replace(part, reference=with_borrowed_by(part.reference, before.reference)) if part and before else part
+            for part, before in pairs
+        )
+
+    return replace(model, openings=borrowing(Kind.OPENING), closings=borrowing(Kind.CLOSING))
 
 
 def _by_name(by_event: dict[int, str]) -> dict[str, str]:

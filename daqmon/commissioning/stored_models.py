@@ -9,6 +9,7 @@ from daqmon.archive.database import Db, transaction
 from daqmon.base.errors import DaqmonError
 from daqmon.commissioning.rows import CaptureRow
 from daqmon.commissioning.training import train_model
+from daqmon.condition.learning import monitors_before
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
@@ -88,4 +89,8 @@ def _judged_again(
             earlier[sensor, event.direction] = (version, part)
     provisional = ProvisionalModel(first, len(event.context.sensors), was.provisional_settings or Settings())
     capture = events.capture(db, event)
-    return assess(capture, model, "no model was in force", was.expectation, provisional=provisional, earlier=earlier)
+    monitors = monitors_before(db, event, model, earlier)
+    judge = partial(monitors.judge, event.time_s) if monitors else None
+    return assess(
+        capture, model, "no model was in force", was.expectation, judge=judge, provisional=provisional, earlier=earlier
+    )

@@ -15,6 +15,7 @@ from daqmon.domain.channel import Channel, setup_difference
 from daqmon.domain.label import is_fault, means_no_fault
 from daqmon.files.model_file import read_model
 from daqmon_models.classifier.known_faults import FaultExample
+from daqmon_models.classifier.sister import other_design, with_borrowed
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, Settings, TrainingError
 from daqmon_models.training.fitting import Each, Remarks, one_by_one, train_poles
@@ -45,7 +46,8 @@ def train_model(
 ) -> tuple[BreakerModel, Remarks]:
     """Train a part for each sensor and each kind of operation that has enough healthy rows.
 
-    It knows the faults of `sisters`, and the `inherited` ones of earlier models. The parts that `keep` has are not
+    It takes the faults and the experience of `sisters`, and the `inherited` faults of earlier models.
+    The parts that `keep` has are not
     fitted again. `approved` says that a person has already accepted the healthy rows, so that none is questioned.
     """
     sensors, remarks = _shared_setup(rows), Remarks()
@@ -74,6 +76,7 @@ def train_model(
             # Trouble with the closings does not cost the openings their model.
             models = kept
             said = Remarks(dict.fromkeys(own, "closings are not learned yet"), [f"not learned: {error}"])
+        models = {pole: _with_sisters(model, pole, kind, sisters, simulated) for pole, model in models.items()}
         remarks.left_out |= said.left_out
         for note in said.notes:
             remarks.note(note)
@@ -86,6 +89,23 @@ def train_model(
         simulated=simulated,
     )
     return model, remarks
+
+
+def _with_sisters(
+    model: SensorModel, pole: int, kind: Kind, sisters: Sequence[BreakerModel], simulated: bool
+) -> SensorModel:
+    """A pole's model with what the same pole of each sister, or else her first, has learned in service."""
+    lenders = []
+    for number, sister in enumerate(sisters, 1):
+        parts = sister.parts(kind)
+        if part := next(filter(None, [*parts[pole : pole + 1], *parts]), None):
+            if difference := other_design(part.reference, model.reference):
+                which = f"sister {number}" if len(sisters) > 1 else "the sister"
+                raise DaqmonError(f"{which} is of another design: in her {kind}s, {difference}")
+            if part.reference.learned and sister.simulated and not simulated:
+                raise DaqmonError("a sister's simulated operations never enter a field model")
+            lenders.append(part.reference)
+    return replace(model, reference=with_borrowed(model.reference, lenders))
 
 
 def _shared_setup(rows: Sequence[CaptureRow]) -> tuple[Channel, ...]:

@@ -1,12 +1,11 @@
 """Read from the archive the record that the condition follows from."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
-from daqmon.archive import alarms, defects, drifts, events, facts, pole_verdicts
-from daqmon.archive.database import BAD_ROWS, Db
+from daqmon.archive import defects, events, facts, pole_verdicts
+from daqmon.archive.database import Db
 from daqmon.archive.defects import Defect, Repair
-from daqmon.condition.rules import KINDS, BreakerCondition, Cause, Reason, Record, condition_of, open_defects
+from daqmon.condition.rules import KINDS, BreakerCondition, Record, condition_of, open_defects
 from daqmon.domain.alarm import NO_MOVEMENT
 from daqmon.domain.event import Event
 
@@ -45,7 +44,6 @@ def read_record(db: Db, remembered: Iterable[Defect] = ()) -> Record:
         defects=[*defects.since_overhaul(db), *defects.lacking(db, remembered)],
         labelled={event.id: event for event in defects.labelled_events(db)},
         repairs=repairs,
-        drifts=_drifts(db, poles),
         lost_after_id=int(facts.get(db, facts.LOST_AFTER_EVENT_ID) or 0),
     )
 
@@ -65,13 +63,3 @@ def _deciding_ids(db: Db, pole: str, repairs: list[Repair]) -> list[int]:
 def _existing(db: Db, event_ids: list[int | None]) -> list[Event]:
     """Those of the events that the archive has, oldest first."""
     return [events.get(db, one) for one in sorted(set(filter(None, event_ids))) if events.exists(db, one)]
-
-
-def _drifts(db: Db, poles: tuple[str, ...]) -> list[Reason]:
-    found = []
-    for sensor, pole in enumerate(poles):
-        for drift in drifts.ongoing(db, sensor):
-            with suppress(*BAD_ROWS):
-                alarm = alarms.get(db, drift.alarm_id)
-                found.append(Reason(Cause.CHANGE, pole, alarm.message, alarm.raised_s, alarm.event_id, (drift.kind,)))
-    return found

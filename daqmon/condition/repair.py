@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from daqmon.archive import audit, defects, drifts, events
+from daqmon.archive import audit, defects, events
 from daqmon.archive.database import Db
 from daqmon.archive.defects import Repair
 from daqmon.base.errors import DaqmonError
@@ -25,9 +25,6 @@ def record_repair(db: Db, author: str, note: str, sensor_names: Sequence[str] = 
     poles = [names[sensor] for sensor in positions] if sensor_names else None
     ended = [one for one in before.reasons if one.cause is not Cause.NOT_KNOWN and (not poles or one.pole in poles)]
     kinds = [kind for kind in KINDS if any(kind in reason.kinds for reason in ended)]
-    for sensor in positions:
-        for drift in drifts.ongoing(db, sensor):
-            drifts.end(db, drift)
     audit.record(db, author, "repair", f"pole {', '.join(poles)}" if poles else "breaker", note)
     defects.add_repair(db, Repair(time.time(), author, note, poles, kinds, events.highest_id(db), defects.last_id(db)))
     return [reason for reason in ended if reason.cause is not Cause.REPAIR]

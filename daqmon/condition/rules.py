@@ -59,7 +59,6 @@ class Record:
     defects: Sequence[Defect] = ()
     labelled: Mapping[int, Event] = field(default_factory=dict)  # the defects' events that have a label, by id
     repairs: Sequence[Repair] = ()
-    drifts: Sequence[Reason] = ()
     lost_after_id: int = 0  # the last event before operations went missing from the archive
     trouble: str | None = None  # why the latest operations may be missing now
 
@@ -188,7 +187,6 @@ def _operations(record: Record, pole: str, kind: Kind) -> list[Event]:
 
 def _changes(record: Record, pole: str) -> Iterator[Reason]:
     """A marginal fault or a lasting change, in the pole's last graded operation of each kind."""
-    yield from (drift for drift in record.drifts if drift.pole == pole)
     repair = _last_repair(record, pole)
     for kind in KINDS:
         graded = [

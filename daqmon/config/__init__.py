@@ -61,6 +61,12 @@ class ConditionSources(Section):
         return value
 
 
+class ModelTable(Settings):
+    """The `[model]` table: the settings that a model is trained with, and one that only the daemon reads."""
+
+    learn_in_service: bool = Field(True, exclude=True)
+
+
 class Config(Section):
     """A whole configuration file. `example.toml` describes every key."""
 
@@ -71,7 +77,7 @@ class Config(Section):
     sensor: tuple[Sensor, ...] = Field((Sensor(),), min_length=1)
     trigger: Trigger = Trigger()
     conditions: ConditionSources = ConditionSources()
-    model: Settings = Field(Settings(), validate_default=True)  # after the two tables that it draws on
+    model: ModelTable = Field(ModelTable(), validate_default=True)  # after the two tables that it draws on
     limits: Limits = Limits()
     log: LogSettings = LogSettings()
     simulator: Scenario = Scenario()
@@ -91,7 +97,7 @@ class Config(Section):
 
     @field_validator("model")
     @classmethod
-    def _add_settings_from_other_tables(cls, model: Settings, info: ValidationInfo) -> Settings:
+    def _add_settings_from_other_tables(cls, model: ModelTable, info: ValidationInfo) -> ModelTable:
         stated = {}
         for key, table in _STATED_ELSEWHERE.items():
             if key in model.model_fields_set:

@@ -139,7 +139,7 @@ BREAKER_CAUSES = {
         "the control supply was low", "Check the station battery, its charger and the coil circuit."
     ),
     POLE_SPREAD: BreakerCause("its poles did not move together", "Time the poles, and check the late one's linkage."),
-    TREND: BreakerCause("drifting toward a boundary", "Look at `daqmon trend`, and plan maintenance."),
+    TREND: BreakerCause("a small change has lasted", "Look at `daqmon trend`, and plan maintenance.", each_time=True),
     EXERCISE: BreakerCause(
         "it has not moved for a long time", "Open and close it when the system allows, since grease stiffens at rest."
     ),

@@ -1,6 +1,6 @@
 """Which breaker alarms an assessment latches."""
 
-from daqmon.domain.alarm import FAULT, LOW_SUPPLY, MARGINAL, NO_MOVEMENT, POLE_SPREAD, Alarm, breaker_alarm
+from daqmon.domain.alarm import FAULT, LOW_SUPPLY, MARGINAL, NO_MOVEMENT, POLE_SPREAD, TREND, Alarm, breaker_alarm
 from daqmon.domain.assessment import Assessment, summary
 from daqmon_models import diagnosis
 from daqmon_models.diagnosis import Diagnosis, Grade
@@ -13,7 +13,7 @@ _SUPPLY_STEP_PERCENT, _SPREAD_STEP_MS = 5.0, 2.0
 
 
 def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None) -> list[Alarm]:
-    """The alarms of an assessment: one for each different fault among the poles, and one for each finding."""
+    """The alarms of an assessment: one for each different fault among the poles, lasting change and finding."""
     faults: list[tuple[str, Diagnosis, list[str]]] = []  # the alarm's key, the first such pole's diagnosis, the poles
     poles = list(enumerate(assessment.channels.items()))
     # The deciding pole first, so that an alarm quotes the same figures as its event.
@@ -31,6 +31,10 @@ def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None
     for key, found, names in faults:
         message = summary(found, ", ".join(sorted(names)) if len(poles) > 1 else None)
         alarms.append(breaker_alarm(key, message, time_s, event_id, sorted(names)))
+    for _, (name, found) in poles:
+        # One warning serves for as long as the pole is not good.
+        if found.is_lasting_change and found.grade_before not in (Grade.WATCH, Grade.DEFECTIVE):
+            alarms.append(breaker_alarm(TREND, str(found.grade_reason), time_s, event_id, [name]))
     for finding in assessment.findings:
         names = [name for index, (name, _) in poles if index in finding.sensors]
         alarms.append(breaker_alarm(finding.key, finding.message, time_s, event_id, names))

@@ -93,8 +93,7 @@ def assess(
     """The assessment of one capture. It depends on these arguments alone.
 
     - `without_model` is the reason to give for a pole that `model` does not judge.
-    - `judge` gives the diagnosis of each pole that `model` has learned, in the model's stead. It is called once for
-      each such pole that moved.
+    - `judge` gives each pole's graded diagnosis, in place of `model` and of `earlier`.
     - `provisional` and `earlier` may find a departure on the other poles.
     - `measured` saves measuring the capture again.
     - `before` is the sequence that the capture may continue.

@@ -50,6 +50,18 @@ _StoredConclusion = Annotated[
 ]
 
 
+class ArchiveState(BaseModel):
+    """How far the archive had come. What the monitors had learned by then follows from it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    event_id: int = 0
+    label_id: int = 0
+    repairs: int = 0
+    baseline_id: int = 0
+    learns: bool = True  # `model.learn_in_service`
+
+
 class Expectation(BaseModel):
     """What the daemon knew beyond the capture and the model. It is archived, so that a verdict can be recomputed."""
 
@@ -69,6 +81,8 @@ class Expectation(BaseModel):
     def is_idle(self, sensor: int) -> bool:
         """Whether this pole had no part in the operation, which was another pole's alone."""
         return bool(self.responses) and self.responses[sensor] is Response.NOT_COMMANDED
+
+    archive: ArchiveState | None = None  # None where each pole was judged alone
 
     def is_late(self, sensor: int) -> bool:
         """Whether this pole moved only after the window."""
@@ -119,6 +133,9 @@ class Assessment(Diagnosis):
         shown = {"verdict", "fault", "reason", "evidence", "resembles", "measures", "advice", "coil", "supply_percent"}
         shown |= {"impacts_ms", "headroom_db"}
         fields = self.model_dump(mode="json", include=shown) | {"conditions": self.conditions.model_dump()}
+        graded = [pole for pole in self.channels.values() if pole.grade]
+        worst = min(graded, key=lambda pole: (pole.grade or Grade.GOOD).rank, default=self)
+        fields |= worst.model_dump(mode="json", include={"grade", "grade_reason"})
         if len(self.channels) > 1:
             answers = {name: diagnosis.answer for name, diagnosis in self.channels.items()}
             fields |= {"channel": self.channel, "channels": answers, "spread_ms": self.spread_ms}

@@ -39,13 +39,14 @@ class BreakerModel:
 
     def part(self, sensor_index: int, kind: Kind = Kind.OPENING) -> "SensorModel | None":
         """The model for this sensor and kind of operation; None if that has not been learned."""
-        parts = self._parts(kind)
+        parts = self.parts(kind)
         return parts[sensor_index] if parts else None
 
     def judges(self, kind: Kind) -> bool:
-        return any(self._parts(kind))
+        return any(self.parts(kind))
 
-    def _parts(self, kind: Kind) -> Parts:
+    def parts(self, kind: Kind) -> Parts:
+        """Each sensor's part for this kind of operation; empty if none has one."""
         return {Kind.OPENING: self.openings, Kind.CLOSE_OPEN: self.openings, Kind.CLOSING: self.closings}.get(kind, ())
 
     @property
@@ -72,7 +73,7 @@ class BreakerModel:
         learned = []
         for kind in filter(self.judges, LEARNED_KINDS):
             counts: dict[str, int] = {}
-            for part in filter(None, self._parts(kind)):
+            for part in filter(None, self.parts(kind)):
                 counts |= {label: max(count, counts.get(label, 0)) for label, count in part.records.items()}
             listed = ", ".join(f"{count} {label}" for label, count in counts.items())
             learned.append(f"closings: {listed}" if kind is Kind.CLOSING else listed)
@@ -87,14 +88,14 @@ class BreakerModel:
         found = {
             (kind, example.origin, example.signature.tobytes()): Example(example, kind, self.simulated)
             for kind in LEARNED_KINDS
-            for part in filter(None, self._parts(kind))
+            for part in filter(None, self.parts(kind))
             for example in part.examples
         }
         return tuple(found.values())
 
     def with_part(self, sensor_index: int, kind: Kind, part: "SensorModel") -> "BreakerModel":
         """A copy in which this part replaces that of the sensor and kind."""
-        parts = tuple(part if index == sensor_index else one for index, one in enumerate(self._parts(kind)))
+        parts = tuple(part if index == sensor_index else one for index, one in enumerate(self.parts(kind)))
         return replace(self, closings=parts) if kind is Kind.CLOSING else replace(self, openings=parts)
 
     def without_sensors(self, indices: Collection[int]) -> "BreakerModel | None":

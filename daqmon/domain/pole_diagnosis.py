@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from daqmon.domain.breaker_model import BreakerModel
     from daqmon_models.sensor_model import SensorModel
 
-Judge = Callable[[int, Waveform, Kind], Diagnosis]  # from a sensor's position, its waveform and the kind of operation
+# From a sensor's position, its waveform, the kind of operation, and whether only the timing counts.
+Judge = Callable[[int, Waveform, Kind, bool], Diagnosis]
 # The sensor models that judged the baseline before, by sensor and kind, each with its model's version.
 EarlierParts = Mapping[tuple[int, Kind], tuple[int, "SensorModel"]]
 
@@ -59,13 +60,15 @@ class Judges:
         if allowance:  # not by `judge`, which would learn from it
             return diagnose_with(allowance, part, waveform, after_closing=kind is Kind.CLOSE_OPEN)
         if self.judge:
-            return self.judge(sensor, waveform, kind)
+            return self.judge(sensor, waveform, kind, False)
         return self.model.diagnose(sensor, waveform, kind, timed=waveform.timed)
 
     def earlier_timing(self, sensor: int, waveform: Waveform, kind: Kind) -> Diagnosis | None:
         """A replaced sensor's timing, by the baseline before. Timing does not depend on the sensor."""
         if (sensor, kind) not in self.earlier or self.is_modelled(sensor, kind):
             return None
+        if self.judge:
+            return self.judge(sensor, waveform, kind, True)
         _, part = self.earlier[sensor, kind]
         return part.diagnose(waveform, timing_only=True)
 
@@ -195,10 +198,12 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
     fields["evidence"] = evidence
     fields["measures"] = _measures(found, earlier, start_ms if is_start_measured else None, _peak_g(stroke))
     fields["coil"] = found.coil or stroke.coil
+    if earlier and earlier.is_lasting_change and not found.verdict.is_fault:
+        fields |= earlier.model_dump(include={"grade", "grade_reason", "grade_before"})
     if plain_faults and not found.verdict.is_fault:
         fields["verdict"] = Verdict.NEW_FAULT
         fields["reason"] = found.reason if is_modelled else None
-    if plain_faults and found.grade:  # such a fault is never marginal, whatever the model made of the stroke
+    if plain_faults and fields["grade"]:  # such a fault is never marginal, whatever the model made of the stroke
         fields["grade"], fields["grade_reason"] = Grade.DEFECTIVE, plain_faults[0]
     diagnosis = Diagnosis(**fields)
 

@@ -1,4 +1,4 @@
-"""Keep the right model loaded."""
+"""Keep the right model loaded, and its monitors up to date."""
 
 import shlex
 import sqlite3
@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from daqmon.archive import baselines, defects, model_versions, verdicts
+from daqmon.archive import baselines, defects, experience, model_versions, verdicts
 from daqmon.archive.database import Db, is_damage
 from daqmon.base.errors import DaqmonError
 from daqmon.commissioning.stored_models import refit_stored
 from daqmon.commissioning.timing import earlier_parts, is_overhauled
+from daqmon.condition.learning import Monitors
 from daqmon.config import Config
 from daqmon.domain.assessing import changed_sensors, for_these_sensors, sensors_learning
 from daqmon.domain.assessment import learning
@@ -26,6 +28,7 @@ from daqmon.monitor.messages import AlarmChange
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.status_file import ModelState, ModelStatus
+from daqmon_models.history import Experience
 from daqmon_models.signal.decomposition import never_compile
 
 
@@ -61,10 +64,10 @@ class PinnedModel:
 class ActiveModel:
     """The model that the daemon judges by, reloaded whenever another is activated."""
 
-    def __init__(self, rig: Rig, window_ms: float, writes: WriteQueue, board: AlarmBoard, log: Log) -> None:
+    def __init__(self, rig: Rig, config: Config, writes: WriteQueue, board: AlarmBoard, log: Log) -> None:
         self.model: BreakerModel | None = None
         self._rig, self._writes, self._board, self._log = rig, writes, board, log
-        self._window_ms = window_ms
+        self._window_ms, self._learns = config.trigger.window_ms, config.model.learn_in_service
         self._trouble: str | None = None
         self._pinned = False
         self._to_refit: list[int] = []
@@ -77,6 +80,8 @@ class ActiveModel:
         self._waiting: int | None = None
         self.earlier: EarlierParts = {}  # of the sensors that are learning, by which their timing is still judged
         self._earlier_for: object = None
+        self.monitors = Monitors(None, {}, self._learns)
+        self._reported: list[tuple[str, Kind, Experience]] = []
 
     def start(self, pinned: PinnedModel | None, bench: Config | None) -> None:
         """Load the first model.
@@ -125,6 +130,18 @@ class ActiveModel:
         self._writes.read(self._refit_one)
         self._writes.read(self._follow_archive)
         self._board.set(AlarmChange(MODEL, self._trouble, time.time()))
+
+    def learn(self) -> None:
+        """Bring the monitors up to date with the archive, and report there what they have learned."""
+        if self.monitors.model is not self.model or self.monitors.earlier is not self.earlier:
+            self.monitors, self._reported = Monitors(self.model, self.earlier, self._learns), []
+        if not self._writes.read(self.monitors.follow):
+            return
+        # This also fits each monitor's model now, so that the next operation need not wait for it.
+        reports = [(self._rig.sensors[sensor].name, kind, one.experience()) for sensor, kind, one in self.monitors]
+        if reports != self._reported and self._version:
+            self._writes.attempt(partial(experience.put, model_version=self._version, reports=reports))
+            self._reported = reports
 
     def _refit_one(self, db: Db) -> None:
         """Refit one model of an earlier release, the active one first, so that no call takes long."""

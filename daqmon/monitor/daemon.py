@@ -97,7 +97,7 @@ class _Daemon:
         is_original = self._before is not None and self._before.file_id in (None, status_writer.file_id)
         self._continuity = Continuity.after(self._before, is_original)
         self._board = AlarmBoard(writes, self._log, self._continuity)
-        self._model = ActiveModel(rig, config.trigger.window_ms, writes, self._board, self._log)
+        self._model = ActiveModel(rig, config, writes, self._board, self._log)
         self._store = CaptureStore(options.state_dir, writes, self._board, self._log)
         self._pipeline = Pipeline(rig.sensors, config, writes, self._store, self._model, self._board, self._log)
         self._recharges = RechargeWatch(writes, self._board, self._log)

@@ -8,7 +8,8 @@ from daqmon.archive import alarms, events, facts, verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
-from daqmon.domain.alarm import POLE_OPEN, Alarm, breaker_alarm
+from daqmon.domain.alarm import POLE_OPEN, TREND, Alarm, breaker_alarm
+from daqmon.domain.alarm_rules import alarms_of
 from daqmon.domain.assessing import assess, departure, failed_analysis
 from daqmon.domain.assessment import Assessment, Outcome, not_assessed
 from daqmon.domain.capture import Capture, Kind
@@ -25,7 +26,6 @@ from daqmon.monitor.first_operations import FirstOperations
 from daqmon.monitor.log import Log
 from daqmon.monitor.log_lines import log_verdict
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.workflows.trend import follow_drift
 from daqmon_models.arrays import RATE_HZ
 
 _MOST_RETRIES = 2
@@ -97,6 +97,7 @@ class Pipeline:
 
     def _follow_archive(self) -> None:
         self._model.refresh()
+        self._model.learn()
         self._writes.read(self._first.refresh)
 
     def skipped(self, seconds: float) -> None:
@@ -155,13 +156,14 @@ class Pipeline:
         return HealthyBehaviour(references, command_ends, self._limits.latest_start_ms, self._limits.pole_spread_ms)
 
     def _assess(self, decision: CaptureDecision, before: Stage | None) -> Assessment:
-        capture = decision.capture
+        capture, monitors = decision.capture, self._model.monitors
         try:
             return assess(
                 capture,
                 self._model.model,
                 self._model.why_unjudged(capture.kind),
-                decision.expectation,
+                decision.expectation.model_copy(update={"archive": monitors.state}),
+                judge=partial(monitors.judge, capture.context.time_s),
                 measured=decision.measurement,
                 provisional=self._first.of_kind[capture.direction],
                 earlier=self._model.earlier,
@@ -246,7 +248,7 @@ class Pipeline:
         saved = self._store.conclude(capture, assessment, location, self._model)
         log_verdict(self._log, capture, assessment, saved or location.event, saved is not None, recovered)
         self.operations += capture.context.commanded and not recovered
-        model, earlier = self._model.model, self._model.earlier
-        if saved and (model or earlier) and assessment.measures:
-            for alarm in self._writes.attempt(lambda db: follow_drift(db, model, saved, earlier)) or []:
-                self._log.warning("trend", id=saved.id, message=alarm.message)
+        for alarm in alarms_of(assessment, capture.context.time_s):
+            if alarm.key == TREND:
+                self._log.warning("trend", id=saved and saved.id, poles=alarm.poles, message=alarm.message)
+        self._model.learn()

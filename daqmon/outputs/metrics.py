@@ -28,7 +28,7 @@ from daqmon.status.points import (
     drift_metric,
 )
 from daqmon.status.station_reader import READ_ERRORS, StationReader
-from daqmon.workflows.trend import nearest_limit_s
+from daqmon.status.trend import nearest_limit_s
 from daqmon_models.measures import Measure
 
 _TIMEOUT_S = 8.0  # Prometheus gives up on a scrape after 10 s by default

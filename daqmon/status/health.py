@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from daqmon.archive import (
     blind_intervals,
     database,
     events,
+    experience,
     journal,
     labels,
     maintenance,
@@ -34,6 +35,7 @@ from daqmon.status.delivery import Delivery
 from daqmon.status.exercise import overdue_message
 from daqmon.status.status_file import STALE_S, UNWRITABLE, DaemonStatus, ModelState, is_running, read_status
 from daqmon_models.diagnosis import Grade, Verdict
+from daqmon_models.history import Experience
 
 BLIND_WINDOW_S = 30 * 86_400
 LOCK_WAIT_S = 2.0
@@ -69,6 +71,7 @@ class Health:
     maintenance_until_s: float | None = None
     waiting_model: int | None = None  # the version that awaits approval
     objections: Sequence[str] = ()  # why its approval would be refused
+    experience: Mapping[tuple[str, Kind], Experience] = field(default_factory=dict)  # by pole and kind
     deliveries: Sequence[Delivery] = ()  # known only to `serve`
 
     @property
@@ -210,6 +213,11 @@ class Health:
                 return State(concern.level, concern.words)
         return State(Level.OK, "armed")
 
+    @property
+    def experience_lines(self) -> list[str]:
+        """For each pole and kind of operation, how much has been learned and what can be detected."""
+        return [f"{kind}s of {pole}: {learned}" for (pole, kind), learned in self.experience.items()]
+
     def public(self) -> dict[str, Any]:
         return {
             "level": self.level.name,
@@ -230,6 +238,10 @@ class Health:
             ],
             "concerns": [concern.public() for concern in self.concerns],
             "blind_s": self.blind_s,
+            "learned": [
+                {"sensor": pole, "kind": kind, **learned.model_dump(exclude={"scatter"})}
+                for (pole, kind), learned in self.experience.items()
+            ],
         }
 
 
@@ -278,6 +290,8 @@ def _read_archive(db: database.Db, health: Health) -> None:
     if health.waiting_model:
         with suppress(*database.BAD_ROWS):
             health.objections = changes_to_accept(db, health.waiting_model)
+    with suppress(*database.BAD_ROWS):
+        health.experience = experience.of_model(db, model_versions.in_use(db))
     health.tallies = verdicts.tallies(db)
     health.fault_codes = labels.fault_codes(db)
     health.maintenance_until_s = maintenance.until(db, now_s)

@@ -47,7 +47,8 @@ def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> An
     part = model.part(sensor, capture.kind) if model else None
     if part is None:
         return None if screen(waveform) else Analysis(record_plots(CleanedRecord.of(waveform)))
-    comparison = part.compare(waveform, after_closing=capture.kind is not Kind.CLOSING and still_ringing(waveform))
+    after_closing = capture.kind is not Kind.CLOSING and still_ringing(waveform)
+    comparison = part.compare(waveform, after_closing, time_s=capture.context.time_s)
     if comparison is None:
         return None
     paper, decision = part.paper_method, part.paper_decision(comparison)

@@ -8,6 +8,7 @@ from typing import Any
 from daqmon.archive import alarms, database, events, history_queries, labels
 from daqmon.archive.database import Db
 from daqmon.archive.history_queries import Selection
+from daqmon.condition.learning import monitors_before
 from daqmon.domain.assessing import for_these_sensors
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
@@ -94,10 +95,13 @@ def _stored(db: Db, event_id: int, troubles: list[str]) -> tuple[Event, Capture]
 
 
 def _model_of(source: ArchiveReader, event: Event) -> BreakerModel | None:
-    """The model that judged an event, without the sensors that it did not apply to."""
+    """The model that judged an event, with what it had learned by then, and without the sensors it did not judge."""
     if not (event.model_version and event.assessment.channels):
         return None
-    return for_these_sensors(source.model(event.model_version), event.context.sensors, event.context.source)
+    model = for_these_sensors(source.model(event.model_version), event.context.sensors, event.context.source)
+    with source.reading() as db:
+        monitors = monitors_before(db, event, model, {})
+        return monitors.learned_model() if monitors else model
 
 
 def _analysis(event: Event, capture: Capture, index: int, model: BreakerModel | None) -> analysis.Analysis | None:

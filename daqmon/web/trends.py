@@ -1,25 +1,23 @@
 """The trend: each measure through a period and its baselines, with the limits that were in force."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
 from itertools import groupby
 
-from daqmon.archive import baselines, drifts, events, history_queries
+from daqmon.archive import baselines, events, experience, history_queries
 from daqmon.archive.baselines import Baseline
 from daqmon.archive.database import Db
-from daqmon.archive.drifts import DriftRecord
 from daqmon.archive.history_queries import NO_ID, Measured, Period
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.status.archive_reader import ArchiveReader
+from daqmon.status.trend import breaker_trends
 from daqmon.web.findings import PAIRED_MEASURES
 from daqmon.web.listing import OPERATIONS
 from daqmon.web.plot import Mark, Plot, Range, Series, Style, on_one_scale, x_extent, y_extent
-from daqmon.workflows.trend import breaker_trends
 from daqmon_models.measures import DISTANCE, Measure, Measures
 from daqmon_models.settings import DEFAULT_METHOD
 
@@ -45,24 +43,6 @@ _AXES = {
 
 
 @dataclass(frozen=True)
-class TrendWarning:
-    """A trend alarm of one kind of operation."""
-
-    alarm: Alarm
-    drifts: list[DriftRecord]  # empty if an earlier release raised it, and did not say for which pole
-    superseded_by: Baseline | None  # which ended the baseline that it was measured from
-
-    @property
-    def applies(self) -> bool:
-        return self.alarm.closed_s is None and self.superseded_by is None
-
-    def concerns(self, sensor: int, measure_keys: Collection[str]) -> bool:
-        return not self.drifts or any(
-            one.sensor == sensor and one.measure in (None, *measure_keys) for one in self.drifts
-        )
-
-
-@dataclass(frozen=True)
 class Trend:
     """The plots of one kind of operation over a period, with the baselines and warnings in it."""
 
@@ -73,7 +53,7 @@ class Trend:
     changes: list[Baseline]  # in the period
     later_change: Baseline | None
     unmeasured: list[Event]  # alarms that have no figure
-    warnings: list[TrendWarning]
+    warnings: list[Alarm]
     troubles: list[str]
     sensor_names: list[str]
 
@@ -123,7 +103,7 @@ def trend(
             points = [[point for point in some if point.event_id in ids] for some in points]
         unmeasured = history_queries.unmeasured_alarms(db, kind, period, ids, _MOST_MARKS)
         changes = baselines.every(db)[1:]
-        warnings = _warnings(db, kind, changes, period)
+        warnings = _warnings(db, kind, period)
     sensors, troubles = _with_limits(source, kind, names, points, changes)
     found = Trend(
         kind=kind,
@@ -155,19 +135,14 @@ def _sensor_names(db: Db, period: Period) -> list[str]:
     return next(([sensor.name for sensor in event.context.sensors] for event in latest if event.context.sensors), [])
 
 
-def _warnings(db: Db, kind: Kind, changes: list[Baseline], period: Period) -> list[TrendWarning]:
-    """The period's trend warnings for this kind of operation, each with the baseline that superseded it, if any."""
+def _warnings(db: Db, kind: Kind, period: Period) -> list[Alarm]:
+    """The period's trend warnings for this kind of operation. One whose event is lost counts for both kinds."""
     found = []
     for alarm in history_queries.trend_alarms(db, period, _MOST_MARKS):
-        recorded = drifts.of_alarm(db, alarm.id or 0)
-        own = [drift for drift in recorded if drift.kind is kind]
-        if recorded and not own:
-            continue
-        later = (one for one in changes if one.time_s > alarm.raised_s)
-        ending = next((one for one in later if one.sensors is None or (own and one.includes(own[0].sensor))), None)
-        if ending is None or ending.time_s >= period.since_s:
-            has_event = alarm.event_id and events.exists(db, alarm.event_id)
-            found.append(TrendWarning(alarm if has_event else alarm.model_copy(update={"event_id": None}), own, ending))
+        if not (alarm.event_id and events.exists(db, alarm.event_id)):
+            found.append(alarm.model_copy(update={"event_id": None}))
+        elif events.get(db, alarm.event_id).direction is kind:
+            found.append(alarm)
     return found
 
 
@@ -185,7 +160,11 @@ def _with_limits(
         except DaqmonError as error:
             troubles.append(str(error))
             continue
+        with source.reading() as db:
+            learned = experience.of_model(db, version)
         for sensor, own in zip(sensors, limits, strict=False):
+            if own and (sensor.name, kind) in learned:
+                own = replace(own, changes=learned[sensor.name, kind].limits)
             sensor.limits[version] = own
     return sensors, troubles
 
@@ -213,9 +192,9 @@ def _plots(found: Trend, sensors: list[_Sensor], against: Against, period: Perio
     unmeasured_s = [event.time_s for event in found.unmeasured] if against is Against.TIME else []
     if not along and not unmeasured_s:
         return []
-    raised = [warning for warning in found.warnings if period.includes(warning.alarm.raised_s)]
+    raised = [warning for warning in found.warnings if period.includes(warning.raised_s)]
     if against is Against.TIME:
-        along += [change.time_s for change in found.changes] + [warning.alarm.raised_s for warning in raised]
+        along += [change.time_s for change in found.changes] + [warning.raised_s for warning in raised]
     x_range = x_extent([Series(Style.POINTS, "", along + unmeasured_s)])
     rows = []
     for measure, compensated in PAIRED_MEASURES.items():
@@ -223,10 +202,9 @@ def _plots(found: Trend, sensors: list[_Sensor], against: Against, period: Perio
         has_points = any(series.event_ids for plot in row for series in plot.series)
         if not row or not (has_points or (measure is DISTANCE and unmeasured_s)):
             continue
-        keys = [one.key for one in (measure, compensated) if one]
         for sensor in sensors:
             if against is Against.TIME:
-                warned = [warning.alarm for warning in raised if warning.concerns(sensor.index, keys)]
+                warned = [alarm for alarm in raised if sensor.name in alarm.poles or not alarm.poles]
                 row[sensor.index] = _marked(row[sensor.index], sensor.index, found, warned)
             if len(sensors) > 1:
                 row[sensor.index] = row[sensor.index].of_sensor(sensor.name)

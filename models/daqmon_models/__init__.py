@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from daqmon_models.estimator import BreakerClassifier
     from daqmon_models.features.aligner import Alignment, Template, align
     from daqmon_models.features.lsvd import lsvd
+    from daqmon_models.monitor import BreakerMonitor
     from daqmon_models.papers.segment_oro import OroClassifier, SegmentStatistics
     from daqmon_models.papers.segment_statistics import segment_statistics
     from daqmon_models.papers.vmd_mlc import MultiLayerClassifier, VmdLsvd
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Alignment",
     "BreakerClassifier",
+    "BreakerMonitor",
     "Conditions",
     "Decomposition",
     "Diagnosis",
@@ -39,6 +41,7 @@ _NAMES_BY_MODULE = {
     "estimator": ("BreakerClassifier",),
     "features.aligner": ("Alignment", "Template", "align"),
     "features.lsvd": ("lsvd",),
+    "monitor": ("BreakerMonitor",),
     "papers.segment_oro": ("OroClassifier", "SegmentStatistics"),
     "papers.segment_statistics": ("segment_statistics",),
     "papers.vmd_mlc": ("MultiLayerClassifier", "VmdLsvd"),

@@ -87,6 +87,7 @@ class Diagnosis(_Frozen):
     # What a `BreakerMonitor` makes of this operation together with those before it. None where it was judged alone.
     grade: Grade | None = None
     grade_reason: str | None = None  # why it is `watch` or `defective`
+    grade_before: Grade | None = None  # the monitor's, until this operation
 
     @property
     def severity(self) -> int:
@@ -94,6 +95,11 @@ class Diagnosis(_Frozen):
         if self.fault == NO_MOVEMENT:
             return 3
         return 2 if self.verdict.is_fault else int(self.verdict is Verdict.UNASSESSED)
+
+    @property
+    def is_lasting_change(self) -> bool:
+        """Whether it is no fault by itself, but one of a run of operations that together show a small change."""
+        return self.grade is Grade.WATCH and not self.verdict.is_fault
 
     @property
     def details(self) -> str:

@@ -3,6 +3,7 @@
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from daqmon_models.arrays import RATE_HZ, Floats, finite_array, samples_in
+from daqmon_models.classifier.sister import other_design, with_borrowed
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.diagnosis import Diagnosis, Verdict
 from daqmon_models.features.aligner import Template
@@ -88,8 +90,16 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         conditions: ConditionsLike = None,
         coil_a: ArrayLike | None = None,
+        sisters: Sequence["BreakerClassifier"] = (),
     ) -> Self:
-        """Learn from 10 or more records labelled "normal", and from any faults. With no `y`, all are healthy."""
+        """Learn from 5 or more records labelled "normal", and from any faults. With no `y`, all are healthy.
+
+        `sisters` are fitted classifiers of other breakers of the same design. They lend their faults' names, and what
+        a `BreakerMonitor` had learned in service when it saved them.
+        """
+        if isinstance(sisters, BreakerClassifier) or not all(isinstance(one, BreakerClassifier) for one in sisters):
+            raise ValueError("sisters must be a list of fitted classifiers, as from BreakerClassifier.load")
+        lenders = [sister.fitted_model() for sister in sisters]
         settings, records = self._settings(), finite_array(X, "X", "(records, samples)")
         waveforms = self._waveforms(records, conditions, coil_a, settings)
         labels = np.full(len(records), HEALTHY) if y is None else np.asarray(y, dtype=object)
@@ -100,7 +110,11 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if unclear := [one for one in labels if one != HEALTHY and one.strip().lower() in ("", HEALTHY, "healthy")]:
             raise ValueError(f"{unclear[0]!r} is no fault's name; label the healthy records {HEALTHY!r}")
         rows = [Row(str(label), f"record {index}", [waveforms[index]]) for index, label in enumerate(labels)]
-        model, remarks = train_sensor(rows, settings)
+        model, remarks = train_sensor(rows, settings, [example for one in lenders for example in one.examples])
+        for number, lender in enumerate(lenders):
+            if difference := other_design(lender.reference, model.reference):
+                raise ValueError(f"sisters[{number}] is of another design: {difference}")
+        model = replace(model, reference=with_borrowed(model.reference, [one.reference for one in lenders]))
         self._adopt(model, records.shape[1])
         self.classes_ = np.array(sorted(set(map(str, labels))))  # even one left out whole, which a scorer still meets
         self._fitted_with = _given(conditions, coil_a)
@@ -153,11 +167,30 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         coil_a: ArrayLike | None = None,
     ) -> Diagnosis:
         """The verdict on one record of shape (samples,), with its evidence, measures and advice."""
+        return self.diagnose(self.waveform_of(x, conditions, coil_a))
+
+    def waveform_of(
+        self, x: ArrayLike, conditions: Conditions | Mapping[str, float | None] | None, coil_a: ArrayLike | None
+    ) -> Waveform:
+        """One record, checked and brought to the rate that the model judges at."""
         coil_a = None if coil_a is None else finite_array(coil_a, "coil_a", "(samples,)")[None]
         record = finite_array(x, "x", "(samples,)")[None]
-        return self.diagnose(
-            self._to_judge(record, [UNKNOWN_CONDITIONS if conditions is None else conditions], coil_a)[0]
-        )
+        return self._to_judge(record, [UNKNOWN_CONDITIONS if conditions is None else conditions], coil_a)[0]
+
+    def fitted_model(self) -> SensorModel:
+        """All that has been learned. It raises scikit-learn's NotFittedError before `fit`."""
+        check_is_fitted(self)
+        return self.model_
+
+    def judging_by(self, model: SensorModel) -> Self:
+        """A copy of this estimator that judges by a later model of the same sensor."""
+        estimator = copy(self)
+        estimator.model_ = model
+        if self._loaded and self._loaded.openings:
+            estimator._loaded = replace(self._loaded, openings=(model,))
+        elif self._loaded:
+            estimator._loaded = replace(self._loaded, closings=(model,))
+        return estimator
 
     def features(self, X: ArrayLike, *, coil_a: ArrayLike | None = None) -> Floats:
         """The feature table, (records, features), with NaN where one cannot be measured."""
@@ -264,7 +297,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, model: SensorModel, samples: int) -> None:
         self.model_, self.n_features_in_ = model, samples
-        self._fitted_with: set[str] = set()
+        self._fitted_with = set()
         self._loaded: model_file.ModelFile | None = None
         self.classes_ = np.array(sorted({HEALTHY, *(example.fault for example in model.examples)}))
 

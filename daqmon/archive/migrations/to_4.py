@@ -82,12 +82,52 @@ _RECHARGES = (
     )""",
     "CREATE INDEX recharges_by_baseline ON recharges (baseline_id)",
 )
+_LEARNING = (
+    """CREATE TABLE experience (
+        pole TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        model_version INTEGER NOT NULL REFERENCES models,
+        report TEXT NOT NULL,
+        PRIMARY KEY (pole, kind, model_version)
+    )""",
+    "ALTER TABLE pole_verdicts ADD COLUMN distance REAL",
+    # The plain operations that were normal can be learned from.
+    """UPDATE pole_verdicts SET grade = 'good', distance = json_extract(m.figures, '$.distance') FROM measures m
+        WHERE m.event_id = pole_verdicts.event_id AND channel = sensor
+            AND verdict = 'normal' AND json_valid(figures)""",
+    """UPDATE alarms SET poles = (
+        SELECT json_group_array(DISTINCT pole) FROM drifts d JOIN pole_verdicts p USING (sensor)
+        WHERE alarm_id = alarms.id AND p.event_id = alarms.event_id)
+        WHERE id IN (SELECT alarm_id FROM drifts)""",
+)
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    for statement in (*_POLES, *_ALARMS, *_DEFECTS, *_REPAIRS, *_OPERATIONS, *_RECHARGES):
+    for statement in (*_POLES, *_ALARMS, *_DEFECTS, *_REPAIRS, *_OPERATIONS, *_RECHARGES, *_LEARNING):
         db.execute(statement)
     _name_repaired_poles(db)
+    _grade_drifts(db)
+
+
+def _grade_drifts(db: sqlite3.Connection) -> None:
+    """Give the grade `watch` to the last operation of each pole and kind that was drifting, and drop the drifts."""
+    query = """SELECT d.sensor, message,
+            (SELECT max(event_id) FROM pole_verdicts p WHERE p.kind = d.kind AND p.sensor = d.sensor)
+        FROM drifts d JOIN alarms ON id = alarm_id WHERE ended_s IS NULL"""
+    db.execute("DROP TRIGGER IF EXISTS main.no_update_verdicts")
+    for sensor, message, event_id in db.execute(query).fetchall():
+        row = db.execute("SELECT assessment FROM verdicts WHERE event_id = ? AND json_valid(assessment)", (event_id,))
+        for (stored,) in row.fetchall():
+            assessment = json.loads(stored)
+            poles = list(assessment["channels"].values())
+            diagnosis = poles[sensor] if sensor < len(poles) else assessment
+            diagnosis |= {"grade": "watch", "grade_reason": message.partition(";")[0]}  # less its old forecast
+            db.execute("UPDATE verdicts SET assessment = ? WHERE event_id = ?", (json.dumps(assessment), event_id))
+            db.execute("UPDATE pole_verdicts SET grade = 'watch' WHERE event_id = ? AND sensor = ?", (event_id, sensor))
+    db.execute(
+        "CREATE TRIGGER no_update_verdicts BEFORE UPDATE ON verdicts BEGIN SELECT RAISE(ABORT, 'append only'); END"
+    )
+    db.execute("DROP TABLE drifts")
 
 
 def _name_repaired_poles(db: sqlite3.Connection) -> None:

@@ -45,8 +45,10 @@ _FACTOR_SHARE = 0.85  # of a record's part along a factor is weather; the rest i
 _FACTOR_MARGIN = 1.5  # on the factors' variance, for weather that is more extreme than any so far
 _CONFIRMED_DISTANCE = 0.7  # at most, of a record that a person has found healthy
 # Neighbouring operations share this much of a spell's variance, and of the scatter's, so averaging cannot remove it.
-_SHARED_SPELL, _SHARED_SCATTER = 0.3, 0.05
-_LASTING_TOLERANCE = 0.6  # the share of a tolerance that holds for the mean of several operations
+_SHARED_SPELL, _SHARED_SCATTER = 0.15, 0.02
+# A mean has little scatter to hide a wrong slope, and breakers differ in their slopes more than a Gaussian prior says.
+_LASTING_SLOPE_MARGIN = 1.5
+_LASTING_TOLERANCE = 0.5  # the share of a tolerance that holds for the mean of several operations
 
 
 @dataclass(frozen=True)
@@ -223,7 +225,10 @@ class HealthyModel:
         unknown = np.mean([one.unknown for one in covariates], axis=0)
         scatter = (self.covariance + own) * (_SHARED_SCATTER + (1 - _SHARED_SCATTER) / count)
         spells = self._spells(unknown) * (_SHARED_SPELL + (1 - _SHARED_SPELL) / count)
-        return scatter + spells + self._slope_uncertainty(away) + self._unknown_conditions(unknown) + self.confirmed
+        slopes = self._slope_uncertainty(away)
+        if count > 1:
+            slopes *= 1 + _LASTING_SLOPE_MARGIN * self.unlearned
+        return scatter + spells + slopes + self._unknown_conditions(unknown) + self.confirmed
 
     def _frost_widening(self, covariates: Covariates) -> float:
         """The share that is added to a limit where the oil may be thicker than any that has been learned."""

@@ -1,12 +1,12 @@
-"""The outlook for each measure: its rate of change, when it will reach its limit, and whether to warn of it.
+"""The outlook for each measure: its rate of change, and when it will reach its limit.
 
 A measure at operation n, as a share of its limit, is taken to be
 
     y(n) = a + b · max(n − onset, 0)^p + noise
 
 Each onset and exponent p of a small grid is fitted by Bayesian linear regression, and weighted by its marginal
-likelihood. b = 0 is no change, p = 0 a step, p = 1 steady wear and p > 1 accelerating wear. The level, the rate, the
-range of the crossing and the probability of drift are all read from that one posterior.
+likelihood. b = 0 is no change, p = 0 a step, p = 1 steady wear and p > 1 accelerating wear. The level, the rate and
+the range of the crossing are all read from that one posterior.
 """
 
 import math
@@ -35,7 +35,7 @@ from daqmon_models.measures import (
     Measures,
 )
 
-LEAST_OPERATIONS = 6  # for a trend, and for a change to count as lasting
+LEAST_OPERATIONS = 6  # for a trend
 RANGE_PERCENT = 80
 
 _FOLLOWED = (DELAY, DURATION, LEVEL, PITCH, ARMATURE, DAMPING, TILT, LAST_IMPACT, DISTANCE)
@@ -57,13 +57,6 @@ _DRAWS = np.random.default_rng(0).standard_normal((3, 100))
 _DRAWS = np.hstack([_DRAWS, -_DRAWS])  # fixed, so that one history always gives one outlook
 
 _TREND_PROBABILITY = 0.8
-_WARNING_PROBABILITY, _QUIET_PROBABILITY = 0.75, 0.05
-# The share of its limit that a healthy measure may use: with no sign of weather, and at the most beyond its scatter.
-_ALONE, _WITH_WEATHER = 0.25, 0.8
-# What is added to that share for each sign of weather, which is itself a share of a limit.
-_PER_SEASON, _PER_WIDENING, _PER_SCATTER = 5.0, 2.0, 2.0
-_MOVED_BY_WEATHER = (DELAY, DURATION, LEVEL)
-_USUAL_DISTANCE = 0.35  # of a healthy operation: the largest of many tests, each with its limit near four sigma
 
 
 @dataclass(frozen=True)
@@ -78,18 +71,6 @@ class Outlook:
     # time. 0 if it is there already, and infinite if it may never be.
     operations_left: float
     operations_range: tuple[float, float]
-    drift_probability: float  # that it has lastingly gone further than weather takes it
-    is_within_weather: bool  # whether the present signs of weather could explain its value
-    has_returned: bool  # whether its value is too small for a warning in any weather
-
-    @property
-    def is_drifting(self) -> bool:
-        return self.drift_probability >= _WARNING_PROBABILITY
-
-    @property
-    def is_quiet(self) -> bool:
-        """Whether a drift is very improbable. The threshold is well below that of `is_drifting`."""
-        return self.drift_probability < _QUIET_PROBABILITY
 
 
 @dataclass(frozen=True)
@@ -119,18 +100,6 @@ class _Posterior:
         return np.where(np.abs(self.level) >= 1, 0.0, left * self.future_factor)
 
 
-@dataclass(frozen=True)
-class _Fit:
-    """One measure's posterior, and what its series says about the weather."""
-
-    posterior: _Posterior
-    limit: float  # in the measure's unit
-    recent: float  # the mean of the latest few values, as a share of that limit
-    widening: float  # the share of that limit which the classifier has added for the conditions
-    added_sd: float  # the scatter that service has added to the baseline's, as a share of the limit
-    since_zero: int  # the number of operations since the reference last changed
-
-
 def outlooks(
     history: Sequence[Measures], limits: Measures, scatter: Measures, references: Sequence[Hashable] | None = None
 ) -> list[Outlook]:
@@ -141,23 +110,18 @@ def outlooks(
     the measures get a new zero, and their rate runs on.
     """
     references = references or [None] * len(history)
-    fits: dict[Measure, _Fit] = {}
+    found = []
     for measure in _FOLLOWED:
-        usual_limit, usual_sd, *values = _judged(measure, [limits, scatter, *history])
+        limit, usual_sd, *values = _judged(measure, [limits, scatter, *history])
         known = [index for index, value in enumerate(values) if value is not None]
-        if usual_limit and len(known) >= LEAST_OPERATIONS:
-            limit = max(usual_limit, _least_recent_limit(values, history))
+        if limit and len(known) >= LEAST_OPERATIONS:
             scatter_sd = max((usual_sd or 0) / limit, _LEAST_NOISE_SD)
             zeros = [references[index] for index in known]
             parts = np.split(np.array([values[index] for index in known]) / limit, _changes_of(zeros))
             shares = np.concatenate([_without_outliers(part, scatter_sd) for part in parts])
             posterior = _fit(shares, zeros, scatter_sd, _noise_variance(shares, scatter_sd))
-            # Only normal operations show what the weather adds.
-            is_normal = np.array([(history[index].distance or 0) <= 1 for index in known])
-            added_sd = math.sqrt(_noise_variance(shares[is_normal], scatter_sd) - scatter_sd**2)
-            recent = float(shares[-LEAST_OPERATIONS:].mean())
-            fits[measure] = _Fit(posterior, limit, recent, 1 - usual_limit / limit, added_sd, parts[-1].size)
-    return [_outlook(measure, fit, *_healthy_shares(measure, fits, history)) for measure, fit in fits.items()]
+            found.append(_outlook(measure, posterior, limit))
+    return found
 
 
 def _judged(measure: Measure, rows: Sequence[Measures]) -> list[float | None]:
@@ -165,41 +129,6 @@ def _judged(measure: Measure, rows: Sequence[Measures]) -> list[float | None]:
     compensated = map(_COMPENSATED.get(measure, measure).of, rows)
     values = [measure.of(row) if value is None else value for row, value in zip(rows, compensated, strict=True)]
     return [value if value is not None and math.isfinite(value) else None for value in values]
-
-
-def _least_recent_limit(values: Sequence[float | None], history: Sequence[Measures]) -> float:
-    """The least that the classifier has lately allowed this measure.
-
-    It allows more than the stated limit in unfamiliar conditions, and for a change that looks like weather. A value v
-    that was judged at distance d shows that the limit was then at least |v| / d.
-    """
-    recent = list(zip(values, history, strict=True))[-LEAST_OPERATIONS:]
-    return float(np.median([abs(value) / one.distance if value and one.distance else 0 for value, one in recent]))
-
-
-def _healthy_shares(measure: Measure, fits: dict[Measure, _Fit], history: Sequence[Measures]) -> tuple[float, float]:
-    """How much of its limit this measure could be using on a healthy breaker: with no sign of weather, and now.
-
-    Weather has signs that wear seldom has. It moves the pitch together with the other measures, cold makes the stroke
-    both late and slow, and its changes from day to day add to the scatter.
-    """
-    moved = [fits[one] for one in _MOVED_BY_WEATHER if one in fits]
-    if measure is PITCH:
-        pitch = max((abs(fit.posterior.mean_level) for fit in moved), default=0) / 2
-    else:
-        pitch = abs(fits[PITCH].posterior.mean_level) if PITCH in fits else 0
-    added_sd = sum(fit.added_sd for fit in moved) / max(len(moved), 1)
-    timing = [fits[one].recent if one in fits else 0 for one in (DELAY, DURATION)]
-    alike = max(min(timing), -max(timing))
-    season = max(_PER_SEASON * max(pitch, alike), _PER_WIDENING * fits[measure].widening)
-    share = _ALONE + season + _PER_SCATTER * added_sd
-    if measure is not DISTANCE:
-        return _ALONE, min(share, _WITH_WEATHER + added_sd)
-    # The distance is never near 0, so its share is of the way from its first values to the boundary. It has no cap,
-    # since wear that looks like weather shows in the other measures.
-    first = [one.distance for one in history if one.distance is not None][:LEAST_OPERATIONS]
-    usual = float(np.clip(np.median(first), _USUAL_DISTANCE, 1))
-    return usual + _ALONE * (1 - usual), usual + share * (1 - usual)
 
 
 def _changes_of(references: Sequence[Hashable]) -> list[int]:
@@ -283,12 +212,8 @@ def _regress(values: Floats, references: Sequence[Hashable], scatter_sd: float) 
     return _Posterior(*(column.ravel() for column in np.broadcast_arrays(*columns))), variance
 
 
-def _outlook(measure: Measure, fit: _Fit, calm_share: float, healthy_share: float) -> Outlook:
-    posterior, limit = fit.posterior, fit.limit
-    weight, level, rate = posterior.weight, posterior.level, posterior.rate
-    is_lasting = (posterior.age >= LEAST_OPERATIONS) & (fit.since_zero >= _MEDIAN_OF)
-    # A step beyond the limit is a sudden fault, which has its own alarm.
-    is_drift = is_lasting & (np.abs(level) > healthy_share) & ((rate != 0) | (np.abs(level) < 1))
+def _outlook(measure: Measure, posterior: _Posterior, limit: float) -> Outlook:
+    weight, rate = posterior.weight, posterior.rate
     direction = np.sign(weight @ rate) if measure.signed else 1
     is_heading_there = rate * direction > 0
     has_trend = weight[is_heading_there].sum() >= _TREND_PROBABILITY
@@ -306,7 +231,4 @@ def _outlook(measure: Measure, fit: _Fit, calm_share: float, healthy_share: floa
         rate=limit * float(weight @ rate) if has_trend else None,
         operations_left=float(median),
         operations_range=(float(first), float(last)),
-        drift_probability=float(weight[is_drift].sum()),
-        is_within_weather=abs(posterior.mean_level) <= healthy_share,
-        has_returned=abs(posterior.mean_level) <= calm_share,
     )

@@ -1,34 +1,27 @@
-"""The trend of each pole's openings and closings: their outlooks, and the drift warnings that follow from them."""
+"""The trend of each pole's openings and closings, with the outlook for each measure."""
 
 import math
 import time
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from daqmon.archive import alarms, baselines, database, defects, drifts, events, history_queries, labels, model_versions
+from daqmon.archive import database, defects, events, experience, history_queries, labels, model_versions
 from daqmon.archive.database import Db
-from daqmon.archive.drifts import DriftRecord
 from daqmon.archive.history_queries import Measured
 from daqmon.base.text import counted, utc
 from daqmon.condition.record import breaker_condition
-from daqmon.domain.alarm import TREND, Alarm, breaker_alarm
-from daqmon.domain.breaker_model import BreakerModel
+from daqmon.condition.rules import KINDS, Cause
 from daqmon.domain.capture import Kind
-from daqmon.domain.event import Event
 from daqmon.domain.label import SENSOR_PROBLEM, TEST
 from daqmon.status.archive_reader import ArchiveReader
-from daqmon_models.diagnosis import Verdict
 from daqmon_models.explain.trend import LEAST_OPERATIONS, Outlook, outlooks
-from daqmon_models.measures import Measures
-
-if TYPE_CHECKING:
-    from daqmon.domain.pole_diagnosis import EarlierParts
-    from daqmon_models.sensor_model import SensorModel
+from daqmon_models.measures import DISTANCE, Measures
 
 _MOST_LISTED = 1_000  # operations of each pole and kind
-_MOST_FOLLOWED = 200  # which bounds the daemon's work after each operation
+_MOST_FOLLOWED = 200
 _HORIZON_OPERATIONS = 10_000  # a breaker's rated mechanical life; a crossing beyond it is not forecast
+_DRIFTING_SHARE = 0.3  # of its limit: a measure that has moved less is no part of a lasting change
 
 
 @dataclass(frozen=True)
@@ -60,6 +53,12 @@ class PoleTrend:
     history: History
     limits: Measures
     outlooks: list[Outlook]
+    has_changed: bool  # whether the pole's monitor finds a lasting change, or a marginal fault
+
+    def is_drifting(self, outlook: Outlook) -> bool:
+        """Whether this measure is part of the pole's change. The distance stands for one that no other shows."""
+        moved = [one for one in self.outlooks if one.measure.signed and abs(one.value) >= _DRIFTING_SHARE * one.limit]
+        return self.has_changed and (outlook in moved if moved else outlook.measure is DISTANCE)
 
     def date_s(self, operations: float) -> float | None:
         """When so many more operations will have been made, at the usual duty."""
@@ -70,7 +69,7 @@ class PoleTrend:
 
     def lines(self) -> list[str]:
         """A line for each drifting measure. With none, a line for the nearest trend, or to say that there is none."""
-        shown = [one for one in self.outlooks if one.is_drifting]
+        shown = [one for one in self.outlooks if self.is_drifting(one)]
         if shown:
             return [f"warning: {self.describe(one)}" for one in shown]
         if nearest := next((one for one in self.outlooks if one.rate is not None), None):
@@ -84,16 +83,14 @@ class PoleTrend:
         """One sentence on a measure's value, limit and rate, and when it will reach the limit."""
         measure, unit = outlook.measure, f" {outlook.measure.unit}".rstrip()
         sign, either_way = ("+", "±") if measure.signed else ("", "")
+        verb = "drifted" if self.is_drifting(outlook) else "moved"
         words = (
-            f"{measure.name} has {'drifted' if outlook.is_drifting else 'moved'} to {outlook.value:{sign}.2f}{unit}"
+            f"{measure.name} has {verb} to {outlook.value:{sign}.2f}{unit}"
             f" in {self.history.subject}; the boundary is at {either_way}{outlook.limit:.2f}{unit}; "
         )
         if outlook.rate is None:
             return words + "no trend now"
-        words += f"at {outlook.rate:+.2g}{unit} an operation, {self._crossing(outlook)}"
-        if outlook.is_within_weather and not outlook.is_drifting:
-            return f"{words}; so far the weather could explain it"
-        return words
+        return words + f"at {outlook.rate:+.2g}{unit} an operation, {self._crossing(outlook)}"
 
     def _crossing(self, outlook: Outlook) -> str:
         first, last = outlook.operations_range
@@ -125,7 +122,7 @@ class PoleTrend:
                 "value": one.value,
                 "limit": one.limit,
                 "rate": one.rate,
-                "drifting": one.is_drifting,
+                "drifting": self.is_drifting(one),
                 "operations_left": [None if n > _HORIZON_OPERATIONS else round(n) for n in one.operations_range],
                 "dates": [self._day(n) for n in one.operations_range],
             }
@@ -146,16 +143,23 @@ def _history(db: Db, kind: Kind, sensor: int, name: str, most: int) -> History:
     return History(kind, sensor, name, operations, followed)
 
 
-def _part(model: BreakerModel | None, sensor: int, kind: Kind) -> "SensorModel | None":
-    return model.part(sensor, kind) if model and sensor < len(model.sensors) else None
+def _limits_and_scatter(
+    source: ArchiveReader, version: int, sensor: int, name: str, kind: Kind
+) -> tuple[Measures, Measures] | None:
+    """A pole's limits and scatter under one model, with what it last had learned. None if it has no such part."""
+    with source.reading() as db:
+        learned = experience.of_model(db, version).get((name, kind))
+    if learned:
+        return learned.limits, learned.scatter
+    model = source.model(version)
+    part = model.part(sensor, kind) if sensor < len(model.sensors) else None
+    return (part.reference.usual_limits, part.reference.scatter()) if part else None
 
 
-def _trend(history: History, part: "SensorModel") -> PoleTrend:
-    """A history's trend, against the limits of this classifier."""
-    limits, followed = part.reference.usual_limits, history.followed
-    references = [(one.baseline_id, one.model_version) for one in followed]
-    found = outlooks([one.measures for one in followed], limits, part.reference.scatter(), references)
-    return PoleTrend(history, limits, sorted(found, key=lambda outlook: outlook.operations_left))
+def _trend(history: History, limits: Measures, scatter: Measures, has_changed: bool) -> PoleTrend:
+    references = [(one.baseline_id, one.model_version) for one in history.followed]
+    found = outlooks([one.measures for one in history.followed], limits, scatter, references)
+    return PoleTrend(history, limits, sorted(found, key=lambda outlook: outlook.operations_left), has_changed)
 
 
 def breaker_trends(source: ArchiveReader) -> list[PoleTrend]:
@@ -169,20 +173,22 @@ def breaker_trends(source: ArchiveReader) -> list[PoleTrend]:
 def _breaker_trends(source: ArchiveReader, _revision: object) -> list[PoleTrend]:
     with source.reading() as db:
         in_use = model_versions.in_use(db)
-        names = [pole.name for pole in breaker_condition(db).poles]
+        condition = breaker_condition(db)
+    names = [pole.name for pole in condition.poles]
+    changed = {(one.pole, one.kinds) for one in condition.reasons if one.cause in (Cause.CHANGE, Cause.MARGINAL)}
     if in_use and not names:
         names = [sensor.name for sensor in source.model(in_use).sensors]
     found = []
-    for kind in (Kind.OPENING, Kind.CLOSING):
+    for kind in KINDS:
         for sensor, name in enumerate(names):
             with source.reading() as db:
                 history = _history(db, kind, sensor, name, _MOST_LISTED)
             # While a pole learns a new baseline, the limits are those of the model that last measured it.
             earlier = (one.model_version for one in reversed(history.operations))
-            versions = filter(None, dict.fromkeys([in_use, *earlier]))
-            parts = (_part(source.model(version), sensor, kind) for version in versions)
-            if part := next(filter(None, parts), None):
-                found.append(_trend(history, part))
+            for version in filter(None, dict.fromkeys([in_use, *earlier])):
+                if known := _limits_and_scatter(source, version, sensor, name, kind):
+                    found.append(_trend(history, *known, (name, (kind,)) in changed))
+                    break
     return found
 
 
@@ -194,55 +200,3 @@ def nearest_limit_s(source: ArchiveReader) -> float | None:
         return None
     dates_s = [trend.date_s(one.operations_left) for trend in trends for one in trend.outlooks if one.rate is not None]
     return min(filter(None, dates_s), default=None)
-
-
-def follow_drift(db: Db, model: BreakerModel | None, event: Event, earlier: "EarlierParts") -> list[Alarm]:
-    """Begin and end drifts after this operation, and return the warnings raised. The caller holds the transaction.
-
-    A sensor that is learning is followed by its timing, against its `earlier` classifier.
-    """
-    if event.maintenance:
-        return []
-    raised, kind = [], event.direction
-    for sensor, channel in enumerate(event.context.sensors):
-        is_learning = (sensor, kind) in earlier
-        if part := earlier[sensor, kind][1] if is_learning else _part(model, sensor, kind):
-            trend = _trend(_history(db, kind, sensor, channel.name, _MOST_FOLLOWED), part)
-            if trend.outlooks and (alarm := _update_drifts(db, trend, event, is_learning)):
-                raised.append(alarm)
-    return raised
-
-
-def _was_found_while_learning(db: Db, drift: DriftRecord) -> bool:
-    """Whether the operation that brought a drift's warning had only its timing measured."""
-    event = events.get(db, alarms.get(db, drift.alarm_id).event_id or 0)
-    poles = list(event.assessment.channels.values())[drift.sensor :][:1]
-    return any(pole.verdict is not Verdict.NORMAL and not (pole.measures and pole.measures.distance) for pole in poles)
-
-
-def _update_drifts(db: Db, trend: PoleTrend, event: Event, is_learning: bool) -> Alarm | None:
-    """Begin or end a pole's drift, and return any new warning.
-
-    A pole and kind get one warning for as long as any of their measures drifts.
-    """
-    kind, sensor = trend.history.kind, trend.history.sensor
-    ongoing = [drift for drift in drifts.ongoing(db, sensor) if drift.kind is kind]
-    # A new baseline's model gives the measures a new zero, which repairs nothing: only a repair ends an older drift.
-    baseline_id = baselines.of_sensor(db, sensor)
-    from_same_zero = [
-        drift
-        for drift in ongoing
-        if baselines.of_sensor(db, sensor, drifts.baseline_id(db, drift)) == baseline_id
-        and _was_found_while_learning(db, drift) == is_learning
-    ]
-    if all(one.is_quiet for one in trend.outlooks):
-        for drift in from_same_zero:
-            # Signs of weather come and go, so they end no drift while its own measure stays where it was.
-            if all(one.has_returned for one in trend.outlooks if one.measure.key == drift.measure):
-                drifts.end(db, drift)
-    drifting = [one for one in trend.outlooks if one.is_drifting]
-    if from_same_zero or (ongoing and is_learning) or not drifting:
-        return None
-    alarm = breaker_alarm(TREND, trend.describe(drifting[0]), time.time(), event.id, [trend.history.name])
-    drifts.add(db, alarms.add(db, alarm), kind, sensor, drifting[0].measure.key)
-    return alarm

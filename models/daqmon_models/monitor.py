@@ -1,0 +1,230 @@
+"""A pole's monitor: its model, what it has learned in service, and the grade of each operation."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from numpy.typing import ArrayLike
+
+from daqmon_models.classifier.reference import Comparison
+from daqmon_models.classifier.service import ServiceRecord, still_borrowed
+from daqmon_models.conditions import Conditions
+from daqmon_models.diagnosis import Diagnosis, Grade, Verdict
+from daqmon_models.explain.evidence import describe
+from daqmon_models.explain.findings import findings
+from daqmon_models.history import MOST_RECENT, Experience, History, PastOperation, why_not_learned
+from daqmon_models.sensor_model import SensorModel
+from daqmon_models.waveform import Waveform
+
+if TYPE_CHECKING:
+    from daqmon_models.estimator import BreakerClassifier
+
+CLEAR_DISTANCE = 2.2  # of one operation, or of the mean of the latest few. The boundary is at 1
+
+_PERSISTS, _AMONG = 4, 5  # a fault persists once so many of the latest operations have shown it
+_LEAST_LASTING = 3  # operations
+_LASTING_SPANS = (5, MOST_RECENT)  # the short one finds a step soon, and the long one finds slow wear
+_OTHER_BREAKER = 5.0  # as a distance
+_LASTING_ENDS = 0.9  # the distance below which a lasting change is over, so that the grade does not flicker
+
+
+@dataclass(frozen=True)
+class _LastingChange:
+    """The mean of the latest operations, against the healthy ones."""
+
+    comparison: Comparison
+    operations: int
+
+    def __str__(self) -> str:
+        # A change that is fading lies just inside its limits, and findings are of what lies outside.
+        departure = self.comparison.departure
+        limits = departure.limits * min(_LASTING_ENDS * departure.distance, 1)
+        comparison = replace(self.comparison, departure=replace(departure, limits=limits))
+        phrases = describe(comparison, findings(comparison))
+        return f"over the last {self.operations} operations, on average: {'; '.join(phrases)}"
+
+
+class BreakerMonitor:
+    """Grades one sensor's operations over a breaker's life, and learns how they answer to weather and rest.
+
+    `model` is a fitted `BreakerClassifier`, which is left as it is. Give `observe` each operation in turn, and read
+    `grade`. `docs/methods.md` has the rules.
+    """
+
+    def __init__(self, model: "BreakerClassifier | SensorModel", *, learn_in_service: bool = True) -> None:
+        self._classifier = None if isinstance(model, SensorModel) else model
+        self._trained = model if isinstance(model, SensorModel) else model.fitted_model()
+        self.learn_in_service = learn_in_service
+        self.model = self._trained  # with what has been learned
+        self._history = self._before_last = History()
+        self._last: PastOperation | None = None
+        self._records: dict[int, ServiceRecord | None] = {}  # by operation
+        self._learned_from: list[PastOperation] = []
+
+    @property
+    def grade(self) -> Grade:
+        """One of good, watch, defective and unknown. It stays defective until `label_healthy` or `repair`."""
+        return self._history.grade
+
+    def observe(
+        self,
+        x: ArrayLike,
+        *,
+        time: datetime,
+        conditions: Conditions | Mapping[str, float | None] | None = None,
+        coil_a: ArrayLike | None = None,
+    ) -> Diagnosis:
+        """Judge the next operation, as `BreakerClassifier.explain` does, and grade it. `time` must have a time zone."""
+        if not isinstance(time, datetime) or time.tzinfo is None:
+            raise ValueError(f"time must be a datetime with a time zone, such as datetime.now(UTC), not {time!r}")
+        waveform, time_s = self._estimator().waveform_of(x, conditions, coil_a), time.timestamp()
+        comparison = self.model.compare(waveform, time_s=time_s)
+        diagnosis = self._graded(waveform, comparison, time_s)
+
+        number = self._last.id + 1 if self._last else 1
+        distance = diagnosis.measures.distance if diagnosis.measures else None
+        self._last = PastOperation(number, time_s, diagnosis.grade or Grade.UNKNOWN, distance)
+        self._before_last = self._history
+        record = comparison.service_record(time_s) if comparison else None
+        self._records[number] = record
+        self.follow(self._history.after(self._last), lambda _: record)
+        return diagnosis
+
+    def label_healthy(self) -> str | None:
+        """Say that the last operation was a false alarm: clear the grade, and learn from it.
+
+        Returns None, or else why it could not be learned from and what to do.
+        """
+        if self._last is None:
+            raise ValueError("there is no operation to label; call observe first")
+        self._last = replace(self._last, is_labelled_healthy=True)
+        record = self._records.get(self._last.id)
+        history = self._before_last.after(self._last)
+        if history.grade is Grade.DEFECTIVE:
+            history = replace(history.after_repair(), grade=Grade.GOOD)
+        self.follow(history, lambda operation: record if operation is self._last else None)
+        is_whole = record is not None and record.is_whole
+        return why_not_learned(self._last.distance, is_whole, self.model.settings.method, self.learn_in_service)
+
+    def repair(self) -> None:
+        """Say that the mechanism has been repaired. The grade is "unknown" until the next operation."""
+        self._before_last = self._history.after_repair()
+        self.follow(self._before_last, lambda _: None)
+
+    def experience(self) -> Experience:
+        """How much has been learned, and what can be detected now."""
+        reference = self.model.reference
+        latest = max(filter(None, self._records.values()), key=lambda record: record.time_s, default=None)
+        limits = reference.usual_limits
+        if latest:
+            limits = reference.limits(reference.nominal.at(latest.conditions.temperature_c, latest.time_s))
+        months = {datetime.fromtimestamp(record.time_s, UTC).month for record in reference.learned}
+        borrowed = still_borrowed(reference.borrowed, len(reference.learned))
+        return Experience(
+            operations=len(reference.learned),
+            months=len(months),
+            borrowed=len(borrowed),
+            limits=limits,
+            scatter=reference.scatter(),
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a model file with what has been learned, for `BreakerClassifier.load`, `diagnose` or a sister."""
+        self._estimator().judging_by(self.model).save(path)
+
+    # The daemon keeps the history in its archive, and so uses these in place of `observe` and `label_healthy`.
+
+    def judge(
+        self, waveform: Waveform, time_s: float, after_closing: bool = False, timing_only: bool = False
+    ) -> Diagnosis:
+        """The graded diagnosis of the operation that follows the history. It changes nothing."""
+        return self._graded(waveform, self.model.compare(waveform, after_closing, timing_only, time_s), time_s)
+
+    def record_of(self, waveform: Waveform, time_s: float, timing_only: bool = False) -> ServiceRecord | None:
+        """What the monitor keeps of a past operation; None if its waveform is unusable."""
+        comparison = self._trained.compare(waveform, timing_only=timing_only, time_s=time_s)
+        # Another model may have judged it, and one that this model finds far out is not of the same healthy breaker.
+        if comparison is None or comparison.distance > _OTHER_BREAKER:
+            return None
+        return comparison.service_record(time_s)
+
+    def follow(self, history: History, record_of: Callable[[PastOperation], ServiceRecord | None]) -> None:
+        """Take up a history, and learn from it. `record_of` is asked for each operation that is new to the monitor."""
+        for operation in history.kept:
+            if operation.id not in self._records:
+                self._records[operation.id] = record_of(operation)
+        needed = {operation.id for operation in (*history.kept, *self._before_last.kept, self._last) if operation}
+        self._records = {number: record for number, record in self._records.items() if number in needed}
+        self._history = history
+        if self.learn_in_service:
+            self._learn(sorted((*history.learned, *history.confirmed), key=lambda operation: operation.id))
+
+    def _estimator(self) -> "BreakerClassifier":
+        from daqmon_models.estimator import BreakerClassifier  # the daemon does without scikit-learn
+
+        return self._classifier or BreakerClassifier.of(self._trained)
+
+    def _learn(self, operations: list[PastOperation]) -> None:
+        if operations == self._learned_from:
+            return
+        reference = self._trained.reference
+        learned = {record.time_s: record for record in reference.learned}  # which a saved monitor's file brings
+        own = []
+        for operation in operations:
+            record = self._records[operation.id]
+            if record and record.is_whole and record.time_s not in learned:
+                own.append(replace(record, is_confirmed=operation.is_confirmed))
+        self.model = self._trained.with_reference(reference.having_learned([*learned.values(), *own]))
+        self._learned_from = operations
+
+    def _graded(self, waveform: Waveform, comparison: Comparison | None, time_s: float) -> Diagnosis:
+        diagnosis = self.model.diagnosis_of(waveform, comparison)
+        if diagnosis.verdict is Verdict.UNASSESSED:
+            grade, reason = Grade.UNKNOWN, None
+        elif comparison is None:
+            grade, reason = Grade.DEFECTIVE, "it did not move"
+        elif diagnosis.verdict.is_fault:
+            grade, reason = self._grade_of_fault(diagnosis, comparison, time_s)
+        elif comparison.scope.after_closing:
+            return diagnosis  # it shows too little to end a watch
+        else:
+            grade, reason = self._grade_of_normal(comparison, time_s)
+        return diagnosis.model_copy(update={"grade": grade, "grade_reason": reason, "grade_before": self.grade})
+
+    def _grade_of_fault(self, diagnosis: Diagnosis, comparison: Comparison, time_s: float) -> tuple[Grade, str]:
+        what = "; ".join(filter(None, [diagnosis.fault, diagnosis.evidence[0]]))
+        if comparison.distance > CLEAR_DISTANCE:
+            return Grade.DEFECTIVE, f"a clear fault: {what}"
+        earlier = self._history.recent[-(_AMONG - 1) :]
+        faulty = 1 + sum(operation.distance is not None and operation.distance > 1 for operation in earlier)
+        if faulty >= _PERSISTS:
+            return (
+                Grade.DEFECTIVE,
+                f"a fault that persists, in {faulty} of the last {len(earlier) + 1} operations: {what}",
+            )
+        lasting = self._lasting_change(comparison, time_s)
+        if lasting and lasting.comparison.distance > CLEAR_DISTANCE:
+            return Grade.DEFECTIVE, f"a fault that is clear {lasting}"
+        return Grade.WATCH, f"a marginal fault: {what}"
+
+    def _grade_of_normal(self, comparison: Comparison, time_s: float) -> tuple[Grade, str | None]:
+        lasting = self._lasting_change(comparison, time_s)
+        limit = _LASTING_ENDS if self.grade is Grade.WATCH else 1
+        if lasting and lasting.comparison.distance > limit:
+            return Grade.WATCH, f"a small change that lasts, {lasting}"
+        return Grade.GOOD, None
+
+    def _lasting_change(self, comparison: Comparison, time_s: float) -> _LastingChange | None:
+        """The mean of the latest operations, over the span where it departs most. None if there are too few."""
+        if comparison.scope.after_closing:
+            return None
+        # A defect has its own alarm, and would pass for a change in the operations after it.
+        earlier = [self._records[one.id] for one in self._history.recent if one.grade is not Grade.DEFECTIVE]
+        records = [*filter(None, earlier), comparison.service_record(time_s)]
+        if len(records) < _LEAST_LASTING:
+            return None
+        counts = {min(span, len(records)) for span in _LASTING_SPANS}
+        changes = [_LastingChange(comparison.mean_of(records[-count:]), count) for count in sorted(counts)]
+        return max(changes, key=lambda change: change.comparison.distance)
