@@ -157,7 +157,7 @@ class _Daemon:
                 self._save_status()
             case Recharge():
                 self._recharges.record(message)
-            case Armed(time_s, device):
+            case Armed(time_s, device, notes):
                 if self._device_failed_s is not None:
                     self._pipeline.skipped(time_s - self._device_failed_s)
                     self._device_failed_s = None
@@ -165,7 +165,7 @@ class _Daemon:
                 self._watched(time_s)
                 self._status.armed = True
                 self._write_status()
-                self._log.info("armed", device=device, model=str(self._model.status))
+                self._log.info("armed", device=device, model=str(self._model.status), notes=list(notes))
                 notify("READY=1\nSTATUS=armed")
             case AlarmChange():
                 self._board.set(message)

@@ -77,6 +77,7 @@ def test_a_missing_bias_step_is_an_alarm_only_once_doctor_has_seen_one_on_a_warm
     found = station.daqmon("doctor", code=0 if stays_charged else 1).stdout
     if stays_charged:
         assert "note  sensor A: no bias step" in found
+        assert "sensor A: no bias step" in daemon.logged("armed")[0]["notes"][0]
         assert not daemon.logged("alarm")
     else:
         assert "FAIL  sensor A: no bias appeared" in found
