@@ -1,6 +1,5 @@
 """Keep the right model loaded, and its monitors up to date."""
 
-import shlex
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from pathlib import Path
 from daqmon.archive import baselines, defects, experience, model_versions, verdicts
 from daqmon.archive.database import Db, is_damage
 from daqmon.base.errors import DaqmonError
+from daqmon.base.system import shell_word
 from daqmon.commissioning.stored_models import refit_stored
 from daqmon.commissioning.timing import earlier_parts, is_overhauled
 from daqmon.condition.learning import Monitors
@@ -200,7 +200,7 @@ class ActiveModel:
             self._document = (document, model_versions.Review(summary=summary, simulated=model.simulated))
         if refusal := model.refusal(sensors, source):
             changed = sorted(changed_sensors(model, sensors)) if self.model else []
-            options = "".join(f" --sensor {shlex.quote(sensors[index].name)}" for index in changed)
+            options = "".join(f" --sensor {shell_word(sensors[index].name)}" for index in changed)
             self._trouble = f"{refusal}; correct the configuration, or start again with `daqmon baseline new{options}`"
 
     def _use_unarchived(self, model: BreakerModel, summary: str) -> None:
