@@ -103,8 +103,11 @@ class ProvisionalModel:
         model = fit_healthy(waveforms, settings, shares_coil=shares_coil)
 
         records = [model.record(waveform) for waveform in model.waveforms[HEALTHY]]
-        # One that has a label has been found healthy, or it would not be among them.
-        outvoted = [index for index in find_outliers(model.reference, records) if not operations[index].event.label]
+        outvoted = []
+        for index in find_outliers(model.reference, records):
+            event = operations[index].event
+            if event.label_of(event.poles[sensor]) != HEALTHY:
+                outvoted.append(index)
         if not outvoted or 2 * len(outvoted) >= len(operations):
             return _Fit(model, ())
         majority = [waveform for index, waveform in enumerate(waveforms) if index not in outvoted]

@@ -141,7 +141,10 @@ def _outlasts_the_earlier_movement(pole: PoleRecord) -> bool:
 def _stops_early(pole: PoleRecord) -> bool:
     """The vibration is far shorter than the usual stroke or, where none is known, than any train of impacts."""
     if pole.expected is None:
-        return not pole.stroke.movement.is_train and not pole.may_be_a_hammer
+        movement = pole.stroke.movement
+        # A fast drive is done sooner than a train lasts. The end of its command then shows that it has moved.
+        is_quick_stroke = not movement.is_one_impact and not pole.capture.command_is_held
+        return not (movement.is_train or is_quick_stroke or pole.may_be_a_hammer)
     return stops_early(pole.stroke.movement, pole.expected, STRICT_LEAST_SPAN if pole.is_strict else _LEAST_SPAN)
 
 

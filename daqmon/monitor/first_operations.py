@@ -44,7 +44,7 @@ class FirstOperations:
             for event_id in event_ids:
                 if len(members) < MOST_MEMBERS and events.exists(db, event_id):
                     event = events.get(db, event_id)
-                    key = (event.id, event.time_s, event.label)  # a replaced archive may use the id again
+                    key = (event.id, event.time_s, event.label_text)  # a replaced archive may use the id again
                     is_usable = self._is_usable(event, accepted)
                     if is_usable and (operation := self._members[kind].get(key) or _read(db, event)):
                         members[key] = operation
@@ -58,8 +58,11 @@ class FirstOperations:
     def _is_usable(self, event: Event, earlier: list[Event]) -> bool:
         if setup_difference(self._sensors, event.context.sensors):
             return False
-        if event.label:
-            return event.label == HEALTHY
+        pole_labels = {event.label_of(pole) for pole in event.poles}
+        if pole_labels - {HEALTHY, None}:
+            return False
+        if pole_labels == {HEALTHY}:
+            return True
         if event.assessment.verdict.is_fault:
             return False
         # Faults delay a start, so one that starts sooner may show that the earlier operations had stuck.
@@ -92,4 +95,4 @@ def _read(db: Db, event: Event) -> FirstOperation | None:
     except DaqmonError:
         return None
     # A lone knock must never become the usual stroke, or an armature's click would pass for ever.
-    return operation if any(one.movement.is_train for one in operation.strokes) else None
+    return None if all(one.movement.is_one_impact for one in operation.strokes) else operation

@@ -3,8 +3,10 @@
 import re
 from unittest import mock
 
+import numpy as np
 import pytest
 
+from benchmarks.generators import hydraulic, magnetic, pneumatic, spring
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import not_assessed
 from daqmon.domain.breaker_model import BreakerModel
@@ -16,7 +18,7 @@ from daqmon_drivers.sim.mechanism import CONDITIONS
 from daqmon_models.settings import Settings
 from daqmon_models.training import fitting
 from tests.support.processes import daqmon
-from tests.support.scene import Played, Scene
+from tests.support.scene import CLOSER, CONTACTS_MAKE_S, Played, Scene
 from tests.support.signals import BREAKER, capture, made, trained
 
 LATE = r"starts 1[123]\.\d ms late"
@@ -112,3 +114,40 @@ def test_no_verdict_waits_for_a_fit(play):
             steps.attach_mock(step, name)
         play(*["normal"] * 4)
     assert [name for name, *_ in steps.mock_calls] == ["judge", "log"] * 2 + ["judge", "log", "fit"] * 2
+
+
+def strokes(generator, design, count, fault=None, severity=0):
+    breaker, rng = generator.build(design), np.random.default_rng(count)
+    if fault:
+        breaker = generator.FAULTS[fault](breaker, severity)
+    return [generator.operate(breaker, generator.Conditions(), rng)[0][generator.TIME_S >= 0] for _ in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("generator", "fault", "severity"),
+    [
+        (spring, "dry_linkage", 4),
+        (hydraulic, "binding_piston_seals", 3),
+        (magnetic, "dry_guide_bearings", 3),
+        (pneumatic, "worn_piston_rings", 4),
+    ],
+)
+def test_three_healthy_trips_show_one_whose_travel_does_not_finish(generator, fault, severity):
+    [stalled] = strokes(generator, 20, 1, fault, severity)
+    found = assess(capture(stalled), None, provisional=provisional_of(strokes(generator, 20, 3)))
+    assert found.verdict.is_fault or found.findings
+
+
+def test_a_quick_drive_is_learned_and_its_stalls_are_alarms_even_in_a_close_open(tmp_path, capfd):
+    healthy, stalled = strokes(magnetic, 1, 4), strokes(magnetic, 1, 2, "dry_guide_bearings", 4)
+    assert assess(capture(healthy[0], source="ni9234"), None).usable
+    scene = Scene(7)
+    for number, stroke in enumerate([*healthy[:3], stalled[0]]):
+        scene.add(0, 0.3 + number, stroke).command(0.3 + number, 0.06)
+    for at_s, stroke in [(4.5, healthy[3]), (6, stalled[1])]:
+        trip_s = at_s + CONTACTS_MAKE_S + 0.02
+        scene.close(at_s, CLOSER.louder(-8)).add(0, trip_s, stroke).command(trip_s, 0.06)
+    played = Played(scene, tmp_path, capfd)
+    *_, plain_stall, close_open, stall_in_close_open = played.operations
+    assert (close_open.kind, stall_in_close_open.kind) == ("close_open", "close_open")
+    assert [alarm.event_id for alarm in played.alarms] == [plain_stall.id, stall_in_close_open.id]
