@@ -12,7 +12,7 @@ from typing import Any
 from daqmon.base.system import shell_word
 from daqmon.base.text import counted, utc
 from daqmon.condition.rules import BreakerCondition, Cause, Reason
-from daqmon.domain.alarm import BREAKER_CAUSES, MARGINAL, NO_MOVEMENT, TREND, Alarm, on_poles, urgency
+from daqmon.domain.alarm import BREAKER_CAUSES, MARGINAL, NO_MOVEMENT, TREND, Alarm, urgency
 from daqmon.domain.capture import Kind
 from daqmon.status.status_file import DaemonStatus, ModelState, ModelStatus
 from daqmon_models.diagnosis import Grade
@@ -86,8 +86,10 @@ class Concern:
         return "no warning" if self.level is Level.OK else urgency(self.level is Level.CRITICAL, self.can_wait)
 
     def __str__(self) -> str:
+        where = f"pole {', '.join(self.poles)}: " if any(self.poles) else ""
+        what = self.words if self.words.startswith(self.title) else f"{self.title}: {self.words}"
         ending = f"; end it with `{self.command}`" if self.command else ""
-        return f"{on_poles(self.title, self.poles)} ({self.urgency}): {self.words}{ending}"
+        return f"{where}{what} ({self.urgency}){ending}"
 
     def public(self) -> dict[str, Any]:
         return {
