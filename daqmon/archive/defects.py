@@ -88,14 +88,33 @@ def last_id(db: Db) -> int:
     return scalar(db, "SELECT max(id) FROM defects")
 
 
-def since_overhaul(db: Db) -> list[Defect]:
-    """The defects since the last repair of the whole breaker, oldest first."""
-    query = """SELECT pole, key, time_s, words, fault, kind, event_id, id FROM defects
-        WHERE id > (SELECT coalesce(max(after_defect_id), 0) FROM repairs WHERE poles IS NULL) ORDER BY id"""
-    return [
-        Defect(pole, key, time_s, words, fault, Kind(kind), event_id, defect_id)
-        for pole, key, time_s, words, fault, kind, event_id, defect_id in db.execute(query)
-    ]
+def every(db: Db) -> list[Defect]:
+    """Every defect, oldest first."""
+    return _select(db, "1")
+
+
+def deciding(db: Db) -> list[Defect]:
+    """The defects that can bear on the condition, oldest first.
+
+    Of those that are alike and that no label or repair concerns, it gives only the first and the latest.
+    """
+    query = """SELECT min(id), max(id) FROM defects
+        WHERE pole = ? AND id > ?
+            AND (event_id IS NULL OR event_id > ? AND event_id NOT IN (SELECT event_id FROM labels))
+        GROUP BY key, fault, kind"""
+    ids = []
+    for (pole,) in db.execute("SELECT DISTINCT pole FROM defects WHERE pole NOT NULL").fetchall():
+        repair = last_repair(db, pole)
+        after = (repair.after_defect_id, repair.after_event_id) if repair else (0, 0)
+        for first_and_latest in db.execute(query, (pole, *after)):
+            ids += first_and_latest
+    where = "id IN (SELECT value FROM json_each(?)) OR pole IS NULL OR event_id IN (SELECT event_id FROM labels)"
+    return _select(db, where, json.dumps(ids))
+
+
+def _select(db: Db, where: str, *values: object) -> list[Defect]:
+    rows = db.execute(f"SELECT * FROM defects WHERE {where} ORDER BY id", values)
+    return [Defect(**dict(row) | {"kind": Kind(row["kind"])}) for row in rows]
 
 
 def labelled_events(db: Db) -> list[Event]:

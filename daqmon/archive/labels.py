@@ -35,9 +35,9 @@ def last_id(db: Db) -> int:
     return scalar(db, "SELECT max(id) FROM labels")
 
 
-def in_force(db: Db) -> dict[int, str]:
-    """Each labelled event's latest label."""
-    return dict(db.execute("SELECT event_id, label FROM labels ORDER BY id").fetchall())
+def labelled_ids(db: Db) -> set[int]:
+    """The ids of the events that have a label. `Event.label_of` gives the one in force."""
+    return {row[0] for row in db.execute("SELECT event_id FROM labels")}
 
 
 def baselines_labelled(db: Db) -> list[int]:

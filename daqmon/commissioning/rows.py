@@ -170,7 +170,7 @@ def _unlike_earlier_baseline(event: Event) -> list[str]:
 def archived_rows(db: Db, baseline_id: int, healthy: Healthy) -> tuple[list[CaptureRow], dict[int, str]]:
     """The rows of these healthy events and of every label that bears on this baseline, and why any is unreadable."""
     rows, unreadable, counts = [], {}, Counter[str]()
-    for event in events.several(db, sorted(healthy.keys() | labels.in_force(db).keys())):
+    for event in events.several(db, sorted(healthy.keys() | labels.labelled_ids(db))):
         same_poles = _poles_unchanged(db, event, baseline_id)
         if event.baseline_id > baseline_id or same_poles == frozenset():
             continue

@@ -1,6 +1,7 @@
 """Read from the archive the record that the condition follows from."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from daqmon.archive import defects, events, facts, pole_verdicts
 from daqmon.archive.database import Db
@@ -17,7 +18,7 @@ def breaker_condition(db: Db) -> BreakerCondition:
 
 def defective_operations(db: Db) -> set[tuple[int, str]]:
     """The event's id and the pole's name of each defect that is still open."""
-    record = read_record(db)
+    record = replace(read_record(db), defects=defects.every(db))
     return {(one.event_id, pole) for pole in record.poles for one in open_defects(record, pole) if one.event_id}
 
 
@@ -31,7 +32,7 @@ def defects_to_remember(db: Db) -> list[Defect]:
 
 
 def read_record(db: Db, remembered: Iterable[Defect] = ()) -> Record:
-    """The record, with only those operations that can bear on the condition.
+    """The record, with only those operations and defects that can bear on the condition.
 
     `remembered` are the defects that the daemon knows of, which the archive may lack.
     """
@@ -41,7 +42,7 @@ def read_record(db: Db, remembered: Iterable[Defect] = ()) -> Record:
     ids = [event_id for pole in poles for event_id in _deciding_ids(db, pole, repairs)]
     return Record(
         operations=_existing(db, [*ids, *(event.id for event in last)]),
-        defects=[*defects.since_overhaul(db), *defects.lacking(db, remembered)],
+        defects=[*defects.deciding(db), *defects.lacking(db, remembered)],
         labelled={event.id: event for event in defects.labelled_events(db)},
         repairs=repairs,
         lost_after_id=int(facts.get(db, facts.LOST_AFTER_EVENT_ID) or 0),

@@ -182,8 +182,8 @@ def of_dead_daemon(daemon_status: DaemonStatus | None, running: bool) -> Concern
     return Concern(StationState.MONITOR_FAILED, title, title + seen, "Start the monitor", advice)
 
 
-def of_monitor(daemon_status: DaemonStatus, alarms: Sequence[Alarm]) -> Iterator[Concern]:
-    """The concerns of a daemon that is alive: its own alarms, or that it is not armed yet."""
+def of_monitor(daemon_status: DaemonStatus, alarms: Sequence[Alarm], alive: bool) -> Iterator[Concern]:
+    """The daemon's own alarms, or that it is not armed yet. Its death takes the place of any other failure."""
     if not daemon_status.armed:
         title = "the monitor is blind"
     elif daemon_status.model_status.state is ModelState.UNUSABLE:
@@ -191,11 +191,11 @@ def of_monitor(daemon_status: DaemonStatus, alarms: Sequence[Alarm]) -> Iterator
     else:
         title = "the monitor has failed"
     for alarm in alarms:
-        if alarm.critical:
-            yield of_failure(title, alarm.message)
-        else:
+        if not alarm.critical:
             yield Concern(StationState.MONITOR_WARNING, alarm.headline, alarm.message, "Check the monitor")
-    if not daemon_status.armed and not any(alarm.critical for alarm in alarms):
+        elif alive:
+            yield of_failure(title, alarm.message)
+    if alive and not daemon_status.armed and not any(alarm.critical for alarm in alarms):
         yield of_failure(title, "not armed yet")
 
 

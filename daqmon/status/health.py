@@ -164,8 +164,7 @@ class Health:
             yield Concern(state, state.words, words, "Finish the maintenance", command="daqmon maintenance stop")
         if self.daemon_status is None:
             return
-        if self.alive:
-            yield from concerns.of_monitor(self.daemon_status, self.monitor_alarms)
+        yield from concerns.of_monitor(self.daemon_status, self.monitor_alarms, self.alive)
         has_failed = not self.armed or self.archive_trouble or any(alarm.critical for alarm in self.monitor_alarms)
         # It may be unsafe to operate a defective breaker, and a baseline would take the defect for healthy.
         may_operate = not has_failed and self.condition.grade is not Grade.DEFECTIVE

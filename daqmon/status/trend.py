@@ -134,7 +134,7 @@ def _history(db: Db, kind: Kind, sensor: int, name: str, most: int) -> History:
     operations = history_queries.measured(
         db, sensor, kind, history_queries.ALL_TIME, range(history_queries.NO_ID), most
     )
-    repair, labelled = defects.last_repair(db, name), labels.in_force(db)
+    repair, labelled = defects.last_repair(db, name), labels.labelled_ids(db)
     after_id = repair.after_event_id if repair else 0
     latest = operations[-_MOST_FOLLOWED:]
     with_labels = events.several(db, [one.event_id for one in latest if one.event_id in labelled])

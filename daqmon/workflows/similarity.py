@@ -43,9 +43,9 @@ def _grouped(found: list[tuple[Event, Floats]]) -> list[list[Event]]:
 
 def _unlabelled_new_faults(db: Db) -> list[tuple[Event, Floats]]:
     """The present baseline's unlabelled `new_fault` events and their signatures, oldest first."""
-    labelled, baseline_id = labels.in_force(db), baselines.current(db)
+    labelled, baseline_id = labels.labelled_ids(db), baselines.current(db)
     signatures = _signatures(db, Verdict.NEW_FAULT, count=-1)  # to SQLite, no limit
-    wanted = sorted(signatures.keys() - labelled.keys(), reverse=True)
+    wanted = sorted(signatures.keys() - labelled, reverse=True)
     found: list[Event] = []
     for start in range(0, len(wanted), _SEARCHED):
         found += [e for e in events.several(db, wanted[start : start + _SEARCHED]) if e.baseline_id == baseline_id]

@@ -20,8 +20,8 @@ from daqmon.status.concerns import Level, StationState
 from daqmon.status.exercise import exercise_warning
 from daqmon.status.points import readings
 from daqmon.status.status_file import UNWRITABLE, ModelState, ModelStatus
+from daqmon.status.trend import _history
 from daqmon.web.pages import application
-from daqmon.workflows.trend import _history
 from daqmon_models.diagnosis import Diagnosis, Grade
 from daqmon_models.measures import Measures
 from tests.support.processes import daqmon, json_lines

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from daqmon.archive import alarms, baselines, database, events, maintenance, verdicts
 from daqmon.condition.labelling import label_events
@@ -36,6 +36,7 @@ DIAGNOSES = {
     "unassessed": Diagnosis(verdict="unassessed"),
 }
 NOT_AT_FAULT = ("normal", "sensor_problem", "test")  # `healthy` is stored as normal
+RANDOM = st.randoms(use_true_random=True)  # seeded, and even: drawn values would mostly be the simplest
 
 
 @dataclass
@@ -121,16 +122,19 @@ class Station(RuleBasedStateMachine):
         self.db.close()
         shutil.rmtree(self.state)
 
-    @initialize()
-    def commission(self):
-        self.operate("opening", ["normal"] * 3)
+    @initialize(choose=RANDOM)
+    def commission(self, choose):
+        self.archive("opening", ["normal"] * 3)
+        self.back_up()
+        self.operate(choose)
 
-    @rule(
-        kind=st.sampled_from(["opening", "opening", "closing"]),
-        shown=st.lists(st.sampled_from(["normal"] * 4 + list(DIAGNOSES)), min_size=3, max_size=3),
-    )
-    def operate(self, kind, shown):
-        serial, shown = next(self.serials), dict(zip(self.sensors, shown, strict=False))
+    @rule(choose=RANDOM)
+    def operate(self, choose):
+        shown = [choose.choice([*DIAGNOSES, "normal", "changed"]) for _ in self.sensors]
+        self.archive(choose.choice(["opening", "opening", "closing"]), shown)
+
+    def archive(self, kind, shown):
+        serial, shown = next(self.serials), dict(zip(self.sensors, shown, strict=True))
         poles = {pole: DIAGNOSES[what] for pole, what in shown.items()}
         assessment = Assessment(**dict(max(poles.values(), key=lambda pole: pole.severity)), channels=poles)
         where = {"channels": tuple(Channel(name=pole) for pole in poles), "rest_noise_g": (0.0,) * len(poles)}
@@ -141,18 +145,19 @@ class Station(RuleBasedStateMachine):
             alarms.latch(self.db, alarm)
         self.manual.operate(event.id, kind, shown, serial)
 
-    @rule(data=st.data(), label=st.sampled_from([*NOT_AT_FAULT, "jam", "undetermined"]))
-    def label(self, data, label):
-        event = data.draw(st.sampled_from(list(self.manual.operations)[::-1][:3]))
-        poles = data.draw(st.lists(st.sampled_from(list(self.manual.operations[event][1])), min_size=1, unique=True))
+    @rule(choose=RANDOM)
+    def label(self, choose):
+        event = choose.choice(list(self.manual.operations)[-2:])
+        label, poles = choose.choice([*NOT_AT_FAULT, "jam", "undetermined"]), list(self.manual.operations[event][1])
+        poles = choose.sample(poles, choose.choice([1, 1, len(poles)]))
         label_events(self.db, [event], label, "engineer", "", poles)
         serial = next(self.serials)
         for pole in poles:
             self.manual.label(event, pole, label, serial)
 
-    @rule(data=st.data())
-    def repair(self, data):
-        poles = data.draw(st.lists(st.sampled_from(list(self.manual.grades())), max_size=1))
+    @rule(choose=RANDOM)
+    def repair(self, choose):
+        poles = choose.sample(list(self.manual.grades()), choose.choice([0, 1, 1]))
         record_repair(self.db, "fitter", "mended", poles)
         self.manual.repair(poles or "ABC", max(self.manual.operations))
 
@@ -177,7 +182,6 @@ class Station(RuleBasedStateMachine):
     def back_up(self):
         self.backup = self.db.serialize(), copy.deepcopy(self.manual)
 
-    @precondition(lambda self: self.backup)
     @rule()
     def restore(self):
         self.db.close()
@@ -206,5 +210,5 @@ class Station(RuleBasedStateMachine):
 
 TestStation = Station.TestCase
 TestStation.settings = settings(
-    max_examples=20, stateful_step_count=30, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=30, stateful_step_count=20, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )

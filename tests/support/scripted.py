@@ -101,7 +101,9 @@ class ScriptedDaemon:
             verdicts.add(db, event, assessment, None)
             if fault:
                 key = NO_MOVEMENT if fault == NO_MOVEMENT else FAULT
-                alarms.add(db, breaker_alarm(key, assessment.summary, raised_s=event.time_s, event_id=event.id, poles=[pole]))
+                alarms.add(
+                    db, breaker_alarm(key, assessment.summary, raised_s=event.time_s, event_id=event.id, poles=[pole])
+                )
             return events.get(db, event.id)
 
         return self.write(store)
