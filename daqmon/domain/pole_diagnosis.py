@@ -15,6 +15,7 @@ from daqmon.domain.reference import MOST_DELAY_MS, Stroke
 from daqmon_models.diagnosis import Diagnosis, Grade, Verdict, unassessed
 from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, DELAY, DURATION, Measures
 from daqmon_models.signal.screening import no_movement, screen, silence, still_ringing, unreadable
+from daqmon_models.training.window import window_problem
 from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
@@ -185,7 +186,9 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
     if is_modelled and found.verdict is Verdict.UNASSESSED:
         plain_faults += _late_start(measured, sensor, kind, expectation)
     latest_ms = expectation.latest_start_ms if context.command is Kind.OPENING else None
-    if start_ms is not None and latest_ms is not None and start_ms > latest_ms:
+    # Until a model has settled which impact is the start, any that could be must be late.
+    earliest_ms = start_ms if is_modelled else min(start_ms or 0.0, stroke.movement.earliest_start_ms)
+    if earliest_ms is not None and latest_ms is not None and earliest_ms > latest_ms:
         plain_faults.append(f"starts {start_ms:.0f} ms after the command, later than the limit of {latest_ms:g} ms")
 
     evidence = [*plain_faults, *found.evidence]
@@ -193,6 +196,9 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
         evidence.append(_NO_DELAY)
     if allowance and not is_modelled:
         evidence.append(f"not learned from, since {allowance.value}")
+    is_whole = not flaw and kind is not Kind.CLOSE_OPEN and screen(waveform) is None
+    if is_whole and not is_modelled and (problem := window_problem([waveform])):
+        evidence.append(problem)
     is_start_measured = context.commanded and (kind is not Kind.CLOSE_OPEN or _delay_ms(found) is not None)
     fields = dict(found)
     fields["evidence"] = evidence
@@ -222,7 +228,7 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
         diagnosis,
         Outcome.MOVED,
         start_ms,
-        is_usable=not flaw and not allowance and kind is not Kind.CLOSE_OPEN and screen(waveform) is None,
+        is_usable=is_whole and not allowance,
         is_routine=not context.flaw and (is_cut_short or (not is_modelled and kind is not Kind.OPENING)),
         unlike_earlier_baseline=unlike_earlier,
         unlike_first_operations=unlike_first,
@@ -243,10 +249,11 @@ def _start_ms(measured: Measurement, sensor: int, kind: Kind, found: Diagnosis) 
     """When a pole began to move, from the trigger."""
     usual, delay_ms = measured.references[measured.capture.direction][sensor], _delay_ms(found)
     if usual and usual.timed and delay_ms is not None:
-        return usual.start_ms + delay_ms  # steadier than one threshold, where impacts crowd together
+        return usual.start_ms + delay_ms
     if kind is Kind.CLOSE_OPEN:
         return usual.start_ms if usual else None  # the closing hides its own
-    return measured.strokes[sensor].movement.start_ms
+    stroke = measured.strokes[sensor]
+    return usual.start_of(stroke) if usual else stroke.start_ms
 
 
 def _delay_ms(found: Diagnosis) -> float | None:

@@ -13,7 +13,7 @@ import daqmon_models
 from daqmon.domain.capture import Kind
 from daqmon_models.arrays import RATE_HZ, Floats, samples_in
 from daqmon_models.diagnosis import Coil
-from daqmon_models.features.aligner import Alignment, Template, align
+from daqmon_models.features.aligner import Alignment, Curves, Template, align
 from daqmon_models.features.spectral_lines import line_spectrum, match_lines, mean_lines
 from daqmon_models.settings import HEALTHY
 from daqmon_models.signal.cleaning import without_hum, without_spikes
@@ -63,6 +63,11 @@ class Stroke:
         return cleaned_g[: lead + samples_in(self.until_ms)]
 
     @cached_property
+    def start_ms(self) -> float:
+        """Its first main impact, as a model of this stroke alone would choose it."""
+        return Template.of_curves(Curves.of(self.vibration_g)).start_ms - _LEAD_MS
+
+    @cached_property
     def lines(self) -> Floats:
         return line_spectrum(self.vibration_g, self.waveform.rest_noise_g or 0.0)
 
@@ -96,18 +101,26 @@ class Timing:
 class ReferenceStroke:
     """The usual stroke of one sensor, for one kind of operation.
 
-    `late_ms` is the delay that a model reads in the members themselves, so that `start_ms` is at that model's zero.
+    `start_ms` is the start at which a model reads no delay, if there is a model.
     """
 
-    def __init__(self, members: Sequence[Stroke], late_ms: float = 0.0) -> None:
-        self._members = members
+    def __init__(self, members: Sequence[Stroke], start_ms: float | None = None) -> None:
+        self._members, self._models_start_ms = members, start_ms
         self.timed = all(member.waveform.timed for member in members)
         movements = [member.movement for member in members]
         figures = np.array([(one.start_ms, one.end_ms, one.envelope.energy_db) for one in movements])
         median = np.median(figures, axis=0)
         # One of them, since a mean would blur the impacts of strokes that began at different times.
         self.movement: Movement = movements[int(np.abs(figures - median).sum(axis=1).argmin())]
-        self.start_ms, self._energy_db = float(median[0]) - late_ms, float(median[2])
+        self._threshold_start_ms, self._energy_db = float(median[0]), float(median[2])
+
+    @cached_property
+    def start_ms(self) -> float:
+        """The usual start. With no model, the first member decides which impact that is, so more members keep it."""
+        if self._models_start_ms is not None:
+            return self._models_start_ms
+        first = self._members[0]
+        return first.start_ms - self.timing(first).delay_ms
 
     @cached_property
     def _template(self) -> Template:
@@ -179,7 +192,15 @@ class ReferenceStroke:
             return None
         timing = self.timing(stroke)
         # The first main impact can be timed without the aligner, which is unsure of a stroke that is cut short.
-        return timing.delay_ms if timing.alignment.sure else stroke.movement.start_ms - self.start_ms
+        if timing.alignment.sure:
+            return timing.delay_ms
+        return stroke.movement.earliest_start_ms - self._threshold_start_ms
+
+    def start_of(self, stroke: Stroke) -> float:
+        """When a stroke made the impact at which the usual one starts. A threshold could pick another each time."""
+        if self.timed and stroke.waveform.timed and (timing := self.timing(stroke)).alignment.matches:
+            return self.start_ms + timing.delay_ms
+        return stroke.start_ms
 
 
 References = dict[Kind, tuple[ReferenceStroke | None, ...]]  # of openings and of closings, for each sensor
@@ -199,8 +220,5 @@ def _of_part(part: "SensorModel | None") -> ReferenceStroke | None:
         return None
     reference, waveforms = part.reference, part.waveforms[HEALTHY]
     members = waveforms[:: math.ceil(len(waveforms) / MOST_MEMBERS)]
-    late_ms = 0.0
-    if reference.timed:  # a model that has kept an earlier baseline's zero reads its own records as late
-        delays_ms = [align(part.record(member).vibration_g, reference.template).delay_ms for member in members]
-        late_ms = float(np.median(delays_ms) - reference.readouts["delay_ms"] @ reference.healthy.mean)
-    return ReferenceStroke([Stroke.whole(member) for member in members], late_ms)
+    start_ms = reference.template.start_ms + float(reference.readouts["delay_ms"] @ reference.healthy.mean)
+    return ReferenceStroke([Stroke.whole(member) for member in members], start_ms if reference.timed else None)

@@ -4,11 +4,13 @@ import logging
 import numpy as np
 import pytest
 
+from benchmarks.field import Site
 from daqmon.archive import stored_assessment
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Expectation
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.channel import COMMAND_CHANNEL, Channel
+from daqmon.domain.reference import ReferenceStroke, Stroke
 from daqmon.monitor.log_lines import log_level
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.measures import Measures
@@ -61,6 +63,28 @@ def test_a_closing_onto_a_fault_is_checked_as_far_as_the_trip(delay_ms, stretch,
     )
     assert (found.verdict, found.routine) == (("new_fault", False) if words else ("unassessed", True))
     assert (words or "first part") in found.details
+
+
+def test_the_first_operation_says_that_the_window_cuts_a_main_impact():
+    slow = BREAKER.slowed(4, 2.1).record(np.random.default_rng(0))
+    assert "Set trigger.window_ms" in assess(capture(slow), None).details
+    assert "window" not in assess(capture(HEALTHY), None).details
+
+
+def test_a_start_that_could_be_either_of_two_impacts_stays_with_one():
+    site = Site("pneumatic", 30, False, np.random.default_rng([30, 2]))
+    waveforms = [waveform for _, waveform in site.afternoon()[:8]]
+    strokes = list(map(Stroke.whole, waveforms))
+    assert np.ptp([stroke.movement.start_ms for stroke in strokes]) > 8
+    first_ms = assess(capture(waveforms[0].samples_g), None).measures.start_ms
+    later_ms = [ReferenceStroke(strokes[:count]).start_of(strokes[count]) for count in range(1, 8)]
+    assert later_ms == pytest.approx([first_ms] * 7, abs=1.5)
+
+    def is_fault(latest_ms):
+        limit = Expectation(latest_start_ms=latest_ms)
+        return assess(capture(waveforms[0].samples_g), None, expectation=limit).verdict.is_fault
+
+    assert (round(first_ms), is_fault(12), is_fault(5)) == (17, False, True)
 
 
 def judged_as(signals, *diagnoses, **expected):

@@ -1,13 +1,11 @@
-"""Only a main impact that the window cuts off is a reason to refuse, and the start is given only where it is sure."""
+"""Only a main impact that the window cuts off is a reason to refuse."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from benchmarks.field import Site
 from daqmon_models import BreakerClassifier
-from daqmon_models.signal.onsets import Envelope, find_onsets
 from daqmon_models.training.window import window_note, window_problem
 from daqmon_models.waveform import Waveform
 from tests.support.signals import BREAKER, made
@@ -51,16 +49,3 @@ def test_the_beats_in_one_blows_ringing_are_only_noted():
 def test_a_stroke_that_ends_in_the_window_needs_no_remark():
     waveforms = list(map(Waveform, made("normal", 5)))
     assert (window_problem(waveforms), window_note(waveforms)) == (None, None)
-
-
-def test_a_start_that_could_be_either_of_two_impacts_is_not_given_as_sure():
-    site = Site("pneumatic", 30, False, np.random.default_rng([30, 2]))
-    movements = [find_onsets(Envelope.of(waveform)) for _, waveform in site.afternoon()[:8]]
-    assert np.ptp([one.start_ms for one in movements]) > 8
-    assert np.ptp([one.sure_start_ms for one in movements if one.sure_start_ms] or [0]) < 2
-    assert all(one.earliest_start_ms <= one.start_ms for one in movements)
-
-
-def test_a_plain_start_is_sure():
-    movement = find_onsets(Envelope.of(Waveform(made("normal", 1)[0])))
-    assert movement.sure_start_ms == pytest.approx(BREAKER.start_ms[1], abs=1)

@@ -18,7 +18,6 @@ TRAIN_MS = 22.0  # a stroke is a train of impacts at least this long. One impact
 
 _MAIN_SHARE = 0.6  # of the stroke's rms: above the armature's click, and below the mechanism's first impact
 _MAIN_SCATTER = 1.5  # the factor by which an impact's level may differ from its usual one
-_SAME_START_MS = 2.6  # two steps
 # Shares of the envelope's peak.
 _STRONG_SHARE = 0.25
 _ONSET_SHARE = 0.1
@@ -69,19 +68,13 @@ class Movement:
     envelope: Envelope  # silent after its end
     onset_ms: float  # where it first comes within 20 dB of its peak
     start_ms: float  # of its first main impact, which is where the mechanism starts to move
-    earliest_start_ms: float  # the start, had a fainter impact counted as a main one
-    latest_start_ms: float  # and had only louder ones
+    earliest_start_ms: float  # the start, with an impact that is nearly loud enough counted as a main one
     tail_ms: float  # by which 96% of its energy has come, so that only the last impacts remain
     end_ms: float  # by which 99.5% has come
     span_ms: float  # from 1% of its energy to 95%
     impacts_ms: tuple[float, ...]  # down to 26 dB below the peak
     main_impacts_ms: tuple[float, ...]
     is_sustained: bool  # its level holds up for a while, where one impact's would decay
-
-    @property
-    def sure_start_ms(self) -> float | None:
-        """The start, unless the next healthy operation could as well give another impact's time."""
-        return self.start_ms if self.latest_start_ms - self.earliest_start_ms <= _SAME_START_MS else None
 
     @property
     def is_train(self) -> bool:
@@ -121,7 +114,6 @@ def find_onsets(envelope: Envelope) -> Movement:
         onset_ms=float(times_ms[np.argmax(levels_g >= _ONSET_SHARE * envelope.peak_g)]),
         start_ms=start_ms,
         earliest_start_ms=min(reaches_ms(main_g / _MAIN_SCATTER), start_ms),
-        latest_start_ms=reaches_ms(main_g * _MAIN_SCATTER),
         tail_ms=float(times_ms[tail]),
         end_ms=float(times_ms[end]),
         span_ms=span_ms,
