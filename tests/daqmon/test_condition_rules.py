@@ -16,6 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from daqmon.archive import alarms, baselines, database, events, maintenance, verdicts
 from daqmon.condition.labelling import label_events
 from daqmon.condition.maintenance import end_maintenance, start_maintenance
+from daqmon.condition.record import defective_operations
 from daqmon.condition.repair import record_repair
 from daqmon.domain.alarm_rules import alarms_of
 from daqmon.domain.assessment import Assessment
@@ -87,11 +88,11 @@ class Manual:
     def watched(self, pole):
         graded = ("normal", "changed", "marginal", "fault")
         last = {kind: event for event, (kind, shown) in self.operations.items() if shown.get(pole) in graded}
-        kinds = set(self.to_confirm.get(pole, ()))
+        kinds = list(self.to_confirm.get(pole, ()))
         for kind, event in last.items():
             is_ended = event <= self.repaired_after.get(pole, 0) or self.labels.get((event, pole)) in NOT_AT_FAULT
             if self.operations[event][1][pole] in ("changed", "marginal") and not is_ended:
-                kinds.add(kind)
+                kinds.append(kind)
         return kinds
 
     def is_unknown(self, pole):
@@ -206,6 +207,11 @@ class Station(RuleBasedStateMachine):
         condition, expected = check(self.state).condition, self.manual.grades()
         assert {pole.name: pole.grade for pole in condition.poles} == expected
         assert condition.grade == min(expected.values(), key=["defective", "watch", "unknown", "good"].index)
+        # One defect would hide a mistake about another, so the reasons are compared too.
+        assert defective_operations(self.db) == {defect[:2] for defect in self.manual.open_defects() if defect[0]}
+        for pole in self.manual.monitored():
+            watched = [one for one in condition.reasons if one.pole == pole and one.cause.grade == "watch"]
+            assert sorted(kind for one in watched for kind in one.kinds) == sorted(self.manual.watched(pole))
 
 
 TestStation = Station.TestCase
