@@ -17,6 +17,7 @@ from daqmon.cli.output import echo, echo_confusion, echo_table, echo_training_re
 
 if TYPE_CHECKING:
     from daqmon.config import Config
+    from daqmon_models.settings import Settings
 
 
 def _echo_review(db: Connection, version: int) -> None:
@@ -61,14 +62,13 @@ def baseline() -> None:
 @options.author
 @options.state_and_config
 def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, method: str | None, author: str) -> None:
-    """Build a model from archived operations, for approval."""
+    """Build a model from archived operations, for approval. It needs 5 healthy ones, and 10 are advised."""
     from daqmon.commissioning.build import build_baseline
     from daqmon.workflows.migration import opened_for_change
 
+    settings = options.with_settings(config.model, method=method)
     with opened_for_change(state_dir) as db:
-        _echo_review(
-            db, build_baseline(db, options.with_settings(config.model, method=method), author, first_id, last_id)
-        )
+        _echo_review(db, build_baseline(db, settings, config.limits.pole_spread_ms, author, first_id, last_id))
 
 
 @baseline.command()
@@ -103,12 +103,12 @@ def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: 
     from daqmon.commissioning import build
     from daqmon.workflows.migration import opened_for_change
 
-    stated = config.model.model_dump(exclude_unset=True)
+    def settings(old: Settings) -> Settings:
+        stated = config.model.model_dump(exclude_unset=True)
+        return options.with_settings(old.model_copy(update=stated), method=method)
+
     with opened_for_change(state_dir) as db:
-        version = build.retrain(
-            db, lambda old: options.with_settings(old.model_copy(update=stated), method=method), author, sisters
-        )
-        _echo_review(db, version)
+        _echo_review(db, build.retrain(db, settings, config.limits.pole_spread_ms, author, sisters))
 
 
 @click.group()
@@ -149,7 +149,7 @@ def show(db: Connection, version: int) -> None:
 @click.argument("version", type=ID)
 @click.option("--by", "author", metavar="NAME", required=True, help="The person who answers for it.")
 @click.option(
-    "--accept-change", is_flag=True, help="Approve a new baseline though the timing changed or a defect stands."
+    "--accept-change", is_flag=True, help="Take the breaker as it is for healthy, and give its timing a new zero."
 )
 @options.note
 @options.change
@@ -196,14 +196,14 @@ def codes(db: Connection) -> None:
 @model.command()
 @click.argument("file", type=PATH)
 @options.author
-@options.state
-def add(state_dir: Path, file: Path, author: str) -> None:
+@options.state_and_config
+def add(state_dir: Path, config: Config, file: Path, author: str) -> None:
     """Take in a file from `daqmon train`, for approval."""
     from daqmon.commissioning.build import adopt
     from daqmon.workflows.migration import opened_for_change
 
     with opened_for_change(state_dir) as db:
-        _echo_review(db, adopt(db, file, author))
+        _echo_review(db, adopt(db, file, config.limits.pole_spread_ms, author))
 
 
 @model.command()

@@ -41,6 +41,7 @@ class _Plan:
     origin: str
     healthy: Healthy
     settings: Settings
+    most_spread_ms: float  # between the poles, past which the review warns
     left_out: dict[int, str] = field(default_factory=dict)  # why, by event
     sisters: Sequence[Path] = ()
     keep: BreakerModel | None = None
@@ -74,13 +75,15 @@ def begin_baseline(db: Db, author: str, reason: str, sensor_names: Sequence[str]
     return baseline_id, version
 
 
-def build_baseline(db: Db, settings: Settings, author: str, first_id: int = 0, last_id: int | None = None) -> int:
+def build_baseline(
+    db: Db, settings: Settings, most_spread_ms: float, author: str, first_id: int = 0, last_id: int | None = None
+) -> int:
     """Build a candidate model from the present baseline's operations, and return its version.
 
     After a new baseline for some sensors, only those are learned, and the others stay as they are.
     """
     presumed, left_out = presumed_healthy(db, baselines.current(db), first_id, last_id)
-    plan = _Plan("baseline", dict.fromkeys(presumed), settings, left_out, relearned=None)
+    plan = _Plan("baseline", dict.fromkeys(presumed), settings, most_spread_ms, left_out, relearned=None)
     active = model_versions.active(db)
     if active and baselines.is_partial(db):
         model = load_model(db, active)
@@ -90,11 +93,13 @@ def build_baseline(db: Db, settings: Settings, author: str, first_id: int = 0, l
             require_enough(len(presumed), _by_name(left_out), noun="operations")
             healthy = healthy_in(model_versions.get(db, active).review) | dict.fromkeys(presumed, waiting)
             origin = f"model {active} and a new baseline"
-            plan = _Plan(origin, healthy, model.settings, left_out, keep=model, relearned=waiting)
+            plan = _Plan(origin, healthy, model.settings, most_spread_ms, left_out, keep=model, relearned=waiting)
     return _build_candidate(db, plan, author)
 
 
-def retrain(db: Db, settings: Callable[[Settings], Settings], author: str, sisters: Sequence[Path] = ()) -> int:
+def retrain(
+    db: Db, settings: Callable[[Settings], Settings], most_spread_ms: float, author: str, sisters: Sequence[Path] = ()
+) -> int:
     """Build a candidate from the active model's healthy operations and all labels, and return its version.
 
     Nothing unlabelled is added.
@@ -106,16 +111,17 @@ def retrain(db: Db, settings: Callable[[Settings], Settings], author: str, siste
     if not healthy:
         raise DaqmonError(f"model {active} was not built from this archive; use `daqmon baseline build`")
     chosen = settings(load_model(db, active).settings)
-    return _build_candidate(db, _Plan(f"retrained from model {active}", healthy, chosen, sisters=sisters), author)
+    plan = _Plan(f"retrained from model {active}", healthy, chosen, most_spread_ms, sisters=sisters)
+    return _build_candidate(db, plan, author)
 
 
-def adopt(db: Db, file: Path, author: str) -> int:
+def adopt(db: Db, file: Path, most_spread_ms: float, author: str) -> int:
     """Store a model file that was trained elsewhere as a candidate, and return its version."""
     model = read_model(file)
     for event in events.latest(db, 1, events.Filter(baseline_id=baselines.current(db), imported=False)):
         if refusal := model.refusal(event.context.sensors, event.context.source):
             raise DaqmonError(f"{file}: {refusal}")
-    review = reviews.review_of(db, model, f"the file {printable(file.name)}", None)
+    review = reviews.review_of(db, model, f"the file {printable(file.name)}", None, most_spread_ms)
     with transaction(db):
         return model_versions.add(db, model_document(model), review, author)
 
@@ -128,7 +134,10 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
     left_out = _by_name({event_id: why for event_id, why in plan.left_out.items() if event_id not in offered})
     left_out |= _by_name(unreadable)
     counts = Counter(row.capture.kind for row in rows if row.label == HEALTHY)
-    require_enough(max(counts.values(), default=0), left_out, noun="operations")
+    # Healthy closings are no baseline for a breaker whose openings are not healthy.
+    has_opened = events.latest(db, 1, events.Filter(baseline_id=baseline_id, imported=False, kind=Kind.OPENING))
+    count = counts[Kind.OPENING] if has_opened else max(counts.values(), default=0)
+    require_enough(count, left_out, noun="operations")
 
     sisters = [read_sister(path) for path in plan.sisters]
     inherited, notes = _inherited(db, rows, sisters, plan.settings)
@@ -138,12 +147,12 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
         if not any(part and part.reference.learned for part in (*sister.openings, *sister.closings)):
             notes.append(f"{path.name} has learned nothing in service, so it lends no response to the weather")
     model, remarks = train_model(
-        rows, plan.settings, parallel_map, sisters=sisters, inherited=inherited, keep=plan.keep
+        rows, plan.settings, parallel_map, sisters=sisters, inherited=inherited, keep=plan.keep, may_be_loose=True
     )
     if not sisters:
         model = _still_borrowing(db, model)
 
-    review = reviews.review_of(db, model, plan.origin, plan.relearned)
+    review = reviews.review_of(db, model, plan.origin, plan.relearned, plan.most_spread_ms)
     review.events = event_ids([row for row in rows if row.label == HEALTHY or is_fault(row.label)])
     review.healthy_poles = healthy_poles(rows)
     review.left_out = left_out | remarks.left_out_by_name
@@ -202,7 +211,7 @@ def _inherited(
         earlier_rows = _rows_of_baseline(db, baseline_id)
         try:
             if any(is_fault(row.label) for row in earlier_rows):
-                examples += train_model(earlier_rows, settings, parallel_map)[0].examples
+                examples += train_model(earlier_rows, settings, parallel_map, may_be_loose=True)[0].examples
         except DaqmonError as error:
             notes.append(f"the faults of baseline {baseline_id} could not be measured again: {error}")
         else:

@@ -43,12 +43,12 @@ def train_model(
     inherited: Sequence[Example] = (),
     keep: BreakerModel | None = None,
     approved: bool = False,
+    may_be_loose: bool = False,
 ) -> tuple[BreakerModel, Remarks]:
     """Train a part for each sensor and each kind of operation that has enough healthy rows.
 
-    It takes the faults and the experience of `sisters`, and the `inherited` faults of earlier models.
-    The parts that `keep` has are not
-    fitted again. `approved` says that a person has already accepted the healthy rows, so that none is questioned.
+    It takes the faults and the experience of `sisters`, and the `inherited` faults of earlier models. The parts that
+    `keep` has are not fitted again. `approved` and `may_be_loose` are as for `train_poles`.
     """
     sensors, remarks = _shared_setup(rows), Remarks()
     simulated = _all_simulated([row for row in rows if not _why_no_label(row)], keep)
@@ -67,7 +67,14 @@ def train_model(
         departures = [example.departure for example in examples if example.kind is kind]
         try:
             models, said = train_poles(
-                own, prefixes, settings, each, kept=kept, inherited=departures, approved=approved
+                own,
+                prefixes,
+                settings,
+                each,
+                kept=kept,
+                inherited=departures,
+                approved=approved,
+                may_be_loose=may_be_loose,
             )
         except TrainingError as error:
             if Kind.OPENING not in parts:

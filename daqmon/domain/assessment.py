@@ -77,6 +77,7 @@ class Expectation(BaseModel):
     late_start_ms: tuple[float | None, ...] = ()  # for each sensor, movement that began after the window
     latest_start_ms: float | None = None  # the maker's limit
     most_spread_ms: float | None = None  # the limit between the poles
+    overhauled: tuple[int, ...] = ()  # the learning poles that have just been repaired, so that their timing may differ
 
     def is_idle(self, sensor: int) -> bool:
         """Whether this pole had no part in the operation, which was another pole's alone."""

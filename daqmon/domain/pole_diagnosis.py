@@ -180,6 +180,8 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
 
     found = unassessed(flaw) if flaw else judges.diagnose(sensor, waveform, kind, allowance)
     earlier = judges.earlier_timing(sensor, waveform, kind)
+    if earlier and sensor in expectation.overhauled and not (earlier.fault or earlier.resembles):
+        earlier = None  # a repair may change the timing, but not bring back a known fault
     start_ms = _start_ms(measured, sensor, kind, found)
 
     plain_faults = []

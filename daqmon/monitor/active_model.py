@@ -79,6 +79,7 @@ class ActiveModel:
         self._learned_closings = 0
         self._waiting: int | None = None
         self.earlier: EarlierParts = {}  # of the sensors that are learning, by which their timing is still judged
+        self.overhauled: tuple[int, ...] = ()  # those of them whose poles have just been repaired
         self._earlier_for: object = None
         self.monitors = Monitors(None, {}, self._learns)
         self._reported: list[tuple[str, Kind, Experience]] = []
@@ -164,8 +165,8 @@ class ActiveModel:
             self.earlier = {}
             with _unless_damaged():
                 learning = sensors_learning(self.model) if self.model else range(count)
-                checked = [sensor for sensor in learning if not is_overhauled(db, self._rig.sensors[sensor].name)]
-                self.earlier = earlier_parts(db, count, checked)
+                self.overhauled = tuple(one for one in learning if is_overhauled(db, self._rig.sensors[one].name))
+                self.earlier = earlier_parts(db, count, learning)
             self._earlier_for = state
         self._waiting = None if self._trouble or self._judges_every_sensor else model_versions.awaiting_approval(db)
         self._learned, self._learned_closings = verdicts.learnable(db), verdicts.learnable(db, Kind.CLOSING)

@@ -162,7 +162,9 @@ class Pipeline:
                 capture,
                 self._model.model,
                 self._model.why_unjudged(capture.kind),
-                decision.expectation.model_copy(update={"archive": monitors.state}),
+                decision.expectation.model_copy(
+                    update={"archive": monitors.state, "overhauled": self._model.overhauled}
+                ),
                 judge=partial(monitors.judge, capture.context.time_s),
                 measured=decision.measurement,
                 provisional=self._first.of_kind[capture.direction],

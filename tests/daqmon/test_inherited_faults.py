@@ -101,15 +101,6 @@ def test_a_sisters_faults_stay_through_retraining_and_a_simulated_one_is_refused
     assert "never enter a field model" in daqmon("retrain", "--sister", tmp_path / "bench.json", *state, code=1).stderr
 
 
-def test_a_baseline_of_two_groups_is_refused_until_one_is_labelled(play, state):
-    played = play(*["normal"] * 6, *["core_jam"] * 8, *["normal"] * 6)
-    refusal = daqmon("baseline", "build", *state, code=1).stderr
-    assert all(f"event {event.id}" in refusal or f" {event.id}," in refusal for event in (played[0], played[7]))
-    assert "two groups" in refusal
-    daqmon("label", *(event.id for event in played[6:14]), "core_jam", *state)
-    assert "from 12 normal, 8 core_jam" in daqmon("baseline", "build", *state).stdout
-
-
 def test_a_build_that_is_given_no_configuration_takes_the_daemons_settings(state, tmp_path, capfd):
     (tmp_path / "daqmon.toml").write_text('[model]\nmethod = "vmd-mlc"')
     scene = Scene(7)

@@ -12,6 +12,8 @@ from daqmon.domain.assessing import assess
 from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.diagnosis import Grade
 from tests.support.logbook import Logbook
+from tests.support.processes import daqmon
+from tests.support.scene import Played, Scene
 from tests.support.signals import BREAKER, capture, made
 
 pytestmark = pytest.mark.usefixtures("_short_review", "_shared_fits")
@@ -38,6 +40,27 @@ def judged_now(book, delay_ms):
     return assess(capture(BREAKER.slowed(delay_ms).record(np.random.default_rng(9))), model)
 
 
+def test_three_healthy_trips_and_twelve_jammed_are_refused_however_healthy_the_closings(tmp_path, capfd):
+    scene = Scene(16)
+    for number in range(15):
+        scene.open(0.5 + number, "normal" if number < 3 else "core_jam").close(1.1 + number)
+    state = "--state-dir", Played(scene, tmp_path, capfd).state
+    refusal = daqmon("baseline", "build", *state, code=1).stderr
+    assert "too few healthy operations: 3 usable, at least 5 needed and 10 advised" in refusal
+    assert "left out event 7: it raised an alarm" in refusal
+    daqmon("repair", "--note", "cleaned the plunger", *state)
+    assert "3 usable" in daqmon("baseline", "build", *state, code=1).stderr
+
+
+def test_trips_that_free_up_are_refused_for_their_trend(tmp_path, capfd):
+    scene = Scene(12.5)
+    for number, delay_ms in enumerate(np.linspace(12, 0, 20)):
+        scene.poles = [BREAKER.slowed(delay_ms)]
+        scene.open(0.3 + 0.6 * number)
+    state = Played(scene, tmp_path, capfd).state
+    assert "follow a trend" in daqmon("baseline", "build", "--state-dir", state, code=1).stderr
+
+
 @pytest.mark.parametrize("grade", [Grade.WATCH, Grade.DEFECTIVE])
 def test_an_operation_that_was_graded_down_is_healthy_only_by_a_label(book, grade):
     event = book.add_unjudged("normal")
@@ -60,7 +83,7 @@ def test_a_jam_on_one_pole_is_not_made_healthy_by_a_label_on_another(book):
 
 
 def test_a_baseline_too_loose_to_find_a_jam_needs_acceptance(book):
-    trips(book, [4, 0, 6, 2, 3, 5, 1, 3, 5.5, 0.5])
+    trips(book, [8, 0, 12, 4, 6, 10, 2, 7, 11, 1, 5, 9, 3])
     assert "approve 1 --by NAME --accept-change" in book.daqmon("baseline", "build").stdout
     assert "too loose to find a jam" in book.daqmon("model", "approve", 1, *BY, code=1).stderr
     book.daqmon("model", "approve", 1, *BY, "--accept-change")
@@ -72,6 +95,13 @@ def test_a_first_model_of_a_defective_breaker_needs_acceptance(book):
     book.daqmon("baseline", "build")
     assert "the breaker is defective" in book.daqmon("model", "approve", 1, *BY, code=1).stderr
     book.daqmon("model", "approve", 1, *BY, "--accept-change")
+
+
+def test_two_groups_that_raised_no_alarm_are_refused_until_one_is_labelled(book):
+    trips(book, [0] * 5 + [12] * 3)
+    assert "two groups" in book.daqmon("baseline", "build", code=1).stderr
+    book.daqmon("label", 6, 7, 8, "core_jam")
+    assert "from 5 normal, 3 core_jam" in book.daqmon("baseline", "build").stdout
 
 
 def test_the_review_gives_the_poles_real_spread_and_warns(book):

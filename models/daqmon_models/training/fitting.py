@@ -124,11 +124,13 @@ def train_poles(
     kept: Mapping[int, SensorModel] | None = None,
     inherited: Sequence[FaultExample] = (),
     approved: bool = False,
+    may_be_loose: bool = False,
 ) -> tuple[dict[int, SensorModel], Remarks]:
     """A model for each pole. A row that is left out on one is left out on all, and an example from one serves all.
 
     `prefixes` names the poles to train, each with the text that begins any remark on it. A model in `kept` learns no
     more than the examples. `approved` says that a person has accepted the healthy rows, so that none is questioned.
+    `may_be_loose` says that a person will decide on starts that spread widely, so that those are not refused.
     """
     kept, remarks = kept or {}, Remarks()
     _check_labels(rows)
@@ -139,6 +141,9 @@ def train_poles(
 
     to_fit = {pole: own for pole, own in records.items() if pole not in kept}
     fitted = _healthy_models(to_fit, prefixes, settings, each, remarks, approved)
+    for pole, model in fitted.items():
+        if not (approved or may_be_loose) and (spread := timing_spread(model.reference)):
+            raise TrainingError(prefixes[pole] + spread)
     models = {pole: kept.get(pole) or fitted[pole] for pole in prefixes}
     measured = {pole: _measured_faults(models[pole], records[pole], each, remarks) for pole in prefixes}
 
@@ -225,8 +230,6 @@ def _healthy_models(
     for pole, (rows, _, model) in first.items():
         if any(row in remarks.left_out for row in rows):
             rows, _, model = fitted(pole)
-        if not approved and (spread := timing_spread(model.reference)):
-            raise TrainingError(prefixes[pole] + spread)
         if len(rows) < ADVISED_HEALTHY_RECORDS:
             remarks.note(
                 f"with {len(rows)} healthy records instead of {ADVISED_HEALTHY_RECORDS}, the boundary is less well"
