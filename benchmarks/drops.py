@@ -8,14 +8,14 @@ speed, so that its 100 ms fill the window, and is cut just before its blow. A bo
 """
 
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import table
 from daqmon.base.parallel import parallel_map
-from daqmon_models import BreakerClassifier
-from daqmon_models.explain.trend import outlooks
+from daqmon_models import BreakerClassifier, BreakerMonitor
 
 RATE_HZ = 100_000  # half the true rate
 BEFORE, SAMPLES = 1_000, 15_000  # 10 ms and 150 ms
@@ -23,6 +23,7 @@ BOARD_COLUMN = 2  # the accelerometer that rings
 BASELINE_DROPS, LAST_DROPS = 20, 5  # mid-life lies between them
 BLOW_SHARE, LEAST_CREST = 0.2, 8.0
 DROP_FILES = "*_[0-9][0-9].lvm"
+START = datetime(2030, 1, 1, 9, tzinfo=UTC)  # the files have no dates, so each drop counts as a minute after the last
 LABORATORY = {"temperature_range_c": (15, 25)}
 
 
@@ -49,13 +50,9 @@ def board(folder):
         model = BreakerClassifier(RATE_HZ, **LABORATORY).fit([samples for _, samples in drops[:BASELINE_DROPS]])
     except ValueError:
         return [*row, "training refused", "", "", ""]
-    found = [model.explain(samples) for _, samples in later]
-    history, warned = [], "never"
-    for (number, _), diagnosis in zip(later, found, strict=True):
-        history += filter(None, [diagnosis.measures])
-        if any(one.is_drifting for one in outlooks(history, model.limits(), model.scatter())):
-            warned = number
-            break
+    monitor = BreakerMonitor(model)
+    found = [monitor.observe(samples, time=START + timedelta(minutes=number)) for number, samples in later]
+    warned = next((number for (number, _), one in zip(later, found, strict=True) if one.is_lasting_change), "never")
     flags = [one.verdict.is_fault for one in found]
     first = later[flags.index(True)][0] if any(flags) else "never"
     middle = flags[:-LAST_DROPS]

@@ -6,10 +6,11 @@ import numpy as np
 
 from benchmarks.common import table
 from benchmarks.field import naming, year
+from benchmarks.life import life_tables
 from daqmon.base.parallel import parallel_map
 
 DESIGNS = range(8)  # development used designs from 20 on
-# Each generator, with the severity at which it is scored. `pneumatic` was kept aside from all development.
+# Each generator, with the severity at which it is scored.
 GENERATORS = {"spring": 2.0, "magnetic": 2.0, "hydraulic": 2.0, "drawn": 1.0, "pneumatic": 2.0}
 NAMING_SEVERITY = {"spring": 1.5, "magnetic": 1.5, "pneumatic": 1.5}
 
@@ -31,6 +32,7 @@ def naming_row(generator, severity):
 
 
 if __name__ == "__main__":
+    life_tables()
     table(
         "Percent of healthy operations not called normal / of faults not flagged (synthetic)",
         ["Generator", "Severity", "One accelerometer, one afternoon", "Full rig, 30 more from service, severity 1"],

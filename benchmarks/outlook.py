@@ -1,23 +1,23 @@
-"""The outlook's range and the drift warning, on simulated wear and on healthy years outdoors.
+"""The outlook's range on simulated wear, and whether a lasting change is warned of before it is a defect.
 
 Every operation is simulated and then judged by a model that was trained on 20 operations of one afternoon. The true
 crossing is where the same wear, with no scatter, puts the measure at its limit.
 """
 
-from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from benchmarks.common import table
-from benchmarks.generators import drawn, spring
 from daqmon_drivers.sim.mechanism import Mechanism
+from daqmon_models import BreakerMonitor
 from daqmon_models.explain.trend import outlooks
 from daqmon_models.measures import DELAY, DURATION, LEVEL
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform
 from tests.support.signals import train
 
-WORN_BREAKERS, HEALTHY_DESIGNS = range(100, 106), range(100, 110)
+WORN_BREAKERS = range(100, 106)
 # Each moves its measure by one of that measure's units, near enough; `size_at_limit` finds by how much exactly.
 WEAR = {
     DELAY: lambda breaker, size: breaker.slowed(size),
@@ -30,8 +30,7 @@ SHAPES = {
     "accelerating, exponentially": lambda progress: np.expm1(3 * progress) / np.expm1(3),
 }
 LOOKS = (0.4, 0.6, 0.8)  # the shares of the limit at which the outlook is read
-OPERATIONS_A_YEAR = (12, 20, 30, 50, 80)
-MEAN_C, SEASON_C, DAY_SD_C = 8.0, 15.0, 5.0  # a continental climate
+START, INTERVAL = datetime(2030, 1, 1, tzinfo=UTC), timedelta(days=15)
 
 
 def commissioned(records_g):
@@ -43,12 +42,13 @@ def measured(model, records_g):
     return [one.measures for one in diagnoses if one.measures and one.measures.distance is not None]
 
 
-def first_warning(model, history):
-    """The number of operations after which it comes, or None."""
-    for count in range(1, len(history) + 1):
-        if any(one.is_drifting for one in outlooks(history[:count], model.limits(), model.scatter())):
-            return count
-    return None
+def is_warned_in_time(model, records_g):
+    monitor = BreakerMonitor(model)
+    for number, record_g in enumerate(records_g):
+        found = monitor.observe(record_g, time=START + number * INTERVAL)
+        if found.is_lasting_change or monitor.grade == "defective":
+            return monitor.grade == "watch"
+    return False
 
 
 def size_at_limit(model, breaker, measure, rng):
@@ -64,13 +64,14 @@ def size_at_limit(model, breaker, measure, rng):
 
 
 def wear_trials(model, breaker, rng):
-    """For each shape: whether each range held the crossing, its width, and whether a warning came before any fault."""
+    """For each shape: whether each range held the crossing, its width, and whether a warning came before a defect."""
     for measure in WEAR:
         size = size_at_limit(model, breaker, measure, rng)
         for shape, curve in SHAPES.items():
             healthy, wearing = rng.integers(0, 30), rng.integers(30, 100)
             shares = curve(np.maximum(np.arange(1, healthy + wearing + 1) - healthy, 0) / wearing)
-            history = measured(model, [WEAR[measure](breaker, size * share).record(rng) for share in shares])
+            records_g = [WEAR[measure](breaker, size * share).record(rng) for share in shares]
+            history = measured(model, records_g)
             held, widths = [], []
             for look in LOOKS:
                 count = int(np.argmax(shares >= look)) + 1
@@ -78,25 +79,7 @@ def wear_trials(model, breaker, rng):
                 first, last = next(one for one in found if one.measure is measure).operations_range
                 held.append(first <= len(shares) - count <= last)  # "no trend" counts as a miss
                 widths.append((last - first) / (len(shares) - count) if np.isfinite(last) else np.inf)
-            fault = next((n for n, one in enumerate(history) if one.distance > 1), len(history))
-            yield shape, held, widths, first_warning(model, history[:fault]) is not None
-
-
-def recorded(generator, breaker, conditions, rng):
-    return generator.operate(breaker, conditions, rng)[0][generator.TIME_S >= 0].astype(float)
-
-
-def healthy_years(generator, design, rng):
-    """For each duty, whether a year gets a warning. It is commissioned on an afternoon of any season."""
-    breaker, start = generator.build(design), rng.uniform(0, 2 * np.pi)
-    afternoon = generator.Conditions(temperature_c=MEAN_C + SEASON_C * np.cos(start))
-    model = commissioned([recorded(generator, breaker, afternoon, rng) for _ in range(20)])
-    for operations in OPERATIONS_A_YEAR:
-        season = np.cos(start + 2 * np.pi * np.sort(rng.random(operations)))
-        days_c = MEAN_C + SEASON_C * season + rng.normal(0, DAY_SD_C, operations)
-        days = [replace(generator.any_day(rng, False), temperature_c=day_c) for day_c in days_c]
-        history = measured(model, [recorded(generator, breaker, day, rng) for day in days])
-        yield first_warning(model, history) is not None
+            yield shape, held, widths, is_warned_in_time(model, records_g)
 
 
 if __name__ == "__main__":
@@ -108,10 +91,5 @@ if __name__ == "__main__":
     for shape in SHAPES:
         held, widths, in_time = zip(*(trial[1:] for trial in trials if trial[0] == shape), strict=True)
         rows.append([shape, np.size(held), 100 * np.mean(held), np.median(widths), 100 * np.mean(in_time)])
-    headings = ["Wear", "Ranges", "Held the crossing, %", "Median width / operations left", "Warned before a fault, %"]
+    headings = ["Wear", "Ranges", "Held the crossing, %", "Median width / operations left", "Warned before a defect, %"]
     table("The 80% range (synthetic)", headings, rows)
-    rows = []
-    for name, generator in {"drawn": drawn, "spring": spring}.items():
-        warned = [year for n in HEALTHY_DESIGNS for year in healthy_years(generator, n, np.random.default_rng(n))]
-        rows.append([name, len(warned), sum(warned), 100 * np.mean(warned)])
-    table("Healthy years outdoors, with no thermometer (synthetic)", ["Generator", "Years", "Warned", "%"], rows)

@@ -37,12 +37,12 @@ class PoleOperation(NamedTuple):
     distance: float | None
 
 
-def operations(db: Db, sensor: int, kind: Kind, ids: range, first_baseline_id: int) -> Iterator[PoleOperation]:
-    """A sensor's operations of one kind among these events and from that baseline on, oldest first."""
+def operations(db: Db, sensor: int, kind: Kind, ids: range) -> Iterator[PoleOperation]:
+    """A sensor's operations of one kind among these events, oldest first."""
     query = """SELECT event_id, time_s, baseline_id, pole, grade, distance
         FROM pole_verdicts p INDEXED BY pole_verdicts_by_kind CROSS JOIN events ON id = event_id
-        WHERE p.kind = ? AND event_id >= ? AND event_id < ? AND sensor = ? AND baseline_id >= ? ORDER BY event_id"""
-    rows = db.execute(query, (kind, ids.start, ids.stop, sensor, first_baseline_id)).fetchall()
+        WHERE p.kind = ? AND event_id >= ? AND event_id < ? AND sensor = ? ORDER BY event_id"""
+    rows = db.execute(query, (kind, ids.start, ids.stop, sensor)).fetchall()
     for event_id, time_s, baseline_id, pole, grade, distance in rows:
         yield PoleOperation(event_id, time_s, baseline_id, pole, Grade(grade) if grade else None, distance)
 

@@ -184,6 +184,9 @@ def recompute(db: Connection, event_ids: tuple[int, ...], version: int | None) -
         if event.assessment.expectation.conclusion:  # earlier releases stored too little to redo the findings
             was = " and ".join([was, *(finding.key for finding in event.assessment.findings)])
             now = " and ".join([now, *(finding.key for finding in again.findings)])
+        grade, new_grade = event.assessment.public()["grade"], again.public()["grade"]
+        if event.assessment.expectation.archive and grade != new_grade:
+            was, now = f"{was}, graded {grade}", f"{now}, graded {new_grade}"
         same = was == now
         echo(f"event {event.id}: {'same' if same else f'was {was}, now'}: {again.summary}")
         differs |= not same

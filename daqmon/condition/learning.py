@@ -11,6 +11,7 @@ from typing import Any
 
 from daqmon.archive import baselines, defects, events, labels, model_versions, pole_verdicts
 from daqmon.archive.database import BAD_ROWS, Db
+from daqmon.archive.pole_verdicts import PoleOperation
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessment import ArchiveState
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
@@ -157,25 +158,32 @@ def _read_history(db: Db, pole: _PoleMonitor, state: ArchiveState, is_revised: b
     repairs = defects.repairs(db)[: state.repairs] if is_revised else []
 
     ids, name = range(pole.last_event_id + 1, state.event_id + 1), ""
-    for row in pole_verdicts.operations(db, pole.sensor, pole.kind, ids, first_baseline_id):
+    for row in pole_verdicts.operations(db, pole.sensor, pole.kind, ids):
         while repairs and repairs[0].after_event_id < row.event_id:
             if repairs.pop(0).includes(name):
                 pole.history = pole.history.after_repair()
         name = row.pole
-        grade, label = row.grade, label_of.get(row.event_id)
         if pole.is_replaced and row.baseline_id >= baseline_id:
-            grade = grade or Grade.GOOD  # timing alone gives no grade but `watch`
-        if label in (SENSOR_PROBLEM, TEST):
-            continue
-        if label not in (None, HEALTHY, UNDETERMINED):
-            grade = Grade.DEFECTIVE
-        if grade:
-            distance = None if label == UNDETERMINED and grade is Grade.GOOD else row.distance
-            operation = PastOperation(row.event_id, row.time_s, grade, distance, label == HEALTHY)
+            row = row._replace(grade=row.grade or Grade.GOOD)  # timing alone gives no grade but `watch`
+        if operation := _as_labelled(row, label_of.get(row.event_id)):
             pole.history = pole.history.after(operation)
+        if row.baseline_id < first_baseline_id:
+            pole.history = pole.history.after_new_baseline()
     if any(repair.includes(name) for repair in repairs):
         pole.history = pole.history.after_repair()
     pole.last_event_id = state.event_id
+
+
+def _as_labelled(row: PoleOperation, label: str | None) -> PastOperation | None:
+    """An archived operation as its label leaves it. None if it says nothing of the breaker."""
+    operation = PastOperation(row.event_id, row.time_s, row.grade or Grade.UNKNOWN, row.distance, label == HEALTHY)
+    if label in (SENSOR_PROBLEM, TEST):
+        return None
+    if label not in (None, HEALTHY, UNDETERMINED):
+        return replace(operation, grade=Grade.DEFECTIVE)
+    if label == UNDETERMINED and row.grade is Grade.GOOD:
+        return None
+    return operation if row.grade else None
 
 
 def _labels(db: Db, sensor: int, last_label_id: int) -> dict[int, str]:

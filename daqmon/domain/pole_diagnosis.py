@@ -206,7 +206,7 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
     fields["evidence"] = evidence
     fields["measures"] = _measures(found, earlier, start_ms if is_start_measured else None, _peak_g(stroke))
     fields["coil"] = found.coil or stroke.coil
-    if earlier and earlier.is_lasting_change and not found.verdict.is_fault:
+    if earlier and earlier.grade in (Grade.WATCH, Grade.DEFECTIVE) and not found.verdict.is_fault:
         fields |= earlier.model_dump(include={"grade", "grade_reason", "grade_before"})
     if plain_faults and not found.verdict.is_fault:
         fields["verdict"] = Verdict.NEW_FAULT
@@ -218,7 +218,7 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
     unlike_earlier: Sequence[str] = ()
     unlike_first: Sequence[str] = ()
     if not is_modelled and not diagnosis.verdict.is_fault:
-        if earlier and earlier.verdict.is_fault:
+        if earlier and earlier.verdict.is_fault and earlier.grade is not Grade.WATCH:
             unlike_earlier = earlier.evidence[:1]
         elif judges.provisional and judges.provisional.judges and flaw:
             unlike_first = _late_start(measured, sensor, kind, expectation)

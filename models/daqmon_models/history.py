@@ -12,9 +12,10 @@ MOST_RECENT = 12
 
 # An operation is learned once so many later ones in a row have been good. Until then it may be the start of a fault.
 # A small change that has gone again by itself was the weather's, so its operations are then learned too.
-_GOOD_AFTER = 3
+# The more that has been learned, the longer it can afford to wait.
+_LEAST_GOOD_AFTER, _MOST_GOOD_AFTER, _LEARNED_FOR_ONE_MORE = 3, 10, 5
 _FARTHEST_LEARNED = 1.3  # as a distance
-_FARTHEST_CONFIRMED = 3.0  # beyond it, no weather or scatter explains an operation, whatever its label
+_FARTHEST_CONFIRMED = 4.0  # beyond it, no weather or scatter explains an operation, whatever its label
 _MOST_WAITING = 24
 _MOST_LEARNED, _MOST_CONFIRMED = 120, 20
 # A busy breaker would fill its memory in one season. So after the first ones, only a few are learned in any month.
@@ -87,16 +88,21 @@ class History:
         if Grade.DEFECTIVE in (self.grade, operation.grade):
             return replace(self, waiting=(), recent=recent, grade=Grade.DEFECTIVE)
         learned, waiting = self.learned, (*self.waiting, operation)[-_MOST_WAITING:]
-        if all(one.grade is Grade.GOOD for one in waiting[-_GOOD_AFTER:]):
-            for cleared in waiting[:-_GOOD_AFTER]:
+        good_after = min(_LEAST_GOOD_AFTER + len(learned) // _LEARNED_FOR_ONE_MORE, _MOST_GOOD_AFTER)
+        if all(one.grade is Grade.GOOD for one in waiting[-good_after:]):
+            for cleared in waiting[:-good_after]:
                 if _is_worth_learning(cleared, learned):
                     learned = (*learned, cleared)
-            waiting = waiting[-_GOOD_AFTER:]
+            waiting = waiting[-good_after:]
         return replace(self, learned=learned, waiting=waiting, recent=recent, grade=operation.grade)
 
     def after_repair(self) -> "History":
         """The history once the mechanism has been repaired. What was learned stays."""
         return replace(self, waiting=(), recent=(), grade=Grade.UNKNOWN)
+
+    def after_new_baseline(self) -> "History":
+        """The history once the breaker has another baseline. That repairs nothing, so a watch goes on."""
+        return History(grade=Grade.WATCH if self.grade is Grade.WATCH else Grade.UNKNOWN)
 
     def _after_false_alarm(self, operation: PastOperation) -> "History":
         confirmed = self.confirmed

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from daqmon.archive import alarms, audit, database, defects, drifts, events, migrations, verdicts
+from daqmon.archive import alarms, audit, database, defects, events, migrations, verdicts
 from daqmon.archive.upgrade import upgrade
 from daqmon.condition.record import breaker_condition, defective_operations
 from daqmon.monitor.write_queue import WriteQueue
@@ -140,7 +140,10 @@ def test_an_open_trend_warning_of_the_second_release_keeps_its_poles(tmp_path):
     with closing(sqlite3.connect(old / "state/archive.sqlite")) as db, db:
         db.execute("INSERT INTO alarms VALUES (99, 'breaker', 'trend', 0, ?, 0, 23, NULL, NULL)", (message,))
     with database.opened(old / "state", "read") as db:
-        assert {(drift.kind, drift.sensor) for drift in drifts.of_alarm(db, 99)} == {("opening", 1), ("closing", 0)}
+        assert set(alarms.get(db, 99).poles) == {"A", "B"}
+        changes = [one for one in breaker_condition(db).reasons if one.cause.grade == "watch"]
+        assert [(one.pole, one.kinds) for one in changes] == [("A", ("closing",)), ("B", ("opening",))]
+        assert "delay has drifted to +1.9 ms" in changes[1].words
 
 
 def test_a_change_migrates_the_archive_unless_a_daemon_is_running(old):

@@ -68,7 +68,8 @@ def test_slow_wear_brings_a_trend_warning_before_any_alarm(station):
     daemon = station.launch("run", "--simulate", "--fast", "--operations", 90)
     assert daemon.wait() == 0
     [warning] = daemon.logged("trend")
-    assert "delay has drifted" in warning["message"]
+    assert "a small change that lasts" in warning["message"]
+    assert "ms late" in warning["message"]
     assert warning["id"] < min(entry["id"] for entry in daemon.logged("operation", level="error"))
     table = station.daqmon("trend", "--last", 5).stdout
     assert "warning: delay has drifted" in table

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from daqmon.archive import alarms, drifts, events
+from daqmon.archive import alarms, events
 from daqmon.domain.alarm import DEPARTURE, FAULT, TREND, breaker_alarm
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Expectation, Finding
@@ -195,17 +195,17 @@ def test_alarms_with_no_figure_are_marked_in_the_trend_and_in_history(book, read
     assert marked(reader, "A: Delay", "faults") == [4]
 
 
-def test_a_trend_warning_is_on_its_own_plot_alone(book, reader, three_poles):
+def test_a_trend_warning_is_on_its_own_poles_plots_alone(book, reader, three_poles):
     book.use(replace(three_poles, closings=three_poles.openings))
     for command in (Kind.OPENING, Kind.CLOSING):
         book.operate("normal", "normal", "normal", command=command)
     with book.writing() as db:
-        alarm_id = alarms.add(db, breaker_alarm(TREND, "B's closings have drifted", book.now_s, 2))
-        drifts.add(db, alarm_id, Kind.CLOSING, 1, "compensated_delay_ms")
+        alarms.add(db, breaker_alarm(TREND, "B's closings have drifted", book.now_s, 2, ["B"]))
     report(book, reader)
-    assert reader("#closing-trend .plot:has(g.warned) b").all_inner_texts() == ["B: Delay, ms"]
-    assert reader("g.warned").count() == 1
-    assert [reader(f"#{kind}-warnings .card").count() for kind in ("opening", "closing")] == [0, 1]
+    titles = reader("#closing-trend .plot:has(g.warned) b").all_inner_texts()
+    assert "B: Delay, ms" in titles
+    assert {title[0] for title in titles} == {"B"}
+    assert reader("g.warned").count() == len(titles)
 
 
 def test_earlier_pages_by_events_within_one_day(book, reader, model, monkeypatch):
@@ -349,29 +349,23 @@ def report(book, reader, *words):
     reader.page.goto(path.as_uri())
 
 
-def test_a_trend_warning_is_shown_when_and_where_it_applies(book, reader, model):
-    def warnings(query=""):
-        reader.open(f"trend?kind=closing&{query}")
-        return reader("#closing-warnings .card").count(), reader("li:has-text('Past trend warning')").count()
+def test_a_trend_warning_is_listed_for_its_kind_and_period(book, reader, model):
+    def warnings(query):
+        reader.open(f"trend?{query}")
+        return reader("li:has-text('Trend warning')").count()
 
     book.use(model)
     book.repeat(3, "normal")
-    book.latch(TREND, "delay has drifted")
+    book.latch(TREND, "a small change that lasts")
     for _ in range(25):
         book.latch(FAULT, "a fault that comes before it in the list of alarms")
     reader.open("trend")
-    reader.sees("#opening-warnings", "Trend warning", "Delay has drifted", "2020-01-03 12:00:00 UTC", "Event 3")
+    reader.sees("#opening-marks", "Trend warning", "a small change that lasts", "2020-01-03 12:00:00 UTC")
     expect(reader(".legend")).to_contain_text("trend warning")
-    assert warnings("until=2020-01-02") == (0, 0)
-    assert warnings("since=2020-02-01") == (1, 0)
-    report(book, reader, "--until", "2020-01-03")
-    assert "drifted" not in reader("main").inner_text()
-    book.new_baseline("overhaul")
-    assert warnings() == (0, 1)
-    assert warnings("since=2020-02-01") == (0, 0)
+    assert [warnings(query) for query in ("until=2020-01-02", "since=2020-02-01", "kind=closing")] == [0, 1, 0]
     book.daqmon("ack", "--by", "night shift")
     report(book, reader, "--until", "2020-01-04")
-    reader.sees("#opening-marks", "Past trend warning", "acknowledged by night shift", "delay has drifted")
+    reader.sees("#opening-marks", "Trend warning", "acknowledged by night shift")
 
 
 def test_a_past_periods_trend_outlives_its_baseline(book, reader, model):

@@ -1,6 +1,6 @@
 """The statistical model of healthy records: one Gaussian, whose mean and covariance follow the conditions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -33,17 +33,18 @@ _OWN_VARIANCE = 0.35  # the rest of a feature's variance is that of its kind
 _FROST_TAIL, _POSSIBLE_FROST_TAIL = 0.8, 0.3
 _MEASURED_SHARE = 0.8  # of the training records must have a feature for it to be judged
 
-# The columns of the table of effects that say how much a circumstance may cause.
-_CAUSES = ("temperature", "rest", "supply", "day")
+# The columns of the table of effects that say how much a circumstance may cause. Wear is measured in tolerances.
+_CAUSES = ("temperature", "rest", "supply", "day", "tolerance")
 # With no thermometer, the weather's variance has three parts: the climate, the season, and spells of a few days.
 _CLIMATE_SHARE, _SEASON_SHARE, _SPELL_SHARE = 0.3, 0.4, 0.3
 _SERVICE_SHARE = 0.5  # of the variance between days is common to all days in service
-_AGE_SD = (0.6, 0.3)  # what a year, and its square, may cause, as a share of what 40 °C may
+_AGE_SD = (0.3, 0.1)  # the tolerances that a year, and its square, may add
 _SPELL_PRIOR_DAYS, _DAY_PRIOR_DAYS = 6, 10  # so many days in service halve what is assumed of spells, and of days
 _WEATHER_FACTORS = 2
 _FACTOR_SHARE = 0.85  # of a record's part along a factor is weather; the rest is ordinary scatter
 _FACTOR_MARGIN = 1.5  # on the factors' variance, for weather that is more extreme than any so far
 _CONFIRMED_DISTANCE = 0.7  # at most, of a record that a person has found healthy
+_MOST_CONFIRMED_EFFECTS = 4
 # Neighbouring operations share this much of a spell's variance, and of the scatter's, so averaging cannot remove it.
 _SHARED_SPELL, _SHARED_SCATTER = 0.15, 0.02
 # A mean has little scatter to hide a wrong slope, and breakers differ in their slopes more than a Gaussian prior says.
@@ -116,7 +117,8 @@ class HealthyModel:
     def fit(cls, rows: Floats, design: Floats, effects: Sequence[Effect], settings: Settings) -> Self:
         """Fit to a baseline's (records, features), with NaN where one was not measured. The delay comes first."""
         patterns = np.array([effect.pattern for effect in effects])
-        sizes = np.array([[effect.prior_sd(cause) for effect in effects] for cause in _CAUSES])
+        tolerances = np.array([effect.tolerance(settings) for effect in effects])
+        sizes = np.array([*([effect.prior_sd(cause) for effect in effects] for cause in _CAUSES[:-1]), tolerances])
         causes = patterns.T @ (sizes[..., None] ** 2 * patterns)
         known = np.isfinite(rows).mean(axis=0) >= _MEASURED_SHARE
         rows = _without_gaps(rows)
@@ -138,7 +140,7 @@ class HealthyModel:
             weather=np.zeros_like(scatter),
             confirmed=np.zeros_like(scatter),
             unlearned=1.0,
-            tolerances=np.array([effect.tolerance(settings) for effect in effects]),
+            tolerances=tolerances,
             threshold=_threshold(effects, settings.false_alarm_rate),
         )
 
@@ -158,7 +160,8 @@ class HealthyModel:
         when_new = service.design.copy()
         when_new[:, AGE] = 0
         unexplained = rows[in_service] - rows.mean(axis=0) - (when_new - design.mean(axis=0)) @ slopes.T
-        confirmed = unexplained[service.is_confirmed] / (_CONFIRMED_DISTANCE * self.threshold)
+        allowed = [change for one in unexplained[service.is_confirmed] for change in (one, *self._main_effects(one))]
+        confirmed = np.reshape(allowed, (-1, len(scatter))) / (_CONFIRMED_DISTANCE * self.threshold)
         return replace(
             self,
             center=rows.mean(axis=0),
@@ -172,6 +175,22 @@ class HealthyModel:
             confirmed=confirmed.T @ confirmed,
             unlearned=_SPELL_PRIOR_DAYS / (_SPELL_PRIOR_DAYS + service.days),
         )
+
+    def _main_effects(self, residual: Floats) -> Iterator[Floats]:
+        """The few effects that stand out in a residual, each as a change of the features, by matching pursuit.
+
+        A residual has its own scatter, so allowing for it alone would not let the same change pass a second time.
+        """
+        weights = _solved(self.covariance, self.patterns)
+        precisions = np.maximum(np.vecdot(weights, self.patterns), 1e-30)
+        for _ in range(_MOST_CONFIRMED_EFFECTS):
+            sigmas = np.abs(weights @ residual) / np.sqrt(precisions)
+            best = sigmas.argmax()
+            if sigmas[best] <= self.threshold:
+                return
+            change = self.patterns[best] * (weights[best] @ residual) / precisions[best]
+            residual = residual - change
+            yield change
 
     @property
     def kinds(self) -> list[EffectKind]:
@@ -230,11 +249,14 @@ class HealthyModel:
             slopes *= 1 + _LASTING_SLOPE_MARGIN * self.unlearned
         return scatter + spells + slopes + self._unknown_conditions(unknown) + self.confirmed
 
-    def _frost_widening(self, covariates: Covariates) -> float:
-        """The share that is added to a limit where the oil may be thicker than any that has been learned."""
+    def _frost_factors(self, sizes: Floats, covariates: Covariates) -> Floats:
+        """The factor on each effect's limit, for a size like that of oil thicker than any that has been learned."""
         if covariates.unknown[VISCOSITY]:
-            return _POSSIBLE_FROST_TAIL * self.unlearned * min(float(covariates.unknown[VISCOSITY]), 1)
-        return _FROST_TAIL * float(np.clip(covariates.values[VISCOSITY] - self.most_viscosity, 0, 1))
+            widening = _POSSIBLE_FROST_TAIL * self.unlearned * min(covariates.unknown[VISCOSITY], 1)
+        else:
+            widening = _FROST_TAIL * np.clip(covariates.values[VISCOSITY] - self.most_viscosity, 0, 1)
+        is_like_frost = np.sign(sizes) == [effect.prior.frost for effect in self.effects]
+        return np.asarray(1 + is_like_frost * widening)
 
     def _with_supply_as_seen(self, covariates: Covariates, values: Floats, judged: NDArray[np.bool_]) -> Covariates:
         """The covariates with only that share of the supply's effect, from 0 to 1, which the plunger itself shows.
@@ -268,13 +290,18 @@ class HealthyModel:
         covariance, weights, limits = self._tests(self._covariance_of_mean(covariates, extra), judged, tolerances)
 
         sizes = _central(weights @ residuals[:, judged].T)
-        is_like_frost = np.sign(sizes) == [effect.prior.frost for effect in self.effects]
-        limits = limits * (1 + is_like_frost * self._frost_widening(covariates[-1]))
+        limits = limits * self._frost_factors(sizes, covariates[-1])
         worse = (np.abs(sizes) / limits).argmax(axis=0), np.arange(len(self.effects))
         residual = _central(residuals.T)
         return Departure(
             residual, expected.mean(axis=0), judged, covariance, weights[worse], sizes[worse], limits[worse]
         )
+
+    def distances_of(self, changes: Floats, covariates: Covariates) -> Floats:
+        """The distance that each of these (changes, features) would give a record in these conditions."""
+        _, weights, limits = self._tests(self._covariance_of_mean([covariates], 0.0), self.known, self.tolerances)
+        sizes = np.moveaxis(weights @ changes[:, self.known].T, -1, 0)
+        return np.asarray((np.abs(sizes) / (limits * self._frost_factors(sizes, covariates))).max(axis=(1, 2)))
 
     def _tests(
         self, covariance: Floats, judged: NDArray[np.bool_], tolerances: Floats
@@ -299,7 +326,7 @@ class HealthyModel:
 
 def _prior_shares() -> Floats:
     """(covariates, causes): the share of each cause's variance that one unit of each covariate may add."""
-    temperature, rest, supply, day = np.eye(len(_CAUSES))
+    temperature, rest, supply, day, tolerance = np.eye(len(_CAUSES))
     shares = np.zeros((COVARIATES, len(_CAUSES)))
     shares[TEMPERATURE] = temperature
     shares[REST] = rest
@@ -307,7 +334,7 @@ def _prior_shares() -> Floats:
     shares[IN_SERVICE] = _SERVICE_SHARE * day
     shares[[CLIMATE, SISTERS_CLIMATE]] = _CLIMATE_SHARE * temperature
     shares[SEASON] = _SEASON_SHARE * temperature
-    shares[AGE] = np.outer(np.square(_AGE_SD), 4 * temperature + day)
+    shares[AGE] = np.outer(np.square(_AGE_SD), tolerance)
     return shares
 
 
