@@ -35,7 +35,7 @@ class AlarmBoard:
         """Account for the time since the last run. A device that is still missing stays one alarm across restarts."""
         now_s = time.time()
         since_s = (before and before.watched_until_s) or now_s
-        cause = "starting up"
+        cause = blind_intervals.FIRST_START
         if before is not None:
             cause = "the daemon was stopped" if before.stopped else "the daemon died"
 

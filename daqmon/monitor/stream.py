@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from daqmon.base.system import uptime_s
 from daqmon.config import Config
 from daqmon.domain.capture import Capture
 from daqmon.domain.measurement import is_stroke
@@ -39,6 +40,7 @@ class Stream:
         self.samples_read = 0
         self.window_samples = config.trigger.window_samples
         self.end_s = time.time()  # of the latest sample
+        self._end_uptime_s = uptime_s()
         self._rig, self._config, self._inbox = rig, config, inbox
         self._most_operations, self._operations = most_operations, 0
         self._limiter = Limiter(config.limits.operations_a_day if rig.in_field else None)
@@ -70,7 +72,8 @@ class Stream:
 
     @property
     def blind_from_s(self) -> float:
-        return self.end_s - _MARGIN_S
+        """The time of the latest sample, less a margin, by the clock as it is now. It may have stepped since."""
+        return time.time() - (uptime_s() - self._end_uptime_s) - _MARGIN_S
 
     @property
     def cable_faults(self) -> dict[int, str]:
@@ -104,6 +107,7 @@ class Stream:
             watch.cable.feed(row_g, self.samples_read)
         self.samples_read += block.length
         self.end_s = end_s
+        self._end_uptime_s = uptime_s() - block.age_samples / RATE_HZ
         if not self._armed and self.samples_read >= self._settled_at:
             self._armed = True
             notes = [f"sensor {watch.levels.name}: {watch.cable.note}" for watch in self.watches if watch.cable.note]
