@@ -17,7 +17,7 @@ from daqmon_models.settings import DEFAULT_METHOD
 
 DAEMON_AUTHOR = "daqmon run"
 _UPGRADE_AUTHOR = "daqmon migrate"
-_FORMAT = 3  # of the documents that are written now
+_FORMAT = 4  # of the documents that are written now
 
 
 class DetectionLimits(BaseModel):
@@ -118,7 +118,7 @@ class Review(BaseModel):
     kept_zeros: list[KeptZero] = []  # until its approval, those that it is to get; from then on, those that it has
     too_loose: list[str] = []  # where its healthy records scatter so widely that it would miss a jam
     retrained: bool = False  # whether its healthy operations are those of an approved model
-    format: int | None = None  # of its document; None for one that an earlier release wrote
+    format: int | None = None  # of its document; None before format 3
     earlier_digest: str | None = None  # of its document before it was refitted
 
 
@@ -164,9 +164,9 @@ def with_digest(db: Db, wanted: str) -> int | None:
 
 def of_older_formats(db: Db) -> list[int]:
     """The versions that an earlier release fitted, with the active one first."""
-    query = """SELECT version FROM models WHERE json_extract(review, '$.format') IS NULL
+    query = """SELECT version FROM models WHERE coalesce(json_extract(review, '$.format'), 0) < ?
         ORDER BY version IS ? DESC, version DESC"""
-    return [row[0] for row in db.execute(query, (active(db),))]
+    return [row[0] for row in db.execute(query, (_FORMAT, active(db)))]
 
 
 def method(db: Db, version: int) -> str:
@@ -183,9 +183,9 @@ def replace_document(db: Db, version: int, refitted: str | None) -> None:
     if version not in of_older_formats(db):
         return  # another process was first
     review, earlier = get(db, version).review, _row(db, "digest", version)[0]
-    done = f"was refitted from its events by daqmon {__version__}, and keeps any approval"
+    done = f"was refitted from its training records by daqmon {__version__}, and keeps any approval"
     if refitted is None:
-        done = "could not be refitted from this archive's events, so it is converted and judges coarsely; train another"
+        done = "could not be refitted from this archive's events, so it calls nothing normal; train another"
     else:
         db.execute(
             "UPDATE models SET document = ?, digest = ? WHERE version = ?", (refitted, digest(refitted), version)

@@ -122,7 +122,7 @@ def _repeatability(sensor: str, kind: Kind, part: SensorModel) -> Repeatability:
         detects_duration_ms=now.duration_ms,
         detects_level_db=now.level_db,
         in_other_conditions=others,
-        peak_g=max(float(np.abs(waveform.window).max()) for waveform in part.waveforms[HEALTHY]),
+        peak_g=max((float(np.abs(one.window).max()) for one in part.waveforms[HEALTHY]), default=None),
         suggested_latest_start_ms=latest_ms,
     )
 

@@ -36,12 +36,14 @@ def refit_stored(db: Db, version: int) -> None:
 
 
 def _refitted(db: Db, version: int) -> BreakerModel | None:
-    """An older model fitted by today's method. None if it came from a file, or its events can no longer be read."""
+    """An older model fitted by today's method. None if neither it nor the archive has its training records."""
     review = model_versions.get(db, version).review
-    if not review.events.get(HEALTHY):
-        return None
     try:
         old = parse_model(model_versions.document(db, version), f"model {version}")
+        if not old.outdated:  # it holds its waveforms, and was refitted as it was read
+            return old
+        if not review.events.get(HEALTHY):
+            return None
         settings = old.settings.model_copy(update={"method": model_versions.method(db, version)})
         model, _ = train_model(_rows_of(db, old, review), settings, inherited=old.examples, approved=True)
     except DaqmonError:

@@ -69,7 +69,7 @@ def review_timing(db: Db, model: BreakerModel, relearned: Collection[int], revie
     overhauled = {sensor for sensor, name in enumerate(names) if is_overhauled(db, name)}
     for (sensor, kind), (version, before) in sorted(earlier_parts(db, count, range(count)).items()):
         part = model.part(sensor, kind)
-        if part is None:
+        if part is None or part.converted:  # which has no records to compare, and calls nothing normal
             continue
         found = _judged_by(before, part)
         if sensor in relearned:

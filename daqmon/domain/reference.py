@@ -216,7 +216,7 @@ def model_references(model: "BreakerModel | None", sensors: int) -> References:
 
 @lru_cache(maxsize=16)  # two models of four sensors
 def _of_part(part: "SensorModel | None") -> ReferenceStroke | None:
-    if part is None:
+    if part is None or part.converted:  # which has no waveforms
         return None
     reference, waveforms = part.reference, part.waveforms[HEALTHY]
     members = waveforms[:: math.ceil(len(waveforms) / MOST_MEMBERS)]

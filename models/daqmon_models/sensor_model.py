@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _DROWNING_SHARE = 0.05  # of the usual peak, or of the record's own if that is higher
 _LOUDER_THAN_USUAL = 1.5  # times the usual background
 _UNSURE = "its impacts do not fit the usual pattern well enough to judge by"
+_CONVERTED = "this model is from an earlier release, and can judge only timing, level and pitch; train it again"
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +139,9 @@ class SensorModel:
             verdict = Verdict.KNOWN_FAULT if fault else Verdict.NEW_FAULT
 
         resembles = match.example.fault if match and not fault else None
-        reasons = [resembles and f"resembles {resembles}", reason if reason != _UNSURE or distance <= 1 else None]
+        if verdict.is_fault and reason in (_UNSURE, _CONVERTED):  # the evidence says so
+            reason = None
+        reasons = [resembles and f"resembles {resembles}", reason]
         evidence = [*describe(comparison, found), *circumstances(comparison), *([str(match)] if match else [])]
         supply = supply_share(comparison)
         return Diagnosis(
@@ -191,4 +194,6 @@ def _why_not_normal(waveform: Waveform, comparison: Comparison) -> str | None:
         return None if comparison.shows_last_impacts else "its last impacts are missing, or the closing hides them"
     if not comparison.features.alignment.matches:
         return _UNSURE
+    if comparison.reference.approximate:
+        return _CONVERTED
     return None

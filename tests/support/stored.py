@@ -13,7 +13,10 @@ while its archive was locked, with a faulty opening on A in the rescue file.
 and 12 an acknowledged jam on B. Maintenance is still on, and 14 is a failure of A in it that latched nothing. The
 rescue file holds a faulty opening on A.
 
-`model-3`: a model file of format 3, from ten healthy openings and one jam.
+`sister-2`: a model file of format 2, from twenty healthy openings, with one example of each of the simulator's faults
+from a sister.
+
+`model-3` and `model-4`: a model file of that format, from ten healthy openings and one jam.
 """
 
 import tarfile

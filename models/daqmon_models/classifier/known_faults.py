@@ -24,7 +24,7 @@ class FaultExample:
     """One pole's departure in one labelled event. Its signature can serve any pole or sister."""
 
     fault: str
-    signature: Floats
+    signature: Floats  # NaN in the parts that an earlier release measured in another way
     origin: str  # such as "event 22 on CB7", or a file's name
     breaker: str = ""  # its name, or else that of the model file through which it came
     note: str = ""  # of the inspection
@@ -57,8 +57,10 @@ def match_signature(examples: Sequence[FaultExample], signature: Floats) -> Matc
         return None
     alike = likeness(np.array([example.signature for example in examples]), signature)
     best = int(alike.argmax())
-    example, length = examples[best], float(np.linalg.norm(examples[best].signature))
-    size = float(example.signature @ signature) / max(length**2, 1e-9)
+    example = examples[best]
+    measured = np.nan_to_num(example.signature)
+    length = float(np.linalg.norm(measured))
+    size = float(measured @ signature) / max(length**2, 1e-9)
     shorter = min(length, length * size)
     rival = max((one for other, one in zip(examples, alike, strict=True) if other.fault != example.fault), default=0)
     if alike[best] < max(_SIMILAR, rival + _CLEAR_LEAD) or shorter < _LEAST_LENGTH / 2:

@@ -29,17 +29,13 @@ _COVERED_SHIFT_MS, _COVERED_PITCH_PERCENT = 0.7, 0.3  # standard deviations that
 _CANCELLED_DB = 12.0  # the most by which a closing's vibration may cancel the opening's, over one block
 _OTHER_SENSOR_MS = 0.2  # the standard deviation of an impact's time, as two mountings show it
 _SHARED_CUTOFF_MS = 12.0  # the standard deviation of a cut-off that any pole may have made
-# How far stand-ins may differ from the records that they replace: standard deviations, in each effect's unit.
-_STAND_IN_ERRORS = {
+# How far a converted model may differ from the records behind it: standard deviations, in each effect's unit.
+_CONVERSION_ERRORS = {
     EffectKind.IMPACT_TIME: 0.4,
     EffectKind.LEVEL: 0.5,
     EffectKind.TILT: 0.3,
-    EffectKind.DAMPING: 12.0,
-    EffectKind.IMPACT_LEVEL: 2.2,
-    EffectKind.BAND_LEVEL: 5.0,
     EffectKind.MODE_LEVEL: 1.5,
     EffectKind.PITCH: 0.3,
-    EffectKind.EXTRA_IMPACT: 1.5,
 }
 _TIMING = (Feature.SHIFT, Feature.ARMATURE, Feature.RESISTANCE, Feature.CUTOFF)
 
@@ -172,7 +168,7 @@ class Reference:
     background_g: float  # and over the quietest
     timed: bool  # whether its records began at a command, so that it knows their delay
     shares_coil: bool = False  # with other poles, whose plungers then show in the same current
-    approximate: bool = False  # fitted to stand-ins for the healthy records, which lack their detail
+    approximate: bool = False  # converted from a file with no waveforms, so that it lacks most features
     learned: tuple[ServiceRecord, ...] = ()  # its healthy operations in service, oldest first
     borrowed: tuple[ServiceRecord, ...] = ()  # a sister's, carried over to this sensor's features
 
@@ -308,7 +304,7 @@ class Reference:
         """The covariance that is a record's own: that of its noise, and of its delay if it had no command."""
         covariance = np.diag(noise_sd**2)
         if self.approximate:
-            sizes = np.array([_STAND_IN_ERRORS.get(kind, 0.0) for kind in self.healthy.kinds])
+            sizes = np.array([_CONVERSION_ERRORS.get(kind, 0.0) for kind in self.healthy.kinds])
             errors = sizes[:, None] * self.healthy.patterns
             covariance += errors.T @ errors
         if not timed:

@@ -87,7 +87,7 @@ def _projection(comparison: Comparison) -> Floats:
         "start_ms": shifts[0],
         "release_ms": shifts[first] - shifts[0],
         "stretch_percent": fitted[1],
-        "strength_db": levels.mean(axis=0),
+        "strength_db": readouts["level_db"] if reference.approximate else levels.mean(axis=0),
         "tilt_db": readouts["tilt_db"],
         "pitch_percent": readouts["pitch_percent"],
         "damping_percent": readouts["damping_percent"],
@@ -109,10 +109,14 @@ def _spread(grid_ms: Floats, at_ms: Floats) -> Floats:
 
 
 def likeness(signatures: Floats, signature: Floats) -> Floats:
-    """The cosine with each of `signatures`: 1 for the same fault at any size, about 0 for an unrelated one."""
-    signatures, signature = (np.arcsinh(_WEIGHTS * one / _COMPRESSED_FROM) for one in (signatures, signature))
-    sizes = np.linalg.norm(signatures, axis=-1) * np.linalg.norm(signature)
-    return np.asarray(signatures @ signature / np.maximum(sizes, 1e-9))
+    """The cosine with each of `signatures`: 1 for the same fault at any size, about 0 for an unrelated one.
+
+    Where one of `signatures` is NaN, that part is left out of its comparison.
+    """
+    theirs = np.arcsinh(_WEIGHTS * np.nan_to_num(signatures) / _COMPRESSED_FROM)
+    own = np.arcsinh(_WEIGHTS * signature / _COMPRESSED_FROM) * np.isfinite(signatures)
+    sizes = np.linalg.norm(theirs, axis=-1) * np.linalg.norm(own, axis=-1)
+    return np.asarray(np.vecdot(theirs, own) / np.maximum(sizes, 1e-9))
 
 
 def separation(signatures: Floats, signature: Floats) -> Floats:

@@ -80,7 +80,12 @@ class Curves:
         """
         frames = sliding_window_view(np.pad(vibration_g, _TAPER.size // 2), _TAPER.size)[:-1:HOP_SAMPLES]
         frames = frames - frames.mean(axis=1, keepdims=True)
-        power = gaussian_filter1d(np.abs(fft.rfft(frames * _TAPER)[:, _BINS]) ** 2, 1.0, axis=0)
+        return cls.of_power(np.abs(fft.rfft(frames * _TAPER)[:, _BINS]) ** 2, highest_floor)
+
+    @classmethod
+    def of_power(cls, power: Floats, highest_floor: Floats | float = np.inf) -> Self:
+        """The curves of a spectrogram, whose shape is (frames, bands)."""
+        power = gaussian_filter1d(power, 1.0, axis=0)
         typical = np.sqrt(power).mean(axis=0) ** 2
         floor = np.minimum(_BAND_FLOOR * typical + _EMPTY_BAND * typical.max() + 1e-100, highest_floor)
         envelope_db = decibels(1 + power / floor).mean(axis=1)
