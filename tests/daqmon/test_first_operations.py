@@ -151,3 +151,10 @@ def test_a_quick_drive_is_learned_and_its_stalls_are_alarms_even_in_a_close_open
     *_, plain_stall, close_open, stall_in_close_open = played.operations
     assert (close_open.kind, stall_in_close_open.kind) == ("close_open", "close_open")
     assert [alarm.event_id for alarm in played.alarms] == [plain_stall.id, stall_in_close_open.id]
+
+
+@pytest.mark.parametrize("generator", [spring, hydraulic, magnetic, pneumatic])
+def test_two_healthy_trips_outvote_one_that_is_7_ms_late(generator):
+    *healthy, late = strokes(generator, 22, 3)
+    outliers = provisional_of([*healthy, np.roll(late, round(7 * 25.6))]).outliers([0])
+    assert [event.id for event, _ in outliers] == [2]

@@ -60,9 +60,9 @@ def find_outliers(reference: Reference, records: Sequence[CleanedRecord]) -> dic
         departures = map(core.departure, reference.rows[others], weathers, map(uncertainty, others))
         return np.array([one.sizes / one.limits for one in departures])
 
-    # Exactly half, since a majority would hold records of both of two equal groups.
+    # Exactly half, since a majority would hold records of both of two equal groups. Of three, it is the closest two.
     from_center = _distances_from_center(reference)
-    outer_half = np.argsort(from_center)[count // 2 :]
+    outer_half = np.argsort(from_center)[2 if count == 3 else count // 2 :]
     is_bounded = [effect.prior.unit == "ms" or effect.kind in _BOUNDED_KINDS for effect in effects]
     distances = np.abs(shares_of(outer_half)) * is_bounded
     too_far = {
@@ -103,7 +103,9 @@ def _distances_from_center(reference: Reference) -> Floats:
     sizes = rows @ patterns.T / np.maximum(np.vecdot(patterns, patterns), 1e-9)
     # Each effect's scale is the lower quartile of its differences between records, since even with two groups half of
     # those differences are within one.
-    quartiles = np.quantile(np.abs(sizes[:, None] - sizes[:: len(sizes) // _MOST_PAIRED + 1]), 0.25, axis=(0, 1))
+    # With very few records, that quartile would be the difference of a record from itself.
+    share = max(0.25, 1.2 / len(sizes))
+    quartiles = np.quantile(np.abs(sizes[:, None] - sizes[:: len(sizes) // _MOST_PAIRED + 1]), share, axis=(0, 1))
     sizes /= np.hypot(quartiles, healthy.tolerances / healthy.threshold) + 1e-9
     apart = cdist(sizes, sizes, "chebyshev")
     half = len(rows) // 2 + 1
