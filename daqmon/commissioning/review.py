@@ -27,7 +27,7 @@ _PREVIEWED = 250  # years of operations, on most breakers
 
 
 def review_of(
-    db: Db, model: BreakerModel, origin: str, relearned: Collection[int] | None, most_spread_ms: float = 5.0
+    db: Db, model: BreakerModel, origin: str, relearned: Collection[int] | None, most_spread_ms: float
 ) -> Review:
     """The part of a review that needs no training rows. `relearned` are the sensors with a new baseline, or all."""
     relearned = range(len(model.sensors)) if relearned is None else relearned
