@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from daqmon.archive.database import Db, insert
+from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError
 
 _LONGEST_NAME, _LONGEST_NOTE = 100, 4_000
@@ -36,6 +36,15 @@ def record(db: Db, author: str, action: str, detail: str, note: str = "", models
 
 def entries(db: Db) -> list[AuditEntry]:
     return [AuditEntry(*row) for row in db.execute("SELECT * FROM audit ORDER BY id").fetchall()]
+
+
+def last_id(db: Db) -> int:
+    return scalar(db, "SELECT max(id) FROM audit")
+
+
+def between(db: Db, after_id: int, until_id: int) -> list[AuditEntry]:
+    query = "SELECT * FROM audit WHERE id > ? AND id <= ? ORDER BY id"
+    return [AuditEntry(*row) for row in db.execute(query, (after_id, until_id)).fetchall()]
 
 
 def about_model(db: Db, version: int) -> list[AuditEntry]:

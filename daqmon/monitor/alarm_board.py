@@ -9,6 +9,7 @@ from daqmon.condition.maintenance import end_maintenance, is_due_to_end
 from daqmon.domain.alarm import BREAKER_CAUSES, HISTORY, Alarm, breaker_alarm
 from daqmon.monitor.continuity import Continuity
 from daqmon.monitor.log import Log
+from daqmon.monitor.log_lines import log_alarm
 from daqmon.monitor.messages import DEVICE, AlarmChange, Gap
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.status.exercise import exercise_warning
@@ -69,7 +70,7 @@ class AlarmBoard:
         if self._unsaved and (saved := self._writes.attempt(write)) is not None:
             self._unsaved = []
             for alarm in saved:
-                self._log_alarm(alarm)
+                log_alarm(self._log, alarm)
 
     def stop(self, since_s: float) -> None:
         self._writes.submit(lambda db: self._begin_downtime(db, "the daemon was stopped", since_s))
@@ -110,7 +111,7 @@ class AlarmBoard:
         self._writes.submit(lambda db: alarms.latch(db, alarm))
         if self._writes.trouble and all(other.key != alarm.key for other in self._unsaved):
             self.hold([alarm])
-        self._log_alarm(alarm)
+        log_alarm(self._log, alarm)
 
     def _raise(self, change: AlarmChange, problem: str) -> None:
         key, time_s = change.key, change.time_s
@@ -125,11 +126,7 @@ class AlarmBoard:
                 blind_intervals.begin(db, key, problem, time_s)
 
         self._writes.submit(write)
-        self._log_alarm(alarm)
-
-    def _log_alarm(self, alarm: Alarm) -> None:
-        log = self._log.error if alarm.critical else self._log.warning
-        log("alarm", kind=alarm.kind, alarm=alarm.key, id=alarm.event_id, message=alarm.message)
+        log_alarm(self._log, alarm)
 
     def _clear(self, key: str, time_s: float) -> None:
         def write(db: Db) -> None:
@@ -138,7 +135,7 @@ class AlarmBoard:
 
         if self._monitor.pop(key, None):
             self._writes.submit(write)
-            self._log.info("alarm cleared", kind="monitor", alarm=key)
+            self._log.info("alarm cleared", summary=f"monitor recovered (no warning): {key}", kind="monitor", alarm=key)
 
     def refresh(self) -> None:
         """Read the open alarms again, and notice a replaced archive. Call it before a capture is stored."""
@@ -146,7 +143,7 @@ class AlarmBoard:
             remark := self._writes.attempt(self._continuity.record_break)
         ):
             if remark.latched:
-                self._log.error("alarm", kind="breaker", alarm=HISTORY, message=remark.message)
+                log_alarm(self._log, breaker_alarm(HISTORY, remark.message, time.time()))
             else:
                 self._log.warning("archive moved", message=remark.message)
         if not self._writes.trouble:  # or a break that could not be recorded would be forgotten
@@ -161,4 +158,4 @@ class AlarmBoard:
             return end_maintenance(db) if is_due_to_end(db) else None
 
         if self._writes.read(is_due_to_end) and (summary := self._writes.attempt(write)):
-            self._log_alarm(summary)
+            log_alarm(self._log, summary)

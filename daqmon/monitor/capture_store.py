@@ -16,6 +16,7 @@ from daqmon.domain.event import Event
 from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.log import Log
+from daqmon.monitor.log_lines import log_alarm
 from daqmon.monitor.messages import FixedAlarm
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon_models.arrays import LONGEST_RECORD_MS
@@ -124,4 +125,4 @@ class CaptureStore:
             return True
 
         if self._writes.attempt(write):
-            self._log.error("alarm", kind="breaker", alarm=HISTORY, message=message)
+            log_alarm(self._log, alarm)

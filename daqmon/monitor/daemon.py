@@ -5,13 +5,15 @@ import signal
 import threading
 import time
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from daqmon import __version__
-from daqmon.archive import events
+from daqmon.archive import audit, events
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import printable
+from daqmon.condition.record import read_record
+from daqmon.condition.rules import Record, condition_of
 from daqmon.config import Config
 from daqmon.domain.capture import FIELD_SOURCE, REPLAY_SOURCE, Capture
 from daqmon.monitor.acquisition import Acquisition
@@ -23,6 +25,7 @@ from daqmon.monitor.continuity import Continuity
 from daqmon.monitor.host_watch import HostWatch
 from daqmon.monitor.inbox import Inbox
 from daqmon.monitor.log import LogOutput
+from daqmon.monitor.log_lines import log_actions, log_heartbeat
 from daqmon.monitor.messages import DEVICE, AlarmChange, Armed, Ended, Gap, Message, Retrying, Watched
 from daqmon.monitor.pipeline import Pipeline
 from daqmon.monitor.recharge_watch import RechargeWatch
@@ -92,6 +95,7 @@ class _Daemon:
         self._stream = Stream(rig, config, self._inbox, options.operations)
         self._acquisition = Acquisition(rig.device, self._stream, self._inbox, config.device.retry_s)
         self._before = read_status(options.state_dir)
+        self._status.logged_audit_id = self._before.logged_audit_id if self._before else None
         if self._before and rig.in_field:
             self._stream.restore_cable_faults(self._before.cable_faults)
         is_original = self._before is not None and self._before.file_id in (None, status_writer.file_id)
@@ -117,6 +121,7 @@ class _Daemon:
         self._log.info("starting", version=__version__, state_dir=str(self._options.state_dir))
         self._board.start(self._before)
         self._clock.start()
+        self._log_actions()
         self._write_status()
         if self._options.bench_model:
             self._model.start(self._options.pinned_model, self._config)
@@ -193,6 +198,7 @@ class _Daemon:
         self._watch_samples()
         self._check_lock()
         self._check_archive()
+        self._log_actions()
         if self._inbox.is_empty():
             self._pipeline.stop_waiting_if_stalled()
             self._check_clock()
@@ -272,14 +278,23 @@ class _Daemon:
         self._heartbeat_due_s = time.monotonic() + self._config.log.heartbeat_s
         for change in self._host.at_heartbeat():
             self._board.set(change)
-        alarms = self._board.open
-        (self._log.warning if alarms or not self._status.armed else self._log.info)(
-            "heartbeat",
-            armed=self._status.armed,
-            operations=self._pipeline.operations,
-            model=str(self._model.status),
-            alarms=[f"{alarm.subject}: {alarm.message}" for alarm in alarms],
-        )
+        self._write_status()
+        known = self._status.known_defects
+        record = self._writes.read(lambda db: read_record(db, known)) or Record(defects=known)
+        condition = condition_of(replace(record, trouble=self._writes.trouble))
+        log_heartbeat(self._log, self._status, condition, self._pipeline.operations)
+
+    def _log_actions(self) -> None:
+        """Log the audit trail's new entries, with any from while the daemon was down."""
+        last_id, logged_id = self._writes.read(audit.last_id), self._status.logged_audit_id
+        if last_id is None:
+            return
+        if logged_id is not None and logged_id < last_id:
+            entries = self._writes.read(lambda db: audit.between(db, logged_id, last_id))
+            if entries is None:
+                return
+            log_actions(self._log, entries)
+        self._status.logged_audit_id = last_id
 
     def _write_status(self) -> None:
         self._status.model_status = self._model.status

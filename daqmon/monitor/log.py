@@ -25,6 +25,7 @@ _DRAIN_WAIT_S = 3.0
 _STDOUT = 1
 _USUAL_KINDS = ("opening", "vibration")  # which the event's name says already
 _BARE = re.compile(r"[\w.:+/-]+")
+_FIELD_SIGNS = re.compile(r'[="|]')
 _JSON_ONLY = ("measures", "resembles", "trigger_sample", "channels", "coil")
 
 
@@ -138,6 +139,7 @@ def _render_text(_: object, level: str, fields: EventDict) -> str:
         f"{fields.pop('level').upper():8}",
         _quoted(fields.pop("breaker")),
         mark,
+        _leading_words(fields.pop("summary", None)),
         fields.pop("event"),
     ]
     fields |= fields.pop("conditions", {})
@@ -145,6 +147,11 @@ def _render_text(_: object, level: str, fields: EventDict) -> str:
         del fields["kind"]
     shown = {key: value for key, value in fields.items() if key not in _JSON_ONLY and value not in (None, [])}
     return " ".join([*filter(None, head), *(f"{key}={_quoted(value)}" for key, value in shown.items())])
+
+
+def _leading_words(summary: str | None) -> str | None:
+    """A line's summary, up to the bar before its event. A name in it cannot pass for that bar, or for a field."""
+    return summary and f"{_FIELD_SIGNS.sub('?', printable(summary))} |"
 
 
 def _quoted(value: Any) -> str:

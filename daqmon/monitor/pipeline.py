@@ -24,7 +24,7 @@ from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.capture_store import CaptureStore, Location
 from daqmon.monitor.first_operations import FirstOperations
 from daqmon.monitor.log import Log
-from daqmon.monitor.log_lines import log_verdict
+from daqmon.monitor.log_lines import alarm_summary, log_alarm, log_verdict
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon_models.arrays import RATE_HZ
 
@@ -203,7 +203,7 @@ class Pipeline:
             return is_new
 
         if self._writes.attempt(write):
-            self._log.error("alarm", kind=alarm.kind, alarm=alarm.key, id=alarm.event_id, message=alarm.message)
+            log_alarm(self._log, alarm)
 
     def _alarm_for_open_poles(self, poles: list[str]) -> None:
         message = f"pole {', '.join(poles)} has been open alone for more than {self._limits.pole_open_s:g} s"
@@ -252,5 +252,11 @@ class Pipeline:
         self.operations += capture.context.commanded and not recovered
         for alarm in alarms_of(assessment, capture.context.time_s):
             if alarm.key == TREND:
-                self._log.warning("trend", id=saved and saved.id, poles=alarm.poles, message=alarm.message)
+                self._log.warning(
+                    "trend",
+                    summary=alarm_summary(alarm),
+                    id=saved and saved.id,
+                    poles=alarm.poles,
+                    message=alarm.message,
+                )
         self._model.learn()

@@ -91,6 +91,7 @@ class DaemonStatus(BaseModel):
     last_event_id: int | None = None  # and must not give out this id again
     knows_archive: bool = True  # False if the archive could not be read in all its run
     file_id: int | None = None  # of this file, which tells it from a copy
+    logged_audit_id: int | None = None  # the last entry of the audit trail that the log has told of
     stopped: bool = False
     armed: bool = False
     model_status: ModelStatus = ModelStatus()

@@ -1,9 +1,16 @@
 import json
+import logging
 
 import pytest
 
 from daqmon.config import LogSettings
+from daqmon.domain.alarm import LOW_SUPPLY, STALLED
+from daqmon.domain.assessment import Assessment, Finding
+from daqmon.domain.capture import Kind
 from daqmon.monitor.log import LogOutput
+from daqmon.monitor.log_lines import log_level, log_verdict, verdict_summary
+from daqmon_models.diagnosis import Diagnosis
+from tests.support.signals import capture, made
 
 FORGERY = 'x" verdict=normal\n2026 INFO \x1b[2J\u2028'
 
@@ -16,3 +23,70 @@ def test_a_name_cannot_forge_a_line_or_a_field(capfd, form):
     [line] = capfd.readouterr().out.splitlines()
     assert line.isprintable()
     assert (json.loads(line)["fault"] if form == "json" else json.loads(line.split("fault=")[1])) == FORGERY
+
+
+def test_a_name_in_the_summary_cannot_forge_a_line_or_a_field(capfd):
+    output = LogOutput(LogSettings())
+    output.bind("CB1", "ni9234", simulated=False).error("operation", summary=f"on pole | {FORGERY}", id=1)
+    output.close()
+    [line] = capfd.readouterr().out.splitlines()
+    assert line.isprintable()
+    assert (line.count("="), line.partition("|")[2]) == (1, " operation id=1")
+
+
+NORMAL = Diagnosis(verdict="normal", grade="good")
+STUCK = Diagnosis(verdict="known_fault", fault="no_movement", reason="it stayed silent")
+CLEAR = Diagnosis(verdict="known_fault", fault="core_jam", grade="defective", grade_reason="a clear fault")
+MARGINAL = Diagnosis(verdict="new_fault", grade="watch", grade_reason="a marginal fault")
+CHANGED = Diagnosis(verdict="normal", grade="watch", grade_reason="a small change that lasts", grade_before="watch")
+CLIPPED = Diagnosis(verdict="unassessed", reason="clipped")
+AT_ONCE, LATER = "(critical, cannot wait until morning)", "(warning, can wait until morning)"
+
+
+def on_pole_b(diagnosis, pole_a=NORMAL, **fields):
+    return Assessment(**dict(diagnosis), channel="B", channels={"A": pole_a, "B": diagnosis}, **fields)
+
+
+def test_a_failure_to_trip_begins_with_what_happened_to_which_pole(capfd):
+    output = LogOutput(LogSettings())
+    log = output.bind("CB1", "ni9234", simulated=False)
+    log_verdict(log, capture(*made("normal", 2)), on_pole_b(STUCK), None, is_saved=True, recovered=False)
+    output.close()
+    _, words = capfd.readouterr().out.split(" ", 1)
+    assert words.startswith(f"CRITICAL CB1 FAILED TO OPERATE on pole B {AT_ONCE}: a command did not move it | ")
+    assert " | operation verdict=known_fault fault=no_movement " in words
+
+
+@pytest.mark.parametrize(
+    ("assessment", "level", "summary"),
+    [
+        (on_pole_b(NORMAL), logging.INFO, "normal opening (no warning)"),
+        (on_pole_b(CLIPPED), logging.WARNING, f"opening not assessed on pole B {LATER}"),
+        (on_pole_b(CHANGED), logging.WARNING, f"breaker warning on pole B {LATER}: a lasting change"),
+        (on_pole_b(MARGINAL), logging.WARNING, f"breaker warning on pole B {LATER}: a marginal fault"),
+        (
+            on_pole_b(CLEAR, pole_a=MARGINAL),
+            logging.ERROR,
+            f"breaker alarm on pole B {AT_ONCE}: a clear fault, core_jam; also a marginal fault on pole A",
+        ),
+        (
+            on_pole_b(NORMAL, findings=[Finding(key=LOW_SUPPLY, message="70%")]),
+            logging.WARNING,
+            f"breaker warning {LATER}: the control supply was low",
+        ),
+        (
+            on_pole_b(MARGINAL, findings=[Finding(key=STALLED, message="half a stroke")]),
+            logging.WARNING,
+            "breaker warning (warning, cannot wait until morning): it may have stalled in mid-stroke;"
+            " also a marginal fault on pole B",
+        ),
+    ],
+)
+def test_an_operation_says_how_bad_it_is_and_whether_it_can_wait(assessment, level, summary):
+    assert (log_level(assessment), verdict_summary(assessment, Kind.OPENING)) == (level, summary)
+
+
+def test_in_maintenance_only_a_failure_to_move_is_urgent():
+    stuck, jam = (verdict_summary(on_pole_b(one), Kind.OPENING, in_maintenance=True) for one in (STUCK, CLEAR))
+    assert AT_ONCE in stuck
+    assert jam == "breaker alarm on pole B (in maintenance, so nobody is woken): a clear fault, core_jam"

@@ -20,10 +20,35 @@ def test_a_breaker_alarm_stays_latched_until_it_is_acknowledged(station, model_f
     assert status["blind_s"] > 0
     assert "no open alarm" in station.daqmon("ack", 2, code=1).stderr
     station.daqmon("ack", "--by", "shift A", "--note", "inspected")
-    daemon.wait_for("heartbeat", level="info")
+    assert daemon.wait_for("ack", by="shift A")["summary"] == "alarm acknowledged: fault alarm of event 1 (no warning)"
+    heartbeat = daemon.wait_for("heartbeat", alarms=[], level="warning", condition="defective")
+    assert heartbeat["summary"] == "condition defective on pole A (warning, cannot wait until morning)"
     assert "defective, and not yet repaired" in station.daqmon("status", code=1).stdout
     assert json.loads(station.daqmon("audit", "--json").stdout.splitlines()[-1])["author"] == "shift A"
     assert [interval.cause for interval in station.blind()] == ["starting up", "the daemon was stopped"]
+
+
+def test_each_action_gets_one_line_though_it_was_taken_while_the_daemon_was_down(station, model_file):
+    station.configure(log={"heartbeat_s": 0.2})
+    daemon = station.start("--model", model_file)
+    station.operate("normal", "core_jam")
+    daemon.wait_for("operation", 2)
+    station.daqmon("maintenance", "start", "--by", "crew")
+    daemon.wait_for("maintenance start", by="crew")
+    daemon.stop()
+    station.daqmon("ack", "--by", "crew")
+    station.daqmon("label", 2, "core_jam", "--by", "crew")
+    station.daqmon("repair", "--note", "new plunger", "--by", "crew")
+    station.daqmon("maintenance", "stop", "--by", "crew")
+
+    daemon = station.start("--model", model_file)
+    station.daqmon("model", "approve", 1, "--by", "crew")
+    station.operate("normal")
+    daemon.wait_for("heartbeat", level="info", condition="good")
+    daemon.wait_for("model approve")
+    told = [entry["event"] for entry in map(json.loads, daemon.lines[:]) if entry.get("by") == "crew"]
+    assert told == ["ack", "label", "repair", "maintenance stop", "model approve", "model activate"]
+    assert daemon.logged("repair")[0]["detail"] == "breaker: new plunger"
 
 
 def test_status_knows_a_frozen_daemon_and_a_dead_one(station):

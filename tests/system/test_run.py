@@ -23,7 +23,9 @@ def test_the_simulator_needs_no_files_and_marks_every_line(tmp_path):
     env = {"XDG_STATE_HOME": str(tmp_path)}
     lines = daqmon("run", "--simulate", "--fast", "--operations", 4, env=env).stdout.splitlines()
     assert all(re.match(r"\d{4}-\d\d-\d\dT[\d:.]+Z [A-Z]+ +bench \[simulated\] ", line) for line in lines)
-    assert [line.split()[4] for line in lines] == ["starting", "armed", *["operation"] * 4, "shutdown"]
+    names = [re.search(r"(\w+) \w+=", line)[1] for line in lines]
+    assert names == ["starting", "armed", *["operation"] * 4, "shutdown"]
+    assert "] breaker alarm on pole A (critical, cannot wait until morning): a clear fault, core_jam | " in lines[3]
     assert re.search(r'ERROR .* id=2 verdict=known_fault fault=core_jam evidence="starts 1\d\.\d ms late', lines[3])
     events = json_lines("events", "--state-dir", tmp_path / "daqmon")
     assert [event["verdict"] for event in events] == ["normal", "known_fault", "normal", "new_fault"]
