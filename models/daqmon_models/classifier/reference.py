@@ -339,14 +339,13 @@ class Reference:
     def limits(self, covariates: Covariates) -> Measures:
         """The changes that, each alone, reach the boundary in these conditions."""
         healthy = self.healthy
-        usual = healthy.mean + healthy.expected(covariates)
         patterns = {name: healthy.pattern(kind) for name, kind in _KIND_OF_READOUT.items() if kind in healthy.kinds}
         patterns["last_impact_db"] = [one.pattern for one in healthy.effects if one.kind is EffectKind.IMPACT_LEVEL][
             self.template.last_main
         ]
         limits = {}
-        for name, pattern in patterns.items():
-            distance = healthy.departure(usual + pattern, covariates).distance
+        distances = healthy.distances_of(np.array(list(patterns.values())), covariates).tolist()
+        for (name, pattern), distance in zip(patterns.items(), distances, strict=True):
             limits[name] = abs(float(self.readouts[name] @ pattern)) / distance if distance else 0.0
         return self._of_healthy_records(limits, 1)
 
