@@ -75,7 +75,8 @@ class Dnp3Master:
     def __init__(self, port, outstation=10, master=1, fragment_bytes=2_048, unsolicited=False):
         self._manager, self._measurements, self._tasks = opendnp3.DNP3Manager(1), _Measurements(), _Tasks()
         self.events, self.indications = self._measurements.events, self._tasks.indications
-        hosts, retry = [opendnp3.IPEndpoint("127.0.0.1", port)], opendnp3.ChannelRetry.Default()
+        hosts, pause = [opendnp3.IPEndpoint("127.0.0.1", port)], opendnp3.TimeDuration.Milliseconds(100)
+        retry = opendnp3.ChannelRetry(pause, pause)
         channel = self._manager.AddTCPClient("link", opendnp3.LogLevels(0), retry, hosts, "127.0.0.1", None)
         config = opendnp3.MasterStackConfig()
         config.link.LocalAddr, config.link.RemoteAddr = master, outstation
