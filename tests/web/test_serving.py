@@ -138,7 +138,7 @@ def test_the_demo_explains_its_first_minute_and_leaves_nothing(tmp_path, visitor
         reader.sees("#demo", "faulty on purpose")
         assert not re.search("Cannot be read|Failed|not running", reader("body").inner_text())
         reader.sees("#recent", "Event 1")
-        command = reader("#next-step code").filter(has_text="daqmon ack").inner_text()
+        command = reader("#next-step code").filter(has_text="daqmon ack").first.inner_text()
         daqmon(*shlex.split(command)[1:])
         reader.open("alarms?show=all")
         reader.sees("#alarms", "acknowledged by NAME")
