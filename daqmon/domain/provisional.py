@@ -19,13 +19,14 @@ from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
     from daqmon.domain.breaker_model import BreakerModel
+    from daqmon_models.classifier.effects import Effect
     from daqmon_models.sensor_model import SensorModel
 
 _LEAST_OPERATIONS = 3  # the fewest of which a majority can outvote one
 _LEAST_HELD = 2  # one operation whose command stayed on may have been no stroke at all. Two show that a relay holds it
-# Distances, where 1 is the usual boundary. In the direction in which frost moves an effect, its tail is long.
+# Distances, where 1 is the usual boundary. What the weather can cause has a long tail.
 _MOST_DISTANCE = 1.3
-_MOST_DISTANCE_AS_IN_FROST = 2.0
+_MOST_DISTANCE_AS_BY_WEATHER = 2.0
 
 
 @dataclass(frozen=True)
@@ -125,11 +126,23 @@ def _departures(
     if comparison is None:
         return []
     departure = comparison.departure
-    is_as_in_frost = np.sign(departure.sizes) == [effect.prior.frost for effect in model.reference.healthy.effects]
-    limits = np.where(is_as_in_frost, _MOST_DISTANCE_AS_IN_FROST, _MOST_DISTANCE)
+    effects = model.reference.healthy.effects
+    limits = [_most_distance(effect, size) for effect, size in zip(effects, departure.sizes, strict=True)]
     if (departure.distances <= limits).all() or (allowance and departure.distance <= MOST_ALLOWED_DISTANCE):
         return []
     return describe(comparison, findings(comparison))
+
+
+def _most_distance(effect: "Effect", size: float) -> float:
+    """The wider limit on one effect, for a change in this direction."""
+    from daqmon_models.classifier.effects import EffectKind
+    from daqmon_models.explain.findings import DETAILS
+
+    if effect.kind in DETAILS:
+        return np.inf  # a few records cannot show how much one block or one band scatters
+    if effect.kind is EffectKind.TILT or np.sign(size) == effect.prior.frost:
+        return _MOST_DISTANCE_AS_BY_WEATHER
+    return _MOST_DISTANCE
 
 
 def usual_strokes(

@@ -16,7 +16,7 @@ _HEADLINES = {
     EffectKind.PITCH: "pitch_percent",
 }
 # Nearly any change also shows in these, so they are findings only when nothing else is.
-_DETAILS = (
+DETAILS = (
     EffectKind.BLOCK_LEVEL,
     EffectKind.BAND_LEVEL,
     EffectKind.MODE_LEVEL,
@@ -52,13 +52,13 @@ def findings(comparison: Comparison) -> list[EffectSize]:
     found = [
         one for one in found if one.kind is not EffectKind.IMPACT_LEVEL or abs(one.size) > _LEAST_IMPACT_DB
     ] or found
-    has_main_finding = any(one.kind not in _DETAILS for one in found)
+    has_main_finding = any(one.kind not in DETAILS for one in found)
     for kind, name in _HEADLINES.items():
         size = comparison.reading(name, compensated=True)
         is_new = all(one.kind is not kind for one in found)
         if is_new and size and abs(size) > (_HEADLINE_SHARE if has_main_finding else 1) * comparison.limit(name):
             found.append(EffectSize(healthy.effects[healthy.kinds.index(kind)], size, comparison.limit(name)))
-    return [one for one in found if one.kind not in _DETAILS] or found
+    return [one for one in found if one.kind not in DETAILS] or found
 
 
 def _selected(comparison: Comparison) -> list[EffectSize]:
