@@ -171,7 +171,9 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
     """A pole that moved. Its diagnosis is the model's, with any fault that needs no model."""
     context, stroke, kind = capture.context, measured.strokes[sensor], capture.direction
     waveform = stroke.waveform
-    if kind is Kind.OPENING and context.commanded and still_ringing(waveform):  # one pole may reclose alone
+    # One pole may reclose alone, and the others then pick up its last impacts after the trip command.
+    is_overlapped = still_ringing(waveform) or (expectation.earlier_lasts_ms or 0.0) > 0
+    if kind is Kind.OPENING and context.commanded and is_overlapped:
         kind = Kind.CLOSE_OPEN
     is_modelled = judges.is_modelled(sensor, kind)
     is_cut_short = kind is Kind.CLOSING and (context.next_command_ms is not None or expectation.opens_behind)

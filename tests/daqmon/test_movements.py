@@ -100,6 +100,14 @@ def test_single_pole_tripping_excuses_no_failure(play, three_pole_model, single_
     assert raised(play(happens(three_poles(2)), *three_pole_model, *single_pole)) == alarms
 
 
+def test_a_pole_is_judged_clear_of_anothers_reclosure_however_faintly_it_picks_that_up(
+    play, three_pole_model, single_pole
+):
+    scene = close_alone(Scene(1.3, THREE_POLES, crosstalk=0.05).open(0.3, only(1)), 0.9, 1)
+    trip = play(scene.open(0.9 + CONTACTS_MAKE_S), *three_pole_model, *single_pole).operations[-1]
+    assert ["clear of the closing" in pole.details for pole in trip.assessment.channels.values()] == [True] * 3
+
+
 def test_without_the_setting_one_pole_alone_is_a_failure_of_the_others(play, three_pole_model):
     assert raised(play(three_poles(1).open(0.3, only(0)), *three_pole_model)) == [("no_movement", "2", "3")]
 
