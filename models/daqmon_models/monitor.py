@@ -25,7 +25,8 @@ CLEAR_DISTANCE = 2.2  # of one operation, or of the mean of the latest few. The 
 
 _PERSISTS, _AMONG = 4, 5  # a fault persists once so many of the latest operations have shown it
 _LEAST_LASTING = 3  # operations
-_LASTING_SPANS = (5, MOST_RECENT)  # the short one finds a step soon, and the long one finds slow wear
+_SHORT_SPAN = 5
+_STILL_SHOWN = 0.65  # as a distance
 _OTHER_BREAKER = 5.0  # as a distance
 _LASTING_ENDS = 0.9  # the distance below which a lasting change is over, so that the grade does not flicker
 
@@ -227,6 +228,9 @@ class BreakerMonitor:
         records = [*filter(None, earlier), comparison.service_record(time_s)]
         if len(records) < _LEAST_LASTING:
             return None
-        counts = {min(span, len(records)) for span in _LASTING_SPANS}
-        changes = [_LastingChange(comparison.mean_of(records[-count:]), count) for count in sorted(counts)]
-        return max(changes, key=lambda change: change.comparison.distance)
+        short = _LastingChange(comparison.mean_of(records[-_SHORT_SPAN:]), min(len(records), _SHORT_SPAN))
+        # The long span finds slow wear. It must not prolong a change that the latest operations no longer show.
+        if len(records) <= _SHORT_SPAN or short.comparison.distance < _STILL_SHOWN:
+            return short
+        long = _LastingChange(comparison.mean_of(records[-MOST_RECENT:]), min(len(records), MOST_RECENT))
+        return max(short, long, key=lambda change: change.comparison.distance)

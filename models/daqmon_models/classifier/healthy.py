@@ -38,6 +38,7 @@ _CAUSES = ("temperature", "rest", "supply", "day", "tolerance")
 # With no thermometer, the weather's variance has three parts: the climate, the season, and spells of a few days.
 _CLIMATE_SHARE, _SEASON_SHARE, _SPELL_SHARE = 0.3, 0.4, 0.3
 _SERVICE_SHARE = 0.5  # of the variance between days is common to all days in service
+_SERVICE_SD = 0.25  # the tolerances that service may add to the baseline, once it has been learned
 _AGE_SD = (0.3, 0.1)  # the tolerances that a year, and its square, may add
 _SPELL_PRIOR_DAYS, _DAY_PRIOR_DAYS = 6, 10  # so many days in service halve what is assumed of spells, and of days
 _WEATHER_FACTORS = 2
@@ -48,7 +49,7 @@ _MOST_CONFIRMED_EFFECTS = 4
 # Neighbouring operations share this much of a spell's variance, and of the scatter's, so averaging cannot remove it.
 _SHARED_SPELL, _SHARED_SCATTER = 0.15, 0.02
 # A mean has little scatter to hide a wrong slope, and breakers differ in their slopes more than a Gaussian prior says.
-_LASTING_SLOPE_MARGIN = 1.5
+_LASTING_SLOPE_MARGIN = 2.3
 _LASTING_TOLERANCE = 0.5  # the share of a tolerance that holds for the mean of several operations
 
 
@@ -122,7 +123,7 @@ class HealthyModel:
         causes = patterns.T @ (sizes[..., None] ** 2 * patterns)
         known = np.isfinite(rows).mean(axis=0) >= _MEASURED_SHARE
         rows = _without_gaps(rows)
-        slopes, slope_covariance, residuals = _fitted_slopes(rows, design, causes, patterns[0])
+        slopes, slope_covariance, residuals = _fitted_slopes(rows, design, _prior_variance(causes), patterns[0])
         scatter, covariance = _scatter_and_covariance(residuals, effects)
         return cls(
             effects=list(effects),
@@ -150,7 +151,10 @@ class HealthyModel:
         in_service = slice(len(rows), None)
         rows = _without_gaps(np.vstack([rows, np.where(self.known, service.rows, np.nan)]))
         design = np.vstack([design, service.design])
-        slopes, slope_covariance, residuals = _fitted_slopes(rows, design, self.causes, self.patterns[0])
+        # A difference that is there from the first operation in service is one of service, such as breaking current.
+        prior_variance = _prior_variance(self.causes)
+        prior_variance[:, IN_SERVICE] += _SERVICE_SD**2 * np.diag(self.causes[_CAUSES.index("tolerance")])
+        slopes, slope_covariance, residuals = _fitted_slopes(rows, design, prior_variance, self.patterns[0])
 
         of_weather = _principal_part(residuals[in_service], self.covariance)
         residuals[in_service] -= _FACTOR_SHARE * of_weather
@@ -291,6 +295,8 @@ class HealthyModel:
 
         sizes = _central(weights @ residuals[:, judged].T)
         limits = limits * self._frost_factors(sizes, covariates[-1])
+        if len(rows) > 1:  # an effect with heavy tails, such as a rebound's level, also comes and goes for a season
+            limits = limits * np.sqrt([effect.prior.tail for effect in self.effects])
         worse = (np.abs(sizes) / limits).argmax(axis=0), np.arange(len(self.effects))
         residual = _central(residuals.T)
         return Departure(
@@ -352,11 +358,17 @@ def _without_gaps(rows: Floats) -> Floats:
     return np.where(np.isfinite(rows), rows, finite_median(rows))
 
 
-def _fitted_slopes(rows: Floats, design: Floats, causes: Floats, delay: Floats) -> tuple[Floats, Floats, Floats]:
+def _prior_variance(causes: Floats) -> Floats:
+    """The variance that is assumed for each slope, (features, covariates)."""
+    return np.asarray((_PRIOR_SHARES @ np.einsum("cff->cf", causes)).T)
+
+
+def _fitted_slopes(
+    rows: Floats, design: Floats, prior_variance: Floats, delay: Floats
+) -> tuple[Floats, Floats, Floats]:
     """The slopes, their covariance and the residuals. Only the supply's prior has a mean, which is a plain delay."""
     prior_slopes = np.zeros((rows.shape[1], COVARIATES))
     prior_slopes[:, SUPPLY] = delay
-    prior_variance = (_PRIOR_SHARES @ np.einsum("cff->cf", causes)).T
     centered = design - design.mean(axis=0)
     changes = rows - rows.mean(axis=0) - centered @ prior_slopes.T
     slopes, slope_covariance, residuals = _regression(changes, centered, prior_variance)
