@@ -15,9 +15,10 @@ SHORTEST = to_samples(1.0)
 
 _LONGEST = to_samples(300.0)  # vibration that goes on for longer is left to the checks of the sensors at rest
 _PAUSE = to_samples(1.0)  # no ratchet is this slow
-_UNDER_WAY = to_samples(0.1)  # longer than one knock rings
+_UNDER_WAY = to_samples(0.4)  # longer than a knock or a weak stroke rings
 _RING_DOWN = to_samples(0.1)  # after an operation's window
 _OVER_REST = 3.0
+_STRONG_SHARE = 0.25  # of the strongest frame's level
 _LEAST_G = 0.02  # for a recording that is silent at rest
 _TRIGGER_MARGIN = 1.5  # one click of a ratchet is at most this much stronger than those before it
 # Shares of a stroke's peak. A motor is weaker than the mechanism that it charges.
@@ -47,9 +48,11 @@ def _frames(row_g: Floats) -> Floats:
 
 
 def _peak_g(window: Window) -> float:
-    """The peak of a window's strongest frame, which is no electrical spike's."""
+    """The peak of a window's strong frames, among which is no electrical spike's."""
     frames = np.vstack([_frames(row_g) for row_g in window.sensors_g[:, window.pre_samples :].astype(np.float64)])
-    return float(np.abs(frames[_levels_g(frames).argmax()]).max()) if frames.size else 0.0
+    levels_g = _levels_g(frames)
+    is_strong = levels_g >= _STRONG_SHARE * levels_g.max(initial=0.0)
+    return float(np.abs(frames[is_strong]).max(initial=0.0))
 
 
 class _Frame(NamedTuple):
