@@ -1,6 +1,5 @@
 """The default method as a scikit-learn estimator. The daemon and the commands judge by this same class."""
 
-import traceback
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -46,13 +45,15 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `X` is always (records, samples) in g at `sample_rate_hz`, from the command on, and at least `window_ms` long. The
     other parameters are the configuration's `[model]` keys, with `conditions.temperature_range_c` and
     `trigger.window_ms`. `conditions` gives `temperature_c`, `idle_h` or `command_v` for each record, and `coil_a` is
-    the coil current in A with the shape of `X`. Both are optional.
+    the coil current in A with the shape of `X`. Both are optional. If `fit` was given one, `predict` and the scores
+    warn when they are not.
 
     After `fit`, `classes_` has the labels, `left_out_` says which records were not used and why, and `notes_` has any
     other remarks.
     """
 
-    # With scikit-learn's metadata routing on, each fold's share of these reaches every method with no further call.
+    # With scikit-learn's metadata routing on, each fold's share of these reaches `fit` and `score`.
+    # Its named scorers pass nothing on to `predict` or `decision_function`, but a `Pipeline` does.
     __metadata_request__fit = __metadata_request__score = _ROUTED
     __metadata_request__predict = __metadata_request__decision_function = _ROUTED
 
@@ -125,7 +126,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, X: ArrayLike, *, conditions: ConditionsLike = None, coil_a: ArrayLike | None = None
     ) -> NDArray[np.str_]:
         """For each record, "normal", a fault's label, "new_fault", "no_movement" or "unassessed"."""
-        return np.array([self.diagnose(one).answer for one in self._to_judge(X, conditions, coil_a)])
+        return np.array([diagnosis.answer for diagnosis in self._diagnoses(X, conditions, coil_a)])
 
     def score(
         self,
@@ -154,7 +155,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Floats:
         """1 less the distance from the healthy records: positive if a record is normal, and NaN if it is not judged."""
         scores = []
-        for diagnosis in map(self.diagnose, self._to_judge(X, conditions, coil_a)):
+        for diagnosis in self._diagnoses(X, conditions, coil_a):
             distance = diagnosis.measures.distance if diagnosis.measures else None
             scores.append(np.nan if distance is None or diagnosis.verdict is Verdict.UNASSESSED else 1 - distance)
         return np.array(scores)
@@ -308,15 +309,20 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             problem = error.errors()[0]
             raise ValueError(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
 
+    def _diagnoses(self, X: ArrayLike, conditions: ConditionsLike, coil_a: ArrayLike | None) -> list[Diagnosis]:
+        waveforms = self._to_judge(X, conditions, coil_a)
+        if missing := self._fitted_with - _given(conditions, coil_a):
+            warnings.warn(
+                f"the model was fitted with {' and '.join(sorted(missing))}, which these records are judged without."
+                " Give the same keywords as to `fit`. To cross-validate, call"
+                " sklearn.set_config(enable_metadata_routing=True) and give no `scoring`",
+                stacklevel=3,
+            )
+        return [self.diagnose(waveform) for waveform in waveforms]
+
     def _to_judge(self, X: ArrayLike, conditions: ConditionsLike, coil_a: ArrayLike | None) -> list[Waveform]:
         check_is_fitted(self)
         records = finite_array(X, "X", "(records, samples)")
-        if (missing := self._fitted_with - _given(conditions, coil_a)) and _is_cross_validating():
-            warnings.warn(
-                f"{' and '.join(sorted(missing))} reached fit and not the scoring; call"
-                " sklearn.set_config(enable_metadata_routing=True), and leave `scoring` at its default",
-                stacklevel=3,
-            )
         require_length(records, self.n_features_in_, self.sample_rate_hz)
         return self._waveforms(records, conditions, coil_a, self.model_.settings)
 
@@ -350,12 +356,6 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 def _given(conditions: ConditionsLike, coil_a: ArrayLike | None) -> set[str]:
     return {name for name, value in {"conditions": conditions, "coil_a": coil_a}.items() if value is not None}
-
-
-def _is_cross_validating() -> bool:
-    """Whether scikit-learn's model selection is the caller. A user who leaves out the conditions means to."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    return any(module.startswith("sklearn.model_selection") for module in modules)
 
 
 def _each_records(conditions: Any, count: int) -> list[Conditions]:

@@ -46,8 +46,18 @@ def test_conditions_and_the_coil_reach_the_scoring(monkeypatch):
 
 @pytest.mark.parametrize(("routing", "scoring"), [(False, None), (True, "roc_auc")])
 def test_where_scikit_learn_withholds_them_a_warning_says_so(routing, scoring):
-    with config_context(enable_metadata_routing=routing), pytest.warns(match="coil_a and conditions reached fit"):
+    with config_context(enable_metadata_routing=routing), pytest.warns(match="fitted with coil_a and conditions"):
         cross_val_score(BreakerClassifier(), X, Y, cv=[(TRAINING, TEST)], params=METADATA, scoring=scoring)
+
+
+def test_only_what_fit_was_given_is_missed():
+    model, warm = BreakerClassifier().fit(X[:6], conditions={"temperature_c": 20}), {"temperature_c": 25}
+    for method in (model.predict, model.decision_function, model.score_samples):
+        with pytest.warns(match="fitted with conditions, which"):
+            without = method(X[TEST])
+        assert np.array_equal(method(X[TEST], conditions={}), without)  # any warning here is an error
+    assert model.score(X[6:8], Y[6:8], conditions=warm) == 1
+    assert len(model.features(X[TEST])) == 3
 
 
 @pytest.mark.parametrize("kind", ["openings", "closings"])
