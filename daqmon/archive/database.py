@@ -8,6 +8,7 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
 from pydantic import ValidationError
 
@@ -62,7 +63,7 @@ def connect_unmigrated(state_dir: Path, mode: Mode, timeout_s: float = 10.0) -> 
         state_dir.mkdir(parents=True, exist_ok=True)
     elif not path.exists():
         raise DaqmonError(f"there is no archive in {state_dir}; start `daqmon run` first, or give --state-dir")
-    db = _connect(f"{path.as_uri()}?mode={'rw' if mode == 'read' else mode}", timeout_s)
+    db = _connect(_uri(path, "rw" if mode == "read" else mode), timeout_s)
     try:
         # The default rollback journal stays: a read-only user cannot open a WAL database once its writer is gone.
         db.execute("PRAGMA synchronous = EXTRA")
@@ -81,6 +82,11 @@ def connect_unmigrated(state_dir: Path, mode: Mode, timeout_s: float = 10.0) -> 
     return db
 
 
+def _uri(path: Path, mode: str) -> str:
+    """SQLite's URI of a file. It refuses that of `Path.as_uri` for a Windows share, which names a host."""
+    return f"file:{quote(bytes(path), safe='')}?mode={mode}"
+
+
 def _connect(uri: str, timeout_s: float) -> Db:
     db = sqlite3.connect(uri, timeout=timeout_s, isolation_level=None, uri=True)
     db.row_factory = sqlite3.Row
@@ -92,7 +98,7 @@ def _migrated_copy(path: Path, timeout_s: float) -> Db:
     """A migrated copy in memory. SQLite finds `waveforms`, which is not copied, in the attached file."""
     db = _connect("file::memory:", timeout_s)
     try:
-        db.execute("ATTACH ? AS file", (f"{path.as_uri()}?mode=ro",))
+        db.execute("ATTACH ? AS file", (_uri(path, "ro"),))
         db.execute("BEGIN")
         query = "SELECT type, name, sql FROM file.sqlite_master WHERE sql NOT NULL AND tbl_name != 'waveforms'"
         for kind, name, definition in db.execute(query).fetchall():

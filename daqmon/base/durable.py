@@ -53,6 +53,9 @@ def _replace(draft: Path, path: Path) -> None:
         _sync(draft)
         draft.replace(path)
         _sync(path.parent)
+    except PermissionError as error:  # Windows cannot replace a file that a spreadsheet has open
+        problem = f"cannot replace it ({error.strerror}); close any program that has it open, or give another name"
+        raise PermissionError(error.errno, problem, str(path)) from error
     finally:
         _discard(draft)
 

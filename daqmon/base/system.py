@@ -1,14 +1,16 @@
 """All that differs between Linux, Windows and macOS, apart from the systemd units and NI's driver."""
 
 import ctypes
+import getpass
 import io
 import os
+import re
 import shlex
 import signal
 import socket
-import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,6 +33,10 @@ else:  # there is no service, so everything belongs to the user
 _PR_SET_PDEATHSIG = 1
 _TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
 _TIMEX_BYTES = 512  # enough for a struct timex on any Linux
+_BARE_ON_WINDOWS = re.compile(r"[\w.:/\\-]+")
+# PowerShell takes typographic quotes for plain ones.
+_SPECIAL_IN_DOUBLE_QUOTES = re.compile('[$`"\u201c-\u201e]')
+_SINGLE_QUOTE = re.compile("['\u2018-\u201b]")
 
 
 def try_lock(path: Path, shared: bool = False) -> BinaryIO | None:
@@ -57,10 +63,14 @@ def try_lock(path: Path, shared: bool = False) -> BinaryIO | None:
 
 def sync(path: Path) -> None:
     """Flush a file, or a folder's list of names, to the disk."""
-    is_windows = sys.platform == "win32"  # it cannot open a folder, and flushes only a file that is open for writing
-    if is_windows and path.is_dir():
+    if sys.platform == "win32":
+        # It cannot open a folder, and flushes only a file that is open for writing. In text mode, which is the
+        # default of `os.open`, opening one so would cut off a last byte of 0x1A.
+        if not path.is_dir():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
         return
-    descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
@@ -94,6 +104,15 @@ def set_readable_at(client: socket.socket, least_bytes: int) -> None:
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, least_bytes)
 
 
+def login() -> str:
+    """The name of the user who gave the command, even under sudo."""
+    with suppress(KeyError, OSError, ImportError):  # the last is from Windows, with no USERNAME set
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    if sys.platform == "win32":
+        return "unknown"
+    return f"uid {os.getuid()}"
+
+
 def print_in_utf8() -> None:
     """Make redirected output UTF-8 on Windows, whose code pages lack signs that the messages use."""
     for stream in (sys.stdout, sys.stderr):
@@ -104,5 +123,13 @@ def print_in_utf8() -> None:
 def shell_word(text: str) -> str:
     """`text` as one word of a command that a user can paste into this system's shell."""
     if sys.platform == "win32":
-        return subprocess.list2cmdline([text])
+        return _windows_word(text)
     return shlex.quote(text)
+
+
+def _windows_word(text: str) -> str:
+    if _BARE_ON_WINDOWS.fullmatch(text):
+        return text
+    if _SPECIAL_IN_DOUBLE_QUOTES.search(text):  # only PowerShell has quotes for these
+        return "'" + _SINGLE_QUOTE.sub(r"\g<0>\g<0>", text) + "'"
+    return f'"{text}"'

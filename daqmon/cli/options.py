@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import functools
-import getpass
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daqmon.base.errors import DaqmonError, first_problem
-from daqmon.base.system import SYSTEM_CONFIG
+from daqmon.base.system import SYSTEM_CONFIG, login
 from daqmon.cli.output import echo
 from daqmon.files.read_options import OPTIONS, ReadOptions
 
@@ -46,19 +45,13 @@ def _moment_s(_ctx: click.Context, _param: click.Parameter, text: str | None) ->
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
 
 
-def _login() -> str:
-    with suppress(KeyError, OSError):
-        return os.environ.get("SUDO_USER") or getpass.getuser()
-    return f"uid {os.getuid()}"
-
-
 def together(*options: Callable[[Handler], Handler]) -> Callable[[Handler], Handler]:
     """Combine several click options into one decorator."""
     return lambda handler: functools.reduce(lambda decorated, option: option(decorated), reversed(options), handler)
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-author = click.option("--by", "author", metavar="NAME", default=_login, help="Who does this; your login by default.")
+author = click.option("--by", "author", metavar="NAME", default=login, help="Who does this; your login by default.")
 note = click.option("--note", default="", help="Why, for the audit trail.")
 new_fault = click.option("--new", "is_new", is_flag=True, help="The label is a new fault, though like a known one.")
 method = click.option("--method", metavar="NAME", help="aligned-mlc (the default), vmd-mlc or segment-oro.")

@@ -165,7 +165,8 @@ def demo(port: int) -> None:
     from daqmon.serve.sockets import Address
 
     with ExitStack() as stack:
-        state_dir = stack.enter_context(TemporaryDirectory(prefix="daqmon-demo-"))
+        # Windows cannot delete the archive while a thread of the page still reads it.
+        state_dir = stack.enter_context(TemporaryDirectory(prefix="daqmon-demo-", ignore_cleanup_errors=True))
 
         def start_daemon(announcement: str, supervisor: "Supervisor") -> None:
             echo(announcement)

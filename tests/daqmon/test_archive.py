@@ -1,4 +1,5 @@
 import sqlite3
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +22,13 @@ CAPTURE = capture(*made("normal", 1))
 def db(tmp_path):
     with database.opened(tmp_path, "rwc") as opened:
         yield opened
+
+
+@pytest.mark.parametrize("start", ["/", "//"])  # the second is how a Windows share begins
+def test_the_archive_is_in_the_folder_that_is_given(start, tmp_path):
+    folder = tmp_path / "Süd 100% #1?"
+    with database.opened(Path(start + str(folder).lstrip("/")), "rwc"):
+        assert (folder / database.FILE_NAME).stat().st_size
 
 
 def test_the_archive_is_durable_and_readable_by_a_read_only_user(db):

@@ -63,6 +63,14 @@ def test_a_file_is_not_replaced_by_one_that_may_not_be_on_the_disk(breaking, bro
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+def test_a_file_that_another_program_holds_is_named(breaking, tmp_path):
+    write_text(tmp_path / "table.csv", "old")
+    breaking(RENAME, code=errno.EACCES)
+    with pytest.raises(PermissionError, match="close any program that has it open") as raised:
+        write_text(tmp_path / "table.csv", "new")
+    assert raised.value.filename == str(tmp_path / "table.csv")
+
+
 def test_a_failed_sync_is_reported_unless_the_file_system_has_none(breaking, tmp_path):
     breaking(SYNC)
     with pytest.raises(UnconfirmedWriteError) as raised:

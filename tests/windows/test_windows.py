@@ -143,6 +143,13 @@ def test_training_and_diagnosis_with_a_wildcard(folder):
     assert [one["fault"] for one in found] == ["core_jam"] * 12
 
 
+def test_syncing_keeps_a_last_byte_that_would_end_a_text_file(folder):
+    (folder / "capture").write_bytes(b"samples\x1a")
+    script = "from pathlib import Path; from daqmon.base.system import sync; sync(Path('capture'))"
+    wine("python", "-c", script, cwd=folder)
+    assert (folder / "capture").read_bytes() == b"samples\x1a"
+
+
 def test_a_batch_can_use_workers(folder):
     batch = "from daqmon.base.parallel import _on_every_core as run; print(list(run(abs, [-1, -2])))"
     assert "[1, 2]" in wine("python", "-c", batch, cwd=folder, env={"LOKY_MAX_CPU_COUNT": "2"})
