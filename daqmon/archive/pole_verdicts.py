@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from daqmon.archive import defects
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
@@ -33,17 +34,19 @@ class PoleOperation(NamedTuple):
     time_s: float
     baseline_id: int
     pole: str
-    grade: Grade | None
+    grade: Grade | None  # `defective` too for a fault that began a defect with no monitor, such as a failure to move
     distance: float | None
 
 
 def operations(db: Db, sensor: int, kind: Kind, ids: range) -> Iterator[PoleOperation]:
     """A sensor's operations of one kind among these events, oldest first."""
-    query = """SELECT event_id, time_s, baseline_id, pole, grade, distance
+    query = """SELECT event_id, time_s, baseline_id, pole, verdict, grade, distance
         FROM pole_verdicts p INDEXED BY pole_verdicts_by_kind CROSS JOIN events ON id = event_id
         WHERE p.kind = ? AND event_id >= ? AND event_id < ? AND sensor = ? ORDER BY event_id"""
     rows = db.execute(query, (kind, ids.start, ids.stop, sensor)).fetchall()
-    for event_id, time_s, baseline_id, pole, grade, distance in rows:
+    for event_id, time_s, baseline_id, pole, verdict, grade, distance in rows:
+        if grade is None and Verdict(verdict).is_fault and pole in defects.poles_of(db, event_id):
+            grade = Grade.DEFECTIVE
         yield PoleOperation(event_id, time_s, baseline_id, pole, Grade(grade) if grade else None, distance)
 
 

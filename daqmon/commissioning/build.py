@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
 from pathlib import Path
 
 from daqmon.archive import audit, baselines, events, labels, model_versions
@@ -24,7 +23,7 @@ from daqmon.commissioning.rows import (
 )
 from daqmon.commissioning.stored_models import load_model
 from daqmon.commissioning.training import read_sister, train_model
-from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel, Example, Parts
+from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel, Example
 from daqmon.domain.capture import Kind
 from daqmon.domain.label import is_fault
 from daqmon.domain.poles import sensor_positions
@@ -149,8 +148,7 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
     model, remarks = train_model(
         rows, plan.settings, parallel_map, sisters=sisters, inherited=inherited, keep=plan.keep, may_be_loose=True
     )
-    if not sisters:
-        model = _still_borrowing(db, model)
+    model = _still_borrowing(db, model)
 
     review = reviews.review_of(db, model, plan.origin, plan.relearned, plan.most_spread_ms)
     review.events = event_ids([row for row in rows if row.label == HEALTHY or is_fault(row.label)])
@@ -172,7 +170,7 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
 
 
 def _still_borrowing(db: Db, model: BreakerModel) -> BreakerModel:
-    """The model with the operations that the last one in force had borrowed from sisters."""
+    """The model in which each part that no sister lends to now has what the last one in force had borrowed."""
     version = model_versions.last_in_force(db)
     try:
         last = load_model(db, version) if version else None
@@ -181,14 +179,12 @@ def _still_borrowing(db: Db, model: BreakerModel) -> BreakerModel:
     if last is None or last.simulated != model.simulated:
         return model
 
-    def borrowing(kind: Kind) -> Parts:
-        pairs = zip_longest(model.parts(kind), last.parts(kind)[: len(model.parts(kind))])
-        return tuple(
-            replace(part, reference=with_borrowed_by(part.reference, before.reference)) if part and before else part
-            for part, before in pairs
-        )
-
-    return replace(model, openings=borrowing(Kind.OPENING), closings=borrowing(Kind.CLOSING))
+    for kind in LEARNED_KINDS:
+        for sensor, (part, before) in enumerate(zip(model.parts(kind), last.parts(kind), strict=False)):
+            if part and before and not part.reference.borrowed:
+                reference = with_borrowed_by(part.reference, before.reference)
+                model = model.with_part(sensor, kind, replace(part, reference=reference))
+    return model
 
 
 def _by_name(by_event: dict[int, str]) -> dict[str, str]:

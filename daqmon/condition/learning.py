@@ -4,7 +4,9 @@ Nothing that they learn is stored. It follows from the archived grades, labels, 
 after a restart, `recompute` and the page all arrive at the same monitors.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -13,18 +15,22 @@ from daqmon.archive import baselines, defects, events, labels, model_versions, p
 from daqmon.archive.database import BAD_ROWS, Db
 from daqmon.archive.pole_verdicts import PoleOperation
 from daqmon.base.errors import DaqmonError
+from daqmon.domain.allowance import allowance_for
 from daqmon.domain.assessment import ArchiveState
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.domain.label import SENSOR_PROBLEM, TEST, UNDETERMINED, in_force
 from daqmon.domain.pole_diagnosis import EarlierParts
+from daqmon.files.model_file import parse_model
 from daqmon_models.classifier.service import ServiceRecord
 from daqmon_models.diagnosis import Diagnosis, Grade
 from daqmon_models.history import History, PastOperation, why_not_learned
 from daqmon_models.monitor import BreakerMonitor
 from daqmon_models.settings import HEALTHY
 from daqmon_models.waveform import Waveform
+
+_REUSED_LOCK = threading.Lock()  # the page answers its requests on several threads
 
 
 @dataclass
@@ -76,6 +82,12 @@ class Monitors:
             parts[kind][sensor] = monitor.model
         return replace(self.model, openings=tuple(parts[Kind.OPENING]), closings=tuple(parts[Kind.CLOSING]))
 
+    def snapshot(self) -> "Monitors":
+        """A copy that stays as it is when these monitors follow the archive further."""
+        monitors = copy(self)
+        monitors._poles = {key: replace(pole, monitor=copy(pole.monitor)) for key, pole in self._poles.items()}
+        return monitors
+
     def follow(self, db: Db, state: ArchiveState | None = None) -> bool:
         """Read the archive as far as `state`, or to its end. Returns whether there was anything new."""
         state = state or _present_state(db, self.state.learns)
@@ -88,7 +100,7 @@ class Monitors:
             if is_revised:
                 pole.history, pole.last_event_id = History(), 0
             _read_history(db, pole, state, is_revised)
-            pole.monitor.follow(pole.history, partial(_record_of, db, pole, state))
+            pole.monitor.follow(pole.history, partial(_past_record, db, pole, state))
         self.state = state
         return True
 
@@ -98,9 +110,10 @@ def monitors_before(db: Db, event: Event, model: BreakerModel | None, earlier: E
     state = event.assessment.expectation.archive
     if state is None:
         return None
-    monitors = _reused(model, tuple(earlier.items()), state.learns, event.direction)
-    monitors.follow(db, state)
-    return monitors
+    with _REUSED_LOCK:
+        monitors = _reused(model, tuple(earlier.items()), state.learns, event.direction)
+        monitors.follow(db, state)
+        return monitors.snapshot()
 
 
 @lru_cache(maxsize=2)  # neighbouring events have nearly the same history, and measuring it takes seconds
@@ -111,10 +124,16 @@ def _reused(model: BreakerModel | None, earlier: tuple[Any, ...], learns: bool, 
 def with_what_was_learned(db: Db, model: BreakerModel) -> BreakerModel:
     """A model of the present baseline, with all that its operations in service have taught so far."""
     last_id = max(pole_verdicts.last_operation_id(db, kind) or 0 for kind in LEARNED_KINDS)
-    state = events.get(db, last_id).assessment.expectation.archive if last_id else None
+    if not last_id:
+        return model
+    last = events.get(db, last_id)
+    state = last.assessment.expectation.archive
     monitors = Monitors(model, {}, learns=state is None or state.learns)
     monitors.follow(db)
-    return monitors.learned_model() or model
+    learned = monitors.learned_model() or model
+    if last.context.simulated and any(monitor.model.reference.learned for _, _, monitor in monitors):
+        return replace(learned, simulated=True)  # so that simulated operations never reach a field model
+    return learned
 
 
 def why_nothing_is_learned(db: Db, event: Event) -> dict[str, str]:
@@ -131,11 +150,21 @@ def why_nothing_is_learned(db: Db, event: Event) -> dict[str, str]:
         elif diagnosis.grade is None and distance is not None and state is None:
             found[pole] = "no monitor graded it; retrain to include it"
         else:
-            is_whole = event.assessment.usable and event.kind is event.direction and diagnosis.grade is not None
+            is_whole = _is_whole(db, event, sensor, event.model_version)
             method = model_versions.method(db, event.model_version)
             if why := why_not_learned(distance, is_whole, method, state is None or state.learns):
                 found[pole] = why
     return found
+
+
+def _is_whole(db: Db, event: Event, sensor: int, version: int) -> bool:
+    """Whether a monitor of this model can learn from one pole's record of an event."""
+    try:
+        part = parse_model(model_versions.document(db, version), f"model {version}").part(sensor, event.direction)
+    except DaqmonError:
+        return False
+    record = part and _record_of(db, event.id, sensor, BreakerMonitor(part))
+    return record is not None and record.is_whole
 
 
 def _present_state(db: Db, learns: bool) -> ArchiveState:
@@ -176,13 +205,12 @@ def _read_history(db: Db, pole: _PoleMonitor, state: ArchiveState, is_revised: b
 
 def _as_labelled(row: PoleOperation, label: str | None) -> PastOperation | None:
     """An archived operation as its label leaves it. None if it says nothing of the breaker."""
-    operation = PastOperation(row.event_id, row.time_s, row.grade or Grade.UNKNOWN, row.distance, label == HEALTHY)
+    grade = row.grade or Grade.UNKNOWN
+    operation = PastOperation(row.event_id, row.time_s, grade, row.distance, label == HEALTHY, label == UNDETERMINED)
     if label in (SENSOR_PROBLEM, TEST):
         return None
     if label not in (None, HEALTHY, UNDETERMINED):
         return replace(operation, grade=Grade.DEFECTIVE)
-    if label == UNDETERMINED and row.grade is Grade.GOOD:
-        return None
     return operation if row.grade else None
 
 
@@ -196,14 +224,25 @@ def _labels(db: Db, sensor: int, last_label_id: int) -> dict[int, str]:
     return found
 
 
-def _record_of(db: Db, pole: _PoleMonitor, state: ArchiveState, operation: PastOperation) -> ServiceRecord | None:
-    """What a monitor keeps of an archived operation. None for a close-open, and for a damaged record."""
+def _past_record(db: Db, pole: _PoleMonitor, state: ArchiveState, operation: PastOperation) -> ServiceRecord | None:
+    """What a pole's monitor keeps of an operation in its history."""
+    replaced_in = baselines.of_sensor(db, pole.sensor, state.baseline_id) if pole.is_replaced else None
+    return _record_of(db, operation.id, pole.sensor, pole.monitor, replaced_in)
+
+
+def _record_of(
+    db: Db, event_id: int, sensor: int, monitor: BreakerMonitor, replaced_in: int | None = None
+) -> ServiceRecord | None:
+    """What a monitor keeps of an archived operation. None unless it is a plain one, and its record is undamaged.
+
+    Only the timing is kept from the baseline `replaced_in` on, which is of another sensor.
+    """
     try:
-        event = events.get(db, operation.id)
+        event = events.get(db, event_id)
         capture = events.capture(db, event)
     except (DaqmonError, *BAD_ROWS):
         return None
-    if event.kind is not pole.kind:
+    if event.kind is not event.direction or allowance_for(event.context, event.direction, event.assessment.expectation):
         return None
-    timing_only = pole.is_replaced and event.baseline_id >= baselines.of_sensor(db, pole.sensor, state.baseline_id)
-    return pole.monitor.record_of(capture.waveforms[pole.sensor], event.time_s, timing_only)
+    timing_only = replaced_in is not None and event.baseline_id >= replaced_in
+    return monitor.record_of(capture.waveforms[sensor], event.time_s, timing_only)

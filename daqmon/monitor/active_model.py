@@ -81,6 +81,7 @@ class ActiveModel:
         self.earlier: EarlierParts = {}  # of the sensors that are learning, by which their timing is still judged
         self.overhauled: tuple[int, ...] = ()  # those of them whose poles have just been repaired
         self._earlier_for: object = None
+        self._earlier_source: object = None  # the archive's file, and the version that each part is from
         self.monitors = Monitors(None, {}, self._learns)
         self._reported: list[tuple[str, Kind, Experience]] = []
 
@@ -162,11 +163,15 @@ class ActiveModel:
             self._active = wanted
         if (state := (wanted, baselines.current(db), defects.revision(db), self._writes.file_id)) != self._earlier_for:
             count = len(self._rig.sensors)
-            self.earlier = {}
+            earlier: EarlierParts = {}
             with _unless_damaged():
                 learning = sensors_learning(self.model) if self.model else range(count)
                 self.overhauled = tuple(one for one in learning if is_overhauled(db, self._rig.sensors[one].name))
-                self.earlier = earlier_parts(db, count, learning)
+                earlier = earlier_parts(db, count, learning)
+            # New parts need new monitors, which take seconds to learn. The reclosure after a fault must not wait.
+            source = self._writes.file_id, {part: version for part, (version, _) in earlier.items()}
+            if source != self._earlier_source:
+                self.earlier, self._earlier_source = earlier, source
             self._earlier_for = state
         self._waiting = None if self._trouble or self._judges_every_sensor else model_versions.awaiting_approval(db)
         self._learned, self._learned_closings = verdicts.learnable(db), verdicts.learnable(db, Kind.CLOSING)

@@ -30,9 +30,10 @@ class Experience(BaseModel, frozen=True):
     borrowed: int  # a sister's operations that still count
     limits: Measures  # the changes that, each alone, reach the boundary in the last operation's weather
     scatter: Measures  # the standard deviations of healthy operations
+    learns: bool = True  # whether learning in service is on
 
     def __str__(self) -> str:
-        learned = "nothing learned in service yet"
+        learned = "nothing learned in service yet" if self.learns else "learning in service is off"
         if self.operations:
             plural = "s" if self.operations > 1 else ""
             learned = f"learned from {self.operations} operation{plural} in {self.months} of the year's 12 months"
@@ -44,7 +45,7 @@ class Experience(BaseModel, frozen=True):
             "a level {:.1f} dB off": self.limits.level_db,
         }
         detected = ", ".join(words.format(size) for words, size in sizes.items() if size)
-        return f"{learned}; one operation shows {detected}"
+        return f"{learned}; in a single operation it can detect {detected}"
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class PastOperation:
     grade: Grade
     distance: float | None
     is_labelled_healthy: bool = False
+    is_undetermined: bool = False  # an inspection left it in doubt, so it is never learned
 
     @property
     def is_confirmed(self) -> bool:
@@ -83,7 +85,7 @@ class History:
         if operation.is_confirmed:
             return self._after_false_alarm(operation)
         if operation.grade is Grade.UNKNOWN:
-            return replace(self, grade=min(self.grade, Grade.UNKNOWN, key=lambda grade: grade.rank))
+            return replace(self, grade=self._grade_if_unknown)
         recent = (*self.recent, operation)[-MOST_RECENT:]
         if Grade.DEFECTIVE in (self.grade, operation.grade):
             return replace(self, waiting=(), recent=recent, grade=Grade.DEFECTIVE)
@@ -101,8 +103,12 @@ class History:
         return replace(self, waiting=(), recent=(), grade=Grade.UNKNOWN)
 
     def after_new_baseline(self) -> "History":
-        """The history once the breaker has another baseline. That repairs nothing, so a watch goes on."""
-        return History(grade=Grade.WATCH if self.grade is Grade.WATCH else Grade.UNKNOWN)
+        """The history once the breaker has another baseline. That repairs nothing, so a watch or a defect goes on."""
+        return History(grade=self._grade_if_unknown)
+
+    @property
+    def _grade_if_unknown(self) -> Grade:
+        return Grade.UNKNOWN if self.grade is Grade.GOOD else self.grade
 
     def _after_false_alarm(self, operation: PastOperation) -> "History":
         confirmed = self.confirmed
@@ -113,19 +119,24 @@ class History:
 
 
 def _is_worth_learning(operation: PastOperation, learned: tuple[PastOperation, ...]) -> bool:
-    if operation.distance is None or operation.distance > _FARTHEST_LEARNED or len(learned) >= _MOST_LEARNED:
+    if operation.is_undetermined or len(learned) >= _MOST_LEARNED:
+        return False
+    if operation.distance is None or operation.distance > _FARTHEST_LEARNED:
         return False
     return len(learned) < _FIRST or abs(operation.time_s - learned[-_MOST_A_MONTH].time_s) >= _MONTH_S
 
 
 def why_not_learned(distance: float | None, is_whole: bool, method: str, learns: bool) -> str | None:
     """Why a false alarm at this distance teaches a monitor nothing, and what to do; None if it is learned."""
-    if distance is None or not is_whole:
-        return "it was not judged in full, as when it is clipped or noisy; if that recurs, check the sensor"
-    if distance > _FARTHEST_CONFIRMED:
+    if distance is not None and distance > _FARTHEST_CONFIRMED:
         return (
             f"at distance {distance:.1f} it is too far out for weather to explain, and learning it would hide faults;"
             " if the breaker or its sensor has changed for good, begin a new baseline"
+        )
+    if distance is None or not is_whole:
+        return (
+            "it was not judged in full, as when it is clipped, noisy or not a plain operation;"
+            " if plain ones go the same way, check the sensor"
         )
     if method != DEFAULT_METHOD:
         return f"the method {method} does not learn in service; retrain to include it"

@@ -1,6 +1,7 @@
 """A pole's monitor: its model, what it has learned in service, and the grade of each operation."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from os import PathLike
@@ -55,12 +56,15 @@ class BreakerMonitor:
     """
 
     def __init__(self, model: "BreakerClassifier | SensorModel", *, learn_in_service: bool = True) -> None:
-        self._classifier = None if isinstance(model, SensorModel) else model
+        if not (isinstance(model, SensorModel) or hasattr(model, "fitted_model")):
+            raise ValueError(f"model must be a fitted classifier, as from BreakerClassifier.load, not {model!r}")
+        self._classifier = None if isinstance(model, SensorModel) else copy(model)  # which may be fitted again
         self._trained = model if isinstance(model, SensorModel) else model.fitted_model()
         self.learn_in_service = learn_in_service
         self.model = self._trained  # with what has been learned
         self._history = self._before_last = History()
         self._last: PastOperation | None = None
+        self._is_repaired = False  # since the last operation
         self._records: dict[int, ServiceRecord | None] = {}  # by operation
         self._learned_from: list[PastOperation] = []
 
@@ -87,7 +91,7 @@ class BreakerMonitor:
         number = self._last.id + 1 if self._last else 1
         distance = diagnosis.measures.distance if diagnosis.measures else None
         self._last = PastOperation(number, time_s, diagnosis.grade or Grade.UNKNOWN, distance)
-        self._before_last = self._history
+        self._before_last, self._is_repaired = self._history, False
         record = comparison.service_record(time_s) if comparison else None
         self._records[number] = record
         self.follow(self._history.after(self._last), lambda _: record)
@@ -100,26 +104,32 @@ class BreakerMonitor:
         """
         if self._last is None:
             raise ValueError("there is no operation to label; call observe first")
+        if self._last.grade is Grade.UNKNOWN:  # it raised no alarm, and shows nothing that could clear one
+            return why_not_learned(None, False, self.model.settings.method, self.learn_in_service)
         self._last = replace(self._last, is_labelled_healthy=True)
         record = self._records.get(self._last.id)
         history = self._before_last.after(self._last)
         if history.grade is Grade.DEFECTIVE:
             history = replace(history.after_repair(), grade=Grade.GOOD)
+        if self._is_repaired:
+            history = history.after_repair()
         self.follow(history, lambda operation: record if operation is self._last else None)
         is_whole = record is not None and record.is_whole
         return why_not_learned(self._last.distance, is_whole, self.model.settings.method, self.learn_in_service)
 
     def repair(self) -> None:
         """Say that the mechanism has been repaired. The grade is "unknown" until the next operation."""
-        self._before_last = self._history.after_repair()
-        self.follow(self._before_last, lambda _: None)
+        self._is_repaired = True
+        self.follow(self._history.after_repair(), lambda _: None)
 
     def experience(self) -> Experience:
         """How much has been learned, and what can be detected now."""
         reference = self.model.reference
-        latest = max(filter(None, self._records.values()), key=lambda record: record.time_s, default=None)
-        limits = reference.usual_limits
-        if latest:
+        records = [record for _, record in sorted(self._records.items()) if record]
+        if not records:
+            limits = reference.usual_limits
+        else:
+            latest = records[-1]
             limits = reference.limits(reference.nominal.at(latest.conditions.temperature_c, latest.time_s))
         months = {datetime.fromtimestamp(record.time_s, UTC).month for record in reference.learned}
         borrowed = still_borrowed(reference.borrowed, len(reference.learned))
@@ -129,6 +139,7 @@ class BreakerMonitor:
             borrowed=len(borrowed),
             limits=limits,
             scatter=reference.scatter(),
+            learns=self.learn_in_service,
         )
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from daqmon.archive import database, events
+from daqmon.commissioning.stored_models import load_model
+from daqmon.condition.learning import monitors_before
 from daqmon.condition.record import breaker_condition
+from daqmon.domain.capture import Kind
 from daqmon.monitor.stream import Stream
 from daqmon_models import BreakerClassifier, BreakerMonitor
 from tests.support.processes import daqmon, json_lines
@@ -83,5 +86,25 @@ def test_learning_can_be_turned_off_and_a_label_then_says_so(serve, tmp_path):
     played = serve([0] * 6 + [5.3, 12], "--config", tmp_path / "off.toml")
     state = "--state-dir", played.state
     assert json_lines("status", *state, code=2)[0]["learned"][0]["operations"] == 0
+    assert "learning in service is off" in daqmon("status", *state, code=2).stdout
     assert "learning in service is off" in daqmon("label", 7, "healthy", *state).stdout
     assert "begin a new baseline" in daqmon("label", 8, "healthy", *state).stdout
+
+
+def test_a_fault_makes_the_daemon_measure_no_past_operation_again(serve):
+    with mock.patch.object(BreakerMonitor, "record_of", autospec=True, side_effect=BreakerMonitor.record_of) as measure:
+        played = serve([0] * 5 + [12, 0])
+    assert (played.keys, measure.call_count) == (["fault"], 7)
+
+    # The page may ask for two events at once.
+    with database.opened(played.state) as db:
+        model = load_model(db, 1)
+        later, earlier = (monitors_before(db, played.operations[index], model, {}) for index in (5, 1))
+    assert [one.of(0, Kind.OPENING).experience().operations for one in (later, earlier)] == [2, 0]
+
+
+def test_nothing_is_learned_after_a_failure_to_move(serve, tmp_path, capfd, model_file):
+    Played(Scene(1.0).click(0.3), tmp_path, capfd, "--model", model_file)
+    played = serve([0] * 5)
+    assert played.keys == ["no_movement"]
+    assert json_lines("status", "--state-dir", played.state, code=2)[0]["learned"][0]["operations"] == 0

@@ -1,5 +1,6 @@
 """Grades, and learning in service. Every signal is synthetic."""
 
+import pickle
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -133,6 +134,8 @@ def test_a_record_that_cannot_be_judged_ends_no_watch_and_no_movement_is_a_defec
     life.late(3.3)
     life.monitor.observe(clipped, time=life.time)
     assert life.monitor.grade == "watch"
+    assert "not judged in full" in life.monitor.label_healthy()
+    assert life.monitor.grade == "watch"
     assert life.monitor.observe(life.rng.normal(0, 0.02, 3_840), time=life.time).fault == "no_movement"
     assert life.monitor.grade == "defective"
 
@@ -159,6 +162,35 @@ def test_a_sister_of_another_design_is_refused():
 def test_a_time_with_no_zone_is_refused():
     with pytest.raises(ValueError, match="time zone"):
         BreakerMonitor(trained()).observe(made("normal", 1)[0], time=START.replace(tzinfo=None))
+
+
+def test_a_file_name_is_no_model():
+    with pytest.raises(ValueError, match=r"BreakerClassifier\.load"):
+        BreakerMonitor("cb1.json")
+
+
+def test_a_monitor_outlives_a_change_to_its_classifier_and_can_be_pickled():
+    model = deepcopy(trained(labels=("normal",)))
+    life = indoors(model=model)
+    model.set_params(sample_rate_hz=51_200)
+    life.monitor = pickle.loads(pickle.dumps(life.monitor))
+    assert life.late(0) == ["good"]
+
+
+def test_a_label_after_a_repair_does_not_confirm_the_repair():
+    life = indoors()
+    life.late(5)
+    life.monitor.repair()
+    assert (life.monitor.label_healthy(), life.monitor.grade) == (None, "unknown")
+    assert life.monitor.experience().operations == 1
+
+
+def test_a_new_baseline_ends_no_defect_and_an_undetermined_operation_is_not_learned():
+    assert History(grade=Grade.DEFECTIVE).after_new_baseline().grade == "defective"
+    history = History().after(PastOperation(0, 0, Grade.WATCH, 1.1, is_undetermined=True))
+    for number in range(1, 6):
+        history = history.after(PastOperation(number, number, Grade.GOOD, 0.4))
+    assert [one.id for one in history.learned] == [1, 2]
 
 
 def test_a_busy_breaker_learns_from_every_season_and_within_bounds():
