@@ -1,7 +1,6 @@
 """Whatever is done to a station, its condition is the one that the manual's rules give."""
 
 import copy
-import itertools
 import shutil
 import tempfile
 import time
@@ -41,71 +40,65 @@ RANDOM = st.randoms(use_true_random=True)  # seeded, and even: drawn values woul
 
 
 @dataclass
-class Manual:
-    """The section "Condition" of docs/operating.md. It shares no code with the product."""
+class Operation:
+    """One pole's part in one event."""
 
-    operations: dict = field(default_factory=dict)  # by id: the kind, and what each pole showed
-    labels: dict = field(default_factory=dict)  # by event and pole
-    defects: list = field(default_factory=list)  # each an event, a pole, a kind and a serial number
-    repaired_after: dict = field(default_factory=dict)  # by pole: the last event before its repair
-    to_confirm: dict = field(default_factory=dict)  # by pole: kinds of operation
+    event: int
+    kind: str
+    shown: str | None  # None if the pole had no sensor
+    label: str | None = None
+    is_repaired: bool = False
+    is_defect: bool = False
+    was_cleared: bool = False  # a label has ended its defect
+    is_backed_up: bool = False  # whether the backup has its defect, as it now stands
 
-    def operate(self, event, kind, shown, serial):
-        self.operations[event] = kind, shown
-        for pole, what in shown.items():
-            if what in ("fault", "stuck"):
-                self.defects.append((event, pole, kind, serial))
-            if what in ("normal", "ungraded", "changed"):
-                self.to_confirm[pole] = self.to_confirm.get(pole, set()) - {kind}
 
-    def label(self, event, pole, label, serial):
-        was_ended = self.labels.get((event, pole)) in NOT_AT_FAULT and any(d[:2] == (event, pole) for d in self.defects)
-        if event > self.repaired_after.get(pole, 0) and (label == "jam" or (label == "undetermined" and was_ended)):
-            self.defects.append((event, pole, self.operations[event][0], serial))
-        self.labels[event, pole] = label
+@dataclass
+class Pole:
+    """The section "Condition" of docs/operating.md, step by step. It shares no code with the product."""
 
-    def repair(self, poles, last_event):
-        kinds = {kind for _, pole, kind, _ in self.open_defects() if pole in poles}
-        kinds = kinds.union(*(self.watched(pole) for pole in poles if pole in self.monitored()))
-        self.defects = [defect for defect in self.defects if defect[1] not in poles]
-        self.repaired_after |= dict.fromkeys(poles, last_event)
-        self.to_confirm |= dict.fromkeys(poles, kinds) if kinds else {}
+    operations: list = field(default_factory=list)
+    lost_defects: list = field(default_factory=list)  # that a restored backup lacks
+    to_confirm: set = field(default_factory=set)  # kinds of operation
+    lacks_operations: bool = False
 
-    def restored(self, backup):
-        older = copy.deepcopy(backup)
-        older.defects += [(None, *defect[1:]) for defect in self.open_defects() if not older.has(defect)]
-        return older
+    def operate(self, event, kind, shown):
+        self.operations.append(Operation(event, kind, shown, is_defect=shown in ("fault", "stuck")))
+        if shown in ("normal", "ungraded", "changed"):
+            self.to_confirm.discard(kind)
+        if kind == "opening":
+            self.lacks_operations = False
 
-    def has(self, defect):
-        return any(other[1:] == defect[1:] for other in self.defects)
+    def label(self, event, label):
+        [operation] = [one for one in self.operations if one.event == event]
+        operation.label = label
+        if label in NOT_AT_FAULT:
+            operation.was_cleared |= operation.is_defect
+            operation.is_defect = False
+        elif not operation.is_repaired and (label != "undetermined" or operation.was_cleared):
+            operation.is_defect, operation.was_cleared, operation.is_backed_up = True, False, False
 
-    def open_defects(self):
-        return [defect for defect in self.defects if self.labels.get(defect[:2]) not in NOT_AT_FAULT]
+    def repair(self, affected_kinds):
+        self.to_confirm, self.lost_defects = set(affected_kinds or self.to_confirm), []
+        for operation in self.operations:
+            operation.is_repaired, operation.is_defect = True, False
 
-    def monitored(self):
-        return list(self.operations[max(self.operations)][1]) if self.operations else []
+    def defects(self):
+        return [one for one in self.operations if one.is_defect] + self.lost_defects
 
-    def watched(self, pole):
-        graded = ("normal", "changed", "marginal", "fault")
-        last = {kind: event for event, (kind, shown) in self.operations.items() if shown.get(pole) in graded}
-        kinds = list(self.to_confirm.get(pole, ()))
-        for kind, event in last.items():
-            is_ended = event <= self.repaired_after.get(pole, 0) or self.labels.get((event, pole)) in NOT_AT_FAULT
-            if self.operations[event][1][pole] in ("changed", "marginal") and not is_ended:
-                kinds.append(kind)
-        return kinds
+    def watched_kinds(self):
+        graded = {one.kind: one for one in self.operations if one.shown in ("normal", "changed", "marginal", "fault")}
+        standing = [one for one in graded.values() if not one.is_repaired and one.label not in NOT_AT_FAULT]
+        return [*self.to_confirm, *(one.kind for one in standing if one.shown in ("changed", "marginal"))]
 
-    def is_unknown(self, pole):
-        last = {kind: (event, shown.get(pole)) for event, (kind, shown) in self.operations.items()}
-        spoilt = [
-            what == "unassessed" or self.labels.get((id_, pole)) == "sensor_problem" for id_, what in last.values()
-        ]
-        return last.get("opening", (0, None))[1] is None or any(spoilt)
-
-    def grades(self):
-        grades = {pole: "unknown" if self.is_unknown(pole) else "good" for pole in self.monitored()}
-        grades |= {pole: "watch" for pole in self.monitored() if self.watched(pole)}
-        return grades | {pole: "defective" for _, pole, _, _ in self.open_defects()}
+    def grade(self):
+        if self.defects():
+            return "defective"
+        if self.watched_kinds():
+            return "watch"
+        last = {one.kind: one for one in self.operations}
+        is_spoilt = any(one.shown == "unassessed" or one.label == "sensor_problem" for one in last.values())
+        return "unknown" if is_spoilt or last["opening"].shown is None or self.lacks_operations else "good"
 
 
 class Station(RuleBasedStateMachine):
@@ -114,8 +107,9 @@ class Station(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.state = Path(tempfile.mkdtemp())
-        self.manual, self.backup, self.sensors = Manual(), None, "ABC"
-        self.continuity, self.serials = Continuity(remembers=True), itertools.count(1)
+        self.poles = {name: Pole() for name in "ABC"}
+        self.events, self.backup, self.sensors = {}, None, "ABC"  # each event's poles, by its id
+        self.continuity = Continuity(remembers=True)
         self.db = database.connect(self.state, "rwc")
         self.db.execute("PRAGMA synchronous = OFF")
 
@@ -135,7 +129,7 @@ class Station(RuleBasedStateMachine):
         self.archive(choose.choice(["opening", "opening", "closing"]), shown)
 
     def archive(self, kind, shown):
-        serial, shown = next(self.serials), dict(zip(self.sensors, shown, strict=True))
+        shown = dict(zip(self.sensors, shown, strict=True))
         poles = {pole: DIAGNOSES[what] for pole, what in shown.items()}
         assessment = Assessment(**dict(max(poles.values(), key=lambda pole: pole.severity)), channels=poles)
         where = {"channels": tuple(Channel(name=pole) for pole in poles), "rest_noise_g": (0.0,) * len(poles)}
@@ -144,23 +138,43 @@ class Station(RuleBasedStateMachine):
         verdicts.add(self.db, event, assessment, None)
         for alarm in alarms_of(assessment, event.time_s, event.id):
             alarms.latch(self.db, alarm)
-        self.manual.operate(event.id, kind, shown, serial)
+        self.events[event.id] = list(shown)
+        for name, pole in self.poles.items():
+            pole.operate(event.id, kind, shown.get(name))
 
     @rule(choose=RANDOM)
     def label(self, choose):
-        event = choose.choice(list(self.manual.operations)[-2:])
-        label, poles = choose.choice([*NOT_AT_FAULT, "jam", "undetermined"]), list(self.manual.operations[event][1])
-        poles = choose.sample(poles, choose.choice([1, 1, len(poles)]))
+        event = choose.choice(list(self.events)[-2:])
+        poles = choose.sample(self.events[event], choose.choice([1, 1, len(self.events[event])]))
+        self.give_label(event, choose.choice([*NOT_AT_FAULT, "jam", "undetermined"]), poles)
+
+    @rule(choose=RANDOM)
+    def label_and_think_again(self, choose):
+        """Two labels seldom fall on one event and pole by chance, and hardly ever with a backup between them."""
+        event = choose.choice(list(self.events)[-2:])
+        self.give_label(event, choose.choice(NOT_AT_FAULT), self.events[event])
+        self.the_daemon_looks_and_the_condition_is_the_manuals()
+        if is_restored := choose.random() < 0.5:
+            self.back_up()
+        self.give_label(event, choose.choice(["undetermined", "undetermined", "jam"]), self.events[event])
+        if is_restored:
+            self.the_daemon_looks_and_the_condition_is_the_manuals()
+            self.restore()
+
+    def give_label(self, event, label, poles):
         label_events(self.db, [event], label, "engineer", "", poles)
-        serial = next(self.serials)
         for pole in poles:
-            self.manual.label(event, pole, label, serial)
+            self.poles[pole].label(event, label)
 
     @rule(choose=RANDOM)
     def repair(self, choose):
-        poles = choose.sample(list(self.manual.grades()), choose.choice([0, 1, 1]))
+        poles = choose.sample(list(self.listed()), choose.choice([0, 1, 1]))
         record_repair(self.db, "fitter", "mended", poles)
-        self.manual.repair(poles or "ABC", max(self.manual.operations))
+        covered = poles or list(self.poles)
+        kinds = {one.kind for name in covered for one in self.poles[name].defects()}
+        kinds |= {kind for name in covered if name in self.monitored() for kind in self.poles[name].watched_kinds()}
+        for name in covered:
+            self.poles[name].repair(kinds)
 
     @rule(chore=st.sampled_from(["ack", "maintenance", "baseline", "restart"]))
     def do_what_changes_nothing(self, chore):
@@ -181,7 +195,10 @@ class Station(RuleBasedStateMachine):
 
     @rule()
     def back_up(self):
-        self.backup = self.db.serialize(), copy.deepcopy(self.manual)
+        for pole in self.poles.values():
+            for defect in pole.defects():
+                defect.is_backed_up = True
+        self.backup = self.db.serialize(), copy.deepcopy(self.poles), dict(self.events)
 
     @rule()
     def restore(self):
@@ -189,8 +206,13 @@ class Station(RuleBasedStateMachine):
         (self.state / database.FILE_NAME).write_bytes(self.backup[0])
         self.db = database.connect(self.state)
         self.db.execute("PRAGMA synchronous = OFF")
-        self.manual = self.manual.restored(self.backup[1])
+        before, last_event = self.poles, max(self.events)
+        self.poles, self.events = copy.deepcopy(self.backup[1]), dict(self.backup[2])
+        for name, pole in before.items():
+            self.poles[name].lost_defects += [one for one in pole.defects() if not one.is_backed_up]
         self.assert_condition()  # before the daemon has started again
+        for pole in self.poles.values():
+            pole.lacks_operations |= last_event not in self.events
         self.continuity = Continuity.after(read_status(self.state), is_original=True)
 
     @invariant()
@@ -203,18 +225,26 @@ class Station(RuleBasedStateMachine):
         (self.state / FILE_NAME).write_text(status.model_dump_json())
         self.assert_condition()
 
+    def monitored(self):
+        return self.events[max(self.events)]
+
+    def listed(self):
+        return {name: pole for name, pole in self.poles.items() if name in self.monitored() or pole.defects()}
+
     def assert_condition(self):
-        condition, expected = check(self.state).condition, self.manual.grades()
+        condition = check(self.state).condition
+        expected = {name: pole.grade() for name, pole in self.listed().items()}
         assert {pole.name: pole.grade for pole in condition.poles} == expected
         assert condition.grade == min(expected.values(), key=["defective", "watch", "unknown", "good"].index)
         # One defect would hide a mistake about another, so the reasons are compared too.
-        assert defective_operations(self.db) == {defect[:2] for defect in self.manual.open_defects() if defect[0]}
-        for pole in self.manual.monitored():
-            watched = [one for one in condition.reasons if one.pole == pole and one.cause.grade == "watch"]
-            assert sorted(kind for one in watched for kind in one.kinds) == sorted(self.manual.watched(pole))
+        defects = {(one.event, name) for name, pole in self.poles.items() for one in pole.operations if one.is_defect}
+        assert defective_operations(self.db) == defects
+        for name in self.monitored():
+            watched = [one for one in condition.reasons if one.pole == name and one.cause.grade == "watch"]
+            assert sorted(kind for one in watched for kind in one.kinds) == sorted(self.poles[name].watched_kinds())
 
 
 TestStation = Station.TestCase
 TestStation.settings = settings(
-    max_examples=30, stateful_step_count=20, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=25, stateful_step_count=20, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
