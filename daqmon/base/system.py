@@ -98,6 +98,14 @@ def uptime_s() -> float:
     return time.monotonic()
 
 
+def boot_id() -> str | None:
+    """A name that changes each time that the host starts; None where the system gives none."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
+    except OSError:
+        return None
+
+
 def set_readable_at(client: socket.socket, least_bytes: int) -> None:
     """Make a socket count as readable only once it holds `least_bytes`. On Windows, one byte always does."""
     if sys.platform != "win32":

@@ -7,7 +7,7 @@ from daqmon.archive import alarms, blind_intervals
 from daqmon.archive.database import Db
 from daqmon.condition.maintenance import end_maintenance, is_due_to_end
 from daqmon.domain.alarm import BREAKER_CAUSES, HISTORY, Alarm, breaker_alarm
-from daqmon.monitor.continuity import Continuity
+from daqmon.monitor.continuity import Continuity, record_loss
 from daqmon.monitor.log import Log
 from daqmon.monitor.log_lines import log_alarm
 from daqmon.monitor.messages import DEVICE, AlarmChange, Gap
@@ -16,6 +16,10 @@ from daqmon.status.exercise import exercise_warning
 from daqmon.status.status_file import DaemonStatus
 
 MODEL = "model"
+_CUT_OFF = (
+    "operations may be missing (warning, can wait until morning): the host went down before the daemon could record"
+    " its stop"
+)
 _MOST_SHOWN = 10
 _MOST_UNSAVED = 20  # which the space that the status file has set aside can hold
 
@@ -146,6 +150,9 @@ class AlarmBoard:
                 log_alarm(self._log, breaker_alarm(HISTORY, remark.message, time.time()))
             else:
                 self._log.warning("archive moved", message=remark.message)
+        if self._continuity.was_cut_off and self._writes.attempt(record_loss) is not None:
+            self._continuity.was_cut_off = False
+            self._log.warning("cut off", summary=_CUT_OFF)
         if not self._writes.trouble:  # or a break that could not be recorded would be forgotten
             self._writes.read(lambda db: self._continuity.follow(db, _MOST_SHOWN))
 

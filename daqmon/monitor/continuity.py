@@ -1,4 +1,7 @@
-"""Notice that the archive is not the one that the daemon last wrote to: emptied, replaced or restored."""
+"""Notice that the archive is not the one that the daemon last wrote to: emptied, replaced or restored.
+
+The condition is then unknown until the next opening, as it is when the host went down under the daemon.
+"""
 
 import time
 from dataclasses import dataclass, field
@@ -6,12 +9,20 @@ from dataclasses import dataclass, field
 from daqmon.archive import alarms, blind_intervals, defects, events, facts
 from daqmon.archive.database import Db
 from daqmon.archive.defects import Defect
+from daqmon.base.system import boot_id
 from daqmon.base.text import utc
 from daqmon.condition.record import defects_to_remember
 from daqmon.domain.alarm import HISTORY, Alarm, breaker_alarm
 from daqmon.status.status_file import DaemonStatus
 
 _REPLACED = "lost with a replaced archive"
+
+
+def record_loss(db: Db) -> int:
+    """Record that operations after the archive's last event may be missing, and return that event's id."""
+    last_id = events.last_id(db)
+    facts.put(db, facts.LOST_AFTER_EVENT_ID, last_id)
+    return last_id
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,8 @@ class Continuity:
     watched_until_s: float | None = None
     breaker_alarms: list[Alarm] = field(default_factory=list)
     open_defects: list[Defect] = field(default_factory=list)
+    # A disk that turned read-only leaves the same trace as a power cut, and what the daemon saw since is gone.
+    was_cut_off: bool = False
     _defects_revision: object = None
 
     @classmethod
@@ -40,6 +53,7 @@ class Continuity:
         if before is None:
             return cls()
         known = [alarm for alarm in before.alarms if alarm.kind == "breaker" and alarm.id is not None]
+        ended_with_host = not before.stopped and before.boot_id not in (None, boot_id())
         return cls(
             is_original and before.knows_archive,
             before.last_event_s,
@@ -47,6 +61,7 @@ class Continuity:
             before.watched_until_s,
             known,
             before.open_defects,
+            before.was_cut_off or ended_with_host,
         )
 
     def is_broken(self, db: Db) -> bool:
@@ -91,11 +106,11 @@ class Continuity:
             )
         else:
             blind_intervals.add(db, HISTORY, _REPLACED, known_s or now_s, now_s)
-            facts.put(db, facts.LOST_AFTER_EVENT_ID, events.last_id(db))  # nothing remembers what they showed
             message = (
                 f"this archive is a copy from {utc(known_s or now_s, 'seconds')}: any later operations are missing,"
                 f" and {reuse}"
             )
+        record_loss(db)
         alarms.add(db, breaker_alarm(HISTORY, message, now_s))
         return ContinuityReport(message, latched=True)
 
@@ -112,6 +127,7 @@ class Continuity:
         daemon_status.knows_archive, daemon_status.watched_until_s = self.remembers, self.watched_until_s
         daemon_status.last_event_s, daemon_status.last_event_id = self.last_event_s, self.last_event_id
         daemon_status.open_defects = self.open_defects
+        daemon_status.boot_id, daemon_status.was_cut_off = boot_id(), self.was_cut_off
 
     def _lacks_events(self, db: Db) -> bool:
         return self.last_event_s is not None and not events.has_time(db, self.last_event_s)

@@ -25,7 +25,7 @@ from daqmon.monitor.continuity import Continuity
 from daqmon.monitor.host_watch import HostWatch
 from daqmon.monitor.inbox import Inbox
 from daqmon.monitor.log import LogOutput
-from daqmon.monitor.log_lines import log_actions, log_heartbeat
+from daqmon.monitor.log_lines import CHANGE_THE_CONDITION, log_actions, log_heartbeat
 from daqmon.monitor.messages import DEVICE, AlarmChange, Armed, Ended, Gap, Message, Retrying, Watched
 from daqmon.monitor.pipeline import Pipeline
 from daqmon.monitor.recharge_watch import RechargeWatch
@@ -294,6 +294,8 @@ class _Daemon:
             if entries is None:
                 return
             log_actions(self._log, entries)
+            if any(entry.action in CHANGE_THE_CONDITION for entry in entries):
+                self._heartbeat_due_s = 0.0
         self._status.logged_audit_id = last_id
 
     def _write_status(self) -> None:

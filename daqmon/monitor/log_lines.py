@@ -45,6 +45,7 @@ _ACTIONS = {
     "maintenance start": "maintenance begun",
     "maintenance stop": "maintenance ended",
 }
+CHANGE_THE_CONDITION = ("label", "repair")  # a heartbeat follows these, and says how urgent the result is
 
 
 def log_verdict(
@@ -158,7 +159,9 @@ def log_actions(log: Log, entries: Sequence[AuditEntry]) -> None:
     for entry in entries:
         if entry.action in _ACTIONS:
             subject, _, _ = entry.detail.partition(": ")  # the rest is a note
-            summary = f"{_ACTIONS[entry.action]}: {subject} ({_CALM})"
+            summary = f"{_ACTIONS[entry.action]}: {subject}"
+            if entry.action not in CHANGE_THE_CONDITION:
+                summary += f" ({_CALM})"
             log.info(entry.action, summary=summary, time=utc(entry.time_s), by=entry.author, detail=entry.detail)
 
 

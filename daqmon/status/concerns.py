@@ -141,9 +141,10 @@ def _of_alarm(alarm: Alarm, condition: BreakerCondition) -> Concern:
 
 
 _NOT_AT_FAULT = "If the inspection finds nothing wrong, label the event healthy, sensor_problem or test."
+_NO_EVENT = "The archive lacks its event, so no label can end it."
 _STEPS = {
-    Cause.FAILURE: ("Repair the breaker", f"Treat it as unable to operate. {_NOT_AT_FAULT}"),
-    Cause.DEFECT: ("Repair the breaker", _NOT_AT_FAULT),
+    Cause.FAILURE: ("Repair the breaker", "Treat it as unable to operate. {ending}"),
+    Cause.DEFECT: ("Repair the breaker", "{ending}"),
     Cause.MARGINAL: ("Watch the breaker", "The next {kinds} will show whether the fault lasts."),
     Cause.CHANGE: ("Watch the breaker", "`daqmon trend` gives the outlook. Plan maintenance."),
     Cause.REPAIR: ("Confirm the repair", "A normal {kinds} ends this."),
@@ -165,7 +166,8 @@ def of_condition(reasons: Sequence[Reason], judges_closings: bool) -> Iterator[C
         first, poles = group[0], tuple(reason.pole for reason in group)
         state = _STATES.get(cause.grade, StationState.BREAKER_WARNING)
         step, advice = _STEPS[cause]
-        advice = advice.format(kinds=" and ".join(first.kinds) or "operation")
+        ending = _NOT_AT_FAULT if first.event_id else _NO_EVENT
+        advice = advice.format(kinds=" and ".join(first.kinds) or "operation", ending=ending)
         if cause is Cause.REPAIR and Kind.CLOSING in first.kinds and not judges_closings:
             advice += f" {_LEARN_CLOSINGS}"
         is_defect = cause.grade is Grade.DEFECTIVE

@@ -91,6 +91,8 @@ class DaemonStatus(BaseModel):
     last_event_id: int | None = None  # and must not give out this id again
     knows_archive: bool = True  # False if the archive could not be read in all its run
     file_id: int | None = None  # of this file, which tells it from a copy
+    boot_id: str | None = None  # of the host's run, which the copy in shared memory does not outlast
+    was_cut_off: bool = False  # an earlier run ended with the host's, and the archive does not say so yet
     logged_audit_id: int | None = None  # the last entry of the audit trail that the log has told of
     stopped: bool = False
     armed: bool = False

@@ -164,9 +164,20 @@ def test_an_acknowledged_defect_outlasts_a_restore_and_a_repair_before_the_resta
     breaker.beat(open_defects=continuity.open_defects)
     restore()
     assert breaker.condition.reason == "opening 2, known_fault no_movement"
+    assert "no label can end it" in breaker.concerns()[0].advice
     breaker.run("repair", "--note", "new coil")
     breaker.write(continuity.record_break)
     assert breaker.condition.grade == "watch"
+
+
+def test_a_watch_that_a_restore_loses_leaves_the_condition_unknown(breaker):
+    breaker.operate(NORMAL)
+    restore, continuity = breaker.back_up(), Continuity()
+    breaker.operate(MARGINAL)
+    breaker.write(lambda db: continuity.follow(db, 10))
+    restore()
+    breaker.write(continuity.record_break)
+    assert breaker.condition.grade == "unknown"
 
 
 def test_a_copy_that_nothing_remembers_is_unknown_until_the_next_opening(breaker):

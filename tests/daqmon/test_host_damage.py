@@ -12,8 +12,10 @@ import pytest
 from daqmon.archive import blind_intervals, database, events, maintenance, stored_context, verdicts
 from daqmon.archive.backups import copy_archive
 from daqmon.archive.rescue import Rescue
+from daqmon.condition.record import breaker_condition
 from daqmon.domain.assessment import not_assessed
 from daqmon.domain.capture import Context
+from daqmon.status import status_file
 from daqmon_models.conditions import Conditions
 from tests.support.processes import daqmon, json_lines
 from tests.support.scene import Played, Scene
@@ -84,6 +86,31 @@ def test_a_state_directory_that_was_copied_while_stopped_latches_nothing(play, s
     shutil.copytree(state[1].rename(tmp_path / "original"), state[1])
     played = play(Scene(1))
     assert (played.keys, len(played.logged("archive moved"))) == ([], 1)
+
+
+def test_a_host_that_went_down_under_the_daemon_leaves_the_condition_unknown(play, state, model_file, monkeypatch):
+    def grade_after(scene, boot, stopped=True):
+        if not stopped:  # as a disk keeps it that has turned read-only
+            running = status_file.read_status(state[1]).model_copy(update={"stopped": False})
+            (state[1] / status_file.FILE_NAME).write_text(running.model_dump_json())
+        monkeypatch.setattr("daqmon.monitor.continuity.boot_id", lambda: boot)
+        play(scene, "--model", model_file)
+        with database.opened(state[1]) as db:
+            return breaker_condition(db).grade
+
+    assert grade_after(Scene(2).open(1), "first") == "good"
+    assert grade_after(Scene(1), "first", stopped=False) == "good"  # shared memory would have kept an alarm
+    assert grade_after(Scene(1), "second") == "good"
+    assert grade_after(Scene(1), "third", stopped=False) == "unknown"
+    assert grade_after(Scene(2, seed=1).open(1), "third") == "good"
+
+
+def test_a_label_that_makes_a_defect_is_a_warning_in_the_log_at_once(play, state, model_file):
+    play(Scene(2).open(1), "--model", model_file)
+    daqmon("label", 1, "cracked_rod", *state)
+    played = play(Scene(1), "--model", model_file)
+    assert "no warning" not in played.logged("label")[0]["summary"]
+    assert [(line["level"], line["condition"]) for line in played.logged("heartbeat")] == [("warning", "defective")]
 
 
 def test_maintenance_that_has_ended_stays_ended_when_the_clock_goes_back(play, state):
