@@ -54,6 +54,24 @@ def test_every_recipient_is_reached_however_they_are_listed(between):
         assert sorted(mail.subjects) == ["a@x.net", "b@x.net"]
 
 
+@pytest.mark.parametrize(
+    ("listed", "reached", "mistyped"),
+    [
+        ("/a@x.net;b@x.net,c@x.net?to=d@x.net", "a b c d", []),
+        ("/a@x.net,b.x.net/?format=text", "a", ["b.x.net"]),
+        ("?to=b.x.net%20a@x.net,Cy%20Jones%20c@x.net", "a c", ["b.x.net"]),
+        ("?to=sean.o'brien@x.net", "sean.o'brien", []),
+        ("?to=a@x.net&cc=o%27brien@x.net&bcc=Ann%20d'arcy@x.net", "a d'arcy o'brien", []),
+    ],
+)
+def test_no_part_of_a_list_is_taken_for_a_name(listed, reached, mistyped):
+    with MailServer() as mail:
+        url = f"{mail.url.partition('?')[0]}{listed}&from=cb7@x.net"
+        problems = filter(None, [one.send(MESSAGE) for one in destinations([url])])
+        assert [problem.split("'")[1] for problem in problems] == mistyped
+        assert mail.subjects == {f"{name}@x.net": mail.titles[:1] for name in reached.split()}
+
+
 def test_a_name_before_an_address_is_no_recipient():
     assert len(destinations(['mailto://127.0.0.1?from=a@x.net&to="Desk, Duty" <a@x.net>,Night Shift <b@x.net>'])) == 2
 

@@ -32,6 +32,8 @@ _ID_CHARACTERS = 16
 _EMAIL = "mailto"
 _PLAIN_NAME = re.compile(r"[?&](?:to|from)=")  # no secret, and hiding these words would garble every sentence
 _RECIPIENT_KEYS = ("to", "cc", "bcc")
+_MAIL_PATH = re.compile(r"(mailtos?://[^/?]*)/([^?]+)", re.IGNORECASE)  # where recipients may stand too
+_LIKE_AN_ADDRESS = re.compile(r"\S+\.[a-z]{2,}\b")  # a word that ends as a domain does
 _LEFT_OUT = re.compile(r"\b(dropp|ignor|skipp)(ed|ing)\b|\binvalid\b", re.IGNORECASE)  # in Apprise's warnings
 # With no images, no message makes its reader's device fetch one from Apprise's site.
 # A redirect would turn the request into a GET without the message, and a login page would answer that with success.
@@ -119,15 +121,34 @@ def _service(url: str, number: str) -> NotifyBase:
         )
     if service.overflow_mode is OverflowMode.UPSTREAM:
         service.overflow_mode = OverflowMode.SPLIT  # or a service could refuse a long message for ever
+    if service.protocol == _EMAIL:
+        _restore_apostrophes(service, unquote(url))
     return service
 
 
-def _split_query(url: str) -> tuple[dict[str, list[str]], list[str]]:
-    """The recipients in a URL's query, as written, under `to`, `cc` and `bcc`; and the query's other fields."""
+def _restore_apostrophes(mail: Any, url: str) -> None:
+    """Make an address such as o'brien@example.net whole. Apprise takes its start for a name, and mails brien."""
+
+    def whole(name: str | None, address: str) -> str:
+        joined = f"{name.split()[-1]}'{address}" if name else address
+        return joined if joined in url else address
+
+    mail.cc = {whole(mail.names.get(address), address) for address in mail.cc}
+    mail.bcc = {whole(mail.names.get(address), address) for address in mail.bcc}
+    for place, (name, address) in enumerate(mail.targets):
+        if whole(name, address) != address:
+            mail.targets[place] = (False, whole(name, address))
+
+
+def _split_url(url: str) -> tuple[str, dict[str, list[str]], list[str]]:
+    """A URL's start; its recipients, as written, under `to`, `cc` and `bcc`; and its query's other fields."""
+    start, _, query = url.partition("?")
     lists: dict[str, list[str]] = {}
+    if mail_path := _MAIL_PATH.fullmatch(start):
+        start, lists["to"] = mail_path[1], re.split("[/;]", mail_path[2])
     others: list[str] = []
     key = ""
-    for field in re.split("[&;]", url.partition("?")[2]):
+    for field in re.split("[&;]", query):
         value = field  # with no key of its own, it goes on from the field before
         if "=" in field:
             key, _, value = field.partition("=")
@@ -136,27 +157,30 @@ def _split_query(url: str) -> tuple[dict[str, list[str]], list[str]]:
             lists.setdefault(key, []).append(value)
         else:
             others.append(field)
-    return lists, others
+    return start, lists, others
 
 
 def _with_whole_lists(url: str) -> str:
     """The URL with each list of recipients in one field. Apprise ends a field at `;`, and keeps the last of a name."""
-    lists, others = _split_query(url)
+    start, lists, others = _split_url(url)
     if not lists:
         return url
     fields = [f"{key}={','.join(values)}" for key, values in lists.items()]
-    return f"{url.partition('?')[0]}?{'&'.join([*others, *fields])}"
+    return f"{start}?{'&'.join([*others, *fields])}"
 
 
 def _left_out(url: str, service: Any, warnings: list[str]) -> list[str]:
     """A message for each recipient that is in the URL, and that the service will not send to."""
     unusable = []
     if service.protocol == _EMAIL:  # Apprise picks the addresses out of a list, and says nothing of the rest
-        for values in _split_query(url)[0].values():
+        _, lists, _ = _split_url(url)
+        for values in lists.values():
             rest = unquote(",".join(values))
             for address in parse_emails(rest):
-                if is_email(address):
+                if email := is_email(address):
                     rest = rest.replace(address, ",", 1)
+                    if f"{email['name']} {email['full_email']}" in address:  # it takes all before a space for a name
+                        unusable += _LIKE_AN_ADDRESS.findall(email["name"])
             unusable += [entry.strip() for entry in re.split("[,;]", rest) if entry.strip()]
     problems = [f"{_shown(entry)!r} is not an e-mail address; correct it in the URL" for entry in unusable]
     for warning in warnings:
