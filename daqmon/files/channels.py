@@ -61,6 +61,10 @@ def sensor_channels(
         if not chosen and len(others) not in (1, count):
             raise DaqmonError(f"choose the accelerometer with --channel; it has {_listed(recording.channels)}")
         chosen = chosen or others
+        if any(channel.is_later_part for channel in chosen):  # or two tests would pass for two poles
+            raise DaqmonError(
+                f"it holds several tests, or parts that do not join; choose with --channel from {_listed(chosen)}"
+            )
     if len(chosen) != (count or min(len(chosen), MOST_SENSORS)):
         expected = f"the model has {count} sensor(s)" if count else f"there can be {MOST_SENSORS} sensors at most"
         raise DaqmonError(f"{expected}, and the file gives {_listed(chosen)}; choose with --channel or --command")

@@ -32,6 +32,7 @@ class Track:
     ratio: float = 1.0  # from the stored values to the measured ones, as through a transformer
     lead_samples: float | None = None  # before time zero, where the file gives no rate to make `start_s` of them
     part_starts: tuple[int, ...] = ()  # the first sample of each later block or segment that was joined on
+    is_later_part: bool = False  # whether it holds more of an earlier track's channel, and could not be joined on
     # Each of these is a clause for a message, which is shown only if the track is used and no option settles it.
     rate_problem: str = "it does not state its sample rate"
     start_problem: str | None = None

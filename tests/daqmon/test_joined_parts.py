@@ -113,6 +113,21 @@ def test_an_lvm_segment_at_another_rate_is_not_joined_on(tmp_path):
     assert [(track.rate_hz, len(track.samples)) for track in found] == [(25_600, len(HEAD)), (51_200, len(TAIL))]
 
 
+def test_two_lvm_tests_that_each_start_at_zero_are_not_two_poles(tmp_path):
+    path = instruments.written(tmp_path / "a", ".lvm", lvm_text([(0, HEALTHY), (0, JAM)]))
+    with pytest.raises(DaqmonError, match=r"several tests.*--channel from A, A \(segment 2\)"):
+        samples(path)
+    assert samples(path, channels=("A (segment 2)",)) == pytest.approx(JAM, abs=1e-4)
+
+
+def test_a_second_array_in_a_numpy_file_is_not_passed_over(tmp_path):
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.save(file, HEALTHY)
+        np.save(file, JAM)
+    with pytest.raises(DaqmonError, match="more follows its first array"):
+        read_recording(tmp_path / "a.npy")
+
+
 @pytest.mark.parametrize("jump_us", [14_000, -14_000])
 def test_a_jump_in_comtrades_ticks_is_found_though_they_wrap(tmp_path, jump_us):
     configuration, data = comtrade_parts(JAM, -0.001)

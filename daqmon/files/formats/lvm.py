@@ -79,7 +79,8 @@ def read_lvm(text: str) -> Recording:
             check_count(number * (position + 1), _MOST_SEGMENTS, "segments")
             key = position, track.name
             if key not in latest or not latest[key].is_continued_by(track):
-                latest[key] = _Run(replace(track, name=f"{track.name} (segment {number})") if number > 1 else track)
+                name = f"{track.name} (segment {number})" if number > 1 else track.name
+                latest[key] = _Run(replace(track, name=name, is_later_part=key in latest))
                 runs.append(latest[key])
                 check_shape(0, len(runs))
             latest[key].add(track)

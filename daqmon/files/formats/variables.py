@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from daqmon.base.errors import DaqmonError
 from daqmon.files.formats.axis import is_axis, with_own_axis
 from daqmon.files.formats.header import Header, Setting, describe, read_header
 from daqmon.files.recording import Recording, Track, as_samples, check_bytes, check_shape, with_unique_names
@@ -41,6 +42,8 @@ class _Struct:
 
 def read_npy(path: Path) -> Recording:
     array = np.load(path, mmap_mode="r")
+    if path.stat().st_size > array.offset + array.nbytes:  # as when `numpy.save` is called twice on one open file
+        raise DaqmonError("more follows its first array; save each in a file of its own")
     return from_variables({name: array[name] for name in array.dtype.names or ()} or {"": array}, "NumPy")
 
 
