@@ -25,6 +25,7 @@ _URL = re.compile(r"""(?<=\w://)\S*[^\s"'\\,}\]]""")
 _STATED = re.compile(r"""((?:password|passwd|secret|token|api_?key)\\?["']? *[=:] *\\?["']?)[^\s"'\\]+""", re.I)
 _BARE_KEY = re.compile(r"[\w-]+", re.ASCII)
 _MAY_GO_ON = re.compile(r"=\s*(\[|\{|[\"']{3})")  # a value that may have more lines
+_MAY_OPEN_A_TABLE = re.compile(r"[][{]|[\"']{3}")  # or a text, in a line that is not valid
 _MOST_LINES, _MOST_LINES_A_VALUE = 2_000, 100
 
 _Key = tuple[str, ...]  # in lower case, after the names of its tables
@@ -38,9 +39,9 @@ def known_secrets(config_file: Path | None) -> list[str]:
             texts.append((config_file.parent / _SERVICE_ENVIRONMENT).read_text(errors="replace"))
     secrets = set()
     for url in _URL.findall(" ".join(texts)):
-        password = url.rpartition("@")[0].partition(":")[2]
-        tokens = [part for part in re.split(r"[/:@?&=#,]", url) if len(part) >= _SHORTEST_TOKEN]
-        secrets |= {*tokens, *re.findall(r"[?&]pass\w*=([^&]+)", url), password}
+        login = url.partition("?")[0].rpartition("@")[0]  # the recipients in the query have an @ too
+        tokens = [part for part in re.split(r"[/:@?&;=#,]|%20", url) if len(part) >= _SHORTEST_TOKEN]
+        secrets |= {*tokens, *re.findall(r"[?&;]pass\w*=([^&;]+)", url), login.partition(":")[2]}
     secrets |= set(map(unquote, secrets))
     return sorted((secret for secret in secrets if len(secret) >= _SHORTEST_PASSWORD), key=len, reverse=True)
 
@@ -57,7 +58,8 @@ def own_settings(toml: str) -> str:
 
     The text need not be valid. Every statement keeps its line number, and nothing is copied that was not parsed.
     """
-    known, lines = set(_keys_of(Config)), toml.replace("\N{NO-BREAK SPACE}", " ").splitlines()[:_MOST_LINES]
+    known = set(_keys_of(Config))
+    lines = re.split(r"\r\n?|\n", toml.replace("\N{NO-BREAK SPACE}", " ").rstrip())[:_MOST_LINES]
     table: _Key = ()
     kept: list[str] = []
     while len(kept) < len(lines):
@@ -65,7 +67,7 @@ def own_settings(toml: str) -> str:
         statement, line_count = _statement(lines[len(kept) :])
         if statement is None:
             shown = f"# {HIDDEN} (not valid TOML)"
-            table = (HIDDEN,) if line.startswith("[") else table
+            table = (HIDDEN,) if _MAY_OPEN_A_TABLE.search(line) else table
         elif line.startswith("["):
             table, brackets = _table_key(statement), 2 if line.startswith("[[") else 1
             shown = "[" * brackets + ".".join(map(_written, table)) + "]" * brackets

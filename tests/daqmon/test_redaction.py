@@ -29,6 +29,17 @@ def test_a_known_password_is_hidden_as_written_and_as_sent(tmp_path, monkeypatch
     assert redacted("refused p@ss, p%40ss, abcdefgh12 and w0rd", secrets) == "refused ***, ***, *** and ***"
 
 
+def test_a_short_password_is_known_in_a_url_with_recipients(monkeypatch):
+    urls = "mailtos://cb1:pw123@h?to=a@x.net mailtos://h?to=a@x.net;pass=w0rd json://h?+Key=Bearer%20abcdefgh12"
+    monkeypatch.setenv("DAQMON_NOTIFY", urls)
+    assert redacted("refused pw123, w0rd and abcdefgh12", known_secrets(None)) == "refused ***, *** and ***"
+
+
+@pytest.mark.parametrize("before", ["mail]\n", "mail = {\n", 'note = """\n', "# a comment\N{LINE SEPARATOR}"])
+def test_a_key_is_not_daqmons_own_where_it_may_belong_to_something_else(before):
+    assert "hunter2" not in own_settings(f'{before}breaker = "hunter2"\n')
+
+
 def test_a_configuration_keeps_its_own_settings_and_nothing_else():
     text = """breaker = "Bay #3 x = 1"  # hunter2
 mail_login = "hunter2 # two"
