@@ -133,9 +133,11 @@ def test_a_model_that_cannot_be_trusted_is_refused(model_file, old, new, cause):
 def test_arrays_that_do_not_fit_together_are_refused_on_reading(model_file):
     model = read_model(model_file)
     part = model.openings[0]
-    broken = replace(part, reference=replace(part.reference, rows=part.reference.rows[:, :-1]))
-    with pytest.raises(DaqmonError, match="damaged"):
-        parse_model(model_document(replace(model, openings=(broken,))), "it")
+    short_rows = replace(part.reference, rows=part.reference.rows[:, :-1])
+    short_example = replace(part.examples[0], signature=part.examples[0].signature[:-1])
+    for broken in (replace(part, reference=short_rows), replace(part, examples=(short_example,))):
+        with pytest.raises(DaqmonError, match="damaged"):
+            parse_model(model_document(replace(model, openings=(broken,))), "it")
 
 
 def with_checksum(file):
