@@ -107,7 +107,7 @@ def out_file(help_text: str, *, required: bool = True) -> Callable[[Handler], Ha
     def decorate(handler: Handler) -> Handler:
         @functools.wraps(handler)
         def checked(out: Path | None, **others: Any) -> None:
-            if out and out.is_file() and any(file.is_file() and out.samefile(file) for file in _input_files()):
+            if out and out.is_file() and any(file.is_file() and out.samefile(file) for file in _input_files(out)):
                 raise DaqmonError(f"will not write over {out}: this command reads it; give another name")
             handler(out=out, **others)
 
@@ -116,12 +116,13 @@ def out_file(help_text: str, *, required: bool = True) -> Callable[[Handler], Ha
     return decorate
 
 
-def _input_files() -> Iterator[Path]:
-    """The files that the running command's arguments and options stand for, other than its `--out`."""
+def _input_files(out: Path) -> Iterator[Path]:
+    """The files that the running command's other arguments and options stand for, and any status file beside `out`."""
     from daqmon.files.dataset import recordings_in
     from daqmon.files.formats.comtrade import pair_of
+    from daqmon.status import status_file
 
-    paths = [SYSTEM_CONFIG]
+    paths = [SYSTEM_CONFIG, out.with_name(status_file.FILE_NAME)]  # it is the daemon's lock too
     for name, given in click.get_current_context().params.items():
         values = given if isinstance(given, tuple) else (given,)
         if name != "out":

@@ -20,6 +20,7 @@ def folder(tmp_path_factory):
     trained().save(folder / "model.json")
     (folder / "conditions.csv").write_text("file,temperature_c\n")
     (folder / "daqmon.toml").write_text("[trigger]\nwindow_ms = 300\n")
+    (folder / "daemon.status").write_text("{}")
     return folder
 
 
@@ -35,6 +36,7 @@ def folder(tmp_path_factory):
         ("train set --sister model.json", "model.json"),
         ("compare set link.wav", "link.wav"),
         ("report --config daqmon.toml", "daqmon.toml"),
+        ("report --state-dir .", "daemon.status"),
     ],
 )
 def test_no_command_writes_over_its_input(folder, command, out):
