@@ -96,11 +96,12 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Learn from 5 or more records labelled "normal", and from any faults. With no `y`, all are healthy.
 
         `sisters` are fitted classifiers of other breakers of the same design. They lend their faults' names, and what
-        a `BreakerMonitor` had learned in service when it saved them.
+        a `BreakerMonitor` had learned in service when it saved them. A simulated one marks this model as simulated.
         """
-        if isinstance(sisters, BreakerClassifier) or not all(isinstance(one, BreakerClassifier) for one in sisters):
+        if not isinstance(sisters, Sequence) or not all(isinstance(one, BreakerClassifier) for one in sisters):
             raise ValueError("sisters must be a list of fitted classifiers, as from BreakerClassifier.load")
         lenders = [sister.fitted_model() for sister in sisters]
+        is_simulated = any(sister._is_simulated for sister in sisters)  # so that the field refuses what she lends
         settings, records = self._settings(), finite_array(X, "X", "(records, samples)")
         waveforms = self._waveforms(records, conditions, coil_a, settings)
         labels = np.full(len(records), HEALTHY) if y is None else np.asarray(y, dtype=object)
@@ -119,6 +120,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._adopt(model, records.shape[1])
         self.classes_ = np.array(sorted(set(map(str, labels))))  # even one left out whole, which a scorer still meets
         self._fitted_with = _given(conditions, coil_a)
+        self._is_simulated = is_simulated
         self.left_out_, self.notes_ = remarks.left_out_by_name, remarks.notes
         return self
 
@@ -245,7 +247,9 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         rate_hz = float(self.sample_rate_hz)
         sensor = model_file.StoredSensor("A", low_rate_hz=rate_hz if rate_hz < WHOLE_BAND_RATE_HZ else None)
-        contents = model_file.ModelFile((sensor,), (self.model_,), (), (None,), False, rate_hz, self.n_features_in_)
+        contents = model_file.ModelFile(
+            (sensor,), (self.model_,), (), (None,), self._is_simulated, rate_hz, self.n_features_in_
+        )
         Path(path).write_text(model_file.dumps(self._loaded or contents), encoding="utf-8")
 
     @classmethod
@@ -279,6 +283,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"{path} was fitted at {low_rate_hz or RATE_HZ:g} S/s, whose band is not that of {rate_hz:g}"
             )
         estimator = cls.of(model, rate_hz, contents.samples if rate_hz == contents.sample_rate_hz else None)
+        estimator._is_simulated = contents.simulated
         own = slice(index, index + 1)
         estimator._loaded = replace(
             contents,
@@ -299,6 +304,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _adopt(self, model: SensorModel, samples: int) -> None:
         self.model_, self.n_features_in_ = model, samples
         self._fitted_with = set()
+        self._is_simulated = False
         self._loaded: model_file.ModelFile | None = None
         self.classes_ = np.array(sorted({HEALTHY, *(example.fault for example in model.examples)}))
 

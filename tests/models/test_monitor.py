@@ -13,6 +13,7 @@ from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
 from daqmon_models import BreakerClassifier, BreakerMonitor
 from daqmon_models.diagnosis import Grade
 from daqmon_models.history import History, PastOperation
+from daqmon_models.training import model_file
 from tests.support.signals import BREAKER, made, trained
 
 START = datetime(2030, 4, 1, tzinfo=UTC)
@@ -157,6 +158,20 @@ def test_a_sister_of_another_design_is_refused():
     other = replace(BREAKER, start_ms=np.array([5.0, 9, 31, 37, 66, 100]))
     with pytest.raises(ValueError, match="another design"):
         BreakerClassifier().fit(made("normal", 5, breaker=other), sisters=[trained()])
+
+
+def test_a_simulated_sister_marks_the_model_as_simulated(tmp_path):
+    path = tmp_path / "model.json"
+    trained(labels=("normal",)).save(path)
+    path.write_text(model_file.dumps(replace(model_file.read(path), simulated=True)), encoding="utf-8")
+    BreakerMonitor(BreakerClassifier().fit(made("normal", 5), sisters=[BreakerClassifier.load(path)])).save(path)
+    assert model_file.read(path).simulated
+
+
+@pytest.mark.parametrize("sisters", [None, "cb1.json", iter([])], ids=["none", "name", "iterator"])
+def test_sisters_are_a_list_of_classifiers(sisters):
+    with pytest.raises(ValueError, match="list of fitted classifiers"):
+        BreakerClassifier().fit(made("normal", 5), sisters=sisters)
 
 
 def test_a_time_with_no_zone_is_refused():
