@@ -97,7 +97,7 @@ def _echo_operation(recorded: Recorded) -> None:
 
     context, assessment = recorded.capture.context, recorded.assessment
     kind = recorded.capture.kind.replace("_", "-") if context.commanded else "movement with no command"
-    figures = "; ".join(f"{name} {words}" for name, words in assessment.figures().items())
+    figures = "; ".join(f"{name} {words}" for name, words in assessment.figures(context.sensors).items())
     echo(f"{recorded.path}:{simulated_mark(context.simulated)} {kind}" + (figures and f": {figures}"))
     for name, pole in assessment.channels.items() if len(assessment.channels) > 1 else ():
         own = Assessment(verdict=pole.verdict, measures=pole.measures).figures()

@@ -13,6 +13,7 @@ from daqmon.domain.assessment import (
     Outcome,
     is_marginal,
     not_assessed,
+    range_shares,
     summary,
 )
 from daqmon.domain.capture import Capture, Kind
@@ -257,11 +258,8 @@ def _spread_ms(poles: list[Pole]) -> float | None:
 
 def _headroom_db(capture: Capture, poles: list[Pole]) -> float | None:
     """From the peak to the range, on the sensor that has least."""
-    shares = []
-    for pole, sensor in zip(poles, capture.context.sensors, strict=True):
-        if pole.measures.peak_g and sensor.range_g:
-            shares.append(pole.measures.peak_g / sensor.range_g)
-    return round(max(0.0, -20 * math.log10(max(shares))), 1) if shares else None
+    shares = range_shares(capture.context.sensors, (pole.diagnosis for pole in poles))
+    return round(max(0.0, -20 * math.log10(max(shares.values()))), 1) if shares else None
 
 
 def _other_faults(poles: list[Pole], worst: Pole) -> list[str]:

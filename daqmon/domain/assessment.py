@@ -1,10 +1,12 @@
 """The assessment of one event. Its verdict is the worst of its sensors'."""
 
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
+from daqmon.domain.channel import Channel
 from daqmon.domain.sequence import SequenceStep
 from daqmon.domain.transitions import Conclusion
 from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
@@ -142,14 +144,25 @@ class Assessment(Diagnosis):
             fields |= {"channel": self.channel, "channels": answers, "spread_ms": self.spread_ms}
         return fields
 
-    def figures(self) -> dict[str, str]:
-        """The figures that need no model, in words, as far as they are known."""
+    @property
+    def deciding_pole(self) -> str | None:
+        """The pole whose measures and evidence these are; None unless there are several."""
+        if len(self.channels) <= 1:
+            return None
+        alike = (name for name, pole in self.channels.items() if pole.measures == self.measures)
+        return self.channel or next(alike, None)
+
+    def figures(self, sensors: Sequence[Channel] = ()) -> dict[str, str]:
+        """The figures that need no model, in words, as far as they are known. Each names its pole, of several."""
         start_ms, peak_g = (self.measures.start_ms, self.measures.peak_g) if self.measures else (None, None)
+        on_pole = f" on {self.deciding_pole}" if self.deciding_pole else ""
+        shares = range_shares(sensors, self.channels.values())
+        on_fullest = f" on {max(shares, key=lambda name: shares[name])}" if shares and len(sensors) > 1 else ""
         figures = {
-            "start": start_ms is not None and f"{start_ms:.1f} ms",
-            "main impacts": self.impacts_ms and f"{', '.join(f'{ms:.1f}' for ms in self.impacts_ms)} ms",
-            "peak": peak_g is not None and f"{peak_g:.3g} g",
-            "headroom": self.headroom_db is not None and f"{self.headroom_db:.1f} dB",
+            "start": start_ms is not None and f"{start_ms:.1f} ms{on_pole}",
+            "main impacts": self.impacts_ms and f"{', '.join(f'{ms:.1f}' for ms in self.impacts_ms)} ms{on_pole}",
+            "peak": peak_g is not None and f"{peak_g:.3g} g{on_pole}",
+            "headroom": self.headroom_db is not None and f"{self.headroom_db:.1f} dB{on_fullest}",
         }
         return {name: words for name, words in figures.items() if words}
 
@@ -162,6 +175,15 @@ class Assessment(Diagnosis):
         """The positions of the poles that have a fault verdict, or that a finding singles out."""
         faulty = frozenset(index for index, pole in enumerate(self.channels.values()) if pole.verdict.is_fault)
         return faulty.union(*(finding.sensors for finding in self.findings))
+
+
+def range_shares(sensors: Iterable[Channel], poles: Iterable[Diagnosis]) -> dict[str, float]:
+    """Each sensor's peak as a share of its range, by name, where both are known."""
+    shares = {}
+    for sensor, pole in zip(sensors, poles, strict=False):
+        if pole.measures and pole.measures.peak_g and sensor.range_g:
+            shares[sensor.name] = pole.measures.peak_g / sensor.range_g
+    return shares
 
 
 def is_marginal(diagnosis: Diagnosis) -> bool:

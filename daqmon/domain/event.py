@@ -107,7 +107,7 @@ class Event:
             "sequence": self.sequence if self.sequence and self.sequence.step.continues else None,
             "source": self.context.source,
             "file": self.context.origin,
-            **self.assessment.figures(),
+            **self.assessment.figures(self.context.sensors),
             "recharge": self.recharge_s and f"{self.recharge_s:.1f} s",
             "temperature": None if temperature_c is None else f"{temperature_c:.1f} °C",
             "supply": supply_percent and f"{supply_percent:.0f}% of the usual",

@@ -1,8 +1,10 @@
 """The whole fleet on one page, which links to each station's own."""
 
+import mimetypes
 import threading
 import time
 from collections.abc import Callable, Sequence
+from importlib.resources import files
 
 from flask import Flask, Response, render_template
 from werkzeug.exceptions import SecurityError
@@ -16,14 +18,25 @@ from daqmon.serve.sockets import Address, listen
 from daqmon.serve.supervisor import Supervisor
 
 _REFRESH_S = 60
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "connect-src 'self'",
+    "img-src data:",
+    "frame-ancestors 'none'",
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; frame-ancestors 'none'",
+    "Content-Security-Policy": "; ".join(_POLICY),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
 
 
 def application(survey: Callable[[], list[FleetBreaker]], host_names: Sequence[str]) -> Flask:
+    # Windows takes these types from its registry, where they are often wrong. A browser then refuses the files.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
     app, turn = Flask(__name__), threading.Lock()
     # Or a web page elsewhere could reach this one through the reader's browser, by DNS rebinding.
     app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1", "[::1]", *host_names]
@@ -36,6 +49,11 @@ def application(survey: Callable[[], list[FleetBreaker]], host_names: Sequence[s
         with turn:  # so that many readers cannot multiply the load on Prometheus
             breakers = survey()
         return render_template("fleet.html", breakers=breakers, counts=totals(breakers))
+
+    @app.get("/patch.js")
+    def patch_script() -> Response:
+        """The script that this page shares with a station's."""
+        return Response(files("daqmon.web").joinpath("static/patch.js").read_bytes(), mimetype="text/javascript")
 
     @app.errorhandler(DaqmonError)
     def unknown(error: DaqmonError) -> tuple[str, int]:

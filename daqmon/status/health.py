@@ -76,7 +76,10 @@ class Health:
 
     @property
     def breaker(self) -> str:
-        return self.daemon_status.breaker if self.daemon_status else "breaker"
+        """The breaker's name. A restored backup has no status file, so its last operation gives the name."""
+        if self.daemon_status:
+            return self.daemon_status.breaker
+        return (self.last.context.breaker if self.last else None) or "breaker"
 
     @property
     def simulated(self) -> bool:

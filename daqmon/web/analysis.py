@@ -13,6 +13,7 @@ from daqmon.web.waveforms import makers_limit, time_label
 from daqmon_models.arrays import RATE_HZ
 from daqmon_models.explain.plot_data import BAND_SIGMAS, Check, Curve, PlotData, comparison_plots, record_plots
 from daqmon_models.features.record import CleanedRecord
+from daqmon_models.measures import Measures
 from daqmon_models.signal.screening import screen, still_ringing
 
 _OWN = "this operation"
@@ -39,6 +40,7 @@ class Analysis:
 
     data: PlotData
     paper_check: Check | None = None
+    allowed: Measures | None = None  # the changes that, each alone, reach the boundary in its conditions
 
 
 def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> Analysis | None:
@@ -52,7 +54,9 @@ def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> An
     if comparison is None:
         return None
     paper, decision = part.paper_method, part.paper_decision(comparison)
-    return Analysis(comparison_plots(comparison), Check(paper.gate, decision.distance) if paper and decision else None)
+    if paper and decision:
+        return Analysis(comparison_plots(comparison), paper_check=Check(paper.gate, decision.distance))
+    return Analysis(comparison_plots(comparison), allowed=comparison.reference.limits(comparison.covariates))
 
 
 def plots_of(event: Event, analysis: Analysis) -> list[Plot]:
@@ -173,6 +177,5 @@ def model_limits(analysis: Analysis) -> list[Limit]:
 
 
 def _limit(check: Check) -> Limit:
-    if check.size is None or not check.unit:
-        return Limit(check.name, f"distance {check.distance:.2f}", "up to 1", check.distance > 1)
-    return Limit(check.name, f"{check.size:+z.1f} {check.unit}", f"±{check.limit:.1f}", check.distance > 1)
+    """A test's row. It gives no size, which would be a second estimate of one that the evidence and figures give."""
+    return Limit(check.name, f"distance {check.distance:.2f}", "up to 1", check.distance > 1)

@@ -1,7 +1,6 @@
 """Plots that zoom. plotly.js draws them in the browser, and comes from plotly's wheel; its Python is never imported."""
 
 import gzip
-import re
 from dataclasses import asdict, dataclass
 from functools import cache
 from importlib.metadata import distribution
@@ -21,16 +20,13 @@ class Library:
 
     version: str
     path: Path
-    # plotly adds the styles of its maps inline, which the page's policy forbids, unless it finds elements of these ids.
-    style_ids: list[str]
 
 
 @cache
 def library() -> Library:
     wheel = distribution("plotly")
     path = Path(str(wheel.locate_file("plotly/package_data/plotly.min.js")))
-    style_ids = re.findall(rb'getElementById\("([0-9a-f]{64})"\)', path.read_bytes())
-    return Library(wheel.version, path, [one.decode() for one in style_ids])
+    return Library(wheel.version, path)
 
 
 @cache

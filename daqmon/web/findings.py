@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from daqmon.domain.alarm import BREAKER_CAUSES
-from daqmon.domain.assessment import learning
+from daqmon.domain.assessment import is_marginal, learning
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.status.concerns import Level
 from daqmon_models.diagnosis import Diagnosis, Verdict
-from daqmon_models.measures import ARMATURE, DAMPING, LAST_IMPACT, MEASURES, TILT, Measure
+from daqmon_models.measures import ARMATURE, DAMPING, LAST_IMPACT, MEASURES, TILT, Measure, Measures
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 _BY_KEY = {measure.key: measure for measure in MEASURES}
@@ -38,6 +38,16 @@ class Answer:
     level: Level
     fault: str | None = None
     poles: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One row of a pole's figures, in words."""
+
+    name: str
+    measured: str
+    compensated: str = ""  # with the conditions allowed for
+    allowed: str = ""
 
 
 def kind_words(event: Event) -> str:
@@ -75,8 +85,8 @@ def _verdicts(event: Event, daemon_alive: bool) -> list[Answer]:
     poles_by_fault = defaultdict(list)
     for name, pole in sorted(found.channels.items(), key=lambda item: -item[1].severity):
         if pole.verdict.is_fault:
-            poles_by_fault[pole.verdict, pole.fault].append(name)
-    return [Answer(verdict, Level.CRITICAL, fault, tuple(names)) for (verdict, fault), names in poles_by_fault.items()]
+            poles_by_fault[pole_answer(event, pole)].append(name)
+    return [replace(answer, poles=tuple(names)) for answer, names in poles_by_fault.items()]
 
 
 def most_pressing(members: Sequence[Event]) -> Event | None:
@@ -90,7 +100,7 @@ def pole_answer(event: Event, pole: Diagnosis) -> Answer:
 
 def level_of(event: Event, found: Diagnosis) -> Level:
     if found.verdict.is_fault:
-        return Level.CRITICAL
+        return Level.WARNING if is_marginal(found) else Level.CRITICAL
     if found.verdict is Verdict.NORMAL:
         return Level.OK
     kept_for_learning = event.assessment.usable and event.model_version is None
@@ -105,6 +115,10 @@ def evidence(event: Event, brief: bool = False) -> list[str]:
     reason, lines = found.reason, found.evidence
     if brief and found.channel in found.channels:
         lines = (*found.channels[found.channel].evidence, *(finding.message for finding in found.findings))
+    if pole := found.deciding_pole:
+        own = [line for line in lines if line in found.channels[pole].evidence]
+        others = [line for line in lines if line not in own]
+        lines = (f"pole {pole}: {'; '.join(own)}", *others) if own else lines
     if reason == learning(ADVISED_HEALTHY_RECORDS):
         reason = "learning"  # its call to build the model may have been answered since
     return [line for line in (reason, *lines) if line]
@@ -125,20 +139,22 @@ def in_sequences(events: Iterable[Event]) -> list[list[Event]]:
     return [list(members) for _, members in groupby(events, first_id)]
 
 
-def figures(pole: Diagnosis) -> list[tuple[str, str, str]]:
-    """Each figure's name, its value as measured, and its value once the conditions are allowed for."""
+def figures(pole: Diagnosis, limits: Measures | None = None) -> list[Figure]:
+    """A pole's figures, with the limit of each compensated one if `limits` are given."""
     rows = []
-    for measure, compensated in PAIRED_MEASURES.items():
-        figure = _figure(measure, pole)
-        if figure and measure in _ONLY_COMPENSATED:
-            rows.append((measure.name, "", figure))
-        elif figure:
-            rows.append((measure.name, figure, _figure(compensated, pole)))
+    for measure, paired in PAIRED_MEASURES.items():
+        if not _figure(measure, pole):
+            continue
+        is_raw = measure not in _ONLY_COMPENSATED
+        compensated = _figure(paired if is_raw else measure, pole)
+        limit = measure.of(limits) if limits and compensated else None
+        allowed = f"±{limit:.1f} {measure.unit}" if limit else ""
+        rows.append(Figure(measure.name, _figure(measure, pole) if is_raw else "", compensated, allowed))
     if coil := pole.coil:
         rows += [
-            ("armature stops at", "no dip" if coil.armature_ms is None else f"{coil.armature_ms:.1f} ms", ""),
-            ("steady coil current", f"{coil.steady_a:.2f} A", ""),
-            ("current is cut at", "not cut" if coil.cutoff_ms is None else f"{coil.cutoff_ms:.1f} ms", ""),
+            Figure("armature stops at", "no dip" if coil.armature_ms is None else f"{coil.armature_ms:.1f} ms"),
+            Figure("steady coil current", f"{coil.steady_a:.2f} A"),
+            Figure("current is cut at", "not cut" if coil.cutoff_ms is None else f"{coil.cutoff_ms:.1f} ms"),
         ]
     return rows
 

@@ -27,7 +27,7 @@ class SensorView:
 
     name: str
     diagnosis: Diagnosis | None
-    figures: list[tuple[str, str, str]]
+    figures: list[findings.Figure]
     plots: list[Plot] = field(default_factory=list)
     limits: list[analysis.Limit] = field(default_factory=list)
 
@@ -79,7 +79,7 @@ def _leading_plot(source: ArchiveReader, event_id: int, _time_s: float) -> Plot 
         event = events.get(db, event_id)
         capture = events.capture(db, event)
     names = [sensor.name for sensor in event.context.sensors]
-    index = names.index(event.assessment.channel) if event.assessment.channel in names else 0
+    index = names.index(event.assessment.deciding_pole) if event.assessment.deciding_pole in names else 0
     seen = _analysis(event, capture, index, _model_of(source, event))
     plot = analysis.plots_of(event, seen)[0] if seen else waveform_plots(event, capture)[index]
     return plot.of_sensor(names[index]) if seen and len(names) > 1 else plot
@@ -114,10 +114,12 @@ def _analysis(event: Event, capture: Capture, index: int, model: BreakerModel | 
 def _sensor(event: Event, capture: Capture | None, index: int, model: BreakerModel | None) -> SensorView:
     name = event.context.sensors[index].name
     diagnosis = event.assessment.channels.get(name)
-    view = SensorView(name, diagnosis, findings.figures(diagnosis) if diagnosis else [])
-    if capture is None or event.kind is Kind.VIBRATION:
+    is_operation = capture is not None and event.kind is not Kind.VIBRATION
+    seen = _analysis(event, capture, index, model) if capture and is_operation else None
+    figures = findings.figures(diagnosis, seen.allowed if seen else None) if diagnosis else []
+    view = SensorView(name, diagnosis, figures)
+    if capture is None or not is_operation:
         return view
-    seen = _analysis(event, capture, index, model)
     stuck = diagnosis is not None and diagnosis.fault == NO_MOVEMENT
     limits = analysis.start_limits(event, capture, index, moved=seen is not None and not stuck)
     if seen is None:

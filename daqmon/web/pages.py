@@ -1,7 +1,5 @@
 """The web application. Its links are relative, so it works under any path of a proxy."""
 
-import base64
-import hashlib
 import io
 import mimetypes
 from collections.abc import Callable, Sequence
@@ -26,17 +24,16 @@ from daqmon.web.listing import alarms_view, history_view
 from daqmon.web.operation import operation_view
 from daqmon.web.overview import overview_view
 from daqmon.web.rendering import render
-from daqmon.web.trends import Against, outlook_lines, trend
+from daqmon.web.trends import Against, outlook, trend
 from daqmon.web.wording import sentence
 
 _KINDS = {Kind.OPENING.value: "openings", Kind.CLOSING.value: "closings"}
 _AGAINST = {Against.TIME.value: "time", Against.TEMPERATURE.value: "temperature", Against.IDLE.value: "idle time"}
-# plotly makes an empty <style> and fills it by script. Allowing that one content allows no inline style.
-_EMPTY_STYLE = f"'sha256-{base64.b64encode(hashlib.sha256(b'').digest()).decode()}'"
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
-    f"style-src 'self' {_EMPTY_STYLE}",
+    "style-src 'self' 'unsafe-inline'",  # plotly adds <style> elements, which can load nothing under this policy
+    "style-src-attr 'none'",
     "connect-src 'self'",
     "img-src data:",
     "form-action 'self'",
@@ -98,16 +95,20 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
 
     @app.get("/trend")
     def trends() -> str:
-        kind, against = (
-            query_params.choice(request.args, "kind", _KINDS),
-            query_params.choice(request.args, "against", _AGAINST),
-        )
+        against = query_params.choice(request.args, "against", _AGAINST)
         period, before_id = query_params.period(request.args), query_params.number(request.args, "before") or NO_ID
-        form = {"asked": request.args.to_dict() | {"kind": kind, "against": against}, "kinds": _KINDS, "axes": _AGAINST}
+        asked_kind = query_params.choice(request.args, "kind", _KINDS) if request.args.get("kind") else None
 
         def view(_health: Health) -> dict[str, Any]:
-            plotted = trend(source, Kind(kind), period, Against(against), before_id)
-            return {"trend": plotted, "outlook": outlook_lines(source, Kind(kind)), **form}
+            ahead = outlook(source)
+            kind = Kind(asked_kind or ahead.kind)
+            return {
+                "trend": trend(source, kind, period, Against(against), before_id),
+                "outlook": ahead.lines,
+                "asked": request.args.to_dict() | {"kind": kind.value, "against": against},
+                "kinds": _KINDS,
+                "axes": _AGAINST,
+            }
 
         return page("trend", view)
 

@@ -26,6 +26,7 @@ class Style(StrEnum):
     POINTS = "points"
     RAW = "raw"
     FAULTS = "faults"
+    EXCLUDED = "excluded"  # an operation that says nothing of the mechanism
     ALARMED = "alarmed"
     WARNED = "warned"
 
@@ -48,6 +49,7 @@ class Mark:
 
     x: float
     text: str
+    at_top: bool = False  # where its text stands, since a repair and a new baseline often come together
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,13 @@ GRADE_LEVELS = {
     Grade.DEFECTIVE: StationState.DEFECTIVE.level,
     Grade.UNKNOWN: Level.UNKNOWN,
 }
+# What an operation's grade means, where it comes with no reason.
+GRADE_WORDS = {
+    Grade.GOOD: "it shows no fault, and no lasting change together with the operations before it",
+    Grade.WATCH: "watch the next operations",
+    Grade.DEFECTIVE: "the mechanism needs an inspection",
+    Grade.UNKNOWN: "it could not be judged",
+}
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -41,6 +48,7 @@ _templates.globals |= {
     "MONITOR_WORDS": LEVEL_WORDS | {Level.CRITICAL: "Failed"},
     "LEVEL_WORDS": LEVEL_WORDS,
     "GRADE_LEVELS": GRADE_LEVELS,
+    "GRADE_WORDS": GRADE_WORDS,
     "now": time.time,
     "daemon_alive": False,  # a report cannot know; a page says for itself
     "findings": findings,

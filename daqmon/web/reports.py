@@ -21,9 +21,9 @@ from daqmon.web.listing import OPERATIONS
 from daqmon.web.operation import operation_view
 from daqmon.web.plot import Plot
 from daqmon.web.rendering import render
-from daqmon.web.trends import outlook_lines, trend
+from daqmon.web.trends import outlook, trend
 from daqmon_models.explain.plot_data import usual_curves
-from daqmon_models.settings import HEALTHY
+from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, Settings
 
 _NOT_STATED = "not stated in the configuration"
 _MOST_ROWS = 500  # in each table of a period; the counts cover everything
@@ -50,10 +50,30 @@ def commissioning_report(source: ArchiveReader, version: int) -> str:
         simulated=model.simulated,
         stored=stored,
         model=model,
+        settings=_settings_in_words(model.settings),
         records=records,
         usual=[_usual_plots(model, sensor) for sensor in range(len(model.sensors))],
         actions=actions,
     )
+
+
+def _settings_in_words(settings: Settings) -> dict[str, str]:
+    """The settings that bear on a model's verdicts, each with its unit."""
+    coldest_c, hottest_c = settings.temperature_range_c
+    words = {
+        "method": settings.method + (", the default" if settings.method == DEFAULT_METHOD else ""),
+        "false alarms aimed at": f"{settings.false_alarm_percent:g}% of healthy operations",
+        "tolerance of the start": f"{settings.delay_tolerance_ms:g} ms",
+        "tolerance of the stroke's time": f"{settings.stroke_tolerance_percent:g}%",
+        "tolerance of one impact's time": f"{settings.impact_tolerance_ms:g} ms",
+        "tolerance of a level": f"{settings.level_tolerance_db:g} dB",
+        "tolerance of the resonances": f"{settings.frequency_tolerance_percent:g}%",
+        "the mechanism's temperature": f"{coldest_c:g} to {hottest_c:g} °C",
+        "judged for": f"{settings.window_ms:g} ms after the command",
+    }
+    if settings.method == "segment-oro":
+        words["segments end by the time to"] = "the onset" if settings.segment_by == "ts" else "the peak"
+    return words
 
 
 def _usual_plots(model: BreakerModel, sensor: int) -> dict[Kind, list[Plot]]:
@@ -87,12 +107,12 @@ def period_report(source: ArchiveReader, since_s: float | None, until_s: float |
             "imports": history_queries.count(db, replace(selection, imported=True)),
         }
     openings, closings = trend(source, Kind.OPENING, period), trend(source, Kind.CLOSING, period)
-    closings = replace(closings, changes=[], later_change=None)  # they are listed once, with the openings
+    closings = replace(closings, changes=[], later_change=None, repairs=[])  # they are listed once, with the openings
     return render(
         "period_report",
         breaker=health.breaker,
         condition=health.condition,
-        outlook=outlook_lines(source),
+        outlook=outlook(source).lines,
         simulated=health.simulated or any(event.context.simulated for event in operations),
         since_s=since_s,
         until_s=end_s,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from daqmon.base.text import utc
-from daqmon.web.plot import Plot, Range, Series, Style, outline
+from daqmon.web.plot import Mark, Plot, Range, Series, Style, outline
 from daqmon_models.arrays import Floats
 
 SIDE = 10_000  # of the square in which curves are drawn
@@ -26,7 +26,7 @@ class Drawing:
 
     x_ticks: list[Tick]
     y_ticks: list[Tick]
-    marks: list[Tick]
+    marks: list[tuple[float, Mark]]  # each with its percent along the axis
     curves: list[tuple[Style, str]]  # each with its path
     # Percent from the left and the top. Each is drawn as a filled shape: PDF readers drop strokes of no length.
     markers: list[tuple[Style, list[tuple[float, float]]]]
@@ -37,7 +37,7 @@ def draw(plot: Plot) -> Drawing:
     return Drawing(
         x_ticks=_dates(plot.x_range) if plot.dated else _ticks(plot.x_range, _TICKS),
         y_ticks=y_ticks or _ticks(plot.y_range, _FEW_TICKS if plot.size == "short" else _TICKS),
-        marks=[(round(100 * float(_fraction(mark.x, plot.x_range)), 2), mark.text) for mark in plot.marks],
+        marks=[(round(100 * float(_fraction(mark.x, plot.x_range)), 2), mark) for mark in plot.marks],
         curves=[(one.style, _path(one, plot)) for one in plot.drawn if one.style in _CURVES],
         markers=[(one.style, _places(one, plot)) for one in plot.drawn if one.style not in _CURVES],
     )

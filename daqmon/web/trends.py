@@ -1,25 +1,28 @@
 """The trend: each measure through a period and its baselines, with the limits that were in force."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
 from itertools import groupby
 
-from daqmon.archive import baselines, events, experience, history_queries
+from daqmon.archive import baselines, defects, events, experience, history_queries, labels
 from daqmon.archive.baselines import Baseline
 from daqmon.archive.database import Db
+from daqmon.archive.defects import Repair
 from daqmon.archive.history_queries import NO_ID, Measured, Period
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
+from daqmon.domain.label import NOT_AT_FAULT, UNDETERMINED
 from daqmon.status.archive_reader import ArchiveReader
-from daqmon.status.trend import breaker_trends
+from daqmon.status.trend import PoleTrend, breaker_trends
 from daqmon.web.findings import PAIRED_MEASURES
 from daqmon.web.listing import OPERATIONS
 from daqmon.web.plot import Mark, Plot, Range, Series, Style, on_one_scale, x_extent, y_extent
 from daqmon_models.measures import DISTANCE, Measure, Measures
-from daqmon_models.settings import DEFAULT_METHOD
+from daqmon_models.settings import DEFAULT_METHOD, HEALTHY
 
 MOST_POINTS = 1_000  # for each sensor
 _MOST_MARKS = 100  # of each sort
@@ -40,6 +43,15 @@ _AXES = {
     Against.TEMPERATURE: ("temperature, °C", "°C"),
     Against.IDLE: ("idle time before the operation, h", "h"),
 }
+_POINT_WORDS = {Style.POINTS: "normal", Style.FAULTS: "fault", Style.EXCLUDED: "labelled a test or a sensor problem"}
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The outlook in sentences, the worst pole and kind first."""
+
+    lines: list[str]
+    kind: Kind  # of the operations that have changed most; openings if none has
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,7 @@ class Trend:
     cut_at: Measured | None  # the first operation drawn, if the period has more than the plots hold
     changes: list[Baseline]  # in the period
     later_change: Baseline | None
+    repairs: list[Repair]  # in the period
     unmeasured: list[Event]  # alarms that have no figure
     warnings: list[Alarm]
     troubles: list[str]
@@ -81,6 +94,7 @@ class _Sensor:
     points: list[Measured]
     limits: dict[int | None, _Limits | None]  # by the version that judged
     new_baselines_s: list[float]
+    labels: dict[int, str | None]  # in force for this pole, by event
 
 
 def trend(
@@ -104,7 +118,11 @@ def trend(
         unmeasured = history_queries.unmeasured_alarms(db, kind, period, ids, _MOST_MARKS)
         changes = baselines.every(db)[1:]
         warnings = _warnings(db, kind, period)
-    sensors, troubles = _with_limits(source, kind, names, points, changes)
+        repairs = [repair for repair in defects.repairs(db) if period.includes(repair.time_s)]
+        drawn_ids = {point.event_id for some in points for point in some}
+        labelled = events.several(db, sorted(drawn_ids & labels.labelled_ids(db)))
+    sensors = [_sensor(index, name, points[index], changes, labelled) for index, name in enumerate(names)]
+    troubles = _add_limits(source, kind, sensors)
     found = Trend(
         kind=kind,
         plots=[],
@@ -112,6 +130,7 @@ def trend(
         cut_at=cut_at,
         changes=[change for change in changes if period.includes(change.time_s)],
         later_change=next((change for change in changes if change.time_s >= period.until_s), None),
+        repairs=repairs,
         unmeasured=unmeasured,
         warnings=warnings,
         troubles=troubles,
@@ -120,13 +139,20 @@ def trend(
     return replace(found, plots=_plots(found, sensors, against, period))
 
 
-def outlook_lines(source: ArchiveReader, kind: Kind | None = None) -> list[str]:
-    """The outlook as of now, for one kind of operation or for both."""
+def outlook(source: ArchiveReader) -> Outlook:
+    """The outlook of every pole and kind of operation, as of now."""
     try:
-        trends = breaker_trends(source)
+        trends = sorted(breaker_trends(source), key=_urgency)
     except DaqmonError as error:
-        return [f"no outlook can be given: {error}"]
-    return [line for one in trends if kind in (None, one.history.kind) for line in one.lines()]
+        return Outlook([f"no outlook can be given: {error}"], Kind.OPENING)
+    changed_kinds = (one.history.kind for one in trends if one.has_changed)
+    return Outlook([line for one in trends for line in one.lines()], next(changed_kinds, Kind.OPENING))
+
+
+def _urgency(pole: PoleTrend) -> tuple[bool, float, bool]:
+    """Orders poles: those that have changed, then by the operations left, and last those with too few to tell."""
+    operations_left = min((one.operations_left for one in pole.outlooks if one.rate is not None), default=math.inf)
+    return not pole.has_changed, operations_left, not pole.outlooks
 
 
 def _sensor_names(db: Db, period: Period) -> list[str]:
@@ -146,15 +172,15 @@ def _warnings(db: Db, kind: Kind, period: Period) -> list[Alarm]:
     return found
 
 
-def _with_limits(
-    source: ArchiveReader, kind: Kind, names: list[str], points: list[list[Measured]], changes: list[Baseline]
-) -> tuple[list[_Sensor], list[str]]:
-    sensors = [
-        _Sensor(index, name, points[index], {}, [change.time_s for change in changes if change.includes(index)])
-        for index, name in enumerate(names)
-    ]
+def _sensor(index: int, name: str, points: list[Measured], changes: list[Baseline], labelled: list[Event]) -> _Sensor:
+    new_baselines_s = [change.time_s for change in changes if change.includes(index)]
+    return _Sensor(index, name, points, {}, new_baselines_s, {event.id: event.label_of(name) for event in labelled})
+
+
+def _add_limits(source: ArchiveReader, kind: Kind, sensors: list[_Sensor]) -> list[str]:
+    """Fill in each sensor's limits. Returns why any model's could not be read."""
     troubles = []
-    for version in sorted({point.model_version for some in points for point in some if point.model_version}):
+    for version in sorted({point.model_version for one in sensors for point in one.points if point.model_version}):
         try:
             limits = _limits(source, version, source.model_digest(version), kind)
         except DaqmonError as error:
@@ -166,7 +192,7 @@ def _with_limits(
             if own and (sensor.name, kind) in learned:
                 own = replace(own, changes=learned[sensor.name, kind].limits)
             sensor.limits[version] = own
-    return sensors, troubles
+    return troubles
 
 
 @lru_cache(maxsize=256)  # ten years' models would take seconds to read again
@@ -195,6 +221,7 @@ def _plots(found: Trend, sensors: list[_Sensor], against: Against, period: Perio
     raised = [warning for warning in found.warnings if period.includes(warning.raised_s)]
     if against is Against.TIME:
         along += [change.time_s for change in found.changes] + [warning.raised_s for warning in raised]
+        along += [repair.time_s for repair in found.repairs]
     x_range = x_extent([Series(Style.POINTS, "", along + unmeasured_s)])
     rows = []
     for measure, compensated in PAIRED_MEASURES.items():
@@ -205,7 +232,7 @@ def _plots(found: Trend, sensors: list[_Sensor], against: Against, period: Perio
         for sensor in sensors:
             if against is Against.TIME:
                 warned = [alarm for alarm in raised if sensor.name in alarm.poles or not alarm.poles]
-                row[sensor.index] = _marked(row[sensor.index], sensor.index, found, warned)
+                row[sensor.index] = _marked(row[sensor.index], sensor, found, warned)
             if len(sensors) > 1:
                 row[sensor.index] = row[sensor.index].of_sensor(sensor.name)
         rows.append(row)
@@ -228,12 +255,9 @@ def _plot(sensor: _Sensor, measure: Measure, compensated: Measure | None, agains
         ids = [point.event_id for point, _, _ in chosen]
         return Series(style, label, [x for _, x, _ in chosen], [y for _, _, y in chosen], event_ids=ids)
 
-    drawn = [
-        *_bands(sensor, measure, against, x_range),
-        series(Style.RAW, "before compensation", raw),
-        series(Style.POINTS, "normal", [one for one in judged if one[0].normal]),
-        series(Style.FAULTS, "fault", [one for one in judged if not one[0].normal]),
-    ]
+    drawn = [*_bands(sensor, measure, against, x_range), series(Style.RAW, "before compensation", raw)]
+    for style, label in _POINT_WORDS.items():
+        drawn.append(series(style, label, [one for one in judged if _style(sensor, one[0]) is style]))
     x_label, x_unit = _AXES[against]
     return Plot(
         title=measure.title,
@@ -245,6 +269,16 @@ def _plot(sensor: _Sensor, measure: Measure, compensated: Measure | None, agains
         y_unit=measure.unit,
         dated=against is Against.TIME,
     )
+
+
+def _style(sensor: _Sensor, point: Measured) -> Style:
+    """How an operation is drawn: by what an inspection found, or else by its verdict."""
+    label = sensor.labels.get(point.event_id)
+    if label in (None, UNDETERMINED):
+        return Style.POINTS if point.normal else Style.FAULTS
+    if label == HEALTHY:
+        return Style.POINTS
+    return Style.EXCLUDED if label in NOT_AT_FAULT else Style.FAULTS
 
 
 def _bands(sensor: _Sensor, measure: Measure, against: Against, x_range: Range) -> list[Series]:
@@ -271,8 +305,8 @@ def _bands(sensor: _Sensor, measure: Measure, against: Against, x_range: Range) 
     return bands
 
 
-def _marked(plot: Plot, sensor: int, found: Trend, warned: list[Alarm]) -> Plot:
-    """The plot with marks for baseline changes, trend warnings, and alarms that are not already drawn as faults."""
+def _marked(plot: Plot, sensor: _Sensor, found: Trend, warned: list[Alarm]) -> Plot:
+    """The plot with marks for new baselines, repairs, trend warnings, and alarms that are not drawn as faults."""
     shown = {event_id for one in plot.series if one.style is Style.FAULTS for event_id in one.event_ids}
     alarmed = [event for event in found.unmeasured if event.id not in shown and _is_alarm_of(event, sensor)]
     series = [
@@ -290,12 +324,15 @@ def _marked(plot: Plot, sensor: int, found: Trend, warned: list[Alarm]) -> Plot:
             event_ids=[one.event_id or 0 for one in warned],
         ),
     ]
-    marks = [Mark(one.time_s, f"baseline {one.id}") for one in found.changes if one.includes(sensor)]
+    marks = [Mark(one.time_s, f"baseline {one.id}") for one in found.changes if one.includes(sensor.index)]
+    marks += [Mark(one.time_s, "repair", at_top=True) for one in found.repairs if one.includes(sensor.name)]
     low, high = plot.y_range
     return replace(plot, series=series, marks=marks, y_range=(low, high + _HEADROOM * (high - low)))
 
 
-def _is_alarm_of(event: Event, sensor: int) -> bool:
+def _is_alarm_of(event: Event, sensor: _Sensor) -> bool:
     """Whether an event's alarm concerns this pole. One that names no faulty pole concerns them all."""
+    if event.label_of(sensor.name) in NOT_AT_FAULT:
+        return False
     faulty = [index for index, pole in enumerate(event.assessment.channels.values()) if pole.verdict.is_fault]
-    return sensor in faulty or not faulty
+    return sensor.index in faulty or not faulty

@@ -1,7 +1,6 @@
 """The statistical model, on feature vectors drawn from itself."""
 
 import numpy as np
-import pytest
 
 from daqmon_models.explain.plot_data import comparison_plots
 from daqmon_models.waveform import Waveform
@@ -30,9 +29,6 @@ def test_the_check_that_is_shown_first_is_the_one_that_decided():
     jam = Waveform(made("core_jam", 1, seed=6)[0])
     drawn = comparison_plots(trained().model_.compare(jam))
     assert (drawn.checks[0].name, drawn.checks[0].distance) == ("delay", trained().diagnose(jam).measures.distance)
-    assert [abs(check.size) / check.limit for check in drawn.checks] == pytest.approx(
-        [c.distance for c in drawn.checks]
-    )
     assert [check.name for check in drawn.checks if check.distance > 1] == ["delay"]
     assert {"release", "stroke"} <= {check.name for check in drawn.checks}
     assert (drawn.shifts.own > drawn.shifts.high).all()

@@ -4,7 +4,9 @@ import threading
 from dataclasses import dataclass, replace
 
 import pytest
+from flask import request
 from playwright.sync_api import expect, sync_playwright
+from werkzeug import Response
 from werkzeug.serving import make_server
 
 from daqmon.files.model_file import read_model
@@ -77,7 +79,7 @@ class Reader:
         self._listeners = {
             "pageerror": lambda error: self.errors.append(str(error)),
             "console": lambda line: line.type in ("error", "warning") and self.errors.append(line.text),
-            "request": lambda request: self.requests.append(request.url),
+            "request": lambda sent: self.requests.append(sent.url),
         }
         for event, listener in self._listeners.items():
             page.on(event, listener)
@@ -159,6 +161,13 @@ def reader(tab, server, book):
 
 
 @pytest.fixture
+def no_drawing(reader, server):
+    """Drawing plots would double the time of these tests, and test_plots.py covers it."""
+    nothing = Response("export function drawAll() {}", mimetype="text/javascript")
+    server.app.before_request(lambda: nothing if request.path == "/static/charts.js" else None)
+
+
+@pytest.fixture
 def visitor(browser):
     """For a real `daqmon serve`. It takes the options of a browser context."""
     visits = []
@@ -182,3 +191,8 @@ def model(model_file):
 def three_poles(model):
     sensors = tuple(model.sensors[0].model_copy(update={"name": name}) for name in "ABC")
     return replace(model, sensors=sensors, openings=model.openings * 3, rest_noise_g=(None,) * 3)
+
+
+@pytest.fixture(scope="session")
+def closing_too(three_poles):
+    return replace(three_poles, closings=three_poles.openings)

@@ -19,6 +19,7 @@ from daqmon.domain.channel import COMMAND_CHANNEL
 from daqmon.web import trends
 from daqmon_drivers.sim.mechanism import NOISE_G
 from tests.support.signals import BREAKER, capture, made, trained
+from tests.web.reading import marked, plot_data, report
 
 HTML_NOTE = '<img src=x onerror="document.title=1"><b>bold</b>'
 SILENCE = np.random.default_rng(3).normal(0, NOISE_G, 3_840)
@@ -34,16 +35,6 @@ def axis(chart, name="xaxis"):
 
 def readout(chart):
     return chart.locator("..").locator("output")
-
-
-def plot_data(reader, title):
-    """The description that the browser draws a plot from."""
-    chart = reader.page.get_by_role("application", name=title)
-    return chart.evaluate("one => JSON.parse(one.nextElementSibling.textContent)")
-
-
-def marked(reader, title, style):
-    return [event for one in plot_data(reader, title)["series"] if one["style"] == style for event in one["events"]]
 
 
 def has_points_outside(reader):
@@ -70,7 +61,8 @@ def test_a_late_operation_shows_the_limit_that_decided_it(book, reader, model):
     assert has_points_outside(reader) == [False, False]
     assert not outside(reader)
     reader.open("operation-2")
-    reader.sees(".decisions tbody tr", re.compile(r"delay\s+\+[45]\.\d ms\s+±\d\.\d\s+outside"))
+    reader.sees(".decisions tbody tr", re.compile(r"delay\s+distance \d\.\d\d\s+up to 1\s+outside"))
+    reader.sees(".figures tbody tr", re.compile(r"delay\s+\+[45]\.\d ms\s+\+[45]\.\d ms\s+±\d\.\d ms"))
     assert has_points_outside(reader) == [True, False]
     reader.sees(".figures", "Measured", "Compensated", "which fault?")
     assert reader(".plot").count() == reader(".chart").count() > 10
@@ -195,8 +187,8 @@ def test_alarms_with_no_figure_are_marked_in_the_trend_and_in_history(book, read
     assert marked(reader, "A: Delay", "faults") == [4]
 
 
-def test_a_trend_warning_is_on_its_own_poles_plots_alone(book, reader, three_poles):
-    book.use(replace(three_poles, closings=three_poles.openings))
+def test_a_trend_warning_is_on_its_own_poles_plots_alone(book, reader, closing_too):
+    book.use(closing_too)
     for command in (Kind.OPENING, Kind.CLOSING):
         book.operate("normal", "normal", "normal", command=command)
     with book.writing() as db:
@@ -340,13 +332,6 @@ def test_the_trend_leads_to_its_operations(book, reader, model):
     assert reader.chart("Delay, ms").evaluate("one => one.data.at(-2).x") == [10, 11, 14, 30]
     reader.open("trend?kind=closing")
     reader.sees("#closing-trend", "1 closing measured")
-
-
-def report(book, reader, *words):
-    path = book.state / "report.html"
-    book.daqmon("report", "--out", path, *words)
-    assert not re.search(r'<script|<a |(href|src)="(?!data:)', path.read_text())
-    reader.page.goto(path.as_uri())
 
 
 def test_a_trend_warning_is_listed_for_its_kind_and_period(book, reader, model):

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from flask import request
 from playwright.sync_api import expect
 from werkzeug import Response
 from werkzeug.utils import redirect
@@ -25,12 +24,7 @@ from tests.support.signals import capture, made
 PAGES = ("", "history", "trend?kind=closing", "alarms", "operation-1")
 TEXT = "all => all.map(one => one.innerText).join()"
 
-
-@pytest.fixture(autouse=True)
-def _no_drawing(reader, server):
-    """Drawing plots would double the time of these tests, and test_plots.py covers it."""
-    nothing = Response("export function drawAll() {}", mimetype="text/javascript")
-    server.app.before_request(lambda: nothing if request.path == "/static/charts.js" else None)
+pytestmark = pytest.mark.usefixtures("no_drawing")
 
 
 def monitor_alarm(key, message):

@@ -22,6 +22,7 @@ const STYLES = {
   points: marker("circle", "--trace", 7),
   raw: { ...marker("circle-open", "--faint", 6), hoverinfo: "skip" },
   faults: marker("x", "--fault", 11),
+  excluded: marker("square-open", "--soft", 8),
   alarmed: marker("triangle-down", "--fault", 13),
   warned: marker("diamond", "--caution", 11),
 };
@@ -90,9 +91,9 @@ function layout(plot) {
   const [left, right] = plot.xRange;
   const line = { color: css("--ink"), width: 1, dash: "dash" };
   const upright = ({ x }) => ({ type: "line", yref: "paper", x0: toAxis(plot, x), x1: toAxis(plot, x), y0: 0, y1: 1, line });
-  const label = ({ x, text }) => {
+  const label = ({ x, text, at_top: atTop }) => {
     const xanchor = x > left + 0.75 * (right - left) ? "right" : "left";
-    const place = { x: toAxis(plot, x), y: 0, yref: "paper", xanchor, yanchor: "bottom" };
+    const place = { x: toAxis(plot, x), y: atTop ? 1 : 0, yref: "paper", xanchor, yanchor: atTop ? "top" : "bottom" };
     return { ...place, text, showarrow: false, bgcolor: "#fffc" };
   };
   const lanes = plot.lanes.length ? { tickvals: plot.lanes.map((_, at) => at + 0.5), ticktext: plot.lanes } : {};

@@ -1,6 +1,7 @@
 // Keeps every page fresh, and says so plainly when it cannot.
 
 import { drawAll } from "./charts.js";
+import { patch, remember } from "./patch.js";
 
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 8000;
@@ -10,7 +11,6 @@ const FIRST_SERVER_ERROR = 500;
 
 const page = document.body.dataset;
 const main = document.querySelector("main");
-const asServed = new WeakMap(); // each part's HTML before a reader or a plot changed it
 let timer;
 
 class Lost extends Error {}
@@ -25,33 +25,14 @@ async function fetchPage(address) {
   return fresh;
 }
 
-function remember(parts) {
-  for (const part of parts) asServed.set(part, part.outerHTML);
-}
-
-// The part in place, if nothing in it has changed: a reader's typing, zoom and selection then stay as they are.
-function latest(fresh) {
-  const shown = document.getElementById(fresh.id);
-  if (shown && asServed.get(shown) === fresh.outerHTML) return shown;
-  remember([fresh]);
-  return fresh;
-}
-
 function showBanner(fresh) {
-  for (const shown of document.querySelectorAll("[data-live]")) {
-    const part = latest(fresh.getElementById(shown.id));
-    if (part !== shown) shown.replaceWith(part);
-  }
+  for (const shown of document.querySelectorAll("[data-live]")) patch(shown, fresh.getElementById(shown.id));
   document.title = `${fresh.body.dataset.banner} · ${page.place}`;
 }
 
 function showContent(fresh) {
   const focused = document.activeElement;
-  const parts = [...fresh.querySelector("main").children].map(latest);
-  for (const shown of [...main.children]) if (!parts.includes(shown)) shown.remove();
-  parts.forEach((part, index) => {
-    if (main.children[index] !== part) main.insertBefore(part, main.children[index] ?? null);
-  });
+  patch(main, fresh.querySelector("main"));
   Object.assign(page, { revision: fresh.body.dataset.revision, place: fresh.body.dataset.place });
   if (!focused.isConnected) twinOf(focused)?.focus({ preventScroll: true });
 }
@@ -98,6 +79,6 @@ addEventListener("pageshow", (event) => {
   if (event.persisted) for (const form of document.forms) form.reset();
 });
 
-remember([...document.querySelectorAll("[data-live]"), ...main.children]);
+for (const part of [...document.querySelectorAll("[data-live]"), main]) remember(part);
 timer = setTimeout(refresh, REFRESH_MS);
 drawAll(main);

@@ -120,9 +120,11 @@ def _phrases(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
         case EffectKind.LEVEL:
             yield f"level {signed(comparison.reading('level_db') or size)} dB"
         case EffectKind.TILT:
-            yield f"high frequencies {'stronger' if size > 0 else 'weaker'}, by {abs(size):.1f} dB an octave"
+            tilt_db = comparison.reading("tilt_db", compensated=True) or size
+            yield f"high frequencies {'stronger' if tilt_db > 0 else 'weaker'}, by {abs(tilt_db):.1f} dB an octave"
         case EffectKind.DAMPING:
-            yield f"ringing dies {abs(size):.0f}% {'faster' if size > 0 else 'slower'}"
+            percent = comparison.reading("damping_percent", compensated=True) or size
+            yield f"ringing dies {abs(percent):.0f}% {'faster' if percent > 0 else 'slower'}"
         case EffectKind.IMPACT_LEVEL:
             yield (
                 f"{impact} is missing"

@@ -33,13 +33,10 @@ class Curve:
 
 @dataclass(frozen=True)
 class Check:
-    """One test, at whose boundary the distance is 1. An effect's also has its size, and the size that is allowed."""
+    """One test, at whose boundary the distance is 1."""
 
     name: str
     distance: float
-    size: float | None = None
-    limit: float | None = None
-    unit: str = ""
 
 
 @dataclass(frozen=True)
@@ -176,10 +173,9 @@ def _checks(comparison: Comparison) -> list[Check]:
     for index in np.argsort(distances):
         effect, limit = healthy.effects[index], float(departure.limits[index])
         if np.isfinite(limit) and (comparison.timed or effect.kind is not EffectKind.DELAY):
-            size, distance = float(sizes[index]), float(distances[index])
             if effect.at_ms is not None:
                 effect = replace(effect, at_ms=effect.at_ms + comparison.template_zero_ms)
-            checks[effect.kind] = Check(effect.name, distance, size, limit, effect.prior.unit)
+            checks[effect.kind] = Check(effect.name, float(distances[index]))
     return sorted(checks.values(), key=lambda check: -check.distance)
 
 
