@@ -131,7 +131,7 @@ SHOWN_BY = {
     r"impact at (\d+) ms comes (\S+) ms late": impact_is_late,
     r"level (\S+) dB": level_changes,
     r"high frequencies weaker, by (\S+) dB an octave": high_frequencies_are_weaker,
-    r"ringing dies \d+% slower": ringing_dies_slower,
+    r"ringing dies slower": ringing_dies_slower,
     r"impact at (\d+) ms (\S+) dB": impact_level_changes,
     r"impact at (\d+) ms is missing": impact_is_missing,
     r"(\S+) dB around (\d+) ms in the (\w+) modes": band_level_changes,

@@ -17,8 +17,6 @@ from tests.web.reading import marked, plot_data
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
-RINGS_LONGER = replace(BREAKER, decay_per_s=BREAKER.decay_per_s / 1.4)
-
 
 def figure(reader, name):
     """The sizes in one row of the table of figures."""
@@ -27,21 +25,26 @@ def figure(reader, name):
 
 
 @pytest.mark.parametrize(
-    ("how", "name", "phrase", "rounding"),
-    [
-        ({"condition": "core_jam"}, "delay", r"starts (\S+) ms late", 0),
-        ({"condition": "loose_base"}, "tilt", r"by (\S+) dB an octave", 0),
-        ({"condition": "normal", "breaker": RINGS_LONGER}, "damping", r"ringing dies (\d+)%", 0.55),
-    ],
+    ("fault", "name", "phrase"),
+    [("core_jam", "delay", r"starts (\S+) ms late"), ("loose_base", "tilt", r"by (\S+) dB an octave")],
 )
-def test_the_tables_give_no_other_size_than_the_evidence(book, reader, model, how, name, phrase, rounding):
+def test_the_tables_give_no_other_size_than_the_evidence(book, reader, model, fault, name, phrase):
     book.use(model)
-    book.operate(made(count=1, seed=101, **how)[0])
+    book.operate(fault)
     reader.open("operation-1")
-    said = float(re.search(phrase, reader("#finding").inner_text())[1])
-    assert figure(reader, name)[0] == pytest.approx(said, abs=rounding)
+    assert figure(reader, name)[0] == float(re.search(phrase, reader("#finding").inner_text())[1])
     tests = reader(".decisions:not(.figures) td:nth-child(2)").all_inner_texts()
     assert {text.split()[0] for text in tests} == {"distance"}
+
+
+def test_the_damping_has_one_size(book, reader, model):
+    book.use(model)
+    book.operate(made("normal", 1, 101, replace(BREAKER, decay_per_s=BREAKER.decay_per_s / 2.3))[0])
+    reader.open("operation-1")
+    reader.sees("#finding", "ringing dies slower")
+    size, limit = figure(reader, "damping")
+    assert size > limit
+    assert "%" not in reader(".decisions:not(.figures)").inner_text()
 
 
 def test_each_figure_of_three_poles_names_its_pole(book, reader, three_poles):

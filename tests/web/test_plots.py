@@ -97,7 +97,7 @@ def test_a_closing_with_no_command_has_no_delay_and_no_limit_on_it(book, reader,
 
 
 def test_another_method_shows_its_own_test_and_no_other(book, reader, model):
-    book.use(replace(model, openings=(trained("vmd-mlc", ("normal",)),)))
+    book.use(replace(model, openings=(trained("vmd-mlc", ("normal",)).model_,)))
     for number, samples in enumerate([made("normal", 1, 100)[0], late(12)], 1):
         found = book.operate(samples)
         reader.open(f"operation-{number}")

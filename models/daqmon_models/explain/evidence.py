@@ -123,8 +123,8 @@ def _phrases(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
             tilt_db = comparison.reading("tilt_db", compensated=True) or size
             yield f"high frequencies {'stronger' if tilt_db > 0 else 'weaker'}, by {abs(tilt_db):.1f} dB an octave"
         case EffectKind.DAMPING:
-            percent = comparison.reading("damping_percent", compensated=True) or size
-            yield f"ringing dies {abs(percent):.0f}% {'faster' if percent > 0 else 'slower'}"
+            # No size is given: the fitted one can be twice the measure `damping_percent`, which is shown beside it.
+            yield f"ringing dies {'faster' if size > 0 else 'slower'}"
         case EffectKind.IMPACT_LEVEL:
             yield (
                 f"{impact} is missing"
