@@ -114,7 +114,7 @@ def deciding(db: Db) -> list[Defect]:
 
 def _select(db: Db, where: str, *values: object) -> list[Defect]:
     rows = db.execute(f"SELECT * FROM defects WHERE {where} ORDER BY id", values)
-    return [Defect(**dict(row) | {"kind": Kind(row["kind"])}) for row in rows]
+    return [replace(Defect(**row), kind=Kind(row["kind"])) for row in rows]
 
 
 def labelled_events(db: Db) -> list[Event]:

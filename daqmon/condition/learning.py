@@ -163,7 +163,9 @@ def _is_whole(db: Db, event: Event, sensor: int, version: int) -> bool:
         part = parse_model(model_versions.document(db, version), f"model {version}").part(sensor, event.direction)
     except DaqmonError:
         return False
-    record = part and _record_of(db, event.id, sensor, BreakerMonitor(part))
+    if part is None:
+        return False
+    record = _record_of(db, event.id, sensor, BreakerMonitor(part))
     return record is not None and record.is_whole
 
 

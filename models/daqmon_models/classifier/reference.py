@@ -351,7 +351,7 @@ class Reference:
 
     def scatter(self) -> Measures:
         """The standard deviations of the healthy records, once their conditions are allowed for."""
-        variances = {name: one @ self.healthy.scatter @ one for name, one in self.readouts.items()}
+        variances = {name: float(one @ self.healthy.scatter @ one) for name, one in self.readouts.items()}
         # Rounding can take a variance of zero just below it.
         spreads = {name: float(np.sqrt(max(variance, 0))) for name, variance in variances.items()}
         return self._of_healthy_records(spreads, 0)
