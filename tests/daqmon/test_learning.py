@@ -1,5 +1,6 @@
 """The daemon's grades and what it learns in service, against the class and against `recompute`. All is synthetic."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from unittest import mock
 
@@ -11,6 +12,7 @@ from daqmon.commissioning.stored_models import load_model
 from daqmon.condition.learning import monitors_before
 from daqmon.condition.record import breaker_condition
 from daqmon.domain.capture import Kind
+from daqmon.files.model_file import model_document, read_model
 from daqmon.monitor.stream import Stream
 from daqmon_models import BreakerClassifier, BreakerMonitor
 from tests.support.processes import daqmon, json_lines
@@ -108,3 +110,33 @@ def test_nothing_is_learned_after_a_failure_to_move(serve, tmp_path, capfd, mode
     played = serve([0] * 5)
     assert played.keys == ["no_movement"]
     assert json_lines("status", "--state-dir", played.state, code=2)[0]["learned"][0]["operations"] == 0
+
+
+def test_a_trip_with_no_command_is_not_learned_and_its_label_says_so(tmp_path, capfd, model_file):
+    scene = Scene(3.0).open(0.3).close(1.0)
+    scene.add(0, 2.0, BREAKER.slowed(0, 1.25).vibration(scene.rng))
+    played = Played(scene, tmp_path, capfd, "--model", model_file)
+    said = daqmon("label", 3, "healthy", "--state-dir", played.state).stdout
+    assert "not a plain operation" in said
+
+
+def test_what_simulated_operations_taught_is_saved_as_simulated(tmp_path, model_file):
+    state, field_model = ("--state-dir", tmp_path / "state"), tmp_path / "field.json"
+    field_model.write_text(model_document(replace(read_model(model_file), simulated=False)), encoding="utf-8")
+    config = tmp_path / "simulated.toml"
+    config.write_text("simulator = {seed = 7, interval_s = 0.5, step = [{count = 5}]}\n")
+    daqmon("run", "--simulate", "--fast", "--operations", 5, "--config", config, "--model", field_model, *state)
+    daqmon("model", "save", 1, "--out", tmp_path / "cb1.json", *state)
+    assert read_model(tmp_path / "cb1.json").simulated
+
+
+def test_a_sister_with_no_experience_takes_nothing_from_an_earlier_one(serve, tmp_path, model_file):
+    state = "--state-dir", serve([0] * 6).state
+    daqmon("model", "save", 1, "--out", tmp_path / "cb1.json", *state)
+    daqmon("baseline", "build", *state)
+    daqmon("model", "approve", 2, "--by", "engineer", *state)
+    for version, sister in ((3, tmp_path / "cb1.json"), (4, model_file)):
+        daqmon("retrain", "--sister", sister, *state)
+        daqmon("model", "approve", version, "--by", "engineer", *state)
+        with database.opened(tmp_path / "state") as db:
+            assert len(load_model(db, version).part(0).reference.borrowed) == 3
