@@ -87,7 +87,8 @@ def year(generator, design, full_rig, severity, history=0):
 def naming(generator, design, severity, sister):
     """With one example of each fault but two: whether each known fault was named, and whether any was misnamed.
 
-    The faults recur at other sizes, on the same breaker or on its sister. A resemblance counts as a name.
+    Only a `known_fault` is a name. The same two lists follow for a `new_fault` that resembles one. The faults recur at
+    other sizes, on the same breaker or on its sister.
     """
     site = Site(generator, design, True, np.random.default_rng([design, 3]))
     known = site.rng.permutation(list(site.world.FAULTS))[2:].tolist()
@@ -95,10 +96,16 @@ def naming(generator, design, severity, sister):
     if sister:
         site = Site(generator, design, True, site.rng, unit=1)
         model = trained(site.afternoon(), model.examples)
-    answers = []
+    names, resemblances = [], []
     for label, waveform in site.faulty_days(site.world.FAULTS, 8, 0.8 * severity, 1.6 * severity):
         found = model.diagnose(waveform)
-        answers.append((label, found.fault or found.resembles))
+        names.append((label, found.fault if found.verdict == "known_fault" else None))
+        resemblances.append((label, found.resembles if found.verdict == "new_fault" else None))
+    return (*_right_and_wrong(names, known), *_right_and_wrong(resemblances, known))
+
+
+def _right_and_wrong(answers, known):
+    """For (label, name) pairs: whether each known fault got its own name, and whether each fault got another's."""
     return (
         [name == label for label, name in answers if label in known],
         [name not in (label, None) for label, name in answers],

@@ -39,7 +39,8 @@ if __name__ == "__main__":
         [year_row(*pair) for pair in GENERATORS.items()],
     )
     table(
-        "Percent named / misnamed from one example, on the full rig (synthetic)",
+        "Percent named / misnamed / resembling its own fault / resembling another,"
+        " from one example, on the full rig (synthetic)",
         ["Generator", "The same breaker", "Its sister"],
         [naming_row(*pair) for pair in NAMING_SEVERITY.items()],
     )
