@@ -18,6 +18,7 @@ from daqmon_models.settings import OUTDOOR_RANGE_C, POSSIBLE_C, Settings
 _MOST_BYTES = 1_000_000
 # The model settings that the file states outside [model], each with its table.
 _STATED_ELSEWHERE = {"window_ms": "trigger", "temperature_range_c": "conditions"}
+_REVIEW_LIMITS = ("pole_spread_ms",)  # of `[limits]`, which a model's review applies too
 _FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 _QUOTED_OR_HARD_SPACE = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\u00a0""")
 
@@ -87,12 +88,19 @@ class Config(Section):
         """The state directory. Bench runs stay out of the service's."""
         return self.state_dir or (BENCH_STATE_DIR if self.device.kind == "simulated" else SYSTEM_STATE_DIR)
 
+    @property
+    def model_table(self) -> dict[str, Any]:
+        """The settings that it states for building and reviewing a model."""
+        limits = self.limits.model_dump(include=set(_REVIEW_LIMITS), exclude_unset=True)
+        return self.model.model_dump(exclude_unset=True) | limits
+
     @classmethod
     def from_model_table(cls, table: dict[str, Any]) -> Self:
-        """A configuration whose `model` has these settings, as the status file gives them."""
+        """A configuration with this `model_table`, as the status file gives it."""
+        homes = _STATED_ELSEWHERE | dict.fromkeys(_REVIEW_LIMITS, "limits")
         tables: dict[str, dict[str, Any]] = {}
         for key, value in table.items():
-            tables.setdefault(_STATED_ELSEWHERE.get(key, "model"), {})[key] = value
+            tables.setdefault(homes.get(key, "model"), {})[key] = value
         return cls.model_validate(tables)
 
     @field_validator("model")

@@ -89,7 +89,7 @@ class _Daemon:
         self._status = DaemonStatus(
             breaker=config.breaker, design=config.design, source=rig.device.source, simulated=rig.simulated
         )
-        self._status.model_table = config.model.model_dump(exclude_unset=True)
+        self._status.model_table = config.model_table
         self._status.exercise_days = config.limits.exercise_days
         self._inbox = Inbox(wait_for_room=options.fast)
         self._stream = Stream(rig, config, self._inbox, options.operations)

@@ -74,6 +74,11 @@ def test_the_model_settings_carry_the_window_and_the_temperature_range(load):
     assert Config.from_model_table(published).model == config.model
 
 
+def test_the_daemons_limit_on_pole_spread_reaches_a_command_that_has_no_configuration(load):
+    published = json.loads(json.dumps(load("[limits]\npole_spread_ms = 2.5").model_table))
+    assert Config.from_model_table(published).limits.pole_spread_ms == 2.5
+
+
 def test_a_probe_brings_thresholds_of_its_own_unless_they_are_given(load):
     usual = load("[trigger]\namperes_per_volt = 10").trigger
     given = load("[trigger]\namperes_per_volt = 10\nthreshold_v = 0.2").trigger
