@@ -116,7 +116,8 @@ class Review(BaseModel):
     against_earlier: list[str] = []  # how its timing compares with that of the baseline before
     timing_changed: bool = False
     kept_zeros: list[KeptZero] = []  # until its approval, those that it is to get; from then on, those that it has
-    too_loose: list[str] = []  # where its healthy records scatter so widely that it would miss a jam
+    too_loose: list[str] = []  # where its healthy records scatter so widely that it would miss a plain fault
+    started_sooner: list[str] = []  # the left-out openings that suggest that the learned ones were late
     retrained: bool = False  # whether its healthy operations are those of an approved model
     format: int | None = None  # of its document; None before format 3
     earlier_digest: str | None = None  # of its document before it was refitted

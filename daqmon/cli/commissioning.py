@@ -44,7 +44,7 @@ def _echo_review(db: Connection, version: int) -> None:
     if stored.approved_by:
         echo(f"approved by {stored.approved_by}")
     elif reasons := changes_to_accept(db, version):
-        echo(f"it would take the breaker as it is now for healthy, but {', and '.join(reasons)}")
+        echo(f"it may take a fault as healthy, since {', and '.join(reasons)}")
         echo(f"to approve it: daqmon model approve {version} --by NAME --accept-change")
     else:
         echo(f"to approve it: daqmon model approve {version} --by NAME")

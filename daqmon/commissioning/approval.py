@@ -17,8 +17,8 @@ def approve(db: Db, version: int, author: str, note: str, accept_change: bool) -
     reasons = changes_to_accept(db, version)
     if reasons and not accept_change:
         raise DaqmonError(
-            f"model {version} would take the breaker as it is now for healthy, but {', and '.join(reasons)}."
-            " Repair it and start a new baseline, or add --accept-change if that is intended"
+            f"model {version} may take a fault as healthy, since {', and '.join(reasons)}."
+            " Start a new baseline once the breaker is in good order, or add --accept-change if that is intended"
         )
     accepted = [f"accepted that {reason}" for reason in reasons]
     review = model_versions.get(db, version).review

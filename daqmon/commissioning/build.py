@@ -154,6 +154,10 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
     review.events = event_ids([row for row in rows if row.label == HEALTHY or is_fault(row.label)])
     review.healthy_poles = healthy_poles(rows)
     review.left_out = left_out | remarks.left_out_by_name
+    not_learned = (plan.left_out.keys() - offered) | {
+        row.event.id for row in rows if row.event and row in remarks.left_out
+    }
+    review.started_sooner = reviews.started_sooner(db, model, not_learned, plan.relearned)
     used = [row for row in rows if row not in remarks.left_out and row.event and row.event.baseline_id == baseline_id]
     review.held_out, is_partial = reviews.held_out(used, model.settings)
     if is_partial:

@@ -16,13 +16,16 @@ from daqmon.commissioning.timing import review_timing
 from daqmon.domain.assessing import assess
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
+from daqmon_models.arrays import spaced
 from daqmon_models.features.aligner import align_curves
 from daqmon_models.measures import Measures
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY, SMALLEST_JAM_MS, Settings
+from daqmon_models.training.outliers import unseen_faults
 
 _LATEST_START_SHARE = 1.2  # of the latest healthy start, for a supply at the low end of its range
-_TOLERANCE_MARGIN = 1.25  # a limit this near the configured tolerance was chosen, and is not the records' doing
+_SOONER_MS = SMALLEST_JAM_MS / 2  # from here, a start is nearer to one without a jam than to one with it
+_MOST_LEFT_OUT_TIMED = 20
 _PREVIEWED = 250  # years of operations, on most breakers
 
 
@@ -45,19 +48,38 @@ def review_of(
         parts = {sensor.name: part for pole, sensor in enumerate(model.sensors) if (part := model.part(pole, kind))}
         timed = {name: part for name, part in parts.items() if part.reference.timed}
         for name, part in timed.items():
-            if limit_ms := _loose_limit_ms(part):
-                review.too_loose.append(f"sensor {name}'s {kind}s may start {limit_ms:.1f} ms late and read as normal")
+            for fault in unseen_faults(part.reference):
+                review.too_loose.append(f"sensor {name}'s {kind}s may {fault} and read as normal")
         if len(timed) > 1:
             review.notes += _pole_spread(timed, kind, most_spread_ms)
     return review
 
 
-def _loose_limit_ms(part: SensorModel) -> float | None:
-    """The smallest delay that a part detects in familiar weather, if its scatter puts that among those of a jam."""
-    reference = part.reference
-    limit_ms = reference.limits(reference.healthy.familiar).delay_ms or 0.0
-    allowed_ms = max(SMALLEST_JAM_MS, _TOLERANCE_MARGIN * part.settings.delay_tolerance_ms)
-    return limit_ms if limit_ms > allowed_ms else None
+def started_sooner(
+    db: Db, model: BreakerModel, left_out: Collection[int], relearned: Collection[int] | None
+) -> list[str]:
+    """In words, the left-out openings that started clearly sooner than those that the model learned.
+
+    Faults delay a start, so it may be these that were healthy.
+    """
+    found = []
+    for event in events.several(db, spaced(sorted(left_out), _MOST_LEFT_OUT_TIMED)):
+        is_explained = any(label.label != HEALTHY for label in event.labels)
+        if event.kind is not Kind.OPENING or is_explained or not event.assessment.usable:
+            continue
+        try:
+            waveforms = events.capture(db, event).waveforms
+        except DaqmonError:
+            continue
+        if len(waveforms) != len(model.sensors):
+            continue
+        for sensor in range(len(waveforms)) if relearned is None else sorted(relearned):
+            part = model.part(sensor, Kind.OPENING)
+            timing = part and part.diagnose(waveforms[sensor], timing_only=True)
+            delay_ms = timing.measures.compensated_delay_ms if timing and timing.measures else None
+            if timing and timing.verdict.is_fault and delay_ms is not None and delay_ms < -_SOONER_MS:
+                found.append(f"event {event.id} by {-delay_ms:.1f} ms on {model.sensors[sensor].name}")
+    return found
 
 
 def _pole_spread(parts: Mapping[str, SensorModel], kind: Kind, most_ms: float) -> list[str]:

@@ -97,6 +97,40 @@ def test_a_first_model_of_a_defective_breaker_needs_acceptance(book):
     book.daqmon("model", "approve", 1, *BY, "--accept-change")
 
 
+def test_a_baseline_too_loose_to_find_a_slow_stroke_needs_acceptance(book):
+    rng = np.random.default_rng(0)
+    for stretch in (1, 1.2, 1.1, 1.05, 1.15, 1, 1.22, 1.08):
+        book.operate(BREAKER.slowed(0, stretch).record(rng))
+    book.daqmon("baseline", "build")
+    assert "ms longer and read as normal" in book.daqmon("model", "approve", 1, *BY, code=1).stderr
+
+
+def test_a_repair_does_not_clear_a_model_of_the_trips_before_it(book):
+    trips(book, [9] * 5)
+    book.operate("no_movement")
+    book.daqmon("baseline", "build")
+    book.daqmon("repair", "--note", "cleaned the plunger")
+    assert "came before the repair of pole A" in book.daqmon("model", "approve", 1, *BY, code=1).stderr
+
+
+def test_one_trip_after_a_repair_vouches_for_those_before_it_that_are_like_it(book):
+    trips(book, [0] * 5)
+    book.daqmon("repair", "--note", "greased")
+    trips(book, [0], seed=1)
+    book.daqmon("baseline", "build")
+    book.daqmon("model", "approve", 1, *BY)
+
+
+def test_a_majority_of_jams_does_not_outvote_a_trip_that_started_sooner(book):
+    trips(book, [0] + [7] * 6)
+    book.daqmon("label", 1, "healthy")
+    assert "left out event 1" in book.daqmon("baseline", "build").stdout
+    assert (
+        "started sooner than those that it learned (event 1 by"
+        in book.daqmon("model", "approve", 1, *BY, code=1).stderr
+    )
+
+
 def test_two_groups_that_raised_no_alarm_are_refused_until_one_is_labelled(book):
     trips(book, [0] * 5 + [12] * 3)
     assert "two groups" in book.daqmon("baseline", "build", code=1).stderr

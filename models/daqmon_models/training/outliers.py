@@ -14,6 +14,7 @@ from daqmon_models.classifier.reference import Reference
 from daqmon_models.features.aligner import align
 from daqmon_models.features.extraction import Feature
 from daqmon_models.features.record import CleanedRecord
+from daqmon_models.settings import SMALLEST_JAM_MS
 
 GROUP_SHARE = 0.25  # more outliers than this are a second group
 
@@ -33,6 +34,8 @@ _MOST_TREND, _MOST_SPREAD = 1.5, 2.5
 # The most that a straight line may leave unexplained: as a share of the variance, and of what one step leaves.
 _LINE_OF_TOTAL, _LINE_OF_STEP = 0.4, 0.8
 _LEAST_IMPACTS = 3  # with fewer, a stray knock can pass for the stroke's start, and spread its time
+_TOLERANCE_MARGIN = 1.25  # a limit this near the configured tolerance was chosen, and is not the records' doing
+_SLOW_STROKE_PERCENT = 20.0  # the slowing that every set of healthy records should be tight enough to find
 _TIMES = (Feature.SHIFT, Feature.ARMATURE, Feature.CUTOFF)
 
 
@@ -142,6 +145,20 @@ def timing_spread(reference: Reference) -> str | None:
         f"the healthy records' start times spread over {spread_ms:.1f} ms, so a jam would read as normal. Check their"
         " time zero, label or leave out those that started late, and try again"
     )
+
+
+def unseen_faults(reference: Reference) -> list[str]:
+    """In words, the plain faults of timing that the records' own scatter would hide, even in familiar weather."""
+    limits, settings = reference.limits(reference.healthy.familiar), reference.settings
+    delay_ms, duration_ms = limits.delay_ms or 0.0, limits.duration_ms or 0.0
+    unseen = []
+    if delay_ms > max(SMALLEST_JAM_MS, _TOLERANCE_MARGIN * settings.delay_tolerance_ms):
+        unseen.append(f"start {delay_ms:.1f} ms late")
+    slow_percent = max(_SLOW_STROKE_PERCENT, _TOLERANCE_MARGIN * settings.stroke_tolerance_percent)
+    # The bound in ms is for a very short stroke, of which healthy scatter is a large share.
+    if duration_ms > max(SMALLEST_JAM_MS, slow_percent / 100 * reference.template.stroke_ms):
+        unseen.append(f"take {duration_ms:.1f} ms longer")
+    return unseen
 
 
 def _residuals(reference: Reference) -> Floats:
