@@ -26,8 +26,9 @@ from daqmon_models.explain.findings import findings
 from daqmon_models.features.aligner import Template
 from daqmon_models.features.extraction import Feature
 from daqmon_models.features.record import CleanedRecord
-from daqmon_models.settings import SMALLEST_JAM_MS, Settings
+from daqmon_models.settings import Settings
 from daqmon_models.training.fitting import fit_healthy
+from daqmon_models.training.outliers import unseen_faults
 from daqmon_models.training.window import needed_window_ms
 from daqmon_models.waveform import Waveform
 
@@ -57,6 +58,9 @@ _ONE_RECORD = {
     EffectKind.PITCH: 0.2,
     EffectKind.EXTRA_IMPACT: 1.0,
 }
+# These measure a mismatch with the earlier records. Two of those give only a rough idea of how well a third will match,
+# and one that matches better than they do is no change.
+_MISMATCHES = (EffectKind.RESONANCES, EffectKind.SPECTRUM)
 # The figures that are listed, by the reference's readout: the name, the unit, and the effects that say no more.
 _LISTED = {
     "delay_ms": ("start", "ms", (EffectKind.DELAY, EffectKind.RELEASE)),
@@ -183,10 +187,10 @@ def compare_sensor(
     notes += [f"left out sensor {name} of {file}: {why}" for file, why in left_out.items()]
     if hint := unit_hint(result.level_db):
         notes.append(f"sensor {name}: {hint}")
-    limit_ms = reference.limits(reference.healthy.familiar).delay_ms or 0.0
-    if limit_ms > SMALLEST_JAM_MS:
-        notes.append(f"the earlier starts at sensor {name} scatter so much that {limit_ms:.0f} ms would not show")
-    if left_out or limit_ms > SMALLEST_JAM_MS:
+    if unseen := unseen_faults(reference):
+        notes.append(f"the earlier records of sensor {name} scatter so much that it may {' or '.join(unseen)} unseen")
+        _withhold_same(result.first_trip)
+    if left_out or unseen:
         _withhold_same(result)
     return result, notes
 
@@ -212,7 +216,8 @@ def _sensor_result(
         singles[file] = _judge([one], usual, 1.0 if have_most_changed or is_stiff else _LONE_DISTANCE)
     lone = {file: one for file, one in singles.items() if one.verdict is VisitVerdict.CHANGED}
     if lone and not have_most_changed:
-        result.verdict, result.advice = VisitVerdict.CHANGED, max(lone.values(), key=_severity).advice
+        worst = max(lone.values(), key=_severity)
+        result.verdict, result.distance, result.advice = VisitVerdict.CHANGED, worst.distance, worst.advice
         result.evidence = [f"{', '.join(one.evidence)} in {file}, though not in most" for file, one in lone.items()]
     if still:
         changes = result.evidence if result.verdict is VisitVerdict.CHANGED else []
@@ -311,6 +316,8 @@ def _odd_record(usual: _Comparisons) -> str | None:
 def _judge(later: Sequence[Comparison], usual: Sequence[Comparison], boundary: float = 1.0) -> Result:
     """The result of the median of one or more later records."""
     shares = np.array([one.departure.sizes / one.departure.limits for one in later])  # (records, effects)
+    is_mismatch = np.array([kind in _MISMATCHES for kind in later[0].reference.healthy.kinds])
+    shares[:, is_mismatch] = shares[:, is_mismatch].clip(min=0)
     medians = np.median(shares, axis=0)
     worst = int(np.abs(medians).argmax())
     distance = float(abs(medians[worst]))
@@ -328,7 +335,7 @@ def _judge(later: Sequence[Comparison], usual: Sequence[Comparison], boundary: f
 
     # The record that is just past the median in the deciding effect speaks for them all.
     typical = later[np.argsort(shares[:, worst] * np.sign(medians[worst]))[len(later) // 2]]
-    found = findings(typical)
+    found = [one for one in findings(typical) if one.kind not in _MISMATCHES or one.size > 0]
     changes = {name: one for name, one in differences.items() if one.changed}
     listed = [kind for name in changes for kind in _LISTED[name][2]]
     result.evidence = _largest_first(changes.values())

@@ -1,5 +1,6 @@
 """Read the recordings of two visits, and sort them by sensor."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
@@ -19,6 +20,7 @@ from daqmon_models.waveform import Waveform
 
 MOST_RECORDS = 100  # in each visit; with more, train a model
 SHORTEST_MS = 100.0  # of a record. Less would hold too little of most strokes
+_MOST_DIGITS = 20  # of a number in a file's name
 
 
 @dataclass
@@ -50,7 +52,7 @@ class Visit:
     @property
     def first_file(self) -> str:
         """The file of the first operation, whether or not it could be read."""
-        return min([*self.captures, *self.unusable], key=Path)
+        return min([*self.captures, *self.unusable], key=_name_order)
 
     @property
     def breaker(self) -> str:
@@ -66,6 +68,11 @@ class Visit:
         stated = [one.context.conditions.temperature_c for one in self.captures.values()]
         known = [temperature_c for temperature_c in stated if temperature_c is not None]
         return median(known) if known else None
+
+
+def _name_order(file: str) -> tuple[str, ...]:
+    """A key that orders files by name, with numbers by their value, so that trip9 comes before trip10."""
+    return tuple(re.sub(r"\d+", lambda number: number[0].zfill(_MOST_DIGITS), part) for part in Path(file).parts)
 
 
 def read_visits(earlier: Path, later: Path, options: ReadOptions, kind: Kind) -> tuple[Visit, Visit]:

@@ -89,6 +89,25 @@ def test_the_first_trip_is_a_result_of_its_own():
     assert (found.verdict, found.first_trip.verdict) == ("changed", "changed")
     assert (found.delay_ms, found.first_trip.delay_ms) == pytest.approx((0, 4.6), abs=0.6)
     assert "in after 0, though not in most" in found.evidence[0]
+    assert found.distance == found.first_trip.distance > 1
+
+
+def test_the_first_trip_is_the_file_with_the_lowest_number(before, tmp_path):
+    after = save(tmp_path / "after", *map(capture, made("core_jam", 1)), *healthy(1)[:1])
+    for file, number in zip(sorted(after.iterdir()), (9, 10), strict=True):
+        file.rename(after / f"trip{number}.tdms")
+    assert compared(before, after)["first_trip"]["delay_ms"] > 8
+
+
+def test_a_slow_stroke_among_two_earlier_records_prevents_same():
+    slow = BREAKER.slowed(0, 1.2)
+    found = judged([*visit(slow, seed=5, count=1), BEFORE[0]], visit(slow))
+    assert (found.verdict, found.first_trip.verdict) == ("unassessed", "unassessed")
+
+
+def test_records_that_match_better_than_the_earlier_two_did_are_no_change():
+    breaker = Mechanism.healthy(23)
+    assert judged(visit(breaker, seed=28, count=2), visit(breaker, seed=78, count=2)).verdict == "same"
 
 
 def test_a_stiff_first_trip_at_the_earlier_visit_hides_no_later_jam():
