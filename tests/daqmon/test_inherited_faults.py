@@ -199,7 +199,7 @@ def test_the_review_suggests_the_approval_that_a_defective_breaker_needs(play, s
     daqmon("baseline", "new", "--reason", "new sensor", *state)
     play(*["normal"] * 10)
     review = daqmon("baseline", "build", *state).stdout
-    assert "but the breaker is defective" in review
+    assert "since the breaker is defective" in review
     assert "approve 2 --by NAME --accept-change" in review
 
 
