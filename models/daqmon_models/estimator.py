@@ -52,6 +52,8 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     other remarks.
     """
 
+    _is_simulated: bool  # whether its file, or a sister, is marked so
+
     # With scikit-learn's metadata routing on, each fold's share of these reaches `fit` and `score`.
     # Its named scorers pass nothing on to `predict` or `decision_function`, but a `Pipeline` does.
     __metadata_request__fit = __metadata_request__score = _ROUTED
