@@ -93,7 +93,6 @@ def _stop_request() -> Iterator[Callable[[], bool]]:
 
 def _echo_operation(recorded: Recorded) -> None:
     from daqmon.domain.assessment import Assessment
-    from daqmon.monitor.recorder import NO_MODEL
 
     context, assessment = recorded.capture.context, recorded.assessment
     kind = recorded.capture.kind.replace("_", "-") if context.commanded else "movement with no command"
@@ -102,7 +101,7 @@ def _echo_operation(recorded: Recorded) -> None:
     for name, pole in assessment.channels.items() if len(assessment.channels) > 1 else ():
         own = Assessment(verdict=pole.verdict, measures=pole.measures).figures()
         echo(f"  sensor {name}: {'; '.join(f'{figure} {words}' for figure, words in own.items()) or pole.answer}")
-    if context.commanded and assessment.reason != NO_MODEL:
+    if context.commanded and assessment.details:
         echo(f"  {assessment.summary}")
     if assessment.advice:
         echo(f"  advice: {assessment.advice}")

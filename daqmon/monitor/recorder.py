@@ -25,8 +25,6 @@ from daqmon.monitor.stream import Stream
 from daqmon.rig.description import Rig
 from daqmon_drivers.device import RATE_HZ, DeviceError, to_samples
 
-NO_MODEL = "no model"  # the reason that a recorded operation is unassessed, where nothing is wrong with it
-
 _POLL_S = 0.1
 _STOP_POLLS = 100  # for a read that is stuck inside the driver
 _NUMBERED = re.compile(r"event-(\d+)")
@@ -41,7 +39,7 @@ class Recorded:
 
     path: Path
     capture: Capture
-    assessment: Assessment
+    assessment: Assessment  # which has details only if something is wrong
 
 
 def record_operations(
@@ -65,13 +63,13 @@ def record_operations(
             conditions = capture.context.conditions.model_copy(update={"temperature_c": temperature_c})
             capture = capture.with_context(conditions=conditions)
         # The file comes first, so that no failure of the analysis can lose it.
-        event = Event(next(numbers), capture.kind, capture.context, 0, False, not_assessed(NO_MODEL), None, None)
+        event = Event(next(numbers), capture.kind, capture.context, 0, False, not_assessed("no model"), None, None)
         try:
             (path,) = export_capture(event, capture, "tdms", folder)
         except UnconfirmedWriteError as error:
             path = Path(error.filename)
             say(f"warning: {path}: {error.strerror}")
-        yield Recorded(path, capture, assess(capture, None, NO_MODEL))
+        yield Recorded(path, capture, assess(capture, None, without_model=""))
 
 
 def _captures(rig: Rig, config: Config, operations: int, say: Say, stop: IsStopped) -> Iterator[Capture]:

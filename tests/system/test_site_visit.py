@@ -73,8 +73,9 @@ def test_recording_outlasts_a_device_failure_names_each_trouble_and_keeps_its_fi
     station.ni.play(frames((8 * stroke).clip(-250, 250)), frames(np.zeros(1)), frames(stroke, commands=()))
     station.ni.do("fail -88709 2000 0 0", "rest 20000")
     station.operate("normal")
+    station.ni.play(frames(np.pad(stroke, (1_750, 0))))
     recorder = station.launch("record", "--operations", 9, "--out", folder)
-    recorder.wait_for_text("event-000011")
+    recorder.wait_for_text("event-000012")
     recorder.popen.send_signal(signal.SIGINT)
     assert recorder.wait() == 0
     wanted = [
@@ -82,7 +83,8 @@ def test_recording_outlasts_a_device_failure_names_each_trouble_and_keeps_its_fi
         r"event-000009.*\n.*no_movement",
         r"event-000010.*movement with no command",
         r"not armed: trying again",
-        r"recorded 3 operations of 9",
+        r"event-000011.*\n.*event-000012.*\n.*past the end of the 150 ms window",
+        r"recorded 4 operations of 9",
     ]
     for pattern in wanted:
         assert re.search(pattern, recorder.output), recorder.output
