@@ -67,8 +67,9 @@ def test_one_jam_on_pole_b_names_one_on_c_and_outlives_a_new_sensor_there(play, 
     assert answers(meanwhile) == ["core_jam", "unassessed", "normal"]
     assert "but sensor 2 is learning" in json_lines("status", *state, code=2)[0]["model"]
     assert len({row["id"] for row in json_lines("trend", *state) if row["sensor"] == "1"}) == 15
-    for jammed, words in ((1, ["baseline", "build"]), (2, ["retrain"])):
-        daqmon("repair", "--sensor", jammed, "--note", "cleaned the plunger", *state)
+    for words in (["baseline", "build"], ["retrain"]):
+        daqmon("repair", "--note", "cleaned the plungers", *state)
+        play("normal", poles=remounted)
         approved(state, *words)
         assert answers(*play(["normal", "core_jam", "normal"], poles=remounted)) == ["normal", "core_jam", "normal"]
 
