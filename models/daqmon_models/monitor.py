@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 CLEAR_DISTANCE = 2.2  # of one operation, or of the mean of the latest few. The boundary is at 1
 
+_CLEAR_IF_NAMED = 1.6  # weather and scatter seldom look like a labelled fault
 _PERSISTS, _AMONG = 4, 5  # a fault persists once so many of the latest operations have shown it
 _LEAST_LASTING = 3  # operations
 _SHORT_SPAN = 5
@@ -207,7 +208,7 @@ class BreakerMonitor:
 
     def _grade_of_fault(self, diagnosis: Diagnosis, comparison: Comparison, time_s: float) -> tuple[Grade, str]:
         what = "; ".join(filter(None, [diagnosis.fault, diagnosis.evidence[0]]))
-        if comparison.distance > CLEAR_DISTANCE:
+        if comparison.distance > (_CLEAR_IF_NAMED if diagnosis.fault else CLEAR_DISTANCE):
             return Grade.DEFECTIVE, f"a clear fault: {what}"
         earlier = self._history.recent[-(_AMONG - 1) :]
         faulty = 1 + sum(operation.distance is not None and operation.distance > 1 for operation in earlier)

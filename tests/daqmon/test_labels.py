@@ -24,7 +24,7 @@ def test_a_label_goes_to_the_abnormal_poles_unless_others_are_named(state):
     assert "as core_jam on B, C;" in daqmon("label", 1, "core_jam", *state).stdout
     assert "as core_jam on B; loose_base on C;" in daqmon("label", 1, "loose_base", "--sensor", "c", *state).stdout
     assert "there are A, B, C" in daqmon("label", 1, "core_jam", "--sensor", "D", *state, code=1).stderr
-    assert "as undetermined;" in daqmon("label", 1, "undetermined", *state).stdout
+    assert "as undetermined\n" in daqmon("label", 1, "undetermined", *state).stdout
 
 
 def test_the_first_releases_labels_go_to_the_poles_that_were_abnormal(tmp_path):
@@ -35,7 +35,7 @@ def test_the_first_releases_labels_go_to_the_poles_that_were_abnormal(tmp_path):
 @pytest.mark.parametrize("word", ["false_alarm", "False alarm", "none", "OK", "no fault found", "new-fault"])
 def test_a_word_for_no_fault_never_becomes_one(state, word):
     assert "undetermined" in daqmon("label", 1, word, *state, code=1).stderr
-    assert "as normal;" in daqmon("label", 1, "Normal", *state).stdout
+    assert "as normal\n" in daqmon("label", 1, "Normal", *state).stdout
     assert len(daqmon("model", "codes", *state).stdout.splitlines()) == 2
 
 

@@ -23,9 +23,9 @@ from tests.support.standin import frames
 def breaking_analysis(how):
     """A patch that makes the analysis of any capture with a large offset evaluate `how`."""
     return f"""
-import os, daqmon.monitor.active_model as module
+import os, daqmon.monitor.pipeline as module
 working = module.assess
-module.assess = lambda capture, *rest: {how} if capture.samples[0].mean() > 0.5 else working(capture, *rest)
+module.assess = lambda one, *rest, **by: {how} if one.samples[0].mean() > 0.5 else working(one, *rest, **by)
 """
 
 
@@ -322,6 +322,7 @@ def test_a_state_directory_that_is_moved_away_is_locked_and_reported_again(stati
     daemon.wait_for("operation")
     station.state.rename(tmp_path / "moved")
     daemon.wait_for("alarm", alarm="history")
+    daemon.wait_for("alarm cleared", alarm="archive")
     station.operate("normal")
     daemon.wait_for("operation", id=2, verdict="normal")
     status = json.loads(station.daqmon("status", "--json", code=2).stdout)

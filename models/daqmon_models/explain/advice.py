@@ -52,7 +52,8 @@ def _check(comparison: Comparison, finding: EffectSize) -> str:
     if kind in _CHECKS:
         return _CHECKS[kind]
     if kind in (EffectKind.DELAY, EffectKind.RELEASE, EffectKind.STROKE) and start_is_hidden(comparison):
-        return _LATE_END
+        is_plunger_slow = comparison.reading("armature_ms") is not None and not plunger_is_on_time(comparison)
+        return _PLUNGER if is_plunger_slow else _LATE_END
     if kind in (EffectKind.DELAY, EffectKind.RELEASE):
         return _trip_chain(comparison, finding)
     if kind is EffectKind.LEVEL:
