@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from daqmon.domain.allowance import Allowance, allowance_for, diagnose_with
-from daqmon.domain.assessment import Expectation, Outcome, Response
+from daqmon.domain.assessment import Expectation, Outcome, Response, is_marginal
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.measurement import Measurement
 from daqmon.domain.provisional import ProvisionalModel
@@ -189,6 +189,10 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
     plain_faults = []
     if is_modelled and found.verdict is Verdict.UNASSESSED:
         plain_faults += _late_start(measured, sensor, kind, expectation)
+    is_in_the_clear = not flaw and kind is not Kind.CLOSE_OPEN and allowance is not Allowance.RECHARGING
+    usual = measured.references[capture.direction][sensor]
+    if usual and is_in_the_clear and is_marginal(found):
+        plain_faults += usual.gross_changes(stroke)
     latest_ms = expectation.latest_start_ms if context.command is Kind.OPENING else None
     # Until a model has settled which impact is the start, any that could be must be late.
     earliest_ms = start_ms if is_modelled else min(start_ms or 0.0, stroke.movement.earliest_start_ms)
@@ -226,6 +230,8 @@ def _moved_pole(capture: Capture, sensor: int, measured: Measurement, expectatio
             unlike_first = _late_start(measured, sensor, kind, expectation)
         elif judges.provisional:
             unlike_first = judges.provisional.departures(sensor, waveform, kind, allowance)
+            if is_in_the_clear and not unlike_first:
+                unlike_first = judges.provisional.gross_changes(sensor, stroke)
     return Pole(
         sensor,
         context.sensors[sensor].name,

@@ -47,6 +47,7 @@ class _Fit:
 
     model: "SensorModel"
     outvoted: Sequence[FirstOperation]
+    rhythm: ReferenceStroke | None  # None if one that it keeps differs grossly from the others
 
 
 class ProvisionalModel:
@@ -75,13 +76,19 @@ class ProvisionalModel:
             return []
         return _departures(self._fit(sensor).model, waveform, kind is Kind.CLOSE_OPEN, allowance)
 
+    def gross_changes(self, sensor: int, stroke: Stroke) -> list[str]:
+        """In words, a change of rhythm that the classifier may not see. Empty if the first operations vary as much."""
+        rhythm = self._fit(sensor).rhythm if self.judges else None
+        return rhythm.gross_changes(stroke) if rhythm else []
+
     def outliers(self, sensors: Sequence[int]) -> list[tuple[Event, dict[int, list[str]]]]:
         """The first operations that depart from the majority of them, each with its departures by sensor."""
         found: dict[int, tuple[Event, dict[int, list[str]]]] = {}
         for sensor in sensors if self.judges else ():
             fit = self._fit(sensor)
             for operation in fit.outvoted:
-                if phrases := _departures(fit.model, operation.capture.waveforms[sensor]):
+                stroke = operation.strokes[sensor]
+                if phrases := _departures(fit.model, stroke.waveform) or self.gross_changes(sensor, stroke):
                     _, by_sensor = found.setdefault(operation.event.id, (operation.event, {}))
                     by_sensor[sensor] = phrases
         return [found[event_id] for event_id in sorted(found)]
@@ -104,15 +111,26 @@ class ProvisionalModel:
         model = fit_healthy(waveforms, settings, shares_coil=shares_coil)
 
         records = [model.record(waveform) for waveform in model.waveforms[HEALTHY]]
+        strokes = [one.strokes[sensor] for one in operations]
+        rhythm = _usual_without_the_oddest(strokes)
+        gross = {index for index, stroke in enumerate(strokes) if rhythm.gross_changes(stroke)}
         outvoted = []
-        for index in find_outliers(model.reference, records):
+        for index in sorted(gross.union(find_outliers(model.reference, records))):
             event = operations[index].event
             if event.label_of(event.poles[sensor]) != HEALTHY:
                 outvoted.append(index)
         if not outvoted or 2 * len(outvoted) >= len(operations):
-            return _Fit(model, ())
+            return _Fit(model, (), None if gross else rhythm)
         majority = [waveform for index, waveform in enumerate(waveforms) if index not in outvoted]
-        return _Fit(fit_healthy(majority, settings, shares_coil=shares_coil), [operations[index] for index in outvoted])
+        model = fit_healthy(majority, settings, shares_coil=shares_coil)
+        return _Fit(model, [operations[index] for index in outvoted], rhythm if gross.issubset(outvoted) else None)
+
+
+def _usual_without_the_oddest(strokes: Sequence[Stroke]) -> ReferenceStroke:
+    """The usual stroke of all but the one that is least alike, which would match a template that it is part of."""
+    of_all = ReferenceStroke(strokes)
+    oddest = min(strokes, key=lambda stroke: of_all.timing(stroke).likeness)
+    return ReferenceStroke([stroke for stroke in strokes if stroke is not oddest])
 
 
 def _departures(

@@ -37,6 +37,11 @@ _MOST_PITCH_PERCENT = 2.5  # further than weather moves it, so that lines which 
 MOST_DELAY_MS = 8.0
 MOST_WEAKENING_DB = 7.0
 _EARLY_MS = 4.0  # how much sooner than usual a healthy stroke's last impacts may come
+_RINGING_MS = 15.0  # of one impact
+_MOST_DURATION_CHANGE = 0.22  # as a share of the usual duration. No weather comes to this
+# A healthy stroke may lose a rebound, or a few faint impacts in noise, but its match stays above this.
+_MOST_MISSING_IMPACTS, _LEAST_HEALTHY_MATCH = 1, 0.77
+_HIDING_SHARE = 0.01  # of the usual peak. Louder noise may hide more of its impacts
 
 
 class Stroke:
@@ -145,6 +150,13 @@ class ReferenceStroke:
         """The time from which a healthy stroke has only its last impacts to come."""
         return self.movement.tail_ms - _EARLY_MS
 
+    @property
+    def last_impact_ms(self) -> float:
+        """As `tail_ms`, but from before any impact that still rings then, so that a quick stroke's is not left out."""
+        tail_ms = self.movement.tail_ms
+        ringing_ms = [ms for ms in self.movement.impacts_ms if tail_ms - _RINGING_MS < ms < tail_ms]
+        return max(ringing_ms, default=tail_ms) - _EARLY_MS
+
     def level_db(self, movement: Movement) -> float:
         """A movement's energy relative to the usual stroke's, in dB."""
         return movement.envelope.energy_db - self._energy_db
@@ -185,6 +197,24 @@ class ReferenceStroke:
             duration_change=duration * (1 + found.duration_ms / max(template.stroke_ms, 1.0)) - 1,
             alignment=found,
         )
+
+    def gross_changes(self, stroke: Stroke) -> list[str]:
+        """In words, a change in the rhythm of a whole stroke that no weather explains.
+
+        In a far slower stroke, the aligner may take one impact for the next. A classifier then reads the usual times,
+        and only the impacts that are not found show the change.
+        """
+        timing = self.timing(stroke)
+        change_ms = timing.duration_change * self._template.stroke_ms
+        if abs(timing.duration_change) > _MOST_DURATION_CHANGE and abs(change_ms) > MOST_DELAY_MS:
+            return [f"stroke takes {abs(timing.duration_change):.0%} {'longer' if change_ms > 0 else 'less time'}"]
+        if (stroke.waveform.rest_noise_g or 0.0) > _HIDING_SHARE * self.movement.envelope.peak_g:
+            return []
+        found = timing.alignment.found[self._template.first_main :]
+        missing = np.count_nonzero(~found)
+        if missing > _MOST_MISSING_IMPACTS and timing.alignment.match < _LEAST_HEALTHY_MATCH:
+            return [f"{missing} of its {found.size} impacts are missing, or far from their usual times"]
+        return []
 
     def delay_ms(self, stroke: Stroke) -> float | None:
         """How much later than usual a stroke starts, even if only its first part is recorded. None with no command."""

@@ -129,7 +129,7 @@ def _outlasts_the_earlier_movement(pole: PoleRecord) -> bool:
         impact_db = 10 * math.log10(pole.stroke.whole_envelope.peak_g**2 * RING_DOWN_MS + 1e-300)
         tail_db = envelope.between(max(covered_ms, ASSUMED_STROKE_MS / 2)).energy_db - impact_db
         return tail_db > (_LEAST_UNKNOWN_TAIL_IF_HELD_DB if is_held else _LEAST_UNKNOWN_TAIL_DB)
-    from_ms, usual_envelope = max(usual.tail_ms, covered_ms), usual.movement.envelope
+    from_ms, usual_envelope = max(usual.last_impact_ms, covered_ms), usual.movement.envelope
     if usual_envelope.between(from_ms).energy_db - usual_envelope.energy_db > _RINGING_DB:
         return usual.level_after_db(envelope, from_ms) > LEAST_TAIL_DB
     # The two would end together, so only a late stroke or the command's end can tell.
@@ -143,7 +143,9 @@ def _stops_early(pole: PoleRecord) -> bool:
     if pole.expected is None:
         movement = pole.stroke.movement
         # A fast drive is done sooner than a train lasts. The end of its command then shows that it has moved.
-        is_quick_stroke = not movement.is_one_impact and not pole.capture.command_is_held
+        is_quick_stroke = not movement.is_one_impact
+        if pole.capture.command_is_held:  # a plunger that bounces dies away. The tracker still doubts any other
+            is_quick_stroke = movement.is_sustained and len(movement.impacts_ms) > 1
         return not (movement.is_train or is_quick_stroke or pole.may_be_a_hammer)
     return stops_early(pole.stroke.movement, pole.expected, STRICT_LEAST_SPAN if pole.is_strict else _LEAST_SPAN)
 

@@ -6,15 +6,17 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from benchmarks.generators import hydraulic, magnetic, pneumatic, spring
+from benchmarks.generators import drawn, hydraulic, magnetic, pneumatic, spring
 from daqmon.domain.assessing import assess
-from daqmon.domain.assessment import not_assessed
+from daqmon.domain.assessment import Response, not_assessed
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
+from daqmon.domain.measurement import Measurement
 from daqmon.domain.provisional import FirstOperation, ProvisionalModel
 from daqmon.monitor import pipeline
 from daqmon_drivers.sim.mechanism import CONDITIONS
+from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.settings import Settings
 from daqmon_models.training import fitting
 from tests.support.processes import daqmon
@@ -158,3 +160,41 @@ def test_two_healthy_trips_outvote_one_that_is_7_ms_late(generator):
     *healthy, late = strokes(generator, 22, 3)
     outliers = provisional_of([*healthy, np.roll(late, round(7 * 25.6))]).outliers([0])
     assert [event.id for event, _ in outliers] == [2]
+
+
+@pytest.fixture(scope="module")
+def evenly_spaced():
+    """Healthy strokes, and one so slow that its impacts fall where the next ones usually do."""
+    return strokes(drawn, 23, 5), *strokes(drawn, 23, 1, "poor_lubrication", 4)
+
+
+def test_a_stroke_so_slow_that_its_impacts_pass_for_others_is_a_departure(evenly_spaced):
+    healthy, slow = evenly_spaced
+    found = assess(capture(slow), None, provisional=provisional_of(healthy[:3]))
+    assert [finding.key for finding in found.findings] == ["departure"]
+    assert [event.id for event, _ in provisional_of([slow, *healthy[:3]]).outliers([0])] == [0]
+
+
+def test_such_a_stroke_is_never_marginal_to_an_approved_model(evenly_spaced):
+    healthy, slow = evenly_spaced
+    part = fitting.fit_healthy([capture(one).waveforms[0] for one in healthy], Settings())
+    model = BreakerModel(sensors=capture(slow).context.sensors, openings=(part,), rest_noise_g=(None,), simulated=False)
+    marginal = Diagnosis(verdict="new_fault", grade="watch")
+    assert assess(capture(slow), model, judge=lambda *_: marginal).grade == "defective"
+    assert assess(capture(healthy[0]), model, judge=lambda *_: marginal).grade == "watch"
+
+
+def test_a_last_impact_that_comes_a_little_early_still_answers_the_trip_of_a_close_open():
+    healthy = strokes(pneumatic, 21, 3)
+    early = capture(np.roll(healthy[0], -round(3.7 * 25.6)))
+    references = {Kind.OPENING: provisional_of(healthy).references, Kind.CLOSING: (None,)}
+    assert Measurement(early, references, earlier_lasts_ms=40).responses == (Response.STROKE,)
+
+
+def test_a_quick_drive_under_a_relay_is_unconfirmed_once_and_then_learned(tmp_path, capfd):
+    scene = Scene(4)
+    for number, stroke in enumerate(strokes(magnetic, 1, 4)):
+        scene.add(0, 0.3 + number, stroke).command(0.3 + number)
+    played = Played(scene, tmp_path, capfd)
+    assert played.keys == ["unconfirmed"]
+    assert played.operations[-1].assessment.findings == ()
