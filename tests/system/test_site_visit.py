@@ -73,7 +73,7 @@ def test_recording_outlasts_a_device_failure_names_each_trouble_and_keeps_its_fi
     station.ni.play(frames((8 * stroke).clip(-250, 250)), frames(np.zeros(1)), frames(stroke, commands=()))
     station.ni.do("fail -88709 2000 0 0", "rest 20000")
     station.operate("normal")
-    station.ni.play(frames(np.pad(stroke, (1_750, 0))))
+    station.ni.play(frames(np.pad(stroke, (2_100, 0))))
     recorder = station.launch("record", "--operations", 9, "--out", folder)
     recorder.wait_for_text("event-000012")
     recorder.popen.send_signal(signal.SIGINT)
