@@ -57,6 +57,8 @@ class PoleTrend:
 
     def is_drifting(self, outlook: Outlook) -> bool:
         """Whether this measure is part of the pole's change. The distance stands for one that no other shows."""
+        if outlook.rate is not None and outlook.operations_left == 0:
+            return True  # it has gone all the way, and so the pole is past a watch
         moved = [one for one in self.outlooks if one.measure.signed and abs(one.value) >= _DRIFTING_SHARE * one.limit]
         return self.has_changed and (outlook in moved if moved else outlook.measure is DISTANCE)
 

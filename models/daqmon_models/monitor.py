@@ -225,7 +225,7 @@ class BreakerMonitor:
     def _grade_of_normal(self, comparison: Comparison, time_s: float) -> tuple[Grade, str | None]:
         lasting = self._lasting_change(comparison, time_s)
         if lasting is None and self.grade is Grade.WATCH:
-            return Grade.WATCH, "too few operations yet to show that the change has gone"
+            return Grade.WATCH, "the watch stands, since too few operations have followed to clear it"
         limit = _LASTING_ENDS if self.grade is Grade.WATCH else 1
         if lasting and lasting.comparison.distance > limit:
             return Grade.WATCH, f"a small change that lasts, {lasting}"
