@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from daqmon.archive import defects
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
@@ -39,14 +38,18 @@ class PoleOperation(NamedTuple):
 
 
 def operations(db: Db, sensor: int, kind: Kind, ids: range) -> Iterator[PoleOperation]:
-    """A sensor's operations of one kind among these events, oldest first."""
-    query = """SELECT event_id, time_s, baseline_id, pole, verdict, grade, distance
+    """A sensor's operations of one kind among these events, oldest first.
+
+    A fault that no monitor graded, such as a failure to move, counts as `defective` if it began a defect.
+    """
+    query = """SELECT event_id, time_s, baseline_id, pole, distance,
+            CASE WHEN grade IS NULL AND verdict LIKE '%fault'
+                AND EXISTS (SELECT 1 FROM defects d WHERE d.event_id = p.event_id AND d.pole = p.pole)
+            THEN 'defective' ELSE grade END
         FROM pole_verdicts p INDEXED BY pole_verdicts_by_kind CROSS JOIN events ON id = event_id
         WHERE p.kind = ? AND event_id >= ? AND event_id < ? AND sensor = ? ORDER BY event_id"""
     rows = db.execute(query, (kind, ids.start, ids.stop, sensor)).fetchall()
-    for event_id, time_s, baseline_id, pole, verdict, grade, distance in rows:
-        if grade is None and Verdict(verdict).is_fault and pole in defects.poles_of(db, event_id):
-            grade = Grade.DEFECTIVE
+    for event_id, time_s, baseline_id, pole, distance, grade in rows:
         yield PoleOperation(event_id, time_s, baseline_id, pole, Grade(grade) if grade else None, distance)
 
 
