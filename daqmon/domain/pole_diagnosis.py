@@ -11,7 +11,7 @@ from daqmon.domain.assessment import Expectation, Outcome, Response, is_marginal
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.measurement import Measurement
 from daqmon.domain.provisional import ProvisionalModel
-from daqmon.domain.reference import MOST_DELAY_MS, Stroke
+from daqmon.domain.reference import MOST_DELAY_MS, ReferenceStroke, Stroke
 from daqmon_models.diagnosis import Diagnosis, Grade, Verdict, unassessed
 from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, DELAY, DURATION, Measures
 from daqmon_models.signal.screening import no_movement, screen, silence, still_ringing, unreadable
@@ -251,8 +251,21 @@ def _late_start(measured: Measurement, sensor: int, kind: Kind, expectation: Exp
     is_hidden = kind is Kind.CLOSE_OPEN or measured.covered_ms(sensor) is not None
     if usual is None or is_hidden or expectation.opens_behind:
         return []
-    delay_ms = usual.delay_ms(measured.strokes[sensor])
-    return [f"starts {delay_ms:.0f} ms late"] if delay_ms is not None and delay_ms > MOST_DELAY_MS else []
+    stroke = measured.strokes[sensor]
+    delay_ms = usual.delay_ms(stroke)
+    if delay_ms is None or delay_ms <= MOST_DELAY_MS:
+        return []
+    return [f"starts {delay_ms:.0f} ms late", *_place_of_delay(stroke, usual, delay_ms)]
+
+
+def _place_of_delay(stroke: Stroke, usual: ReferenceStroke, delay_ms: float) -> list[str]:
+    """In words, where in the chain a delay arose, if the coil's current shows that."""
+    if usual.armature_ms is None or stroke.coil is None or stroke.coil.armature_ms is None:
+        return []
+    late_ms = stroke.coil.armature_ms - usual.armature_ms
+    if late_ms > delay_ms / 2:
+        return [f"the plunger strikes {late_ms:.0f} ms late, so the delay lies in the coil or its plunger"]
+    return ["the plunger strikes on time, so the delay lies in the latch or beyond"]
 
 
 def _start_ms(measured: Measurement, sensor: int, kind: Kind, found: Diagnosis) -> float | None:

@@ -141,6 +141,12 @@ class ReferenceStroke:
         pairs = [match_lines(one.lines, other.lines)[1] for one, other in pairwise(self._members)]
         return max(float(np.median(pairs)), _LEAST_REPEATABILITY) if pairs else _USUAL_REPEATABILITY
 
+    @cached_property
+    def armature_ms(self) -> float | None:
+        """When the coil's plunger usually strikes, if a probe shows that."""
+        times_ms = [one.coil.armature_ms for one in self._members if one.coil and one.coil.armature_ms is not None]
+        return float(np.median(times_ms)) if times_ms else None
+
     @property
     def halfway_ms(self) -> float:
         return (self.movement.onset_ms + self.movement.tail_ms) / 2
