@@ -27,6 +27,7 @@ _LEAST_HELD = 2  # one operation whose command stayed on may have been no stroke
 # Distances, where 1 is the usual boundary. What the weather can cause has a long tail.
 _MOST_DISTANCE = 1.3
 _MOST_DISTANCE_AS_BY_WEATHER = 2.0
+_SURELY_ALIKE = 0.9  # strokes this like the usual one need no second template, which is slow to fit
 
 
 @dataclass(frozen=True)
@@ -112,8 +113,7 @@ class ProvisionalModel:
 
         records = [model.record(waveform) for waveform in model.waveforms[HEALTHY]]
         strokes = [one.strokes[sensor] for one in operations]
-        rhythm = _usual_without_the_oddest(strokes)
-        gross = {index for index, stroke in enumerate(strokes) if rhythm.gross_changes(stroke)}
+        rhythm, gross = _common_rhythm(strokes, self.references[sensor] or ReferenceStroke(strokes))
         outvoted = []
         for index in sorted(gross.union(find_outliers(model.reference, records))):
             event = operations[index].event
@@ -126,11 +126,14 @@ class ProvisionalModel:
         return _Fit(model, [operations[index] for index in outvoted], rhythm if gross.issubset(outvoted) else None)
 
 
-def _usual_without_the_oddest(strokes: Sequence[Stroke]) -> ReferenceStroke:
-    """The usual stroke of all but the one that is least alike, which would match a template that it is part of."""
-    of_all = ReferenceStroke(strokes)
-    oddest = min(strokes, key=lambda stroke: of_all.timing(stroke).likeness)
-    return ReferenceStroke([stroke for stroke in strokes if stroke is not oddest])
+def _common_rhythm(strokes: Sequence[Stroke], of_all: ReferenceStroke) -> tuple[ReferenceStroke, set[int]]:
+    """The usual stroke, and the positions of the strokes that differ grossly from it."""
+    likenesses = [of_all.timing(stroke).likeness for stroke in strokes]
+    if min(likenesses) > _SURELY_ALIKE:
+        return of_all, set()
+    oddest = strokes[int(np.argmin(likenesses))]  # which would match a template that it is part of
+    usual = ReferenceStroke([stroke for stroke in strokes if stroke is not oddest])
+    return usual, {index for index, stroke in enumerate(strokes) if usual.gross_changes(stroke)}
 
 
 def _departures(
