@@ -210,6 +210,8 @@ class ReferenceStroke:
         In a far slower stroke, the aligner may take one impact for the next. A classifier then reads the usual times,
         and only the impacts that are not found show the change.
         """
+        if self.timed and not stroke.waveform.timed:
+            return []  # its capture began when its vibration did, and so may lack a quiet first part
         timing = self.timing(stroke)
         change_ms = timing.duration_change * self._template.stroke_ms
         if abs(timing.duration_change) > _MOST_DURATION_CHANGE and abs(change_ms) > MOST_DELAY_MS:
