@@ -176,7 +176,7 @@ HEADINGS = [
 
 
 def row(name, values):
-    forms = "{:.2f}|{:.1f}|{:.1f}, {:.1f}|{:.1f}, {:.1f}|{:.1f}|{:.1f}; {:.2f}"
+    forms = "{:.1f}|{:.1f}|{:.1f}, {:.1f}|{:.1f}, {:.1f}|{:.1f}|{:.1f}; {:.2f}"
     return [name, *forms.format(*values).split("|")]
 
 

@@ -4,7 +4,6 @@ The trip coil opens a pilot valve, whose air lifts the main valve. Air from a re
 closing spring and the puffer, into an air cushion. Once the coil is cut, the cylinder exhausts through a silencer and
 the piston settles on a holding pawl. The sound is that of waves in rods and tubes that meet at the drive's base.
 
-This generator is held out: score the product on it once, and never tune to it.
 Every figure is an assumption; none is fitted to a real record. Units are SI unless a name says otherwise.
 """
 
