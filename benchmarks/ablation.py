@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common import table
 from benchmarks.field import trained, year_records
-from daqmon.base.parallel import parallel_map
+from daqmon.base.batches import parallel_map
 from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
 from daqmon_models.features.extraction import Feature
 from daqmon_models.waveform import Waveform

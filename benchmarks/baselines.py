@@ -7,10 +7,10 @@ import numpy as np
 
 from benchmarks.common import table
 from benchmarks.field import Site
-from daqmon.base.parallel import parallel_map
-from daqmon_models.conditions import Conditions
+from daqmon.base.batches import parallel_map
 from daqmon_models.settings import HEALTHY, Settings, TrainingError
 from daqmon_models.training.fitting import Row, train_sensor
+from daqmon_models.waveform import Conditions
 
 GENERATORS = ("drawn", "spring", "hydraulic", "magnetic", "pneumatic")
 DESIGNS = range(20, 50)

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import table
-from daqmon.base.parallel import parallel_map
+from daqmon.base.batches import parallel_map
 from daqmon_models import BreakerClassifier, BreakerMonitor
 
 RATE_HZ = 100_000  # half the true rate

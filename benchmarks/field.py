@@ -9,11 +9,10 @@ from importlib import import_module
 
 import numpy as np
 
-from daqmon_models.conditions import Conditions
 from daqmon_models.settings import HEALTHY, Settings
 from daqmon_models.signal.screening import rest_noise_g
 from daqmon_models.training.fitting import Row, train_sensor
-from daqmon_models.waveform import Waveform
+from daqmon_models.waveform import Conditions, Waveform
 
 THERMOMETER_ERROR_C = 2.0  # the cabinet is not quite the mechanism
 AFTERNOON_RECORDS, HEALTHY_TESTS = 20, 100

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.common import table
 from benchmarks.field import naming, year
 from benchmarks.life import life_tables
-from daqmon.base.parallel import parallel_map
+from daqmon.base.batches import parallel_map
 
 DESIGNS = range(8)  # development used designs from 20 on
 # Each generator, with the severity at which it is scored.

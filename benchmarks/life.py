@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.common import table
-from daqmon.base.parallel import parallel_map
+from daqmon.base.batches import parallel_map
 from daqmon_models import BreakerClassifier, BreakerMonitor
 
 DESIGNS = range(6)  # development used designs from 20 on

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from benchmarks.common import table
-from daqmon.base.parallel import parallel_map
+from daqmon.base.batches import parallel_map
 from daqmon.commissioning.evaluation import TrialOutcome, rates
 from daqmon_drivers.sim.mechanism import CONDITIONS, PUBLISHED_FAULTS, Mechanism
 from daqmon_models.settings import DEFAULT_METHOD, METHODS, Settings

@@ -18,7 +18,7 @@ from sklearn.svm import SVC
 from benchmarks.common import best_ms, table
 from benchmarks.paper_plots import draw_figures
 from daqmon import read_folder
-from daqmon.base.parallel import parallel_map
+from daqmon.base.batches import parallel_map
 from daqmon.cli import options
 from daqmon.files.read_options import OPTIONS
 from daqmon_drivers.sim.mechanism import PUBLISHED_FAULTS, Mechanism

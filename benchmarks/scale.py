@@ -11,7 +11,7 @@ from daqmon.archive import alarms, database, events, model_versions, verdicts
 from daqmon.domain.alarm import FAULT
 from daqmon.domain.assessing import assess
 from daqmon.files.model_file import model_document, read_model
-from daqmon_models.conditions import Conditions
+from daqmon_models.waveform import Conditions
 from tests.support.serving import serve
 from tests.support.signals import capture, made
 

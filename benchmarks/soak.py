@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.common import memory_mb, station_and_model, table
-from daqmon.domain.channel import Role
+from daqmon.domain.capture import Role
 from daqmon_models.diagnosis import NO_MOVEMENT
 from tests.support.standin import frames
 

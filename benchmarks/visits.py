@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.common import table
 from benchmarks.generators import drawn, hydraulic, spring
 from benchmarks.generators.common import LEAD
-from daqmon.domain.channel import Channel
+from daqmon.domain.capture import Channel
 from daqmon.visit.comparison import compare_sensor
 from daqmon.visit.recordings import SensorRecords
 from daqmon_models.waveform import Waveform

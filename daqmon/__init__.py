@@ -14,7 +14,7 @@ def __getattr__(name: str) -> Any:
     """Import the public names on first use, so that `daqmon --help` does not load NumPy."""
     if name not in __all__:
         raise AttributeError(f"module 'daqmon' has no attribute {name!r}")
-    return getattr(import_module("daqmon.workflows.python_api"), name)
+    return getattr(import_module("daqmon.api"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Events and their waveforms."""
+"""Events with their waveforms, and the JSON in which their context and assessment are stored."""
 
 import json
 import sqlite3
@@ -7,15 +7,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daqmon.archive import baselines, facts, labels, maintenance, pole_verdicts, stored_assessment, stored_context
+from daqmon.archive import baselines, facts, labels, maintenance, pole_verdicts
 from daqmon.archive.database import NO_ID, Db, insert, scalar
 from daqmon.base.errors import DaqmonError, NotFoundError
-from daqmon.domain import sequence as sequences
-from daqmon.domain.assessment import Assessment, not_assessed
+from daqmon.domain import assessment as sequences
+from daqmon.domain.assessment import Assessment, SequenceStep, not_assessed
 from daqmon.domain.capture import IMPORT_SOURCE, SIMULATED_SOURCE, Capture, Context, Kind
 from daqmon.domain.event import Event
 from daqmon.domain.label import in_force
-from daqmon.domain.sequence import SequenceStep
+
+
+def context_json(context: Context) -> str:
+    """A context as the archive and rescue files hold it. A field's name changes only with a migration."""
+    return json.dumps(context.model_dump(warnings=False))  # pydantic's own JSON would turn NaN into null
+
+
+def assessment_json(assessment: Assessment, signatures: bool) -> str:
+    """An assessment as JSON. The archive leaves `signatures` out, since it keeps them in a column of their own."""
+    fields = assessment.model_dump(exclude={"conditions"}, warnings=False)  # those are stored with the context
+    for diagnosis in (fields, *fields["channels"].values()):
+        if not signatures:
+            del diagnosis["signature"]
+    return json.dumps(fields, separators=(",", ":"))
+
 
 JSON_ERRORS = (ValueError, KeyError, TypeError, AttributeError)  # what reading damaged JSON can raise
 _LAST_TIME_S = 253_370_764_800  # the year 9999
@@ -37,7 +51,7 @@ _SELECT = """
 def _context(row: sqlite3.Row) -> Context:
     """The row's capture context or, if that is damaged, a minimal one that says so."""
     try:
-        context = stored_context.from_stored(json.loads(row["context"]))
+        context = Context.model_validate(json.loads(row["context"]))
     except JSON_ERRORS:
         context = Context(
             time_s=row["time_s"],
@@ -60,7 +74,7 @@ def _assessment(row: sqlite3.Row, context: Context) -> Assessment:
         reason = str(context.flaw)
     else:
         try:
-            return stored_assessment.from_stored(json.loads(row["assessment"]) | {"conditions": context.conditions})
+            return Assessment.model_validate(json.loads(row["assessment"]) | {"conditions": context.conditions})
         except JSON_ERRORS:
             reason = "its verdict in the archive is damaged; `daqmon recompute` works it out again"
     return not_assessed(reason, conditions=context.conditions)
@@ -105,7 +119,7 @@ def add(db: Db, capture: Capture) -> Event:
         maintenance=not context.imported and maintenance.until(db, context.time_s) is not None,
         idle_s=None if idle_h is None else 3_600 * idle_h,
         digest=capture.digest,
-        context=stored_context.dumps(context),
+        context=context_json(context),
     )
     insert(db, "waveforms", event_id=event_id, channels=len(capture.samples), samples=capture.blob)
     insert(db, "unjudged", event_id=event_id)
@@ -116,7 +130,7 @@ def recognise(db: Db, event: Event, capture: Capture) -> Event:
     """The event with the kind that its analysis has recognised. One that has its verdict stays as it is."""
     if event.software or capture.context.recognised in (None, event.context.recognised):
         return event
-    values = (capture.kind, stored_context.dumps(capture.context), event.id)
+    values = (capture.kind, context_json(capture.context), event.id)
     db.execute("UPDATE events SET kind = ?, context = ? WHERE id = ?", values)
     return replace(event, kind=capture.kind, context=capture.context)
 

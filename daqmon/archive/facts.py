@@ -1,6 +1,24 @@
-"""Named numbers that the archive keeps, such as when the breaker last moved."""
+"""Named values that the archive keeps, such as when the breaker last moved and what the monitors have learned."""
+
+from collections.abc import Iterable
 
 from daqmon.archive.database import Db
+from daqmon.domain.capture import Kind
+from daqmon_models.history import Experience
+
+
+def put_experience(db: Db, model_version: int, reports: Iterable[tuple[str, Kind, Experience]]) -> None:
+    """Store the experience of each pole and kind of operation."""
+    rows = [(pole, kind, model_version, report.model_dump_json()) for pole, kind, report in reports]
+    db.executemany("INSERT OR REPLACE INTO experience VALUES (?, ?, ?, ?)", rows)
+
+
+def experience_of_model(db: Db, model_version: int | None) -> dict[tuple[str, Kind], Experience]:
+    """Each monitor's experience under this model, by pole and kind of operation, with the openings first."""
+    query = "SELECT pole, kind, report FROM experience WHERE model_version = ? ORDER BY kind DESC, pole"
+    rows = db.execute(query, (model_version,))
+    return {(pole, Kind(kind)): Experience.model_validate_json(report) for pole, kind, report in rows}
+
 
 LAST_MOVED_S = "last_moved_s"
 HIGHEST_EVENT_ID = "highest_event_id"  # that was given out before this archive replaced another

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from daqmon.archive import stored_assessment, stored_context
+from daqmon.archive import events
 from daqmon.archive.migrations import SCHEMA_VERSION, to_2
-from daqmon.base.durable import UnconfirmedWriteError, atomic_write
+from daqmon.base.disk import UnconfirmedWriteError, atomic_write
 from daqmon.domain.assessment import Assessment
-from daqmon.domain.capture import Capture
+from daqmon.domain.capture import Capture, Context
 
 _RESERVE_BYTES = 4_000_000  # room for about twenty rescue files of four channels, on a full disk
 _FILE_OVERHEAD_BYTES = 65_536  # a rescue file's texts, and its folder
@@ -66,8 +66,8 @@ class Rescue:
                     draft,
                     schema=SCHEMA_VERSION,
                     samples=capture.samples,
-                    context=stored_context.dumps(capture.context),
-                    verdict=stored_assessment.dumps(assessment, signatures=True) if assessment else "",
+                    context=events.context_json(capture.context),
+                    verdict=events.assessment_json(assessment, signatures=True) if assessment else "",
                     model=model_digest,
                 )
             target.stat()  # a draft that did not get its name would not be restored
@@ -106,5 +106,5 @@ def _read(path: Path) -> Rescued:
         samples, context, verdict = file["samples"], json.loads(str(file["context"])), str(file["verdict"])
         if "schema" not in file:  # the first release wrote none
             context = to_2.context(context, len(samples))
-        assessment = stored_assessment.from_stored(json.loads(verdict)) if verdict else None
-        return Rescued(path, Capture(stored_context.from_stored(context), samples), assessment, str(file["model"]))
+        assessment = Assessment.model_validate(json.loads(verdict)) if verdict else None
+        return Rescued(path, Capture(Context.model_validate(context), samples), assessment, str(file["model"]))

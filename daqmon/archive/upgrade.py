@@ -1,13 +1,58 @@
-"""Migrate an older archive, after a backup and in one transaction."""
+"""Copy the archive while it is in use, and migrate an older one after such a backup."""
 
 import shutil
+import sqlite3
+import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from daqmon.archive import database, migrations
-from daqmon.archive.backups import copy_archive
+from daqmon.archive import database, facts, migrations
+from daqmon.archive.database import Db, damage, schema_version
+from daqmon.archive.migrations import SCHEMA_VERSION
+from daqmon.base.disk import atomic_write
 from daqmon.base.errors import DaqmonError
+
+_PAGES_A_STEP = 4_096
+_MOST_RESTARTS = 3
+
+
+class _RestartingError(Exception):
+    """Raised when the daemon's writes keep restarting a copy that is made in steps."""
+
+
+def copy_archive(db: Db, target: Path, report: Callable[[int, int], None], check: bool = True) -> None:
+    """Copy the archive to `target` in short steps, so that the daemon can write between them.
+
+    Each such write restarts the copy. If that keeps happening it is made in one step, while the daemon
+    holds its captures.
+    """
+    steps = 0
+
+    def stepped(_status: int, remaining: int, total: int) -> None:
+        nonlocal steps
+        steps += 1
+        if steps > _MOST_RESTARTS * (total // _PAGES_A_STEP + 1):
+            raise _RestartingError
+        report(total - remaining, total)
+
+    try:
+        _write_copy(target, check, lambda copy: db.backup(copy, pages=_PAGES_A_STEP, progress=stepped))
+    except _RestartingError:
+        _write_copy(target, check, db.backup)
+
+
+def _write_copy(target: Path, check: bool, fill: Callable[[Db], None]) -> None:
+    """Fill a new draft, check it and put it in place. With no journal, an aborted draft cannot be used again."""
+    with atomic_write(target) as draft, closing(sqlite3.connect(draft)) as copy:
+        # The draft is thrown away if anything fails, and a journal beside it would be left behind.
+        copy.execute("PRAGMA journal_mode = OFF")
+        fill(copy)
+        if check and (found := damage(copy)):
+            raise DaqmonError(f"the archive is damaged, so no backup was written: {found}")
+        if check and schema_version(copy) == SCHEMA_VERSION:
+            with copy:  # so that a daemon which is started on it knows that time has passed
+                facts.put(copy, facts.BACKED_UP_S, time.time())
 
 
 def upgrade(state_dir: Path, report: Callable[[int, int], None] = lambda _done, _total: None) -> Path | None:

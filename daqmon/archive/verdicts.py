@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from daqmon import __version__
-from daqmon.archive import baselines, facts, journal, labels, pole_verdicts, stored_assessment
+from daqmon.archive import baselines, events, facts, journal, labels, pole_verdicts
 from daqmon.archive.database import NO_ID, Db, insert, scalar
 from daqmon.domain.allowance import allowance_for
-from daqmon.domain.assessment import Assessment, Outcome
+from daqmon.domain.assessment import Assessment, Outcome, SequenceStep
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
-from daqmon.domain.sequence import SequenceStep
 from daqmon_models.arrays import Floats
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.measures import DELAY, DISTANCE, DURATION
@@ -38,7 +37,7 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         model_version=model_version,
         software=__version__,
         signature=np.clip(assessment.signature, -_MOST_HALF_FLOAT, _MOST_HALF_FLOAT).astype("<f2").tobytes(),
-        assessment=stored_assessment.dumps(assessment, signatures=False),
+        assessment=events.assessment_json(assessment, signatures=False),
     )
     is_counted = seen_live and event.is_operation
     pole_verdicts.add(db, event, event.direction if is_counted and event.kind is not Kind.VIBRATION else None)

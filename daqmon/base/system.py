@@ -16,6 +16,14 @@ from typing import BinaryIO
 
 from platformdirs import user_state_path
 
+
+def notify(message: str) -> None:
+    """Send a state such as `READY=1` to systemd. Outside systemd it does nothing."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
+
+
 try:
     _USER_DIR = user_state_path("daqmon", appauthor=False)
 except RuntimeError:  # a user with no home, as in a container, can still run every command

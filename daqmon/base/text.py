@@ -1,6 +1,27 @@
-"""Format text, times and counts for display."""
+"""Decode a file's bytes, and format text, times and counts for display."""
 
 from datetime import UTC, datetime, timedelta
+
+import charset_normalizer
+
+from daqmon.base.errors import DaqmonError
+
+# What Linux, Notepad, Excel, LabVIEW and fault recorders write. GB 2312 is GBK's everyday Chinese;
+# the rest of GBK would also fit Western text, such as `µs`.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "gb2312"]
+# Only the head is examined: an instrument's text is there, and the numbers below say nothing of the encoding.
+_HEAD_BYTES = 256
+
+
+def decode(data: bytes) -> str:
+    """Decode text in whichever supported encoding fits it. Raises `DaqmonError` if none does."""
+    match = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=_HEAD_BYTES, threshold=1.0, cp_isolation=_ENCODINGS
+    ).best()
+    if match is None:
+        raise DaqmonError("not a text file; save it as UTF-8")
+    return str(match)
+
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_DAY_S, _LAST_DAY_S = -62_135_596_800, 253_402_214_400  # of the years 1 and 9999

@@ -9,12 +9,12 @@ import click
 
 from daqmon import __version__
 from daqmon.base.system import print_in_utf8
-from daqmon.cli import actions, admin, analysis, commissioning, files, fleet, history, reports, run, serve, site_visit
+from daqmon.cli import actions, admin, analysis, commissioning, files, history, run, serve, site_visit
 from daqmon.cli.output import echo_error
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Monitor": [run.run, history.status, history.events, history.show, actions.ack, reports.trend],
-    "Show": [serve.serve, serve.notify_test, fleet.fleet, reports.report],
+    "Monitor": [run.run, history.status, history.events, history.show, actions.ack, history.trend],
+    "Show": [serve.serve, serve.notify_test, serve.fleet, history.report],
     "Install and commission": [admin.init, admin.doctor, commissioning.baseline, commissioning.model],
     "Visit a breaker": [site_visit.record, site_visit.compare, site_visit.support],
     "Inspect and teach": [history.groups, actions.label, actions.repair, commissioning.retrain, actions.maintenance],

@@ -53,8 +53,8 @@ def repair(db: Connection, note: str, sensor_names: tuple[str, ...], author: str
     `watch`, until a normal operation of each kind that was affected.
     """
     from daqmon.archive import alarms
+    from daqmon.condition.actions import record_repair
     from daqmon.condition.record import breaker_condition
-    from daqmon.condition.repair import record_repair
 
     for reason in record_repair(db, author, note, sensor_names):
         yield f"ended on pole {reason.pole or 'unknown'}: {reason.words}"
@@ -75,7 +75,7 @@ def maintenance() -> None:
 @options.change
 def start(db: Connection, hours: float, author: str, note: str) -> Iterator[str]:
     """Turn maintenance mode on."""
-    from daqmon.condition.maintenance import start_maintenance
+    from daqmon.condition.actions import start_maintenance
 
     yield f"in maintenance until {utc(start_maintenance(db, hours, author, note), 'seconds')}"
 
@@ -85,7 +85,7 @@ def start(db: Connection, hours: float, author: str, note: str) -> Iterator[str]
 @options.change
 def stop(db: Connection, author: str) -> Iterator[str]:
     """End maintenance mode early."""
-    from daqmon.condition.maintenance import end_maintenance, maintenance_summary
+    from daqmon.condition.actions import end_maintenance, maintenance_summary
 
     summary = maintenance_summary(db)
     alarm = end_maintenance(db, author)
@@ -122,11 +122,11 @@ def label(
     """
     from daqmon.archive import alarms, labels
     from daqmon.archive.database import transaction
-    from daqmon.condition.labelling import checked_label, label_events
+    from daqmon.condition.actions import checked_label, label_events
     from daqmon.condition.learning import why_nothing_is_learned
     from daqmon.condition.record import breaker_condition
     from daqmon.domain.label import is_fault
-    from daqmon.workflows.migration import opened_for_change
+    from daqmon.migration import opened_for_change
     from daqmon_models.settings import HEALTHY
 
     if text.isdecimal():

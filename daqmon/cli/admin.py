@@ -49,8 +49,7 @@ def doctor(state_dir: Path, config: Config, live_s: float, as_json: bool) -> Non
     Exits 1 if any check fails. With --live, it shows levels while you tap each sensor and apply a command.
     If the daemon is running, the levels are the daemon's, and it stays armed.
     """
-    from daqmon.workflows.host_checks import check_host
-    from daqmon.workflows.rig_checks import check_rig
+    from daqmon.doctor import check_host, check_rig
 
     findings = []
     for finding in chain(check_host(config, state_dir), check_rig(config, state_dir, live_s, echo_error)):
@@ -72,8 +71,8 @@ def backup(state_dir: Path, file: Path) -> None:
     FILE must not exist yet.
     """
     from daqmon.archive import database
-    from daqmon.archive.backups import copy_archive
-    from daqmon.base.progress import progress
+    from daqmon.archive.upgrade import copy_archive
+    from daqmon.base.batches import progress
 
     if file.exists():
         raise DaqmonError(f"{file} exists already; give the name of a new file")
@@ -89,7 +88,7 @@ def migrate(state_dir: Path) -> None:
 
     It is backed up first. The daemon does the same when it starts, as does any command that changes the archive.
     """
-    from daqmon.workflows import migration
+    from daqmon import migration
 
     saved = migration.migrate(state_dir)
     echo(f"migrated; the archive as it was is kept as {saved}" if saved else "the archive is up to date")

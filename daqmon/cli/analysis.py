@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from daqmon.base.durable import atomic_write
+from daqmon.base.disk import atomic_write
 from daqmon.base.errors import error_prefix
 from daqmon.cli import options
 from daqmon.cli.options import PATH
@@ -105,7 +105,7 @@ def train(
 
     DATASET has one folder for each label. normal/ holds the healthy ones, and is enough by itself.
     """
-    from daqmon.base.parallel import parallel_map
+    from daqmon.base.batches import parallel_map
     from daqmon.commissioning.training import read_sister, train_model
     from daqmon.files.model_file import model_document
 
@@ -183,13 +183,13 @@ def features(
 
     Features are measured against healthy records: those of a DATASET as `train` reads it, or those of --model.
     """
-    from daqmon.base.parallel import parallel_map
+    from daqmon.base.batches import parallel_map
+    from daqmon.commissioning.feature_table import write_feature_table
     from daqmon.commissioning.rows import CaptureRow
     from daqmon.commissioning.training import train_model
     from daqmon.files.captures import read_capture
     from daqmon.files.dataset import expand_folders
     from daqmon.files.model_file import read_model
-    from daqmon.workflows.feature_table import write_feature_table
     from daqmon_models.settings import HEALTHY
 
     if model_file:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from daqmon.base.durable import write_text
+from daqmon.base.disk import write_text
 from daqmon.base.text import utc
 from daqmon.cli import options
 from daqmon.cli.options import ID, PATH
@@ -64,7 +64,7 @@ def baseline() -> None:
 def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, method: str | None, author: str) -> None:
     """Build a model from archived operations, for approval. It needs 5 healthy ones, and 10 are advised."""
     from daqmon.commissioning.build import build_baseline
-    from daqmon.workflows.migration import opened_for_change
+    from daqmon.migration import opened_for_change
 
     settings = options.with_settings(config.model, method=method)
     with opened_for_change(state_dir) as db:
@@ -101,7 +101,7 @@ def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: 
     breaker of the same design, and its model file comes from `daqmon model save`.
     """
     from daqmon.commissioning import build
-    from daqmon.workflows.migration import opened_for_change
+    from daqmon.migration import opened_for_change
 
     def settings(old: Settings) -> Settings:
         stated = config.model.model_dump(exclude_unset=True)
@@ -155,9 +155,9 @@ def show(db: Connection, version: int) -> None:
 @options.change
 def approve(db: Connection, version: int, author: str, accept_change: bool, note: str) -> Iterator[str]:
     """Approve a version and put it in force."""
-    from daqmon.commissioning import approval
+    from daqmon.commissioning import review
 
-    approval.approve(db, version, author, note, accept_change)
+    review.approve(db, version, author, note, accept_change)
     yield f"model {version} is approved by {author}, and judges from the next operation on"
 
 
@@ -200,7 +200,7 @@ def codes(db: Connection) -> None:
 def add(state_dir: Path, config: Config, file: Path, author: str) -> None:
     """Take in a file from `daqmon train`, for approval."""
     from daqmon.commissioning.build import adopt
-    from daqmon.workflows.migration import opened_for_change
+    from daqmon.migration import opened_for_change
 
     with opened_for_change(state_dir) as db:
         _echo_review(db, adopt(db, file, config.limits.pole_spread_ms, author))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daqmon.base.durable import atomic_write
+from daqmon.base.disk import atomic_write
 from daqmon.base.errors import DaqmonError, error_prefix
 from daqmon.base.text import utc
 from daqmon.cli import options
@@ -64,8 +64,8 @@ def inspect(path: Path, as_json: bool, read: ReadOptions) -> None:
 def _command_and_time(path: Path, recording: Recording, read: ReadOptions) -> dict[str, Any]:
     """Where the command is and how an import would be dated, or the problem that prevents finding either."""
     from daqmon.files.captures import command_time_s
-    from daqmon.files.channels import coil_channel, command_channel, sensor_channels
-    from daqmon.files.time_zero.locate import CommandLocator
+    from daqmon.files.convert import coil_channel, command_channel, sensor_channels
+    from daqmon.files.time_zero import CommandLocator
 
     found: dict[str, Any] = dict.fromkeys(("command_ms", "command_source", "time", "time_source", "problem"))
     read = replace(read, scale_g=1.0, needs_date=True)  # the command's position does not depend on the unit
@@ -104,12 +104,12 @@ def import_(
 
     They are judged by the active model and latch no alarm. Exits 1 if a file could not be read.
     """
-    from daqmon.condition.labelling import checked_label
+    from daqmon.commissioning.file_import import import_files
+    from daqmon.condition.actions import checked_label
     from daqmon.domain.capture import Kind
     from daqmon.files.conditions import read_conditions
     from daqmon.files.dataset import expand_folders
-    from daqmon.workflows.file_import import import_files
-    from daqmon.workflows.migration import opened_for_change
+    from daqmon.migration import opened_for_change
 
     table = read_conditions(conditions_file) if conditions_file else None
     failed = False
@@ -149,7 +149,7 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
     if bool(event_ids) == everything:
         raise click.UsageError("give some events, or --all")
     from daqmon.archive import events
-    from daqmon.base.progress import progress
+    from daqmon.base.batches import progress
     from daqmon.files.event_list import FILE_NAME, write_events_csv
     from daqmon.files.export import export_capture
 

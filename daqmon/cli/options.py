@@ -200,8 +200,8 @@ def change(handler: Handler) -> Handler:
     def committed(state_dir: Path, **others: Any) -> None:
         from daqmon.archive import defects
         from daqmon.archive.database import transaction
+        from daqmon.migration import opened_for_change
         from daqmon.status.status_file import read_status
-        from daqmon.workflows.migration import opened_for_change
 
         with opened_for_change(state_dir) as db, transaction(db):
             # After a restore, the change must meet the defects that `status` shows, though no daemon has run since.

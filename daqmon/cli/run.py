@@ -119,7 +119,7 @@ def simulate(state_dir: Path, **asked: Any) -> None:
     """
     from pydantic import ValidationError
 
-    from daqmon.workflows.simulator_control import operate
+    from daqmon.rig.simulator_control import operate
     from daqmon_drivers.settings import Step
 
     try:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from daqmon.base.durable import write_text
+from daqmon.base.disk import write_text
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import counted
 from daqmon.cli import options
@@ -20,7 +20,7 @@ from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from daqmon.config import Config
-    from daqmon.monitor.recorder import Recorded
+    from daqmon.visit.recorder import Recorded
     from daqmon.visit.result import SensorResult
 
 
@@ -57,10 +57,10 @@ def record(
         raise click.UsageError("give one of --operations N and --seconds S")
     if seconds and temperature_c is not None:
         raise click.UsageError("a raw stream holds no temperature; --temperature goes with --operations")
-    from daqmon.monitor.recorder import record_operations, record_stream
     from daqmon.rig.configured import configured_rig
+    from daqmon.rig.simulator_control import with_simulator_script
     from daqmon.status.status_file import is_running
-    from daqmon.workflows.simulator_control import with_simulator_script
+    from daqmon.visit.recorder import record_operations, record_stream
 
     config = with_simulator_script(config, condition)
     if config.device.kind != "simulated" and is_running(state_dir):
@@ -129,7 +129,7 @@ def compare(
     visits = read_visits(before, after, read, Kind(kind))
     result = compare_visits(*visits, sister=sister)
     if out:
-        from daqmon.web.comparison_report import comparison_report
+        from daqmon.web.reports import comparison_report
 
         write_text(out, comparison_report(result, *visits))
     if as_json:
@@ -177,7 +177,7 @@ def support(out: Path, recordings: tuple[Path, ...], state_dir: Path | None, con
 
     It works when the daemon, the driver, the archive or the configuration does not. It sends nothing.
     """
-    from daqmon.workflows.support_bundle import write_bundle
+    from daqmon.visit.support import write_bundle
 
     state_dir = state_dir or (None if config_file else options.state_dir_from_environment())
     for line in write_bundle(out, state_dir, config_file, recordings):

@@ -8,8 +8,8 @@ from pathlib import Path
 from daqmon.archive import audit, baselines, events, labels, model_versions
 from daqmon.archive.database import Db, transaction
 from daqmon.archive.model_versions import Review
+from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
-from daqmon.base.parallel import parallel_map
 from daqmon.base.text import printable
 from daqmon.commissioning import review as reviews
 from daqmon.commissioning.rows import (
@@ -24,9 +24,8 @@ from daqmon.commissioning.rows import (
 from daqmon.commissioning.stored_models import load_model
 from daqmon.commissioning.training import read_sister, train_model
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel, Example
-from daqmon.domain.capture import Kind
+from daqmon.domain.capture import Kind, sensor_positions
 from daqmon.domain.label import is_fault
-from daqmon.domain.poles import sensor_positions
 from daqmon.files.model_file import model_document, read_model
 from daqmon_models.classifier.sister import with_borrowed_by
 from daqmon_models.settings import HEALTHY, Settings

@@ -9,8 +9,8 @@ from pathlib import PurePath
 import numpy as np
 from scipy.special import betaincinv
 
+from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
-from daqmon.base.parallel import parallel_map
 from daqmon.commissioning.rows import CaptureRow
 from daqmon.commissioning.training import train_model
 from daqmon.domain.assessing import assess

@@ -1,27 +1,53 @@
-"""Compute a model's review: held-out results, repeatability, and the past verdicts that it would change."""
+"""A model's review (held-out results, repeatability and the past verdicts that it changes), and its approval."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from daqmon.archive import baselines, events
+from daqmon.archive import baselines, events, model_versions
 from daqmon.archive.database import Db
 from daqmon.archive.model_versions import DetectionLimits, Repeatability, Review, VerdictChange
+from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
-from daqmon.base.parallel import parallel_map
 from daqmon.commissioning.evaluation import NOT_TRAINED, confusion, folds, run_trials
 from daqmon.commissioning.rows import CaptureRow
-from daqmon.commissioning.timing import review_timing
+from daqmon.commissioning.stored_models import load_model
+from daqmon.commissioning.timing import review_timing, with_zeros
+from daqmon.condition.approval import changes_to_accept
 from daqmon.domain.assessing import assess
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
+from daqmon.files.model_file import model_document
 from daqmon_models.arrays import spaced
 from daqmon_models.features.aligner import align_curves
 from daqmon_models.measures import Measures
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY, SMALLEST_JAM_MS, Settings
 from daqmon_models.training.outliers import unseen_faults
+
+
+def approve(db: Db, version: int, author: str, note: str, accept_change: bool) -> None:
+    """Approve a version, and give its timing the earlier zero unless the change is accepted.
+
+    The caller holds the transaction.
+    """
+    reasons = changes_to_accept(db, version)
+    if reasons and not accept_change:
+        raise DaqmonError(
+            f"model {version} may take a fault as healthy, since {', and '.join(reasons)}."
+            " Start a new baseline once the breaker is in good order, or add --accept-change if that is intended"
+        )
+    accepted = [f"accepted that {reason}" for reason in reasons]
+    review = model_versions.get(db, version).review
+    if review.kept_zeros:
+        if accept_change and any(zero.is_relearned for zero in review.kept_zeros):
+            review.kept_zeros = [zero for zero in review.kept_zeros if not zero.is_relearned]
+            accepted.append("gave the timing a new zero")
+        model = with_zeros(load_model(db, version), review.kept_zeros)
+        model_versions.revise(db, version, model_document(model), review)
+    model_versions.approve(db, version, author, "; ".join(filter(None, [note, *accepted])))
+
 
 _LATEST_START_SHARE = 1.2  # of the latest healthy start, for a supply at the low end of its range
 _SOONER_MS = SMALLEST_JAM_MS / 2  # from here, a start is nearer to one without a jam than to one with it

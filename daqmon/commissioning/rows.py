@@ -15,8 +15,7 @@ from daqmon.archive.database import Db
 from daqmon.archive.model_versions import Review
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessment import Outcome
-from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.channel import setup_difference
+from daqmon.domain.capture import Capture, Kind, setup_difference
 from daqmon.domain.event import Event
 from daqmon.domain.label import Poles
 from daqmon.files.captures import read_capture

@@ -10,8 +10,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.text import printable
 from daqmon.commissioning.rows import CaptureRow
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel, Example, Parts
-from daqmon.domain.capture import Kind
-from daqmon.domain.channel import Channel, setup_difference
+from daqmon.domain.capture import Channel, Kind, setup_difference
 from daqmon.domain.label import is_fault, means_no_fault
 from daqmon.files.model_file import read_model
 from daqmon_models.classifier.known_faults import FaultExample

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
-from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError, error_prefix, first_problem
 from daqmon.base.system import BENCH_STATE_DIR, SYSTEM_STATE_DIR
+from daqmon.base.text import decode
 from daqmon.domain.alarm import EXERCISE_DAYS
 from daqmon_drivers.settings import LONGEST_WINDOW_MS, AnyCase, DeviceSettings, Name, Scenario, Section, Sensor, Trigger
 from daqmon_models.settings import OUTDOOR_RANGE_C, POSSIBLE_C, Settings

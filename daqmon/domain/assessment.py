@@ -1,17 +1,84 @@
-"""The assessment of one event. Its verdict is the worst of its sensors'."""
+"""The assessment of one event, with its place in a sequence (O, C, CO, OC, OCO). Its verdict is its worst sensor's.
 
-from collections.abc import Iterable, Sequence
+Their times run from the start of one movement to the start of the next. They are not contact times.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
-from daqmon.domain.channel import Channel
-from daqmon.domain.sequence import SequenceStep
+from daqmon.domain.capture import Channel, Kind
 from daqmon.domain.transitions import Conclusion
-from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Grade, Verdict
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, Settings
+from daqmon_models.waveform import UNKNOWN_CONDITIONS, Conditions
+
+_LETTERS = {Kind.OPENING: "O", Kind.CLOSING: "C"}
+# How soon each must follow the other: a high-speed reclosure, and protection that trips as the contacts make.
+_FOLLOWS_WITHIN_MS = {Kind.CLOSING: 2_000.0, Kind.OPENING: 300.0}
+_MOST_OPERATIONS = 9  # a breaker that pumps starts another sequence
+
+
+class SequenceStep(BaseModel):
+    """A sequence as far as one of its operations."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    dead_time_ms: float | None = None
+    close_open_ms: float | None = None
+
+    @property
+    def continues(self) -> bool:
+        return len(self.name) > 1
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """A whole sequence, as the archive holds it."""
+
+    step: SequenceStep  # the last
+    event_ids: tuple[int, ...]
+
+    def __str__(self) -> str:
+        parts = [f"{self.step.name} of events {', '.join(map(str, self.event_ids))}"]
+        if self.step.dead_time_ms is not None:
+            parts.append(f"dead time {self.step.dead_time_ms:.0f} ms")
+        if self.step.close_open_ms is not None:
+            parts.append(f"close-open time {self.step.close_open_ms:.0f} ms")
+        return "; ".join(parts)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The latest operation of the sequence under way."""
+
+    step: SequenceStep
+    kind: Kind
+    since_ms: float  # from its trigger to that of the next capture
+    start_ms: float | None  # from its own trigger; None if it did not move
+
+
+def next_step(before: Stage | None, kind: Kind, start_ms: float | None) -> SequenceStep:
+    """An operation's step, which continues the sequence `before` if it follows soon enough."""
+    if (
+        before is None
+        or before.kind is kind
+        or before.since_ms > _FOLLOWS_WITHIN_MS[kind]
+        or len(before.step.name) >= _MOST_OPERATIONS
+    ):
+        return SequenceStep(name=_LETTERS[kind])
+    between_ms = None
+    if start_ms is not None and before.start_ms is not None:
+        between_ms = round(before.since_ms + start_ms - before.start_ms, 1)
+    return SequenceStep(
+        name=before.step.name + _LETTERS[kind],
+        dead_time_ms=between_ms if kind is Kind.CLOSING else before.step.dead_time_ms,
+        close_open_ms=between_ms if kind is Kind.OPENING else before.step.close_open_ms,
+    )
 
 
 class Outcome(StrEnum):
@@ -152,7 +219,7 @@ class Assessment(Diagnosis):
         alike = (name for name, pole in self.channels.items() if pole.measures == self.measures)
         return self.channel or next(alike, None)
 
-    def figures(self, sensors: Sequence[Channel] = ()) -> dict[str, str]:
+    def figures(self, sensors: Collection[Channel] = ()) -> dict[str, str]:
         """The figures that need no model, in words, as far as they are known. Each names its pole, of several."""
         start_ms, peak_g = (self.measures.start_ms, self.measures.peak_g) if self.measures else (None, None)
         on_pole = f" on {self.deciding_pole}" if self.deciding_pole else ""

@@ -4,8 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from daqmon.domain.capture import FIELD_SOURCE, Kind
-from daqmon.domain.channel import Channel, setup_difference
+from daqmon.domain.capture import FIELD_SOURCE, Channel, Kind, setup_difference
 from daqmon_models.diagnosis import Diagnosis, unassessed
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform

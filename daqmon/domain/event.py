@@ -5,10 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from daqmon.base.text import duration, utc
-from daqmon.domain.assessment import Assessment, Outcome
+from daqmon.domain.assessment import Assessment, Outcome, Sequence
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Context, Kind
 from daqmon.domain.label import Label
-from daqmon.domain.sequence import Sequence
 from daqmon_models.diagnosis import Diagnosis
 
 

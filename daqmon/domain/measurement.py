@@ -6,19 +6,20 @@ from functools import cached_property
 from daqmon.domain.assessment import Response
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.reference import References, ReferenceStroke, Stroke
-from daqmon.domain.responses import PoleRecord, response_of
-from daqmon.domain.transitions import NO_STROKE, Vibration
-from daqmon.domain.vibration_classes import (
+from daqmon.domain.responses import (
     FAINT_G,
     LOUD_SHARE,
     RING_DOWN_MS,
     KnownStrokes,
+    PoleRecord,
     classify,
     has_opening_behind,
     is_loud,
+    response_of,
     runs_past_end,
     usual_length_ms,
 )
+from daqmon.domain.transitions import NO_STROKE, Vibration
 from daqmon_models.signal.onsets import find_onsets
 from daqmon_models.signal.screening import moved
 from daqmon_models.waveform import Waveform

@@ -14,7 +14,7 @@ from daqmon.domain.capture import Kind
 from daqmon_models.arrays import RATE_HZ, Floats, samples_in
 from daqmon_models.diagnosis import Coil
 from daqmon_models.features.aligner import Alignment, Curves, Template, align
-from daqmon_models.features.spectral_lines import line_spectrum, match_lines, mean_lines
+from daqmon_models.features.spectra import line_spectrum, match_lines, mean_lines
 from daqmon_models.settings import HEALTHY
 from daqmon_models.signal.cleaning import without_hum, without_spikes
 from daqmon_models.signal.onsets import TRAIN_MS, Envelope, Movement, find_onsets

@@ -8,19 +8,18 @@ import numpy as np
 
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.capture import IMPORT_SOURCE, Capture, Context, Kind
-from daqmon.domain.channel import COIL_CHANNEL, COMMAND_CHANNEL
+from daqmon.domain.capture import COIL_CHANNEL, COMMAND_CHANNEL, IMPORT_SOURCE, Capture, Context, Kind
 from daqmon.files import clock, convert
-from daqmon.files.channels import coil_channel, command_channel, sensor_channels
 from daqmon.files.conditions import ConditionsTable
+from daqmon.files.convert import coil_channel, command_channel, sensor_channels
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
 from daqmon.files.recording import Recording, Track
-from daqmon.files.time_zero.locate import CommandLocator
+from daqmon.files.time_zero import CommandLocator
 from daqmon_drivers.trigger.cutter import PRE_SAMPLES
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, Floats, samples_in
-from daqmon_models.conditions import UNKNOWN_CONDITIONS
 from daqmon_models.signal.screening import pinned_level, rest_noise_g
+from daqmon_models.waveform import UNKNOWN_CONDITIONS
 
 _HISTORY_S = 1.0  # in which to find the resting noise
 _SETTLING_S = 0.01  # read past the window, for the resampling filter

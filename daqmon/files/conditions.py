@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError, error_prefix
+from daqmon.base.text import decode
 from daqmon.files.formats.delimited import MISSING, Syntax
 from daqmon.files.reader import reading
 from daqmon.files.recording import check_bytes
-from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.settings import POSSIBLE_C
+from daqmon_models.waveform import UNKNOWN_CONDITIONS, Conditions
 
 _MOST_BYTES = 16_000_000
 _MOST_TITLE_ROWS = 20

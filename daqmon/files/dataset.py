@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
-from daqmon.base.parallel import parallel_map
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
@@ -20,7 +20,7 @@ from daqmon.files.conditions import ConditionsTable, find_heading
 from daqmon.files.formats import comtrade
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import SUFFIXES, TEXT_SUFFIXES
-from daqmon.files.units import unit_hint
+from daqmon.files.recording import unit_hint
 from daqmon_models.measures import Measures
 from daqmon_models.settings import HEALTHY, MOST_RECORDS_A_CLASS
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from daqmon.domain.event import Event
-from daqmon_models.conditions import Conditions
 from daqmon_models.measures import MEASURES
+from daqmon_models.waveform import Conditions
 
 FILE_NAME = "events.csv"
 _COIL_COLUMNS = ("armature_ms", "steady_a", "cutoff_ms")

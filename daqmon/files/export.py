@@ -11,15 +11,14 @@ import numpy as np
 import soundfile
 from nptdms import ChannelObject, RootObject, TdmsWriter
 
-from daqmon.base.durable import atomic_write, write_text
+from daqmon.base.disk import atomic_write, write_text
 from daqmon.domain.capture import Capture, Context
 from daqmon.domain.event import Event
 from daqmon.files.event_list import escape_formula
-from daqmon.files.export_note import ExportNote
+from daqmon.files.export_note import BREAKER, ExportNote, channel_properties
 from daqmon.files.formats.comtrade import row_layout
 from daqmon.files.formats.wav import Comment
 from daqmon.files.recording import Track
-from daqmon.files.site_properties import BREAKER, channel_properties
 from daqmon_models.arrays import RATE_HZ
 
 SUFFIXES = {"csv": ".csv", "tdms": ".tdms", "wav": ".wav", "comtrade": ".cfg", "comtrade-float32": ".cfg"}

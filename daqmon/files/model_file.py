@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.channel import Channel
+from daqmon.domain.capture import Channel
 
 if TYPE_CHECKING:
     from daqmon_models.training.model_file import ModelFile

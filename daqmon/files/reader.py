@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.formats import comtrade, lvm, matlab, table, tdms, uff, variables, wav, workbook
+from daqmon.files.formats import comtrade, lvm, matlab, table, tdms, uff, wav
 from daqmon.files.formats.delimited import text_of
 from daqmon.files.recording import MOST_BYTES, MOST_TEXT_BYTES, Recording, check_bytes
 
@@ -16,8 +16,8 @@ _READERS: dict[str, Callable[[Path], Recording]] = {
     ".wav": wav.read_wav,
     ".tdms": tdms.read_tdms,
     ".mat": matlab.read_mat,
-    ".npy": variables.read_npy,
-    ".npz": variables.read_npz,
+    ".npy": matlab.read_npy,
+    ".npz": matlab.read_npz,
     ".cfg": comtrade.read_pair,
     ".cff": lambda path: comtrade.read_combined(path.read_bytes()),
     ".zip": comtrade.read_zip,
@@ -66,7 +66,7 @@ def read_recording(path: Path, decimal: str | None = None) -> Recording:
             text = text_of(path.read_bytes())
             recording = lvm.read_lvm(text) if lvm.MARK.match(text) else table.read_table(text, decimal)
         else:
-            recording = workbook.read_workbook(path, decimal) if suffix == _WORKBOOK else _READERS[suffix](path)
+            recording = table.read_workbook(path, decimal) if suffix == _WORKBOOK else _READERS[suffix](path)
     if not recording.channels:
         raise DaqmonError("it holds no channel of samples")
     if not all(abs(track.start_s or 0) < _LONGEST_AXIS_S for track in recording.channels):

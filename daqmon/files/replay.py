@@ -8,14 +8,13 @@ from typing import TypeVar
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.channel import Channel
+from daqmon.domain.capture import Channel
 from daqmon.files import convert
-from daqmon.files.channels import MOST_SENSORS, coil_channel, command_channel, find_channel, sensor_channels
+from daqmon.files.convert import MOST_SENSORS, coil_channel, command_channel, find_channel, sensor_channels
 from daqmon.files.formats import wav
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording, reading
-from daqmon.files.recording import Recording, Track
-from daqmon.files.units import AMPERES_PER_UNIT, G_PER_UNIT, VOLTS_PER_UNIT, unit_key
+from daqmon.files.recording import AMPERES_PER_UNIT, G_PER_UNIT, VOLTS_PER_UNIT, Recording, Track, unit_key
 from daqmon_drivers.device import RATE_HZ, Block
 from daqmon_drivers.settings import Trigger
 from daqmon_models.arrays import Floats

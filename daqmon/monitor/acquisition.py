@@ -3,8 +3,7 @@
 import threading
 
 from daqmon.base.errors import DaqmonError
-from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.messages import DEVICE, AlarmChange, Ended, Retrying
+from daqmon.monitor.messages import DEVICE, AlarmChange, Ended, Inbox, Retrying
 from daqmon.monitor.stream import Stream
 from daqmon_drivers.device import Device, DeviceError, DriverMissingError, to_samples
 

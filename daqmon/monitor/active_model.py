@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from daqmon.archive import baselines, defects, experience, model_versions, verdicts
+from daqmon.archive import baselines, defects, facts, model_versions, verdicts
 from daqmon.archive.database import Db, is_damage
 from daqmon.base.errors import DaqmonError
 from daqmon.base.system import shell_word
@@ -142,7 +142,7 @@ class ActiveModel:
         # This also fits each monitor's model now, so that the next operation need not wait for it.
         reports = [(self._rig.sensors[sensor].name, kind, one.experience()) for sensor, kind, one in self.monitors]
         if reports != self._reported and self._version:
-            self._writes.attempt(partial(experience.put, model_version=self._version, reports=reports))
+            self._writes.attempt(partial(facts.put_experience, model_version=self._version, reports=reports))
             self._reported = reports
 
     def _refit_one(self, db: Db) -> None:

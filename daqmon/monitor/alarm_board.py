@@ -5,14 +5,14 @@ from collections.abc import Iterable
 
 from daqmon.archive import alarms, blind_intervals
 from daqmon.archive.database import Db
-from daqmon.condition.maintenance import end_maintenance, is_due_to_end
+from daqmon.condition.actions import end_maintenance, is_due_to_end
 from daqmon.domain.alarm import BREAKER_CAUSES, HISTORY, Alarm, breaker_alarm
 from daqmon.monitor.continuity import Continuity, record_loss
 from daqmon.monitor.log import Log
 from daqmon.monitor.log_lines import log_alarm
 from daqmon.monitor.messages import DEVICE, AlarmChange, Gap
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.status.exercise import exercise_warning
+from daqmon.status.health import exercise_warning
 from daqmon.status.status_file import DaemonStatus
 
 MODEL = "model"

@@ -9,7 +9,7 @@ from daqmon.archive.database import Db
 from daqmon.archive.rescue import Damaged, Rescue, Rescued
 from daqmon.base.text import utc
 from daqmon.domain.alarm import HISTORY, breaker_alarm
-from daqmon.domain.alarm_rules import alarms_of
+from daqmon.domain.assessing import alarms_of
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event

@@ -11,6 +11,7 @@ from pathlib import Path
 from daqmon import __version__
 from daqmon.archive import audit, events
 from daqmon.base.errors import DaqmonError
+from daqmon.base.system import notify
 from daqmon.base.text import printable
 from daqmon.condition.record import read_record
 from daqmon.condition.rules import Record, condition_of
@@ -20,17 +21,14 @@ from daqmon.monitor.acquisition import Acquisition
 from daqmon.monitor.active_model import ActiveModel, PinnedModel
 from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.capture_store import LOST, CaptureStore
-from daqmon.monitor.clock_watch import ClockWatch
 from daqmon.monitor.continuity import Continuity
-from daqmon.monitor.host_watch import HostWatch
-from daqmon.monitor.inbox import Inbox
+from daqmon.monitor.host_watch import ClockWatch, HostWatch
 from daqmon.monitor.log import LogOutput
 from daqmon.monitor.log_lines import CHANGE_THE_CONDITION, log_actions, log_heartbeat
-from daqmon.monitor.messages import DEVICE, AlarmChange, Armed, Ended, Gap, Message, Retrying, Watched
+from daqmon.monitor.messages import DEVICE, AlarmChange, Armed, Ended, Gap, Inbox, Message, Retrying, Watched
 from daqmon.monitor.pipeline import Pipeline
 from daqmon.monitor.recharge_watch import RechargeWatch
 from daqmon.monitor.stream import Stream
-from daqmon.monitor.systemd import notify
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.status_file import UNWRITABLE, DaemonStatus, StatusFileWriter, last_source, read_status

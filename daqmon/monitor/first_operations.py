@@ -6,8 +6,7 @@ from daqmon.archive import baselines, events, labels, verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import DEPARTURE
-from daqmon.domain.capture import Kind
-from daqmon.domain.channel import Channel, setup_difference
+from daqmon.domain.capture import Channel, Kind, setup_difference
 from daqmon.domain.event import Event
 from daqmon.domain.provisional import FirstOperation, ProvisionalModel
 from daqmon.domain.reference import MOST_MEMBERS

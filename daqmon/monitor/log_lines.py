@@ -20,10 +20,9 @@ from daqmon.domain.alarm import (
     on_poles,
     urgency,
 )
-from daqmon.domain.alarm_rules import alarms_of
+from daqmon.domain.assessing import alarms_of
 from daqmon.domain.assessment import Assessment, Outcome, is_marginal
-from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.channel import Role
+from daqmon.domain.capture import Capture, Kind, Role
 from daqmon.domain.event import Event
 from daqmon.monitor.log import Log
 from daqmon.status import concerns

@@ -9,14 +9,11 @@ from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
 from daqmon.domain.alarm import POLE_OPEN, TREND, Alarm, breaker_alarm
-from daqmon.domain.alarm_rules import alarms_of
-from daqmon.domain.assessing import assess, departure, failed_analysis
-from daqmon.domain.assessment import Assessment, Outcome, not_assessed
-from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.channel import Channel, setup_difference
+from daqmon.domain.assessing import alarms_of, assess, departure, failed_analysis
+from daqmon.domain.assessment import Assessment, Outcome, Stage, not_assessed
+from daqmon.domain.capture import Capture, Channel, Kind, setup_difference
 from daqmon.domain.event import Event
 from daqmon.domain.provisional import usual_strokes
-from daqmon.domain.sequence import Stage
 from daqmon.domain.tracker import CaptureDecision, HealthyBehaviour, Tracker, recall
 from daqmon.domain.transitions import LATE_S, Conclusion
 from daqmon.monitor.active_model import ActiveModel

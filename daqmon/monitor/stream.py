@@ -7,22 +7,65 @@ import numpy as np
 
 from daqmon.base.system import uptime_s
 from daqmon.config import Config
+from daqmon.domain import alarm
 from daqmon.domain.capture import Capture
 from daqmon.domain.measurement import is_stroke
-from daqmon.monitor import stream_alarms
-from daqmon.monitor.capture_builder import as_capture
-from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.limiter import OPERATIONS, CaptureCategory, Limiter, category_of
-from daqmon.monitor.messages import AlarmChange, Armed, FixedAlarm, Gap, Watched
+from daqmon.monitor.capture_builder import OPERATIONS, CaptureCategory, Limiter, as_capture, category_of
+from daqmon.monitor.messages import AlarmChange, Armed, FixedAlarm, Gap, Inbox, Watched
 from daqmon.rig.cable_watch import CableFault
 from daqmon.rig.description import Rig
-from daqmon.rig.level_meter import LevelMeter
-from daqmon.rig.sensor_watch import SensorWatch
+from daqmon.rig.sensor_watch import LevelMeter, SensorWatch
 from daqmon.rig.thermometer import Thermometer
 from daqmon_drivers.device import RATE_HZ, Block, Command, Floats, to_samples
 from daqmon_drivers.trigger.cutter import Cutter, Window
 from daqmon_drivers.trigger.detectors import RELEASE
+from daqmon_drivers.trigger.lines import Miswiring, WiringFault
 from daqmon_drivers.trigger.recharge import RechargeDetector
+
+STORM = FixedAlarm(
+    "trigger storm",
+    "trigger storm: commands come faster than a breaker can operate, and some are not archived; check the wiring",
+)
+VIBRATION_STORM = FixedAlarm(
+    "vibration storm",
+    "vibration without commands keeps coming, and some is not archived; check the sensors and the trigger wire",
+    blinding=False,
+    critical=False,
+)
+OVERLOAD = FixedAlarm(
+    "overload", "analysis cannot keep up, and captures are being lost; check the host's load and disk"
+)
+DROPPED = FixedAlarm(
+    alarm.DROPPED,
+    "a command was dropped unjudged in a storm or an overload; check the breaker's position and the relay's record",
+    blinding=False,
+    latched=True,
+)
+_STUCK = FixedAlarm(
+    "stuck command", "the command line is stuck on, so no opening can trigger; check the isolator and its wiring"
+)
+_STUCK_CLOSING = "stuck closing command"
+
+
+def stuck(command: Command, is_shared: bool) -> FixedAlarm:
+    """The alarm for a command line that stays on."""
+    if command is Command.OPEN:
+        return _STUCK
+    if is_shared:
+        problem = "the closing command is stuck on, and may hide an opening on the same input; check its wiring"
+        return FixedAlarm(_STUCK_CLOSING, problem)
+    problem = "the closing command is stuck on, so no closing can be timed; check its isolator and wiring"
+    return FixedAlarm(_STUCK_CLOSING, problem, blinding=False, critical=False)
+
+
+def miswired(found: Miswiring) -> FixedAlarm:
+    """The alarm for a chattering or reversed command. It latches, since the next command may fail the same way."""
+    name = f"the {found.command.value} command"
+    if found.trouble is WiringFault.CHATTER:
+        return FixedAlarm(alarm.CHATTER, f"{name} chattered", blinding=False, latched=True)
+    problem = f"{name}'s input went the wrong way, so a command may have gone unjudged; check the breaker's position"
+    return FixedAlarm(alarm.REVERSED, problem, blinding=False, latched=True)
+
 
 _CALM_SAMPLES = to_samples(60)  # a storm or an overload is over after this long without a loss
 _MARGIN_S = RELEASE / RATE_HZ  # a blind interval starts early enough to hold an edge still being debounced
@@ -50,7 +93,7 @@ class Stream:
         self._second = np.empty((len(rig.sensors), RATE_HZ))
         self._second_filled = 0
         self._last_cut_s = 0.0
-        self._stuck = {command: stream_alarms.stuck(command, config.trigger.is_shared) for command in Command}
+        self._stuck = {command: stuck(command, config.trigger.is_shared) for command in Command}
         self._thermometer = None
         if config.conditions.temperature_file:
             self._thermometer = Thermometer(config.conditions.temperature_file)
@@ -152,7 +195,7 @@ class Stream:
             elif detector.is_at_rest:
                 self._report(self._stuck[command].ends(self.end_s))
         for found in self._cutter.lines.take_miswirings():
-            self._latch(stream_alarms.miswired(found), self._time_s(found.sample))
+            self._latch(miswired(found), self._time_s(found.sample))
 
     def _report(self, change: AlarmChange) -> None:
         """Pass an alarm on to the main thread, if it has changed."""
@@ -198,9 +241,9 @@ class Stream:
     def _pass_on(self, capture: Capture, category: CaptureCategory) -> None:
         context = capture.context
         if not self._limiter.allows(category, context.trigger_sample):
-            cause = stream_alarms.STORM if context.commanded else stream_alarms.VIBRATION_STORM
+            cause = STORM if context.commanded else VIBRATION_STORM
         elif not self._inbox.put(capture):
-            cause = stream_alarms.OVERLOAD
+            cause = OVERLOAD
         else:
             self._operations += context.commanded
             return
@@ -208,7 +251,7 @@ class Stream:
         self._report(cause.begins(context.time_s - _MARGIN_S))
         # The storm's own alarm will end, and this may have been a breaker that failed to trip.
         if context.commanded and category is not CaptureCategory.BLIP:
-            self._latch(stream_alarms.DROPPED, context.time_s)
+            self._latch(DROPPED, context.time_s)
 
     def _capture_time_s(self, window: Window) -> float:
         """The wall-clock time of a window's trigger, kept in order when blocks come faster than real time."""

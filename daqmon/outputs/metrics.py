@@ -11,11 +11,9 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from daqmon import __version__
-from daqmon.base.time_limit import call_within
+from daqmon.base.disk import call_within
 from daqmon.status import points
-from daqmon.status.concerns import Level, StationState
-from daqmon.status.delivery import Delivery
-from daqmon.status.drift import RECENT_OPENINGS, drift
+from daqmon.status.concerns import Delivery, Level, StationState
 from daqmon.status.health import Health
 from daqmon.status.points import (
     ANSWERED,
@@ -28,7 +26,7 @@ from daqmon.status.points import (
     drift_metric,
 )
 from daqmon.status.station_reader import READ_ERRORS, StationReader
-from daqmon.status.trend import nearest_limit_s
+from daqmon.status.trend import RECENT_OPENINGS, drift, nearest_limit_s
 from daqmon_models.measures import Measure
 
 _TIMEOUT_S = 8.0  # Prometheus gives up on a scrape after 10 s by default

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import BinaryIO
 
-from daqmon.base.durable import write_text
+from daqmon.base.disk import TimedLock, call_within, write_text
 from daqmon.base.errors import DaqmonError
 from daqmon.base.system import try_lock
-from daqmon.base.time_limit import TimedLock, call_within
 
 WRITE_TIMEOUT_S = 5.0
 

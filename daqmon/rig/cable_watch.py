@@ -16,7 +16,7 @@ import numpy as np
 
 from daqmon_drivers.device import RATE_HZ, Floats, to_samples
 from daqmon_drivers.settings import FULL_SCALE_V, Sensor
-from daqmon_drivers.trigger.frames import FRAME_SAMPLES, Framer, strength
+from daqmon_drivers.trigger.vibration import FRAME_SAMPLES, Framer, strength
 
 _SWITCH_ON_SAMPLES = to_samples(0.5)  # in which a sensor that has just been powered shows its bias
 

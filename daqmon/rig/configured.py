@@ -8,7 +8,7 @@ from pathlib import Path
 from daqmon.base.errors import DaqmonError, error_prefix
 from daqmon.config import Config
 from daqmon.files.read_options import ReadOptions
-from daqmon.rig import warm_start
+from daqmon.rig import description
 from daqmon.rig.description import Rig, sensor_setups
 from daqmon_drivers.replay import ReplayDevice
 from daqmon_drivers.settings import Sensor
@@ -44,7 +44,7 @@ def configured_rig(config: Config, state_dir: Path | None, paced: bool) -> Rig:
             f"nidaqmx does not load; it reads any .env file in or above the program's folder: {error}"
         ) from error
     device = ni9234(config.device, config.sensor, config.trigger)
-    stepping_device = warm_start.stepping_device(state_dir or config.state_path)
+    stepping_device = description.stepping_device(state_dir or config.state_path)
     return Rig(device, sensor_setups(config), simulated=False, stepping_device=stepping_device)
 
 

@@ -1,13 +1,37 @@
-"""A device, and the sensors that it reads."""
+"""A device, the sensors that it reads, and whether `doctor` has found a bias step when it is opened.
+
+An input's coupling may stay charged for minutes, and a healthy sensor then shows none. So the lack of a step is a fault
+only on the device that the file names.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
+from daqmon.base.disk import write_text
 from daqmon.config import Config
-from daqmon.domain.capture import FIELD_SOURCE
-from daqmon.domain.channel import Channel
+from daqmon.domain.capture import FIELD_SOURCE, Channel
 from daqmon_drivers.device import Device
 from daqmon_drivers.settings import Sensor
+
+_FILE_NAME = "warm-start.txt"
+
+
+def stepping_device(state_dir: Path) -> str | None:
+    """The description of the device that steps on a warm start; None if none is known to."""
+    try:
+        return (state_dir / _FILE_NAME).read_text(encoding="utf-8", errors="replace").strip()
+    except OSError:
+        return None
+
+
+def remember(state_dir: Path, device: str, steps: bool) -> None:
+    """Keep the result for the device of this description."""
+    if steps:
+        state_dir.mkdir(parents=True, exist_ok=True)
+        write_text(state_dir / _FILE_NAME, f"{device}\n")
+    else:
+        (state_dir / _FILE_NAME).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from daqmon.config import Config
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.rig.description import Rig, sensor_setups
-from daqmon.rig.simulator_requests import Mailbox
+from daqmon.rig.simulator_control import Mailbox
 from daqmon_drivers.sim.device import SimulatedDevice
 from daqmon_drivers.sim.mechanism import Mechanism, records
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY

@@ -5,8 +5,8 @@ import threading
 import time
 from pathlib import Path
 
-from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError
+from daqmon.base.text import decode
 
 _PLAUSIBLE_C = (-60.0, 85.0)  # the upper one is excluded: a DS18B20 gives exactly 85 until its first conversion
 _MOST_BYTES = 256

@@ -12,9 +12,9 @@ from werkzeug.exceptions import SecurityError
 from daqmon import __version__
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
-from daqmon.outputs.fleet.breakers import COMPARED, FleetBreaker, totals
-from daqmon.serve import http
-from daqmon.serve.sockets import Address, listen
+from daqmon.outputs.fleet import COMPARED, FleetBreaker, totals
+from daqmon.serve import ports
+from daqmon.serve.ports import Address, listen
 from daqmon.serve.supervisor import Supervisor
 
 _REFRESH_S = 60
@@ -79,6 +79,6 @@ def serve(
 ) -> None:
     supervisor = Supervisor()
     listener, address = listen(address)
-    http.start(supervisor, application(survey, [address.name, *host_names]), listener)
+    ports.start(supervisor, application(survey, [address.name, *host_names]), listener)
     announce(f"serving the fleet at http://{address}/")
     supervisor.wait()

@@ -11,11 +11,10 @@ from pathlib import Path
 
 from daqmon.base.errors import DaqmonError
 from daqmon.outputs import modbus
-from daqmon.outputs.dnp3.settings import Dnp3Settings
-from daqmon.outputs.iec104.settings import Iec104Settings
 from daqmon.outputs.poller import Poller
+from daqmon.outputs.settings import Dnp3Settings, Iec104Settings
 from daqmon.outputs.state_file import WRITE_TIMEOUT_S, lock_files
-from daqmon.serve.sockets import BACKLOG, Address, listen
+from daqmon.serve.ports import BACKLOG, Address, listen
 from daqmon.serve.supervisor import Supervisor
 from daqmon.status.station_reader import StationReader
 
@@ -47,8 +46,7 @@ def dnp3_at(address: Address, settings: Dnp3Settings) -> Protocol:
 
 def iec104_at(address: Address, settings: Iec104Settings) -> Protocol:
     with _needs_extra("IEC 104"):
-        from daqmon.outputs.iec104.events import master_names
-        from daqmon.outputs.iec104.server import start
+        from daqmon.outputs.iec104.server import master_names, start
     return Protocol("IEC 104", "iec104-", address, partial(start, settings=settings), master_names(settings))
 
 

@@ -1,23 +1,69 @@
-"""Start a station's page and outputs, and run until SIGTERM or Ctrl-C."""
+"""Start a station's page, outputs and notifications, and run until SIGTERM or Ctrl-C."""
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from flask import Response, request
 
 from daqmon.base.system import BENCH_STATE_DIR
 from daqmon.outputs import metrics
-from daqmon.serve import http, scada
-from daqmon.serve.sockets import Address, listen
+from daqmon.outputs.notify.collector import Collector
+from daqmon.outputs.notify.destination import destinations
+from daqmon.outputs.notify.outbox import open_outboxes
+from daqmon.outputs.notify.sender import Sender
+from daqmon.serve import ports, scada
+from daqmon.serve.ports import Address, listen
 from daqmon.serve.supervisor import Supervisor
-from daqmon.status.delivery import Delivery
+from daqmon.status.concerns import Delivery
 from daqmon.status.station_reader import StationReader
 from daqmon.web.pages import application
 from daqmon_models.signal.decomposition import never_compile
+
+_SENDER_POLL_S = 0.2
+_STOP_WAIT_S = 20.0
+
+
+@contextmanager
+def notifying(
+    supervisor: Supervisor, reader: StationReader, urls: Sequence[str], folder: Path
+) -> Iterator[Callable[[], list[Delivery]]]:
+    """Send notifications, and give a function that lists their states. Each recipient has a thread to itself."""
+    targets, stopping = destinations(urls), threading.Event()
+    with open_outboxes(folder, [target.id for target in targets]) as boxes:
+        senders = [Sender(target, outbox) for target, outbox in zip(targets, boxes, strict=True)]
+        collectors = [Collector(reader, outbox) for outbox in boxes]
+        threads = [supervisor.start("collector", partial(_keep_collecting, reader, collectors, stopping))]
+        threads += [supervisor.start("sender", partial(_keep_sending, sender, stopping)) for sender in senders]
+        try:
+            yield lambda: [sender.delivery for sender in senders]
+        finally:
+            # A message that is on its way is seen through, or the next start would send it again.
+            stopping.set()
+            deadline_s = time.monotonic() + _STOP_WAIT_S
+            for thread in threads:
+                thread.join(max(deadline_s - time.monotonic(), 0))
+
+
+def _keep_collecting(reader: StationReader, collectors: Sequence[Collector], stopping: threading.Event) -> None:
+    while not stopping.is_set():
+        health = reader.health()
+        for collector in collectors:
+            collector.collect(health)
+        stopping.wait(reader.poll_interval_s)
+
+
+def _keep_sending(sender: Sender, stopping: threading.Event) -> None:
+    while not stopping.is_set():
+        if not sender.send_next(time.monotonic()):
+            stopping.wait(_SENDER_POLL_S)
+
 
 _FOLDER_CHARACTERS = 12
 
@@ -52,8 +98,6 @@ def serve(state_dir: Path, options: ServeOptions, on_ready: Callable[[str, Super
             outputs += stack.enter_context(scada.serving(supervisor, reader, options.protocols, folder))
         deliveries: Callable[[], list[Delivery]] = list
         if options.notify_urls:
-            from daqmon.serve.notifications import notifying  # Apprise is slow to load
-
             deliveries = stack.enter_context(notifying(supervisor, reader, options.notify_urls, folder))
             names = ", ".join(delivery.destination for delivery in deliveries())
             outputs.append(f"notifications to destination {names}, kept in {folder}")
@@ -65,6 +109,6 @@ def serve(state_dir: Path, options: ServeOptions, on_ready: Callable[[str, Super
             body, content_type = metrics.scrape(reader, deliveries(), request.headers.get("Accept", ""))
             return Response(body, content_type=content_type)
 
-        http.start(supervisor, app, listener)
+        ports.start(supervisor, app, listener)
         on_ready(", and ".join([f"serving {state_dir} at http://{address}/", *outputs]), supervisor)
         supervisor.wait()

@@ -19,6 +19,16 @@ from daqmon_models.diagnosis import Grade
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
 
 
+@dataclass(frozen=True)
+class Delivery:
+    """The state of delivery to one recipient. Nothing here holds any part of its URL."""
+
+    destination: str  # its place among the URLs, and its service, such as "2 (E-Mail)"
+    waiting: int  # notices not yet delivered
+    problem: str | None  # None while all is well
+    failing_since_s: float | None
+
+
 class Level(IntEnum):
     """Nagios's exit codes."""
 

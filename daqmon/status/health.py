@@ -14,7 +14,7 @@ from daqmon.archive import (
     blind_intervals,
     database,
     events,
-    experience,
+    facts,
     journal,
     labels,
     maintenance,
@@ -22,20 +22,51 @@ from daqmon.archive import (
     pole_verdicts,
     verdicts,
 )
+from daqmon.archive.database import Db
 from daqmon.base.text import counted, utc
 from daqmon.condition.approval import changes_to_accept
 from daqmon.condition.record import read_record
 from daqmon.condition.rules import BreakerCondition, Cause, Record, condition_of
-from daqmon.domain.alarm import BREAKER_CAUSES, EXERCISE, Alarm
+from daqmon.domain.alarm import BREAKER_CAUSES, EXERCISE, Alarm, breaker_alarm
 from daqmon.domain.capture import REPLAY_SOURCE, Kind
 from daqmon.domain.event import Event
 from daqmon.status import concerns
-from daqmon.status.concerns import Concern, Level, StationState
-from daqmon.status.delivery import Delivery
-from daqmon.status.exercise import overdue_message
+from daqmon.status.concerns import Concern, Delivery, Level, StationState
 from daqmon.status.status_file import STALE_S, UNWRITABLE, DaemonStatus, ModelState, is_running, read_status
 from daqmon_models.diagnosis import Grade, Verdict
 from daqmon_models.history import Experience
+
+DAY_S = 86_400
+
+
+def still_since_s(db: Db) -> float | None:
+    """When the breaker last moved or, if it has not been seen to, when monitoring began."""
+    return facts.get(db, facts.LAST_MOVED_S) or blind_intervals.first_start_s(db)
+
+
+def overdue_message(db: Db, exercise_days: float, now_s: float) -> str | None:
+    """The warning's text; None if the breaker has moved within `exercise_days`, or if that is 0."""
+    since_s = still_since_s(db)
+    if not exercise_days or since_s is None or now_s - since_s <= exercise_days * DAY_S:
+        return None
+    return (
+        f"it has not been seen to move since {utc(since_s, 'seconds')}, and is due for exercise"
+        f" after {exercise_days:g} days"
+    )
+
+
+def exercise_warning(db: Db, exercise_days: float, now_s: float) -> Alarm | None:
+    """The exercise alarm to latch now, if any. While the breaker is idle it comes once in every `exercise_days`."""
+    message, last = overdue_message(db, exercise_days, now_s), alarms.latest(db, EXERCISE)
+    if message is None or (last and last.closed_s is None):
+        return None
+    period_s = exercise_days * DAY_S
+    due_s = (still_since_s(db) or now_s) + period_s
+    # One from before it was due, or from the future, came from a wrong clock and does not count.
+    if last and max(due_s, now_s - period_s) < last.raised_s <= now_s:
+        return None
+    return breaker_alarm(EXERCISE, message, now_s)
+
 
 BLIND_WINDOW_S = 30 * 86_400
 LOCK_WAIT_S = 2.0
@@ -293,7 +324,7 @@ def _read_archive(db: database.Db, health: Health) -> None:
         with suppress(*database.BAD_ROWS):
             health.objections = changes_to_accept(db, health.waiting_model)
     with suppress(*database.BAD_ROWS):
-        health.experience = experience.of_model(db, model_versions.in_use(db))
+        health.experience = facts.experience_of_model(db, model_versions.in_use(db))
     health.tallies = verdicts.tallies(db)
     health.fault_codes = labels.fault_codes(db)
     health.maintenance_until_s = maintenance.until(db, now_s)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from daqmon.archive import alarms, database, journal
 from daqmon.archive.database import Db
-from daqmon.base.time_limit import DiskTimeoutError, TimedLock, call_within
+from daqmon.base.disk import DiskTimeoutError, TimedLock, call_within
 from daqmon.domain.alarm import Alarm
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health

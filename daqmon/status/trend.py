@@ -1,22 +1,44 @@
-"""The trend of each pole's openings and closings, with the outlook for each measure."""
+"""The trend of each pole's operations, the outlook for each measure, and the drift from the baseline."""
 
 import math
 import time
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import fmean
 from typing import Any
 
-from daqmon.archive import database, defects, events, experience, history_queries, labels, model_versions
+from daqmon.archive import baselines, database, defects, events, facts, history_queries, labels, model_versions
 from daqmon.archive.database import Db
-from daqmon.archive.history_queries import Measured
+from daqmon.archive.history_queries import ALL_TIME, NO_ID, Measured
 from daqmon.base.text import counted, utc
 from daqmon.condition.record import breaker_condition
 from daqmon.condition.rules import KINDS, Cause
 from daqmon.domain.capture import Kind
 from daqmon.domain.label import SENSOR_PROBLEM, TEST
 from daqmon.status.archive_reader import ArchiveReader
+from daqmon.status.health import Health
 from daqmon_models.explain.trend import LEAST_OPERATIONS, Outlook, outlooks
-from daqmon_models.measures import DISTANCE, Measures
+from daqmon_models.measures import DISTANCE, MEASURES, Measure, Measures
+
+RECENT_OPENINGS = 10
+_MOST_SEARCHED = 200
+
+
+def drift(db: Db, health: Health) -> dict[Measure, dict[str, float]]:
+    """Each sensor's mean over its latest normal openings. A fault has its own alarm, and would pass for drift."""
+    found: dict[Measure, dict[str, float]] = {measure: {} for measure in MEASURES}
+    for channel, sensor in enumerate(health.last.context.sensors if health.last else ()):
+        baseline_id = baselines.of_sensor(db, channel)
+        openings = history_queries.measured(db, channel, Kind.OPENING, ALL_TIME, range(NO_ID), _MOST_SEARCHED)
+        # An opening with no distance was made while learning, and timed against the baseline before.
+        judged = [one for one in openings if one.baseline_id == baseline_id and one.measures.distance is not None]
+        recent = [one.measures for one in judged if one.normal][-RECENT_OPENINGS:]
+        for measure in MEASURES:
+            values = [value for value in map(measure.of, recent) if value is not None]
+            if values:
+                found[measure][sensor.name] = fmean(values)
+    return found
+
 
 _MOST_LISTED = 1_000  # operations of each pole and kind
 _MOST_FOLLOWED = 200
@@ -150,7 +172,7 @@ def _limits_and_scatter(
 ) -> tuple[Measures, Measures] | None:
     """A pole's limits and scatter under one model, with what it last had learned. None if it has no such part."""
     with source.reading() as db:
-        learned = experience.of_model(db, version).get((name, kind))
+        learned = facts.experience_of_model(db, version).get((name, kind))
     if learned:
         return learned.limits, learned.scatter
     model = source.model(version)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from daqmon.files.units import unit_hint
+from daqmon.files.recording import unit_hint
 from daqmon.visit.recordings import SHORTEST_MS, SensorRecords, Visit
 from daqmon.visit.result import Difference, Result, SensorResult, VisitResult, VisitVerdict
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, decibels, finite_median

@@ -7,12 +7,11 @@ from statistics import median
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import counted
-from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.channel import Channel
+from daqmon.domain.capture import Capture, Channel, Kind
 from daqmon.files.captures import read_capture
 from daqmon.files.dataset import recordings_in
+from daqmon.files.export_note import with_site
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.site_properties import with_site
 from daqmon_models.arrays import samples_in
 from daqmon_models.diagnosis import NO_MOVEMENT
 from daqmon_models.signal.screening import Flaw, flaw_of, screen

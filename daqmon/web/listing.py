@@ -1,20 +1,58 @@
-"""The long lists, a page at a time: events and alarms."""
+"""The long lists of events and alarms, a page at a time. Every filter is in the URL, so that bookmarks work."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
+from werkzeug.exceptions import BadRequest
+
 from daqmon.archive import alarms, events, history_queries
 from daqmon.archive.database import Db
-from daqmon.archive.history_queries import NO_ID, Selection
+from daqmon.archive.history_queries import ALL_TIME, NO_ID, Period, Selection
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
-from daqmon.web import query_params
-from daqmon.web.query_params import Query
 from daqmon_models.diagnosis import Verdict
+
+Query = Mapping[str, str]
+
+_DAY_S = 86_400
+
+
+def period(query: Query) -> Period:
+    """The period from `since` to `until`, with both days included. It is empty if they are in the wrong order."""
+    since, until = query.get("since"), query.get("until")
+    return Period(
+        _midnight_s(since) if since else ALL_TIME.since_s, _midnight_s(until) + _DAY_S if until else ALL_TIME.until_s
+    )
+
+
+def choice(query: Query, name: str, choices: Mapping[str, object]) -> str:
+    """The parameter's value, which must be one of the choices; the first choice if it is absent."""
+    chosen = query.get(name) or next(iter(choices))
+    if chosen not in choices:
+        raise BadRequest(f"Choose {name} from: {', '.join(filter(None, choices))}.")
+    return chosen
+
+
+def number(query: Query, name: str) -> int | None:
+    """The parameter as a whole number above zero, or None if it is anything else."""
+    try:
+        return min(max(int(query.get(name, "")), 0), NO_ID) or None
+    except ValueError:
+        return None
+
+
+def _midnight_s(date: str) -> float:
+    try:
+        return datetime.strptime(date, "%Y-%m-%d").replace(tzinfo=UTC).timestamp()
+    except ValueError:
+        raise BadRequest("Write dates as 2026-03-31.") from None
+
 
 OPERATIONS = Selection(kinds=(Kind.OPENING, Kind.CLOSE_OPEN, Kind.CLOSING))
 
@@ -48,10 +86,10 @@ def _address(path: str, asked: dict[str, str], **place: int | None) -> str:
 
 def history_view(source: ArchiveReader, query: Query) -> dict[str, Any]:
     """The History page's values. Paging is by event id, so that a new operation never shifts a page."""
-    show, origin = query_params.choice(query, "show", _SHOWN), query_params.choice(query, "source", _SOURCES)
+    show, origin = choice(query, "show", _SHOWN), choice(query, "source", _SOURCES)
     asked = {"show": show, "source": origin, "since": query.get("since", ""), "until": query.get("until", "")}
-    selection = replace(_SHOWN[show][1], imported=bool(origin), period=query_params.period(query))
-    before_id = query_params.number(query, "before") or NO_ID
+    selection = replace(_SHOWN[show][1], imported=bool(origin), period=period(query))
+    before_id = number(query, "before") or NO_ID
     with source.reading() as db:
         ids = history_queries.ids_before(db, selection, before_id, _ROWS)
         later = history_queries.ids_from(db, selection, before_id, _ROWS + 1)
@@ -75,12 +113,12 @@ def history_view(source: ArchiveReader, query: Query) -> dict[str, Any]:
 
 
 def alarms_view(source: ArchiveReader, health: Health, query: Query) -> dict[str, Any]:
-    asked = {"show": query_params.choice(query, "show", _ALARMS)}
+    asked = {"show": choice(query, "show", _ALARMS)}
     only_open = not asked["show"]
     with source.reading() as db:
         total = alarms.count(db, only_open)
         last_page = max(math.ceil(total / _ROWS), 1)
-        page = min(query_params.number(query, "page") or 1, last_page)
+        page = min(number(query, "page") or 1, last_page)
         skipped = (page - 1) * _ROWS
         found = alarms.list_open(db, None, _ROWS, skipped) if only_open else alarms.list_all(db, _ROWS, skipped)
         held = _held_alarms(db, health)

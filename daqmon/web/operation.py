@@ -8,6 +8,7 @@ from typing import Any
 from daqmon.archive import alarms, database, events, history_queries, labels
 from daqmon.archive.database import Db
 from daqmon.archive.history_queries import Selection
+from daqmon.commissioning.similarity import most_similar
 from daqmon.condition.learning import monitors_before
 from daqmon.domain.assessing import for_these_sensors
 from daqmon.domain.breaker_model import BreakerModel
@@ -15,9 +16,8 @@ from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web import analysis, findings
+from daqmon.web.analysis import waveform_plots
 from daqmon.web.plot import Plot, on_one_scale
-from daqmon.web.waveforms import waveform_plots
-from daqmon.workflows.similarity import most_similar
 from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Verdict
 
 

@@ -2,11 +2,14 @@
 
 import io
 import mimetypes
+import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from flask import Flask, Response, request, send_file
@@ -17,15 +20,65 @@ from daqmon.archive import database, events, history_queries
 from daqmon.archive.history_queries import NO_ID
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.capture import Kind
+from daqmon.files.export import export_capture, file_stem
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
-from daqmon.web import charts, downloads, query_params
-from daqmon.web.listing import alarms_view, history_view
-from daqmon.web.operation import operation_view
-from daqmon.web.overview import overview_view
-from daqmon.web.rendering import render
+from daqmon.web import listing, plot
+from daqmon.web.findings import most_pressing
+from daqmon.web.listing import OPERATIONS, alarms_view, history_view
+from daqmon.web.operation import leading_plot, operation_view
+from daqmon.web.rendering import render, sentence
+from daqmon.web.reports import operation_report
 from daqmon.web.trends import Against, outlook, trend
-from daqmon.web.wording import sentence
+
+REPORT = "report"
+FORMS = {REPORT: "Report", "csv": "CSV", "tdms": "TDMS", "wav": "WAV", "comtrade": "COMTRADE"}
+
+
+def event_file(source: ArchiveReader, event_id: int, form: str) -> tuple[str, bytes]:
+    """The name and content of an event's download. A format of several files comes as one zip."""
+    with source.reading() as db:
+        event = events.get(db, event_id)
+        capture = None if form == REPORT else events.capture(db, event)
+    if capture is None:
+        return f"{file_stem(event)}.html", operation_report(source, event_id).encode()
+    with TemporaryDirectory() as folder:
+        first, *others = export_capture(event, capture, form, Path(folder))
+        if not others:
+            return first.name, first.read_bytes()
+        bundle = io.BytesIO()
+        with zipfile.ZipFile(bundle, "w") as archive:
+            for path in (first, *others):
+                archive.write(path, path.name)
+        return f"{first.stem}.zip", bundle.getvalue()
+
+
+_RECENT_OPERATIONS = 8
+_LISTED_ALARMS = 5
+
+
+def overview_view(source: ArchiveReader, health: Health) -> dict[str, Any]:
+    recent, shown, trouble = [], [], health.archive_trouble
+    if not trouble:
+        try:
+            with source.reading() as db:
+                recent = events.several(
+                    db, history_queries.ids_before(db, OPERATIONS, history_queries.NO_ID, _RECENT_OPERATIONS)
+                )
+                shown = history_queries.sequence_of(db, recent[0]) if recent else []
+        except database.ERRORS as error:
+            recent, shown, trouble = [], [], database.describe_error(error)
+    latest = most_pressing(shown)
+    return {
+        "trouble": trouble,
+        "latest": latest,
+        "members": shown,
+        "plot": latest and leading_plot(source, latest),
+        "recent": recent,
+        "alarms": [*health.monitor_alarms, *health.breaker_alarms[:_LISTED_ALARMS]],
+        "open_alarms": len(health.monitor_alarms) + health.open_counts.total(),
+    }
+
 
 _KINDS = {Kind.OPENING.value: "openings", Kind.CLOSING.value: "closings"}
 _AGAINST = {Against.TIME.value: "time", Against.TEMPERATURE.value: "temperature", Against.IDLE.value: "idle time"}
@@ -70,7 +123,7 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
             demo_dir=demo_dir,
             is_archived=_linkable(source),
             root="../" * (request.path.count("/") - 1) or "./",
-            library=charts.library(),
+            library=plot.library(),
         )
 
     def problem(heading: str, text: str, status: int, **more: str) -> tuple[str, int]:
@@ -95,9 +148,9 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
 
     @app.get("/trend")
     def trends() -> str:
-        against = query_params.choice(request.args, "against", _AGAINST)
-        period, before_id = query_params.period(request.args), query_params.number(request.args, "before") or NO_ID
-        asked_kind = query_params.choice(request.args, "kind", _KINDS) if request.args.get("kind") else None
+        against = listing.choice(request.args, "against", _AGAINST)
+        period, before_id = listing.period(request.args), listing.number(request.args, "before") or NO_ID
+        asked_kind = listing.choice(request.args, "kind", _KINDS) if request.args.get("kind") else None
 
         def view(_health: Health) -> dict[str, Any]:
             ahead = outlook(source)
@@ -114,12 +167,12 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
 
     @app.get("/operation-<int:event_id>")
     def operation(event_id: int) -> str:
-        other_id = query_params.number(request.args, "with")
-        return page("operation", lambda _: operation_view(source, event_id, other_id) | {"forms": downloads.FORMS})
+        other_id = listing.number(request.args, "with")
+        return page("operation", lambda _: operation_view(source, event_id, other_id) | {"forms": FORMS})
 
-    @app.get(f"/operation-<int:event_id>/<any({', '.join(downloads.FORMS)}):form>")
+    @app.get(f"/operation-<int:event_id>/<any({', '.join(FORMS)}):form>")
     def download(event_id: int, form: str) -> Response:
-        name, data = downloads.event_file(source, event_id, form)
+        name, data = event_file(source, event_id, form)
         return send_file(io.BytesIO(data), as_attachment=True, download_name=name)
 
     @app.get("/plotly.js")
@@ -127,9 +180,9 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
         """Serve plotly.js. Pages ask for it with its version in the URL, so it may be cached for good."""
         headers = {"Cache-Control": _KEEP_FOR_GOOD, "Vary": "Accept-Encoding"}
         if request.accept_encodings["gzip"]:
-            body, headers = charts.compressed_library(), headers | {"Content-Encoding": "gzip"}
+            body, headers = plot.compressed_library(), headers | {"Content-Encoding": "gzip"}
         else:
-            body = charts.library().path.read_bytes()
+            body = plot.library().path.read_bytes()
         return Response(body, headers=headers, mimetype="text/javascript")
 
     @app.errorhandler(SecurityError)

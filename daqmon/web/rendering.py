@@ -1,17 +1,38 @@
-"""Fill the templates. Everything put into them is escaped."""
+"""Fill the templates, with filters that format times, sentences and commands. Everything put into them is escaped."""
 
+import re
 import time
 from importlib.resources import files
 
 import jinja2
-from markupsafe import Markup
+from jinja2 import pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup, escape
 
 from daqmon import __version__
-from daqmon.base.text import counted, duration
+from daqmon.base.system import shell_word
+from daqmon.base.text import counted, duration, utc
 from daqmon.status.concerns import Level, StationState
-from daqmon.web import charts, findings, svg
-from daqmon.web.wording import sentence, time_text, with_commands
+from daqmon.web import findings, plot
 from daqmon_models.diagnosis import Grade
+
+
+def time_text(time_s: float, timespec: str = "seconds") -> str:
+    """A time in UTC. Each names its zone, since a phone shows tables without their headings."""
+    return utc(time_s, timespec).replace("T", " ").replace("Z", " UTC")
+
+
+@pass_context
+def with_commands(context: Context, text: str) -> Markup:
+    """The text, with each command between backticks as code. In the demo, each names the demo's state directory."""
+    demo_dir = context.get("demo_dir")
+    option = escape(f" --state-dir {shell_word(str(demo_dir))}" if demo_dir else "")
+    return Markup(re.sub(r"`(daqmon [^`]*)`", lambda found: f"<code>{found[1]}{option}</code>", str(escape(text))))
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
+
 
 LEVEL_WORDS = {Level.OK: "OK", Level.WARNING: "Warning", Level.CRITICAL: "Alarm", Level.UNKNOWN: "Unknown"}
 GRADE_LEVELS = {
@@ -38,8 +59,8 @@ _templates.filters |= {
     "counted": counted,
     "sentence": sentence,
     "with_commands": with_commands,
-    "drawing": svg.draw,
-    "chart": charts.chart,
+    "drawing": plot.draw,
+    "chart": plot.chart,
 }
 _templates.globals |= {
     "version": __version__,
@@ -52,7 +73,7 @@ _templates.globals |= {
     "now": time.time,
     "daemon_alive": False,  # a report cannot know; a page says for itself
     "findings": findings,
-    "SVG_SIDE": svg.SIDE,
+    "SVG_SIDE": plot.SIDE,
     "stylesheet": Markup(files(__package__).joinpath("static/style.css").read_text(encoding="utf-8")),
 }
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import lru_cache
 from itertools import groupby
 
-from daqmon.archive import baselines, defects, events, experience, history_queries, labels
+from daqmon.archive import baselines, defects, events, facts, history_queries, labels
 from daqmon.archive.baselines import Baseline
 from daqmon.archive.database import Db
 from daqmon.archive.defects import Repair
@@ -187,7 +187,7 @@ def _add_limits(source: ArchiveReader, kind: Kind, sensors: list[_Sensor]) -> li
             troubles.append(str(error))
             continue
         with source.reading() as db:
-            learned = experience.of_model(db, version)
+            learned = facts.experience_of_model(db, version)
         for sensor, own in zip(sensors, limits, strict=False):
             if own and (sensor.name, kind) in learned:
                 own = replace(own, changes=learned[sensor.name, kind].limits)

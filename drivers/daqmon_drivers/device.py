@@ -1,5 +1,6 @@
-"""The interface that every source of samples implements."""
+"""The interface that every source of samples implements, and the pacing of one that has no clock of its own."""
 
+import time
 from dataclasses import dataclass
 from enum import Enum
 from typing import Protocol, runtime_checkable
@@ -89,3 +90,15 @@ class Inspectable(Protocol):
 
     def open_inputs(self) -> list[int] | None:
         """The inputs at which it has found no sensor; None if it cannot tell."""
+
+
+class Pacer:
+    """Sleeps so that samples are delivered in real time."""
+
+    def __init__(self) -> None:
+        self._due_s = time.monotonic()
+
+    def wait(self, samples: int) -> None:
+        # After a long pause, carry on from now rather than racing to catch up.
+        self._due_s = max(self._due_s, time.monotonic() - 1) + samples / RATE_HZ
+        time.sleep(max(self._due_s - time.monotonic(), 0))

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from daqmon_drivers.device import BLOCK_SAMPLES, Block, DeviceError
-from daqmon_drivers.pacing import Pacer
+from daqmon_drivers.device import BLOCK_SAMPLES, Block, DeviceError, Pacer
 
 
 class ReplayDevice:

@@ -4,17 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from daqmon_models.conditions import Conditions
     from daqmon_models.diagnosis import Diagnosis
     from daqmon_models.estimator import BreakerClassifier
     from daqmon_models.features.aligner import Alignment, Template, align
-    from daqmon_models.features.lsvd import lsvd
+    from daqmon_models.features.levels import lsvd
     from daqmon_models.monitor import BreakerMonitor
-    from daqmon_models.papers.segment_oro import OroClassifier, SegmentStatistics
-    from daqmon_models.papers.segment_statistics import segment_statistics
+    from daqmon_models.papers.segment_oro import OroClassifier, SegmentStatistics, segment_statistics
     from daqmon_models.papers.vmd_mlc import MultiLayerClassifier, VmdLsvd
     from daqmon_models.signal.coil import coil_signature
     from daqmon_models.signal.decomposition import Decomposition, choose_modes, vmd
+    from daqmon_models.waveform import Conditions
 
 __all__ = [
     "Alignment",
@@ -36,14 +35,13 @@ __all__ = [
     "vmd",
 ]
 _NAMES_BY_MODULE = {
-    "conditions": ("Conditions",),
+    "waveform": ("Conditions",),
     "diagnosis": ("Diagnosis",),
     "estimator": ("BreakerClassifier",),
     "features.aligner": ("Alignment", "Template", "align"),
-    "features.lsvd": ("lsvd",),
+    "features.levels": ("lsvd",),
     "monitor": ("BreakerMonitor",),
-    "papers.segment_oro": ("OroClassifier", "SegmentStatistics"),
-    "papers.segment_statistics": ("segment_statistics",),
+    "papers.segment_oro": ("OroClassifier", "SegmentStatistics", "segment_statistics"),
     "papers.vmd_mlc": ("MultiLayerClassifier", "VmdLsvd"),
     "signal.coil": ("coil_signature",),
     "signal.decomposition": ("Decomposition", "choose_modes", "vmd"),

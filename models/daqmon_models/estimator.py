@@ -17,7 +17,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from daqmon_models.arrays import RATE_HZ, Floats, finite_array, samples_in
 from daqmon_models.classifier.sister import other_design, with_borrowed
-from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
 from daqmon_models.diagnosis import Diagnosis, Verdict
 from daqmon_models.features.aligner import Template
 from daqmon_models.measures import Measures
@@ -27,7 +26,7 @@ from daqmon_models.signal.resampling import WHOLE_BAND_RATE_HZ, checked_rate_hz,
 from daqmon_models.signal.screening import pinned_level
 from daqmon_models.training import model_file
 from daqmon_models.training.fitting import Row, train_sensor
-from daqmon_models.waveform import Waveform
+from daqmon_models.waveform import UNKNOWN_CONDITIONS, Conditions, Waveform
 
 # For each record, a `Conditions` or a dict; or one column for each condition, as in a dict of arrays or a DataFrame.
 ConditionsLike = Sequence[Conditions | Mapping[str, float | None]] | Mapping[str, Any] | None

@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike
 
 from daqmon_models.classifier.reference import Comparison
 from daqmon_models.classifier.service import ServiceRecord, still_borrowed
-from daqmon_models.conditions import Conditions
 from daqmon_models.diagnosis import Diagnosis, Grade, Verdict
 from daqmon_models.explain.evidence import describe
 from daqmon_models.explain.findings import findings
 from daqmon_models.history import MOST_RECENT, Experience, History, PastOperation, why_not_learned
 from daqmon_models.sensor_model import SensorModel
-from daqmon_models.waveform import Waveform
+from daqmon_models.waveform import Conditions, Waveform
 
 if TYPE_CHECKING:
     from daqmon_models.estimator import BreakerClassifier

@@ -9,9 +9,8 @@ import numpy as np
 
 from daqmon_models.arrays import Floats, samples_in
 from daqmon_models.classifier.effects import EffectKind
-from daqmon_models.classifier.known_faults import FaultExample, Match, match_resonances, match_signature
+from daqmon_models.classifier.known_faults import FaultExample, Match, match_resonances, match_signature, signature_of
 from daqmon_models.classifier.reference import Comparison, Reference, Scope, in_usual_time
-from daqmon_models.classifier.signature import signature_of
 from daqmon_models.diagnosis import Diagnosis, Layer, Verdict, unassessed
 from daqmon_models.explain.advice import advice
 from daqmon_models.explain.evidence import circumstances, describe, low_supply, supply_share

@@ -1,11 +1,25 @@
-"""What every method is given."""
+"""What every method is given: one sensor's waveform, and the circumstances of its operation."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 
 from daqmon_models.arrays import RECORD_SAMPLES, Floats
-from daqmon_models.conditions import UNKNOWN_CONDITIONS, Conditions
+
+
+class Conditions(BaseModel):
+    """An operation's temperature in °C, rest in hours and command level in volts; None where not measured."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    # The names are JSON keys, and are archived.
+    temperature_c: float | None = None
+    idle_h: float | None = None  # since the breaker last moved
+    command_v: float | None = None  # the isolator's level, which follows the supply if the isolator is linear
+
+
+UNKNOWN_CONDITIONS = Conditions()
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,12 @@ import pytest
 
 from daqmon.archive import blind_intervals, database, events, labels, model_versions, verdicts
 from daqmon.base.errors import DaqmonError
-from daqmon.condition.labelling import checked_label, label_events
-from daqmon.domain.assessment import Assessment, Expectation, Finding
-from daqmon.domain.capture import Context
-from daqmon.domain.channel import Channel
-from daqmon.domain.sequence import SequenceStep
-from daqmon_models.conditions import Conditions
+from daqmon.condition.actions import checked_label, label_events
+from daqmon.domain.assessment import Assessment, Expectation, Finding, SequenceStep
+from daqmon.domain.capture import Channel, Context
 from daqmon_models.diagnosis import Coil, Diagnosis, Layer
 from daqmon_models.measures import Measures
+from daqmon_models.waveform import Conditions
 from tests.support.signals import capture, made
 
 CAPTURE = capture(*made("normal", 1))

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from benchmarks.field import Site
-from daqmon.archive import stored_assessment
+from daqmon.archive import events
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Expectation
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.channel import COMMAND_CHANNEL, Channel
+from daqmon.domain.capture import COMMAND_CHANNEL, Channel
 from daqmon.domain.reference import ReferenceStroke, Stroke
 from daqmon.monitor.log_lines import log_level
 from daqmon_models.diagnosis import Diagnosis
@@ -120,5 +120,5 @@ def test_pole_spread_is_found_again_from_what_is_stored():
     poles = [Diagnosis(verdict="normal", measures=Measures(delay_ms=delay_ms)) for delay_ms in (-1.5, 1.5)]
     found = judged_as([HEALTHY] * 2, *poles, most_spread_ms=2)
     assert [finding.key for finding in found.findings] == ["pole spread"]
-    stored = stored_assessment.from_stored(json.loads(stored_assessment.dumps(found, signatures=True)))
+    stored = type(found).model_validate(json.loads(events.assessment_json(found, signatures=True)))
     assert judged_as([HEALTHY] * 2, *poles, **dict(stored.expectation)) == found

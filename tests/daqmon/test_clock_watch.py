@@ -8,9 +8,9 @@ import pytest
 
 from daqmon.archive import alarms, blind_intervals, facts
 from daqmon.archive.blind_intervals import DOWN, FIRST_START
-from daqmon.monitor import clock_watch
+from daqmon.monitor import host_watch
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.status.exercise import exercise_warning
+from daqmon.status.health import exercise_warning
 
 HOUR_S, DAY_S = 3_600, 86_400
 TODAY_S, IN_1970_S, IN_2099_S = 1_800_000_000, 30, 4_070_908_800
@@ -33,7 +33,7 @@ class Host:
 
     def start(self, clock_s=None):
         self.error_s = 0 if clock_s is None else clock_s - self.true_s
-        self.watch = clock_watch.ClockWatch(self.writes, Mock(spec=["warning"]))
+        self.watch = host_watch.ClockWatch(self.writes, Mock(spec=["warning"]))
         self.watch.start()
         self.run(ARMING_S)
         self.write(blind_intervals.end, DOWN, self.clock_s())
@@ -65,7 +65,7 @@ def new_host(tmp_path, monkeypatch):
         writes.read(lambda db: db.execute("PRAGMA synchronous = OFF"))
         host = Host(writes)
         monkeypatch.setattr(time, "time", host.clock_s)
-        monkeypatch.setattr(clock_watch, "uptime_s", lambda: host.true_s)
+        monkeypatch.setattr(host_watch, "uptime_s", lambda: host.true_s)
         yield host
         assert writes.trouble is None
 

@@ -10,14 +10,14 @@ import pytest
 
 from daqmon.archive import alarms, baselines, blind_intervals, events, facts, history_queries, model_versions, verdicts
 from daqmon.domain.alarm import DEPARTURE, FAULT, LOW_SUPPLY, NO_MOVEMENT, breaker_alarm
-from daqmon.domain.alarm_rules import alarms_of
+from daqmon.domain.assessing import alarms_of
 from daqmon.domain.assessment import Assessment, Finding
 from daqmon.domain.capture import Kind
 from daqmon.monitor.continuity import Continuity
 from daqmon.status import status_file
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.concerns import Level, StationState
-from daqmon.status.exercise import exercise_warning
+from daqmon.status.health import exercise_warning
 from daqmon.status.points import readings
 from daqmon.status.status_file import UNWRITABLE, ModelState, ModelStatus
 from daqmon.status.trend import _history

@@ -13,14 +13,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from daqmon.archive import alarms, baselines, database, events, maintenance, verdicts
-from daqmon.condition.labelling import label_events
-from daqmon.condition.maintenance import end_maintenance, start_maintenance
+from daqmon.condition.actions import end_maintenance, label_events, record_repair, start_maintenance
 from daqmon.condition.record import defective_operations
-from daqmon.condition.repair import record_repair
-from daqmon.domain.alarm_rules import alarms_of
+from daqmon.domain.assessing import alarms_of
 from daqmon.domain.assessment import Assessment
-from daqmon.domain.capture import Capture, Context
-from daqmon.domain.channel import Channel
+from daqmon.domain.capture import Capture, Channel, Context
 from daqmon.monitor.continuity import Continuity
 from daqmon.status.health import check
 from daqmon.status.status_file import FILE_NAME, DaemonStatus, read_status

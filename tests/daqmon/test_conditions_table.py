@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.capture import Kind
-from daqmon.domain.channel import Role
+from daqmon.domain.capture import Kind, Role
 from daqmon.files.captures import read_capture
 from daqmon.files.conditions import read_conditions
 from daqmon.files.dataset import expand_folders, read_dataset
 from daqmon.files.read_options import ReadOptions
-from daqmon_models.conditions import Conditions
+from daqmon_models.waveform import Conditions
 from tests.support.signals import made, write_wavs
 
 [SIGNAL] = made("normal", 1, seed=9)

@@ -9,11 +9,11 @@ import pytest
 from nptdms import TdmsFile
 
 from daqmon.archive.rescue import Rescue
-from daqmon.base.durable import UnconfirmedWriteError, write_text
+from daqmon.base.disk import UnconfirmedWriteError, write_text
 from daqmon.config import Config
-from daqmon.monitor.recorder import record_operations
 from daqmon.rig.configured import configured_rig
-from daqmon.workflows.simulator_control import with_simulator_script
+from daqmon.rig.simulator_control import with_simulator_script
+from daqmon.visit.recorder import record_operations
 from tests.support.signals import capture, made
 
 SYNC, RENAME, COPY = "os.fsync", "pathlib.Path.replace", "shutil.copyfile"

@@ -14,16 +14,15 @@ from nptdms import TdmsFile
 from daqmon.archive import database, events
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessment import not_assessed
-from daqmon.domain.capture import Capture, Kind
-from daqmon.domain.channel import COIL_CHANNEL
+from daqmon.domain.capture import COIL_CHANNEL, Capture, Kind
 from daqmon.domain.event import Event
 from daqmon.files.captures import read_capture
 from daqmon.files.dataset import read_dataset
 from daqmon.files.event_list import write_events_csv
 from daqmon.files.export import SUFFIXES, export_capture, same_event
 from daqmon.files.read_options import ReadOptions
-from daqmon_models.conditions import Conditions
 from daqmon_models.diagnosis import Coil
+from daqmon_models.waveform import Conditions
 from tests.support.processes import daqmon
 from tests.support.signals import capture, made, trained
 

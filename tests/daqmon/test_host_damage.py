@@ -9,14 +9,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from daqmon.archive import blind_intervals, database, events, maintenance, stored_context, verdicts
-from daqmon.archive.backups import copy_archive
+from daqmon.archive import blind_intervals, database, events, maintenance, verdicts
 from daqmon.archive.rescue import Rescue
+from daqmon.archive.upgrade import copy_archive
 from daqmon.condition.record import breaker_condition
 from daqmon.domain.assessment import not_assessed
 from daqmon.domain.capture import Context
 from daqmon.status import status_file
-from daqmon_models.conditions import Conditions
+from daqmon_models.waveform import Conditions
 from tests.support.processes import daqmon, json_lines
 from tests.support.scene import Played, Scene
 from tests.support.signals import capture, made
@@ -171,7 +171,7 @@ def test_a_failed_backup_leaves_nothing_behind(play, state, tmp_path):
 
 
 def test_a_backup_that_keeps_being_restarted_is_whole(state, tmp_path, monkeypatch):
-    monkeypatch.setattr("daqmon.archive.backups._PAGES_A_STEP", 1_000)  # more than SQLite keeps in memory
+    monkeypatch.setattr("daqmon.archive.upgrade._PAGES_A_STEP", 1_000)  # more than SQLite keeps in memory
     with database.opened(state[1], "rwc") as db, database.opened(state[1]) as writer:
         with database.transaction(db):
             db.execute("CREATE TABLE filler AS SELECT randomblob(9000000)")
@@ -205,8 +205,8 @@ def test_a_context_keeps_every_field_through_its_stored_form():
     conditions = Conditions(**dict.fromkeys(Conditions.model_fields, 2.0))
     changes = {"recognised": "closing", "next_command_ms": 3.0, "conditions": conditions, "failed_sensors": (0,)}
     context = capture(*made("normal", 1), flaw="x", origin="y", **changes).context
-    assert json.loads(stored_context.dumps(context)).keys() == Context.model_fields.keys()
-    assert stored_context.from_stored(json.loads(stored_context.dumps(context))) == context
+    assert json.loads(events.context_json(context)).keys() == Context.model_fields.keys()
+    assert Context.model_validate(json.loads(events.context_json(context))) == context
 
 
 @pytest.mark.parametrize(

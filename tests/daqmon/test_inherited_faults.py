@@ -8,8 +8,8 @@ import pytest
 
 from daqmon.archive import database
 from daqmon.files.model_file import model_document, read_model
-from daqmon.status.drift import drift
 from daqmon.status.station_reader import StationReader
+from daqmon.status.trend import drift
 from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.measures import DELAY
 from tests.support.processes import daqmon, json_lines

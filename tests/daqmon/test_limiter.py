@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from daqmon.domain.capture import Kind
-from daqmon.monitor.limiter import CaptureCategory, Limiter, category_of
+from daqmon.monitor.capture_builder import CaptureCategory, Limiter, category_of
 from tests.support.signals import RATE_HZ, capture, made
 
 

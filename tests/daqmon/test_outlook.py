@@ -9,7 +9,7 @@ import pytest
 
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.channel import Channel
+from daqmon.domain.capture import Channel
 from daqmon.status.trend import nearest_limit_s
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.measures import Measures

@@ -8,11 +8,11 @@ import pytest
 
 import daqmon
 from daqmon.archive import database
+from daqmon.commissioning.file_import import import_files
 from daqmon.config import Config
 from daqmon.files.read_options import ReadOptions
-from daqmon.monitor.recorder import record_operations
 from daqmon.rig.configured import configured_rig
-from daqmon.workflows.file_import import import_files
+from daqmon.visit.recorder import record_operations
 from tests.support import instruments
 from tests.support.signals import made, write_wavs
 

@@ -1,12 +1,12 @@
 import numpy as np
 
 from daqmon.archive import database, events, labels, verdicts
+from daqmon.commissioning.similarity import most_similar, new_fault_groups
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Expectation
 from daqmon.domain.capture import Kind
 from daqmon.files.model_file import read_model
-from daqmon.workflows.similarity import most_similar, new_fault_groups
-from daqmon_models.classifier.signature import ALIKE, separation
+from daqmon_models.classifier.known_faults import ALIKE, separation
 from daqmon_models.training.old_formats import current_signature
 from tests.support.signals import capture, made
 

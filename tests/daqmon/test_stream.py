@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from daqmon.monitor.inbox import MOST_CAPTURES
-from daqmon.monitor.messages import Gap, Watched
+from daqmon.monitor.messages import MOST_CAPTURES, Gap, Watched
 from tests.support.streaming import StreamRunner, Wires, run_stream
 
 

@@ -8,15 +8,13 @@ import numpy as np
 import pytest
 
 from daqmon.domain.assessment import not_assessed
-from daqmon.domain.capture import Kind
-from daqmon.domain.channel import Channel
+from daqmon.domain.capture import Channel, Kind
 from daqmon.domain.event import Event
 from daqmon.files.export import export_capture
 from daqmon.visit.comparison import compare_sensor
 from daqmon.visit.recordings import SensorRecords
 from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
-from daqmon_models.conditions import Conditions
-from daqmon_models.waveform import Waveform
+from daqmon_models.waveform import Conditions, Waveform
 from tests.support.processes import daqmon, json_lines
 from tests.support.signals import BREAKER, capture, made
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from daqmon.domain.channel import Role
+from daqmon.domain.capture import Role
 from daqmon_drivers.device import to_samples
-from daqmon_drivers.sim import coil
+from daqmon_drivers.sim import breaker
 from tests.support.streaming import StreamRunner, Wires, run_stream
 
 SHARED = {"closing_input": 3}
@@ -65,7 +65,7 @@ def test_a_stuck_closing_command_blinds_only_a_shared_input(trigger, closing):
 
 
 def energise(wires, at_s, steady_v, supply=1.0):
-    shape = coil.current(supply, 20, armature_ms=12 / supply, cut_ms=50)
+    shape = breaker.current(supply, 20, armature_ms=12 / supply, cut_ms=50)
     wires.lines_v[0, to_samples(at_s) :][: len(shape)] += steady_v * shape
 
 

@@ -3,7 +3,7 @@ import pytest
 from vmdpy import VMD
 
 from daqmon_models import choose_modes, vmd
-from daqmon_models.features.lsvd import lsvd
+from daqmon_models.features.levels import lsvd
 from daqmon_models.signal import decomposition
 from daqmon_models.signal.fused_kernel import fused_kernel
 from tests.support.signals import RATE_HZ, TABLE_1, made, table_1

@@ -9,7 +9,7 @@ import pytest
 
 from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.classifier.effects import EffectKind
-from daqmon_models.classifier.signature import likeness, signature_of
+from daqmon_models.classifier.known_faults import likeness, signature_of
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform
 from tests.support.signals import dataset, made, train, trained

@@ -13,7 +13,7 @@ from benchmarks import papers
 from daqmon_models import MultiLayerClassifier, OroClassifier, SegmentStatistics, VmdLsvd, segment_statistics
 from daqmon_models.papers import segment_oro
 from daqmon_models.papers.novelty import Boundary
-from daqmon_models.papers.segment_statistics import STATISTICS
+from daqmon_models.papers.segment_oro import STATISTICS
 from tests.support.signals import BREAKER, KNOWN, made, write_wavs
 
 X, Y = np.concatenate([made(label, 15) for label in KNOWN]), np.repeat(KNOWN, 15)

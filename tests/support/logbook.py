@@ -4,12 +4,11 @@ from contextlib import contextmanager
 
 from daqmon.archive import alarms, database, events, model_versions, verdicts
 from daqmon.domain.alarm import breaker_alarm
-from daqmon.domain.alarm_rules import alarms_of
-from daqmon.domain.assessing import assess
+from daqmon.domain.assessing import alarms_of, assess
 from daqmon.domain.assessment import NOTHING_KNOWN
 from daqmon.files.model_file import model_document
 from daqmon.status.status_file import ModelState, ModelStatus
-from daqmon_models.conditions import Conditions
+from daqmon_models.waveform import Conditions
 from tests.support.processes import daqmon
 from tests.support.scripted import ScriptedDaemon
 from tests.support.signals import capture, made

@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 from scipy.io import wavfile
 
-from daqmon.domain.capture import Capture, Context
-from daqmon.domain.channel import COMMAND_CHANNEL, Channel
+from daqmon.domain.capture import COMMAND_CHANNEL, Capture, Channel, Context
 from daqmon_drivers.sim.mechanism import NOISE_G, Mechanism, records
 from daqmon_models import BreakerClassifier
 from daqmon_models.settings import Settings

@@ -4,8 +4,7 @@ import numpy as np
 
 from daqmon.config import Config
 from daqmon.domain.capture import Capture
-from daqmon.monitor.inbox import Inbox
-from daqmon.monitor.messages import AlarmChange
+from daqmon.monitor.messages import AlarmChange, Inbox
 from daqmon.monitor.stream import Stream
 from daqmon.rig.description import Rig, sensor_setups
 from daqmon_drivers.device import BLOCK_SAMPLES, RATE_HZ, Block, to_samples

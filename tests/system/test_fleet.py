@@ -14,9 +14,8 @@ from prometheus_client.exposition import ThreadingWSGIServer
 
 from daqmon.base.text import utc
 from daqmon.outputs import metrics
-from daqmon.outputs.fleet.breakers import FleetBreaker, MeanChange, compare_sisters, totals, worst_first
-from daqmon.outputs.fleet.prometheus import Prometheus
-from daqmon.outputs.fleet.survey import survey
+from daqmon.outputs.fleet import FleetBreaker, MeanChange, compare_sisters, survey, totals, worst_first
+from daqmon.outputs.prometheus import Prometheus
 from daqmon.serve.fleet_page import application
 from daqmon.status.concerns import StationState
 from daqmon.status.station_reader import StationReader

@@ -23,7 +23,7 @@ QUICK = (
 )
 # Stands in for systemd. Each `serve` is forked with its imports done, and dies with this process.
 RESTARTING = """
-import ctypes, os, apprise, daqmon.serve.server, daqmon.serve.notifications
+import ctypes, os, apprise, daqmon.serve.server, daqmon.serve.server
 apprise.Apprise.instantiate("json://127.0.0.1")
 for _ in range(100):
     if not os.fork():

@@ -15,7 +15,7 @@ from dnp3.datalink.builder import build_confirmed_user_data, build_reset_link_st
 
 from daqmon.archive import maintenance
 from daqmon.domain.alarm import HISTORY, TREND
-from daqmon.outputs.event_log import MOST_CHANGES
+from daqmon.outputs.poller import MOST_CHANGES
 from daqmon.status.concerns import Level, StationState
 from daqmon.status.status_file import ModelState, ModelStatus
 from tests.support import load, prometheus

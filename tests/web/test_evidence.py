@@ -8,9 +8,9 @@ import pytest
 from daqmon.domain.assessment import not_assessed
 from daqmon.domain.event import Event
 from daqmon.status.archive_reader import ArchiveReader
+from daqmon.web.analysis import waveform_plots
 from daqmon.web.operation import operation_view
 from daqmon.web.plot import Style
-from daqmon.web.waveforms import waveform_plots
 from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G
 from daqmon_models.explain.plot_data import comparison_plots
 from tests.support.outdoors import commissioned, operation

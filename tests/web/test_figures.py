@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from daqmon.archive import events
 from daqmon.domain.assessment import Assessment
-from daqmon.domain.channel import COMMAND_CHANNEL, Channel
+from daqmon.domain.capture import COMMAND_CHANNEL, Channel
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.measures import Measures
 from tests.support.signals import BREAKER, capture, made, trained

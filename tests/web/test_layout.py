@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from daqmon.archive import database
 from daqmon.domain.levels import LiveLevels, SensorPeak
-from daqmon.outputs.fleet.breakers import COMPARED, FleetBreaker, MeanChange
+from daqmon.outputs.fleet import COMPARED, FleetBreaker, MeanChange
 from daqmon.serve import fleet_page
 from daqmon.status.concerns import StationState
 from daqmon_models.diagnosis import Grade

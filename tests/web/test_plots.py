@@ -14,8 +14,7 @@ from daqmon.archive import alarms, events
 from daqmon.domain.alarm import DEPARTURE, FAULT, TREND, breaker_alarm
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Expectation, Finding
-from daqmon.domain.capture import Kind
-from daqmon.domain.channel import COMMAND_CHANNEL
+from daqmon.domain.capture import COMMAND_CHANNEL, Kind
 from daqmon.web import trends
 from daqmon_drivers.sim.mechanism import NOISE_G
 from tests.support.signals import BREAKER, capture, made, trained

@@ -1,7 +1,7 @@
 """What the page and the reports give a crew on site."""
 
 from daqmon.archive import events, model_versions
-from daqmon.domain.channel import COMMAND_CHANNEL, Channel
+from daqmon.domain.capture import COMMAND_CHANNEL, Channel
 from daqmon.domain.levels import CommandState, LiveLevels, SensorPeak
 from daqmon.files.model_file import model_document
 from tests.support.signals import capture, made

@@ -14,10 +14,9 @@ from werkzeug.utils import redirect
 from daqmon.archive import alarms
 from daqmon.domain.alarm import FAULT, NO_MOVEMENT, Alarm, breaker_alarm
 from daqmon.domain.assessing import assess
-from daqmon.domain.assessment import learning
+from daqmon.domain.assessment import SequenceStep, learning
 from daqmon.domain.capture import Kind
-from daqmon.domain.sequence import SequenceStep
-from daqmon.status.delivery import Delivery
+from daqmon.status.concerns import Delivery
 from daqmon.status.status_file import ModelState, ModelStatus
 from tests.support.signals import capture, made
 

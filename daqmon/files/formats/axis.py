@@ -13,8 +13,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.files.clock import DAY_S
 from daqmon.files.formats.dialects import TIME_NAME
 from daqmon.files.formats.header import Header
-from daqmon.files.recording import Samples, Track
-from daqmon.files.units import SECONDS_PER_UNIT, SIGNAL_UNITS, unit_key
+from daqmon.files.recording import SECONDS_PER_UNIT, SIGNAL_UNITS, Samples, Track, unit_key
 
 # Only in a rising column does such a word name an axis: `X105_DE_time` is a signal against time.
 _TIME_WORD = re.compile(r"time|zeit|(?<![a-z])t(?![a-z])", re.I)

@@ -14,10 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from daqmon.base.decoding import decode
 from daqmon.base.errors import DaqmonError
-from daqmon.files.recording import check_shape
-from daqmon.files.units import AMPERES_PER_UNIT, G_PER_UNIT, SECONDS_PER_UNIT, VOLTS_PER_UNIT, unit_key
+from daqmon.base.text import decode
+from daqmon.files.recording import AMPERES_PER_UNIT, G_PER_UNIT, SECONDS_PER_UNIT, VOLTS_PER_UNIT, check_shape, unit_key
 from daqmon_models.arrays import Floats
 
 Row = list[str]

@@ -11,8 +11,15 @@ import numpy as np
 
 from daqmon.files import clock
 from daqmon.files.formats.dialects import PLAIN, TIME_NAME, Dialect, SettingRole, recognise
-from daqmon.files.recording import Track
-from daqmon.files.units import G_PER_UNIT, HERTZ_PER_UNIT, SECONDS_PER_UNIT, SIGNAL_UNITS, VOLTS_PER_UNIT, unit_key
+from daqmon.files.recording import (
+    G_PER_UNIT,
+    HERTZ_PER_UNIT,
+    SECONDS_PER_UNIT,
+    SIGNAL_UNITS,
+    VOLTS_PER_UNIT,
+    Track,
+    unit_key,
+)
 
 Setting = tuple[str, object]  # a name, and a number or text
 _Value = TypeVar("_Value")

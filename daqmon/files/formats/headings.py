@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 from daqmon.files.formats.delimited import Row, Syntax
 from daqmon.files.formats.dialects import DIALECTS, PLAIN, TIME_NAME, Dialect, SettingRole
 from daqmon.files.formats.header import Setting, split_key
-from daqmon.files.units import KNOWN_UNITS, SECONDS_PER_UNIT, SIGNAL_UNITS, split_unit, unit_key
+from daqmon.files.recording import KNOWN_UNITS, SECONDS_PER_UNIT, SIGNAL_UNITS, split_unit, unit_key
 
 HEADING_ROWS = 3  # names, descriptions and units
 _SETTING_CHARACTERS = 200

@@ -1,11 +1,16 @@
-"""Tables of numbers, as DAQ software, oscilloscopes and spreadsheets save them."""
+"""Tables of numbers, as DAQ software and oscilloscopes save them, and as the sheets of an Excel workbook."""
 
+import csv
+import io
 import math
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +19,32 @@ from daqmon.files import clock
 from daqmon.files.export_note import find_note
 from daqmon.files.formats import headings
 from daqmon.files.formats.axis import is_axis, signal_columns
-from daqmon.files.formats.delimited import FILLER, MISSING, BlockReader, Row, Syntax, find_syntax, is_number, line_at
+from daqmon.files.formats.delimited import (
+    FILLER,
+    MISSING,
+    BlockReader,
+    Row,
+    Syntax,
+    find_syntax,
+    is_number,
+    line_at,
+    text_of,
+)
 from daqmon.files.formats.dialects import TIME_NAME
 from daqmon.files.formats.header import Header, describe, read_header
 from daqmon.files.formats.headings import picked
-from daqmon.files.recording import Recording, Track
-from daqmon.files.units import KNOWN_UNITS, split_unit, unit_key
+from daqmon.files.recording import (
+    KNOWN_UNITS,
+    MOST_TEXT_BYTES,
+    Recording,
+    Track,
+    check_bytes,
+    check_count,
+    check_shape,
+    split_unit,
+    unit_key,
+    with_unique_names,
+)
 from daqmon_models.arrays import Floats
 
 _SAMPLED_LINES = 60
@@ -184,3 +209,60 @@ def _unread_times(head: list[Row], rows: list[Row], places: list[int]) -> str | 
                 if len(found) > 1:
                     return f"its column {heading} holds times such as {min(found)[:40]!r}, which were not understood"
     return None
+
+
+_MOST_CELLS = 4_000_000
+_LEAST_DATA_ROWS = 100  # a shorter sheet holds notes or settings
+_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?")  # and no thousands mark
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c(?: [^>]{0,80}?)?? r="([A-Z]{1,3})(\d{1,9})"[^>]{0,80}(?<!/)>')
+
+
+def read_workbook(path: Path, decimal: str | None) -> Recording:
+    """Read the sheets of numbers as one recording. Shorter sheets are searched for settings."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum  # here, since it comes with an extra
+
+    _check_size(path)
+    with CalamineWorkbook.from_path(path) as book:
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        sheets = {name: _rows(book, name, decimal) for name in names}
+    least_rows = min(max(map(len, sheets.values()), default=0), _LEAST_DATA_ROWS)
+    settings = [row for rows in sheets.values() if len(rows) < least_rows for row in rows]
+    tables = {}
+    for name, rows in sheets.items():
+        if len(rows) >= least_rows:
+            csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n").writerows(rows)
+            tables[name] = read_table(text_of(text.getvalue().encode()), decimal, settings)
+    tracks = [(f"{name}/", track) for name, table in tables.items() for track in table.channels]
+    check_shape(0, len(tracks))
+    return replace(next(iter(tables.values()), Recording([], "workbook")), channels=with_unique_names(tracks))
+
+
+def _check_size(path: Path) -> None:
+    """Refuse sheets that span too many cells. Each is loaded as a rectangle, which one stray cell can make huge."""
+    cells = 0
+    with zipfile.ZipFile(path) as archive:
+        check_bytes(sum(member.file_size for member in archive.infolist()), MOST_TEXT_BYTES, expanded=True)
+        for name in archive.namelist():
+            height, columns = 0, set()
+            for cell in _FILLED_CELL.finditer(archive.read(name)):
+                columns.add(cell[1])
+                height = max(height, int(cell[2]))
+            cells += height * max(map(_column_number, columns), default=0)
+    check_count(cells, _MOST_CELLS, "cells, counting the empty ones between")
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _rows(book: Any, name: str, decimal: str | None) -> list[list[str]]:
+    # From the sheet's first row, so that a message's line number is the row's.
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+    # Numbers that were pasted as text keep their decimal mark, and the rest must match them.
+    if decimal is None:
+        texts = (cell for row in rows[len(rows) // 2 :] for cell in row if isinstance(cell, str))
+        decimal = "," if any(map(_DECIMAL_COMMA.fullmatch, texts)) else "."
+    return [
+        [str(cell).replace(".", decimal) if isinstance(cell, float) else " ".join(str(cell).split()) for cell in row]
+        for row in rows
+    ]

@@ -7,8 +7,15 @@ from typing import Any
 from daqmon.base.errors import DaqmonError
 from daqmon.files.clock import timestamp_s
 from daqmon.files.formats.axis import even_rate_hz
-from daqmon.files.recording import Recording, Track, as_samples, check_shape, with_unique_names
-from daqmon.files.units import SECONDS_PER_UNIT, unit_key
+from daqmon.files.recording import (
+    SECONDS_PER_UNIT,
+    Recording,
+    Track,
+    as_samples,
+    check_shape,
+    unit_key,
+    with_unique_names,
+)
 
 SUFFIXES = (".uff", ".uff58", ".uff58b", ".ufa", ".ufb", ".unv", ".bunv")
 _FUNCTION = 58

@@ -1,16 +1,175 @@
-"""DNP3 over TCP, for several masters at once. py1815's own listener drops its one master for any new connection."""
+"""DNP3 over TCP, for several masters at once. py1815 does the link, transport and application layers."""
 
 import asyncio
 import socket
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from typing import cast
 
 from py1815 import crc, link
-from py1815.application import FunctionCode
+from py1815.application import FunctionCode, ObjectHeader
+from py1815.events import BinaryEvent, Event, EventBuffers, EventClass
+from py1815.objects import BinaryPoint
+from py1815.session import Session, _Block
 
 from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
-from daqmon.outputs.dnp3.session import MasterSession
-from daqmon.outputs.dnp3.settings import Dnp3Settings
-from daqmon.outputs.poller import Poller
+from daqmon.outputs.dnp3 import objects
+from daqmon.outputs.dnp3.objects import Variation
+from daqmon.outputs.poller import MOST_CHANGES, Cursor, EventLog, PointChange, Poller
+from daqmon.outputs.settings import Dnp3Settings
+from daqmon.status.points import PointKind
+
+_CLASSES = {
+    PointKind.FLAG: EventClass.CLASS_1,
+    PointKind.NUMBER: EventClass.CLASS_2,
+    PointKind.COUNT: EventClass.CLASS_3,
+}
+_KINDS_BY_GROUP = {default.group: kind for kind, default in objects.EVENT_DEFAULTS.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LoggedEvent(BinaryEvent):
+    """A change of any kind of point, in py1815's buffers. Only a flag is encoded from the inherited fields."""
+
+    change: PointChange
+
+
+class _Buffers(EventBuffers):
+    """One connection's copy of a master's unconfirmed changes. A confirmation moves the master's cursor."""
+
+    def __init__(self, log: EventLog, cursor: Cursor) -> None:
+        super().__init__(capacity=MOST_CHANGES)
+        self._log, self._cursor = log, cursor
+        self._copied_serial = 0
+        self._confirmed_losses = self._cursor.confirmed_losses
+        self._copy(self._log.unconfirmed(self._cursor))
+
+    def copy_new_changes(self) -> None:
+        # With a blank cursor, so that another connection of the same master takes none from this one.
+        self._copy(self._log.unconfirmed(Cursor(), self._copied_serial))
+
+    def _copy(self, changes: list[PointChange]) -> None:
+        for change in changes:
+            reading = change.reading
+            point = BinaryPoint(bool(reading.value), objects.quality_flags(reading))
+            index, time_ms = objects.INDICES[reading.point], objects.time_ms(reading)
+            self._buffer(_CLASSES[change.kind], _LoggedEvent(index, point, time_ms, self._next_order(), change=change))
+        self._copied_serial = self._log.serial
+
+    def drop(self, events: Iterable[Event]) -> None:
+        confirmed = list(events)
+        super().drop(confirmed)
+        for event in confirmed:
+            self._cursor.confirm(_change(event))
+
+    def overflowed(self) -> bool:
+        return super().overflowed() or self._cursor.losses > self._confirmed_losses
+
+    @property
+    def overflow_generation(self) -> int:
+        return super().overflow_generation + self._cursor.losses
+
+    def clear_overflow(self) -> None:
+        super().clear_overflow()
+        self._confirmed_losses = self._cursor.losses
+        self._cursor.confirm_losses(self._confirmed_losses)
+
+
+@dataclass(frozen=True)
+class _PresentValues:
+    poller: Poller
+
+    def read_blocks(self, headers: Sequence[ObjectHeader]) -> list[bytes]:
+        return objects.static_blocks(self.poller.present, headers)
+
+    def read(self, headers: Sequence[ObjectHeader]) -> bytes:
+        return b"".join(self.read_blocks(headers))
+
+
+class MasterSession(Session):
+    """The exchange with one master.
+
+    py1815 has no counter events and no floating-point events, and no public way to add them, or to hold back the null
+    response. Its private methods that choose and encode events are therefore extended here, and its version is pinned.
+    """
+
+    def __init__(self, poller: Poller, settings: Dnp3Settings, master_address: int, cursor: Cursor) -> None:
+        self._log, self._cursor, self._settings = poller.log, cursor, settings
+        self.buffers = _Buffers(self._log, cursor)
+        self._was_asked = False  # whether the master has made a request, whose response showed it the restart
+        self._is_silent = False  # whether it connected, and then made none
+        super().__init__(
+            _PresentValues(poller),
+            events=self.buffers,
+            outstation_address=settings.address,
+            master_address=master_address,
+            max_response=settings.fragment_bytes,
+            unsolicited=settings.unsolicited != "off",
+            restart_handler=lambda: 0,  # only this session restarts, so the master need not wait
+        )
+
+    def connection_reset(self) -> None:
+        """Start again from what the master has confirmed, on whichever connection."""
+        super().connection_reset()
+        self._events = self.buffers = _Buffers(self._log, self._cursor)
+        self._is_silent = False
+
+    def note_silence(self) -> None:
+        """Note that the master has connected and asked nothing. It may be waiting for unsolicited responses."""
+        self._is_silent = True
+
+    def note_request(self) -> None:
+        """Note that a request has come, before it is handled."""
+        self._was_asked = True
+        if not self._may_initiate:
+            self._awaited = None  # or a master that never confirms a null response would wait for its answer
+
+    @property
+    def _may_initiate(self) -> bool:
+        """Whether unsolicited responses may go. With `on-request`, a master that only polls is spared the null one."""
+        if self._settings.unsolicited != "on-request" or self.unsolicited_classes:
+            return True
+        return self._is_silent and not self._was_asked
+
+    def _has_news(self) -> bool:
+        return self._may_initiate and super()._has_news()
+
+    def _reads_events(self, header: ObjectHeader) -> bool:
+        is_ours = header.group in _KINDS_BY_GROUP and (header.group, header.variation) in objects.LAYOUTS
+        return is_ours or super()._reads_events(header)
+
+    def _held(self, header: ObjectHeader, limit: int) -> list[Event]:
+        if header.group in _KINDS_BY_GROUP:
+            return self.buffers.peek(_CLASSES[_KINDS_BY_GROUP[header.group]], limit)
+        return super()._held(header, limit)
+
+    def _event_blocks(self, chosen: Sequence[tuple[Event, int]], headers: Sequence[ObjectHeader]) -> list[_Block]:
+        """Encode events. `chosen` pairs each with the index in `headers` of the header that asked for it."""
+        defaults = objects.LEVEL_2_EVENT_DEFAULTS if self._settings.level_2_events else objects.EVENT_DEFAULTS
+
+        def variation_of(item: tuple[Event, int]) -> Variation:
+            default, header = defaults[_change(item[0]).kind], headers[item[1]]
+            return (
+                Variation(header.group, header.variation or default.number)
+                if header.group == default.group
+                else default
+            )
+
+        blocks = []
+        for variation, run in groupby(chosen, variation_of):
+            if variation in objects.LAYOUTS:
+                members = [(event, place, objects.encode(_change(event).reading, variation)) for event, place in run]
+                blocks.append(_Block(*variation, members))
+            else:
+                blocks += super()._event_blocks(list(run), headers)
+        return blocks
+
+
+def _change(event: Event) -> PointChange:
+    return cast(_LoggedEvent, event).change
+
 
 _READ_BYTES = 4_096
 _FUNCTION_BYTE = slice(2, 3)  # of a frame's payload, after the transport header and the application control

@@ -13,7 +13,7 @@ from daqmon.base.errors import NotFoundError
 from daqmon.domain.alarm import NO_MOVEMENT, Alarm
 from daqmon.domain.capture import REPLAY_SOURCE
 from daqmon.domain.event import Event
-from daqmon.outputs.notify.notice import Notice, NoticeCategory, fingerprint
+from daqmon.outputs.notify.messages import Notice, NoticeCategory, fingerprint
 from daqmon.outputs.notify.outbox import Outbox
 from daqmon.status.concerns import StationState
 from daqmon.status.health import Health

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 from daqmon.archive.journal import JournalEntry
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
-from daqmon.outputs.notify.notice import Notice, NoticeCategory, fingerprint
+from daqmon.outputs.notify.messages import Notice, NoticeCategory, fingerprint
 from daqmon.outputs.state_file import StateFile, lock_files
 
 _log = logging.getLogger(__name__)

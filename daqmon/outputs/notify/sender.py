@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from daqmon.outputs.notify import messages
 from daqmon.outputs.notify.destination import Destination
-from daqmon.outputs.notify.notice import Notice, NoticeCategory
+from daqmon.outputs.notify.messages import Notice, NoticeCategory
 from daqmon.outputs.notify.outbox import Outbox
-from daqmon.status.delivery import Delivery
+from daqmon.status.concerns import Delivery
 
 _log = logging.getLogger(__name__)
 

@@ -1,15 +1,67 @@
-"""A simulated breaker with its control circuit, which gives the signals of one step of a script."""
+"""A simulated breaker with its coils and recharging motor, which gives the signals of one step of a script."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from daqmon_drivers.device import Command, Floats, to_samples
+from daqmon_drivers.device import RATE_HZ, Command, Floats, to_samples
 from daqmon_drivers.settings import Step, Trigger
-from daqmon_drivers.sim import coil
 from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
-from daqmon_drivers.sim.sounds import tap_g
+
+USUAL_C = 20.0
+
+_COPPER_PER_C = 0.0039
+_RESISTANCE_EXPONENT = 0.5  # 40% more resistance made the real armature 20% slower
+_RISE_MS = 1.6  # inductance over resistance
+_DIP = 0.42  # the share of the current that the armature's speed takes away, just before it stops
+_CUT_MS = 0.3  # the arc across the auxiliary contact
+_TAIL_MS = 5.0
+
+
+def resistance(temperature_c: float) -> float:
+    """The coil's resistance, as a share of the usual."""
+    return 1 + _COPPER_PER_C * (temperature_c - USUAL_C)
+
+
+def armature_slowing(supply: float, temperature_c: float) -> float:
+    """How many times longer than usual the armature takes. `supply` is a share of the usual voltage."""
+    return float(resistance(temperature_c) ** _RESISTANCE_EXPONENT / supply)
+
+
+def current(supply: float, temperature_c: float, armature_ms: float | None, cut_ms: float) -> Floats:
+    """The coil current from the command on, as a share of its usual steady value. A jammed armature gives no dip."""
+    ms = np.arange(round((cut_ms + _TAIL_MS) * RATE_HZ / 1e3)) * 1e3 / RATE_HZ
+    rise_ms = _RISE_MS / resistance(temperature_c)
+    shape = -np.expm1(-ms / rise_ms)
+    if armature_ms is not None:
+        gathering = (ms / armature_ms) ** 2
+        recovering = np.exp(-np.maximum(ms - armature_ms, 0) / rise_ms)
+        shape *= 1 - _DIP * np.where(ms < armature_ms, gathering, recovering)
+    return np.asarray(shape * np.exp(-np.maximum(ms - cut_ms, 0) / _CUT_MS) * supply / resistance(temperature_c))
+
+
+_PEAK_G = 2.0  # at severity 1: far above the noise, and below the default level at which vibration is archived
+_RING_HZ, _DECAY_PER_S, _LENGTH_S = 2_000.0, 200.0, 0.05
+_MOTOR_G = 0.6  # rms
+_PAWL_G, _PAWL_PERIOD_S = 7.0, 0.25
+
+
+def tap_g(sensors: Sequence[str], step: Step) -> Floats:
+    """One row for each sensor. The step's sensor rings, or all of them if it names none."""
+    ringing_g = _PEAK_G * step.severity * _ringing(np.arange(to_samples(_LENGTH_S)) / RATE_HZ)
+    return np.outer([step.sensor in (None, name) for name in sensors], ringing_g)
+
+
+def recharge_g(first_sample: int, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """A block of a motor's noise and its ratchet's clicks, this many samples after the motor started."""
+    time_s = (first_sample + np.arange(shape[1])) / RATE_HZ
+    return rng.normal(0, _MOTOR_G, shape) + _PAWL_G * _ringing(time_s % _PAWL_PERIOD_S)
+
+
+def _ringing(age_s: Floats) -> Floats:
+    return np.exp(-_DECAY_PER_S * age_s) * np.sin(2 * np.pi * _RING_HZ * age_s)
+
 
 _ARMATURE, _CONTACTS, _BUFFER = 0, 3, 4  # among a mechanism's impacts
 _DEAD_TIME_MS = 300.0  # from the contacts' parting to the closing command
@@ -67,7 +119,7 @@ class SimulatedBreaker:
     def play(self, step: Step, rng: np.random.Generator, cold: float = 0.0) -> Signals:
         """One opening, closing or reclosure. `cold` is the season, for a step that sets no temperature."""
         if step.temperature_c is not None:
-            cold = (coil.USUAL_C - step.temperature_c) / _DEGREES_OF_WINTER
+            cold = (USUAL_C - step.temperature_c) / _DEGREES_OF_WINTER
 
         def operate(command: Command, stage: str, start: int = 0) -> SimulatedOperation:
             return self._operate(command, start, step, stage, cold, rng)
@@ -90,7 +142,7 @@ class SimulatedBreaker:
     def _operate(
         self, command: Command, start: int, step: Step, stage: str, cold: float, rng: np.random.Generator
     ) -> SimulatedOperation:
-        slowing = coil.armature_slowing(step.supply, _temperature_c(step))
+        slowing = armature_slowing(step.supply, _temperature_c(step))
         # A pole that recloses onto a fault is followed by a trip of all three.
         commanded = self._names if step.pole is None or stage == "close_open" else [step.pole]
         is_wired = not step.second_coil if command is Command.OPEN else self._trigger.closing_input is not None
@@ -144,9 +196,9 @@ class SimulatedBreaker:
             share = step.supply if trigger.rests_at_zero else 1.0
             return np.full(to_samples(operation.cut_ms / 1e3), share * swing_v(trigger))
         steady_v = min(_COIL_A[operation.command] / trigger.amperes_per_volt, _MOST_PROBE_V)
-        shape = coil.current(step.supply, _temperature_c(step), operation.armature_ms, operation.cut_ms)
+        shape = current(step.supply, _temperature_c(step), operation.armature_ms, operation.cut_ms)
         return trigger.sign * steady_v * shape
 
 
 def _temperature_c(step: Step) -> float:
-    return coil.USUAL_C if step.temperature_c is None else step.temperature_c
+    return USUAL_C if step.temperature_c is None else step.temperature_c

@@ -6,12 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from daqmon_drivers.device import BLOCK_SAMPLES, Block, DeviceError, Floats, to_samples
-from daqmon_drivers.pacing import Pacer
+from daqmon_drivers.device import BLOCK_SAMPLES, Block, DeviceError, Floats, Pacer, to_samples
 from daqmon_drivers.settings import Scenario, Sensor, Step, Trigger
-from daqmon_drivers.sim.breaker import SimulatedBreaker, rest_v
+from daqmon_drivers.sim.breaker import SimulatedBreaker, recharge_g, rest_v
 from daqmon_drivers.sim.mechanism import NOISE_G
-from daqmon_drivers.sim.sounds import recharge_g
 
 _LEAD_SAMPLES = to_samples(0.1)
 _MOTOR_DELAY = to_samples(0.4)  # from a closing command until the motor is heard

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from daqmon_drivers.device import BLOCK_SAMPLES, RATE_HZ, Block, Command, Floats, to_samples
 from daqmon_drivers.settings import Trigger
+from daqmon_drivers.trigger.detectors import LONGEST_RISE, rise_start
 from daqmon_drivers.trigger.lines import CommandLines, DetectedCommand
-from daqmon_drivers.trigger.probe import LONGEST_RISE, rise_start
 from daqmon_drivers.trigger.vibration import Onset, VibrationDetector
 
 PRE_SAMPLES = to_samples(0.050)

@@ -7,8 +7,7 @@ import numpy as np
 
 from daqmon_drivers.device import Command, Floats, to_samples
 from daqmon_drivers.settings import Trigger
-from daqmon_drivers.trigger.detectors import CommandDetector, Span
-from daqmon_drivers.trigger.probe import ProbeZero
+from daqmon_drivers.trigger.detectors import CommandDetector, ProbeZero, Span
 
 _LONGEST_HOLE = to_samples(0.100)  # an opening command that the auxiliary contact ends is shorter
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from daqmon_drivers.device import Floats, to_samples
 from daqmon_drivers.trigger.cutter import Window
-from daqmon_drivers.trigger.frames import FRAME_SAMPLES, Framer, strength
+from daqmon_drivers.trigger.vibration import FRAME_SAMPLES, Framer, strength
 
 LATEST_START = to_samples(3.0)  # after an operation
 SHORTEST = to_samples(1.0)

@@ -1,4 +1,4 @@
-"""Find where vibration begins on one sensor. The results do not depend on how the samples are cut into blocks."""
+"""Find where vibration begins on one sensor, in frames that do not depend on how the stream is divided into blocks."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -6,7 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from daqmon_drivers.device import Floats, to_samples
-from daqmon_drivers.trigger.frames import FRAME_SAMPLES, Framer, strength
+
+FRAME_SAMPLES = 64  # 2.5 ms: an electrical spike fills under half of one, and an impact rings through several
+
+
+def strength(frames: Floats) -> Floats:
+    """The median deviation in each frame, which neither a spike nor an offset moves."""
+    return np.asarray(np.median(np.abs(frames - np.median(frames, axis=1, keepdims=True)), axis=1))
+
+
+class Framer:
+    """Splits a stream into frames, carrying any remainder over to the next call."""
+
+    def __init__(self) -> None:
+        self._left: Floats = np.empty(0)
+
+    def feed(self, samples: Floats, first_sample: int) -> tuple[Floats, int]:
+        """The frames that these samples complete, and the sample at which the first one starts."""
+        start = first_sample - len(self._left)
+        joined = np.concatenate([self._left, samples]) if self._left.size else samples
+        whole = len(joined) - len(joined) % FRAME_SAMPLES
+        self._left = joined[whole:]
+        return joined[:whole].reshape(-1, FRAME_SAMPLES), start
+
 
 _RING_GAP = to_samples(0.050)  # impacts closer than this belong to one movement
 _STROKE = to_samples(0.100)  # a surge is measured against this much of what came before

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from daqmon_models.arrays import Floats
-from daqmon_models.conditions import Conditions
 from daqmon_models.features.aligner import Template
 from daqmon_models.features.record import CleanedRecord
+from daqmon_models.waveform import Conditions
 
 # The places in a vector of covariates. Those from IN_SERVICE on are zero for a baseline's own records.
 TEMPERATURE = slice(0, 3)  # a line, a parabola and a lubricant's viscosity

@@ -15,8 +15,7 @@ from daqmon_models.classifier.healthy import Departure, HealthyModel
 from daqmon_models.classifier.service import ServiceRecord, service_rows, still_borrowed
 from daqmon_models.features.aligner import Template
 from daqmon_models.features.extraction import Extractor, Feature, Features
-from daqmon_models.features.profiles import Band, envelope_db, spectrum_db
-from daqmon_models.features.record import CleanedRecord
+from daqmon_models.features.record import Band, CleanedRecord, envelope_db, spectrum_db
 from daqmon_models.measures import Measures
 from daqmon_models.settings import Settings
 from daqmon_models.signal.screening import frame_rms

@@ -8,7 +8,7 @@ import numpy as np
 from daqmon_models.arrays import Floats, spaced
 from daqmon_models.classifier.covariates import AGE, CLIMATE, SISTERS_CLIMATE, YEAR_S, Covariates, NominalConditions
 from daqmon_models.classifier.healthy import ServiceRows
-from daqmon_models.conditions import Conditions
+from daqmon_models.waveform import Conditions
 
 DAY_S = 86_400
 MOST_BORROWED = 48

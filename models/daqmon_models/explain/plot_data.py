@@ -10,11 +10,9 @@ from daqmon_models.classifier.reference import Comparison, Reference, in_usual_t
 from daqmon_models.explain.findings import findings
 from daqmon_models.features.aligner import FRAME_MS
 from daqmon_models.features.extraction import Feature
-from daqmon_models.features.impact_spectra import impact_spectra
-from daqmon_models.features.levels import GROUPS, ModeBank
-from daqmon_models.features.lsvd import lsvd
-from daqmon_models.features.profiles import SPECTRUM_HZ, Band, envelope_db, spectrum_db
-from daqmon_models.features.record import CleanedRecord
+from daqmon_models.features.levels import GROUPS, ModeBank, lsvd
+from daqmon_models.features.record import SPECTRUM_HZ, Band, CleanedRecord, envelope_db, spectrum_db
+from daqmon_models.features.spectra import impact_spectra
 from daqmon_models.signal.cleaning import NOISE_HZ
 
 BAND_SIGMAS = 3

@@ -12,10 +12,16 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from daqmon_models.arrays import RECORD_SAMPLES, Floats, decibels, finite_median
 from daqmon_models.features.aligner import FRAME_MS, Alignment, Curves, Template, align, align_curves
-from daqmon_models.features.impact_spectra import impact_spectra, shape_changes_db
 from daqmon_models.features.levels import BLOCK_MS, GROUPS, MODES, Blocks, ModeBank, block_powers
 from daqmon_models.features.record import CleanedRecord
-from daqmon_models.features.spectral_lines import line_correlations, line_spectrum, match_lines, mean_lines
+from daqmon_models.features.spectra import (
+    impact_spectra,
+    line_correlations,
+    line_spectrum,
+    match_lines,
+    mean_lines,
+    shape_changes_db,
+)
 from daqmon_models.signal.decomposition import Decomposition
 
 _LEVEL_RANGE = 3e-4  # in power, below a group's loudest block; anything weaker is not judged

@@ -7,15 +7,35 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import fft
 from scipy.ndimage import gaussian_filter1d
 
-from daqmon_models.arrays import RATE_HZ, Floats, samples_in
+from daqmon_models.arrays import RATE_HZ, Floats, finite_array, samples_in
 from daqmon_models.features.aligner import Template
-from daqmon_models.features.lsvd import largest_singular_values
 from daqmon_models.signal.cleaning import NOISE_HZ
 from daqmon_models.signal.decomposition import ALPHA, Decomposition, vmd
+
+BLOCKS = 30
+
+
+def largest_singular_values(blocks: Floats) -> Floats:
+    """The largest singular value of each (K, n) matrix in a stack, by way of its small K × K Gram matrix."""
+    return np.asarray(np.sqrt(np.maximum(np.linalg.eigvalsh(blocks @ blocks.mT)[:, -1], 0)))
+
+
+def lsvd(modes: ArrayLike, blocks: int = BLOCKS) -> Floats:
+    """Cut a (modes, samples) matrix into equal blocks in time, and give each block's largest singular value.
+
+    The result has shape (blocks,) and the unit of the modes. Samples that do not fill a block are left out. This is the
+    feature of the VMD and multi-layer classifier paper, which uses 30 blocks.
+    """
+    matrix = finite_array(modes, "modes", "(modes, samples)")
+    if not 1 <= blocks <= matrix.shape[1]:
+        raise ValueError(f"blocks must be from 1 to the number of samples, {matrix.shape[1]}")
+    width = matrix.shape[1] // blocks
+    return largest_singular_values(matrix[:, : width * blocks].reshape(len(matrix), blocks, width).transpose(1, 0, 2))
+
 
 MODES = 10
 BLOCK_MS = 2.0

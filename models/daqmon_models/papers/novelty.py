@@ -1,4 +1,4 @@
-"""What both papers' classifiers share: one-class SVM boundaries, and the layers built from them."""
+"""What both papers' pipelines share: the base of their transformers, one-class SVM boundaries, and their layers."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,14 +8,36 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, stdtrit
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.svm import OneClassSVM
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from daqmon_models.arrays import Floats
+from daqmon_models.arrays import Floats, finite_array
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.settings import HEALTHY
+from daqmon_models.signal.resampling import checked_rate_hz, require_length
+
+_LEAST_SAMPLES = 256
+
+
+class WaveformTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A transformer of records of shape (records, samples), all taken at `sample_rate_hz`."""
+
+    sample_rate_hz: float
+
+    def _records(self, X: ArrayLike, fitting: bool) -> Floats:
+        checked_rate_hz(self.sample_rate_hz)
+        records = finite_array(X, "X", "(records, samples)")
+        if fitting:
+            if records.shape[1] < _LEAST_SAMPLES:
+                raise ValueError(f"X has {records.shape[1]} samples a record, and needs at least {_LEAST_SAMPLES}")
+            self.n_features_in_ = records.shape[1]
+        else:
+            check_is_fitted(self)
+            require_length(records, self.n_features_in_, self.sample_rate_hz)
+        return records
+
 
 FAULT_REJECTION_RATE = 0.005  # how often a true example of a known fault may be called new
 NU = 0.1

@@ -9,9 +9,14 @@ from scipy import fft
 from sklearn.svm import SVC
 
 from daqmon_models.arrays import Floats
-from daqmon_models.features.lsvd import BLOCKS, lsvd
-from daqmon_models.papers.novelty import FAULT_REJECTION_RATE, Labels, LayerAnswers, LayeredClassifier
-from daqmon_models.papers.waveforms import WaveformTransformer
+from daqmon_models.features.levels import BLOCKS, lsvd
+from daqmon_models.papers.novelty import (
+    FAULT_REJECTION_RATE,
+    Labels,
+    LayerAnswers,
+    LayeredClassifier,
+    WaveformTransformer,
+)
 from daqmon_models.signal.decomposition import ALPHA, spectral_peaks, vmd
 
 _ITERATIONS = 8  # few, since each record starts from centres that have already converged

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from daqmon_models.arrays import Floats, decibels
-from daqmon_models.signal.loudness import STEP_MS, STEP_SAMPLES, loudness_g
+from daqmon_models.signal.screening import STEP_MS, STEP_SAMPLES, loudness_g
 from daqmon_models.waveform import Waveform
 
 TRAIN_MS = 22.0  # a stroke is a train of impacts at least this long. One impact rings for about 15 ms

@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any
 
 from daqmon_models.arrays import Floats, samples_in, spaced
-from daqmon_models.classifier.known_faults import FaultExample
+from daqmon_models.classifier.known_faults import FaultExample, signature_of
 from daqmon_models.classifier.reference import Reference
-from daqmon_models.classifier.signature import signature_of
 from daqmon_models.features.record import CleanedRecord
-from daqmon_models.features.spectral_lines import mean_lines
+from daqmon_models.features.spectra import mean_lines
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import (
     ADVISED_HEALTHY_RECORDS,

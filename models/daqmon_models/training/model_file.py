@@ -17,7 +17,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 from pydantic import BaseModel
 
-from daqmon_models.classifier import signature
+from daqmon_models.classifier import known_faults
 from daqmon_models.features.extraction import Feature
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.training.old_formats import converted_part, parts_of_old_format, refitted_part
@@ -153,7 +153,7 @@ def _check_features(part: SensorModel) -> None:
     if np.isnan(rows[:, np.isin(kinds, _ALWAYS_MEASURED)]).any():
         raise _DamageError("its rows hold NaN or infinity")
     for example in part.examples:  # or it would fail only when a fault is to be named
-        if example.signature.shape != (signature.LENGTH,):
+        if example.signature.shape != (known_faults.LENGTH,):
             raise _DamageError(f"its example of {example.fault} has a signature of the wrong length")
 
 

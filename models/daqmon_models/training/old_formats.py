@@ -14,14 +14,13 @@ from scipy.linalg import hadamard
 
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, RECORD_SAMPLES, Floats, decibels
 from daqmon_models.classifier.covariates import NominalConditions
-from daqmon_models.classifier.known_faults import FaultExample
+from daqmon_models.classifier.known_faults import BANDS, LENGTH, PARTS, FaultExample
 from daqmon_models.classifier.reference import Reference
-from daqmon_models.classifier.signature import BANDS, LENGTH, PARTS
 from daqmon_models.features.aligner import FRAME_MS, Curves, Template
 from daqmon_models.features.extraction import Extractor, Feature
 from daqmon_models.features.levels import GROUPS, Blocks, ModeBank
-from daqmon_models.features.profiles import SPECTRUM_HZ, Band
-from daqmon_models.features.spectral_lines import line_spectrum
+from daqmon_models.features.record import SPECTRUM_HZ, Band
+from daqmon_models.features.spectra import line_spectrum
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, Settings
 from daqmon_models.signal.cleaning import NOISE_HZ

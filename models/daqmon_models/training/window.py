@@ -9,7 +9,7 @@ import numpy as np
 from daqmon_models.arrays import LONGEST_RECORD_MS, RATE_HZ, Floats, samples_in, spaced
 from daqmon_models.features.aligner import Template
 from daqmon_models.features.record import CleanedRecord
-from daqmon_models.signal.loudness import STEP_MS, lasting_g
+from daqmon_models.signal.screening import STEP_MS, lasting_g
 from daqmon_models.waveform import Waveform
 
 _MOST_RECORDS = 5

@@ -1,1 +1,0 @@
-"""Find time zero, the moment of the command, in a recording."""

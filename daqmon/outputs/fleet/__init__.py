@@ -1,1 +1,0 @@
-"""The fleet, as a Prometheus sees it. daqmon keeps no central store."""

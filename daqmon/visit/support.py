@@ -1,0 +1,186 @@
+"""Write the support bundle: one zip of what is needed to diagnose a station. A part that fails stops no other."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from daqmon import __version__
+from daqmon.archive import database, events
+from daqmon.base.disk import atomic_write
+from daqmon.base.errors import DaqmonError
+from daqmon.base.system import SYSTEM_CONFIG
+from daqmon.base.text import decode, utc
+from daqmon.config import Config, load_config, stated_state_dir, usual_state_dir
+from daqmon.domain.event import Event
+from daqmon.files.dataset import recordings_in
+from daqmon.files.export import export_capture
+from daqmon.status import health, status_file
+from daqmon.visit.redaction import known_secrets, own_settings, redacted
+
+_LISTED_EVENTS, _CAPTURES = 50, 5  # of those with a command, and again of those without
+_JOURNAL_LINES = 2_000
+_MOST_TEXT_BYTES = 1_000_000
+_PROGRAM_TIMEOUT_S = 90  # for a program. `doctor` may wait 30 s for the sensors to settle
+
+
+def write_bundle(path: Path, state_dir: Path | None, config_file: Path | None, recordings: Sequence[Path]) -> list[str]:
+    """Write the zip, and return the lines of its table of contents."""
+    if path.suffix.lower() != ".zip":
+        raise DaqmonError(f"cannot write {path}: the name must end in .zip")
+    for given in recordings:
+        given.stat()  # a mistyped path is reported before the wait
+    found_dir, config_file, config = _station(state_dir, config_file)
+    state_dir = found_dir or usual_state_dir()
+    doctor = [sys.executable, "-m", "daqmon", "doctor", "--state-dir", str(state_dir)]
+    doctor += ["--config", str(config_file)] if config_file else []
+    journal = ["journalctl", "--no-pager", "--utc", "-u", "daqmon", "-u", "daqmon-serve", "-n", str(_JOURNAL_LINES)]
+    texts: list[tuple[str, str, Callable[[], str]]] = [
+        ("versions.txt", "daqmon, its packages, Python and the host", _versions),
+        ("daqmon.toml", "the configuration, without comments or secrets", lambda: _configuration(config_file)),
+        # In a process of its own, since the driver may hang or crash.
+        ("doctor.txt", "doctor's findings, with the device's read-backs", lambda: _output(doctor)),
+        ("devices.txt", "the devices that NI's driver lists", lambda: _output(["nilsdev", "--verbose"])),
+        ("status.json", "the breaker's state and the monitor's", lambda: _status(state_dir)),
+        (status_file.FILE_NAME, "the daemon's last report", lambda: _tail(state_dir / status_file.FILE_NAME).rstrip()),
+        ("daqmon.log", "the end of the log file", lambda: _log(config)),
+        ("journal.txt", "the services' latest lines in the journal", lambda: _output(journal)),
+        ("events.json", "the latest events and their verdicts", lambda: _event_list(state_dir)),
+    ]
+    secrets, contents = known_secrets(config_file), []
+    if config_file and found_dir is None:
+        contents.append(
+            f"the configuration is invalid (see doctor.txt) and gives no state_dir, so {state_dir} is used;"
+            " if it is another, run this again with --state-dir"
+        )
+    with atomic_write(path) as draft, ZipFile(draft, "w", ZIP_DEFLATED, strict_timestamps=False) as bundle:
+        for name, description, gather in texts:
+            try:
+                bundle.writestr(name, redacted(gather(), secrets).encode(errors="replace"))
+                contents.append(f"{name}: {description}")
+            except Exception as error:  # noqa: BLE001 (whatever is broken is what the zip is for)
+                contents.append(f"no {name}: {_cause(error)}")
+        contents += _add_captures(bundle, state_dir)
+        contents += _add_recordings(bundle, recordings)
+        contents = [redacted(line, secrets) for line in contents]
+        heading = f"Written by daqmon {__version__} at {utc(time.time(), 'seconds')}, of {state_dir}"
+        bundle.writestr("contents.txt", "\n".join([heading, *contents, ""]).encode(errors="replace"))
+    return contents
+
+
+def _station(state_dir: Path | None, config_file: Path | None) -> tuple[Path | None, Path | None, Config | None]:
+    """The state directory, the configuration's file and the configuration, as far as each can be found."""
+    is_given = config_file is not None
+    config_file = config_file or (SYSTEM_CONFIG if os.path.exists(SYSTEM_CONFIG) else None)  # noqa: PTH110 (Path's raises in a folder that cannot be entered)
+    config, configured_dir = None, None
+    if config_file:
+        with suppress(DaqmonError, OSError):  # doctor.txt gives the cause
+            configured_dir = stated_state_dir(config_file)
+            config = load_config(config_file)
+            configured_dir = config.state_path
+    if state_dir and configured_dir and not is_given and state_dir.resolve() != configured_dir.resolve():
+        return state_dir, None, None  # it is not the installed service's
+    return state_dir or configured_dir, config_file, config
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
+
+
+def _versions() -> str:
+    lines = [f"daqmon {__version__}", f"Python {platform.python_version()}", platform.platform()]
+    with suppress(OSError):
+        lines.append(platform.freedesktop_os_release()["PRETTY_NAME"])
+    packages = sorted({f"{one.name}=={one.version}" for one in metadata.distributions()}, key=str.lower)
+    return "\n".join([*lines, "", *packages, ""])
+
+
+def _configuration(config_file: Path | None) -> str:
+    if config_file is None:
+        raise DaqmonError("there is none; give --config FILE")
+    with config_file.open("rb") as file:
+        return own_settings(decode(file.read(_MOST_TEXT_BYTES)))
+
+
+def _output(words: list[str]) -> str:
+    """All that a program prints, and how it ended."""
+    if not shutil.which(words[0]):
+        raise DaqmonError(f"{words[0]} is not installed")
+    try:
+        done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_PROGRAM_TIMEOUT_S)
+    except subprocess.TimeoutExpired as late:
+        return (
+            f"{(late.output or b'').decode(errors='replace')}\nit hung, and was stopped after {_PROGRAM_TIMEOUT_S} s\n"
+        )
+    ending = f"it was killed by signal {-done.returncode}" if done.returncode < 0 else f"exit code {done.returncode}"
+    return f"{done.stdout.decode(errors='replace')}\n{ending}\n"
+
+
+def _status(state_dir: Path) -> str:
+    state_dir.stat()
+    return json.dumps(health.check(state_dir).public(), indent=1, ensure_ascii=False)
+
+
+def _log(config: Config | None) -> str:
+    if not (config and config.log.file):
+        raise DaqmonError("no log.file is configured")
+    return _tail(config.log.file)
+
+
+def _tail(path: Path) -> str:
+    """A file's last whole lines. Part of a line might hold a password, without the start that shows it to be one."""
+    with path.open("rb") as file:
+        if file.seek(max(file.seek(0, os.SEEK_END) - _MOST_TEXT_BYTES, 0)):
+            file.readline()
+        return file.read(_MOST_TEXT_BYTES).decode(errors="replace")
+
+
+def _latest(db: database.Db, count: int) -> list[Event]:
+    found = events.latest(db, count) + events.latest(db, count, events.Filter(vibration=True))
+    return sorted(found, key=lambda event: event.id)
+
+
+def _event_list(state_dir: Path) -> str:
+    with database.opened(state_dir, "read") as db:
+        return json.dumps([event.public() for event in _latest(db, _LISTED_EVENTS)], indent=1, ensure_ascii=False)
+
+
+def _add_captures(bundle: ZipFile, state_dir: Path) -> list[str]:
+    contents = []
+    try:
+        with database.opened(state_dir, "read") as db, TemporaryDirectory() as scratch:
+            for event in _latest(db, _CAPTURES):
+                try:
+                    (file,) = export_capture(event, events.capture(db, event), "tdms", Path(scratch))
+                except DaqmonError as error:
+                    contents.append(f"no capture of event {event.id}: {error}")
+                    continue
+                bundle.write(file, f"captures/{file.name}")
+                contents.append(f"captures/{file.name}: {event.kind}, {event.assessment.answer}")
+    except Exception as error:  # noqa: BLE001 (whatever is broken is what the zip is for)
+        contents.append(f"no captures: {_cause(error)}")
+    return contents
+
+
+def _add_recordings(bundle: ZipFile, recordings: Sequence[Path]) -> list[str]:
+    contents = []
+    for number, given in enumerate(recordings, 1):
+        for file in recordings_in(given) if given.is_dir() else [given]:
+            name = f"recordings/{number}/{file.relative_to(given) if given.is_dir() else file.name}"
+            try:
+                bundle.write(file, name)
+                contents.append(f"{name}: a copy of {file}")
+            except OSError as error:
+                contents.append(f"no {name}: {error.strerror}")
+    return contents
