@@ -12,7 +12,7 @@ from daqmon.visit.comparison import compare_sensor
 from daqmon.visit.recordings import SensorRecords
 from daqmon_models.waveform import Waveform
 
-DESIGNS = range(100, 106)  # the allowances were chosen on designs 20 to 29
+DESIGNS = range(100, 112)  # the allowances were chosen on designs 20 to 29
 MOUNTING_DB = 2.0  # either way
 AIR_C = (5, 25)
 CASES = ("healthy", "healthy sister", "early fault", "serious fault", "serious fault, against a sister")
