@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict
 
+_COMPENSATED = "compensated_"  # before a raw measure's key
+
 
 class Measures(BaseModel):
     """Changes from the healthy reference, and the distance from it. The names are JSON keys, and are archived."""
@@ -42,6 +44,7 @@ class Measure:
     metric: str  # for Prometheus, in base units
     metric_scale: float = 1.0
     signed: bool = True  # whether it can depart either way
+    is_compensated: bool = False  # whether the conditions are allowed for in it, though its name does not say so
 
     @property
     def heading(self) -> str:
@@ -51,6 +54,17 @@ class Measure:
         """This measure's value, or None where the rig or the model cannot measure it."""
         value: float | None = getattr(measures, self.key)
         return value
+
+    def compensated(self, measures: Measures) -> float | None:
+        """Its value with the conditions allowed for, or None if there is no such figure."""
+        if self.is_compensated:
+            return self.of(measures)
+        return vars(measures).get(_COMPENSATED + self.key)
+
+    def judged(self, measures: Measures) -> float | None:
+        """Its compensated value where there is one, and otherwise its raw one."""
+        compensated = self.compensated(measures)
+        return self.of(measures) if compensated is None else compensated
 
 
 DELAY = Measure("delay_ms", "delay", "ms", "Delay, ms", "last_delay_seconds", 1e-3)
@@ -81,13 +95,33 @@ COMPENSATED_LEVEL = Measure(
     "Compensated change in level, dB",
     "last_compensated_level_change_decibels",
 )
-DAMPING = Measure("damping_percent", "damping", "%", "Change in damping, %", "last_damping_change_ratio", 1e-2)
-ARMATURE = Measure(
-    "armature_ms", "armature", "ms", "Change in the armature's time, ms", "last_armature_change_seconds", 1e-3
+DAMPING = Measure(
+    "damping_percent", "damping", "%", "Change in damping, %", "last_damping_change_ratio", 1e-2, is_compensated=True
 )
-TILT = Measure("tilt_db", "tilt", "dB/octave", "Change in spectral tilt, dB an octave", "last_tilt_change_decibels")
+ARMATURE = Measure(
+    "armature_ms",
+    "armature",
+    "ms",
+    "Change in the armature's time, ms",
+    "last_armature_change_seconds",
+    1e-3,
+    is_compensated=True,
+)
+TILT = Measure(
+    "tilt_db",
+    "tilt",
+    "dB/octave",
+    "Change in spectral tilt, dB an octave",
+    "last_tilt_change_decibels",
+    is_compensated=True,
+)
 LAST_IMPACT = Measure(
-    "last_impact_db", "last impact", "dB", "Change in the last impact, dB", "last_end_impact_change_decibels"
+    "last_impact_db",
+    "last impact",
+    "dB",
+    "Change in the last impact, dB",
+    "last_end_impact_change_decibels",
+    is_compensated=True,
 )
 PITCH = Measure("pitch_percent", "pitch", "%", "Change in pitch, %", "last_pitch_change_ratio", 1e-2)
 START = Measure("start_ms", "start", "ms", "Start after the command, ms", "last_start_seconds", 1e-3, signed=False)
@@ -109,3 +143,5 @@ MEASURES = (
     START,
     PEAK,
 )
+# Those that are plotted and followed. A raw measure stands for its compensated one too.
+MAIN_MEASURES = tuple(measure for measure in MEASURES if not measure.key.startswith(_COMPENSATED))

@@ -9,7 +9,6 @@ likelihood. b = 0 is no change, p = 0 a step, p = 1 steady wear and p > 1 accele
 the range of the crossing are all read from that one posterior.
 """
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -18,28 +17,10 @@ from scipy.ndimage import median_filter
 from scipy.special import softmax
 
 from daqmon_models.arrays import Floats
-from daqmon_models.measures import (
-    ARMATURE,
-    COMPENSATED_DELAY,
-    COMPENSATED_DURATION,
-    COMPENSATED_LEVEL,
-    DAMPING,
-    DELAY,
-    DISTANCE,
-    DURATION,
-    LAST_IMPACT,
-    LEVEL,
-    PITCH,
-    TILT,
-    Measure,
-    Measures,
-)
+from daqmon_models.measures import MAIN_MEASURES, Measure, Measures
 
 LEAST_OPERATIONS = 6  # for a trend
 RANGE_PERCENT = 80
-
-_FOLLOWED = (DELAY, DURATION, LEVEL, PITCH, ARMATURE, DAMPING, TILT, LAST_IMPACT, DISTANCE)
-_COMPENSATED = {DELAY: COMPENSATED_DELAY, DURATION: COMPENSATED_DURATION, LEVEL: COMPENSATED_LEVEL}
 
 _EXPONENT_PRIOR = {0.0: 0.2, 0.5: 0.05, 1.0: 0.25, 1.5: 0.1, 2.0: 0.1, 3.0: 0.1, 5.0: 0.1, 8.0: 0.1}
 _ONSETS = 32
@@ -111,24 +92,17 @@ def outlooks(
     """
     references = references or [None] * len(history)
     found = []
-    for measure in _FOLLOWED:
-        limit, usual_sd, *values = _judged(measure, [limits, scatter, *history])
-        known = [index for index, value in enumerate(values) if value is not None]
-        if limit and len(known) >= LEAST_OPERATIONS:
-            scatter_sd = max((usual_sd or 0) / limit, _LEAST_NOISE_SD)
+    for measure in sorted(MAIN_MEASURES, key=lambda one: not one.signed):  # the distance says least, so it is last
+        limit, usual_sd, *values = np.array([measure.judged(row) for row in (limits, scatter, *history)], np.float64)
+        known = np.flatnonzero(np.isfinite(values)).tolist()
+        if 0 < limit < np.inf and len(known) >= LEAST_OPERATIONS:
+            scatter_sd = float(np.fmax(usual_sd / limit, _LEAST_NOISE_SD))
             zeros = [references[index] for index in known]
-            parts = np.split(np.array([values[index] for index in known]) / limit, _changes_of(zeros))
+            parts = np.split(np.take(values, known) / limit, _changes_of(zeros))
             shares = np.concatenate([_without_outliers(part, scatter_sd) for part in parts])
             posterior = _fit(shares, zeros, scatter_sd, _noise_variance(shares, scatter_sd))
-            found.append(_outlook(measure, posterior, limit))
+            found.append(_outlook(measure, posterior, float(limit)))
     return found
-
-
-def _judged(measure: Measure, rows: Sequence[Measures]) -> list[float | None]:
-    """Each row's compensated figure where there is one, and otherwise its raw one; None unless it is finite."""
-    compensated = map(_COMPENSATED.get(measure, measure).of, rows)
-    values = [measure.of(row) if value is None else value for row, value in zip(rows, compensated, strict=True)]
-    return [value if value is not None and math.isfinite(value) else None for value in values]
 
 
 def _changes_of(references: Sequence[Hashable]) -> list[int]:
