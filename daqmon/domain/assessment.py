@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
+from daqmon.domain.alarm import DEPARTURE
 from daqmon.domain.capture import Channel, Kind
 from daqmon.domain.transitions import Conclusion
 from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Grade, Verdict
@@ -236,6 +237,11 @@ class Assessment(Diagnosis):
     @property
     def summary(self) -> str:
         return summary(self, self.channel)
+
+    @property
+    def is_departure(self) -> bool:
+        """Whether it was found unlike the earlier operations when it was judged, and not only in hindsight."""
+        return any(finding.key == DEPARTURE for finding in self.findings)
 
     @property
     def abnormal_poles(self) -> frozenset[int]:

@@ -5,7 +5,7 @@ Nobody has reviewed those operations, so it has wider limits, and it never calls
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,10 +27,11 @@ _LEAST_HELD = 2  # one operation whose command stayed on may have been no stroke
 # Distances, where 1 is the usual boundary. What the weather can cause has a long tail.
 _MOST_DISTANCE = 1.3
 _MOST_DISTANCE_AS_BY_WEATHER = 2.0
+_MOST_KEPT = 16  # fits: of four sensors and two kinds, and of the ones that they replaced
 _SURELY_ALIKE = 0.9  # strokes this like the usual one need no second template, which is slow to fit
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FirstOperation:
     """One of a baseline's first operations, with its samples."""
 
@@ -56,14 +57,17 @@ class ProvisionalModel:
 
     def __init__(self, operations: Sequence[FirstOperation], sensors: int, settings: Settings) -> None:
         has_relay = sum(one.capture.command_is_held for one in operations) >= _LEAST_HELD
-        self._operations = [one for one in operations if has_relay or not one.capture.command_is_held]
-        self._fits: dict[int, _Fit] = {}
+        chosen = [one for one in operations if has_relay or not one.capture.command_is_held]
+        # An even number has no majority that one fewer lacks, so one that agrees with the others waits for the next.
+        is_even = len(chosen) > _LEAST_OPERATIONS and len(chosen) % 2 == 0
+        if is_even and not chosen[-1].event.assessment.is_departure:
+            chosen.pop()
+        self._operations = tuple(chosen)
         self.event_ids = tuple(one.event.id for one in operations)
         self.settings = settings
         self.command_ends = not has_relay if self._operations else None
         self.references = tuple(
-            ReferenceStroke([one.strokes[sensor] for one in self._operations]) if self._operations else None
-            for sensor in range(sensors)
+            _usual_stroke(self._operations, sensor) if chosen else None for sensor in range(sensors)
         )
 
     @property
@@ -95,35 +99,39 @@ class ProvisionalModel:
         return [found[event_id] for event_id in sorted(found)]
 
     def _fit(self, sensor: int) -> _Fit:
-        if sensor not in self._fits:
-            self._fits[sensor] = self._fit_majority(sensor)
-        return self._fits[sensor]
+        return _fit_majority(self._operations, sensor, self.settings)
 
-    def _fit_majority(self, sensor: int) -> _Fit:
-        """The classifier of the operations that agree, if most do. Otherwise it is of all, and so is wider."""
-        from daqmon_models.training.fitting import fit_healthy  # slow to load, and an approved model needs neither
-        from daqmon_models.training.outliers import find_outliers
 
-        operations = self._operations
-        window_ms = min(one.capture.context.window_ms for one in operations)
-        settings = self.settings.model_copy(update={"window_ms": window_ms})
-        shares_coil = len(self.references) > 1
-        waveforms = [one.capture.waveforms[sensor] for one in operations]
-        model = fit_healthy(waveforms, settings, shares_coil=shares_coil)
+@lru_cache(maxsize=_MOST_KEPT)
+def _usual_stroke(operations: tuple[FirstOperation, ...], sensor: int) -> ReferenceStroke:
+    return ReferenceStroke([one.strokes[sensor] for one in operations])
 
-        records = [model.record(waveform) for waveform in model.waveforms[HEALTHY]]
-        strokes = [one.strokes[sensor] for one in operations]
-        rhythm, gross = _common_rhythm(strokes, self.references[sensor] or ReferenceStroke(strokes))
-        outvoted = []
-        for index in sorted(gross.union(find_outliers(model.reference, records))):
-            event = operations[index].event
-            if event.label_of(event.poles[sensor]) != HEALTHY:
-                outvoted.append(index)
-        if not outvoted or 2 * len(outvoted) >= len(operations):
-            return _Fit(model, (), None if gross else rhythm)
-        majority = [waveform for index, waveform in enumerate(waveforms) if index not in outvoted]
-        model = fit_healthy(majority, settings, shares_coil=shares_coil)
-        return _Fit(model, [operations[index] for index in outvoted], rhythm if gross.issubset(outvoted) else None)
+
+@lru_cache(maxsize=_MOST_KEPT)
+def _fit_majority(operations: tuple[FirstOperation, ...], sensor: int, settings: Settings) -> _Fit:
+    """The classifier of the operations that agree, if most do. Otherwise it is of all, and so is wider."""
+    from daqmon_models.training.fitting import fit_healthy  # slow to load, and an approved model needs neither
+    from daqmon_models.training.outliers import find_outliers
+
+    window_ms = min(one.capture.context.window_ms for one in operations)
+    settings = settings.model_copy(update={"window_ms": window_ms})
+    shares_coil = len(operations[0].strokes) > 1
+    waveforms = [one.capture.waveforms[sensor] for one in operations]
+    model = fit_healthy(waveforms, settings, shares_coil=shares_coil)
+
+    records = [model.record(waveform) for waveform in model.waveforms[HEALTHY]]
+    strokes = [one.strokes[sensor] for one in operations]
+    rhythm, gross = _common_rhythm(strokes, _usual_stroke(operations, sensor))
+    outvoted = []
+    for index in sorted(gross.union(find_outliers(model.reference, records))):
+        event = operations[index].event
+        if event.label_of(event.poles[sensor]) != HEALTHY:
+            outvoted.append(index)
+    if not outvoted or 2 * len(outvoted) >= len(operations):
+        return _Fit(model, (), None if gross else rhythm)
+    majority = [waveform for index, waveform in enumerate(waveforms) if index not in outvoted]
+    model = fit_healthy(majority, settings, shares_coil=shares_coil)
+    return _Fit(model, [operations[index] for index in outvoted], rhythm if gross.issubset(outvoted) else None)
 
 
 def _common_rhythm(strokes: Sequence[Stroke], of_all: ReferenceStroke) -> tuple[ReferenceStroke, set[int]]:

@@ -5,7 +5,6 @@ from statistics import median
 from daqmon.archive import baselines, events, labels, verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.alarm import DEPARTURE
 from daqmon.domain.capture import Channel, Kind, setup_difference
 from daqmon.domain.event import Event
 from daqmon.domain.provisional import FirstOperation, ProvisionalModel
@@ -47,7 +46,7 @@ class FirstOperations:
                     is_usable = self._is_usable(event, accepted)
                     if is_usable and (operation := self._members[kind].get(key) or _read(db, event)):
                         members[key] = operation
-                    if not _departed_at_once(event):
+                    if not event.assessment.is_departure:
                         accepted.append(event)
             if members.keys() != self._members[kind].keys():
                 self._members[kind] = members
@@ -65,12 +64,7 @@ class FirstOperations:
         if event.assessment.verdict.is_fault:
             return False
         # Faults delay a start, so one that starts sooner may show that the earlier operations had stuck.
-        return not _departed_at_once(event) or _starts_sooner(event, earlier)
-
-
-def _departed_at_once(event: Event) -> bool:
-    """Whether an operation was found to be a departure when it was judged, and not only in hindsight."""
-    return any(finding.key == DEPARTURE for finding in event.assessment.findings)
+        return not event.assessment.is_departure or _starts_sooner(event, earlier)
 
 
 def _starts_sooner(event: Event, others: list[Event]) -> bool:

@@ -105,7 +105,7 @@ def test_late_first_trips_are_outvoted_by_the_healthy_ones(play, stuck):
         assert re.search(f"unlike the later openings: {LATE}", messages[event_id])
 
 
-def test_no_verdict_waits_for_a_fit(play):
+def test_no_verdict_waits_for_a_fit_and_only_every_second_operation_brings_one(play):
     steps = mock.Mock()
     with (
         mock.patch.object(fitting, "fit_healthy", wraps=fitting.fit_healthy) as fit,
@@ -114,8 +114,8 @@ def test_no_verdict_waits_for_a_fit(play):
     ):
         for name, step in {"fit": fit, "judge": judge, "log": log}.items():
             steps.attach_mock(step, name)
-        play(*["normal"] * 4)
-    assert [name for name, *_ in steps.mock_calls] == ["judge", "log"] * 2 + ["judge", "log", "fit"] * 2
+        play(*["normal"] * 5)
+    assert [name for name, *_ in steps.mock_calls] == ["judge", "log"] + ["judge", "log", "judge", "log", "fit"] * 2
 
 
 def strokes(generator, design, count, fault=None, severity=0):
