@@ -85,11 +85,11 @@ def _check_thermometer(path: Path) -> CheckResult:
 def _check_archive(state_dir: Path) -> CheckResult:
     try:
         with database.opened(state_dir) as db:
-            damage, last = database.damage(db), events.latest(db, 1, events.Filter(imported=False))
+            damage, last_s = database.damage(db), events.last_time_s(db)
     except database.ERRORS as error:
         return CheckResult("FAIL", "archive", database.describe_error(error))
-    if last and last[0].time_s > time.time() + _CLOCK_SLACK_S:
-        return CheckResult("FAIL", "clock", f"it is behind the last operation, at {utc(last[0].time_s)}; set the time")
+    if last_s and last_s > time.time() + _CLOCK_SLACK_S:
+        return CheckResult("FAIL", "clock", f"it is behind the last operation, at {utc(last_s)}; set the time")
     return check("archive", "undamaged", damage and f"damaged ({damage}); move it away and restore a backup")
 
 

@@ -11,7 +11,6 @@ from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, Alarm, AlarmKind
 from daqmon.domain.assessing import is_worse
-from daqmon.domain.event import Event
 
 
 def add(db: Db, alarm: Alarm) -> int:
@@ -19,7 +18,7 @@ def add(db: Db, alarm: Alarm) -> int:
 
     Maintenance shelves the alarm of an operation, unless it is a failure to move. It is then stored as closed.
     """
-    event = _event(db, alarm)
+    event = events.find(db, alarm.event_id)
     for defect in defects.of_alarm(alarm, event):
         defects.add(db, defect)
     # Maintenance that ended before the verdict came will not tell of this alarm, so then it must latch.
@@ -42,16 +41,12 @@ def latch(db: Db, alarm: Alarm) -> None:
 def _is_told(db: Db, alarm: Alarm) -> bool:
     clauses = "WHERE closed_s IS NULL AND kind = 'breaker' AND key = ? AND poles = ? ORDER BY id DESC LIMIT 1"
     for told in _select(db, clauses, alarm.key, json.dumps(alarm.poles)):
-        now, before = _event(db, alarm), _event(db, told)
+        now, before = events.find(db, alarm.event_id), events.find(db, told.event_id)
         if alarm.critical and before:
             # Once its defect may have been ended, an alarm that is still open cannot stand for a new one.
             return not before.labels and all(repair.after_event_id < before.id for repair in defects.repairs(db))
         return not (now and before and is_worse(alarm.key, now.assessment, before.assessment))
     return False
-
-
-def _event(db: Db, alarm: Alarm) -> Event | None:
-    return events.get(db, alarm.event_id) if alarm.event_id and events.exists(db, alarm.event_id) else None
 
 
 def from_row(row: sqlite3.Row) -> Alarm:

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote
 
 from pydantic import ValidationError
@@ -123,10 +123,20 @@ def opened(state_dir: Path, mode: Mode = "rw", timeout_s: float = 10.0) -> closi
     return closing(connect(state_dir, mode, timeout_s))
 
 
-def scalar(db: Db, query: str, *values: object) -> int:
-    """The one number that a query gives, or 0 for no row or NULL."""
+def value(db: Db, query: str, *values: object) -> Any:
+    """The one value that a query gives, or None for no row."""
     row = db.execute(query, values).fetchone()
-    return int(row[0] or 0) if row else 0
+    return row[0] if row else None
+
+
+def scalar(db: Db, query: str, *values: object) -> int:
+    """The one whole number that a query gives, or 0 for no row or NULL."""
+    return int(value(db, query, *values) or 0)
+
+
+def column(db: Db, query: str, *values: object) -> list[Any]:
+    """The values of a query that has one column."""
+    return [row[0] for row in db.execute(query, values)]
 
 
 def insert(db: Db, table: str, **columns: object) -> int:

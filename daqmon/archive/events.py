@@ -1,20 +1,22 @@
-"""Events with their waveforms, and the JSON in which their context and assessment are stored."""
+"""Events with their waveforms, the JSON in which they are stored, and the one filter by which they are selected."""
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daqmon.archive import baselines, facts, labels, maintenance, pole_verdicts
-from daqmon.archive.database import NO_ID, Db, insert, scalar
+from daqmon.archive import baselines, facts, labels, maintenance
+from daqmon.archive.database import NO_ID, Db, column, insert, scalar, value
 from daqmon.base.errors import DaqmonError, NotFoundError
 from daqmon.domain import assessment as sequences
 from daqmon.domain.assessment import Assessment, SequenceStep, not_assessed
 from daqmon.domain.capture import IMPORT_SOURCE, SIMULATED_SOURCE, Capture, Context, Kind
 from daqmon.domain.event import Event
 from daqmon.domain.label import in_force
+from daqmon_models.diagnosis import Verdict
 
 
 def context_json(context: Context) -> str:
@@ -37,6 +39,7 @@ _KINDS = {kind.value: kind for kind in Kind}
 _SAMPLE_BYTES = 4
 _PAGE_ROWS = 500  # rows per query, so that a long listing never holds the daemon's writes up
 _LIVE = f"source != '{IMPORT_SOURCE}'"  # spelt out, or SQLite would not use its index of these
+_WITH_VERDICT = "WHERE verdict = ? AND event_id = id"
 _SELECT = """
     SELECT e.*, v.assessment, v.model_version, v.software, s.name, s.dead_time_ms, s.close_open_ms,
            (SELECT group_concat(event_id) FROM sequences WHERE first_id = s.first_id) AS members,
@@ -148,12 +151,18 @@ def exists(db: Db, event_id: int) -> bool:
     return bool(scalar(db, "SELECT id FROM events WHERE id = ?", event_id))
 
 
+def find(db: Db, event_id: int | None) -> Event | None:
+    """The event with this id, if the archive has it."""
+    row = db.execute(f"{_SELECT} WHERE e.id = ?", (min(max(event_id or 0, 0), NO_ID),)).fetchone()
+    return _event(db, row) if row else None
+
+
 def get(db: Db, event_id: int) -> Event:
     """The event with this id. Raises `NotFoundError` if there is none."""
-    row = db.execute(f"{_SELECT} WHERE e.id = ?", (min(max(event_id, 0), NO_ID),)).fetchone()
-    if row is None:
+    event = find(db, event_id)
+    if event is None:
         raise NotFoundError(f"there is no event {event_id}; `daqmon events` lists them")
-    return _event(db, row)
+    return event
 
 
 def capture(db: Db, event: Event) -> Capture:
@@ -175,110 +184,144 @@ def with_samples(db: Db, wanted: Capture) -> int | None:
 def around(db: Db, time_s: float, within_s: float, most: int) -> list[Event]:
     """Up to `most` events within `within_s` of a time."""
     query = "SELECT id FROM events WHERE time_s BETWEEN ? AND ? LIMIT ?"
-    return several(db, [row[0] for row in db.execute(query, (time_s - within_s, time_s + within_s, most))])
-
-
-def _last_live(db: Db) -> sqlite3.Row | None:
-    newest = f"(SELECT max(id) FROM events INDEXED BY seen_live WHERE {_LIVE} AND commanded = ?)"
-    query = f"SELECT time_s, source FROM events WHERE id IN ({newest}, {newest}) ORDER BY id DESC LIMIT 1"
-    row: sqlite3.Row | None = db.execute(query, (True, False)).fetchone()
-    return row
-
-
-def last_time_s(db: Db) -> float | None:
-    """The time of the daemon's last event. A change in it can reveal that the archive was replaced or restored."""
-    row = _last_live(db)
-    return row["time_s"] if row else None
+    return several(db, column(db, query, time_s - within_s, time_s + within_s, most))
 
 
 def has_time(db: Db, time_s: float) -> bool:
     return bool(scalar(db, "SELECT id FROM events WHERE time_s = ? ORDER BY id DESC LIMIT 1", time_s))
 
 
-def time_before_s(db: Db, time_s: float) -> float | None:
-    """The time of the last event before `time_s` that was not imported."""
-    row = db.execute(
-        f"SELECT time_s FROM events WHERE time_s < ? AND {_LIVE} ORDER BY time_s DESC", (time_s,)
-    ).fetchone()
-    return row[0] if row else None
+def several(db: Db, event_ids: Iterable[int]) -> list[Event]:
+    """The events with these ids, each once, in the order given."""
+    return [get(db, event_id) for event_id in dict.fromkeys(event_ids)]
 
 
-def latest_source(db: Db) -> str | None:
-    """The source of the last event that was not imported."""
-    row = _last_live(db)
-    return row["source"] if row else None
+def existing(db: Db, event_ids: Iterable[int | None]) -> list[Event]:
+    """Those of the events that the archive has, each once, oldest first."""
+    found = [find(db, event_id) for event_id in sorted(set(filter(None, event_ids)))]
+    return [event for event in found if event]
+
+
+def sequence_of(db: Db, event: Event) -> list[Event]:
+    """The events of this one's sequence that the archive still has, or this one alone."""
+    return existing(db, event.sequence.event_ids if event.sequence else [event.id])
 
 
 @dataclass(frozen=True)
+class Period:
+    """A span of time in seconds since 1970, from `since_s` up to but not including `until_s`."""
+
+    since_s: float = float("-inf")
+    until_s: float = float("inf")
+
+    def includes(self, time_s: float) -> bool:
+        return self.since_s <= time_s < self.until_s
+
+
+ALL_TIME = Period()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Filter:
-    """Which events a query selects. A field that is None does not restrict it."""
+    """Which events a query selects. A field that is left out does not restrict it."""
 
-    vibration: bool = False  # the events with no command, in place of those with one
-    verdict: str | None = None
-    since_s: float | None = None
-    until_s: float | None = None
-    baseline_id: int | None = None
-    imported: bool = True
-    kind: Kind | None = None
-    operations: bool = False  # the operations, commanded or not, in place of the events with a command
+    imported: bool | None = None
+    commanded: bool | None = None
+    operations: bool = False  # only those that are one, by `Event.is_operation`
     concluded: bool = False  # only those that have their verdict
+    kinds: tuple[Kind, ...] = ()
+    verdict: str | None = None  # of any pole, except that an event is normal only if every pole is
+    period: Period = ALL_TIME
+    baseline_id: int | None = None
 
-    def where(self) -> tuple[str, list[object]]:
-        """The SQL condition, and its parameters."""
-        # A unary plus keeps SQLite walking ids in order, rather than sorting all that an index finds.
-        column = "e.operation" if self.operations else "e.commanded"
-        clauses = [f"+{column} = ?" if self.verdict else f"{column} = ?"]
-        values: list[object] = [self.operations or not self.vibration]
-        if self.verdict is not None:
-            clauses.append(f"e.id IN ({pole_verdicts.matching(self.verdict)})")
-            values.append(self.verdict)
-        if self.since_s is not None:
-            clauses.append("+e.time_s >= ?")
-            values.append(self.since_s)
-        if self.until_s is not None:
-            clauses.append("+e.time_s < ?")
-            values.append(self.until_s)
-        if self.baseline_id is not None:
-            clauses.append("e.baseline_id = ?")
-            values.append(self.baseline_id)
-        if self.kind is not None:
-            clauses.append("e.kind = ?")
-            values.append(self.kind)
+    def rows(self) -> tuple[str, list[object]]:
+        """The FROM and WHERE clauses that select these events, and their parameters."""
+        clauses = ["time_s >= ?", "time_s < ?"]
+        values: list[object] = [self.period.since_s, self.period.until_s]
+        if self.imported is not None:
+            clauses.append(f"NOT ({_LIVE})" if self.imported else _LIVE)
+        if self.commanded is not None:
+            clauses.append("commanded" if self.commanded else "NOT commanded")
+        if self.operations:
+            clauses.append("operation")
         if self.concluded:
-            clauses.append("v.event_id NOT NULL")
-        if not self.imported:
-            clauses.append(f"e.{_LIVE}")
-        return " AND ".join(clauses), values
+            clauses.append("id NOT IN (SELECT event_id FROM unjudged)")
+        if self.kinds:
+            clauses.append(f"kind IN ({', '.join('?' * len(self.kinds))})")
+            values += self.kinds
+        if self.verdict:
+            table = "verdicts" if self.verdict == Verdict.NORMAL else "pole_verdicts"
+            clauses.append(f"EXISTS (SELECT 1 FROM {table} INDEXED BY {table}_by_verdict {_WITH_VERDICT})")
+            values.append(self.verdict)
+        if self.baseline_id is not None:
+            clauses.append("baseline_id = ?")
+            values.append(self.baseline_id)
+        # Both indexes are in order of id and hold every column above, so that no query sorts or reads a context.
+        index = "live_events" if self.imported is False else "events_listed"
+        return f"FROM events INDEXED BY {index} WHERE {' AND '.join(clauses)}", values
 
 
-COMMANDED = Filter()
+COMMANDED = Filter(commanded=True)
+UNCOMMANDED = Filter(commanded=False)
 OPERATIONS = Filter(operations=True)
+LIVE = Filter(imported=False)
 CONCLUDED = Filter(imported=False, operations=True, concluded=True)
 
 
-def latest(db: Db, count: int, only: Filter = COMMANDED, before_id: int = NO_ID) -> list[Event]:
-    """The latest `count` events that pass the filter, newest first."""
-    where, values = only.where()
-    query = f"{_SELECT} WHERE {where} AND e.id < ? ORDER BY e.id DESC LIMIT ?"
-    found: list[Event] = []
-    while len(found) < count:
-        rows = db.execute(query, (*values, before_id, min(count - len(found), _PAGE_ROWS))).fetchall()
-        found += (_event(db, row) for row in rows)
-        if len(rows) < _PAGE_ROWS:
-            break
-        before_id = found[-1].id
-    return found
+def ids_before(db: Db, only: Filter, before_id: int, most: int) -> list[int]:
+    """The ids of the selected events before `before_id`, newest first."""
+    rows, values = only.rows()
+    return column(db, f"SELECT id {rows} AND id < ? ORDER BY id DESC LIMIT ?", *values, before_id, most)
+
+
+def ids_from(db: Db, only: Filter, first_id: int, most: int) -> list[int]:
+    """The ids of the selected events from `first_id` on, oldest first."""
+    rows, values = only.rows()
+    return column(db, f"SELECT id {rows} AND id >= ? ORDER BY id LIMIT ?", *values, first_id, most)
+
+
+def latest(db: Db, most: int, only: Filter = COMMANDED) -> list[Event]:
+    """The latest of the selected events, newest first."""
+    return several(db, ids_before(db, only, NO_ID, most))
+
+
+def last(db: Db, only: Filter) -> Event | None:
+    return next(iter(latest(db, 1, only)), None)
 
 
 def every(db: Db, only: Filter = COMMANDED, after_id: int = 0) -> Iterator[Event]:
-    """Every event after `after_id` that passes the filter, oldest first."""
-    where, values = only.where()
-    query = f"{_SELECT} WHERE {where} AND e.id > ? ORDER BY e.id LIMIT {_PAGE_ROWS}"
-    while rows := db.execute(query, (*values, after_id)).fetchall():
-        yield from (_event(db, row) for row in rows)
-        after_id = rows[-1]["id"]
+    """Every selected event after `after_id`, oldest first."""
+    while event_ids := ids_from(db, only, after_id + 1, _PAGE_ROWS):
+        yield from (get(db, event_id) for event_id in event_ids)
+        after_id = event_ids[-1]
 
 
-def several(db: Db, event_ids: Sequence[int]) -> list[Event]:
-    """The events with these ids, each once, in the order given."""
-    return [get(db, event_id) for event_id in dict.fromkeys(event_ids)]
+def count(db: Db, only: Filter, after_id: int = 0) -> int:
+    rows, values = only.rows()
+    return scalar(db, f"SELECT count(*) {rows} AND id > ?", *values, after_id)
+
+
+def answer_counts(db: Db, only: Filter) -> Counter[str]:
+    """The number of selected events with each answer: a known fault's name, or else the verdict."""
+    rows, values = only.rows()
+    query = f"""SELECT (
+            SELECT CASE WHEN verdict = ? AND json_valid(assessment) THEN json_extract(assessment, '$.fault')
+                ELSE verdict END FROM verdicts WHERE event_id = id
+        ) AS answer, count(*) {rows} GROUP BY answer ORDER BY answer != ?"""
+    counts: Counter[str] = Counter()
+    for answer, number in db.execute(query, (Verdict.KNOWN_FAULT, *values, Verdict.NORMAL)):
+        counts[answer or Verdict.UNASSESSED.value] += number
+    return counts
+
+
+def last_time_s(db: Db, before_s: float = ALL_TIME.until_s) -> float | None:
+    """The time of the daemon's last event. A change in it can reveal that the archive was replaced or restored."""
+    rows, values = Filter(imported=False, period=Period(until_s=before_s)).rows()
+    time_s: float | None = value(db, f"SELECT time_s {rows} ORDER BY id DESC LIMIT 1", *values)
+    return time_s
+
+
+def latest_source(db: Db) -> str | None:
+    """The source of the daemon's last event."""
+    event = last(db, LIVE)
+    return event.context.source if event else None

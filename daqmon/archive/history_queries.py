@@ -1,33 +1,20 @@
 """Search and count the archive's history for the page, the reports and the trend, without reading every event."""
 
 import json
-from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
-from daqmon.archive import alarms, baselines, events, pole_verdicts
+from daqmon.archive import alarms, baselines, events
 from daqmon.archive.database import NO_ID as NO_ID
-from daqmon.archive.database import Db, scalar
+from daqmon.archive.database import Db
+from daqmon.archive.events import ALL_TIME as ALL_TIME
 from daqmon.archive.events import JSON_ERRORS
+from daqmon.archive.events import Period as Period
 from daqmon.domain.alarm import FAULT, TREND, Alarm
 from daqmon.domain.capture import IMPORT_SOURCE, Kind
 from daqmon.domain.event import Event
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.measures import Measures
-
-
-@dataclass(frozen=True)
-class Period:
-    """A span of time in seconds since 1970, from `since_s` up to but not including `until_s`."""
-
-    since_s: float = float("-inf")
-    until_s: float = float("inf")
-
-    def includes(self, time_s: float) -> bool:
-        return self.since_s <= time_s < self.until_s
-
-
-ALL_TIME = Period()
 
 
 def revision(db: Db) -> str:
@@ -37,65 +24,6 @@ def revision(db: Db) -> str:
                   (SELECT max(id) FROM journal), (SELECT max(id) FROM audit)"""
     ).fetchone()
     return ".".join(str(number or 0) for number in row)
-
-
-@dataclass(frozen=True)
-class Selection:
-    """A filter on events. Imported ones are listed apart, or one folder of files would bury the daemon's own."""
-
-    imported: bool = False
-    kinds: tuple[Kind, ...] = tuple(Kind)
-    uncommanded: bool = False
-    verdict: Verdict | None = None
-    period: Period = ALL_TIME
-
-    def rows(self) -> tuple[str, list[object]]:
-        """The FROM and WHERE clauses that select these events, and their parameters."""
-        tests = [
-            f"source {'=' if self.imported else '!='} ?",
-            "time_s >= ? AND time_s < ?",
-            f"kind IN ({', '.join('?' * len(self.kinds))})",
-        ]
-        values: list[object] = [IMPORT_SOURCE, self.period.since_s, self.period.until_s, *self.kinds]
-        if self.uncommanded:
-            tests.append("NOT commanded")
-        if self.verdict:
-            tests.append(f"EXISTS ({pole_verdicts.matching(self.verdict)} AND event_id = id)")
-            values.append(self.verdict)
-        return f"FROM events INDEXED BY events_listed WHERE {' AND '.join(tests)}", values
-
-
-def count(db: Db, selection: Selection, after_id: int = 0) -> int:
-    rows, values = selection.rows()
-    return scalar(db, f"SELECT count(*) {rows} AND id > ?", *values, after_id)
-
-
-def answer_counts(db: Db, selection: Selection) -> Counter[str]:
-    """The number of selected events with each answer: a known fault's name, or else the verdict."""
-    rows, values = selection.rows()
-    query = f"""SELECT (
-            SELECT CASE WHEN verdict = ? AND json_valid(assessment) THEN json_extract(assessment, '$.fault')
-                ELSE verdict END FROM verdicts WHERE event_id = id
-        ) AS answer, count(*) {rows} GROUP BY answer ORDER BY answer != ?"""
-    counts: Counter[str] = Counter()
-    for answer, number in db.execute(query, (Verdict.KNOWN_FAULT, *values, Verdict.NORMAL)):
-        counts[answer or Verdict.UNASSESSED.value] += number
-    return counts
-
-
-def ids_before(db: Db, selection: Selection, before_id: int, most: int) -> list[int]:
-    """The ids of the selected events before `before_id`, newest first."""
-    rows, values = selection.rows()
-    query = f"SELECT id {rows} AND id < ? ORDER BY id DESC LIMIT ?"
-    return [row[0] for row in db.execute(query, (*values, before_id, most))]
-
-
-def ids_from(db: Db, selection: Selection, first_id: int, most: int) -> list[int]:
-    """The ids of the selected events from `first_id` on, oldest first."""
-    rows, values = selection.rows()
-    return [
-        row[0] for row in db.execute(f"SELECT id {rows} AND id >= ? ORDER BY id LIMIT ?", (*values, first_id, most))
-    ]
 
 
 def trend_alarms(db: Db, period: Period, most: int) -> list[Alarm]:
@@ -172,12 +100,6 @@ def unmeasured_alarms(db: Db, kind: Kind, period: Period, ids: range, most: int)
     values = {"known": Verdict.KNOWN_FAULT, "new": Verdict.NEW_FAULT, "first": ids.start, "stop": ids.stop}
     rows = db.execute(query, values | asdict(period) | {"kind": kind, "imported": IMPORT_SOURCE, "most": most})
     return events.several(db, [row[0] for row in rows][::-1])
-
-
-def sequence_of(db: Db, event: Event) -> list[Event]:
-    """The events of this one's sequence that the archive still has, or this one alone."""
-    ids = event.sequence.event_ids if event.sequence else [event.id]
-    return events.several(db, [event_id for event_id in ids if events.exists(db, event_id)])
 
 
 def lost_event_ids(db: Db) -> set[int]:

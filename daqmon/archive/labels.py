@@ -2,8 +2,8 @@
 
 import time
 
-from daqmon.archive.database import Db, insert, poles_as_json, poles_from_json, scalar
-from daqmon.domain.label import Label, Poles, is_fault
+from daqmon.archive.database import NO_ID, Db, insert, poles_as_json, poles_from_json, scalar
+from daqmon.domain.label import Label, Poles, in_force, is_fault, label_for
 
 
 def add(db: Db, event_id: int, label: str, author: str, note: str, sensors: Poles = None) -> None:
@@ -18,9 +18,13 @@ def history(db: Db, event_id: int) -> list[Label]:
     return _histories(db, "event_id = ?", event_id).get(event_id, [])
 
 
-def by_event(db: Db, last_label_id: int) -> dict[int, list[Label]]:
-    """The labels up to this one, oldest first, for each event that has any."""
-    return _histories(db, "id <= ?", last_label_id)
+def of_sensor(db: Db, sensor: int, last_label_id: int = NO_ID) -> dict[int, str]:
+    """A sensor's label in force on each event that has one, once the labels up to this one had been given."""
+    found = {}
+    for event_id, given in _histories(db, "id <= ?", last_label_id).items():
+        if label := label_for(in_force(given, sensor + 1), sensor):
+            found[event_id] = label
+    return found
 
 
 def _histories(db: Db, where: str, value: int) -> dict[int, list[Label]]:

@@ -83,12 +83,3 @@ def next_normal_id(db: Db, pole: str, kind: Kind, after_id: int) -> int:
     query = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_kind
         WHERE kind = ? AND event_id > ? AND pole = ? AND verdict = ? ORDER BY event_id LIMIT 1"""
     return scalar(db, query, kind, after_id, pole, Verdict.NORMAL)
-
-
-def matching(verdict: str) -> str:
-    """SQL for the ids of the events that a filter by this verdict finds. It takes the verdict as its one parameter.
-
-    Any pole's verdict matches, except that an event is normal only if every pole is.
-    """
-    table = "verdicts" if verdict == Verdict.NORMAL else "pole_verdicts"
-    return f"SELECT event_id FROM {table} INDEXED BY {table}_by_verdict WHERE verdict = ?"

@@ -19,12 +19,10 @@ CREATE TABLE events (
     operation INTEGER NOT NULL DEFAULT 0,  -- `Event.is_operation`
     UNIQUE (digest, time_s)
 );
-CREATE INDEX events_by_command ON events (commanded);
-CREATE INDEX seen_live ON events (commanded) WHERE source != 'import';
-CREATE INDEX live_operations ON events (operation) WHERE source != 'import';
 CREATE TRIGGER no_update_events BEFORE UPDATE ON events WHEN old.id NOT IN (SELECT event_id FROM unjudged)
     BEGIN SELECT RAISE(ABORT, 'append only'); END;
-CREATE INDEX events_listed ON events (id, source, kind, commanded, time_s);
+CREATE INDEX events_listed ON events (id, source, kind, commanded, operation, baseline_id, time_s);
+CREATE INDEX live_events ON events (id, source, kind, commanded, operation, baseline_id, time_s) WHERE source != 'import';
 CREATE INDEX events_by_time ON events (time_s);
 
 -- Little-endian float32, one channel after another.

@@ -191,12 +191,13 @@ def events(
     as_csv: bool,
 ) -> None:
     """List the archived events that had a command, oldest first."""
-    from daqmon.archive.events import Filter, every, latest
+    from daqmon.archive.events import ALL_TIME, Filter, Period, every, latest
     from daqmon.files.event_list import write_events_csv
 
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
-    only = Filter(vibration, verdict, since_s, until_s)
+    period = Period(ALL_TIME.since_s if since_s is None else since_s, ALL_TIME.until_s if until_s is None else until_s)
+    only = Filter(commanded=not vibration, verdict=verdict, period=period)
     found = reversed(latest(db, last, only)) if last else every(db, only)
     if as_csv:
         write_events_csv(found, sys.stdout)

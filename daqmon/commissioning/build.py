@@ -116,9 +116,9 @@ def retrain(
 def adopt(db: Db, file: Path, most_spread_ms: float, author: str) -> int:
     """Store a model file that was trained elsewhere as a candidate, and return its version."""
     model = read_model(file)
-    for event in events.latest(db, 1, events.Filter(baseline_id=baselines.current(db), imported=False)):
-        if refusal := model.refusal(event.context.sensors, event.context.source):
-            raise DaqmonError(f"{file}: {refusal}")
+    last = events.last(db, events.Filter(baseline_id=baselines.current(db), imported=False, commanded=True))
+    if last and (refusal := model.refusal(last.context.sensors, last.context.source)):
+        raise DaqmonError(f"{file}: {refusal}")
     review = reviews.review_of(db, model, f"the file {printable(file.name)}", None, most_spread_ms)
     with transaction(db):
         return model_versions.add(db, model_document(model), review, author)
@@ -133,7 +133,8 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
     left_out |= _by_name(unreadable)
     counts = Counter(row.capture.kind for row in rows if row.label == HEALTHY)
     # Healthy closings are no baseline for a breaker whose openings are not healthy.
-    has_opened = events.latest(db, 1, events.Filter(baseline_id=baseline_id, imported=False, kind=Kind.OPENING))
+    openings = events.Filter(baseline_id=baseline_id, imported=False, commanded=True, kinds=(Kind.OPENING,))
+    has_opened = events.last(db, openings)
     count = counts[Kind.OPENING] if has_opened else max(counts.values(), default=0)
     require_enough(count, left_out, noun="operations")
 

@@ -93,9 +93,9 @@ def presumed_healthy(
 
     The earliest are taken because they have the least wear.
     """
-    commanded = events.Filter(baseline_id=baseline_id, imported=False)
-    unwired = events.Filter(baseline_id=baseline_id, imported=False, vibration=True, kind=Kind.CLOSING)
-    closings = events.Filter(baseline_id=baseline_id, imported=False, kind=Kind.CLOSING)
+    commanded = events.Filter(baseline_id=baseline_id, imported=False, commanded=True)
+    closings = replace(commanded, kinds=(Kind.CLOSING,))
+    unwired = replace(closings, commanded=False)
     newest = events.latest(db, 1, commanded) or events.latest(db, 1, unwired)
     usable: dict[Kind, list[Event]] = defaultdict(list)
     left_out = {}

@@ -14,10 +14,10 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.text import counted, utc
 from daqmon.condition.record import breaker_condition
 from daqmon.condition.rules import KINDS, Cause, Reason
-from daqmon.domain.alarm import DEFECT_IN_MAINTENANCE, NO_MOVEMENT, WARNING_IN_MAINTENANCE, Alarm, breaker_alarm
+from daqmon.domain.alarm import DEFECT_IN_MAINTENANCE, WARNING_IN_MAINTENANCE, Alarm, breaker_alarm
 from daqmon.domain.capture import Kind, sensor_positions
 from daqmon.domain.event import Event
-from daqmon.domain.label import NOT_AT_FAULT, UNDETERMINED, Poles, canonical, is_fault, refuse_misspelling
+from daqmon.domain.label import NOT_AT_FAULT, UNDETERMINED, Poles, begins_defect, canonical, refuse_misspelling
 
 
 def checked_label(db: Db, text: str, is_new: bool) -> str:
@@ -46,10 +46,6 @@ def label_events(
     return events.several(db, event_ids)
 
 
-def _names_a_fault(label: str) -> bool:
-    return is_fault(label) or label == NO_MOVEMENT
-
-
 def _poles(db: Db, event: Event, label: str, sensor_names: Sequence[str]) -> Poles:
     """The poles that a label goes to: those named, or for a fault the abnormal ones. None means all."""
     if sensor_names:
@@ -57,14 +53,14 @@ def _poles(db: Db, event: Event, label: str, sensor_names: Sequence[str]) -> Pol
     # A departure that was found in hindsight is not in the event's own assessment.
     defective = frozenset(sensor for sensor, pole in enumerate(event.poles) if pole in defects.poles_of(db, event.id))
     abnormal = event.assessment.abnormal_poles or defective
-    return abnormal if abnormal and _names_a_fault(label) and len(event.poles) > 1 else None
+    return abnormal if abnormal and begins_defect(label) and len(event.poles) > 1 else None
 
 
 def _begins_defect(db: Db, event: Event, pole: str, label: str) -> bool:
     """Whether the label finds a fault in the monitored breaker, or withdraws a label that had ended a defect."""
     if label == UNDETERMINED:
         return event.label_of(pole) in NOT_AT_FAULT and pole in defects.poles_of(db, event.id)
-    return _names_a_fault(label) and not event.context.imported
+    return begins_defect(label) and not event.context.imported
 
 
 def record_repair(db: Db, author: str, note: str, sensor_names: Sequence[str] = ()) -> list[Reason]:

@@ -20,7 +20,7 @@ from daqmon.domain.assessment import ArchiveState
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
-from daqmon.domain.label import SENSOR_PROBLEM, TEST, UNDETERMINED, in_force
+from daqmon.domain.label import SET_ASIDE, UNDETERMINED, begins_defect
 from daqmon.domain.pole_diagnosis import EarlierParts
 from daqmon.files.model_file import parse_model
 from daqmon_models.classifier.service import ServiceRecord
@@ -185,7 +185,7 @@ def _read_history(db: Db, pole: _PoleMonitor, state: ArchiveState, is_revised: b
     first_baseline_id = baseline_id
     if pole.is_replaced and baseline_id > 1:
         first_baseline_id = baselines.of_sensor(db, pole.sensor, baseline_id - 1)
-    label_of = _labels(db, pole.sensor, state.label_id) if is_revised else {}
+    label_of = labels.of_sensor(db, pole.sensor, state.label_id) if is_revised else {}
     repairs = defects.repairs(db)[: state.repairs] if is_revised else []
 
     ids, name = range(pole.last_event_id + 1, state.event_id + 1), ""
@@ -209,21 +209,11 @@ def _as_labelled(row: PoleOperation, label: str | None) -> PastOperation | None:
     """An archived operation as its label leaves it. None if it says nothing of the breaker."""
     grade = row.grade or Grade.UNKNOWN
     operation = PastOperation(row.event_id, row.time_s, grade, row.distance, label == HEALTHY, label == UNDETERMINED)
-    if label in (SENSOR_PROBLEM, TEST):
+    if label in SET_ASIDE:
         return None
-    if label not in (None, HEALTHY, UNDETERMINED):
+    if label and begins_defect(label):
         return replace(operation, grade=Grade.DEFECTIVE)
     return operation if row.grade else None
-
-
-def _labels(db: Db, sensor: int, last_label_id: int) -> dict[int, str]:
-    """The label in force for a sensor on each event that has one, once the labels up to this one had been given."""
-    found = {}
-    for event_id, history in labels.by_event(db, last_label_id).items():
-        for label in in_force(history, sensor + 1):
-            if sensor in label.positions(sensor + 1):
-                found[event_id] = label.label
-    return found
 
 
 def _past_record(db: Db, pole: _PoleMonitor, state: ArchiveState, operation: PastOperation) -> ServiceRecord | None:

@@ -8,7 +8,6 @@ from daqmon.archive.database import Db
 from daqmon.archive.defects import Defect, Repair
 from daqmon.condition.rules import KINDS, BreakerCondition, Record, condition_of, open_defects
 from daqmon.domain.alarm import NO_MOVEMENT
-from daqmon.domain.event import Event
 
 
 def breaker_condition(db: Db) -> BreakerCondition:
@@ -36,12 +35,12 @@ def read_record(db: Db, remembered: Iterable[Defect] = ()) -> Record:
 
     `remembered` are the defects that the daemon knows of, which the archive may lack.
     """
-    last = _existing(db, [pole_verdicts.last_operation_id(db, kind) for kind in KINDS])
+    last = events.existing(db, [pole_verdicts.last_operation_id(db, kind) for kind in KINDS])
     poles = last[-1].poles if last else ()
     repairs = defects.repairs(db)
     ids = [event_id for pole in poles for event_id in _deciding_ids(db, pole, repairs)]
     return Record(
-        operations=_existing(db, [*ids, *(event.id for event in last)]),
+        operations=events.existing(db, [*ids, *(event.id for event in last)]),
         defects=[*defects.deciding(db), *defects.lacking(db, remembered)],
         labelled={event.id: event for event in defects.labelled_events(db)},
         repairs=repairs,
@@ -59,8 +58,3 @@ def _deciding_ids(db: Db, pole: str, repairs: list[Repair]) -> list[int]:
         for after_id in (fault_id, *repaired_ids[-1:]):
             ids.append(pole_verdicts.next_normal_id(db, pole, kind, after_id))
     return ids
-
-
-def _existing(db: Db, event_ids: list[int | None]) -> list[Event]:
-    """Those of the events that the archive has, oldest first."""
-    return [events.get(db, one) for one in sorted(set(filter(None, event_ids))) if events.exists(db, one)]

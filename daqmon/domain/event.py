@@ -7,7 +7,7 @@ from typing import Any
 from daqmon.base.text import duration, utc
 from daqmon.domain.assessment import Assessment, Outcome, Sequence
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Context, Kind
-from daqmon.domain.label import Label
+from daqmon.domain.label import Label, label_for
 from daqmon_models.diagnosis import Diagnosis
 
 
@@ -63,10 +63,7 @@ class Event:
 
     def label_of(self, pole: str) -> str | None:
         """The label in force for a pole."""
-        for label in self.labels:
-            if pole in self.poles and self.poles.index(pole) in label.positions(len(self.poles)):
-                return label.label
-        return None
+        return label_for(self.labels, self.poles.index(pole)) if pole in self.poles else None
 
     @property
     def label(self) -> str | None:

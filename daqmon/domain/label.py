@@ -12,8 +12,9 @@ from daqmon_models.settings import HEALTHY, RESERVED_LABELS
 SENSOR_PROBLEM = "sensor_problem"
 UNDETERMINED = "undetermined"
 TEST = "test"  # the crew caused it on purpose
-NOT_LEARNED = (SENSOR_PROBLEM, UNDETERMINED, TEST, NO_MOVEMENT)
-NOT_AT_FAULT = (HEALTHY, SENSOR_PROBLEM, TEST)  # the labels that end a defect
+SET_ASIDE = (SENSOR_PROBLEM, TEST)  # the operation says nothing of the breaker, and is neither followed nor trended
+NOT_AT_FAULT = (HEALTHY, *SET_ASIDE)  # the labels that end a defect
+NOT_LEARNED = (*SET_ASIDE, UNDETERMINED, NO_MOVEMENT)
 
 _MOST_CHARACTERS = 64
 _NO_FAULT = re.compile(r"false(alarm|positive|trip)?|none|ok(ay)?|fine|good|nothing|nff|no(fault|problem)(found)?")
@@ -45,6 +46,11 @@ def is_fault(label: str) -> bool:
     return label not in (HEALTHY, *NOT_LEARNED) and not means_no_fault(label)
 
 
+def begins_defect(label: str) -> bool:
+    """Whether the label finds the breaker at fault."""
+    return is_fault(label) or label == NO_MOVEMENT
+
+
 def means_no_fault(label: str) -> bool:
     """Whether the label is a word such as "ok", which the first release took for a fault's name."""
     return bool(_NO_FAULT.fullmatch(_letters(label)))
@@ -73,6 +79,11 @@ def refuse_misspelling(label: str, known: Iterable[str]) -> None:
         alike = sorted(new) == sorted(old) or difflib.SequenceMatcher(None, new, old).ratio() >= _MISSPELLING_SIMILARITY
         if alike and not numbered:
             raise DaqmonError(f"{label!r} looks like a slip for {name!r}; if it is another fault, add --new")
+
+
+def label_for(labels: Iterable[Label], sensor: int) -> str | None:
+    """Which of an event's labels in force is this sensor's."""
+    return next((one.label for one in labels if one.sensors is None or sensor in one.sensors), None)
 
 
 def in_force(history: Iterable[Label], sensor_count: int) -> list[Label]:

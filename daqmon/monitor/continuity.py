@@ -88,7 +88,7 @@ class Continuity:
         if self.last_event_id and self.last_event_id > events.highest_id(db):
             facts.put(db, facts.HIGHEST_EVENT_ID, self.last_event_id)
         if lacks_events and self.last_event_s:
-            since_s = backed_up_s or events.time_before_s(db, self.last_event_s) or self.last_event_s
+            since_s = backed_up_s or events.last_time_s(db, self.last_event_s) or self.last_event_s
             blind_intervals.add(db, HISTORY, _REPLACED, since_s, max(self.watched_until_s or 0, self.last_event_s))
             self._carry_alarms(db)
             until = utc(self.last_event_s, "seconds")

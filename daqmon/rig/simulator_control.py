@@ -57,7 +57,6 @@ class Mailbox:
         return None
 
 
-_LIVE = (events.Filter(imported=False), events.Filter(imported=False, vibration=True))
 _POLL_S = 0.02
 _EDGE_SLACK = to_samples(0.002)  # between a simulated command and the moment that the trigger gives it
 _RESULT_TIMEOUT_S = 5.0  # of the daemon's armed time: longer than a reclosure and the wait for late movement
@@ -93,7 +92,7 @@ def operate(state_dir: Path, step: Step) -> Iterator[Event | None]:
     mailbox = Mailbox(state_dir)
     with database.opened(state_dir) as db:
         for one in step.one_by_one():  # so that Ctrl-C leaves no request pending
-            last_id = max((event.id for only in _LIVE for event in events.latest(db, 1, only)), default=0)
+            last_id = events.last_id(db)
             mailbox.ask(one)
             while not (answer := mailbox.take_answer()):
                 _pause(state_dir)
@@ -109,7 +108,7 @@ def _results(db: database.Db, state_dir: Path, last_id: int, last_trigger: int) 
     while True:
         daemon_status = read_status(state_dir)
         is_overdue = bool(daemon_status and (daemon_status.watched_until_s or 0) > give_up_s)
-        event = _next_event(db, last_id)
+        event = next(events.every(db, events.LIVE, last_id), None)
         if event and (event.software or is_overdue):
             yield event
             if event.context.trigger_sample >= last_trigger - _EDGE_SLACK:
@@ -120,11 +119,6 @@ def _results(db: database.Db, state_dir: Path, last_id: int, last_trigger: int) 
             return
         else:
             _pause(state_dir)
-
-
-def _next_event(db: database.Db, last_id: int) -> Event | None:
-    firsts = (next(events.every(db, only, last_id), None) for only in _LIVE)
-    return min(filter(None, firsts), key=lambda event: event.id, default=None)
 
 
 def _pause(state_dir: Path) -> None:

@@ -147,7 +147,7 @@ def _tail(path: Path) -> str:
 
 
 def _latest(db: database.Db, count: int) -> list[Event]:
-    found = events.latest(db, count) + events.latest(db, count, events.Filter(vibration=True))
+    found = events.latest(db, count) + events.latest(db, count, events.UNCOMMANDED)
     return sorted(found, key=lambda event: event.id)
 
 

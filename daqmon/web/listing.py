@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 
 from werkzeug.exceptions import BadRequest
 
-from daqmon.archive import alarms, events, history_queries
-from daqmon.archive.database import Db
-from daqmon.archive.history_queries import ALL_TIME, NO_ID, Period, Selection
+from daqmon.archive import alarms, events
+from daqmon.archive.database import NO_ID, Db
+from daqmon.archive.events import ALL_TIME, Filter, Period
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
 from daqmon.status.archive_reader import ArchiveReader
@@ -54,15 +54,15 @@ def _midnight_s(date: str) -> float:
         raise BadRequest("Write dates as 2026-03-31.") from None
 
 
-OPERATIONS = Selection(kinds=(Kind.OPENING, Kind.CLOSE_OPEN, Kind.CLOSING))
+OPERATIONS = Filter(imported=False, kinds=(Kind.OPENING, Kind.CLOSE_OPEN, Kind.CLOSING))
 
 _ROWS = 50
 _SHOWN = {
-    "": ("everything", Selection()),
+    "": ("everything", Filter()),
     "operations": ("operations", OPERATIONS),
-    "openings": ("openings", Selection(kinds=(Kind.OPENING, Kind.CLOSE_OPEN))),
-    "closings": ("closings", Selection(kinds=(Kind.CLOSING,))),
-    "vibration": ("vibration with no command", Selection(uncommanded=True)),
+    "openings": ("openings", Filter(kinds=(Kind.OPENING, Kind.CLOSE_OPEN))),
+    "closings": ("closings", Filter(kinds=(Kind.CLOSING,))),
+    "vibration": ("vibration with no command", Filter(commanded=False)),
 } | {verdict.value: (verdict.value, replace(OPERATIONS, verdict=verdict)) for verdict in Verdict}
 _SOURCES = {"": "the monitor", "import": "imported files"}
 _ALARMS = {"": "open alarms", "all": "all alarms"}
@@ -91,13 +91,11 @@ def history_view(source: ArchiveReader, query: Query) -> dict[str, Any]:
     selection = replace(_SHOWN[show][1], imported=bool(origin), period=period(query))
     before_id = number(query, "before") or NO_ID
     with source.reading() as db:
-        ids = history_queries.ids_before(db, selection, before_id, _ROWS)
-        later = history_queries.ids_from(db, selection, before_id, _ROWS + 1)
-        total, skipped = (
-            history_queries.count(db, selection),
-            history_queries.count(db, selection, after_id=before_id - 1),
-        )
-        imports = 0 if origin else history_queries.count(db, replace(selection, imported=True))
+        ids = events.ids_before(db, selection, before_id, _ROWS)
+        later = events.ids_from(db, selection, before_id, _ROWS + 1)
+        total = events.count(db, selection)
+        skipped = events.count(db, selection, after_id=before_id - 1)
+        imports = 0 if origin else events.count(db, replace(selection, imported=True))
         found = events.several(db, ids)
     newer = _address("history", asked, before=later[_ROWS] if len(later) > _ROWS else None) if later else None
     older = _address("history", asked, before=ids[-1]) if ids and skipped + len(ids) < total else None

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from daqmon.archive import alarms, database, events, history_queries, labels
+from daqmon.archive import alarms, database, events, labels
 from daqmon.archive.database import Db
-from daqmon.archive.history_queries import Selection
+from daqmon.archive.events import Filter
 from daqmon.commissioning.similarity import most_similar
 from daqmon.condition.learning import monitors_before
 from daqmon.domain.assessing import for_these_sensors
@@ -38,14 +38,14 @@ def operation_view(source: ArchiveReader, event_id: int, other_id: int | None = 
     with source.reading() as db:
         event = events.get(db, event_id)
         in_sequence = event.sequence and event.sequence.step.continues
-        like_it = Selection(kinds=(event.kind,), verdict=Verdict.NORMAL)
+        like_it = Filter(imported=False, kinds=(event.kind,), verdict=Verdict.NORMAL)
         view = {
             "event": event,
             "alarms": alarms.of_event(db, event_id),
             "labels": labels.history(db, event_id),
-            "members": history_queries.sequence_of(db, event) if in_sequence else [],
+            "members": events.sequence_of(db, event) if in_sequence else [],
             "similar": most_similar(db, event),
-            "normal_id": next(iter(history_queries.ids_before(db, like_it, event_id, 1)), None),
+            "normal_id": next(iter(events.ids_before(db, like_it, event_id, 1)), None),
         }
         own = _stored(db, event_id, troubles)
         other = _stored(db, other_id, troubles) if other_id else None

@@ -17,7 +17,7 @@ from werkzeug.exceptions import HTTPException, NotFound, SecurityError
 
 from daqmon import __version__
 from daqmon.archive import database, events, history_queries
-from daqmon.archive.history_queries import NO_ID
+from daqmon.archive.database import NO_ID
 from daqmon.base.errors import NotFoundError
 from daqmon.domain.capture import Kind
 from daqmon.files.export import export_capture, file_stem
@@ -62,10 +62,8 @@ def overview_view(source: ArchiveReader, health: Health) -> dict[str, Any]:
     if not trouble:
         try:
             with source.reading() as db:
-                recent = events.several(
-                    db, history_queries.ids_before(db, OPERATIONS, history_queries.NO_ID, _RECENT_OPERATIONS)
-                )
-                shown = history_queries.sequence_of(db, recent[0]) if recent else []
+                recent = events.latest(db, _RECENT_OPERATIONS, OPERATIONS)
+                shown = events.sequence_of(db, recent[0]) if recent else []
         except database.ERRORS as error:
             recent, shown, trouble = [], [], database.describe_error(error)
     latest = most_pressing(shown)

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from daqmon.archive import alarms, audit, blind_intervals, events, history_queries, model_versions
+from daqmon.archive import alarms, audit, blind_intervals, events, model_versions
 from daqmon.archive.database import Db
-from daqmon.archive.history_queries import NO_ID, Period
+from daqmon.archive.events import Period
 from daqmon.archive.model_versions import Review
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
@@ -181,13 +181,13 @@ def period_report(source: ArchiveReader, since_s: float | None, until_s: float |
         watched_from_s = min(max(start_s, blind_intervals.first_start_s(db) or end_s), end_s)
         intervals = all_blind_intervals(db, health, start_s, end_s)
         blind_s = blind_intervals.total_s(intervals, watched_from_s, end_s)
-        operations = events.several(db, history_queries.ids_before(db, selection, NO_ID, _MOST_ROWS))
+        operations = events.latest(db, _MOST_ROWS, selection)
         tables = {
             "intervals": intervals,
             "alarms": alarms.between(db, start_s, end_s),
             "actions": [entry for entry in audit.entries(db) if period.includes(entry.time_s)],
-            "answers": history_queries.answer_counts(db, selection),
-            "imports": history_queries.count(db, replace(selection, imported=True)),
+            "answers": events.answer_counts(db, selection),
+            "imports": events.count(db, replace(selection, imported=True)),
         }
     openings, closings = trend(source, Kind.OPENING, period), trend(source, Kind.CLOSING, period)
     closings = replace(closings, changes=[], later_change=None, repairs=[])  # they are listed once, with the openings

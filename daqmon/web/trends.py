@@ -157,7 +157,7 @@ def _urgency(pole: PoleTrend) -> tuple[bool, float, bool]:
 
 def _sensor_names(db: Db, period: Period) -> list[str]:
     """The sensors' names at the end of the period."""
-    latest = events.several(db, history_queries.ids_before(db, replace(OPERATIONS, period=period), NO_ID, 3))
+    latest = events.latest(db, 3, replace(OPERATIONS, period=period))
     return next(([sensor.name for sensor in event.context.sensors] for event in latest if event.context.sensors), [])
 
 

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import pytest
 
-from daqmon.archive import alarms, baselines, blind_intervals, events, facts, history_queries, model_versions, verdicts
+from daqmon.archive import alarms, baselines, blind_intervals, events, facts, model_versions, verdicts
 from daqmon.domain.alarm import DEPARTURE, FAULT, LOW_SUPPLY, NO_MOVEMENT, breaker_alarm
 from daqmon.domain.assessing import alarms_of
 from daqmon.domain.assessment import Assessment, Finding
@@ -347,8 +347,8 @@ def test_a_filter_matches_any_poles_verdict_and_counts_take_each_event_once(brea
     with breaker.source.reading() as db:
         for verdict, ids in {"new_fault": [1], "known_fault": [1], "normal": [2], "unassessed": []}.items():
             assert [event.id for event in events.every(db, events.Filter(verdict=verdict))] == ids
-            assert history_queries.ids_from(db, history_queries.Selection(verdict=verdict), 0, 9) == ids
-        assert history_queries.answer_counts(db, history_queries.Selection()) == {"normal": 1, "no_movement": 1}
+            assert events.ids_from(db, events.Filter(imported=False, verdict=verdict), 0, 9) == ids
+        assert events.answer_counts(db, events.LIVE) == {"normal": 1, "no_movement": 1}
 
 
 def test_a_failure_to_trip_in_maintenance_is_an_alarm_at_once_and_stays_a_defect(breaker):

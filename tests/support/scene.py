@@ -128,7 +128,7 @@ class Played:
         with database.opened(self.state) as db:
             self.alarms = sorted(alarms.list_open(db, "breaker", -1), key=lambda alarm: alarm.id)
             self.operations = list(events.every(db))
-            self.uncommanded = list(events.every(db, events.Filter(vibration=True)))
+            self.uncommanded = list(events.every(db, events.UNCOMMANDED))
 
     @property
     def keys(self):

@@ -67,9 +67,9 @@ class Station(ExitStack):
         elif "cb1.toml" in words:
             self.ni.do(SETTLED, "rest 240000")
 
-    def events(self, **only):
+    def events(self, vibration=False):
         with database.opened(self.state) as db:
-            return list(events.every(db, events.Filter(**only)))
+            return list(events.every(db, events.Filter(commanded=not vibration)))
 
     def capture(self, event_id):
         with database.opened(self.state) as db:

@@ -63,7 +63,12 @@ _OPERATIONS = (
         WHEN 'vibration' THEN EXISTS (SELECT 1 FROM verdicts WHERE event_id = id AND json_valid(assessment)
             AND json_extract(assessment, '$.outcome') IN ('uncommanded', 'moved'))
         ELSE NOT EXISTS (SELECT 1 FROM verdicts WHERE event_id = id AND repeated) END""",
-    "CREATE INDEX live_operations ON events (operation) WHERE source != 'import'",
+    "DROP INDEX main.events_by_command",
+    "DROP INDEX main.seen_live",
+    "DROP INDEX main.events_listed",
+    "CREATE INDEX events_listed ON events (id, source, kind, commanded, operation, baseline_id, time_s)",
+    """CREATE INDEX live_events ON events (id, source, kind, commanded, operation, baseline_id, time_s)
+        WHERE source != 'import'""",
     """CREATE TRIGGER no_update_events BEFORE UPDATE ON events WHEN old.id NOT IN (SELECT event_id FROM unjudged)
         BEGIN SELECT RAISE(ABORT, 'append only'); END""",
     "ALTER TABLE verdicts DROP COLUMN repeated",
