@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, model_validator
 
 from daqmon.base.disk import in_daemon_thread
 from daqmon.outputs.state_file import StateFile
@@ -17,7 +17,11 @@ from daqmon.status.feed import Checkpoint, Feed
 from daqmon.status.points import KIND_OF, PointKind, Reading
 from daqmon.status.station_reader import StationReader
 
+_log = logging.getLogger(__name__)
+
 MOST_CHANGES = 1_000  # of each kind of point, so that a run of operations cannot push an alarm out
+_FRESH_WAIT_S = 0.8  # a locked archive takes longer to give up on than a master will wait
+_SAVE_INTERVAL_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -82,11 +86,6 @@ class EventLog(BaseModel):
         for cursor in self.cursors.values():
             cursor.losses += 1
 
-    def add_masters(self, names: Iterable[str]) -> None:
-        """Start a queue, from now on, for each master that has none."""
-        for name in names:
-            self.cursors.setdefault(name, Cursor(dict.fromkeys(PointKind, self.serial)))
-
     def unconfirmed(self, cursor: Cursor, after_serial: int = 0) -> list[PointChange]:
         """The changes that a master has yet to confirm, in order, leaving out those up to `after_serial`."""
         found: list[PointChange] = []
@@ -96,21 +95,19 @@ class EventLog(BaseModel):
         return sorted(found, key=lambda change: change.serial)
 
 
-_log = logging.getLogger(__name__)
-
-_FRESH_WAIT_S = 0.8  # a locked archive takes longer to give up on than a master will wait
-_SAVE_INTERVAL_S = 0.5
-
-
 class Poller:
     """The points' present readings, and the log of their changes, which is kept at `path` if there is one."""
 
-    def __init__(self, reader: StationReader, path: Path | None, masters: Sequence[str]) -> None:
-        self.log = _load(path, masters)
-        self.listeners: set[Callable[[], None]] = set()  # each is called when there are new changes
+    def __init__(self, reader: StationReader, path: Path | None, masters: Iterable[str]) -> None:
         self._reader, self._file = reader, StateFile(path) if path else None
+        stored = self._file.load(EventLog, "each master is told that events were lost") if self._file else None
+        self.log = stored or EventLog()
+        for name in masters:  # a new master's queue begins now
+            self.log.cursors.setdefault(name, Cursor(dict.fromkeys(PointKind, self.log.serial)))
+        if self._file and self._file.was_damaged:
+            self.log.add_loss()
+        self.listeners: set[Callable[[], None]] = set()  # each is called when there are new changes
         self._feed = Feed(reader, self.log.checkpoint, self.log.present.values())
-        self._gaps = 0
         self._saved_version: object = None
         self._poll_wanted, self._next_poll = asyncio.Event(), asyncio.Event()
         self._record(self._feed.poll())
@@ -139,7 +136,7 @@ class Poller:
                 await asyncio.wait_for(self._poll_wanted.wait(), self._reader.poll_interval_s)
 
     def _record(self, changes: list[Reading]) -> None:
-        has_gap, self._gaps = self._feed.gaps > self._gaps, self._feed.gaps
+        has_gap, self._feed.gaps = self._feed.gaps > 0, 0
         if has_gap:
             self.log.add_loss()
         for reading in changes:
@@ -166,19 +163,3 @@ class Poller:
             self._saved_version = version
         elif not was_failing:
             _log.error("SCADA events cannot be saved, so a restart may repeat them: %s", file.problem)
-
-
-def _load(path: Path | None, masters: Sequence[str]) -> EventLog:
-    log, is_damaged = EventLog(), False
-    try:
-        if path:
-            log = EventLog.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        pass
-    except (OSError, ValidationError):
-        _log.error("%s is damaged, so each master is told that events were lost", path)
-        is_damaged = True
-    log.add_masters(masters)
-    if is_damaged:
-        log.add_loss()
-    return log

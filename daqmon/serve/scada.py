@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,12 +13,10 @@ from daqmon.base.errors import DaqmonError
 from daqmon.outputs import modbus
 from daqmon.outputs.poller import Poller
 from daqmon.outputs.settings import Dnp3Settings, Iec104Settings
-from daqmon.outputs.state_file import WRITE_TIMEOUT_S, lock_files
+from daqmon.outputs.state_file import WRITE_TIMEOUT_S, reserved
 from daqmon.serve.ports import BACKLOG, Address, listen
 from daqmon.serve.supervisor import Supervisor
 from daqmon.status.station_reader import StationReader
-
-_log = logging.getLogger(__name__)
 
 EVENTS_FILE_NAME = "scada-events.json"
 
@@ -68,8 +66,8 @@ def serving(
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of each write to a master that has just gone
     listening = [(protocol, *listen(protocol.address, protocol.option_prefix)) for protocol in protocols]
     masters = [name for protocol in protocols for name in protocol.masters]
-    with ExitStack() as stack:
-        poller = Poller(reader, _reserve_events_file(stack, folder) if masters else None, masters)
+    with reserved(folder / "scada.lock", EVENTS_FILE_NAME, "SCADA events") if masters else nullcontext():
+        poller = Poller(reader, folder / EVENTS_FILE_NAME if masters else None, masters)
         loop = asyncio.SelectorEventLoop()  # Windows' default loop has no `add_reader`, which IEC 104 needs
 
         async def serve() -> None:
@@ -86,14 +84,3 @@ def serving(
             # Or the next start would repeat the events that were confirmed last.
             with suppress(TimeoutError):
                 asyncio.run_coroutine_threadsafe(poller.save(), loop).result(WRITE_TIMEOUT_S)
-
-
-def _reserve_events_file(stack: ExitStack, folder: Path) -> Path | None:
-    """Lock the file of events, and give its path. None if the folder cannot be written; points are still served."""
-    try:
-        stack.enter_context(lock_files(folder, "scada.lock", EVENTS_FILE_NAME))
-    except OSError as error:
-        problem = "cannot keep SCADA events in %s, so a restart will lose them: %s; give another --serve-dir"
-        _log.error(problem, folder, error.strerror)
-        return None
-    return folder / EVENTS_FILE_NAME

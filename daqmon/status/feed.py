@@ -1,24 +1,67 @@
-"""The stream of changes of the SCADA points, in order, including those that came and went between two polls."""
+"""Follow the archive's journal, and turn it into changes of the SCADA points, with those that came and went unseen."""
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from daqmon.archive import events, journal
+from daqmon.archive import alarms, database, events, journal
 from daqmon.archive.database import Db
 from daqmon.archive.journal import EntryKind, JournalEntry
-from daqmon.base.errors import NotFoundError
 from daqmon.condition.rules import BreakerCondition
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.event import Event
 from daqmon.status.health import Health
 from daqmon.status.points import Reading, readings
-from daqmon.status.station_reader import READ_ERRORS, StationReader, alarm_of, entry_at
+from daqmon.status.station_reader import READ_ERRORS, StationReader
 from daqmon_models.diagnosis import Grade
 
-_MOST_ENTRIES = 1_000  # in one poll, so that a long backlog never holds the archive
+_MOST_ENTRIES = 1_000  # in one read, so that a long backlog never holds the archive
 _CLOCK_POINTS = ("heartbeat", "blind_s")  # they move with the clock, which is no news
+_Row = TypeVar("_Row")
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What the journal has gained since a follower last read it. SCADA and each outbox keep a position of their own."""
+
+    records: list[tuple[JournalEntry, Event | Alarm | None]]  # each entry, with its subject
+    position: JournalEntry | None  # to go on from; None before the first entry
+    is_continuous: bool  # False at a first start, and in a replaced or restored archive, whose ids mean other things
+    is_complete: bool  # whether it reaches the health that it was read for
+
+
+def read_backlog(db: Db, health: Health, position: JournalEntry | None, has_begun: bool) -> Backlog:
+    """The journal from just after `position`, as far as `health` has taken it in."""
+    position_id = position.id if position else 0
+    if not has_begun or _entry_at(db, position_id) != position:
+        return Backlog([], _entry_at(db, health.journal_id), is_continuous=False, is_complete=True)
+    records = []
+    for entry in journal.after(db, position_id, _MOST_ENTRIES):
+        if entry.id <= health.journal_id:
+            records.append((entry, _subject(db, entry)))
+            position, position_id = entry, entry.id
+    return Backlog(records, position, is_continuous=True, is_complete=position_id >= health.journal_id)
+
+
+def _entry_at(db: Db, entry_id: int) -> JournalEntry | None:
+    found = journal.after(db, entry_id - 1, 1)
+    return found[0] if found and found[0].id == entry_id else None
+
+
+def _subject(db: Db, entry: JournalEntry) -> Event | Alarm | None:
+    if entry.what is EntryKind.JUDGED:
+        return if_readable(events.get, db, entry.subject_id)
+    return if_readable(alarms.get, db, entry.subject_id)
+
+
+def if_readable(get: Callable[[Db, int], _Row], db: Db, row_id: int | None) -> _Row | None:
+    """An event or an alarm, or None if its row is damaged or gone, which must not hide those after it."""
+    try:
+        return get(db, row_id) if row_id else None
+    except database.BAD_ROWS:
+        return None
 
 
 @dataclass(frozen=True)
@@ -33,16 +76,25 @@ class Checkpoint:
     last_opening_id: int | None
     grade: Grade
 
+    @classmethod
+    def of(cls, entry: JournalEntry | None, health: Health) -> "Checkpoint":
+        last_id = health.last.id if health.last else None
+        opening_id = health.last_opening.id if health.last_opening else None
+        counts, grade = dict(health.open_counts), health.condition.grade
+        return cls(entry, counts, health.tallies, health.monitor_alarms, last_id, opening_id, grade)
 
-@dataclass(frozen=True)
-class _Position:
-    """How far the journal has been replayed, and the health at that entry."""
-
-    entry: JournalEntry | None  # None before the first
-    health: Health
-
-
-_Record = tuple[JournalEntry, Event | Alarm | None]  # an entry of the journal, and its subject
+    def health(self, db: Db, now: Health) -> Health:
+        """The health at this checkpoint. What the journal does not record is as it is now."""
+        return replace(
+            now,
+            open_counts=Counter(self.open_counts),
+            breaker_alarms=[],
+            tallies=self.tallies,
+            monitor_alarms=self.monitor_alarms,
+            last=if_readable(events.get, db, self.last_event_id),
+            last_opening=if_readable(events.get, db, self.last_opening_id),
+            condition=BreakerCondition.of_grade(self.grade, "as it was before the restart"),
+        )
 
 
 class Feed:
@@ -54,82 +106,50 @@ class Feed:
     def __init__(
         self, reader: StationReader, checkpoint: Checkpoint | None = None, present: Iterable[Reading] = ()
     ) -> None:
-        self._reader = reader
-        self._resume_from = checkpoint
-        self._position: _Position | None = None  # None until the archive has been read
-        self._replayed_monitor_s = 0.0  # when a monitor alarm was last replayed, by the monotonic clock
+        self.checkpoint = checkpoint
         self.present = {reading.point: reading for reading in present}
         self.gaps = 0  # how often the archive was replaced, so that changes may have been missed
-
-    @property
-    def checkpoint(self) -> Checkpoint | None:
-        if self._position is None:
-            return self._resume_from
-        entry, health = self._position.entry, self._position.health
-        return Checkpoint(
-            entry,
-            dict(health.open_counts),
-            health.tallies,
-            health.monitor_alarms,
-            health.last.id if health.last else None,
-            health.last_opening.id if health.last_opening else None,
-            health.condition.grade,
-        )
+        self._reader = reader
+        self._health: Health | None = None  # at the checkpoint; None until the archive has been read
+        self._replayed_monitor_s = 0.0  # when a monitor alarm was last replayed, by the monotonic clock
 
     def poll(self) -> list[Reading]:
         """Each change of value or quality since the last call. `present` then holds the latest of every point."""
-        now, changes = self._reader.health(), []
+        now = self._reader.health()
         if now.archive_trouble:
             return self._update(readings(now))
         try:
-            start, records, newest = self._reader.query(lambda db: self._read_journal(db, now))
+            health, backlog = self._reader.query(lambda db: self._read(db, now))
         except READ_ERRORS:
-            return self._update(readings(now))  # the position is kept, for a later poll to replay from
-        if start is None and self.checkpoint:
+            return self._update(readings(now))  # the checkpoint is kept, for a later poll to replay from
+        if self.checkpoint and not backlog.is_continuous:
             self.gaps += 1
-        self._position = start
-        for entry, subject in records:
-            changes += self._replay(entry, subject, now)
-        if records and records[-1][0] != newest:
+        changes = []
+        for entry, subject in backlog.records:
+            before, health = health, _after(health, entry, subject)
+            changes += self._update(_moved(before, health, entry.time_s))
+            if isinstance(subject, Alarm) and subject.kind == "monitor":
+                self._replayed_monitor_s = time.monotonic()
+        if backlog.is_complete:
+            if now.alive and now.daemon_status and now.daemon_status.monotonic_s < self._replayed_monitor_s:
+                # The status file lags the archive by up to half a second, and would undo what has just been replayed.
+                now = replace(now, monitor_alarms=health.monitor_alarms)
+            changes += self._update(readings(now))
+            health = _archived_part(now)
+        else:
             # More is to come, and the present values must not go before it. A point that is new has no past.
             self.present = readings(now) | self.present
-            return changes
-        if (
-            self._position
-            and now.alive
-            and now.daemon_status
-            and now.daemon_status.monotonic_s < self._replayed_monitor_s
-        ):
-            # The status file lags the archive by up to half a second, and would undo what has just been replayed.
-            now = replace(now, monitor_alarms=self._position.health.monitor_alarms)
-        self._position = _Position(newest, _archived_part(now))
-        return changes + self._update(readings(now))
+        self._health, self.checkpoint = health, Checkpoint.of(backlog.position, health)
+        return changes
 
-    def _read_journal(self, db: Db, now: Health) -> tuple[_Position | None, list[_Record], JournalEntry | None]:
-        """The position to replay from, the records after it, and the newest entry.
-
-        There is no position in an archive that has been replaced or restored, whose ids mean other things.
-        """
-        start, newest = self._position, entry_at(db, now.journal_id)
-        if start is None and self._resume_from:
-            start = _resumed(db, self._resume_from, now)
-        if start is None or entry_at(db, start.health.journal_id) != start.entry:
-            return None, [], newest
-        entries = journal.after(db, start.health.journal_id, _MOST_ENTRIES)
-        return start, [(entry, _subject(db, entry)) for entry in entries if entry.id <= now.journal_id], newest
-
-    def _replay(self, entry: JournalEntry, subject: Event | Alarm | None, now: Health) -> list[Reading]:
-        """The changes of the points that this entry moved. The others may be newer than it, and are left alone."""
-        assert self._position is not None
-        before = self._position.health
-        if not before.alive:
-            before = replace(before, alive=now.alive, daemon_status=now.daemon_status)
-        after = _after(replace(before, journal_id=entry.id, fault_codes=now.fault_codes), entry, subject)
-        self._position = _Position(entry, after)
-        if isinstance(subject, Alarm) and subject.kind == "monitor":
-            self._replayed_monitor_s = time.monotonic()
-        old, new = readings(before), readings(after, entry.time_s)
-        return self._update({name: reading for name, reading in new.items() if reading.value != old[name].value})
+    def _read(self, db: Db, now: Health) -> tuple[Health, Backlog]:
+        """The health to replay from, and what has come since."""
+        if self.checkpoint is None:
+            return now, read_backlog(db, now, None, has_begun=False)
+        start = replace(self._health or self.checkpoint.health(db, now), fault_codes=now.fault_codes)
+        if not start.alive:
+            start = replace(start, alive=now.alive, daemon_status=now.daemon_status)
+        return start, read_backlog(db, now, self.checkpoint.entry, has_begun=True)
 
     def _update(self, found: dict[str, Reading]) -> list[Reading]:
         changes = []
@@ -142,19 +162,10 @@ class Feed:
         return changes
 
 
-def _resumed(db: Db, checkpoint: Checkpoint, now: Health) -> _Position:
-    health = replace(
-        now,
-        journal_id=checkpoint.entry.id if checkpoint.entry else 0,
-        open_counts=Counter(checkpoint.open_counts),
-        breaker_alarms=[],
-        tallies=checkpoint.tallies,
-        monitor_alarms=checkpoint.monitor_alarms,
-        last=_event(db, checkpoint.last_event_id) if checkpoint.last_event_id else None,
-        last_opening=_event(db, checkpoint.last_opening_id) if checkpoint.last_opening_id else None,
-        condition=BreakerCondition.of_grade(checkpoint.grade, "as it was before the restart"),
-    )
-    return _Position(checkpoint.entry, health)
+def _moved(before: Health, after: Health, time_s: float) -> dict[str, Reading]:
+    """The readings of the points that one entry moved. The others may be newer than it, and are left alone."""
+    old = readings(before)
+    return {name: new for name, new in readings(after, time_s).items() if new.value != old[name].value}
 
 
 def _archived_part(health: Health) -> Health:
@@ -163,17 +174,6 @@ def _archived_part(health: Health) -> Health:
         if alarm.id is None:
             health = health.without_alarm(alarm)
     return health
-
-
-def _subject(db: Db, entry: JournalEntry) -> Event | Alarm | None:
-    return _event(db, entry.subject_id) if entry.what is EntryKind.JUDGED else alarm_of(db, entry)
-
-
-def _event(db: Db, event_id: int) -> Event | None:
-    try:
-        return events.get(db, event_id)
-    except NotFoundError:
-        return None
 
 
 def _after(health: Health, entry: JournalEntry, subject: Event | Alarm | None) -> Health:

@@ -7,12 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import ValidationError
-
-from daqmon.archive import alarms, database, journal
+from daqmon.archive import database
 from daqmon.archive.database import Db
 from daqmon.base.disk import DiskTimeoutError, TimedLock, call_within
-from daqmon.domain.alarm import Alarm
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
 
@@ -66,17 +63,3 @@ class StationReader(ArchiveReader):
             self._last_health = health = super().health()
         self._health_cpu_s = time.thread_time()  # the thread was started for this read
         return health
-
-
-def entry_at(db: Db, entry_id: int) -> journal.JournalEntry | None:
-    """The journal's entry with this id. If it differs from an earlier read, the archive was replaced or restored."""
-    found = journal.after(db, entry_id - 1, 1)
-    return found[0] if found and found[0].id == entry_id else None
-
-
-def alarm_of(db: Db, entry: journal.JournalEntry) -> Alarm | None:
-    """The alarm that an entry names, or None if its row is damaged or gone, which must not hide those after it."""
-    try:
-        return alarms.get(db, entry.subject_id)
-    except (ValidationError, TypeError):
-        return None

@@ -3,23 +3,20 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from daqmon.archive import alarms, database, events, journal
 from daqmon.archive.database import Db
-from daqmon.archive.journal import EntryKind, JournalEntry
-from daqmon.base.errors import NotFoundError
 from daqmon.domain.alarm import NO_MOVEMENT, Alarm
 from daqmon.domain.capture import REPLAY_SOURCE
 from daqmon.domain.event import Event
 from daqmon.outputs.notify.messages import Notice, NoticeCategory, fingerprint
 from daqmon.outputs.notify.outbox import Outbox
 from daqmon.status.concerns import StationState
+from daqmon.status.feed import Backlog, if_readable, read_backlog
 from daqmon.status.health import Health
-from daqmon.status.station_reader import READ_ERRORS, StationReader, alarm_of, entry_at
+from daqmon.status.station_reader import READ_ERRORS, StationReader
 
-_MOST_ENTRIES = 500  # in one read, so that a long backlog never holds the archive
 REMEMBERED_S = 30 * 86_400  # a closed alarm stays in the outbox's record for at least this long, and at most twice it
 
 # The failures that the daemon cannot report itself, and how long each must last. A restart takes a few seconds, and
@@ -28,28 +25,12 @@ _DEAD, _CANNOT_READ, _UNARMED = "daemon", "reading the archive", "arming"
 GRACE_S = {_DEAD: 10.0, _CANNOT_READ: 10.0, _UNARMED: 180.0}
 
 
-@dataclass(frozen=True)
-class _FirstSeen:
-    """When a failure was first seen."""
-
-    time_s: float
-    monotonic_s: float
-
-
-@dataclass(frozen=True)
-class _ArchiveRead:
-    notices: list[Notice]
-    last_entry: JournalEntry | None
-    is_complete: bool  # whether it reached the end of the journal
-    open_failures: list[Alarm]
-
-
 class Collector:
     """Fills one outbox with the notices that it has not yet had."""
 
     def __init__(self, reader: StationReader, outbox: Outbox) -> None:
-        self._reader, self._outbox = reader, outbox
-        self._first_seen: dict[str, _FirstSeen] = {}
+        self._reader, self._outbox, self._stored = reader, outbox, outbox.stored
+        self._first_seen_s: dict[str, tuple[float, float]] = {}  # of each failure, by the wall and monotonic clocks
 
     def collect(self, health: Health) -> None:
         """Add every new notice to the outbox."""
@@ -58,42 +39,41 @@ class Collector:
                 self._collect_from_archive(health)
             except READ_ERRORS as error:
                 health = replace(health, archive_trouble=database.describe_error(error))
-        self._outbox.add([*_from_status_file(health), *self._unreported_failures(health)], self._outbox.last_entry)
+        self._outbox.add([*_from_status_file(health), *self._unreported_failures(health)], self._stored.place)
 
     def _collect_from_archive(self, health: Health) -> None:
-        read = self._reader.query(lambda db: self._read_archive(db, health))
-        self._outbox.add(read.notices, read.last_entry)
-        if read.last_entry and read.last_entry.id == health.journal_id:  # or `health` is older than the notices
-            self._outbox.add(self._change_of_condition(health), read.last_entry)
-        if not (read.is_complete and health.alive):
+        backlog, notices = self._reader.query(lambda db: self._read_notices(db, health))
+        self._outbox.add(notices, backlog.position)
+        newest_id, open_failures = self._reader.query(_newest_id_and_open_failures)
+        if not backlog.is_complete or newest_id != health.journal_id:
+            return  # `health` and the notices are of different times, and cannot be compared
+        self._outbox.add(self._change_of_condition(health), backlog.position)
+        if not health.alive:
             return
-        self._outbox.add(list(self._unarchived_recoveries(health, read.open_failures)), read.last_entry)
+        self._outbox.add(list(self._unarchived_recoveries(health, open_failures)), backlog.position)
         before_s = time.time() - REMEMBERED_S
-        if self._outbox.began_s < before_s - REMEMBERED_S:
+        if self._stored.began_s < before_s - REMEMBERED_S:
             recent = self._reader.query(lambda db: alarms.between(db, before_s, math.inf))
             self._outbox.prune(before_s, [*recent, *(health.daemon_status.alarms if health.daemon_status else [])])
 
-    def _read_archive(self, db: Db, health: Health) -> _ArchiveRead:
-        with database.snapshot(db):
-            last_entry, newest = self._outbox.last_entry, entry_at(db, journal.last_id(db))
-            if last_entry and entry_at(db, last_entry.id) == last_entry:
-                entries = journal.after(db, last_entry.id, _MOST_ENTRIES)
-                found, last_entry = list(_alarms_of(db, entries)), entries[-1] if entries else last_entry
-            else:
-                # A first start, another archive, or one from before there was a journal.
-                found, last_entry = alarms.between(db, self._outbox.began_s, math.inf), newest
-            notices = []
-            for alarm in filter(_is_notified, found):
-                if not self._outbox.has_seen(alarm):
-                    notices.append(_notice(alarm, health, _event_of(db, alarm)))
-                if alarm.kind == "monitor" and alarm.closed_s is not None:
-                    notices.append(_recovery(alarm, health))
-            return _ArchiveRead(notices, last_entry, last_entry == newest, alarms.list_open(db, "monitor", -1))
+    def _read_notices(self, db: Db, health: Health) -> tuple[Backlog, list[Notice]]:
+        backlog = read_backlog(db, health, self._stored.place, has_begun=self._stored.place is not None)
+        if backlog.is_continuous:
+            found = [subject for _, subject in backlog.records if isinstance(subject, Alarm)]
+        else:
+            found = alarms.between(db, self._stored.began_s, math.inf)
+        notices = []
+        for alarm in filter(_is_notified, found):
+            if fingerprint(alarm) not in self._stored.marks:
+                notices.append(_notice(alarm, health, if_readable(events.get, db, alarm.event_id)))
+            if alarm.kind == "monitor" and alarm.closed_s is not None:
+                notices.append(_recovery(alarm, health))
+        return backlog, notices
 
     def _change_of_condition(self, health: Health) -> list[Notice]:
         """A notice of a defect that no alarm has told of, or of a defect's end. Both wait until maintenance ends."""
         defects = [concern for concern in health.concerns if concern.state is StationState.DEFECTIVE]
-        if bool(defects) == self._outbox.told_defective or health.maintenance_until_s:
+        if bool(defects) == self._stored.told_defective or health.maintenance_until_s:
             return []
         poles = tuple(dict.fromkeys(pole for concern in defects for pole in concern.poles))
         message = str(health.condition)
@@ -107,22 +87,22 @@ class Collector:
     def _unarchived_recoveries(self, health: Health, open_in_archive: list[Alarm]) -> Iterator[Notice]:
         """The recoveries that no journal will give, since the failure was never archived or the archive is new."""
         lasting = set(map(fingerprint, [*health.monitor_alarms, *open_in_archive]))
-        for alarm in self._outbox.failures:
+        for alarm in self._stored.failures.values():
             if alarm.key not in GRACE_S and fingerprint(alarm) not in lasting:
                 yield _recovery(alarm, health)
 
     def _unreported_failures(self, health: Health) -> Iterator[Notice]:
         """The notices of failures that the daemon cannot report itself, and of their recoveries."""
-        told = {alarm.key: alarm for alarm in self._outbox.failures}
+        told = {alarm.key: alarm for alarm in self._stored.failures.values()}
         for key, problem in _unreportable_problems(health, _DEAD in told).items():
             if problem is None:
-                self._first_seen.pop(key, None)
+                self._first_seen_s.pop(key, None)
                 if key in told and _is_over(key, health):
                     yield _recovery(told[key], health)
             elif key not in told:
-                first_seen = self._first_seen.setdefault(key, _FirstSeen(time.time(), time.monotonic()))
-                if time.monotonic() - first_seen.monotonic_s >= GRACE_S[key]:
-                    alarm = Alarm(kind="monitor", key=key, critical=True, message=problem, raised_s=first_seen.time_s)
+                time_s, monotonic_s = self._first_seen_s.setdefault(key, (time.time(), time.monotonic()))
+                if time.monotonic() - monotonic_s >= GRACE_S[key]:
+                    alarm = Alarm(kind="monitor", key=key, critical=True, message=problem, raised_s=time_s)
                     yield _notice(alarm, health)
 
 
@@ -154,14 +134,9 @@ def _is_over(key: str, health: Health) -> bool:
     return {_DEAD: health.alive, _CANNOT_READ: not health.archive_trouble, _UNARMED: health.armed}[key]
 
 
-def _alarms_of(db: Db, entries: list[JournalEntry]) -> Iterator[Alarm]:
-    return filter(None, (alarm_of(db, entry) for entry in entries if entry.what is not EntryKind.JUDGED))
-
-
-def _event_of(db: Db, alarm: Alarm) -> Event | None:
-    with suppress(NotFoundError):
-        return events.get(db, alarm.event_id) if alarm.event_id else None
-    return None
+def _newest_id_and_open_failures(db: Db) -> tuple[int, list[Alarm]]:
+    with database.snapshot(db):
+        return journal.last_id(db), alarms.list_open(db, "monitor", -1)
 
 
 def _is_notified(alarm: Alarm) -> bool:

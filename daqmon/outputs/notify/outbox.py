@@ -1,6 +1,5 @@
 """The notices that one recipient has been sent, and those that still wait, with a copy on disk."""
 
-import logging
 import threading
 import time
 from collections import Counter
@@ -9,15 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from daqmon.archive.journal import JournalEntry
-from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import Alarm
 from daqmon.outputs.notify.messages import Notice, NoticeCategory, fingerprint
-from daqmon.outputs.state_file import StateFile, lock_files
-
-_log = logging.getLogger(__name__)
+from daqmon.outputs.state_file import StateFile, reserved
 
 _FILE_NAME = "outbox-{}.json"
 MOST_WAITING = 1_000
@@ -42,9 +38,11 @@ class Outbox:
     def __init__(self, path: Path, copy_of: Path | None = None) -> None:
         """Load the outbox at `path`. If there is none, it starts as a copy of the one at `copy_of`, or else empty."""
         self._file, self._lock = StateFile(path), threading.Lock()
-        stored = _read(path)
-        self._is_saved = stored is not None
-        self._stored = stored or (_read(copy_of) if copy_of else None) or _Stored()
+        stored = self._file.load(_Stored, "every open alarm is sent again")
+        self.is_saved = stored is not None
+        self.stored = stored or _Stored()  # only this class changes it
+        if stored is None and copy_of and copy_of != path:
+            self.stored = Outbox(copy_of).stored
 
     @property
     def problem(self) -> str | None:
@@ -52,43 +50,20 @@ class Outbox:
         return problem and f"what was sent cannot be recorded, so a restart may repeat it: {problem}"
 
     @property
-    def began_s(self) -> float:
-        return self._stored.began_s
-
-    @property
-    def last_entry(self) -> JournalEntry | None:
-        return self._stored.place
-
-    @property
-    def failures(self) -> list[Alarm]:
-        return list(self._stored.failures.values())
-
-    @property
     def waiting(self) -> list[Notice]:
-        return list(self._stored.waiting)
-
-    @property
-    def dropped(self) -> int:
-        return self._stored.dropped
-
-    @property
-    def told_defective(self) -> bool:
-        return self._stored.told_defective
-
-    def has_seen(self, alarm: Alarm) -> bool:
-        return fingerprint(alarm) in self._stored.marks
+        return list(self.stored.waiting)
 
     def add(self, notices: Iterable[Notice], last_entry: JournalEntry | None) -> None:
         """Queue the notices that are new. They are saved with the journal's position, so a crash loses neither."""
         with self._lock:
             added = [notice for notice in notices if self._add(notice)]
             self._drop_excess()
-            if added or last_entry != self._stored.place or not self._is_saved:
-                self._stored.place = last_entry
+            if added or last_entry != self.stored.place or not self.is_saved:
+                self.stored.place = last_entry
                 self._save()
 
     def _add(self, notice: Notice) -> bool:
-        stored = self._stored
+        stored = self.stored
         if notice.fingerprint in stored.marks:
             return False
         stored.marks.add(notice.fingerprint)
@@ -103,12 +78,12 @@ class Outbox:
 
     def _drop_excess(self) -> None:
         """Keep to `MOST_WAITING` by dropping the oldest of the commonest sort, so a storm pushes out nothing else."""
-        waiting = self._stored.waiting
+        waiting = self.stored.waiting
         while len(waiting) > MOST_WAITING:
             sorts = [(notice.category, notice.alarm.key) for notice in waiting]
             [(commonest, _)] = Counter(sorts).most_common(1)
             del waiting[sorts.index(commonest)]
-            self._stored.dropped += 1
+            self.stored.dropped += 1
 
     def remove_delivered(self, notices: Sequence[Notice], dropped: int) -> None:
         """Record that a message has delivered these notices, and has mentioned so many dropped ones.
@@ -117,66 +92,46 @@ class Outbox:
         """
         with self._lock:
             kept: list[Notice] = []
-            for notice in self._stored.waiting:
+            for notice in self.stored.waiting:
                 if notice in notices:
                     kept = [older for older in kept if not notice.contradicts(older)]
                 else:
                     kept.append(notice)
-            self._stored.waiting = kept
-            self._stored.dropped -= dropped
+            self.stored.waiting = kept
+            self.stored.dropped -= dropped
             self._save()
 
     def prune(self, before_s: float, recent: Iterable[Alarm]) -> None:
         """Forget the alarms that were closed before `before_s`. `recent` holds all the others."""
         with self._lock:
-            stored = self._stored
+            stored = self.stored
             needed = [*recent, *stored.failures.values(), *(notice.alarm for notice in stored.waiting)]
             stored.marks &= {fingerprint(alarm, ended) for alarm in needed for ended in (False, True)}
             stored.began_s = before_s
             self._save()
 
     def _save(self) -> None:
-        self._file.save(self._stored.model_dump_json(by_alias=True))
-        self._is_saved = self._file.problem is None
-
-
-def _read(path: Path) -> _Stored | None:
-    try:
-        return _Stored.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return None
-    except ValidationError:
-        _log.error("%s is damaged, so every open alarm is sent again", path)
-        return None
+        self._file.save(self.stored.model_dump_json(by_alias=True))
+        self.is_saved = self._file.problem is None
 
 
 @contextmanager
 def open_outboxes(folder: Path, destination_ids: Sequence[str]) -> Iterator[list[Outbox]]:
-    """An outbox for each destination, in a folder that is locked meanwhile."""
-    try:
-        lock = lock_files(folder, "lock", _FILE_NAME.format("*"))
-    except OSError as error:
-        problem = f"cannot keep notifications in {folder}: {error.strerror}; give another --serve-dir"
-        raise DaqmonError(problem) from error
-    with lock:
-        yield _open(folder, destination_ids)
-
-
-def _open(folder: Path, destination_ids: Sequence[str]) -> list[Outbox]:
-    """Open each destination's outbox.
+    """An outbox for each destination, in a folder that is locked meanwhile.
 
     A new URL takes over the undelivered notices of a dropped one, since that is what correcting a password looks like.
     """
     paths = [folder / _FILE_NAME.format(one) for one in destination_ids]
     # Release 0.2 kept one outbox for all the recipients of a URL. Each of them goes on from it.
     whole_urls = [folder / _FILE_NAME.format(one.partition("-")[0]) for one in destination_ids]
-    outboxes = [Outbox(path, copy_of) for path, copy_of in zip(paths, whole_urls, strict=True)]
-    new = [outbox for path, outbox in zip(paths, outboxes, strict=True) if not path.exists()]
-    dropped = sorted(set(folder.glob(_FILE_NAME.format("*"))) - set(paths)) if new else []
-    undelivered = [notice for path in dropped if path not in whole_urls for notice in Outbox(path).waiting]
-    for outbox in new:
-        outbox.add(undelivered, outbox.last_entry)
-    if not any(outbox.problem for outbox in new):
-        for path in dropped:
-            path.unlink()
-    return outboxes
+    with reserved(folder / "lock", _FILE_NAME.format("*"), "notifications"):
+        outboxes = [Outbox(path, copy_of) for path, copy_of in zip(paths, whole_urls, strict=True)]
+        new = [outbox for outbox in outboxes if not outbox.is_saved]
+        dropped = sorted(set(folder.glob(_FILE_NAME.format("*"))) - set(paths)) if new else []
+        undelivered = [notice for path in dropped if path not in whole_urls for notice in Outbox(path).waiting]
+        for outbox in new:
+            outbox.add(undelivered, outbox.stored.place)
+        if all(outbox.is_saved for outbox in new):
+            for path in dropped:
+                path.unlink()
+        yield outboxes

@@ -113,7 +113,7 @@ class Sender:
             message = messages.single(notices[0])
         else:
             message = messages.digest(notices, self._destination.most_characters)
-        dropped = self._outbox.dropped
+        dropped = self._outbox.stored.dropped
         if problem := self._destination.send(messages.with_loss(message, dropped)):
             if self._failure is None:
                 _log.error("notifications to destination %s are failing: %s", name, problem)
