@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.common import best_ms, table
 from daqmon.outputs import metrics
-from daqmon.status.station_reader import StationReader
+from daqmon.status.archive_reader import ArchiveReader
 from tests.support import load, prometheus
 from tests.support.processes import Process, daqmon
 from tests.support.scripted import ScriptedDaemon
@@ -27,7 +27,7 @@ def sample_metrics(folder):
             daemon.operate(delay_ms=number / 10)
             if number == 1:
                 daemon.operate("core_jam", 12.0)
-            yield metrics.scrape(StationReader(daemon.state), [], "")[0]
+            yield metrics.scrape(ArchiveReader(daemon.state), [], "")[0]
 
 
 def stations(samples):

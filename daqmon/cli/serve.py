@@ -248,12 +248,12 @@ def notify_test(state_dir: Path, urls: list[str]) -> None:
     """Send one test message to each destination of notifications."""
     from daqmon.outputs.notify import messages
     from daqmon.outputs.notify.destination import destinations
-    from daqmon.status.station_reader import StationReader
+    from daqmon.status.archive_reader import ArchiveReader
 
     if not urls:
         raise DaqmonError(f"there is nowhere to send it; give --notify URL, or set {_VARIABLE}")
     message, failed = (
-        messages.test_message(StationReader(state_dir).health().breaker, socket.gethostname(), time.time()),
+        messages.test_message(ArchiveReader(state_dir).health().breaker, socket.gethostname(), time.time()),
         0,
     )
     for destination in destinations(urls):

@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from daqmon import __version__
 from daqmon.base.disk import call_within
 from daqmon.status import points
+from daqmon.status.archive_reader import READ_ERRORS, ArchiveReader
 from daqmon.status.concerns import Delivery, Level, StationState
 from daqmon.status.health import Health
 from daqmon.status.points import (
@@ -25,7 +26,6 @@ from daqmon.status.points import (
     STATE,
     drift_metric,
 )
-from daqmon.status.station_reader import READ_ERRORS, StationReader
 from daqmon.status.trend import RECENT_OPENINGS, drift, nearest_limit_s
 from daqmon_models.measures import Measure
 
@@ -85,12 +85,12 @@ class _Scrape(Collector):
         return made
 
 
-def scrape(reader: StationReader, deliveries: Sequence[Delivery], accept: str) -> tuple[bytes, str]:
+def scrape(reader: ArchiveReader, deliveries: Sequence[Delivery], accept: str) -> tuple[bytes, str]:
     """The body and its content type, for a request with this Accept header."""
     health, drifts, limit_reached_s = reader.health(_TIMEOUT_S), {}, None
     if health.last and not health.archive_trouble:
         with suppress(*READ_ERRORS):
-            drifts = reader.query(lambda db: drift(db, health), _TIMEOUT_S)
+            drifts = reader.query(lambda db: drift(db, health))
             limit_reached_s = call_within(_TIMEOUT_S, lambda: nearest_limit_s(reader))
     registry = CollectorRegistry()
     registry.register(_Scrape(replace(health, deliveries=deliveries), drifts, limit_reached_s))

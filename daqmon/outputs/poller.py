@@ -13,9 +13,9 @@ from pydantic import BaseModel, model_validator
 
 from daqmon.base.disk import in_daemon_thread
 from daqmon.outputs.state_file import StateFile
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.feed import Checkpoint, Feed
 from daqmon.status.points import KIND_OF, PointKind, Reading
-from daqmon.status.station_reader import StationReader
 
 _log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class EventLog(BaseModel):
 class Poller:
     """The points' present readings, and the log of their changes, which is kept at `path` if there is one."""
 
-    def __init__(self, reader: StationReader, path: Path | None, masters: Iterable[str]) -> None:
+    def __init__(self, reader: ArchiveReader, path: Path | None, masters: Iterable[str]) -> None:
         self._reader, self._file = reader, StateFile(path) if path else None
         stored = self._file.load(EventLog, "each master is told that events were lost") if self._file else None
         self.log = stored or EventLog()

@@ -16,7 +16,7 @@ from daqmon.outputs.settings import Dnp3Settings, Iec104Settings
 from daqmon.outputs.state_file import WRITE_TIMEOUT_S, reserved
 from daqmon.serve.ports import BACKLOG, Address, listen
 from daqmon.serve.supervisor import Supervisor
-from daqmon.status.station_reader import StationReader
+from daqmon.status.archive_reader import ArchiveReader
 
 EVENTS_FILE_NAME = "scada-events.json"
 
@@ -58,7 +58,7 @@ def _needs_extra(name: str) -> Iterator[None]:
 
 @contextmanager
 def serving(
-    supervisor: Supervisor, reader: StationReader, protocols: Sequence[Protocol], folder: Path
+    supervisor: Supervisor, reader: ArchiveReader, protocols: Sequence[Protocol], folder: Path
 ) -> Iterator[list[str]]:
     """Serve the protocols, with their events kept in `folder`. Gives a phrase for each that says where it listens."""
     for library in ("pymodbus", "py1815", "hat"):

@@ -21,10 +21,9 @@ from daqmon.outputs.notify.sender import Sender
 from daqmon.serve import ports, scada
 from daqmon.serve.ports import Address, listen
 from daqmon.serve.supervisor import Supervisor
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.concerns import Delivery
-from daqmon.status.station_reader import StationReader
 from daqmon.web.pages import application
-from daqmon_models.signal.decomposition import never_compile
 
 _SENDER_POLL_S = 0.2
 _STOP_WAIT_S = 20.0
@@ -32,7 +31,7 @@ _STOP_WAIT_S = 20.0
 
 @contextmanager
 def notifying(
-    supervisor: Supervisor, reader: StationReader, urls: Sequence[str], folder: Path
+    supervisor: Supervisor, reader: ArchiveReader, urls: Sequence[str], folder: Path
 ) -> Iterator[Callable[[], list[Delivery]]]:
     """Send notifications, and give a function that lists their states. Each recipient has a thread to itself."""
     targets, stopping = destinations(urls), threading.Event()
@@ -51,7 +50,7 @@ def notifying(
                 thread.join(max(deadline_s - time.monotonic(), 0))
 
 
-def _keep_collecting(reader: StationReader, collectors: Sequence[Collector], stopping: threading.Event) -> None:
+def _keep_collecting(reader: ArchiveReader, collectors: Sequence[Collector], stopping: threading.Event) -> None:
     while not stopping.is_set():
         health = reader.health()
         for collector in collectors:
@@ -89,8 +88,7 @@ def default_serve_dir(state_dir: Path) -> Path:
 
 def serve(state_dir: Path, options: ServeOptions, on_ready: Callable[[str, Supervisor], None]) -> None:
     """Serve until SIGTERM or Ctrl-C. Once all ports listen, `on_ready` gets a sentence that lists them."""
-    supervisor, reader = Supervisor(), StationReader(state_dir)
-    never_compile()
+    supervisor, reader = Supervisor(), ArchiveReader(state_dir)
     listener, address = listen(options.address)
     folder, outputs = options.serve_dir or default_serve_dir(state_dir), []
     with ExitStack() as stack:

@@ -12,9 +12,9 @@ from daqmon.archive.journal import EntryKind, JournalEntry
 from daqmon.condition.rules import BreakerCondition
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.event import Event
+from daqmon.status.archive_reader import READ_ERRORS, ArchiveReader
 from daqmon.status.health import Health
 from daqmon.status.points import Reading, readings
-from daqmon.status.station_reader import READ_ERRORS, StationReader
 from daqmon_models.diagnosis import Grade
 
 _MOST_ENTRIES = 1_000  # in one read, so that a long backlog never holds the archive
@@ -104,7 +104,7 @@ class Feed:
     """
 
     def __init__(
-        self, reader: StationReader, checkpoint: Checkpoint | None = None, present: Iterable[Reading] = ()
+        self, reader: ArchiveReader, checkpoint: Checkpoint | None = None, present: Iterable[Reading] = ()
     ) -> None:
         self.checkpoint = checkpoint
         self.present = {reading.point: reading for reading in present}

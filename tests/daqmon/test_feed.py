@@ -1,8 +1,8 @@
 import pytest
 
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.feed import Feed
 from daqmon.status.points import Quality, readings
-from daqmon.status.station_reader import StationReader
 from tests.support.scripted import ScriptedDaemon, breaker_alarm
 
 
@@ -13,7 +13,7 @@ def daemon(tmp_path):
 
 
 def started_feed(state):
-    feed = Feed(StationReader(state))
+    feed = Feed(ArchiveReader(state))
     assert feed.poll() == []
     return feed
 
@@ -48,7 +48,7 @@ def test_an_alarm_that_came_and_went_between_two_polls_keeps_its_time(daemon):
 def test_a_feed_goes_on_from_its_checkpoint_with_the_changes_that_it_would_have_given(daemon):
     daemon.operate("loose_base", 3.0)
     feed = started_feed(daemon.state)
-    resumed = Feed(StationReader(daemon.state), feed.checkpoint, feed.present.values())
+    resumed = Feed(ArchiveReader(daemon.state), feed.checkpoint, feed.present.values())
     daemon.acknowledge()
     daemon.operate()
     daemon.operate("core_jam")

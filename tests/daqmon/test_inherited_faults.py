@@ -8,7 +8,7 @@ import pytest
 
 from daqmon.archive import database
 from daqmon.files.model_file import model_document, read_model
-from daqmon.status.station_reader import StationReader
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.trend import drift
 from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.measures import DELAY
@@ -188,7 +188,7 @@ def test_the_drift_after_a_new_baseline_leaves_out_what_was_timed_against_the_ol
     daqmon("baseline", "build", *state)
     daqmon("model", "approve", 2, *BY, "--accept-change", *state)
     play("normal", "normal", poles=adjusted)
-    reader = StationReader(tmp_path / "state")
+    reader = ArchiveReader(tmp_path / "state")
     health = reader.health()
     assert reader.query(lambda db: drift(db, health))[DELAY] == {"1": pytest.approx(0, abs=1)}
 

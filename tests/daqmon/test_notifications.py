@@ -15,7 +15,7 @@ from daqmon.outputs.notify.destination import destinations
 from daqmon.outputs.notify.outbox import open_outboxes
 from daqmon.outputs.notify.sender import BREAKER_GAP_S, MONITOR_GAP_S, Sender
 from daqmon.serve.server import default_serve_dir
-from daqmon.status.station_reader import StationReader
+from daqmon.status.archive_reader import ArchiveReader
 from tests.support import stored
 from tests.support.processes import daqmon
 from tests.support.receivers import TOKEN, MailServer, Webhook, refusing_address
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Appr
 
 class Notifier:
     def __init__(self, state, folder, receiver, url=None):
-        self.reader, self.folder, self.hook, self.now_s = StationReader(state), folder, receiver, 0.0
+        self.reader, self.folder, self.hook, self.now_s = ArchiveReader(state), folder, receiver, 0.0
         self.url = url or receiver.url
         self.restart()
 
@@ -161,7 +161,7 @@ def test_an_archive_of_schema_1_is_notified_once_through_its_migration(tmp_path,
     monkeypatch.setitem(collector.GRACE_S, "daemon", 600)  # no daemon runs, and a migration may outlast the usual grace
     state = next(stored.unpack("station-1", tmp_path).rglob("archive.sqlite")).parent
     notifier = Notifier(state, tmp_path / "sent", hook)
-    open_ids = {alarm.event_id for alarm in StationReader(state).health().breaker_alarms if alarm.event_id}
+    open_ids = {alarm.event_id for alarm in ArchiveReader(state).health().breaker_alarms if alarm.event_id}
     assert notifier.step()
     assert set(map(int, re.findall(r"event (\d+)", hook.text))) == open_ids
     daqmon("migrate", "--state-dir", state)
@@ -386,6 +386,13 @@ def test_sending_goes_on_when_the_outbox_folder_cannot_be_written(daemon, hook, 
     assert notifier.step() == []
 
 
+def test_sending_begins_though_the_outbox_folder_cannot_be_made(daemon, hook):
+    notifier = Notifier(daemon.state, daemon.archive / "under a file", hook)
+    daemon.operate("core_jam")
+    assert notifier.step() + notifier.step() == ["breaker alarm (event 1)"]
+    assert "cannot be recorded" in notifier.sender.delivery.problem
+
+
 def test_a_damaged_outbox_sends_the_open_alarms_again(daemon, notifier):
     daemon.operate("core_jam")
     notifier.step()
@@ -397,7 +404,7 @@ def test_a_damaged_outbox_sends_the_open_alarms_again(daemon, notifier):
 def test_a_corrected_url_gets_what_the_wrong_one_never_did(daemon, tmp_path):
     with open_outboxes(tmp_path / "sent", ["wrong", "other"]) as boxes:
         daemon.operate("core_jam")
-        reader = StationReader(daemon.state)
+        reader = ArchiveReader(daemon.state)
         collector.Collector(reader, boxes[0]).collect(reader.health())
         boxes[1].add([], None)
         with pytest.raises(DaqmonError, match="another daqmon serve"), open_outboxes(tmp_path / "sent", ["wrong"]):

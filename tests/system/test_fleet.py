@@ -17,8 +17,8 @@ from daqmon.outputs import metrics
 from daqmon.outputs.fleet import FleetBreaker, MeanChange, compare_sisters, survey, totals, worst_first
 from daqmon.outputs.prometheus import Prometheus
 from daqmon.serve.fleet_page import application
+from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.concerns import StationState
-from daqmon.status.station_reader import StationReader
 from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon_models.diagnosis import Grade
 from daqmon_models.measures import DELAY
@@ -68,7 +68,7 @@ def fleet(tmp_path_factory, program):
             return daemon
 
         def scraped(daemon):
-            reader = StationReader(daemon.state)
+            reader = ArchiveReader(daemon.state)
             return exporting(stack, lambda: metrics.scrape(reader, [], "")[0])
 
         daemons = []

@@ -69,8 +69,8 @@ HANGING_DISK = """
 import os, sys, time
 from daqmon.outputs import metrics, state_file
 from daqmon.outputs.notify import collector
-from daqmon.status import station_reader
-station_reader.DISK_TIMEOUT_S = metrics._TIMEOUT_S = state_file.WRITE_TIMEOUT_S = 2
+from daqmon.status import archive_reader
+archive_reader.DISK_TIMEOUT_S = metrics._TIMEOUT_S = state_file.WRITE_TIMEOUT_S = 2
 collector.GRACE_S["reading the archive"] = 0.1
 def hang(event, arguments):
     while event in ("open", "sqlite3.connect") and {folder!r} in str(arguments[0]) and os.path.exists({marker!r}):

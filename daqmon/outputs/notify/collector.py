@@ -12,10 +12,10 @@ from daqmon.domain.capture import REPLAY_SOURCE
 from daqmon.domain.event import Event
 from daqmon.outputs.notify.messages import Notice, NoticeCategory, fingerprint
 from daqmon.outputs.notify.outbox import Outbox
+from daqmon.status.archive_reader import READ_ERRORS, ArchiveReader
 from daqmon.status.concerns import StationState
 from daqmon.status.feed import Backlog, if_readable, read_backlog
 from daqmon.status.health import Health
-from daqmon.status.station_reader import READ_ERRORS, StationReader
 
 REMEMBERED_S = 30 * 86_400  # a closed alarm stays in the outbox's record for at least this long, and at most twice it
 
@@ -28,7 +28,7 @@ GRACE_S = {_DEAD: 10.0, _CANNOT_READ: 10.0, _UNARMED: 180.0}
 class Collector:
     """Fills one outbox with the notices that it has not yet had."""
 
-    def __init__(self, reader: StationReader, outbox: Outbox) -> None:
+    def __init__(self, reader: ArchiveReader, outbox: Outbox) -> None:
         self._reader, self._outbox, self._stored = reader, outbox, outbox.stored
         self._first_seen_s: dict[str, tuple[float, float]] = {}  # of each failure, by the wall and monotonic clocks
 
