@@ -1,4 +1,4 @@
-"""The state machine that decides what happened in each capture. `docs/alarms.md` prints its table.
+"""The state machine that decides what happened in each capture. `docs/methods.md` prints its table.
 
 The believed position excuses only a command that is repeated at once. A closing can go unrecorded, so any later command
 that moves nothing is a failure, wherever the breaker is thought to be.

@@ -40,4 +40,4 @@ def test_an_unanswered_command_is_an_alarm_unless_it_repeats_the_last_at_once():
 
 def test_the_manual_prints_the_table():
     table = "\n".join(map(as_markdown, TRANSITIONS))
-    assert f"---|\n{table}\n\n" in (Path(__file__).parents[2] / "docs/alarms.md").read_text(), table
+    assert f"---|\n{table}\n\n" in (Path(__file__).parents[2] / "docs/methods.md").read_text(), table
