@@ -29,7 +29,7 @@ def is_changed(before, after, sister):
         SensorRecords(Channel(name="A"), {f"{side} {number}": one for number, one in enumerate(waveforms)})
         for side, waveforms in (("before", before), ("after", after))
     )
-    return compare_sensor(earlier, later, "after 0", sister)[0].verdict == "changed"
+    return compare_sensor(earlier, later, "after 0", sister).verdict == "changed"
 
 
 def later_breakers(generator, design):

@@ -21,7 +21,7 @@ from daqmon.files.read_options import ReadOptions
 if TYPE_CHECKING:
     from daqmon.config import Config
     from daqmon.visit.recorder import Recorded
-    from daqmon.visit.result import SensorResult
+    from daqmon.visit.result import Result
 
 
 @click.command()
@@ -146,7 +146,7 @@ def compare(
         echo(f"wrote {out}")
 
 
-def _echo_sensor(heading: str, sensor: SensorResult) -> None:
+def _echo_sensor(heading: str, sensor: Result) -> None:
     rows = [
         [
             f"{one.feature} ({one.unit})",

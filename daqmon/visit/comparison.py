@@ -9,21 +9,19 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from statistics import median, stdev
-from typing import Any
 
 import numpy as np
 
 from daqmon.files.recording import unit_hint
 from daqmon.visit.recordings import SHORTEST_MS, SensorRecords, Visit
-from daqmon.visit.result import Difference, Result, SensorResult, VisitResult, VisitVerdict
-from daqmon_models.arrays import RATE_HZ, RECORD_MS, decibels, finite_median
+from daqmon.visit.result import Difference, Result, VisitResult, VisitVerdict
+from daqmon_models.arrays import RATE_HZ, RECORD_MS, Floats, decibels, finite_median
 from daqmon_models.classifier.effects import EffectKind
 from daqmon_models.classifier.healthy import HealthyModel
 from daqmon_models.classifier.reference import Comparison, Reference, Scope
 from daqmon_models.explain.advice import advice
 from daqmon_models.explain.evidence import describe
 from daqmon_models.explain.findings import findings
-from daqmon_models.features.aligner import Template
 from daqmon_models.features.extraction import Feature
 from daqmon_models.features.record import CleanedRecord
 from daqmon_models.settings import Settings
@@ -80,8 +78,6 @@ _AFTER_REPAIR = (
     " the damper's oil and the spring's setting."
 )
 
-_Comparisons = dict[str, Comparison]  # by file
-
 
 @dataclass(frozen=True, kw_only=True)
 class _VisitReference(Reference):
@@ -96,38 +92,76 @@ class _VisitReference(Reference):
         return replace(own, covariance=own.covariance + own.patterns.T @ (variances[:, None] * own.patterns))
 
 
+@dataclass(frozen=True)
+class _Records:
+    """One sensor's records at both visits, by file."""
+
+    earlier: dict[str, Waveform]
+    later: dict[str, Waveform]
+    scope: Scope
+    sister: bool
+    shares_coil: bool
+
+    @cached_property
+    def against_earlier(self) -> dict[str, Comparison]:
+        return self._against(list(self.earlier.values()))
+
+    @cached_property
+    def against_later(self) -> dict[str, Comparison]:
+        return self._against(list(self.later.values()))
+
+    @property
+    def reference(self) -> Reference:
+        return next(iter(self.against_earlier.values())).reference
+
+    def _against(self, fitted: Sequence[Waveform]) -> dict[str, Comparison]:
+        """Every record's comparison with the reference of one visit's."""
+        window_ms = max(1e3 * fitted[0].window_samples / RATE_HZ, RECORD_MS)
+        settings = Settings(temperature_range_c=_WEATHER_C, window_ms=window_ms)
+        own = fit_healthy(fitted, settings, shares_coil=self.shares_coil).reference
+        between = _SISTER if self.sister else _MOUNTING
+        assumed = 1 / len(fitted) ** 2  # the records' own scatter soon takes over
+        variances = {kind: between.get(kind, 0) ** 2 + (assumed * _ONE_RECORD.get(kind, 0)) ** 2 for kind in EffectKind}
+        reference = _VisitReference(**{one.name: getattr(own, one.name) for one in fields(own)}, variances=variances)
+        every = self.earlier | self.later
+        return {file: reference.compare(CleanedRecord.of(one), self.scope) for file, one in every.items()}
+
+
 def compare_visits(before: Visit, after: Visit, sister: bool) -> VisitResult:
     """Compare two visits, sensor by sensor. With `sister` they are of two breakers, so only the timing is compared."""
     notes = [f"left out {file}: {why}" for one in (before, after) for file, why in (one.unusable | one.others).items()]
     notes += _limitations(before, after, sister)
     sensors = {}
     for earlier, later in zip(before.sensors, after.sensors, strict=True):
-        result, remarks = compare_sensor(earlier, later, after.first_file, sister, len(before.sensors) > 1)
-        notes += remarks
-        if before.unusable or after.unusable:
-            _withhold_same(result)
-        sensors[later.channel.name] = result
+        result = compare_sensor(earlier, later, after.first_file, sister, len(before.sensors) > 1)
+        notes += result.notes
+        sensors[later.channel.name] = _never_same(result) if before.unusable or after.unusable else result
 
     deciding = max(sensors, key=lambda name: _severity(sensors[name]))
     shown = [name for name, result in sensors.items() if result.verdict is VisitVerdict.CHANGED] or [deciding]
     evidence = [f"{name}: {line}" if len(sensors) > 1 else line for name in shown for line in sensors[name].evidence]
+    first_trip = max((result.first_trip for result in sensors.values() if result.first_trip), key=_severity)
     return VisitResult(
-        **sensors[deciding].model_dump(include=set(Result.model_fields) - {"evidence"}),
-        evidence=evidence,
+        **dict(sensors[deciding]) | {"evidence": evidence, "notes": notes, "first_trip": first_trip},
         kind=after.kind,
         sensor=deciding,
-        first_trip=max((result.first_trip for result in sensors.values()), key=_severity),
         sister=sister,
         simulated=any(one.context.simulated for visit in (before, after) for one in visit.captures.values()),
         before=list(before.captures),
         after=list(after.captures),
-        notes=notes,
         sensors=sensors,
     )
 
 
 def _severity(result: Result) -> tuple[int, bool, float]:
-    return result.verdict.rank, result.advice == _NO_MOVEMENT_ADVICE, result.distance or 0.0
+    return list(VisitVerdict).index(result.verdict), result.advice == _NO_MOVEMENT_ADVICE, result.distance or 0.0
+
+
+def _never_same(result: Result) -> Result:
+    """The result of a comparison that could not judge everything."""
+    if result.verdict is VisitVerdict.CHANGED:
+        return result
+    return result.model_copy(update={"verdict": VisitVerdict.UNASSESSED, "advice": _UNASSESSED_ADVICE})
 
 
 def _limitations(before: Visit, after: Visit, sister: bool) -> list[str]:
@@ -153,8 +187,8 @@ def _limitations(before: Visit, after: Visit, sister: bool) -> list[str]:
 
 def compare_sensor(
     earlier: SensorRecords, later: SensorRecords, first_file: str, sister: bool = False, shares_coil: bool = False
-) -> tuple[SensorResult, list[str]]:
-    """One sensor's result, and notes on it. `first_file` is that of the later visit's first operation."""
+) -> Result:
+    """One sensor's result. `first_file` is that of the later visit's first operation."""
     name, notes = later.channel.name, []
     unlike = _why_levels_cannot_be_compared(earlier, later)
     if unlike and not sister:
@@ -164,104 +198,22 @@ def compare_sensor(
             f"the stroke at sensor {name} runs past the window, so its end is not compared; give --window-ms"
             f" {needed_ms:g}, and set trigger.window_ms to that for `daqmon record`"
         )
-    waveforms = _comparable(earlier.moving | later.moving, sister)
-    scope = Scope(other_sensor=sister or bool(unlike))
-
-    def compared(fitted: Collection[str], judged: Collection[str]) -> tuple[_Comparisons, _Comparisons]:
-        reference = _fit([waveforms[file] for file in fitted], sister, shares_coil)
-        found = {file: reference.compare(CleanedRecord.of(waveforms[file]), scope) for file in (*fitted, *judged)}
-        return {file: found[file] for file in fitted}, {file: found[file] for file in judged}
-
+    length = min(len(waveform.window) for waveform in (earlier.moving | later.moving).values())
+    before, after = (_comparable(visit.moving, length, sister) for visit in (earlier, later))
+    records = _Records(before, after, Scope(other_sensor=sister or bool(unlike)), sister, shares_coil)
     left_out = earlier.left_out | later.left_out
-    usual, judged = compared(earlier.moving, later.moving)
-    if odd := _odd_record(usual):
+    if odd := _odd_record(records):
         left_out[odd] = "its timing is unlike that of the others of its visit"
-        usual, judged = compared([file for file in usual if file != odd], later.moving)
-    reference = next(iter(usual.values())).reference
-    result = _sensor_result(list(usual.values()), judged, later.still, first_file)
-    if judged and result.duration_ms is None:
-        # A much slower stroke fits a healthy template better than the reverse, and a repair is its fault's mirror.
-        fitted, mirrored = compared(judged, usual)
-        _take_mirrored_timing(result, list(fitted.values()), list(mirrored.values()), reference.template)
+        records = replace(records, earlier={file: one for file, one in before.items() if file != odd})
+    result, first_trip = _judge_each(records, later.still, first_file)
 
     notes += [f"left out sensor {name} of {file}: {why}" for file, why in left_out.items()]
     if hint := unit_hint(result.level_db):
         notes.append(f"sensor {name}: {hint}")
-    if unseen := unseen_faults(reference):
+    if unseen := unseen_faults(records.reference):
         notes.append(f"the earlier records of sensor {name} scatter so much that it may {' or '.join(unseen)} unseen")
-        _withhold_same(result.first_trip)
-    if left_out or unseen:
-        _withhold_same(result)
-    return result, notes
-
-
-def _withhold_same(result: Result) -> None:
-    if result.verdict is VisitVerdict.SAME:
-        result.verdict, result.advice = VisitVerdict.UNASSESSED, _UNASSESSED_ADVICE
-
-
-def _sensor_result(
-    usual: Sequence[Comparison], judged: _Comparisons, still: Sequence[str], first_file: str
-) -> SensorResult:
-    """The result of the later records' median, unless one of them has changed by itself or did not move."""
-    later = list(judged.values())
-    result = _judge(later, usual) if later else Result(verdict=VisitVerdict.SAME, advice=_SAME_ADVICE)
-    have_most_changed = result.verdict is VisitVerdict.CHANGED
-    features = list(_differences(later, usual, result).values()) if later else []
-
-    singles = {}
-    for file, one in judged.items():
-        # A long rest shows in the first trip's start, so that needs no second record to confirm it.
-        is_stiff = file == first_file and one.is_outside(EffectKind.DELAY, EffectKind.RELEASE)
-        singles[file] = _judge([one], usual, 1.0 if have_most_changed or is_stiff else _LONE_DISTANCE)
-    lone = {file: one for file, one in singles.items() if one.verdict is VisitVerdict.CHANGED}
-    if lone and not have_most_changed:
-        worst = max(lone.values(), key=_severity)
-        result.verdict, result.distance, result.advice = VisitVerdict.CHANGED, worst.distance, worst.advice
-        result.evidence = [f"{', '.join(one.evidence)} in {file}, though not in most" for file, one in lone.items()]
-    if still:
-        changes = result.evidence if result.verdict is VisitVerdict.CHANGED else []
-        result.evidence = [*(f"no movement in {file}" for file in still), *changes]
-        result.verdict, result.advice = VisitVerdict.CHANGED, _NO_MOVEMENT_ADVICE
-    for file in still:
-        singles[file] = Result(verdict=VisitVerdict.CHANGED, evidence=["no movement"], advice=_NO_MOVEMENT_ADVICE)
-
-    first_trip = singles.get(first_file) or Result(verdict=VisitVerdict.UNASSESSED, advice=_UNASSESSED_ADVICE)
-    return SensorResult(**dict(result), first_trip=first_trip, features=features, **_along_the_stroke(later))
-
-
-def _take_mirrored_timing(
-    result: SensorResult, later: Sequence[Comparison], earlier: Sequence[Comparison], earlier_template: Template
-) -> None:
-    """Give a result the timing that the earlier records show against the later ones, with its sign turned."""
-    mirrored = _differences(earlier, later, result)
-    # A stroke that stalls is the first part of a whole one, and its duration says nothing of that.
-    own = later[0].reference.template
-    is_whole = _main_impacts(own) >= _main_impacts(earlier_template) - 1
-    if not is_whole or "duration_ms" not in mirrored:
-        return
-    timing = [
-        one.model_copy(
-            update={"change": -one.change, "scatter_before": one.scatter_after, "scatter_after": one.scatter_before}
-        )
-        for name, one in mirrored.items()
-        if name in ("delay_ms", "duration_ms")
-    ]
-    result.features = timing + [one for one in result.features if one.unit != "ms"]
-    result.delay_ms, result.duration_ms = (_mirrored_change(name, later, earlier) for name in _HEADLINES[:2])
-    changes = [one for one in timing if one.changed]
-    if changes and result.advice != _NO_MOVEMENT_ADVICE:
-        result.evidence = _largest_first(changes)
-        result.advice = _AFTER_REPAIR if _is_quicker(changes) else result.advice
-
-
-def _main_impacts(template: Template) -> int:
-    return template.last_main - template.first_main + 1
-
-
-def _mirrored_change(name: str, later: Sequence[Comparison], earlier: Sequence[Comparison]) -> float | None:
-    change = _change(name, earlier, later, compensated=False)
-    return None if change is None else round(-change, 2)
+    result.notes, result.first_trip = notes, _never_same(first_trip) if unseen else first_trip
+    return _never_same(result) if left_out or unseen else result
 
 
 def _why_levels_cannot_be_compared(earlier: SensorRecords, later: SensorRecords) -> str | None:
@@ -272,9 +224,8 @@ def _why_levels_cannot_be_compared(earlier: SensorRecords, later: SensorRecords)
     return None
 
 
-def _comparable(waveforms: Mapping[str, Waveform], sister: bool) -> dict[str, Waveform]:
-    """The waveforms cut to the shortest, and without what only one breaker or one way of cutting them would share."""
-    length = min(len(waveform.window) for waveform in waveforms.values())
+def _comparable(waveforms: Mapping[str, Waveform], length: int, sister: bool) -> dict[str, Waveform]:
+    """The waveforms cut to one length, and without what only one breaker or one way of cutting them would share."""
     return {
         file: replace(
             one,
@@ -287,73 +238,99 @@ def _comparable(waveforms: Mapping[str, Waveform], sister: bool) -> dict[str, Wa
     }
 
 
-def _fit(waveforms: Sequence[Waveform], sister: bool, shares_coil: bool) -> Reference:
-    """The reference of one visit's records, for judging those of another."""
-    window_ms = max(1e3 * waveforms[0].window_samples / RATE_HZ, RECORD_MS)
-    settings = Settings(temperature_range_c=_WEATHER_C, window_ms=window_ms)
-    own = fit_healthy(waveforms, settings, shares_coil=shares_coil).reference
-    between = _SISTER if sister else _MOUNTING
-    assumed = 1 / len(waveforms) ** 2  # the records' own scatter soon takes over
-    variances = {kind: between.get(kind, 0) ** 2 + (assumed * _ONE_RECORD.get(kind, 0)) ** 2 for kind in EffectKind}
-    return _VisitReference(**{field.name: getattr(own, field.name) for field in fields(own)}, variances=variances)
-
-
-def _odd_record(usual: _Comparisons) -> str | None:
+def _odd_record(records: _Records) -> str | None:
     """The earlier record whose timing the others would call changed, such as a first trip that stuck.
 
     It would widen the limits so far that they hid the same fault at the later visit.
     """
-    if len(usual) < ADVISED_RECORDS:
+    if len(records.earlier) < ADVISED_RECORDS:
         return None
     distances = {}
-    for index, (file, own) in enumerate(usual.items()):
-        others = own.reference.with_rows([other for other in range(len(usual)) if other != index])
-        distances[file] = others.compare_features(own.features, Scope(other_sensor=True)).distance
+    for index, file in enumerate(records.earlier):
+        others = records.reference.with_rows([other for other in range(len(records.earlier)) if other != index])
+        features = records.against_earlier[file].features
+        distances[file] = others.compare_features(features, Scope(other_sensor=True)).distance
     farthest = max(distances, key=distances.__getitem__)
     return farthest if distances[farthest] > _LONE_DISTANCE else None
 
 
-def _judge(later: Sequence[Comparison], usual: Sequence[Comparison], boundary: float = 1.0) -> Result:
+def _judge_each(records: _Records, still: Sequence[str], first_file: str) -> tuple[Result, Result]:
+    """The results of the later visit and of its first operation.
+
+    The visit's is that of its median, unless one record has changed by itself or did not move.
+    """
+    result = Result(verdict=VisitVerdict.SAME, advice=_SAME_ADVICE)
+    if records.later:
+        result = _judge(records, list(records.later))
+    have_most_changed = result.verdict is VisitVerdict.CHANGED
+
+    singles = {}
+    for file in records.later:
+        # A long rest shows in the first trip's start, so that needs no second record to confirm it.
+        is_stiff = file == first_file and records.against_earlier[file].is_outside(EffectKind.DELAY, EffectKind.RELEASE)
+        singles[file] = _judge(records, [file], 1.0 if have_most_changed or is_stiff else _LONE_DISTANCE)
+    lone = {file: one for file, one in singles.items() if one.verdict is VisitVerdict.CHANGED}
+    if lone and not have_most_changed:
+        worst = max(lone.values(), key=_severity)
+        result.verdict, result.distance, result.advice = VisitVerdict.CHANGED, worst.distance, worst.advice
+        result.evidence = [f"{', '.join(one.evidence)} in {file}, though not in most" for file, one in lone.items()]
+    if still:
+        changes = result.evidence if result.verdict is VisitVerdict.CHANGED else []
+        result.evidence = [*(f"no movement in {file}" for file in still), *changes]
+        result.verdict, result.advice = VisitVerdict.CHANGED, _NO_MOVEMENT_ADVICE
+    if first_file in still:
+        return result, Result(verdict=VisitVerdict.CHANGED, evidence=["no movement"], advice=_NO_MOVEMENT_ADVICE)
+    return result, singles.get(first_file) or Result(verdict=VisitVerdict.UNASSESSED, advice=_UNASSESSED_ADVICE)
+
+
+def _judge(records: _Records, files: Sequence[str], boundary: float = 1.0) -> Result:
     """The result of the median of one or more later records."""
+    later = [records.against_earlier[file] for file in files]
     shares = np.array([one.departure.sizes / one.departure.limits for one in later])  # (records, effects)
-    is_mismatch = np.array([kind in _MISMATCHES for kind in later[0].reference.healthy.kinds])
+    is_mismatch = np.isin(records.reference.healthy.kinds, _MISMATCHES)
     shares[:, is_mismatch] = shares[:, is_mismatch].clip(min=0)
     medians = np.median(shares, axis=0)
     worst = int(np.abs(medians).argmax())
-    distance = float(abs(medians[worst]))
-    has_changed = distance > boundary or not _most(_has_pattern(one) for one in later)
+    has_pattern = _most(map(_has_pattern, later))
+    mirrored = {} if has_pattern else _mirrored_timing(records, files)
+    direct = _differences(records.against_earlier, records.earlier, files)
+    differences = mirrored | {name: one for name, one in direct.items() if name not in mirrored}
     result = Result(
-        verdict=VisitVerdict.CHANGED if has_changed else VisitVerdict.SAME,
-        **{name: _change(name, later, usual, compensated=False) for name in _HEADLINES},
-        distance=distance,
+        verdict=VisitVerdict.SAME,
+        **{name: one.measured for name, one in differences.items() if name in _HEADLINES},
+        distance=abs(medians[worst]),
+        evidence=[str(one) for name, one in differences.items() if name in _HEADLINES],
         advice=_SAME_ADVICE,
+        features=list(differences.values()),
+        shifts=_shifts(later) if has_pattern else [],
+        levels=_levels(later) if has_pattern and not records.scope.is_timing_only else [],
     )
-    differences = _differences(later, usual, result)
-    if not has_changed:
-        result.evidence = [str(differences[name]) for name in _HEADLINES if name in differences]
+    if has_pattern and abs(medians[worst]) <= boundary:
         return result
 
+    for difference in differences.values():
+        difference.changed = abs(difference.change) > difference.limit
+    changes = {name: one for name, one in differences.items() if one.changed}
+    result.verdict = VisitVerdict.CHANGED
+    result.evidence = [str(one) for one in sorted(changes.values(), key=lambda one: -abs(one.change) / one.limit)]
     # The record that is just past the median in the deciding effect speaks for them all.
     typical = later[np.argsort(shares[:, worst] * np.sign(medians[worst]))[len(later) // 2]]
     found = [one for one in findings(typical) if one.kind not in _MISMATCHES or one.size > 0]
-    changes = {name: one for name, one in differences.items() if one.changed}
-    listed = [kind for name in changes for kind in _LISTED[name][2]]
-    result.evidence = _largest_first(changes.values())
-    if unlisted := [one for one in found if one.kind not in listed]:
-        result.evidence += describe(typical, unlisted)
-    if not (result.evidence and _has_pattern(typical)):
-        result.evidence.insert(0, "its impacts come in another pattern")
-    result.advice = _AFTER_REPAIR if _is_quicker(changes.values()) else advice(typical, found, None)
+    if not changes.keys() & mirrored.keys():  # or else the earlier template has mistaken its impacts
+        listed = [kind for name in changes for kind in _LISTED[name][2]]
+        if unlisted := [one for one in found if one.kind not in listed]:
+            result.evidence += describe(typical, unlisted)
+        if not (result.evidence and _has_pattern(typical)):
+            result.evidence.insert(0, "its impacts come in another pattern")
+    result.advice = _AFTER_REPAIR if _is_like_a_repair(changes) else advice(typical, found, None)
     return result
 
 
-def _largest_first(changes: Iterable[Difference]) -> list[str]:
-    return [str(one) for one in sorted(changes, key=lambda one: -abs(one.change) / one.limit)]
-
-
-def _is_quicker(changes: Iterable[Difference]) -> bool:
-    times_ms = [one.change for one in changes if one.unit == "ms"]
-    return bool(times_ms) and max(times_ms) < 0
+def _is_like_a_repair(changes: Mapping[str, Difference]) -> bool:
+    """Whether it is quicker, and no louder. A damper that has lost its oil makes it quicker and louder."""
+    times_ms = [one.change for one in changes.values() if one.unit == "ms"]
+    is_louder = "level_db" in changes and changes["level_db"].change > 0
+    return bool(times_ms) and max(times_ms) < 0 and not is_louder
 
 
 def _most(flags: Iterable[bool]) -> bool:
@@ -361,65 +338,72 @@ def _most(flags: Iterable[bool]) -> bool:
 
 
 def _has_pattern(comparison: Comparison) -> bool:
-    """Whether a record has the earlier stroke's pattern of impacts, so that its figures along the stroke hold."""
+    """Whether a record has the reference's pattern of impacts, so that its figures along the stroke hold."""
     alignment, template = comparison.features.alignment, comparison.reference.template
     found = alignment.found[template.first_main : template.last_main + 1]
     return alignment.matches and alignment.is_regular and bool(found.mean() > 0.5)
 
 
-def _readings(name: str, comparisons: Sequence[Comparison], compensated: bool) -> list[float]:
-    """One readout of each record that shows it."""
-    if name == "duration_ms":
-        comparisons = list(filter(_has_pattern, comparisons))
-    readings = [one.reading(name, compensated) for one in comparisons]
-    return [reading for reading in readings if reading is not None]
+def _readings(name: str, compared: Mapping[str, Comparison], files: Collection[str], compensated: bool) -> list[float]:
+    """One readout of each of these files that shows it. Empty unless most do."""
+    shown = [compared[file] for file in files if name != "duration_ms" or _has_pattern(compared[file])]
+    readings = [reading for one in shown if (reading := one.reading(name, compensated)) is not None]
+    return readings if 2 * len(readings) >= len(files) else []
 
 
-def _change(name: str, later: Sequence[Comparison], usual: Sequence[Comparison], compensated: bool) -> float | None:
-    """A readout's later median less its earlier one. None unless most later records show it."""
-    after, before = _readings(name, later, compensated), _readings(name, usual, compensated)
-    if not before or 2 * len(after) < len(later):
-        return None
-    return median(after) - median(before)
-
-
-def _differences(later: Sequence[Comparison], usual: Sequence[Comparison], result: Result) -> dict[str, Difference]:
-    """Each listed figure that was measured, by its readout."""
-    reference = later[0].reference
-    limits = reference.limits(later[0].covariates)
-    differences = {}
+def _differences(
+    compared: Mapping[str, Comparison], earlier: Collection[str], later: Sequence[str]
+) -> dict[str, Difference]:
+    """Each listed figure that both sides show, by its readout."""
+    first = compared[later[0]]
+    limits, differences = first.reference.limits(first.covariates), {}
     for name, (feature, unit, _) in _LISTED.items():
-        change, limit = _change(name, later, usual, compensated=True), getattr(limits, name)
-        if change is None or not limit:
-            continue
-        before, after = _readings(name, usual, True), _readings(name, later, True)
-        differences[name] = Difference(
-            feature=feature,
-            unit=unit,
-            change=change,
-            limit=limit,
-            changed=result.verdict is VisitVerdict.CHANGED and abs(change) > limit,
-            scatter_before=stdev(before) if len(before) > 1 else None,
-            scatter_after=stdev(after) if len(after) > 1 else None,
-        )
+        raw_before, raw_after = (_readings(name, compared, side, compensated=False) for side in (earlier, later))
+        before, after = (_readings(name, compared, side, compensated=True) for side in (earlier, later))
+        if before and after and (limit := getattr(limits, name)):
+            differences[name] = Difference(
+                feature=feature,
+                unit=unit,
+                measured=median(raw_after) - median(raw_before),
+                change=median(after) - median(before),
+                limit=limit,
+                scatter_before=stdev(before) if len(before) > 1 else None,
+                scatter_after=stdev(after) if len(after) > 1 else None,
+            )
     return differences
 
 
-def _along_the_stroke(later: Sequence[Comparison]) -> dict[str, Any]:
-    """The median shift of each main impact and the median change in level of each span, where those are known."""
-    if not later or not _most(map(_has_pattern, later)):
+def _mirrored_timing(records: _Records, files: Sequence[str]) -> dict[str, Difference]:
+    """The differences in timing against the later visit's own reference, if that shows the duration.
+
+    A much slower stroke fits a healthy template better than the reverse, and a repair is its fault's mirror.
+    """
+    differences = _differences(records.against_later, records.earlier, files)
+    # A stroke that stalls is the first part of a whole one, and its duration says nothing of that.
+    own, earlier = records.against_later[files[0]].reference.template, records.reference.template
+    is_whole = own.last_main - own.first_main >= earlier.last_main - earlier.first_main - 1
+    if not is_whole or "duration_ms" not in differences:
         return {}
-    extractor, template = later[0].reference.extractor, later[0].reference.template
-    change = finite_median(np.array([one.change for one in later]))
-    shifts_ms = change[extractor.kinds == Feature.SHIFT]
-    shifts = []
-    for impact in range(template.first_main, template.last_main + 1):
-        if _most(one.features.alignment.found[impact] for one in later):
-            shifts.append({"at_ms": template.impact_ms[impact], "shift_ms": shifts_ms[impact]})
-    if later[0].scope.is_timing_only:
-        return {"shifts": shifts}
+    return {name: one for name, one in differences.items() if one.unit == "ms"}
+
+
+def _median_change(later: Sequence[Comparison], feature: Feature) -> Floats:
+    of_feature = later[0].reference.extractor.kinds == feature
+    return finite_median(np.array([one.change[of_feature] for one in later]))
+
+
+def _shifts(later: Sequence[Comparison]) -> list[dict[str, float]]:
+    """The median shift of each main impact that most of the records have."""
+    template, shifts_ms = later[0].reference.template, _median_change(later, Feature.SHIFT)
+    main = range(template.first_main, template.last_main + 1)
+    found = [impact for impact in main if _most(one.features.alignment.found[impact] for one in later)]
+    return [{"at_ms": template.impact_ms[impact], "shift_ms": shifts_ms[impact]} for impact in found]
+
+
+def _levels(later: Sequence[Comparison]) -> list[dict[str, float]]:
+    """The median change in the level of each span of the stroke."""
+    extractor = later[0].reference.extractor
     usual_power = 10 ** (extractor.usual_db / 10)  # (groups of modes, spans)
-    gain = 10 ** (change[extractor.kinds == Feature.LSVD].reshape(usual_power.shape) / 10)
+    gain = 10 ** (_median_change(later, Feature.LSVD).reshape(usual_power.shape) / 10)
     levels_db = decibels((gain * usual_power).sum(axis=0) / usual_power.sum(axis=0))
-    levels = [{"at_ms": at_ms, "level_db": db} for at_ms, db in zip(extractor.span_ms, levels_db, strict=True)]
-    return {"shifts": shifts, "levels": levels}
+    return [{"at_ms": at_ms, "level_db": db} for at_ms, db in zip(extractor.span_ms, levels_db, strict=True)]

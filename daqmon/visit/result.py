@@ -15,19 +15,16 @@ class VisitVerdict(StrEnum):
     UNASSESSED = "unassessed"  # no change was found, but not everything could be judged
     CHANGED = "changed"
 
-    @property
-    def rank(self) -> int:
-        return list(VisitVerdict).index(self)
-
 
 class Difference(BaseModel):
-    """One measure's median at the later visit less that at the earlier, with the conditions allowed for."""
+    """One measure's median at the later visit less that at the earlier."""
 
     feature: str
     unit: str
-    change: Figure
+    measured: Figure
+    change: Figure  # with the conditions allowed for
     limit: Figure
-    changed: bool
+    changed: bool = False
     scatter_before: Figure | None  # the standard deviation within a visit; None for a single record
     scatter_after: Figure | None
 
@@ -45,15 +42,12 @@ class Result(BaseModel):
     distance: Figure | None = None  # 1 is the boundary
     evidence: list[str] = []
     advice: str
-
-
-class SensorResult(Result):
-    """One sensor's result, with its figures along the stroke."""
-
-    first_trip: Result  # of the later visit, since only the first after a long rest shows a sticking latch
+    notes: list[str] = []  # what was left out, and what limits the comparison
     features: list[Difference] = []
     shifts: list[dict[str, Figure]] = []  # `at_ms` and `shift_ms`, for each main impact
     levels: list[dict[str, Figure]] = []  # `at_ms` and `level_db`
+    # That of the later visit's first operation, since only the first after a long rest shows a sticking latch.
+    first_trip: "Result | None" = None
 
     @property
     def curves(self) -> dict[str, list[tuple[float, float]]]:
@@ -66,14 +60,13 @@ class SensorResult(Result):
 
 
 class VisitResult(Result):
-    """The whole result. Its figures are those of `sensor`, which differs most."""
+    """The whole visit's result, with what was compared. Its figures are those of `sensor`, which differs most."""
 
+    first_trip: Result  # on the sensor where that differs most
     kind: str
     sensor: str
-    first_trip: Result  # on the sensor where that differs most
     sister: bool
     simulated: bool
     before: list[str]
     after: list[str]
-    notes: list[str]  # what was left out, and what limits the comparison
-    sensors: dict[str, SensorResult]
+    sensors: dict[str, Result]

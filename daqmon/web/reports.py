@@ -18,7 +18,7 @@ from daqmon.domain.capture import Channel, Kind
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import all_blind_intervals
 from daqmon.visit.recordings import SensorRecords, Visit
-from daqmon.visit.result import SensorResult, VisitResult
+from daqmon.visit.result import Result, VisitResult
 from daqmon.web.analysis import envelope_plot, spectrum_plot
 from daqmon.web.listing import OPERATIONS
 from daqmon.web.operation import operation_view
@@ -76,7 +76,7 @@ def _setup(records: SensorRecords) -> dict[str, object]:
     return {name: value for name, value in facts.items() if value}
 
 
-def _plots(result: SensorResult, before: SensorRecords, after: SensorRecords) -> list[Plot]:
+def _plots(result: Result, before: SensorRecords, after: SensorRecords) -> list[Plot]:
     sides = ((Style.LINE, "before", before), (Style.OTHER, "after", after))
     waveforms, envelopes = [], []
     for style, label, records in sides:

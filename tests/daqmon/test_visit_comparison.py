@@ -52,7 +52,7 @@ def judged(earlier, later, sister=False):
         SensorRecords(Channel(name="A"), {f"{side} {number}": one for number, one in enumerate(waveforms)})
         for side, waveforms in (("before", earlier), ("after", later))
     )
-    return compare_sensor(*sides, "after 0", sister)[0]
+    return compare_sensor(*sides, "after 0", sister)
 
 
 BEFORE = visit(seed=0)
@@ -121,6 +121,13 @@ def test_a_repair_is_the_mirror_of_its_fault():
     assert (repair.delay_ms, repair.duration_ms) == pytest.approx((-fault.delay_ms, -fault.duration_ms), abs=0.3)
     assert (repair.verdict, "as after a repair" in repair.advice) == ("changed", True)
     assert repair.evidence[0].startswith("duration -3")
+    assert repair.first_trip.duration_ms == pytest.approx(repair.duration_ms, abs=1.5)
+
+
+def test_a_quicker_and_louder_stroke_is_not_taken_for_a_repair():
+    found = judged(BEFORE, visit(BREAKER.slowed(0, 0.9), gain_db=12))
+    assert "damper" in found.advice
+    assert "repair" not in found.advice
 
 
 def test_a_sister_is_compared_by_its_timing_alone():
