@@ -6,7 +6,6 @@ import numpy as np
 
 from benchmarks.common import table
 from benchmarks.field import Site, trained
-from daqmon_models.signal.decomposition import never_compile
 
 GENERATORS = ("spring", "hydraulic", "drawn")
 
@@ -21,7 +20,6 @@ def times_ms(generator):
 
 
 if __name__ == "__main__":
-    never_compile()
     found = [ms for generator in GENERATORS for ms in times_ms(generator)]
     row = [len(found), np.median(found), max(found)]
     table("Diagnosis of healthy and faulty records (synthetic)", ["Records", "Median ms", "Worst ms"], [row])

@@ -15,7 +15,7 @@ ITERATIONS = 499
 
 
 def ours_ms(signal, kernel):
-    with patch.object(decomposition, "kernel", lambda: kernel):
+    with patch.object(decomposition, "kernel", lambda _: kernel):
         return best_ms(lambda: vmd(signal, RATE_HZ, 10, init="uniform", tolerance=0, max_iterations=ITERATIONS), 15)
 
 

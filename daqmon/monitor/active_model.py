@@ -29,7 +29,6 @@ from daqmon.monitor.write_queue import WriteQueue
 from daqmon.rig.description import Rig
 from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon_models.history import Experience
-from daqmon_models.signal.decomposition import never_compile
 
 
 @contextmanager
@@ -90,7 +89,6 @@ class ActiveModel:
 
         A model file holds for the whole run. A bench model holds until one is approved.
         """
-        never_compile()
         if pinned:
             self._pinned, self._trouble = True, pinned.trouble
             if pinned.model:

@@ -1,7 +1,8 @@
 """The sample rate and window that the analysis works on, and helpers for arrays."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +15,8 @@ LONGEST_RECORD_MS = 500.0
 _ROUNDING_STEPS = 2.5  # one to each side, and a margin
 
 Floats = NDArray[np.float64]
+# Single precision is as fine as a 24-bit converter, and twice as much of it fits in a cache or a register.
+Singles = NDArray[np.float32]
 Item = TypeVar("Item")
 
 
@@ -24,6 +27,46 @@ def samples_in(duration_ms: float) -> int:
 
 def decibels(power: Floats) -> Floats:
     return 10 * np.log10(np.maximum(power, 1e-300))
+
+
+def squared_magnitude(spectrum: NDArray[Any]) -> Floats:
+    return np.asarray(spectrum.real**2 + spectrum.imag**2)
+
+
+# A diagnosis is hundreds of operations on small arrays, so its time is mostly that of NumPy's checks of arguments.
+# These do the work of `np.pad`, `sliding_window_view` and `gaussian_filter1d` in a fraction of their time.
+
+
+def padded(values: NDArray[Any], before: int, after: int, fill: float = 0) -> NDArray[Any]:
+    """A one-dimensional array with so many elements of `fill` at each end."""
+    result = np.empty(before + values.size + after, dtype=values.dtype)
+    result.fill(fill)
+    result[before : before + values.size] = values
+    return result
+
+
+def windows(values: NDArray[Any], width: int) -> NDArray[Any]:
+    """A view of every run of `width` elements along the last axis, of shape (..., runs, width)."""
+    values = np.ascontiguousarray(values)
+    shape = (*values.shape[:-1], values.shape[-1] - width + 1, width)
+    return np.ndarray(shape, values.dtype, values, strides=(*values.strides, values.itemsize))
+
+
+def smoothed(values: Floats, sd: float) -> Floats:
+    """The values convolved along the last axis with a Gaussian of `sd` elements, and reflected at the ends."""
+    kernel, extended = _gaussian(sd, values.shape[-1])
+    rows = values.take(extended, axis=-1)
+    # All rows are convolved as one. What straddles two of them falls in the margins, which are cut off.
+    joined = np.convolve(rows.ravel(), kernel)[kernel.size - 1 :]
+    return joined.reshape(rows.shape)[..., : values.shape[-1]]
+
+
+@lru_cache(maxsize=32)
+def _gaussian(sd: float, size: int) -> tuple[Floats, NDArray[np.intp]]:
+    """A Gaussian kernel out to four standard deviations, and the indices that extend `size` values by its reach."""
+    reach = int(4 * sd + 0.5)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sd) ** 2)
+    return kernel / kernel.sum(), np.pad(np.arange(size), reach, mode="symmetric")
 
 
 def finite_median(rows: Floats) -> Floats:
@@ -48,9 +91,12 @@ def vertex(costs: Floats, at: int) -> float:
     """The offset of a minimum from its index, by the parabola through it and its neighbours."""
     if not 0 < at < costs.size - 1:
         return 0.0
-    before, middle, after = costs[at - 1 : at + 2]
+    before, middle, after = costs[at - 1 : at + 2].tolist()
     curvature = before - 2 * middle + after
-    return float(np.clip((before - after) / (2 * curvature), -1, 1)) if 0 < curvature < np.inf else 0.0
+    if not 0 < curvature < np.inf:
+        return 0.0
+    offset = (before - after) / (2 * curvature)
+    return float(max(-1, min(offset, 1)))
 
 
 def finite_array(values: ArrayLike, name: str, shape: str) -> Floats:

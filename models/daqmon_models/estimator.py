@@ -1,4 +1,4 @@
-"""The default method as a scikit-learn estimator. The daemon and the commands judge by this same class."""
+"""The default method as a scikit-learn estimator. The daemon and the commands judge by the `SensorModel` inside it."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -20,10 +20,11 @@ from daqmon_models.classifier.sister import other_design, with_borrowed
 from daqmon_models.diagnosis import Diagnosis, Verdict
 from daqmon_models.features.aligner import Template
 from daqmon_models.measures import Measures
-from daqmon_models.sensor_model import SensorModel
+from daqmon_models.sensor_model import Decision, SensorModel
 from daqmon_models.settings import HEALTHY, POSSIBLE_C, Settings
 from daqmon_models.signal.resampling import WHOLE_BAND_RATE_HZ, checked_rate_hz, require_length, resampled
 from daqmon_models.signal.screening import pinned_level
+from daqmon_models.threads import one_blas_thread
 from daqmon_models.training import model_file
 from daqmon_models.training.fitting import Row, train_sensor
 from daqmon_models.waveform import UNKNOWN_CONDITIONS, Conditions, Waveform
@@ -85,6 +86,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.temperature_range_c = temperature_range_c
         self.window_ms = window_ms
 
+    @one_blas_thread()
     def fit(
         self,
         X: ArrayLike,
@@ -129,7 +131,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, X: ArrayLike, *, conditions: ConditionsLike = None, coil_a: ArrayLike | None = None
     ) -> NDArray[np.str_]:
         """For each record, "normal", a fault's label, "new_fault", "no_movement" or "unassessed"."""
-        return np.array([diagnosis.answer for diagnosis in self._diagnoses(X, conditions, coil_a)])
+        return np.array([one.fault or one.verdict.value for one in self._decisions(X, conditions, coil_a)])
 
     def score(
         self,
@@ -158,9 +160,11 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Floats:
         """1 less the distance from the healthy records: positive if a record is normal, and NaN if it is not judged."""
         scores = []
-        for diagnosis in self._diagnoses(X, conditions, coil_a):
-            distance = diagnosis.measures.distance if diagnosis.measures else None
-            scores.append(np.nan if distance is None or diagnosis.verdict is Verdict.UNASSESSED else 1 - distance)
+        for decision in self._decisions(X, conditions, coil_a):
+            if decision.distance is None or decision.verdict is Verdict.UNASSESSED:
+                scores.append(np.nan)
+            else:
+                scores.append(1 - decision.distance)
         return np.array(scores)
 
     def explain(
@@ -196,6 +200,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             estimator._loaded = replace(self._loaded, closings=(model,))
         return estimator
 
+    @one_blas_thread()
     def features(self, X: ArrayLike, *, coil_a: ArrayLike | None = None) -> Floats:
         """The feature table, (records, features), with NaN where one cannot be measured."""
         waveforms = self._to_judge(X, None, coil_a)
@@ -206,6 +211,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return np.array(self.model_.feature_names, dtype=object)
 
+    @one_blas_thread()
     def diagnose(self, waveform: Waveform, after_closing: bool = False) -> Diagnosis:
         """The verdict on a waveform as the daemon captures it. `after_closing` is for the opening of a close-open."""
         return self.model_.diagnose(waveform, after_closing)
@@ -254,6 +260,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Path(path).write_text(model_file.dumps(self._loaded or contents), encoding="utf-8")
 
     @classmethod
+    @one_blas_thread()
     def load(
         cls,
         path: str | PathLike[str],
@@ -316,7 +323,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             problem = error.errors()[0]
             raise ValueError(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
 
-    def _diagnoses(self, X: ArrayLike, conditions: ConditionsLike, coil_a: ArrayLike | None) -> list[Diagnosis]:
+    def _decisions(self, X: ArrayLike, conditions: ConditionsLike, coil_a: ArrayLike | None) -> list[Decision]:
         waveforms = self._to_judge(X, conditions, coil_a)
         if missing := self._fitted_with - _given(conditions, coil_a):
             warnings.warn(
@@ -325,7 +332,8 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 " sklearn.set_config(enable_metadata_routing=True) and give no `scoring`",
                 stacklevel=3,
             )
-        return [self.diagnose(waveform) for waveform in waveforms]
+        with one_blas_thread():
+            return [self.model_.decide(waveform, self.model_.compare(waveform)) for waveform in waveforms]
 
     def _to_judge(self, X: ArrayLike, conditions: ConditionsLike, coil_a: ArrayLike | None) -> list[Waveform]:
         check_is_fitted(self)

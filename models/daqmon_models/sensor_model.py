@@ -7,9 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from daqmon_models.arrays import Floats, samples_in
+from daqmon_models.arrays import Floats
 from daqmon_models.classifier.effects import EffectKind
-from daqmon_models.classifier.known_faults import FaultExample, Match, match_resonances, match_signature, signature_of
+from daqmon_models.classifier.known_faults import (
+    FaultExample,
+    Match,
+    match_resonances,
+    match_signature,
+    projection,
+    signature_of,
+)
 from daqmon_models.classifier.reference import Comparison, Reference, Scope, in_usual_time
 from daqmon_models.diagnosis import Diagnosis, Layer, Verdict, unassessed
 from daqmon_models.explain.advice import advice
@@ -27,6 +34,18 @@ _DROWNING_SHARE = 0.05  # of the usual peak, or of the record's own if that is h
 _LOUDER_THAN_USUAL = 1.5  # times the usual background
 _UNSURE = "its impacts do not fit the usual pattern well enough to judge by"
 _CONVERTED = "this model is from an earlier release, and can judge only timing, level and pitch; train it again"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What the three layers answer, before it is explained."""
+
+    verdict: Verdict
+    distance: float | None = None  # None if the record could not be compared
+    fault: str | None = None
+    reason: str | None = None  # why it cannot be called normal
+    match: Match | None = None
+    layers: tuple[Layer, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +85,7 @@ class SensorModel:
         """This model with a reference that has learned more from service."""
         model = replace(self, reference=reference)
         vars(model)["paper_method"] = self.paper_method  # which does not learn in service, and is slow to fit
+        projection(reference, False)  # now, so that the next verdict does not wait for it
         return model
 
     def record(self, waveform: Waveform) -> CleanedRecord:
@@ -76,7 +96,7 @@ class SensorModel:
         self, waveform: Waveform, after_closing: bool = False, timing_only: bool = False, time_s: float | None = None
     ) -> Comparison | None:
         """The comparison with the healthy reference, or None if the record is too unusable for one."""
-        waveform = self._in_window(waveform)
+        waveform = waveform.in_window(self.settings.window_ms)
         flaw = flaw_of(waveform)
         clipped = flaw is Flaw.CLIPPED
         if flaw and not clipped:
@@ -114,57 +134,64 @@ class SensorModel:
         """
         return self.diagnosis_of(waveform, self.compare(waveform, after_closing, timing_only))
 
-    def diagnosis_of(self, waveform: Waveform, comparison: Comparison | None) -> Diagnosis:
+    def decide(self, waveform: Waveform, comparison: Comparison | None) -> Decision:
         """The verdict that follows from a waveform's comparison."""
-        waveform = self._in_window(waveform)
+        waveform = waveform.in_window(self.settings.window_ms)
         if comparison is None:
-            return screen(waveform) or unassessed("the record cannot be read")
+            flawed = _of_flawed(waveform)
+            return Decision(flawed.verdict, fault=flawed.fault, reason=flawed.reason)
 
         # No fault has a say in the first layer, so labelling one can never turn a faulty record normal.
         paper = self.paper_decision(comparison)
         distance = paper.distance if paper else comparison.distance
-        found, signature = findings(comparison), signature_of(comparison)
         layers = [Layer.of_distance("healthy?", distance), *(paper.layers if paper else ())]
-        reason, match, fault = _why_not_normal(waveform, comparison), None, paper.fault if paper else None
+        reason = _why_not_normal(waveform, comparison)
         if distance <= 1:
             verdict = Verdict.UNASSESSED if reason else Verdict.NORMAL
-        else:
-            match = self._match(comparison, signature, fault)
-            if paper is None and match:
-                layers.append(Layer(question="like a labelled example?", answer=_answer(match)))
-            if paper is None and match and match.known:
+            return Decision(verdict, distance, reason=reason, layers=tuple(layers))
+
+        fault = paper.fault if paper else None
+        match = self._match(comparison, fault)
+        if match and not paper:
+            layers.append(Layer(question="like a labelled example?", answer=_answer(match)))
+            if match.known:
                 fault = match.example.fault
                 layers.append(Layer(question="which fault?", answer=fault))
-            verdict = Verdict.KNOWN_FAULT if fault else Verdict.NEW_FAULT
-
-        resembles = match.example.fault if match and not fault else None
-        if verdict.is_fault and reason in (_UNSURE, _CONVERTED):  # the evidence says so
+        if reason in (_UNSURE, _CONVERTED):  # a fault's evidence says so
             reason = None
-        reasons = [resembles and f"resembles {resembles}", reason]
+        verdict = Verdict.KNOWN_FAULT if fault else Verdict.NEW_FAULT
+        return Decision(verdict, distance, fault, reason, match, tuple(layers))
+
+    def diagnosis_of(self, waveform: Waveform, comparison: Comparison | None) -> Diagnosis:
+        """The decision on a waveform's comparison, with its evidence, measures and advice."""
+        decision = self.decide(waveform, comparison)
+        if comparison is None or decision.distance is None:
+            return _of_flawed(waveform.in_window(self.settings.window_ms))
+
+        match, found = decision.match, findings(comparison)
+        resembles = match.example.fault if match and not decision.fault else None
+        reasons = [resembles and f"resembles {resembles}", decision.reason]
         evidence = [*describe(comparison, found), *circumstances(comparison), *([str(match)] if match else [])]
         supply = supply_share(comparison)
         return Diagnosis(
-            verdict=verdict,
-            fault=fault or None,
+            verdict=decision.verdict,
+            fault=decision.fault,
             reason="; ".join(filter(None, reasons)) or None,
             resembles=resembles,
-            evidence=(*dict.fromkeys(evidence), f"distance {distance:.2f} (boundary 1)"),
-            measures=comparison.measures(distance),
-            layers=tuple(layers),
-            signature=tuple(np.round(signature, 2).tolist()),
-            advice=advice(comparison, found, match) if verdict.is_fault else None,
+            evidence=(*dict.fromkeys(evidence), f"distance {decision.distance:.2f} (boundary 1)"),
+            measures=comparison.measures(decision.distance),
+            layers=decision.layers,
+            signature=tuple(signature_of(comparison).round(2).tolist()),
+            advice=advice(comparison, found, match) if decision.verdict.is_fault else None,
             coil=comparison.features.record.coil,
             supply_percent=supply and 100 * supply,
             low_supply=low_supply(comparison) is not None,
         )
 
-    def _in_window(self, waveform: Waveform) -> Waveform:
-        return replace(waveform, window_samples=samples_in(self.settings.window_ms))
-
-    def _match(self, comparison: Comparison, signature: Floats, fault: str | None) -> Match | None:
+    def _match(self, comparison: Comparison, fault: str | None) -> Match | None:
         """The most similar example: of `fault` if a paper's classifier has named one, and otherwise of any."""
         examples = [example for example in self.examples if fault in (None, example.fault)]
-        match = match_signature(examples, signature)
+        match = match_signature(examples, signature_of(comparison))
         if comparison.worst.kind is EffectKind.RESONANCES and fault is None:
             if by_lines := match_resonances(examples, self.fault_lines, comparison):
                 return by_lines
@@ -172,6 +199,10 @@ class SensorModel:
             return match
         # The signature then misses what changed most, or most of what changed.
         return match and replace(match, known=False)
+
+
+def _of_flawed(waveform: Waveform) -> Diagnosis:
+    return screen(waveform) or unassessed("the record cannot be read")
 
 
 def _for_paper(comparison: Comparison) -> tuple[Floats, float]:

@@ -1,11 +1,12 @@
-"""What every method is given: one sensor's waveform, and the circumstances of its operation."""
+"""What every method is given: a sensor's waveform, the circumstances of its operation, and its label for training."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from daqmon_models.arrays import RECORD_SAMPLES, Floats
+from daqmon_models.arrays import RECORD_SAMPLES, Floats, samples_in
 
 
 class Conditions(BaseModel):
@@ -38,3 +39,27 @@ class Waveform:
     @property
     def window(self) -> Floats:
         return np.asarray(self.samples_g[: self.window_samples], dtype=np.float64)
+
+    def in_window(self, window_ms: float) -> "Waveform":
+        """The waveform taken to a model's window, whatever window it was captured with."""
+        samples = samples_in(window_ms)
+        return self if samples == self.window_samples else replace(self, window_samples=samples)
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One labelled operation. Rows are told apart by identity, so two may have the same name."""
+
+    label: str
+    name: str  # to show
+    waveforms: Sequence[Waveform]  # one for each pole
+    # The poles that its label counts for. None means all for a healthy row, and the abnormal ones for a fault.
+    poles: frozenset[int] | None = None
+    # A fault's example keeps these.
+    origin: str = ""  # such as "event 22 on CB7"; by default its name
+    breaker: str = ""
+    note: str = ""
+    digest: str = ""
+
+    def counts_for(self, pole: int) -> bool:
+        return self.poles is None or pole in self.poles

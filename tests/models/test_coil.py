@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.field import Site
-from daqmon_drivers.sim import breaker
+from daqmon_drivers.sim.breaker import current as coil_current
 from daqmon_models import coil_signature
 from daqmon_models.settings import Settings
 from daqmon_models.signal.coil import CoilCurrent
@@ -17,7 +17,7 @@ REAL = Path(__file__).parents[3] / "shared/data/lv-breaker/coil.csv"
 
 
 def trace(armature_ms=12.0, cut_ms=45.0):
-    current_a = 3 * np.pad(breaker.current(1, 20, armature_ms, cut_ms), (0, 3_840))[:3_840]
+    current_a = 3 * np.pad(coil_current(1, 20, armature_ms, cut_ms), (0, 3_840))[:3_840]
     return current_a + np.random.default_rng(0).normal(0, 0.03, 3_840)
 
 

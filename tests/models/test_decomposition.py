@@ -11,7 +11,7 @@ from tests.support.signals import RATE_HZ, TABLE_1, made, table_1
 
 @pytest.fixture(params=[decomposition.numpy_kernel, fused_kernel], ids=["numpy", "fast"])
 def _each_kernel(request, monkeypatch):
-    monkeypatch.setattr(decomposition, "kernel", lambda: request.param)
+    monkeypatch.setattr(decomposition, "kernel", lambda _: request.param)
 
 
 @pytest.mark.usefixtures("_each_kernel")

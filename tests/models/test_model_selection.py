@@ -10,6 +10,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import cross_val_score
 
 from daqmon_models import BreakerClassifier
+from daqmon_models.sensor_model import SensorModel
 from daqmon_models.training import model_file
 from tests.support.signals import made
 
@@ -36,8 +37,8 @@ def test_with_no_fault_labels_the_decision_is_positive_where_healthy():
 
 
 def test_conditions_and_the_coil_reach_the_scoring(monkeypatch):
-    judged, diagnose = [], BreakerClassifier.diagnose
-    monkeypatch.setattr(BreakerClassifier, "diagnose", lambda self, one: judged.append(one) or diagnose(self, one))
+    judged, decide = [], SensorModel.decide
+    monkeypatch.setattr(SensorModel, "decide", lambda self, one, to: judged.append(one) or decide(self, one, to))
     with config_context(enable_metadata_routing=True):
         cross_val_score(BreakerClassifier(), X, Y, cv=[(TRAINING, TEST)], params=METADATA, error_score="raise")
     assert [one.conditions.temperature_c for one in judged] == [26, 27, 29]

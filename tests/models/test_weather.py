@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.field import Site, trained
 from benchmarks.generators import drawn
-from daqmon_drivers.sim import breaker
+from daqmon_drivers.sim.breaker import current as coil_current
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Conditions
 from tests.support.outdoors import STEADY_A, commissioned, operation
@@ -34,7 +34,7 @@ def test_a_low_supply_slows_only_the_time_to_the_first_impact_where_the_currents
     rng = np.random.default_rng(12)
 
     def with_a_late_dip(supply):
-        current = breaker.current(supply, 20, BREAKER.start_ms[0] / supply + 15, BREAKER.start_ms[3] + 5)
+        current = coil_current(supply, 20, BREAKER.start_ms[0] / supply + 15, BREAKER.start_ms[3] + 5)
         return replace(operation(rng, supply=supply), coil_a=STEADY_A * np.pad(current, (0, 3_840))[:3_840])
 
     model = train({"normal": {str(number): with_a_late_dip(1.0) for number in range(12)}}, Settings()).model
@@ -151,7 +151,7 @@ def test_a_dead_probe_is_not_blamed_on_the_breaker():
 @pytest.mark.parametrize(("armature_ms", "words"), [(15.0, "plunger 8."), (None, "no dip")])
 def test_a_late_or_absent_dip_is_a_fault_unless_other_poles_share_the_probe(armature_ms, words):
     healthy = operation(np.random.default_rng(1))
-    current_a = STEADY_A * np.pad(breaker.current(1, 20, armature_ms, BREAKER.start_ms[3] + 5), (0, 3_840))[:3_840]
+    current_a = STEADY_A * np.pad(coil_current(1, 20, armature_ms, BREAKER.start_ms[3] + 5), (0, 3_840))[:3_840]
     waveform, model = replace(healthy, coil_a=current_a), commissioned().model_
     found = model.diagnose(waveform)
     assert (found.verdict, words in found.details, "plunger" in found.advice) == ("new_fault", True, True)

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from daqmon_drivers.sim.breaker import current as coil_current
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Conditions, Waveform
 from tests.support.signals import BREAKER, train
@@ -27,7 +28,7 @@ def operation(rng, temperature_c=20.0, supply=1.0, idle_h=0.1, latch_ms=0.0, bre
     samples_g = vibration_g[:3_840] + rng.normal(0, 0.02, 3_840)
     if not wired:
         return Waveform(samples_g)
-    current = breaker.current(supply, temperature_c + copper_c, impacts_ms[0], impacts_ms[3] + 5)
+    current = coil_current(supply, temperature_c + copper_c, impacts_ms[0], impacts_ms[3] + 5)
     current_a = STEADY_A * np.pad(current, (0, 3_840))[:3_840] + rng.normal(0, 0.01, 3_840)
     conditions = Conditions(temperature_c=temperature_c + rng.normal(0, 1.5), idle_h=idle_h)
     return Waveform(samples_g, coil_a=current_a, conditions=conditions)

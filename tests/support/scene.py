@@ -113,7 +113,6 @@ class Played:
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             with (
-                mock.patch("daqmon.monitor.active_model.never_compile"),  # or it would hold for the tests that follow
                 mock.patch.object(database, "connect_unmigrated", _without_fsync),
             ):
                 invoke([*map(str, words), "--fast", "--log-format", "json"])

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.linalg import cholesky, lapack, solve_triangular
 from scipy.optimize import brentq, nnls
 from scipy.special import ndtr
 
@@ -65,7 +66,7 @@ class Departure:
     sizes: Floats  # of each effect, in its unit, if it were the only one
     limits: Floats  # the size at which each reaches the boundary
 
-    @property
+    @cached_property
     def distances(self) -> Floats:
         return np.asarray(np.abs(self.sizes) / self.limits)
 
@@ -196,9 +197,18 @@ class HealthyModel:
             residual = residual - change
             yield change
 
-    @property
+    @cached_property
     def kinds(self) -> list[EffectKind]:
         return [effect.kind for effect in self.effects]
+
+    @cached_property
+    def tails(self) -> Floats:
+        """Each effect's `EffectPrior.tail`."""
+        return np.array([effect.prior.tail for effect in self.effects])
+
+    @cached_property
+    def _frost_signs(self) -> Floats:
+        return np.array([effect.prior.frost for effect in self.effects], dtype=np.float64)
 
     @property
     def familiar(self) -> Covariates:
@@ -208,6 +218,10 @@ class HealthyModel:
     def pattern(self, kind: EffectKind) -> Floats:
         """The pattern of the first effect of this kind."""
         return self.effects[self.kinds.index(kind)].pattern
+
+    def patterns_of(self, kind: EffectKind) -> Floats:
+        """The patterns of every effect of this kind, (effects, features)."""
+        return self.patterns[[one is kind for one in self.kinds]]
 
     def _away(self, covariates: Covariates) -> Floats:
         """Each covariate's difference from the usual, and zero where it is unknown."""
@@ -219,7 +233,8 @@ class HealthyModel:
 
     def _assumed(self, variances: Floats) -> Floats:
         """The covariance that the table of effects assumes for these squares of the covariates."""
-        return np.tensordot(variances @ _PRIOR_SHARES, self.causes, 1)
+        flat = variances @ _PRIOR_SHARES @ self.causes.reshape(len(_CAUSES), -1)
+        return np.asarray(flat.reshape(self.covariance.shape))
 
     def _slope_uncertainty(self, away: Floats) -> Floats:
         """D W D, where W is assumed for covariates so far from the usual, and D is what the fit has left of it."""
@@ -227,31 +242,25 @@ class HealthyModel:
         left = np.sqrt(self.slope_covariance @ away @ away / np.maximum(np.diag(prior), 1e-30))
         return np.asarray(prior * np.outer(left, left))
 
-    def _spells(self, unknown: Floats) -> Floats:
-        """The covariance of the weather from day to day: what has been learned, and what is still assumed."""
-        variances = np.zeros(COVARIATES)
-        variances[TEMPERATURE] = _SPELL_SHARE * self.unlearned * unknown[TEMPERATURE] ** 2
-        return self.weather + self._assumed(variances)
-
-    def _unknown_conditions(self, unknown: Floats) -> Floats:
-        """The covariance for any value of the unknown covariates. Their learned effect just reaches the boundary."""
-        variances = unknown**2
-        variances[TEMPERATURE] = 0  # the climate, the season and the spells stand in for these
-        variances[SEASON] *= self.unlearned
-        learned = self.slopes * unknown / self.threshold
-        return np.asarray(self._assumed(variances) + learned @ learned.T)
-
     def _covariance_of_mean(self, covariates: Sequence[Covariates], own: Floats | float) -> Floats:
         """The covariance of the mean of records in these conditions, each of which adds `own` to the scatter."""
         count = len(covariates)
-        away = np.mean([self._away(one) for one in covariates], axis=0)
-        unknown = np.mean([one.unknown for one in covariates], axis=0)
+        away = np.sum([self._away(one) for one in covariates], axis=0) / count
+        unknown = np.sum([one.unknown for one in covariates], axis=0) / count
         scatter = (self.covariance + own) * (_SHARED_SCATTER + (1 - _SHARED_SCATTER) / count)
-        spells = self._spells(unknown) * (_SHARED_SPELL + (1 - _SHARED_SPELL) / count)
         slopes = self._slope_uncertainty(away)
         if count > 1:
             slopes *= 1 + _LASTING_SLOPE_MARGIN * self.unlearned
-        return scatter + spells + slopes + self._unknown_conditions(unknown) + self.confirmed
+
+        # The unknown covariates may have any value. For the temperature, that is the spells of weather from day to day,
+        # since the climate and the season have covariates of their own. Part is assumed, and part has been learned.
+        spell_share = _SHARED_SPELL + (1 - _SHARED_SPELL) / count
+        variances = unknown**2
+        variances[TEMPERATURE] *= _SPELL_SHARE * spell_share * self.unlearned
+        variances[SEASON] *= self.unlearned
+        learned = self.slopes * (unknown / self.threshold)  # so that their learned effect just reaches the boundary
+        unknowns = self._assumed(variances) + learned @ learned.T + spell_share * self.weather
+        return np.asarray(scatter + slopes + unknowns + self.confirmed)
 
     def _frost_factors(self, sizes: Floats, covariates: Covariates) -> Floats:
         """The factor on each effect's limit, for a size like that of oil thicker than any that has been learned."""
@@ -259,7 +268,7 @@ class HealthyModel:
             widening = _POSSIBLE_FROST_TAIL * self.unlearned * min(covariates.unknown[VISCOSITY], 1)
         else:
             widening = _FROST_TAIL * np.clip(covariates.values[VISCOSITY] - self.most_viscosity, 0, 1)
-        is_like_frost = np.sign(sizes) == [effect.prior.frost for effect in self.effects]
+        is_like_frost = np.sign(sizes) == self._frost_signs
         return np.asarray(1 + is_like_frost * widening)
 
     def _with_supply_as_seen(self, covariates: Covariates, values: Floats, judged: NDArray[np.bool_]) -> Covariates:
@@ -296,7 +305,7 @@ class HealthyModel:
         sizes = _central(weights @ residuals[:, judged].T)
         limits = limits * self._frost_factors(sizes, covariates[-1])
         if len(rows) > 1:  # an effect with heavy tails, such as a rebound's level, also comes and goes for a season
-            limits = limits * np.sqrt([effect.prior.tail for effect in self.effects])
+            limits = limits * np.sqrt(self.tails)
         worse = (np.abs(sizes) / limits).argmax(axis=0), np.arange(len(self.effects))
         residual = _central(residuals.T)
         return Departure(
@@ -316,16 +325,23 @@ class HealthyModel:
 
         An effect's size is estimated from its own features alone, and then given all the others.
         """
-        covariance, patterns = covariance[np.ix_(judged, judged)], self.patterns[:, judged]
+        covariance, patterns = covariance[judged][:, judged], self.patterns[:, judged]
         # Each effect's variance is raised, if need be, so that a change within its tolerance passes every test.
-        variances = 1 / np.maximum(np.vecdot(_solved(covariance, patterns), patterns), 1e-30)
-        shortfalls = np.maximum((tolerances / self.threshold) ** 2 - variances, 0)
-        covariance += patterns.T @ (shortfalls[:, None] * patterns)
+        whitened = patterns @ _whitener(covariance).T
+        variances = 1 / np.maximum(np.vecdot(whitened, whitened), 1e-30)
+        shortfalls = (tolerances / self.threshold) ** 2 - variances
+        raised = patterns[shortfalls > 0]
+        covariance += raised.T @ (shortfalls[shortfalls > 0, None] * raised)
 
-        weights = np.array([patterns / np.diag(covariance), _solved(covariance, patterns)])
-        weights /= np.maximum(np.vecdot(weights, patterns), 1e-30)[..., None]
-        limits = self.threshold * np.sqrt(np.vecdot(weights @ covariance, weights))
-        limits *= [effect.prior.tail for effect in self.effects]
+        alone, given_others = patterns / covariance.diagonal(), _solved(covariance, patterns)
+        weights = np.array([alone, given_others])
+        gains = np.maximum(np.vecdot(weights, patterns), 1e-30)
+        weights /= gains[..., None]
+        # The variance of a size is w' C w. For the second test, C w is the pattern itself, over its gain.
+        variances = np.array(
+            [np.vecdot(weights[0] @ covariance, weights[0]), np.vecdot(weights[1], patterns) / gains[1]]
+        )
+        limits = self.threshold * self.tails * np.sqrt(variances)
         limits[limits == 0] = np.inf
         return covariance, weights, limits
 
@@ -408,8 +424,15 @@ def _threshold(effects: Sequence[Effect], rate: float) -> float:
     return float(brentq(lambda sigmas: 4 * ndtr(-sigmas * tails).sum() - rate, 0, 10))
 
 
+def _whitener(covariance: Floats) -> Floats:
+    """The inverse of the covariance's Cholesky factor. Multiplying by it is quicker than solving for many vectors."""
+    return np.asarray(lapack.dtrtri(cholesky(covariance, lower=True, check_finite=False), lower=True)[0])
+
+
 def _solved(covariance: Floats, patterns: Floats) -> Floats:
-    return np.asarray(cho_solve(cho_factor(covariance, check_finite=False), patterns.T, check_finite=False).T)
+    """Each of the (patterns, features) times the covariance's inverse."""
+    whitener = _whitener(covariance)
+    return patterns @ whitener.T @ whitener
 
 
 def _shrunk(scatter: Floats, count: int, effects: Sequence[Effect]) -> Floats:

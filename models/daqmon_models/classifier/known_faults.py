@@ -1,17 +1,18 @@
 """The second and third layers: a record's departure as a signature, and the known fault that is most like it.
 
-Its layout and units are fixed, so its direction says which fault it is on any pole or sister breaker, and its length
-says how severe. Signatures are stored in archives and model files, so `PARTS` must not change.
+A signature's layout and units are fixed, so its direction says which fault it is on any pole or sister breaker,
+and its length says how severe. Archives and model files store signatures, so `PARTS` must not change.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from daqmon_models.arrays import RECORD_MS, Floats
 from daqmon_models.classifier.effects import EffectKind
-from daqmon_models.classifier.reference import Comparison
+from daqmon_models.classifier.reference import Comparison, Reference
 from daqmon_models.features.extraction import Feature
 from daqmon_models.features.spectra import match_lines
 
@@ -35,7 +36,8 @@ PARTS = {
     "bands_db": (BANDS, 3.0),
     "local_spectra": (10, 0.3),
 }
-LENGTH = sum(length for length, _ in PARTS.values())
+PART_OF_ELEMENT = np.repeat(list(PARTS), [length for length, _ in PARTS.values()])
+LENGTH = PART_OF_ELEMENT.size
 ALIKE = 0.35  # two signatures nearer than this, by `separation`, depart from healthy in much the same way
 
 _BAND_HZ = np.linspace(200, 11_400, BANDS + 1)[:-1] + 350
@@ -49,14 +51,24 @@ _PART_WEIGHTS = {
     **dict.fromkeys(("pitch_percent", "damping_percent"), 0.7),
     **dict.fromkeys(("stretch_percent", "slips_ms", "extra_db", "bands_db", "local_spectra"), 0.55),
 }
-_WEIGHTS = np.concatenate([np.full(length, _PART_WEIGHTS.get(name, 1.0)) for name, (length, _) in PARTS.items()])
+_WEIGHTS = np.array([_PART_WEIGHTS.get(name, 1.0) for name in PART_OF_ELEMENT])
+_IS_EXTRA = np.isin(PART_OF_ELEMENT, "extra_db")
 _COMPRESSED_FROM = 5.0  # a larger change counts by its logarithm, so that it does not hide the pattern of the others
+
+_SAME = 0.85  # likeness, for a name
+_SIMILAR = 0.67  # for a resemblance
+_CLEAR_LEAD = 0.14  # over the best example of any other fault
+_SIZES = (0.4, 2.5)  # times the example's, within which it can name a fault
+_SAME_LINES = 0.7  # of the correlation that a healthy record has with the healthy lines
+_LEAST_LENGTH = 4.5  # of a signature whose direction is more than scatter
 
 
 def signature_of(comparison: Comparison) -> Floats:
     """The signature of a record. A change that is no larger than its own standard deviation fades out."""
-    departure = comparison.departure
-    weights = _projection(comparison)[:, departure.judged]
+    reference, features, departure = comparison.reference, comparison.features, comparison.departure
+    weights = projection(reference, comparison.scope.after_closing)[:, departure.judged]
+    extra_ms = features.extra_impact_ms - features.alignment.shift_ms[-1]
+    weights[_IS_EXTRA] *= _spread(ALONG_MS, np.array([extra_ms * RECORD_MS / reference.settings.window_ms]))
     changes = weights @ departure.residual[departure.judged]
     variances = np.vecdot(weights @ departure.covariance, weights)
     signature = changes**3 / (changes**2 + _FADE_SIGMAS**2 * variances + 1e-12)
@@ -65,28 +77,30 @@ def signature_of(comparison: Comparison) -> Floats:
     return np.asarray(signature)
 
 
-def _projection(comparison: Comparison) -> Floats:
-    """The matrix that takes a change in the feature vector to the parts of a signature, in their units."""
-    reference = comparison.reference
+@lru_cache(maxsize=8)  # four sensors' openings and closings
+def projection(reference: Reference, after_closing: bool) -> Floats:
+    """The matrix that takes a change in the feature vector to the parts of a signature, in their units.
+
+    It has the extra impact at every time, since that time is each record's own.
+    """
     extractor, template, readouts = reference.extractor, reference.template, reference.readouts
     features = np.eye(extractor.kinds.size)
     shifts, modes, spectra = (
-        features[extractor.kinds == kind] for kind in (Feature.SHIFT, Feature.MODE, Feature.SPECTRUM)
+        features[extractor.places[kind]] for kind in (Feature.SHIFT, Feature.MODE, Feature.SPECTRUM)
     )
     # The layout spans 150 ms, so a longer window's times are scaled to it.
     to_layout = RECORD_MS / reference.settings.window_ms
     impact_ms, first = template.impact_ms, template.first_main
-    if comparison.scope.after_closing:
+    if after_closing:
         shifts = shifts[np.maximum(np.arange(impact_ms.size), template.last_main)]
 
     line = np.column_stack([np.ones(impact_ms.size - first), (impact_ms[first:] - template.start_ms) / 100])
     fitted = np.linalg.pinv(line) @ shifts[first:]
-    patterns = np.array([one.pattern for one in reference.healthy.effects if one.kind is EffectKind.IMPACT_LEVEL])
+    patterns = reference.healthy.patterns_of(EffectKind.IMPACT_LEVEL)
     patterns = patterns / np.diag(reference.healthy.covariance) * (extractor.span_rank < 2)
     has_level = patterns.sum(axis=1) > 0  # an impact whose blocks hold no power has none
     levels = patterns[has_level] / patterns[has_level].sum(axis=1, keepdims=True)
     bands = np.array([np.interp(_BAND_HZ, extractor.bank.center_hz, one) for one in np.eye(len(modes))]).T @ modes
-    extra_ms = comparison.features.extra_impact_ms - comparison.features.alignment.shift_ms[-1]
     parts = {
         "start_ms": shifts[0],
         "release_ms": shifts[first] - shifts[0],
@@ -99,7 +113,7 @@ def _projection(comparison: Comparison) -> Floats:
         "cutoff_ms": extractor.vector(cutoff_ms=1) - extractor.vector(shift_ms=1 / impact_ms.size),
         "slips_ms": _spread(ALONG_MS, to_layout * impact_ms[first:]) @ (shifts[first:] - line @ fitted),
         "levels_db": _spread(ALONG_MS, to_layout * impact_ms[has_level]) @ (levels - levels.mean(axis=0)),
-        "extra_db": _spread(ALONG_MS, np.array([to_layout * extra_ms])) * extractor.vector(extra_impact_db=1),
+        "extra_db": np.tile(extractor.vector(extra_impact_db=1), (ALONG_MS.size, 1)),
         "bands_db": bands - modes.mean(axis=0),
         "local_spectra": _spread(_LOCAL_MS, to_layout * impact_ms) @ spectra,
     }
@@ -126,14 +140,6 @@ def likeness(signatures: Floats, signature: Floats) -> Floats:
 def separation(signatures: Floats, signature: Floats) -> Floats:
     """Half the distance between directions: 0 for the same departure, about 0.7 for an unrelated one."""
     return np.asarray(np.sqrt(np.maximum(1 - likeness(signatures, signature), 0) / 2))
-
-
-_SAME = 0.85  # likeness, for a name
-_SIMILAR = 0.67  # for a resemblance
-_CLEAR_LEAD = 0.14  # over the best example of any other fault
-_SIZES = (0.4, 2.5)  # times the example's, within which it can name a fault
-_SAME_LINES = 0.7  # of the correlation that a healthy record has with the healthy lines
-_LEAST_LENGTH = 4.5  # of a signature whose direction is more than scatter
 
 
 @dataclass(frozen=True)

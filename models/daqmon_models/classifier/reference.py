@@ -37,6 +37,16 @@ _CONVERSION_ERRORS = {
     EffectKind.PITCH: 0.3,
 }
 _TIMING = (Feature.SHIFT, Feature.ARMATURE, Feature.RESISTANCE, Feature.CUTOFF)
+_KIND_OF_READOUT = {
+    "delay_ms": EffectKind.DELAY,
+    "duration_ms": EffectKind.STROKE,
+    "level_db": EffectKind.LEVEL,
+    "pitch_percent": EffectKind.PITCH,
+    "armature_ms": EffectKind.ARMATURE,
+    "tilt_db": EffectKind.TILT,
+    "damping_percent": EffectKind.DAMPING,
+}
+_UNCOMPENSATED = ("delay_ms", "duration_ms", "level_db", "pitch_percent")  # the `Measures` that are given as measured
 
 
 @dataclass(frozen=True)
@@ -84,7 +94,7 @@ class Comparison:
         values = np.where(departure.judged, reference.healthy.mean + departure.expected + departure.residual, np.nan)
         return replace(self, features=replace(self.features, values=values), departure=departure, noise_sd=noise_sd)
 
-    @property
+    @cached_property
     def distance(self) -> float:
         return self.departure.distance
 
@@ -92,7 +102,7 @@ class Comparison:
     def worst(self) -> Effect:
         return self.reference.healthy.effects[int(self.departure.distances.argmax())]
 
-    @property
+    @cached_property
     def change(self) -> Floats:
         """Each feature's difference from the healthy mean, as measured."""
         return np.asarray(self.features.values - self.reference.healthy.mean)
@@ -117,7 +127,7 @@ class Comparison:
     @property
     def end_shift_ms(self) -> float:
         """How much later than usual the last main impact comes."""
-        return float(self.change[self.reference.extractor.kinds == Feature.SHIFT][self.reference.template.last_main])
+        return float(self.change[self.reference.extractor.places[Feature.SHIFT]][self.reference.template.last_main])
 
     @property
     def shows_last_impacts(self) -> bool:
@@ -125,21 +135,37 @@ class Comparison:
         return bool(self.features.alignment.found[self.reference.last_impacts].any())
 
     def is_outside(self, *kinds: EffectKind) -> bool:
-        pairs = zip(self.reference.healthy.effects, self.departure.distances, strict=True)
-        return any(distance > 1 for effect, distance in pairs if effect.kind in kinds)
+        own_kinds = self.reference.healthy.kinds
+        return any(own_kinds[index] in kinds for index in np.flatnonzero(self.departure.distances > 1))
 
     def reading(self, name: str, compensated: bool = False) -> float | None:
-        """One of the reference's `readouts`. None if it rests on a feature that this record does not show."""
-        weights = self.reference.readouts[name]
-        used = weights != 0
-        change = (self.change - compensated * self.departure.expected)[used]
-        hidden = (self.scope.after_closing or self.scope.is_timing_only) and not self.departure.judged[used].all()
-        if name == "duration_ms" and not self.features.alignment.is_regular:
+        """One of the reference's `readouts`, as measured or less what the conditions account for.
+
+        None if it rests on a feature that this record does not show.
+        """
+        if name not in self._readings:
             return None
-        if hidden or not self.reference.healthy.known[used].all() or (name == "delay_ms" and not self.timed):
-            return None
-        seen = np.isfinite(change)
-        return float(weights[used][seen] @ change[seen]) if seen.any() or not used.any() else None
+        measured, expected = self._readings[name]
+        return measured - expected if compensated else measured
+
+    @cached_property
+    def _readings(self) -> dict[str, tuple[float, float]]:
+        """The value of each readout that this record shows, and the part of it that the conditions account for."""
+        readouts, is_seen = self.reference.readouts, np.isfinite(self.change)
+        weights = np.array(list(readouts.values()))
+        is_used = weights != 0
+        is_partial = self.scope.after_closing or self.scope.is_timing_only
+        is_hidden = ~self.departure.judged if is_partial else ~self.reference.healthy.known
+        # A readout with no weights, such as the duration of a single impact, is zero.
+        is_shown = ~(is_used @ is_hidden) & (is_used @ is_seen | ~is_used.any(axis=1))
+        values = weights @ np.where(is_seen, [self.change, self.departure.expected], 0).T
+        pairs = zip(readouts, values.tolist(), is_shown, strict=True)
+        readings = {name: (measured, expected) for name, (measured, expected), shown in pairs if shown}
+        if not self.features.alignment.is_regular:
+            readings.pop("duration_ms", None)
+        if not self.timed:
+            readings.pop("delay_ms", None)
+        return readings
 
     def limit(self, name: str) -> float:
         """The limit of that readout on its own, in this record's conditions."""
@@ -147,12 +173,12 @@ class Comparison:
         return self.reference.healthy.threshold * float(np.sqrt(weights @ self.departure.covariance @ weights))
 
     def measures(self, distance: float) -> Measures:
-        raw = {name: self.reading(name) for name in ("delay_ms", "duration_ms", "level_db", "pitch_percent")}
-        compensated = {name: self.reading(name, compensated=True) for name in self.reference.readouts}
+        raw = {name: self.reading(name) for name in self._readings}
+        compensated = {name: self.reading(name, compensated=True) for name in self._readings}
         return _measures(raw, compensated, distance)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reference:
     """What has been learned from one sensor's healthy records of one kind of operation."""
 
@@ -175,17 +201,18 @@ class Reference:
     def fit(cls, records: Sequence[CleanedRecord], settings: Settings) -> Self:
         """The reference of these healthy records."""
         fitted_to = spaced(range(len(records)), _MOST_EXTRACTOR_RECORDS)
-        extractor = Extractor.fit([records[index] for index in fitted_to])
-        features = [extractor.extract(record) for record in records]
+        extractor, measured = Extractor.fit([records[index] for index in fitted_to])
+        by_index = dict(zip(fitted_to, measured, strict=True))
+        features = [by_index.get(index) or extractor.extract(record) for index, record in enumerate(records)]
         rows = np.array([one.values for one in features])
         rows[fitted_to] = extractor.as_if_held_out(rows[fitted_to])
         # A dip that the coil's current never shows is no feature, rather than a very late one.
         for kind in (Feature.ARMATURE, Feature.CUTOFF):
-            column = rows[:, extractor.kinds == kind]
-            rows[:, extractor.kinds == kind] = np.where(column < records[0].length_ms, column, np.nan)
+            column = rows[:, extractor.places[kind]]
+            rows[:, extractor.places[kind]] = np.where(column < records[0].length_ms, column, np.nan)
         # Nor is a faint one, which a healthy change could hide.
         if np.mean([bool(record.current and record.current.has_clear_dip) for record in records]) < 0.5:
-            rows[:, extractor.kinds == Feature.ARMATURE] = np.nan
+            rows[:, extractor.places[Feature.ARMATURE]] = np.nan
         nominal = NominalConditions.fit(records, extractor.template, settings.temperature_range_c)
         levels_g = [frame_rms(record.vibration_g) for record in records]
         return cls(
@@ -232,17 +259,22 @@ class Reference:
         return slice(last - 1 if last - 1 > first else last, last + 1)
 
     @cached_property
+    def _patterns(self) -> dict[str, Floats]:
+        """The pattern of the effect that each readout measures."""
+        healthy = self.healthy
+        patterns = {name: healthy.pattern(kind) for name, kind in _KIND_OF_READOUT.items() if kind in healthy.kinds}
+        patterns["last_impact_db"] = healthy.patterns_of(EffectKind.IMPACT_LEVEL)[self.template.last_main]
+        return patterns
+
+    @cached_property
     def readouts(self) -> dict[str, Floats]:
         """The weights that give each of the `Measures` from a change in the feature vector."""
         extractor, template, healthy = self.extractor, self.template, self.healthy
         impacts = np.eye(template.impact_ms.size)
-        of_levels = [healthy.pattern(kind) for kind in (EffectKind.LEVEL, EffectKind.TILT, EffectKind.DAMPING)]
-        last_impact = [effect.pattern for effect in healthy.effects if effect.kind is EffectKind.IMPACT_LEVEL][
-            template.last_main
-        ]
+        of_levels = [self._patterns[name] for name in ("level_db", "tilt_db", "damping_percent", "last_impact_db")]
         # Weighted least squares, so that each of these is measured apart from the others.
         scale = np.sqrt(np.diag(healthy.covariance))
-        _, tilt, damping, last = np.linalg.pinv(np.transpose([*of_levels, last_impact] / scale)) / scale
+        _, tilt, damping, last = np.linalg.pinv(np.transpose(of_levels / scale)) / scale
         center_hz = extractor.bank.center_hz
         return {
             "delay_ms": extractor.vector(shift_ms=impacts[template.first_main]),
@@ -294,7 +326,7 @@ class Reference:
 
     def as_shown(self, covariates: Covariates, values: Floats) -> Covariates:
         """A record's covariates, with the supply unsure if none of its features shows how it slowed the plunger."""
-        has_dip = (self.healthy.known & np.isfinite(values))[self.extractor.kinds == Feature.ARMATURE].any()
+        has_dip = (self.healthy.known & np.isfinite(values))[self.extractor.places[Feature.ARMATURE]].any()
         if has_dip or self.template.first_main:
             return covariates
         return covariates.with_unsure_supply()
@@ -337,13 +369,8 @@ class Reference:
 
     def limits(self, covariates: Covariates) -> Measures:
         """The changes that, each alone, reach the boundary in these conditions."""
-        healthy = self.healthy
-        patterns = {name: healthy.pattern(kind) for name, kind in _KIND_OF_READOUT.items() if kind in healthy.kinds}
-        patterns["last_impact_db"] = [one.pattern for one in healthy.effects if one.kind is EffectKind.IMPACT_LEVEL][
-            self.template.last_main
-        ]
-        limits = {}
-        distances = healthy.distances_of(np.array(list(patterns.values())), covariates).tolist()
+        patterns, limits = self._patterns, {}
+        distances = self.healthy.distances_of(np.array(list(patterns.values())), covariates).tolist()
         for (name, pattern), distance in zip(patterns.items(), distances, strict=True):
             limits[name] = abs(float(self.readouts[name] @ pattern)) / distance if distance else 0.0
         return self._of_healthy_records(limits, 1)
@@ -368,17 +395,6 @@ class Reference:
         return replace(self, rows=self.rows[list(chosen)], design=self.design[list(chosen)])
 
 
-_KIND_OF_READOUT = {
-    "delay_ms": EffectKind.DELAY,
-    "duration_ms": EffectKind.STROKE,
-    "level_db": EffectKind.LEVEL,
-    "pitch_percent": EffectKind.PITCH,
-    "armature_ms": EffectKind.ARMATURE,
-    "tilt_db": EffectKind.TILT,
-    "damping_percent": EffectKind.DAMPING,
-}
-
-
 def in_usual_time(features: Features) -> Floats:
     """The record's vibration. One with no command is moved so that it starts when the template does."""
     vibration_g = features.record.vibration_g
@@ -394,17 +410,7 @@ def _without_rounding_noise(weights: Floats) -> Floats:
 
 
 def _measures(raw: Mapping[str, float | None], compensated: Mapping[str, float | None], distance: float) -> Measures:
-    return Measures(
-        delay_ms=raw.get("delay_ms"),
-        duration_ms=raw.get("duration_ms"),
-        level_db=raw.get("level_db"),
-        pitch_percent=raw.get("pitch_percent"),
-        distance=distance,
-        compensated_delay_ms=compensated.get("delay_ms"),
-        compensated_duration_ms=compensated.get("duration_ms"),
-        compensated_level_db=compensated.get("level_db"),
-        damping_percent=compensated.get("damping_percent"),
-        armature_ms=compensated.get("armature_ms"),
-        tilt_db=compensated.get("tilt_db"),
-        last_impact_db=compensated.get("last_impact_db"),
-    )
+    """The `Measures` of these readouts. One that is given as measured may have a second field, compensated."""
+    values = dict(compensated) | {name: raw.get(name) for name in _UNCOMPENSATED}
+    values |= {f"compensated_{name}": value for name, value in compensated.items()}
+    return Measures(distance=distance, **{name: values.get(name) for name in Measures.model_fields.keys() & values})

@@ -10,17 +10,27 @@ so no single impact decides, and a missing or crowded one is placed by the other
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+import scipy  # `scipy.signal` is slow to load, and so is left until a template is fitted
 from numpy.typing import ArrayLike, NDArray
 from scipy import fft
-from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 
-from daqmon_models.arrays import RATE_HZ, Floats, decibels, finite_array, spaced, vertex
+from daqmon_models.arrays import (
+    RATE_HZ,
+    Floats,
+    Singles,
+    decibels,
+    finite_array,
+    padded,
+    smoothed,
+    spaced,
+    vertex,
+    windows,
+)
 
 HOP_SAMPLES = 8
 FRAME_MS = 1e3 * HOP_SAMPLES / RATE_HZ
@@ -30,9 +40,7 @@ _BINS = slice(1, 13)  # 0.8 to 9.6 kHz: clear of the hum, and of the edge of the
 _BAND_FLOOR = 0.02  # of a band's typical power, so that the day's noise does not shape the envelope
 _EMPTY_BAND = 1e-5  # of the loudest band's power
 _RISE_FRAMES = 3  # to each side
-_FULL_ONSET_DB = (
-    10.0  # a larger rise counts for little more, or the first impact out of silence would outweigh the rest
-)
+_FULL_ONSET_DB = 10.0  # a larger rise counts for little more, or the first impact would outweigh the rest
 
 _LEAST_IMPACT_ONSET, _CLEAR_ONSET = 0.27, 0.5
 _LEAST_IMPACT_SPACING_MS = 2.5
@@ -55,12 +63,17 @@ _RIVAL_MS = 3.0  # another alignment is one whose start lies further away than t
 _LEAST_MARGIN = 1.0
 _MOST_SCATTER_MS = 2.5
 _COST_SCALE = 0.6  # an alignment that costs this much more is e times less likely
+_HOPELESS_COST = 12.0  # one that costs this much more than the best is not followed
 _LEAST_MATCH, _SURE_MATCH = 0.4, 0.6
 _FOUND_SHARE = 0.35  # of the impact's usual onset strength
 _MOST_TEMPLATE_RECORDS = 30
 _LEAST_SAMPLES = 64
 
 Frames = NDArray[np.intp]
+
+# Row n is the spectrum of a frame that is 1 at sample n, once its mean is removed and it is tapered.
+_FRAME_TRANSFORM = fft.rfft((np.eye(_TAPER.size) - 1 / _TAPER.size) * _TAPER)[:, _BINS]
+_COSINES, _SINES = _FRAME_TRANSFORM.real.T.copy(), _FRAME_TRANSFORM.imag.T.copy()
 
 
 @dataclass(frozen=True)
@@ -78,26 +91,29 @@ class Curves:
         The floor follows the record's own level, so a weak stroke has the usual curves. It stays under the template's,
         `highest_floor`, so that one violent impact does not hide the others.
         """
-        frames = sliding_window_view(np.pad(vibration_g, _TAPER.size // 2), _TAPER.size)[:-1:HOP_SAMPLES]
-        frames = frames - frames.mean(axis=1, keepdims=True)
-        return cls.of_power(np.abs(fft.rfft(frames * _TAPER)[:, _BINS]) ** 2, highest_floor)
+        half = _TAPER.size // 2
+        frames = windows(padded(vibration_g, half, half), _TAPER.size)[:-1:HOP_SAMPLES].copy()
+        power = (_COSINES @ frames.T) ** 2 + (_SINES @ frames.T) ** 2
+        return cls.of_power(power, highest_floor)
 
     @classmethod
     def of_power(cls, power: Floats, highest_floor: Floats | float = np.inf) -> Self:
-        """The curves of a spectrogram, whose shape is (frames, bands)."""
-        power = gaussian_filter1d(power, 1.0, axis=0)
-        typical = np.sqrt(power).mean(axis=0) ** 2
+        """The curves of a spectrogram, whose shape is (bands, frames)."""
+        power = smoothed(power, 1.0)
+        typical = np.sqrt(power).mean(axis=1) ** 2
         floor = np.minimum(_BAND_FLOOR * typical + _EMPTY_BAND * typical.max() + 1e-100, highest_floor)
-        envelope_db = decibels(1 + power / floor).mean(axis=1)
-        padded_db = np.pad(envelope_db, _RISE_FRAMES, mode="edge")
-        rise_db = np.maximum(padded_db[2 * _RISE_FRAMES :] - padded_db[: -2 * _RISE_FRAMES], 0)
+        envelope_db = decibels(1 + power / floor[:, None]).mean(axis=0)
+        frames = np.arange(envelope_db.size)
+        earlier_db = envelope_db.take(frames - _RISE_FRAMES, mode="clip")
+        later_db = envelope_db.take(frames + _RISE_FRAMES, mode="clip")
+        rise_db = np.maximum(later_db - earlier_db, 0)
         return cls(envelope_db, rise_db / np.hypot(rise_db, _FULL_ONSET_DB), floor)
 
     def noise_db(self, spectrum: Floats) -> float:
         """The envelope that noise alone would give. `spectrum` has its power in even steps from 0 to 12.8 kHz."""
-        bins = np.linspace(0, spectrum.size - 1, _TAPER.size // 2 + 1)[_BINS]
-        density = np.interp(bins, np.arange(spectrum.size), gaussian_filter1d(spectrum, bins[0] / 2)) * spectrum.size
-        return float(decibels(1 + density * np.sum(_TAPER**2) / self.floor).mean())
+        step = (spectrum.size - 1) // (_TAPER.size // 2)  # of its elements, from one band to the next
+        density = smoothed(spectrum, step / 2)[::step][_BINS] * spectrum.size
+        return float(decibels(1 + density * (_TAPER @ _TAPER) / self.floor).mean())
 
 
 @dataclass(frozen=True)
@@ -109,7 +125,7 @@ class Template:
     first_main: int  # the impact at which the stroke starts; any before it belong to the trip's release
     last_main: int  # the last impact that is loud or clear
 
-    @property
+    @cached_property
     def impact_ms(self) -> Floats:
         return np.asarray(self.impact_frames * FRAME_MS, dtype=np.float64)
 
@@ -121,6 +137,27 @@ class Template:
     def stroke_ms(self) -> float:
         """The time from the first main impact to the last."""
         return float(self.impact_ms[self.last_main]) - self.start_ms
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The frames that belong to each impact. No frame belongs to two."""
+        frames, before, after = self.impact_frames.tolist(), _frames(_BEFORE_MS), _frames(_AFTER_MS)
+        starts = [max(frames[0] - before, 0)]
+        starts += [later - min(before, (later - earlier) // 2) for earlier, later in pairwise(frames)]
+        limits = [*starts[1:], self.curves.onset.size]
+        return [slice(start, min(at + after, limit)) for start, at, limit in zip(starts, frames, limits, strict=True)]
+
+    @cached_property
+    def penalties(self) -> list[tuple[int, Singles]]:
+        """For each interval between impacts, the most frames by which it may shorten, and each change's penalty."""
+        found = []
+        for interval in np.diff(self.impact_frames).tolist():
+            shortening = round(_MOST_SHORTENING * interval)
+            changes = np.arange(-shortening, _frames(_MOST_LENGTHENING_MS) + 1)
+            scale = _SHIFT_SCALE_MS / FRAME_MS + _SHIFT_SCALE_SHARE * interval
+            penalty = _SHIFT_WEIGHT * np.log1p((changes / scale) ** 2) + _PENALTY_PER_MS * FRAME_MS * np.abs(changes)
+            found.append((shortening, penalty.astype(np.float32)))
+        return found
 
     @classmethod
     def fit(cls, records_g: Sequence[Floats]) -> Self:
@@ -149,7 +186,7 @@ class Template:
         """The template whose impacts are the clear peaks of these curves' onset strength."""
         onset = np.pad(curves.onset, 1)
         least = min(_LEAST_IMPACT_ONSET, onset.max())
-        frames = find_peaks(onset, height=least, distance=_frames(_LEAST_IMPACT_SPACING_MS))[0] - 1
+        frames = scipy.signal.find_peaks(onset, height=least, distance=_frames(_LEAST_IMPACT_SPACING_MS))[0] - 1
         if not frames.size:
             frames = np.zeros(1, dtype=np.intp)
         reach = _frames(_LEAST_IMPACT_SPACING_MS)
@@ -219,7 +256,7 @@ def align_curves(curves: Curves, template: Template, covered_ms: float = 0.0) ->
     """The same as `align`, for a record whose curves are already known."""
     earliest = min(_frames(_EARLIEST_MS), int(template.impact_frames[template.first_main]) + _frames(_BEFORE_MS))
     shifts = np.arange(-earliest, max(curves.onset.size - template.impact_frames[0], 1))
-    totals = _least_costs(_mismatch(curves, template, shifts, _frames(covered_ms)), template.impact_frames)
+    totals = _least_costs(_mismatch(curves, template, shifts, _frames(covered_ms)), template)
     best = totals.argmin(axis=1)
     shift_ms = FRAME_MS * (shifts[best] + np.array([vertex(row, at) for row, at in zip(totals, best, strict=True)]))
 
@@ -228,15 +265,15 @@ def align_curves(curves: Curves, template: Template, covered_ms: float = 0.0) ->
     margin = rivals.min(initial=np.inf) - totals[first].min()
     away_ms = FRAME_MS * shifts - shift_ms[:, None]
     onsets = np.interp(template.impact_frames + shifts[best], np.arange(curves.onset.size), curves.onset, right=0)
-    match = _match(curves, template, shift_ms, covered_ms)
+    likelihoods = np.exp((totals.min() - totals) / _COST_SCALE)
     return Alignment(
         shift_ms=shift_ms,
-        shift_sd_ms=np.sqrt(np.average(away_ms**2, axis=1, weights=np.exp((totals.min() - totals) / _COST_SCALE))),
+        shift_sd_ms=np.sqrt(np.vecdot(away_ms**2, likelihoods) / likelihoods.sum(axis=1)),
         found=onsets > _FOUND_SHARE * template.curves.onset[template.impact_frames],
         delay_ms=float(shift_ms[first]),
         duration_ms=float(shift_ms[template.last_main] - shift_ms[first]),
         scatter_ms=_scatter_ms(template.impact_ms[main], shift_ms[main]),
-        match=match,
+        match=_match(curves, template, shift_ms, covered_ms),
         margin=float(margin),
     )
 
@@ -252,80 +289,77 @@ def _frames(duration_ms: float) -> int:
     return round(duration_ms / FRAME_MS)
 
 
-def _spans(template: Template) -> list[tuple[int, int]]:
-    """The template's frames that belong to each impact. No frame belongs to two."""
-    frames, size = template.impact_frames, template.curves.onset.size
-    borders = [0, *(later - min(_frames(_BEFORE_MS), (later - at) // 2) for at, later in pairwise(frames)), size]
-    return [
-        (max(at - _frames(_BEFORE_MS), low), min(at + _frames(_AFTER_MS), high))
-        for at, (low, high) in zip(frames, pairwise(borders), strict=True)
-    ]
-
-
-def _mismatch(curves: Curves, template: Template, shifts: Frames, covered_frames: int) -> Floats:
+def _mismatch(curves: Curves, template: Template, shifts: Frames, covered_frames: int) -> Singles:
     """The cost of each impact (rows) at each shift (columns)."""
-    lead, size = -int(shifts[0]), curves.onset.size
-    padding = (lead, template.curves.onset.size)
-    # Single precision halves the time of the alignment, which is the largest part of a diagnosis.
-    envelope_db, onset = (np.pad(curve.astype(np.float32), padding) for curve in (curves.envelope_db, curves.onset))
-    covered = (np.arange(onset.size) - lead < covered_frames) & (covered_frames > 0)
+    lead, trail = -int(shifts[0]), template.curves.onset.size
+    # The levels are in units of the largest mismatch that counts. Single precision halves the time.
+    level = padded((curves.envelope_db / _MOST_MISMATCH_DB).astype(np.float32), lead, trail)
+    onset = padded(curves.onset.astype(np.float32), lead, trail)
+    usual_level = (template.curves.envelope_db / _MOST_MISMATCH_DB).astype(np.float32)[:, None]
+    usual_onset = template.curves.onset.astype(np.float32)[:, None]
+    covered = np.zeros(onset.size, dtype=np.bool_)
+    if covered_frames:
+        covered[: lead + covered_frames] = True
     # Row f of each is the record's value at the template's frame f, for every shift.
-    own_db, own_onset = (sliding_window_view(curve, shifts.size) for curve in (envelope_db, onset))
+    own_level, own_onset, is_covered = (windows(curve, shifts.size) for curve in (level, onset, covered))
 
-    costs = []
-    for impact, (low, high) in zip(template.impact_frames, _spans(template), strict=True):
-        usual_onset = template.curves.onset[low:high, None].astype(np.float32)
-        excess_db = own_db[low:high] - template.curves.envelope_db[low:high, None].astype(np.float32)
+    # An impact past the record's end is as good as missing, or a stalled stroke would read as a very late one.
+    costs = np.full((len(template.spans), shifts.size), _MISSING_COST, dtype=np.float32)
+    for cost, span, frame in zip(costs, template.spans, template.impact_frames.tolist(), strict=True):
+        within = slice(max(lead + curves.onset.size - frame, 0))
+        excess = own_level[span, within] - usual_level[span]
         # A louder impact is still that impact, so only its shape counts. A quieter one may be none at all.
-        shape_db = excess_db - np.maximum(excess_db.mean(axis=0), 0)
-        level_cost = _ENVELOPE_WEIGHT * np.minimum(np.abs(shape_db) / _MOST_MISMATCH_DB, 1) ** 2
-        # A shared onset counts twice, since it leaves neither the template's nor the record's unexplained.
-        shared = 2 * np.minimum(own_onset[low:high], usual_onset)
+        shape = excess - np.maximum(excess.sum(axis=0) / len(excess), 0)
+        level_cost = np.minimum(shape * shape, 1)
+        shared = np.minimum(own_onset[span, within], usual_onset[span])
         if covered_frames:
-            hidden = sliding_window_view(covered, shifts.size)[low:high] & (excess_db > 0)
+            hidden = is_covered[span, within] & (excess > 0)
             level_cost[hidden] = 0
-            shared = np.where(hidden, np.maximum(shared, _HIDDEN_SHARE * 2 * usual_onset), shared)
-        cost = np.minimum(level_cost.sum(axis=0), _MISSING_COST) - shared.sum(axis=0)
-        # An impact past the record's end is as good as missing, or a stalled stroke would read as a very late one.
-        costs.append(np.where(impact + shifts < size, cost, _MISSING_COST))
+            shared = np.where(hidden, np.maximum(shared, _HIDDEN_SHARE * usual_onset[span]), shared)
+        # A shared onset counts twice, since it leaves neither the template's nor the record's unexplained.
+        cost[within] = np.minimum(_ENVELOPE_WEIGHT * level_cost.sum(axis=0), _MISSING_COST) - 2 * shared.sum(axis=0)
 
     # Vibration ahead of the first impact is unexplained, so a late alignment must pay for what it skips. An early one
     # pays likewise for putting that impact before the record.
-    first = _spans(template)[0][0]
-    quiet_db = max(template.curves.envelope_db[: first + 1].max(), curves.envelope_db.min())
-    loud = np.clip((envelope_db - quiet_db) / _MOST_MISMATCH_DB - 1, 0, 1) * ~covered
-    costs[0] += _SKIPPED_COST * np.cumsum(loud)[first : first + shifts.size]
+    first = template.spans[0].start
+    quiet = max(usual_level[: first + 1].max(), curves.envelope_db.min() / _MOST_MISMATCH_DB)
+    loud = (level - quiet - 1).clip(0, 1) * ~covered
+    costs[0] += _SKIPPED_COST * loud.cumsum()[first : first + shifts.size]
     costs[0] += _MISSING_COST * (template.impact_frames[0] + shifts < 0)
     if covered_frames:
         # Another movement's impacts can pass for these, so the usual timing holds unless the record contradicts it.
-        return np.asarray(costs + _COVERED_PENALTY_PER_MS * FRAME_MS * np.abs(shifts))
-    return np.array(costs)
+        costs += _COVERED_PENALTY_PER_MS * FRAME_MS * np.abs(shifts)
+    return costs
 
 
-def _least_costs(costs: Floats, impact_frames: Frames) -> Floats:
-    """For each impact and shift, the cost of the best whole alignment that has it (the min-marginals)."""
-    intervals = np.diff(impact_frames)
-    forward, backward = np.zeros((2, *costs.shape))
-    for index, interval in enumerate(intervals):
-        forward[index + 1] = _step((forward[index] + costs[index])[::-1], interval)[::-1]
-    for index in reversed(range(intervals.size)):
-        backward[index] = _step(backward[index + 1] + costs[index + 1], intervals[index])
-    return np.asarray(forward + costs + backward)
+def _least_costs(costs: Singles, template: Template) -> Singles:
+    """For each impact and shift, the cost of the best whole alignment that has it (the min-marginals).
 
+    A cost that is more than `_HOPELESS_COST` above the least may be given too high.
+    """
+    count = costs.shape[1]
+    onward = costs.copy()  # the least cost of each impact and all after it
+    for impact, (shortening, penalty) in reversed(list(enumerate(template.penalties))):
+        # Row k has the next impact's costs after the k-th change of shift.
+        changed = windows(padded(onward[impact + 1], shortening, penalty.size - 1 - shortening, np.inf), count)
+        onward[impact] += (changed + penalty[:, None]).min(axis=0)
 
-def _step(costs: Floats, interval: int) -> Floats:
-    """For each shift, the least of a neighbouring impact's costs plus the penalty for the change of shift."""
-    changes = np.arange(-round(_MOST_SHORTENING * interval), _frames(_MOST_LENGTHENING_MS) + 1)
-    scale = _SHIFT_SCALE_MS / FRAME_MS + _SHIFT_SCALE_SHARE * interval
-    padded = np.full(costs.size + changes.size - 1, np.inf, dtype=np.float32)
-    padded[-changes[0] : costs.size - changes[0]] = costs
-    penalty = _SHIFT_WEIGHT * np.log1p((changes / scale) ** 2) + _PENALTY_PER_MS * FRAME_MS * np.abs(changes)
-    return np.asarray((sliding_window_view(padded, costs.size) + penalty.astype(np.float32)[:, None]).min(axis=0))
+    totals, so_far = onward.copy(), costs[0]
+    for impact, (shortening, penalty) in enumerate(template.penalties):
+        hopeful = np.flatnonzero(totals[impact] < totals[impact].min() + _HOPELESS_COST)
+        # Row k has the penalty for going from the k-th hopeful shift to each shift of the next impact.
+        moves = windows(padded(penalty, count, count, np.inf), count)[count + shortening - hopeful]
+        earlier = (so_far[hopeful, None] + moves).min(axis=0)
+        totals[impact + 1] += earlier
+        so_far = earlier + costs[impact + 1]
+    return totals
 
 
 def _scatter_ms(impact_ms: Floats, shift_ms: Floats) -> float:
-    line = np.column_stack([np.ones_like(impact_ms), impact_ms])
-    return float(np.std(shift_ms - line @ np.linalg.lstsq(line, shift_ms)[0]))
+    """The rms of the shifts about their least-squares line."""
+    times, shifts = impact_ms - impact_ms.mean(), shift_ms - shift_ms.mean()
+    residuals = shifts - times * (times @ shifts) / max(times @ times, 1e-9)
+    return float(np.sqrt(residuals @ residuals / residuals.size))
 
 
 def _match(curves: Curves, template: Template, shift_ms: Floats, covered_ms: float) -> float:

@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from daqmon_models.arrays import RECORD_SAMPLES, Floats, decibels, finite_median
-from daqmon_models.features.aligner import FRAME_MS, Alignment, Curves, Template, align, align_curves
+from daqmon_models.features.aligner import FRAME_MS, Alignment, Curves, Template, align_curves
 from daqmon_models.features.levels import BLOCK_MS, GROUPS, MODES, Blocks, ModeBank, block_powers
 from daqmon_models.features.record import CleanedRecord
 from daqmon_models.features.spectra import (
     impact_spectra,
     line_correlations,
     line_spectrum,
-    match_lines,
     mean_lines,
+    pitch_change_percent,
     shape_changes_db,
 )
 from daqmon_models.signal.decomposition import Decomposition
@@ -62,6 +62,41 @@ class Features:
 
 
 @dataclass(frozen=True)
+class _Stroke:
+    """A record that has been aligned and decomposed, before it is compared with the usual levels and spectra."""
+
+    record: CleanedRecord
+    curves: Curves
+    alignment: Alignment
+    impact_ms: Floats
+    decomposition: Decomposition
+    block_power: Floats
+    mode_power: Floats  # over the default window's length, so that it does not depend on the record's own
+    lines: Floats
+
+    @classmethod
+    def of(
+        cls, record: CleanedRecord, template: Template, bank: ModeBank, blocks: Blocks, covered_ms: float = 0.0
+    ) -> Self:
+        curves = Curves.of(record.vibration_g, template.curves.floor)
+        alignment = align_curves(curves, template, covered_ms)
+        decomposition = bank.decompose(record.vibration_g)
+        return cls(
+            record=record,
+            curves=curves,
+            alignment=alignment,
+            impact_ms=template.impact_ms + alignment.shift_ms,
+            decomposition=decomposition,
+            block_power=block_powers(decomposition.modes, blocks, template, alignment.shift_ms),
+            mode_power=np.vecdot(decomposition.modes, decomposition.modes) / RECORD_SAMPLES,
+            lines=line_spectrum(record.vibration_g, record.background.rms_g),
+        )
+
+    def spectra(self, pitch_percent: float) -> Floats:
+        return impact_spectra(self.record.vibration_g, self.impact_ms, pitch_percent)
+
+
+@dataclass(frozen=True)
 class Extractor:
     """What is learned from the healthy records in order to measure any other in the same way."""
 
@@ -75,31 +110,28 @@ class Extractor:
     mode_db: float  # the modes' usual mean level
 
     @classmethod
-    def fit(cls, records: Sequence[CleanedRecord]) -> Self:
-        """Learn the template, the modes and the usual levels and spectra from healthy records."""
+    def fit(cls, records: Sequence[CleanedRecord]) -> tuple[Self, list[Features]]:
+        """Learn the template, the modes and the usual levels and spectra from healthy records, and measure those."""
         vibrations = [record.vibration_g for record in records]
         template, bank = Template.fit(vibrations), ModeBank.fit(vibrations)
         blocks = Blocks.of(template, min(record.length_ms for record in records))
-        all_lines = [line_spectrum(record.vibration_g, record.background.rms_g) for record in records]
-        lines, powers, spectra, levels_db = mean_lines(all_lines), [], [], []
-        for vibration_g, own_lines in zip(vibrations, all_lines, strict=True):
-            shift_ms = align(vibration_g, template).shift_ms
-            modes = bank.decompose(vibration_g).modes
-            powers.append(block_powers(modes, blocks, template, shift_ms))
-            levels_db.append(decibels(_mode_power(modes)).mean())
-            spectra.append(impact_spectra(vibration_g, template.impact_ms + shift_ms, match_lines(own_lines, lines)[0]))
-        usual = finite_median(np.array(powers))
-        floor = _LEVEL_RANGE * usual.max(axis=1, keepdims=True) + 1e-100
-        return cls(
-            template,
-            blocks,
-            bank,
-            lines,
-            np.median(spectra, axis=0) + 1e-100,
-            usual + floor,
-            floor,
-            float(np.median(levels_db)),
+        strokes = [_Stroke.of(record, template, bank, blocks) for record in records]
+        lines = mean_lines([stroke.lines for stroke in strokes])
+        spectra = [stroke.spectra(pitch_change_percent(stroke.lines, lines)) for stroke in strokes]
+        levels_db = [decibels(stroke.mode_power).mean() for stroke in strokes]
+        usual_power = finite_median(np.array([stroke.block_power for stroke in strokes]))
+        floor = _LEVEL_RANGE * usual_power.max(axis=1, keepdims=True) + 1e-100
+        extractor = cls(
+            template=template,
+            blocks=blocks,
+            bank=bank,
+            lines=lines,
+            spectra=np.median(spectra, axis=0) + 1e-100,
+            usual_power=usual_power + floor,
+            floor=floor,
+            mode_db=float(np.median(levels_db)),
         )
+        return extractor, [extractor._features(stroke, covered_ms=0.0) for stroke in strokes]
 
     @cached_property
     def usual_db(self) -> Floats:
@@ -112,8 +144,8 @@ class Extractor:
         return self.blocks.span_means(self.blocks.start_ms + BLOCK_MS / 2)
 
     @cached_property
-    def kinds(self) -> NDArray[np.str_]:
-        """The `Feature` of each element of the vector."""
+    def places(self) -> dict[str, slice]:
+        """Where each `Feature` lies in the vector."""
         sizes = {
             Feature.SHIFT: self.template.impact_ms.size,
             Feature.SPECTRUM: self.template.impact_ms.size,
@@ -121,7 +153,16 @@ class Extractor:
             Feature.MODE: MODES,
             Feature.RESONANCES: len(self.lines),
         }
-        return np.repeat([kind.value for kind in Feature], [sizes.get(kind, 1) for kind in Feature])
+        places, start = {}, 0
+        for kind in Feature:
+            places[kind.value] = slice(start, start + sizes.get(kind, 1))
+            start = places[kind].stop
+        return places
+
+    @cached_property
+    def kinds(self) -> NDArray[np.str_]:
+        """The `Feature` of each element of the vector."""
+        return np.repeat(list(self.places), [place.stop - place.start for place in self.places.values()])
 
     @cached_property
     def span_rank(self) -> Floats:
@@ -143,9 +184,10 @@ class Extractor:
         """A feature vector that is zero but for these parts, which are named as in `Feature`."""
         vector = np.zeros(self.kinds.size)
         for name, values in parts.items():
+            part = vector[self.places[name]]
             if name == Feature.LSVD:
-                values = np.broadcast_to(values, self.usual_db.shape).ravel()
-            vector[self.kinds == Feature(name)] = values
+                part = part.reshape(self.usual_db.shape)
+            part[:] = values
         return vector
 
     @property
@@ -162,33 +204,31 @@ class Extractor:
 
     def extract(self, record: CleanedRecord, covered_ms: float = 0.0) -> Features:
         """Measure a record. `covered_ms` is as for `align`."""
-        curves = Curves.of(record.vibration_g, self.template.curves.floor)
-        alignment = align_curves(curves, self.template, covered_ms)
-        decomposition = self.bank.decompose(record.vibration_g)
-        modes, background = decomposition.modes, record.background
-        steady, possible = self.bank.noise_power(background.steady), self.bank.noise_power(background.possible)
+        return self._features(_Stroke.of(record, self.template, self.bank, self.blocks, covered_ms), covered_ms)
+
+    def _features(self, stroke: _Stroke, covered_ms: float) -> Features:
+        record, alignment, lines = stroke.record, stroke.alignment, stroke.lines
+        background = record.background
+        steady, possible = self.bank.power_response @ background.steady, self.bank.power_response @ background.possible
 
         def of_groups(power: Floats) -> Floats:
-            return np.array([[power[group].max()] for group in GROUPS.values()])
+            return np.maximum.reduceat(power, [group.start for group in GROUPS.values()])[:, None]
 
-        power = block_powers(modes, self.blocks, self.template, alignment.shift_ms)
         # What was taken for a spike may have been an impact's first swing, so its block's level is unknown.
-        power[:, self.blocks.holding(record.spikes_ms, alignment.shift_ms)] = np.nan
-        mode_power = _mode_power(modes)
-        mode_power = np.maximum(mode_power - steady * modes.shape[1] / RECORD_SAMPLES, mode_power / 2)
+        power = np.where(self.blocks.holding(record.spikes_ms, alignment.shift_ms), np.nan, stroke.block_power)
+        noise_power = steady * record.vibration_g.size / RECORD_SAMPLES
+        mode_power = np.maximum(stroke.mode_power - noise_power, stroke.mode_power / 2)
         # The floor follows the record's level, so that a change of gain moves every block alike.
         gain = 10 ** ((decibels(mode_power).mean() - self.mode_db) / 10)
         clear = np.maximum(power - of_groups(steady), 0) + gain * self.floor
-        lines = line_spectrum(record.vibration_g, background.rms_g)
-        pitch_percent = match_lines(lines, self.lines)[0]
-        extra_db, extra_ms = self._extra_impact(curves, alignment, record, covered_ms)
-        spectra = impact_spectra(record.vibration_g, self.template.impact_ms + alignment.shift_ms, pitch_percent)
+        pitch_percent = pitch_change_percent(lines, self.lines)
+        extra_db, extra_ms = self._extra_impact(stroke, covered_ms)
         coil_values, coil_sd = _coil_features(record)
         values = self.vector(
             shift_ms=alignment.shift_ms - (0.0 if record.timed else alignment.delay_ms),
             lsvd_db=self.blocks.span_medians(decibels(clear / self.usual_power)),
             mode_db=decibels(mode_power),
-            spectrum_change_db=shape_changes_db(spectra, self.spectra, background.possible),
+            spectrum_change_db=shape_changes_db(stroke.spectra(pitch_percent), self.spectra, background.possible),
             pitch_percent=pitch_percent,
             line_mismatch=1 - line_correlations(lines, self.lines, pitch_percent),
             extra_impact_db=extra_db,
@@ -200,7 +240,7 @@ class Extractor:
             mode_db=decibels(1 + _NOISE_MARGIN * possible / mode_power),
             **coil_sd,
         )
-        return Features(record, values, noise_sd, alignment, decomposition, lines, extra_ms)
+        return Features(record, values, noise_sd, alignment, stroke.decomposition, lines, extra_ms)
 
     def as_if_held_out(self, rows: Floats) -> Floats:
         """The training records' features, corrected to what they would be had each been left out of the fit.
@@ -211,30 +251,28 @@ class Extractor:
         if count == 1:  # no other record shows how well two healthy ones match
             rows[:, np.isin(self.kinds, (Feature.SPECTRUM, Feature.RESONANCES))] = np.nan
             return rows
-        rows[:, self.kinds == Feature.SPECTRUM] *= np.sqrt((count + 1) / (count - 1))
-        correlations = 1 - rows[:, self.kinds == Feature.RESONANCES]
+        rows[:, self.places[Feature.SPECTRUM]] *= np.sqrt((count + 1) / (count - 1))
+        correlations = 1 - rows[:, self.places[Feature.RESONANCES]]
         length = correlations.sum(axis=0)  # of the sum of their unit vectors
         others = np.sqrt(np.maximum(length**2 - 2 * correlations * length + 1, 1e-9))
-        rows[:, self.kinds == Feature.RESONANCES] = 1 - (correlations * length - 1) / others
+        rows[:, self.places[Feature.RESONANCES]] = 1 - (correlations * length - 1) / others
         return rows
 
-    def _extra_impact(
-        self, curves: Curves, alignment: Alignment, record: CleanedRecord, covered_ms: float
-    ) -> tuple[float, float]:
+    def _extra_impact(self, stroke: _Stroke, covered_ms: float) -> tuple[float, float]:
         """The largest lasting rise of the envelope above both the template and the noise, in dB, and its time."""
-        template, own_ms = self.template, FRAME_MS * np.arange(curves.onset.size, dtype=np.float64)
-        impact_ms = template.impact_ms + alignment.shift_ms
+        template, curves, impact_ms = self.template, stroke.curves, stroke.impact_ms
+        own_ms = FRAME_MS * np.arange(curves.onset.size, dtype=np.float64)
         usual_db = np.interp(
-            template.template_ms(own_ms, alignment.shift_ms),
+            template.template_ms(own_ms, stroke.alignment.shift_ms),
             FRAME_MS * np.arange(template.curves.onset.size),
             template.curves.envelope_db,
         )
         usual_db = maximum_filter1d(usual_db, _EXTRA_REACH_FRAMES)
-        usual_db = np.maximum(usual_db, curves.noise_db(_NOISE_MARGIN * record.background.possible))
+        usual_db = np.maximum(usual_db, curves.noise_db(_NOISE_MARGIN * stroke.record.background.possible))
         lasting_db = minimum_filter1d(curves.envelope_db, _EXTRA_LASTS_FRAMES, origin=-(_EXTRA_LASTS_FRAMES // 2))
-        earlier_db = np.pad(curves.envelope_db, (_EXTRA_RISE_FRAMES, 0), mode="edge")[: own_ms.size]
+        earlier_db = curves.envelope_db.take(np.arange(own_ms.size) - _EXTRA_RISE_FRAMES, mode="clip")
         extra_db = lasting_db - np.maximum(usual_db, earlier_db)
-        is_usual = np.abs(own_ms[:, None] - impact_ms).min(axis=1) < _SAME_IMPACT_MS
+        is_usual = np.abs(own_ms - impact_ms[:, None]).min(axis=0) < _SAME_IMPACT_MS
         extra_db[is_usual | (own_ms < max(covered_ms, impact_ms[0]))] = 0
         return max(float(extra_db.max()), 0.0), float(own_ms[extra_db.argmax()])
 
@@ -252,8 +290,3 @@ def _coil_features(record: CleanedRecord) -> tuple[dict[str, float], dict[str, f
         Feature.CUTOFF: current.figures.cutoff_ms or record.length_ms,
     }
     return values, {Feature.ARMATURE: current.armature_sd_ms, Feature.RESISTANCE: current.rise_sd_percent}
-
-
-def _mode_power(modes: Floats) -> Floats:
-    """Each mode's energy over the default window's length, so that it does not depend on the record's own."""
-    return np.asarray(np.vecdot(modes, modes) / RECORD_SAMPLES)

@@ -9,14 +9,24 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import fft
-from scipy.ndimage import gaussian_filter1d
 
-from daqmon_models.arrays import RATE_HZ, Floats, finite_array, samples_in
+from daqmon_models.arrays import RATE_HZ, Floats, finite_array, samples_in, smoothed, windows
 from daqmon_models.features.aligner import Template
 from daqmon_models.signal.cleaning import NOISE_HZ
-from daqmon_models.signal.decomposition import ALPHA, Decomposition, vmd
+from daqmon_models.signal.decomposition import ALPHA, Decomposition, vmd, vmd_of_spectrum
 
-BLOCKS = 30
+BLOCKS = 30  # as in the paper
+MODES = 10
+BLOCK_MS = 2.0
+GROUPS = {"low": slice(0, 3), "middle": slice(3, 6), "high": slice(6, 10)}  # of the modes, by frequency
+
+_ITERATIONS = 4  # few, since they start from centres that have already converged
+_WHITENING_HZ = 500.0  # the breadth over which the usual spectrum is smoothed
+_WHITENING_RANGE = 1e-3  # in power; weaker bands are not raised further
+_PASSBAND_EDGE_HZ = (10_000.0, 11_000.0)  # a spike rings for long at the edge of the anti-alias filter
+_LEAD_MS = 0.6  # a block starts this long before its impact's steepest rise
+_FIRST_SPAN_BLOCKS = 2
+_USED_SHARE = 0.9  # of the time to the next impact, which may come early
 
 
 def largest_singular_values(blocks: Floats) -> Floats:
@@ -35,19 +45,6 @@ def lsvd(modes: ArrayLike, blocks: int = BLOCKS) -> Floats:
         raise ValueError(f"blocks must be from 1 to the number of samples, {matrix.shape[1]}")
     width = matrix.shape[1] // blocks
     return largest_singular_values(matrix[:, : width * blocks].reshape(len(matrix), blocks, width).transpose(1, 0, 2))
-
-
-MODES = 10
-BLOCK_MS = 2.0
-GROUPS = {"low": slice(0, 3), "middle": slice(3, 6), "high": slice(6, 10)}  # of the modes, by frequency
-
-_ITERATIONS = 4  # few, since they start from centres that have already converged
-_WHITENING_HZ = 500.0  # the breadth over which the usual spectrum is smoothed
-_WHITENING_RANGE = 1e-3  # in power; weaker bands are not raised further
-_PASSBAND_EDGE_HZ = (10_000.0, 11_000.0)  # a spike rings for long at the edge of the anti-alias filter
-_LEAD_MS = 0.6  # a block starts this long before its impact's steepest rise
-_FIRST_SPAN_BLOCKS = 2
-_USED_SHARE = 0.9  # of the time to the next impact, which may come early
 
 
 @dataclass(frozen=True)
@@ -81,6 +78,11 @@ class Blocks:
         """The first block of each span."""
         return np.flatnonzero(np.diff(self.span, prepend=-1))
 
+    @cached_property
+    def is_first(self) -> NDArray[np.bool_]:
+        """Whether each block is the first of its impact."""
+        return np.diff(self.impact, prepend=-1) > 0
+
     def holding(self, times_ms: Sequence[float], shift_ms: Floats) -> NDArray[np.bool_]:
         """For each block of a record with these shifts, whether any of the record's `times_ms` falls in it."""
         since_ms = np.array(times_ms)[:, None] - (self.start_ms + shift_ms[self.impact])
@@ -96,9 +98,9 @@ class Blocks:
         table = np.full((len(values), self.span_starts.size, place.max() + 1), np.nan)
         table[:, self.span, place] = values
         table.sort()
-        count = np.isfinite(table).sum(axis=-1, keepdims=True)
-        middle = np.concatenate([(count - 1) // 2, count // 2], axis=-1)
-        return np.asarray(np.take_along_axis(table, middle, axis=-1).mean(axis=-1))
+        count = np.isfinite(table).sum(axis=-1)
+        group, span = np.indices(count.shape, sparse=True)
+        return np.asarray((table[group, span, (count - 1) // 2] + table[group, span, count // 2]) / 2)
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class ModeBank:
         spectra = fft.dct(np.array([record[:length] for record in records_g])) ** 2
         power = np.mean(spectra / spectra.mean(axis=1, keepdims=True), axis=0)
         hz = _dct_hz(length)
-        smooth = gaussian_filter1d(power, _WHITENING_HZ / hz[1])
+        smooth = smoothed(power, _WHITENING_HZ / hz[1])
         gain = (smooth + _WHITENING_RANGE * smooth.max()) ** -0.5 * np.interp(hz, _PASSBAND_EDGE_HZ, (1, 0))
         # VMD's centres depend on the power spectrum alone, so one signal with the mean spectrum stands for all.
         whitened = power * gain**2
@@ -127,14 +129,18 @@ class ModeBank:
         return cls(np.interp(NOISE_HZ, hz, gain), found.center_hz)
 
     def decompose(self, vibration_g: Floats) -> Decomposition:
-        whitened = fft.idct(fft.dct(vibration_g) * np.interp(_dct_hz(vibration_g.size), NOISE_HZ, self.gain))
-        # Two modes on one line may end in either order, and sorting would then swap their levels between records.
-        return vmd(whitened, RATE_HZ, MODES, init=self.center_hz, tolerance=0, max_iterations=_ITERATIONS, sort=False)
+        """The modes of a record, in the order of `center_hz`.
 
-    def noise_power(self, spectrum: Floats) -> Floats:
-        """The power that each mode takes from noise with this spectrum, by VMD's Wiener filters."""
+        Two modes on one line may end in either order, and sorting would then swap their levels between records.
+        """
+        whitened = fft.dct(vibration_g, norm="ortho") * np.interp(_dct_hz(vibration_g.size), NOISE_HZ, self.gain)
+        return vmd_of_spectrum(whitened, RATE_HZ, self.center_hz, ALPHA, 0, _ITERATIONS)
+
+    @cached_property
+    def power_response(self) -> Floats:
+        """The share of the power at each of `NOISE_HZ` (columns) that each mode takes, by VMD's Wiener filters."""
         pull = 1 / (ALPHA * ((NOISE_HZ - self.center_hz[:, None]) / RATE_HZ) ** 2 + 1e-9)
-        return np.asarray((pull / (1 + pull.sum(axis=0))) ** 2 @ (spectrum * self.gain**2))
+        return np.asarray((self.gain * pull / (1 + pull.sum(axis=0))) ** 2)
 
 
 def _dct_hz(length: int) -> Floats:
@@ -150,8 +156,8 @@ def block_powers(modes: Floats, blocks: Blocks, template: Template, shift_ms: Fl
     starts_ms = blocks.start_ms + shift_ms[blocks.impact]
     next_ms = np.append((template.impact_ms + shift_ms)[1:], np.inf)[blocks.impact]
     starts = np.round(starts_ms * RATE_HZ / 1e3).astype(np.intp)
-    is_first = np.diff(blocks.impact, prepend=-1) > 0
-    whole = (starts > -width / 2) & (starts + width <= modes.shape[1]) & (is_first | (starts_ms + BLOCK_MS < next_ms))
-    stack = modes[:, np.clip(starts, 0, modes.shape[1] - width)[:, None] + np.arange(width)].transpose(1, 0, 2)
+    is_recorded = (starts > -width / 2) & (starts + width <= modes.shape[1])
+    is_clear = blocks.is_first | (starts_ms + BLOCK_MS < next_ms)
+    stack = windows(modes, width).transpose(1, 0, 2)[starts.clip(0, modes.shape[1] - width)]
     values = np.array([largest_singular_values(stack[:, group]) for group in GROUPS.values()])
-    return np.where(whole, values**2 / width, np.nan)
+    return np.where(is_recorded & is_clear, values**2 / width, np.nan)

@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 from scipy import fft
-from scipy.ndimage import gaussian_filter1d
 
-from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats, decibels
+from daqmon_models.arrays import RATE_HZ, RECORD_SAMPLES, Floats, decibels, smoothed
 from daqmon_models.diagnosis import Coil
 from daqmon_models.features.aligner import FRAME_MS, HOP_SAMPLES
 from daqmon_models.signal.cleaning import Background, without_hum, without_spikes
@@ -18,6 +17,8 @@ from daqmon_models.waveform import Conditions, Waveform
 SPECTRUM_HZ = np.linspace(200, 11_400, 321)  # up to the edge of the NI 9234's passband
 _SMOOTHING_MS = 1.0
 _ONSET_RANGE_DB = 30.0
+_COMMAND_SPIKE_SAMPLES = 8  # the command's own spike may peak this long before it
+_LEAST_COIL_A = 0.05  # any less is the probe's own noise
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Band:
 
 def envelope_db(vibration_g: Floats) -> Floats:
     """The smoothed mean square in dB re 1 g, with one value for each of the aligner's frames."""
-    return decibels(gaussian_filter1d(vibration_g**2, _SMOOTHING_MS * RATE_HZ / 1e3)[::HOP_SAMPLES])
+    return decibels(smoothed(vibration_g**2, _SMOOTHING_MS * RATE_HZ / 1e3)[::HOP_SAMPLES])
 
 
 def onset_ms(curve_db: Floats) -> float:
@@ -49,12 +50,8 @@ def spectrum_db(vibration_g: Floats) -> Floats:
     """The power in each band of `SPECTRUM_HZ`, in dB re 1 g."""
     size = vibration_g.size
     bins_a_band = (SPECTRUM_HZ[1] - SPECTRUM_HZ[0]) * size / RATE_HZ
-    power = gaussian_filter1d(2 * np.abs(fft.rfft(vibration_g) / size) ** 2, bins_a_band / 2) * bins_a_band
+    power = smoothed(2 * np.abs(fft.rfft(vibration_g) / size) ** 2, bins_a_band / 2) * bins_a_band
     return decibels(np.interp(SPECTRUM_HZ, fft.rfftfreq(size, 1 / RATE_HZ), power))
-
-
-_COMMAND_SPIKE_SAMPLES = 8  # the command's own spike may peak this long before it
-_LEAST_COIL_A = 0.05  # any less is the probe's own noise
 
 
 @dataclass(frozen=True)

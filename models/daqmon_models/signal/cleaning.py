@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft
 from scipy.ndimage import median_filter, uniform_filter1d
 
-from daqmon_models.arrays import RATE_HZ, Floats, rounding_swing
+from daqmon_models.arrays import RATE_HZ, Floats, rounding_swing, squared_magnitude, windows
 
 HUM_HZ = (130.0, 250.0)  # nothing passes below the first frequency, and everything above the second
 
@@ -48,8 +47,10 @@ def without_spikes(signal: Floats, least_ratio: float = 6.5) -> tuple[Floats, li
     fast = signal - slow
     size = np.abs(fast)
     reach = _SPIKE_CORE + _SPIKE_FLANK // 2
-    level = np.pad(_SIGMAS_A_MEDIAN * median_filter(size, _SPIKE_FLANK, mode="mirror"), reach, mode="reflect")
-    left, right = level[: -2 * reach], level[2 * reach :]
+    level = _SIGMAS_A_MEDIAN * median_filter(size, _SPIKE_FLANK, mode="mirror")
+    # The level to each side of a sample, mirrored at the ends.
+    left = np.concatenate([level[reach:0:-1], level[:-reach]])
+    right = np.concatenate([level[reach:], level[-2 : -reach - 2 : -1]])
     around = np.maximum(left, right)
     least = np.maximum(least_ratio * around, rounding_swing(signal))
     suspects = np.flatnonzero(size > least)
@@ -108,7 +109,7 @@ def _bridged(signal: Floats, gap: NDArray[np.intp], offset: float) -> Floats:
     context[gap - start] = 0
     correlation = np.correlate(context, context, "full")[context.size - 1 :]
     near = np.arange(max(gap[0] - _BRIDGE_PIERS, 0), min(gap[-1] + 1 + _BRIDGE_PIERS, signal.size))
-    known = np.setdiff1d(near, gap)
+    known = near[(near < gap[0]) | (near > gap[-1])]
     among = correlation[np.abs(known[:, None] - known)] + (0.003 * correlation[0] + 1e-300) * np.eye(known.size)
     return np.asarray(
         offset + correlation[np.abs(gap[:, None] - known)] @ np.linalg.solve(among, signal[known] - offset)
@@ -151,5 +152,5 @@ def _frame_spectra(signal: Floats) -> Floats:
     """The power spectra of half-overlapping frames that end with the signal. Each sums to its mean square."""
     if len(signal) < _FRAME:
         return np.empty((0, NOISE_HZ.size))
-    frames = sliding_window_view(signal[len(signal) % (_FRAME // 2) :], _FRAME)[:: _FRAME // 2]
-    return np.asarray(np.abs(fft.rfft(frames * _FRAME_TAPER)) ** 2 * 2 / (_FRAME * np.sum(_FRAME_TAPER**2)))
+    frames = windows(signal[len(signal) % (_FRAME // 2) :], _FRAME)[:: _FRAME // 2]
+    return np.asarray(squared_magnitude(fft.rfft(frames * _FRAME_TAPER)) * 2 / (_FRAME * (_FRAME_TAPER @ _FRAME_TAPER)))

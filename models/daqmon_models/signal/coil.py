@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy  # `scipy.signal` is slow to load, and only a rig with a coil probe needs it
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter1d, median_filter
-from scipy.signal import find_peaks
 
 from daqmon_models.arrays import Floats
 from daqmon_models.diagnosis import Coil
@@ -94,7 +94,7 @@ def _plateau_end(smooth: Floats, a_ms: float) -> int:
 
 def _dips(on: Floats, a_ms: float, least_a: float) -> tuple[Floats, Floats, float]:
     """The times and depths of the dips that stand clear of the ripple, and the least depth that does."""
-    dips, found = find_peaks(-on, prominence=0, width=0)
+    dips, found = scipy.signal.find_peaks(-on, prominence=0, width=0)
     depths_a = found["prominences"]
     ripple_a = np.sort(depths_a)[:-_MOST_ARMATURE_DIPS].max(initial=0)
     least_a = max(least_a, _ABOVE_RIPPLE * float(ripple_a))

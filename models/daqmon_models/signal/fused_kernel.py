@@ -6,8 +6,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from daqmon_models.arrays import Floats
-from daqmon_models.signal.numpy_kernel import TINY, Kernel, Singles
+from daqmon_models.arrays import Floats, Singles
+
+_TINY = 1e-30
 
 
 def _iterate(spectrum: Singles, centers: Floats, alpha: float, tolerance: float, max_iterations: int) -> Any:
@@ -32,9 +33,9 @@ def _iterate(spectrum: Singles, centers: Floats, alpha: float, tolerance: float,
                 energy += value * value
                 weighted += value * value * cycles[i]
                 change += (value - before) * (value - before)
-            relative_change += float(change) / max(energies[k], TINY)
+            relative_change += float(change) / max(energies[k], _TINY)
             energies[k] = energy
-            if energy > TINY:
+            if energy > _TINY:
                 centers[k] = weighted / energy
         if relative_change < tolerance:
             return modes, iteration
@@ -42,7 +43,6 @@ def _iterate(spectrum: Singles, centers: Floats, alpha: float, tolerance: float,
 
 
 # Reassociation lets the sums vectorise.
-_compiled = numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy", nogil=True)(_iterate)
+fused_kernel = numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy", nogil=True)(_iterate)
 with suppress(RuntimeError):  # the service's user has nowhere to write a cache, and compiles each time
-    _compiled.enable_caching()
-fused_kernel: Kernel = _compiled
+    fused_kernel.enable_caching()

@@ -4,9 +4,8 @@ from enum import Enum, auto
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from daqmon_models.arrays import RATE_HZ, Floats, rounding_swing
+from daqmon_models.arrays import RATE_HZ, Floats, padded, rounding_swing, windows
 from daqmon_models.diagnosis import NO_MOVEMENT, NO_MOVEMENT_ADVICE, Diagnosis, Verdict, unassessed
 from daqmon_models.waveform import Waveform
 
@@ -18,42 +17,8 @@ _LASTING_STEPS = 5  # a spike touches two steps at most, and an impact rings thr
 _MOST_RMS_TO_MEDIAN = 2.5  # of ringing's sizes; it is 1.5 for noise
 _MOST_CREST = 2.0  # an impact's first step, against the level that lasts
 
-
-def _stepwise_g(samples_g: Floats) -> tuple[Floats, Floats]:
-    """The rms of each step, and the level that lasts around it."""
-    return _stepwise_of_bytes(np.asarray(samples_g, dtype=np.float64).tobytes())
-
-
-@lru_cache(maxsize=16)  # a dozen questions are asked of each window, for up to four sensors
-def _stepwise_of_bytes(data: bytes) -> tuple[Floats, Floats]:
-    from scipy.ndimage import median_filter  # here, so that reading the archive does not wait for SciPy
-
-    samples_g = np.frombuffer(data)
-    whole = np.nan_to_num(samples_g[: len(samples_g) // STEP_SAMPLES * STEP_SAMPLES], posinf=0, neginf=0)
-    if len(whole) < _OFFSET_SAMPLES:
-        return np.zeros(0), np.zeros(0)
-    ringing = whole - median_filter(whole, _OFFSET_SAMPLES, mode="nearest")
-    rms_g = np.sqrt(np.mean(ringing.reshape(-1, STEP_SAMPLES) ** 2, axis=1))
-    # Zeros beyond the ends, or a spike at the command's edge would be mirrored into something that lasts.
-    lasting = median_filter(rms_g, _LASTING_STEPS, mode="constant")
-    # A burst of spikes can touch every step, and still leaves most samples quiet.
-    margin = STEP_SAMPLES * (_LASTING_STEPS // 2)
-    around = sliding_window_view(np.pad(np.abs(ringing), margin), _LASTING_STEPS * STEP_SAMPLES)[::STEP_SAMPLES]
-    return rms_g, np.minimum(lasting, _MOST_RMS_TO_MEDIAN * np.median(around, axis=1))
-
-
-def lasting_g(samples_g: Floats) -> Floats:
-    """For each step, the rms level that lasts several ms. No spike shows in it."""
-    return _stepwise_g(samples_g)[1].copy()
-
-
-def loudness_g(samples_g: Floats) -> Floats:
-    """The rms of each step, with spikes cut down to the ringing around them."""
-    rms_g, lasting = _stepwise_g(samples_g)
-    return np.minimum(rms_g, _MOST_CREST * lasting)
-
-
 _FRAME_SAMPLES = 128  # 5 ms
+_OFFSET_AND_SLOPE = np.linalg.qr(np.vander(np.arange(_FRAME_SAMPLES), 2)).Q  # an orthonormal basis of a frame's lines
 _MOVEMENT_RATIO = 3.0  # over 5 ms, plain noise stays under 1.4 times its own level
 _STEADY_RATIO = 1.8
 _RESTING_QUANTILE = 0.2
@@ -67,6 +32,44 @@ _MOST_CREST_FACTOR = 12.0  # of ringing, against the level that lasts
 _LEAST_PINNED_SAMPLES = 5
 _LEAST_DROPOUT_SAMPLES = 64
 _STRONG_SHARE = 0.02  # of the record's swing, in the ringing that a dropout cuts into
+
+
+def _stepwise_g(samples_g: Floats) -> tuple[Floats, Floats]:
+    """The rms of each step, and the level that lasts around it."""
+    return _stepwise_of_bytes(np.asarray(samples_g, dtype=np.float64).tobytes())
+
+
+@lru_cache(maxsize=16)  # a dozen questions are asked of each window, for up to four sensors
+def _stepwise_of_bytes(data: bytes) -> tuple[Floats, Floats]:
+    from scipy.ndimage import median_filter  # here, so that reading the archive does not wait for SciPy
+
+    samples_g = np.frombuffer(data)
+    whole = samples_g[: len(samples_g) // STEP_SAMPLES * STEP_SAMPLES]
+    whole = np.where(np.isfinite(whole), whole, 0)
+    if len(whole) < _OFFSET_SAMPLES:
+        return np.zeros(0), np.zeros(0)
+    ringing = whole - median_filter(whole, _OFFSET_SAMPLES, mode="nearest")
+    steps = ringing.reshape(-1, STEP_SAMPLES)
+    rms_g = np.sqrt(np.vecdot(steps, steps) / STEP_SAMPLES)
+    # Zeros beyond the ends, or a spike at the command's edge would be mirrored into something that lasts.
+    lasting = median_filter(rms_g, _LASTING_STEPS, mode="constant")
+    # A burst of spikes can touch every step, and still leaves most samples quiet.
+    margin = STEP_SAMPLES * (_LASTING_STEPS // 2)
+    width = _LASTING_STEPS * STEP_SAMPLES
+    around = np.sort(windows(padded(np.abs(ringing), margin, margin), width)[::STEP_SAMPLES])
+    median_g = (around[:, width // 2 - 1] + around[:, width // 2]) / 2
+    return rms_g, np.minimum(lasting, _MOST_RMS_TO_MEDIAN * median_g)
+
+
+def lasting_g(samples_g: Floats) -> Floats:
+    """For each step, the rms level that lasts several ms. No spike shows in it."""
+    return _stepwise_g(samples_g)[1].copy()
+
+
+def loudness_g(samples_g: Floats) -> Floats:
+    """The rms of each step, with spikes cut down to the ringing around them."""
+    rms_g, lasting = _stepwise_g(samples_g)
+    return np.minimum(rms_g, _MOST_CREST * lasting)
 
 
 class Flaw(Enum):
@@ -83,9 +86,8 @@ class Flaw(Enum):
 def frame_rms(signal: Floats) -> Floats:
     """The rms of each 5 ms, with each frame's own offset and slope (settling, mains hum) taken out."""
     frames = np.asarray(signal[len(signal) % _FRAME_SAMPLES :], dtype=np.float64).reshape(-1, _FRAME_SAMPLES)
-    ramp = np.linspace(-1, 1, _FRAME_SAMPLES)
-    ramp /= np.linalg.norm(ramp)
-    return np.asarray((frames - np.outer(frames @ ramp, ramp)).std(axis=1))
+    residuals = frames - frames @ _OFFSET_AND_SLOPE @ _OFFSET_AND_SLOPE.T
+    return np.asarray(np.sqrt(np.vecdot(residuals, residuals) / _FRAME_SAMPLES))
 
 
 def rest_noise_g(history: Floats) -> float | None:
@@ -211,7 +213,10 @@ def pinned_level(samples: Floats) -> float | None:
 
 def _dropout_ms(samples: Floats) -> float:
     """The longest run of one repeated value that begins while the vibration is still strong."""
-    edges = np.flatnonzero(np.diff(np.concatenate([[0], np.diff(samples) == 0, [0]]))).reshape(-1, 2)
+    repeats = samples[1:] == samples[:-1]
+    if np.count_nonzero(repeats) < _LEAST_DROPOUT_SAMPLES:
+        return 0.0
+    edges = np.flatnonzero(np.diff(padded(repeats, 1, 1))).reshape(-1, 2)
     strong = max(_STRONG_SHARE * np.ptp(samples), rounding_swing(samples))
     runs = [
         end - start

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from daqmon_models.arrays import Floats, samples_in, spaced
+from daqmon_models.arrays import Floats, spaced
 from daqmon_models.classifier.known_faults import FaultExample, signature_of
 from daqmon_models.classifier.reference import Reference
 from daqmon_models.features.record import CleanedRecord
@@ -26,6 +26,7 @@ from daqmon_models.settings import (
 from daqmon_models.signal.screening import Flaw, flaw_of, screen, still_ringing
 from daqmon_models.training.outliers import GROUP_SHARE, find_outliers, timing_spread, timing_trend
 from daqmon_models.training.window import window_note, window_problem
+from daqmon_models.waveform import Row as Row
 from daqmon_models.waveform import Waveform
 
 Each = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]  # maps work over items, perhaps on many cores
@@ -35,25 +36,6 @@ _MOST_HEALTHY, _MOST_OF_A_FAULT = 200, 40
 
 _MOST_DELAY_SCATTER_MS = 2.0  # a standard deviation. A healthy year outdoors gives half of this
 _MOST_LISTED = 30
-
-
-@dataclass(frozen=True, eq=False)
-class Row:
-    """One labelled operation. Rows are told apart by identity, so two may have the same name."""
-
-    label: str
-    name: str  # to show
-    waveforms: Sequence[Waveform]  # one for each pole
-    # The poles that its label counts for. None means all for a healthy row, and the abnormal ones for a fault.
-    poles: frozenset[int] | None = None
-    # A fault's example keeps these.
-    origin: str = ""  # such as "event 22 on CB7"; by default its name
-    breaker: str = ""
-    note: str = ""
-    digest: str = ""
-
-    def counts_for(self, pole: int) -> bool:
-        return self.poles is None or pole in self.poles
 
 
 @dataclass
@@ -100,7 +82,7 @@ def _fitted(
     waveforms: Sequence[Waveform], settings: Settings, each: Each, shares_coil: bool
 ) -> tuple[SensorModel, list[CleanedRecord]]:
     timed = all(waveform.timed for waveform in waveforms)
-    waveforms = [replace(_in_window(waveform, settings), timed=timed) for waveform in waveforms]
+    waveforms = [replace(waveform.in_window(settings.window_ms), timed=timed) for waveform in waveforms]
     records = each(CleanedRecord.of, waveforms, "cleaning")
     reference = replace(Reference.fit(records, settings), shares_coil=shares_coil)
     return SensorModel(reference, {HEALTHY: waveforms}, {HEALTHY: len(waveforms)}), records
@@ -171,12 +153,7 @@ def _check_labels(rows: Sequence[Row]) -> None:
 
 def _records_of(pole: int, rows: Sequence[Row], settings: Settings) -> _Records:
     own = sorted((row for row in rows if row.counts_for(pole)), key=lambda row: row.label)
-    return {row: _in_window(row.waveforms[pole], settings) for row in own}
-
-
-def _in_window(waveform: Waveform, settings: Settings) -> Waveform:
-    """The waveform taken to the model's window, whatever window it was captured with."""
-    return replace(waveform, window_samples=samples_in(settings.window_ms))
+    return {row: row.waveforms[pole].in_window(settings.window_ms) for row in own}
 
 
 def _unusable(records: _Records) -> dict[Row, str]:

@@ -14,7 +14,7 @@ from scipy.linalg import hadamard
 
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, RECORD_SAMPLES, Floats, decibels
 from daqmon_models.classifier.covariates import NominalConditions
-from daqmon_models.classifier.known_faults import BANDS, LENGTH, PARTS, FaultExample
+from daqmon_models.classifier.known_faults import BANDS, LENGTH, PART_OF_ELEMENT, PARTS, FaultExample
 from daqmon_models.classifier.reference import Reference
 from daqmon_models.features.aligner import FRAME_MS, Curves, Template
 from daqmon_models.features.extraction import Extractor, Feature
@@ -105,7 +105,7 @@ def _template(envelope: Band, impact_ms: list[float]) -> Template:
         after = min(frame + _SMEAR_FRAMES // 2, level_db.size - 1)
         level_db[before:frame] = level_db[before]
         level_db[frame:after] = level_db[after]
-    curves = Curves.of_power(10 ** (level_db[:, None] / 10))
+    curves = Curves.of_power(10 ** (level_db[None] / 10))
     return Template.of_curves(replace(curves, floor=np.array([_NO_FLOOR])))
 
 
@@ -155,7 +155,7 @@ def _rows(extractor: Extractor, mode_db: Floats, scalars: Json) -> Floats:
 
 
 def _without_changed_parts(example: FaultExample) -> FaultExample:
-    is_changed = np.concatenate([np.full(length, name in _CHANGED_PARTS) for name, (length, _) in PARTS.items()])
+    is_changed = np.isin(PART_OF_ELEMENT, _CHANGED_PARTS)
     return replace(example, signature=np.where(is_changed, np.nan, example.signature))
 
 

@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
 from daqmon_models.arrays import Floats, finite_median
 from daqmon_models.classifier.effects import Effect, EffectKind
@@ -110,7 +109,7 @@ def _distances_from_center(reference: Reference) -> Floats:
     share = max(0.25, 1.2 / len(sizes))
     quartiles = np.quantile(np.abs(sizes[:, None] - sizes[:: len(sizes) // _MOST_PAIRED + 1]), share, axis=(0, 1))
     sizes /= np.hypot(quartiles, healthy.tolerances / healthy.threshold) + 1e-9
-    apart = cdist(sizes, sizes, "chebyshev")
+    apart = np.array([np.abs(sizes - own).max(axis=1) for own in sizes])
     half = len(rows) // 2 + 1
     center = np.sort(apart, axis=1)[:, :half].sum(axis=1).argmin()
     return np.asarray(apart[center])
