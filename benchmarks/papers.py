@@ -19,8 +19,9 @@ from benchmarks.common import best_ms, table
 from benchmarks.paper_plots import draw_figures
 from daqmon import read_folder
 from daqmon.base.batches import parallel_map
+from daqmon.base.options import click_options
 from daqmon.cli import options
-from daqmon.files.read_options import OPTIONS
+from daqmon.files.read_options import ReadOptions
 from daqmon_drivers.sim.mechanism import PUBLISHED_FAULTS, Mechanism
 from daqmon_models import MultiLayerClassifier, OroClassifier, SegmentStatistics, VmdLsvd, lsvd, segment_statistics, vmd
 from daqmon_models.papers.novelty import NU
@@ -184,9 +185,10 @@ def extraction_time():
 def main(folder, out, nu, kernel_width, unseen, splits, read):
     """Run the papers' experiments on FOLDER, which has a subfolder for each label, or else on simulated breakers."""
     kernel = {"nu": nu, "kernel_width": kernel_width}
+    reading = [name for name in click_options(ReadOptions) if getattr(read, name) is not None]
     try:
         if folder:
-            X, y, _ = read_folder(folder, **{name: getattr(read, name) for name in OPTIONS})
+            X, y, _ = read_folder(folder, **{name: getattr(read, name) for name in reading})
             for path in draw_figures(X, y, out):
                 click.echo(f"wrote {path}")
             classification_of(X, y, unseen, splits, kernel)
@@ -196,8 +198,8 @@ def main(folder, out, nu, kernel_width, unseen, splits, read):
             extraction_time()
     except (ValueError, OSError) as error:
         message = str(error)
-        for name, option in OPTIONS.items():  # `read_folder` names its keywords
-            message = message.replace(f"{name}=True", option.flag).replace(f"{name}=", option.flag)
+        for name, option in click_options(ReadOptions).items():  # `read_folder` names its keywords
+            message = message.replace(f"{name}=True", option.opts[0]).replace(f"{name}=", option.opts[0])
         raise click.ClickException(message) from error
 
 

@@ -10,20 +10,22 @@ from pathlib import Path
 from sqlite3 import Error as SqliteError
 from typing import Any, NamedTuple
 
+import click
 import numpy as np
 from numpy.typing import NDArray
 
 from daqmon.archive import database, events
-from daqmon.base.errors import DaqmonError
+from daqmon.base.errors import DaqmonError, error_prefix
+from daqmon.base.options import click_options
 from daqmon.domain.capture import Capture, Kind, Role
 from daqmon.files.captures import read_capture
-from daqmon.files.conditions import read_conditions
 from daqmon.files.dataset import read_dataset
-from daqmon.files.read_options import DEFAULT_WINDOW_MS, OPTIONS, ReadOptions
+from daqmon.files.read_options import DEFAULT_WINDOW_MS, ReadOptions
 from daqmon_models.arrays import RATE_HZ, Floats, samples_in
 from daqmon_models.waveform import Conditions
 
 StrPath = str | os.PathLike[str]
+_OPTIONS = click_options(ReadOptions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,34 +88,25 @@ class LabelledRecords(NamedTuple):
     files: list[str]
 
 
-def read_recording(path: StrPath, *, conditions: StrPath | None = None, **options: Any) -> Record:
+def read_recording(path: StrPath, **options: Any) -> Record:
     """Read any supported recording into arrays in g at 25.6 kS/s, cut at the command.
 
-    The options are those of `daqmon diagnose`, and are needed only for what the file does not say.
-
-    Args:
-        path: The recording.
-        conditions: A table of `file`, `temperature_c` and `idle_h`.
-        channels: The accelerometers, by name or by number from 1.
-        rate_hz: The file's sample rate, in S/s.
-        unit: The file's unit: `g`, `m/s2`, `V` or `mV`.
-        sensitivity_mv_per_g: The sensor's sensitivity, for a file in volts.
-        scale_g: The g in each count, for a file in counts.
-        command: The channel whose edge is the command.
-        command_at_ms: The command's time, in ms from the first sample.
-        onset: Whether to place the command 5 ms before the vibration's onset, which hides any delay.
-        decimal: `point` or `comma`.
-        date_order: `dmy`, `mdy` or `ymd`. Without it, a date such as `03/04/2026` gives way to when the file was saved.
-        window_ms: How much to keep after the command: 150 ms, or up to 500. A shorter file gives shorter arrays.
+    A file that is shorter than the window gives shorter arrays. Without `date_order`, a date such as `03/04/2026`
+    gives way to when the file was saved.
 
     Raises:
         ValueError: If the file cannot be read or is ambiguous, or an option is out of range.
+
+    The options are those of `daqmon diagnose`, and are needed only for what the file does not say:
     """
-    read = _read_options(options)
     with _as_value_error():
-        table = read_conditions(Path(conditions)) if conditions else None
-    with _as_value_error(f"{os.fspath(path)}: "):
-        return Record(**_record_fields(read_capture(Path(path), read, conditions=table)))
+        read = _read_options(options)
+        with error_prefix(os.fspath(path)):
+            return Record(**_record_fields(read_capture(Path(path), read)))
+
+
+if read_recording.__doc__:  # which `python -OO` removes
+    read_recording.__doc__ += "".join(f"\n        {name}: {option.help}" for name, option in _OPTIONS.items())
 
 
 def read_folder(path: StrPath, *, kind: str = "opening", **options: Any) -> LabelledRecords:
@@ -129,34 +122,27 @@ def read_folder(path: StrPath, *, kind: str = "opening", **options: Any) -> Labe
     Raises:
         ValueError: If any recording cannot be read, is too short, or has missing samples. None is left out in silence.
     """
-    read = _read_options(options)
     if kind not in list(Kind):
         raise ValueError(f"kind must be one of {', '.join(Kind)}, not {kind!r}")
     with _as_value_error():
-        dataset = read_dataset(Path(path), read)
+        read = _read_options(options)
+        rows, problems = read_dataset(Path(path), read)
     window_ms = read.window_ms or DEFAULT_WINDOW_MS
-    problems, length = dict(dataset.unreadable), samples_in(window_ms)
-    rows, labels, files = [], [], []
-    for label, captures in dataset.captures.items():
-        for name, capture in captures.items():
-            if capture.context.recognised not in (None, kind):
-                continue
-            row, *others = (row[capture.context.pre_samples :][:length] for row in capture.rows(Role.VIBRATION))
-            if others:
-                problems[name] = f"it has {1 + len(others)} sensors; choose one with channels="
-            elif len(row) < length:
-                problems[name] = f"it holds {1e3 * len(row) / RATE_HZ:.1f} ms of the {window_ms:g} ms window"
-            elif not np.isfinite(row).all():
-                problems[name] = "some of its samples are missing or over-range"
-            rows.append(row)
-            labels.append(label)
-            files.append(name)
+    rows = [row for row in rows if row.capture.context.recognised in (None, kind)]
+    records = [row.waveforms[0].samples_g[: samples_in(window_ms)] for row in rows]
+    for row, record in zip(rows, records, strict=True):
+        if len(row.waveforms) > 1:
+            problems[row.name] = f"it has {len(row.waveforms)} sensors; choose one with channels="
+        elif len(record) < samples_in(window_ms):
+            problems[row.name] = f"it holds {1e3 * len(record) / RATE_HZ:.1f} ms of the {window_ms:g} ms window"
+        elif not np.isfinite(record).all():
+            problems[row.name] = "some of its samples are missing or over-range"
     if problems:
         name, problem = min(problems.items())
         raise ValueError(f"{len(problems)} recording(s) in {path} cannot be used; {name}: {_in_keywords(problem)}")
     if not rows:
         raise ValueError(f"no recording in {path} is of the kind {kind!r}; give another kind=")
-    return LabelledRecords(np.array(rows), np.array(labels), files)
+    return LabelledRecords(np.array(records), np.array([row.label for row in rows]), [row.name for row in rows])
 
 
 def read_operations(state_dir: StrPath) -> Iterator[Operation]:
@@ -200,40 +186,33 @@ def _record_fields(capture: Capture) -> dict[str, Any]:
 
 
 def _read_options(options: dict[str, Any]) -> ReadOptions:
-    given = {name: _checked(name, value) for name, value in options.items() if value is not None}
-    if given.get("onset") and "command_at_ms" in given:
-        raise ValueError("give onset or command_at_ms, not both")
-    return ReadOptions(**given)
+    return ReadOptions(**{name: _checked(name, value) for name, value in options.items() if value is not None})
 
 
 def _checked(name: str, value: Any) -> Any:
-    """A keyword's value, as its field of `ReadOptions` holds it."""
-    if name not in OPTIONS:
-        raise ValueError(f"there is no option {name}; the options are {', '.join(OPTIONS)}")
-    option, default = OPTIONS[name], getattr(ReadOptions(), name)
-    if option.limits:
-        least, most = option.limits
-        if not isinstance(value, int | float | np.number) or not least <= float(value) <= most:
-            raise ValueError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
-        return float(value)
-    if option.choices and value not in option.choices:
-        raise ValueError(f"{name} must be one of {', '.join(option.choices)}, not {value!r}")
-    if isinstance(default, tuple):
-        return tuple(map(str, np.atleast_1d(value)))
-    return bool(value) if isinstance(default, bool) else str(value)
+    """A keyword's value, checked and converted as that of its option on the command line would be."""
+    if name not in _OPTIONS:
+        raise ValueError(f"there is no option {name}; the options are {', '.join(_OPTIONS)}")
+    option = _OPTIONS[name]
+    if option.is_flag:
+        return bool(value)
+    try:
+        return tuple(map(option.type, np.atleast_1d(value).tolist())) if option.multiple else option.type(value)
+    except (click.BadParameter, TypeError) as error:
+        raise ValueError(f"{name}: {error}") from error
 
 
 def _in_keywords(message: str) -> str:
     """A message that names keyword arguments in place of the command line's options."""
-    for name, option in OPTIONS.items():
-        keyword = f"{name}=True" if name == "onset" else f"{name}="
-        message = re.sub(rf"{option.flag}( {option.metavar})?(?![\w-])", keyword, message)
+    for name, option in _OPTIONS.items():
+        keyword = f"{name}=True" if option.is_flag else f"{name}="
+        message = re.sub(rf"{option.opts[0]}( {option.metavar})?(?![\w-])", keyword, message)
     return message.replace("--state-dir", "another state_dir")
 
 
 @contextmanager
-def _as_value_error(prefix: str = "") -> Iterator[None]:
+def _as_value_error() -> Iterator[None]:
     try:
         yield
-    except (DaqmonError, SqliteError) as error:
-        raise ValueError(prefix + _in_keywords(str(error))) from error
+    except (DaqmonError, SqliteError, click.UsageError) as error:
+        raise ValueError(_in_keywords(str(error))) from error

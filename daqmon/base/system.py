@@ -85,6 +85,9 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+CAN_FORK = sys.platform == "linux"  # Windows has no fork, and macOS's own libraries are not safe after one
+
+
 def end_with_parent() -> None:
     """Have this process killed when its parent dies. Only Linux can; elsewhere an idle worker times out."""
     if sys.platform == "linux":

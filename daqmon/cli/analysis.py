@@ -26,9 +26,7 @@ from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from daqmon.commissioning.evaluation import Rate
-    from daqmon.commissioning.rows import CaptureRow
-    from daqmon.domain.capture import Kind
-    from daqmon.files.conditions import ConditionsTable
+    from daqmon.files.dataset import CaptureRow
     from daqmon_models.settings import Settings
 
 
@@ -41,31 +39,14 @@ def _settings(
     return options.with_settings(configured, method=method, temperature_range_c=range_c, window_ms=read.window_ms)
 
 
-def _conditions(conditions_file: Path | None) -> ConditionsTable | None:
-    from daqmon.files.conditions import read_conditions
-
-    return read_conditions(conditions_file) if conditions_file else None
-
-
-def _kind(word: str | None) -> Kind | None:
-    from daqmon.domain.capture import Kind
-
-    return Kind(word) if word else None
-
-
-def _rows(
-    dataset: Path, read: ReadOptions, settings: Settings, conditions_file: Path | None, kind: str | None
-) -> list[CaptureRow]:
-    from daqmon.commissioning.rows import dataset_rows, with_later_samples
-    from daqmon.files.dataset import read_dataset
-    from daqmon_models.settings import HEALTHY
+def _rows(dataset: Path, read: ReadOptions, settings: Settings) -> list[CaptureRow]:
+    from daqmon.files.dataset import read_dataset, with_later_samples
 
     read = replace(read, window_ms=settings.window_ms)
-    found = read_dataset(dataset, read, conditions=_conditions(conditions_file), kind=_kind(kind))
-    found.captures[HEALTHY] |= with_later_samples(dataset, found.captures[HEALTHY], read)
-    for name, why in found.unreadable.items():
+    rows, unreadable = read_dataset(dataset, read)
+    for name, why in unreadable.items():
         echo_error(f"skipped {name}: {why}")
-    return dataset_rows(found.captures)
+    return with_later_samples(rows, dataset, read)
 
 
 _range_option = click.option(
@@ -81,20 +62,16 @@ _range_option = click.option(
 @click.command()
 @click.argument("dataset", type=PATH)
 @options.out_file("The model file to write.")
-@options.kind
-@options.conditions_file
 @click.option(
     "--sister", "sisters", type=PATH, metavar="MODEL", multiple=True, help="Take the faults of this model too."
 )
 @_range_option
 @options.method
 @options.config_file
-@options.reading
+@options.reading_for_analysis
 def train(
     dataset: Path,
     out: Path,
-    kind: str | None,
-    conditions_file: Path | None,
     sisters: tuple[Path, ...],
     range_c: tuple[float, float] | None,
     method: str | None,
@@ -112,7 +89,7 @@ def train(
     settings = _settings(config_file, method, range_c, read)
     sister_models = [read_sister(path) for path in sisters]
     with atomic_write(out) as draft:
-        rows = _rows(dataset, read, settings, conditions_file, kind)
+        rows = _rows(dataset, read, settings)
         model, remarks = train_model(rows, settings, parallel_map, sisters=sister_models)
         draft.write_text(model_document(model), encoding="utf-8")
     echo_training_remarks(remarks.left_out_by_name, remarks.notes)
@@ -122,31 +99,19 @@ def train(
 @click.command()
 @click.argument("recordings", metavar="RECORDING...", type=PATH, nargs=-1, required=True)
 @click.option("--model", "model_file", type=PATH, metavar="FILE", required=True)
-@options.kind
-@options.conditions_file
 @options.as_json
-@options.reading
-def diagnose(
-    recordings: tuple[Path, ...],
-    model_file: Path,
-    kind: str | None,
-    conditions_file: Path | None,
-    as_json: bool,
-    read: ReadOptions,
-) -> None:
+@options.reading_for_analysis
+def diagnose(recordings: tuple[Path, ...], model_file: Path, as_json: bool, read: ReadOptions) -> None:
     """Judge recordings by a model file.
 
     Exits 0 whatever the verdicts, and 1 if a file could not be read.
     """
     from daqmon.domain.assessment import not_assessed
-    from daqmon.domain.capture import Kind
     from daqmon.files.dataset import expand_folders, read_and_assess
     from daqmon.files.model_file import read_model
 
     model, paths = read_model(model_file), expand_folders(recordings)
-    if model.main_kind is Kind.CLOSING:
-        kind = kind or Kind.CLOSING
-    results = read_and_assess(paths, read, model, conditions=_conditions(conditions_file), kind=_kind(kind))
+    results = read_and_assess(paths, replace(read, kind=read.kind or model.main_kind), model)
     failed = False
     for path, result in zip(paths, results, strict=True):
         if isinstance(result, str):
@@ -166,15 +131,13 @@ def diagnose(
     "--model", "model_file", type=PATH, metavar="FILE", help="Measure by this model, not by DATASET's normal/."
 )
 @options.out_file("The CSV file to write; standard output by default.", required=False)
-@options.kind
 @options.method
 @options.config_file
-@options.reading
+@options.reading_for_analysis
 def features(
     recordings: tuple[Path, ...],
     model_file: Path | None,
     out: Path | None,
-    kind: str | None,
     method: str | None,
     config_file: Path | None,
     read: ReadOptions,
@@ -185,10 +148,9 @@ def features(
     """
     from daqmon.base.batches import parallel_map
     from daqmon.commissioning.feature_table import write_feature_table
-    from daqmon.commissioning.rows import CaptureRow
     from daqmon.commissioning.training import train_model
     from daqmon.files.captures import read_capture
-    from daqmon.files.dataset import expand_folders
+    from daqmon.files.dataset import CaptureRow, expand_folders
     from daqmon.files.model_file import read_model
     from daqmon_models.settings import HEALTHY
 
@@ -196,13 +158,13 @@ def features(
         model, rows = read_model(model_file), []
         for path in expand_folders(recordings):
             with error_prefix(path):
-                capture = read_capture(path, read, model, kind=_kind(kind) or model.main_kind)
+                capture = read_capture(path, replace(read, kind=read.kind or model.main_kind), model)
             rows.append(CaptureRow.of("", str(path), capture))
     elif len(recordings) > 1 or not recordings[0].is_dir():
         raise click.UsageError("give one DATASET folder, or --model with the recordings")
     else:
         settings = _settings(config_file, method, None, read)
-        rows = _rows(recordings[0], read, settings, None, kind)
+        rows = _rows(recordings[0], read, settings)
         model, _ = train_model([row for row in rows if row.label == HEALTHY], settings, parallel_map)
     if out is None:
         write_feature_table(rows, model, sys.stdout)
@@ -220,20 +182,16 @@ def features(
     "--train", "training_records", type=click.IntRange(5, 1_000), default=20, help="Records a label, at most."
 )
 @click.option("--by-group", is_flag=True, help="Hold out each subfolder of the labels in turn, not random records.")
-@options.kind
-@options.conditions_file
 @_range_option
 @options.config_file
 @options.as_json
-@options.reading
+@options.reading_for_analysis
 def evaluate(
     dataset: Path,
     methods: tuple[str, ...],
     trials: int,
     training_records: int,
     by_group: bool,
-    kind: str | None,
-    conditions_file: Path | None,
     range_c: tuple[float, float] | None,
     config_file: Path | None,
     as_json: bool,
@@ -248,7 +206,7 @@ def evaluate(
 
     names = METHODS if "all" in map(str.lower, methods) else dict.fromkeys(methods)
     compared = [_settings(config_file, name, range_c, read) for name in names or [""]]
-    rows = _rows(dataset, read, compared[0], conditions_file, kind)
+    rows = _rows(dataset, read, compared[0])
     planned = list(splits(rows, trials, training_records, by_group))
     figures: dict[str, dict[str, Rate | None]] = {}
     for settings in compared:

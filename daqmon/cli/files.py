@@ -84,21 +84,12 @@ def _command_and_time(path: Path, recording: Recording, read: ReadOptions) -> di
 @click.command("import")
 @click.argument("recordings", metavar="RECORDING...", type=PATH, nargs=-1, required=True)
 @click.option("--label", help="What they all are: healthy, or a fault's name. Only labelled imports are learned.")
-@options.kind
-@options.conditions_file
 @options.new_fault
 @options.author
 @options.state
-@options.reading
+@options.reading_for_analysis
 def import_(
-    state_dir: Path,
-    recordings: tuple[Path, ...],
-    label: str | None,
-    is_new: bool,
-    kind: str | None,
-    conditions_file: Path | None,
-    author: str,
-    read: ReadOptions,
+    state_dir: Path, recordings: tuple[Path, ...], label: str | None, is_new: bool, author: str, read: ReadOptions
 ) -> None:
     """Add recordings, or folders of them, to the archive.
 
@@ -106,18 +97,13 @@ def import_(
     """
     from daqmon.commissioning.file_import import import_files
     from daqmon.condition.actions import checked_label
-    from daqmon.domain.capture import Kind
-    from daqmon.files.conditions import read_conditions
     from daqmon.files.dataset import expand_folders
     from daqmon.migration import opened_for_change
 
-    table = read_conditions(conditions_file) if conditions_file else None
     failed = False
     with opened_for_change(state_dir, "rwc") as db:
         label = label and checked_label(db, label, is_new)
-        for path, result in import_files(
-            db, state_dir, expand_folders(recordings), read, label, author, table, Kind(kind) if kind else None
-        ):
+        for path, result in import_files(db, state_dir, expand_folders(recordings), read, label, author):
             if isinstance(result, str):
                 echo_error(f"error: {path}: {result}")
                 failed = True

@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import functools
-import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,29 +11,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daqmon.base.errors import DaqmonError, first_problem
+from daqmon.base.options import Handler as Handler
+from daqmon.base.options import Number as Number
+from daqmon.base.options import gathered
+from daqmon.base.options import together as together
 from daqmon.base.system import SYSTEM_CONFIG, login
 from daqmon.cli.output import echo
-from daqmon.files.read_options import OPTIONS, ReadOptions
+from daqmon.files.read_options import KIND as KIND
+from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from daqmon.config import Config
     from daqmon_models.settings import Settings
 
-Handler = Callable[..., Any]
-
 PATH = click.Path(path_type=Path, readable=False)
 ID = click.IntRange(1, 2**62)
-KIND = click.Choice(["opening", "closing"], case_sensitive=False)
 PORT = click.IntRange(0, 65_535)
 LOOPBACK = "127.0.0.1"
-
-
-class Number(click.FloatRange):
-    """A range of floats that also refuses NaN."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        number: float = super().convert(value, param, ctx)
-        return self.fail(f"{value} is not a number.", param, ctx) if math.isnan(number) else number
 
 
 def _moment_s(_ctx: click.Context, _param: click.Parameter, text: str | None) -> float | None:
@@ -43,11 +36,6 @@ def _moment_s(_ctx: click.Context, _param: click.Parameter, text: str | None) ->
     except ValueError as error:
         raise click.BadParameter("write it as 2026-03-31 or 2026-03-31T14:30, in UTC") from error
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
-
-
-def together(*options: Callable[[Handler], Handler]) -> Callable[[Handler], Handler]:
-    """Combine several click options into one decorator."""
-    return lambda handler: functools.reduce(lambda decorated, option: option(decorated), reversed(options), handler)
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
@@ -63,42 +51,13 @@ page_host = together(
         "--allow-host", "host_names", metavar="NAME", multiple=True, help="A name, besides localhost, to answer to."
     ),
 )
-conditions_file = click.option(
-    "--conditions", "conditions_file", type=PATH, metavar="FILE", help="A table of file, temperature_c and idle_h."
-)
-kind = click.option("--kind", type=KIND, help="What the recordings are, where they do not say.")
 period = together(
     click.option("--since", "since_s", metavar="TIME", callback=_moment_s, help="From this UTC date or time."),
     click.option("--until", "until_s", metavar="TIME", callback=_moment_s, help="Up to, not including, this one."),
 )
-
-
-def _reading_option(name: str) -> Callable[[Handler], Handler]:
-    """The click option for a field of `ReadOptions`."""
-    option, default = OPTIONS[name], getattr(ReadOptions(), name)
-    form: dict[str, Any] = {}
-    if option.limits:
-        form["type"] = Number(*option.limits)
-    elif option.choices:
-        form["type"] = click.Choice(option.choices, case_sensitive=False)
-    elif isinstance(default, bool):
-        form["is_flag"] = True
-    elif isinstance(default, tuple):
-        form["multiple"] = True
-    return click.option(option.flag, name, metavar=option.metavar, help=option.help, **form)
-
-
-def reading(handler: Handler) -> Handler:
-    """Add the options that say how to read a recording, which the handler gets as `read`."""
-
-    @functools.wraps(handler)
-    def gathered(**given: Any) -> None:
-        read = ReadOptions(**{name: given.pop(name) for name in OPTIONS})
-        if read.onset and read.command_at_ms is not None:
-            raise click.UsageError("give --onset or --command-at, not both")
-        handler(read=read, **given)
-
-    return together(*map(_reading_option, OPTIONS))(gathered)
+# How to read recordings, which the handler gets as `read`. The first is for commands that judge or learn from them.
+reading_for_analysis = gathered(ReadOptions, "read")
+reading = gathered(ReadOptions, "read", but=("kind", "conditions"))
 
 
 def out_file(help_text: str, *, required: bool = True) -> Callable[[Handler], Handler]:
@@ -126,7 +85,7 @@ def _input_files(out: Path) -> Iterator[Path]:
     for name, given in click.get_current_context().params.items():
         values = given if isinstance(given, tuple) else (given,)
         if name != "out":
-            paths += [value for value in values if isinstance(value, Path)]
+            paths += [Path(value) for value in values if isinstance(value, os.PathLike)]
     for path in paths:
         with suppress(OSError):  # what cannot be reached is not read either
             for file in recordings_in(path) if path.is_dir() else [path]:

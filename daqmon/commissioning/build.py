@@ -13,7 +13,6 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.text import printable
 from daqmon.commissioning import review as reviews
 from daqmon.commissioning.rows import (
-    CaptureRow,
     Healthy,
     archived_rows,
     event_ids,
@@ -26,6 +25,7 @@ from daqmon.commissioning.training import read_sister, train_model
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel, Example
 from daqmon.domain.capture import Kind, sensor_positions
 from daqmon.domain.label import is_fault
+from daqmon.files.dataset import CaptureRow
 from daqmon.files.model_file import model_document, read_model
 from daqmon_models.classifier.sister import with_borrowed_by
 from daqmon_models.settings import HEALTHY, Settings

@@ -11,10 +11,10 @@ from scipy.special import betaincinv
 
 from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
-from daqmon.commissioning.rows import CaptureRow
 from daqmon.commissioning.training import train_model
 from daqmon.domain.assessing import assess
 from daqmon.domain.capture import Kind
+from daqmon.files.dataset import CaptureRow
 from daqmon_models.arrays import spaced
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, LEAST_FAULT_RECORDS, LEAST_HEALTHY_RECORDS, Settings

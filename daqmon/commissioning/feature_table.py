@@ -7,9 +7,9 @@ from typing import TextIO
 
 from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
-from daqmon.commissioning.rows import CaptureRow
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture
+from daqmon.files.dataset import CaptureRow
 from daqmon.files.event_list import escape_formula
 
 

@@ -13,9 +13,8 @@ from daqmon.base.errors import DaqmonError
 from daqmon.commissioning.stored_models import load_model
 from daqmon.condition.actions import label_events
 from daqmon.domain.assessment import Assessment
-from daqmon.domain.capture import FIELD_SOURCE, Capture, Kind
+from daqmon.domain.capture import FIELD_SOURCE, Capture
 from daqmon.domain.event import Event
-from daqmon.files.conditions import ConditionsTable
 from daqmon.files.dataset import read_and_assess
 from daqmon.files.export import SAME_TIME_S, same_event
 from daqmon.files.read_options import ReadOptions
@@ -31,14 +30,7 @@ Imported = tuple[Event, bool] | str  # the event and whether it is new, or why t
 
 
 def import_files(
-    db: Db,
-    state_dir: Path,
-    paths: Sequence[Path],
-    read: ReadOptions,
-    label: str | None,
-    author: str,
-    conditions: ConditionsTable | None = None,
-    kind: Kind | None = None,
+    db: Db, state_dir: Path, paths: Sequence[Path], read: ReadOptions, label: str | None, author: str
 ) -> Iterator[tuple[Path, Imported]]:
     """Archive and judge recordings, and yield each file's result. A recording that is already there is not added."""
     in_field = FIELD_SOURCE in (events.latest_source(db), last_source(state_dir))
@@ -62,7 +54,7 @@ def import_files(
 
     daemon_status = read_status(state_dir)
     read = replace(read, needs_date=True)  # the archive keeps an event's time for good
-    results = zip(paths, read_and_assess(paths, read, model, conditions=conditions, kind=kind), strict=True)
+    results = zip(paths, read_and_assess(paths, read, model), strict=True)
     while some := list(islice(results, _FILES_A_COMMIT)):
         with transaction(db):
             if daemon_status and (daemon_status.last_event_id or 0) > events.highest_id(db):  # a backup was restored

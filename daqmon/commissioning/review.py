@@ -11,13 +11,13 @@ from daqmon.archive.model_versions import DetectionLimits, Repeatability, Review
 from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
 from daqmon.commissioning.evaluation import NOT_TRAINED, confusion, folds, run_trials
-from daqmon.commissioning.rows import CaptureRow
 from daqmon.commissioning.stored_models import load_model
 from daqmon.commissioning.timing import review_timing, with_zeros
 from daqmon.condition.approval import changes_to_accept
 from daqmon.domain.assessing import assess
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
+from daqmon.files.dataset import CaptureRow
 from daqmon.files.model_file import model_document
 from daqmon_models.arrays import spaced
 from daqmon_models.features.aligner import align_curves

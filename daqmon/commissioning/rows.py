@@ -1,69 +1,26 @@
-"""The labelled rows that training takes: from a dataset's files, or from the archive."""
+"""The labelled rows that training takes from the archive."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
-from typing import Any, Self
-
-import numpy as np
 
 from daqmon.archive import baselines, defects, events, labels
 from daqmon.archive.database import Db
 from daqmon.archive.model_versions import Review
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessment import Outcome
-from daqmon.domain.capture import Capture, Kind, setup_difference
+from daqmon.domain.capture import Kind, setup_difference
 from daqmon.domain.event import Event
 from daqmon.domain.label import Poles
-from daqmon.files.captures import read_capture
-from daqmon.files.read_options import ReadOptions
-from daqmon_models.arrays import LONGEST_RECORD_MS, spaced
+from daqmon.files.dataset import CaptureRow
 from daqmon_models.diagnosis import Grade
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, MOST_RECORDS_A_CLASS
-from daqmon_models.training.fitting import Row
 
 Healthy = dict[int, Poles]  # events that are taken as healthy with no label, and the poles that each counts for
 
-_MOST_READ_AGAIN = 5
 _MOST_UNLABELLED = 100  # of each kind
 _MOST_TRIED = 1_000
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CaptureRow(Row):
-    """A labelled row with the capture that it holds and, if that is archived, its event."""
-
-    capture: Capture
-    event: Event | None = None
-
-    @classmethod
-    def of(cls, label: str, name: str, capture: Capture, **others: Any) -> Self:
-        """The row of a capture. `others` are any further fields."""
-        context = capture.context
-        waveforms = [replace(waveform, timed=context.commanded) for waveform in capture.waveforms]
-        return cls(label, name, waveforms, breaker=context.breaker, digest=capture.digest, capture=capture, **others)
-
-
-def dataset_rows(captures: Mapping[str, Mapping[str, Capture]]) -> list[CaptureRow]:
-    """The rows of captures that are given by label and then by name."""
-    return [CaptureRow.of(label, name, one) for label, members in captures.items() for name, one in members.items()]
-
-
-def with_later_samples(folder: Path, healthy: Mapping[str, Capture], options: ReadOptions) -> dict[str, Capture]:
-    """A few of a dataset's captures, with whatever their files hold after the window.
-
-    Training then sees for itself whether the stroke's impacts run past the window's end.
-    """
-    longer = {}
-    for name in spaced(list(healthy), _MOST_READ_AGAIN):
-        with suppress(DaqmonError):  # such as a gap, which does no harm after the window
-            whole, capture = read_capture(folder / name, replace(options, window_ms=LONGEST_RECORD_MS)), healthy[name]
-            if np.array_equal(whole.samples[:, : capture.samples.shape[1]], capture.samples):
-                longer[name] = Capture(capture.context, whole.samples)
-    return longer
 
 
 def healthy_in(review: Review) -> Healthy:

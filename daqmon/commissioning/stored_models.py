@@ -7,7 +7,6 @@ from functools import cache, partial
 from daqmon.archive import events, model_versions
 from daqmon.archive.database import Db, transaction
 from daqmon.base.errors import DaqmonError
-from daqmon.commissioning.rows import CaptureRow
 from daqmon.commissioning.training import train_model
 from daqmon.condition.learning import monitors_before
 from daqmon.domain.assessing import assess
@@ -16,6 +15,7 @@ from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.domain.provisional import FirstOperation, ProvisionalModel
+from daqmon.files.dataset import CaptureRow
 from daqmon.files.model_file import model_document, parse_model
 from daqmon_models.settings import HEALTHY, Settings
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import printable
-from daqmon.commissioning.rows import CaptureRow
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel, Example, Parts
 from daqmon.domain.capture import Channel, Kind, setup_difference
 from daqmon.domain.label import is_fault, means_no_fault
+from daqmon.files.dataset import CaptureRow
 from daqmon.files.model_file import read_model
 from daqmon_models.classifier.known_faults import FaultExample
 from daqmon_models.classifier.sister import other_design, with_borrowed

@@ -10,7 +10,6 @@ from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import COIL_CHANNEL, COMMAND_CHANNEL, IMPORT_SOURCE, Capture, Context, Kind
 from daqmon.files import clock, convert
-from daqmon.files.conditions import ConditionsTable
 from daqmon.files.convert import coil_channel, command_channel, sensor_channels
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
@@ -27,20 +26,10 @@ _MOST_MISSING_S = 0.001  # at the start of a sensor that is timed from another
 
 
 @np.errstate(all="ignore")  # samples that overflow are found, and reported, when the capture is screened
-def read_capture(
-    path: Path,
-    options: ReadOptions,
-    model: BreakerModel | None = None,
-    *,
-    conditions: ConditionsTable | None = None,
-    kind: Kind | None = None,
-) -> Capture:
-    """Read a file's capture, in g at 25.6 kS/s.
-
-    `kind` is used where the file does not say, and is an opening by default.
-    """
+def read_capture(path: Path, options: ReadOptions, model: BreakerModel | None = None) -> Capture:
+    """Read a file's capture, in g at 25.6 kS/s. It is an opening, unless the file or the options say otherwise."""
     recording = read_recording(path, options.decimal_mark)
-    kind = kind or Kind.OPENING
+    kind = Kind(options.kind or Kind.OPENING)
     command, coil = command_channel(recording, options), coil_channel(recording)
     sensors = sensor_channels(recording, options, command, len(model.sensors) if model else None)
     model_names = [sensor.name for sensor in model.sensors] if model and not options.channels else []
@@ -77,8 +66,8 @@ def read_capture(
             channels.append(channel)
 
     known = recording.note.conditions if recording.note else UNKNOWN_CONDITIONS
-    if conditions:  # the user's table outranks an export's note
-        known = known.model_copy(update=conditions.of(path).model_dump(exclude_none=True))
+    if options.conditions:  # the user's table outranks an export's note
+        known = known.model_copy(update=options.conditions.of(path).model_dump(exclude_none=True))
     context = Context(
         time_s=command_time_s(path, recording, sensors[0], indices[0] / rate, options)[0],
         source=IMPORT_SOURCE,

@@ -29,7 +29,12 @@ _THOUSANDS_OR_FRACTION = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 class ConditionsTable:
     """The temperature and idle time of recordings, by their resolved paths."""
 
+    path: Path
     by_file: dict[Path, Conditions] = field(default_factory=dict)
+
+    def __fspath__(self) -> str:
+        """The table stands for its file, so that no command writes over that."""
+        return str(self.path)
 
     def of(self, recording: Path) -> Conditions:
         """A recording's conditions, which are unknown if the table does not list it."""
@@ -40,7 +45,7 @@ def read_conditions(path: Path) -> ConditionsTable:
     """Read a table of conditions. Errors start with the table's name."""
     with error_prefix(path), reading(path):
         check_bytes(path.stat().st_size, _MOST_BYTES)
-        return _table(decode(path.read_bytes()).splitlines(), path.parent)
+        return _table(decode(path.read_bytes()).splitlines(), path)
 
 
 def find_heading(lines: list[str]) -> tuple[int, str, list[str]] | None:
@@ -76,8 +81,8 @@ def _rows(lines: list[str]) -> Iterator[tuple[int, str, dict[str, str]]]:
             yield number, "," if separator == ";" else ".", row
 
 
-def _table(lines: list[str], folder: Path) -> ConditionsTable:
-    table = ConditionsTable()
+def _table(lines: list[str], path: Path) -> ConditionsTable:
+    table = ConditionsTable(path)
     for number, decimal, row in _rows(lines):
         with error_prefix(f"line {number}"):
             conditions = Conditions(**{name: _value(name, row[name], decimal) for name in _RANGES})
@@ -85,7 +90,7 @@ def _table(lines: list[str], folder: Path) -> ConditionsTable:
             if conditions != UNKNOWN_CONDITIONS:
                 raise DaqmonError(f"line {number} names no file")
             continue
-        recording = Path(os.path.realpath(folder / row[_FILE].replace("\\", "/")))
+        recording = Path(os.path.realpath(path.parent / row[_FILE].replace("\\", "/")))
         if table.by_file.setdefault(recording, conditions) != conditions:
             raise DaqmonError(f"line {number} gives {row[_FILE]} other conditions than an earlier line")
     if table.by_file and not any(map(os.path.exists, table.by_file)):

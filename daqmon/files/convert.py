@@ -1,10 +1,8 @@
 """Choose a recording's accelerometers, command and coil current, and convert them to g at 25.6 kS/s."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
-from scipy.signal import resample_poly
 
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.capture import Channel
@@ -22,13 +20,11 @@ from daqmon.files.recording import (
     unit_key,
 )
 from daqmon_models.arrays import RATE_HZ, Floats
+from daqmon_models.signal.resampling import WHOLE_BAND_RATE_HZ, resampled, resampling_ratio
 
 _LEAST_RATE_HZ, _MOST_RATE_HZ = 1e3, 1e8
-_WHOLE_BAND_RATE_HZ = 22_000
 _RATE_SLACK = 2e-4  # of a rounded time column
 _AVERAGED_RATE_HZ = 500_000  # faster samples are first averaged down to about this, which costs 0.01 dB in the band
-_LARGEST_FACTOR = 20_000  # of a resampling ratio
-_LONGEST_SLOW_S = 600  # of a slower recording, since upsampling multiplies its size
 _BLANK_START_S = 0.001
 
 
@@ -60,7 +56,7 @@ def lag_s(sensor: Track, other: Track) -> float:
 def setup(channel: Track, options: ReadOptions, range_g: float | None = None) -> Channel:
     """The `Channel` that describes a sensor's track in a capture."""
     rate = rate_hz(channel, options)
-    return Channel(name=channel.name, range_g=range_g, low_rate_hz=rate if rate < _WHOLE_BAND_RATE_HZ else None)
+    return Channel(name=channel.name, range_g=range_g, low_rate_hz=rate if rate < WHOLE_BAND_RATE_HZ else None)
 
 
 def check_usable(channel: Track) -> None:
@@ -122,26 +118,7 @@ def excerpt_g(channel: Track, options: ReadOptions, at: int, before_s: float, af
     samples_g[np.isinf(samples_g)] = np.nan
     if anchor < 0:  # an onset so early that the command came before the recording began
         samples_g, anchor = np.pad(samples_g, (min(-anchor, math.ceil(after_s * rate)), 0), mode="edge"), 0
-    return resampled(samples_g, rate, anchor)
-
-
-def resampled(samples: Floats, rate: float, anchor: int = 0) -> tuple[Floats, int]:
-    """Resample to 25.6 kS/s with a sample exactly at index `anchor`, and return that sample's new index too."""
-    if rate == RATE_HZ:
-        return samples, anchor
-    if rate > RATE_HZ:
-        ratio = Fraction(RATE_HZ / rate).limit_denominator(_LARGEST_FACTOR)
-    elif len(samples) / rate > _LONGEST_SLOW_S:
-        raise DaqmonError(
-            f"it lasts longer than the limit of {_LONGEST_SLOW_S} s for a rate of {rate:g} S/s; cut it down"
-        )
-    else:
-        ratio = 1 / Fraction(rate / RATE_HZ).limit_denominator(_LARGEST_FACTOR)
-    lead = -anchor % ratio.denominator
-
-    result = resample_poly(np.pad(samples, (lead, 0), mode="edge"), ratio.numerator, ratio.denominator, padtype="edge")
-    skipped = math.ceil(lead * ratio)
-    return result[skipped:], int((anchor + lead) * ratio) - skipped
+    return resampled(samples_g, rate, anchor), int(anchor * resampling_ratio(rate))
 
 
 def resampled_command(volts: Samples, rate: float, anchor: int, new_anchor: int, length: int) -> Floats:

@@ -4,29 +4,36 @@ import csv
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
 
 from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.capture import Capture
+from daqmon.domain.event import Event
 from daqmon.domain.label import NOT_LEARNED, canonical
 from daqmon.files import event_list
 from daqmon.files.captures import read_capture
-from daqmon.files.conditions import ConditionsTable, find_heading
+from daqmon.files.conditions import find_heading
 from daqmon.files.formats import comtrade
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import SUFFIXES, TEXT_SUFFIXES
 from daqmon.files.recording import unit_hint
+from daqmon_models.arrays import LONGEST_RECORD_MS, spaced
 from daqmon_models.measures import Measures
 from daqmon_models.settings import HEALTHY, MOST_RECORDS_A_CLASS
+from daqmon_models.training.fitting import Row
 
 _BATCH = 500  # files in memory at once
 _HIDDEN = (".", "__MACOSX", "~$")  # the last is Excel's lock on an open workbook
 _HEAD_BYTES = 4_096
+_MOST_READ_AGAIN = 5
 
 
 def recordings_in(folder: Path) -> list[Path]:
@@ -63,23 +70,16 @@ def expand_folders(paths: Sequence[Path]) -> list[Path]:
     return [found for path in named for found in ((path.is_dir() and recordings_in(path)) or [path])]
 
 
-def _try_capture(
-    path: Path, options: ReadOptions, model: BreakerModel | None, conditions: ConditionsTable | None, kind: Kind | None
-) -> Capture | str:
+def _try_capture(path: Path, options: ReadOptions, model: BreakerModel | None = None) -> Capture | str:
     """The capture, or why there is none, so that one bad file does not stop a batch."""
     try:
-        return read_capture(path, options, model, conditions=conditions, kind=kind)
+        return read_capture(path, options, model)
     except DaqmonError as error:
         return str(error)
 
 
 def read_and_assess(
-    paths: Sequence[Path],
-    options: ReadOptions,
-    model: BreakerModel | None,
-    *,
-    conditions: ConditionsTable | None = None,
-    kind: Kind | None = None,
+    paths: Sequence[Path], options: ReadOptions, model: BreakerModel | None
 ) -> Iterator[tuple[Capture, Assessment] | str]:
     """Read and judge files in parallel. Yields each one's capture and assessment, or why it could not be read."""
 
@@ -90,7 +90,7 @@ def read_and_assess(
         return lines
 
     def work(path: Path) -> tuple[Capture, Assessment] | str:
-        capture = _try_capture(path, options, model, conditions, kind)
+        capture = _try_capture(path, options, model)
         if isinstance(capture, str):
             return capture
         return capture, assess(capture, model, caveats=caveats)
@@ -100,18 +100,26 @@ def read_and_assess(
         yield from parallel_map(work, paths[start : start + _BATCH], f"judging{part}")
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """The captures in a dataset's folders, and why any file could not be read."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CaptureRow(Row):
+    """A labelled row with the capture that it holds and, if that is archived, its event."""
 
-    captures: dict[str, dict[str, Capture]]  # by label, then by path within the dataset
-    unreadable: dict[str, str]
+    capture: Capture
+    event: Event | None = None
+
+    @classmethod
+    def of(cls, label: str, name: str, capture: Capture, **others: Any) -> Self:
+        """The row of a capture. `others` are any further fields."""
+        context = capture.context
+        waveforms = [replace(waveform, timed=context.commanded) for waveform in capture.waveforms]
+        return cls(label, name, waveforms, breaker=context.breaker, digest=capture.digest, capture=capture, **others)
 
 
-def read_dataset(
-    folder: Path, options: ReadOptions, *, conditions: ConditionsTable | None = None, kind: Kind | None = None
-) -> Dataset:
-    """Read a folder that has a subfolder for each label. At least one healthy recording must be readable."""
+def read_dataset(folder: Path, options: ReadOptions) -> tuple[list[CaptureRow], dict[str, str]]:
+    """Read a folder that has a subfolder for each label. At least one healthy recording must be readable.
+
+    It returns the rows, each named by its path within the folder, and why any other file could not be read.
+    """
     if not folder.is_dir():
         raise DaqmonError(f"{folder} is not a folder; a dataset has one subfolder for each label")
     labels: dict[Path, str] = {}
@@ -126,16 +134,31 @@ def read_dataset(
     if HEALTHY not in labels.values():
         raise DaqmonError(f"{folder} has no recordings in a subfolder named {HEALTHY}; the healthy ones go there")
 
-    dataset = Dataset({label: {} for label in labels.values()}, {})
-    results = parallel_map(lambda path: _try_capture(path, options, None, conditions, kind), list(labels), "reading")
-    for path, result in zip(labels, results, strict=True):
+    rows, unreadable = [], {}
+    results = parallel_map(lambda path: _try_capture(path, options), list(labels), "reading")
+    for (path, label), result in zip(labels.items(), results, strict=True):
         name = str(path.relative_to(folder))
         if isinstance(result, str):
-            dataset.unreadable[name] = result
-        elif kind and result.context.command not in (kind, None):
-            dataset.unreadable[name] = f"it was exported as {result.context.command}, not {kind}"
+            unreadable[name] = result
+        elif options.kind and result.context.command not in (options.kind, None):
+            unreadable[name] = f"it was exported as {result.context.command}, not {options.kind}"
         else:
-            dataset.captures[labels[path]][name] = result
-    if not dataset.captures[HEALTHY]:
-        raise DaqmonError("no healthy recording could be read; {}: {}".format(*next(iter(dataset.unreadable.items()))))
-    return dataset
+            rows.append(CaptureRow.of(label, name, result))
+    if not any(row.label == HEALTHY for row in rows):
+        name, why = next(iter(unreadable.items()))
+        raise DaqmonError(f"no healthy recording could be read; {name}: {why}")
+    return rows, unreadable
+
+
+def with_later_samples(rows: Sequence[CaptureRow], folder: Path, options: ReadOptions) -> list[CaptureRow]:
+    """A dataset's rows, of which a few healthy ones have whatever their files hold after the window.
+
+    Training then sees for itself whether the stroke's impacts run past the window's end.
+    """
+    longer = {}
+    for row in spaced([row for row in rows if row.label == HEALTHY], _MOST_READ_AGAIN):
+        with suppress(DaqmonError):  # such as a gap, which does no harm after the window
+            whole = read_capture(folder / row.name, replace(options, window_ms=LONGEST_RECORD_MS)).samples
+            if np.array_equal(whole[:, : row.capture.samples.shape[1]], row.capture.samples):
+                longer[row] = CaptureRow.of(HEALTHY, row.name, Capture(row.capture.context, whole))
+    return [longer.get(row, row) for row in rows]

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from nptdms import ChannelObject, RootObject, TdmsWriter
+from nptdms import ChannelObject, RootObject, TdmsFile, TdmsWriter
 
 from daqmon.base.disk import atomic_write, write_text
 from daqmon.domain.capture import Capture, Context
 from daqmon.domain.event import Event
 from daqmon.files.event_list import escape_formula
-from daqmon.files.export_note import BREAKER, ExportNote, channel_properties
+from daqmon.files.export_note import ExportNote
 from daqmon.files.formats.comtrade import row_layout
 from daqmon.files.formats.wav import Comment
 from daqmon.files.recording import Track
@@ -28,6 +28,9 @@ _MOST_COUNTS = 2**15 - 1
 _FULL_SCALE_COUNTS = 32_000  # short of that limit, so that no viewer shows a peak as clipped
 _LONGEST_FIELD = 64
 _LONGEST_NAME = 40
+# TDMS has room for what is known of the site: a property of the file, and one for each of these fields of a channel.
+_BREAKER = "breaker"
+_SENSOR_FIELDS = {"sensor_setup": "identity", "sensor_position": "position", "sensor_mounting": "mounting"}
 
 
 def export_capture(event: Event, capture: Capture, form: str, folder: Path, line_hz: int = 50) -> list[Path]:
@@ -97,10 +100,26 @@ def _write_tdms(path: Path, tracks: Sequence[Track], note: ExportNote, context: 
     objects = []
     for place, track in enumerate(tracks):
         group = "probe" if any(earlier.name == track.name for earlier in tracks[:place]) else "capture"
-        properties = {"unit_string": track.unit, **timing, **channel_properties(context.channels[place])}
+        site = {key: value for key, name in _SENSOR_FIELDS.items() if (value := getattr(context.channels[place], name))}
+        properties = {"unit_string": track.unit, **timing, **site}
         objects.append(ChannelObject(group, track.name, track.samples.astype(np.float32), properties))
     with TdmsWriter(str(path)) as writer:
-        writer.write_segment([RootObject({"description": note.line, BREAKER: context.breaker}), *objects])
+        writer.write_segment([RootObject({"description": note.line, _BREAKER: context.breaker}), *objects])
+
+
+def with_site(capture: Capture, path: Path) -> Capture:
+    """A capture that was read from `path`, with the breaker and the sensors' details if the file states them."""
+    if path.suffix.lower() != ".tdms":
+        return capture
+    file = TdmsFile.read_metadata(path)
+    stated = {channel.name: channel.properties for group in reversed(file.groups()) for channel in group.channels()}
+    channels = []
+    for channel in capture.context.channels:
+        own = stated.get(channel.name, {})
+        channels.append(
+            channel.model_copy(update={field: str(own[key]) for key, field in _SENSOR_FIELDS.items() if key in own})
+        )
+    return capture.with_context(breaker=str(file.properties.get(_BREAKER, "")), channels=tuple(channels))
 
 
 def _write_comtrade(

@@ -1,46 +1,20 @@
-"""What an export says of its event: a note that every format can hold, and TDMS's properties of the site.
+"""What an export says of its event, in a note that every format can hold:
 
 daqmon event 22 close_open at 2026-03-04T10:11:12.010000Z temperature_c=4.5 idle_h=0.1
 """
 
 import re
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated, Any
 
-from nptdms import TdmsFile
 from pydantic import BaseModel, Field
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
-from daqmon.domain.capture import Capture, Channel, Kind
+from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon_models.arrays import LONGEST_RECORD_MS, RECORD_MS
 from daqmon_models.waveform import UNKNOWN_CONDITIONS, Conditions
-
-BREAKER = "breaker"
-_FIELDS = {"sensor_setup": "identity", "sensor_position": "position", "sensor_mounting": "mounting"}
-
-
-def channel_properties(channel: Channel) -> dict[str, str]:
-    """The properties to write for one channel."""
-    return {key: value for key, field in _FIELDS.items() if (value := getattr(channel, field))}
-
-
-def with_site(capture: Capture, path: Path) -> Capture:
-    """A capture that was read from `path`, with the breaker and the sensors' details if the file states them."""
-    if path.suffix.lower() != ".tdms":
-        return capture
-    file = TdmsFile.read_metadata(path)
-    stated = {channel.name: channel.properties for group in reversed(file.groups()) for channel in group.channels()}
-    channels = []
-    for channel in capture.context.channels:
-        own = stated.get(channel.name, {})
-        channels.append(
-            channel.model_copy(update={field: str(own[key]) for key, field in _FIELDS.items() if key in own})
-        )
-    return capture.with_context(breaker=str(file.properties.get(BREAKER, "")), channels=tuple(channels))
-
 
 _SIMULATED = "daqmon simulated data"
 _UNCOMMANDED = "uncommanded"

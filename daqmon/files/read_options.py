@@ -1,52 +1,59 @@
 """The user's options for reading recordings. The command line's options and Python's keywords are made from these."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+import click
+
+from daqmon.base.options import Number, any_case, option
+
+if TYPE_CHECKING:
+    from daqmon.files.conditions import ConditionsTable
+
+KIND = any_case("opening", "closing")
 # As in `daqmon_models.arrays`, which `daqmon --help` must not load.
 DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS = 150, 500
 
 
-@dataclass(frozen=True)
-class Option:
-    """How users give one field of `ReadOptions`. It is text, unless it has limits or choices."""
+def _conditions_table(path: str | Path) -> "ConditionsTable":
+    from daqmon.files.conditions import read_conditions
 
-    flag: str
-    metavar: str | None
-    help: str
-    limits: tuple[float, float] | None = None
-    choices: tuple[str, ...] = ()
-
-
-def _option(flag: str, metavar: str | None, help_text: str, default: object = None, **allowed: Any) -> Any:
-    return field(default=default, metadata={"option": Option(flag, metavar, help_text, **allowed)})
+    return read_conditions(Path(path))
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a recording. Each option overrides what the file says."""
+    """How to read a recording. Each option but `kind` overrides what the file says."""
 
-    channels: tuple[str, ...] = _option("--channel", "NAME", "An accelerometer, by name or number.", default=())
-    rate_hz: float | None = _option("--rate", "HZ", "The sample rate.", limits=(1, 1e12))
-    unit: str | None = _option("--unit", "UNIT", "g, m/s2, V or mV.")
-    sensitivity_mv_per_g: float | None = _option("--sensitivity", "MV_PER_G", "For volts.", limits=(1e-3, 1e6))
-    scale_g: float | None = _option("--scale", "G", "g for each count.", limits=(1e-12, 1e6))
-    command: str | None = _option("--command", "NAME", "The channel that holds the opening command.")
-    command_at_ms: float | None = _option("--command-at", "MS", "Or its time in the file.", limits=(0, 1e9))
-    onset: bool = _option("--onset", None, "Or place it by the vibration's onset, which hides any delay.", False)
-    decimal: str | None = _option("--decimal", None, "The decimal mark.", choices=("point", "comma"))
-    date_order: str | None = _option("--date-order", None, "For a date like 3/4/26.", choices=("dmy", "mdy", "ymd"))
-    window_ms: float | None = _option(
+    kind: str | None = option("--kind", None, "What the recordings are, where they do not say.", type=KIND)
+    conditions: "ConditionsTable | None" = option(  # noqa: RUF009 (it makes a field)
+        "--conditions", "FILE", "A table of file, temperature_c and idle_h.", type=_conditions_table
+    )
+    channels: tuple[str, ...] = option("--channel", "NAME", "An accelerometer, by name or number.", (), multiple=True)
+    rate_hz: float | None = option("--rate", "HZ", "The sample rate.", type=Number(1, 1e12))
+    unit: str | None = option("--unit", "UNIT", "g, m/s2, V or mV.")
+    sensitivity_mv_per_g: float | None = option("--sensitivity", "MV_PER_G", "For volts.", type=Number(1e-3, 1e6))
+    scale_g: float | None = option("--scale", "G", "g for each count.", type=Number(1e-12, 1e6))
+    command: str | None = option("--command", "NAME", "The channel that holds the opening command.")
+    command_at_ms: float | None = option("--command-at", "MS", "Or its time in the file.", type=Number(0, 1e9))
+    onset: bool = option(
+        "--onset", None, "Or place it by the vibration's onset, which hides any delay.", False, is_flag=True
+    )
+    decimal: str | None = option("--decimal", None, "The decimal mark.", type=any_case("point", "comma"))
+    date_order: str | None = option("--date-order", None, "For a date like 3/4/26.", type=any_case("dmy", "mdy", "ymd"))
+    window_ms: float | None = option(
         "--window-ms",
         "MS",
         f"How much to keep after the command; {DEFAULT_WINDOW_MS} by default. A model's own window outranks it.",
-        limits=(DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS),
+        type=Number(DEFAULT_WINDOW_MS, LONGEST_WINDOW_MS),
     )
     needs_date: bool = False  # whether to refuse an ambiguous date, rather than go by when the file was saved
+
+    def __post_init__(self) -> None:
+        if self.onset and self.command_at_ms is not None:
+            raise click.UsageError("give --onset or --command-at, not both")
 
     @property
     def decimal_mark(self) -> str | None:
         return {"point": ".", "comma": ",", None: None}[self.decimal]
-
-
-OPTIONS: dict[str, Option] = {one.name: one.metadata["option"] for one in fields(ReadOptions) if one.metadata}

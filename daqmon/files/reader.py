@@ -1,27 +1,30 @@
 """Read any supported recording, choosing the format by the file's suffix."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.formats import comtrade, lvm, matlab, table, tdms, uff, wav
+from daqmon.files.formats import comtrade, lvm, table
 from daqmon.files.formats.delimited import text_of
 from daqmon.files.recording import MOST_BYTES, MOST_TEXT_BYTES, Recording, check_bytes
 
-_READERS: dict[str, Callable[[Path], Recording]] = {
-    ".wav": wav.read_wav,
-    ".tdms": tdms.read_tdms,
-    ".mat": matlab.read_mat,
-    ".npy": matlab.read_npy,
-    ".npz": matlab.read_npz,
-    ".cfg": comtrade.read_pair,
-    ".cff": lambda path: comtrade.read_combined(path.read_bytes()),
-    ".zip": comtrade.read_zip,
-} | dict.fromkeys(uff.SUFFIXES, uff.read_uff)
+_UFF_SUFFIXES = (".uff", ".uff58", ".uff58b", ".ufa", ".ufb", ".unv", ".bunv")
+# Each is a module of `formats` and its function. They go by name, so that only the file's own library is loaded.
+_READERS = {
+    ".wav": "wav:read_wav",
+    ".tdms": "tdms:read_tdms",
+    ".mat": "matlab:read_mat",
+    ".npy": "matlab:read_npy",
+    ".npz": "matlab:read_npz",
+    ".cfg": "comtrade:read_pair",
+    ".cff": "comtrade:read_cff",
+    ".zip": "comtrade:read_zip",
+} | dict.fromkeys(_UFF_SUFFIXES, "uff:read_uff")
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc", ".lvm", ".dat")
 _WORKBOOK = ".xlsx"
 SUFFIXES = (*_READERS, *TEXT_SUFFIXES, _WORKBOOK)
@@ -61,12 +64,14 @@ def read_recording(path: Path, decimal: str | None = None) -> Recording:
             raise DaqmonError(f"unknown format; the name must end in one of {' '.join(SUFFIXES)}")
         if not size:
             raise DaqmonError("it is empty")
-        check_bytes(size, MOST_TEXT_BYTES if suffix in (*TEXT_SUFFIXES, _WORKBOOK, *uff.SUFFIXES) else MOST_BYTES)
+        check_bytes(size, MOST_TEXT_BYTES if suffix in (*TEXT_SUFFIXES, _WORKBOOK, *_UFF_SUFFIXES) else MOST_BYTES)
         if suffix in TEXT_SUFFIXES:
             text = text_of(path.read_bytes())
             recording = lvm.read_lvm(text) if lvm.MARK.match(text) else table.read_table(text, decimal)
+        elif suffix == _WORKBOOK:
+            recording = table.read_workbook(path, decimal)
         else:
-            recording = table.read_workbook(path, decimal) if suffix == _WORKBOOK else _READERS[suffix](path)
+            recording = resolve_name(f"daqmon.files.formats.{_READERS[suffix]}")(path)
     if not recording.channels:
         raise DaqmonError("it holds no channel of samples")
     if not all(abs(track.start_s or 0) < _LONGEST_AXIS_S for track in recording.channels):

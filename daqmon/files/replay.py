@@ -18,9 +18,11 @@ from daqmon.files.recording import AMPERES_PER_UNIT, G_PER_UNIT, VOLTS_PER_UNIT,
 from daqmon_drivers.device import RATE_HZ, Block
 from daqmon_drivers.settings import Trigger
 from daqmon_models.arrays import Floats
+from daqmon_models.signal.resampling import resampled
 
 # The rest of a trigger's settings describe an isolator.
 _KEPT_FOR_A_COIL = {"input", "closing_input", "debounce_ms", "vibration_g", "window_ms"}
+_LONGEST_SLOW_S = 600  # of a recording below 25.6 kS/s, since upsampling multiplies its size
 _PULSE_V = 4.0
 _REST_SHARE = 0.25  # of a pulse's height
 
@@ -95,9 +97,13 @@ def _whole(recording: Recording, options: ReadOptions, trigger: Trigger, names: 
     others = [track for track in recording.channels if track not in lines[1:]]
     rest = replace(recording, channels=others) if len(lines) > 1 and not options.channels else recording
     sensors = sensor_channels(rest, options, lines[0], None)
-    length = min(len(track.samples) for track in sensors)
+    length, rate = min(len(track.samples) for track in sensors), convert.rate_hz(sensors[0], options)
+    if rate < RATE_HZ and length / rate > _LONGEST_SLOW_S:
+        raise DaqmonError(
+            f"it lasts longer than the limit of {_LONGEST_SLOW_S} s for a rate of {rate:g} S/s; cut it down"
+        )
     in_g = (np.multiply(c.samples[:length], convert.g_per_value(c, options), dtype=np.float64) for c in sensors)
-    rows = [convert.resampled(row, convert.rate_hz(sensors[0], options))[0] for row in in_g]
+    rows = [resampled(row, rate) for row in in_g]
     commands_v = []
     for line in lines:
         volts, lag = _volts(line, trigger), round(RATE_HZ * convert.lag_s(sensors[0], line))

@@ -10,7 +10,7 @@ from daqmon.base.text import counted
 from daqmon.domain.capture import Capture, Channel, Kind
 from daqmon.files.captures import read_capture
 from daqmon.files.dataset import recordings_in
-from daqmon.files.export_note import with_site
+from daqmon.files.export import with_site
 from daqmon.files.read_options import ReadOptions
 from daqmon_models.arrays import samples_in
 from daqmon_models.diagnosis import NO_MOVEMENT
@@ -101,7 +101,7 @@ def _read_visit(path: Path, options: ReadOptions, kind: Kind) -> Visit:
     visit = Visit(path, kind)
     for file in files:
         try:
-            capture = with_site(read_capture(file, options, kind=kind), file)
+            capture = with_site(read_capture(file, replace(options, kind=kind)), file)
         except DaqmonError as error:
             visit.unusable[str(file)] = str(error)
             continue

@@ -67,8 +67,8 @@ def test_a_bad_table_names_the_cause(folder, content, cause):
 
 
 def test_a_dataset_carries_its_kind_and_conditions(folder):
-    dataset = read_dataset(folder, ReadOptions(), conditions=table(folder, CLEAN), kind=Kind.CLOSING)
-    first = dataset.captures["normal"]["normal/000.wav"]
+    rows, _ = read_dataset(folder, ReadOptions(conditions=table(folder, CLEAN), kind=Kind.CLOSING))
+    first = rows[0].capture
     assert (first.kind, first.waveforms[0].conditions.temperature_c) == (Kind.CLOSING, -4.5)
 
 

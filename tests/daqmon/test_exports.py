@@ -103,8 +103,8 @@ def test_an_exported_closing_is_not_trained_as_an_opening(tmp_path):
     (tmp_path / "normal").mkdir()
     export(tmp_path / "normal", "wav", capture(SIGNAL))
     closing = export(tmp_path / "normal", "tdms", capture(SIGNAL, command=Kind.CLOSING))
-    found = read_dataset(tmp_path, ReadOptions(), kind=Kind.OPENING)
-    assert found.unreadable == {f"normal/{closing.name}": "it was exported as closing, not opening"}
+    _, unreadable = read_dataset(tmp_path, ReadOptions(kind=Kind.OPENING))
+    assert unreadable == {f"normal/{closing.name}": "it was exported as closing, not opening"}
 
 
 def test_a_csv_of_the_first_release_imports_at_its_time(tmp_path):

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files import convert
 from daqmon.files.captures import read_capture
 from daqmon.files.formats import delimited
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
+from daqmon.files.replay import read_playback
+from daqmon_drivers.settings import Trigger
 from tests.support import instruments
 from tests.support.signals import made, write_wavs
 
@@ -105,7 +106,7 @@ def test_only_irregular_rows_are_read_cell_by_cell(tmp_path, monkeypatch):
 def test_only_the_window_of_a_long_slow_recording_is_resampled(tmp_path):
     samples = np.zeros(700_000)
     samples[650_000:650_150] = SIGNAL[600:750]
-    [path] = write_wavs(tmp_path, [samples], 1_000)
+    path, with_command = write_wavs(tmp_path, [samples, np.column_stack([samples, samples])], 1_000)
     assert read_capture(path, ReadOptions(onset=True)).context.trigger_sample == pytest.approx(650_000, abs=10)
     with pytest.raises(DaqmonError, match="limit of 600 s"):
-        convert.resampled(samples, 1_000)
+        read_playback(with_command, ReadOptions(), Trigger(), [])

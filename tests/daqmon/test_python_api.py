@@ -37,13 +37,14 @@ def test_a_recording_is_cut_at_its_command(tmp_path):
     ("options", "cause"),
     [
         ({}, r"a\.csv: it does not state its sample rate; give rate_hz="),
-        ({"rate_hz": float("nan")}, "rate_hz must be a number from 1 to"),
-        ({"scale_g": "2"}, "scale_g must be a number"),
-        ({"window_ms": 501}, "window_ms must be a number from 150 to 500"),
+        ({"rate_hz": float("nan")}, "rate_hz: nan is not a number"),
+        ({"scale_g": "two"}, "scale_g: 'two' is not a valid float"),
+        ({"scale_g": [2]}, "scale_g: .*number"),
+        ({"window_ms": 501}, "window_ms: 501.0 is not in the range 150<=x<=500"),
         ({"rate": 25_600}, "no option rate"),
-        ({"decimal": "dot"}, "decimal must be"),
+        ({"decimal": "dot"}, "decimal: 'dot' is not one of 'point', 'comma'"),
         ({"channels": "drive"}, "no channel 'drive'"),
-        ({"onset": True, "command_at_ms": 0}, "not both"),
+        ({"onset": True, "command_at_ms": 0}, "give onset=True or command_at_ms=, not both"),
     ],
 )
 def test_bad_input_is_a_value_error_that_names_the_cause(tmp_path, options, cause):

@@ -4,9 +4,9 @@ import pytest
 
 from daqmon.archive import database, events, verdicts
 from daqmon.base.errors import DaqmonError
-from daqmon.commissioning.rows import CaptureRow
 from daqmon.commissioning.training import train_model
 from daqmon.domain.assessing import assess
+from daqmon.files.dataset import CaptureRow
 from daqmon.files.model_file import model_document
 from daqmon_models.settings import Settings
 from tests.support.processes import daqmon

@@ -6,10 +6,10 @@ from functools import cache
 import pytest
 
 from daqmon.base.errors import DaqmonError
-from daqmon.commissioning.rows import CaptureRow
 from daqmon.commissioning.training import train_model
 from daqmon.domain.assessing import assess
 from daqmon.domain.capture import Kind
+from daqmon.files.dataset import CaptureRow
 from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.settings import Settings
 from tests.support.processes import daqmon, json_lines

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.processes import Process, command, daqmon, environment, json_lines, until
+from tests.support.processes import FAST, Process, command, daqmon, environment, json_lines, until
 from tests.support.signals import made, write_wavs
 
 
@@ -31,6 +31,14 @@ def test_one_bad_file_does_not_stop_a_batch(model_file, tmp_path):
         ("none.wav", "no such file"),
         ("000.wav", None),
     ]
+
+
+def test_workers_give_the_results_of_one_process_in_the_same_order(model_file, tmp_path):
+    paths = write_wavs(tmp_path, [*made("normal", 6, seed=9), *made("core_jam", 6, seed=9)])
+    words = ("diagnose", "--model", model_file, *paths, tmp_path / "none.wav")
+    at_once = "from daqmon.base import batches; batches._WORTH_FORKS_S = 0"
+    two_cores = FAST | {"LOKY_MAX_CPU_COUNT": "2"}  # with the same VMD kernel as this process
+    assert json_lines(*words, code=1, patch=at_once, env=two_cores) == json_lines(*words, code=1)
 
 
 def test_a_level_that_is_off_by_the_size_of_g_gets_a_hint_at_the_unit(model_file, tmp_path):
@@ -104,14 +112,19 @@ def test_export_writes_every_event_and_a_list_that_a_spreadsheet_will_not_run(st
     }
 
 
+# With a second thread it does not fork, and starts new interpreters and a tracker, as on Windows.
+A_THREAD = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()"
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_batch_ends_with_its_workers(tmp_path, number):
+@pytest.mark.parametrize(("before", "processes"), [("", 2), (A_THREAD, 3)], ids=["forks", "interpreters"])
+def test_an_interrupted_batch_ends_with_its_workers(tmp_path, number, before, processes):
     write_wavs(tmp_path / "normal", made("normal", 11))
     # As at a terminal: a shell's background job, which a test run may be, inherits Ctrl-C ignored.
-    listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    listening = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {before}"
     with Process("evaluate", tmp_path, "--trials", 1_000, patch=listening, env={"LOKY_MAX_CPU_COUNT": "2"}) as batch:
         children = Path(f"/proc/{batch.popen.pid}/task/{batch.popen.pid}/children")
-        until(lambda: len(children.read_text().split()) >= 3, "two workers and their tracker")
+        until(lambda: len(children.read_text().split()) >= processes, "two workers")
         done = len(batch.lines)
         until(lambda: len(batch.lines) > done, "their first results")
         batch.popen.send_signal(number)

@@ -85,7 +85,7 @@ def read_zip(path: Path) -> Recording:
             raise DaqmonError(f"it holds {len(records)} COMTRADE records instead of one; unpack it")
         check_bytes(sum(member.file_size for member in archive.infolist()), expanded=True)
         if records[0].lower().endswith(".cff"):
-            return read_combined(archive.read(records[0]))
+            return read_cff(zipfile.Path(archive, records[0]))
         wanted = PurePosixPath(records[0]).with_suffix(".dat")
         data = next((name for name in archive.namelist() if name.lower() == str(wanted).lower()), None)
         if data is None:
@@ -93,8 +93,9 @@ def read_zip(path: Path) -> Recording:
         return _recording(_configuration(archive.read(records[0])), archive.read(data))
 
 
-def read_combined(content: bytes) -> Recording:
-    """Read the content of a .cff file."""
+def read_cff(path: Path | zipfile.Path) -> Recording:
+    """Read a combined file."""
+    content = path.read_bytes()
     sections = list(_SECTION.finditer(content, 0, _MOST_CONFIGURATION_BYTES))
     names = [section[1].upper() for section in sections]
     if names[:1] != [b"CFG"] or b"DAT" not in names:

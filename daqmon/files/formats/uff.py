@@ -17,7 +17,6 @@ from daqmon.files.recording import (
     with_unique_names,
 )
 
-SUFFIXES = (".uff", ".uff58", ".uff58b", ".ufa", ".ufb", ".unv", ".bunv")
 _FUNCTION = 58
 # A function of unknown type or a time response; against an unknown abscissa or time; real, in either precision.
 _TIME_RECORD = {"func_type": (0, 1), "abscissa_spec_data_type": (0, 17), "ord_data_type": (2, 4)}

@@ -1,15 +1,16 @@
-"""Conversion of a caller's records to the sample rate of the analysis."""
+"""Conversion of records to the sample rate of the analysis."""
 
+import math
 from fractions import Fraction
 from numbers import Real
 
 import numpy as np
-from scipy.signal import resample_poly
 
 from daqmon_models.arrays import RATE_HZ, Floats
 
 WHOLE_BAND_RATE_HZ = 22_000  # a slower record lacks part of the band that is analysed
 RATE_RANGE_HZ = (1_000, 10_000_000)
+_LARGEST_FACTOR = 20_000  # of a resampling ratio
 
 
 def checked_rate_hz(sample_rate_hz: float) -> float:
@@ -20,12 +21,27 @@ def checked_rate_hz(sample_rate_hz: float) -> float:
     return float(sample_rate_hz)
 
 
-def resampled(records: Floats, sample_rate_hz: float) -> Floats:
-    """The records at 25.6 kS/s, along their last axis."""
-    ratio = Fraction(RATE_HZ / checked_rate_hz(sample_rate_hz)).limit_denominator(10_000)
+def resampling_ratio(sample_rate_hz: float) -> Fraction:
+    """How many samples at 25.6 kS/s `resampled` gives for each one at this rate."""
+    if sample_rate_hz > RATE_HZ:
+        return Fraction(RATE_HZ / sample_rate_hz).limit_denominator(_LARGEST_FACTOR)
+    return 1 / Fraction(sample_rate_hz / RATE_HZ).limit_denominator(_LARGEST_FACTOR)
+
+
+def resampled(records: Floats, sample_rate_hz: float, anchor: int = 0) -> Floats:
+    """The records at 25.6 kS/s, along their last axis.
+
+    A new sample falls exactly on the old one at index `anchor`. Its index is `anchor` times the ratio, rounded down.
+    """
+    ratio = resampling_ratio(sample_rate_hz)
     if ratio == 1:
         return records
-    return np.asarray(resample_poly(records, ratio.numerator, ratio.denominator, axis=-1, padtype="mean"))
+    from scipy.signal import resample_poly  # here, since it takes longer to load than all the rest of a diagnosis
+
+    lead = -anchor % ratio.denominator
+    padded = np.concatenate([np.repeat(records[..., :1], lead, axis=-1), records], axis=-1)
+    result = resample_poly(padded, ratio.numerator, ratio.denominator, axis=-1, padtype="edge")
+    return np.asarray(result[..., math.ceil(lead * ratio) :])
 
 
 def require_length(records: Floats, samples: int, sample_rate_hz: float) -> None:
