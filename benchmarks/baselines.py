@@ -9,8 +9,8 @@ from benchmarks.common import table
 from benchmarks.field import Site
 from daqmon.base.batches import parallel_map
 from daqmon_models.settings import HEALTHY, Settings, TrainingError
-from daqmon_models.training.fitting import Row, train_sensor
-from daqmon_models.waveform import Conditions
+from daqmon_models.training.fitting import train_sensor
+from daqmon_models.waveform import Conditions, Row
 
 GENERATORS = ("drawn", "spring", "hydraulic", "magnetic", "pneumatic")
 DESIGNS = range(20, 50)

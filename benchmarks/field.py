@@ -11,8 +11,8 @@ import numpy as np
 
 from daqmon_models.settings import HEALTHY, Settings
 from daqmon_models.signal.screening import rest_noise_g
-from daqmon_models.training.fitting import Row, train_sensor
-from daqmon_models.waveform import Conditions, Waveform
+from daqmon_models.training.fitting import train_sensor
+from daqmon_models.waveform import Conditions, Row, Waveform
 
 THERMOMETER_ERROR_C = 2.0  # the cabinet is not quite the mechanism
 AFTERNOON_RECORDS, HEALTHY_TESTS = 20, 100

@@ -28,7 +28,7 @@ from daqmon.files.recording import unit_hint
 from daqmon_models.arrays import LONGEST_RECORD_MS, spaced
 from daqmon_models.measures import Measures
 from daqmon_models.settings import HEALTHY, MOST_RECORDS_A_CLASS
-from daqmon_models.training.fitting import Row
+from daqmon_models.waveform import Row
 
 _BATCH = 500  # files in memory at once
 _HIDDEN = (".", "__MACOSX", "~$")  # the last is Excel's lock on an open workbook

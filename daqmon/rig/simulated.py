@@ -11,8 +11,8 @@ from daqmon.rig.simulator_control import Mailbox
 from daqmon_drivers.sim.device import SimulatedDevice
 from daqmon_drivers.sim.mechanism import Mechanism, records
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, HEALTHY
-from daqmon_models.training.fitting import Row, train_poles
-from daqmon_models.waveform import Waveform
+from daqmon_models.training.fitting import train_poles
+from daqmon_models.waveform import Row, Waveform
 
 # The default script's other faults are left out, so that they show as `new_fault`.
 _KNOWN = (HEALTHY, "core_jam", "loose_base")

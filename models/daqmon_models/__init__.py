@@ -4,36 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from daqmon_models.diagnosis import Diagnosis
-    from daqmon_models.estimator import BreakerClassifier
-    from daqmon_models.features.aligner import Alignment, Template, align
-    from daqmon_models.features.levels import lsvd
-    from daqmon_models.monitor import BreakerMonitor
-    from daqmon_models.papers.segment_oro import OroClassifier, SegmentStatistics, segment_statistics
-    from daqmon_models.papers.vmd_mlc import MultiLayerClassifier, VmdLsvd
-    from daqmon_models.signal.coil import coil_signature
-    from daqmon_models.signal.decomposition import Decomposition, choose_modes, vmd
-    from daqmon_models.waveform import Conditions
+    from daqmon_models.diagnosis import Diagnosis as Diagnosis
+    from daqmon_models.estimator import BreakerClassifier as BreakerClassifier
+    from daqmon_models.features.aligner import Alignment as Alignment
+    from daqmon_models.features.aligner import Template as Template
+    from daqmon_models.features.aligner import align as align
+    from daqmon_models.features.levels import lsvd as lsvd
+    from daqmon_models.monitor import BreakerMonitor as BreakerMonitor
+    from daqmon_models.papers.segment_oro import OroClassifier as OroClassifier
+    from daqmon_models.papers.segment_oro import SegmentStatistics as SegmentStatistics
+    from daqmon_models.papers.segment_oro import segment_statistics as segment_statistics
+    from daqmon_models.papers.vmd_mlc import MultiLayerClassifier as MultiLayerClassifier
+    from daqmon_models.papers.vmd_mlc import VmdLsvd as VmdLsvd
+    from daqmon_models.signal.coil import coil_signature as coil_signature
+    from daqmon_models.signal.decomposition import Decomposition as Decomposition
+    from daqmon_models.signal.decomposition import choose_modes as choose_modes
+    from daqmon_models.signal.decomposition import vmd as vmd
+    from daqmon_models.waveform import Conditions as Conditions
 
-__all__ = [
-    "Alignment",
-    "BreakerClassifier",
-    "BreakerMonitor",
-    "Conditions",
-    "Decomposition",
-    "Diagnosis",
-    "MultiLayerClassifier",
-    "OroClassifier",
-    "SegmentStatistics",
-    "Template",
-    "VmdLsvd",
-    "align",
-    "choose_modes",
-    "coil_signature",
-    "lsvd",
-    "segment_statistics",
-    "vmd",
-]
 _NAMES_BY_MODULE = {
     "waveform": ("Conditions",),
     "diagnosis": ("Diagnosis",),
@@ -46,6 +34,7 @@ _NAMES_BY_MODULE = {
     "signal.coil": ("coil_signature",),
     "signal.decomposition": ("Decomposition", "choose_modes", "vmd"),
 }
+__all__ = sorted(name for names in _NAMES_BY_MODULE.values() for name in names)
 
 
 def __getattr__(name: str) -> object:

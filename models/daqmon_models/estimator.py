@@ -26,8 +26,8 @@ from daqmon_models.signal.resampling import WHOLE_BAND_RATE_HZ, checked_rate_hz,
 from daqmon_models.signal.screening import pinned_level
 from daqmon_models.threads import one_blas_thread
 from daqmon_models.training import model_file
-from daqmon_models.training.fitting import Row, train_sensor
-from daqmon_models.waveform import UNKNOWN_CONDITIONS, Conditions, Waveform
+from daqmon_models.training.fitting import train_sensor
+from daqmon_models.waveform import UNKNOWN_CONDITIONS, Conditions, Row, Waveform
 
 # For each record, a `Conditions` or a dict; or one column for each condition, as in a dict of arrays or a DataFrame.
 ConditionsLike = Sequence[Conditions | Mapping[str, float | None]] | Mapping[str, Any] | None
@@ -230,21 +230,6 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def template(self) -> Template:
         """The healthy stroke, for `align`."""
         return self.model_.reference.template
-
-    @property
-    def timed(self) -> bool:
-        """Whether the healthy records began at a command, so that a delay can be measured."""
-        return self.model_.reference.timed
-
-    @property
-    def usual_envelope_db(self) -> Floats:
-        """The healthy records' mean envelope in dB re 1 g, with one value every 0.3125 ms."""
-        return self.model_.reference.envelope.mean_db
-
-    @property
-    def healthy_waveforms(self) -> list[Waveform]:
-        """The healthy training records. A model that was converted from an older file has stand-ins for them."""
-        return self.model_.waveforms[HEALTHY]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the file that `load` and the commands' `--model` read.

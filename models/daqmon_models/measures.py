@@ -1,13 +1,16 @@
 """The figures that are measured from each operation.
 
-The log, the page, the trend, the export and the metrics all read `MEASURES`. A new one needs a field and a row here.
+The log, the page, the trend, the export and the metrics all read `MEASURES`. A new one needs a field and a row here,
+and its readout in `classifier/reference.py`.
 """
 
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict
 
-_COMPENSATED = "compensated_"  # before a raw measure's key
+COMPENSATED = "compensated_"  # before a raw measure's key
+AS_MEASURED = ("start_ms", "peak_g", "delay_ms", "duration_ms", "level_db", "pitch_percent", "distance")
+_TO_BASE_UNIT = {"ms": 1e-3, "%": 1e-2}
 
 
 class Measures(BaseModel):
@@ -42,13 +45,21 @@ class Measure:
     unit: str
     title: str  # above a plot
     metric: str  # for Prometheus, in base units
-    metric_scale: float = 1.0
     signed: bool = True  # whether it can depart either way
-    is_compensated: bool = False  # whether the conditions are allowed for in it, though its name does not say so
 
     @property
     def heading(self) -> str:
         return f"{self.name} {self.unit}".strip()
+
+    @property
+    def metric_scale(self) -> float:
+        """The factor from `unit` to the metric's."""
+        return _TO_BASE_UNIT.get(self.unit, 1.0)
+
+    @property
+    def is_compensated(self) -> bool:
+        """Whether the conditions are allowed for in it, though its name does not say so."""
+        return self.key not in AS_MEASURED and not self.key.startswith(COMPENSATED)
 
     def of(self, measures: Measures) -> float | None:
         """This measure's value, or None where the rig or the model cannot measure it."""
@@ -59,7 +70,7 @@ class Measure:
         """Its value with the conditions allowed for, or None if there is no such figure."""
         if self.is_compensated:
             return self.of(measures)
-        return vars(measures).get(_COMPENSATED + self.key)
+        return vars(measures).get(COMPENSATED + self.key)
 
     def judged(self, measures: Measures) -> float | None:
         """Its compensated value where there is one, and otherwise its raw one."""
@@ -67,18 +78,13 @@ class Measure:
         return self.of(measures) if compensated is None else compensated
 
 
-DELAY = Measure("delay_ms", "delay", "ms", "Delay, ms", "last_delay_seconds", 1e-3)
-DURATION = Measure("duration_ms", "duration", "ms", "Change in duration, ms", "last_duration_change_seconds", 1e-3)
+DELAY = Measure("delay_ms", "delay", "ms", "Delay, ms", "last_delay_seconds")
+DURATION = Measure("duration_ms", "duration", "ms", "Change in duration, ms", "last_duration_change_seconds")
 LEVEL = Measure("level_db", "level", "dB", "Change in level, dB", "last_level_change_decibels")
 DISTANCE = Measure("distance", "distance", "", "Distance from the baseline", "last_distance_ratio", signed=False)
 
 COMPENSATED_DELAY = Measure(
-    "compensated_delay_ms",
-    "compensated delay",
-    "ms",
-    "Start after compensation, ms",
-    "last_compensated_delay_seconds",
-    1e-3,
+    "compensated_delay_ms", "compensated delay", "ms", "Start after compensation, ms", "last_compensated_delay_seconds"
 )
 COMPENSATED_DURATION = Measure(
     "compensated_duration_ms",
@@ -86,7 +92,6 @@ COMPENSATED_DURATION = Measure(
     "ms",
     "Compensated change in duration, ms",
     "last_compensated_duration_change_seconds",
-    1e-3,
 )
 COMPENSATED_LEVEL = Measure(
     "compensated_level_db",
@@ -95,36 +100,14 @@ COMPENSATED_LEVEL = Measure(
     "Compensated change in level, dB",
     "last_compensated_level_change_decibels",
 )
-DAMPING = Measure(
-    "damping_percent", "damping", "%", "Change in damping, %", "last_damping_change_ratio", 1e-2, is_compensated=True
-)
-ARMATURE = Measure(
-    "armature_ms",
-    "armature",
-    "ms",
-    "Change in the armature's time, ms",
-    "last_armature_change_seconds",
-    1e-3,
-    is_compensated=True,
-)
-TILT = Measure(
-    "tilt_db",
-    "tilt",
-    "dB/octave",
-    "Change in spectral tilt, dB an octave",
-    "last_tilt_change_decibels",
-    is_compensated=True,
-)
+DAMPING = Measure("damping_percent", "damping", "%", "Change in damping, %", "last_damping_change_ratio")
+ARMATURE = Measure("armature_ms", "armature", "ms", "Change in the armature's time, ms", "last_armature_change_seconds")
+TILT = Measure("tilt_db", "tilt", "dB/octave", "Change in spectral tilt, dB an octave", "last_tilt_change_decibels")
 LAST_IMPACT = Measure(
-    "last_impact_db",
-    "last impact",
-    "dB",
-    "Change in the last impact, dB",
-    "last_end_impact_change_decibels",
-    is_compensated=True,
+    "last_impact_db", "last impact", "dB", "Change in the last impact, dB", "last_end_impact_change_decibels"
 )
-PITCH = Measure("pitch_percent", "pitch", "%", "Change in pitch, %", "last_pitch_change_ratio", 1e-2)
-START = Measure("start_ms", "start", "ms", "Start after the command, ms", "last_start_seconds", 1e-3, signed=False)
+PITCH = Measure("pitch_percent", "pitch", "%", "Change in pitch, %", "last_pitch_change_ratio")
+START = Measure("start_ms", "start", "ms", "Start after the command, ms", "last_start_seconds", signed=False)
 PEAK = Measure("peak_g", "peak", "g", "Peak, g", "last_peak_g", signed=False)
 
 MEASURES = (
@@ -144,4 +127,4 @@ MEASURES = (
     PEAK,
 )
 # Those that are plotted and followed. A raw measure stands for its compensated one too.
-MAIN_MEASURES = tuple(measure for measure in MEASURES if not measure.key.startswith(_COMPENSATED))
+MAIN_MEASURES = tuple(measure for measure in MEASURES if not measure.key.startswith(COMPENSATED))

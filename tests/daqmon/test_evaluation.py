@@ -2,7 +2,7 @@ import pytest
 from scipy.stats import binomtest
 
 from daqmon.commissioning.evaluation import NOT_TRAINED, Rate, TrialOutcome, confusion, rates, splits
-from daqmon_models.training.fitting import Row
+from daqmon_models.waveform import Row
 
 ROWS = [Row(label, f"{label}/{n % 3}/{n}.wav", []) for label in ("normal", "jam", "loose") for n in range(30)]
 

@@ -14,8 +14,8 @@ from daqmon.base.errors import DaqmonError
 from daqmon.files.model_file import model_document, parse_model, read_model
 from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models import BreakerClassifier
-from daqmon_models.training.fitting import Row, train_sensor
-from daqmon_models.waveform import Waveform
+from daqmon_models.training.fitting import train_sensor
+from daqmon_models.waveform import Row, Waveform
 from tests.support.processes import json_lines
 from tests.support.signals import KNOWN, made
 from tests.support.stored import unpack

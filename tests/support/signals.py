@@ -10,8 +10,8 @@ from daqmon.domain.capture import COMMAND_CHANNEL, Capture, Channel, Context
 from daqmon_drivers.sim.mechanism import NOISE_G, Mechanism, records
 from daqmon_models import BreakerClassifier
 from daqmon_models.settings import Settings
-from daqmon_models.training.fitting import Row, train_sensor
-from daqmon_models.waveform import Waveform
+from daqmon_models.training.fitting import train_sensor
+from daqmon_models.waveform import Row, Waveform
 
 RATE_HZ = 25_600
 BREAKER = Mechanism.healthy(7)

@@ -16,7 +16,7 @@ from daqmon_models.classifier.service import ServiceRecord, service_rows, still_
 from daqmon_models.features.aligner import Template
 from daqmon_models.features.extraction import Extractor, Feature, Features
 from daqmon_models.features.record import Band, CleanedRecord, envelope_db, spectrum_db
-from daqmon_models.measures import Measures
+from daqmon_models.measures import AS_MEASURED, COMPENSATED, Measures
 from daqmon_models.settings import Settings
 from daqmon_models.signal.screening import frame_rms
 
@@ -46,7 +46,6 @@ _KIND_OF_READOUT = {
     "tilt_db": EffectKind.TILT,
     "damping_percent": EffectKind.DAMPING,
 }
-_UNCOMPENSATED = ("delay_ms", "duration_ms", "level_db", "pitch_percent")  # the `Measures` that are given as measured
 
 
 @dataclass(frozen=True)
@@ -411,6 +410,7 @@ def _without_rounding_noise(weights: Floats) -> Floats:
 
 def _measures(raw: Mapping[str, float | None], compensated: Mapping[str, float | None], distance: float) -> Measures:
     """The `Measures` of these readouts. One that is given as measured may have a second field, compensated."""
-    values = dict(compensated) | {name: raw.get(name) for name in _UNCOMPENSATED}
-    values |= {f"compensated_{name}": value for name, value in compensated.items()}
-    return Measures(distance=distance, **{name: values.get(name) for name in Measures.model_fields.keys() & values})
+    values = dict(compensated) | {name: raw.get(name) for name in AS_MEASURED}
+    values |= {COMPENSATED + name: value for name, value in compensated.items()}
+    values["distance"] = distance
+    return Measures(**{name: values.get(name) for name in Measures.model_fields})

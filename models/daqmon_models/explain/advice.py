@@ -43,40 +43,40 @@ _CHECKS = {
 def advice(comparison: Comparison, found: Sequence[EffectSize], match: Match | None) -> str:
     if match and match.example.note:
         return f"The inspection after {match.example.source} found: {match.example.note}"
-    checks = list(dict.fromkeys(_check(comparison, finding) for finding in found)) or [_UNPLACED]
+    checks = list(dict.fromkeys(_check(comparison, sized) for sized in found)) or [_UNPLACED]
     return f"{GENERAL_GUIDANCE}{'; '.join(checks[:_MOST_CHECKS])}."
 
 
-def _check(comparison: Comparison, finding: EffectSize) -> str:
-    kind, size, template = finding.kind, finding.size, comparison.reference.template
+def _check(comparison: Comparison, sized: EffectSize) -> str:
+    kind, size, template = sized.kind, sized.size, comparison.reference.template
     if kind in _CHECKS:
         return _CHECKS[kind]
     if kind in (EffectKind.DELAY, EffectKind.RELEASE, EffectKind.STROKE) and start_is_hidden(comparison):
         is_plunger_slow = comparison.reading("armature_ms") is not None and not plunger_is_on_time(comparison)
         return _PLUNGER if is_plunger_slow else _LATE_END
     if kind in (EffectKind.DELAY, EffectKind.RELEASE):
-        return _trip_chain(comparison, finding)
+        return _trip_chain(comparison, sized)
     if kind is EffectKind.LEVEL:
         return _FAST if size > 0 else _WEAK
     if kind in (EffectKind.STROKE, EffectKind.LATER_IMPACTS):
         return _SLOW if size > 0 else _FAST
-    at_ms = finding.effect.at_ms
+    at_ms = sized.effect.at_ms
     if at_ms is None:
         at_ms = comparison.extra_impact_ms - comparison.template_zero_ms
     return _DAMPER if at_ms >= template.impact_ms[template.last_main] else _LINKAGE
 
 
-def _trip_chain(comparison: Comparison, finding: EffectSize) -> str:
+def _trip_chain(comparison: Comparison, sized: EffectSize) -> str:
     """The advice for a start that is late or early: which of the coil, the plunger and the latch to check.
 
     It names the first part at fault, since that delays all the later ones.
     """
     if comparison.is_outside(EffectKind.RESISTANCE):
         return _COIL
-    if finding.size < 0:
+    if sized.size < 0:
         return _EARLY
     if comparison.reading("armature_ms") is not None:
         return _LATCH if plunger_is_on_time(comparison) else _PLUNGER
     if comparison.scope.after_closing or not comparison.reference.template.first_main:
         return _WHOLE_TRIP_CHAIN
-    return _LATCH if finding.kind is EffectKind.RELEASE else _TRIP_CHAIN
+    return _LATCH if sized.kind is EffectKind.RELEASE else _TRIP_CHAIN

@@ -22,7 +22,7 @@ def signed(value: float, digits: int = 1) -> str:
 
 
 def describe(comparison: Comparison, found: Sequence[EffectSize]) -> list[str]:
-    """A phrase for each finding, or the headline changes if there is none."""
+    """A phrase for each main effect, or the headline changes if there is none."""
     if comparison.distance > 1 and not comparison.features.alignment.is_regular and not found:
         return [_IRREGULAR]
     if not found and start_is_hidden(comparison):
@@ -99,17 +99,17 @@ def _slow(change_ms: float) -> str:
     return f"{abs(change_ms):.1f} ms {'slow' if change_ms > 0 else 'quick'}"
 
 
-def _phrases(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
-    effect, size = finding.effect, finding.size
+def _phrases(comparison: Comparison, sized: EffectSize) -> Iterator[str]:
+    effect, size = sized.effect, sized.size
     place = f"{(effect.at_ms or 0) + comparison.template_zero_ms:z.0f} ms"
     impact = f"impact at {place}"
-    match finding.kind:
+    match sized.kind:
         case EffectKind.DELAY | EffectKind.RELEASE | EffectKind.STROKE if start_is_hidden(comparison):
             yield f"ends {_late(comparison.end_shift_ms)}"
-        case _ if _is_quiet_under_closing(comparison, finding):
+        case _ if _is_quiet_under_closing(comparison, sized):
             yield "part of the stroke is missing, or far too weak"
         case EffectKind.DELAY | EffectKind.RELEASE | EffectKind.ARMATURE:
-            yield from _start(comparison, finding)
+            yield from _start(comparison, sized)
         case EffectKind.STROKE:
             duration_ms = comparison.reading("duration_ms") or size * comparison.reference.template.stroke_ms / 100
             yield f"stroke takes {abs(duration_ms):.1f} ms {'longer' if duration_ms > 0 else 'less'}"
@@ -154,31 +154,31 @@ def _phrases(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
             yield f"the coil current is cut {_late(_change(comparison, Feature.CUTOFF))}"
 
 
-def _is_quiet_under_closing(comparison: Comparison, finding: EffectSize) -> bool:
-    """Whether a finding is a loss of level among a closing's impacts, where it is unsure which impact it concerns."""
-    is_of_a_place = finding.kind in (EffectKind.IMPACT_LEVEL, EffectKind.BLOCK_LEVEL, EffectKind.BAND_LEVEL)
-    is_covered = comparison.scope.after_closing and (finding.effect.at_ms or 0) < CLOSING_LASTS_MS
-    return is_of_a_place and is_covered and finding.size < 0
+def _is_quiet_under_closing(comparison: Comparison, sized: EffectSize) -> bool:
+    """Whether an effect is a loss of level among a closing's impacts, where it is unsure which impact it concerns."""
+    is_of_a_place = sized.kind in (EffectKind.IMPACT_LEVEL, EffectKind.BLOCK_LEVEL, EffectKind.BAND_LEVEL)
+    is_covered = comparison.scope.after_closing and (sized.effect.at_ms or 0) < CLOSING_LASTS_MS
+    return is_of_a_place and is_covered and sized.size < 0
 
 
-def _start(comparison: Comparison, finding: EffectSize) -> Iterator[str]:
+def _start(comparison: Comparison, sized: EffectSize) -> Iterator[str]:
     """The delay, and which link of the trip chain took the time."""
     delay_ms, coil = comparison.reading("delay_ms"), comparison.features.record.coil
-    if finding.kind is not EffectKind.ARMATURE and delay_ms is not None:
+    if sized.kind is not EffectKind.ARMATURE and delay_ms is not None:
         yield f"starts {_late(delay_ms)}"
     armature_ms = comparison.reading("armature_ms", compensated=True)
     if coil is None or armature_ms is None:
-        if finding.kind is EffectKind.RELEASE and comparison.reference.template.first_main:
-            yield f"{_slow(finding.size)} from the first impact to the stroke"
+        if sized.kind is EffectKind.RELEASE and comparison.reference.template.first_main:
+            yield f"{_slow(sized.size)} from the first impact to the stroke"
     elif coil.armature_ms is None:
         yield "the coil current has no dip, though it usually has a clear one"
-    elif not plunger_is_on_time(comparison) or finding.kind is EffectKind.ARMATURE:
+    elif not plunger_is_on_time(comparison) or sized.kind is EffectKind.ARMATURE:
         supply = comparison.covariates.supply or 1
         usual = abs(supply - 1) < _USUAL_CURRENT
         current = "at the usual current" if usual else f"even for {supply:.0%} of the usual current"
         yield f"plunger {_slow(armature_ms)} {current}"
     else:
-        latch_ms = (comparison.reading("delay_ms", compensated=True) or finding.size) - armature_ms
+        latch_ms = (comparison.reading("delay_ms", compensated=True) or sized.size) - armature_ms
         yield f"latch {_slow(latch_ms)}, with the plunger on time"
 
 

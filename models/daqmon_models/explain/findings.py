@@ -7,15 +7,15 @@ import numpy as np
 from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.classifier.reference import Comparison
 
-_MOST_FINDINGS = 4
-# The figures that an engineer reads first. Each is a finding whenever it is past its own limit.
+_MOST_EFFECTS = 4
+# The figures that an engineer reads first. Each is named whenever it is past its own limit.
 _HEADLINES = {
     EffectKind.DELAY: "delay_ms",
     EffectKind.STROKE: "duration_ms",
     EffectKind.LEVEL: "level_db",
     EffectKind.PITCH: "pitch_percent",
 }
-# Nearly any change also shows in these, so they are findings only when nothing else is.
+# Nearly any change also shows in these, so they are named only when nothing else is.
 DETAILS = (
     EffectKind.BLOCK_LEVEL,
     EffectKind.BAND_LEVEL,
@@ -30,7 +30,7 @@ _HEADLINE_SHARE = 0.75  # of its limit, from which a figure of a faulty record i
 
 @dataclass(frozen=True)
 class EffectSize:
-    """One effect with its size and its limit, in its own unit, with the other findings allowed for."""
+    """One effect with its size and its limit, in its own unit, with the other main effects allowed for."""
 
     effect: Effect
     size: float
@@ -52,11 +52,11 @@ def findings(comparison: Comparison) -> list[EffectSize]:
     found = [
         one for one in found if one.kind is not EffectKind.IMPACT_LEVEL or abs(one.size) > _LEAST_IMPACT_DB
     ] or found
-    has_main_finding = any(one.kind not in DETAILS for one in found)
+    has_more_than_details = any(one.kind not in DETAILS for one in found)
     for kind, name in _HEADLINES.items():
         size = comparison.reading(name, compensated=True)
         is_new = all(one.kind is not kind for one in found)
-        if is_new and size and abs(size) > (_HEADLINE_SHARE if has_main_finding else 1) * comparison.limit(name):
+        if is_new and size and abs(size) > (_HEADLINE_SHARE if has_more_than_details else 1) * comparison.limit(name):
             found.append(EffectSize(healthy.effects[healthy.kinds.index(kind)], size, comparison.limit(name)))
     return [one for one in found if one.kind not in DETAILS] or found
 
@@ -71,7 +71,7 @@ def _selected(comparison: Comparison) -> list[EffectSize]:
     sigmas = healthy.threshold * np.array([effect.prior.tail for effect in healthy.effects])
 
     chosen: list[int] = []
-    while len(chosen) < _MOST_FINDINGS:
+    while len(chosen) < _MOST_EFFECTS:
         basis = np.linalg.qr(patterns[chosen].T)[0]
         rest = patterns - patterns @ basis @ basis.T
         lengths = np.linalg.norm(rest, axis=1)
@@ -90,15 +90,15 @@ def _selected(comparison: Comparison) -> list[EffectSize]:
     return [EffectSize(healthy.effects[worst], float(departure.sizes[worst]), float(departure.limits[worst]))]
 
 
-def _as_measured(comparison: Comparison, finding: EffectSize) -> EffectSize:
-    """The finding with an impact's level measured directly against the baseline. Other kinds are unchanged.
+def _as_measured(comparison: Comparison, sized: EffectSize) -> EffectSize:
+    """The same, with an impact's level measured directly against the baseline. Other kinds are unchanged.
 
     The fitted size is relative to the overall level, which a change in another impact may have moved.
     """
-    if finding.kind is not EffectKind.IMPACT_LEVEL:
-        return finding
+    if sized.kind is not EffectKind.IMPACT_LEVEL:
+        return sized
     departure, span_rank = comparison.departure, comparison.reference.extractor.span_rank
-    weights = finding.effect.pattern * departure.judged * (span_rank == 0)
+    weights = sized.effect.pattern * departure.judged * (span_rank == 0)
     if not weights.any():
-        return finding
-    return replace(finding, size=float(weights @ departure.residual / weights.sum()))
+        return sized
+    return replace(sized, size=float(weights @ departure.residual / weights.sum()))

@@ -120,12 +120,6 @@ def kernel(max_iterations: int) -> Kernel:
     return compiled
 
 
-def never_compile() -> None:
-    """Keep this process to the NumPy kernel."""
-    global _MOST_PLAIN_ITERATIONS
-    _MOST_PLAIN_ITERATIONS = 10**9
-
-
 @cache
 def _has_numba() -> bool:
     return find_spec("numba") is not None

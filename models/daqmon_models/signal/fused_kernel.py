@@ -13,30 +13,33 @@ _TINY = 1e-30
 
 def _iterate(spectrum: Singles, centers: Floats, alpha: float, tolerance: float, max_iterations: int) -> Any:
     size = spectrum.size
-    cycles = (np.arange(size) / (2 * size)).astype(np.float32)
+    # In this unit of frequency, a mode's filter is 1 / (1 + offset²).
+    unit = 1 / np.sqrt(alpha)
+    frequencies = (np.arange(size) / (2 * size * unit)).astype(np.float32)
     modes = np.zeros((centers.size, size), dtype=np.float32)
     energies = np.zeros(centers.size)
     residual = spectrum.copy()
-    zero, one, penalty = np.float32(0), np.float32(1), np.float32(alpha)
+    zero, one = np.float32(0), np.float32(1)
     for iteration in range(1, max_iterations + 1):
         relative_change = 0.0
         for k in range(centers.size):
-            mode, center = modes[k], np.float32(centers[k])
+            mode, center = modes[k], np.float32(centers[k] / unit)
             energy = weighted = change = zero
             for i in range(size):
-                offset = cycles[i] - center
+                offset = frequencies[i] - center
                 before = mode[i]
                 target = residual[i] + before
-                value = target / (one + penalty * offset * offset)
+                value = target / (one + offset * offset)
                 mode[i] = value
                 residual[i] = target - value
                 energy += value * value
-                weighted += value * value * cycles[i]
-                change += (value - before) * (value - before)
+                weighted += value * value * offset
+                if tolerance > 0:
+                    change += (value - before) * (value - before)
             relative_change += float(change) / max(energies[k], _TINY)
             energies[k] = energy
             if energy > _TINY:
-                centers[k] = weighted / energy
+                centers[k] = unit * (center + weighted / energy)
         if relative_change < tolerance:
             return modes, iteration
     return modes, max_iterations

@@ -26,8 +26,7 @@ from daqmon_models.settings import (
 from daqmon_models.signal.screening import Flaw, flaw_of, screen, still_ringing
 from daqmon_models.training.outliers import GROUP_SHARE, find_outliers, timing_spread, timing_trend
 from daqmon_models.training.window import window_note, window_problem
-from daqmon_models.waveform import Row as Row
-from daqmon_models.waveform import Waveform
+from daqmon_models.waveform import Row, Waveform
 
 Each = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]  # maps work over items, perhaps on many cores
 
