@@ -13,6 +13,7 @@ RECORD_MS = 1e3 * RECORD_SAMPLES / RATE_HZ
 LONGEST_RECORD_MS = 500.0
 
 _ROUNDING_STEPS = 2.5  # one to each side, and a margin
+_MOST_PIVOTS = 200  # far more than a solution takes, unless rounding makes it circle among equally good ones
 
 Floats = NDArray[np.float64]
 # Single precision is as fine as a 24-bit converter, and twice as much of it fits in a cache or a register.
@@ -67,6 +68,34 @@ def _gaussian(sd: float, size: int) -> tuple[Floats, NDArray[np.intp]]:
     reach = int(4 * sd + 0.5)
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sd) ** 2)
     return kernel / kernel.sum(), np.pad(np.arange(size), reach, mode="symmetric")
+
+
+# The next two are in `scipy.signal` and `scipy.optimize`, which would add 40 MB to the daemon and 0.3 s to a command.
+
+
+def peaks(values: Floats, least: float, spacing: int) -> NDArray[np.intp]:
+    """The local maxima that reach `least`, in order. Of two that are nearer than `spacing`, the higher is kept."""
+    around = padded(values, 1, 1)
+    candidates = np.flatnonzero((values > around[:-2]) & (values >= around[2:]) & (values >= least))
+    kept: list[int] = []
+    for at in candidates[np.argsort(-values[candidates])].tolist():
+        if all(abs(at - other) >= spacing for other in kept):
+            kept.append(at)
+    return np.array(sorted(kept), dtype=np.intp)
+
+
+def nonnegative_least_squares(gram: Floats, products: Floats) -> Floats:
+    """The x ≥ 0 that minimises |Ax − b|, from A'A and A'b, by Murty's principal pivoting."""
+    is_free = np.ones(products.size, dtype=np.bool_)
+    for _ in range(_MOST_PIVOTS):
+        solution = np.zeros(products.size)
+        solution[is_free] = np.linalg.solve(gram[is_free][:, is_free], products[is_free])
+        # A free element must not be negative, and raising one that is held at zero must not lower the error.
+        is_wrong = np.where(is_free, solution, gram @ solution - products) < 0
+        if not is_wrong.any():
+            break
+        is_free[is_wrong.argmax()] ^= True
+    return np.maximum(solution, 0)
 
 
 def finite_median(rows: Floats) -> Floats:

@@ -8,10 +8,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cholesky, lapack, solve_triangular
-from scipy.optimize import brentq, nnls
 from scipy.special import ndtr
 
-from daqmon_models.arrays import Floats, finite_median
+from daqmon_models.arrays import Floats, finite_median, nonnegative_least_squares
 from daqmon_models.classifier.covariates import (
     AGE,
     CLIMATE,
@@ -420,8 +419,10 @@ def _threshold(effects: Sequence[Effect], rate: float) -> float:
 
     Each effect is tested twice, and in both directions.
     """
-    tails = np.array([effect.prior.tail for effect in effects])
-    return float(brentq(lambda sigmas: 4 * ndtr(-sigmas * tails).sum() - rate, 0, 10))
+    tails, counts = np.unique([effect.prior.tail for effect in effects], return_counts=True)
+    sigmas = np.linspace(10, 0, 1001)
+    rates = 4 * ndtr(-np.outer(sigmas, tails)) @ counts
+    return float(np.interp(np.log(rate), np.log(rates), sigmas))
 
 
 def _whitener(covariance: Floats) -> Floats:
@@ -444,9 +445,8 @@ def _shrunk(scatter: Floats, count: int, effects: Sequence[Effect]) -> Floats:
         np.array([one.pattern for one in effects if one.kind is kind]) for kind in {one.kind: 0 for one in effects}
     ]
     components = np.array([(patterns.T @ patterns).ravel() for patterns in by_kind])
-    # The same least squares, reduced to one equation a kind.
-    root = np.linalg.cholesky(components @ components.T + 1e-9 * np.eye(len(components)))
-    variances = nnls(root.T, solve_triangular(root, components @ scatter.ravel(), lower=True))[0]
+    gram = components @ components.T + 1e-9 * np.eye(len(components))
+    variances = nonnegative_least_squares(gram, components @ scatter.ravel())
     target = (variances @ components).reshape(scatter.shape) + 1e-9 * np.eye(len(scatter))
     # Each feature keeps part of its own variance, since some impacts and bands are steadier than others.
     scale = np.sqrt(1 - _OWN_VARIANCE + _OWN_VARIANCE * np.diag(scatter) / np.diag(target))

@@ -15,7 +15,6 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-import scipy  # `scipy.signal` is slow to load, and so is left until a template is fitted
 from numpy.typing import ArrayLike, NDArray
 from scipy import fft
 
@@ -26,6 +25,7 @@ from daqmon_models.arrays import (
     decibels,
     finite_array,
     padded,
+    peaks,
     smoothed,
     spaced,
     vertex,
@@ -184,12 +184,10 @@ class Template:
     @classmethod
     def of_curves(cls, curves: Curves) -> Self:
         """The template whose impacts are the clear peaks of these curves' onset strength."""
-        onset = np.pad(curves.onset, 1)
-        least = min(_LEAST_IMPACT_ONSET, onset.max())
-        frames = scipy.signal.find_peaks(onset, height=least, distance=_frames(_LEAST_IMPACT_SPACING_MS))[0] - 1
+        reach = _frames(_LEAST_IMPACT_SPACING_MS)
+        frames = peaks(curves.onset, min(_LEAST_IMPACT_ONSET, curves.onset.max()), reach)
         if not frames.size:
             frames = np.zeros(1, dtype=np.intp)
-        reach = _frames(_LEAST_IMPACT_SPACING_MS)
         levels_db = np.array([curves.envelope_db[frame : frame + reach].max() for frame in frames])
         least_db = min(levels_db.max() - _BELOW_LOUDEST_DB, np.median(levels_db) - _BELOW_MEDIAN_DB)
         main = np.flatnonzero(levels_db >= least_db)
