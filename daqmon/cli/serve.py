@@ -192,7 +192,7 @@ def serve(
     serve_dir: Path | None,
 ) -> None:
     """Serve the web page, metrics, SCADA and notifications, read-only."""
-    from daqmon.outputs.settings import Dnp3Settings, Iec104Settings
+    from daqmon.outputs.serve_options import Dnp3Settings, Iec104Settings
     from daqmon.serve import scada, server
     from daqmon.serve.ports import Address
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from daqmon.base.errors import DaqmonError
 from daqmon.outputs import modbus
 from daqmon.outputs.poller import Poller
-from daqmon.outputs.settings import Dnp3Settings, Iec104Settings
+from daqmon.outputs.serve_options import Dnp3Settings, Iec104Settings
 from daqmon.outputs.state_file import WRITE_TIMEOUT_S, reserved
 from daqmon.serve.ports import BACKLOG, Address, listen
 from daqmon.serve.supervisor import Supervisor
@@ -38,13 +38,13 @@ def modbus_at(address: Address) -> Protocol:
 
 def dnp3_at(address: Address, settings: Dnp3Settings) -> Protocol:
     with _needs_extra("DNP3"):
-        from daqmon.outputs.dnp3.server import master_names, start
+        from daqmon.outputs.dnp3 import master_names, start
     return Protocol("DNP3", "dnp3-", address, partial(start, settings=settings), master_names(settings))
 
 
 def iec104_at(address: Address, settings: Iec104Settings) -> Protocol:
     with _needs_extra("IEC 104"):
-        from daqmon.outputs.iec104.server import master_names, start
+        from daqmon.outputs.iec104 import master_names, start
     return Protocol("IEC 104", "iec104-", address, partial(start, settings=settings), master_names(settings))
 
 

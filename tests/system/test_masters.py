@@ -32,7 +32,7 @@ def test_masters_that_rely_on_unsolicited_responses_get_the_alarms_after_a_resta
 def test_a_master_that_polls_late_and_never_confirms_is_answered_without_delay(tmp_path):
     never_retries = (
         "import py1815.session as s; s.Session.__init__.__kwdefaults__['unsolicited_confirm_timeout'] = 600\n"
-        "from daqmon.outputs.dnp3 import server; server._SILENCE_S = 0.1"
+        "from daqmon.outputs import dnp3; dnp3._SILENCE_S = 0.1"
     )
     with serving(tmp_path, "--dnp3-port", 0, patch=never_retries) as process:
         with RawDnp3(Served.by(process).dnp3_port) as link:

@@ -14,11 +14,11 @@ from py1815.events import BinaryEvent, Event, EventBuffers, EventClass
 from py1815.objects import BinaryPoint
 from py1815.session import Session, _Block
 
+from daqmon.outputs import dnp3_objects as objects
 from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
-from daqmon.outputs.dnp3 import objects
-from daqmon.outputs.dnp3.objects import Variation
+from daqmon.outputs.dnp3_objects import Variation
 from daqmon.outputs.poller import MOST_CHANGES, Cursor, EventLog, PointChange, Poller
-from daqmon.outputs.settings import Dnp3Settings
+from daqmon.outputs.serve_options import Dnp3Settings
 from daqmon.status.points import PointKind
 
 _CLASSES = {

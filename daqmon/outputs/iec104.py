@@ -14,11 +14,11 @@ from hat.drivers.iec60870.apci.transport import Transport
 from hat.drivers.iec60870.encodings.iec104 import AsduType
 
 from daqmon.base.system import set_readable_at
+from daqmon.outputs import iec104_objects as objects
 from daqmon.outputs.connections import Connection, Connections
-from daqmon.outputs.iec104 import objects
-from daqmon.outputs.iec104.objects import ADDRESSES, encode, encode_reading
+from daqmon.outputs.iec104_objects import ADDRESSES, encode, encode_reading
 from daqmon.outputs.poller import Cursor, PointChange, Poller
-from daqmon.outputs.settings import Iec104Settings
+from daqmon.outputs.serve_options import Iec104Settings
 from daqmon.status.points import Reading
 
 _ANY_MASTER = "IEC 104"  # the queue of what no master has acknowledged, from which a new one starts

@@ -1,1 +1,0 @@
-"""A DNP3 outstation, on py1815."""
