@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 PATH = click.Path(path_type=Path, readable=False)
 ID = click.IntRange(1, 2**62)
-PORT = click.IntRange(0, 65_535)
-LOOPBACK = "127.0.0.1"
 
 
 def _moment_s(_ctx: click.Context, _param: click.Parameter, text: str | None) -> float | None:
@@ -45,12 +43,6 @@ new_fault = click.option("--new", "is_new", is_flag=True, help="The label is a n
 method = click.option("--method", metavar="NAME", help="aligned-mlc (the default), vmd-mlc or segment-oro.")
 config_file = click.option("--config", "config_file", type=PATH, metavar="FILE", help="The configuration.")
 given_state_dir = click.option("--state-dir", type=PATH, metavar="DIR", help="Where the archive is kept.")
-page_host = together(
-    click.option("--host", default=LOOPBACK, metavar="ADDRESS", help="Where the page listens. It has no password."),
-    click.option(
-        "--allow-host", "host_names", metavar="NAME", multiple=True, help="A name, besides localhost, to answer to."
-    ),
-)
 period = together(
     click.option("--since", "since_s", metavar="TIME", callback=_moment_s, help="From this UTC date or time."),
     click.option("--until", "until_s", metavar="TIME", callback=_moment_s, help="Up to, not including, this one."),

@@ -1,56 +1,57 @@
-"""Limit a SCADA port's connections, so that idle ones can never shut a real master out."""
+"""Accept a SCADA port's connections, and limit them, so that idle ones can never shut a real master out."""
 
 import asyncio
+import socket
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 MOST_CONNECTIONS = 64
-# asyncio accepts this many at a time. It is far below the cap, so a master's first request is read before enough
-# others have come after it to push it out.
-ACCEPTED_AT_ONCE = 4
 _FIRST_REQUEST_TIMEOUT_S = 60.0
 _IDLE_TIMEOUT_S = 3_600.0
-_SWEEP_S = 1.0
+_ACCEPT_AGAIN_S = 0.1
+
+Handler = Callable[["Connection"], Awaitable[None]]
 
 
-@dataclass(eq=False)
 class Connection:
-    """One client's connection, and when it was last active."""
+    """One client's connection, which a task of its own serves. Cancelling that task closes it."""
 
-    close: Callable[[], None]
-    active_s: float
-    is_master: bool = False  # whether it has sent anything valid in the port's protocol
+    def __init__(self, client: socket.socket, handle: Handler, may_idle: bool) -> None:
+        self.socket = client
+        self.is_master = False  # whether it has sent anything valid in the port's protocol
+        self.active_s = time.monotonic()
+        self._may_idle = may_idle
+        self._deadline = asyncio.timeout(None if may_idle else _FIRST_REQUEST_TIMEOUT_S)
+        self.task = asyncio.create_task(self._serve(handle))
+        self.task.add_done_callback(lambda _task: client.close())
+
+    async def _serve(self, handle: Handler) -> None:
+        with suppress(OSError):  # which includes the deadline's TimeoutError
+            async with self._deadline:
+                await handle(self)
 
     def mark_active(self) -> None:
         self.is_master, self.active_s = True, time.monotonic()
+        if not (self._may_idle or self.task.done() or self._deadline.expired()):
+            self._deadline.reschedule(asyncio.get_running_loop().time() + _IDLE_TIMEOUT_S)
 
 
-class Connections:
-    """The open connections of one port."""
+async def keep_accepting(listener: socket.socket, handle: Handler, may_idle: bool = False) -> None:
+    """Serve each client with `handle`. A protocol's clients `may_idle` if it has test frames of its own.
 
-    def __init__(self) -> None:
-        self._open: set[Connection] = set()
-
-    def admit(self, close: Callable[[], None]) -> Connection:
-        """Add a connection. If the port is full, close the longest idle, preferring one that never sent a request."""
-        if len(self._open) >= MOST_CONNECTIONS:
-            self._drop(min(self._open, key=lambda other: (other.is_master, other.active_s)))
-        connection = Connection(close, time.monotonic())
-        self._open.add(connection)
-        return connection
-
-    def remove(self, connection: Connection) -> None:
-        self._open.discard(connection)
-
-    def keep_closing_idle(self) -> None:
-        """Close idle connections, now and every second. This is for a protocol with no test frames of its own."""
-        now_s = time.monotonic()
-        for connection in list(self._open):
-            if now_s - connection.active_s > (_IDLE_TIMEOUT_S if connection.is_master else _FIRST_REQUEST_TIMEOUT_S):
-                self._drop(connection)
-        asyncio.get_running_loop().call_later(_SWEEP_S, self.keep_closing_idle)
-
-    def _drop(self, connection: Connection) -> None:
-        self.remove(connection)
-        connection.close()
+    When the port is full, the longest idle connection makes room, preferably one that never sent a request.
+    """
+    connections: list[Connection] = []
+    listener.setblocking(False)
+    while True:
+        try:
+            client, _ = await asyncio.get_running_loop().sock_accept(listener)
+        except OSError:  # the client has gone already, or there is no descriptor for it yet
+            await asyncio.sleep(_ACCEPT_AGAIN_S)
+            continue
+        connections = [one for one in connections if not (one.task.done() or one.task.cancelling())]
+        if len(connections) >= MOST_CONNECTIONS:
+            min(connections, key=lambda one: (one.is_master, one.active_s)).task.cancel()
+        connections.append(Connection(client, handle, may_idle))
+        await asyncio.sleep(0)  # or a burst of connections would push a master out before its first request is read

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 from typing import cast
@@ -15,12 +15,15 @@ from py1815.objects import BinaryPoint
 from py1815.session import Session, _Block
 
 from daqmon.outputs import dnp3_objects as objects
-from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
+from daqmon.outputs.connections import Connection, keep_accepting
 from daqmon.outputs.dnp3_objects import Variation
 from daqmon.outputs.poller import MOST_CHANGES, Cursor, EventLog, PointChange, Poller
-from daqmon.outputs.serve_options import Dnp3Settings
+from daqmon.outputs.serve_options import ServeOptions
 from daqmon.status.points import PointKind
 
+_READ_BYTES = 4_096
+_FUNCTION_BYTE = slice(2, 3)  # of a frame's payload, after the transport header and the application control
+_SILENCE_S = 2.0  # a master that polls, or that sets the outstation up, has begun by then
 _CLASSES = {
     PointKind.FLAG: EventClass.CLASS_1,
     PointKind.NUMBER: EventClass.CLASS_2,
@@ -95,18 +98,19 @@ class MasterSession(Session):
     response. Its private methods that choose and encode events are therefore extended here, and its version is pinned.
     """
 
-    def __init__(self, poller: Poller, settings: Dnp3Settings, master_address: int, cursor: Cursor) -> None:
-        self._log, self._cursor, self._settings = poller.log, cursor, settings
-        self.buffers = _Buffers(self._log, cursor)
+    def __init__(self, poller: Poller, options: ServeOptions, master_address: int) -> None:
+        self._log, self._cursor = poller.log, poller.log.cursors[_queue_name(master_address)]
+        self._options = options
+        self.buffers = _Buffers(self._log, self._cursor)
         self._was_asked = False  # whether the master has made a request, whose response showed it the restart
         self._is_silent = False  # whether it connected, and then made none
         super().__init__(
             _PresentValues(poller),
             events=self.buffers,
-            outstation_address=settings.address,
+            outstation_address=options.dnp3_address,
             master_address=master_address,
-            max_response=settings.fragment_bytes,
-            unsolicited=settings.unsolicited != "off",
+            max_response=options.dnp3_fragment_bytes,
+            unsolicited=options.dnp3_unsolicited != "off",
             restart_handler=lambda: 0,  # only this session restarts, so the master need not wait
         )
 
@@ -129,7 +133,7 @@ class MasterSession(Session):
     @property
     def _may_initiate(self) -> bool:
         """Whether unsolicited responses may go. With `on-request`, a master that only polls is spared the null one."""
-        if self._settings.unsolicited != "on-request" or self.unsolicited_classes:
+        if self._options.dnp3_unsolicited != "on-request" or self.unsolicited_classes:
             return True
         return self._is_silent and not self._was_asked
 
@@ -147,15 +151,12 @@ class MasterSession(Session):
 
     def _event_blocks(self, chosen: Sequence[tuple[Event, int]], headers: Sequence[ObjectHeader]) -> list[_Block]:
         """Encode events. `chosen` pairs each with the index in `headers` of the header that asked for it."""
-        defaults = objects.LEVEL_2_EVENT_DEFAULTS if self._settings.level_2_events else objects.EVENT_DEFAULTS
+        defaults = objects.LEVEL_2_EVENT_DEFAULTS if self._options.dnp3_level_2 else objects.EVENT_DEFAULTS
 
         def variation_of(item: tuple[Event, int]) -> Variation:
             default, header = defaults[_change(item[0]).kind], headers[item[1]]
-            return (
-                Variation(header.group, header.variation or default.number)
-                if header.group == default.group
-                else default
-            )
+            is_named = header.group == default.group and header.variation
+            return Variation(header.group, header.variation) if is_named else default
 
         blocks = []
         for variation, run in groupby(chosen, variation_of):
@@ -171,47 +172,35 @@ def _change(event: Event) -> PointChange:
     return cast(_LoggedEvent, event).change
 
 
-_READ_BYTES = 4_096
-_FUNCTION_BYTE = slice(2, 3)  # of a frame's payload, after the transport header and the application control
-_SILENCE_S = 2.0  # a master that polls, or that sets the outstation up, has begun by then
+def _queue_name(master: int) -> str:
+    return f"DNP3 {master}"
 
 
-def master_names(settings: Dnp3Settings) -> list[str]:
+def queue_names(options: ServeOptions) -> list[str]:
     """The names of the masters' queues in the event log."""
-    return [f"DNP3 {address}" for address in settings.master_addresses]
-
-
-class _Outstation:
-    """Provides each connection's session. A master that reconnects gets its last one, with what it had enabled."""
-
-    def __init__(self, poller: Poller, settings: Dnp3Settings) -> None:
-        self.poller, self.settings = poller, settings
-        self._names = dict(zip(settings.master_addresses, master_names(settings), strict=True))
-        self.idle_sessions: dict[int, MasterSession] = {}
-
-    def is_addressed(self, frame: link.LinkFrame) -> bool:
-        return frame.source in self._names and (frame.destination == self.settings.address or frame.is_broadcast)
-
-    def session_for(self, master: int) -> MasterSession:
-        """The master's idle session, or else a new one, which shows a restart so that the master sets it up again."""
-        session = self.idle_sessions.pop(master, None)
-        if session is None:
-            return MasterSession(self.poller, self.settings, master, self.poller.log.cursors[self._names[master]])
-        session.connection_reset()
-        return session
+    return list(map(_queue_name, options.dnp3_masters))
 
 
 class _Link:
-    """One TCP connection, with a session for each master that has used it."""
+    """One TCP connection, with a session for each master that has used it.
 
-    def __init__(self, outstation: _Outstation, writer: asyncio.StreamWriter) -> None:
-        self._outstation, self._writer = outstation, writer
+    `idle_sessions` are shared by all connections, so a master that reconnects keeps what it had enabled.
+    """
+
+    def __init__(
+        self,
+        poller: Poller,
+        options: ServeOptions,
+        idle_sessions: dict[int, MasterSession],
+        writer: asyncio.StreamWriter,
+    ) -> None:
+        self._poller, self._options, self._idle_sessions, self._writer = poller, options, idle_sessions, writer
         self._frames = link.FrameReader()
         self._sessions: dict[int, MasterSession] = {}
         self._timer: asyncio.TimerHandle | None = None
-        outstation.poller.listeners.add(self._on_changes)
+        poller.listeners.add(self._on_changes)
         self._heard: set[int] = set()  # the masters that have sent a frame
-        silence_s = 0 if outstation.settings.unsolicited == "on" else _SILENCE_S
+        silence_s = 0 if options.dnp3_unsolicited == "on" else _SILENCE_S
         self._silence_timer = asyncio.get_running_loop().call_later(silence_s, self._on_silence)
 
     def _on_silence(self) -> None:
@@ -219,30 +208,38 @@ class _Link:
 
         Until a frame shows which master this is, each of them is addressed.
         """
-        for master in self._heard or self._outstation.settings.master_addresses:
+        for master in self._heard or self._options.dnp3_masters:
             self._session(master).note_silence()
         self._send_unsolicited()
 
     def _session(self, master: int) -> MasterSession:
-        if master not in self._sessions:
-            self._sessions[master] = self._outstation.session_for(master)
+        """The master's session. A new one shows a restart, so that the master sets it up again."""
+        if master in self._idle_sessions and master not in self._sessions:
+            self._sessions[master] = self._idle_sessions.pop(master)
+            self._sessions[master].connection_reset()
+        elif master not in self._sessions:
+            self._sessions[master] = MasterSession(self._poller, self._options, master)
         return self._sessions[master]
 
     def _release_unheard(self) -> None:
         """Give back the sessions of the masters that were addressed and did not answer, unless they have newer ones."""
         for master in self._sessions.keys() - self._heard:
-            self._outstation.idle_sessions.setdefault(master, self._sessions.pop(master))
+            self._idle_sessions.setdefault(master, self._sessions.pop(master))
 
     def frames_in(self, data: bytes) -> list[link.LinkFrame]:
         header = data[: link.HEADER_SIZE]
         if len(header) == link.HEADER_SIZE and header.startswith(link.START) and crc.verify(header):
             self._frames = link.FrameReader()  # or a half-sent frame would swallow the requests after it
-        return list(filter(self._outstation.is_addressed, self._frames.feed(data)))
+        return list(filter(self._is_addressed, self._frames.feed(data)))
+
+    def _is_addressed(self, frame: link.LinkFrame) -> bool:
+        is_for_us = frame.destination == self._options.dnp3_address or frame.is_broadcast
+        return is_for_us and frame.source in self._options.dnp3_masters
 
     async def answer(self, frame: link.LinkFrame) -> None:
         function = frame.payload[_FUNCTION_BYTE]
         if function == bytes([FunctionCode.READ]):
-            await self._outstation.poller.refresh()
+            await self._poller.refresh()
         self._heard.add(frame.source)
         self._release_unheard()
         session = self._session(frame.source)
@@ -275,27 +272,22 @@ class _Link:
         self._silence_timer.cancel()
         if self._timer:
             self._timer.cancel()
-        self._outstation.poller.listeners.discard(self._on_changes)
+        self._poller.listeners.discard(self._on_changes)
         self._release_unheard()
-        self._outstation.idle_sessions |= self._sessions
-        self._writer.close()
+        self._idle_sessions.update(self._sessions)
+        self._writer.transport.abort()
 
 
-async def start(poller: Poller, listener: socket.socket, settings: Dnp3Settings) -> object:
-    """Start the DNP3 outstation on a bound socket, and return the server, which the caller must keep."""
-    outstation, connections = _Outstation(poller, settings), Connections()
+async def serve(listener: socket.socket, poller: Poller, options: ServeOptions) -> None:
+    """Answer the masters that connect, until cancelled."""
+    idle_sessions: dict[int, MasterSession] = {}
 
-    async def serve_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection, master_link = connections.admit(writer.transport.abort), _Link(outstation, writer)
-        try:
-            with suppress(OSError):
-                while data := await reader.read(_READ_BYTES):
-                    for frame in master_link.frames_in(data):
-                        connection.mark_active()
-                        await master_link.answer(frame)
-        finally:
-            connections.remove(connection)
-            master_link.close()
+    async def serve_connection(connection: Connection) -> None:
+        reader, writer = await asyncio.open_connection(sock=connection.socket)
+        with closing(_Link(poller, options, idle_sessions, writer)) as master_link:
+            while data := await reader.read(_READ_BYTES):
+                for frame in master_link.frames_in(data):
+                    connection.mark_active()
+                    await master_link.answer(frame)
 
-    connections.keep_closing_idle()
-    return await asyncio.start_server(serve_connection, sock=listener, backlog=ACCEPTED_AT_ONCE)
+    await keep_accepting(listener, serve_connection)

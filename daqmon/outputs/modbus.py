@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 from pymodbus.constants import ExcCodes
 from pymodbus.pdu import ExceptionResponse, ModbusPDU
@@ -11,8 +11,9 @@ from pymodbus.server import ModbusTcpServer
 from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import DataType, SimData, SimDevice
 
-from daqmon.outputs.connections import ACCEPTED_AT_ONCE, Connections
+from daqmon.outputs.connections import Connection, keep_accepting
 from daqmon.outputs.poller import Poller
+from daqmon.outputs.serve_options import ServeOptions
 from daqmon.status.points import COUNT, KIND_OF, REGISTERS, WORD, Reading, as_integer
 
 _READS = (3, 4)  # holding registers mirror the input registers, for masters that can read nothing else
@@ -43,21 +44,17 @@ class _Refusal(ExceptionResponse):
 
 
 class _Session(ServerRequestHandler):
-    def __init__(self, server: ModbusTcpServer, connections: Connections) -> None:
+    def __init__(self, server: ModbusTcpServer, connection: Connection) -> None:
         super().__init__(server, None, self._reads_only, None)  # type: ignore[no-untyped-call]
-        self._connections = connections
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        self._connection = self._connections.admit(cast(asyncio.Transport, transport).abort)
+        self._connection = connection
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._connections.remove(self._connection)
+        self._connection.task.cancel()
 
     def pause_writing(self) -> None:
         """Close a client that goes on asking and reads no answers, which would pile up."""
-        self._connection.close()
+        self._connection.task.cancel()
 
     def _reads_only(self, sending: bool, pdu: ModbusPDU) -> ModbusPDU:
         """Refuse all but reads. With read-only registers, pymodbus still takes file writes and "listen only"."""
@@ -67,16 +64,27 @@ class _Session(ServerRequestHandler):
         return _Refusal(pdu.function_code, ExcCodes.ILLEGAL_FUNCTION, pdu.dev_id, pdu.transaction_id)
 
 
-async def start(poller: Poller, listener: socket.socket) -> object:
-    """Start the Modbus server on a bound socket, and return the server, which the caller must keep."""
+def queue_names(_options: ServeOptions) -> list[str]:
+    """Modbus has no events, so its masters have no queues."""
+    return []
+
+
+async def serve(listener: socket.socket, poller: Poller, _options: ServeOptions) -> None:
+    """Answer the masters that connect, until cancelled."""
 
     async def refresh(_code: int, _start: int, _address: int, _count: int, held: list[int], _new: object) -> None:
         await poller.refresh()
         values = registers(poller.present)
         held[: len(values)] = values
 
+    async def serve_connection(connection: Connection) -> None:
+        loop = asyncio.get_running_loop()
+        transport, _ = await loop.connect_accepted_socket(lambda: _Session(server, connection), connection.socket)
+        try:
+            await loop.create_future()  # the session answers, until this task is cancelled
+        finally:
+            transport.abort()
+
     block = SimData(0, count=len(registers(poller.present)), datatype=DataType.REGISTERS, readonly=True)
-    server, connections = ModbusTcpServer(SimDevice(0, block, action=refresh)), Connections()
-    connections.keep_closing_idle()
-    loop = asyncio.get_running_loop()
-    return await loop.create_server(lambda: _Session(server, connections), sock=listener, backlog=ACCEPTED_AT_ONCE)
+    server = ModbusTcpServer(SimDevice(0, block, action=refresh))
+    await keep_accepting(listener, serve_connection)

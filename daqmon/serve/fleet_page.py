@@ -13,9 +13,8 @@ from daqmon import __version__
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
 from daqmon.outputs.fleet import COMPARED, FleetBreaker, totals
-from daqmon.serve import ports
-from daqmon.serve.ports import Address, listen
-from daqmon.serve.supervisor import Supervisor
+from daqmon.outputs.serve_options import PageHost
+from daqmon.serve.process import Address, Supervisor, listen, start_http
 
 _REFRESH_S = 60
 _POLICY = (
@@ -71,14 +70,9 @@ def application(survey: Callable[[], list[FleetBreaker]], host_names: Sequence[s
     return app
 
 
-def serve(
-    survey: Callable[[], list[FleetBreaker]],
-    address: Address,
-    host_names: Sequence[str],
-    announce: Callable[[str], None],
-) -> None:
+def serve(survey: Callable[[], list[FleetBreaker]], page: PageHost, port: int, announce: Callable[[str], None]) -> None:
     supervisor = Supervisor()
-    listener, address = listen(address)
-    ports.start(supervisor, application(survey, [address.name, *host_names]), listener)
+    listener, address = listen(Address(page.host, port))
+    start_http(supervisor, application(survey, [address.name, *page.host_names]), listener)
     announce(f"serving the fleet at http://{address}/")
     supervisor.wait()

@@ -24,6 +24,7 @@ _PRELOADED = (
     "daqmon.monitor.daemon",
     "daqmon.rig.simulated",
     "daqmon.serve.server",
+    "daqmon.outputs.modbus",
     "daqmon.outputs.notify.sender",
     "daqmon_drivers.ni9234",
 )

@@ -23,7 +23,7 @@ QUICK = (
 )
 # Stands in for systemd. Each `serve` is forked with its imports done, and dies with this process.
 RESTARTING = """
-import ctypes, os, apprise, daqmon.serve.server, daqmon.serve.server
+import ctypes, os, apprise, daqmon.serve.server
 apprise.Apprise.instantiate("json://127.0.0.1")
 for _ in range(100):
     if not os.fork():
@@ -124,7 +124,7 @@ def test_killing_serve_during_100_alarms_loses_none_and_a_plain_restart_repeats_
 
     chance, killing, state = random.Random(16), threading.Lock(), tmp_path / "state"
     with ScriptedDaemon(state) as daemon, Webhook() as hook:
-        words = ("--notify", hook.url, "--notify-dir", tmp_path / "sent")
+        words = ("--notify", hook.url, "--serve-dir", tmp_path / "sent")
         with serving(state, *words, patch=QUICK + RESTARTING) as process:
             Served.by(process)
             for number in range(1, 101):

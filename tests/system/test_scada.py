@@ -503,7 +503,7 @@ def test_a_crowd_of_idle_connections_shuts_nobody_out(served, name):
 def test_other_addresses_and_the_time_outs(tmp_path):
     impatient = (
         "from daqmon.outputs import connections; connections._FIRST_REQUEST_TIMEOUT_S = 1\n"
-        "from daqmon.serve import ports; ports._IDLE_TIMEOUT_S = 1"
+        "from daqmon.serve import process; process._IDLE_TIMEOUT_S = 1"
     )
     addresses = ("--dnp3-address", 77, "--dnp3-master", 3, "--iec104-address", 500, "--dnp3-unsolicited", "off")
     with serving(tmp_path, *EVERY_PROTOCOL, *addresses, patch=impatient) as process, ExitStack() as stack:
