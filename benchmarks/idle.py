@@ -8,7 +8,7 @@ from benchmarks.common import memory_mb, station_and_model, table
 from tests.support.processes import FAST, PLAIN
 from tests.support.standin import frames
 
-WATCH_S = 60
+WATCH_S = 25
 
 
 def cpu_s(daemon):
