@@ -31,6 +31,7 @@ class Experience(BaseModel, frozen=True):
     limits: Measures  # the changes that, each alone, reach the boundary in the last operation's weather
     scatter: Measures  # the standard deviations of healthy operations
     learns: bool = True  # whether learning in service is on
+    method: str = DEFAULT_METHOD  # any other judges by a classifier that does not learn, and has limits of its own
 
     def __str__(self) -> str:
         learned = "nothing learned in service yet" if self.learns else "learning in service is off"
@@ -39,6 +40,8 @@ class Experience(BaseModel, frozen=True):
             learned = f"learned from {self.operations} operation{plural} in {self.months} of the year's 12 months"
         if self.borrowed:
             learned += f", with {self.borrowed} of a sister's"
+        if self.method != DEFAULT_METHOD:
+            return f"the method {self.method} does not learn in service (for lasting changes alone: {learned})"
         sizes = {
             "a start {:.1f} ms late": self.limits.delay_ms,
             "a stroke {:.1f} ms longer": self.limits.duration_ms,

@@ -16,6 +16,7 @@ from daqmon_models.explain.evidence import describe
 from daqmon_models.explain.findings import findings
 from daqmon_models.history import MOST_RECENT, Experience, History, PastOperation, why_not_learned
 from daqmon_models.sensor_model import SensorModel
+from daqmon_models.threads import one_blas_thread
 from daqmon_models.waveform import Conditions, Waveform
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ _SHORT_SPAN = 5
 _STILL_SHOWN = 0.65  # as a distance
 _OTHER_BREAKER = 5.0  # as a distance
 _LASTING_ENDS = 0.9  # the distance below which a lasting change is over, so that the grade does not flicker
+
+_Records = dict[int, ServiceRecord | None]  # by operation
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,15 @@ class _LastingChange:
         return f"over the last {self.operations} operations, on average: {'; '.join(phrases)}"
 
 
+@dataclass(frozen=True)
+class _Observed:
+    """An operation with the history before it, from which a label takes it up again."""
+
+    operation: PastOperation
+    before: History
+    records: _Records  # of both
+
+
 class BreakerMonitor:
     """Grades one sensor's operations over a breaker's life, and learns how they answer to weather and rest.
 
@@ -62,10 +74,10 @@ class BreakerMonitor:
         self._trained = model if isinstance(model, SensorModel) else model.fitted_model()
         self.learn_in_service = learn_in_service
         self.model = self._trained  # with what has been learned
-        self._history = self._before_last = History()
-        self._last: PastOperation | None = None
-        self._is_repaired = False  # since the last operation
-        self._records: dict[int, ServiceRecord | None] = {}  # by operation
+        self._history = History()
+        self._records: _Records = {}
+        self._observed: _Observed | None = None
+        self._judged: tuple[float, Comparison] | None = None  # the latest operation, which need not be measured again
         self._learned_from: list[PastOperation] = []
 
     @property
@@ -73,6 +85,7 @@ class BreakerMonitor:
         """One of good, watch, defective and unknown. It stays defective until `label_healthy` or `repair`."""
         return self._history.grade
 
+    @one_blas_thread()
     def observe(
         self,
         x: ArrayLike,
@@ -88,38 +101,39 @@ class BreakerMonitor:
         comparison = self.model.compare(waveform, time_s=time_s)
         diagnosis = self._graded(waveform, comparison, time_s)
 
-        number = self._last.id + 1 if self._last else 1
+        number = self._observed.operation.id + 1 if self._observed else 1
         distance = diagnosis.measures.distance if diagnosis.measures else None
-        self._last = PastOperation(number, time_s, diagnosis.grade or Grade.UNKNOWN, distance)
-        self._before_last, self._is_repaired = self._history, False
+        operation = PastOperation(number, time_s, diagnosis.grade or Grade.UNKNOWN, distance)
         record = comparison.service_record(time_s) if comparison else None
-        self._records[number] = record
-        self.follow(self._history.after(self._last), lambda _: record)
+        self._observed = _Observed(operation, self._history, self._records | {number: record})
+        self.follow(self._history.after(operation), lambda _: record)
         return diagnosis
 
+    @one_blas_thread()
     def label_healthy(self) -> str | None:
         """Say that the last operation was a false alarm: clear the grade, and learn from it.
 
         Returns None, or else why it could not be learned from and what to do.
         """
-        if self._last is None:
+        last = self._observed
+        if last is None:
             raise ValueError("there is no operation to label; call observe first")
-        if self._last.grade is Grade.UNKNOWN:  # it raised no alarm, and shows nothing that could clear one
-            return why_not_learned(None, False, self.model.settings.method, self.learn_in_service)
-        self._last = replace(self._last, is_labelled_healthy=True)
-        record = self._records.get(self._last.id)
-        history = self._before_last.after(self._last)
+        method = self.model.settings.method
+        if last.operation.grade is Grade.UNKNOWN:  # it raised no alarm, and shows nothing that could clear one
+            return why_not_learned(None, False, method, self.learn_in_service)
+        history = last.before.after(replace(last.operation, is_labelled_healthy=True))
         if history.grade is Grade.DEFECTIVE:
             history = replace(history.after_repair(), grade=Grade.GOOD)
-        if self._is_repaired:
+        if self.grade is Grade.UNKNOWN:  # it has been repaired since
             history = history.after_repair()
-        self.follow(history, lambda operation: record if operation is self._last else None)
+        self.follow(history, lambda operation: last.records[operation.id])
+        record = last.records[last.operation.id]
         is_whole = record is not None and record.is_whole
-        return why_not_learned(self._last.distance, is_whole, self.model.settings.method, self.learn_in_service)
+        return why_not_learned(last.operation.distance, is_whole, method, self.learn_in_service)
 
+    @one_blas_thread()
     def repair(self) -> None:
         """Say that the mechanism has been repaired. The grade is "unknown" until the next operation."""
-        self._is_repaired = True
         self.follow(self._history.after_repair(), lambda _: None)
 
     def experience(self) -> Experience:
@@ -140,6 +154,7 @@ class BreakerMonitor:
             limits=limits,
             scatter=reference.scatter(),
             learns=self.learn_in_service,
+            method=self.model.settings.method,
         )
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -151,12 +166,19 @@ class BreakerMonitor:
     def judge(
         self, waveform: Waveform, time_s: float, after_closing: bool = False, timing_only: bool = False
     ) -> Diagnosis:
-        """The graded diagnosis of the operation that follows the history. It changes nothing."""
-        return self._graded(waveform, self.model.compare(waveform, after_closing, timing_only, time_s), time_s)
+        """The graded diagnosis of the operation that follows the history, which stays as it is."""
+        comparison = self.model.compare(waveform, after_closing, timing_only, time_s)
+        self._judged = (time_s, comparison) if comparison and not after_closing else None
+        return self._graded(waveform, comparison, time_s)
 
     def record_of(self, waveform: Waveform, time_s: float, timing_only: bool = False) -> ServiceRecord | None:
         """What the monitor keeps of a past operation; None if its waveform is unusable."""
-        comparison = self._trained.compare(waveform, timing_only=timing_only, time_s=time_s)
+        comparison: Comparison | None
+        if self._judged and self._judged[0] == time_s:
+            _, judged = self._judged
+            comparison = self._trained.reference.compare_features(judged.features, judged.scope, time_s)
+        else:
+            comparison = self._trained.compare(waveform, timing_only=timing_only, time_s=time_s)
         # Another model may have judged it, and one that this model finds far out is not of the same healthy breaker.
         if comparison is None or comparison.distance > _OTHER_BREAKER:
             return None
@@ -164,11 +186,9 @@ class BreakerMonitor:
 
     def follow(self, history: History, record_of: Callable[[PastOperation], ServiceRecord | None]) -> None:
         """Take up a history, and learn from it. `record_of` is asked for each operation that is new to the monitor."""
-        for operation in history.kept:
-            if operation.id not in self._records:
-                self._records[operation.id] = record_of(operation)
-        needed = {operation.id for operation in (*history.kept, *self._before_last.kept, self._last) if operation}
-        self._records = {number: record for number, record in self._records.items() if number in needed}
+        kept = {operation.id: operation for operation in history.kept}
+        known = self._records
+        self._records = {number: known[number] if number in known else record_of(kept[number]) for number in kept}
         self._history = history
         if self.learn_in_service:
             self._learn(sorted((*history.learned, *history.confirmed), key=lambda operation: operation.id))

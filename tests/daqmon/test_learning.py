@@ -15,6 +15,7 @@ from daqmon.domain.capture import Kind
 from daqmon.files.model_file import model_document, read_model
 from daqmon.monitor.stream import Stream
 from daqmon_models import BreakerClassifier, BreakerMonitor
+from daqmon_models.sensor_model import SensorModel
 from tests.support.processes import daqmon, json_lines
 from tests.support.scene import CUT_AFTER_S, Played, Scene
 from tests.support.signals import BREAKER
@@ -93,8 +94,8 @@ def test_learning_can_be_turned_off_and_a_label_then_says_so(serve, tmp_path):
     assert "begin a new baseline" in daqmon("label", 8, "healthy", *state).stdout
 
 
-def test_a_fault_makes_the_daemon_measure_no_past_operation_again(serve):
-    with mock.patch.object(BreakerMonitor, "record_of", autospec=True, side_effect=BreakerMonitor.record_of) as measure:
+def test_the_daemon_measures_each_operation_once_even_after_a_fault(serve):
+    with mock.patch.object(SensorModel, "compare", autospec=True, side_effect=SensorModel.compare) as measure:
         played = serve([0] * 5 + [12, 0])
     assert (played.keys, measure.call_count) == (["fault"], 7)
 

@@ -214,3 +214,10 @@ def test_a_busy_breaker_learns_from_every_season_and_within_bounds():
         history = history.after(PastOperation(number, number * 21_600, Grade.GOOD, 0.4))
     assert len(history.learned) == 120
     assert history.learned[-1].time_s > 1.5 * 365 * 86_400
+
+
+def test_a_papers_method_claims_neither_learning_nor_limits_for_its_classifier():
+    life = indoors(model=BreakerClassifier(method="vmd-mlc").fit(made("normal", 10)))
+    words = str(life.monitor.experience())
+    assert words.startswith("the method vmd-mlc does not learn in service")
+    assert "can detect" not in words
