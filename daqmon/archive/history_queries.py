@@ -1,20 +1,18 @@
-"""Search and count the archive's history for the page, the reports and the trend, without reading every event."""
+"""Read the trend's figures and alarms, without reading every event."""
 
-import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
-from daqmon.archive import alarms, baselines, events
-from daqmon.archive.database import NO_ID as NO_ID
-from daqmon.archive.database import Db
-from daqmon.archive.events import ALL_TIME as ALL_TIME
-from daqmon.archive.events import JSON_ERRORS
-from daqmon.archive.events import Period as Period
+from daqmon.archive import alarms, baselines, events, labels
+from daqmon.archive.database import NO_ID, Db
+from daqmon.archive.events import ALL_TIME, JSON_ERRORS, Period
 from daqmon.domain.alarm import FAULT, TREND, Alarm
 from daqmon.domain.capture import IMPORT_SOURCE, Kind
 from daqmon.domain.event import Event
 from daqmon_models.diagnosis import Verdict
 from daqmon_models.measures import Measures
+
+_EVERY_ID = range(NO_ID)
 
 
 def revision(db: Db) -> str:
@@ -35,7 +33,7 @@ def trend_alarms(db: Db, period: Period, most: int) -> list[Alarm]:
 
 @dataclass(frozen=True)
 class Measured:
-    """One sensor's measures in one operation, with its time, conditions and model."""
+    """One sensor's measures in one operation, with its time, conditions, model and label."""
 
     event_id: int
     baseline_id: int
@@ -45,6 +43,7 @@ class Measured:
     model_version: int | None
     normal: bool
     measures: Measures
+    label: str | None
 
 
 def id_range(db: Db, period: Period) -> range:
@@ -54,7 +53,9 @@ def id_range(db: Db, period: Period) -> range:
     return range(0) if first is None else range(first, last + 1)
 
 
-def measured(db: Db, sensor: int, kind: Kind, period: Period, ids: range, most: int) -> list[Measured]:
+def measured(
+    db: Db, sensor: int, kind: Kind, most: int, period: Period = ALL_TIME, ids: range = _EVERY_ID
+) -> list[Measured]:
     """One sensor's latest measured operations of one kind, through every baseline, oldest first."""
     query = """
         SELECT m.event_id, time_s, idle_s,
@@ -65,13 +66,14 @@ def measured(db: Db, sensor: int, kind: Kind, period: Period, ids: range, most: 
               AND time_s >= ? AND time_s < ?
         ORDER BY m.event_id DESC LIMIT ?"""
     found: list[Measured] = []
+    label_of = labels.of_sensor(db, sensor)
     for baseline_id in range(baselines.current(db), 0, -1):
         values = (baseline_id, kind, sensor, ids.start, ids.stop, period.since_s, period.until_s, most - len(found))
-        for event_id, time_s, idle_s, temperature_c, version, normal, figures in db.execute(query, values).fetchall():
+        for event_id, time_s, idle_s, celsius, version, normal, figures in db.execute(query, values).fetchall():
             with suppress(*JSON_ERRORS):  # one decayed row must not hide ten years
-                measures = Measures.model_validate(json.loads(figures))
+                measures, label = Measures.model_validate_json(figures), label_of.get(event_id)
                 found.append(
-                    Measured(event_id, baseline_id, time_s, idle_s, temperature_c, version, bool(normal), measures)
+                    Measured(event_id, baseline_id, time_s, idle_s, celsius, version, bool(normal), measures, label)
                 )
     return found[::-1]
 

@@ -41,15 +41,15 @@ def trend(state_dir: Path, last: int, kind: str | None, outlook_only: bool, as_j
     trends = breaker_trends(source)
     if not trends:
         raise DaqmonError("there is no baseline to measure against yet; see `daqmon baseline build`")
-    trends = [one for one in trends if kind in (None, one.history.kind)]
+    trends = [one for one in trends if kind in (None, one.kind)]
     if as_json and outlook_only:
         for fields in (fields for one in trends for fields in one.public()):
             echo_json(fields)
     elif as_json:
         for one in trends:
-            for entry in one.history.operations[-last:]:
-                place = {"id": entry.event_id, "time": utc(entry.time_s), "sensor": one.history.name}
-                facts = {"kind": one.history.kind, "baseline": entry.baseline_id, "idle_s": entry.idle_s}
+            for entry in one.operations[-last:]:
+                place = {"id": entry.event_id, "time": utc(entry.time_s), "sensor": one.name}
+                facts = {"kind": one.kind, "baseline": entry.baseline_id, "idle_s": entry.idle_s}
                 echo_json({**place, **facts, "normal": entry.normal, **dict(entry.measures)})
             for outlook in filter(one.is_drifting, one.outlooks):
                 echo_error(f"warning: {one.describe(outlook)}")
@@ -61,8 +61,8 @@ def trend(state_dir: Path, last: int, kind: str | None, outlook_only: bool, as_j
             echo(line)
         for one in [] if outlook_only else trends:
             echo()
-            echo(f"sensor {one.history.name}{mark}, {one.history.kind}s, changes from the baseline")
-            _echo_table(one.history.operations[-last:], one.limits)
+            echo(f"sensor {one.name}{mark}, {one.kind}s, changes from the baseline")
+            _echo_table(one.operations[-last:], one.limits)
 
 
 def _echo_table(entries: list[Measured], limits: Measures) -> None:

@@ -90,7 +90,7 @@ def scrape(reader: ArchiveReader, deliveries: Sequence[Delivery], accept: str) -
     health, drifts, limit_reached_s = reader.health(_TIMEOUT_S), {}, None
     if health.last and not health.archive_trouble:
         with suppress(*READ_ERRORS):
-            drifts = reader.query(lambda db: drift(db, health))
+            drifts = call_within(_TIMEOUT_S, lambda: drift(reader))
             limit_reached_s = call_within(_TIMEOUT_S, lambda: nearest_limit_s(reader))
     registry = CollectorRegistry()
     registry.register(_Scrape(replace(health, deliveries=deliveries), drifts, limit_reached_s))

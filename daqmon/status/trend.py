@@ -3,42 +3,24 @@
 import math
 import time
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import product
 from statistics import fmean
 from typing import Any
 
-from daqmon.archive import baselines, database, defects, events, facts, history_queries, labels, model_versions
+from daqmon.archive import baselines, database, defects, events, facts, history_queries, model_versions
 from daqmon.archive.database import Db
-from daqmon.archive.history_queries import ALL_TIME, NO_ID, Measured
+from daqmon.archive.history_queries import Measured
 from daqmon.base.text import counted, utc
 from daqmon.condition.record import breaker_condition
 from daqmon.condition.rules import KINDS, Cause
 from daqmon.domain.capture import Kind
-from daqmon.domain.label import SENSOR_PROBLEM, TEST
+from daqmon.domain.label import SET_ASIDE
 from daqmon.status.archive_reader import ArchiveReader
-from daqmon.status.health import Health
 from daqmon_models.explain.trend import LEAST_OPERATIONS, Outlook, outlooks
 from daqmon_models.measures import DISTANCE, MEASURES, Measure, Measures
 
 RECENT_OPENINGS = 10
-_MOST_SEARCHED = 200
-
-
-def drift(db: Db, health: Health) -> dict[Measure, dict[str, float]]:
-    """Each sensor's mean over its latest normal openings. A fault has its own alarm, and would pass for drift."""
-    found: dict[Measure, dict[str, float]] = {measure: {} for measure in MEASURES}
-    for channel, sensor in enumerate(health.last.context.sensors if health.last else ()):
-        baseline_id = baselines.of_sensor(db, channel)
-        openings = history_queries.measured(db, channel, Kind.OPENING, ALL_TIME, range(NO_ID), _MOST_SEARCHED)
-        # An opening with no distance was made while learning, and timed against the baseline before.
-        judged = [one for one in openings if one.baseline_id == baseline_id and one.measures.distance is not None]
-        recent = [one.measures for one in judged if one.normal][-RECENT_OPENINGS:]
-        for measure in MEASURES:
-            values = [value for value in map(measure.of, recent) if value is not None]
-            if values:
-                found[measure][sensor.name] = fmean(values)
-    return found
-
 
 _MOST_LISTED = 1_000  # operations of each pole and kind
 _MOST_FOLLOWED = 200
@@ -47,35 +29,28 @@ _DRIFTING_SHARE = 0.3  # of its limit: a measure that has moved less is no part 
 
 
 @dataclass(frozen=True)
-class History:
-    """One pole's measured operations of one kind, through every baseline, oldest first."""
+class PoleTrend:
+    """One pole's measured operations of one kind, with their limits and outlooks."""
 
     kind: Kind
-    sensor: int
     name: str  # the sensor's
-    operations: list[Measured]
+    baseline_id: int  # the sensor's present one
+    operations: list[Measured]  # through every baseline, oldest first
     followed: list[Measured]  # the latest since the last repair, less any labelled as a sensor problem or a test
+    limits: Measures
+    scatter: Measures
+    has_changed: bool  # whether the pole's monitor finds a lasting change, or a marginal fault
+
+    @cached_property
+    def outlooks(self) -> list[Outlook]:
+        """Each measure's outlook, the nearest crossing first."""
+        references = [(one.baseline_id, one.model_version) for one in self.followed]
+        found = outlooks([one.measures for one in self.followed], self.limits, self.scatter, references)
+        return sorted(found, key=lambda outlook: outlook.operations_left)
 
     @property
     def subject(self) -> str:
         return f"the {self.kind}s of pole {self.name}"
-
-    @property
-    def interval_s(self) -> float | None:
-        """The breaker's usual duty, as the mean time between these operations."""
-        latest = self.operations[-_MOST_FOLLOWED:]
-        span_s = latest[-1].time_s - latest[0].time_s if latest else 0
-        return span_s / (len(latest) - 1) if span_s > 0 else None
-
-
-@dataclass(frozen=True)
-class PoleTrend:
-    """A history with its limits and its outlooks, the nearest crossing first."""
-
-    history: History
-    limits: Measures
-    outlooks: list[Outlook]
-    has_changed: bool  # whether the pole's monitor finds a lasting change, or a marginal fault
 
     def is_drifting(self, outlook: Outlook) -> bool:
         """Whether this measure is part of the pole's change. The distance stands for one that no other shows."""
@@ -85,11 +60,12 @@ class PoleTrend:
         return self.has_changed and (outlook in moved if moved else outlook.measure is DISTANCE)
 
     def date_s(self, operations: float) -> float | None:
-        """When so many more operations will have been made, at the usual duty."""
-        interval_s = self.history.interval_s
-        if interval_s is None or operations > _HORIZON_OPERATIONS:
+        """When so many more operations will have been made, at the mean interval of the latest."""
+        latest = self.operations[-_MOST_FOLLOWED:]
+        span_s = latest[-1].time_s - latest[0].time_s if latest else 0
+        if span_s <= 0 or operations > _HORIZON_OPERATIONS:
             return None
-        return time.time() + operations * interval_s
+        return time.time() + operations * span_s / (len(latest) - 1)
 
     def lines(self) -> list[str]:
         """A line for each drifting measure. With none, a line for the nearest trend, or to say that there is none."""
@@ -98,10 +74,10 @@ class PoleTrend:
             return [f"warning: {self.describe(one)}" for one in shown]
         if nearest := next((one for one in self.outlooks if one.rate is not None), None):
             return [self.describe(nearest)]
-        count = counted(len(self.history.followed), "operation")
+        count = counted(len(self.followed), "operation")
         if self.outlooks:
-            return [f"no trend in {self.history.subject}, over {count}"]
-        return [f"too few operations for a trend in {self.history.subject}: {count} of {LEAST_OPERATIONS}"]
+            return [f"no trend in {self.subject}, over {count}"]
+        return [f"too few operations for a trend in {self.subject}: {count} of {LEAST_OPERATIONS}"]
 
     def describe(self, outlook: Outlook) -> str:
         """One sentence on a measure's value, limit and rate, and when it will reach the limit."""
@@ -110,7 +86,7 @@ class PoleTrend:
         verb = "drifted" if self.is_drifting(outlook) else "moved"
         words = (
             f"{measure.name} has {verb} to {outlook.value:{sign}.2f}{unit}"
-            f" in {self.history.subject}; the boundary is at {either_way}{outlook.limit:.2f}{unit}; "
+            f" in {self.subject}; the boundary is at {either_way}{outlook.limit:.2f}{unit}; "
         )
         if outlook.rate is None:
             return words + "no trend now"
@@ -124,9 +100,8 @@ class PoleTrend:
             return f"it will not reach it in {_HORIZON_OPERATIONS} operations"
         first_day, last_day = map(self._day, (first, last))
         if last > _HORIZON_OPERATIONS:
-            return f"it reaches it in {math.floor(first)} operations or more" + (
-                f" (from {first_day})" if first_day else ""
-            )
+            day = f" (from {first_day})" if first_day else ""
+            return f"it reaches it in {math.floor(first)} operations or more{day}"
         days = f" ({first_day} to {last_day})" if first_day else ""
         return f"it reaches it in {math.floor(first)} to {math.ceil(last)} operations{days}"
 
@@ -136,8 +111,7 @@ class PoleTrend:
 
     def public(self) -> list[dict[str, Any]]:
         """One object for each measure, or a single one that says that there are too few operations."""
-        history = self.history
-        place = {"sensor": history.name, "kind": history.kind, "operations": len(history.followed)}
+        place = {"sensor": self.name, "kind": self.kind, "operations": len(self.followed)}
         return [
             {
                 **place,
@@ -154,20 +128,7 @@ class PoleTrend:
         ] or [{**place, "state": "too few operations"}]
 
 
-def _history(db: Db, kind: Kind, sensor: int, name: str, most: int) -> History:
-    operations = history_queries.measured(
-        db, sensor, kind, history_queries.ALL_TIME, range(history_queries.NO_ID), most
-    )
-    repair, labelled = defects.last_repair(db, name), labels.labelled_ids(db)
-    after_id = repair.after_event_id if repair else 0
-    latest = operations[-_MOST_FOLLOWED:]
-    with_labels = events.several(db, [one.event_id for one in latest if one.event_id in labelled])
-    spoilt = {event.id for event in with_labels if event.label_of(name) in (SENSOR_PROBLEM, TEST)}
-    followed = [one for one in latest if one.event_id > after_id and one.event_id not in spoilt]
-    return History(kind, sensor, name, operations, followed)
-
-
-def _limits_and_scatter(
+def limits_and_scatter(
     source: ArchiveReader, version: int, sensor: int, name: str, kind: Kind
 ) -> tuple[Measures, Measures] | None:
     """A pole's limits and scatter under one model, with what it last had learned. None if it has no such part."""
@@ -175,15 +136,17 @@ def _limits_and_scatter(
         learned = facts.experience_of_model(db, version).get((name, kind))
     if learned:
         return learned.limits, learned.scatter
+    return _as_trained(source, version, source.model_digest(version)).get((sensor, kind))
+
+
+@lru_cache(maxsize=256)  # ten years' models would take seconds to read again
+def _as_trained(
+    source: ArchiveReader, version: int, _digest: str | None
+) -> dict[tuple[int, Kind], tuple[Measures, Measures]]:
+    """The limits and the scatter of each of a model's parts."""
     model = source.model(version)
-    part = model.part(sensor, kind) if sensor < len(model.sensors) else None
-    return (part.reference.usual_limits, part.reference.scatter()) if part else None
-
-
-def _trend(history: History, limits: Measures, scatter: Measures, has_changed: bool) -> PoleTrend:
-    references = [(one.baseline_id, one.model_version) for one in history.followed]
-    found = outlooks([one.measures for one in history.followed], limits, scatter, references)
-    return PoleTrend(history, limits, sorted(found, key=lambda outlook: outlook.operations_left), has_changed)
+    parts = {(sensor, kind): part for kind in KINDS for sensor, part in enumerate(model.parts(kind)) if part}
+    return {key: (part.reference.usual_limits, part.reference.scatter()) for key, part in parts.items()}
 
 
 def breaker_trends(source: ArchiveReader) -> list[PoleTrend]:
@@ -203,16 +166,37 @@ def _breaker_trends(source: ArchiveReader, _revision: object) -> list[PoleTrend]
     if in_use and not names:
         names = [sensor.name for sensor in source.model(in_use).sensors]
     found = []
-    for kind in KINDS:
-        for sensor, name in enumerate(names):
-            with source.reading() as db:
-                history = _history(db, kind, sensor, name, _MOST_LISTED)
-            # While a pole learns a new baseline, the limits are those of the model that last measured it.
-            earlier = (one.model_version for one in reversed(history.operations))
-            for version in filter(None, dict.fromkeys([in_use, *earlier])):
-                if known := _limits_and_scatter(source, version, sensor, name, kind):
-                    found.append(_trend(history, *known, (name, (kind,)) in changed))
-                    break
+    for kind, (sensor, name) in product(KINDS, enumerate(names)):
+        with source.reading() as db:
+            operations = history_queries.measured(db, sensor, kind, _MOST_LISTED)
+            followed, baseline_id = _followed(db, name, operations), baselines.of_sensor(db, sensor)
+        has_changed = (name, (kind,)) in changed
+        # While a pole learns a new baseline, the limits are those of the model that last measured it.
+        earlier = (one.model_version for one in reversed(operations))
+        for version in filter(None, dict.fromkeys([in_use, *earlier])):
+            if known := limits_and_scatter(source, version, sensor, name, kind):
+                found.append(PoleTrend(kind, name, baseline_id, operations, followed, *known, has_changed))
+                break
+    return found
+
+
+def _followed(db: Db, pole: str, operations: list[Measured]) -> list[Measured]:
+    repair = defects.last_repair(db, pole)
+    after_id = repair.after_event_id if repair else 0
+    return [one for one in operations[-_MOST_FOLLOWED:] if one.event_id > after_id and one.label not in SET_ASIDE]
+
+
+def drift(source: ArchiveReader) -> dict[Measure, dict[str, float]]:
+    """Each sensor's mean over its latest normal openings. A fault has its own alarm, and would pass for drift."""
+    found: dict[Measure, dict[str, float]] = {measure: {} for measure in MEASURES}
+    for pole in breaker_trends(source):
+        normal = [one for one in pole.followed if one.normal and one.baseline_id == pole.baseline_id]
+        # An opening with no distance was made while learning, and timed against the baseline before.
+        recent = [one.measures for one in normal if one.measures.distance is not None][-RECENT_OPENINGS:]
+        for measure in MEASURES:
+            values = [value for value in map(measure.of, recent) if value is not None]
+            if values and pole.kind is Kind.OPENING:
+                found[measure][pole.name] = fmean(values)
     return found
 
 

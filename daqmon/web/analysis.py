@@ -1,21 +1,21 @@
-"""One sensor's operation against its reference: the plots of its samples and features, and the limits that decided."""
+"""The plots of one operation: its waveforms, and each sensor's curves against its reference."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind, Role
 from daqmon.domain.event import Event
-from daqmon.domain.reference import Stroke
 from daqmon.web.plot import Mark, Plot, Series, Style, on_one_scale, outline, y_extent
 from daqmon_models.arrays import RATE_HZ
-from daqmon_models.explain.plot_data import BAND_SIGMAS, Check, Curve, PlotData, comparison_plots, record_plots
-from daqmon_models.features.record import CleanedRecord
-from daqmon_models.measures import Measures
-from daqmon_models.signal.screening import screen, still_ringing
+from daqmon_models.explain.plot_data import BAND_SIGMAS, Curve, PlotData
 
 _LINE_TITLES = {Role.COMMAND: "Command, V", Role.COIL: "Coil current, A"}
+_OWN = "this operation"
+_USUAL = f"healthy, mean ± {BAND_SIGMAS}σ"
+_DEPTH_DB, _HEADROOM_DB = 75, 3  # of an envelope's axis, about its peak
+_LANE_SWING = 0.6  # of a lane's height, for the largest mode's peak
+_ALIGNED = "ms, in the baseline's stroke"
 
 
 def time_label(event: Event) -> str:
@@ -27,25 +27,14 @@ def waveform_plots(event: Event, capture: Capture, other: tuple[Event, Capture] 
     span_ms = (-1e3 * capture.context.pre_samples / RATE_HZ, capture.context.window_ms)
     plots = []
     for role in Role:
-        channels = [channel for channel in capture.context.channels if channel.role is role]
         of_role = []
-        for index, channel in enumerate(channels):
+        for index, channel in enumerate(one for one in capture.context.channels if one.role is role):
             series = _line(event, capture, role, index, Style.LINE)
             if other:
                 series += _line(*other, role, index, Style.OTHER)
-            of_role.append(
-                Plot(
-                    title=_LINE_TITLES.get(role) or f"Sensor {channel.name}, g",
-                    x_label=time_label(event),
-                    series=series,
-                    x_range=span_ms,
-                    y_range=y_extent(series),
-                    marks=_marks(event, role),
-                    x_unit="ms",
-                    y_unit=channel.unit,
-                    size="short" if role is Role.COMMAND else "",
-                )
-            )
+            title = _LINE_TITLES.get(role) or f"Sensor {channel.name}, g"
+            plot = Plot(title, time_label(event), series, span_ms, y_extent(series), "ms", channel.unit)
+            of_role.append(replace(plot, marks=_marks(event, role), size="short" if role is Role.COMMAND else ""))
         plots += on_one_scale(of_role)
     return plots
 
@@ -57,78 +46,27 @@ def _line(event: Event, capture: Capture, role: Role, index: int, style: Style) 
 
 
 def _marks(event: Event, role: Role) -> list[Mark]:
-    coil = event.assessment.coil
+    """The coil's times on its current, and the maker's limit on an opening's vibration, where those are in sight."""
+    coil, times_ms = event.assessment.coil, {}
     if role is Role.COIL and coil:
-        return _in_window(event, {"armature stops": coil.armature_ms, "cut off": coil.cutoff_ms})
-    return makers_limit(event) if role is Role.VIBRATION else []
-
-
-def makers_limit(event: Event) -> list[Mark]:
-    if event.context.command is not Kind.OPENING:
-        return []
-    return _in_window(event, {"latest start": event.assessment.expectation.latest_start_ms})
-
-
-def _in_window(event: Event, times_ms: dict[str, float | None]) -> list[Mark]:
+        times_ms = {"armature stops": coil.armature_ms, "cut off": coil.cutoff_ms}
+    if role is Role.VIBRATION and event.context.command is Kind.OPENING:
+        times_ms = {"latest start": event.assessment.expectation.latest_start_ms}
     window_ms = event.context.window_ms
     return [Mark(at_ms, text) for text, at_ms in times_ms.items() if at_ms is not None and at_ms <= window_ms]
 
 
-_OWN = "this operation"
-_USUAL = f"healthy, mean ± {BAND_SIGMAS}σ"
-_DEPTH_DB, _HEADROOM_DB = 75, 3  # of an envelope's axis, about its peak
-_LANE_SWING = 0.6  # of a lane's height, for the largest mode's peak
-_LISTED_CHECKS = 8  # those nearest their limits, or more if more are outside
-_ALIGNED = "ms, in the baseline's stroke"
-
-
-@dataclass(frozen=True)
-class Limit:
-    """One row of the "What decided" table: a test, the value found, and the range allowed."""
-
-    name: str
-    found: str
-    allowed: str
-    outside: bool
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """One sensor's curves in one operation, and the test of a paper's classifier where that decided."""
-
-    data: PlotData
-    paper_check: Check | None = None
-    allowed: Measures | None = None  # the changes that, each alone, reach the boundary in its conditions
-
-
-def analysis_of(capture: Capture, sensor: int, model: BreakerModel | None) -> Analysis | None:
-    """One sensor's curves, as they were when it was judged. None if it is too spoilt to analyse."""
-    waveform = replace(capture.waveforms[sensor], timed=capture.context.commanded)
-    part = model.part(sensor, capture.kind) if model else None
-    if part is None:
-        return None if screen(waveform) else Analysis(record_plots(CleanedRecord.of(waveform)))
-    after_closing = capture.kind is not Kind.CLOSING and still_ringing(waveform)
-    comparison = part.compare(waveform, after_closing, time_s=capture.context.time_s)
-    if comparison is None:
-        return None
-    paper, decision = part.paper_method, part.paper_decision(comparison)
-    if paper and decision:
-        return Analysis(comparison_plots(comparison), paper_check=Check(paper.gate, decision.distance))
-    return Analysis(comparison_plots(comparison), allowed=comparison.reference.limits(comparison.covariates))
-
-
-def plots_of(event: Event, analysis: Analysis) -> list[Plot]:
+def plots_of(event: Event, data: PlotData, range_label: str = "allowed") -> list[Plot]:
     """One sensor's plots: the envelope, timing, levels, spectra and modes. A curve that was not judged is left out."""
-    data = analysis.data
     window_ms = (float(data.envelope.x[0]), float(data.envelope.x[-1]))
-    # A paper's classifier has limits of its own, which are not these.
-    range_label = "usual range" if analysis.paper_check else "allowed"
 
     def points(title: str, unit: str, curve: Curve | None, x_label: str = _ALIGNED) -> Plot:
         series = _points(curve, range_label) if curve else []
-        return Plot(title, x_label, series, window_ms, y_extent(series), x_unit="ms", y_unit=unit)
+        return Plot(title, x_label, series, window_ms, y_extent(series), "ms", unit)
 
-    marks = makers_limit(event) + ([Mark(data.extra_impact_ms, "extra impact")] if data.extra_impact_ms else [])
+    marks = _marks(event, Role.VIBRATION)
+    if data.extra_impact_ms:
+        marks.append(Mark(data.extra_impact_ms, "extra impact"))
     spectrum = spectrum_plot(data.spectrum)
     plots = [
         replace(envelope_plot(data.envelope), x_label=time_label(event), marks=marks),
@@ -182,13 +120,13 @@ def _in_khz(curve: Curve) -> Curve:
 def envelope_plot(curve: Curve) -> Plot:
     top_db = max(float(values.max()) for values in (curve.own, curve.high) if values is not None)
     ranges = (float(curve.x[0]), float(curve.x[-1])), (top_db - _DEPTH_DB, top_db + _HEADROOM_DB)
-    return Plot("Envelope, dB re 1 g", "ms after the command", _lines(curve), *ranges, x_unit="ms", y_unit="dB")
+    return Plot("Envelope, dB re 1 g", "ms after the command", _lines(curve), *ranges, "ms", "dB")
 
 
 def spectrum_plot(curve: Curve) -> Plot:
     series = _lines(_in_khz(curve))
     x_range = (0.0, RATE_HZ / 2e3)
-    return Plot("Spectrum, dB re 1 g in each band", "kHz", series, x_range, y_extent(series), x_unit="kHz", y_unit="dB")
+    return Plot("Spectrum, dB re 1 g in each band", "kHz", series, x_range, y_extent(series), "kHz", "dB")
 
 
 def _modes_plot(data: PlotData, x_label: str) -> Plot:
@@ -205,35 +143,3 @@ def _modes_plot(data: PlotData, x_label: str) -> Plot:
         size="tall",
         lanes=[f"{hz / 1e3:.1f}" for hz in data.center_hz],
     )
-
-
-def start_limits(event: Event, capture: Capture, sensor: int, moved: bool) -> list[Limit]:
-    """The limits on the start, which hold whatever the model says."""
-    expectation = event.assessment.expectation
-    late_ms = next(iter(expectation.late_start_ms[sensor:]), None)
-    if late_ms is not None and expectation.is_late(sensor):
-        return [
-            Limit("start after the command", f"{late_ms:.0f} ms", f"up to {event.context.window_ms:g} ms", outside=True)
-        ]
-    latest_ms = expectation.latest_start_ms
-    if not moved or latest_ms is None or event.kind is not Kind.OPENING or not event.context.commanded:
-        return []
-    measures = list(event.assessment.channels.values())[sensor].measures
-    # An earlier release archived no start for each sensor.
-    start_ms = (measures and measures.start_ms) or Stroke(capture.waveforms[sensor]).movement.start_ms
-    return [Limit("start, by the maker's limit", f"{start_ms:.1f} ms", f"up to {latest_ms:g} ms", start_ms > latest_ms)]
-
-
-def model_limits(analysis: Analysis) -> list[Limit]:
-    """The model's limits, the furthest out first. A paper's classifier has one test of its own, shown alone."""
-    checks = [analysis.paper_check] if analysis.paper_check else analysis.data.checks
-    listed = max(_LISTED_CHECKS, sum(check.distance > 1 for check in checks))
-    rows = [_limit(check) for check in checks[:listed]]
-    if others := checks[listed:]:
-        rows.append(_limit(Check(f"the furthest of {len(others)} more", others[0].distance)))
-    return rows
-
-
-def _limit(check: Check) -> Limit:
-    """A test's row. It gives no size, which would be a second estimate of one that the evidence and figures give."""
-    return Limit(check.name, f"distance {check.distance:.2f}", "up to 1", check.distance > 1)

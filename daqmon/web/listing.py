@@ -11,11 +11,12 @@ from werkzeug.exceptions import BadRequest
 
 from daqmon.archive import alarms, events
 from daqmon.archive.database import NO_ID, Db
-from daqmon.archive.events import ALL_TIME, Filter, Period
+from daqmon.archive.events import Filter, Period
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
+from daqmon.web.operation import OPERATIONS
 from daqmon_models.diagnosis import Verdict
 
 Query = Mapping[str, str]
@@ -26,9 +27,7 @@ _DAY_S = 86_400
 def period(query: Query) -> Period:
     """The period from `since` to `until`, with both days included. It is empty if they are in the wrong order."""
     since, until = query.get("since"), query.get("until")
-    return Period(
-        _midnight_s(since) if since else ALL_TIME.since_s, _midnight_s(until) + _DAY_S if until else ALL_TIME.until_s
-    )
+    return Period(_midnight_s(since) if since else -math.inf, _midnight_s(until) + _DAY_S if until else math.inf)
 
 
 def choice(query: Query, name: str, choices: Mapping[str, object]) -> str:
@@ -54,8 +53,6 @@ def _midnight_s(date: str) -> float:
         raise BadRequest("Write dates as 2026-03-31.") from None
 
 
-OPERATIONS = Filter(imported=False, kinds=(Kind.OPENING, Kind.CLOSE_OPEN, Kind.CLOSING))
-
 _ROWS = 50
 _SHOWN = {
     "": ("everything", Filter()),
@@ -79,15 +76,14 @@ class Pager:
     older: str | None
 
 
-def _address(path: str, asked: dict[str, str], **place: int | None) -> str:
-    query = urlencode({name: value for name, value in (asked | place).items() if value})
-    return f"{path}?{query}" if query else path
+def _address(path: str, query: Query, **changes: object) -> str:
+    changed = urlencode({name: value for name, value in {**query, **changes}.items() if value})
+    return f"{path}?{changed}" if changed else path
 
 
 def history_view(source: ArchiveReader, query: Query) -> dict[str, Any]:
     """The History page's values. Paging is by event id, so that a new operation never shifts a page."""
     show, origin = choice(query, "show", _SHOWN), choice(query, "source", _SOURCES)
-    asked = {"show": show, "source": origin, "since": query.get("since", ""), "until": query.get("until", "")}
     selection = replace(_SHOWN[show][1], imported=bool(origin), period=period(query))
     before_id = number(query, "before") or NO_ID
     with source.reading() as db:
@@ -97,22 +93,20 @@ def history_view(source: ArchiveReader, query: Query) -> dict[str, Any]:
         skipped = events.count(db, selection, after_id=before_id - 1)
         imports = 0 if origin else events.count(db, replace(selection, imported=True))
         found = events.several(db, ids)
-    newer = _address("history", asked, before=later[_ROWS] if len(later) > _ROWS else None) if later else None
-    older = _address("history", asked, before=ids[-1]) if ids and skipped + len(ids) < total else None
+    newer = _address("history", query, before=later[_ROWS] if len(later) > _ROWS else None) if later else None
+    older = _address("history", query, before=ids[-1]) if ids and skipped + len(ids) < total else None
     return {
         "events": found,
         "pager": Pager(total, skipped, len(ids), newer, older),
-        "asked": asked,
         "choices": {value: words for value, (words, _) in _SHOWN.items()},
         "sources": _SOURCES,
         "imports": imports,
-        "imports_address": _address("history", asked | {"source": "import"}),
+        "imports_address": _address("history", query, source="import", before=None),
     }
 
 
 def alarms_view(source: ArchiveReader, health: Health, query: Query) -> dict[str, Any]:
-    asked = {"show": choice(query, "show", _ALARMS)}
-    only_open = not asked["show"]
+    only_open = not choice(query, "show", _ALARMS)
     with source.reading() as db:
         total = alarms.count(db, only_open)
         last_page = max(math.ceil(total / _ROWS), 1)
@@ -120,15 +114,10 @@ def alarms_view(source: ArchiveReader, health: Health, query: Query) -> dict[str
         skipped = (page - 1) * _ROWS
         found = alarms.list_open(db, None, _ROWS, skipped) if only_open else alarms.list_all(db, _ROWS, skipped)
         held = _held_alarms(db, health)
-    newer = _address("alarms", asked, page=page - 1) if page > 1 else None
-    older = _address("alarms", asked, page=page + 1) if page < last_page else None
-    return {
-        "alarms": found,
-        "held": held,
-        "pager": Pager(total, skipped, len(found), newer, older),
-        "asked": asked,
-        "choices": _ALARMS,
-    }
+    newer = _address("alarms", query, page=page - 1) if page > 1 else None
+    older = _address("alarms", query, page=page + 1) if page < last_page else None
+    pager = Pager(total, skipped, len(found), newer, older)
+    return {"alarms": found, "held": held, "pager": pager, "choices": _ALARMS}
 
 
 def _held_alarms(db: Db, health: Health) -> list[Alarm]:

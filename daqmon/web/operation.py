@@ -14,22 +14,40 @@ from daqmon.domain.assessing import for_these_sensors
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
+from daqmon.domain.reference import Stroke
 from daqmon.status.archive_reader import ArchiveReader
-from daqmon.web import analysis, findings
-from daqmon.web.analysis import waveform_plots
+from daqmon.web.analysis import plots_of, waveform_plots
 from daqmon.web.plot import Plot, on_one_scale
 from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Verdict
+from daqmon_models.explain.plot_data import comparison_plots, record_plots
+from daqmon_models.features.record import CleanedRecord
+from daqmon_models.measures import Measures
+from daqmon_models.signal.screening import screen, still_ringing
+
+OPERATIONS = Filter(imported=False, kinds=(Kind.OPENING, Kind.CLOSE_OPEN, Kind.CLOSING))
+
+_LISTED_CHECKS = 8  # those nearest their limits, or more if more are outside
 
 
 @dataclass(frozen=True)
+class Limit:
+    """One row of the "What decided" table: a test, the value found, and the range allowed."""
+
+    name: str
+    found: str
+    allowed: str
+    outside: bool
+
+
+@dataclass
 class SensorView:
     """One sensor's part of an event's page."""
 
     name: str
     diagnosis: Diagnosis | None
-    figures: list[findings.Figure]
     plots: list[Plot] = field(default_factory=list)
-    limits: list[analysis.Limit] = field(default_factory=list)
+    limits: list[Limit] = field(default_factory=list)
+    allowed: Measures | None = None  # the changes that, each alone, reach the boundary in its conditions
 
 
 def operation_view(source: ArchiveReader, event_id: int, other_id: int | None = None) -> dict[str, Any]:
@@ -60,7 +78,9 @@ def operation_view(source: ArchiveReader, event_id: int, other_id: int | None = 
         "other_id": other_id,
         "other": other and other[0],
         "waveforms": waveform_plots(event, capture, other) if capture else [],
-        "sensors": _as_poles([_sensor(event, capture, index, model) for index in range(len(event.context.sensors))]),
+        "sensors": _on_one_scale(
+            [_sensor(event, capture, index, model) for index in range(len(event.context.sensors))]
+        ),
     }
 
 
@@ -78,11 +98,10 @@ def _leading_plot(source: ArchiveReader, event_id: int, _time_s: float) -> Plot 
     with source.reading() as db:
         event = events.get(db, event_id)
         capture = events.capture(db, event)
-    names = [sensor.name for sensor in event.context.sensors]
-    index = names.index(event.assessment.deciding_pole) if event.assessment.deciding_pole in names else 0
-    seen = _analysis(event, capture, index, _model_of(source, event))
-    plot = analysis.plots_of(event, seen)[0] if seen else waveform_plots(event, capture)[index]
-    return plot.of_sensor(names[index]) if seen and len(names) > 1 else plot
+    pole = event.assessment.deciding_pole
+    index = event.poles.index(pole) if pole in event.poles else 0
+    plots = _sensor(event, capture, index, _model_of(source, event)).plots
+    return plots[0].of_sensor(event.poles[index], len(event.poles)) if plots else waveform_plots(event, capture)[index]
 
 
 def _stored(db: Db, event_id: int, troubles: list[str]) -> tuple[Event, Capture] | None:
@@ -104,36 +123,66 @@ def _model_of(source: ArchiveReader, event: Event) -> BreakerModel | None:
         return monitors.learned_model() if monitors else model
 
 
-def _analysis(event: Event, capture: Capture, index: int, model: BreakerModel | None) -> analysis.Analysis | None:
-    """A sensor's analysis, which is against the baseline only if the model judged that sensor."""
-    diagnosis = event.assessment.channels.get(event.context.sensors[index].name)
-    is_judged = diagnosis and diagnosis.measures and diagnosis.measures.distance is not None
-    return analysis.analysis_of(capture, index, model if is_judged else None)
-
-
 def _sensor(event: Event, capture: Capture | None, index: int, model: BreakerModel | None) -> SensorView:
-    name = event.context.sensors[index].name
+    """One sensor's curves and limits, as they were when it was judged. A record that is too spoilt has no curves."""
+    name = event.poles[index]
     diagnosis = event.assessment.channels.get(name)
-    is_operation = capture is not None and event.kind is not Kind.VIBRATION
-    seen = _analysis(event, capture, index, model) if capture and is_operation else None
-    figures = findings.figures(diagnosis, seen.allowed if seen else None) if diagnosis else []
-    view = SensorView(name, diagnosis, figures)
-    if capture is None or not is_operation:
+    view = SensorView(name, diagnosis)
+    if capture is None or event.kind is Kind.VIBRATION:
         return view
-    stuck = diagnosis is not None and diagnosis.fault == NO_MOVEMENT
-    limits = analysis.start_limits(event, capture, index, moved=seen is not None and not stuck)
-    if seen is None:
-        return replace(view, limits=limits)
-    return replace(view, plots=analysis.plots_of(event, seen), limits=limits + analysis.model_limits(seen))
+    waveform = replace(capture.waveforms[index], timed=capture.context.commanded)
+    is_judged = diagnosis and diagnosis.measures and diagnosis.measures.distance is not None
+    part = model.part(index, capture.kind) if model and is_judged else None
+    after_closing = capture.kind is not Kind.CLOSING and still_ringing(waveform)
+    if part is None:
+        view.plots = [] if screen(waveform) else plots_of(event, record_plots(CleanedRecord.of(waveform)))
+    elif comparison := part.compare(waveform, after_closing, time_s=event.time_s):
+        data, decision = comparison_plots(comparison), part.paper_decision(comparison)
+        if part.paper_method and decision:  # which has one test of its own, and so other limits than those drawn
+            view.plots = plots_of(event, data, "usual range")
+            view.limits = _model_limits({part.paper_method.gate: decision.distance})
+        else:
+            view.plots, view.limits = plots_of(event, data), _model_limits(data.checks)
+            view.allowed = comparison.reference.limits(comparison.covariates)
+    is_stuck = diagnosis is not None and diagnosis.fault == NO_MOVEMENT
+    view.limits = _start_limits(event, capture, index, moved=bool(view.plots) and not is_stuck) + view.limits
+    return view
 
 
-def _as_poles(sensors: list[SensorView]) -> list[SensorView]:
-    """Several sensors' plots on one scale, each with its sensor's name."""
-    if len(sensors) == 1:
-        return sensors
+def _start_limits(event: Event, capture: Capture, sensor: int, moved: bool) -> list[Limit]:
+    """The limits on the start, which hold whatever the model says."""
+    expectation = event.assessment.expectation
+    late_ms = next(iter(expectation.late_start_ms[sensor:]), None)
+    if late_ms is not None and expectation.is_late(sensor):
+        return [Limit("start after the command", f"{late_ms:.0f} ms", f"up to {event.context.window_ms:g} ms", True)]
+    latest_ms = expectation.latest_start_ms
+    if not moved or latest_ms is None or event.kind is not Kind.OPENING or not event.context.commanded:
+        return []
+    measures = list(event.assessment.channels.values())[sensor].measures
+    # An earlier release archived no start for each sensor.
+    start_ms = (measures and measures.start_ms) or Stroke(capture.waveforms[sensor]).movement.start_ms
+    return [Limit("start, by the maker's limit", f"{start_ms:.1f} ms", f"up to {latest_ms:g} ms", start_ms > latest_ms)]
+
+
+def _model_limits(distances: dict[str, float]) -> list[Limit]:
+    """The rows of tests that are given by name, the furthest out first.
+
+    They give no size, which would be a second estimate of one that the evidence and the figures give.
+    """
+    checks = list(distances.items())
+    listed = max(_LISTED_CHECKS, sum(distance > 1 for distance in distances.values()))
+    if others := checks[listed:]:
+        checks[listed:] = [(f"the furthest of {len(others)} more", others[0][1])]
+    return [Limit(name, f"distance {distance:.2f}", "up to 1", distance > 1) for name, distance in checks]
+
+
+def _on_one_scale(sensors: list[SensorView]) -> list[SensorView]:
+    """The sensors, with like plots on one scale, and each named for its sensor."""
     by_title = defaultdict(list)
     for sensor in sensors:
         for plot in sensor.plots:
             by_title[plot.title].append(plot)
     scaled = {title: iter(on_one_scale(plots)) for title, plots in by_title.items()}
-    return [replace(one, plots=[next(scaled[plot.title]).of_sensor(one.name) for plot in one.plots]) for one in sensors]
+    for sensor in sensors:
+        sensor.plots = [next(scaled[plot.title]).of_sensor(sensor.name, len(sensors)) for plot in sensor.plots]
+    return sensors

@@ -1,21 +1,20 @@
 """The web application. Its links are relative, so it works under any path of a proxy."""
 
+import gzip
 import io
-import mimetypes
 import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from importlib.resources import files
+from importlib.metadata import distribution
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from flask import Flask, Response, request, send_file
-from werkzeug.exceptions import HTTPException, NotFound, SecurityError
+from werkzeug.exceptions import HTTPException, NotFound
 
-from daqmon import __version__
 from daqmon.archive import database, events, history_queries
 from daqmon.archive.database import NO_ID
 from daqmon.base.errors import NotFoundError
@@ -23,16 +22,22 @@ from daqmon.domain.capture import Kind
 from daqmon.files.export import export_capture, file_stem
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.health import Health
-from daqmon.web import listing, plot
-from daqmon.web.findings import most_pressing
-from daqmon.web.listing import OPERATIONS, alarms_view, history_view
-from daqmon.web.operation import leading_plot, operation_view
-from daqmon.web.rendering import render, sentence
+from daqmon.web import listing
+from daqmon.web.badges import most_pressing
+from daqmon.web.operation import OPERATIONS, leading_plot, operation_view
+from daqmon.web.rendering import render, secure_app, sentence
 from daqmon.web.reports import operation_report
-from daqmon.web.trends import Against, outlook, trend
+from daqmon.web.trends import AXES, outlook, trend
 
 REPORT = "report"
 FORMS = {REPORT: "Report", "csv": "CSV", "tdms": "TDMS", "wav": "WAV", "comtrade": "COMTRADE"}
+
+_PLOTLY = distribution("plotly")
+_RECENT_OPERATIONS = 8
+_LISTED_ALARMS = 5
+_KINDS = {"opening": "openings", "closing": "closings"}
+_UNREADABLE = "unreadable"  # in place of a revision
+_KEEP_FOR_GOOD = "private, max-age=31536000, immutable"
 
 
 def event_file(source: ArchiveReader, event_id: int, form: str) -> tuple[str, bytes]:
@@ -51,10 +56,6 @@ def event_file(source: ArchiveReader, event_id: int, form: str) -> tuple[str, by
             for path in (first, *others):
                 archive.write(path, path.name)
         return f"{first.stem}.zip", bundle.getvalue()
-
-
-_RECENT_OPERATIONS = 8
-_LISTED_ALARMS = 5
 
 
 def overview_view(source: ArchiveReader, health: Health) -> dict[str, Any]:
@@ -78,21 +79,17 @@ def overview_view(source: ArchiveReader, health: Health) -> dict[str, Any]:
     }
 
 
-_KINDS = {Kind.OPENING.value: "openings", Kind.CLOSING.value: "closings"}
-_AGAINST = {Against.TIME.value: "time", Against.TEMPERATURE.value: "temperature", Against.IDLE.value: "idle time"}
-_POLICY = (
-    "default-src 'none'",
-    "script-src 'self'",
-    "style-src 'self' 'unsafe-inline'",  # plotly adds <style> elements, which can load nothing under this policy
-    "style-src-attr 'none'",
-    "connect-src 'self'",
-    "img-src data:",
-    "form-action 'self'",
-    "base-uri 'none'",
-    "frame-ancestors 'none'",
-)
-_UNREADABLE = "unreadable"  # in place of a revision
-_KEEP_FOR_GOOD = "private, max-age=31536000, immutable"
+def trend_view(source: ArchiveReader, query: listing.Query) -> dict[str, Any]:
+    lines, changed_kind = outlook(source)
+    kind = listing.choice(query, "kind", _KINDS) if query.get("kind") else changed_kind.value
+    axis, before_id = AXES[listing.choice(query, "against", AXES)], listing.number(query, "before") or NO_ID
+    return {
+        "trend": trend(source, Kind(kind), listing.period(query), axis, before_id),
+        "outlook": lines,
+        "asked": {**query, "kind": kind},
+        "kinds": _KINDS,
+        "axes": {key: one.name for key, one in AXES.items()},
+    }
 
 
 def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
@@ -100,12 +97,7 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
 
     In the demo it is also given DEMO_DIR, the state directory that the commands on the page must name.
     """
-    # Windows takes these types from its registry, where they are often wrong. A browser then refuses the files.
-    mimetypes.add_type("text/javascript", ".js")
-    mimetypes.add_type("text/css", ".css")
-    app = Flask(__name__, static_folder=str(files("daqmon.web") / "static"))
-    # Or a web page elsewhere could reach this one through the reader's browser, by DNS rebinding.
-    app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1", "[::1]", *host_names]
+    app = secure_app("daqmon.web", "serve", host_names)
 
     def page(template: str, view: Callable[[Health], dict[str, Any]]) -> str:
         # The revision is read first, so that whatever is stored while the view is made brings another refresh.
@@ -114,14 +106,14 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
         demo_dir = app.config.get("DEMO_DIR")
         return render(
             template,
-            **{"revision": revision} | view(health),
+            **{"revision": revision, "asked": request.args.to_dict()} | view(health),
             health=health,
             daemon_alive=health.alive,
             starting=demo_dir and not health.armed and health.last is None,  # the demo's daemon, which has not failed
             demo_dir=demo_dir,
             is_archived=_linkable(source),
             root="../" * (request.path.count("/") - 1) or "./",
-            library=plot.library(),
+            plotly_version=_PLOTLY.version,
         )
 
     def problem(heading: str, text: str, status: int, **more: str) -> tuple[str, int]:
@@ -138,30 +130,15 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
 
     @app.get("/history")
     def history() -> str:
-        return page("history", lambda _: history_view(source, request.args))
+        return page("history", lambda _: listing.history_view(source, request.args))
 
     @app.get("/alarms")
     def alarms() -> str:
-        return page("alarms", lambda health: alarms_view(source, health, request.args))
+        return page("alarms", lambda health: listing.alarms_view(source, health, request.args))
 
     @app.get("/trend")
     def trends() -> str:
-        against = listing.choice(request.args, "against", _AGAINST)
-        period, before_id = listing.period(request.args), listing.number(request.args, "before") or NO_ID
-        asked_kind = listing.choice(request.args, "kind", _KINDS) if request.args.get("kind") else None
-
-        def view(_health: Health) -> dict[str, Any]:
-            ahead = outlook(source)
-            kind = Kind(asked_kind or ahead.kind)
-            return {
-                "trend": trend(source, kind, period, Against(against), before_id),
-                "outlook": ahead.lines,
-                "asked": request.args.to_dict() | {"kind": kind.value, "against": against},
-                "kinds": _KINDS,
-                "axes": _AGAINST,
-            }
-
-        return page("trend", view)
+        return page("trend", lambda _: trend_view(source, request.args))
 
     @app.get("/operation-<int:event_id>")
     def operation(event_id: int) -> str:
@@ -178,14 +155,8 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
         """Serve plotly.js. Pages ask for it with its version in the URL, so it may be cached for good."""
         headers = {"Cache-Control": _KEEP_FOR_GOOD, "Vary": "Accept-Encoding"}
         if request.accept_encodings["gzip"]:
-            body, headers = plot.compressed_library(), headers | {"Content-Encoding": "gzip"}
-        else:
-            body = plot.library().path.read_bytes()
-        return Response(body, headers=headers, mimetype="text/javascript")
-
-    @app.errorhandler(SecurityError)
-    def foreign_host(_error: SecurityError) -> Response:
-        return Response("This host name is not trusted; see `daqmon serve --allow-host`.\n", 400, mimetype="text/plain")
+            headers["Content-Encoding"] = "gzip"
+        return Response(_plotly_script("Content-Encoding" in headers), headers=headers, mimetype="text/javascript")
 
     @app.errorhandler(HTTPException)
     def refused(error: HTTPException) -> tuple[str, int]:
@@ -202,15 +173,14 @@ def application(source: ArchiveReader, host_names: Sequence[str]) -> Flask:
     for kind in database.ERRORS:
         app.register_error_handler(kind, unavailable)
 
-    @app.after_request
-    def add_security_headers(response: Response) -> Response:
-        response.headers["Content-Security-Policy"] = "; ".join(_POLICY)
-        response.headers["X-Content-Type-Options"] = "nosniff"
-        response.headers["Daqmon-Version"] = __version__  # by which page.js tells its own answers from a proxy's
-        response.headers.setdefault("Cache-Control", "no-store")
-        return response
-
     return app
+
+
+@cache
+def _plotly_script(compressed: bool) -> bytes:
+    """plotly.js. In gzip it is a third of the size, which matters on a substation's link."""
+    script = Path(str(_PLOTLY.locate_file("plotly/package_data/plotly.min.js"))).read_bytes()
+    return gzip.compress(script, compresslevel=4) if compressed else script
 
 
 def _revision(source: ArchiveReader, health: Health) -> str:

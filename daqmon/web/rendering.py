@@ -1,20 +1,36 @@
-"""Fill the templates, with filters that format times, sentences and commands. Everything put into them is escaped."""
+"""Fill the templates, in which everything is escaped, and set up a Flask app that is safe to serve them."""
 
+import mimetypes
 import re
 import time
+from collections.abc import Sequence
 from importlib.resources import files
 
 import jinja2
+from flask import Flask, Response
 from jinja2 import pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup, escape
+from werkzeug.exceptions import SecurityError
 
 from daqmon import __version__
 from daqmon.base.system import shell_word
 from daqmon.base.text import counted, duration, utc
 from daqmon.status.concerns import Level, StationState
-from daqmon.web import findings, plot
+from daqmon.web import badges, plot
 from daqmon_models.diagnosis import Grade
+
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self' 'unsafe-inline'",  # plotly adds <style> elements, which can load nothing under this policy
+    "style-src-attr 'none'",
+    "connect-src 'self'",
+    "img-src data:",
+    "form-action 'self'",
+    "base-uri 'none'",
+    "frame-ancestors 'none'",
+)
 
 
 def time_text(time_s: float, timespec: str = "seconds") -> str:
@@ -59,7 +75,6 @@ _templates.filters |= {
     "counted": counted,
     "sentence": sentence,
     "with_commands": with_commands,
-    "drawing": plot.draw,
     "chart": plot.chart,
 }
 _templates.globals |= {
@@ -72,11 +87,36 @@ _templates.globals |= {
     "GRADE_WORDS": GRADE_WORDS,
     "now": time.time,
     "daemon_alive": False,  # a report cannot know; a page says for itself
-    "findings": findings,
-    "SVG_SIDE": plot.SIDE,
+    "badges": badges,
+    "svg": plot,
     "stylesheet": Markup(files(__package__).joinpath("static/style.css").read_text(encoding="utf-8")),
 }
 
 
 def render(template: str, **values: object) -> str:
     return _templates.get_template(f"{template}.html").render(values)
+
+
+def secure_app(package: str, command: str, host_names: Sequence[str]) -> Flask:
+    """An app that serves a package's `static` folder, answers only to these hosts, and sets the security headers."""
+    # Windows takes these types from its registry, where they are often wrong. A browser then refuses the files.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
+    app = Flask(package, static_folder=str(files(package) / "static"))
+    # Or a web page elsewhere could reach this one through the reader's browser, by DNS rebinding.
+    app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1", "[::1]", *host_names]
+
+    @app.errorhandler(SecurityError)
+    def foreign_host(_error: SecurityError) -> Response:
+        refusal = f"This host name is not trusted; see `daqmon {command} --allow-host`.\n"
+        return Response(refusal, 400, mimetype="text/plain")
+
+    @app.after_request
+    def add_security_headers(response: Response) -> Response:
+        response.headers["Content-Security-Policy"] = "; ".join(_POLICY)
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Daqmon-Version"] = __version__  # by which page.js tells its own answers from a proxy's
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+    return app

@@ -5,7 +5,6 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from daqmon.archive import alarms, audit, blind_intervals, events, model_versions
 from daqmon.archive.database import Db
@@ -20,18 +19,20 @@ from daqmon.status.health import all_blind_intervals
 from daqmon.visit.recordings import SensorRecords, Visit
 from daqmon.visit.result import Result, VisitResult
 from daqmon.web.analysis import envelope_plot, spectrum_plot
-from daqmon.web.listing import OPERATIONS
-from daqmon.web.operation import operation_view
+from daqmon.web.operation import OPERATIONS, operation_view
 from daqmon.web.plot import Plot, Series, Style, x_extent, y_extent
 from daqmon.web.rendering import render
 from daqmon.web.trends import outlook, trend
-from daqmon_models.arrays import RATE_HZ, Floats, decibels, samples_in
+from daqmon_models.arrays import RATE_HZ
 from daqmon_models.explain.plot_data import usual_curves
+from daqmon_models.features.aligner import FRAME_MS
+from daqmon_models.features.record import envelope_db
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, Settings
-from daqmon_models.waveform import Waveform
 
-_ENVELOPE_MS, _ENVELOPE_RANGE_DB = 1.0, 50.0
+_ENVELOPE_RANGE_DB = 50.0
 _MOST_DRAWN = 10  # envelopes a side
+_NOT_STATED = "not stated in the configuration"
+_MOST_ROWS = 500  # in each table of a period; the counts cover everything
 
 
 def comparison_report(result: VisitResult, before: Visit, after: Visit) -> str:
@@ -39,9 +40,7 @@ def comparison_report(result: VisitResult, before: Visit, after: Visit) -> str:
     sensors = []
     for earlier, later in zip(before.sensors, after.sensors, strict=True):
         name = later.channel.name
-        plots = _plots(result.sensors[name], earlier, later)
-        if len(result.sensors) > 1:
-            plots = [plot.of_sensor(name) for plot in plots]
+        plots = [plot.of_sensor(name, len(result.sensors)) for plot in _plots(result.sensors[name], earlier, later)]
         setup = {"Before": _setup(earlier), "After": _setup(later)}
         sensors.append({"name": name, "result": result.sensors[name], "plots": plots, "setup": setup})
     return render(
@@ -55,25 +54,23 @@ def comparison_report(result: VisitResult, before: Visit, after: Visit) -> str:
 
 
 def _facts(visit: Visit) -> dict[str, object]:
-    facts = {
+    return {
         "breaker": visit.breaker,
         # Other files may be dated only by when they were copied.
         "time": visit.breaker and utc(visit.time_s, "seconds"),
         "temperature": None if visit.temperature_c is None else f"{visit.temperature_c:.1f} °C",
         "files": ", ".join(visit.captures),
     }
-    return {name: value for name, value in facts.items() if value}
 
 
 def _setup(records: SensorRecords) -> dict[str, object]:
     peaks = ", ".join(f"{np.abs(waveform.window).max():.3g}" for waveform in records.moving.values())
-    facts = {
+    return {
         "position": records.channel.position,
         "mounting": records.channel.mounting,
         "setup": records.channel.identity,
         "peaks": peaks and f"{peaks} g{', clipped' if records.is_clipped else ''}",
     }
-    return {name: value for name, value in facts.items() if value}
 
 
 def _plots(result: Result, before: SensorRecords, after: SensorRecords) -> list[Plot]:
@@ -81,8 +78,12 @@ def _plots(result: Result, before: SensorRecords, after: SensorRecords) -> list[
     waveforms, envelopes = [], []
     for style, label, records in sides:
         moving = list(records.moving.values())[:_MOST_DRAWN]
-        waveforms += [Series(style, label, _times_ms(one), one.window) for one in moving[:1]]
-        envelopes += [Series(style, label, _times_ms(one), _envelope_db(one)) for one in moving]
+        for waveform in moving[:1]:
+            waveforms.append(Series(style, label, 1e3 * np.arange(len(waveform.window)) / RATE_HZ, waveform.window))
+        for waveform in moving:
+            curve_db = envelope_db(waveform.window - np.median(waveform.window))
+            curve_db = curve_db.clip(min=curve_db.max() - _ENVELOPE_RANGE_DB)
+            envelopes.append(Series(style, label, FRAME_MS * np.arange(curve_db.size), curve_db))
     is_timed = all(waveform.timed for waveform in before.moving.values())
     time_label = "ms after the command" if is_timed else "ms, placed by the onset"
     span_ms, top_db = x_extent(envelopes), y_extent(envelopes)[1]
@@ -97,19 +98,6 @@ def _plots(result: Result, before: SensorRecords, after: SensorRecords) -> list[
         y_range = y_extent([*series, Series(Style.LINE, "", (), (-1, 1))])
         plots.append(Plot(title[0].upper() + title[1:], "ms in the earlier stroke", series, span_ms, y_range))
     return plots
-
-
-def _times_ms(waveform: Waveform) -> Floats:
-    return 1e3 * np.arange(len(waveform.window), dtype=np.float64) / RATE_HZ
-
-
-def _envelope_db(waveform: Waveform) -> Floats:
-    power = uniform_filter1d((waveform.window - np.median(waveform.window)) ** 2, samples_in(_ENVELOPE_MS))
-    return decibels(np.maximum(power, power.max() * 10 ** (-_ENVELOPE_RANGE_DB / 10)))
-
-
-_NOT_STATED = "not stated in the configuration"
-_MOST_ROWS = 500  # in each table of a period; the counts cover everything
 
 
 def operation_report(source: ArchiveReader, event_id: int) -> str:
@@ -164,9 +152,8 @@ def _usual_plots(model: BreakerModel, sensor: int) -> dict[Kind, list[Plot]]:
     for kind in (Kind.OPENING, Kind.CLOSING):
         if part := model.part(sensor, kind):
             envelope, spectrum = usual_curves(part.reference)
-            plots[kind] = [envelope_plot(envelope), spectrum_plot(spectrum)]
-            if len(model.sensors) > 1:
-                plots[kind] = [plot.of_sensor(model.sensors[sensor].name) for plot in plots[kind]]
+            pair = (envelope_plot(envelope), spectrum_plot(spectrum))
+            plots[kind] = [plot.of_sensor(model.sensors[sensor].name, len(model.sensors)) for plot in pair]
     return plots
 
 
@@ -190,12 +177,11 @@ def period_report(source: ArchiveReader, since_s: float | None, until_s: float |
             "imports": events.count(db, replace(selection, imported=True)),
         }
     openings, closings = trend(source, Kind.OPENING, period), trend(source, Kind.CLOSING, period)
-    closings = replace(closings, changes=[], later_change=None, repairs=[])  # they are listed once, with the openings
     return render(
         "period_report",
         breaker=health.breaker,
         condition=health.condition,
-        outlook=outlook(source).lines,
+        outlook=outlook(source)[0],
         simulated=health.simulated or any(event.context.simulated for event in operations),
         since_s=since_s,
         until_s=end_s,

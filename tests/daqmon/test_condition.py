@@ -9,6 +9,7 @@ from unittest.mock import patch
 import pytest
 
 from daqmon.archive import alarms, baselines, blind_intervals, events, facts, model_versions, verdicts
+from daqmon.archive.history_queries import measured
 from daqmon.domain.alarm import DEPARTURE, FAULT, LOW_SUPPLY, NO_MOVEMENT, breaker_alarm
 from daqmon.domain.assessing import alarms_of
 from daqmon.domain.assessment import Assessment, Finding
@@ -20,7 +21,7 @@ from daqmon.status.concerns import Level, StationState
 from daqmon.status.health import exercise_warning
 from daqmon.status.points import readings
 from daqmon.status.status_file import UNWRITABLE, ModelState, ModelStatus
-from daqmon.status.trend import _history
+from daqmon.status.trend import _followed
 from daqmon.web.pages import application
 from daqmon_models.diagnosis import Diagnosis, Grade
 from daqmon_models.measures import Measures
@@ -229,7 +230,7 @@ def test_a_label_concerns_only_its_own_poles(breaker):
     breaker.run("label", 2, "healthy", "--sensor", "A")
     with breaker.source.reading() as db:
         assert [events.get(db, 2).label_of(pole) for pole in "AB"] == ["normal", "core_jam"]
-        followed = [_history(db, Kind.OPENING, sensor, pole, 9).followed for sensor, pole in enumerate("AB")]
+        followed = [_followed(db, pole, measured(db, sensor, Kind.OPENING, 9)) for sensor, pole in enumerate("AB")]
     assert [[one.event_id for one in some] for some in followed] == [[1, 2], [2]]
     assert breaker.grades == ["good", "defective"]
 

@@ -188,9 +188,7 @@ def test_the_drift_after_a_new_baseline_leaves_out_what_was_timed_against_the_ol
     daqmon("baseline", "build", *state)
     daqmon("model", "approve", 2, *BY, "--accept-change", *state)
     play("normal", "normal", poles=adjusted)
-    reader = ArchiveReader(tmp_path / "state")
-    health = reader.health()
-    assert reader.query(lambda db: drift(db, health))[DELAY] == {"1": pytest.approx(0, abs=1)}
+    assert drift(ArchiveReader(tmp_path / "state"))[DELAY] == {"1": pytest.approx(0, abs=1)}
 
 
 def test_the_review_suggests_the_approval_that_a_defective_breaker_needs(play, state):

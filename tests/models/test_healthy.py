@@ -28,7 +28,7 @@ def test_the_stated_limit_is_where_the_alarm_comes():
 def test_the_check_that_is_shown_first_is_the_one_that_decided():
     jam = Waveform(made("core_jam", 1, seed=6)[0])
     drawn = comparison_plots(trained().model_.compare(jam))
-    assert (drawn.checks[0].name, drawn.checks[0].distance) == ("delay", trained().diagnose(jam).measures.distance)
-    assert [check.name for check in drawn.checks if check.distance > 1] == ["delay"]
-    assert {"release", "stroke"} <= {check.name for check in drawn.checks}
+    assert next(iter(drawn.checks.items())) == ("delay", trained().diagnose(jam).measures.distance)
+    assert [name for name, distance in drawn.checks.items() if distance > 1] == ["delay"]
+    assert {"release", "stroke"} <= drawn.checks.keys()
     assert (drawn.shifts.own > drawn.shifts.high).all()

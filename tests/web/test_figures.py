@@ -32,7 +32,7 @@ def test_the_tables_give_no_other_size_than_the_evidence(book, reader, model, fa
     book.use(model)
     book.operate(fault)
     reader.open("operation-1")
-    assert figure(reader, name)[0] == float(re.search(phrase, reader("#finding").inner_text())[1])
+    assert figure(reader, name)[0] == float(re.search(phrase, reader("#conclusion").inner_text())[1])
     tests = reader(".decisions:not(.figures) td:nth-child(2)").all_inner_texts()
     assert {text.split()[0] for text in tests} == {"distance"}
 
@@ -41,7 +41,7 @@ def test_the_damping_has_one_size(book, reader, model):
     book.use(model)
     book.operate(made("normal", 1, 101, replace(BREAKER, decay_per_s=BREAKER.decay_per_s / 2.3))[0])
     reader.open("operation-1")
-    reader.sees("#finding", "ringing dies slower")
+    reader.sees("#conclusion", "ringing dies slower")
     size, limit = figure(reader, "damping")
     assert size > limit
     assert "%" not in reader(".decisions:not(.figures)").inner_text()
@@ -58,8 +58,8 @@ def test_each_figure_of_three_poles_names_its_pole(book, reader, three_poles):
         reader.open(f"operation-{event.id}")
         named = "B" if pole == "core_jam" else "[ABC]"
         for name, on in {"start": named, "main impacts": named, "peak": named, "headroom": "A"}.items():
-            expect(reader(f"#finding dt:text-is('{name}') + dd")).to_have_text(re.compile(f" on {on}$"))
-        reader.sees("#finding li", re.compile(f"^pole {named}: start"))
+            expect(reader(f"#conclusion dt:text-is('{name}') + dd")).to_have_text(re.compile(f" on {on}$"))
+        reader.sees("#conclusion li", re.compile(f"^pole {named}: start"))
 
 
 def test_a_marginal_fault_is_a_warning_and_each_grade_has_its_reason(book, reader, three_poles):
@@ -78,12 +78,12 @@ def test_a_marginal_fault_is_a_warning_and_each_grade_has_its_reason(book, reade
         reader.sees("#breaker", "Warning")
         reader.sees("main .answer:has(.WARNING)", "new_fault on B")
         assert reader("main .CRITICAL").count() == 0
-    reader.sees("#finding .WARNING", "Grade of pole B: watch A marginal fault: starts 3.0", "good It shows no fault")
+    reader.sees("#conclusion .WARNING", "Grade of pole B: watch A marginal fault: starts 3.0", "good It shows no fault")
     operate("C", A=good, B=marginal, C=clear)
     reader.open("operation-2")
-    reader.sees("#finding .answer:has(.CRITICAL)", "new_fault on C")
-    reader.sees("#finding .answer:has(.WARNING)", "new_fault on B")
-    reader.sees("#finding .card.CRITICAL", "defective A clear fault")
+    reader.sees("#conclusion .answer:has(.CRITICAL)", "new_fault on C")
+    reader.sees("#conclusion .answer:has(.WARNING)", "new_fault on B")
+    reader.sees("#conclusion .card.CRITICAL", "defective A clear fault")
 
 
 def wear(book, shares):
@@ -107,7 +107,7 @@ def test_the_trend_leads_with_the_worst_pole_and_kind_at_the_limit_that_it_draws
     expect(reader("#outlook li").first).to_be_in_viewport()
     band = plot_data(reader, "B: Delay")["series"][0]
     said_ms = float(re.search(r"±(\S+) ms", reader("#outlook li").first.inner_text())[1])
-    assert band["yHigh"][-1] == pytest.approx(said_ms, abs=0.006)
+    assert band["y_high"][-1] == pytest.approx(said_ms, abs=0.006)
     reader.sees("#closing-trend", "18 closings")
     reader.open("trend?kind=opening")
     reader.sees("#outlook li", "the closings of pole B")

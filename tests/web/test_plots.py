@@ -112,10 +112,10 @@ def test_two_faulty_poles_are_both_named_and_drawn_on_one_scale(book, reader, th
     book.daqmon("ack", 1, "--by", "night shift")
     book.daqmon("label", 1, "core_jam", "--sensor", "A", "--note", HTML_NOTE)
     reader.open("operation-1")
-    reader.sees("#finding .lead", "known_fault core_jam on A", "new_fault on C", "labelled core_jam on A")
+    reader.sees("#conclusion .lead", "known_fault core_jam on A", "new_fault on C", "labelled core_jam on A")
     assert len({tuple(axis(reader.chart(f"Sensor {name}, g"), "yaxis")) for name in "ABC"}) == 1
     for title in ("Envelope", "Time shift of each", "Spectrum, dB"):
-        assert len({tuple(plot_data(reader, f"{name}: {title}")["yRange"]) for name in "ABC"}) == 1
+        assert len({tuple(plot_data(reader, f"{name}: {title}")["y_range"]) for name in "ABC"}) == 1
     expect(reader("#alarms tbody tr")).to_have_count(2)
     reader.sees("#alarms", re.compile(r"acknowledged by night shift at \S+ \S+ UTC"))
     reader.sees("#labels", HTML_NOTE)

@@ -20,7 +20,7 @@ def test_the_overview_shows_live_levels_only_while_they_are_live(book, reader):
 def test_an_operation_has_its_figures_with_no_model(book, reader):
     book.operate("normal")
     reader.open("operation-1")
-    reader.sees("#finding", "start", "main impacts", "peak")
+    reader.sees("#conclusion", "start", "main impacts", "peak")
     shown = book.daqmon("show", 1).stdout
     assert all(f"\n{name}: " in shown for name in ("start", "main impacts", "peak"))
 

@@ -69,7 +69,7 @@ def test_an_open_alarm_does_not_hide_that_the_daemon_has_died(book, reader, mode
 
 def test_an_operation_is_being_judged_and_then_has_its_verdict(book, reader, model):
     book.use(model)
-    for path, part in (("", "#latest"), ("history", "#events tbody"), ("operation-3", "#finding")):
+    for path, part in (("", "#latest"), ("history", "#events tbody"), ("operation-3", "#conclusion")):
         event = book.add_unjudged("normal")
         reader.open(path)
         reader.sees(part, "Being judged")
@@ -84,10 +84,10 @@ def test_nothing_is_being_judged_once_the_daemon_has_died(book, reader, model):
     book.use(model)
     book.add_unjudged("normal")
     reader.open("operation-1")
-    reader.sees("#finding", "Being judged")
+    reader.sees("#conclusion", "Being judged")
     book.daemon.die()
     reader.wake()
-    reader.sees("#finding", "Not judged yet")
+    reader.sees("#conclusion", "Not judged yet")
 
 
 def test_alarms_that_the_daemon_could_not_store_are_listed_too(book, reader):
@@ -133,7 +133,7 @@ def test_an_unreadable_archive_gives_no_numbers_and_the_page_comes_back(book, re
         assert not re.search(r"\d|None\b", text), text
     mend()
     reader.wake()
-    reader.sees("#finding", "core_jam")
+    reader.sees("#conclusion", "core_jam")
 
 
 PROXIES = [

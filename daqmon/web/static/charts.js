@@ -1,4 +1,4 @@
-// Plots that zoom, drawn by plotly.js from what daqmon/web/charts.py gives. Those of a page that have the same
+// Plots that zoom, drawn by plotly.js from what daqmon/web/plot.py gives. Those of a page that have the same
 // x label share their zoom and their cursor.
 
 const ZOOM_STEP = 2;
@@ -57,38 +57,38 @@ function fromAxis(plot, x) {
 
 function trace(plot, series) {
   let { x, y } = series;
-  if (series.style === "band") [x, y] = [x.concat(x.toReversed()), y.concat(series.yHigh.toReversed())];
+  if (series.style === "band") [x, y] = [x.concat(x.toReversed()), y.concat(series.y_high.toReversed())];
   if (series.style === "ranges") {
-    [x, y] = [x.flatMap((one) => [one, one, one]), y.flatMap((low, at) => [low, series.yHigh[at], null])];
+    [x, y] = [x.flatMap((one) => [one, one, one]), y.flatMap((low, at) => [low, series.y_high[at], null])];
   }
   const values = y.length ? { y } : { y: x.map(() => ALONG_THE_TOP), yaxis: "y2" };
   return { type: "scatter", hoverinfo: "none", x: x.map((one) => toAxis(plot, one)), ...values, ...STYLES[series.style] };
 }
 
-const xShown = (plot) => zooms[plot.xLabel] ?? plot.xRange;
-const sharingX = (plot) => [...plots.values()].filter((other) => other.xLabel === plot.xLabel);
+const xShown = (plot) => zooms[plot.x_label] ?? plot.x_range;
+const sharingX = (plot) => [...plots.values()].filter((other) => other.x_label === plot.x_label);
 
 // Fitted to the values in sight. Plots that were given one scale stay on one.
 function yShown(plot) {
-  if (!zooms[plot.xLabel] || plot.lanes.length) return [...plot.yRange];
+  if (!zooms[plot.x_label] || plot.lanes.length) return [...plot.y_range];
   const [left, right] = xShown(plot);
-  const onOneScale = sharingX(plot).filter((other) => `${other.yRange}` === `${plot.yRange}`);
+  const onOneScale = sharingX(plot).filter((other) => `${other.y_range}` === `${plot.y_range}`);
   let [low, high] = [Infinity, -Infinity];
-  for (const { style, x, y, yHigh } of onOneScale.flatMap((one) => one.series)) {
+  for (const { style, x, y, y_high } of onOneScale.flatMap((one) => one.series)) {
     const reach = style === "band" ? 1 : 0; // a band is in sight between its corners
     y.forEach((value, at) => {
       if ((x[at + reach] ?? x[at]) < left || (x[at - reach] ?? x[at]) > right) return;
-      [low, high] = [Math.min(low, value), Math.max(high, yHigh[at] ?? value)];
+      [low, high] = [Math.min(low, value), Math.max(high, y_high[at] ?? value)];
     });
   }
-  if (low > high) return [...plot.yRange];
-  const margin = Y_MARGIN * (high - low || plot.yRange[1] - plot.yRange[0]);
+  if (low > high) return [...plot.y_range];
+  const margin = Y_MARGIN * (high - low || plot.y_range[1] - plot.y_range[0]);
   return [low - margin, high + margin];
 }
 
 function layout(plot) {
   const axis = { gridcolor: css("--grid"), linecolor: css("--faint"), showline: true, mirror: true, zeroline: false };
-  const [left, right] = plot.xRange;
+  const [left, right] = plot.x_range;
   const line = { color: css("--ink"), width: 1, dash: "dash" };
   const upright = ({ x }) => ({ type: "line", yref: "paper", x0: toAxis(plot, x), x1: toAxis(plot, x), y0: 0, y1: 1, line });
   const label = ({ x, text, at_top: atTop }) => {
@@ -140,7 +140,7 @@ const isDrawn = (plot) => Boolean(plot.cursorLine);
 
 // With no range, it shows the whole.
 function zoomTo(plot, range) {
-  zooms[plot.xLabel] = range;
+  zooms[plot.x_label] = range;
   history.replaceState({ zooms }, "");
   for (const one of sharingX(plot).filter(isDrawn)) {
     Plotly.relayout(one.element, { "xaxis.range": xShown(one).map((x) => toAxis(one, x)), "yaxis.range": yShown(one) });
@@ -150,9 +150,9 @@ function zoomTo(plot, range) {
 
 // `pan` is in widths of what is on show. A zoom closes in on the cursor, if that is in sight.
 function moveView(plot, { scale = 1, pan = 0, middle }) {
-  const [first, last] = plot.xRange;
+  const [first, last] = plot.x_range;
   const [left, right] = xShown(plot);
-  const x = cursors[plot.xLabel]?.x;
+  const x = cursors[plot.x_label]?.x;
   const width = Math.min(Math.max((right - left) * scale, (last - first) * LEAST_SHARE), last - first);
   middle ??= scale < 1 && x >= left && x <= right ? x : (left + right) / 2 + pan * width;
   const start = Math.min(Math.max(middle - width / 2, first), last - width);
@@ -167,20 +167,20 @@ function nearestIndex(values, x) {
 function reading(plot, cursor) {
   const figure = (value, unit) => `${value.toFixed(2)} ${unit}`.trim();
   const x = plot.stops.length ? cursor.x : plot.xs[nearestIndex(plot.xs, cursor.x)];
-  const isSecondary = (series) => series.yHigh.length > 0 || series.style === "raw";
+  const isSecondary = (series) => series.y_high.length > 0 || series.style === "raw";
   const valuesFirst = plot.series.toSorted((a, b) => isSecondary(a) - isSecondary(b));
-  const values = valuesFirst.flatMap(({ label, y, yHigh, ...series }) => {
+  const values = valuesFirst.flatMap(({ label, y, y_high, ...series }) => {
     const at = plot.stops.length ? series.events.indexOf(cursor.event) : series.x.indexOf(x);
     if (at < 0 || !label) return [];
     if (!y.length) return label;
-    return `${label}: ${yHigh.length ? `${y[at].toFixed(2)} to ${figure(yHigh[at], plot.yUnit)}` : figure(y[at], plot.yUnit)}`;
+    return `${label}: ${y_high.length ? `${y[at].toFixed(2)} to ${figure(y_high[at], plot.y_unit)}` : figure(y[at], plot.y_unit)}`;
   });
-  const along = plot.dated ? `${isoText(x).slice(0, 19)} UTC` : figure(x, plot.xUnit);
+  const along = plot.dated ? `${isoText(x).slice(0, 19)} UTC` : figure(x, plot.x_unit);
   return [...(cursor.event ? [`Event ${cursor.event}`] : []), along, ...values].join(" · ");
 }
 
 function showCursor(plot) {
-  const cursor = cursors[plot.xLabel];
+  const cursor = cursors[plot.x_label];
   const [left, right] = xShown(plot);
   const share = (cursor?.x - left) / (right - left);
   const isInSight = share >= 0 && share <= 1;
@@ -191,14 +191,14 @@ function showCursor(plot) {
 }
 
 function moveCursor(plot, to) {
-  cursors[plot.xLabel] = to;
+  cursors[plot.x_label] = to;
   sharingX(plot).filter(isDrawn).forEach(showCursor);
 }
 
 // From one operation to the next on a trend. Elsewhere by a share of what is on show, and by one point at least.
 function stepCursor(plot, steps) {
   const [left, right] = xShown(plot);
-  const cursor = cursors[plot.xLabel];
+  const cursor = cursors[plot.x_label];
   const within = (list, index) => list[Math.min(Math.max(index, 0), list.length - 1)];
   let to;
   if (plot.stops.length) {
@@ -214,7 +214,7 @@ function stepCursor(plot, steps) {
 }
 
 function openEvent(plot) {
-  const event = cursors[plot.xLabel]?.event;
+  const event = cursors[plot.x_label]?.event;
   if (event) location.href = `${root}operation-${event}`;
 }
 

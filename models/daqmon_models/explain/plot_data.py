@@ -30,14 +30,6 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Check:
-    """One test, at whose boundary the distance is 1."""
-
-    name: str
-    distance: float
-
-
-@dataclass(frozen=True)
 class PlotData:
     """The curves of one record, with times from its trigger. Those that need a reference are missing without one."""
 
@@ -55,12 +47,13 @@ class PlotData:
     coil_shifts: Curve | None = None  # of the armature's stop and the cut-off, in ms
     impact_spectrum: tuple[float, Curve] | None = None  # the time and spectrum of the impact that has changed most
     extra_impact_ms: float | None = None  # on the envelope, if one is past its limit
-    checks: list[Check] = field(default_factory=list)  # the furthest out of each kind
+    checks: dict[str, float] = field(default_factory=dict)  # the distance of each kind of test, by name
 
 
 def usual_curves(reference: Reference) -> tuple[Curve, Curve]:
     """The healthy envelope and spectrum, as mean ± `BAND_SIGMAS`."""
-    return _envelope(None, reference.envelope), _banded(SPECTRUM_HZ, None, reference.spectrum)
+    envelope = _banded(_frames_ms(reference.envelope.mean_db), None, reference.envelope)
+    return envelope, _banded(SPECTRUM_HZ, None, reference.spectrum)
 
 
 def record_plots(record: CleanedRecord) -> PlotData:
@@ -71,7 +64,7 @@ def record_plots(record: CleanedRecord) -> PlotData:
     block_ms = 1e3 * vibration_g.size / RATE_HZ / values.size * (np.arange(values.size) + 0.5)
     own_db = envelope_db(vibration_g)
     return PlotData(
-        envelope=Curve(FRAME_MS * np.arange(own_db.size, dtype=np.float64) - record.lead_ms, own_db),
+        envelope=Curve(_frames_ms(own_db) - record.lead_ms, own_db),
         spectrum=Curve(SPECTRUM_HZ, spectrum_db(vibration_g)),
         modes=found.modes,
         modes_from_ms=-record.lead_ms,
@@ -97,8 +90,9 @@ def comparison_plots(comparison: Comparison) -> PlotData:
     lsvd_db = _changes(comparison, weights_of(Feature.LSVD), EffectKind.BAND_LEVEL).reshape(3, len(GROUPS), -1)
     lsvd_db += extractor.usual_db
     stroke = _changes(comparison, shifts[first_main + 1 :] - shifts[first_main], EffectKind.STROKE)
+    own_db = envelope_db(in_usual_time(features))
     return PlotData(
-        envelope=_envelope(envelope_db(in_usual_time(features)), reference.envelope, zero_ms),
+        envelope=_banded(_frames_ms(own_db) + zero_ms, own_db, reference.envelope),
         spectrum=_banded(SPECTRUM_HZ, spectrum_db(features.record.vibration_g), reference.spectrum),
         modes=features.decomposition.modes,
         modes_from_ms=-features.record.lead_ms,
@@ -156,8 +150,8 @@ def _most_changed_spectrum(comparison: Comparison) -> tuple[float, Curve] | None
     return at_ms, Curve(NOISE_HZ[shown], decibels(own[shown]), median=decibels(usual[shown]))
 
 
-def _checks(comparison: Comparison) -> list[Check]:
-    """The worst test of each kind of effect, the largest distance first.
+def _checks(comparison: Comparison) -> dict[str, float]:
+    """The distance of the worst test of each kind of effect, by name, the largest first.
 
     A large change also pushes related tests past their limits. So kinds that are not among the findings are tested
     after the findings have been subtracted.
@@ -173,17 +167,16 @@ def _checks(comparison: Comparison) -> list[Check]:
         if np.isfinite(limit) and (comparison.timed or effect.kind is not EffectKind.DELAY):
             if effect.at_ms is not None:
                 effect = replace(effect, at_ms=effect.at_ms + comparison.template_zero_ms)
-            checks[effect.kind] = Check(effect.name, float(distances[index]))
-    return sorted(checks.values(), key=lambda check: -check.distance)
+            checks[effect.kind] = (effect.name, float(distances[index]))
+    return dict(sorted(checks.values(), key=lambda check: -check[1]))
 
 
-def _envelope(own_db: Floats | None, band: Band, from_ms: float = 0.0) -> Curve:
-    size = min(band.mean_db.size, band.mean_db.size if own_db is None else own_db.size)
-    times_ms = from_ms + FRAME_MS * np.arange(size, dtype=np.float64)
-    return _banded(
-        times_ms, None if own_db is None else own_db[:size], Band(band.mean_db[:size], band.spread_db[:size])
-    )
+def _frames_ms(curve_db: Floats) -> Floats:
+    return FRAME_MS * np.arange(curve_db.size, dtype=np.float64)
 
 
 def _banded(x: Floats, own: Floats | None, band: Band) -> Curve:
-    return Curve(x, own, band.mean_db - BAND_SIGMAS * band.spread_db, band.mean_db + BAND_SIGMAS * band.spread_db)
+    """A curve beside the healthy mean ± `BAND_SIGMAS`, as far as both reach."""
+    size = min(x.size, band.mean_db.size)
+    mean_db, margin_db = band.mean_db[:size], BAND_SIGMAS * band.spread_db[:size]
+    return Curve(x[:size], None if own is None else own[:size], mean_db - margin_db, mean_db + margin_db)

@@ -11,16 +11,8 @@ from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.status.concerns import Level
 from daqmon_models.diagnosis import Diagnosis, Verdict
-from daqmon_models.measures import ARMATURE, DAMPING, LAST_IMPACT, MEASURES, TILT, Measure, Measures
+from daqmon_models.measures import MAIN_MEASURES, Measure, Measures
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
-
-_BY_KEY = {measure.key: measure for measure in MEASURES}
-_COMPENSATED = {measure: _BY_KEY.get(f"compensated_{measure.key}") for measure in MEASURES}
-# Each measure, with the one that allows for the conditions, if there is one.
-PAIRED_MEASURES: dict[Measure, Measure | None] = {
-    measure: compensated for measure, compensated in _COMPENSATED.items() if measure not in _COMPENSATED.values()
-}
-_ONLY_COMPENSATED = (DAMPING, ARMATURE, TILT, LAST_IMPACT)
 
 _KIND_WORDS = {
     Kind.OPENING: "opening",
@@ -141,15 +133,14 @@ def in_sequences(events: Iterable[Event]) -> list[list[Event]]:
 
 def figures(pole: Diagnosis, limits: Measures | None = None) -> list[Figure]:
     """A pole's figures, with the limit of each compensated one if `limits` are given."""
-    rows = []
-    for measure, paired in PAIRED_MEASURES.items():
-        if not _figure(measure, pole):
+    rows, measures = [], pole.measures or Measures()
+    for measure in MAIN_MEASURES:
+        if measure.of(measures) is None:
             continue
-        is_raw = measure not in _ONLY_COMPENSATED
-        compensated = _figure(paired if is_raw else measure, pole)
+        measured = "" if measure.is_compensated else _in_words(measure, measure.of(measures))
+        compensated = _in_words(measure, measure.compensated(measures))
         limit = measure.of(limits) if limits and compensated else None
-        allowed = f"±{limit:.1f} {measure.unit}" if limit else ""
-        rows.append(Figure(measure.name, _figure(measure, pole) if is_raw else "", compensated, allowed))
+        rows.append(Figure(measure.name, measured, compensated, f"±{limit:.1f} {measure.unit}" if limit else ""))
     if coil := pole.coil:
         rows += [
             Figure("armature stops at", "no dip" if coil.armature_ms is None else f"{coil.armature_ms:.1f} ms"),
@@ -159,8 +150,7 @@ def figures(pole: Diagnosis, limits: Measures | None = None) -> list[Figure]:
     return rows
 
 
-def _figure(measure: Measure | None, pole: Diagnosis) -> str:
-    value = measure.of(pole.measures) if measure and pole.measures else None
-    if measure is None or value is None:
+def _in_words(measure: Measure, value: float | None) -> str:
+    if value is None:
         return ""
     return f"{value:+z.1f} {measure.unit}" if measure.signed else f"{value:.2f} {measure.unit}".strip()
