@@ -17,6 +17,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.breaker }} is defective, and no repair has been recorded"
+      - alert: BreakerConditionUnknown
+        expr: daqmon_condition == 3 and daqmon_last_verdict > 0 and daqmon_model_active == 1 and daqmon_maintenance == 0 unless on (instance) daqmon_simulated == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last operation of {{ $labels.breaker }} could not be judged"
       - alert: BreakerDrifting
         expr: daqmon_trend_warning == 1 unless on (instance) daqmon_simulated == 1
         labels: {severity: warning}
@@ -46,8 +52,8 @@ groups:
         annotations:
           summary: "The breaker monitor at {{ $labels.instance }} does not answer"
       - alert: BreakerMonitorWarning
-        expr: (daqmon_monitor_alarms > 0 or daqmon_model_active == 0) and daqmon_monitor_failed == 0
+        expr: daqmon_monitor_warning == 1 and daqmon_maintenance == 0
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "The monitor of {{ $labels.breaker }} has an open warning, or no approved model"
+          summary: "The monitor of {{ $labels.breaker }} has an open warning, or a sensor with no approved model"

@@ -8,8 +8,10 @@ import time
 
 import pytest
 
+from daqmon.archive import events, model_versions, verdicts
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import TREND
+from daqmon.domain.assessment import not_assessed
 from daqmon.outputs.notify import collector
 from daqmon.outputs.notify.destination import destinations
 from daqmon.outputs.notify.outbox import open_outboxes
@@ -20,6 +22,7 @@ from tests.support import stored
 from tests.support.processes import daqmon
 from tests.support.receivers import TOKEN, MailServer, Webhook, refusing_address
 from tests.support.scripted import ScriptedDaemon, breaker_alarm
+from tests.support.signals import capture, made
 
 pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it where it exists
 
@@ -289,7 +292,8 @@ def test_each_recipient_goes_on_from_the_outbox_that_release_0_2_kept_for_the_wh
         folder.mkdir()
         alarm = {"kind": "breaker", "key": "fault", "critical": True, "message": "jam", "raised_s": 1.7e9}
         daemon.latch(breaker_alarm(message="jam", raised_s=1.7e9))
-        waiting = {"matter": "warning", "alarm": alarm | {"key": "trend"}, "breaker": "CB7", "simulated": False}
+        warning = alarm | {"key": "trend", "critical": False}
+        waiting = {"matter": "warning", "alarm": warning, "breaker": "CB7", "simulated": False}
         stored = {"format": 1, "began_s": 1.6e9, "place": None, "marks": ["fdff93de6f5f1b22"], "waiting": [waiting]}
         (folder / f"outbox-{hashlib.sha256(url.encode()).hexdigest()[:16]}.json").write_text(json.dumps(stored))
         told = ["CB7: breaker warning (trend)", "CB7: breaker defective (condition)"]
@@ -372,6 +376,32 @@ def test_a_warning_names_its_pole_and_says_that_it_can_wait(daemon, notifier, ho
     notifier.step()
     assert hook.text.startswith("Urgency: warning, can wait until morning")
     assert "What: breaker warning on pole B" in hook.text
+
+
+def test_a_monitor_warning_is_sent_once_when_it_has_lasted(daemon, notifier, hook, monkeypatch):
+    daemon.fail("disk", "only 90 MB of disk is free", critical=False)
+    assert notifier.step() == []
+    monkeypatch.setattr(collector, "LASTING_WARNING_S", 0)
+    assert notifier.step() + notifier.step() == ["monitor warning (disk)"]
+    assert hook.text.startswith("Urgency: warning, can wait until morning")
+    assert (hook.messages[0]["type"], "90 MB" in hook.text) == ("warning", True)
+    daemon.recover("disk")
+    assert notifier.step() == []
+
+
+def test_an_opening_that_the_model_could_not_judge_is_sent_once(daemon, notifier, hook, monkeypatch):
+    def open_unassessed(reason, version):
+        opening = capture(*made("normal", 1), time_s=time.time())
+        daemon.write(lambda db: verdicts.add(db, events.add(db, opening), not_assessed(reason), version))
+
+    open_unassessed("there is no model", None)
+    assert notifier.step() == []
+    version = daemon.write(lambda db: model_versions.add(db, "{}", model_versions.Review(summary=""), "engineer"))
+    open_unassessed("the record is clipped", version)
+    assert notifier.step() == ["breaker warning (event 2)"]
+    assert "was not assessed: the record is clipped" in hook.text
+    monkeypatch.setattr(collector, "REMEMBERED_S", 0)
+    assert notifier.step() + notifier.step() == []
 
 
 def test_sending_goes_on_when_the_outbox_folder_cannot_be_written(daemon, hook, tmp_path):

@@ -1,4 +1,4 @@
-"""Find the notices for an outbox: from the archive, from the status file, and from a daemon that has stopped."""
+"""Find the notices for an outbox: from the archive, from the status file, and from what raises no alarm."""
 
 import math
 import time
@@ -16,6 +16,7 @@ from daqmon.status.archive_reader import READ_ERRORS, ArchiveReader
 from daqmon.status.concerns import StationState
 from daqmon.status.feed import Backlog, if_readable, read_backlog
 from daqmon.status.health import Health
+from daqmon_models.diagnosis import Verdict
 
 REMEMBERED_S = 30 * 86_400  # a closed alarm stays in the outbox's record for at least this long, and at most twice it
 
@@ -23,6 +24,7 @@ REMEMBERED_S = 30 * 86_400  # a closed alarm stays in the outbox's record for at
 # systemd allows three minutes for arming.
 _DEAD, _CANNOT_READ, _UNARMED = "daemon", "reading the archive", "arming"
 GRACE_S = {_DEAD: 10.0, _CANNOT_READ: 10.0, _UNARMED: 180.0}
+LASTING_WARNING_S = 3_600.0  # a monitor warning is sent once it has lasted so long, since many end by themselves
 
 
 class Collector:
@@ -47,14 +49,15 @@ class Collector:
         newest_id, open_failures = self._reader.query(_newest_id_and_open_failures)
         if not backlog.is_complete or newest_id != health.journal_id:
             return  # `health` and the notices are of different times, and cannot be compared
-        self._outbox.add(self._change_of_condition(health), backlog.position)
+        unassessed = list(_unassessed_operations(health))
+        self._outbox.add([*self._change_of_condition(health), *unassessed], backlog.position)
         if not health.alive:
             return
         self._outbox.add(list(self._unarchived_recoveries(health, open_failures)), backlog.position)
         before_s = time.time() - REMEMBERED_S
         if self._stored.began_s < before_s - REMEMBERED_S:
             recent = self._reader.query(lambda db: alarms.between(db, before_s, math.inf))
-            self._outbox.prune(before_s, [*recent, *(health.daemon_status.alarms if health.daemon_status else [])])
+            self._outbox.prune(before_s, [*recent, *_known_to_daemon(health), *(one.alarm for one in unassessed)])
 
     def _read_notices(self, db: Db, health: Health) -> tuple[Backlog, list[Notice]]:
         backlog = read_backlog(db, health, self._stored.place, has_begun=self._stored.place is not None)
@@ -76,10 +79,7 @@ class Collector:
         if bool(defects) == self._stored.told_defective or health.maintenance_until_s:
             return []
         poles = tuple(dict.fromkeys(pole for concern in defects for pole in concern.poles))
-        message = str(health.condition)
-        alarm = Alarm(
-            kind="breaker", key="condition", critical=False, message=message, raised_s=time.time(), poles=poles
-        )
+        alarm = _warning("condition", str(health.condition), time.time(), poles)
         category = NoticeCategory.DEFECTIVE if defects else NoticeCategory.DEFECT_CLEARED
         advice = " ".join(f"{concern.advice} After a repair, run `{concern.command}`." for concern in defects[:1])
         return [_notice(alarm, health).model_copy(update={"category": category, "advice": advice})]
@@ -106,14 +106,36 @@ class Collector:
                     yield _notice(alarm, health)
 
 
+def _known_to_daemon(health: Health) -> list[Alarm]:
+    return health.daemon_status.alarms if health.daemon_status else []
+
+
 def _from_status_file(health: Health) -> Iterator[Notice]:
-    """The alarms that the daemon could not archive, and its latest ones while the archive cannot be read."""
-    for alarm in filter(_is_notified, health.daemon_status.alarms if health.daemon_status else []):
+    """A living daemon's own alarms, and the breaker alarms that the archive lacks or cannot give."""
+    for alarm in _known_to_daemon(health):
         if alarm.kind == "breaker":
-            if alarm.id is None or health.archive_trouble:
-                yield _notice(alarm, health)
-        elif health.alive:
+            is_due = _is_notified(alarm) and (alarm.id is None or health.archive_trouble is not None)
+        else:
+            is_due = health.alive and (alarm.critical or time.time() - alarm.raised_s >= LASTING_WARNING_S)
+        if is_due:
             yield _notice(alarm, health)
+
+
+def _unassessed_operations(health: Health) -> Iterator[Notice]:
+    """A warning for each latest operation that a model could not judge. No alarm tells of it."""
+    for event in filter(None, (health.last_opening, health.last)):
+        found = event.assessment
+        poles = tuple(reason.pole for reason in health.condition.reasons if reason.event_id == event.id)
+        is_expected = event.model_version is None or event.maintenance or found.usable or found.routine
+        if found.verdict is Verdict.UNASSESSED and poles and not is_expected:
+            message = f"the breaker's condition is not known, since {event.name} was not assessed: {found.reason}"
+            alarm = _warning("not assessed", message, event.time_s, poles).model_copy(update={"event_id": event.id})
+            yield _notice(alarm, health, event)
+
+
+def _warning(key: str, message: str, time_s: float, poles: tuple[str, ...]) -> Alarm:
+    """A breaker alarm that exists only in its notice."""
+    return Alarm(kind="breaker", key=key, critical=False, message=message, raised_s=time_s, poles=poles)
 
 
 def _unreportable_problems(health: Health, known_dead: bool) -> dict[str, str | None]:
@@ -144,11 +166,11 @@ def _is_notified(alarm: Alarm) -> bool:
 
 
 def _category(alarm: Alarm) -> NoticeCategory:
+    if not alarm.critical:
+        return NoticeCategory.WARNING
     if alarm.kind == "monitor":
         return NoticeCategory.MONITOR_FAILED
-    if alarm.key == NO_MOVEMENT:
-        return NoticeCategory.NO_MOVEMENT
-    return NoticeCategory.FAULT if alarm.critical else NoticeCategory.WARNING
+    return NoticeCategory.NO_MOVEMENT if alarm.key == NO_MOVEMENT else NoticeCategory.FAULT
 
 
 def _notice(alarm: Alarm, health: Health, event: Event | None = None) -> Notice:

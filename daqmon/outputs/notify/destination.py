@@ -17,16 +17,32 @@ from apprise.utils.parse import is_email, parse_emails
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import printable
-from daqmon.outputs.notify.messages import Message, NoticeCategory
+from daqmon.outputs.notify.messages import Message
 
 # OpenSSL's codes for a certificate that is signed by itself, or by an authority that is not known.
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
 _WRONG_NAME = (62, 64)
 _LOGIN_REJECTED = "the server rejected the login; check the user and the password, and write @ as %40 and / as %2F"
 _HTTP_STATUS = re.compile(r"error=(\d{3})\b")  # as Apprise's warnings give it
+_MOST_PROBLEM_CHARACTERS = 200
+_ID_CHARACTERS = 16
+_EMAIL = "mailto"
+_PLAIN_NAME = re.compile(r"[?&](?:to|from)=")  # no secret, and hiding these words would garble every sentence
+_RECIPIENT_KEYS = ("to", "cc", "bcc")
+_MAIL_PATH = re.compile(r"(mailtos?://[^/?]*)/([^?]+)", re.IGNORECASE)  # where recipients may stand too
+_LIKE_AN_ADDRESS = re.compile(r"\S+\.[a-z]{2,}\b")  # a word that ends as a domain does
+_LEFT_OUT = re.compile(r"\b(dropp|ignor|skipp)(ed|ing)\b|\binvalid\b", re.IGNORECASE)  # in Apprise's warnings
+# With no images, no message makes its reader's device fetch one from Apprise's site.
+# A redirect would turn the request into a GET without the message, and a login page would answer that with success.
+_ASSET = AppriseAsset(
+    app_id="daqmon", app_desc="daqmon", app_url="", image_url_mask="", image_url_logo="", http_redirects=False
+)
+# Apprise logs some exceptions only for debugging. Such lines hold URLs, so they must reach no handler but its own.
+logging.getLogger("apprise").setLevel(logging.DEBUG)
+logging.getLogger("apprise").propagate = False
 
 
-def explanation(error: BaseException | None, warnings: str) -> str | None:
+def _explanation(error: BaseException | None, warnings: str) -> str | None:
     """The cause and cure of a failure, from the error that Apprise caught or else from its warnings."""
     while error:
         if known := _explained(error):
@@ -74,34 +90,6 @@ def _explained(error: BaseException) -> str | None:
     return None
 
 
-_TYPES = {
-    NoticeCategory.NO_MOVEMENT: NotifyType.FAILURE,
-    NoticeCategory.FAULT: NotifyType.FAILURE,
-    NoticeCategory.DEFECTIVE: NotifyType.FAILURE,
-    NoticeCategory.DEFECT_CLEARED: NotifyType.SUCCESS,
-    NoticeCategory.MONITOR_FAILED: NotifyType.FAILURE,
-    NoticeCategory.WARNING: NotifyType.WARNING,
-    NoticeCategory.MONITOR_RECOVERED: NotifyType.SUCCESS,
-    None: NotifyType.INFO,
-}
-_MOST_PROBLEM_CHARACTERS = 200
-_ID_CHARACTERS = 16
-_EMAIL = "mailto"
-_PLAIN_NAME = re.compile(r"[?&](?:to|from)=")  # no secret, and hiding these words would garble every sentence
-_RECIPIENT_KEYS = ("to", "cc", "bcc")
-_MAIL_PATH = re.compile(r"(mailtos?://[^/?]*)/([^?]+)", re.IGNORECASE)  # where recipients may stand too
-_LIKE_AN_ADDRESS = re.compile(r"\S+\.[a-z]{2,}\b")  # a word that ends as a domain does
-_LEFT_OUT = re.compile(r"\b(dropp|ignor|skipp)(ed|ing)\b|\binvalid\b", re.IGNORECASE)  # in Apprise's warnings
-# With no images, no message makes its reader's device fetch one from Apprise's site.
-# A redirect would turn the request into a GET without the message, and a login page would answer that with success.
-_ASSET = AppriseAsset(
-    app_id="daqmon", app_desc="daqmon", app_url="", image_url_mask="", image_url_logo="", http_redirects=False
-)
-# Apprise logs some exceptions only for debugging. Such lines hold URLs, so they must reach no handler but its own.
-logging.getLogger("apprise").setLevel(logging.DEBUG)
-logging.getLogger("apprise").propagate = False
-
-
 class Destination:
     """One recipient of a URL, or the whole URL where its service takes all of them in one request."""
 
@@ -129,7 +117,7 @@ class Destination:
         with self._apprise.notify(
             message.body,
             message.title,
-            _TYPES[message.category],
+            NotifyType(message.type),
             body_format=NotifyFormat.TEXT,
             log_level=logging.DEBUG,
             log_callback=lambda _entry, _service: errors.append(sys.exception()),
@@ -138,7 +126,7 @@ class Destination:
                 return None
             warnings = [entry.message for entry in result.logs() if entry.level in ("WARNING", "ERROR")]
         said = " ".join(dict.fromkeys(warnings))
-        cause = explanation(next(filter(None, reversed(errors)), None), said)
+        cause = _explanation(next(filter(None, reversed(errors)), None), said)
         said = _without(self._secrets, said) or "it was not accepted"
         return f"{cause} ({said})" if cause else said
 

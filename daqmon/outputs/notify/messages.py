@@ -50,6 +50,10 @@ class Notice(BaseModel):
         return self.alarm.raised_s
 
     @property
+    def headline(self) -> str:
+        return _HEADLINES.get(self.category, self.alarm.headline)
+
+    @property
     def is_end(self) -> bool:
         """Whether it says that a defect or a failure is over."""
         return self.category in (NoticeCategory.DEFECT_CLEARED, NoticeCategory.MONITOR_RECOVERED)
@@ -79,16 +83,13 @@ def fingerprint(alarm: Alarm, ended: bool = False) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:_FINGERPRINT_CHARACTERS]
 
 
+# The other categories take the headline of their alarm, and a digest counts them by it.
 _HEADLINES = {
-    NoticeCategory.NO_MOVEMENT: "FAILED TO OPERATE",
-    NoticeCategory.FAULT: "breaker alarm",
     NoticeCategory.DEFECTIVE: "breaker defective",
     NoticeCategory.DEFECT_CLEARED: "breaker no longer defective",
-    NoticeCategory.WARNING: "breaker warning",
-    NoticeCategory.MONITOR_FAILED: "monitor failed",
     NoticeCategory.MONITOR_RECOVERED: "monitor recovered",
 }
-_NOUNS = _HEADLINES | {
+_NOUNS = {
     NoticeCategory.DEFECTIVE: "defect",
     NoticeCategory.DEFECT_CLEARED: "cleared defect",
     NoticeCategory.MONITOR_FAILED: "monitor failure",
@@ -111,7 +112,7 @@ class Message:
 
     title: str
     body: str
-    category: NoticeCategory | None  # the most pressing that it tells of; None for a test
+    type: str  # one of Apprise's: failure, warning, success or info
 
 
 def single(notice: Notice) -> Message:
@@ -126,13 +127,14 @@ def single(notice: Notice) -> Message:
         lines.append(_DEFECT)
     lines.append(f"Advice: {_advice(notice)}")
     about = alarm.subject if alarm.event_id else alarm.key
-    return _message([notice], f"{_HEADLINES[notice.category]} ({about})", lines)
+    return _message([notice], f"{notice.headline} ({about})", lines)
 
 
 def digest(notices: Sequence[Notice], most_characters: int) -> Message:
     """One message for many notices: a line for each if that fits, and else only their events and the last."""
-    counts = Counter(notice.category for notice in notices)
-    summary = ", ".join(counted(counts[category], _NOUNS[category]) for category in NoticeCategory if counts[category])
+    pressing_first = sorted(notices, key=lambda notice: list(NoticeCategory).index(notice.category))
+    counts = Counter(_NOUNS.get(notice.category, notice.headline) for notice in pressing_first)
+    summary = ", ".join(counted(count, noun) for noun, count in counts.items())
     title, heading = f"digest of {counted(len(notices), 'notice')}: {summary}", f"Breaker: {notices[-1].breaker}"
     advice = [f"Advice: {text}" for text in dict.fromkeys(map(_advice, notices))]
     full = _message(notices, title, [heading, *map(_line, notices), *advice])
@@ -161,11 +163,11 @@ def test_message(breaker: str, host: str, time_s: float) -> Message:
         f"Time: {utc(time_s, 'seconds')}",
         f"Sent by `daqmon notify-test` on {host}",
     ]
-    return Message(printable(f"{breaker}: test message from daqmon"), "\n".join(map(printable, lines)), None)
+    return Message(printable(f"{breaker}: test message from daqmon"), "\n".join(map(printable, lines)), "info")
 
 
 def _what(notice: Notice) -> str:
-    alarm, headline = notice.alarm, on_poles(_HEADLINES[notice.category], notice.alarm.poles)
+    alarm, headline = notice.alarm, on_poles(notice.headline, notice.alarm.poles)
     if notice.category is NoticeCategory.MONITOR_RECOVERED:
         return f"{headline} ({alarm.key}), after {duration(max(notice.time_s - alarm.raised_s, 0))}"
     if alarm.event_id:
@@ -180,21 +182,20 @@ def _line(notice: Notice) -> str:
 
 def _advice(notice: Notice) -> str:
     pieces = (_GENERAL_ADVICE.get(notice.category), notice.advice, notice.alarm.advice)
-    return " ".join(dict.fromkeys(filter(None, pieces)))
-
-
-def _urgency(notices: Sequence[Notice]) -> str:
-    begun = [notice for notice in notices if not notice.is_end]
-    if not begun:
-        return "no warning, can wait until morning"
-    return urgency(any(notice.alarm.critical for notice in begun), all(notice.can_wait for notice in begun))
+    return " ".join(dict.fromkeys(filter(None, pieces))) or "Run `daqmon status` on the station's host."
 
 
 def _message(notices: Sequence[Notice], title: str, lines: list[str]) -> Message:
-    title, lines = f"{notices[-1].breaker}: {title}", [f"Urgency: {_urgency(notices)}", *lines]
+    begun = [notice for notice in notices if not notice.is_end]
+    if begun:
+        pressure = urgency(any(notice.alarm.critical for notice in begun), all(notice.can_wait for notice in begun))
+        is_warning = all(notice.category is NoticeCategory.WARNING for notice in begun)
+        message_type = "warning" if is_warning else "failure"
+    else:
+        pressure, message_type = "no warning, can wait until morning", "success"
+    title, lines = f"{notices[-1].breaker}: {title}", [f"Urgency: {pressure}", *lines]
     if all(notice.simulated for notice in notices):
         title, lines = f"SIMULATED {title}", ["SIMULATED data, not from a real breaker.", *lines]
     elif all(notice.replayed for notice in notices):
         title, lines = f"REPLAY {title}", ["REPLAY of a recording, not a live breaker.", *lines]
-    category = min((notice.category for notice in notices), key=list(NoticeCategory).index)
-    return Message(printable(title), "\n".join(map(printable, lines)), category)
+    return Message(printable(title), "\n".join(map(printable, lines)), message_type)

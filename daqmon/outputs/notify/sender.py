@@ -20,7 +20,6 @@ _MOST_ONE_BY_ONE = 5  # more than this, waiting together, are a storm too
 _MOST_IN_A_DIGEST = 80  # of the longest notices, about what e-mail and webhooks take in one message
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 30.0
 _OVERTAKE_AFTER_S = 10.0  # of failures, so that a short outage keeps the messages in order
-_ENDS = (NoticeCategory.MONITOR_RECOVERED, NoticeCategory.DEFECT_CLEARED)  # never tried ahead of what they end
 _BREAKER_TOPIC = ""
 
 
@@ -85,8 +84,8 @@ class Sender:
         failing_for_s = now_s - self._backoff.began_s if self._backoff else 0
         if failing_for_s < _OVERTAKE_AFTER_S or failed[0].fingerprint in self._rejected:
             return False
-        candidates = [notice for notice in self._not_rejected(waiting) if notice.category not in _ENDS]
-        other = self._least_tried([notice for notice in candidates if [notice] != failed])
+        # The end of a failure or a defect is never tried ahead of its beginning.
+        other = self._least_tried([one for one in self._not_rejected(waiting) if not one.is_end and [one] != failed])
         if not other or not self._send(other, now_s):
             return False
         rest = [notice for notice in failed if notice not in other]
