@@ -8,6 +8,7 @@ os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 import fcntl
 import gc
 import shutil
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import pytest
 from hypothesis import settings
 
 from daqmon_models.classifier.reference import Reference
-from tests.support import processes, signals, standin
+from tests.support import outside_data, processes, signals, standin
 from tests.support.fork_server import ForkServer
 from tests.support.processes import daqmon
 from tests.support.station import Station
@@ -28,6 +29,17 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--hardware", type=Path, metavar="CONFIG", help="run the device contract on this real rig")
     parser.addoption("--require-programs", action="store_true", help="fail, not skip, where a program is missing")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Name the tests that lacked their data, so that a run without it does not pass for a whole one."""
+    skipped = terminalreporter.stats.get("skipped", [])
+    cases = Counter((report.nodeid.partition("[")[0], report.longrepr[2]) for report in skipped)
+    lacking = {(test, why): count for (test, why), count in cases.items() if outside_data.ABSENT in why}
+    if lacking:
+        terminalreporter.section(f"{sum(lacking.values())} tests on outside data were NOT run", yellow=True, bold=True)
+    for (test, why), count in sorted(lacking.items()):
+        terminalreporter.line(f"{test} ({count}) needs {why.removeprefix('Skipped: ')}")
 
 
 def pytest_collection_finish():

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy import io, signal
@@ -9,11 +7,12 @@ from daqmon.files.captures import read_capture
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import SUFFIXES as READ_SUFFIXES
 from daqmon.files.reader import read_recording
+from tests.support import outside_data
 from tests.support.signals import capture, made, trained, write_wavs
 
 [SIGNAL] = made("core_jam", 1, seed=9)
 CAPTURE = capture(SIGNAL)
-INSTRUMENT_FILES = Path(__file__).parents[3] / "shared/data/formats"
+INSTRUMENT_FILES = outside_data.FOLDER / "formats"
 
 
 def diagnosed(path, **options):
@@ -61,7 +60,7 @@ def test_noise_in_any_format_is_a_plain_error(tmp_path, suffix):
         read_capture(tmp_path / f"noise{suffix}", ReadOptions())
 
 
-@pytest.mark.skipif(not INSTRUMENT_FILES.is_dir(), reason="the real instrument files are not beside the checkout")
+@outside_data.needs(INSTRUMENT_FILES, "files from real instruments")
 @pytest.mark.parametrize(
     ("name", "channel", "unit", "rate_hz", "samples", "peak"),
     [

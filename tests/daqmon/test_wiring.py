@@ -1,17 +1,16 @@
 """The closing command and the current probe."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from daqmon.domain.capture import Role
 from daqmon_drivers.device import to_samples
 from daqmon_drivers.sim import breaker
+from tests.support import outside_data
 from tests.support.streaming import StreamRunner, Wires, run_stream
 
 SHARED = {"closing_input": 3}
-REAL_COILS = Path(__file__).parents[3] / "shared/data/lv-breaker/coil.csv"
+REAL_COILS = outside_data.FOLDER / "lv-breaker/coil.csv"
 
 
 @pytest.mark.parametrize(("trigger", "closing"), [(SHARED, {"volts": -4}), ({"closing_input": 2}, {"line": 1})])
@@ -105,7 +104,7 @@ def test_a_probes_captures_do_not_depend_on_the_blocks():
     assert np.array_equal(first.captures[0].samples, second.captures[0].samples)
 
 
-@pytest.mark.skipif(not REAL_COILS.exists(), reason="the real coil traces are not here")
+@outside_data.needs(REAL_COILS, "a real breaker's coil currents")
 def test_real_coil_currents_are_dated_from_their_first_sample():
     time_s, *traces_a = np.loadtxt(REAL_COILS, delimiter=",", skiprows=1).T
     for trace_a in traces_a:

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +10,10 @@ from daqmon_models.settings import Settings
 from daqmon_models.signal.coil import CoilCurrent
 from daqmon_models.training.fitting import fit_healthy
 from daqmon_models.waveform import Conditions, Waveform
+from tests.support import outside_data
 from tests.support.signals import made
 
-REAL = Path(__file__).parents[3] / "shared/data/lv-breaker/coil.csv"
+REAL = outside_data.FOLDER / "lv-breaker/coil.csv"
 
 
 def trace(armature_ms=12.0, cut_ms=45.0):
@@ -91,7 +91,7 @@ def test_bad_arguments_are_named(current_a, rate_hz):
         coil_signature(current_a, rate_hz)
 
 
-@pytest.mark.skipif(not REAL.exists(), reason="the real coil traces are not part of this repository")
+@outside_data.needs(REAL, "a real breaker's coil currents")
 def test_real_traces():
     traces = np.loadtxt(REAL, delimiter=",", skiprows=1).T[1:]
     found = [coil_signature(current_a, 20_000) for current_a in traces]

@@ -1,17 +1,16 @@
 """Healthy records of a kind of breaker that no generator here makes, and real short blows, get true verdicts."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from daqmon_models import BreakerClassifier
+from tests.support import outside_data
 
-FOLDER = Path(__file__).parents[3] / "shared/data/healthy-sets"
+FOLDER = outside_data.FOLDER / "healthy-sets"
 TRAINING, JUDGED = slice(10, 30), range(30, 50)
 
 
-@pytest.mark.skipif(not FOLDER.exists(), reason="these records are not part of this repository")
+@outside_data.needs(FOLDER, "sets of healthy records")
 @pytest.mark.parametrize("name", ["early-dip-refused", "early-dip", "late-click", "shallow-dip", "short-blows"])
 def test_a_healthy_set_is_learned_and_given_no_false_evidence(name):
     with np.load(FOLDER / f"{name}.npz") as file:

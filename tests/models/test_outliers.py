@@ -1,7 +1,5 @@
 """Healthy records that fall into two groups are refused, and those that only vary are not."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy.signal import resample_poly
@@ -9,9 +7,10 @@ from scipy.signal import resample_poly
 from benchmarks.generators import drawn
 from daqmon_drivers.sim.mechanism import Mechanism
 from daqmon_models.settings import Settings, TrainingError
+from tests.support import outside_data
 from tests.support.signals import BREAKER, dataset, made, train
 
-HITS = Path(__file__).parents[3] / "shared/data/flange-hits/hits.npz"
+HITS = outside_data.FOLDER / "flange-hits/hits.npz"
 
 
 @pytest.mark.parametrize(
@@ -111,7 +110,7 @@ def test_half_in_summer_and_half_in_winter_are_one_class():
     assert train(dataset(normal=seasons), Settings()).left_out == {}
 
 
-@pytest.mark.skipif(not HITS.exists(), reason="the real hammer hits are not part of this repository")
+@outside_data.needs(HITS, "real hammer hits")
 @pytest.mark.parametrize(
     ("name", "flange", "which"),
     [("hits", 1, slice(-5, None)), ("hits", 2, slice(-5, None)), ("more-hits", 3, slice(5))],
