@@ -64,17 +64,15 @@ def inspect(path: Path, as_json: bool, read: ReadOptions) -> None:
 def _command_and_time(path: Path, recording: Recording, read: ReadOptions) -> dict[str, Any]:
     """Where the command is and how an import would be dated, or the problem that prevents finding either."""
     from daqmon.files.captures import command_time_s
-    from daqmon.files.convert import coil_channel, command_channel, sensor_channels
     from daqmon.files.time_zero import CommandLocator
 
     found: dict[str, Any] = dict.fromkeys(("command_ms", "command_source", "time", "time_source", "problem"))
     read = replace(read, scale_g=1.0, needs_date=True)  # the command's position does not depend on the unit
     try:
-        command = command_channel(recording, read)
-        sensors = sensor_channels(recording, read, command, None)
-        command_s, source = CommandLocator(recording, sensors, command, coil_channel(recording), read).locate()
+        locator = CommandLocator(recording, read)
+        command_s, source = locator.locate()
         found |= {"command_ms": round(1e3 * command_s, 4), "command_source": source}
-        time_s, source = command_time_s(path, recording, sensors[0], command_s, read)
+        time_s, source = command_time_s(path, recording, locator.sensors[0], command_s, read)
         found |= {"time": utc(time_s), "time_source": source}
     except DaqmonError as error:
         found["problem"] = str(error)

@@ -117,6 +117,7 @@ class Context(BaseModel):
     failed_sensors: tuple[int, ...] = ()  # by position: those known at the time to give no signal
     recharging: bool = False  # a motor or a pump was running, so its vibration is in the record
     origin: str | None = None  # the file that it came from
+    later_stroke_s: float | None = None  # from that file's start, if it holds another stroke after the window
 
     @property
     def sensors(self) -> tuple[Channel, ...]:

@@ -10,7 +10,6 @@ from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import COIL_CHANNEL, COMMAND_CHANNEL, IMPORT_SOURCE, Capture, Context, Kind
 from daqmon.files import clock, convert
-from daqmon.files.convert import coil_channel, command_channel, sensor_channels
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
 from daqmon.files.recording import Recording, Track
@@ -29,19 +28,10 @@ _MOST_MISSING_S = 0.001  # at the start of a sensor that is timed from another
 def read_capture(path: Path, options: ReadOptions, model: BreakerModel | None = None) -> Capture:
     """Read a file's capture, in g at 25.6 kS/s. It is an opening, unless the file or the options say otherwise."""
     recording = read_recording(path, options.decimal_mark)
-    kind = Kind(options.kind or Kind.OPENING)
-    command, coil = command_channel(recording, options), coil_channel(recording)
-    sensors = sensor_channels(recording, options, command, len(model.sensors) if model else None)
-    model_names = [sensor.name for sensor in model.sensors] if model and not options.channels else []
-    if sorted(model_names) == sorted(sensor.name for sensor in sensors):
-        sensors.sort(key=lambda sensor: model_names.index(sensor.name))
-    for sensor in sensors:
-        convert.g_per_value(sensor, options)  # so that a wrong unit is reported before any problem with timing
-
+    locator = CommandLocator(recording, options, model)
+    sensors, command, coil = locator.sensors, locator.command, locator.coil
     rate = convert.rate_hz(sensors[0], options)
-    command_s, _ = CommandLocator(recording, sensors, command, coil, options).locate(
-        model.part(0, kind) if model else None
-    )
+    command_s, _ = locator.locate()
     indices = _command_indices(sensors, command_s, rate)
     own_window_ms = recording.note.window_ms if recording.note else RECORD_MS
     window_ms = model.window_ms if model else options.window_ms or own_window_ms
@@ -73,13 +63,14 @@ def read_capture(path: Path, options: ReadOptions, model: BreakerModel | None = 
         source=IMPORT_SOURCE,
         simulated=recording.simulated,
         channels=tuple(channels),
-        command=kind,
+        command=Kind(options.kind or Kind.OPENING),
         trigger_sample=max(indices[0], 0),
         pre_samples=pre,
         window_ms=window_ms,
         rest_noise_g=tuple(_rest_noise_g(row, anchor) for row, anchor in excerpts),
         conditions=known,
         origin=path.name.encode(errors="replace").decode(),
+        later_stroke_s=locator.later_stroke_s(command_s, window_ms / 1e3),
     )
     capture = Capture(context, np.array(rows, dtype=np.float32))
     return capture.with_context(**recording.note.context_fields()) if recording.note else capture

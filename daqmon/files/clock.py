@@ -59,10 +59,16 @@ def possible_days(text: str, order: str | None = None) -> set[date]:
     """The days that the date in `text` may mean. `3/4/2026` means two, unless `order` is `dmy`, `mdy` or `ymd`."""
     if not order and re.search(r"\d\.\d\d?\.\d{4}", text):  # dots go with the day first
         order = "dmy"
-    words, days = re.findall(r"[0-9]+|[A-Za-z]+", split_stamp(text)[0]), set()
+    words = re.findall(r"[0-9]+|[A-Za-z]+", split_stamp(text)[0])
+    return set(_parsed_days(" ".join(words), order))
+
+
+@lru_cache(maxsize=100)  # trying every form takes longer than reading a short file
+def _parsed_days(words: str, order: str | None) -> list[date]:
+    days = []
     for form in chain(_PLAIN_DATE_FORMS, *([_FORMS_BY_ORDER[order]] if order else _FORMS_BY_ORDER.values())):
         with suppress(ValueError):
-            days.add(datetime.strptime(" ".join(words), form).date())  # noqa: DTZ007
+            days.append(datetime.strptime(words, form).date())  # noqa: DTZ007
     return days
 
 

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -83,21 +84,28 @@ def read_and_assess(
 ) -> Iterator[tuple[Capture, Assessment] | str]:
     """Read and judge files in parallel. Yields each one's capture and assessment, or why it could not be read."""
 
-    def caveats(measures: Measures) -> list[str]:
-        lines = ["placed by its onset, so a delay would not show"] if options.onset else []
-        if hint := unit_hint(measures.level_db):
-            lines.append(hint)
-        return lines
-
     def work(path: Path) -> tuple[Capture, Assessment] | str:
         capture = _try_capture(path, options, model)
         if isinstance(capture, str):
             return capture
-        return capture, assess(capture, model, caveats=caveats)
+        return capture, assess(capture, model, caveats=partial(_caveats, capture, options))
 
     for start in range(0, len(paths), _BATCH):
         part = f" from file {start + 1} of {len(paths)}" if len(paths) > _BATCH else ""
         yield from parallel_map(work, paths[start : start + _BATCH], f"judging{part}")
+
+
+def _caveats(capture: Capture, options: ReadOptions, measures: Measures) -> list[str]:
+    """What a verdict's reader should know of how its file was read."""
+    lines = ["placed by its onset, so a delay would not show"] if options.onset else []
+    if later_s := capture.context.later_stroke_s:
+        lines.append(
+            f"the file holds another stroke about {1e3 * later_s:.0f} ms in, which was not judged;"
+            " if that is a second test, choose it with --command-at"
+        )
+    if hint := unit_hint(measures.level_db):
+        lines.append(hint)
+    return lines
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -3,23 +3,18 @@
 A misplaced command makes a late opening look healthy, so any ambiguity is refused, with the option that settles it.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
 from daqmon.base.system import shell_word
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Kind
 from daqmon.files import convert, edges
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.recording import Recording, Samples, Track
 from daqmon_models.arrays import RECORD_MS
 from daqmon_models.features.record import envelope_db, onset_ms
 from daqmon_models.signal.cleaning import without_hum
-
-if TYPE_CHECKING:
-    from daqmon_models.sensor_model import SensorModel
 
 _RECORD_S = RECORD_MS / 1e3
 _ONSET_LEAD_MS = 5.0
@@ -31,29 +26,30 @@ _SKEW_S = 0.0002  # between channels that share one converter
 _FIRST_SAMPLES = 1.5  # an axis may start at one step instead of zero
 _SHORTEST_TEST_S = 0.14
 _SECOND_STROKE_SHARE = 0.1  # of the first stroke's swing; its ringing is fainter by then
+_LATER_STROKE_SHARE = 0.3  # of the sharpest step up to the window's end; a drive's motor is fainter
 _POSITION_ADVICE = "give --command NAME, --command-at MS from the first sample, or --onset"
 
 
-@dataclass(frozen=True)
 class CommandLocator:
-    """Finds the command. Its times are in seconds from the first sensor's first sample."""
+    """Chooses a recording's channels, and finds the command. Times are in seconds from the first sensor's start."""
 
-    recording: Recording
-    sensors: Sequence[Track]
-    command: Track | None
-    coil: Track | None
-    options: ReadOptions
+    def __init__(self, recording: Recording, options: ReadOptions, model: BreakerModel | None = None) -> None:
+        self.recording, self.options, self.model = recording, options, model
+        self.command, self.coil = convert.command_channel(recording, options), convert.coil_channel(recording)
+        names = [sensor.name for sensor in model.sensors] if model else []
+        self.sensors = convert.sensor_channels(recording, options, self.command, len(names) or None)
+        if not options.channels and sorted(names) == sorted(sensor.name for sensor in self.sensors):
+            self.sensors.sort(key=lambda sensor: names.index(sensor.name))
+        for sensor in self.sensors:
+            convert.g_per_value(sensor, options)  # so that a wrong unit is reported before any problem with timing
 
-    def locate(self, usual: "SensorModel | None" = None) -> tuple[float, str]:
-        """The command's time, and its source in words.
-
-        With `--onset`, the onset goes where the `usual` model has it.
-        """
+    def locate(self) -> tuple[float, str]:
+        """The command's time, and its source in words."""
         options = self.options
         if options.command_at_ms is not None:
             return options.command_at_ms / 1e3, "the time given"
         if options.onset:
-            return self._before_onset_s(usual), "just before the vibration's onset"
+            return self._before_onset_s(), "just before the vibration's onset"
         if self.command and options.command:
             return self._only_edge_s(self.command), f"the edge of channel {self.command.name}"
         zero_s = self._zero_s()
@@ -82,6 +78,23 @@ class CommandLocator:
                 f" command; {_POSITION_ADVICE}"
             )
         return command_s, source
+
+    def later_stroke_s(self, command_s: float, window_s: float) -> float | None:
+        """When a stroke comes after the window, if no command channel or option has chosen among the strokes.
+
+        It may be a second test that was pasted on, or the next operation of a continuous recording.
+        """
+        if self.command or self.coil or self.options.onset or self.options.command_at_ms is not None:
+            return None
+        for sensor in self.sensors:
+            rate = self._rate_hz(sensor)
+            end = max(round((command_s - self._lag_s(sensor) + window_s) * rate), 0)
+            later_step, at = _sharpest_step(sensor.samples[end:])
+            if later_step and later_step > _LATER_STROKE_SHARE * _sharpest_step(sensor.samples[:end])[0]:
+                samples_g, _ = convert.excerpt_g(sensor, self.options, end + at, 0, _RECORD_S)
+                if edges.find_onset(np.nan_to_num(samples_g), 0):  # so it is no mere spike
+                    return self._lag_s(sensor) + (end + at) / rate
+        return None
 
     def _rate_hz(self, track: Track) -> float:
         return convert.rate_hz(track, self.options)
@@ -233,13 +246,14 @@ class CommandLocator:
             found.append(edges.find_onset(*convert.excerpt_g(sensor, self.options, at, _RECORD_S, _RECORD_S)))
         return list(filter(None, found))
 
-    def _before_onset_s(self, usual: "SensorModel | None") -> float:
-        """The command's time under `--onset`: the vibration's onset, less the usual delay."""
+    def _before_onset_s(self) -> float:
+        """The command's time under `--onset`: the vibration's onset, less the delay that the model has."""
         sensor = self.sensors[0]
         rate = self._rate_hz(sensor)
-        first = max(_sharpest_step(sensor) - round(_ONSET_REACH_S * rate), 0)
+        first = max(_sharpest_step(sensor.samples)[1] - round(_ONSET_REACH_S * rate), 0)
         samples_g, _ = convert.excerpt_g(sensor, self.options, first, 0, 2 * _ONSET_REACH_S)
         vibration = without_hum(np.nan_to_num(samples_g))
+        usual = self.model and self.model.part(0, Kind(self.options.kind or Kind.OPENING))
         lead_ms = onset_ms(usual.reference.envelope.mean_db) if usual else _ONSET_LEAD_MS
         return first / rate + (onset_ms(envelope_db(vibration)) - lead_ms) / 1e3
 
@@ -254,10 +268,11 @@ def _swing(samples: Samples) -> float:
     return float(np.ptp(finite)) if finite.size else 0.0
 
 
-def _sharpest_step(track: Track) -> int:
+def _sharpest_step(samples: Samples) -> tuple[float, int]:
+    """The largest step between two samples, and the index of the first."""
     best, at = 0.0, 0
-    for first in range(0, len(track.samples) - 1, _SEARCHED_SAMPLES):
-        steps = np.nan_to_num(np.abs(np.diff(track.samples[first : first + _SEARCHED_SAMPLES + 1])), posinf=0)
+    for first in range(0, len(samples) - 1, _SEARCHED_SAMPLES):
+        steps = np.nan_to_num(np.abs(np.diff(samples[first : first + _SEARCHED_SAMPLES + 1])), posinf=0)
         if steps.max() > best:
-            best, at = steps.max(), first + int(steps.argmax())
-    return at
+            best, at = float(steps.max()), first + int(steps.argmax())
+    return best, at

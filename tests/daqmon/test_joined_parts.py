@@ -4,15 +4,16 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from nptdms import ChannelObject, TdmsWriter
+from nptdms import ChannelObject, GroupObject, RootObject, TdmsWriter
 
 from daqmon.base.errors import DaqmonError
 from daqmon.files.captures import read_capture
+from daqmon.files.dataset import read_and_assess
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.reader import read_recording
 from tests.support import instruments
 from tests.support.instruments import BEGAN, RATE_HZ, comtrade_pair, comtrade_parts, lvm_text, tdms_channel
-from tests.support.signals import made
+from tests.support.signals import made, write_wavs
 
 [HEALTHY], [JAM] = (np.round(made(condition, 1, seed=9), 2) for condition in ("normal", "core_jam"))
 QUIET = np.round(np.random.default_rng(0).normal(0, 0.02, len(JAM)), 2)
@@ -73,6 +74,49 @@ def test_tdms_segments_that_follow_on_are_joined_and_timed_by_the_first(tmp_path
 def test_tdms_segments_that_do_not_join_are_refused(tmp_path, segments, cause):
     with pytest.raises(DaqmonError, match=cause):
         samples(tdms(tmp_path, *segments), command_at_ms=0)
+
+
+def tdms_timed_from_above(folder, owner, first, second):
+    """Two segments whose channel states nothing, so that its group's or its file's properties apply."""
+    with TdmsWriter(str(folder / "a.tdms")) as writer:
+        writer.write_segment([owner({"unit_string": "g", **first}), bare(HEAD)])
+        writer.write_segment([owner(second), bare(TAIL)])
+    return folder / "a.tdms"
+
+
+@pytest.mark.parametrize("owner", [lambda stated: GroupObject("rig", stated), RootObject], ids=["group", "file"])
+def test_tdms_properties_that_a_channel_inherits_must_join_too(tmp_path, owner):
+    step = {"wf_increment": 1 / RATE_HZ, "wf_start_offset": 0.0}
+    joined = tdms_timed_from_above(tmp_path, owner, step, step | {"wf_start_offset": 0.02})
+    assert samples(joined) == pytest.approx(JAM, abs=1e-4)
+    for first, second, cause in [
+        (step, {"wf_increment": 1 / 51_200}, "changes its wf_increment after sample 512"),
+        ({"Sample Rate": RATE_HZ}, {"Sample Rate": 51_200}, "changes its Sample Rate after sample 512"),
+        (step, {"unit_string": "m/s^2"}, "changes its unit_string"),
+        (step, {"wf_start_offset": 0.034}, r"starts 14\.0 ms late"),
+    ]:
+        with pytest.raises(DaqmonError, match=cause):
+            samples(tdms_timed_from_above(tmp_path, owner, first, second))
+
+
+def test_a_tdms_channels_own_step_outranks_one_that_changes_on_its_group(tmp_path):
+    with TdmsWriter(str(tmp_path / "a.tdms")) as writer:
+        writer.write_segment([GroupObject("rig", {"wf_increment": 1.0}), tdms_channel("A", HEAD)])
+        writer.write_segment([GroupObject("rig", {"wf_increment": 2.0}), bare(TAIL)])
+    assert samples(tmp_path / "a.tdms") == pytest.approx(JAM, abs=1e-4)
+
+
+def test_a_second_test_that_nothing_marks_is_told_of_in_the_evidence(tmp_path):
+    spike = QUIET + 100 * (np.arange(len(QUIET)) == 900)
+    pairs = [(HEALTHY, JAM), (QUIET, JAM), (HEALTHY, QUIET), (QUIET, QUIET), (HEALTHY, spike)]
+    paths = write_wavs(tmp_path, [np.concatenate(pair) for pair in pairs])
+
+    def told(**options):
+        results = read_and_assess(paths, ReadOptions(**options), None)
+        return ["another stroke about" in assessment.summary for _, assessment in results]
+
+    assert told() == [True, True, False, False, False]
+    assert not any(told(command_at_ms=0))
 
 
 def lvm_under_one_header(folder, first, second):

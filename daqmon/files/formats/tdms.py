@@ -2,10 +2,11 @@
 
 import logging
 import math
-import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,25 +20,20 @@ from nptdms.timestamp import TdmsTimestamp
 from daqmon.files.clock import LABVIEW_EPOCH_S
 from daqmon.files.export_note import find_note
 from daqmon.files.formats.axis import clock_axis, is_axis, with_own_axis
-from daqmon.files.formats.header import Header, describe, read_header
+from daqmon.files.formats.dialects import PLAIN, SettingRole
+from daqmon.files.formats.header import Header, describe, read_header, split_key
 from daqmon.files.recording import Recording, Track, as_samples, check_shape, with_unique_names
 
-SECONDS_PER_FRACTION = 2.0**-64
+log_manager.set_level(logging.ERROR)
 
+_NUMBERS, _TIMESTAMPS = "fiub", "M"  # kinds of NumPy type
+_SECONDS_PER_FRACTION = 2.0**-64
 _STARTS = ("wf_start_time", "wf_start_offset")  # their sum is the time of a segment's first sample
-_CONSTANT = re.compile(r"wf_increment|unit_string|NI_Scale\[.*")
+_CONSTANT_ROLES = (SettingRole.RATE, SettingRole.STEP, SettingRole.UNIT)
 _SLACK_S = 1e-4  # of a segment's start, which may be rounded
 
 _History = dict[int, Any]  # a property's values, each under a count of the channel's samples
-
-
-@dataclass(frozen=True)
-class Joins:
-    """How one channel's segments follow each other."""
-
-    part_starts: tuple[int, ...]  # the first sample of each but the first
-    first_properties: dict[str, Any]  # the timing, unit and scale of the first
-    defect: str | None  # a clause for a message, if they do not join
+_GroupTracks = list[tuple[TdmsChannel, Track]]  # a group's channels, each with its samples but no timing yet
 
 
 class _SegmentReader(TdmsReader):  # type: ignore[misc]
@@ -45,93 +41,32 @@ class _SegmentReader(TdmsReader):  # type: ignore[misc]
 
     def __init__(self, stream: BinaryIO) -> None:
         super().__init__(stream)
-        self.firsts: dict[str, list[int]] = defaultdict(list)  # by channel: the first sample of each segment
-        self.histories: dict[str, dict[str, _History]] = defaultdict(lambda: defaultdict(dict))
+        self._segment = 0
+        # By channel: the numbers of the segments that list it, and how many samples it has after each.
+        self._listed_in: dict[str, list[int]] = defaultdict(lambda: [0])
+        self.counts: dict[str, list[int]] = defaultdict(lambda: [0])
+        self._stated: dict[str, list[tuple[int, str, Any]]] = defaultdict(list)  # by object: segment, name and value
+        self.read_metadata()
 
     def _update_object_metadata(self, segment: Any, *others: Any) -> None:
-        for member in segment.ordered_objects:
-            self.firsts[member.path].append(self._get_or_create_object(member.path).num_values)
         super()._update_object_metadata(segment, *others)
+        self._segment += 1
+        for member in segment.ordered_objects:
+            self._listed_in[member.path].append(self._segment)
+            self.counts[member.path].append(self._get_or_create_object(member.path).num_values)
 
     def _update_object_properties(self, properties: Mapping[str, Any] | None, *others: Any) -> None:
         for path, stated in (properties or {}).items():
-            for name, value in stated:
-                if name in _STARTS or _CONSTANT.fullmatch(name):
-                    self.histories[path][name][self.firsts[path][-1]] = value
+            self._stated[path] += [(self._segment, name, value) for name, value in stated if _bears_on_joins(name)]
         super()._update_object_properties(properties, *others)
 
-
-def read_joins(path: Path, channels: Sequence[TdmsChannel]) -> dict[str, Joins]:
-    """The joins of each channel, by its path within the file."""
-    with path.open("rb") as stream:
-        reader = _SegmentReader(stream)
-        reader.read_metadata()
-    joins = {}
-    for channel in channels:
-        stated = reader.histories[channel.path]
-        histories = {name: _by_first_sample(history, len(channel)) for name, history in stated.items()}
-        part_starts = tuple(sorted(set(reader.firsts[channel.path]) - {0, len(channel)}))
-        first_properties = {name: history[0] for name, history in histories.items()}
-        joins[channel.path] = Joins(part_starts, first_properties, _change(histories) or _gap(histories))
-    return joins
-
-
-def seconds(time: object) -> float:
-    """A timestamp in seconds since 1904, or a number as it is; 0 for anything else."""
-    if isinstance(time, TdmsTimestamp):
-        return int(time.seconds) + int(time.second_fractions) * SECONDS_PER_FRACTION
-    return float(time) if isinstance(time, int | float) else 0.0
-
-
-def _by_first_sample(history: _History, length: int) -> _History:
-    """A property's values, each under the first sample that it describes. `history` has the samples before each."""
-    firsts = list(history)
-    if firsts[0] > 0:  # LabVIEW may write the properties after their samples
-        firsts = [0, *firsts[:-1]]
-    values = dict(zip(firsts, history.values(), strict=True))
-    if length and length in values:  # no sample follows it, so it corrects the value before
-        correction = values.pop(length)
-        values[max(values)] = correction
-    return values
-
-
-def _change(histories: Mapping[str, _History]) -> str | None:
-    """A clause, if the step, the unit or the scale changes between segments."""
-    for name, history in histories.items():
-        for first, value in history.items() if name not in _STARTS else ():
-            are_floats = isinstance(value, float) and isinstance(history[0], float)
-            if first and not (math.isclose(value, history[0], rel_tol=1e-6) if are_floats else value == history[0]):
-                return f"changes its {name[:60]} after sample {first}; save each part in a file of its own"
-    return None
-
-
-def _gap(histories: Mapping[str, _History]) -> str | None:
-    """A clause, if a segment states a new start that is not where the samples before it end."""
-    starts = [histories[name] for name in _STARTS if name in histories]
-    step_s = seconds(histories.get("wf_increment", {}).get(0))
-    if not step_s:
-        return None
-    latest_s = [0.0] * len(starts)  # how far each has moved since the first segment
-    for first in sorted({first for history in starts for first in history}):
-        before_s = sum(latest_s)
-        for number, history in enumerate(starts):
-            if first in history:
-                latest_s[number] = seconds(history[first]) - seconds(history[0])
-        late_s = sum(latest_s) - first * step_s
-        # A start that is only repeated is that of the whole channel.
-        if sum(latest_s) != before_s and abs(late_s) > max(_SLACK_S, step_s / 2):
-            return (
-                f"has a segment after sample {first} that starts {1e3 * abs(late_s):.1f} ms"
-                f" {'late' if late_s > 0 else 'early'}, so its parts do not join; save each in a file of its own"
-            )
-    return None
-
-
-log_manager.set_level(logging.ERROR)
-
-_NUMBERS, _TIMESTAMPS = "fiub", "M"  # kinds of NumPy type
-
-_GroupTracks = list[tuple[TdmsChannel, Track]]  # a group's channels, each with its samples but no timing yet
+    def histories(self, channel: TdmsChannel, owner: str) -> dict[str, _History]:
+        """The properties of the object at the path `owner`, each value under the channel's samples before it."""
+        found: dict[str, _History] = defaultdict(dict)
+        for segment, name, value in self._stated[owner]:
+            last_before = bisect_left(self._listed_in[channel.path], segment) - 1
+            found[name][self.counts[channel.path][last_before]] = value
+        return found
 
 
 def read_tdms(path: Path) -> Recording:
@@ -140,28 +75,35 @@ def read_tdms(path: Path) -> Recording:
     with path.open("rb") as stream, TdmsFile.open(stream, raw_timestamps=True) as file:
         channels = [channel for group in file.groups() for channel in group.channels()]
         check_shape(sum(map(len, channels)), len(channels))
-        joins = read_joins(path, channels)
-        for channel in channels:  # npTDMS keeps the last segment's start
-            channel.properties.update(joins[channel.path].first_properties)
-        groups = [(group, _group_tracks(group, file.properties, joins)) for group in file.groups()]
+        with path.open("rb") as again:
+            segments = _SegmentReader(again)
+        groups = [(group, _group_tracks(group, file.properties, segments)) for group in file.groups()]
+        file_header = _header(file.properties)
         # A group of nothing but times serves the groups that have none.
         shared = [axis for _, found in groups if len(_axes(found)) == len(found) for axis in _axes(found)]
         tracks = [
             (f"{group.name}/", track)
             for group, found in groups
-            for track in _timed(found, _axes(found) or shared, _header(group.properties).over(_header(file.properties)))
+            for track in _timed(found, _axes(found) or shared, _header(group.properties).over(file_header))
         ]
-        note, stamp = find_note(str(file.properties.get("description"))), _header(file.properties).stamp
+        note = find_note(str(file.properties.get("description")))
     # An export's sensor may share the coil's name, and is told from it by its unit.
-    return Recording([track for _, track in tracks] if note else with_unique_names(tracks), "TDMS", note, stamp)
+    channels = [track for _, track in tracks] if note else with_unique_names(tracks)
+    return Recording(channels, "TDMS", note, file_header.stamp)
 
 
-def _group_tracks(group: TdmsGroup, file_properties: Mapping[str, Any], joins: Mapping[str, Joins]) -> _GroupTracks:
+def _group_tracks(group: TdmsGroup, file_properties: Mapping[str, Any], segments: _SegmentReader) -> _GroupTracks:
     found = []
     for channel in group.channels():
-        if channel.dtype.kind in _NUMBERS + _TIMESTAMPS:
-            track, own = _track(channel, [channel.properties, group.properties, file_properties]), joins[channel.path]
-            found.append((channel, replace(track, part_starts=own.part_starts, defect=track.defect or own.defect)))
+        if channel.dtype.kind not in _NUMBERS + _TIMESTAMPS:
+            continue
+        histories = _histories(segments, channel, group)
+        # npTDMS keeps the last value of a property that changes.
+        channel.properties.update({name: values[0] for name, values in histories.items() if len(values) > 1})
+        track = _track(channel, [channel.properties, group.properties, file_properties])
+        part_starts = tuple(sorted(set(segments.counts[channel.path]) - {0, len(channel)}))
+        defect = track.defect or _change(histories) or _gap(histories)
+        found.append((channel, replace(track, part_starts=part_starts, defect=defect)))
     return found
 
 
@@ -182,7 +124,7 @@ def _timed(found: _GroupTracks, axes: Sequence[Track], general: Header) -> Itera
             header = with_own_axis(header, track, axes)
         timed, began = describe(track, header), channel.properties.get("wf_start_time")
         if isinstance(began, TdmsTimestamp) and timed.zero_time_s is None:
-            timed = replace(timed, zero_time_s=LABVIEW_EPOCH_S + seconds(began))
+            timed = replace(timed, zero_time_s=LABVIEW_EPOCH_S + _seconds(began))
         yield timed
 
 
@@ -200,7 +142,7 @@ def _track(channel: TdmsChannel, scopes: Sequence[Mapping[str, Any]]) -> Track:
         stamps = channel[:]
         if not len(stamps):
             return Track(channel.name, np.empty(0))
-        offsets_s = stamps.seconds - stamps.seconds[0] + stamps.second_fractions * SECONDS_PER_FRACTION
+        offsets_s = stamps.seconds - stamps.seconds[0] + stamps.second_fractions * _SECONDS_PER_FRACTION
         return clock_axis(channel.name, offsets_s, LABVIEW_EPOCH_S + int(stamps.seconds[0]))
     if scale := next(filter(None, map(_unusable_scale, scopes)), None):
         defect = f"has a {scale} scale, which cannot be applied; save it scaled"
@@ -214,4 +156,71 @@ def _unusable_scale(properties: Mapping[str, Any]) -> str | None:
     is_applied = properties.get("NI_Scaling_Status") == "scaled" or properties.get("NI_Number_Of_Scales") == 0
     if kinds and not is_applied and get_scaling(properties, {}, {}) is None:
         return " and ".join(kinds)[:100]
+    return None
+
+
+@lru_cache(maxsize=1_000)
+def _bears_on_joins(name: str) -> bool:
+    """Whether a property gives a start, or else a step, unit or scale, which must not change."""
+    is_scale = name.startswith("NI_Scale[") or name == "NI_UnitDescription"
+    return is_scale or name in _STARTS or PLAIN.role(split_key(name)[0]) in _CONSTANT_ROLES
+
+
+def _histories(segments: _SegmentReader, channel: TdmsChannel, group: TdmsGroup) -> dict[str, _History]:
+    """A channel's properties and those that it inherits, each value under the first sample that it describes."""
+    inherited = segments.histories(channel, "/") | segments.histories(channel, group.path)
+    histories = {name: _by_first_sample(history) for name, history in inherited.items()}
+    for name, history in segments.histories(channel, channel.path).items():
+        values = histories[name] = _by_first_sample(history)
+        # No sample follows this value, so it corrects the one before. A group's may be meant for a later channel.
+        if len(channel) and len(channel) in values:
+            correction = values.pop(len(channel))
+            values[max(values)] = correction
+    return histories
+
+
+def _seconds(time: object) -> float:
+    """A timestamp in seconds since 1904, or a number as it is; 0 for anything else."""
+    if isinstance(time, TdmsTimestamp):
+        return int(time.seconds) + int(time.second_fractions) * _SECONDS_PER_FRACTION
+    return float(time) if isinstance(time, int | float) else 0.0
+
+
+def _by_first_sample(history: _History) -> _History:
+    """A property's values, each under the first sample that it describes. `history` has the samples before each."""
+    firsts = list(history)
+    if firsts[0] > 0:  # LabVIEW may write the properties after their samples
+        firsts = [0, *firsts[:-1]]
+    return dict(zip(firsts, history.values(), strict=True))
+
+
+def _change(histories: Mapping[str, _History]) -> str | None:
+    """A clause, if the step, the unit or the scale changes between segments."""
+    for name, history in histories.items():
+        for first, value in history.items() if name not in _STARTS else ():
+            are_floats = isinstance(value, float) and isinstance(history[0], float)
+            if first and not (math.isclose(value, history[0], rel_tol=1e-6) if are_floats else value == history[0]):
+                return f"changes its {name[:60]} after sample {first}; save each part in a file of its own"
+    return None
+
+
+def _gap(histories: Mapping[str, _History]) -> str | None:
+    """A clause, if a segment states a new start that is not where the samples before it end."""
+    starts = [histories[name] for name in _STARTS if name in histories]
+    step_s = _seconds(histories.get("wf_increment", {}).get(0))
+    if not step_s:
+        return None
+    latest_s = [0.0] * len(starts)  # how far each has moved since the first segment
+    for first in sorted({first for history in starts for first in history}):
+        before_s = sum(latest_s)
+        for number, history in enumerate(starts):
+            if first in history:
+                latest_s[number] = _seconds(history[first]) - _seconds(history[0])
+        late_s = sum(latest_s) - first * step_s
+        # A start that is only repeated is that of the whole channel.
+        if sum(latest_s) != before_s and abs(late_s) > max(_SLACK_S, step_s / 2):
+            return (
+                f"has a segment after sample {first} that starts {1e3 * abs(late_s):.1f} ms"
+                f" {'late' if late_s > 0 else 'early'}, so its parts do not join; save each in a file of its own"
+            )
     return None
