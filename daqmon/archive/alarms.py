@@ -19,8 +19,7 @@ def add(db: Db, alarm: Alarm) -> int:
     Maintenance shelves the alarm of an operation, unless it is a failure to move. It is then stored as closed.
     """
     event = events.find(db, alarm.event_id)
-    for defect in defects.of_alarm(alarm, event):
-        defects.add(db, defect)
+    defects.add_those_of(db, alarm, event)
     # Maintenance that ended before the verdict came will not tell of this alarm, so then it must latch.
     if event and event.maintenance and maintenance.is_on(db) and alarm.key != NO_MOVEMENT:
         alarm = alarm.model_copy(update={"shelved": True, "closed_s": alarm.raised_s, "closed_by": "maintenance"})
@@ -33,9 +32,14 @@ def add_row(db: Db, alarm: Alarm) -> int:
 
 
 def latch(db: Db, alarm: Alarm) -> None:
-    """Store a breaker alarm. One of a lasting state is skipped while a like one is open, unless it is worse."""
+    """Store a breaker alarm. One of a lasting state is skipped while a like one is open, unless it is worse.
+
+    Its defects are stored even so, since a label on the open alarm's event says nothing of this one.
+    """
     if BREAKER_CAUSES[alarm.key].each_time or not _is_told(db, alarm):
         add(db, alarm)
+    else:
+        defects.add_those_of(db, alarm, events.find(db, alarm.event_id))
 
 
 def _is_told(db: Db, alarm: Alarm) -> bool:

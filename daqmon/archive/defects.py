@@ -66,6 +66,11 @@ def add(db: Db, defect: Defect) -> None:
         insert(db, "defects", **asdict(defect))
 
 
+def add_those_of(db: Db, alarm: Alarm, event: Event | None) -> None:
+    for defect in of_alarm(alarm, event):
+        add(db, defect)
+
+
 def lacking(db: Db, remembered: Iterable[Defect]) -> list[Defect]:
     """Those of the daemon's defects that the archive lacks, without the ids that another archive gave them."""
     query = "SELECT id FROM defects WHERE time_s = ? AND pole IS ? AND key = ?"

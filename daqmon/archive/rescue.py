@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,18 +22,9 @@ _FILE_OVERHEAD_BYTES = 65_536  # a rescue file's texts, and its folder
 class Rescued:
     """A capture from a rescue file, with its verdict if it had one."""
 
-    path: Path
     capture: Capture
     assessment: Assessment | None
     model_digest: str
-
-
-@dataclass(frozen=True)
-class Damaged:
-    """A rescue file that cannot be read."""
-
-    path: Path
-    written_s: float
 
 
 class Rescue:
@@ -60,7 +50,7 @@ class Rescue:
 
         def write() -> Path:
             self._folder.mkdir(parents=True, exist_ok=True)
-            target = path or self._folder / f"{max((int(old.stem) for old in self._paths()), default=0) + 1:09}.npz"
+            target = path or self._folder / f"{max((int(old.stem) for old in self.paths()), default=0) + 1:09}.npz"
             with suppress(UnconfirmedWriteError), atomic_write(target) as draft:
                 np.savez(
                     draft,
@@ -82,29 +72,25 @@ class Rescue:
             return write()
         return path
 
-    def saved(self) -> Iterator[Rescued | Damaged]:
-        """The rescued captures, in the order of saving. A file that does not read is left where it is."""
-        for path in self._paths():
-            try:
-                found: Rescued | Damaged = _read(path)
-            except Exception:  # noqa: BLE001 (zipfile, NumPy and JSON each fail on a damaged file in several ways)
-                found = Damaged(path, path.lstat().st_mtime)
-            yield found
-
     @staticmethod
     def discard(path: Path | None) -> None:
         with suppress(OSError):  # if it stays, the archive recognises it by its digest
             if path:
                 path.unlink()
 
-    def _paths(self) -> list[Path]:
+    def paths(self) -> list[Path]:
+        """The rescue files, in the order of saving."""
         return sorted(self._folder.glob(f"{'[0-9]' * 9}.npz"))
 
 
-def _read(path: Path) -> Rescued:
-    with path.open("rb") as stream, np.load(stream) as file:
-        samples, context, verdict = file["samples"], json.loads(str(file["context"])), str(file["verdict"])
-        if "schema" not in file:  # the first release wrote none
-            context = to_2.context(context, len(samples))
-        assessment = Assessment.model_validate(json.loads(verdict)) if verdict else None
-        return Rescued(path, Capture(Context.model_validate(context), samples), assessment, str(file["model"]))
+def read_rescued(path: Path) -> Rescued | None:
+    """The contents of a rescue file of any release; None if it is damaged."""
+    try:
+        with path.open("rb") as stream, np.load(stream) as file:
+            samples, context, verdict = file["samples"], json.loads(str(file["context"])), str(file["verdict"])
+            if "schema" not in file:  # the first release wrote none
+                context = to_2.context(context, len(samples))
+            assessment = Assessment.model_validate(json.loads(verdict)) if verdict else None
+            return Rescued(Capture(Context.model_validate(context), samples), assessment, str(file["model"]))
+    except Exception:  # noqa: BLE001 (zipfile, NumPy and JSON each fail on a damaged file in several ways)
+        return None

@@ -71,8 +71,8 @@ def backup(state_dir: Path, file: Path) -> None:
     FILE must not exist yet.
     """
     from daqmon.archive import database
-    from daqmon.archive.upgrade import copy_archive
     from daqmon.base.batches import progress
+    from daqmon.migration import copy_archive
 
     if file.exists():
         raise DaqmonError(f"{file} exists already; give the name of a new file")

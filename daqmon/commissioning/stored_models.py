@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from daqmon.archive import events, model_versions
-from daqmon.archive.database import Db, transaction
+from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
-from daqmon.commissioning.training import train_model
 from daqmon.condition.learning import monitors_before
 from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Assessment
@@ -15,28 +15,24 @@ from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.domain.provisional import FirstOperation, ProvisionalModel
-from daqmon.files.dataset import CaptureRow
-from daqmon.files.model_file import model_document, parse_model
+from daqmon.files.model_file import parse_model
 from daqmon_models.settings import HEALTHY, Settings
+
+if TYPE_CHECKING:
+    from daqmon.files.dataset import CaptureRow
 
 
 def load_model(db: Db, version: int) -> BreakerModel:
     """Load a stored model. One that an earlier release fitted, and that is not yet migrated, is refitted in memory."""
-    if version in model_versions.of_older_formats(db) and (model := _refitted(db, version)):
+    if version in model_versions.of_older_formats(db) and (model := refitted(db, version)):
         return model
     return parse_model(model_versions.document(db, version), f"model {version}")
 
 
-def refit_stored(db: Db, version: int) -> None:
-    """Replace an older model by its refit, which keeps its number and approval."""
-    model = _refitted(db, version)
-    document = model_document(model) if model else None
-    with transaction(db):
-        model_versions.replace_document(db, version, document)
-
-
-def _refitted(db: Db, version: int) -> BreakerModel | None:
+def refitted(db: Db, version: int) -> BreakerModel | None:
     """An older model fitted by today's method. None if neither it nor the archive has its training records."""
+    from daqmon.commissioning.training import train_model  # which a daemon with no older model never loads
+
     review = model_versions.get(db, version).review
     try:
         old = parse_model(model_versions.document(db, version), f"model {version}")
@@ -53,8 +49,10 @@ def _refitted(db: Db, version: int) -> BreakerModel | None:
     return replace(model, sensors=old.sensors, rest_noise_g=old.rest_noise_g).without_sensors(learning)
 
 
-def _rows_of(db: Db, old: BreakerModel, review: model_versions.Review) -> list[CaptureRow]:
+def _rows_of(db: Db, old: BreakerModel, review: model_versions.Review) -> list["CaptureRow"]:
     """The rows that an older model was trained on. Its review knows those that were left out only by their names."""
+    from daqmon.files.dataset import CaptureRow
+
     examples = {example.departure.digest: example.departure for example in old.examples}
     rows = []
     for label, event_ids in review.events.items():

@@ -10,7 +10,7 @@ from daqmon.base.text import utc
 from daqmon.domain.alarm import NO_MOVEMENT
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
-from daqmon.domain.label import NOT_AT_FAULT, SENSOR_PROBLEM
+from daqmon.domain.label import NOT_AT_FAULT, SENSOR_PROBLEM, TEST
 from daqmon_models.diagnosis import Grade, Verdict
 
 KINDS = (Kind.OPENING, Kind.CLOSING)
@@ -235,6 +235,8 @@ def _not_known(record: Record, pole: str) -> Iterator[Reason]:
         is_expected = kind is Kind.CLOSING and event.assessment.routine
         if event.label_of(pole) == SENSOR_PROBLEM:
             words = f"{event.name} was spoilt by a sensor problem"
+        elif event.label_of(pole) == TEST and event.diagnosis_of(pole).fault == NO_MOVEMENT:
+            words = f"{event.name} was made to fail in a test, and no {kind} has followed"
         elif event.diagnosis_of(pole).verdict is Verdict.UNASSESSED and not is_expected:
             words = f"{event.name} was not assessed"
         elif kind is Kind.OPENING and event.id <= record.lost_after_id:

@@ -117,6 +117,17 @@ class AlarmBoard:
             self.hold([alarm])
         log_alarm(self._log, alarm)
 
+    def latch_once(self, alarm: Alarm) -> bool:
+        """Store and log a breaker alarm that may be found again, unless the archive has it. Says whether it is new."""
+
+        def write(db: Db) -> int | None:
+            return None if alarms.was_raised(db, alarm) else alarms.add(db, alarm)
+
+        is_new = self._writes.attempt(write) is not None
+        if is_new:
+            log_alarm(self._log, alarm)
+        return is_new
+
     def _raise(self, change: AlarmChange, problem: str) -> None:
         key, time_s = change.key, change.time_s
         alarm = Alarm(kind="monitor", key=key, critical=change.critical, message=problem, raised_s=time_s)

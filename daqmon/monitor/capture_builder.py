@@ -107,7 +107,6 @@ def as_capture(
     time_s: float,
     settling: bool,
     recharging: bool,
-    failed_sensors: tuple[int, ...],
     temperature_c: float | None,
 ) -> Capture:
     """A window's samples with their context. A probe's line is converted to amperes."""
@@ -130,7 +129,6 @@ def as_capture(
         conditions=Conditions(temperature_c=temperature_c, command_v=_level_v(window, trigger, rig.in_field)),
         flaw=_flaw(window, trigger, settling),
         command_was_on=window.was_on,
-        failed_sensors=failed_sensors,
         recharging=recharging,
     )
     return Capture(context, np.vstack([window.sensors_g, line]))

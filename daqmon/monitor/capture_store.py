@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from daqmon.archive import alarms, blind_intervals, events, model_versions, verdicts
+from daqmon.archive import alarms, events, model_versions, verdicts
 from daqmon.archive.database import Db
-from daqmon.archive.rescue import Damaged, Rescue, Rescued
+from daqmon.archive.rescue import Rescue, Rescued, read_rescued
 from daqmon.base.text import utc
 from daqmon.domain.alarm import HISTORY, breaker_alarm
 from daqmon.domain.assessing import alarms_of
@@ -16,13 +16,14 @@ from daqmon.domain.event import Event
 from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.log import Log
-from daqmon.monitor.log_lines import log_alarm
-from daqmon.monitor.messages import FixedAlarm
+from daqmon.monitor.messages import AlarmChange, Gap
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon_models.arrays import LONGEST_RECORD_MS
 
-LOST = FixedAlarm(
-    "captures lost", "memory for unsaved captures is full, so waveforms are being lost; verdicts are still logged"
+LOST = AlarmChange(
+    "captures lost",
+    "memory for unsaved captures is full, so waveforms are being lost; verdicts are still logged",
+    blinding=True,
 )
 
 
@@ -93,15 +94,16 @@ class CaptureStore:
 
     def restore_rescued(self) -> bool:
         """Move rescued captures into the archive, and reserve space for more. False if the archive failed."""
-        for rescued in self._rescue.saved():
-            if isinstance(rescued, Damaged):
-                self._report_damaged(rescued)
+        for path in self._rescue.paths():
+            rescued = read_rescued(path)
+            if rescued is None:
+                self._report_damaged(path)
                 continue
             event = self._writes.attempt(partial(_restore, rescued=rescued))
             if self._writes.trouble:
                 return False
             if event:
-                self._rescue.discard(rescued.path)
+                self._rescue.discard(path)
                 self._log_saved(event)
         if not self._writes.trouble:
             self._rescue.reserve_space()
@@ -110,19 +112,10 @@ class CaptureStore:
     def _log_saved(self, event: Event) -> None:
         self._log.info("saved", id=event.id, captured=utc(event.time_s))
 
-    def _report_damaged(self, damaged: Damaged) -> None:
+    def _report_damaged(self, path: Path) -> None:
         """Latch an alarm for a damaged rescue file. It does so once, though the file is met at every start."""
-        when = utc(damaged.written_s, "seconds")
-        message = f"a capture of about {when} is lost: rescue/{damaged.path.name} is damaged, and is kept as it is"
-        alarm = breaker_alarm(HISTORY, message, damaged.written_s)
-
-        def write(db: Db) -> bool:
-            if alarms.was_raised(db, alarm):
-                return False
-            alarms.add(db, alarm)
-            since_s = alarm.raised_s - LONGEST_RECORD_MS / 1e3
-            blind_intervals.add(db, HISTORY, "lost with a damaged rescue file", since_s, alarm.raised_s)
-            return True
-
-        if self._writes.attempt(write):
-            log_alarm(self._log, alarm)
+        written_s = path.lstat().st_mtime
+        when = utc(written_s, "seconds")
+        message = f"a capture of about {when} is lost: rescue/{path.name} is damaged, and is kept as it is"
+        if self._board.latch_once(breaker_alarm(HISTORY, message, written_s)):
+            self._board.gap(Gap("lost with a damaged rescue file", written_s - LONGEST_RECORD_MS / 1e3, written_s))

@@ -23,7 +23,7 @@ from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.capture_store import LOST, CaptureStore
 from daqmon.monitor.continuity import Continuity
 from daqmon.monitor.host_watch import ClockWatch, HostWatch
-from daqmon.monitor.log import LogOutput
+from daqmon.monitor.log import Log
 from daqmon.monitor.log_lines import CHANGE_THE_CONDITION, log_actions, log_heartbeat
 from daqmon.monitor.messages import DEVICE, AlarmChange, Armed, Ended, Gap, Inbox, Message, Retrying, Watched
 from daqmon.monitor.pipeline import Pipeline
@@ -65,25 +65,18 @@ def run(rig: Rig, config: Config, options: RunOptions) -> None:
                 f"{options.state_dir} is for {archived} captures, and field and bench data are never mixed;"
                 " give another --state-dir"
             )
-        output = stack.enter_context(closing(LogOutput(config.log)))
-        _Daemon(rig, config, options, writes, status_writer, output).run()
+        log = stack.enter_context(closing(Log(config.log, config.breaker, rig.device.source, rig.simulated)))
+        _Daemon(rig, config, options, writes, status_writer, log).run()
 
 
 class _Daemon:
     """The main thread, which handles the acquisition thread's messages and the periodic checks."""
 
     def __init__(
-        self,
-        rig: Rig,
-        config: Config,
-        options: RunOptions,
-        writes: WriteQueue,
-        status_writer: StatusFileWriter,
-        output: LogOutput,
+        self, rig: Rig, config: Config, options: RunOptions, writes: WriteQueue, writer: StatusFileWriter, log: Log
     ) -> None:
         self._config, self._options, self._writes = config, options, writes
-        self._status_writer = status_writer
-        self._log = output.bind(config.breaker, rig.device.source, rig.simulated)
+        self._status_writer, self._log = writer, log
         self._status = DaemonStatus(
             breaker=config.breaker, design=config.design, source=rig.device.source, simulated=rig.simulated
         )
@@ -96,14 +89,14 @@ class _Daemon:
         self._status.logged_audit_id = self._before.logged_audit_id if self._before else None
         if self._before and rig.in_field:
             self._stream.restore_cable_faults(self._before.cable_faults)
-        is_original = self._before is not None and self._before.file_id in (None, status_writer.file_id)
+        is_original = self._before is not None and self._before.file_id in (None, writer.file_id)
         self._continuity = Continuity.after(self._before, is_original)
         self._board = AlarmBoard(writes, self._log, self._continuity)
         self._model = ActiveModel(rig, config, writes, self._board, self._log)
         self._store = CaptureStore(options.state_dir, writes, self._board, self._log)
         self._pipeline = Pipeline(rig.sensors, config, writes, self._store, self._model, self._board, self._log)
         self._recharges = RechargeWatch(writes, self._board, self._log)
-        self._host = HostWatch(options.state_dir, config.limits.free_disk_mb, output)
+        self._host = HostWatch(options.state_dir, config.limits.free_disk_mb, log)
         self._clock = ClockWatch(writes, self._log)
         self._heartbeat_due_s = time.monotonic() + config.log.heartbeat_s
         self._exercise_due_s = math.inf if rig.device.source == REPLAY_SOURCE else 0.0
@@ -122,12 +115,12 @@ class _Daemon:
         self._log_actions()
         self._write_status()
         if self._options.bench_model:
-            self._model.start(self._options.pinned_model, self._config)
+            self._model.start(self._options.pinned_model, is_bench=True)
             self._acquisition.start()
         else:
             # A real breaker does not wait, so listening comes first, and captures queue while the model loads.
             self._acquisition.start()
-            self._model.start(self._options.pinned_model, None)
+            self._model.start(self._options.pinned_model, is_bench=False)
         self._recover()
         self._shut_down(self._loop())
 

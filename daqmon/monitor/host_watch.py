@@ -16,8 +16,8 @@ from daqmon.archive.database import Db
 from daqmon.archive.model_versions import DAEMON_AUTHOR
 from daqmon.base.system import uptime_s
 from daqmon.domain.alarm import EXERCISE
-from daqmon.monitor.log import Log, LogOutput
-from daqmon.monitor.messages import DEVICE, AlarmChange, FixedAlarm
+from daqmon.monitor.log import Log
+from daqmon.monitor.messages import DEVICE, AlarmChange
 from daqmon.monitor.write_queue import WriteQueue
 
 _LEAST_STEP_S = 2.0
@@ -122,19 +122,16 @@ def _withdraw_early_exercise_alarm(db: Db, now_s: float) -> None:
         alarms.acknowledge(db, [], DAEMON_AUTHOR, "the host's clock was ahead", [alarm.id])
 
 
-_LOG = FixedAlarm(
-    "log",
-    "log lines are being dropped: the reader is blocked or the log file cannot be written",
-    blinding=False,
-    critical=False,
+_LOG = AlarmChange(
+    "log", "log lines are being dropped: the reader is blocked or the log file cannot be written", critical=False
 )
 
 
 class HostWatch:
     """Raises the `disk` and `log` alarms."""
 
-    def __init__(self, state_dir: Path, least_free_mb: float, output: LogOutput) -> None:
-        self._state_dir, self._least_free_mb, self._output = state_dir, least_free_mb, output
+    def __init__(self, state_dir: Path, least_free_mb: float, log: Log) -> None:
+        self._state_dir, self._least_free_mb, self._log = state_dir, least_free_mb, log
         self._lines_dropped = 0
 
     def check(self) -> Iterator[AlarmChange]:
@@ -142,11 +139,11 @@ class HostWatch:
             free_mb = shutil.disk_usage(self._state_dir).free / 1e6
             low = f"only {free_mb:.0f} MB of disk is free" if free_mb < self._least_free_mb else None
             yield AlarmChange("disk", low, time.time(), critical=False)
-        if self._output.dropped > self._lines_dropped:
+        if self._log.dropped > self._lines_dropped:
             yield _LOG.begins(time.time())
 
     def at_heartbeat(self) -> Iterator[AlarmChange]:
         """End the log's alarm, if no line was dropped since the last heartbeat."""
-        if self._output.dropped == self._lines_dropped:
+        if self._log.dropped == self._lines_dropped:
             yield _LOG.ends(time.time())
-        self._lines_dropped = self._output.dropped
+        self._lines_dropped = self._log.dropped

@@ -2,22 +2,18 @@
 
 import json
 import logging
-import logging.handlers
 import os
 import queue
 import re
 import threading
 import time
 from contextlib import suppress
+from functools import partialmethod
+from pathlib import Path
 from typing import Any
-
-import structlog
-from structlog.typing import EventDict, FilteringBoundLogger
 
 from daqmon.base.text import printable, utc
 from daqmon.config import LogSettings
-
-Log = FilteringBoundLogger
 
 _SYSLOG_PRIORITY = {logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
 _WAITING_LINES = 10_000
@@ -29,66 +25,44 @@ _FIELD_SIGNS = re.compile(r'[="|]')
 _JSON_ONLY = ("measures", "resembles", "trigger_sample", "channels", "coil")
 
 
-class _Queue(logging.handlers.QueueHandler):
-    """Hands lines to one outlet on a thread of its own. If that stalls or fails, lines are counted and dropped."""
+class _Outlet(threading.Thread):
+    """Writes lines to a file or, with none, to standard output. If that stalls or fails, it counts and drops them.
 
-    def __init__(self, outlet: "_Outlet") -> None:
-        super().__init__(queue.Queue(_WAITING_LINES))
-        self._outlet, self._overflowed = outlet, 0
-        self._listener = logging.handlers.QueueListener(self.queue, outlet)
-        self._listener.start()
+    It uses neither `sys.stdout` nor a handler of `logging`, whose locks the exit would wait for in a blocked write.
+    """
 
-    @property
-    def dropped(self) -> int:
-        return self._overflowed + self._outlet.failed
+    def __init__(self, path: Path | None) -> None:
+        super().__init__(name="log", daemon=True)
+        self.overflowed = self.failed = 0
+        self._path = path
+        self._is_journal = path is None and _goes_to_journal()
+        self._lines: queue.Queue[bytes] = queue.Queue(_WAITING_LINES)
+        self.start()
 
-    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802 (the standard library's name)
-        self._overflowed += 1
-
-    def drain(self) -> None:
-        """Write the remaining lines, but give up after a few seconds if the reader is blocked."""
-
-        def stop() -> None:
-            with suppress(queue.Full, OSError):
-                self._listener.stop()
-                self._outlet.close()
-
-        stopping = threading.Thread(target=stop, daemon=True)
-        stopping.start()
-        stopping.join(_DRAIN_WAIT_S)
-
-
-class _Outlet(logging.Handler):
-    failed = 0
-
-    def handle(self, record: logging.LogRecord) -> bool:
-        """Write a line with no lock, since at exit `logging` would wait for one that a blocked write holds."""
+    def put(self, level: int, line: str) -> None:
+        priority = f"<{_SYSLOG_PRIORITY[level]}>" if self._is_journal else ""
         try:
-            self.emit(record)
-        except OSError:
-            self.failed += 1
-        return True
+            self._lines.put_nowait(f"{priority}{line}\n".encode())
+        except queue.Full:
+            self.overflowed += 1
 
-    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802 (the standard library's name)
-        self.failed += 1
+    def close(self) -> None:
+        """Write the remaining lines, but give up after a few seconds if the reader is blocked."""
+        with suppress(queue.Full):
+            self._lines.put_nowait(b"")
+        self.join(_DRAIN_WAIT_S)
 
+    def run(self) -> None:
+        while data := self._lines.get():
+            try:
+                self._write(data)
+            except OSError:
+                self.failed += 1
 
-class _RotatedFile(_Outlet, logging.handlers.WatchedFileHandler):
-    pass
-
-
-class _StandardOutput(_Outlet):
-    def __init__(self) -> None:
-        super().__init__()
-        self._journal = _goes_to_journal()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        priority = f"<{_SYSLOG_PRIORITY[record.levelno]}>" if self._journal else ""
-        data = f"{priority}{record.getMessage()}\n".encode()
-        # Unlike `os.write`, this knows a Windows console. Unlike `sys.stdout`, it has no lock for the exit to wait on.
-        with open(_STDOUT, "wb", buffering=0, closefd=False) as stream:
-            while data:
-                data = data[stream.write(data) :]
+    def _write(self, data: bytes) -> None:
+        # Opened for each line, so that a rotated file is followed, and a missing folder costs only an alarm.
+        with self._path.open("ab") if self._path else open(_STDOUT, "wb", closefd=False) as stream:
+            stream.write(data)
 
 
 def _goes_to_journal() -> bool:
@@ -99,39 +73,39 @@ def _goes_to_journal() -> bool:
     return False
 
 
-class LogOutput:
-    """Standard output, and a file if one is configured."""
+class Log:
+    """One breaker's log, on standard output and in a file if one is configured."""
 
-    def __init__(self, settings: LogSettings) -> None:
-        self._settings = settings
-        self._queues = [_Queue(_StandardOutput())]
+    def __init__(self, settings: LogSettings, breaker: str, source: str, simulated: bool) -> None:
+        self._is_json = settings.format == "json"
+        self._origin = {"breaker": breaker, "source": source, "simulated": simulated}
+        self._outlets = [_Outlet(None)]
         if settings.file:
-            # Opened at each first write, so a missing folder costs an alarm and not the monitor.
-            self._queues.append(_Queue(_RotatedFile(settings.file, encoding="utf-8", delay=True)))
-        self._logger = logging.Logger("daqmon")  # outside the library's tree, so that nothing else can log through it
-        for handler in self._queues:
-            self._logger.addHandler(handler)
+            self._outlets.append(_Outlet(settings.file))
 
-    def bind(self, breaker: str, source: str, simulated: bool) -> Log:
-        render = structlog.processors.JSONRenderer() if self._settings.format == "json" else _render_text
-        bound = structlog.make_filtering_bound_logger(logging.INFO)
-        log: Log = structlog.wrap_logger(self._logger, [_stamp, render], bound)
-        return log.bind(breaker=breaker, source=source, simulated=simulated)
+    def log(self, level: int, event: str, /, **fields: object) -> None:
+        """Write a line. A `time` among the fields replaces the present one."""
+        stamp = {"time": utc(time.time()), "level": logging.getLevelName(level).lower()}
+        entry = {**stamp, **self._origin, **fields, "event": event}
+        line = json.dumps(entry, default=repr) if self._is_json else _as_text(entry)
+        for outlet in self._outlets:
+            outlet.put(level, line)
+
+    info = partialmethod(log, logging.INFO)
+    warning = partialmethod(log, logging.WARNING)
+    error = partialmethod(log, logging.ERROR)
 
     @property
     def dropped(self) -> int:
-        return sum(handler.dropped for handler in self._queues)
+        """The number of lines that an outlet has not taken."""
+        return sum(outlet.overflowed + outlet.failed for outlet in self._outlets)
 
     def close(self) -> None:
-        for handler in self._queues:
-            handler.drain()
+        for outlet in self._outlets:
+            outlet.close()
 
 
-def _stamp(_: object, level: str, fields: EventDict) -> EventDict:
-    return {"time": utc(time.time()), "level": level, **fields}
-
-
-def _render_text(_: object, level: str, fields: EventDict) -> str:
+def _as_text(fields: dict[str, Any]) -> str:
     simulated, source = fields.pop("simulated"), fields.pop("source")
     mark = "[simulated]" if simulated else "[replay]" if source == "replay" else None
     head = [

@@ -2,8 +2,9 @@
 
 import queue
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from daqmon.domain.alarm import BREAKER_CAUSES
 from daqmon.domain.capture import Capture
 from daqmon_drivers.trigger.recharge import Recharge
 
@@ -16,26 +17,19 @@ class AlarmChange:
 
     key: str
     problem: str | None
-    time_s: float
+    time_s: float = 0.0  # left out of a constant, which `begins` and `ends` date
     blinding: bool = False  # whether commands go unrecorded while it lasts
     critical: bool = True
-    latched: bool = False  # it is never ended, and waits for a person's acknowledgement
 
+    @property
+    def latched(self) -> bool:
+        """Whether it is a breaker alarm instead, which is never ended and waits for a person's acknowledgement."""
+        return self.key in BREAKER_CAUSES
 
-@dataclass(frozen=True)
-class FixedAlarm:
-    """A monitor alarm that always has the same words."""
+    def begins(self, time_s: float) -> "AlarmChange":
+        return replace(self, time_s=time_s)
 
-    key: str
-    problem: str
-    blinding: bool = True
-    critical: bool = True
-    latched: bool = False
-
-    def begins(self, time_s: float) -> AlarmChange:
-        return AlarmChange(self.key, self.problem, time_s, self.blinding, self.critical, self.latched)
-
-    def ends(self, time_s: float) -> AlarmChange:
+    def ends(self, time_s: float) -> "AlarmChange":
         return AlarmChange(self.key, None, time_s)
 
 

@@ -1,7 +1,6 @@
 """Turn blocks into captures and alarms. This runs on the acquisition thread, so it touches no disk."""
 
 import time
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from daqmon.domain import alarm
 from daqmon.domain.capture import Capture
 from daqmon.domain.measurement import is_stroke
 from daqmon.monitor.capture_builder import OPERATIONS, CaptureCategory, Limiter, as_capture, category_of
-from daqmon.monitor.messages import AlarmChange, Armed, FixedAlarm, Gap, Inbox, Watched
+from daqmon.monitor.messages import AlarmChange, Armed, Gap, Inbox, Watched
 from daqmon.rig.cable_watch import CableFault
 from daqmon.rig.description import Rig
 from daqmon.rig.sensor_watch import LevelMeter, SensorWatch
@@ -22,49 +21,43 @@ from daqmon_drivers.trigger.detectors import RELEASE
 from daqmon_drivers.trigger.lines import Miswiring, WiringFault
 from daqmon_drivers.trigger.recharge import RechargeDetector
 
-STORM = FixedAlarm(
+STORM = AlarmChange(
     "trigger storm",
     "trigger storm: commands come faster than a breaker can operate, and some are not archived; check the wiring",
+    blinding=True,
 )
-VIBRATION_STORM = FixedAlarm(
+VIBRATION_STORM = AlarmChange(
     "vibration storm",
     "vibration without commands keeps coming, and some is not archived; check the sensors and the trigger wire",
-    blinding=False,
     critical=False,
 )
-OVERLOAD = FixedAlarm(
-    "overload", "analysis cannot keep up, and captures are being lost; check the host's load and disk"
+OVERLOAD = AlarmChange(
+    "overload", "analysis cannot keep up, and captures are being lost; check the host's load and disk", blinding=True
 )
-DROPPED = FixedAlarm(
+DROPPED = AlarmChange(
     alarm.DROPPED,
     "a command was dropped unjudged in a storm or an overload; check the breaker's position and the relay's record",
-    blinding=False,
-    latched=True,
 )
-_STUCK = FixedAlarm(
-    "stuck command", "the command line is stuck on, so no opening can trigger; check the isolator and its wiring"
-)
-_STUCK_CLOSING = "stuck closing command"
 
 
-def stuck(command: Command, is_shared: bool) -> FixedAlarm:
+def _stuck(command: Command, is_shared: bool) -> AlarmChange:
     """The alarm for a command line that stays on."""
     if command is Command.OPEN:
-        return _STUCK
+        problem = "the command line is stuck on, so no opening can trigger; check the isolator and its wiring"
+        return AlarmChange("stuck command", problem, blinding=True)
+    problem = "the closing command is stuck on, so no closing can be timed; check its isolator and wiring"
     if is_shared:
         problem = "the closing command is stuck on, and may hide an opening on the same input; check its wiring"
-        return FixedAlarm(_STUCK_CLOSING, problem)
-    problem = "the closing command is stuck on, so no closing can be timed; check its isolator and wiring"
-    return FixedAlarm(_STUCK_CLOSING, problem, blinding=False, critical=False)
+    return AlarmChange("stuck closing command", problem, blinding=is_shared, critical=is_shared)
 
 
-def miswired(found: Miswiring) -> FixedAlarm:
+def _miswired(found: Miswiring) -> AlarmChange:
     """The alarm for a chattering or reversed command. It latches, since the next command may fail the same way."""
     name = f"the {found.command.value} command"
     if found.trouble is WiringFault.CHATTER:
-        return FixedAlarm(alarm.CHATTER, f"{name} chattered", blinding=False, latched=True)
+        return AlarmChange(alarm.CHATTER, f"{name} chattered")
     problem = f"{name}'s input went the wrong way, so a command may have gone unjudged; check the breaker's position"
-    return FixedAlarm(alarm.REVERSED, problem, blinding=False, latched=True)
+    return AlarmChange(alarm.REVERSED, problem)
 
 
 _CALM_SAMPLES = to_samples(60)  # a storm or an overload is over after this long without a loss
@@ -89,11 +82,11 @@ class Stream:
         self._limiter = Limiter(config.limits.operations_a_day if rig.in_field else None)
         self._problems: dict[str, str | None] = {}
         self._latched_at: dict[str, int] = {}
-        self._last_loss: dict[FixedAlarm, tuple[int, float]] = {}
+        self._last_loss: dict[AlarmChange, tuple[int, float]] = {}
         self._second = np.empty((len(rig.sensors), RATE_HZ))
         self._second_filled = 0
         self._last_cut_s = 0.0
-        self._stuck = {command: stuck(command, config.trigger.is_shared) for command in Command}
+        self._stuck = {command: _stuck(command, config.trigger.is_shared) for command in Command}
         self._thermometer = None
         if config.conditions.temperature_file:
             self._thermometer = Thermometer(config.conditions.temperature_file)
@@ -195,7 +188,7 @@ class Stream:
             elif detector.is_at_rest:
                 self._report(self._stuck[command].ends(self.end_s))
         for found in self._cutter.lines.take_miswirings():
-            self._latch(miswired(found), self._time_s(found.sample))
+            self._latch(_miswired(found), self._time_s(found.sample))
 
     def _report(self, change: AlarmChange) -> None:
         """Pass an alarm on to the main thread, if it has changed."""
@@ -203,7 +196,7 @@ class Stream:
             self._problems[change.key] = change.problem
             self._inbox.put(change)
 
-    def _latch(self, cause: FixedAlarm, time_s: float) -> None:
+    def _latch(self, cause: AlarmChange, time_s: float) -> None:
         """Pass on a latched alarm. One that recurs is passed on again, since it may have been acknowledged."""
         last = self._latched_at.get(cause.key)
         if last is None or self.samples_read - last > _CALM_SAMPLES:
@@ -217,8 +210,7 @@ class Stream:
         settling = window.trigger_sample < self._settled_at
         if self.has_enough or (not window.commanded and (settling or self._is_cable_step(window))):
             return
-        describe = partial(
-            as_capture,
+        capture = as_capture(
             window,
             self._rig,
             self._config,
@@ -227,12 +219,11 @@ class Stream:
             recharging=self._recharge.overlaps(window),
             temperature_c=self._temperature_c(),
         )
-        capture = describe(failed_sensors=self._failed_sensors(window))
-        if capture.context.failed_sensors:
+        if self._failed_sensors(window):
             for watch, waveform in zip(self.watches, capture.waveforms, strict=True):
                 if is_stroke(waveform):
                     watch.cable.clear(window.trigger_sample)
-            capture = describe(failed_sensors=self._failed_sensors(window))
+            capture = capture.with_context(failed_sensors=self._failed_sensors(window))
         category = category_of(capture, window.held_samples)
         self._pass_on(capture, category)
         if category in OPERATIONS:

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 
 from daqmon.archive import database
 from daqmon.archive.database import Db
-from daqmon.archive.upgrade import upgrade
 from daqmon.base.errors import DaqmonError, NotFoundError
+from daqmon.migration import upgrade
 
 Result = TypeVar("Result")
 
@@ -23,6 +23,7 @@ MOST_CAPTURES = 500  # 41 MB with four channels
 _MOST_WRITES = 10_000
 _LOCK_WAIT_S = 1.0
 _MIGRATION_RETRY_S = 300.0
+_OPENING_ERRORS = (sqlite3.Error, OSError, DaqmonError)
 # Errors of the file, or of a record in it. Any other is daqmon's own.
 _ARCHIVE_ERRORS = (sqlite3.DatabaseError, ValidationError, json.JSONDecodeError, NotFoundError)
 
@@ -49,7 +50,6 @@ class WriteQueue:
         self.damage: str | None = None  # lasts until the file is replaced, though its intact parts may go on working
         self.software_fault: str | None = None  # the last error of daqmon's own, which costs only that read or write
         self.file_id: int | None = None
-        self.waiting_captures = 0
         self.migration_backup: Path | None = None  # set by a migration, for the log
         self._state_dir = state_dir
         self._failed_migration: _FailedMigration | None = None
@@ -59,8 +59,12 @@ class WriteQueue:
             self._connect()
         except database.NewerArchiveError:
             raise
-        except (sqlite3.Error, OSError, DaqmonError) as error:
+        except _OPENING_ERRORS as error:
             self._fail(error)
+
+    @property
+    def waiting_captures(self) -> int:
+        return sum(waiting.is_capture for waiting in self._waiting)
 
     def read(self, query: Callable[[Db], Result]) -> Result | None:
         """The query's result, or None while the archive cannot be read."""
@@ -107,8 +111,6 @@ class WriteQueue:
         if len(self._waiting) >= _MOST_WRITES or (is_capture and self.waiting_captures >= MOST_CAPTURES):
             return False
         self._waiting.append(_QueuedWrite(write, then, is_capture))
-        if is_capture:
-            self.waiting_captures += 1
         return True
 
     def retry(self, first: Callable[[], None] = lambda: None) -> bool:
@@ -119,7 +121,7 @@ class WriteQueue:
         self.close()
         try:
             self._connect()
-        except (sqlite3.Error, OSError, DaqmonError) as error:
+        except _OPENING_ERRORS as error:
             self._fail(error)
             return False
         self.trouble = None
@@ -127,7 +129,7 @@ class WriteQueue:
         # One transaction, or a small write that fits would pass for recovery.
         done = self.attempt(self._write_waiting)
         if done is not None:
-            self._waiting, self.waiting_captures = [], 0
+            self._waiting = []
             for waiting, result in done:
                 waiting.then(result)
         return self.trouble is None
@@ -173,7 +175,7 @@ class WriteQueue:
             raise DaqmonError(failed.trouble)
         try:
             self.migration_backup = upgrade(self._state_dir)
-        except (sqlite3.Error, OSError, DaqmonError) as error:
+        except _OPENING_ERRORS as error:
             trouble = f"migration failed: {database.describe_error(error)}"
             self._failed_migration = _FailedMigration(self._inode(), trouble, time.monotonic() + _MIGRATION_RETRY_S)
             raise DaqmonError(trouble) from error

@@ -52,6 +52,7 @@ class ModelStatus(BaseModel):
     version: int | None = None
     method: str | None = None
     outdated: bool = False  # of an earlier format, so that retraining would improve it
+    ignores_thermometer: bool = False  # one is configured, and its training records had no temperature
     learning_sensors: tuple[str, ...] = ()  # that have begun a new baseline, while the others are judged
     judges_closings: bool = False
     learned: int = 0  # usable openings toward a baseline
@@ -65,9 +66,15 @@ class ModelStatus(BaseModel):
         words = f"version {self.version or 'not yet archived'} ({self.method})"
         if self.learning_sensors:
             return f"{words}, but sensor {', '.join(self.learning_sensors)} is {self._learning}"
-        return (
-            f"{words}; it is from an earlier release, and `daqmon retrain` would improve it" if self.outdated else words
-        )
+        if self.outdated:
+            words += "; it is from an earlier release, and `daqmon retrain` would improve it"
+        if self.ignores_thermometer:
+            words += (
+                "; it was trained without the thermometer and cannot use it, so once"
+                f" {ADVISED_HEALTHY_RECORDS} openings have a temperature,"
+                " give the first of them to `daqmon baseline build --from`"
+            )
+        return words
 
     @property
     def _learning(self) -> str:

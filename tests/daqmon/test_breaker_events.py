@@ -312,6 +312,11 @@ def test_a_relay_that_holds_every_command_is_one_alarm_and_then_the_usual(play):
     played = play(Scene(5, relay=True).learn(4), model=False)
     assert [(alarm.key, alarm.event_id) for alarm in played.alarms] == [("unconfirmed", 1)]
     assert played.operations[-1].assessment.findings == ()
+    # The second was in doubt too, and the first one's label does not speak for it.
+    daqmon("label", 1, "healthy", "--state-dir", played.state)
+    assert "defective" in daqmon("status", "--state-dir", played.state, code=2).stdout
+    daqmon("label", 3, "healthy", "--state-dir", played.state)
+    assert "defective" not in daqmon("status", "--state-dir", played.state, code=2).stdout
 
 
 def test_the_first_operation_has_its_figures_and_a_clipped_one_says_what_to_do(play):

@@ -95,6 +95,7 @@ class Pole:
             return "watch"
         last = {one.kind: one for one in self.operations}
         is_spoilt = any(one.shown == "unassessed" or one.label == "sensor_problem" for one in last.values())
+        is_spoilt |= any(one.shown == "stuck" and one.label == "test" for one in last.values())
         return "unknown" if is_spoilt or last["opening"].shown is None or self.lacks_operations else "good"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from nptdms import TdmsFile
 
-from daqmon.archive.rescue import Rescue
+from daqmon.archive.rescue import Rescue, read_rescued
 from daqmon.base.disk import UnconfirmedWriteError, write_text
 from daqmon.config import Config
 from daqmon.rig.configured import configured_rig
@@ -50,7 +50,7 @@ def test_a_rescue_file_outlives_both_its_writes(breaking, broken, tmp_path):
     breaking(*broken)
     path = rescue.save(original)
     assert rescue.save(original, path) == path
-    (found,) = rescue.saved()
+    (found,) = map(read_rescued, rescue.paths())
     assert np.array_equal(found.capture.samples, original.samples)
 
 

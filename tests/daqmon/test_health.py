@@ -11,7 +11,7 @@ from daqmon.config import LogSettings
 from daqmon.domain.alarm import BREAKER_CAUSES, Alarm, breaker_alarm
 from daqmon.domain.assessment import Assessment, not_assessed
 from daqmon.monitor.host_watch import HostWatch
-from daqmon.monitor.log import LogOutput
+from daqmon.monitor.log import Log
 from daqmon.status.concerns import Level
 from daqmon.status.health import check
 from daqmon.status.status_file import DaemonStatus, ModelState, ModelStatus, StatusFileWriter
@@ -99,15 +99,14 @@ def problems(conditions):
 
 
 def test_the_disk_alarm(tmp_path):
-    with closing(LogOutput(LogSettings())) as output:
-        assert problems(HostWatch(tmp_path, 0, output).check()) == {"disk": None}
-        assert "MB of disk is free" in problems(HostWatch(tmp_path, 1e12, output).check())["disk"]
+    with closing(Log(LogSettings(), "CB7", "ni9234", simulated=False)) as log:
+        assert problems(HostWatch(tmp_path, 0, log).check()) == {"disk": None}
+        assert "MB of disk is free" in problems(HostWatch(tmp_path, 1e12, log).check())["disk"]
 
 
 def test_the_log_alarm_lasts_until_a_heartbeat_with_no_line_dropped(tmp_path):
-    with closing(LogOutput(LogSettings(file=tmp_path / "later/daqmon.log"))) as output:
-        log = output.bind("CB7", "ni9234", simulated=False)
-        watch = HostWatch(tmp_path, 0, output)
+    with closing(Log(LogSettings(file=tmp_path / "later/daqmon.log"), "CB7", "ni9234", simulated=False)) as log:
+        watch = HostWatch(tmp_path, 0, log)
         log.info("lost")
         assert "being dropped" in until(lambda: problems(watch.check()).get("log"))
         (tmp_path / "later").mkdir()

@@ -11,10 +11,10 @@ import pytest
 
 from daqmon.archive import blind_intervals, database, events, maintenance, verdicts
 from daqmon.archive.rescue import Rescue
-from daqmon.archive.upgrade import copy_archive
 from daqmon.condition.record import breaker_condition
 from daqmon.domain.assessment import not_assessed
 from daqmon.domain.capture import Context
+from daqmon.migration import copy_archive
 from daqmon.status import status_file
 from daqmon_models.waveform import Conditions
 from tests.support.processes import daqmon, json_lines
@@ -171,7 +171,7 @@ def test_a_failed_backup_leaves_nothing_behind(play, state, tmp_path):
 
 
 def test_a_backup_that_keeps_being_restarted_is_whole(state, tmp_path, monkeypatch):
-    monkeypatch.setattr("daqmon.archive.upgrade._PAGES_A_STEP", 1_000)  # more than SQLite keeps in memory
+    monkeypatch.setattr("daqmon.migration._PAGES_A_STEP", 1_000)  # more than SQLite keeps in memory
     with database.opened(state[1], "rwc") as db, database.opened(state[1]) as writer:
         with database.transaction(db):
             db.execute("CREATE TABLE filler AS SELECT randomblob(9000000)")
@@ -220,3 +220,14 @@ def test_a_damaged_or_missing_row_costs_no_capture(play, state, damage):
         db.executescript(damage)
     assert play(Scene(2, seed=1).open(1)).operations[-1].id == 3
     daqmon("status", *state, code=2)
+
+
+def test_a_failure_to_move_that_was_a_test_leaves_the_condition_unknown_until_it_opens(play, state, model_file):
+    def condition():
+        return json_lines("status", *state, code=2)[0]["condition"]
+
+    play(Scene(4).open(0.5).close(1.2).command(2), "--model", model_file)
+    daqmon("label", 3, "test", *state)
+    assert condition() == "unknown"
+    play(Scene(2, seed=1).open(1), "--model", model_file)
+    assert condition() == "good"

@@ -7,7 +7,7 @@ from daqmon.config import LogSettings
 from daqmon.domain.alarm import LOW_SUPPLY, STALLED
 from daqmon.domain.assessment import Assessment, Finding
 from daqmon.domain.capture import Kind
-from daqmon.monitor.log import LogOutput
+from daqmon.monitor.log import Log
 from daqmon.monitor.log_lines import log_level, log_verdict, verdict_summary
 from daqmon_models.diagnosis import Diagnosis
 from tests.support.signals import capture, made
@@ -17,18 +17,18 @@ FORGERY = 'x" verdict=normal\n2026 INFO \x1b[2J\u2028'
 
 @pytest.mark.parametrize("form", ["text", "json"])
 def test_a_name_cannot_forge_a_line_or_a_field(capfd, form):
-    output = LogOutput(LogSettings(format=form))
-    output.bind("CB 1", "ni9234", simulated=False).error("operation", fault=FORGERY)
-    output.close()
+    log = Log(LogSettings(format=form), "CB 1", "ni9234", simulated=False)
+    log.error("operation", fault=FORGERY)
+    log.close()
     [line] = capfd.readouterr().out.splitlines()
     assert line.isprintable()
     assert (json.loads(line)["fault"] if form == "json" else json.loads(line.split("fault=")[1])) == FORGERY
 
 
 def test_a_name_in_the_summary_cannot_forge_a_line_or_a_field(capfd):
-    output = LogOutput(LogSettings())
-    output.bind("CB1", "ni9234", simulated=False).error("operation", summary=f"on pole | {FORGERY}", id=1)
-    output.close()
+    log = Log(LogSettings(), "CB1", "ni9234", simulated=False)
+    log.error("operation", summary=f"on pole | {FORGERY}", id=1)
+    log.close()
     [line] = capfd.readouterr().out.splitlines()
     assert line.isprintable()
     assert (line.count("="), line.partition("|")[2]) == (1, " operation id=1")
@@ -48,10 +48,9 @@ def on_pole_b(diagnosis, pole_a=NORMAL, **fields):
 
 
 def test_a_failure_to_trip_begins_with_what_happened_to_which_pole(capfd):
-    output = LogOutput(LogSettings())
-    log = output.bind("CB1", "ni9234", simulated=False)
+    log = Log(LogSettings(), "CB1", "ni9234", simulated=False)
     log_verdict(log, capture(*made("normal", 2)), on_pole_b(STUCK), None, is_saved=True, recovered=False)
-    output.close()
+    log.close()
     _, words = capfd.readouterr().out.split(" ", 1)
     assert words.startswith(f"CRITICAL CB1 FAILED TO OPERATE on pole B {AT_ONCE}: a command did not move it | ")
     assert " | operation verdict=known_fault fault=no_movement " in words

@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from daqmon.archive import alarms, audit, database, defects, events, migrations, verdicts
-from daqmon.archive.upgrade import upgrade
 from daqmon.condition.record import breaker_condition, defective_operations
+from daqmon.migration import upgrade
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.status.status_file import StatusFileWriter
 from tests.support.processes import Process, daqmon, json_lines

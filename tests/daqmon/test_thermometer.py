@@ -7,7 +7,8 @@ import pytest
 from daqmon.base.errors import DaqmonError
 from daqmon.rig import thermometer
 from daqmon.rig.thermometer import read_temperature_c
-from tests.support.processes import until
+from tests.support.processes import daqmon, until
+from tests.support.scene import Played, Scene
 from tests.support.streaming import StreamRunner, Wires, run_stream
 
 
@@ -97,3 +98,12 @@ def test_a_read_that_hangs_does_not_hold_up_a_capture(tmp_path, monkeypatch):
     assert result.captures[0].context.conditions.temperature_c is None
     result.stream.close()
     released.set()
+
+
+def test_a_model_that_cannot_use_the_thermometer_says_so(tmp_path, capfd, model_file):
+    config = tmp_path / "daqmon.toml"
+    config.write_text(f"conditions.temperature_file = '{written(tmp_path, 't', '-4.5')}'")
+    for options, is_said in ([], False), (["--config", config], True):
+        played = Played(Scene(1), tmp_path, capfd, "--model", model_file, *options)
+        said = daqmon("status", "--state-dir", played.state, code=2).stdout
+        assert ("trained without the thermometer" in said) == is_said
