@@ -1,24 +1,9 @@
 """Build a capture's assessment, first each pole's and then the breaker's, and give the alarms that it latches."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from daqmon.domain.alarm import (
-    DEPARTURE,
-    FAULT,
-    HIDDEN_TRIP,
-    LOW_SUPPLY,
-    MARGINAL,
-    NO_MOVEMENT,
-    POLE_SPREAD,
-    STALLED,
-    TREND,
-    UNCOMMANDED,
-    UNCONFIRMED,
-    Alarm,
-    breaker_alarm,
-)
+from daqmon.domain.alarm import FAULT, LOW_SUPPLY, MARGINAL, NO_MOVEMENT, POLE_SPREAD, TREND, Alarm, breaker_alarm
 from daqmon.domain.assessment import (
     NOTHING_KNOWN,
     Assessment,
@@ -32,11 +17,12 @@ from daqmon.domain.assessment import (
     range_shares,
     summary,
 )
+from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Channel, Kind, setup_difference
 from daqmon.domain.measurement import Measurement
-from daqmon.domain.pole_diagnosis import EarlierParts, Judge, Judges, Pole, diagnose_pole
-from daqmon.domain.provisional import ProvisionalModel, usual_strokes
-from daqmon.domain.transitions import Conclusion
+from daqmon.domain.pole_diagnosis import Basis, EarlierParts, Judge, Pole, diagnose_pole
+from daqmon.domain.provisional import ProvisionalModel, departure_findings, usual_strokes
+from daqmon.domain.transitions import ALARM_MESSAGES, Conclusion
 from daqmon_models import diagnosis
 from daqmon_models.diagnosis import NO_MOVEMENT_ADVICE, Diagnosis, Grade, Verdict
 from daqmon_models.measures import DELAY, DURATION, LEVEL, Measures
@@ -104,18 +90,8 @@ def _is_same_fault(one: Diagnosis, other: Diagnosis) -> bool:
     )
 
 
-if TYPE_CHECKING:
-    from daqmon.domain.breaker_model import BreakerModel
-
 _REPEATED = "the command came again within half a second of the operation, which needs no second movement"
 _FIRST_OF_ITS_KIND = "unconfirmed, since no earlier operation shows the usual stroke"
-# The transition table's alarms. A failure to move is not among them, since it is in the verdict.
-_TABLE_ALARMS = {
-    UNCOMMANDED: "the breaker opened with no command: a manual trip, a trip coil that is not wired, or a broken wire",
-    STALLED: "the mechanism began to move with no command, and no whole stroke followed",
-    UNCONFIRMED: "the command stayed on, as when a breaker does not move, and the vibration proves no movement",
-    HIDDEN_TRIP: "the closing command came back at once, as when a trip that fails cancels it on their shared input",
-}
 # For vibration that is no operation to be judged: its reason and its outcome.
 _UNJUDGED = {
     Conclusion.LATE: ("the late movement of the command before it", Outcome.DISTURBANCE),
@@ -135,14 +111,14 @@ _CLIPPING_ADVICE = (
 )
 
 
-def changed_sensors(model: "BreakerModel", sensors: tuple[Channel, ...]) -> frozenset[int]:
+def changed_sensors(model: BreakerModel, sensors: tuple[Channel, ...]) -> frozenset[int]:
     """The sensors whose set-up is not the one that the model learned; all of them if their number differs."""
     if len(sensors) != len(model.sensors):
         return frozenset(range(len(model.sensors)))
     return frozenset(index for index, now in enumerate(sensors) if setup_difference((model.sensors[index],), (now,)))
 
 
-def for_these_sensors(model: "BreakerModel", sensors: tuple[Channel, ...], source: str) -> "BreakerModel | None":
+def for_these_sensors(model: BreakerModel, sensors: tuple[Channel, ...], source: str) -> BreakerModel | None:
     """The model without any sensor whose set-up has changed, so that the other poles are still judged."""
     if not model.refusal(sensors, source):
         return model
@@ -150,14 +126,14 @@ def for_these_sensors(model: "BreakerModel", sensors: tuple[Channel, ...], sourc
     return None if rest is None or rest.refusal(sensors, source) else rest
 
 
-def sensors_learning(model: "BreakerModel") -> frozenset[int]:
+def sensors_learning(model: BreakerModel) -> frozenset[int]:
     """The sensors that have begun a new baseline, while the model goes on judging the others."""
     return frozenset(index for index in range(len(model.sensors)) if model.part(index, model.main_kind) is None)
 
 
 def assess(
     capture: Capture,
-    model: "BreakerModel | None",
+    model: BreakerModel | None,
     without_model: str = "no approved model",
     expectation: Expectation = NOTHING_KNOWN,
     *,
@@ -191,13 +167,8 @@ def assess(
     if capture.kind is Kind.VIBRATION:
         return _of_vibration(capture, expectation, measured, before)
 
-    judges = Judges(model, without_model, judge, provisional, earlier or {})
-    responses = expectation.responses or measured.responses
-    poles = [
-        diagnose_pole(capture, sensor, response, measured, expectation, judges)
-        for sensor, response in enumerate(responses)
-    ]
-    return _of_operation(capture, poles, expectation, measured, judges, before, caveats)
+    basis = Basis(capture, measured, expectation, model, without_model, judge, provisional, earlier or {})
+    return _of_operation(basis, before, caveats)
 
 
 def failed_analysis(capture: Capture, error: Exception, expectation: Expectation = NOTHING_KNOWN) -> Assessment:
@@ -211,18 +182,6 @@ def failed_analysis(capture: Capture, error: Exception, expectation: Expectation
         evidence=[finding.message for finding in findings],
         conditions=capture.context.conditions,
     )
-
-
-def departure(
-    unlike: str, changes: Mapping[int, Sequence[str]], sensors: Sequence[Channel], from_earlier_baseline: bool = False
-) -> Finding:
-    """The finding that these sensors' strokes are unlike some others. `changes` says how, by each one's position."""
-    phrases = []
-    for sensor, own in changes.items():
-        where = f"on {sensors[sensor].name} " if len(sensors) > 1 else ""
-        phrases.append(where + ", ".join(own))
-    message = f"unlike {unlike}: {'; '.join(phrases)}"
-    return Finding(key=DEPARTURE, message=message, sensors=tuple(changes), from_earlier_baseline=from_earlier_baseline)
 
 
 def _of_vibration(
@@ -258,16 +217,11 @@ def _unjudged(
     )
 
 
-def _of_operation(
-    capture: Capture,
-    poles: list[Pole],
-    expectation: Expectation,
-    measured: Measurement,
-    judges: Judges,
-    before: Stage | None,
-    caveats: Callable[[Measures], list[str]] | None,
-) -> Assessment:
+def _of_operation(basis: Basis, before: Stage | None, caveats: Callable[[Measures], list[str]] | None) -> Assessment:
     """The assessment of the whole breaker, whose verdict is that of its worst pole."""
+    capture, expectation, measured = basis.capture, basis.expectation, basis.measured
+    names, responses = [sensor.name for sensor in capture.context.sensors], expectation.responses or measured.responses
+    poles = [diagnose_pole(basis, sensor, response) for sensor, response in enumerate(responses)]
     commanded = [pole for pole in poles if not expectation.is_idle(pole.sensor)]
     worst = max(commanded, key=_gravity)
     outcome = min((pole.outcome for pole in poles), key=_OUTCOMES.index)
@@ -279,8 +233,12 @@ def _of_operation(
     if spread_ms is not None:
         evidence.append(f"pole spread {spread_ms:.1f} ms")
     if len(commanded) < len(poles):
-        evidence.append(f"a single-pole operation of {', '.join(pole.name for pole in commanded)}")
-    evidence += _other_faults(poles, worst)
+        evidence.append(f"a single-pole operation of {', '.join(names[pole.sensor] for pole in commanded)}")
+    for pole in poles:
+        if pole is not worst and pole.outcome is Outcome.STILL:
+            evidence.append(f"also {pole.diagnosis.fault} on {names[pole.sensor]}")
+        elif pole is not worst and pole.diagnosis.verdict.is_fault:
+            evidence.append(f"also {summary(pole.diagnosis, names[pole.sensor])}")
     has_history = any(measured.references[capture.direction])
     if expectation.conclusion and not expectation.alarm and outcome is Outcome.MOVED and not has_history:
         evidence.append(_FIRST_OF_ITS_KIND)
@@ -288,16 +246,17 @@ def _of_operation(
     if caveats:
         evidence += caveats(worst.measures)
 
-    is_singled_out = judges.model is not None or not worst.is_usable or worst.diagnosis.verdict.is_fault
+    is_singled_out = basis.model is not None or not worst.is_usable or worst.diagnosis.verdict.is_fault
     has_own_impacts = worst.outcome is Outcome.MOVED and measured.covered_ms(worst.sensor) is None
-    is_learning = not all(judges.is_modelled(pole.sensor, capture.kind) for pole in poles)
-    provisional = judges.provisional if is_learning else None
+    is_learning = not (basis.model and all(basis.model.part(pole.sensor, capture.kind) for pole in poles))
+    provisional = basis.provisional if is_learning else None
+    earlier = {sensor: version for (sensor, kind), (version, _) in basis.earlier.items() if kind is capture.kind}
     of_worst = dict(worst.diagnosis) | {"evidence": evidence, "advice": _advice(capture, poles, worst)}
     return Assessment(
         **of_worst,
-        channel=worst.name if len(poles) > 1 and is_singled_out else None,
+        channel=names[worst.sensor] if len(poles) > 1 and is_singled_out else None,
         spread_ms=spread_ms,
-        channels={pole.name: pole.diagnosis for pole in poles},
+        channels={names[pole.sensor]: pole.diagnosis for pole in poles},
         conditions=capture.context.conditions,
         usable=all(pole.is_usable for pole in poles),
         outcome=outcome,
@@ -310,7 +269,7 @@ def _of_operation(
         expectation=expectation,
         first_operations=provisional.event_ids if provisional else (),
         provisional_settings=provisional.settings if provisional else None,
-        earlier_models=judges.earlier_versions(capture),
+        earlier_models=tuple(earlier.get(pole.sensor) for pole in poles) if earlier else (),
     )
 
 
@@ -339,19 +298,6 @@ def _headroom_db(capture: Capture, poles: list[Pole]) -> float | None:
     return round(max(0.0, -20 * math.log10(max(shares.values()))), 1) if shares else None
 
 
-def _other_faults(poles: list[Pole], worst: Pole) -> list[str]:
-    """A line of evidence for each faulty pole but the worst."""
-    lines = []
-    for pole in poles:
-        if pole is worst or not pole.diagnosis.verdict.is_fault:
-            continue
-        if pole.outcome is Outcome.STILL and worst.outcome is Outcome.STILL:
-            lines.append(f"also {pole.diagnosis.fault} on {pole.name}")
-        else:
-            lines.append(f"also {summary(pole.diagnosis, pole.name)}")
-    return lines
-
-
 def _advice(capture: Capture, poles: list[Pole], worst: Pole) -> str | None:
     """What to do about the worst pole's fault, and about clipping on any."""
     advice = worst.diagnosis.advice
@@ -363,9 +309,9 @@ def _advice(capture: Capture, poles: list[Pole], worst: Pole) -> str | None:
 
 
 def _table_findings(expectation: Expectation) -> list[Finding]:
-    if expectation.alarm not in _TABLE_ALARMS:
+    if expectation.alarm not in ALARM_MESSAGES:
         return []
-    return [Finding(key=expectation.alarm, message=_TABLE_ALARMS[expectation.alarm])]
+    return [Finding(key=expectation.alarm, message=ALARM_MESSAGES[expectation.alarm])]
 
 
 def _findings(
@@ -377,7 +323,7 @@ def _findings(
         message = f"the control supply was low, at {low.supply_percent:.0f}% of the usual"
         findings.append(Finding(key=LOW_SUPPLY, message=message))
     findings += _table_findings(expectation)
-    if expectation.alarm in _TABLE_ALARMS and expectation.conclusion is not Conclusion.OPENED:
+    if expectation.alarm in ALARM_MESSAGES and expectation.conclusion is not Conclusion.OPENED:
         return findings  # the record may hold no stroke, or two, so it is no guide to one stroke's health
 
     limit_ms = expectation.most_spread_ms
@@ -386,9 +332,5 @@ def _findings(
         message = f"the poles are {spread_ms:.1f} ms apart, more than the limit of {limit_ms:g} ms"
         findings.append(Finding(key=POLE_SPREAD, message=message))
 
-    sensors = capture.context.sensors
-    if changes := {pole.sensor: pole.unlike_earlier_baseline for pole in poles if pole.unlike_earlier_baseline}:
-        findings.append(departure("the baseline before", changes, sensors, from_earlier_baseline=True))
-    if changes := {pole.sensor: pole.unlike_first_operations for pole in poles if pole.unlike_first_operations}:
-        findings.append(departure(f"the earlier {capture.direction}s", changes, sensors))
-    return findings
+    departures = {pole.sensor: pole.departure for pole in poles if pole.departure}
+    return findings + departure_findings(departures, f"the earlier {capture.direction}s", capture.context.sensors)

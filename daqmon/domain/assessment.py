@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
-from daqmon.domain.alarm import DEPARTURE
+from daqmon.domain.alarm import DEPARTURE, MARGINAL
 from daqmon.domain.capture import Channel, Kind
 from daqmon.domain.transitions import Conclusion
 from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Grade, Verdict
@@ -148,12 +148,11 @@ class Expectation(BaseModel):
     latest_start_ms: float | None = None  # the maker's limit
     most_spread_ms: float | None = None  # the limit between the poles
     overhauled: tuple[int, ...] = ()  # the learning poles that have just been repaired, so that their timing may differ
+    archive: ArchiveState | None = None  # None where each pole was judged alone
 
     def is_idle(self, sensor: int) -> bool:
         """Whether this pole had no part in the operation, which was another pole's alone."""
         return bool(self.responses) and self.responses[sensor] is Response.NOT_COMMANDED
-
-    archive: ArchiveState | None = None  # None where each pole was judged alone
 
     def is_late(self, sensor: int) -> bool:
         """Whether this pole moved only after the window."""
@@ -241,7 +240,7 @@ class Assessment(Diagnosis):
     @property
     def is_departure(self) -> bool:
         """Whether it was found unlike the earlier operations when it was judged, and not only in hindsight."""
-        return any(finding.key == DEPARTURE for finding in self.findings)
+        return any(finding.key in (DEPARTURE, MARGINAL) for finding in self.findings)
 
     @property
     def abnormal_poles(self) -> frozenset[int]:

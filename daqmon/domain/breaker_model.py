@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from daqmon.domain.capture import FIELD_SOURCE, Channel, Kind, setup_difference
-from daqmon_models.diagnosis import Diagnosis, unassessed
 from daqmon_models.settings import Settings
-from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
     from daqmon_models.classifier.known_faults import FaultExample
@@ -107,13 +105,6 @@ class BreakerModel:
         if not any((*openings, *closings)):
             return None
         return replace(self, openings=openings, closings=closings)
-
-    def diagnose(self, sensor_index: int, waveform: Waveform, kind: Kind, timed: bool = True) -> Diagnosis:
-        """Judge one sensor's waveform. `timed` says that it starts at the command, rather than at its own onset."""
-        part = self.part(sensor_index, kind)
-        if part is None:
-            return unassessed(f"this sensor has no baseline of {'closings' if kind is Kind.CLOSING else 'openings'}")
-        return part.diagnose(replace(waveform, timed=timed), after_closing=kind is Kind.CLOSE_OPEN)
 
     def refusal(self, sensors: tuple[Channel, ...], source: str) -> str | None:
         """Why this model must not judge captures from these sensors and this source; None if it may."""

@@ -6,21 +6,22 @@ Nobody has reviewed those operations, so it has wider limits, and it never calls
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from daqmon.domain.allowance import MOST_ALLOWED_DISTANCE, Allowance
-from daqmon.domain.capture import Capture, Kind
+from daqmon.domain.alarm import DEPARTURE, MARGINAL
+from daqmon.domain.allowance import Allowance
+from daqmon.domain.assessment import Finding
+from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.capture import Capture, Channel, Kind
 from daqmon.domain.event import Event
 from daqmon.domain.reference import References, ReferenceStroke, Stroke, model_references
+from daqmon_models.classifier.effects import Effect, EffectKind
+from daqmon_models.explain.evidence import describe
+from daqmon_models.explain.findings import DETAILS, findings
+from daqmon_models.monitor import CLEAR_DISTANCE
+from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY, Settings
-from daqmon_models.waveform import Waveform
-
-if TYPE_CHECKING:
-    from daqmon.domain.breaker_model import BreakerModel
-    from daqmon_models.classifier.effects import Effect
-    from daqmon_models.sensor_model import SensorModel
 
 _LEAST_OPERATIONS = 3  # the fewest of which a majority can outvote one
 _LEAST_HELD = 2  # one operation whose command stayed on may have been no stroke at all. Two show that a relay holds it
@@ -44,12 +45,60 @@ class FirstOperation:
 
 
 @dataclass(frozen=True)
+class Departure:
+    """How one pole's stroke is unlike the first operations, or unlike its baseline before."""
+
+    phrases: Sequence[str]
+    is_marginal: bool = False  # by the same threshold as an approved model's fault
+    from_earlier_baseline: bool = False
+
+
+def departure_findings(departures: Mapping[int, Departure], others: str, sensors: Sequence[Channel]) -> list[Finding]:
+    """One finding for the poles that depart alike. `others` names the first operations that they were compared with."""
+    alike: dict[tuple[bool, bool], dict[int, str]] = {}
+    for sensor, one in departures.items():
+        where = f"on {sensors[sensor].name} " if len(sensors) > 1 else ""
+        alike.setdefault((one.is_marginal, one.from_earlier_baseline), {})[sensor] = where + ", ".join(one.phrases)
+    return [
+        Finding(
+            key=MARGINAL if is_marginal else DEPARTURE,
+            message=f"unlike {'the baseline before' if is_earlier else others}: {'; '.join(words.values())}",
+            sensors=tuple(words),
+            from_earlier_baseline=is_earlier,
+        )
+        for (is_marginal, is_earlier), words in alike.items()
+    ]
+
+
+@dataclass(frozen=True)
 class _Fit:
     """One sensor's classifier, and the first operations that it leaves out."""
 
-    model: "SensorModel"
+    model: SensorModel
     outvoted: Sequence[FirstOperation]
     rhythm: ReferenceStroke | None  # None if one that it keeps differs grossly from the others
+
+    def departure(self, stroke: Stroke, kind: Kind, allowance: Allowance | None) -> Departure | None:
+        """How a stroke departs from these operations, by the classifier or by its rhythm."""
+        is_recharging, after_closing = allowance is Allowance.RECHARGING, kind is Kind.CLOSE_OPEN
+        found = self._by_classifier(stroke, after_closing, timing_only=is_recharging)
+        if found and not found.is_marginal:
+            return found
+        if self.rhythm and not (is_recharging or after_closing) and (changes := self.rhythm.gross_changes(stroke)):
+            return Departure(changes)
+        if found and allowance and not is_recharging:  # which may explain so small a change, except in the timing
+            return self._by_classifier(stroke, after_closing, timing_only=True)
+        return found
+
+    def _by_classifier(self, stroke: Stroke, after_closing: bool, timing_only: bool) -> Departure | None:
+        comparison = self.model.compare(stroke.waveform, after_closing, timing_only)
+        if comparison is None:
+            return None
+        distances, effects = comparison.departure.distances, self.model.reference.healthy.effects
+        beyond = distances[distances > list(map(_most_distance, effects, comparison.departure.sizes))]
+        if not beyond.size:
+            return None
+        return Departure(describe(comparison, findings(comparison)), is_marginal=bool(beyond.max() <= CLEAR_DISTANCE))
 
 
 class ProvisionalModel:
@@ -75,31 +124,19 @@ class ProvisionalModel:
         """Whether it has enough operations to judge another by."""
         return len(self._operations) >= _LEAST_OPERATIONS
 
-    def departures(self, sensor: int, waveform: Waveform, kind: Kind, allowance: Allowance | None) -> list[str]:
-        """In words, how a stroke departs from the first operations. Empty if it is within the wider limits."""
-        if not self.judges:
-            return []
-        return _departures(self._fit(sensor).model, waveform, kind is Kind.CLOSE_OPEN, allowance)
+    def departure(self, sensor: int, stroke: Stroke, kind: Kind, allowance: Allowance | None) -> Departure | None:
+        """How a stroke departs from the first operations. None if it is within the wider limits."""
+        return _fit_majority(self._operations, sensor, self.settings).departure(stroke, kind, allowance)
 
-    def gross_changes(self, sensor: int, stroke: Stroke) -> list[str]:
-        """In words, a change of rhythm that the classifier may not see. Empty if the first operations vary as much."""
-        rhythm = self._fit(sensor).rhythm if self.judges else None
-        return rhythm.gross_changes(stroke) if rhythm else []
-
-    def outliers(self, sensors: Sequence[int]) -> list[tuple[Event, dict[int, list[str]]]]:
+    def outliers(self, sensors: Sequence[int]) -> list[tuple[Event, dict[int, Departure]]]:
         """The first operations that depart from the majority of them, each with its departures by sensor."""
-        found: dict[int, tuple[Event, dict[int, list[str]]]] = {}
+        found: dict[FirstOperation, dict[int, Departure]] = {}
         for sensor in sensors if self.judges else ():
-            fit = self._fit(sensor)
+            fit = _fit_majority(self._operations, sensor, self.settings)
             for operation in fit.outvoted:
-                stroke = operation.strokes[sensor]
-                if phrases := _departures(fit.model, stroke.waveform) or self.gross_changes(sensor, stroke):
-                    _, by_sensor = found.setdefault(operation.event.id, (operation.event, {}))
-                    by_sensor[sensor] = phrases
-        return [found[event_id] for event_id in sorted(found)]
-
-    def _fit(self, sensor: int) -> _Fit:
-        return _fit_majority(self._operations, sensor, self.settings)
+                if departure := fit.departure(operation.strokes[sensor], operation.event.kind, None):
+                    found.setdefault(operation, {})[sensor] = departure
+        return [(operation.event, found[operation]) for operation in self._operations if operation in found]
 
 
 @lru_cache(maxsize=_MOST_KEPT)
@@ -144,29 +181,8 @@ def _common_rhythm(strokes: Sequence[Stroke], of_all: ReferenceStroke) -> tuple[
     return usual, {index for index, stroke in enumerate(strokes) if usual.gross_changes(stroke)}
 
 
-def _departures(
-    model: "SensorModel", waveform: Waveform, after_closing: bool = False, allowance: Allowance | None = None
-) -> list[str]:
-    """The classifier's evidence, if a record lies beyond the wider limits."""
-    from daqmon_models.explain.evidence import describe
-    from daqmon_models.explain.findings import findings
-
-    comparison = model.compare(waveform, after_closing, timing_only=allowance is Allowance.RECHARGING)
-    if comparison is None:
-        return []
-    departure = comparison.departure
-    effects = model.reference.healthy.effects
-    limits = [_most_distance(effect, size) for effect, size in zip(effects, departure.sizes, strict=True)]
-    if (departure.distances <= limits).all() or (allowance and departure.distance <= MOST_ALLOWED_DISTANCE):
-        return []
-    return describe(comparison, findings(comparison))
-
-
-def _most_distance(effect: "Effect", size: float) -> float:
+def _most_distance(effect: Effect, size: float) -> float:
     """The wider limit on one effect, for a change in this direction."""
-    from daqmon_models.classifier.effects import EffectKind
-    from daqmon_models.explain.findings import DETAILS
-
     if effect.kind in DETAILS:
         return np.inf  # a few records cannot show how much one block or one band scatters
     if effect.kind is EffectKind.TILT or np.sign(size) == effect.prior.frost:
@@ -174,9 +190,7 @@ def _most_distance(effect: "Effect", size: float) -> float:
     return _MOST_DISTANCE
 
 
-def usual_strokes(
-    model: "BreakerModel | None", provisional: Mapping[Kind, ProvisionalModel], sensors: int
-) -> References:
+def usual_strokes(model: BreakerModel | None, provisional: Mapping[Kind, ProvisionalModel], sensors: int) -> References:
     """The model's usual strokes, and those of the first operations where it has none."""
     references = model_references(model, sensors)
     for kind, first in provisional.items():

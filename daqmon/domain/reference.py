@@ -36,9 +36,11 @@ _MOST_PITCH_PERCENT = 2.5  # further than weather moves it, so that lines which 
 # Frost, a long rest and a low battery together make a healthy stroke no later, and no weaker, than these.
 MOST_DELAY_MS = 8.0
 MOST_WEAKENING_DB = 7.0
+LEAST_TAIL_DB = -8.0  # of a stroke's last impacts, against the usual ones
 _EARLY_MS = 4.0  # how much sooner than usual a healthy stroke's last impacts may come
 _RINGING_MS = 15.0  # of one impact
 _MOST_DURATION_CHANGE = 0.22  # as a share of the usual duration. No weather comes to this
+_MOST_END_CHANGE = 0.11  # the same, for a stroke whose start may also be as late as weather can make it
 # A healthy stroke may lose a rebound, or a few faint impacts in noise, but its match stays above this.
 _MOST_MISSING_IMPACTS, _LEAST_HEALTHY_MATCH = 1, 0.77
 _HIDING_SHARE = 0.01  # of the usual peak. Louder noise may hide more of its impacts
@@ -141,12 +143,6 @@ class ReferenceStroke:
         pairs = [match_lines(one.lines, other.lines)[1] for one, other in pairwise(self._members)]
         return max(float(np.median(pairs)), _LEAST_REPEATABILITY) if pairs else _USUAL_REPEATABILITY
 
-    @cached_property
-    def armature_ms(self) -> float | None:
-        """When the coil's plunger usually strikes, if a probe shows that."""
-        times_ms = [one.coil.armature_ms for one in self._members if one.coil and one.coil.armature_ms is not None]
-        return float(np.median(times_ms)) if times_ms else None
-
     @property
     def halfway_ms(self) -> float:
         return (self.movement.onset_ms + self.movement.tail_ms) / 2
@@ -224,15 +220,41 @@ class ReferenceStroke:
             return [f"{missing} of its {found.size} impacts are missing, or far from their usual times"]
         return []
 
-    def delay_ms(self, stroke: Stroke) -> float | None:
-        """How much later than usual a stroke starts, even if only its first part is recorded. None with no command."""
+    def late_start(self, stroke: Stroke) -> list[str]:
+        """In words, a start that no weather explains. It shows even if only the stroke's first part is recorded."""
         if not (self.timed and stroke.waveform.timed):
-            return None
+            return []
         timing = self.timing(stroke)
-        # The first main impact can be timed without the aligner, which is unsure of a stroke that is cut short.
-        if timing.alignment.sure:
-            return timing.delay_ms
-        return stroke.movement.earliest_start_ms - self._threshold_start_ms
+        delay_ms = timing.delay_ms
+        if not timing.alignment.sure:  # as of a stroke that is cut short. Its first main impact can still be timed
+            delay_ms = stroke.movement.earliest_start_ms - self._threshold_start_ms
+        if delay_ms <= MOST_DELAY_MS:
+            return []
+        return [f"starts {delay_ms:.0f} ms late", *self._place_of_delay(stroke, delay_ms)]
+
+    def _place_of_delay(self, stroke: Stroke, delay_ms: float) -> list[str]:
+        """In words, where in the chain a delay arose, if the coil's current shows that."""
+        usual_ms = [one.coil.armature_ms for one in self._members if one.coil and one.coil.armature_ms is not None]
+        if not usual_ms or stroke.coil is None or stroke.coil.armature_ms is None:
+            return []
+        late_ms = stroke.coil.armature_ms - np.median(usual_ms)
+        if late_ms > delay_ms / 2:
+            return [f"the plunger strikes {late_ms:.0f} ms late, so the delay lies in the coil or its plunger"]
+        return ["the plunger strikes on time, so the delay lies in the latch or beyond"]
+
+    def late_end(self, stroke: Stroke, covered_ms: float) -> list[str]:
+        """In words, an end that no weather explains, of a stroke that a closing covers until `covered_ms`.
+
+        The aligner would rather take the closing's impacts for a far slower stroke's than move them all so far.
+        """
+        if not (self.timed and stroke.waveform.timed):
+            return []
+        own, usual = (find_onsets(one.envelope.between(covered_ms)) for one in (stroke.movement, self.movement))
+        late_ms = own.tail_ms - usual.tail_ms
+        most_ms = MOST_DELAY_MS + _MOST_END_CHANGE * self.movement.span_ms
+        # What goes on must be strong enough for a stroke's end, and so be no background noise.
+        is_strong = self.level_after_db(own.envelope, self.movement.tail_ms, most_ms) > LEAST_TAIL_DB
+        return [f"its vibration ends {late_ms:.0f} ms late"] if late_ms > most_ms and is_strong else []
 
     def start_of(self, stroke: Stroke) -> float:
         """When a stroke made the impact at which the usual one starts. A threshold could pick another each time."""

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from daqmon.domain.assessment import Response
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture, Kind
-from daqmon.domain.reference import MOST_DELAY_MS, MOST_WEAKENING_DB, ReferenceStroke, Stroke
+from daqmon.domain.reference import LEAST_TAIL_DB, MOST_DELAY_MS, MOST_WEAKENING_DB, ReferenceStroke, Stroke
 from daqmon.domain.transitions import Vibration
 from daqmon_models.signal.onsets import TRAIN_MS, Envelope, Movement, find_onsets
 from daqmon_models.signal.screening import has_signal, moved, unreadable
@@ -21,7 +21,6 @@ RING_DOWN_MS = 5.0
 
 # Each of these is against the usual stroke.
 STRICT_LEAST_SPAN = 0.6
-LEAST_TAIL_DB = -8.0  # of its last impacts
 _LEAST_UNCOMMANDED_DB = -13.0
 _STRONGER_DB = 3.0  # a stroke this much stronger may have all its energy in one impact, and so a short span
 _LEAST_OVER_RINGING_DB = 10.0  # of an opening behind a closing, against what the usual closing leaves

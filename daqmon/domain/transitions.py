@@ -128,6 +128,14 @@ TRANSITIONS = (
     Transition(_ANY, _NO_COMMAND, _ANY, C.DISTURBANCE, None),
 )
 
+# The message of each of the table's alarms. A failure to move has none, since it is in the verdict.
+ALARM_MESSAGES = {
+    UNCOMMANDED: "the breaker opened with no command: a manual trip, a trip coil that is not wired, or a broken wire",
+    STALLED: "the mechanism began to move with no command, and no whole stroke followed",
+    UNCONFIRMED: "the command stayed on, as when a breaker does not move, and the vibration proves no movement",
+    HIDDEN_TRIP: "the closing command came back at once, as when a trip that fails cancels it on their shared input",
+}
+
 # How long each passing state lasts, and what it then becomes.
 TIMEOUTS = {
     S.JUST_OPENED: (REPEAT_S, S.OPEN),

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from daqmon.archive import alarms, events, facts, verdicts
-from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
 from daqmon.domain.alarm import POLE_OPEN, TREND, Alarm, breaker_alarm
-from daqmon.domain.assessing import alarms_of, assess, departure, failed_analysis
+from daqmon.domain.assessing import alarms_of, assess, failed_analysis
 from daqmon.domain.assessment import Assessment, Outcome, Stage, not_assessed
 from daqmon.domain.capture import Capture, Channel, Kind, setup_difference
 from daqmon.domain.event import Event
-from daqmon.domain.provisional import usual_strokes
+from daqmon.domain.provisional import departure_findings, usual_strokes
 from daqmon.domain.tracker import CaptureDecision, HealthyBehaviour, Tracker, recall
 from daqmon.domain.transitions import LATE_S, Conclusion
 from daqmon.monitor.active_model import ActiveModel
@@ -21,11 +20,12 @@ from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.capture_store import CaptureStore, Location
 from daqmon.monitor.first_operations import FirstOperations
 from daqmon.monitor.log import Log
-from daqmon.monitor.log_lines import alarm_summary, log_alarm, log_verdict
+from daqmon.monitor.log_lines import alarm_summary, log_verdict
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon_models.arrays import RATE_HZ
 
 _MOST_RETRIES = 2
+_MOST_RECALLED = 10  # operations, which is more than all poles' own trips and reclosures
 _MOST_WAIT_S = LATE_S + 2  # by the host's clock, in case the stream has stopped
 
 
@@ -131,6 +131,8 @@ class Pipeline:
             if retries is None or event is None:
                 return
             self._judge_again(event, retries)
+        if self._single_pole and self._moved_at_s is None:
+            self._recall_open_poles()
 
     def _clock_s(self, sample: int) -> float:
         return sample / RATE_HZ + self._unsampled_s
@@ -187,26 +189,32 @@ class Pipeline:
             except Exception as error:  # noqa: BLE001 (capture must go on, and each verdict will show the error)
                 self._log.error("model", model=f"the provisional model failed: {type(error).__name__}: {error}")
                 continue
-            for event, changes in outliers:
+            for event, departures in outliers:
                 others = "earlier" if event.id == provisional.event_ids[-1] else "later"
-                found = departure(f"the {others} {kind}s", changes, self._sensors)
-                poles = [event.poles[sensor] for sensor in changes]
-                self._latch_once(breaker_alarm(found.key, found.message, event.time_s, event.id, poles))
+                for found in departure_findings(departures, f"the {others} {kind}s", self._sensors):
+                    poles = [event.poles[sensor] for sensor in found.sensors]
+                    self._latch_once(breaker_alarm(found.key, found.message, event.time_s, event.id, poles))
 
     def _latch_once(self, alarm: Alarm) -> None:
-        def write(db: Db) -> bool:
-            if is_new := not alarms.was_raised(db, alarm):
-                alarms.add(db, alarm)
-            return is_new
+        """Latch an alarm that every start of the daemon may find again."""
+        if not self._writes.read(partial(alarms.was_raised, alarm=alarm)):
+            self._board.latch(alarm)
 
-        if self._writes.attempt(write):
-            log_alarm(self._log, alarm)
+    def _recall_open_poles(self) -> None:
+        """Follow the last operations of earlier runs, since one of them may have left a pole open alone."""
+        for event in reversed(self._writes.read(lambda db: events.latest(db, _MOST_RECALLED, events.CONCLUDED)) or []):
+            responses = event.assessment.expectation.responses if len(event.poles) == len(self._sensors) else ()
+            self._tracker.open_poles.follow(event.direction, responses, min(event.time_s - time.time(), 0))
+            if event.direction is Kind.OPENING:
+                self._last_opening = event
 
     def _alarm_for_open_poles(self, poles: list[str]) -> None:
         message = f"pole {', '.join(poles)} has been open alone for more than {self._limits.pole_open_s:g} s"
+        if self._moved_at_s is None:
+            message += ", unless it reclosed while the monitor was restarting"
         opening = self._last_opening
         time_s, event_id = (opening.time_s, opening.id) if opening else (time.time(), None)
-        self._board.latch(breaker_alarm(POLE_OPEN, message, time_s, event_id, poles))
+        self._latch_once(breaker_alarm(POLE_OPEN, message, time_s, event_id, poles))
 
     def _judge_again(self, event: Event, retries: int) -> None:
         try:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.generators import drawn, hydraulic, magnetic, pneumatic, spring
-from daqmon.domain.assessing import assess
+from daqmon.domain.assessing import alarms_of, assess
 from daqmon.domain.assessment import Response, not_assessed
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
@@ -49,20 +49,21 @@ def of_three():
 
 
 @pytest.mark.parametrize(
-    ("mechanism", "words"),
+    ("mechanism", "key", "words"),
     [
-        (BREAKER.slowed(7), r"starts [67]\.\d ms late"),
-        (CONDITIONS["core_jam"](BREAKER, 5), r"starts (59|6[01])\.\d ms late"),
-        (CONDITIONS["poor_lubrication"](BREAKER, 2.5), "longer"),
-        (CONDITIONS["extra_bounce"](BREAKER, 3), "extra impact"),
-        (BREAKER.louder(9), r"level \+\d"),
+        (BREAKER.slowed(3.5), "marginal", r"starts [34]\.\d ms late"),
+        (BREAKER.slowed(7), "departure", r"starts [67]\.\d ms late"),
+        (CONDITIONS["core_jam"](BREAKER, 5), "departure", r"starts (59|6[01])\.\d ms late"),
+        (CONDITIONS["poor_lubrication"](BREAKER, 2.5), "departure", "longer"),
+        (CONDITIONS["extra_bounce"](BREAKER, 3), "departure", "extra impact"),
+        (BREAKER.louder(9), "departure", r"level \+\d"),
     ],
 )
-def test_three_operations_find_a_departure_in_the_fourth(of_three, mechanism, words):
+def test_three_operations_find_a_departure_in_the_fourth(of_three, mechanism, key, words):
     found = assess(capture(mechanism.record(Scene(0).rng)), None, provisional=of_three)
-    [finding] = found.findings
-    assert (found.verdict, finding.key) == ("unassessed", "departure")
-    assert re.search(words, finding.message)
+    [alarm] = alarms_of(found, 0)
+    assert (found.verdict, alarm.key, alarm.critical) == ("unassessed", key, key == "departure")
+    assert re.search(words, alarm.message)
 
 
 def test_a_healthy_operation_is_neither_a_departure_nor_normal(of_three):
@@ -71,13 +72,14 @@ def test_a_healthy_operation_is_neither_a_departure_nor_normal(of_three):
         assert (found.verdict, found.findings) == ("unassessed", ())
 
 
-def test_a_failed_buffer_is_a_departure_while_a_replaced_sensor_learns():
-    one, part = capture(*made("normal", 1, seed=3), *made("failed_buffer", 1)), trained().model_
+@pytest.mark.parametrize(("severity", "key"), [(1, "marginal"), (2, "departure")])
+def test_a_failed_buffer_is_a_departure_while_a_replaced_sensor_learns(severity, key):
+    one, part = capture(*made("normal", 1, seed=3), *made("failed_buffer", 1, severity=severity)), trained().model_
     model = BreakerModel(sensors=one.context.sensors, openings=(part, None), rest_noise_g=(None,) * 2, simulated=False)
     provisional = provisional_of(made("normal", 3), sensors=2)
     found = assess(one, model, provisional=provisional, earlier={(1, Kind.OPENING): (1, part)})
     assert [pole.verdict for pole in found.channels.values()] == ["normal", "unassessed"]
-    assert [(finding.key, finding.sensors) for finding in found.findings] == [("departure", (1,))]
+    assert [(finding.key, finding.sensors) for finding in found.findings] == [(key, (1,))]
 
 
 def test_a_jam_that_lasts_never_becomes_the_usual_and_recompute_finds_it_again(play):
@@ -182,6 +184,19 @@ def test_such_a_stroke_is_never_marginal_to_an_approved_model(evenly_spaced):
     marginal = Diagnosis(verdict="new_fault", grade="watch")
     assert assess(capture(slow), model, judge=lambda *_: marginal).grade == "defective"
     assert assess(capture(healthy[0]), model, judge=lambda *_: marginal).grade == "watch"
+
+
+@pytest.mark.parametrize("stretch", [1, 1.25, 1.5])
+def test_a_slow_close_open_is_critical_by_its_end_with_or_without_a_model(of_three, stretch):
+    rng, trip = Scene(0).rng, round((CONTACTS_MAKE_S + 0.01) * 25_600)
+    one = capture(BREAKER.slowed(0, stretch).record(rng))
+    one.samples[0] += np.pad(CLOSER.vibration(rng), (0, 5_120))[trip - 1_280 :][:5_120].astype(np.float32)
+    model = BreakerModel(
+        sensors=one.context.sensors, openings=(trained().model_,), rest_noise_g=(None,), simulated=False
+    )
+    for found in assess(one, model), assess(one, None, provisional=of_three):
+        alarms = [(alarm.critical, "its vibration ends" in alarm.message) for alarm in alarms_of(found, 0)]
+        assert (one.kind, alarms) == ("close_open", [(True, True)] * (stretch > 1))
 
 
 def test_a_last_impact_that_comes_a_little_early_still_answers_the_trip_of_a_close_open():

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.processes import daqmon, json_lines
 from tests.support.scene import CLOSER, CONTACTS_MAKE_S, THREE_POLES, Played, Scene
-from tests.support.signals import RATE_HZ
+from tests.support.signals import BREAKER, RATE_HZ
 from tests.support.streaming import Wires, run_stream
 
 
@@ -70,6 +70,15 @@ def test_a_slow_weak_trip_by_an_unwired_coil_is_critical(play, model_file, model
     assert "longer" in played.uncommanded[-1].assessment.details
 
 
+def test_a_marginal_fault_that_lasts_becomes_critical_in_trips_by_an_unwired_coil_too(play, model_file):
+    scene = Scene(5.5)
+    for number in range(4):
+        scene.add(0, 0.3 + 1.3 * number, BREAKER.slowed(0, 1.12).vibration(scene.rng)).close(0.9 + 1.3 * number)
+    played = play(scene, "--model", model_file)
+    faults = [alarm.key for alarm in played.alarms if alarm.key != "uncommanded"]
+    assert faults == ["marginal"] * 3 + ["fault"]
+
+
 def test_a_trip_that_is_unlike_the_usual_ones_is_still_known_by_the_breakers_position(play, model_file):
     played = play(Scene(3).open(0.5).close(1.2).shake(2.2, "cracked_frame"), "--model", model_file)
     assert (played.uncommanded[-1].kind, played.keys) == ("opening", ["fault", "uncommanded"])
@@ -98,6 +107,21 @@ def test_one_pole_may_trip_and_reclose_alone(play, three_pole_model, single_pole
 )
 def test_single_pole_tripping_excuses_no_failure(play, three_pole_model, single_pole, happens, alarms):
     assert raised(play(happens(three_poles(2)), *three_pole_model, *single_pole)) == alarms
+
+
+def test_a_pole_that_is_open_alone_as_the_daemon_restarts_gets_its_alarm_once(play, three_pole_model, single_pole):
+    assert raised(play(three_poles(0.6).open(0.3, only(0)), *three_pole_model, *single_pole)) == []
+    for _ in range(2):
+        [alarm] = play(three_poles(1.3), *three_pole_model, *single_pole).alarms
+        assert (alarm.key, alarm.poles, alarm.event_id) == ("pole open", ("1",), 1)
+        assert "unless it reclosed" in alarm.message
+
+
+def test_a_pole_may_reclose_alone_after_a_restart(play, three_pole_model, single_pole, tmp_path):
+    (tmp_path / "daqmon.toml").write_text("[trigger]\nsingle_pole = true\n[limits]\npole_open_s = 60")
+    play(three_poles(0.6).open(0.3, only(0)), *three_pole_model, *single_pole)
+    played = play(close_alone(three_poles(1), 0.3, 0), *three_pole_model, *single_pole)
+    assert (played.keys, played.uncommanded[-1].kind) == ([], "closing")
 
 
 def test_a_pole_is_judged_clear_of_anothers_reclosure_however_faintly_it_picks_that_up(
