@@ -9,7 +9,7 @@ import click
 
 from daqmon import __version__
 from daqmon.base.system import print_in_utf8
-from daqmon.cli import actions, admin, analysis, commissioning, files, history, run, serve, site_visit
+from daqmon.cli import actions, admin, commissioning, files, history, run, serve, site_visit
 from daqmon.cli.output import echo_error
 
 _SECTIONS: dict[str, list[click.Command]] = {
@@ -20,7 +20,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Inspect and teach": [history.groups, actions.label, actions.repair, commissioning.retrain, actions.maintenance],
     "Account for the past": [history.audit, history.recompute, admin.backup, admin.migrate],
     "Work with files": [
-        *(files.inspect, analysis.train, analysis.diagnose, analysis.evaluate, analysis.features),
+        *(files.inspect, files.train, files.diagnose, files.evaluate, files.features),
         *(files.import_, files.export),
     ],
     "Practise with no hardware": [serve.demo, run.simulate],

@@ -1,8 +1,9 @@
-"""The `inspect`, `import` and `export` commands."""
+"""The commands that work on recordings: `inspect`, `train`, `diagnose`, `features`, `evaluate`, `import`, `export`."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import sys
+from dataclasses import asdict, replace
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
@@ -14,8 +15,220 @@ from daqmon.base.errors import DaqmonError, error_prefix
 from daqmon.base.text import utc
 from daqmon.cli import options
 from daqmon.cli.options import ID, PATH
-from daqmon.cli.output import echo, echo_error, echo_json, echo_table
+from daqmon.cli.output import (
+    echo,
+    echo_confusion,
+    echo_error,
+    echo_json,
+    echo_table,
+    echo_training_remarks,
+    simulated_mark,
+)
 from daqmon.files.read_options import ReadOptions
+
+if TYPE_CHECKING:
+    from daqmon.commissioning.evaluation import Rate
+    from daqmon.files.dataset import CaptureRow
+    from daqmon_models.settings import Settings
+
+
+def _settings(
+    config_file: Path | None, method: str | None, range_c: tuple[float, float] | None, read: ReadOptions
+) -> Settings:
+    from daqmon.config import Config, load_config
+
+    configured = (load_config(config_file) if config_file else Config()).model
+    return options.with_settings(configured, method=method, temperature_range_c=range_c, window_ms=read.window_ms)
+
+
+def _rows(dataset: Path, read: ReadOptions, settings: Settings) -> list[CaptureRow]:
+    from daqmon.files.dataset import read_dataset, with_later_samples
+
+    read = replace(read, window_ms=settings.window_ms)
+    rows, unreadable = read_dataset(dataset, read)
+    for name, why in unreadable.items():
+        echo_error(f"skipped {name}: {why}")
+    return with_later_samples(rows, dataset, read)
+
+
+_range_option = click.option(
+    "--temperature-range",
+    "range_c",
+    type=float,
+    nargs=2,
+    metavar="LOW HIGH",
+    help="The °C that the mechanism meets; -25 to 40 by default.",
+)
+
+
+@click.command()
+@click.argument("dataset", type=PATH)
+@options.out_file("The model file to write.")
+@click.option(
+    "--sister", "sisters", type=PATH, metavar="MODEL", multiple=True, help="Take the faults of this model too."
+)
+@_range_option
+@options.method
+@options.config_file
+@options.reading_for_analysis
+def train(
+    dataset: Path,
+    out: Path,
+    sisters: tuple[Path, ...],
+    range_c: tuple[float, float] | None,
+    method: str | None,
+    config_file: Path | None,
+    read: ReadOptions,
+) -> None:
+    """Train a model file from folders of recordings.
+
+    DATASET has one folder for each label. normal/ holds the healthy ones, and is enough by itself.
+    """
+    from daqmon.base.batches import parallel_map
+    from daqmon.commissioning.training import read_sister, train_model
+    from daqmon.files.model_file import model_document
+
+    settings = _settings(config_file, method, range_c, read)
+    sister_models = [read_sister(path) for path in sisters]
+    with atomic_write(out) as draft:
+        rows = _rows(dataset, read, settings)
+        model, remarks = train_model(rows, settings, parallel_map, sisters=sister_models)
+        draft.write_text(model_document(model), encoding="utf-8")
+    echo_training_remarks(remarks.left_out_by_name, remarks.notes)
+    echo(f"wrote {out}: {model.summary}")
+
+
+@click.command()
+@click.argument("recordings", metavar="RECORDING...", type=PATH, nargs=-1, required=True)
+@click.option("--model", "model_file", type=PATH, metavar="FILE", required=True)
+@options.as_json
+@options.reading_for_analysis
+def diagnose(recordings: tuple[Path, ...], model_file: Path, as_json: bool, read: ReadOptions) -> None:
+    """Judge recordings by a model file.
+
+    Exits 0 whatever the verdicts, and 1 if a file could not be read.
+    """
+    from daqmon.domain.assessment import not_assessed
+    from daqmon.files.dataset import expand_folders, read_and_assess
+    from daqmon.files.model_file import read_model
+
+    model, paths = read_model(model_file), expand_folders(recordings)
+    results = read_and_assess(paths, replace(read, kind=read.kind or model.main_kind), model)
+    failed = False
+    for path, result in zip(paths, results, strict=True):
+        if isinstance(result, str):
+            echo_error(f"error: {path}: {result}")
+            failed = True
+        assessment = not_assessed(result) if isinstance(result, str) else result[1]
+        if as_json:
+            echo_json({"file": str(path), **assessment.public()})
+        elif not isinstance(result, str):
+            echo(f"{path}:{simulated_mark(result[0].context.simulated)} {assessment.summary}")
+    raise SystemExit(int(failed))
+
+
+@click.command()
+@click.argument("recordings", metavar="DATASET|RECORDING...", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--model", "model_file", type=PATH, metavar="FILE", help="Measure by this model, not by DATASET's normal/."
+)
+@options.out_file("The CSV file to write; standard output by default.", required=False)
+@options.method
+@options.config_file
+@options.reading_for_analysis
+def features(
+    recordings: tuple[Path, ...],
+    model_file: Path | None,
+    out: Path | None,
+    method: str | None,
+    config_file: Path | None,
+    read: ReadOptions,
+) -> None:
+    """Write the feature table as CSV, with a row for each recording.
+
+    Features are measured against healthy records: those of a DATASET as `train` reads it, or those of --model.
+    """
+    from daqmon.base.batches import parallel_map
+    from daqmon.commissioning.feature_table import write_feature_table
+    from daqmon.commissioning.training import train_model
+    from daqmon.files.captures import read_capture
+    from daqmon.files.dataset import CaptureRow, expand_folders
+    from daqmon.files.model_file import read_model
+    from daqmon_models.settings import HEALTHY
+
+    if model_file:
+        model, rows = read_model(model_file), []
+        for path in expand_folders(recordings):
+            with error_prefix(path):
+                capture = read_capture(path, replace(read, kind=read.kind or model.main_kind), model)
+            rows.append(CaptureRow.of("", str(path), capture))
+    elif len(recordings) > 1 or not recordings[0].is_dir():
+        raise click.UsageError("give one DATASET folder, or --model with the recordings")
+    else:
+        settings = _settings(config_file, method, None, read)
+        rows = _rows(recordings[0], read, settings)
+        model, _ = train_model([row for row in rows if row.label == HEALTHY], settings, parallel_map)
+    if out is None:
+        write_feature_table(rows, model, sys.stdout)
+        return
+    with atomic_write(out) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        write_feature_table(rows, model, file)
+    echo(f"wrote {out}")
+
+
+@click.command()
+@click.argument("dataset", type=PATH)
+@click.option("--method", "methods", metavar="NAME", multiple=True, help="Repeat it, or give 'all', to compare.")
+@click.option("--trials", type=click.IntRange(1, 1_000), default=5, help="Random splits.")
+@click.option(
+    "--train", "training_records", type=click.IntRange(5, 1_000), default=20, help="Records a label, at most."
+)
+@click.option("--by-group", is_flag=True, help="Hold out each subfolder of the labels in turn, not random records.")
+@_range_option
+@options.config_file
+@options.as_json
+@options.reading_for_analysis
+def evaluate(
+    dataset: Path,
+    methods: tuple[str, ...],
+    trials: int,
+    training_records: int,
+    by_group: bool,
+    range_c: tuple[float, float] | None,
+    config_file: Path | None,
+    as_json: bool,
+    read: ReadOptions,
+) -> None:
+    """Measure false alarms and misses on held-out records.
+
+    Each trial is run again with each fault in turn kept from training, as the unseen one.
+    """
+    from daqmon.commissioning.evaluation import confusion, rates, run_trials, splits
+    from daqmon_models.settings import METHODS
+
+    names = METHODS if "all" in map(str.lower, methods) else dict.fromkeys(methods)
+    compared = [_settings(config_file, name, range_c, read) for name in names or [""]]
+    rows = _rows(dataset, read, compared[0])
+    planned = list(splits(rows, trials, training_records, by_group))
+    figures: dict[str, dict[str, Rate | None]] = {}
+    for settings in compared:
+        outcomes, skipped = run_trials(planned, settings)
+        if skipped:
+            echo_error(f"{settings.method}: {len(skipped)} of {len(planned)} trials could not be trained: {skipped[0]}")
+        if len(skipped) == len(planned):
+            raise SystemExit(1)
+        figures[settings.method] = found = rates(outcomes)
+        if as_json:
+            plain = {name: rate and asdict(rate) for name, rate in found.items()}
+            echo_json({"method": settings.method, **plain, "confusion": confusion(outcomes)})
+        else:
+            echo(settings.method)
+            echo_confusion(confusion(outcomes))
+            echo()
+    if not as_json:
+        lines = ([name.replace("_", " "), *(one[name] for one in figures.values())] for name in found)
+        echo_table(["percent (95% interval)", *figures], lines)
+
 
 if TYPE_CHECKING:
     from daqmon.files.recording import Recording
@@ -30,7 +243,7 @@ def inspect(path: Path, as_json: bool, read: ReadOptions) -> None:
 
     It also says which dialect the file was taken for, where the command is, and how an import would be dated.
     """
-    from daqmon.files.reader import read_recording
+    from daqmon.files.formats import read_recording
 
     with error_prefix(path):
         recording = read_recording(path, read.decimal_mark)
@@ -134,8 +347,7 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
         raise click.UsageError("give some events, or --all")
     from daqmon.archive import events
     from daqmon.base.batches import progress
-    from daqmon.files.event_list import FILE_NAME, write_events_csv
-    from daqmon.files.export import export_capture
+    from daqmon.files.export import FILE_NAME, export_capture, write_events_csv
 
     ids = [event.id for event in (events.every(db, events.OPERATIONS) if everything else events.several(db, event_ids))]
     folder.mkdir(parents=True, exist_ok=True)

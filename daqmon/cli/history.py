@@ -192,7 +192,7 @@ def events(
 ) -> None:
     """List the archived events that had a command, oldest first."""
     from daqmon.archive.events import ALL_TIME, Filter, Period, every, latest
-    from daqmon.files.event_list import write_events_csv
+    from daqmon.files.export import write_events_csv
 
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")

@@ -10,8 +10,8 @@ from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import COIL_CHANNEL, COMMAND_CHANNEL, IMPORT_SOURCE, Capture, Context, Kind
 from daqmon.files import clock, convert
+from daqmon.files.formats import read_recording
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.reader import read_recording
 from daqmon.files.recording import Recording, Track
 from daqmon.files.time_zero import CommandLocator
 from daqmon_drivers.trigger.cutter import PRE_SAMPLES

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from daqmon.base.errors import DaqmonError, error_prefix
 from daqmon.base.text import decode
+from daqmon.files.formats import reading
 from daqmon.files.formats.delimited import MISSING, Syntax
-from daqmon.files.reader import reading
 from daqmon.files.recording import check_bytes
 from daqmon_models.settings import POSSIBLE_C
 from daqmon_models.waveform import UNKNOWN_CONDITIONS, Conditions

@@ -1,11 +1,12 @@
-"""Write captures for other programs."""
+"""Write captures, and the list of events, for other programs."""
 
 import csv
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import soundfile
@@ -14,12 +15,49 @@ from nptdms import ChannelObject, RootObject, TdmsFile, TdmsWriter
 from daqmon.base.disk import atomic_write, write_text
 from daqmon.domain.capture import Capture, Context
 from daqmon.domain.event import Event
-from daqmon.files.event_list import escape_formula
 from daqmon.files.export_note import ExportNote
 from daqmon.files.formats.comtrade import row_layout
 from daqmon.files.formats.wav import Comment
 from daqmon.files.recording import Track
 from daqmon_models.arrays import RATE_HZ
+from daqmon_models.measures import MEASURES
+from daqmon_models.waveform import Conditions
+
+FILE_NAME = "events.csv"
+_COIL_COLUMNS = ("armature_ms", "steady_a", "cutoff_ms")
+_EVENT_COLUMNS = (
+    *("id", "time", "kind", "source", "simulated", "maintenance", "verdict", "fault", "channel", "reason", "evidence"),
+    *(*(measure.key for measure in MEASURES), "idle_s", "model", "label"),
+    *("advice", *Conditions.model_fields, "supply_percent", *(f"coil_{name}" for name in _COIL_COLUMNS)),
+    *("sequence", "dead_time_ms", "close_open_ms", "recharge_s"),
+)
+_DECIMALS = 3
+
+
+def write_events_csv(events: Iterable[Event], file: TextIO) -> None:
+    """Write a heading and one row for each event."""
+    writer = csv.DictWriter(file, _EVENT_COLUMNS, extrasaction="ignore")
+    writer.writeheader()
+    for event in events:
+        row, assessment = event.public(), event.assessment
+        row |= (row["measures"] or {}) | event.context.conditions.model_dump()
+        row |= {"advice": assessment.advice, "supply_percent": assessment.supply_percent}
+        if assessment.coil:
+            row |= {f"coil_{name}": getattr(assessment.coil, name) for name in _COIL_COLUMNS}
+        row |= {"evidence": "; ".join(row["evidence"]), "idle_s": event.idle_s and round(event.idle_s, 1)}
+        writer.writerow({column: _cell(value) for column, value in row.items()})
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return round(value, _DECIMALS)
+    return escape_formula(value) if isinstance(value, str) else value
+
+
+def escape_formula(cell: str) -> str:
+    """Escape text so that a spreadsheet will not run it as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
 
 SUFFIXES = {"csv": ".csv", "tdms": ".tdms", "wav": ".wav", "comtrade": ".cfg", "comtrade-float32": ".cfg"}
 SAME_TIME_S = 0.001

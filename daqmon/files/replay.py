@@ -11,9 +11,8 @@ from daqmon.base.errors import DaqmonError
 from daqmon.domain.capture import Channel
 from daqmon.files import convert
 from daqmon.files.convert import MOST_SENSORS, coil_channel, command_channel, find_channel, sensor_channels
-from daqmon.files.formats import wav
+from daqmon.files.formats import read_recording, reading, wav
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.reader import read_recording, reading
 from daqmon.files.recording import AMPERES_PER_UNIT, G_PER_UNIT, VOLTS_PER_UNIT, Recording, Track, unit_key
 from daqmon_drivers.device import RATE_HZ, Block
 from daqmon_drivers.settings import Trigger

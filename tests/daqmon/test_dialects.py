@@ -15,10 +15,9 @@ from daqmon.base.errors import DaqmonError
 from daqmon.cli.files import import_, inspect
 from daqmon.files.captures import read_capture
 from daqmon.files.clock import timestamp_s
-from daqmon.files.formats import matlab
+from daqmon.files.formats import matlab, read_recording
 from daqmon.files.formats.dialects import DIALECTS
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.reader import read_recording
 from tests.support import instruments
 from tests.support.instruments import comtrade_pair, comtrade_parts, mat_file
 from tests.support.signals import made

@@ -18,8 +18,7 @@ from daqmon.domain.capture import COIL_CHANNEL, Capture, Kind
 from daqmon.domain.event import Event
 from daqmon.files.captures import read_capture
 from daqmon.files.dataset import read_dataset
-from daqmon.files.event_list import write_events_csv
-from daqmon.files.export import SUFFIXES, export_capture, same_event
+from daqmon.files.export import SUFFIXES, export_capture, same_event, write_events_csv
 from daqmon.files.read_options import ReadOptions
 from daqmon_models.diagnosis import Coil
 from daqmon_models.waveform import Conditions

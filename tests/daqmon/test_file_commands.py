@@ -2,7 +2,7 @@
 
 import pytest
 
-from daqmon.cli.analysis import _settings
+from daqmon.cli.files import _settings
 from daqmon.files.read_options import ReadOptions
 from tests.support import instruments
 from tests.support.processes import daqmon

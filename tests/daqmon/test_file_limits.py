@@ -10,9 +10,8 @@ import pytest
 
 from daqmon.base.errors import DaqmonError
 from daqmon.files.captures import read_capture
-from daqmon.files.formats import delimited
+from daqmon.files.formats import delimited, read_recording
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.reader import read_recording
 from daqmon.files.replay import read_playback
 from daqmon_drivers.settings import Trigger
 from tests.support import instruments

@@ -4,9 +4,9 @@ from scipy import io, signal
 
 from daqmon.base.errors import DaqmonError
 from daqmon.files.captures import read_capture
+from daqmon.files.formats import SUFFIXES as READ_SUFFIXES
+from daqmon.files.formats import read_recording
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.reader import SUFFIXES as READ_SUFFIXES
-from daqmon.files.reader import read_recording
 from tests.support import outside_data
 from tests.support.signals import capture, made, trained, write_wavs
 

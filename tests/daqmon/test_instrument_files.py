@@ -14,8 +14,8 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
 from daqmon.files.captures import read_capture
 from daqmon.files.dataset import recordings_in
+from daqmon.files.formats import read_recording
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.reader import read_recording
 from tests.support import instruments
 from tests.support.instruments import BEGAN, comtrade_pair, comtrade_parts, lvm_text, mat_file, tdms_channel, tdms_file
 from tests.support.signals import made

@@ -9,8 +9,8 @@ from nptdms import ChannelObject, GroupObject, RootObject, TdmsWriter
 from daqmon.base.errors import DaqmonError
 from daqmon.files.captures import read_capture
 from daqmon.files.dataset import read_and_assess
+from daqmon.files.formats import read_recording
 from daqmon.files.read_options import ReadOptions
-from daqmon.files.reader import read_recording
 from tests.support import instruments
 from tests.support.instruments import BEGAN, RATE_HZ, comtrade_pair, comtrade_parts, lvm_text, tdms_channel
 from tests.support.signals import made, write_wavs
