@@ -40,7 +40,7 @@ LEAST_TAIL_DB = -8.0  # of a stroke's last impacts, against the usual ones
 _EARLY_MS = 4.0  # how much sooner than usual a healthy stroke's last impacts may come
 _RINGING_MS = 15.0  # of one impact
 _MOST_DURATION_CHANGE = 0.22  # as a share of the usual duration. No weather comes to this
-_MOST_END_CHANGE = 0.11  # the same, for a stroke whose start may also be as late as weather can make it
+_MOST_END_CHANGE = 0.1  # of the time from the command to the last impacts, on top of the latest healthy start
 # A healthy stroke may lose a rebound, or a few faint impacts in noise, but its match stays above this.
 _MOST_MISSING_IMPACTS, _LEAST_HEALTHY_MATCH = 1, 0.77
 _HIDING_SHARE = 0.01  # of the usual peak. Louder noise may hide more of its impacts
@@ -251,7 +251,7 @@ class ReferenceStroke:
             return []
         own, usual = (find_onsets(one.envelope.between(covered_ms)) for one in (stroke.movement, self.movement))
         late_ms = own.tail_ms - usual.tail_ms
-        most_ms = MOST_DELAY_MS + _MOST_END_CHANGE * self.movement.span_ms
+        most_ms = MOST_DELAY_MS + _MOST_END_CHANGE * self.movement.tail_ms
         # What goes on must be strong enough for a stroke's end, and so be no background noise.
         is_strong = self.level_after_db(own.envelope, self.movement.tail_ms, most_ms) > LEAST_TAIL_DB
         return [f"its vibration ends {late_ms:.0f} ms late"] if late_ms > most_ms and is_strong else []
