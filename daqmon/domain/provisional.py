@@ -19,7 +19,7 @@ from daqmon.domain.reference import References, ReferenceStroke, Stroke, model_r
 from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.explain.evidence import describe
 from daqmon_models.explain.findings import DETAILS, findings
-from daqmon_models.monitor import CLEAR_DISTANCE
+from daqmon_models.monitor import CLEAR_DISTANCE, sure_distance
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY, Settings
 
@@ -98,7 +98,8 @@ class _Fit:
         beyond = distances[distances > list(map(_most_distance, effects, comparison.departure.sizes))]
         if not beyond.size:
             return None
-        return Departure(describe(comparison, findings(comparison)), is_marginal=bool(beyond.max() <= CLEAR_DISTANCE))
+        is_clear = min(beyond.max(), sure_distance(comparison)) > CLEAR_DISTANCE
+        return Departure(describe(comparison, findings(comparison)), is_marginal=not is_clear)
 
 
 class ProvisionalModel:

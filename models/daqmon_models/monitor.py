@@ -35,6 +35,18 @@ _LASTING_ENDS = 0.9  # the distance below which a lasting change is over, so tha
 _Records = dict[int, ServiceRecord | None]  # by operation
 
 
+def sure_distance(comparison: Comparison) -> float:
+    """The distance that decides whether a fault is clear.
+
+    A closing distorts the levels of the opening behind it, so only the timing of a close-open is sure. If its very
+    last impact is missing too, it may have stalled, and then its levels count.
+    """
+    if not (comparison.scope.after_closing and comparison.features.alignment.found[-1]):
+        return comparison.distance
+    timing = comparison.reference.compare_features(comparison.features, replace(comparison.scope, other_sensor=True))
+    return timing.distance
+
+
 @dataclass(frozen=True)
 class _LastingChange:
     """The mean of the latest operations, against the healthy ones."""
@@ -227,7 +239,7 @@ class BreakerMonitor:
 
     def _grade_of_fault(self, diagnosis: Diagnosis, comparison: Comparison, time_s: float) -> tuple[Grade, str]:
         what = "; ".join(filter(None, [diagnosis.fault, diagnosis.evidence[0]]))
-        if comparison.distance > (_CLEAR_IF_NAMED if diagnosis.fault else CLEAR_DISTANCE):
+        if sure_distance(comparison) > (_CLEAR_IF_NAMED if diagnosis.fault else CLEAR_DISTANCE):
             return Grade.DEFECTIVE, f"a clear fault: {what}"
         earlier = self._history.recent[-(_AMONG - 1) :]
         faulty = 1 + sum(operation.distance is not None and operation.distance > 1 for operation in earlier)

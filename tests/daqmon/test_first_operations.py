@@ -17,6 +17,7 @@ from daqmon.domain.provisional import FirstOperation, ProvisionalModel
 from daqmon.monitor import pipeline
 from daqmon_drivers.sim.mechanism import CONDITIONS
 from daqmon_models.diagnosis import Diagnosis
+from daqmon_models.monitor import BreakerMonitor
 from daqmon_models.settings import Settings
 from daqmon_models.training import fitting
 from tests.support.processes import daqmon
@@ -186,17 +187,26 @@ def test_such_a_stroke_is_never_marginal_to_an_approved_model(evenly_spaced):
     assert assess(capture(healthy[0]), model, judge=lambda *_: marginal).grade == "watch"
 
 
-@pytest.mark.parametrize("stretch", [1, 1.25, 1.5])
-def test_a_slow_close_open_is_critical_by_its_end_with_or_without_a_model(of_three, stretch):
+@pytest.mark.parametrize(
+    ("mechanism", "critical", "words"),
+    [
+        (BREAKER, None, None),
+        (BREAKER.slowed(0, 1.25), True, "its vibration ends"),
+        (BREAKER.slowed(0, 1.5), True, "its vibration ends"),
+        (BREAKER.slowed(12), True, r"ends 1[123]\.\d ms late"),
+        (CONDITIONS["failed_buffer"](BREAKER, 2.5), False, r"\+\d+\.\d dB"),
+    ],
+)
+def test_a_close_open_is_critical_by_its_timing_and_marginal_by_its_levels(of_three, mechanism, critical, words):
     rng, trip = Scene(0).rng, round((CONTACTS_MAKE_S + 0.01) * 25_600)
-    one = capture(BREAKER.slowed(0, stretch).record(rng))
+    one, part = capture(mechanism.record(rng)), trained().model_
     one.samples[0] += np.pad(CLOSER.vibration(rng), (0, 5_120))[trip - 1_280 :][:5_120].astype(np.float32)
-    model = BreakerModel(
-        sensors=one.context.sensors, openings=(trained().model_,), rest_noise_g=(None,), simulated=False
-    )
-    for found in assess(one, model), assess(one, None, provisional=of_three):
-        alarms = [(alarm.critical, "its vibration ends" in alarm.message) for alarm in alarms_of(found, 0)]
-        assert (one.kind, alarms) == ("close_open", [(True, True)] * (stretch > 1))
+    model = BreakerModel(sensors=one.context.sensors, openings=(part,), rest_noise_g=(None,), simulated=False)
+    graded = BreakerMonitor(part).judge(one.waveforms[0], 0, after_closing=True)
+    for found in assess(one, model, judge=lambda *_: graded), assess(one, None, provisional=of_three):
+        alarms = alarms_of(found, 0)
+        assert (one.kind, [alarm.critical for alarm in alarms]) == ("close_open", [critical] if words else [])
+        assert all(re.search(words, alarm.message) for alarm in alarms)
 
 
 def test_a_last_impact_that_comes_a_little_early_still_answers_the_trip_of_a_close_open():
