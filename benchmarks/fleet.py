@@ -24,6 +24,7 @@ def sample_metrics(folder):
     """What real stations answer: some healthy, with different drifts, and one with a fault."""
     for number in range(SAMPLES):
         with ScriptedDaemon(folder / str(number), "NAME", design="DESIGN") as daemon:
+            daemon.approve_model()
             daemon.operate(delay_ms=number / 10)
             if number == 1:
                 daemon.operate("core_jam", 12.0)

@@ -19,7 +19,7 @@ from daqmon.outputs.connections import Connection, keep_accepting
 from daqmon.outputs.dnp3_objects import Variation
 from daqmon.outputs.poller import MOST_CHANGES, Cursor, EventLog, PointChange, Poller
 from daqmon.outputs.serve_options import ServeOptions
-from daqmon.status.points import PointKind
+from daqmon.status.points import POINTS, PointKind
 
 _READ_BYTES = 4_096
 _FUNCTION_BYTE = slice(2, 3)  # of a frame's payload, after the transport header and the application control
@@ -57,8 +57,8 @@ class _Buffers(EventBuffers):
         for change in changes:
             reading = change.reading
             point = BinaryPoint(bool(reading.value), objects.quality_flags(reading))
-            index, time_ms = objects.INDICES[reading.point], objects.time_ms(reading)
-            self._buffer(_CLASSES[change.kind], _LoggedEvent(index, point, time_ms, self._next_order(), change=change))
+            index, time_ms = POINTS[reading.point].index, objects.time_ms(reading)
+            self._buffer(_CLASSES[reading.kind], _LoggedEvent(index, point, time_ms, self._next_order(), change=change))
         self._copied_serial = self._log.serial
 
     def drop(self, events: Iterable[Event]) -> None:
@@ -154,7 +154,7 @@ class MasterSession(Session):
         defaults = objects.LEVEL_2_EVENT_DEFAULTS if self._options.dnp3_level_2 else objects.EVENT_DEFAULTS
 
         def variation_of(item: tuple[Event, int]) -> Variation:
-            default, header = defaults[_change(item[0]).kind], headers[item[1]]
+            default, header = defaults[_change(item[0]).reading.kind], headers[item[1]]
             is_named = header.group == default.group and header.variation
             return Variation(header.group, header.variation) if is_named else default
 

@@ -9,7 +9,7 @@ from py1815.application import ObjectHeader, object_header
 from py1815.objects import AnalogQuality, BinaryQuality, encode_time
 from py1815.session import ParameterError, UnknownObject
 
-from daqmon.status.points import NAMES, WORD, PointKind, Quality, Reading, as_integer
+from daqmon.status.points import NAMES, POINTS, WORD, PointKind, Quality, Reading, as_integer
 
 
 class Variation(NamedTuple):
@@ -31,7 +31,6 @@ EVENT_DEFAULTS = {
     PointKind.COUNT: Variation(22, 5),
 }
 LEVEL_2_EVENT_DEFAULTS = EVENT_DEFAULTS | {PointKind.NUMBER: Variation(32, 1), PointKind.COUNT: Variation(22, 1)}
-INDICES = {name: index for names in NAMES.values() for index, name in enumerate(names)}
 
 
 @dataclass(frozen=True)
@@ -159,4 +158,4 @@ def _static_block(run: Sequence[Reading], variation: Variation) -> bytes:
         data = bits.to_bytes((len(run) + 7) // 8, "little")
     else:
         data = b"".join(encode(reading, variation) for reading in run)
-    return object_header(*variation, start=INDICES[run[0].point], stop=INDICES[run[-1].point]) + data
+    return object_header(*variation, start=POINTS[run[0].point].index, stop=POINTS[run[-1].point].index) + data

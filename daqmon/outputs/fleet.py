@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote, urljoin
 
@@ -14,22 +14,36 @@ from daqmon.base.errors import DaqmonError
 from daqmon.base.text import counted, utc
 from daqmon.outputs.prometheus import Labels, Prometheus, without_password
 from daqmon.status.concerns import Level, StationState
-from daqmon.status.health import Health
-from daqmon.status.points import (
-    ANSWERED,
-    CONDITION_CODES,
-    GAUGES,
-    INFO,
-    LIMIT_REACHED,
-    MONITOR_INFO,
-    NOTIFICATIONS_FAILING,
-    STATE,
-    drift_metric,
-)
+from daqmon.status.health import UNNAMED
+from daqmon.status.points import CONDITION_CODES, drift_metric
 from daqmon_models.diagnosis import Grade
 from daqmon_models.measures import DELAY, DURATION, LEVEL, Measure
 
 COMPARED = (DELAY, DURATION, LEVEL)
+
+_USUAL_JOB = "daqmon"
+_HOUR_S, _DAY_S = 3_600, 86_400
+_GRADES: dict[float | None, Grade] = {code: grade for grade, code in CONDITION_CODES.items()}
+
+_STATE, _INFO, _MONITOR_INFO = "daqmon_state", "daqmon_station_info", "daqmon_monitor_info"
+_CONDITION, _ALARMS, _SIMULATED = "daqmon_condition", "daqmon_breaker_alarms", "daqmon_simulated"
+_LAST_OPERATION = "daqmon_last_operation_timestamp_seconds"
+_LIMIT_REACHED = "daqmon_limit_reached_timestamp_seconds"
+_ANSWERED = "daqmon_answered_timestamp_seconds"
+_DRIFTS = {drift_metric(measure): measure for measure in COMPARED}
+_ALWAYS_WANTED = ("up", _INFO, _CONDITION, _LIMIT_REACHED, *_DRIFTS)
+# Most of these are 0 at most stations, and leaving those out halves the answer.
+_WANTED_UNLESS_ZERO = (_STATE, _ALARMS, _SIMULATED, _LAST_OPERATION, _MONITOR_INFO)
+_REMEMBERED = (_STATE, _ALARMS, _SIMULATED, _LAST_OPERATION, _CONDITION, _ANSWERED)
+# The labels that a station sets itself, where they are not just `breaker`.
+_OWN_LABELS = {
+    "up": (),
+    _INFO: ("breaker", "design", "version"),
+    _STATE: ("breaker", "state"),
+    _MONITOR_INFO: ("breaker", "reason"),
+    **dict.fromkeys(_DRIFTS, ("breaker", "sensor")),
+}
+_Target = frozenset[tuple[str, str]]  # the labels that Prometheus adds to all that it scrapes from one station
 
 
 @dataclass
@@ -50,7 +64,7 @@ class FleetBreaker:
     name: str
     instance: str
     page: str
-    findings: list[StationState]  # worst first, and never empty
+    states: list[StationState]  # worst first, and never empty
     design: str | None = None
     simulated: bool = False
     reason: str | None = None  # why it does not answer, or why its monitor is not OK
@@ -64,7 +78,7 @@ class FleetBreaker:
 
     @property
     def level(self) -> Level:
-        return max(finding.level for finding in self.findings)
+        return max(state.level for state in self.states)
 
     @property
     def limit_reached(self) -> str | None:
@@ -74,27 +88,27 @@ class FleetBreaker:
     @property
     def summary(self) -> str:
         """Every state in words. For a station that does not answer, the others are the last that it gave."""
-        words = list(map(self._words, self.findings))
-        if self.findings[0] is StationState.UNREACHABLE and words[1:]:
+        words = list(map(self._words, self.states))
+        if self.states[0] is StationState.UNREACHABLE and words[1:]:
             when = f"at {utc(self.last_answered_s, 'seconds')}" if self.last_answered_s else "last known"
             words[1] = f"{when}: {words[1]}"
         return "; ".join(words)
 
-    def _words(self, finding: StationState) -> str:
-        if finding is StationState.FAULT and self.alarms:
+    def _words(self, state: StationState) -> str:
+        if state is StationState.FAULT and self.alarms:
             return counted(self.alarms, "unacknowledged fault alarm")
-        return finding.words
+        return state.words
 
     def public(self) -> dict[str, Any]:
         return {
             "breaker": self.name,
             "level": self.level.name,
-            "state": self.findings[0].key,
+            "state": self.states[0].key,
             "condition": self.condition.value,
             "limit_reached": self.limit_reached,
-            "findings": [finding.key for finding in self.findings],
+            "findings": [state.key for state in self.states],
             "summary": self.summary,
-            "answering": StationState.UNREACHABLE not in self.findings,
+            "answering": StationState.UNREACHABLE not in self.states,
             "reason": self.reason,
             "last_answered": None if self.last_answered_s is None else utc(self.last_answered_s),
             "simulated": self.simulated,
@@ -111,9 +125,9 @@ class FleetBreaker:
 
 def totals(breakers: Sequence[FleetBreaker]) -> dict[StationState, int]:
     """How many breakers are in each state, the worst first. One that is in several counts in each."""
-    counts = Counter(state for breaker in breakers for state in breaker.findings)
+    counts = Counter(state for breaker in breakers for state in breaker.states)
     # Nothing says that a station which does not answer is still OK.
-    counts[StationState.OK] = sum(breaker.findings == [StationState.OK] for breaker in breakers)
+    counts[StationState.OK] = sum(breaker.states == [StationState.OK] for breaker in breakers)
     return {state: counts[state] for state in StationState if counts[state]}
 
 
@@ -121,7 +135,7 @@ def worst_first(breakers: Sequence[FleetBreaker]) -> list[FleetBreaker]:
     """Sort breakers: those that need action now, then by condition, then by when a limit will be reached."""
 
     def badness(breaker: FleetBreaker) -> tuple[float | str, ...]:
-        rank, delay = breaker.findings[0].rank, breaker.drifts.get(DELAY)
+        rank, delay = breaker.states[0].rank, breaker.drifts.get(DELAY)
         apart_ms = abs(delay.own - (delay.sisters or 0)) if delay else 0
         urgency = min(rank, StationState.MONITOR_FAILED.rank + 1)
         date_s = breaker.limit_reached_s or math.inf
@@ -156,42 +170,6 @@ def _median_without(ordered: Sequence[float], left_out: int) -> float | None:
     return (low + high) / 2
 
 
-_Target = frozenset[tuple[str, str]]  # the labels that Prometheus adds to all that it scrapes from one station
-
-_USUAL_JOB = "daqmon"
-_UNNAMED = Health(running=False, daemon_status=None).breaker  # what a station is called until its daemon first runs
-_HOUR_S, _DAY_S = 3_600, 86_400
-_DRIFTS = {drift_metric(measure): measure for measure in COMPARED}
-_GRADES: dict[float | None, Grade] = {code: grade for grade, code in CONDITION_CODES.items()}
-_EARLIER_STATES = {
-    StationState.NO_MOVEMENT: GAUGES["no_movement"],
-    StationState.FAULT: GAUGES["breaker_alarms"],
-    StationState.MONITOR_FAILED: GAUGES["monitor_failed"],
-    StationState.DRIFTING: GAUGES["trend_warning"],
-    StationState.NOTIFICATIONS_FAILING: NOTIFICATIONS_FAILING,
-    StationState.MONITOR_WARNING: GAUGES["monitor_warning"],
-    StationState.MAINTENANCE: GAUGES["maintenance"],
-}
-_ALWAYS_WANTED = ("up", INFO, GAUGES["up"], GAUGES["condition"], LIMIT_REACHED, *_DRIFTS)
-_OF_STATE = (
-    STATE,
-    *_EARLIER_STATES.values(),
-    *(GAUGES[one] for one in ("breaker_level", "last_operation_s", "simulated")),
-)
-# Most of these are 0 at most stations, and leaving those out halves the answer.
-_WANTED_UNLESS_ZERO = (*_OF_STATE, MONITOR_INFO)
-_REMEMBERED = (*_OF_STATE, GAUGES["condition"], ANSWERED)
-# The labels that a station sets itself, where they are not just `breaker`.
-_OWN_LABELS = {
-    "up": (),
-    INFO: ("breaker", "design", "version"),
-    NOTIFICATIONS_FAILING: ("breaker", "destination"),
-    STATE: ("breaker", "state"),
-    MONITOR_INFO: ("breaker", "reason"),
-    **dict.fromkeys(_DRIFTS, ("breaker", "sensor")),
-}
-
-
 @dataclass
 class _Station:
     """What Prometheus has of one station. A metric with several series has its value furthest from 0."""
@@ -208,46 +186,59 @@ class _Station:
         metric = labels["__name__"]
         self.values[metric] = max(self.values.get(metric, 0.0), value, key=abs)
         self.labels |= labels
-        if metric == STATE and value:
+        if metric == _STATE and value:
             self.state_keys.add(_own_label(labels, "state"))
-        if metric == MONITOR_INFO:
+        if metric == _MONITOR_INFO:
             self.monitor_reason = _own_label(labels, "reason")
 
     @property
     def states(self) -> list[StationState]:
-        """The station's states: as it exports them or, for an earlier release, as they follow from its points."""
-        if given := [state for state in StationState if state.key in self.state_keys]:
-            return given
-        found = [state for state, metric in _EARLIER_STATES.items() if self.values.get(metric)]
-        if not found and self.point("breaker_level"):
-            return [StationState.BREAKER_WARNING]
-        return found or [StationState.OK]
+        return [state for state in StationState if state.key in self.state_keys]
 
     @property
     def answers(self) -> bool:
-        return GAUGES["up"] in self.values and self.values.get("up") != 0
+        return bool(self.states) and self.values.get("up") != 0
 
-    @property
-    def condition(self) -> Grade:
-        """The breaker's condition; unknown for a station of an earlier release, which gives none."""
-        return _GRADES.get(self.values.get(GAUGES["condition"]), Grade.UNKNOWN)
-
-    def point(self, name: str) -> float:
-        return self.values.get(GAUGES[name], 0.0)
+    def row(self, name: str, instance: str) -> FleetBreaker:
+        """The row that these metrics give. Its page is behind the same proxy and path as they are."""
+        scraped: str = self.scraping.get("scrapeUrl", "")
+        if not scraped.startswith(("http://", "https://")):
+            scraped = f"http://{quote(instance, safe=':[]')}/"
+        values = self.values
+        drifts = {one: values[metric] / one.metric_scale for metric, one in _DRIFTS.items() if metric in values}
+        return FleetBreaker(
+            name=name,
+            instance=instance,
+            page=urljoin(without_password(scraped), "."),
+            states=self.states,
+            reason=self.monitor_reason,
+            design=self.labels.get("design"),
+            simulated=bool(values.get(_SIMULATED)),
+            last_answered_s=values.get(_ANSWERED),
+            alarms=int(values.get(_ALARMS, 0)) if self.states else None,
+            last_operation_s=values.get(_LAST_OPERATION),
+            condition=_GRADES.get(values.get(_CONDITION), Grade.UNKNOWN),
+            limit_reached_s=values.get(_LIMIT_REACHED),
+            drifts={measure: MeanChange(own) for measure, own in drifts.items()},
+        )
 
 
 def survey(prometheus: Prometheus, remember_days: int) -> list[FleetBreaker]:
+    """Every station that Prometheus scrapes, or did in the last `remember_days`, the worst first."""
     stations = _stations(prometheus, remember_days)
     jobs = {_USUAL_JOB, *(dict(target).get("job") for target, station in stations.items() if station.past_names)}
-    answering = {station.labels.get("breaker") for station in stations.values() if station.answers}
-    breakers = [_answering(station) for station in stations.values() if station.answers]
+    answering = [station for station in stations.values() if station.answers]
+    breakers = [one.row(one.labels.get("breaker", UNNAMED), one.labels.get("instance", "")) for one in answering]
+    names = {breaker.name for breaker in breakers}
     silent = {
         target: station
         for target, station in stations.items()
-        if not station.answers and _is_missed(dict(target).get("job"), station, jobs, answering)
+        if not station.answers and _is_missed(dict(target).get("job"), station, jobs, names)
     }
     last_known = _last_known(prometheus, [target for target in silent if silent[target].past_names], remember_days)
-    breakers += [_silent(dict(target), station, last_known.get(target)) for target, station in silent.items()]
+    breakers += [
+        _silent(dict(target), station, last_known.get(target, _Station())) for target, station in silent.items()
+    ]
     if not breakers:
         raise DaqmonError(f"Prometheus at {prometheus.name} scrapes no daqmon station; add a job named {_USUAL_JOB}")
     compare_sisters(breakers)
@@ -257,14 +248,14 @@ def survey(prometheus: Prometheus, remember_days: int) -> list[FleetBreaker]:
 def _stations(prometheus: Prometheus, remember_days: int) -> dict[_Target, _Station]:
     with ThreadPoolExecutor() as pool:
         present = pool.submit(prometheus.present, _ALWAYS_WANTED, _WANTED_UNLESS_ZERO)
-        seen = pool.submit(prometheus.seen, (GAUGES["up"], INFO), time.time() - remember_days * _DAY_S)
+        seen = pool.submit(prometheus.seen, ("daqmon_up", _INFO), time.time() - remember_days * _DAY_S)
         targets = pool.submit(prometheus.targets)
     stations: dict[_Target, _Station] = defaultdict(_Station)
     for labels, value in present.result():
         stations[_target(labels)].add(labels, value)
     for labels in seen.result():
         station = stations[_target(labels)]
-        station.past_names.add(labels.get("breaker", _UNNAMED))
+        station.past_names.add(labels.get("breaker", UNNAMED))
         if "design" in labels:
             station.past_designs.add(labels["design"])
     for scraping in targets.result():
@@ -298,43 +289,22 @@ def _last_known(prometheus: Prometheus, silent: Collection[_Target], remember_da
         for labels, value in samples:
             by_name[_target(labels), _own_label(labels, "breaker")].add(labels, value)
         # A station that was renamed has series under each name, and the latest replaces the others.
-        in_time_order = sorted(by_name.items(), key=lambda item: item[1].values.get(ANSWERED, 0))
+        in_time_order = sorted(by_name.items(), key=lambda item: item[1].values.get(_ANSWERED, 0))
         found |= {target: station for (target, _), station in in_time_order if target in wanted}
     return found
 
 
-def _is_missed(job: str | None, station: _Station, jobs: set[str | None], answering: set[str | None]) -> bool:
+def _is_missed(job: str | None, station: _Station, jobs: set[str | None], answering: set[str]) -> bool:
     """Whether a Prometheus target with no daqmon metrics is a daqmon station, to be listed as unreachable."""
     if "up" not in station.values:
         if station.scraping:  # and its first turn has yet to come
             return bool(station.past_names) or job in jobs
         # It has been dropped, unless it has only moved.
-        return bool(station.past_names) and not (station.past_names - {_UNNAMED}) & answering
+        return bool(station.past_names) and not (station.past_names - {UNNAMED}) & answering
     return bool(station.past_names) or job == _USUAL_JOB or (job in jobs and not station.values["up"])
 
 
-def _answering(station: _Station) -> FleetBreaker:
-    return FleetBreaker(
-        name=station.labels.get("breaker", _UNNAMED),
-        instance=station.labels.get("instance", ""),
-        page=_page(station.labels, station),
-        findings=station.states,
-        reason=station.monitor_reason,
-        design=station.labels.get("design"),
-        simulated=bool(station.point("simulated")),
-        alarms=int(station.point("breaker_alarms")),
-        last_operation_s=station.point("last_operation_s") or None,
-        condition=station.condition,
-        limit_reached_s=station.values.get(LIMIT_REACHED),
-        drifts={
-            measure: MeanChange(station.values[metric] / measure.metric_scale)
-            for metric, measure in _DRIFTS.items()
-            if metric in station.values
-        },
-    )
-
-
-def _silent(target: Labels, station: _Station, last: _Station | None) -> FleetBreaker:
+def _silent(target: Labels, station: _Station, last: _Station) -> FleetBreaker:
     """The row of a station that does not answer.
 
     It gives every name that the station has had, because Prometheus's index of series does not say which is the latest.
@@ -342,31 +312,14 @@ def _silent(target: Labels, station: _Station, last: _Station | None) -> FleetBr
     if "up" not in station.values:
         silence = "Prometheus has yet to scrape it" if station.scraping else "Prometheus no longer scrapes it"
     elif station.values["up"]:
-        silence = "what answers there gives no daqmon metrics"
+        silence = "what answers there gives no daqmon states; if it is a station, upgrade it"
     else:
         silence = station.scraping.get("lastError") or "Prometheus cannot scrape it"
     instance = target.get("instance", "")
-    row = FleetBreaker(
-        name=" or ".join(sorted(station.past_names - {_UNNAMED})) or target.get("breaker") or instance,
-        instance=instance,
-        page=_page(target, station),
-        findings=[StationState.UNREACHABLE],
-        design=" or ".join(sorted(station.past_designs)) or target.get("design"),
-        reason=silence,
-    )
-    if last:
-        row.findings += last.states
-        row.last_answered_s = last.values.get(ANSWERED)
-        row.simulated, row.alarms = bool(last.point("simulated")), int(last.point("breaker_alarms"))
-        row.last_operation_s = last.point("last_operation_s") or None
-        # A defect outlasts the silence, but nothing says that a good breaker still is.
-        row.condition = Grade.UNKNOWN if last.condition is Grade.GOOD else last.condition
+    name = " or ".join(sorted(station.past_names - {UNNAMED})) or target.get("breaker") or instance
+    row = replace(last, scraping=station.scraping).row(name, instance)
+    row.states.insert(0, StationState.UNREACHABLE)
+    row.reason, row.design = silence, " or ".join(sorted(station.past_designs)) or target.get("design")
+    if row.condition is Grade.GOOD:  # a defect outlasts the silence, but nothing says that a good breaker still is
+        row.condition = Grade.UNKNOWN
     return row
-
-
-def _page(labels: Labels, station: _Station) -> str:
-    """The URL of a station's page, behind the same proxy and path as its metrics."""
-    scraped: str = station.scraping.get("scrapeUrl", "")
-    if scraped.startswith(("http://", "https://")):
-        return urljoin(without_password(scraped), ".")
-    return f"http://{quote(labels.get('instance', ''), safe=':[]')}/"

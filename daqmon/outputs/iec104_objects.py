@@ -9,7 +9,7 @@ from hat.drivers import iec104
 from hat.drivers.iec104.encoder import Encoder
 from hat.drivers.iec60870.encodings.iec104 import AsduType
 
-from daqmon.status.points import COUNT, FLAG, KIND_OF, NAMES, NUMBER, Quality, Reading, as_integer
+from daqmon.status.points import COUNT, FLAG, NAMES, NUMBER, Quality, Reading, as_integer
 
 ADDRESSES = {
     name: address
@@ -58,7 +58,7 @@ def _spontaneous(common_address: int, address: int, data: iec104.Data, time_s: f
 
 def _data(reading: Reading) -> iec104.Data:
     marks = _GOOD | {"invalid": reading.quality is Quality.INVALID}
-    if KIND_OF[reading.point] is FLAG:
+    if reading.kind is FLAG:
         return iec104.SingleData(iec104.SingleValue(as_integer(reading)), iec104.IndicationQuality(**marks))
     quality = iec104.MeasurementQuality(**marks, overflow=False)
     if reading.point == "last_operation_s":  # a short float would round it by a minute

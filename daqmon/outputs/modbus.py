@@ -14,7 +14,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 from daqmon.outputs.connections import Connection, keep_accepting
 from daqmon.outputs.poller import Poller
 from daqmon.outputs.serve_options import ServeOptions
-from daqmon.status.points import COUNT, KIND_OF, REGISTERS, WORD, Reading, as_integer
+from daqmon.status.points import COUNT, POINTS, WORD, Reading, as_integer
 
 _READS = (3, 4)  # holding registers mirror the input registers, for masters that can read nothing else
 _NO_DELAY = -32_768
@@ -24,12 +24,13 @@ _LONGEST_DELAY = 32_767
 def registers(readings: Mapping[str, Reading]) -> list[int]:
     """The value of every register, from address 0."""
     values: list[int] = []
-    for name in REGISTERS:
-        value = as_integer(readings[name])
-        if KIND_OF[name] is COUNT:
+    for point in sorted(POINTS.values(), key=lambda point: point.register):
+        reading = readings[point.name]
+        value = as_integer(reading)
+        if point.kind is COUNT:
             values += divmod(value, WORD)
-        elif name == "last_delay_ms":
-            signed = _NO_DELAY if readings[name].value is None else max(-_LONGEST_DELAY, min(value, _LONGEST_DELAY))
+        elif point.name == "last_delay_ms":
+            signed = _NO_DELAY if reading.value is None else max(-_LONGEST_DELAY, min(value, _LONGEST_DELAY))
             values.append(signed % WORD)
         else:
             values.append(min(value, WORD - 1))

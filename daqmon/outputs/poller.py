@@ -15,7 +15,7 @@ from daqmon.base.disk import in_daemon_thread
 from daqmon.outputs.state_file import StateFile
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.feed import Checkpoint, Feed
-from daqmon.status.points import KIND_OF, PointKind, Reading
+from daqmon.status.points import POINTS, PointKind, Reading
 
 _log = logging.getLogger(__name__)
 
@@ -31,10 +31,6 @@ class PointChange:
     serial: int  # from 1, in the order that they happened
     reading: Reading
 
-    @property
-    def kind(self) -> PointKind:
-        return KIND_OF[self.reading.point]
-
 
 @dataclass
 class Cursor:
@@ -46,7 +42,8 @@ class Cursor:
     confirmed_losses: int = 0  # how many of those it has been told of
 
     def confirm(self, change: PointChange) -> None:
-        self.serials[change.kind] = max(self.serials[change.kind], change.serial)
+        kind = change.reading.kind
+        self.serials[kind] = max(self.serials[kind], change.serial)
 
     def confirm_losses(self, losses: int) -> None:
         self.confirmed_losses = max(self.confirmed_losses, losses)
@@ -66,14 +63,14 @@ class EventLog(BaseModel):
     def _check_whole(self) -> Self:
         kinds = [set(self.changes), *(set(cursor.serials) for cursor in self.cursors.values())]
         points = {change.reading.point for changes in self.changes.values() for change in changes}
-        if any(found != set(PointKind) for found in kinds) or not points <= set(KIND_OF):
+        if any(found != set(PointKind) for found in kinds) or not points <= set(POINTS):
             raise ValueError("a kind of point is missing, or a point is unknown")
         return self
 
     def add(self, reading: Reading) -> None:
         """Log a change, and drop the oldest of its kind if there are too many."""
         self.serial += 1
-        kind = KIND_OF[reading.point]
+        kind = reading.kind
         self.changes[kind].append(PointChange(self.serial, reading))
         if len(self.changes[kind]) > MOST_CHANGES:
             dropped = self.changes[kind].pop(0)
@@ -140,8 +137,7 @@ class Poller:
         if has_gap:
             self.log.add_loss()
         for reading in changes:
-            if reading.point in KIND_OF:
-                self.log.add(reading)
+            self.log.add(reading)
         self.log.present, self.log.checkpoint = dict(self._feed.present), self._feed.checkpoint
         if changes or has_gap:
             for listener in self.listeners:

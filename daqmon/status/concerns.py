@@ -215,6 +215,14 @@ def of_failure(title: str, words: str) -> Concern:
     return Concern(StationState.MONITOR_FAILED, title, words, "Restore the monitor")
 
 
+def of_deliveries(deliveries: Sequence[Delivery]) -> Iterator[Concern]:
+    state = StationState.NOTIFICATIONS_FAILING
+    for delivery in deliveries:
+        if delivery.problem:
+            words = f"destination {delivery.destination}: {delivery.problem}"
+            yield Concern(state, state.words, words, "Restore the notifications", since_s=delivery.failing_since_s)
+
+
 def of_model(
     model: ModelStatus, waiting: int | None, objections: Sequence[str], may_operate: bool
 ) -> Iterator[Concern]:

@@ -18,7 +18,6 @@ from daqmon.status.points import Reading, readings
 from daqmon_models.diagnosis import Grade
 
 _MOST_ENTRIES = 1_000  # in one read, so that a long backlog never holds the archive
-_CLOCK_POINTS = ("heartbeat", "blind_s")  # they move with the clock, which is no news
 _Row = TypeVar("_Row")
 
 
@@ -157,7 +156,7 @@ class Feed:
             before = self.present.get(name)
             if before is None or (reading.value, reading.quality) != (before.value, before.quality):
                 self.present[name] = reading
-                if before is not None and name not in _CLOCK_POINTS:
+                if before is not None and name != "heartbeat":  # which moves with the clock, and is no news
                     changes.append(reading)
         return changes
 

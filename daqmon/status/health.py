@@ -37,6 +37,10 @@ from daqmon_models.diagnosis import Grade, Verdict
 from daqmon_models.history import Experience
 
 DAY_S = 86_400
+BLIND_WINDOW_S = 30 * DAY_S
+LOCK_WAIT_S = 2.0
+UNNAMED = "breaker"  # what a station is called until its daemon first runs
+UNREADABLE = BreakerCondition(Grade.UNKNOWN, "the archive cannot be read")
 
 
 def still_since_s(db: Db) -> float | None:
@@ -66,11 +70,6 @@ def exercise_warning(db: Db, exercise_days: float, now_s: float) -> Alarm | None
     if last and max(due_s, now_s - period_s) < last.raised_s <= now_s:
         return None
     return breaker_alarm(EXERCISE, message, now_s)
-
-
-BLIND_WINDOW_S = 30 * 86_400
-LOCK_WAIT_S = 2.0
-UNREADABLE = BreakerCondition(Grade.UNKNOWN, "the archive cannot be read")
 
 
 class State(NamedTuple):
@@ -110,13 +109,12 @@ class Health:
         """The breaker's name. A restored backup has no status file, so its last operation gives the name."""
         if self.daemon_status:
             return self.daemon_status.breaker
-        return (self.last.context.breaker if self.last else None) or "breaker"
+        return (self.last.context.breaker if self.last else None) or UNNAMED
 
     @property
     def simulated(self) -> bool:
-        return bool(self.daemon_status and self.daemon_status.simulated) or bool(
-            self.last and self.last.context.simulated
-        )
+        sources = (self.daemon_status, self.last.context if self.last else None)
+        return any(source.simulated for source in sources if source)
 
     @property
     def reported(self) -> Event | None:
@@ -164,16 +162,15 @@ class Health:
     @cached_property
     def concerns(self) -> list[Concern]:
         """All that needs attention, the most pressing first."""
-        found = [*self._of_breaker(), *self._of_monitor()]
-        for delivery in self.deliveries:
-            if delivery.problem:
-                state, words = (
-                    StationState.NOTIFICATIONS_FAILING,
-                    f"destination {delivery.destination}: {delivery.problem}",
-                )
-                found.append(
-                    Concern(state, state.words, words, "Restore the notifications", since_s=delivery.failing_since_s)
-                )
+        of_monitor = list(self._of_monitor())
+        found = [*self._of_breaker(), *of_monitor, *concerns.of_deliveries(self.deliveries)]
+        if self.daemon_status:
+            has_failed = any(concern.state is StationState.MONITOR_FAILED for concern in of_monitor)
+            # It may be unsafe to operate a defective breaker, and a baseline would take the defect for healthy.
+            may_operate = not has_failed and self.condition.grade is not Grade.DEFECTIVE
+            found += concerns.of_model(
+                self.daemon_status.model_status, self.waiting_model, self.objections, may_operate
+            )
         return sorted(found, key=lambda concern: (-concern.level, concern.state.rank))
 
     def _of_breaker(self) -> Iterator[Concern]:
@@ -196,13 +193,8 @@ class Health:
         if self.maintenance_until_s:
             state, words = StationState.MAINTENANCE, f"in maintenance until {utc(self.maintenance_until_s, 'seconds')}"
             yield Concern(state, state.words, words, "Finish the maintenance", command="daqmon maintenance stop")
-        if self.daemon_status is None:
-            return
-        yield from concerns.of_monitor(self.daemon_status, self.monitor_alarms, self.alive)
-        has_failed = not self.armed or self.archive_trouble or any(alarm.critical for alarm in self.monitor_alarms)
-        # It may be unsafe to operate a defective breaker, and a baseline would take the defect for healthy.
-        may_operate = not has_failed and self.condition.grade is not Grade.DEFECTIVE
-        yield from concerns.of_model(self.daemon_status.model_status, self.waiting_model, self.objections, may_operate)
+        if self.daemon_status:
+            yield from concerns.of_monitor(self.daemon_status, self.monitor_alarms, self.alive)
 
     @property
     def states(self) -> list[StationState]:

@@ -1,19 +1,18 @@
-"""The one table of what daqmon reports to other systems, with each point's address in every protocol.
+"""The one table of the points that daqmon reports to the control room, with each point's address in every protocol.
 
 Masters are configured by hand, so no address ever changes. docs/control-room.md lists them.
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import partial
 
 from daqmon.domain.alarm import NO_MOVEMENT, TREND
 from daqmon.status.concerns import Level
 from daqmon.status.health import Health
 from daqmon_models.diagnosis import Grade, Verdict
-from daqmon_models.measures import MEASURES, Measure
+from daqmon_models.measures import Measure
 
 WORD = 2**16
 _TENTHS = 10
@@ -44,21 +43,12 @@ class Point:
     """One value that other systems read: where they find it, and how it follows from the station's health."""
 
     name: str
-    index: tuple[PointKind, int] | None  # in DNP3, from which its IEC 104 address follows
-    register: int | None  # in Modbus; a count takes the next one too
-    metric: str | None  # in Prometheus, after `daqmon_`
+    kind: PointKind
+    index: int  # in DNP3, from which its IEC 104 address follows
+    register: int  # in Modbus; a count takes the next one too
+    metric: str | None  # in Prometheus
     read: Callable[[Health], float | None]  # None where nothing has been measured
     meaning: str
-
-
-@dataclass(frozen=True)
-class Family:
-    """A point with one value for each sensor, or each verdict."""
-
-    name: str
-    meaning: str
-    label: str
-    read: Callable[[Health], Mapping[str, float | None]]
 
 
 @dataclass(frozen=True)
@@ -69,6 +59,10 @@ class Reading:
     value: float | None
     quality: Quality
     time_s: float
+
+    @property
+    def kind(self) -> PointKind:
+        return POINTS[self.point].kind
 
 
 def _last_verdict(health: Health) -> int | None:
@@ -97,19 +91,6 @@ def _operations(health: Health) -> int | None:
     return None if health.archive_trouble else sum(health.tallies.values())
 
 
-def _last_measure(measure: Measure, health: Health) -> dict[str, float | None]:
-    channels = health.reported.assessment.channels if health.reported else {}
-    return {name: measure.of(diagnosis.measures) for name, diagnosis in channels.items() if diagnosis.measures}
-
-
-def _sensor_noise_g(health: Health) -> dict[str, float | None]:
-    return (
-        {sensor.name: sensor.noise_g for sensor in health.daemon_status.sensors}
-        if health.daemon_status and health.alive
-        else {}
-    )
-
-
 def _heartbeat(health: Health) -> float:
     return health.daemon_status.monotonic_s if health.daemon_status else 0
 
@@ -117,76 +98,47 @@ def _heartbeat(health: Health) -> float:
 # fmt: off
 # These are invalid while the daemon is dead or the archive cannot be read.
 _OF_BREAKER = (
-    Point("breaker_alarm", (FLAG, 0), 0, None, lambda h: h.open_faults > 0,
+    Point("breaker_alarm", FLAG, 0, 0, None, lambda h: h.open_faults > 0,
           "1 while a fault is unacknowledged."),
-    Point("trend_warning", (FLAG, 3), 11, "trend_warning", lambda h: h.open_counts[TREND] > 0,
+    Point("trend_warning", FLAG, 3, 11, "daqmon_trend_warning", lambda h: h.open_counts[TREND] > 0,
           "1 while a drift warning is unacknowledged."),
-    Point("breaker_warning", (FLAG, 6), 14, "breaker_warning", lambda h: h.open_counts.total() > h.open_faults,
+    Point("breaker_warning", FLAG, 6, 14, "daqmon_breaker_warning", lambda h: h.open_counts.total() > h.open_faults,
           "1 while a breaker warning is unacknowledged."),
-    Point("no_movement", (FLAG, 7), 15, "no_movement", lambda h: h.open_counts[NO_MOVEMENT] > 0,
+    Point("no_movement", FLAG, 7, 15, "daqmon_no_movement", lambda h: h.open_counts[NO_MOVEMENT] > 0,
           "1 while a failure to trip or close is unacknowledged."),
-    Point("last_verdict", (NUMBER, 0), 2, "last_verdict", _last_verdict,
+    Point("last_verdict", NUMBER, 0, 2, "daqmon_last_verdict", _last_verdict,
           "0 none, 1 normal, 2 known_fault, 3 new_fault, 4 unassessed."),
-    Point("last_fault", (NUMBER, 1), 3, "last_fault", _last_fault,
+    Point("last_fault", NUMBER, 1, 3, "daqmon_last_fault", _last_fault,
           "The last opening's fault code, or a faulty closing's; else 0."),
-    Point("last_delay_ms", (NUMBER, 2), 4, None, _last_delay_ms,
+    Point("last_delay_ms", NUMBER, 2, 4, None, _last_delay_ms,
           "The last opening's delay, or a faulty closing's."),
-    Point("breaker_alarms", (NUMBER, 4), 16, "breaker_alarms", lambda h: h.open_faults,
+    Point("breaker_alarms", NUMBER, 4, 16, "daqmon_breaker_alarms", lambda h: h.open_faults,
           "Fault alarms that nobody has acknowledged."),
-    Point("breaker_level", (NUMBER, 5), 17, "breaker_level", lambda h: h.breaker_level,
+    Point("breaker_level", NUMBER, 5, 17, "daqmon_breaker_level", lambda h: h.breaker_level,
           "0 OK, 1 warning, 2 critical, 3 unknown."),
-    Point("condition", (NUMBER, 6), 18, "condition", lambda h: CONDITION_CODES[h.condition.grade],
+    Point("condition", NUMBER, 6, 18, "daqmon_condition", lambda h: CONDITION_CODES[h.condition.grade],
           "0 good, 1 watch, 2 defective, 3 unknown."),
-    Point("operations", (COUNT, 0), 5, None, _operations,
+    Point("operations", COUNT, 0, 5, None, _operations,
           "Operations in all."),
-    Point("last_operation_s", (COUNT, 1), 7, "last_operation_timestamp_seconds", _last_time_s,
+    Point("last_operation_s", COUNT, 1, 7, "daqmon_last_operation_timestamp_seconds", _last_time_s,
           "When the breaker last operated."),
 )
 _OF_MONITOR = (
-    Point("monitor_failed", (FLAG, 1), 1, "monitor_failed", lambda h: h.monitor_state.level is Level.CRITICAL,
+    Point("monitor_failed", FLAG, 1, 1, "daqmon_monitor_failed", lambda h: h.monitor_state.level is Level.CRITICAL,
           "1 while the monitor cannot be relied on."),
-    Point("simulated", (FLAG, 2), 10, "simulated", lambda h: h.simulated,
+    Point("simulated", FLAG, 2, 10, "daqmon_simulated", lambda h: h.simulated,
           "1 if the data is simulated."),
-    Point("monitor_warning", (FLAG, 4), 12, "monitor_warning", lambda h: h.monitor_state.level is Level.WARNING,
+    Point("monitor_warning", FLAG, 4, 12, "daqmon_monitor_warning", lambda h: h.monitor_state.level is Level.WARNING,
           "1 while the monitor has a warning."),
-    Point("maintenance", (FLAG, 5), 13, "maintenance", lambda h: h.maintenance_until_s is not None,
+    Point("maintenance", FLAG, 5, 13, "daqmon_maintenance", lambda h: h.maintenance_until_s is not None,
           "1 in maintenance mode."),
-    Point("heartbeat", (NUMBER, 3), 9, None, _heartbeat,
+    Point("heartbeat", NUMBER, 3, 9, None, _heartbeat,
           "Rises by one a second while the daemon lives."),
-    Point("monitor_alarms", None, None, "monitor_alarms", lambda h: len(h.monitor_alarms),
-          "Open monitor alarms, warnings included."),
-    Point("up", None, None, "up", lambda h: h.alive,
-          "1 while the daemon is running and responding."),
-    Point("armed", None, None, "armed", lambda h: h.armed,
-          "1 while an opening command would be captured."),
-    Point("model_active", None, None, "model_active", lambda h: h.judging,
-          "1 while a model is in force."),
-    Point("blind_s", None, None, "blind_seconds", lambda h: None if h.archive_trouble else h.blind_s,
-          "Time blind in the last 30 days."),
 )
 # fmt: on
 POINTS = {point.name: point for point in (*_OF_BREAKER, *_OF_MONITOR)}
-
-_BY_INDEX = sorted((point.index, point.name) for point in POINTS.values() if point.index)
-KIND_OF = {name: kind for (kind, _), name in _BY_INDEX}
-NAMES = {kind: [name for name in KIND_OF if KIND_OF[name] is kind] for kind in PointKind}  # each at its index
-REGISTERS = sorted(KIND_OF, key=lambda name: POINTS[name].register or 0)
-GAUGES = {point.name: f"daqmon_{point.metric}" for point in POINTS.values() if point.metric}
-
-# The other metrics that the fleet asks for.
-LIMIT_REACHED = "daqmon_limit_reached_timestamp_seconds"
-STATE = "daqmon_state"
-MONITOR_INFO = "daqmon_monitor_info"
-ANSWERED = "daqmon_answered_timestamp_seconds"
-INFO = "daqmon_station_info"
-NOTIFICATIONS_FAILING = "daqmon_notifications_failing"
-
-OPERATIONS = Family("operations_by_verdict", "Operations, by verdict.", "verdict", lambda h: h.tallies)
-SENSOR_NOISE = Family("sensor_noise_g", "Resting noise, rms.", "sensor", _sensor_noise_g)
-LAST_MEASURES = {
-    measure: Family(measure.key, f"The last opening's {measure.name}.", "sensor", partial(_last_measure, measure))
-    for measure in MEASURES
-}
+_BY_INDEX = sorted(POINTS.values(), key=lambda point: point.index)
+NAMES = {kind: [point.name for point in _BY_INDEX if point.kind is kind] for kind in PointKind}  # each at its index
 
 
 def readings(health: Health, time_s: float | None = None) -> dict[str, Reading]:
@@ -212,4 +164,5 @@ def as_integer(reading: Reading) -> int:
 
 
 def drift_metric(measure: Measure) -> str:
+    """The name under which a station exports a measure's drift, and the fleet asks for it."""
     return f"daqmon_drift_{measure.metric.removeprefix('last_')}"

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from daqmon.archive import events, model_versions, verdicts
+from daqmon.archive import events, verdicts
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import TREND
 from daqmon.domain.assessment import not_assessed
@@ -396,8 +396,8 @@ def test_an_opening_that_the_model_could_not_judge_is_sent_once(daemon, notifier
 
     open_unassessed("there is no model", None)
     assert notifier.step() == []
-    version = daemon.write(lambda db: model_versions.add(db, "{}", model_versions.Review(summary=""), "engineer"))
-    open_unassessed("the record is clipped", version)
+    daemon.approve_model()
+    open_unassessed("the record is clipped", 1)
     assert notifier.step() == ["breaker warning (event 2)"]
     assert "was not assessed: the record is clipped" in hook.text
     monkeypatch.setattr(collector, "REMEMBERED_S", 0)

@@ -6,12 +6,14 @@ import time
 from dataclasses import replace
 from functools import cache
 
-from daqmon.archive import alarms, database, events, verdicts
+from daqmon.archive import alarms, database, events, facts, model_versions, verdicts
+from daqmon.condition.rules import KINDS
 from daqmon.domain.alarm import FAULT, NO_MOVEMENT, Alarm
 from daqmon.domain.assessment import Assessment
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.status_file import DaemonStatus, ModelState, ModelStatus, StatusFileWriter
 from daqmon_models.diagnosis import Diagnosis, Verdict
+from daqmon_models.history import Experience
 from daqmon_models.measures import Measures
 from tests.support.signals import capture, made
 
@@ -107,6 +109,18 @@ class ScriptedDaemon:
             return events.get(db, event.id)
 
         return self.write(store)
+
+    def approve_model(self, pole="A"):
+        """Put a model in force, of which only the limits can be read. That is all that the trend and the drift need."""
+        limits = Measures(delay_ms=10, duration_ms=10, level_db=10, distance=1)
+        learned = Experience(operations=0, months=0, borrowed=0, limits=limits, scatter=limits)
+
+        def store(db):
+            version = model_versions.add(db, "{}", model_versions.Review(summary="scripted"), "someone")
+            model_versions.approve(db, version, "someone", "")
+            facts.put_experience(db, version, [(pole, kind, learned) for kind in KINDS])
+
+        self.write(store)
 
     def latch(self, alarm):
         self.write(lambda db: alarms.add(db, alarm))

@@ -60,6 +60,7 @@ def fleet(tmp_path_factory, program):
             daemon = stack.enter_context(
                 ScriptedDaemon(folder / str(len(daemons)), name, design=design, **daemon_status)
             )
+            daemon.approve_model()
             for delay_ms in delays_ms:
                 daemon.operate(delay_ms=delay_ms)
             if fault:
@@ -170,14 +171,18 @@ def test_the_page_lists_the_same_and_links_to_each_station(fleet):
 def test_a_station_that_is_not_scraped_yet_or_any_more_is_listed_unless_it_has_moved():
     class Forgetful(Prometheus):
         def present(self, _metrics, _unless_zero):
-            names = ("daqmon_up", "daqmon_breaker_alarms")  # as from an earlier release, which gives no states
-            return [({"__name__": name, "instance": "new", "breaker": "CB1"}, 1.0) for name in names]
+            station = {"instance": "new", "breaker": "CB1"}
+            return [
+                (station | {"__name__": "daqmon_state", "state": "fault"}, 1.0),
+                (station | {"__name__": "daqmon_breaker_alarms"}, 1.0),
+                ({"__name__": "up", "instance": "stateless"}, 1.0),  # as a release before 0.3 is
+            ]
 
         def last(self, _metrics, _instances, _within_s):
             return []
 
         def seen(self, _metrics, _since_s):
-            places = {"new": "CB1", "old": "CB1", "gone": "CB2"}
+            places = {"new": "CB1", "old": "CB1", "gone": "CB2", "stateless": "CB3"}
             return [{"__name__": "daqmon_up", "instance": place, "breaker": name} for place, name in places.items()]
 
         def targets(self):
@@ -186,6 +191,7 @@ def test_a_station_that_is_not_scraped_yet_or_any_more_is_listed_unless_it_has_m
     found = [(one.name, one.summary, one.page) for one in survey(Forgetful("http://127.0.0.1"), 14)]
     assert found == [
         ("CB2", "not answering", "http://gone/"),
+        ("CB3", "not answering", "http://stateless/"),
         ("added", "not answering", "http://added/"),
         ("CB1", "1 unacknowledged fault alarm", "http://new/"),
     ]
