@@ -7,6 +7,7 @@ from sqlite3 import Connection
 
 import click
 
+from daqmon.base.options import Number
 from daqmon.base.text import counted, utc
 from daqmon.cli import options
 from daqmon.cli.options import ID
@@ -69,7 +70,7 @@ def maintenance() -> None:
 
 
 @maintenance.command()
-@click.option("--hours", type=options.Number(0, 72, min_open=True), default=8.0, help="When it ends by itself.")
+@click.option("--hours", type=Number(0, 72, min_open=True), default=8.0, help="When it ends by itself.")
 @options.author
 @options.note
 @options.change

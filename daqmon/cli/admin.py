@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from daqmon.base.errors import DaqmonError
+from daqmon.base.options import Number
 from daqmon.cli import options
 from daqmon.cli.options import PATH
 from daqmon.cli.output import echo, echo_error, echo_json
@@ -40,9 +41,9 @@ def init(file: Path, simulated: bool) -> None:
 
 
 @click.command()
-@click.option("--live", "live_s", type=options.Number(0, 3_600), default=0, metavar="SECONDS", help="Tap test.")
+@click.option("--live", "live_s", type=Number(0, 3_600), default=0, metavar="SECONDS", help="Tap test.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@options.state_and_config
+@options.state
 def doctor(state_dir: Path, config: Config, live_s: float, as_json: bool) -> None:
     """Check the host, driver, module, sensors, commands and thermometer.
 

@@ -60,13 +60,14 @@ def baseline() -> None:
 @click.option("--to", "last_id", type=ID, metavar="EVENT", help="The last event to take.")
 @options.method
 @options.author
-@options.state_and_config
+@options.state
 def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, method: str | None, author: str) -> None:
     """Build a model from archived operations, for approval. It needs 5 healthy ones, and 10 are advised."""
     from daqmon.commissioning.build import build_baseline
+    from daqmon.config import overridden
     from daqmon.migration import opened_for_change
 
-    settings = options.with_settings(config.model, method=method)
+    settings = overridden(config.model, method=method)
     with opened_for_change(state_dir) as db:
         _echo_review(db, build_baseline(db, settings, config.limits.pole_spread_ms, author, first_id, last_id))
 
@@ -93,7 +94,7 @@ def new(db: Connection, reason: str, sensor_names: tuple[str, ...], author: str)
 @click.option("--sister", "sisters", type=PATH, metavar="MODEL", multiple=True, help="Take its faults too.")
 @options.method
 @options.author
-@options.state_and_config
+@options.state
 def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: str | None, author: str) -> None:
     """Build a model that knows the latest labels, for approval.
 
@@ -101,11 +102,12 @@ def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: 
     breaker of the same design, and its model file comes from `daqmon model save`.
     """
     from daqmon.commissioning import build
+    from daqmon.config import overridden
     from daqmon.migration import opened_for_change
 
     def settings(old: Settings) -> Settings:
         stated = config.model.model_dump(exclude_unset=True)
-        return options.with_settings(old.model_copy(update=stated), method=method)
+        return overridden(old.model_copy(update=stated), method=method)
 
     with opened_for_change(state_dir) as db:
         _echo_review(db, build.retrain(db, settings, config.limits.pole_spread_ms, author, sisters))
@@ -196,7 +198,7 @@ def codes(db: Connection) -> None:
 @model.command()
 @click.argument("file", type=PATH)
 @options.author
-@options.state_and_config
+@options.state
 def add(state_dir: Path, config: Config, file: Path, author: str) -> None:
     """Take in a file from `daqmon train`, for approval."""
     from daqmon.commissioning.build import adopt

@@ -12,6 +12,7 @@ import click
 
 from daqmon.base.disk import atomic_write
 from daqmon.base.errors import DaqmonError, error_prefix
+from daqmon.base.options import any_case
 from daqmon.base.text import utc
 from daqmon.cli import options
 from daqmon.cli.options import ID, PATH
@@ -35,10 +36,10 @@ if TYPE_CHECKING:
 def _settings(
     config_file: Path | None, method: str | None, range_c: tuple[float, float] | None, read: ReadOptions
 ) -> Settings:
-    from daqmon.config import Config, load_config
+    from daqmon.config import Config, load_config, overridden
 
     configured = (load_config(config_file) if config_file else Config()).model
-    return options.with_settings(configured, method=method, temperature_range_c=range_c, window_ms=read.window_ms)
+    return overridden(configured, method=method, temperature_range_c=range_c, window_ms=read.window_ms)
 
 
 def _rows(dataset: Path, read: ReadOptions, settings: Settings) -> list[CaptureRow]:
@@ -326,7 +327,7 @@ def import_(
     raise SystemExit(int(failed))
 
 
-_FORMATS = click.Choice(["csv", "tdms", "wav", "comtrade", "comtrade-float32"], case_sensitive=False)
+_FORMATS = any_case("csv", "tdms", "wav", "comtrade", "comtrade-float32")
 
 
 @click.command()
@@ -347,7 +348,7 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
         raise click.UsageError("give some events, or --all")
     from daqmon.archive import events
     from daqmon.base.batches import progress
-    from daqmon.files.export import FILE_NAME, export_capture, write_events_csv
+    from daqmon.files.export import EVENT_LIST, export_capture, write_events_csv
 
     ids = [event.id for event in (events.every(db, events.OPERATIONS) if everything else events.several(db, event_ids))]
     folder.mkdir(parents=True, exist_ok=True)
@@ -363,7 +364,7 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
             report(done, len(ids))
     if everything:
         # Excel needs the byte order mark to read it as UTF-8.
-        with atomic_write(folder / FILE_NAME) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        with atomic_write(folder / EVENT_LIST) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
             write_events_csv(events.every(db, events.OPERATIONS), file)
-        echo(str(folder / FILE_NAME))
+        echo(str(folder / EVENT_LIST))
     raise SystemExit(int(failed))

@@ -12,10 +12,12 @@ import click
 
 from daqmon.base.disk import write_text
 from daqmon.base.errors import DaqmonError
+from daqmon.base.options import any_case
 from daqmon.base.text import duration, utc
 from daqmon.cli import options
 from daqmon.cli.options import ID
 from daqmon.cli.output import echo, echo_error, echo_json, echo_table, simulated_mark
+from daqmon.files.read_options import KIND
 
 if TYPE_CHECKING:
     from daqmon.archive.history_queries import Measured
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--last", type=click.IntRange(1, 1_000), default=30, metavar="N", help="Operations for each sensor.")
-@click.option("--kind", type=options.KIND, help="Only these.")
+@click.option("--kind", type=KIND, help="Only these.")
 @click.option("--outlook", "outlook_only", is_flag=True, help="Give the outlook alone, with no list of operations.")
 @options.as_json
 @options.state
@@ -116,7 +118,7 @@ def report(
 if TYPE_CHECKING:
     from daqmon.domain.event import Event
 
-_VERDICTS = click.Choice(["normal", "known_fault", "new_fault", "unassessed"], case_sensitive=False)
+_VERDICTS = any_case("normal", "known_fault", "new_fault", "unassessed")
 
 
 def event_line(event: Event) -> str:

@@ -5,24 +5,20 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from daqmon.base.errors import DaqmonError, first_problem
-from daqmon.base.options import Handler as Handler
-from daqmon.base.options import Number as Number
-from daqmon.base.options import gathered
-from daqmon.base.options import together as together
+from daqmon.base.errors import DaqmonError
+from daqmon.base.options import Handler, gathered, together
 from daqmon.base.system import SYSTEM_CONFIG, login
 from daqmon.cli.output import echo
-from daqmon.files.read_options import KIND as KIND
 from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from daqmon.config import Config
-    from daqmon_models.settings import Settings
 
 PATH = click.Path(path_type=Path, readable=False)
 ID = click.IntRange(1, 2**62)
@@ -84,12 +80,13 @@ def _input_files(out: Path) -> Iterator[Path]:
                 yield from pair_of(file)
 
 
-def state_dir_from_environment() -> Path | None:
-    """The value of `DAQMON_STATE_DIR`.
+def named_state_dir(state_dir: Path | None, config_file: Path | None) -> Path | None:
+    """The state directory that `--state-dir` names, or else `DAQMON_STATE_DIR`.
 
-    `--config` overrides it, or a variable set for one breaker would redirect a command meant for another.
+    `--config` overrides the variable, or one set for one breaker would redirect a command meant for another.
     """
-    return Path(text) if (text := os.environ.get("DAQMON_STATE_DIR")) else None
+    variable = None if config_file else os.environ.get("DAQMON_STATE_DIR")
+    return state_dir or (Path(variable) if variable else None)
 
 
 def _located(state_dir: Path | None, config_file: Path | None, needs_config: bool) -> tuple[Path, "Config"]:
@@ -97,10 +94,10 @@ def _located(state_dir: Path | None, config_file: Path | None, needs_config: boo
     from daqmon.config import Config, load_config, usual_state_dir
     from daqmon.status.status_file import read_status
 
+    state_dir = named_state_dir(state_dir, config_file)
     if config_file:
         config = load_config(config_file)
         return state_dir or config.state_path, config
-    state_dir = state_dir or state_dir_from_environment()
     if (needs_config or not state_dir) and SYSTEM_CONFIG.exists():
         config = load_config(SYSTEM_CONFIG)
         if not state_dir or state_dir.resolve() == config.state_path.resolve():
@@ -111,22 +108,15 @@ def _located(state_dir: Path | None, config_file: Path | None, needs_config: boo
 
 
 def state(handler: Handler) -> Handler:
-    """Add the options that locate the state directory, which the handler gets as `state_dir`."""
+    """Add the options that locate the state directory, passed as `state_dir`. A handler may take `config` too."""
+    needs_config = "config" in signature(handler).parameters
 
     @functools.wraps(handler)
     def located(state_dir: Path | None, config_file: Path | None, **others: Any) -> None:
-        handler(state_dir=_located(state_dir, config_file, needs_config=False)[0], **others)
-
-    return together(given_state_dir, config_file)(located)
-
-
-def state_and_config(handler: Handler) -> Handler:
-    """Add the options that locate the state directory and the configuration, passed as `state_dir` and `config`."""
-
-    @functools.wraps(handler)
-    def located(state_dir: Path | None, config_file: Path | None, **others: Any) -> None:
-        found, config = _located(state_dir, config_file, needs_config=True)
-        handler(state_dir=found, config=config, **others)
+        state_dir, config = _located(state_dir, config_file, needs_config)
+        if needs_config:
+            others["config"] = config
+        handler(state_dir=state_dir, **others)
 
     return together(given_state_dir, config_file)(located)
 
@@ -163,13 +153,3 @@ def change(handler: Handler) -> Handler:
             echo(line)
 
     return state(committed)
-
-
-def with_settings(settings: "Settings", **given: object) -> "Settings":
-    """The settings with those options that were given. A bad one fails now, not after the records have been read."""
-    from pydantic import ValidationError
-
-    try:
-        return settings.model_validate(dict(settings) | {name: value for name, value in given.items() if value})
-    except ValidationError as error:
-        raise DaqmonError(first_problem(error)) from error

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from daqmon.base.errors import DaqmonError, first_problem
+from daqmon.base.options import Number, any_case
 from daqmon.base.system import BENCH_STATE_DIR
 from daqmon.cli import options
 from daqmon.cli.history import event_line
@@ -25,7 +25,7 @@ from daqmon.files.read_options import ReadOptions
 @options.given_state_dir
 @click.option("--operations", type=click.IntRange(1), metavar="N", help="Exit after N verdicts.")
 @click.option("--fast", is_flag=True, help="Drop real-time pacing, and wait for analysis.")
-@click.option("--log-format", type=click.Choice(["text", "json"], case_sensitive=False))
+@click.option("--log-format", type=any_case("text", "json"))
 @options.reading
 def run(
     config_file: Path | None,
@@ -57,8 +57,8 @@ def run(
 
     config = load_config(config_file) if config_file else Config(breaker="bench")
     if log_format:
-        config = config.model_copy(update={"log": config.log.model_copy(update={"format": log_format})})
-    state_dir = state_dir or (None if config_file else options.state_dir_from_environment())
+        config = config.with_keys("log", format=log_format)
+    state_dir = options.named_state_dir(state_dir, config_file)
     if model_file and (simulated or replay) and not model_file.exists():
         # At a substation capture goes on without it, but here it can only be a typing mistake.
         raise click.BadParameter(f"{model_file} does not exist", param_hint="--model")
@@ -66,14 +66,14 @@ def run(
     state_dir = state_dir or (BENCH_STATE_DIR if borrows_field_config else config.state_path)
     if borrows_field_config:
         # The service's own log file stays free of bench lines.
-        config = config.model_copy(update={"log": config.log.model_copy(update={"file": None})})
+        config = config.with_keys("log", file=None)
     if simulated:
-        config = config.model_copy(update={"device": config.device.model_copy(update={"kind": "simulated"})})
+        config = config.with_keys("device", kind="simulated")
     pinned = PinnedModel.read(model_file) if model_file else None
     window_ms = read.window_ms or config.trigger.window_ms
     if pinned and pinned.model:
         window_ms = max(window_ms, pinned.model.window_ms)
-    config = config.model_copy(update={"trigger": config.trigger.model_copy(update={"window_ms": window_ms})})
+    config = config.with_keys("trigger", window_ms=window_ms)
     if replay:
         rig, config = replay_rig(replay, read, config, paced=not fast)
     else:
@@ -85,47 +85,41 @@ def run(
 @click.argument("condition", default="normal")
 @click.option(
     "--action",
-    type=click.Choice(["open", "close", "cycle", "reclose", "tap"], case_sensitive=False),
+    type=any_case("open", "close", "cycle", "reclose", "tap"),
     default="open",
     help="A cycle opens and then closes; a reclose is O-0.3 s-CO; a tap is for `doctor --live`.",
 )
 @click.option(
     "--stage",
-    type=click.Choice(["opening", "closing", "close_open"], case_sensitive=False),
+    type=any_case("opening", "closing", "close_open"),
     help="The one part of a cycle or reclose that has the condition; by default, its openings.",
 )
 @click.option("--count", type=click.IntRange(1, 1_000_000), default=1, metavar="N")
-@click.option("--severity", type=options.Number(0, 5), default=1.0, help="0 is healthy, and 1 a plain case.")
+@click.option("--severity", type=Number(0, 5), default=1.0, help="0 is healthy, and 1 a plain case.")
 @click.option("--sensor", metavar="NAME", help="The one pole that has the condition.")
 @click.option("--pole", metavar="NAME", help="The one pole that is told to open or close.")
 @click.option("--second-coil", is_flag=True, help="Trip by a coil that is not wired to daqmon.")
 @click.option(
     "--recharge",
     "recharge_s",
-    type=options.Number(0, 600),
+    type=Number(0, 600),
     default=0,
     metavar="SECONDS",
     help="Wind the spring for this long after each closing.",
 )
-@click.option("--temperature", "temperature_c", type=options.Number(-50, 70), metavar="CELSIUS", help="At the breaker.")
-@click.option(
-    "--supply", "supply_percent", type=options.Number(60, 120), default=100, metavar="PERCENT", help="Of the usual."
-)
+@click.option("--temperature", "temperature_c", type=Number(-50, 70), metavar="CELSIUS", help="At the breaker.")
+@click.option("--supply", "supply_percent", type=Number(60, 120), default=100, metavar="PERCENT", help="Of the usual.")
 @options.state
 def simulate(state_dir: Path, **asked: Any) -> None:
     """Operate the simulated breaker of a running daemon.
 
     CONDITION is normal, core_jam, loose_base, poor_lubrication or another that an unknown one lists.
     """
-    from pydantic import ValidationError
-
+    from daqmon.config import validated
     from daqmon.rig.simulator_control import operate
     from daqmon_drivers.settings import Step
 
-    try:
-        step = Step(**asked)
-    except ValidationError as error:
-        raise DaqmonError(first_problem(error)) from error
+    step = validated(Step, asked)
     no_event = "tapped" if step.action == "tap" else "the daemon recorded nothing of this operation"
     for event in operate(state_dir, step):
         echo(event_line(event) if event else no_event)

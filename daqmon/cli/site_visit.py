@@ -12,11 +12,12 @@ import click
 
 from daqmon.base.disk import write_text
 from daqmon.base.errors import DaqmonError
+from daqmon.base.options import Number
 from daqmon.base.text import counted
 from daqmon.cli import options
 from daqmon.cli.options import PATH
 from daqmon.cli.output import echo, echo_error, echo_json, echo_table, simulated_mark
-from daqmon.files.read_options import ReadOptions
+from daqmon.files.read_options import KIND, ReadOptions
 
 if TYPE_CHECKING:
     from daqmon.config import Config
@@ -26,11 +27,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--operations", type=click.IntRange(1, 1_000), metavar="N", help="Write N operations, a file each.")
-@click.option("--seconds", type=options.Number(0.1, 3_600), metavar="S", help="Or the raw stream, for `run --replay`.")
+@click.option("--seconds", type=Number(0.1, 3_600), metavar="S", help="Or the raw stream, for `run --replay`.")
 @click.option("--out", type=PATH, metavar="PATH", required=True, help="A folder, or with --seconds a .wav file.")
-@click.option(
-    "--temperature", "temperature_c", type=options.Number(-70, 100), metavar="CELSIUS", help="At the mechanism."
-)
+@click.option("--temperature", "temperature_c", type=Number(-70, 100), metavar="CELSIUS", help="At the mechanism.")
 @click.option(
     "--simulate",
     "condition",
@@ -39,7 +38,7 @@ if TYPE_CHECKING:
     metavar="[CONDITION]",
     help="Use a simulated breaker: healthy, or with a condition such as core_jam.",
 )
-@options.state_and_config
+@options.state
 def record(
     state_dir: Path,
     config: Config,
@@ -111,7 +110,7 @@ def _echo_operation(recorded: Recorded) -> None:
 @click.argument("before", type=PATH)
 @click.argument("after", type=PATH)
 @click.option("--sister", is_flag=True, help="They are two breakers of one design: compare the timing alone.")
-@click.option("--kind", type=options.KIND, default="opening")
+@click.option("--kind", type=KIND, default="opening")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @options.out_file("Write a printable HTML report too.", required=False)
 @options.reading
@@ -179,7 +178,7 @@ def support(out: Path, recordings: tuple[Path, ...], state_dir: Path | None, con
     """
     from daqmon.visit.support import write_bundle
 
-    state_dir = state_dir or (None if config_file else options.state_dir_from_environment())
+    state_dir = options.named_state_dir(state_dir, config_file)
     for line in write_bundle(out, state_dir, config_file, recordings):
         echo(line)
     echo(f"wrote {out}")

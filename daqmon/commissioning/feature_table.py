@@ -10,7 +10,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture
 from daqmon.files.dataset import CaptureRow
-from daqmon.files.export import escape_formula
+from daqmon.files.formats.delimited import escape_formula
 
 
 def write_feature_table(rows: Sequence[CaptureRow], model: BreakerModel, file: TextIO) -> None:

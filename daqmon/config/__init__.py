@@ -2,11 +2,12 @@
 
 import re
 import tomllib
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from daqmon.base.errors import DaqmonError, error_prefix, first_problem
 from daqmon.base.system import BENCH_STATE_DIR, SYSTEM_STATE_DIR
@@ -23,11 +24,25 @@ _FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 _QUOTED_OR_HARD_SPACE = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\u00a0""")
 
 
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    """A path, taken from the folder of the configuration's file, which `load_config` gives as the context."""
+    try:
+        return Path(info.context or "") / path.expanduser()
+    except RuntimeError as error:
+        raise ValueError("starts with the home of an unknown user") from error
+
+
+ConfiguredPath = Annotated[Path, AfterValidator(_beside_the_file)]
+
+
 class LogSettings(Section):
     """The `[log]` table."""
 
     format: Annotated[Literal["text", "json"], AnyCase] = "text"
-    file: Path | None = None
+    file: ConfiguredPath | None = None
     heartbeat_s: float = Field(600.0, ge=0.1, le=86_400)
 
 
@@ -48,7 +63,7 @@ class Limits(Section):
 class ConditionSources(Section):
     """The `[conditions]` table."""
 
-    temperature_file: Path | None = None
+    temperature_file: ConfiguredPath | None = None
     temperature_range_c: tuple[float, float] = OUTDOOR_RANGE_C  # that the mechanism meets
 
     @field_validator("temperature_range_c", mode="before")
@@ -73,7 +88,7 @@ class Config(Section):
 
     breaker: Name = "breaker"
     design: Name | None = None
-    state_dir: Path | None = None
+    state_dir: ConfiguredPath | None = None
     device: DeviceSettings = DeviceSettings()
     sensor: tuple[Sensor, ...] = Field((Sensor(),), min_length=1)
     trigger: Trigger = Trigger()
@@ -87,6 +102,10 @@ class Config(Section):
     def state_path(self) -> Path:
         """The state directory. Bench runs stay out of the service's."""
         return self.state_dir or (BENCH_STATE_DIR if self.device.kind == "simulated" else SYSTEM_STATE_DIR)
+
+    def with_keys(self, table: str, **values: object) -> Self:
+        """A copy in which some keys of one table have other values."""
+        return self.model_copy(update={table: getattr(self, table).model_copy(update=values)})
 
     @property
     def model_table(self) -> dict[str, Any]:
@@ -147,20 +166,26 @@ def usual_state_dir() -> Path:
     return SYSTEM_STATE_DIR if SYSTEM_STATE_DIR.is_dir() else BENCH_STATE_DIR
 
 
+def validated(model: type[_Model], values: Mapping[str, Any], folder: Path | None = None) -> _Model:
+    """A model of a user's values, or a `DaqmonError` that names the first bad one. Paths are taken from `folder`."""
+    try:
+        return model.model_validate(values, context=folder)
+    except ValidationError as error:
+        raise DaqmonError(first_problem(error)) from error
+
+
+def overridden(settings: Settings, **options: object) -> Settings:
+    """The settings with those options that were given. A bad one fails now, not after the records have been read."""
+    return validated(type(settings), dict(settings) | {name: value for name, value in options.items() if value})
+
+
 def load_config(path: Path) -> Config:
     """Read and check a configuration file. Paths in it are taken from the file's own folder."""
     with error_prefix(path):
         try:
-            config = Config.model_validate(_lower_keys(tomllib.loads(_read_text(path))))
-        except ValidationError as error:
-            raise DaqmonError(first_problem(error)) from error
+            return validated(Config, _lower_keys(tomllib.loads(_read_text(path))), path.absolute().parent)
         except (ValueError, RecursionError) as error:
             raise DaqmonError(f"not valid TOML: {error}") from error
-    log = config.log.model_copy(update={"file": _beside(path, config.log.file)})
-    temperature_file = _beside(path, config.conditions.temperature_file)
-    conditions = config.conditions.model_copy(update={"temperature_file": temperature_file})
-    state_dir = _beside(path, config.state_dir)
-    return config.model_copy(update={"state_dir": state_dir, "log": log, "conditions": conditions})
 
 
 def stated_state_dir(path: Path) -> Path | None:
@@ -168,15 +193,8 @@ def stated_state_dir(path: Path) -> Path | None:
     for line in _read_text(path).split("\n"):
         with suppress(ValueError, RecursionError):
             if isinstance(given := _lower_keys(tomllib.loads(line)).get("state_dir"), str):
-                return _beside(path, Path(given))
+                return validated(Config, {"state_dir": given}, path.absolute().parent).state_dir
     return None
-
-
-def _beside(config_file: Path, given: Path | None) -> Path | None:
-    try:
-        return given and config_file.absolute().parent / given.expanduser()
-    except RuntimeError as error:
-        raise DaqmonError(f"{config_file}: {given} starts with the home of an unknown user") from error
 
 
 def _read_text(path: Path) -> str:

@@ -19,9 +19,9 @@ from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture
 from daqmon.domain.event import Event
 from daqmon.domain.label import NOT_LEARNED, canonical
-from daqmon.files import export
 from daqmon.files.captures import read_capture
 from daqmon.files.conditions import find_heading
+from daqmon.files.export import EVENT_LIST
 from daqmon.files.formats import SUFFIXES, TEXT_SUFFIXES, comtrade
 from daqmon.files.read_options import ReadOptions
 from daqmon.files.recording import unit_hint
@@ -58,7 +58,7 @@ def _describes_recordings(path: Path) -> bool:
         with suppress(OSError, csv.Error), path.open("rb") as file:
             # Their headings are ASCII, so they show in any encoding once the other bytes are gone.
             head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore").lower()
-            is_event_list = path.name == export.FILE_NAME and "verdict" in head.partition("\n")[0]
+            is_event_list = path.name == EVENT_LIST and "verdict" in head.partition("\n")[0]
             is_feature_table = head.startswith("file,label,")
             return is_event_list or is_feature_table or ("file" in head and find_heading(head.splitlines()) is not None)
     return False

@@ -10,7 +10,7 @@ from daqmon.base.text import counted
 from daqmon.domain.capture import Capture, Channel, Kind
 from daqmon.files.captures import read_capture
 from daqmon.files.dataset import recordings_in
-from daqmon.files.export import with_site
+from daqmon.files.formats.tdms import with_site
 from daqmon.files.read_options import ReadOptions
 from daqmon_models.arrays import samples_in
 from daqmon_models.diagnosis import NO_MOVEMENT

@@ -1,4 +1,4 @@
-"""Read any supported recording, choosing the format by the file's suffix."""
+"""Read any supported recording. Each format is a module here, chosen by the suffix; the others hold shared parsing."""
 
 import sys
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ from pkgutil import resolve_name
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.formats import comtrade, lvm, table
-from daqmon.files.formats.delimited import text_of
+from daqmon.files.formats import comtrade
 from daqmon.files.recording import MOST_BYTES, MOST_TEXT_BYTES, Recording, check_bytes
 
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc", ".lvm", ".dat")
 _UFF_SUFFIXES = (".uff", ".uff58", ".uff58b", ".ufa", ".ufb", ".unv", ".bunv")
-# Each is a module of `formats` and its function. They go by name, so that only the file's own library is loaded.
+# Each is a module here and its function. They go by name, so that only the file's own library is loaded.
 _READERS = {
     ".wav": "wav:read_wav",
     ".tdms": "tdms:read_tdms",
@@ -25,9 +25,9 @@ _READERS = {
     ".cff": "comtrade:read_cff",
     ".zip": "comtrade:read_zip",
 } | dict.fromkeys(_UFF_SUFFIXES, "uff:read_uff")
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc", ".lvm", ".dat")
-_WORKBOOK = ".xlsx"
-SUFFIXES = (*_READERS, *TEXT_SUFFIXES, _WORKBOOK)
+# These take the decimal mark too.
+_TABLE_READERS = dict.fromkeys(TEXT_SUFFIXES, "table:read_text") | {".xlsx": "table:read_workbook"}
+SUFFIXES = (*_READERS, *_TABLE_READERS)
 _LONGEST_AXIS_S = 1e11
 _FORMATS_EXTRA = ("h5py", "matio", "python_calamine", "pyuff")
 
@@ -64,14 +64,11 @@ def read_recording(path: Path, decimal: str | None = None) -> Recording:
             raise DaqmonError(f"unknown format; the name must end in one of {' '.join(SUFFIXES)}")
         if not size:
             raise DaqmonError("it is empty")
-        check_bytes(size, MOST_TEXT_BYTES if suffix in (*TEXT_SUFFIXES, _WORKBOOK, *_UFF_SUFFIXES) else MOST_BYTES)
-        if suffix in TEXT_SUFFIXES:
-            text = text_of(path.read_bytes())
-            recording = lvm.read_lvm(text) if lvm.MARK.match(text) else table.read_table(text, decimal)
-        elif suffix == _WORKBOOK:
-            recording = table.read_workbook(path, decimal)
+        check_bytes(size, MOST_TEXT_BYTES if suffix in (*_TABLE_READERS, *_UFF_SUFFIXES) else MOST_BYTES)
+        if suffix in _TABLE_READERS:
+            recording: Recording = resolve_name(f"{__name__}.{_TABLE_READERS[suffix]}")(path, decimal)
         else:
-            recording = resolve_name(f"daqmon.files.formats.{_READERS[suffix]}")(path)
+            recording = resolve_name(f"{__name__}.{_READERS[suffix]}")(path)
     if not recording.channels:
         raise DaqmonError("it holds no channel of samples")
     if not all(abs(track.start_s or 0) < _LONGEST_AXIS_S for track in recording.channels):

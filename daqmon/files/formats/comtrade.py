@@ -5,23 +5,31 @@ The `comtrade` package parses the configuration. NumPy reads the samples, which 
 
 import math
 import re
+import textwrap
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from daqmon.base.disk import atomic_write, write_text
 from daqmon.base.errors import DaqmonError
+from daqmon.domain.capture import Capture
 from daqmon.files.clock import DAY_S, clock_s, possible_days, since_1970_s
 from daqmon.files.export_note import ExportNote, find_note
 from daqmon.files.formats.axis import even_rate_hz
 from daqmon.files.formats.delimited import BlockReader, Syntax, text_of
 from daqmon.files.recording import MOST_TEXT_BYTES, Recording, Samples, Track, as_samples, check_bytes, check_shape
+from daqmon_models.arrays import RATE_HZ
 
+FULL_SCALE_COUNTS = 32_000  # of an export: short of the limit, so that no viewer shows a peak as clipped
+
+_MOST_COUNTS = 2**15 - 1
+_LONGEST_FIELD = 64
 _MOST_CONFIGURATION_BYTES = 1_000_000
 _BINARY_TYPES = {"BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
 _MISSING = {"BINARY": -(2**15), "BINARY32": -(2**31), "ASCII": 99_999}
@@ -216,7 +224,7 @@ def _ascii_rows(header: Any, data: bytes | memoryview, count: int) -> _Rows:
     return numbers, ticks, rows[: header.analog_count], rows[header.analog_count :]
 
 
-def row_layout(form: str, analog_count: int, status_count: int) -> np.dtype[np.void]:
+def _row_layout(form: str, analog_count: int, status_count: int) -> np.dtype[np.void]:
     """The NumPy type of one row of a binary data file."""
     words = math.ceil(status_count / _STATUS_BITS)
     analog = ("analog", _BINARY_TYPES[form], (analog_count,))
@@ -224,7 +232,7 @@ def row_layout(form: str, analog_count: int, status_count: int) -> np.dtype[np.v
 
 
 def _binary_rows(header: Any, data: bytes | memoryview, count: int) -> _Rows:
-    layout = row_layout(header.ft.upper(), header.analog_count, header.status_count)
+    layout = _row_layout(header.ft.upper(), header.analog_count, header.status_count)
     rows = np.frombuffer(data, layout, min(count, len(data) // layout.itemsize))
     status = [rows["status"][:, n // _STATUS_BITS] >> n % _STATUS_BITS & 1 for n in range(header.status_count)]
     return rows["number"], rows["ticks"], list(rows["analog"].T), status
@@ -270,3 +278,38 @@ def _scaled(counts: NDArray[Any], channel: Any, missing: float) -> Samples:
 def _ratio(channel: Any) -> float:
     is_secondary = channel.pors.upper() == "S" and channel.primary > 0 and channel.secondary > 0
     return float(channel.primary / channel.secondary) if is_secondary else 1.0
+
+
+def write_pair(path: Path, capture: Capture, note: ExportNote, line_hz: int, lossless: bool) -> list[Path]:
+    """Write the .cfg at `path` and its .dat: revision 1999 with 16-bit counts, or if `lossless` 2013 with floats."""
+    form, revision = ("FLOAT32", 2013) if lossless else ("BINARY", 1999)
+    context, (width, count) = capture.context, capture.samples.shape
+    rows = np.empty(count, _row_layout(form, width, 0))
+    rows["number"], rows["ticks"] = np.arange(1, count + 1), np.round(np.arange(count) * 1e6 / RATE_HZ)
+    # The format has no place for the note's details, so they go in the channels' free text.
+    remarks = textwrap.wrap(" ".join(note.details), _LONGEST_FIELD)
+
+    lines = [f"{_field(context.breaker)},{note.title},{revision}", f"{width},{width}A,0D"]
+    for n, (channel, samples) in enumerate(zip(context.channels, capture.samples.astype(np.float64), strict=True)):
+        remark = " ".join(remarks[n:] if n == width - 1 else remarks[n : n + 1])
+        peak = Track(channel.name, samples).peak or 1.0
+        if lossless:
+            rows["analog"][:, n], scale, limit = samples, 1.0, f"{peak:.6g}"
+        else:
+            scale, limit = float(f"{peak / FULL_SCALE_COUNTS:.6g}"), str(_MOST_COUNTS)
+            rows["analog"][:, n] = np.where(np.isfinite(samples), np.round(samples / scale), _MISSING[form])
+        lines.append(f"{n + 1},{_field(channel.name)},,{remark},{channel.unit},{scale:.6g},0,0,-{limit},{limit},1,1,P")
+    trigger = datetime.fromtimestamp(note.time_s or 0, UTC)
+    first = trigger - timedelta(seconds=context.pre_samples / RATE_HZ)
+    stamps = [f"{at:%d/%m/%Y,%H:%M:%S.%f}" for at in (first, trigger)]
+    lines += [str(line_hz), "1", f"{RATE_HZ},{count}", *stamps, form, "1"]
+    if lossless:
+        lines += ["0,0", "B,3"]  # UTC, from a host clock that is good to some seconds and knows of no leap second
+    with atomic_write(path.with_suffix(".dat")) as draft:
+        rows.tofile(draft)
+    write_text(path, "".join(f"{line}\r\n" for line in lines))
+    return [path, path.with_suffix(".dat")]
+
+
+def _field(text: str) -> str:
+    return " ".join(text.replace(",", " ").split())[:_LONGEST_FIELD]

@@ -50,6 +50,11 @@ def text_of(data: bytes) -> str:
     return text
 
 
+def escape_formula(cell: str) -> str:
+    """Escape text so that a spreadsheet will not run it as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
 def line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
 

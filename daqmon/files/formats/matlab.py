@@ -12,7 +12,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import io
 
 from daqmon.base.errors import DaqmonError
 from daqmon.files.clock import since_1970_s
@@ -33,6 +32,16 @@ from daqmon.files.recording import (
 _NUMBERS = "fiub"  # kinds of NumPy type
 _LABELS = ("name", "label", "channelname", "channel_name", "title")
 _ROLE_WORDS = re.compile(r"header|head|hdr|info|meta(data)?|prop(ertie)?s|settings|data|values?|samples|[\W_]")
+
+_LEVEL_5, _HDF5 = 1, 2  # as SciPy numbers the versions
+_HEADER_BYTES = 128
+_COMPRESSED = 15
+_PIECE_BYTES = 1_000_000
+_MOST_ARRAYS = 20_000
+# The tag of an array's flags, and the next tag's type: each array, struct field and cell starts so.
+_ARRAY_START = re.compile(rb"\x06\0\0\0\x08\0\0\0.{8}\x05\0\0\0", re.S)
+_TABLE_CLASS = re.compile(rb"MCOS.{0,16}table", re.S)
+_SECOND = np.timedelta64(1, "s")
 
 
 @dataclass
@@ -171,19 +180,10 @@ def _settings_named_for(name: str, settings: Sequence[Setting]) -> Iterator[Sett
     return ((affix.sub("", key), value) for key, value in settings if name and affix.search(key))
 
 
-_LEVEL_5, _HDF5 = 1, 2  # as SciPy numbers the versions
-_HEADER_BYTES = 128
-_COMPRESSED = 15
-_PIECE_BYTES = 1_000_000
-_MOST_ARRAYS = 20_000
-# The tag of an array's flags, and the next tag's type: each array, struct field and cell starts so.
-_ARRAY_START = re.compile(rb"\x06\0\0\0\x08\0\0\0.{8}\x05\0\0\0", re.S)
-_TABLE_CLASS = re.compile(rb"MCOS.{0,16}table", re.S)
-_SECOND = np.timedelta64(1, "s")
-
-
 def read_mat(path: Path) -> Recording:
     """Read a MATLAB file, after checking its expanded size."""
+    from scipy import io  # here, since NumPy's files do not need it
+
     with path.open("rb") as file:
         version = io.matlab.matfile_version(file)[0]
         has_tables = version == _LEVEL_5 and _check_level_5(file)
@@ -274,6 +274,6 @@ def _table(frame: Any) -> dict[str, Track]:
             day = values[0].astype("M8[D]")
             first_time_s = since_1970_s(day.item(), (values[0] - day) / _SECOND)
             tracks[name] = clock_axis(name, (values - values[0]) / _SECOND, first_time_s)
-        elif values.dtype.kind in "fiub":
+        elif values.dtype.kind in _NUMBERS:
             tracks[name] = Track(name, as_samples(values), unit_of.get(name) or None)
     return tracks

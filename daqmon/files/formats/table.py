@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
+from daqmon.domain.capture import Capture
 from daqmon.files import clock
-from daqmon.files.export_note import find_note
-from daqmon.files.formats import headings
+from daqmon.files.export_note import ExportNote, find_note
+from daqmon.files.formats import headings, lvm
 from daqmon.files.formats.axis import is_axis, signal_columns
 from daqmon.files.formats.delimited import (
     FILLER,
@@ -25,6 +26,7 @@ from daqmon.files.formats.delimited import (
     BlockReader,
     Row,
     Syntax,
+    escape_formula,
     find_syntax,
     is_number,
     line_at,
@@ -45,7 +47,7 @@ from daqmon.files.recording import (
     unit_key,
     with_unique_names,
 )
-from daqmon_models.arrays import Floats
+from daqmon_models.arrays import RATE_HZ, Floats
 
 _SAMPLED_LINES = 60
 _LEAST_NUMERIC_SHARE = 0.2
@@ -56,6 +58,18 @@ _NOTE_CHARACTERS = 2_000
 _DASHES = "-–—"  # a missing sample among numbers; elsewhere a rule or a placeholder
 _LINE = re.compile(r"[^\n]+")
 _PLAIN, _CLOCK = "", ":"  # how a column's cells are written, if not with a unit
+
+# Of a workbook.
+_MOST_CELLS = 4_000_000
+_LEAST_DATA_ROWS = 100  # a shorter sheet holds notes or settings
+_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?")  # and no thousands mark
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c(?: [^>]{0,80}?)?? r="([A-Z]{1,3})(\d{1,9})"[^>]{0,80}(?<!/)>')
+
+
+def read_text(path: Path, decimal: str | None) -> Recording:
+    """Read a table. Under any of a table's suffixes, the file may be LabVIEW's."""
+    text = text_of(path.read_bytes())
+    return lvm.read_lvm(text) if lvm.MARK.match(text) else read_table(text, decimal)
 
 
 def read_table(text: str, decimal: str | None, more_settings: Sequence[Row] = ()) -> Recording:
@@ -211,10 +225,15 @@ def _unread_times(head: list[Row], rows: list[Row], places: list[int]) -> str | 
     return None
 
 
-_MOST_CELLS = 4_000_000
-_LEAST_DATA_ROWS = 100  # a shorter sheet holds notes or settings
-_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?")  # and no thousands mark
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c(?: [^>]{0,80}?)?? r="([A-Z]{1,3})(\d{1,9})"[^>]{0,80}(?<!/)>')
+def write_csv(path: Path, capture: Capture, note: ExportNote) -> None:
+    """Write a capture as a table, under its note."""
+    channels = capture.context.channels
+    times_s = (np.arange(capture.samples.shape[1]) - capture.context.pre_samples) / RATE_HZ
+    names = [escape_formula(f"{channel.name} ({channel.unit})") for channel in channels]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([[f"# {note.line}"], ["time (s)", *names]])
+        columns = np.column_stack([times_s, *capture.samples])
+        np.savetxt(file, columns, ["%.10f", *["%.9g"] * len(channels)], delimiter=",", newline="\r\n")
 
 
 def read_workbook(path: Path, decimal: str | None) -> Recording:

@@ -6,23 +6,26 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from nptdms import TdmsChannel, TdmsFile, TdmsGroup
+from nptdms import ChannelObject, RootObject, TdmsChannel, TdmsFile, TdmsGroup, TdmsWriter
 from nptdms.log import log_manager
 from nptdms.reader import TdmsReader
 from nptdms.scaling import get_scaling
 from nptdms.timestamp import TdmsTimestamp
 
+from daqmon.domain.capture import Capture
 from daqmon.files.clock import LABVIEW_EPOCH_S
-from daqmon.files.export_note import find_note
+from daqmon.files.export_note import ExportNote, find_note
 from daqmon.files.formats.axis import clock_axis, is_axis, with_own_axis
 from daqmon.files.formats.dialects import PLAIN, SettingRole
 from daqmon.files.formats.header import Header, describe, read_header, split_key
 from daqmon.files.recording import Recording, Track, as_samples, check_shape, with_unique_names
+from daqmon_models.arrays import RATE_HZ
 
 log_manager.set_level(logging.ERROR)
 
@@ -31,6 +34,9 @@ _SECONDS_PER_FRACTION = 2.0**-64
 _STARTS = ("wf_start_time", "wf_start_offset")  # their sum is the time of a segment's first sample
 _CONSTANT_ROLES = (SettingRole.RATE, SettingRole.STEP, SettingRole.UNIT)
 _SLACK_S = 1e-4  # of a segment's start, which may be rounded
+# What an export says of its site: a property of the file, and one for each of these fields of a channel.
+_BREAKER = "breaker"
+_SENSOR_FIELDS = {"sensor_setup": "identity", "sensor_position": "position", "sensor_mounting": "mounting"}
 
 _History = dict[int, Any]  # a property's values, each under a count of the channel's samples
 _GroupTracks = list[tuple[TdmsChannel, Track]]  # a group's channels, each with its samples but no timing yet
@@ -224,3 +230,35 @@ def _gap(histories: Mapping[str, _History]) -> str | None:
                 f" {'late' if late_s > 0 else 'early'}, so its parts do not join; save each in a file of its own"
             )
     return None
+
+
+def write_tdms(path: Path, capture: Capture, note: ExportNote) -> None:
+    """Write a capture as waveforms, with what is known of its site."""
+    context = capture.context
+    timing = {
+        "wf_increment": 1 / RATE_HZ,
+        "wf_start_offset": -context.pre_samples / RATE_HZ,
+        "wf_start_time": datetime.fromtimestamp(note.time_s or 0, UTC).replace(tzinfo=None),
+        "wf_samples": capture.samples.shape[1],
+    }
+    objects: list[ChannelObject] = []
+    for channel, row in zip(context.channels, capture.samples, strict=True):
+        group = "probe" if any(earlier.channel == channel.name for earlier in objects) else "capture"
+        site = {key: value for key, field in _SENSOR_FIELDS.items() if (value := getattr(channel, field))}
+        objects.append(ChannelObject(group, channel.name, row, {"unit_string": channel.unit, **timing, **site}))
+    with TdmsWriter(str(path)) as writer:
+        writer.write_segment([RootObject({"description": note.line, _BREAKER: context.breaker}), *objects])
+
+
+def with_site(capture: Capture, path: Path) -> Capture:
+    """A capture that was read from `path`, with the breaker and the sensors' details if the file states them."""
+    if path.suffix.lower() != ".tdms":
+        return capture
+    file = TdmsFile.read_metadata(path)
+    stated = {channel.name: channel.properties for group in reversed(file.groups()) for channel in group.channels()}
+    channels = []
+    for channel in capture.context.channels:
+        own = stated.get(channel.name, {})
+        site = {field: str(own[key]) for key, field in _SENSOR_FIELDS.items() if key in own}
+        channels.append(channel.model_copy(update=site))
+    return capture.with_context(breaker=str(file.properties.get(_BREAKER, "")), channels=tuple(channels))

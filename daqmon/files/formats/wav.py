@@ -7,7 +7,8 @@ import soundfile
 from pydantic import BaseModel, ValidationError
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.export_note import find_note
+from daqmon.domain.capture import Capture
+from daqmon.files.export_note import ExportNote, find_note
 from daqmon.files.recording import Recording, Track, check_shape
 from daqmon_models.arrays import RATE_HZ, Floats
 
@@ -16,7 +17,7 @@ _FLOATS = ("FLOAT", "DOUBLE")
 _WIDE = ("PCM_32", "DOUBLE")  # too many digits for a 32-bit float
 
 
-class Comment(BaseModel):
+class _Comment(BaseModel):
     """What an export keeps in the file's comment."""
 
     description: str = ""
@@ -35,9 +36,9 @@ def read_wav(path: Path) -> Recording:
         rows = file.read(dtype="float64" if file.subtype in _WIDE else "float32", always_2d=True).T
         rows *= _FULL_SCALE_COUNTS.get(file.subtype, 1)
         try:
-            comment = Comment.model_validate_json(file.comment)
+            comment = _Comment.model_validate_json(file.comment)
         except ValidationError:
-            comment = Comment()
+            comment = _Comment()
         if len(comment.channels) != len(rows):
             comment.channels = [(str(n + 1), "g" if file.subtype in _FLOATS else None) for n in range(len(rows))]
         channels = [
@@ -45,6 +46,15 @@ def read_wav(path: Path) -> Recording:
             for (name, unit), row in zip(comment.channels, rows, strict=True)
         ]
     return Recording(channels, "WAV", find_note(comment.description))
+
+
+def write_wav(path: Path, capture: Capture, note: ExportNote) -> None:
+    """Write a capture as floats, with all else in the comment."""
+    channels = [(channel.name, channel.unit) for channel in capture.context.channels]
+    comment = _Comment(description=note.line, channels=channels, start_s=-capture.context.pre_samples / RATE_HZ)
+    with soundfile.SoundFile(path, "w", RATE_HZ, len(channels), "FLOAT", format="WAV") as file:
+        file.comment = comment.model_dump_json()
+        file.write(capture.samples.T)
 
 
 def streamable_channels(path: Path) -> int:
