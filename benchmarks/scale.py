@@ -39,7 +39,7 @@ def fill(station, model_file, numbers):
     captures = [capture(one) for one in made("normal", 18, 1) + made("core_jam", 1, 1) + made("weak_spring", 1, 1)]
     judged = [(one, assess(one, model)) for one in captures]
     with database.opened(station.state, "rwc") as db, database.transaction(db):
-        version = model_versions.ensure_stored(
+        version = model_versions.in_use(db) or model_versions.add(
             db, model_document(model), model_versions.Review(summary="benchmark"), "benchmark"
         )
         for number in numbers:

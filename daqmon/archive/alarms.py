@@ -135,5 +135,4 @@ def acknowledge(db: Db, event_ids: Sequence[int], author: str, note: str, alarm_
 
 def latest(db: Db, key: str) -> Alarm | None:
     """The newest alarm with this key, open or closed."""
-    alarm_id = scalar(db, "SELECT max(id) FROM alarms WHERE key = ?", key)
-    return get(db, alarm_id) if alarm_id else None
+    return next(iter(_select(db, "WHERE key = ? ORDER BY id DESC LIMIT 1", key)), None)

@@ -34,20 +34,16 @@ def record(db: Db, author: str, action: str, detail: str, note: str = "", models
         insert(db, "audit_models", audit_id=audit_id, version=version)
 
 
-def entries(db: Db) -> list[AuditEntry]:
-    return [AuditEntry(*row) for row in db.execute("SELECT * FROM audit ORDER BY id").fetchall()]
-
-
 def last_id(db: Db) -> int:
     return scalar(db, "SELECT max(id) FROM audit")
 
 
-def between(db: Db, after_id: int, until_id: int) -> list[AuditEntry]:
-    query = "SELECT * FROM audit WHERE id > ? AND id <= ? ORDER BY id"
-    return [AuditEntry(*row) for row in db.execute(query, (after_id, until_id)).fetchall()]
+def entries(db: Db, after_id: int = 0) -> list[AuditEntry]:
+    """The entries after this one, oldest first."""
+    return [AuditEntry(*row) for row in db.execute("SELECT * FROM audit WHERE id > ? ORDER BY id", (after_id,))]
 
 
 def about_model(db: Db, version: int) -> list[AuditEntry]:
     """The entries that concern a model version, oldest first."""
     query = "SELECT audit.* FROM audit JOIN audit_models ON audit_id = id WHERE version = ? ORDER BY id"
-    return [AuditEntry(*row) for row in db.execute(query, (version,)).fetchall()]
+    return [AuditEntry(*row) for row in db.execute(query, (version,))]

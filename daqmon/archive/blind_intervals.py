@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from daqmon.archive.database import Db, insert
+from daqmon.archive.database import Db, column, insert, value
 
 DOWN = "down"  # the key of the daemon's own downtime
 FIRST_START = "starting up"  # the cause of a downtime that follows no known run
@@ -15,14 +15,8 @@ class Interval:
 
     cause: str
     start_s: float
-    end_s: float | None  # None while it lasts
-
-
-@dataclass(frozen=True)
-class StoredInterval(Interval):
-    """An interval as the clock gave it. It ends before it starts if the clock was behind at its end."""
-
-    id: int
+    end_s: float | None  # None while it lasts. As stored, it precedes the start if the clock was behind by then
+    id: int = 0  # until it is archived
 
 
 def begin(db: Db, key: str, cause: str, start_s: float) -> None:
@@ -41,18 +35,21 @@ def add(db: Db, key: str, cause: str, start_s: float, end_s: float) -> None:
 
 
 def open_keys(db: Db) -> set[str]:
-    return {row[0] for row in db.execute("SELECT key FROM blind WHERE end_s IS NULL")}
+    return set(column(db, "SELECT key FROM blind WHERE end_s IS NULL"))
 
 
-def with_keys(db: Db, keys: Collection[str]) -> list[StoredInterval]:
-    query = f"SELECT cause, start_s, end_s, id FROM blind WHERE key IN ({', '.join('?' * len(keys))}) ORDER BY id"
-    return [StoredInterval(*row) for row in db.execute(query, tuple(keys)).fetchall()]
+def with_keys(db: Db, keys: Collection[str]) -> list[Interval]:
+    return _select(db, f"key IN ({', '.join('?' * len(keys))})", *keys)
 
 
-def from_id(db: Db, first_id: int | None) -> list[StoredInterval]:
+def from_id(db: Db, first_id: int | None) -> list[Interval]:
     """The interval with this id, and all later ones."""
-    query = "SELECT cause, start_s, end_s, id FROM blind WHERE id >= ? ORDER BY id"
-    return [StoredInterval(*row) for row in db.execute(query, (first_id,)).fetchall()]
+    return _select(db, "id >= ?", first_id)
+
+
+def _select(db: Db, where: str, *values: object) -> list[Interval]:
+    query = f"SELECT cause, start_s, end_s, id FROM blind WHERE {where} ORDER BY id"
+    return [Interval(*row) for row in db.execute(query, values)]
 
 
 def set_times(db: Db, interval_id: int, start_s: float, end_s: float | None) -> None:
@@ -61,14 +58,12 @@ def set_times(db: Db, interval_id: int, start_s: float, end_s: float | None) -> 
 
 def first_start_s(db: Db) -> float | None:
     """When monitoring began: the daemon's first act is to record its own start-up."""
-    row = db.execute("SELECT start_s FROM blind ORDER BY id LIMIT 1").fetchone()
-    return row[0] if row else None
+    return value(db, float, "SELECT start_s FROM blind ORDER BY id LIMIT 1")
 
 
 def last_time_s(db: Db) -> float | None:
     """The last moment at which a daemon is known to have written here."""
-    row = db.execute("SELECT coalesce(max(end_s, start_s), start_s) FROM blind ORDER BY id DESC LIMIT 1").fetchone()
-    return row[0] if row else None
+    return value(db, float, "SELECT coalesce(max(end_s, start_s), start_s) FROM blind ORDER BY id DESC LIMIT 1")
 
 
 def between(db: Db, since_s: float, until_s: float) -> list[Interval]:

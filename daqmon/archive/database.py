@@ -2,12 +2,12 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
 from pydantic import ValidationError
@@ -23,6 +23,7 @@ _PRIMARY_CODE = 0xFF  # of SQLite's extended result codes
 NO_ID = 2**62  # above the id of any row
 _APPEND_ONLY = ("events", "waveforms", "verdicts", "labels", "activations", "audit")
 
+_Value = TypeVar("_Value")
 Db = sqlite3.Connection
 # `ro` never writes. `read` writes only to undo a write that was cut short, and then only if the user may. Both read an
 # older schema through a migrated copy. `rw` is for changes, and `rwc` creates a missing archive too.
@@ -123,15 +124,15 @@ def opened(state_dir: Path, mode: Mode = "rw", timeout_s: float = 10.0) -> closi
     return closing(connect(state_dir, mode, timeout_s))
 
 
-def value(db: Db, query: str, *values: object) -> Any:
-    """The one value that a query gives, or None for no row."""
+def value(db: Db, kind: Callable[[Any], _Value], query: str, *values: object) -> _Value | None:
+    """The one value that a query gives, as this kind. None for no row or NULL."""
     row = db.execute(query, values).fetchone()
-    return row[0] if row else None
+    return None if row is None or row[0] is None else kind(row[0])
 
 
 def scalar(db: Db, query: str, *values: object) -> int:
     """The one whole number that a query gives, or 0 for no row or NULL."""
-    return int(value(db, query, *values) or 0)
+    return value(db, int, query, *values) or 0
 
 
 def column(db: Db, query: str, *values: object) -> list[Any]:
@@ -142,9 +143,8 @@ def column(db: Db, query: str, *values: object) -> list[Any]:
 def insert(db: Db, table: str, **columns: object) -> int:
     """Insert one row, and return its id."""
     marks = ", ".join("?" * len(columns))
-    return (
-        db.execute(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", (*columns.values(),)).lastrowid or 0
-    )
+    query = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})"
+    return db.execute(query, tuple(columns.values())).lastrowid or 0
 
 
 def poles_as_json(poles: Poles) -> str | None:

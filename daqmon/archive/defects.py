@@ -1,11 +1,11 @@
 """The record of defects and repairs. Both name their poles, and neither is ever deleted."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from daqmon.archive import events
-from daqmon.archive.database import Db, insert, scalar
+from daqmon.archive.database import Db, column, insert, scalar
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.assessment import summary
 from daqmon.domain.capture import Kind
@@ -16,7 +16,7 @@ LABELLED = "labelled"  # the key of a defect that a label began
 
 @dataclass(frozen=True)
 class Defect:
-    """One critical finding, or one fault's label, on one pole. `condition.rules` says whether it is still open."""
+    """One critical alarm, or one fault's label, on one pole. `condition.rules` says whether it is still open."""
 
     pole: str | None  # None if it is not known, and then it counts for every pole
     key: str  # its alarm's, or `LABELLED`
@@ -93,11 +93,6 @@ def last_id(db: Db) -> int:
     return scalar(db, "SELECT max(id) FROM defects")
 
 
-def every(db: Db) -> list[Defect]:
-    """Every defect, oldest first."""
-    return _select(db, "1")
-
-
 def deciding(db: Db) -> list[Defect]:
     """The defects that can bear on the condition, oldest first.
 
@@ -108,29 +103,25 @@ def deciding(db: Db) -> list[Defect]:
             AND (event_id IS NULL OR event_id > ? AND event_id NOT IN (SELECT event_id FROM labels))
         GROUP BY key, fault, kind"""
     ids = []
-    for (pole,) in db.execute("SELECT DISTINCT pole FROM defects WHERE pole NOT NULL").fetchall():
+    for pole in column(db, "SELECT DISTINCT pole FROM defects WHERE pole NOT NULL"):
         repair = last_repair(db, pole)
         after = (repair.after_defect_id, repair.after_event_id) if repair else (0, 0)
         for first_and_latest in db.execute(query, (pole, *after)):
             ids += first_and_latest
     where = "id IN (SELECT value FROM json_each(?)) OR pole IS NULL OR event_id IN (SELECT event_id FROM labels)"
-    return _select(db, where, json.dumps(ids))
-
-
-def _select(db: Db, where: str, *values: object) -> list[Defect]:
-    rows = db.execute(f"SELECT * FROM defects WHERE {where} ORDER BY id", values)
+    rows = db.execute(f"SELECT * FROM defects WHERE {where} ORDER BY id", (json.dumps(ids),))
     return [replace(Defect(**row), kind=Kind(row["kind"])) for row in rows]
 
 
 def labelled_events(db: Db) -> list[Event]:
     """The events that have both a defect and a label."""
     query = "SELECT DISTINCT event_id FROM labels WHERE event_id IN (SELECT event_id FROM defects)"
-    return events.several(db, [row[0] for row in db.execute(query)])
+    return events.several(db, column(db, query))
 
 
 def poles_of(db: Db, event_id: int) -> set[str]:
     """The poles on which this event has ever had a defect."""
-    return {row[0] for row in db.execute("SELECT pole FROM defects WHERE event_id = ? AND pole NOT NULL", (event_id,))}
+    return set(column(db, "SELECT pole FROM defects WHERE event_id = ? AND pole NOT NULL", event_id))
 
 
 def add_repair(db: Db, repair: Repair) -> None:
@@ -154,4 +145,9 @@ def repair_count(db: Db) -> int:
 
 
 def last_repair(db: Db, pole: str) -> Repair | None:
-    return next((repair for repair in reversed(repairs(db)) if repair.includes(pole)), None)
+    return last_of(repairs(db), pole)
+
+
+def last_of(repairs: Sequence[Repair], pole: str) -> Repair | None:
+    """The last of these repairs that covered the pole."""
+    return next((repair for repair in reversed(repairs) if repair.includes(pole)), None)

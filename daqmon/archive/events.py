@@ -178,7 +178,7 @@ def capture(db: Db, event: Event) -> Capture:
 
 def with_samples(db: Db, wanted: Capture) -> int | None:
     """The id of an event whose samples are identical to this capture's, if there is one."""
-    return scalar(db, "SELECT id FROM events WHERE digest = ?", wanted.digest) or None
+    return value(db, int, "SELECT id FROM events WHERE digest = ?", wanted.digest)
 
 
 def around(db: Db, time_s: float, within_s: float, most: int) -> list[Event]:
@@ -317,8 +317,7 @@ def answer_counts(db: Db, only: Filter) -> Counter[str]:
 def last_time_s(db: Db, before_s: float = ALL_TIME.until_s) -> float | None:
     """The time of the daemon's last event. A change in it can reveal that the archive was replaced or restored."""
     rows, values = Filter(imported=False, period=Period(until_s=before_s)).rows()
-    time_s: float | None = value(db, f"SELECT time_s {rows} ORDER BY id DESC LIMIT 1", *values)
-    return time_s
+    return value(db, float, f"SELECT time_s {rows} ORDER BY id DESC LIMIT 1", *values)
 
 
 def latest_source(db: Db) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from daqmon.archive import database
 from daqmon.archive.database import Db
 from daqmon.domain.capture import Kind
 from daqmon_models.history import Experience
@@ -27,8 +28,7 @@ BACKED_UP_S = "backed_up_s"  # only a backup has it, until a daemon runs on that
 
 
 def get(db: Db, name: str) -> float | None:
-    row = db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
-    return float(row[0]) if row else None
+    return database.value(db, float, "SELECT value FROM facts WHERE name = ?", name)
 
 
 def put(db: Db, name: str, value: float) -> None:

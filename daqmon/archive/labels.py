@@ -2,7 +2,7 @@
 
 import time
 
-from daqmon.archive.database import NO_ID, Db, insert, poles_as_json, poles_from_json, scalar
+from daqmon.archive.database import NO_ID, Db, column, insert, poles_as_json, poles_from_json, scalar
 from daqmon.domain.label import Label, Poles, in_force, is_fault, label_for
 
 
@@ -41,13 +41,13 @@ def last_id(db: Db) -> int:
 
 def labelled_ids(db: Db) -> set[int]:
     """The ids of the events that have a label. `Event.label_of` gives the one in force."""
-    return {row[0] for row in db.execute("SELECT event_id FROM labels")}
+    return set(column(db, "SELECT event_id FROM labels"))
 
 
 def baselines_labelled(db: Db) -> list[int]:
     """The ids of the baselines that have a labelled event."""
     query = "SELECT DISTINCT baseline_id FROM labels JOIN events e ON e.id = event_id ORDER BY baseline_id"
-    return [row[0] for row in db.execute(query)]
+    return column(db, query)
 
 
 def register_fault(db: Db, name: str) -> None:

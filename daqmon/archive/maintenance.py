@@ -2,14 +2,13 @@
 
 import time
 
-from daqmon.archive.database import Db, insert, scalar
+from daqmon.archive.database import Db, insert, scalar, value
 
 
 def until(db: Db, at_s: float) -> float | None:
     """When the maintenance in force at `at_s` ends. One that has ended stays ended, whatever the clock does."""
     query = "SELECT max(end_s) FROM maintenance WHERE NOT ended AND start_s <= ? AND ? < end_s"
-    end_s: float | None = db.execute(query, (at_s, at_s)).fetchone()[0]
-    return end_s
+    return value(db, float, query, at_s, at_s)
 
 
 def is_on(db: Db) -> bool:

@@ -5,13 +5,12 @@ import re
 import sqlite3
 import time
 from dataclasses import dataclass
-from functools import lru_cache
 
 from pydantic import BaseModel
 
 from daqmon import __version__
 from daqmon.archive import audit, baselines
-from daqmon.archive.database import Db, insert, is_damage, scalar
+from daqmon.archive.database import Db, column, insert, is_damage, scalar, value
 from daqmon.base.errors import DaqmonError
 from daqmon_models.settings import DEFAULT_METHOD
 
@@ -151,11 +150,6 @@ def add(db: Db, document: str, review: Review, author: str) -> int:
     return version
 
 
-def ensure_stored(db: Db, document: str, review: Review, author: str) -> int:
-    """The version of a model that is in use, stored first if it is new, so that its verdicts can be recomputed."""
-    return with_digest(db, digest(document)) or add(db, document, review, author)
-
-
 def with_digest(db: Db, wanted: str) -> int | None:
     """The version whose document has, or had before its refit, this digest. The active one is preferred."""
     query = """SELECT version FROM models WHERE ? IN (digest, json_extract(review, '$.earlier_digest'))
@@ -167,7 +161,7 @@ def of_older_formats(db: Db) -> list[int]:
     """The versions that an earlier release fitted, with the active one first."""
     query = """SELECT version FROM models WHERE coalesce(json_extract(review, '$.format'), 0) < ?
         ORDER BY version IS ? DESC, version DESC"""
-    return [row[0] for row in db.execute(query, (_FORMAT, active(db)))]
+    return column(db, query, _FORMAT, active(db))
 
 
 def method(db: Db, version: int) -> str:
@@ -183,7 +177,7 @@ def replace_document(db: Db, version: int, refitted: str | None) -> None:
     """
     if version not in of_older_formats(db):
         return  # another process was first
-    review, earlier = get(db, version).review, _row(db, "digest", version)[0]
+    review, earlier = get(db, version).review, stored_digest(db, version)
     done = f"was refitted from its training records by daqmon {__version__}, and keeps any approval"
     if refitted is None:
         done = "could not be refitted from this archive's events, so it calls nothing normal; train another"
@@ -203,14 +197,12 @@ def revise(db: Db, version: int, document: str, review: Review) -> None:
     db.execute(query, (document, digest(document), review.model_dump_json(), version))
 
 
-@lru_cache(maxsize=1)
 def digest(document: str) -> str:
     return hashlib.sha256(document.encode()).hexdigest()
 
 
 def stored_digest(db: Db, version: int) -> str | None:
-    row = db.execute("SELECT digest FROM models WHERE version = ?", (version,)).fetchone()
-    return row[0] if row else None
+    return value(db, str, "SELECT digest FROM models WHERE version = ?", version)
 
 
 def _row(db: Db, columns: str, version: int) -> sqlite3.Row:
@@ -226,7 +218,7 @@ def get(db: Db, version: int) -> Version:
 
 
 def every(db: Db) -> list[Version]:
-    return [get(db, row[0]) for row in db.execute("SELECT version FROM models ORDER BY version").fetchall()]
+    return [get(db, version) for version in column(db, "SELECT version FROM models ORDER BY version")]
 
 
 def document(db: Db, version: int) -> str:
@@ -255,16 +247,15 @@ def latest_in_force(db: Db, count: int) -> list[int]:
     """The version that was last in force in each of the latest baselines, newest first."""
     query = """SELECT version, max(id) FROM activations JOIN models USING (version)
         GROUP BY baseline_id ORDER BY baseline_id DESC LIMIT ?"""
-    return [row[0] for row in db.execute(query, (count,))]
+    return column(db, query, count)
 
 
 def awaiting_approval(db: Db) -> int | None:
     """The latest version of the present baseline, if nobody has approved it."""
-    query = "SELECT version, approved_by FROM models WHERE baseline_id = ? ORDER BY version DESC LIMIT 1"
-    row = db.execute(query, (baselines.current(db),)).fetchone()
     # One that the daemon stored to account for its verdicts was never offered for approval.
-    offered = row and row["approved_by"] is None and get(db, row["version"]).author != DAEMON_AUTHOR
-    return int(row["version"]) if offered else None
+    query = """SELECT version FROM models WHERE version = (SELECT max(version) FROM models WHERE baseline_id = ?)
+        AND approved_by IS NULL AND author != ?"""
+    return value(db, int, query, baselines.current(db), DAEMON_AUTHOR)
 
 
 def in_use(db: Db) -> int | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from daqmon import __version__
 from daqmon.archive import baselines, events, facts, journal, labels, pole_verdicts
-from daqmon.archive.database import NO_ID, Db, insert, scalar
+from daqmon.archive.database import NO_ID, Db, column, insert, scalar
 from daqmon.domain.allowance import allowance_for
 from daqmon.domain.assessment import Assessment, Outcome, SequenceStep
 from daqmon.domain.capture import Kind
@@ -93,7 +93,7 @@ def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
 
 def unjudged(db: Db) -> list[int]:
     """The ids of the events that have no verdict yet, oldest first."""
-    return [row[0] for row in db.execute("SELECT event_id FROM unjudged ORDER BY event_id")]
+    return column(db, "SELECT event_id FROM unjudged ORDER BY event_id")
 
 
 def count_retry(db: Db, event_id: int) -> int:
@@ -105,7 +105,7 @@ def count_retry(db: Db, event_id: int) -> int:
 def learnable_ids(db: Db, kind: Kind, most: int) -> list[int]:
     """The ids of the present baseline's first openings, or closings, that are usable for training."""
     query = "SELECT event_id FROM verdicts WHERE learnable_for = ? AND kind = ? ORDER BY event_id LIMIT ?"
-    return [row[0] for row in db.execute(query, (baselines.current(db), kind, most))]
+    return column(db, query, baselines.current(db), kind, most)
 
 
 def learnable(db: Db, kind: Kind = Kind.OPENING) -> int:

@@ -1,6 +1,5 @@
 """Disk access that survives failure: atomic writes, and time limits on a disk that hangs."""
 
-import asyncio
 import errno
 import os
 import shutil
@@ -153,6 +152,8 @@ def call_within(limit_s: float, work: Callable[[], _Result]) -> _Result:
 
 async def in_daemon_thread(work: Callable[[], _Result]) -> _Result:
     """Await `work` as `asyncio.to_thread` does, but on a thread that the interpreter does not wait for at exit."""
+    import asyncio  # here, since it would cost every other process 5 MB
+
     return await asyncio.wrap_future(_start(work))
 
 

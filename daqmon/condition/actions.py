@@ -1,7 +1,7 @@
 """What a person records of the breaker: an inspection's label, a repair, and maintenance.
 
-While it is on, `archive.alarms` shelves the alarms of operations, except a failure to move. One alarm at its end tells
-of those that still matter.
+While maintenance is on, `archive.alarms` shelves the alarms of operations, except a failure to move. One alarm at its
+end tells of those that still matter.
 """
 
 import time
@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from daqmon.archive import alarms, audit, defects, events, labels, maintenance
 from daqmon.archive.database import Db
 from daqmon.archive.defects import LABELLED, Defect, Repair
+from daqmon.archive.model_versions import DAEMON_AUTHOR
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import counted, utc
 from daqmon.condition.record import breaker_condition
-from daqmon.condition.rules import KINDS, Cause, Reason
+from daqmon.condition.rules import KINDS, Cause, Reason, is_attended_to
 from daqmon.domain.alarm import DEFECT_IN_MAINTENANCE, WARNING_IN_MAINTENANCE, Alarm, breaker_alarm
 from daqmon.domain.capture import Kind, sensor_positions
 from daqmon.domain.event import Event
@@ -81,9 +82,6 @@ def record_repair(db: Db, author: str, note: str, sensor_names: Sequence[str] = 
     return [reason for reason in ended if reason.cause is not Cause.REPAIR]
 
 
-_TIMER = "daqmon run"  # the author in the audit trail when maintenance ends by itself
-
-
 def start_maintenance(db: Db, hours: float, author: str, note: str) -> float:
     """Begin maintenance, or move its end if it is on already, and return its end. The caller holds the transaction."""
     if is_due_to_end(db):
@@ -115,7 +113,7 @@ def maintenance_summary(db: Db) -> list[str]:
     return lines or ["no operation was assessed"]
 
 
-def end_maintenance(db: Db, author: str = _TIMER) -> Alarm | None:
+def end_maintenance(db: Db, author: str = DAEMON_AUTHOR) -> Alarm | None:
     """End maintenance, and return the alarm that sums it up, if one is needed. The caller holds the transaction."""
     audit.record(db, author, "maintenance stop", "; ".join(maintenance_summary(db)))
     shelved = alarms.shelved_after(db, maintenance.last_event_before(db))
@@ -135,10 +133,5 @@ def end_maintenance(db: Db, author: str = _TIMER) -> Alarm | None:
 
 def _poles_not_attended_to(db: Db, alarm: Alarm) -> list[str]:
     """The alarm's poles that have not since been repaired, or labelled as not at fault."""
-    event, poles = events.get(db, alarm.event_id or 0), []
-    for pole in alarm.poles or event.poles:
-        repair = defects.last_repair(db, pole)
-        is_repaired = repair is not None and event.id <= repair.after_event_id
-        if not is_repaired and event.label_of(pole) not in NOT_AT_FAULT:
-            poles.append(pole)
-    return poles
+    event, repairs = events.get(db, alarm.event_id or 0), defects.repairs(db)
+    return [pole for pole in alarm.poles or event.poles if not is_attended_to(event, pole, repairs)]

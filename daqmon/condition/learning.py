@@ -74,13 +74,10 @@ class Monitors:
 
     def learned_model(self) -> BreakerModel | None:
         """The model with all that has been learned."""
-        if self.model is None:
-            return None
-
-        parts = {kind: list(self.model.parts(kind)) for kind in LEARNED_KINDS}
+        model = self.model
         for sensor, kind, monitor in self:
-            parts[kind][sensor] = monitor.model
-        return replace(self.model, openings=tuple(parts[Kind.OPENING]), closings=tuple(parts[Kind.CLOSING]))
+            model = model and model.with_part(sensor, kind, monitor.model)
+        return model
 
     def snapshot(self) -> "Monitors":
         """A copy that stays as it is when these monitors follow the archive further."""
@@ -100,7 +97,8 @@ class Monitors:
             if is_revised:
                 pole.history, pole.last_event_id = History(), 0
             _read_history(db, pole, state, is_revised)
-            pole.monitor.follow(pole.history, partial(_past_record, db, pole, state))
+            replaced_in = baselines.of_sensor(db, pole.sensor, state.baseline_id) if pole.is_replaced else None
+            pole.monitor.follow(pole.history, partial(_record_of, db, pole.sensor, pole.monitor, replaced_in))
         self.state = state
         return True
 
@@ -123,10 +121,9 @@ def _reused(model: BreakerModel | None, earlier: tuple[Any, ...], learns: bool, 
 
 def with_what_was_learned(db: Db, model: BreakerModel) -> BreakerModel:
     """A model of the present baseline, with all that its operations in service have taught so far."""
-    last_id = max(pole_verdicts.last_operation_id(db, kind) or 0 for kind in LEARNED_KINDS)
-    if not last_id:
+    last = events.find(db, _last_operation_id(db))
+    if last is None:
         return model
-    last = events.get(db, last_id)
     state = last.assessment.expectation.archive
     monitors = Monitors(model, {}, learns=state is None or state.learns)
     monitors.follow(db)
@@ -165,13 +162,17 @@ def _is_whole(db: Db, event: Event, sensor: int, version: int) -> bool:
         return False
     if part is None:
         return False
-    record = _record_of(db, event.id, sensor, BreakerMonitor(part))
+    record = _record_of(db, sensor, BreakerMonitor(part), None, event.id)
     return record is not None and record.is_whole
+
+
+def _last_operation_id(db: Db) -> int:
+    return max(pole_verdicts.last_operation_id(db, kind) or 0 for kind in LEARNED_KINDS)
 
 
 def _present_state(db: Db, learns: bool) -> ArchiveState:
     return ArchiveState(
-        event_id=max(pole_verdicts.last_operation_id(db, kind) or 0 for kind in LEARNED_KINDS),
+        event_id=_last_operation_id(db),
         label_id=labels.last_id(db),
         repairs=defects.repair_count(db),
         baseline_id=baselines.current(db),
@@ -216,14 +217,8 @@ def _as_labelled(row: PoleOperation, label: str | None) -> PastOperation | None:
     return operation if row.grade else None
 
 
-def _past_record(db: Db, pole: _PoleMonitor, state: ArchiveState, operation: PastOperation) -> ServiceRecord | None:
-    """What a pole's monitor keeps of an operation in its history."""
-    replaced_in = baselines.of_sensor(db, pole.sensor, state.baseline_id) if pole.is_replaced else None
-    return _record_of(db, operation.id, pole.sensor, pole.monitor, replaced_in)
-
-
 def _record_of(
-    db: Db, event_id: int, sensor: int, monitor: BreakerMonitor, replaced_in: int | None = None
+    db: Db, sensor: int, monitor: BreakerMonitor, replaced_in: int | None, event_id: int
 ) -> ServiceRecord | None:
     """What a monitor keeps of an archived operation. None unless it is a plain one, and its record is undamaged.
 

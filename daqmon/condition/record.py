@@ -1,7 +1,6 @@
 """Read from the archive the record that the condition follows from."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from daqmon.archive import defects, events, facts, pole_verdicts
 from daqmon.archive.database import Db
@@ -13,12 +12,6 @@ from daqmon.domain.alarm import NO_MOVEMENT
 def breaker_condition(db: Db) -> BreakerCondition:
     """The condition, as the archive alone gives it."""
     return condition_of(read_record(db))
-
-
-def defective_operations(db: Db) -> set[tuple[int, str]]:
-    """The event's id and the pole's name of each defect that is still open."""
-    record = replace(read_record(db), defects=defects.every(db))
-    return {(one.event_id, pole) for pole in record.poles for one in open_defects(record, pole) if one.event_id}
 
 
 def defects_to_remember(db: Db) -> list[Defect]:

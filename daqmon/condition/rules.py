@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
-from daqmon.archive.defects import LABELLED, Defect, Repair
+from daqmon.archive.defects import LABELLED, Defect, Repair, last_of
 from daqmon.base.text import utc
 from daqmon.domain.alarm import NO_MOVEMENT
 from daqmon.domain.capture import Kind
@@ -30,7 +30,7 @@ class Cause(Enum):
         self.grade, self.words = grade, words
 
     @property
-    def is_finding(self) -> bool:
+    def is_trouble(self) -> bool:
         """Whether it is something wrong with the pole, which a repair ends."""
         return self not in (Cause.REPAIR, Cause.NOT_KNOWN)
 
@@ -133,14 +133,14 @@ def condition_of(record: Record) -> BreakerCondition:
         reasons += found
         poles.append(_pole_condition(record, pole, found))
     reasons.sort(key=lambda reason: reason.cause.rank)
-    last_repairs = [_last_repair(record, pole) for pole in record.poles]
+    last_repairs = [last_of(record.repairs, pole) for pole in record.poles]
     repairs = tuple(repair for repair in record.repairs if repair in last_repairs)
     return replace(_breaker_condition(poles, reasons), repairs=repairs)
 
 
 def open_defects(record: Record, pole: str) -> list[Defect]:
     """A pole's defects that neither a later repair nor a label has ended."""
-    repair = _last_repair(record, pole)
+    repair = last_of(record.repairs, pole)
     found = []
     for defect in record.defects:
         if defect.pole not in (None, pole) or (repair and _came_before(defect, repair)):
@@ -158,12 +158,14 @@ def _came_before(defect: Defect, repair: Repair) -> bool:
     return defect.event_id is not None and defect.event_id <= repair.after_event_id
 
 
-def _last_repair(record: Record, pole: str) -> Repair | None:
-    return next((repair for repair in reversed(record.repairs) if repair.includes(pole)), None)
+def is_attended_to(event: Event, pole: str, repairs: Sequence[Repair]) -> bool:
+    """Whether a label, or a later repair, has ended whatever an operation showed on this pole."""
+    repair = last_of(repairs, pole)
+    return event.label_of(pole) in NOT_AT_FAULT or (repair is not None and event.id <= repair.after_event_id)
 
 
 def _defects(record: Record, pole: str) -> Iterator[Reason]:
-    """One reason for each different open defect, dated by its first finding and described by its latest."""
+    """One reason for each different open defect, dated by its first occurrence and described by its latest."""
     still_open = open_defects(record, pole)
     found_in = {defect.event_id for defect in still_open if defect.key != LABELLED and defect.event_id}
     alike: dict[tuple[str, str | None], list[Defect]] = {}
@@ -187,7 +189,6 @@ def _operations(record: Record, pole: str, kind: Kind) -> list[Event]:
 
 def _changes(record: Record, pole: str) -> Iterator[Reason]:
     """A marginal fault or a lasting change, in the pole's last graded operation of each kind."""
-    repair = _last_repair(record, pole)
     for kind in KINDS:
         graded = [
             one for one in _operations(record, pole, kind) if one.diagnosis_of(pole).grade not in (None, Grade.UNKNOWN)
@@ -195,8 +196,7 @@ def _changes(record: Record, pole: str) -> Iterator[Reason]:
         if not graded:
             continue
         event, diagnosis = graded[-1], graded[-1].diagnosis_of(pole)
-        is_ended = event.label_of(pole) in NOT_AT_FAULT or (repair and event.id <= repair.after_event_id)
-        if diagnosis.grade is Grade.WATCH and not is_ended:
+        if diagnosis.grade is Grade.WATCH and not is_attended_to(event, pole, record.repairs):
             cause = Cause.MARGINAL if diagnosis.verdict.is_fault else Cause.CHANGE
             words = f"{event.name}, {diagnosis.grade_reason or diagnosis}"
             yield Reason(cause, pole, words, event.time_s, event.id, (kind,))
@@ -216,7 +216,7 @@ def _confirmations(record: Record, pole: str) -> dict[Kind, Event | None]:
 
 
 def _unconfirmed_repair(record: Record, pole: str) -> Iterator[Reason]:
-    repair = _last_repair(record, pole)
+    repair = last_of(record.repairs, pole)
     kinds = tuple(kind for kind, event in _confirmations(record, pole).items() if event is None)
     if repair and kinds:
         words = f"repaired, with no normal {' or '.join(kinds)} since"

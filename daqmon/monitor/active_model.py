@@ -67,13 +67,15 @@ class _Loaded:
     trouble: str | None = None
     document: str = ""  # its file's text, for an archive that lacks it
     summary: str = ""  # of its review there
+    digest: str = ""
 
     def version_in(self, db: Db) -> int | None:
         """Its number in an archive. It is stored first if it is new, so that its verdicts can be recomputed."""
         if self.model is None:
             return None
         review = model_versions.Review(summary=self.summary, simulated=self.model.simulated)
-        return model_versions.ensure_stored(db, self.document, review, model_versions.DAEMON_AUTHOR)
+        known = model_versions.with_digest(db, self.digest)
+        return known or model_versions.add(db, self.document, review, model_versions.DAEMON_AUTHOR)
 
 
 class ActiveModel:
@@ -98,7 +100,7 @@ class ActiveModel:
 
     @property
     def digest(self) -> str:
-        return model_versions.digest(self._loaded.document) if self.model else ""
+        return self._loaded.digest if self.model else ""
 
     def version_finder(self) -> Callable[[Db], int | None]:
         """A function that finds the present model's version, however late it is called and in any archive."""
@@ -236,4 +238,4 @@ class ActiveModel:
             changed = sorted(changed_sensors(model, sensors)) if usable else []
             options = "".join(f" --sensor {shell_word(sensors[index].name)}" for index in changed)
             trouble = f"{refusal}; correct the configuration, or start again with `daqmon baseline new{options}`"
-        return _Loaded(usable, trouble, document, summary)
+        return _Loaded(usable, trouble, document, summary, model_versions.digest(document))

@@ -1,5 +1,6 @@
 """Start-up, the main loop and shutdown."""
 
+import gc
 import math
 import signal
 import threading
@@ -122,6 +123,8 @@ class _Daemon:
             self._acquisition.start()
             self._model.start(self._options.pinned_model, is_bench=False)
         self._recover()
+        if not gc.get_freeze_count():
+            gc.freeze()  # or a full collection would search all that has been loaded, and hold a verdict up
         self._shut_down(self._loop())
 
     def _loop(self) -> Ended:
@@ -277,17 +280,15 @@ class _Daemon:
 
     def _log_actions(self) -> None:
         """Log the audit trail's new entries, with any from while the daemon was down."""
-        last_id, logged_id = self._writes.read(audit.last_id), self._status.logged_audit_id
-        if last_id is None:
-            return
-        if logged_id is not None and logged_id < last_id:
-            entries = self._writes.read(lambda db: audit.between(db, logged_id, last_id))
-            if entries is None:
-                return
+        logged_id = self._status.logged_audit_id
+        if logged_id is not None and (entries := self._writes.read(lambda db: audit.entries(db, logged_id))):
             log_actions(self._log, entries)
+            self._status.logged_audit_id = entries[-1].id
             if any(entry.action in CHANGE_THE_CONDITION for entry in entries):
                 self._heartbeat_due_s = 0.0
-        self._status.logged_audit_id = last_id
+        elif (last_id := self._writes.read(audit.last_id)) is not None:
+            # A first run tells of nothing earlier, and a restored archive may have fewer entries.
+            self._status.logged_audit_id = last_id if logged_id is None else min(logged_id, last_id)
 
     def _write_status(self) -> None:
         self._status.model_status = self._model.status

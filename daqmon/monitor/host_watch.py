@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from daqmon.archive import alarms, blind_intervals, facts
-from daqmon.archive.blind_intervals import DOWN, FIRST_START, StoredInterval
+from daqmon.archive.blind_intervals import DOWN, FIRST_START, Interval
 from daqmon.archive.database import Db
 from daqmon.archive.model_versions import DAEMON_AUTHOR
 from daqmon.base.system import uptime_s
@@ -77,7 +77,7 @@ class ClockWatch:
                 _correct_runs_between(db, downtime.id, self._downtime_id, now_s)
 
 
-def _is_impossible(downtime: StoredInterval, now_s: float) -> bool:
+def _is_impossible(downtime: Interval, now_s: float) -> bool:
     """Whether a downtime that is over ends before it begins, or began in the past and ends in the future."""
     if downtime.end_s is None:
         return False
@@ -100,7 +100,7 @@ def _correct_runs_between(db: Db, first_id: int, present_id: int, now_s: float) 
     blind_intervals.set_times(db, present.id, present.start_s + step_s, resumed_s)
 
 
-def _move(db: Db, intervals: list[StoredInterval], corrected: Callable[[float], float], until_s: float) -> None:
+def _move(db: Db, intervals: list[Interval], corrected: Callable[[float], float], until_s: float) -> None:
     """Correct the times from the end of the first interval on. `until_s` is the wrong clock's last reading."""
     first = intervals[0]
     for interval in intervals:

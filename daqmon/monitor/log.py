@@ -61,8 +61,9 @@ class _Outlet(threading.Thread):
 
     def _write(self, data: bytes) -> None:
         # Opened for each line, so that a rotated file is followed, and a missing folder costs only an alarm.
-        with self._path.open("ab") if self._path else open(_STDOUT, "wb", closefd=False) as stream:
-            stream.write(data)
+        with self._path.open("ab", 0) if self._path else open(_STDOUT, "wb", 0, closefd=False) as stream:
+            while data:
+                data = data[stream.write(data) :]
 
 
 def _goes_to_journal() -> bool:

@@ -138,7 +138,7 @@ def _of_alarm(alarm: Alarm, condition: BreakerCondition) -> Concern:
     cause = BREAKER_CAUSES[alarm.key]
     step, advice = f"Attend to the {'alarm' if alarm.critical else 'warning'}", cause.advice
     has_lasting_cause = any(
-        reason.cause.is_finding and (reason.pole in alarm.poles or not alarm.poles) for reason in condition.reasons
+        reason.cause.is_trouble and (reason.pole in alarm.poles or not alarm.poles) for reason in condition.reasons
     )
     if (alarm.critical or alarm.key in (MARGINAL, TREND)) and not has_lasting_cause:
         step, advice = "Acknowledge the alarm", "What it found has since ended."

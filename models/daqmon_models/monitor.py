@@ -138,7 +138,7 @@ class BreakerMonitor:
             history = replace(history.after_repair(), grade=Grade.GOOD)
         if self.grade is Grade.UNKNOWN:  # it has been repaired since
             history = history.after_repair()
-        self.follow(history, lambda operation: last.records[operation.id])
+        self.follow(history, last.records.get)
         record = last.records[last.operation.id]
         is_whole = record is not None and record.is_whole
         return why_not_learned(last.operation.distance, is_whole, method, self.learn_in_service)
@@ -196,11 +196,10 @@ class BreakerMonitor:
             return None
         return comparison.service_record(time_s)
 
-    def follow(self, history: History, record_of: Callable[[PastOperation], ServiceRecord | None]) -> None:
-        """Take up a history, and learn from it. `record_of` is asked for each operation that is new to the monitor."""
-        kept = {operation.id: operation for operation in history.kept}
-        known = self._records
-        self._records = {number: known[number] if number in known else record_of(kept[number]) for number in kept}
+    def follow(self, history: History, record_of: Callable[[int], ServiceRecord | None]) -> None:
+        """Take up a history, and learn from it. `record_of` is asked for each operation that is new, by its id."""
+        kept, known = {operation.id for operation in history.kept}, self._records
+        self._records = {number: known[number] if number in known else record_of(number) for number in kept}
         self._history = history
         if self.learn_in_service:
             self._learn(sorted((*history.learned, *history.confirmed), key=lambda operation: operation.id))

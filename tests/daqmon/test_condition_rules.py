@@ -14,7 +14,6 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from daqmon.archive import alarms, baselines, database, events, maintenance, verdicts
 from daqmon.condition.actions import end_maintenance, label_events, record_repair, start_maintenance
-from daqmon.condition.record import defective_operations
 from daqmon.domain.assessing import alarms_of
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.capture import Capture, Channel, Context
@@ -22,6 +21,7 @@ from daqmon.monitor.continuity import Continuity
 from daqmon.status.health import check
 from daqmon.status.status_file import FILE_NAME, DaemonStatus, read_status
 from daqmon_models.diagnosis import Diagnosis
+from tests.support.defects import defective_operations
 
 DIAGNOSES = {
     "normal": Diagnosis(verdict="normal", grade="good"),

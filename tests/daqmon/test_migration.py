@@ -9,10 +9,11 @@ from contextlib import closing
 import pytest
 
 from daqmon.archive import alarms, audit, database, defects, events, migrations, verdicts
-from daqmon.condition.record import breaker_condition, defective_operations
+from daqmon.condition.record import breaker_condition
 from daqmon.migration import upgrade
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon.status.status_file import StatusFileWriter
+from tests.support.defects import defective_operations
 from tests.support.processes import Process, daqmon, json_lines
 from tests.support.stored import unpack
 

@@ -9,6 +9,7 @@ import sqlite3
 _POLES = (
     "ALTER TABLE pole_verdicts ADD COLUMN pole TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE pole_verdicts ADD COLUMN grade TEXT",
+    "ALTER TABLE pole_verdicts ADD COLUMN distance REAL",
     """UPDATE pole_verdicts SET pole = coalesce((SELECT json_extract(context, '$.channels[' || sensor || '].name')
         FROM events WHERE id = event_id AND json_valid(context)), '')""",
     "CREATE INDEX pole_verdicts_graded ON pole_verdicts (pole, kind, event_id) WHERE grade NOT NULL",
@@ -95,7 +96,6 @@ _LEARNING = (
         report TEXT NOT NULL,
         PRIMARY KEY (pole, kind, model_version)
     )""",
-    "ALTER TABLE pole_verdicts ADD COLUMN distance REAL",
     # The plain operations that were normal can be learned from.
     """UPDATE pole_verdicts SET grade = 'good', distance = json_extract(m.figures, '$.distance') FROM measures m
         WHERE m.event_id = pole_verdicts.event_id AND channel = sensor
