@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks.common import station_and_model, table
 from daqmon.archive import alarms, database, events, model_versions, verdicts
 from daqmon.condition.actions import label_events, record_repair
-from daqmon.domain.assessing import alarms_of, assess
+from daqmon.domain.assessing import assess
+from daqmon.domain.assessment import alarms_of
 from daqmon.files.model_file import model_document, read_model
 from daqmon_models.diagnosis import Grade
 from tests.support.processes import until

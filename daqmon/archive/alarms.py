@@ -10,7 +10,7 @@ from daqmon.archive import audit, defects, events, maintenance
 from daqmon.archive.database import Db, insert, scalar
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, Alarm, AlarmKind
-from daqmon.domain.assessing import is_worse
+from daqmon.domain.assessment import is_worse
 
 
 def add(db: Db, alarm: Alarm) -> int:

@@ -8,8 +8,7 @@ import numpy as np
 from daqmon import __version__
 from daqmon.archive import baselines, events, facts, journal, labels, pole_verdicts
 from daqmon.archive.database import NO_ID, Db, column, insert, scalar
-from daqmon.domain.allowance import allowance_for
-from daqmon.domain.assessment import Assessment, Outcome, SequenceStep
+from daqmon.domain.assessment import Assessment, Outcome, SequenceStep, allowance_for
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon_models.arrays import Floats

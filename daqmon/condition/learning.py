@@ -15,8 +15,7 @@ from daqmon.archive import baselines, defects, events, labels, model_versions, p
 from daqmon.archive.database import BAD_ROWS, Db
 from daqmon.archive.pole_verdicts import PoleOperation
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.allowance import allowance_for
-from daqmon.domain.assessment import ArchiveState
+from daqmon.domain.assessment import ArchiveState, allowance_for
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event

@@ -1,19 +1,27 @@
-"""The assessment of one event, with its place in a sequence (O, C, CO, OC, OCO). Its verdict is its worst sensor's.
-
-Their times run from the start of one movement to the start of the next. They are not contact times.
-"""
+"""The assessment of one event, with its place in a sequence and the alarms that it latches."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
-from daqmon.domain.alarm import DEPARTURE, MARGINAL
-from daqmon.domain.capture import Channel, Kind
+from daqmon.domain.alarm import (
+    DEPARTURE,
+    FAULT,
+    LOW_SUPPLY,
+    MARGINAL,
+    NO_MOVEMENT,
+    POLE_SPREAD,
+    TREND,
+    Alarm,
+    breaker_alarm,
+)
+from daqmon.domain.capture import Channel, Context, Kind
 from daqmon.domain.transitions import Conclusion
-from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Grade, Verdict
+from daqmon_models.diagnosis import Diagnosis, Grade, Verdict
+from daqmon_models.measures import DELAY, DURATION, LEVEL
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS, Settings
 from daqmon_models.waveform import UNKNOWN_CONDITIONS, Conditions
 
@@ -21,12 +29,14 @@ _LETTERS = {Kind.OPENING: "O", Kind.CLOSING: "C"}
 # How soon each must follow the other: a high-speed reclosure, and protection that trips as the contacts make.
 _FOLLOWS_WITHIN_MS = {Kind.CLOSING: 2_000.0, Kind.OPENING: 300.0}
 _MOST_OPERATIONS = 9  # a breaker that pumps starts another sequence
+# Poles that share a mechanism show one unnamed fault within these of each other.
+_SAME_CHANGE = {DELAY: 3.0, DURATION: 3.0, LEVEL: 2.0}
+# A warning that is open is raised again when its figure has grown worse by this much.
+_SUPPLY_STEP_PERCENT, _SPREAD_STEP_MS = 5.0, 2.0
 
 
-class SequenceStep(BaseModel):
-    """A sequence as far as one of its operations."""
-
-    model_config = ConfigDict(frozen=True)
+class SequenceStep(BaseModel, frozen=True):
+    """A sequence, such as OCO, as far as one of its operations. Its times run between the starts of movements."""
 
     name: str
     dead_time_ms: float | None = None
@@ -120,10 +130,8 @@ _StoredConclusion = Annotated[
 ]
 
 
-class ArchiveState(BaseModel):
+class ArchiveState(BaseModel, frozen=True):
     """How far the archive had come. What the monitors had learned by then follows from it."""
-
-    model_config = ConfigDict(frozen=True)
 
     event_id: int = 0
     label_id: int = 0
@@ -132,10 +140,8 @@ class ArchiveState(BaseModel):
     learns: bool = True  # `model.learn_in_service`
 
 
-class Expectation(BaseModel):
+class Expectation(BaseModel, frozen=True):
     """What the daemon knew beyond the capture and the model. It is archived, so that a verdict can be recomputed."""
-
-    model_config = ConfigDict(frozen=True)
 
     conclusion: _StoredConclusion | None = None  # of the transition table; None for a file, and before release 0.4
     alarm: str | None = None  # the key that the table gives with that conclusion
@@ -166,10 +172,27 @@ class Expectation(BaseModel):
 NOTHING_KNOWN = Expectation()
 
 
-class Finding(BaseModel):
-    """Something beside the verdict that latches an alarm."""
+class Allowance(Enum):
+    """A circumstance for which a stroke's limits are wider. Such a stroke is never learned from."""
 
-    model_config = ConfigDict(frozen=True)
+    RECHARGING = "the drive was recharging"  # a click or a pump adds vibration anywhere in the record
+    SINGLE_POLE = "the other poles stood still"  # and the baseline holds their crosstalk
+    NO_COMMAND = "it was not tripped by the wired coil"  # so the plunger's impact is another's, or absent
+
+
+def allowance_for(context: Context, direction: Kind, expectation: Expectation) -> Allowance | None:
+    """The allowance that an operation needs, if any."""
+    if context.recharging:
+        return Allowance.RECHARGING
+    if Response.NOT_COMMANDED in expectation.responses:
+        return Allowance.SINGLE_POLE
+    if direction is Kind.OPENING and not context.commanded:
+        return Allowance.NO_COMMAND
+    return None
+
+
+class Finding(BaseModel, frozen=True):
+    """Something beside the verdict that latches an alarm."""
 
     key: str  # the alarm's
     message: str
@@ -267,6 +290,62 @@ def summary(diagnosis: Diagnosis, sensor: str | None) -> str:
     """One line with a diagnosis's verdict, fault, sensor and details."""
     head = " ".join(filter(None, [diagnosis.verdict, diagnosis.fault, sensor and f"on {sensor}"]))
     return f"{head}: {diagnosis.details}" if diagnosis.details else head
+
+
+def alarms_of(assessment: Assessment, time_s: float, event_id: int | None = None) -> list[Alarm]:
+    """The alarms of an assessment: one for each different fault among the poles, lasting change and finding."""
+    faults: list[tuple[str, Diagnosis, list[str]]] = []  # the alarm's key, the first such pole's diagnosis, the poles
+    poles = list(enumerate(assessment.channels.items()))
+    # The deciding pole first, so that an alarm quotes the same figures as its event.
+    for index, (name, found) in sorted(poles, key=lambda pole: pole[1][0] != assessment.channel):
+        if not found.verdict.is_fault:
+            continue
+        key = _key(found, assessment.expectation.is_late(index))
+        for other_key, other, names in faults:
+            if other_key == key and _is_same_fault(found, other):
+                names.append(name)
+                break
+        else:
+            faults.append((key, found, [name]))
+    alarms = []
+    for key, found, names in faults:
+        message = summary(found, ", ".join(sorted(names)) if len(poles) > 1 else None)
+        alarms.append(breaker_alarm(key, message, time_s, event_id, sorted(names)))
+    for _, (name, found) in poles:
+        # One warning serves for as long as the pole is not good.
+        if found.is_lasting_change and found.grade_before not in (Grade.WATCH, Grade.DEFECTIVE):
+            alarms.append(breaker_alarm(TREND, str(found.grade_reason), time_s, event_id, [name]))
+    for finding in assessment.findings:
+        names = [name for index, (name, _) in poles if index in finding.sensors]
+        alarms.append(breaker_alarm(finding.key, finding.message, time_s, event_id, names))
+    return alarms
+
+
+def is_worse(key: str, now: Assessment, before: Assessment) -> bool:
+    """Whether the figure that a warning with this key reports is markedly worse than it was."""
+    if key == LOW_SUPPLY and now.supply_percent is not None and before.supply_percent is not None:
+        return now.supply_percent <= before.supply_percent - _SUPPLY_STEP_PERCENT
+    if key == POLE_SPREAD and now.spread_ms is not None and before.spread_ms is not None:
+        return now.spread_ms >= before.spread_ms + _SPREAD_STEP_MS
+    return False
+
+
+def _key(fault: Diagnosis, is_late: bool) -> str:
+    # A breaker that moves only after the window has failed as far as protection is concerned.
+    if fault.fault == NO_MOVEMENT or is_late:
+        return NO_MOVEMENT
+    return MARGINAL if is_marginal(fault) else FAULT
+
+
+def _is_same_fault(one: Diagnosis, other: Diagnosis) -> bool:
+    if one.fault or other.fault:
+        return one.fault == other.fault
+    if not (one.measures and one.measures.distance and other.measures and other.measures.distance):
+        return False
+    return all(
+        abs((measure.of(one.measures) or 0) - (measure.of(other.measures) or 0)) <= within
+        for measure, within in _SAME_CHANGE.items()
+    )
 
 
 def not_assessed(reason: str, outcome: Outcome = Outcome.UNKNOWN, **fields: Any) -> Assessment:

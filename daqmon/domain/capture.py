@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from daqmon.base.errors import DaqmonError
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, Floats, samples_in
@@ -29,10 +29,8 @@ class Role(StrEnum):
 _UNITS = {Role.VIBRATION: "g", Role.COMMAND: "V", Role.COIL: "A"}
 
 
-class Channel(BaseModel):
+class Channel(BaseModel, frozen=True):
     """The name, role and set-up of one row of a capture."""
-
-    model_config = ConfigDict(frozen=True)
 
     name: str
     role: Role = Role.VIBRATION
@@ -94,10 +92,8 @@ class Kind(StrEnum):
     VIBRATION = "vibration"  # with no command, and not known to be an operation
 
 
-class Context(BaseModel):
+class Context(BaseModel, frozen=True):
     """A capture's metadata: its time, source, channels, command and conditions."""
-
-    model_config = ConfigDict(frozen=True)
 
     time_s: float  # of the trigger, since 1970 in UTC
     source: str
@@ -159,7 +155,10 @@ class Capture:
             if len(line) - pre >= samples_in(_LEAST_HELD_MS):
                 swing = np.abs(line[pre:][: samples_in(_SURELY_HELD_MS)] - (np.median(line[:pre]) if pre else 0.0))
                 on = np.quantile(swing, _ON_QUANTILE)
-                return bool(np.mean(swing[-_LAST_SAMPLES:]) > _HELD_SHARE * on > _LEAST_SWING)
+                threshold = _HELD_SHARE * on
+                has_command = threshold > _LEAST_SWING
+                is_on_at_end = np.mean(swing[-_LAST_SAMPLES:]) > threshold
+                return bool(has_command and is_on_at_end)
         return False
 
     @cached_property

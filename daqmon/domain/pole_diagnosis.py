@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from daqmon.domain.allowance import Allowance, allowance_for
-from daqmon.domain.assessment import Expectation, Outcome, Response, is_marginal
+from daqmon.domain.assessment import Allowance, Expectation, Outcome, Response, allowance_for, is_marginal
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.measurement import Measurement

@@ -10,8 +10,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from daqmon.domain.alarm import DEPARTURE, MARGINAL
-from daqmon.domain.allowance import Allowance
-from daqmon.domain.assessment import Finding
+from daqmon.domain.assessment import Allowance, Finding
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Channel, Kind
 from daqmon.domain.event import Event

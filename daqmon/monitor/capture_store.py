@@ -9,8 +9,7 @@ from daqmon.archive.database import Db
 from daqmon.archive.rescue import Rescue, Rescued, read_rescued
 from daqmon.base.text import utc
 from daqmon.domain.alarm import HISTORY, breaker_alarm
-from daqmon.domain.assessing import alarms_of
-from daqmon.domain.assessment import Assessment
+from daqmon.domain.assessment import Assessment, alarms_of
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
 from daqmon.monitor.active_model import ActiveModel

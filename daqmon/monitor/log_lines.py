@@ -20,8 +20,7 @@ from daqmon.domain.alarm import (
     on_poles,
     urgency,
 )
-from daqmon.domain.assessing import alarms_of
-from daqmon.domain.assessment import Assessment, Outcome, is_marginal
+from daqmon.domain.assessment import Assessment, Outcome, alarms_of, is_marginal
 from daqmon.domain.capture import Capture, Kind, Role
 from daqmon.domain.event import Event
 from daqmon.monitor.log import Log
@@ -64,10 +63,11 @@ def log_verdict(
     if assessment.sequence and assessment.sequence.continues:
         step = assessment.sequence
         fields |= {"sequence": step.name, "dead_time_ms": step.dead_time_ms, "close_open_ms": step.close_open_ms}
+    alarms = alarms_of(assessment, context.time_s)
     log.log(
         log_level(assessment),
         "operation" if context.commanded else "vibration",
-        summary=verdict_summary(assessment, capture.kind, in_maintenance=bool(event and event.maintenance)),
+        summary=verdict_summary(assessment, alarms, capture.kind, in_maintenance=bool(event and event.maintenance)),
         **fields,
         trigger_sample=context.trigger_sample,
         model=event.model_version if event and is_saved else None,
@@ -75,6 +75,11 @@ def log_verdict(
         recovered=recovered or None,
         saved=None if is_saved else False,
     )
+    for alarm in alarms:
+        if alarm.key == TREND:
+            log.warning(
+                "trend", summary=alarm_summary(alarm), id=fields["id"], poles=alarm.poles, message=alarm.message
+            )
 
 
 def log_level(assessment: Assessment) -> int:
@@ -94,9 +99,9 @@ def log_level(assessment: Assessment) -> int:
     return level
 
 
-def verdict_summary(assessment: Assessment, kind: Kind, in_maintenance: bool = False) -> str:
+def verdict_summary(assessment: Assessment, latched: list[Alarm], kind: Kind, in_maintenance: bool = False) -> str:
     """What an event was: each of its alarms, the most pressing first, or else its verdict."""
-    alarms = [alarm for alarm in alarms_of(assessment, 0.0) if alarm.key != TREND]
+    alarms = [alarm for alarm in latched if alarm.key != TREND]
     # A lasting change latches only once, and every operation that shows it says so.
     if changed := [name for name, pole in assessment.channels.items() if pole.is_lasting_change]:
         alarms.append(breaker_alarm(TREND, "", 0.0, poles=changed))
@@ -120,6 +125,8 @@ def _what(alarm: Alarm, assessment: Assessment) -> str:
     if alarm.key not in _GRADED:
         return BREAKER_CAUSES[alarm.key].state
     pole = assessment.channels[alarm.poles[0]]
+    if alarm.key == MARGINAL and not pole.verdict.is_fault:
+        return "a marginal departure from the first operations"
     words = _GRADED[alarm.key] if pole.grade else "a fault"
     return f"{words}, {pole.fault}" if pole.fault else words
 

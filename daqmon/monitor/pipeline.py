@@ -4,11 +4,11 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from daqmon.archive import alarms, events, facts, verdicts
+from daqmon.archive import events, facts, verdicts
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config
-from daqmon.domain.alarm import POLE_OPEN, TREND, Alarm, breaker_alarm
-from daqmon.domain.assessing import alarms_of, assess, failed_analysis
+from daqmon.domain.alarm import POLE_OPEN, breaker_alarm
+from daqmon.domain.assessing import assess, failed_analysis
 from daqmon.domain.assessment import Assessment, Outcome, Stage, not_assessed
 from daqmon.domain.capture import Capture, Channel, Kind, setup_difference
 from daqmon.domain.event import Event
@@ -20,7 +20,7 @@ from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.capture_store import CaptureStore, Location
 from daqmon.monitor.first_operations import FirstOperations
 from daqmon.monitor.log import Log
-from daqmon.monitor.log_lines import alarm_summary, log_verdict
+from daqmon.monitor.log_lines import log_verdict
 from daqmon.monitor.write_queue import WriteQueue
 from daqmon_models.arrays import RATE_HZ
 
@@ -193,12 +193,7 @@ class Pipeline:
                 others = "earlier" if event.id == provisional.event_ids[-1] else "later"
                 for found in departure_findings(departures, f"the {others} {kind}s", self._sensors):
                     poles = [event.poles[sensor] for sensor in found.sensors]
-                    self._latch_once(breaker_alarm(found.key, found.message, event.time_s, event.id, poles))
-
-    def _latch_once(self, alarm: Alarm) -> None:
-        """Latch an alarm that every start of the daemon may find again."""
-        if not self._writes.read(partial(alarms.was_raised, alarm=alarm)):
-            self._board.latch(alarm)
+                    self._board.latch_once(breaker_alarm(found.key, found.message, event.time_s, event.id, poles))
 
     def _recall_open_poles(self) -> None:
         """Follow the last operations of earlier runs, since one of them may have left a pole open alone."""
@@ -210,11 +205,13 @@ class Pipeline:
 
     def _alarm_for_open_poles(self, poles: list[str]) -> None:
         message = f"pole {', '.join(poles)} has been open alone for more than {self._limits.pole_open_s:g} s"
-        if self._moved_at_s is None:
-            message += ", unless it reclosed while the monitor was restarting"
         opening = self._last_opening
         time_s, event_id = (opening.time_s, opening.id) if opening else (time.time(), None)
-        self._latch_once(breaker_alarm(POLE_OPEN, message, time_s, event_id, poles))
+        if self._moved_at_s is not None:
+            self._board.latch(breaker_alarm(POLE_OPEN, message, time_s, event_id, poles))
+        else:  # it opened in an earlier run, and every start until it moves again will find that
+            message += ", unless it reclosed while the monitor was restarting"
+            self._board.latch_once(breaker_alarm(POLE_OPEN, message, time_s, event_id, poles))
 
     def _judge_again(self, event: Event, retries: int) -> None:
         try:
@@ -255,13 +252,4 @@ class Pipeline:
         saved = self._store.conclude(capture, assessment, location, self._model)
         log_verdict(self._log, capture, assessment, saved or location.event, saved is not None, recovered)
         self.operations += capture.context.commanded and not recovered
-        for alarm in alarms_of(assessment, capture.context.time_s):
-            if alarm.key == TREND:
-                self._log.warning(
-                    "trend",
-                    summary=alarm_summary(alarm),
-                    id=saved and saved.id,
-                    poles=alarm.poles,
-                    message=alarm.message,
-                )
         self._model.learn()

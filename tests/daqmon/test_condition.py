@@ -11,8 +11,7 @@ import pytest
 from daqmon.archive import alarms, baselines, blind_intervals, events, facts, model_versions, verdicts
 from daqmon.archive.history_queries import measured
 from daqmon.domain.alarm import DEPARTURE, FAULT, LOW_SUPPLY, NO_MOVEMENT, breaker_alarm
-from daqmon.domain.assessing import alarms_of
-from daqmon.domain.assessment import Assessment, Finding
+from daqmon.domain.assessment import Assessment, Finding, alarms_of
 from daqmon.domain.capture import Kind
 from daqmon.monitor.continuity import Continuity
 from daqmon.status import status_file

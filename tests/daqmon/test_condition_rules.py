@@ -14,8 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from daqmon.archive import alarms, baselines, database, events, maintenance, verdicts
 from daqmon.condition.actions import end_maintenance, label_events, record_repair, start_maintenance
-from daqmon.domain.assessing import alarms_of
-from daqmon.domain.assessment import Assessment
+from daqmon.domain.assessment import Assessment, alarms_of
 from daqmon.domain.capture import Capture, Channel, Context
 from daqmon.monitor.continuity import Continuity
 from daqmon.status.health import check

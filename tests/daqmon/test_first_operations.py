@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks.generators import drawn, hydraulic, magnetic, pneumatic, spring
-from daqmon.domain.assessing import alarms_of, assess
-from daqmon.domain.assessment import Response, not_assessed
+from daqmon.domain.assessing import assess
+from daqmon.domain.assessment import Response, alarms_of, not_assessed
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event

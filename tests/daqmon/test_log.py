@@ -5,7 +5,7 @@ import pytest
 
 from daqmon.config import LogSettings
 from daqmon.domain.alarm import LOW_SUPPLY, STALLED
-from daqmon.domain.assessment import Assessment, Finding
+from daqmon.domain.assessment import Assessment, Finding, alarms_of
 from daqmon.domain.capture import Kind
 from daqmon.monitor.log import Log
 from daqmon.monitor.log_lines import log_level, log_verdict, verdict_summary
@@ -47,6 +47,17 @@ def on_pole_b(diagnosis, pole_a=NORMAL, **fields):
     return Assessment(**dict(diagnosis), channel="B", channels={"A": pole_a, "B": diagnosis}, **fields)
 
 
+def summary_of(assessment, **options):
+    return verdict_summary(assessment, alarms_of(assessment, 0), Kind.OPENING, **options)
+
+
+def test_a_marginal_departure_is_a_warning_and_no_fault():
+    finding = Finding(key="marginal", message="unlike the earlier openings", sensors=(1,))
+    found = on_pole_b(Diagnosis(verdict="unassessed"), findings=[finding])
+    assert log_level(found) == logging.WARNING
+    assert summary_of(found).endswith("can wait until morning): a marginal departure from the first operations")
+
+
 def test_a_failure_to_trip_begins_with_what_happened_to_which_pole(capfd):
     log = Log(LogSettings(), "CB1", "ni9234", simulated=False)
     log_verdict(log, capture(*made("normal", 2)), on_pole_b(STUCK), None, is_saved=True, recovered=False)
@@ -82,10 +93,10 @@ def test_a_failure_to_trip_begins_with_what_happened_to_which_pole(capfd):
     ],
 )
 def test_an_operation_says_how_bad_it_is_and_whether_it_can_wait(assessment, level, summary):
-    assert (log_level(assessment), verdict_summary(assessment, Kind.OPENING)) == (level, summary)
+    assert (log_level(assessment), summary_of(assessment)) == (level, summary)
 
 
 def test_in_maintenance_only_a_failure_to_move_is_urgent():
-    stuck, jam = (verdict_summary(on_pole_b(one), Kind.OPENING, in_maintenance=True) for one in (STUCK, CLEAR))
+    stuck, jam = (summary_of(on_pole_b(one), in_maintenance=True) for one in (STUCK, CLEAR))
     assert AT_ONCE in stuck
     assert jam == "breaker alarm on pole B (in maintenance, so nobody is woken): a clear fault, core_jam"

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 from daqmon.archive import alarms, database, events, model_versions, verdicts
 from daqmon.domain.alarm import breaker_alarm
-from daqmon.domain.assessing import alarms_of, assess
-from daqmon.domain.assessment import NOTHING_KNOWN
+from daqmon.domain.assessing import assess
+from daqmon.domain.assessment import NOTHING_KNOWN, alarms_of
 from daqmon.files.model_file import model_document
 from daqmon.status.status_file import ModelState, ModelStatus
 from daqmon_models.waveform import Conditions
