@@ -12,20 +12,12 @@ from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import printable
 from daqmon.commissioning import review as reviews
-from daqmon.commissioning.rows import (
-    Healthy,
-    archived_rows,
-    event_ids,
-    healthy_in,
-    healthy_poles,
-    presumed_healthy,
-)
+from daqmon.commissioning.rows import Healthy, archived_rows, healthy_in, list_rows, presumed_healthy
 from daqmon.commissioning.stored_models import load_model
 from daqmon.commissioning.training import read_sister, train_model
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel, Example
 from daqmon.domain.capture import Kind, sensor_positions
 from daqmon.domain.label import is_fault
-from daqmon.files.dataset import CaptureRow
 from daqmon.files.model_file import model_document, read_model
 from daqmon_models.classifier.sister import with_borrowed_by
 from daqmon_models.settings import HEALTHY, Settings
@@ -119,7 +111,7 @@ def adopt(db: Db, file: Path, most_spread_ms: float, author: str) -> int:
     last = events.last(db, events.Filter(baseline_id=baselines.current(db), imported=False, commanded=True))
     if last and (refusal := model.refusal(last.context.sensors, last.context.source)):
         raise DaqmonError(f"{file}: {refusal}")
-    review = reviews.review_of(db, model, f"the file {printable(file.name)}", None, most_spread_ms)
+    review = reviews.review_of(db, model, f"the file {printable(file.name)}", range(len(model.sensors)), most_spread_ms)
     with transaction(db):
         return model_versions.add(db, model_document(model), review, author)
 
@@ -129,8 +121,8 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
     baseline_id = baselines.current(db)
     rows, unreadable = archived_rows(db, baseline_id, plan.healthy)
     offered = {row.event.id for row in rows if row.event}
-    left_out = _by_name({event_id: why for event_id, why in plan.left_out.items() if event_id not in offered})
-    left_out |= _by_name(unreadable)
+    never_offered = {event_id: why for event_id, why in plan.left_out.items() if event_id not in offered}
+    left_out = _by_name(never_offered | unreadable)
     counts = Counter(row.capture.kind for row in rows if row.label == HEALTHY)
     # Healthy closings are no baseline for a breaker whose openings are not healthy.
     openings = events.Filter(baseline_id=baseline_id, imported=False, commanded=True, kinds=(Kind.OPENING,))
@@ -139,7 +131,15 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
     require_enough(count, left_out, noun="operations")
 
     sisters = [read_sister(path) for path in plan.sisters]
-    inherited, notes = _inherited(db, rows, sisters, plan.settings)
+    notes: list[str] = []
+    inherited, renewed = _earlier_faults(db, plan.settings, notes)
+    renewed |= {example.departure.digest for sister in sisters for example in sister.examples}
+    # Whatever else the last model knew came from a sister or a file, and stays.
+    last = _last_in_force(db, notes)
+    simulated = any(row.capture.context.simulated for row in rows if row.label == HEALTHY)
+    for example in last.examples if last else ():
+        if example.departure.digest not in renewed and (simulated or not example.simulated):
+            inherited.append(example)
     for path, sister in zip(plan.sisters, sisters, strict=True):
         if not sister.examples:
             notes.append(f"{path.name} knows no fault by example; retrain it on its own breaker first")
@@ -148,16 +148,15 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
     model, remarks = train_model(
         rows, plan.settings, parallel_map, sisters=sisters, inherited=inherited, keep=plan.keep, may_be_loose=True
     )
-    model = _still_borrowing(db, model)
+    if last and last.simulated == model.simulated:
+        model = _still_borrowing(model, last)
 
-    review = reviews.review_of(db, model, plan.origin, plan.relearned, plan.most_spread_ms)
-    review.events = event_ids([row for row in rows if row.label == HEALTHY or is_fault(row.label)])
-    review.healthy_poles = healthy_poles(rows)
+    relearned = range(len(model.sensors)) if plan.relearned is None else plan.relearned
+    review = reviews.review_of(db, model, plan.origin, relearned, plan.most_spread_ms)
+    list_rows(review, rows)
     review.left_out = left_out | remarks.left_out_by_name
-    not_learned = (plan.left_out.keys() - offered) | {
-        row.event.id for row in rows if row.event and row in remarks.left_out
-    }
-    review.started_sooner = reviews.started_sooner(db, model, not_learned, plan.relearned)
+    not_learned = never_offered.keys() | {row.event.id for row in rows if row.event and row in remarks.left_out}
+    review.started_sooner = reviews.started_sooner(db, model, not_learned, relearned)
     used = [row for row in rows if row not in remarks.left_out and row.event and row.event.baseline_id == baseline_id]
     review.held_out, is_partial = reviews.held_out(used, model.settings)
     if is_partial:
@@ -173,16 +172,18 @@ def _build_candidate(db: Db, plan: _Plan, author: str) -> int:
         return model_versions.add(db, model_document(model), review, author)
 
 
-def _still_borrowing(db: Db, model: BreakerModel) -> BreakerModel:
-    """The model in which each part that no sister lends to now has what the last one in force had borrowed."""
+def _last_in_force(db: Db, notes: list[str]) -> BreakerModel | None:
+    """The model that was last in force. If that cannot be read, a note is added."""
     version = model_versions.last_in_force(db)
     try:
-        last = load_model(db, version) if version else None
-    except DaqmonError:
-        return model  # the review says so, with the faults that are not carried over
-    if last is None or last.simulated != model.simulated:
-        return model
+        return load_model(db, version) if version else None
+    except DaqmonError as error:
+        notes.append(f"any faults that it took from sisters are not carried over: {error}")
+        return None
 
+
+def _still_borrowing(model: BreakerModel, last: BreakerModel) -> BreakerModel:
+    """The model in which each part that no sister lends to now has what the last one in force had borrowed."""
     for kind in LEARNED_KINDS:
         for sensor, (part, before) in enumerate(zip(model.parts(kind), last.parts(kind), strict=False)):
             if part and before and not part.reference.borrowed:
@@ -195,41 +196,21 @@ def _by_name(by_event: dict[int, str]) -> dict[str, str]:
     return {f"event {event_id}": why for event_id, why in by_event.items()}
 
 
-def _inherited(
-    db: Db, rows: Sequence[CaptureRow], sisters: Sequence[BreakerModel], settings: Settings
-) -> tuple[list[Example], list[str]]:
-    """The faults of earlier baselines and of the last model in force, with notes for the review.
+def _earlier_faults(db: Db, settings: Settings, notes: list[str]) -> tuple[list[Example], set[str]]:
+    """The faults of earlier baselines, and the digests of all their rows. A baseline that fails adds a note.
 
-    An earlier baseline's are measured afresh, since one may have been labelled after its last model was built.
+    They are measured afresh, since one may have been labelled after its baseline's last model was built.
     """
     examples: list[Example] = []
-    notes = []
-    renewed = {example.departure.digest for sister in sisters for example in sister.examples}
-    for baseline_id in labels.baselines_labelled(db):
-        if baseline_id == baselines.current(db):
-            continue
-        earlier_rows = _rows_of_baseline(db, baseline_id)
+    digests = set()
+    for baseline_id in sorted(set(labels.baselines_labelled(db)) - {baselines.current(db)}):
+        version = model_versions.last_in_force(db, baseline_id)
+        healthy = healthy_in(model_versions.get(db, version).review) if version else {}
+        rows, _ = archived_rows(db, baseline_id, healthy or dict.fromkeys(presumed_healthy(db, baseline_id)[0]))
         try:
-            if any(is_fault(row.label) for row in earlier_rows):
-                examples += train_model(earlier_rows, settings, parallel_map, may_be_loose=True)[0].examples
+            if any(is_fault(row.label) for row in rows):
+                examples += train_model(rows, settings, parallel_map, may_be_loose=True)[0].examples
+            digests |= {row.digest for row in rows}
         except DaqmonError as error:
             notes.append(f"the faults of baseline {baseline_id} could not be measured again: {error}")
-        else:
-            renewed |= {row.digest for row in earlier_rows}
-
-    # Whatever else the last model knew came from a sister or a file, and stays.
-    version = model_versions.last_in_force(db)
-    try:
-        known = load_model(db, version).examples if version else ()
-    except DaqmonError as error:
-        return examples, [*notes, f"any faults that it took from sisters are not carried over: {error}"]
-    simulated = any(row.capture.context.simulated for row in rows if row.label == HEALTHY)
-    examples += [one for one in known if one.departure.digest not in renewed and (simulated or not one.simulated)]
-    return examples, notes
-
-
-def _rows_of_baseline(db: Db, baseline_id: int) -> list[CaptureRow]:
-    """An earlier baseline's labelled rows, and the healthy ones of its last model or else its earliest."""
-    version = model_versions.last_in_force(db, baseline_id)
-    healthy = healthy_in(model_versions.get(db, version).review) if version else {}
-    return archived_rows(db, baseline_id, healthy or dict.fromkeys(presumed_healthy(db, baseline_id)[0]))[0]
+    return examples, digests

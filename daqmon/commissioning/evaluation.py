@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv
@@ -13,6 +14,7 @@ from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
 from daqmon.commissioning.training import train_model
 from daqmon.domain.assessing import assess
+from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.files.dataset import CaptureRow
 from daqmon_models.arrays import spaced
@@ -31,11 +33,7 @@ class Split:
 
     train: list[CaptureRow]
     test: list[CaptureRow]
-
-    def without(self, fault: str) -> "Split":
-        """The trial in which this fault is kept from training, and all its rows are tested."""
-        others = [row for row in self.train if row.label != fault]
-        return Split(others, [row for row in self.train + self.test if row.label == fault])
+    unseen: list[str] = field(default_factory=list)  # each of these faults is then forgotten, and all its rows tested
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class TrialOutcome:
 
 
 def splits(rows: Sequence[CaptureRow], trials: int, training_records: int, by_group: bool = False) -> Iterator[Split]:
-    """Random splits, or each group held out in turn; after each, every fault in turn as the unseen one."""
+    """Random splits, or each group held out in turn. In each, every fault is the unseen one in turn."""
     labels = sorted({row.label for row in rows})
     if sum(row.label == HEALTHY for row in rows) <= LEAST_HEALTHY_RECORDS:
         raise DaqmonError(f"evaluation needs more than {LEAST_HEALTHY_RECORDS} healthy records, to hold some out")
@@ -58,7 +56,7 @@ def splits(rows: Sequence[CaptureRow], trials: int, training_records: int, by_gr
         raise DaqmonError("splitting by group needs at least two groups: put each label's records in subfolders")
     rng = np.random.default_rng(0)
     for trial in range(len(groups) or trials):
-        split = Split([], [])
+        split = Split([], [], [label for label in labels if label != HEALTHY])
         for label in labels:
             members = [row for row in rows if row.label == label]
             shuffled = [members[index] for index in rng.permutation(len(members))]
@@ -71,7 +69,6 @@ def splits(rows: Sequence[CaptureRow], trials: int, training_records: int, by_gr
                 split.train.extend(shuffled[:count])
                 split.test.extend(shuffled[count:])
         yield split
-        yield from (split.without(label) for label in labels if label != HEALTHY)
 
 
 def _group(row: CaptureRow) -> str:
@@ -116,15 +113,35 @@ def run_trials(trials: Sequence[Split], settings: Settings) -> tuple[list[TrialO
             model, _ = train_model(split.train, settings)
         except DaqmonError as error:
             refusal = str(error)
+
+        def outcome(row: CaptureRow, judge: BreakerModel | None, seen: bool) -> TrialOutcome:
+            return TrialOutcome(row.name, row.label, seen, assess(row.capture, judge).answer if judge else NOT_TRAINED)
+
         trained_on = Counter(row.label for row in split.train)
-        outcomes = []
-        for row in split.test:
-            answer = assess(row.capture, model).answer if model else NOT_TRAINED
-            outcomes.append(TrialOutcome(row.name, row.label, trained_on[row.label] >= least, answer))
+        outcomes = [outcome(row, model, trained_on[row.label] >= least) for row in split.test]
+        for fault in split.unseen:
+            unaware = model and without_fault(model, fault)
+            outcomes += [outcome(row, unaware, False) for row in split.train + split.test if row.label == fault]
         return outcomes, refusal
 
     results = parallel_map(trial, trials, f"{settings.method} trials")
     return [outcome for outcomes, _ in results for outcome in outcomes], [refusal for _, refusal in results if refusal]
+
+
+def without_fault(model: BreakerModel, fault: str) -> BreakerModel:
+    """The model that training without this fault's rows would give. They have no part in its healthy reference."""
+
+    def others(by_label: Mapping[str, Any]) -> dict[str, Any]:
+        return {label: value for label, value in by_label.items() if label != fault}
+
+    for kind in LEARNED_KINDS:
+        for sensor, part in enumerate(model.parts(kind)):
+            if part:
+                examples = tuple(example for example in part.examples if example.fault != fault)
+                waveforms, records, lines = others(part.waveforms), others(part.records), others(part.fault_lines)
+                unaware = replace(part, waveforms=waveforms, records=records, examples=examples, fault_lines=lines)
+                model = model.with_part(sensor, kind, unaware)
+    return model
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,27 @@
-"""A model's review (held-out results, repeatability and the past verdicts that it changes), and its approval."""
+"""A model's review, and its approval.
+
+The review gives held-out results, the repeatability, the past verdicts that would change, and how the timing compares
+with the earlier model's. Timing does not depend on the sensor, so a new baseline must hide neither a change of the
+mechanism nor its wear. A change past the earlier boundary has to be accepted. A smaller one is kept, by giving the new
+model the earlier zero.
+"""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from statistics import median
 
 import numpy as np
 
 from daqmon.archive import baselines, events, model_versions
 from daqmon.archive.database import Db
-from daqmon.archive.model_versions import DetectionLimits, Repeatability, Review, VerdictChange
+from daqmon.archive.model_versions import DetectionLimits, KeptZero, Repeatability, Review, VerdictChange
 from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
 from daqmon.commissioning.evaluation import NOT_TRAINED, confusion, folds, run_trials
-from daqmon.commissioning.stored_models import load_model
-from daqmon.commissioning.timing import review_timing, with_zeros
+from daqmon.commissioning.rows import with_captures
+from daqmon.commissioning.stored_models import earlier_parts, is_overhauled, load_model
 from daqmon.condition.approval import changes_to_accept
 from daqmon.domain.assessing import assess
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
@@ -20,11 +29,22 @@ from daqmon.domain.capture import Kind
 from daqmon.files.dataset import CaptureRow
 from daqmon.files.model_file import model_document
 from daqmon_models.arrays import spaced
+from daqmon_models.classifier.effects import EffectKind
+from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.features.aligner import align_curves
-from daqmon_models.measures import Measures
+from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, Measure, Measures
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY, SMALLEST_JAM_MS, Settings
 from daqmon_models.training.outliers import unseen_faults
+
+_MOST_MEASURED = 9  # of a part's healthy records
+_LEAST_MOVE_MS = 0.8  # any less may come from another day or another mounting
+_LEAST_KEPT_MS = 0.05
+_KEPT = {COMPENSATED_DELAY: "start", COMPENSATED_DURATION: "stroke", ARMATURE: "armature"}
+_LATEST_START_SHARE = 1.2  # of the latest healthy start, for a supply at the low end of its range
+_SOONER_MS = SMALLEST_JAM_MS / 2  # from here, a start is nearer to one without a jam than to one with it
+_MOST_LEFT_OUT_TIMED = 20
+_PREVIEWED = 250  # years of operations, on most breakers
 
 
 def approve(db: Db, version: int, author: str, note: str, accept_change: bool) -> None:
@@ -44,23 +64,20 @@ def approve(db: Db, version: int, author: str, note: str, accept_change: bool) -
         if accept_change and any(zero.is_relearned for zero in review.kept_zeros):
             review.kept_zeros = [zero for zero in review.kept_zeros if not zero.is_relearned]
             accepted.append("gave the timing a new zero")
-        model = with_zeros(load_model(db, version), review.kept_zeros)
+        model = load_model(db, version)
+        for zero in review.kept_zeros:
+            if part := model.part(zero.sensor, Kind(zero.kind)):
+                model = model.with_part(zero.sensor, Kind(zero.kind), _with_zero(part, zero))
         model_versions.revise(db, version, model_document(model), review)
     model_versions.approve(db, version, author, "; ".join(filter(None, [note, *accepted])))
 
 
-_LATEST_START_SHARE = 1.2  # of the latest healthy start, for a supply at the low end of its range
-_SOONER_MS = SMALLEST_JAM_MS / 2  # from here, a start is nearer to one without a jam than to one with it
-_MOST_LEFT_OUT_TIMED = 20
-_PREVIEWED = 250  # years of operations, on most breakers
+def review_of(db: Db, model: BreakerModel, origin: str, relearned: Collection[int], most_spread_ms: float) -> Review:
+    """The part of a review that needs no training rows.
 
-
-def review_of(
-    db: Db, model: BreakerModel, origin: str, relearned: Collection[int] | None, most_spread_ms: float
-) -> Review:
-    """The part of a review that needs no training rows. `relearned` are the sensors with a new baseline, or all."""
-    relearned = range(len(model.sensors)) if relearned is None else relearned
-    previewed, changes = preview(db, model, baselines.current(db))
+    `relearned` are the sensors that take the breaker as it is now for healthy. The others were only trained again.
+    """
+    previewed, changes = _preview(db, model)
     review = Review(
         summary=f"{origin}, {model.summary}",
         simulated=model.simulated,
@@ -69,7 +86,7 @@ def review_of(
         changes=changes,
         retrained=not relearned,
     )
-    review_timing(db, model, relearned, review)
+    _review_timing(db, model, relearned, review)
     for kind in LEARNED_KINDS:
         parts = {sensor.name: part for pole, sensor in enumerate(model.sensors) if (part := model.part(pole, kind))}
         timed = {name: part for name, part in parts.items() if part.reference.timed}
@@ -81,27 +98,20 @@ def review_of(
     return review
 
 
-def started_sooner(
-    db: Db, model: BreakerModel, left_out: Collection[int], relearned: Collection[int] | None
-) -> list[str]:
+def started_sooner(db: Db, model: BreakerModel, left_out: Collection[int], relearned: Collection[int]) -> list[str]:
     """In words, the left-out openings that started clearly sooner than those that the model learned.
 
     Faults delay a start, so it may be these that were healthy.
     """
     found = []
-    for event in events.several(db, spaced(sorted(left_out), _MOST_LEFT_OUT_TIMED)):
+    for event, capture in with_captures(db, events.several(db, spaced(sorted(left_out), _MOST_LEFT_OUT_TIMED))):
         is_explained = any(label.label != HEALTHY for label in event.labels)
-        if event.kind is not Kind.OPENING or is_explained or not event.assessment.usable:
+        is_plain_opening = event.kind is Kind.OPENING and event.assessment.usable
+        if is_explained or not is_plain_opening or len(event.poles) != len(model.sensors):
             continue
-        try:
-            waveforms = events.capture(db, event).waveforms
-        except DaqmonError:
-            continue
-        if len(waveforms) != len(model.sensors):
-            continue
-        for sensor in range(len(waveforms)) if relearned is None else sorted(relearned):
+        for sensor in sorted(relearned):
             part = model.part(sensor, Kind.OPENING)
-            timing = part and part.diagnose(waveforms[sensor], timing_only=True)
+            timing = part and part.diagnose(capture.waveforms[sensor], timing_only=True)
             delay_ms = timing.measures.compensated_delay_ms if timing and timing.measures else None
             if timing and timing.verdict.is_fault and delay_ms is not None and delay_ms < -_SOONER_MS:
                 found.append(f"event {event.id} by {-delay_ms:.1f} ms on {model.sensors[sensor].name}")
@@ -181,16 +191,11 @@ def _limits(limits: Measures) -> DetectionLimits:
     )
 
 
-def preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[VerdictChange]]:
+def _preview(db: Db, model: BreakerModel) -> tuple[int, list[VerdictChange]]:
     """Judge the latest operations by this model. Returns how many were tried, and the verdicts that would change."""
-    latest = events.latest(db, _PREVIEWED, events.Filter(baseline_id=baseline_id, operations=True))
-    past = []
-    for event in reversed(latest):
-        if event.assessment.measures and event.assessment.measures.distance is not None:
-            try:
-                past.append((event, events.capture(db, event)))
-            except DaqmonError:
-                continue  # a damaged waveform has no verdict to preview
+    latest = events.latest(db, _PREVIEWED, events.Filter(baseline_id=baselines.current(db), operations=True))
+    judged = [one for one in latest if one.assessment.measures and one.assessment.measures.distance is not None]
+    past = list(with_captures(db, reversed(judged)))
     answers = parallel_map(
         lambda pair: assess(pair[1], model, expectation=pair[0].assessment.expectation).answer,
         past,
@@ -202,3 +207,78 @@ def preview(db: Db, model: BreakerModel, baseline_id: int) -> tuple[int, list[Ve
         if answer != event.assessment.answer
     ]
     return len(past), changes
+
+
+def _review_timing(db: Db, model: BreakerModel, relearned: Collection[int], review: Review) -> None:
+    """Add to a review how each part's timing compares with the earlier model's, and which zeros are to be kept."""
+    count = len(model.sensors)
+    # The names are the rig's, which a model trained from files does not know.
+    names = next((event.poles for event in events.latest(db, 1, events.CONCLUDED)), ())
+    overhauled = {sensor for sensor, name in enumerate(names) if is_overhauled(db, name)}
+    for (sensor, kind), (version, before) in sorted(earlier_parts(db, count, range(count)).items()):
+        part = model.part(sensor, kind)
+        if part is None or part.converted:  # which has no records to compare, and calls nothing normal
+            continue
+        found = _judged_by(before, part)
+        if sensor in relearned:
+            has_changed = 2 * sum(one.verdict.is_fault for one in found) > len(found)
+            is_new_baseline = model_versions.get(db, version).baseline_id < baselines.of_sensor(db, sensor)
+            is_repaired = is_new_baseline and sensor in overhauled
+            where = f"sensor {model.sensors[sensor].name}, {kind}s, against model {version}"
+            review.against_earlier.append(f"{where}: {_in_words(found, has_changed, is_repaired)}")
+            review.timing_changed |= has_changed
+            if has_changed or is_repaired:
+                continue
+        was, now = _medians_ms(found), _medians_ms(_judged_by(part, part))
+        delay_ms, duration_ms, armature_ms = (was[one] - now[one] if one in was and one in now else 0 for one in _KEPT)
+        if max(abs(delay_ms), abs(duration_ms), abs(armature_ms)) >= _LEAST_KEPT_MS:
+            review.kept_zeros.append(
+                KeptZero(
+                    sensor=sensor,
+                    kind=kind,
+                    is_relearned=sensor in relearned,
+                    delay_ms=delay_ms,
+                    duration_ms=duration_ms,
+                    armature_ms=armature_ms,
+                )
+            )
+
+
+def _with_zero(part: SensorModel, zero: KeptZero) -> SensorModel:
+    """The part whose healthy mean is moved back, so that its own healthy records read as late as `zero` says."""
+    reference, healthy = part.reference, part.reference.healthy
+    change = zero.delay_ms * healthy.pattern(EffectKind.DELAY)
+    change += (zero.armature_ms - zero.delay_ms) * healthy.pattern(EffectKind.ARMATURE)
+    if stroke_ms := reference.template.stroke_ms:
+        change += 100 * zero.duration_ms / stroke_ms * healthy.pattern(EffectKind.STROKE)
+    # A sister's records were placed around the healthy mean, and so move with it.
+    borrowed = tuple(replace(record, values=record.values - change) for record in reference.borrowed)
+    return replace(part, reference=replace(reference, rows=reference.rows - change, borrowed=borrowed))
+
+
+def _judged_by(judge: SensorModel, part: SensorModel) -> list[Diagnosis]:
+    """The timing of some of a part's healthy records, as `judge` finds it."""
+    return [judge.diagnose(one, timing_only=True) for one in spaced(part.waveforms[HEALTHY], _MOST_MEASURED)]
+
+
+def _medians_ms(found: Sequence[Diagnosis]) -> dict[Measure, float]:
+    """The median of each measure that is kept, if any diagnosis has it."""
+    medians_ms = {}
+    for measure in _KEPT:
+        readings = [measure.of(one.measures) for one in found if one.measures]
+        if known := [reading for reading in readings if reading is not None]:
+            medians_ms[measure] = median(known)
+    return medians_ms
+
+
+def _in_words(found: Sequence[Diagnosis], has_changed: bool, is_repaired: bool) -> str:
+    changes_ms = _medians_ms(found)
+    figures = [f"{_KEPT[measure]} {change_ms:+z.1f} ms" for measure, change_ms in changes_ms.items()]
+    if has_changed:
+        like, count = Counter(one.fault or one.resembles for one in found).most_common(1)[0]
+        fault = [f"the difference is like {like}"] if like and 2 * count > len(found) else []
+        return "; ".join(["the timing has changed", *figures, *fault])
+    if all(abs(change_ms) < _LEAST_MOVE_MS for change_ms in changes_ms.values()):
+        return "; ".join(["the timing is unchanged", *figures])
+    zero = "the repair gives it a new zero" if is_repaired else "it keeps its zero, unless you add --accept-change"
+    return "; ".join(["the timing has moved within its limits", *figures, zero])

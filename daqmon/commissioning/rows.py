@@ -1,7 +1,8 @@
 """The labelled rows that training takes from the archive."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -10,9 +11,9 @@ from daqmon.archive.database import Db
 from daqmon.archive.model_versions import Review
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessment import Outcome
-from daqmon.domain.capture import Kind, setup_difference
+from daqmon.domain.capture import Capture, Kind, setup_difference
 from daqmon.domain.event import Event
-from daqmon.domain.label import Poles
+from daqmon.domain.label import Poles, is_fault
 from daqmon.files.dataset import CaptureRow
 from daqmon_models.diagnosis import Grade
 from daqmon_models.settings import HEALTHY, LEAST_HEALTHY_RECORDS, MOST_RECORDS_A_CLASS
@@ -23,24 +24,26 @@ _MOST_UNLABELLED = 100  # of each kind
 _MOST_TRIED = 1_000
 
 
+def with_captures(db: Db, some: Iterable[Event]) -> Iterator[tuple[Event, Capture]]:
+    """Each event with its samples. One whose samples are damaged is left out."""
+    for event in some:
+        with suppress(DaqmonError):
+            yield event, events.capture(db, event)
+
+
 def healthy_in(review: Review) -> Healthy:
     """The healthy events that a model was trained on, from its review."""
     poles = {event_id: frozenset(positions) for event_id, positions in review.healthy_poles.items()}
     return {event_id: poles.get(event_id) for event_id in review.events.get(HEALTHY, [])}
 
 
-def event_ids(rows: Sequence[CaptureRow]) -> dict[str, list[int]]:
-    """The ids of the rows' events by label, for `Review.events`."""
-    by_label: dict[str, list[int]] = {}
+def list_rows(review: Review, rows: Sequence[CaptureRow]) -> None:
+    """List in a review the events that were offered for training, so that `healthy_in` can give them again."""
     for row in rows:
-        if row.event:
-            by_label.setdefault(row.label, []).append(row.event.id)
-    return by_label
-
-
-def healthy_poles(rows: Sequence[CaptureRow]) -> dict[int, list[int]]:
-    """The poles of each healthy event that counts for only some, for `Review.healthy_poles`."""
-    return {row.event.id: sorted(row.poles) for row in rows if row.event and row.label == HEALTHY and row.poles}
+        if row.event and (row.label == HEALTHY or is_fault(row.label)):
+            review.events.setdefault(row.label, []).append(row.event.id)
+            if row.label == HEALTHY and row.poles:
+                review.healthy_poles[row.event.id] = sorted(row.poles)
 
 
 def presumed_healthy(
@@ -57,8 +60,7 @@ def presumed_healthy(
     usable: dict[Kind, list[Event]] = defaultdict(list)
     left_out = {}
     # Once enough closings have had their command, those that were timed from their own onset are of no more use.
-    wired = len(events.latest(db, LEAST_HEALTHY_RECORDS, closings))
-    is_wired = wired == LEAST_HEALTHY_RECORDS or not events.latest(db, 1, unwired)
+    is_wired = events.count(db, closings) >= LEAST_HEALTHY_RECORDS or not events.count(db, unwired)
     for only in [commanded] if is_wired else [commanded, unwired]:
         for event in islice(events.every(db, only, first_id - 1), _MOST_TRIED):
             if (last_id is not None and event.id > last_id) or event.assessment.outcome is Outcome.REPEATED:

@@ -1,11 +1,12 @@
 """Load the archive's models, refit those of earlier releases, and judge archived events again."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from typing import TYPE_CHECKING
 
-from daqmon.archive import events, model_versions
+from daqmon.archive import defects, events, model_versions, pole_verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.condition.learning import monitors_before
@@ -14,6 +15,7 @@ from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
+from daqmon.domain.pole_diagnosis import EarlierParts
 from daqmon.domain.provisional import FirstOperation, ProvisionalModel
 from daqmon.files.model_file import parse_model
 from daqmon_models.settings import HEALTHY, Settings
@@ -21,12 +23,40 @@ from daqmon_models.settings import HEALTHY, Settings
 if TYPE_CHECKING:
     from daqmon.files.dataset import CaptureRow
 
+_MOST_VERSIONS_TRIED = 4  # enough for each of three poles' sensors to have been replaced in turn
+
 
 def load_model(db: Db, version: int) -> BreakerModel:
     """Load a stored model. One that an earlier release fitted, and that is not yet migrated, is refitted in memory."""
     if version in model_versions.of_older_formats(db) and (model := refitted(db, version)):
         return model
     return parse_model(model_versions.document(db, version), f"model {version}")
+
+
+def earlier_parts(db: Db, sensors: int, wanted: Iterable[int]) -> EarlierParts:
+    """The parts that last judged the wanted sensors. Empty for a breaker's first baseline."""
+    found, missing = {}, set(wanted)
+    for version in model_versions.latest_in_force(db, _MOST_VERSIONS_TRIED) if missing else ():
+        try:
+            model = load_model(db, version)
+        except DaqmonError:
+            continue
+        if len(model.sensors) == sensors:
+            for sensor, kind in product(missing, LEARNED_KINDS):
+                if part := model.part(sensor, kind):
+                    found[sensor, kind] = (version, part)
+        missing -= {sensor for sensor, _ in found}
+        if not missing:
+            break
+    return found
+
+
+def is_overhauled(db: Db, pole: str) -> bool:
+    """Whether the pole has not been normal since its last repair, so that its timing may have changed by intent."""
+    repair = defects.last_repair(db, pole)
+    if repair is None:
+        return False
+    return not any(pole_verdicts.next_normal_id(db, pole, kind, repair.after_event_id) for kind in LEARNED_KINDS)
 
 
 def refitted(db: Db, version: int) -> BreakerModel | None:

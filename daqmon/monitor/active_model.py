@@ -13,7 +13,7 @@ from daqmon.archive import baselines, defects, facts, model_versions, verdicts
 from daqmon.archive.database import Db, is_damage
 from daqmon.base.errors import DaqmonError
 from daqmon.base.system import shell_word
-from daqmon.commissioning.timing import earlier_parts, is_overhauled
+from daqmon.commissioning.stored_models import earlier_parts, is_overhauled
 from daqmon.condition.learning import Monitors
 from daqmon.config import Config
 from daqmon.domain.assessing import changed_sensors, for_these_sensors, sensors_learning

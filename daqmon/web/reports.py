@@ -12,6 +12,7 @@ from daqmon.archive.events import Period
 from daqmon.archive.model_versions import Review
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import utc
+from daqmon.commissioning.rows import with_captures
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Channel, Kind
 from daqmon.status.archive_reader import ArchiveReader
@@ -199,14 +200,10 @@ def period_report(source: ArchiveReader, since_s: float | None, until_s: float |
 def _sensor_records(db: Db, review: Review, sensors: tuple[Channel, ...]) -> list[dict[str, str]]:
     """Facts for each sensor, from the healthy captures that a model was built from, so they are those of that time."""
     latest, peaks_g = list(sensors), [list[float]() for _ in sensors]
-    for event_id in sorted(review.events.get(HEALTHY, [])):
-        try:
-            capture = events.capture(db, events.get(db, event_id))
-        except DaqmonError:
-            continue  # a damaged capture does not cost the report
+    for event, capture in with_captures(db, events.existing(db, review.events.get(HEALTHY, []))):
         if len(capture.waveforms) != len(sensors):
             continue
-        for index in review.healthy_poles.get(event_id, range(len(sensors))):
+        for index in review.healthy_poles.get(event.id, range(len(sensors))):
             if not capture.context.imported:
                 latest[index] = capture.context.sensors[index]
             peak_g = float(np.abs(capture.waveforms[index].window).max(initial=0))

@@ -1,21 +1,36 @@
 import pytest
 from scipy.stats import binomtest
 
-from daqmon.commissioning.evaluation import NOT_TRAINED, Rate, TrialOutcome, confusion, rates, splits
+from daqmon.commissioning.evaluation import NOT_TRAINED, Rate, TrialOutcome, confusion, rates, splits, without_fault
+from daqmon.commissioning.training import train_model
+from daqmon.files.dataset import CaptureRow
+from daqmon.files.model_file import model_document
+from daqmon_models.settings import Settings
 from daqmon_models.waveform import Row
+from tests.support.signals import capture, made
 
 ROWS = [Row(label, f"{label}/{n % 3}/{n}.wav", []) for label in ("normal", "jam", "loose") for n in range(30)]
 
 
 def test_no_record_is_tested_on_a_model_that_saw_it():
     trials = list(splits(ROWS, 2, 20))
-    unseen = [{row.label for row in trial.test} - {row.label for row in trial.train} for trial in trials]
-    assert unseen == [set(), {"jam"}, {"loose"}] * 2
+    assert [trial.unseen for trial in trials] == [["jam", "loose"]] * 2
     assert all(set(trial.test).isdisjoint(trial.train) for trial in trials)
 
 
+def test_a_model_that_forgets_a_fault_is_the_one_that_never_saw_it():
+    rows = [
+        CaptureRow.of(label, f"{label} {number}", capture(signal))
+        for label, count in (("normal", 5), ("core_jam", 1), ("loose_base", 1))
+        for number, signal in enumerate(made(label, count))
+    ]
+    never_saw, _ = train_model([row for row in rows if row.label != "core_jam"], Settings())
+    forgot = without_fault(train_model(rows, Settings())[0], "core_jam")
+    assert model_document(forgot) == model_document(never_saw)
+
+
 def test_a_group_is_held_out_whole():
-    for trial in list(splits(ROWS, 1, 20, by_group=True))[::3]:
+    for trial in splits(ROWS, 1, 20, by_group=True):
         [held] = {row.name.split("/")[1] for row in trial.test}
         assert held not in {row.name.split("/")[1] for row in trial.train}
 
