@@ -98,11 +98,21 @@ def run_folder(tmp_path_factory):
     return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
 
+_FITS = {}
+
+
 @pytest.fixture
-def _shared_fits(monkeypatch, run_folder):
-    """Fit each set of healthy records once in a run, though each retraining and each read of an old model asks."""
-    fit_once = joblib.Memory(run_folder / "fits", verbose=0).cache(Reference.fit.__func__)
-    monkeypatch.setattr(Reference, "fit", classmethod(fit_once))
+def _shared_fits(monkeypatch):
+    """Fit each set of healthy records once, though each retraining and each read of an old model asks."""
+    fit = Reference.fit
+
+    def fit_once(*arguments):
+        key = joblib.hash(arguments)
+        if key not in _FITS:
+            _FITS[key] = fit(*arguments)
+        return _FITS[key]
+
+    monkeypatch.setattr(Reference, "fit", fit_once)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -22,9 +23,12 @@ BY = ("--by", "the engineer")
 
 
 @pytest.fixture
-def play(tmp_path, capfd):
-    seeds = itertools.count()
+def seeds():
+    return itertools.count()
 
+
+@pytest.fixture
+def play(tmp_path, capfd, seeds):
     def played(*operations, poles=POLES[:1]):
         scene = Scene(0.6 * len(operations) + 0.5, poles, seed=next(seeds))
         for number, conditions in enumerate(operations):
@@ -45,13 +49,29 @@ def approved(state, *words):
     return review
 
 
+@pytest.fixture
+def commission(play, state, seeds, tmp_path_factory):
+    """Play eleven normal openings and approve their model, or copy the state in which an earlier test did."""
+
+    def commissioned(poles=POLES[:1]):
+        prepared = tmp_path_factory.getbasetemp() / f"commissioned-{len(poles)}"
+        if prepared.exists():
+            shutil.copytree(prepared, state[1])
+            next(seeds)
+        else:
+            play(*["normal"] * 11, poles=poles)
+            approved(state, "baseline", "build")
+            shutil.copytree(state[1], prepared)
+
+    return commissioned
+
+
 def answers(event):
     return [found.answer for found in event.assessment.channels.values()]
 
 
-def test_one_jam_on_pole_b_names_one_on_c_and_outlives_a_new_sensor_there(play, state):
-    play(*["normal"] * 11, poles=POLES)
-    approved(state, "baseline", "build")
+def test_one_jam_on_pole_b_names_one_on_c_and_outlives_a_new_sensor_there(commission, play, state):
+    commission(POLES)
     [jam] = play(["normal", "core_jam", "normal"], poles=POLES)
     assert "as core_jam on 2;" in daqmon("label", jam.id, "core_jam", *state).stdout
     approved(state, "retrain")
@@ -74,9 +94,8 @@ def test_one_jam_on_pole_b_names_one_on_c_and_outlives_a_new_sensor_there(play, 
         assert answers(*play(["normal", "core_jam", "normal"], poles=remounted)) == ["normal", "core_jam", "normal"]
 
 
-def test_a_fault_that_was_only_labelled_outlives_its_baseline_until_it_is_labelled_otherwise(play, state):
-    play(*["normal"] * 11)
-    approved(state, "baseline", "build")
+def test_a_fault_that_was_only_labelled_outlives_its_baseline_until_it_is_labelled_otherwise(commission, play, state):
+    commission()
     [jam] = play("core_jam")
     daqmon("label", jam.id, "core_jam", *state)
     daqmon("repair", "--note", "overhaul", *state)
@@ -111,9 +130,8 @@ def test_a_build_that_is_given_no_configuration_takes_the_daemons_settings(state
     assert "vmd-mlc from" in daqmon("baseline", "build", *state).stdout
 
 
-def test_a_new_sensor_on_a_jammed_breaker_does_not_make_the_jam_normal(play, state):
-    play(*["normal"] * 11)
-    approved(state, "baseline", "build")
+def test_a_new_sensor_on_a_jammed_breaker_does_not_make_the_jam_normal(commission, play, state):
+    commission()
     [jam] = play("core_jam")
     daqmon("label", jam.id, "core_jam", *state)
     approved(state, "retrain")
@@ -132,9 +150,8 @@ def test_a_new_sensor_on_a_jammed_breaker_does_not_make_the_jam_normal(play, sta
     assert "accepted that its timing differs" in daqmon("audit", *state).stdout
 
 
-def test_a_new_sensor_on_a_healthy_breaker_needs_no_acceptance(play, state):
-    play(*["normal"] * 11)
-    approved(state, "baseline", "build")
+def test_a_new_sensor_on_a_healthy_breaker_needs_no_acceptance(commission, play, state):
+    commission()
     daqmon("baseline", "new", "--reason", "new sensor", *state)
     remounted = [replace(POLES[0], frequency_hz=POLES[1].frequency_hz).louder(-4)]
     assert not any(event.assessment.findings for event in play(*["normal"] * 10, poles=remounted))
@@ -153,9 +170,8 @@ def test_a_departure_makes_only_its_own_pole_defective(play, state, position):
     assert grades(state) == ["unknown", "defective", "unknown"]
 
 
-def test_a_learning_poles_jam_counts_though_another_pole_is_faulty_too(play, state):
-    play(*["normal"] * 11, poles=POLES)
-    approved(state, "baseline", "build")
+def test_a_learning_poles_jam_counts_though_another_pole_is_faulty_too(commission, play, state):
+    commission(POLES)
     daqmon("baseline", "new", "--sensor", 2, "--reason", "new sensor", *state)
     [jam] = play(["core_jam", "core_jam", "normal"], poles=POLES)
     assert grades(state) == ["defective", "defective", "good"]
@@ -179,9 +195,8 @@ def test_an_overhaul_takes_one_repair_and_one_approval_and_raises_no_alarm(play,
     assert grades(state) == ["good"]
 
 
-def test_the_drift_after_a_new_baseline_leaves_out_what_was_timed_against_the_old_one(play, state, tmp_path):
-    play(*["normal"] * 11)
-    approved(state, "baseline", "build")
+def test_the_drift_after_a_new_baseline_omits_what_was_timed_against_the_old_one(commission, play, state, tmp_path):
+    commission()
     daqmon("baseline", "new", "--reason", "overhaul", *state)
     adjusted = [POLES[0].slowed(6)]
     play(*["normal"] * 10, poles=adjusted)
@@ -191,9 +206,8 @@ def test_the_drift_after_a_new_baseline_leaves_out_what_was_timed_against_the_ol
     assert drift(ArchiveReader(tmp_path / "state"))[DELAY] == {"1": pytest.approx(0, abs=1)}
 
 
-def test_the_review_suggests_the_approval_that_a_defective_breaker_needs(play, state):
-    play(*["normal"] * 11)
-    approved(state, "baseline", "build")
+def test_the_review_suggests_the_approval_that_a_defective_breaker_needs(commission, play, state):
+    commission()
     play("core_jam")
     daqmon("baseline", "new", "--reason", "new sensor", *state)
     play(*["normal"] * 10)
@@ -214,9 +228,8 @@ def test_a_learning_poles_jam_counts_though_another_pole_does_not_move(play, sta
     assert grades(state) == ["defective", "defective", "unknown"]
 
 
-def test_jams_that_the_baseline_before_shows_do_not_become_the_usual(play, state):
-    play(*["normal"] * 11)
-    approved(state, "baseline", "build")
+def test_jams_that_the_baseline_before_shows_do_not_become_the_usual(commission, play, state):
+    commission()
     daqmon("baseline", "new", "--reason", "new sensor", *state)
     played = play("core_jam", "core_jam", "normal", "normal")
     assert [bool(event.assessment.findings) for event in played] == [True, True, False, False]

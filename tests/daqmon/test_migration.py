@@ -1,10 +1,13 @@
 """An archive of each earlier release opens whole, before and after it is migrated."""
 
+import itertools
 import json
 import os
+import shutil
 import signal
 import sqlite3
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
@@ -77,8 +80,31 @@ def test_the_archive_migrates_after_a_backup_to_the_schema_of_a_new_archive(old)
     assert schema(old / "state/archive-schema-1.sqlite") == before
 
 
-def test_the_second_releases_archive_opens_whole_before_and_after_it_migrates(tmp_path):
-    old = unpack("station-2", tmp_path)
+def assert_the_second_releases_facts(db):
+    assert {events.capture(db, event).samples.shape for event in events.several(db, range(1, 27))} == {(3, 5_120)}
+    assert alarms.of_event(db, 24)[0].note == "inspection ordered"
+    assert [event.id for event in events.every(db, events.Filter(verdict="known_fault"))] == [25, 26]
+    operations = list(events.every(db, events.CONCLUDED))
+    assert any(not event.context.commanded for event in operations)
+    assert all(event.is_operation for event in operations)
+    assert sum(verdicts.tallies(db).values()) == len(operations)
+    # Event 21 was acknowledged and has a normal opening since, so B's defect dates from event 25.
+    assert [(pole.grade, pole.since_s) for pole in breaker_condition(db).poles] == [
+        ("defective", events.get(db, event_id).time_s) for event_id in (24, 25)
+    ]
+
+
+def assert_the_third_releases_facts(db):
+    assert {events.capture(db, event).samples.shape for event in events.every(db)} == {(3, 5_120)}
+    assert [(repair.poles, repair.note) for repair in defects.repairs(db)] == [(["A"], "cleaned the plunger")]
+    assert defective_operations(db) == {(12, "B"), (14, "A")}
+
+
+@pytest.mark.parametrize(
+    ("version", "assert_facts"), [(2, assert_the_second_releases_facts), (3, assert_the_third_releases_facts)]
+)
+def test_a_later_releases_archive_opens_whole_before_and_after_it_migrates(tmp_path, version, assert_facts):
+    old = unpack(f"station-{version}", tmp_path)
     state, said = ("--state-dir", old / "state"), json.loads((old / "said.json").read_text())
     before = (old / "state/archive.sqlite").read_bytes()
 
@@ -86,48 +112,14 @@ def test_the_second_releases_archive_opens_whole_before_and_after_it_migrates(tm
         for name in ("events", "audit"):
             assert holds(json_lines(name, *state)[: len(said[name])], said[name]), name
         assert holds(json_lines("trend", *state), said["trend"])
-        assert holds(json_lines("events", "--vibration", *state), said["vibration"])
+        if version == 2:
+            assert holds(json_lines("events", "--vibration", *state), said["vibration"])
         with database.opened(old / "state", "read") as db:
-            assert {events.capture(db, event).samples.shape for event in events.several(db, range(1, 27))} == {
-                (3, 5_120)
-            }
-            assert alarms.of_event(db, 24)[0].note == "inspection ordered"
-            assert [event.id for event in events.every(db, events.Filter(verdict="known_fault"))] == [25, 26]
-            operations = list(events.every(db, events.CONCLUDED))
-            assert any(not event.context.commanded for event in operations)
-            assert all(event.is_operation for event in operations)
-            assert sum(verdicts.tallies(db).values()) == len(operations)
-            # Event 21 was acknowledged and has a normal opening since, so B's defect dates from event 25.
-            poles = breaker_condition(db).poles
-            assert [(pole.grade, pole.since_s) for pole in poles] == [
-                ("defective", events.get(db, event_id).time_s) for event_id in (24, 25)
-            ]
+            assert_facts(db)
 
     assert_as_it_said()
     assert (old / "state/archive.sqlite").read_bytes() == before
-    assert "archive-schema-2.sqlite" in daqmon("migrate", *state).stdout
-    assert_as_it_said()
-    database.connect(old / "new", "rwc").close()
-    assert schema(old / "state/archive.sqlite") == schema(old / "new/archive.sqlite")
-
-
-def test_the_third_releases_archive_opens_whole_before_and_after_it_migrates(tmp_path):
-    old = unpack("station-3", tmp_path)
-    state, said = ("--state-dir", old / "state"), json.loads((old / "said.json").read_text())
-    before = (old / "state/archive.sqlite").read_bytes()
-
-    def assert_as_it_said():
-        for name in ("events", "audit"):
-            assert holds(json_lines(name, *state)[: len(said[name])], said[name]), name
-        assert holds(json_lines("trend", *state), said["trend"])
-        with database.opened(old / "state", "read") as db:
-            assert {events.capture(db, event).samples.shape for event in events.every(db)} == {(3, 5_120)}
-            assert [(repair.poles, repair.note) for repair in defects.repairs(db)] == [(["A"], "cleaned the plunger")]
-            assert defective_operations(db) == {(12, "B"), (14, "A")}
-
-    assert_as_it_said()
-    assert (old / "state/archive.sqlite").read_bytes() == before
-    assert "archive-schema-3.sqlite" in daqmon("migrate", *state).stdout
+    assert f"archive-schema-{version}.sqlite" in daqmon("migrate", *state).stdout
     assert_as_it_said()
     database.connect(old / "new", "rwc").close()
     assert schema(old / "state/archive.sqlite") == schema(old / "new/archive.sqlite")
@@ -168,46 +160,68 @@ def test_the_daemon_migrates_the_archive_and_takes_in_its_rescue_file(tmp_path, 
     assert not list(old.glob("state/rescue/*"))
 
 
+def upgrade_tracing(state_dir, at_each_statement):
+    """Migrate, and call a function as each SQL statement begins."""
+
+    def traced(*arguments, connect=sqlite3.connect, **options):
+        db = connect(*arguments, **options)
+        db.execute("PRAGMA cache_size = 1")  # so that changes reach the file before the commit
+        db.set_trace_callback(lambda _sql: at_each_statement())
+        return db
+
+    with mock.patch("sqlite3.connect", traced):
+        upgrade(state_dir)
+
+
 def killed_at(state_dir, statement):
     """Whether a migration was killed as it began that SQL statement, rather than ending before it."""
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
-    connect, begun = sqlite3.connect, []
-
-    def count(_sql):
-        begun.append(_sql)
-        if len(begun) == statement:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    def traced(*arguments, **options):
-        db = connect(*arguments, **options)
-        db.execute("PRAGMA cache_size = 1")  # so that changes reach the file before the commit
-        db.set_trace_callback(count)
-        return db
-
-    sqlite3.connect = traced
+    begun = itertools.count(1)
     try:
-        upgrade(state_dir)
+        upgrade_tracing(state_dir, lambda: next(begun) == statement and os.kill(os.getpid(), signal.SIGKILL))
     finally:
         os._exit(0)
 
 
-@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
-def test_a_kill_at_any_statement_leaves_the_old_archive_whole(old):
-    def contents():
-        with closing(sqlite3.connect(old / "state/archive.sqlite")) as db:
-            tables = [row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-            rows = {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in [*tables, "sqlite_master"]}
-            return rows, db.execute("PRAGMA user_version").fetchone(), db.execute("PRAGMA quick_check").fetchone()
+def contents(state_dir):
+    with closing(sqlite3.connect(state_dir / "archive.sqlite")) as db:
+        tables = [row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        rows = {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in [*tables, "sqlite_master"]}
+        return rows, db.execute("PRAGMA user_version").fetchone(), db.execute("PRAGMA quick_check").fetchone()
 
-    before, statement = contents(), 1
+
+def test_the_files_hold_the_old_archive_whole_at_every_statement_of_a_migration(old):
+    """They are what a kill at that statement would leave."""
+    before, copy, is_whole, count = contents(old / "state"), old / "copy", {}, itertools.count()
+
+    def check_the_files():
+        files = {path.name: path.read_bytes() for path in old.glob("state/archive.sqlite*")}
+        if (key := hash(tuple(sorted(files.items())))) not in is_whole:
+            is_whole[key] = False  # SQLite swallows any error of this function
+            shutil.rmtree(copy, ignore_errors=True)
+            copy.mkdir()
+            for name, data in files.items():
+                (copy / name).write_bytes(data)
+            with mock.patch("sqlite3.connect", plain_connect):
+                is_whole[key] = contents(copy) == before
+        next(count)
+
+    plain_connect = sqlite3.connect
+    upgrade_tracing(old / "state", check_the_files)
+    assert (next(count) > 50, len(is_whole) > 10, all(is_whole.values())) == (True, True, True)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
+def test_a_migration_that_is_killed_again_and_again_ends_whole_and_leaves_no_draft(old):
+    before, statement = contents(old / "state"), 1
     while killed_at(old / "state", statement):
-        assert contents() == before
+        assert contents(old / "state") == before
         for backup in old.glob("state/archive-schema-*"):
             backup.unlink()
-        statement += 1
+        statement += 1 + statement // 4  # the first ones make the backup
     assert statement > 50
-    assert contents()[1:] == ((migrations.SCHEMA_VERSION,), ("ok",))
+    assert contents(old / "state")[1:] == ((migrations.SCHEMA_VERSION,), ("ok",))
     assert not list(old.glob("state/.*"))
     assert_whole(old)
 
