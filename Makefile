@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := baselines papers methods ablation outlook visits stalls vmd_speed diagnosis_speed latency idle soak kills scale retrain files fleet
+BENCHMARKS := baselines papers methods ablation outlook visits stalls vmd_speed diagnosis_speed latency idle soak kills scale retrain files commands fleet
 
 .PHONY: install demo page test lint figures bench
 

@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 
-import charset_normalizer
-
 from daqmon.base.errors import DaqmonError
 
 # What Linux, Notepad, Excel, LabVIEW and fault recorders write. GB 2312 is GBK's everyday Chinese;
@@ -15,6 +13,8 @@ _HEAD_BYTES = 256
 
 def decode(data: bytes) -> str:
     """Decode text in whichever supported encoding fits it. Raises `DaqmonError` if none does."""
+    import charset_normalizer  # here, since most commands read no text file
+
     match = charset_normalizer.from_bytes(
         data, steps=1, chunk_size=_HEAD_BYTES, threshold=1.0, cp_isolation=_ENCODINGS
     ).best()

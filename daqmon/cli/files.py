@@ -29,6 +29,7 @@ from daqmon.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from daqmon.commissioning.evaluation import Rate
+    from daqmon.domain.capture import Capture
     from daqmon.files.dataset import CaptureRow
     from daqmon_models.settings import Settings
 
@@ -158,11 +159,15 @@ def features(
     from daqmon_models.settings import HEALTHY
 
     if model_file:
-        model, rows = read_model(model_file), []
-        for path in expand_folders(recordings):
+        model, paths = read_model(model_file), expand_folders(recordings)
+        read = replace(read, kind=read.kind or model.main_kind)
+
+        def read_one(path: Path) -> Capture:
             with error_prefix(path):
-                capture = read_capture(path, replace(read, kind=read.kind or model.main_kind), model)
-            rows.append(CaptureRow.of("", str(path), capture))
+                return read_capture(path, read, model)
+
+        captures = zip(paths, parallel_map(read_one, paths, "reading"), strict=True)
+        rows = [CaptureRow.of("", str(path), capture) for path, capture in captures]
     elif len(recordings) > 1 or not recordings[0].is_dir():
         raise click.UsageError("give one DATASET folder, or --model with the recordings")
     else:
@@ -321,9 +326,8 @@ def import_(
                 failed = True
             else:
                 event, is_new = result
-                echo(
-                    f"{path}: {'event' if is_new else 'already there as event'} {event.id}: {event.assessment.summary}"
-                )
+                as_what = "event" if is_new else "already there as event"
+                echo(f"{path}: {as_what} {event.id}: {event.assessment.summary}")
     raise SystemExit(int(failed))
 
 

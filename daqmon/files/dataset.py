@@ -13,7 +13,6 @@ import numpy as np
 
 from daqmon.base.batches import parallel_map
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.assessing import assess
 from daqmon.domain.assessment import Assessment
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture
@@ -82,6 +81,7 @@ def read_and_assess(
     paths: Sequence[Path], options: ReadOptions, model: BreakerModel | None
 ) -> Iterator[tuple[Capture, Assessment] | str]:
     """Read and judge files in parallel. Yields each one's capture and assessment, or why it could not be read."""
+    from daqmon.domain.assessing import assess  # here, so that reading alone does not load the classifier
 
     def work(path: Path) -> tuple[Capture, Assessment] | str:
         capture = _try_capture(path, options, model)

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,7 @@ _LONGEST_HEADING = 200
 _FULL_WIDTH_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()[][]")
 
 
+@lru_cache(maxsize=1_000)
 def unit_key(unit: str | None) -> str:
     """Normalise a unit for look-up, so that `m/s²` and `[M/S2]` are the same."""
     return re.sub(r"[\s()\[\]]", "", unicodedata.normalize("NFKC", unit or "")).casefold()

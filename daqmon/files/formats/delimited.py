@@ -121,9 +121,11 @@ def _unit_family(unit: str) -> Mapping[str, float]:
 
 def find_syntax(sampled: list[str], top: list[str], decimal: str | None) -> Syntax:
     """The syntax that makes numbers of most cells in the `sampled` lines of data. `top` is the file's first lines."""
+    heads = [line[:_INSPECTED_CHARACTERS] for line in sampled]
 
     def most(pattern: str) -> bool:
-        return 2 * sum(bool(re.search(pattern, line[:_INSPECTED_CHARACTERS])) for line in sampled) > len(sampled)
+        found = list(filter(re.compile(pattern).search, heads))
+        return 2 * len(found) > len(heads)
 
     separator = next((mark for mark in "\t;|" if most(re.escape(mark))), None)
     if separator is None and most(r"^\s*[-+]?\d+,\d+([eE][-+]?\d+)?\s*$"):
@@ -134,6 +136,8 @@ def find_syntax(sampled: list[str], top: list[str], decimal: str | None) -> Synt
         separator = BLANKS if most(r"\S\s+([-+−(.\d]|[Nn]/?[Aa])") else "\t"  # one column's heading may have blanks
     rows = [Syntax(separator, ".").cells(line.rstrip(separator)) for line in sampled]
     check_shape(0, max(map(len, rows), default=0) - 1)
+    if not decimal and not any("," in cell for row in rows for cell in row):
+        return Syntax(separator, ".")
 
     def numbers(syntax: Syntax) -> int:
         return sum(syntax.number(cell) is not None or bool(syntax.quantity(cell)) for row in rows for cell in row)

@@ -145,6 +145,8 @@ def settings_in(rows: list[Row], syntax: Syntax) -> Iterator[Setting]:
     separators = "[;\t]" if syntax.decimal == "," else "[,;\t]"
     rows = [re.split(separators, row[0]) if len(row) == 1 else row for row in rows]
     width = min(_MOST_CELLS // len(rows), _MOST_CELLS_A_ROW)
+    # Most rows are those beside the samples, and are blank. One of each run still parts its neighbours.
+    rows = [row for before, row in pairwise([[], *rows]) if any(row) or any(before)]
     rows = [[part for cell in row[:width] for part in _AFTER_UNIT_KEY.split(cell)] for row in rows]
     rows = [[cell.strip(' "')[:_SETTING_CHARACTERS] for cell in row] for row in rows]
     for cells, below in pairwise([*rows, []]):
