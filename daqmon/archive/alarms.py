@@ -36,7 +36,7 @@ def latch(db: Db, alarm: Alarm) -> None:
 
     Its defects are stored even so, since a label on the open alarm's event says nothing of this one.
     """
-    if BREAKER_CAUSES[alarm.key].each_time or not _is_told(db, alarm):
+    if not (BREAKER_CAUSES[alarm.key].lasts and _is_told(db, alarm)):
         add(db, alarm)
     else:
         defects.add_those_of(db, alarm, events.find(db, alarm.event_id))

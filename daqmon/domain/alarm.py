@@ -8,29 +8,6 @@ from pydantic import BaseModel
 
 AlarmKind = Literal["breaker", "monitor"]
 
-# The keys of breaker alarms.
-NO_MOVEMENT = "no_movement"
-FAULT = "fault"
-DEPARTURE = "departure"
-UNCONFIRMED = "unconfirmed"
-UNCOMMANDED = "uncommanded"
-STALLED = "stalled"
-POLE_OPEN = "pole open"
-RECHARGE = "recharge"
-HIDDEN_TRIP = "hidden trip"
-HISTORY = "history"
-LOW_SUPPLY = "low supply"
-POLE_SPREAD = "pole spread"
-CHATTER = "chattering command"
-REVERSED = "reversed command"
-DROPPED = "commands dropped"
-TREND = "trend"
-EXERCISE = "exercise"
-MARGINAL = "marginal"
-DEFECT_IN_MAINTENANCE = "defect in maintenance"
-WARNING_IN_MAINTENANCE = "warning in maintenance"
-FAILED_IN_MAINTENANCE = "failed in maintenance"  # only archives of schema 3 have these
-
 EXERCISE_DAYS = 365.0  # the default time without movement after which the status warns
 
 _MOST_MESSAGE_CHARACTERS = 300
@@ -43,107 +20,131 @@ class BreakerCause:
     state: str  # what `status` says of the breaker while the alarm is open
     advice: str
     critical: bool = False
-    each_time: bool = False  # whether it is raised again while one is open
+    lasts: bool = False  # whether it tells of a state, and so is not raised again while one is open
     urgent: bool = False  # of a warning: whether it cannot wait until morning
 
 
+BREAKER_CAUSES: dict[str, BreakerCause] = {}  # by key, in the order below
+
+
+def _declare(key: str, state: str, advice: str, **flags: bool) -> str:
+    """Declare a breaker alarm, and return its key."""
+    BREAKER_CAUSES[key] = BreakerCause(state, advice, **flags)
+    return key
+
+
 # The most pressing first.
-BREAKER_CAUSES = {
-    NO_MOVEMENT: BreakerCause(
-        "a command did not move it",
-        "Treat the breaker as unable to operate: confirm its position, tell the protection engineer, and isolate it"
-        " through its neighbours. If it did move, check the sensor's mounting.",
-        critical=True,
-        each_time=True,
-    ),
-    POLE_OPEN: BreakerCause(
-        "a pole stayed open alone",
-        "Confirm each pole's position, and tell the protection engineer that the pole neither reclosed nor was followed"
-        " by the others. If it was a test, label the event `test`.",
-        critical=True,
-        each_time=True,
-    ),
-    FAULT: BreakerCause(
-        "an operation was faulty",
-        "Order an inspection, and label the event with what it finds.",
-        critical=True,
-        each_time=True,
-    ),
-    DEPARTURE: BreakerCause(
-        "an operation was unlike the earlier ones",
-        "Inspect the breaker before you build a baseline, and label the event with what you find.",
-        critical=True,
-        each_time=True,
-    ),
-    UNCONFIRMED: BreakerCause(
-        "a command stayed on, and it may not have moved",
-        "Confirm its position. If it did move, and a relay holds the command, label the event healthy.",
-        critical=True,
-    ),
-    DEFECT_IN_MAINTENANCE: BreakerCause(
-        "maintenance ended with a defect",
-        "Record the repair if one was made, or label each deliberate test `test`. Otherwise, order an inspection.",
-        critical=True,
-        each_time=True,
-    ),
-    WARNING_IN_MAINTENANCE: BreakerCause(
-        "there was a warning in maintenance",
-        "Ask the crew whether they caused it. The Alarms page lists each one.",
-        each_time=True,
-    ),
-    MARGINAL: BreakerCause(
-        "an operation was marginal",
-        "No crew is needed yet. Read the evidence, and watch the next operations.",
-        each_time=True,
-    ),
-    STALLED: BreakerCause(
-        "it may have stalled in mid-stroke",
-        "Confirm that every pole is fully open or fully closed, unless someone was working on the mechanism.",
-        urgent=True,
-        each_time=True,
-    ),
-    HIDDEN_TRIP: BreakerCause(
-        "a trip may have failed during a closing command",
-        "Look in the relay's record for a trip. If there was one, treat the breaker as unable to operate.",
-        urgent=True,
-        each_time=True,
-    ),
-    UNCOMMANDED: BreakerCause(
-        "it opened with no command",
-        "Find out who tripped it. If protection did, its coil is not wired to daqmon, or the wire is broken.",
-        each_time=True,
-    ),
-    RECHARGE: BreakerCause(
-        "it did not recharge as usual",
-        "Check that the drive is charged, since it may not close again, and then the motor, its supply and any leak."
-        " If all is well, label the event healthy.",
-        urgent=True,
-    ),
-    FAILED_IN_MAINTENANCE: BreakerCause(
-        "it failed to move during maintenance",
-        "Unless the crew blocked it on purpose, find out why it stuck.",
-        each_time=True,
-    ),
-    HISTORY: BreakerCause(
-        "operations are missing from the archive",
-        "Look in the log and the station's event record for what happened meanwhile.",
-        each_time=True,
-    ),
-    DROPPED: BreakerCause(
-        "some commands were not archived",
-        "Check the command wiring, and the station's event record for real trips among them.",
-    ),
-    CHATTER: BreakerCause("a command chattered", "Check the trip relay's contacts, the terminals and the isolator."),
-    REVERSED: BreakerCause("a command came reversed", "Check the command's polarity, and `trigger.edge`."),
-    LOW_SUPPLY: BreakerCause(
-        "the control supply was low", "Check the station battery, its charger and the coil circuit."
-    ),
-    POLE_SPREAD: BreakerCause("its poles did not move together", "Time the poles, and check the late one's linkage."),
-    TREND: BreakerCause("a small change has lasted", "Look at `daqmon trend`, and plan maintenance.", each_time=True),
-    EXERCISE: BreakerCause(
-        "it has not moved for a long time", "Open and close it when the system allows, since grease stiffens at rest."
-    ),
-}
+NO_MOVEMENT = _declare(
+    "no_movement",
+    "a command did not move it",
+    "Treat the breaker as unable to operate: confirm its position, tell the protection engineer, and isolate it"
+    " through its neighbours. If it did move, check the sensor's mounting.",
+    critical=True,
+)
+POLE_OPEN = _declare(
+    "pole open",
+    "a pole stayed open alone",
+    "Confirm each pole's position, and tell the protection engineer that the pole neither reclosed nor was followed"
+    " by the others. If it was a test, label the event `test`.",
+    critical=True,
+)
+FAULT = _declare(
+    "fault", "an operation was faulty", "Order an inspection, and label the event with what it finds.", critical=True
+)
+DEPARTURE = _declare(
+    "departure",
+    "an operation was unlike the earlier ones",
+    "Inspect the breaker before you build a baseline, and label the event with what you find.",
+    critical=True,
+)
+UNCONFIRMED = _declare(
+    "unconfirmed",
+    "a command stayed on, and it may not have moved",
+    "Confirm its position. If it did move, and a relay holds the command, label the event healthy.",
+    critical=True,
+    lasts=True,
+)
+DEFECT_IN_MAINTENANCE = _declare(
+    "defect in maintenance",
+    "maintenance ended with a defect",
+    "Record the repair if one was made, or label each deliberate test `test`. Otherwise, order an inspection.",
+    critical=True,
+)
+WARNING_IN_MAINTENANCE = _declare(
+    "warning in maintenance",
+    "there was a warning in maintenance",
+    "Ask the crew whether they caused it. The Alarms page lists each one.",
+)
+MARGINAL = _declare(
+    "marginal", "an operation was marginal", "No crew is needed yet. Read the evidence, and watch the next operations."
+)
+STALLED = _declare(
+    "stalled",
+    "it may have stalled in mid-stroke",
+    "Confirm that every pole is fully open or fully closed, unless someone was working on the mechanism.",
+    urgent=True,
+)
+HIDDEN_TRIP = _declare(
+    "hidden trip",
+    "a trip may have failed during a closing command",
+    "Look in the relay's record for a trip. If there was one, treat the breaker as unable to operate.",
+    urgent=True,
+)
+UNCOMMANDED = _declare(
+    "uncommanded",
+    "it opened with no command",
+    "Find out who tripped it. If protection did, its coil is not wired to daqmon, or the wire is broken.",
+)
+RECHARGE = _declare(
+    "recharge",
+    "it did not recharge as usual",
+    "Check that the drive is charged, since it may not close again, and then the motor, its supply and any leak."
+    " If all is well, label the event healthy.",
+    urgent=True,
+    lasts=True,
+)
+# Only archives of schema 3 have this one.
+FAILED_IN_MAINTENANCE = _declare(
+    "failed in maintenance",
+    "it failed to move during maintenance",
+    "Unless the crew blocked it on purpose, find out why it stuck.",
+)
+HISTORY = _declare(
+    "history",
+    "operations are missing from the archive",
+    "Look in the log and the station's event record for what happened meanwhile.",
+)
+DROPPED = _declare(
+    "commands dropped",
+    "some commands were not archived",
+    "Check the command wiring, and the station's event record for real trips among them.",
+    lasts=True,
+)
+CHATTER = _declare(
+    "chattering command",
+    "a command chattered",
+    "Check the trip relay's contacts, the terminals and the isolator.",
+    lasts=True,
+)
+REVERSED = _declare(
+    "reversed command", "a command came reversed", "Check the command's polarity, and `trigger.edge`.", lasts=True
+)
+LOW_SUPPLY = _declare(
+    "low supply",
+    "the control supply was low",
+    "Check the station battery, its charger and the coil circuit.",
+    lasts=True,
+)
+POLE_SPREAD = _declare(
+    "pole spread", "its poles did not move together", "Time the poles, and check the late one's linkage.", lasts=True
+)
+TREND = _declare("trend", "a small change has lasted", "Look at `daqmon trend`, and plan maintenance.")
+EXERCISE = _declare(
+    "exercise",
+    "it has not moved for a long time",
+    "Open and close it when the system allows, since grease stiffens at rest.",
+    lasts=True,
+)
 
 
 class Alarm(BaseModel):

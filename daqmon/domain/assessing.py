@@ -18,7 +18,7 @@ from daqmon.domain.assessment import (
     summary,
 )
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.domain.capture import Capture, Channel, Kind, setup_difference
+from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.measurement import Measurement
 from daqmon.domain.pole_diagnosis import Basis, EarlierParts, Judge, Pole, diagnose_pole
 from daqmon.domain.provisional import ProvisionalModel, departure_findings, usual_strokes
@@ -46,26 +46,6 @@ _CLIPPING_ADVICE = (
     "To stop the clipping, mount the sensor further from the mechanism or fit one with fewer mV/g, and then run"
     " `daqmon baseline new`."
 )
-
-
-def changed_sensors(model: BreakerModel, sensors: tuple[Channel, ...]) -> frozenset[int]:
-    """The sensors whose set-up is not the one that the model learned; all of them if their number differs."""
-    if len(sensors) != len(model.sensors):
-        return frozenset(range(len(model.sensors)))
-    return frozenset(index for index, now in enumerate(sensors) if setup_difference((model.sensors[index],), (now,)))
-
-
-def for_these_sensors(model: BreakerModel, sensors: tuple[Channel, ...], source: str) -> BreakerModel | None:
-    """The model without any sensor whose set-up has changed, so that the other poles are still judged."""
-    if not model.refusal(sensors, source):
-        return model
-    rest = model.without_sensors(changed_sensors(model, sensors))
-    return None if rest is None or rest.refusal(sensors, source) else rest
-
-
-def sensors_learning(model: BreakerModel) -> frozenset[int]:
-    """The sensors that have begun a new baseline, while the model goes on judging the others."""
-    return frozenset(index for index in range(len(model.sensors)) if model.part(index, model.main_kind) is None)
 
 
 def assess(
@@ -97,7 +77,7 @@ def assess(
         return _unjudged(capture, expectation, _REPEATED, Outcome.REPEATED)
     if model:
         without_model = model.refusal(context.sensors, context.source) or without_model
-        model = for_these_sensors(model, context.sensors, context.source)
+        model = model.for_sensors(context.sensors, context.source)
     if measured is None:
         references = usual_strokes(model, {capture.direction: provisional} if provisional else {}, len(context.sensors))
         measured = Measurement(capture, references, expectation.earlier_lasts_ms, expectation.command_usually_ends)

@@ -106,6 +106,24 @@ class BreakerModel:
             return None
         return replace(self, openings=openings, closings=closings)
 
+    @property
+    def sensors_learning(self) -> list[int]:
+        """The sensors that have begun a new baseline, while the model goes on judging the others."""
+        return [index for index, part in enumerate(self.parts(self.main_kind)) if part is None]
+
+    def changed_sensors(self, sensors: tuple[Channel, ...]) -> list[int]:
+        """The sensors whose set-up is not the one that the model learned; all of them if their number differs."""
+        if len(sensors) != len(self.sensors):
+            return list(range(len(self.sensors)))
+        return [index for index, now in enumerate(sensors) if setup_difference((self.sensors[index],), (now,))]
+
+    def for_sensors(self, sensors: tuple[Channel, ...], source: str) -> "BreakerModel | None":
+        """The model without any sensor whose set-up has changed, so that the other poles are still judged."""
+        if not self.refusal(sensors, source):
+            return self
+        rest = self.without_sensors(self.changed_sensors(sensors))
+        return None if rest is None or rest.refusal(sensors, source) else rest
+
     def refusal(self, sensors: tuple[Channel, ...], source: str) -> str | None:
         """Why this model must not judge captures from these sensors and this source; None if it may."""
         if self.simulated and source == FIELD_SOURCE:

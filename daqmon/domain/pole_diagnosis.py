@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,17 +15,15 @@ from daqmon.domain.reference import MOST_WEAKENING_DB
 from daqmon_models.diagnosis import Diagnosis, Grade, Verdict, unassessed
 from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, DELAY, DURATION, Measures
 from daqmon_models.monitor import CLEAR_DISTANCE
+from daqmon_models.sensor_model import SensorModel
 from daqmon_models.signal.screening import no_movement, screen, silence, still_ringing, unreadable
 from daqmon_models.training.window import window_problem
 from daqmon_models.waveform import Waveform
 
-if TYPE_CHECKING:
-    from daqmon_models.sensor_model import SensorModel
-
 # From a sensor's position, its waveform, the kind of operation, and whether only the timing counts.
 Judge = Callable[[int, Waveform, Kind, bool], Diagnosis]
 # The sensor models that judged the baseline before, by sensor and kind, each with its model's version.
-EarlierParts = Mapping[tuple[int, Kind], tuple[int, "SensorModel"]]
+EarlierParts = Mapping[tuple[int, Kind], tuple[int, SensorModel]]
 
 _TIMING_MEASURES = (DELAY, DURATION, COMPENSATED_DELAY, COMPENSATED_DURATION, ARMATURE)
 _GRADING = {"grade", "grade_reason", "grade_before"}
@@ -174,7 +171,7 @@ class _Diagnoser:
             departure=None if self._part or diagnosis.verdict.is_fault else self._departure(),
         )
 
-    def _judged(self, part: "SensorModel", timing_only: bool) -> Diagnosis:
+    def _judged(self, part: SensorModel, timing_only: bool) -> Diagnosis:
         if self._basis.judge:
             return self._basis.judge(self._sensor, self._stroke.waveform, self._kind, timing_only)
         return part.diagnose(self._stroke.waveform, self._kind is Kind.CLOSE_OPEN, timing_only)

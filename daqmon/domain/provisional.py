@@ -11,10 +11,10 @@ import numpy as np
 
 from daqmon.domain.alarm import DEPARTURE, MARGINAL
 from daqmon.domain.assessment import Allowance, Finding
-from daqmon.domain.breaker_model import BreakerModel
+from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Capture, Channel, Kind
 from daqmon.domain.event import Event
-from daqmon.domain.reference import References, ReferenceStroke, Stroke, model_references
+from daqmon.domain.reference import References, ReferenceStroke, Stroke, usual_stroke_of
 from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.explain.evidence import describe
 from daqmon_models.explain.findings import DETAILS, findings
@@ -192,7 +192,10 @@ def _most_distance(effect: Effect, size: float) -> float:
 
 def usual_strokes(model: BreakerModel | None, provisional: Mapping[Kind, ProvisionalModel], sensors: int) -> References:
     """The model's usual strokes, and those of the first operations where it has none."""
-    references = model_references(model, sensors)
-    for kind, first in provisional.items():
-        references[kind] = tuple(a or b for a, b in zip(references[kind], first.references, strict=True))
-    return references
+
+    def usual(kind: Kind, sensor: int) -> ReferenceStroke | None:
+        part = model.part(sensor, kind) if model else None
+        of_model = usual_stroke_of(part) if part else None
+        return of_model or (provisional[kind].references[sensor] if kind in provisional else None)
+
+    return {kind: tuple(usual(kind, sensor) for sensor in range(sensors)) for kind in LEARNED_KINDS}

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,14 +14,11 @@ from daqmon_models.arrays import RATE_HZ, Floats, samples_in
 from daqmon_models.diagnosis import Coil
 from daqmon_models.features.aligner import Alignment, Curves, Template, align
 from daqmon_models.features.spectra import line_spectrum, match_lines, mean_lines
+from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY
 from daqmon_models.signal.cleaning import without_hum, without_spikes
 from daqmon_models.signal.onsets import TRAIN_MS, Envelope, Movement, find_onsets
 from daqmon_models.waveform import Waveform
-
-if TYPE_CHECKING:
-    from daqmon.domain.breaker_model import BreakerModel
-    from daqmon_models.sensor_model import SensorModel
 
 MOST_MEMBERS = 7
 
@@ -266,17 +262,10 @@ class ReferenceStroke:
 References = dict[Kind, tuple[ReferenceStroke | None, ...]]  # of openings and of closings, for each sensor
 
 
-def model_references(model: "BreakerModel | None", sensors: int) -> References:
-    """The usual strokes that a model knows."""
-    return {
-        kind: tuple(_of_part(model.part(sensor, kind)) if model else None for sensor in range(sensors))
-        for kind in (Kind.OPENING, Kind.CLOSING)
-    }
-
-
 @lru_cache(maxsize=16)  # two models of four sensors
-def _of_part(part: "SensorModel | None") -> ReferenceStroke | None:
-    if part is None or part.converted:  # which has no waveforms
+def usual_stroke_of(part: SensorModel) -> ReferenceStroke | None:
+    """The usual stroke that a sensor's model knows."""
+    if part.converted:  # which has no waveforms
         return None
     reference, waveforms = part.reference, part.waveforms[HEALTHY]
     members = waveforms[:: math.ceil(len(waveforms) / MOST_MEMBERS)]

@@ -9,6 +9,7 @@ from daqmon.domain.assessment import Response
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Capture, Kind
 from daqmon.domain.reference import LEAST_TAIL_DB, MOST_DELAY_MS, MOST_WEAKENING_DB, ReferenceStroke, Stroke
 from daqmon.domain.transitions import Vibration
+from daqmon_drivers.trigger.cutter import CLICK_LEAD_MS, OWN_WINDOW_MS
 from daqmon_models.signal.onsets import TRAIN_MS, Envelope, Movement, find_onsets
 from daqmon_models.signal.screening import has_signal, moved, unreadable
 
@@ -30,8 +31,17 @@ OWN_RESONANCE, _OWN_RESONANCE_IF_WEAK, _SURELY_OWN_RESONANCE = 0.5, 0.7, 0.85
 _POSSIBLY_OWN_RESONANCE = 0.25  # the match scatters, most of all for part of a stroke
 # An opening and a closing have their impacts in another rhythm, and run at another speed.
 _LEAST_FIT, _SURE_LIKENESS, _LIKENESS_WEIGHT = 0.7, 0.8, 3.0
-# The trigger cuts a new window for a stroke that begins this late in another, by whether that one had a command.
-_NEXT_WINDOW_MS = {False: 30.0, True: 90.0}
+
+# The least energy that answers a command, against the usual stroke's.
+_LEAST_DB = -19.0
+_STRICT_LEAST_DB = -9.0  # of a cut record, or under a command that the auxiliary contact has not ended
+_LEAST_SPAN = 0.45  # against the usual stroke's, unless the command stays on
+_FULL_SWING_SHARE = 0.25  # of the usual peak
+# Of what follows an earlier movement, against the loudest impact, where no stroke is known.
+_LEAST_UNKNOWN_TAIL_DB = -22.0
+_LEAST_UNKNOWN_TAIL_IF_HELD_DB = -17.0
+_RINGING_DB = -24.0  # of a stroke's energy. Any less is only its ringing dying away
+_LONGEST_START_MS = 67.0  # no breaker takes longer to start
 
 
 def classify(stroke: Stroke, known: KnownStrokes, follows_command: bool, meets_command: bool) -> Vibration:
@@ -49,8 +59,8 @@ def classify(stroke: Stroke, known: KnownStrokes, follows_command: bool, meets_c
     may_be_own = not movement.is_one_impact and bool(own or Kind.CLOSING not in known or not is_weak)
     if meets_command:  # it was still moving at that command, so it closed onto a fault
         return Vibration.CLOSING if may_be_own else Vibration.KNOCK
-    if movement.onset_ms > _NEXT_WINDOW_MS[False] and runs_past_end(stroke, known.get(Kind.CLOSING)):
-        has_own_window = movement.onset_ms > _NEXT_WINDOW_MS[follows_command]
+    if movement.onset_ms > CLICK_LEAD_MS and runs_past_end(stroke, known.get(Kind.CLOSING)):
+        has_own_window = movement.onset_ms > (OWN_WINDOW_MS if follows_command else CLICK_LEAD_MS)
         return Vibration.UNFAMILIAR if may_be_own and not has_own_window else Vibration.KNOCK
     if not known and movement.is_train:
         return Vibration.FIRST_STROKE
@@ -123,18 +133,6 @@ def stops_early(movement: Movement, usual: Movement, least_span: float) -> bool:
     """Whether a movement spans less than this share of the usual one, and is no stronger."""
     is_stronger = movement.envelope.energy_db - usual.envelope.energy_db > _STRONGER_DB
     return usual.is_train and movement.span_ms < least_span * usual.span_ms and not is_stronger
-
-
-# The least energy that answers a command, against the usual stroke's.
-_LEAST_DB = -19.0
-_STRICT_LEAST_DB = -9.0  # of a cut record, or under a command that the auxiliary contact has not ended
-_LEAST_SPAN = 0.45  # against the usual stroke's, unless the command stays on
-_FULL_SWING_SHARE = 0.25  # of the usual peak
-# Of what follows an earlier movement, against the loudest impact, where no stroke is known.
-_LEAST_UNKNOWN_TAIL_DB = -22.0
-_LEAST_UNKNOWN_TAIL_IF_HELD_DB = -17.0
-_RINGING_DB = -24.0  # of a stroke's energy. Any less is only its ringing dying away
-_LONGEST_START_MS = 67.0  # no breaker takes longer to start
 
 
 @dataclass(frozen=True)
@@ -266,33 +264,25 @@ def _is_a_neighbour(pole: PoleRecord) -> bool:
     return pole.level_db < -MOST_WEAKENING_DB and pole.usual.resonance(pole.stroke) < OWN_RESONANCE
 
 
-@dataclass(frozen=True)
-class Rule:
-    """A row of the table, which applies if all its facts hold."""
-
-    facts: tuple[Callable[[PoleRecord], bool], ...]
-    response: Response
-
-
-# The first row that applies decides.
-RULES = (
-    Rule((_is_unreadable,), Response.UNKNOWN),
-    Rule((_is_silent, _ends_too_soon), Response.UNKNOWN),
-    Rule((_is_silent,), Response.SILENT),
-    Rule((_was_recognised,), Response.STROKE),
-    Rule((_began_unseen,), Response.UNKNOWN),
-    Rule((_is_under_way,), Response.STROKE),
-    Rule((_ends_too_soon,), Response.UNKNOWN),
-    Rule((_is_fainter_than_any_stroke,), Response.FAINT),
-    Rule((_is_covered, _outlasts_the_earlier_movement), Response.STROKE),
-    Rule((_is_covered,), Response.EARLIER),
-    Rule((_stops_early,), Response.STOPPED),
-    Rule((_is_faint,), Response.FAINT),
-    Rule((_is_a_neighbour,), Response.FAINT),
-    Rule((), Response.STROKE),
+# The first row whose facts all hold decides.
+_RULES: tuple[tuple[list[Callable[[PoleRecord], bool]], Response], ...] = (
+    ([_is_unreadable], Response.UNKNOWN),
+    ([_is_silent, _ends_too_soon], Response.UNKNOWN),
+    ([_is_silent], Response.SILENT),
+    ([_was_recognised], Response.STROKE),
+    ([_began_unseen], Response.UNKNOWN),
+    ([_is_under_way], Response.STROKE),
+    ([_ends_too_soon], Response.UNKNOWN),
+    ([_is_fainter_than_any_stroke], Response.FAINT),
+    ([_is_covered, _outlasts_the_earlier_movement], Response.STROKE),
+    ([_is_covered], Response.EARLIER),
+    ([_stops_early], Response.STOPPED),
+    ([_is_faint], Response.FAINT),
+    ([_is_a_neighbour], Response.FAINT),
+    ([], Response.STROKE),
 )
 
 
 def response_of(pole: PoleRecord) -> Response:
     """How one pole answered, before crosstalk and failed sensors are allowed for."""
-    return next(rule.response for rule in RULES if all(fact(pole) for fact in rule.facts))
+    return next(response for facts, response in _RULES if all(fact(pole) for fact in facts))

@@ -4,8 +4,8 @@ All poles' commands share one input, so a command does not say which poles it is
 its own part of it, so a command that ends has moved every pole that it reached.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from daqmon.domain.assessment import Assessment, Expectation, Outcome, Response, Stage
 from daqmon.domain.capture import Capture, Kind
@@ -80,24 +80,12 @@ _FORGOTTEN_AFTER_MS = 100.0  # a movement that ended this long before a trigger 
 
 
 @dataclass(frozen=True)
-class HealthyBehaviour:
-    """What is known of the breaker's healthy operations."""
-
-    references: References
-    # For each kind: True where an auxiliary contact ends the command, False where a relay holds it, if that is known.
-    command_ends: Mapping[Kind, bool] = field(default_factory=dict)
-    latest_start_ms: float | None = None
-    most_spread_ms: float | None = None
-
-
-@dataclass(frozen=True)
 class CaptureDecision:
     """What happened in one capture."""
 
     capture: Capture  # with its kind, where that has been recognised
     at_s: float  # of its trigger, on the stream's clock
     measurement: Measurement
-    row: Transition
     kind: Kind | None  # an opening or a closing, if it is known to be one
     expectation: Expectation
 
@@ -119,48 +107,40 @@ class Tracker:
     ) -> None:
         self.open_poles = OpenPoles()
         self._single_pole = single_pole
-        self._closing_command = CommandInput.SHARED_CLOSE if shares_input else CommandInput.CLOSE
+        closing = CommandInput.SHARED_CLOSE if shares_input else CommandInput.CLOSE
+        self._commands = {None: CommandInput.NONE, Kind.OPENING: CommandInput.OPEN, Kind.CLOSING: closing}
         self._state, self._state_since_s = state, 0.0
         self._still_from_s: float | None = None  # when the last movement ended
         self._last: tuple[CaptureDecision, Assessment] | None = None  # the operation that a sequence may go on from
 
-    def decide(self, capture: Capture, at_s: float, usual: HealthyBehaviour) -> CaptureDecision:
-        """Measure a capture, look it up in the table, and move on to the next state."""
-        kind, state = capture.context.command, after(self._state, at_s - self._state_since_s)
+    def decide(
+        self, capture: Capture, at_s: float, references: References, command_ends: bool | None
+    ) -> CaptureDecision:
+        """Measure a capture, look it up in the table, and move on to the next state.
+
+        `command_ends` is True where an auxiliary contact ends this kind of command, False where a relay holds it, and
+        None until that is known.
+        """
+        state = after(self._state, at_s - self._state_since_s)
         earlier_lasts_ms = None
         if self._still_from_s is not None and 1e3 * (at_s - self._still_from_s) < _FORGOTTEN_AFTER_MS:
             earlier_lasts_ms = 1e3 * (self._still_from_s - at_s)
-        usually_ends = kind is not None and usual.command_ends.get(kind, False)
-        measured = Measurement(capture, usual.references, earlier_lasts_ms, usually_ends)
+        usually_ends = capture.context.commanded and bool(command_ends)
+        measured = Measurement(capture, references, earlier_lasts_ms, usually_ends)
+        row = self._look_up(state, measured, is_held_by_relay=command_ends is False)
 
-        if kind is None:
-            command, vibration = CommandInput.NONE, measured.vibration
-        else:
-            command = CommandInput.OPEN if kind is Kind.OPENING else self._closing_command
-            is_repeat = state is _JUST[kind] and self._needs_no_movement(measured, kind)
-            vibration = (
-                measured.vibration if is_repeat else _answer(measured, self._responses(measured, kind), kind, usual)
-            )
-        row = transition(state, command, vibration)
-        if (
-            row.next_state is BreakerState.JUST_CLOSED
-            and row.conclusion is not Conclusion.REPEATED
-            and measured.opening_follows()
-        ):
-            row = transition(state, command, Vibration.CLOSE_OPEN)
-
-        kind, is_repeat = kind or _UNCOMMANDED_KINDS.get(row.conclusion), row.conclusion is Conclusion.REPEATED
+        kind = capture.context.command or _UNCOMMANDED_KINDS.get(row.conclusion)
+        is_repeat = row.conclusion is Conclusion.REPEATED
         if row.next_state:
             self._state, self._state_since_s = row.next_state, at_s
         if row.conclusion is not Conclusion.DISTURBANCE and (not is_repeat or row.next_state in _JUST.values()):
-            self._still_from_s = max(
-                self._still_from_s or 0.0, at_s + measured.end_ms(None if is_repeat else kind) / 1e3
-            )
+            end_s = at_s + measured.end_ms(None if is_repeat else kind) / 1e3
+            self._still_from_s = max(self._still_from_s or 0.0, end_s)
         if is_repeat or row.conclusion is Conclusion.CLOSED:
             capture = capture.with_context(recognised=kind)
         elif row.conclusion is Conclusion.OPENED and earlier_lasts_ms is None and _is_one_opening(measured, state):
             capture = capture.with_context(recognised=kind)
-            measured = Measurement(capture, usual.references)  # now against the usual opening
+            measured = Measurement(capture, references)  # now against the usual opening
         is_judged = capture.kind is not Kind.VIBRATION and not is_repeat
         responses = self._responses(measured, capture.direction) if is_judged else ()
         if kind and not is_repeat:
@@ -173,10 +153,21 @@ class Tracker:
             earlier_lasts_ms=earlier_lasts_ms,
             repeat=is_repeat,
             opens_behind=Vibration.CLOSE_OPEN in row.vibrations,
-            latest_start_ms=usual.latest_start_ms,
-            most_spread_ms=usual.most_spread_ms,
         )
-        return CaptureDecision(capture, at_s, measured, row, kind, expectation)
+        return CaptureDecision(capture, at_s, measured, kind, expectation)
+
+    def _look_up(self, state: BreakerState, measured: Measurement, is_held_by_relay: bool) -> Transition:
+        """The table's row for a capture's command and vibration."""
+        kind = measured.capture.context.command
+        if kind is None or (state is _JUST[kind] and self._needs_no_movement(measured, kind)):
+            vibration = measured.vibration
+        else:
+            vibration = _answer(measured, self._responses(measured, kind), kind, is_held_by_relay)
+        row = transition(state, self._commands[kind], vibration)
+        has_closed = row.next_state is BreakerState.JUST_CLOSED and row.conclusion is not Conclusion.REPEATED
+        if has_closed and measured.opening_follows():
+            return transition(state, self._commands[kind], Vibration.CLOSE_OPEN)
+        return row
 
     def _needs_no_movement(self, measured: Measurement, kind: Kind) -> bool:
         """Whether a command that comes just after an operation of its kind only repeats that one."""
@@ -207,14 +198,14 @@ class Tracker:
             self._last = decision, assessment
 
 
-def recall(capture: Capture, usual: HealthyBehaviour, single_pole: bool) -> CaptureDecision:
-    """Decide on a capture of an earlier run. The state before it is inferred from its recognised kind."""
-    context, state = capture.context, BreakerState.UNKNOWN
-    if context.recognised and context.command:  # as a repeated command
-        state = _JUST[context.command]
-    elif context.recognised:
-        state = BreakerState.OPEN if context.recognised is Kind.CLOSING else BreakerState.CLOSED
-    return Tracker(single_pole=single_pole, state=state).decide(capture, 0.0, usual)
+def state_before(capture: Capture) -> BreakerState:
+    """The state that a capture of an earlier run came in, as far as its recognised kind shows that."""
+    context = capture.context
+    if context.recognised is None:
+        return BreakerState.UNKNOWN
+    if context.command:  # so it was a repeated command
+        return _JUST[context.command]
+    return BreakerState.OPEN if context.recognised is Kind.CLOSING else BreakerState.CLOSED
 
 
 def _is_one_opening(measured: Measurement, state: BreakerState) -> bool:
@@ -226,13 +217,13 @@ def _is_one_opening(measured: Measurement, state: BreakerState) -> bool:
     return measured.holds_whole_opening
 
 
-def _answer(measured: Measurement, responses: tuple[Response, ...], kind: Kind, usual: HealthyBehaviour) -> Vibration:
+def _answer(measured: Measurement, responses: tuple[Response, ...], kind: Kind, is_held_by_relay: bool) -> Vibration:
     """The class of the vibration that followed a command."""
     capture = measured.capture
     if any(response.is_failure for response in responses):
         return Vibration.UNANSWERED
     has_moved = Response.STROKE in responses
     stays_on = capture.command_is_held and capture.context.next_command_ms is None
-    if stays_on and usual.command_ends.get(kind, True) and not (has_moved and any(usual.references[kind])):
+    if stays_on and not is_held_by_relay and not (has_moved and any(measured.references[kind])):
         return Vibration.DOUBTFUL
     return Vibration.ANSWERED if has_moved else Vibration.UNREADABLE

@@ -16,7 +16,6 @@ from daqmon.base.system import shell_word
 from daqmon.commissioning.stored_models import earlier_parts, is_overhauled
 from daqmon.condition.learning import Monitors
 from daqmon.config import Config
-from daqmon.domain.assessing import changed_sensors, for_these_sensors, sensors_learning
 from daqmon.domain.assessment import learning
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
@@ -173,7 +172,7 @@ class ActiveModel:
 
     @property
     def _sensors_learning(self) -> list[int]:
-        return sorted(sensors_learning(self.model) if self.model else range(len(self._rig.sensors)))
+        return self.model.sensors_learning if self.model else list(range(len(self._rig.sensors)))
 
     def _refit_one(self, db: Db) -> None:
         """Refit one model of an earlier release, the active one first, so that no call takes long."""
@@ -233,9 +232,9 @@ class ActiveModel:
                 trouble=f"the model needs {model.window_ms:g} ms of each operation, and only {window_ms:g} ms are"
                 f" captured; set trigger.window_ms = {model.window_ms:g}, or activate another model"
             )
-        usable, trouble = for_these_sensors(model, sensors, source), None
+        usable, trouble = model.for_sensors(sensors, source), None
         if refusal := model.refusal(sensors, source):
-            changed = sorted(changed_sensors(model, sensors)) if usable else []
+            changed = model.changed_sensors(sensors) if usable else []
             options = "".join(f" --sensor {shell_word(sensors[index].name)}" for index in changed)
             trouble = f"{refusal}; correct the configuration, or start again with `daqmon baseline new{options}`"
         return _Loaded(usable, trouble, document, summary, model_versions.digest(document))

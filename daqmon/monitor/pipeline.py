@@ -13,7 +13,7 @@ from daqmon.domain.assessment import Assessment, Outcome, Stage, not_assessed
 from daqmon.domain.capture import Capture, Channel, Kind, setup_difference
 from daqmon.domain.event import Event
 from daqmon.domain.provisional import departure_findings, usual_strokes
-from daqmon.domain.tracker import CaptureDecision, HealthyBehaviour, Tracker, recall
+from daqmon.domain.tracker import CaptureDecision, Tracker, state_before
 from daqmon.domain.transitions import LATE_S, Conclusion
 from daqmon.monitor.active_model import ActiveModel
 from daqmon.monitor.alarm_board import AlarmBoard
@@ -72,17 +72,18 @@ class Pipeline:
         self._follow_archive()
         self.watched(capture.context.trigger_sample)
         try:
-            decision = self._tracker.decide(capture, at_s, self._usual())
+            decision = self._decide(self._tracker, capture, at_s)
         except Exception as error:  # noqa: BLE001 (one capture must not stop the rest)
             self.finish()
             self._save_and_log(capture, failed_analysis(capture, error), location)
             return
-        if decision.row.conclusion is Conclusion.LATE and self._waiting:
+        conclusion = decision.expectation.conclusion
+        if conclusion is Conclusion.LATE and self._waiting:
             self._conclude(self._waiting.decision.answered_late_by(decision), self._waiting.location)
             self._waiting = None
-        if decision.row.conclusion is not Conclusion.DISTURBANCE:
+        if conclusion is not Conclusion.DISTURBANCE:
             self.finish()  # so that the breaker's movements are concluded in their order
-        if decision.row.conclusion is Conclusion.FAILED:
+        if conclusion is Conclusion.FAILED:
             self._waiting = _PendingCommand(decision, location, time.monotonic())
         else:
             self._conclude(decision, location)
@@ -147,23 +148,24 @@ class Pipeline:
             return capture
         return capture.with_context(conditions=context.conditions.model_copy(update={"idle_h": idle_s / 3_600}))
 
-    def _usual(self) -> HealthyBehaviour:
-        """What the model and the first operations show of the breaker's healthy operations."""
-        first = self._first.of_kind
-        references = usual_strokes(self._model.model, first, len(self._sensors))
-        command_ends = {kind: one.command_ends for kind, one in first.items() if one.command_ends is not None}
-        return HealthyBehaviour(references, command_ends, self._limits.latest_start_ms, self._limits.pole_spread_ms)
+    def _decide(self, tracker: Tracker, capture: Capture, at_s: float) -> CaptureDecision:
+        references = usual_strokes(self._model.model, self._first.of_kind, len(self._sensors))
+        return tracker.decide(capture, at_s, references, self._first.of_kind[capture.direction].command_ends)
 
     def _assess(self, decision: CaptureDecision, before: Stage | None) -> Assessment:
         capture, monitors = decision.capture, self._model.monitors
+        also_known = {
+            "latest_start_ms": self._limits.latest_start_ms,
+            "most_spread_ms": self._limits.pole_spread_ms,
+            "overhauled": self._model.overhauled,
+            "archive": monitors.state,
+        }
         try:
             return assess(
                 capture,
                 self._model.model,
                 self._model.why_unjudged(capture.kind),
-                decision.expectation.model_copy(
-                    update={"archive": monitors.state, "overhauled": self._model.overhauled}
-                ),
+                decision.expectation.model_copy(update=also_known),
                 judge=partial(monitors.judge, capture.context.time_s),
                 measured=decision.measurement,
                 provisional=self._first.of_kind[capture.direction],
@@ -230,7 +232,7 @@ class Pipeline:
         elif setup_difference(self._sensors, capture.context.sensors):
             assessment = assess(capture, self._model.model, self._model.why_unjudged(capture.kind))
         else:
-            decision = recall(capture, self._usual(), self._single_pole)
+            decision = self._decide(Tracker(single_pole=self._single_pole, state=state_before(capture)), capture, 0.0)
             capture, assessment = decision.capture, self._assess(decision, None)
         self._save_and_log(capture, assessment, Location(event, None), recovered=True)
 

@@ -10,7 +10,6 @@ from daqmon.archive.database import Db
 from daqmon.archive.events import Filter
 from daqmon.commissioning.similarity import most_similar
 from daqmon.condition.learning import monitors_before
-from daqmon.domain.assessing import for_these_sensors
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
@@ -117,7 +116,7 @@ def _model_of(source: ArchiveReader, event: Event) -> BreakerModel | None:
     """The model that judged an event, with what it had learned by then, and without the sensors it did not judge."""
     if not (event.model_version and event.assessment.channels):
         return None
-    model = for_these_sensors(source.model(event.model_version), event.context.sensors, event.context.source)
+    model = source.model(event.model_version).for_sensors(event.context.sensors, event.context.source)
     with source.reading() as db:
         monitors = monitors_before(db, event, model, {})
         return monitors.learned_model() if monitors else model

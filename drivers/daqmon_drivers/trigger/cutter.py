@@ -12,12 +12,12 @@ from daqmon_drivers.trigger.lines import CommandLines, DetectedCommand
 from daqmon_drivers.trigger.vibration import Onset, VibrationDetector
 
 PRE_SAMPLES = to_samples(0.050)
+OWN_WINDOW_MS = 90.0  # vibration that begins later than this in a window gets a window of its own
+CLICK_LEAD_MS = 30.0  # a stroke follows its own armature's click sooner than this
 
 _HISTORY = RATE_HZ
 _CHUNK = 4_096
 _EARLY = to_samples(0.002)  # a trip coil can shake a sensor before the isolator has passed its command
-_LATE = to_samples(0.090)  # vibration that begins later than this in a window gets a window of its own
-_CLICK_LEAD = to_samples(0.030)  # a stroke follows its own armature's click sooner than this
 
 
 @dataclass(frozen=True)
@@ -122,8 +122,8 @@ class Cutter:
         if self._latest is None:
             return False
         # A window that a spike or a knock began is no place to measure a stroke from.
-        reach = _CLICK_LEAD if onset.is_fresh and not self._latest.commanded else _LATE
-        return onset.sample - self._latest.trigger_sample < reach
+        reach_ms = CLICK_LEAD_MS if onset.is_fresh and not self._latest.commanded else OWN_WINDOW_MS
+        return onset.sample - self._latest.trigger_sample < to_samples(reach_ms / 1e3)
 
     def _start_of(self, detected: DetectedCommand) -> int:
         """The sample at which a command began. With a probe, that is the start of the current's rise."""

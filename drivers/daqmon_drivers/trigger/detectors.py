@@ -168,14 +168,14 @@ class CommandDetector:
         found, self._chatter = self._chatter, []
         return found
 
-    def feed(self, volts: Floats, first_sample: int) -> list[int]:
-        """Take the next samples, and return the sample at which each new command began."""
+    def feed(self, volts: Floats, first_sample: int) -> list[Span]:
+        """Take the next samples, and return the new commands."""
         level = self._sign * volts
         if self._on is None:
             self._on = bool(level[0] >= self._on_v)
             self._began = self._rose = first_sample
             self._on_from_start = first_sample if self._on else None
-        commands: list[int] = []
+        commands: list[Span] = []
         if self._on or not level.max() < self._on_v:  # false for nearly every block of the daemon's life
             decided = np.flatnonzero((level >= self._on_v) | (level <= self._off_v))
             states = level[decided] >= self._on_v
@@ -190,7 +190,7 @@ class CommandDetector:
         self._catch_up(self._end, commands)
         return commands
 
-    def _catch_up(self, now: int, commands: list[int]) -> None:
+    def _catch_up(self, now: int, commands: list[Span]) -> None:
         """Report any command or chatter that follows from the line having stayed as it is until now."""
         if not self._on:
             if self._train and now - self._fell >= RELEASE:
@@ -201,8 +201,8 @@ class CommandDetector:
         in_all = self._on_samples + pulse
         if not self._fired and (pulse >= self._debounce or in_all >= _DEBOUNCES_OF_CHATTER * self._debounce):
             self._fired = True
-            commands.append(self._began)
             self.recent.append(Span(self._began, was_on=self._began == self._on_from_start))
+            commands.append(self.recent[-1])
             if len(self.recent) >= _RAPID_COMMANDS:
                 first = self.recent[-_RAPID_COMMANDS].began
                 if self._began - first < _RAPID_WITHIN:

@@ -37,11 +37,6 @@ class DetectedCommand:
     is_masked: bool = False  # known only by the hole that it made in a closing command
 
 
-def _new_spans(detector: CommandDetector, volts: Floats, first_sample: int) -> list[Span]:
-    began = detector.feed(volts, first_sample)
-    return [span for span in detector.recent if span.began in began] if began else []
-
-
 class _Input:
     """One input of the module, watched in both polarities."""
 
@@ -54,8 +49,8 @@ class _Input:
         """Return the samples less a current probe's zero offset, and the new commands of each polarity."""
         if self._zero:
             volts = self._zero.feed(volts)
-        forward = _new_spans(self.forward, volts, first_sample)
-        backward = _new_spans(self.backward, -volts, first_sample) if self._has_polarity else []
+        forward = self.forward.feed(volts, first_sample)
+        backward = self.backward.feed(-volts, first_sample) if self._has_polarity else []
         # What follows a command at once is its coil kicking back, or a held closing command showing again.
         apart = [span for span in backward if not any(own.reaches(span.began) for own in self.forward.recent)]
         return volts, forward, apart
