@@ -17,6 +17,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.breaker }} is defective, and no repair has been recorded"
+      - alert: BreakerUrgentWarning
+        expr: daqmon_urgent_warning == 1 unless on (instance) daqmon_simulated == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.breaker }} has a warning that cannot wait until morning"
       - alert: BreakerConditionUnknown
         expr: daqmon_condition == 3 and daqmon_last_verdict > 0 and daqmon_model_active == 1 and daqmon_maintenance == 0 unless on (instance) daqmon_simulated == 1
         for: 10m

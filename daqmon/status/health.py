@@ -30,9 +30,9 @@ from daqmon.condition.rules import BreakerCondition, Cause, Record, condition_of
 from daqmon.domain.alarm import BREAKER_CAUSES, EXERCISE, Alarm, breaker_alarm
 from daqmon.domain.capture import REPLAY_SOURCE, Kind
 from daqmon.domain.event import Event
-from daqmon.status import concerns
+from daqmon.status import concerns, status_file
 from daqmon.status.concerns import Concern, Delivery, Level, StationState
-from daqmon.status.status_file import STALE_S, UNWRITABLE, DaemonStatus, ModelState, is_running, read_status
+from daqmon.status.status_file import STALE_S, UNWRITABLE, DaemonStatus, ModelState, ModelStatus
 from daqmon_models.diagnosis import Grade, Verdict
 from daqmon_models.history import Experience
 
@@ -43,14 +43,14 @@ UNNAMED = "breaker"  # what a station is called until its daemon first runs
 UNREADABLE = BreakerCondition(Grade.UNKNOWN, "the archive cannot be read")
 
 
-def still_since_s(db: Db) -> float | None:
+def _still_since_s(db: Db) -> float | None:
     """When the breaker last moved or, if it has not been seen to, when monitoring began."""
     return facts.get(db, facts.LAST_MOVED_S) or blind_intervals.first_start_s(db)
 
 
 def overdue_message(db: Db, exercise_days: float, now_s: float) -> str | None:
     """The warning's text; None if the breaker has moved within `exercise_days`, or if that is 0."""
-    since_s = still_since_s(db)
+    since_s = _still_since_s(db)
     if not exercise_days or since_s is None or now_s - since_s <= exercise_days * DAY_S:
         return None
     return (
@@ -65,7 +65,7 @@ def exercise_warning(db: Db, exercise_days: float, now_s: float) -> Alarm | None
     if message is None or (last and last.closed_s is None):
         return None
     period_s = exercise_days * DAY_S
-    due_s = (still_since_s(db) or now_s) + period_s
+    due_s = (_still_since_s(db) or now_s) + period_s
     # One from before it was due, or from the future, came from a wrong clock and does not count.
     if last and max(due_s, now_s - period_s) < last.raised_s <= now_s:
         return None
@@ -148,12 +148,21 @@ class Health:
         return self.alive and self.daemon_status is not None and self.daemon_status.armed
 
     @property
+    def known_alarms(self) -> list[Alarm]:
+        """The alarms in the status file: the monitor's own, and the latest breaker alarms."""
+        return self.daemon_status.alarms if self.daemon_status else []
+
+    @property
+    def _model(self) -> ModelStatus:
+        return self.daemon_status.model_status if self.daemon_status else ModelStatus()
+
+    @property
     def judging(self) -> bool:
-        return self.daemon_status is not None and self.daemon_status.model_status.state is ModelState.IN_FORCE
+        return self._model.state is ModelState.IN_FORCE
 
     @property
     def judging_every_sensor(self) -> bool:
-        return self.judging and not (self.daemon_status and self.daemon_status.model_status.learning_sensors)
+        return self.judging and not self._model.learning_sensors
 
     @property
     def open_faults(self) -> int:
@@ -168,9 +177,7 @@ class Health:
             has_failed = any(concern.state is StationState.MONITOR_FAILED for concern in of_monitor)
             # It may be unsafe to operate a defective breaker, and a baseline would take the defect for healthy.
             may_operate = not has_failed and self.condition.grade is not Grade.DEFECTIVE
-            found += concerns.of_model(
-                self.daemon_status.model_status, self.waiting_model, self.objections, may_operate
-            )
+            found += concerns.of_model(self._model, self.waiting_model, self.objections, may_operate)
         return sorted(found, key=lambda concern: (-concern.level, concern.state.rank))
 
     def _of_breaker(self) -> Iterator[Concern]:
@@ -179,8 +186,7 @@ class Health:
         if not (self.last and self.armed and self.judging_every_sensor):
             # Either it has never operated, or a concern of the monitor says why nothing is known.
             reasons = tuple(reason for reason in reasons if reason.cause is not Cause.NOT_KNOWN)
-        judges_closings = self.daemon_status is not None and self.daemon_status.model_status.judges_closings
-        yield from concerns.of_condition(reasons, judges_closings)
+        yield from concerns.of_condition(reasons, self._model.judges_closings)
         if self.exercise_overdue and not self.open_counts[EXERCISE]:
             words, advice = self.exercise_overdue, BREAKER_CAUSES[EXERCISE].advice
             yield Concern(StationState.BREAKER_WARNING, words, words, "Exercise the breaker", advice)
@@ -272,18 +278,17 @@ class Health:
 
 def check(state_dir: Path, mode: database.Mode = "read", wait_s: float = LOCK_WAIT_S) -> Health:
     """Read a station's health. An archive that cannot be read sets `archive_trouble`, and raises nothing."""
-    running, daemon_status = is_running(state_dir), read_status(state_dir)
+    running, daemon_status = status_file.is_running(state_dir), status_file.read_status(state_dir)
     health = Health(running, daemon_status)
-    known = daemon_status.alarms if daemon_status else []
     health.alive = running and daemon_status is not None and 0 <= time.monotonic() - daemon_status.monotonic_s < STALE_S
-    health.monitor_alarms = [alarm for alarm in known if alarm.kind == "monitor"]
+    health.monitor_alarms = [alarm for alarm in health.known_alarms if alarm.kind == "monitor"]
     try:
         with database.opened(state_dir, mode, wait_s) as db, database.snapshot(db):
             _read_archive(db, health)
     except database.ERRORS as error:
         health.archive_trouble = database.describe_error(error)
     # What the daemon last knew stands in for an archive that cannot be read, and adds what it could not write.
-    for alarm in known:
+    for alarm in health.known_alarms:
         if alarm.kind == "breaker" and (health.archive_trouble or alarm.id is None):
             health = health.with_alarm(alarm)
     if health.archive_trouble and daemon_status and daemon_status.known_defects:
@@ -304,7 +309,7 @@ def _read_archive(db: database.Db, health: Health) -> None:
     now_s = time.time()
     since_s = now_s - BLIND_WINDOW_S
     health.journal_id = journal.last_id(db)
-    health.last = next(iter(events.latest(db, 1, events.CONCLUDED)), None)
+    health.last = events.last(db, events.CONCLUDED)
     if opening_id := pole_verdicts.last_operation_id(db, Kind.OPENING):
         health.last_opening = events.get(db, opening_id)
     record = read_record(db, health.daemon_status.known_defects if health.daemon_status else [])
@@ -330,12 +335,7 @@ def all_blind_intervals(
     """The period's blind intervals, with the one that a daemon which has died cannot yet have recorded."""
     intervals = blind_intervals.between(db, since_s, until_s)
     daemon_status = health.daemon_status
-    if (
-        daemon_status
-        and not health.alive
-        and not daemon_status.stopped
-        and daemon_status.watched_until_s
-        and daemon_status.watched_until_s < until_s
-    ):
-        intervals.append(blind_intervals.Interval("the daemon died", daemon_status.watched_until_s, None))
+    died_s = daemon_status.watched_until_s if daemon_status and not (health.alive or daemon_status.stopped) else None
+    if died_s and died_s < until_s:
+        intervals.append(blind_intervals.Interval("the daemon died", died_s, None))
     return intervals

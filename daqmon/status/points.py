@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from daqmon.domain.alarm import NO_MOVEMENT, TREND
+from daqmon.domain.alarm import BREAKER_CAUSES, NO_MOVEMENT, TREND
 from daqmon.status.concerns import Level
 from daqmon.status.health import Health
 from daqmon_models.diagnosis import Grade, Verdict
@@ -16,6 +16,7 @@ from daqmon_models.measures import Measure
 
 WORD = 2**16
 _TENTHS = 10
+_URGENT = [key for key, cause in BREAKER_CAUSES.items() if cause.urgent]
 VERDICT_CODES = {Verdict.NORMAL: 1, Verdict.KNOWN_FAULT: 2, Verdict.NEW_FAULT: 3, Verdict.UNASSESSED: 4}
 CONDITION_CODES = {Grade.GOOD: 0, Grade.WATCH: 1, Grade.DEFECTIVE: 2, Grade.UNKNOWN: 3}
 
@@ -106,6 +107,8 @@ _OF_BREAKER = (
           "1 while a breaker warning is unacknowledged."),
     Point("no_movement", FLAG, 7, 15, "daqmon_no_movement", lambda h: h.open_counts[NO_MOVEMENT] > 0,
           "1 while a failure to trip or close is unacknowledged."),
+    Point("urgent_warning", FLAG, 8, 19, "daqmon_urgent_warning", lambda h: any(h.open_counts[key] for key in _URGENT),
+          "1 while a warning that cannot wait until morning is unacknowledged."),
     Point("last_verdict", NUMBER, 0, 2, "daqmon_last_verdict", _last_verdict,
           "0 none, 1 normal, 2 known_fault, 3 new_fault, 4 unassessed."),
     Point("last_fault", NUMBER, 1, 3, "daqmon_last_fault", _last_fault,

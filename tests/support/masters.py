@@ -60,8 +60,10 @@ class _Tasks(opendnp3.IMasterApplication):
     def __init__(self):
         super().__init__()
         self.done, self.indications = queue.SimpleQueue(), []
+        self.has_started = False  # whether it has made the last of its start-up requests
 
     def OnTaskComplete(self, info):  # noqa: N802
+        self.has_started |= info.type == opendnp3.MasterTaskType.ENABLE_UNSOLICITED
         if info.type == opendnp3.MasterTaskType.USER_TASK:
             self.done.put(info.result)
 
@@ -85,8 +87,8 @@ class Dnp3Master:
         self.forms = self._measurements.forms
         self.master = channel.AddMaster("master", self._measurements, self._tasks, config)
         self.master.Enable()
-        until(lambda: self._measurements.present, "the integrity poll")
-        if not unsolicited:  # opendnp3 enables them by itself, before any task of ours
+        until(lambda: self._tasks.has_started, "the integrity poll, and the enabling of unsolicited responses")
+        if not unsolicited:  # opendnp3 enables them by itself
             classes = [opendnp3.Header.AllObjects(60, variation) for variation in (2, 3, 4)]
             self.master.PerformFunction("disable", opendnp3.FunctionCode.DISABLE_UNSOLICITED, classes)
             self.outcome()

@@ -13,6 +13,9 @@ while its archive was locked, with a faulty opening on A in the rescue file.
 and 12 an acknowledged jam on B. Maintenance is still on, and 14 is a failure of A in it that latched nothing. The
 rescue file holds a faulty opening on A.
 
+`serve-3`: an archive of the third release with the folder of its `serve`. No master has confirmed any of 14 events. The
+outbox has sent a jam, and still holds a failure to move and a failure of the device.
+
 `sister-2`: a model file of format 2, from twenty healthy openings, with one example of each of the simulator's faults
 from a sister.
 

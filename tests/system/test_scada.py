@@ -14,7 +14,7 @@ import pytest
 from dnp3.datalink.builder import build_confirmed_user_data, build_reset_link_state
 
 from daqmon.archive import maintenance
-from daqmon.domain.alarm import HISTORY, TREND
+from daqmon.domain.alarm import HISTORY, STALLED, TREND
 from daqmon.outputs.poller import MOST_CHANGES
 from daqmon.status.concerns import Level, StationState
 from daqmon.status.status_file import ModelState, ModelStatus
@@ -71,7 +71,7 @@ def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, progr
 
     def agree(known=True, in_fleet=False, **expected):
         def differences():
-            registers = read_registers(program("mbpoll"), served.modbus_port, 19)
+            registers = read_registers(program("mbpoll"), served.modbus_port, 20)
             dnp3, iec104, metrics = master.read(), client.read(), served.metrics()
             assert len(dnp3) == len(iec104) == len(table)
             found = []
@@ -147,7 +147,9 @@ def test_every_output_agrees_in_every_state_of_three_poles(daemon, served, progr
         operate()
         agree(in_fleet=True, condition=0, breaker_level=0)
         daemon.latch(breaker_alarm(HISTORY, critical=False))
-        agree(breaker_alarm=0, trend_warning=0, breaker_warning=1)
+        agree(breaker_alarm=0, trend_warning=0, breaker_warning=1, urgent_warning=0)
+        daemon.latch(breaker_alarm(STALLED, critical=False))
+        agree(breaker_alarm=0, urgent_warning=1)
         daemon.acknowledge()
         daemon.fail("disk", critical=False)
         agree(monitor_warning=1, monitor_failed=0, breaker_level=0)

@@ -44,10 +44,9 @@ class Collector:
         self._outbox.add([*_from_status_file(health), *self._unreported_failures(health)], self._stored.place)
 
     def _collect_from_archive(self, health: Health) -> None:
-        backlog, notices = self._reader.query(lambda db: self._read_notices(db, health))
+        backlog, notices, open_failures = self._reader.query(lambda db: self._read(db, health))
         self._outbox.add(notices, backlog.position)
-        newest_id, open_failures = self._reader.query(_newest_id_and_open_failures)
-        if not backlog.is_complete or newest_id != health.journal_id:
+        if not backlog.is_complete:
             return  # `health` and the notices are of different times, and cannot be compared
         unassessed = list(_unassessed_operations(health))
         self._outbox.add([*self._change_of_condition(health), *unassessed], backlog.position)
@@ -57,21 +56,26 @@ class Collector:
         before_s = time.time() - REMEMBERED_S
         if self._stored.began_s < before_s - REMEMBERED_S:
             recent = self._reader.query(lambda db: alarms.between(db, before_s, math.inf))
-            self._outbox.prune(before_s, [*recent, *_known_to_daemon(health), *(one.alarm for one in unassessed)])
+            self._outbox.prune(before_s, [*recent, *health.known_alarms, *(one.alarm for one in unassessed)])
 
-    def _read_notices(self, db: Db, health: Health) -> tuple[Backlog, list[Notice]]:
-        backlog = read_backlog(db, health, self._stored.place, has_begun=self._stored.place is not None)
-        if backlog.is_continuous:
-            found = [subject for _, subject in backlog.records if isinstance(subject, Alarm)]
-        else:
-            found = alarms.between(db, self._stored.began_s, math.inf)
+    def _read(self, db: Db, health: Health) -> tuple[Backlog, list[Notice], list[Alarm]]:
+        """The journal's backlog, the notices of its alarms, and the monitor alarms that are open after it."""
+        with database.snapshot(db):
+            backlog = read_backlog(db, health, self._stored.place, has_begun=self._stored.place is not None)
+            if backlog.is_continuous:
+                found = [subject for _, subject in backlog.records if isinstance(subject, Alarm)]
+            else:
+                found = alarms.between(db, self._stored.began_s, math.inf)
+            if journal.last_id(db) != health.journal_id:
+                backlog = replace(backlog, is_complete=False)
+            open_failures = alarms.list_open(db, "monitor", -1)
         notices = []
         for alarm in filter(_is_notified, found):
             if fingerprint(alarm) not in self._stored.marks:
                 notices.append(_notice(alarm, health, if_readable(events.get, db, alarm.event_id)))
             if alarm.kind == "monitor" and alarm.closed_s is not None:
                 notices.append(_recovery(alarm, health))
-        return backlog, notices
+        return backlog, notices, open_failures
 
     def _change_of_condition(self, health: Health) -> list[Notice]:
         """A notice of a defect that no alarm has told of, or of a defect's end. Both wait until maintenance ends."""
@@ -106,13 +110,9 @@ class Collector:
                     yield _notice(alarm, health)
 
 
-def _known_to_daemon(health: Health) -> list[Alarm]:
-    return health.daemon_status.alarms if health.daemon_status else []
-
-
 def _from_status_file(health: Health) -> Iterator[Notice]:
     """A living daemon's own alarms, and the breaker alarms that the archive lacks or cannot give."""
-    for alarm in _known_to_daemon(health):
+    for alarm in health.known_alarms:
         if alarm.kind == "breaker":
             is_due = _is_notified(alarm) and (alarm.id is None or health.archive_trouble is not None)
         else:
@@ -129,13 +129,14 @@ def _unassessed_operations(health: Health) -> Iterator[Notice]:
         is_expected = event.model_version is None or event.maintenance or found.usable or found.routine
         if found.verdict is Verdict.UNASSESSED and poles and not is_expected:
             message = f"the breaker's condition is not known, since {event.name} was not assessed: {found.reason}"
-            alarm = _warning("not assessed", message, event.time_s, poles).model_copy(update={"event_id": event.id})
-            yield _notice(alarm, health, event)
+            yield _notice(_warning("not assessed", message, event.time_s, poles, event.id), health, event)
 
 
-def _warning(key: str, message: str, time_s: float, poles: tuple[str, ...]) -> Alarm:
+def _warning(key: str, message: str, time_s: float, poles: tuple[str, ...], event_id: int | None = None) -> Alarm:
     """A breaker alarm that exists only in its notice."""
-    return Alarm(kind="breaker", key=key, critical=False, message=message, raised_s=time_s, poles=poles)
+    return Alarm(
+        kind="breaker", key=key, critical=False, message=message, raised_s=time_s, poles=poles, event_id=event_id
+    )
 
 
 def _unreportable_problems(health: Health, known_dead: bool) -> dict[str, str | None]:
@@ -154,11 +155,6 @@ def _unreportable_problems(health: Health, known_dead: bool) -> dict[str, str | 
 def _is_over(key: str, health: Health) -> bool:
     """Whether a failure has ended, rather than being hidden by another."""
     return {_DEAD: health.alive, _CANNOT_READ: not health.archive_trouble, _UNARMED: health.armed}[key]
-
-
-def _newest_id_and_open_failures(db: Db) -> tuple[int, list[Alarm]]:
-    with database.snapshot(db):
-        return journal.last_id(db), alarms.list_open(db, "monitor", -1)
 
 
 def _is_notified(alarm: Alarm) -> bool:
