@@ -4,6 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from daqmon.base.errors import DaqmonError
 
+HOUR_S, DAY_S = 3_600, 86_400
+
 # What Linux, Notepad, Excel, LabVIEW and fault recorders write. GB 2312 is GBK's everyday Chinese;
 # the rest of GBK would also fit Western text, such as `µs`.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "gb2312"]
@@ -45,7 +47,7 @@ def counted(count: int, noun: str) -> str:
 
 def duration(seconds: float) -> str:
     """Format a length of time in s, min, h or d, whichever suits it."""
-    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
+    for unit, size in (("d", DAY_S), ("h", HOUR_S), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds:.1f} s"

@@ -14,8 +14,9 @@ from daqmon.archive.model_versions import DAEMON_AUTHOR
 from daqmon.base.errors import DaqmonError
 from daqmon.base.text import counted, utc
 from daqmon.condition.record import breaker_condition
-from daqmon.condition.rules import KINDS, Cause, Reason, is_attended_to
+from daqmon.condition.rules import Cause, Reason, is_attended_to
 from daqmon.domain.alarm import DEFECT_IN_MAINTENANCE, WARNING_IN_MAINTENANCE, Alarm, breaker_alarm
+from daqmon.domain.breaker_model import LEARNED_KINDS
 from daqmon.domain.capture import Kind, sensor_positions
 from daqmon.domain.event import Event
 from daqmon.domain.label import NOT_AT_FAULT, UNDETERMINED, Poles, begins_defect, canonical, refuse_misspelling
@@ -76,7 +77,7 @@ def record_repair(db: Db, author: str, note: str, sensor_names: Sequence[str] = 
     positions = sorted(sensor_positions(names, sensor_names)) if sensor_names else range(len(names))
     poles = [names[sensor] for sensor in positions] if sensor_names else None
     ended = [one for one in before.reasons if one.cause is not Cause.NOT_KNOWN and (not poles or one.pole in poles)]
-    kinds = [kind for kind in KINDS if any(kind in reason.kinds for reason in ended)]
+    kinds = [kind for kind in LEARNED_KINDS if any(kind in reason.kinds for reason in ended)]
     audit.record(db, author, "repair", f"pole {', '.join(poles)}" if poles else "breaker", note)
     defects.add_repair(db, Repair(time.time(), author, note, poles, kinds, events.highest_id(db), defects.last_id(db)))
     return [reason for reason in ended if reason.cause is not Cause.REPAIR]

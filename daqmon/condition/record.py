@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from daqmon.archive import defects, events, facts, pole_verdicts
 from daqmon.archive.database import Db
 from daqmon.archive.defects import Defect, Repair
-from daqmon.condition.rules import KINDS, BreakerCondition, Record, condition_of, open_defects
+from daqmon.condition.rules import BreakerCondition, Record, condition_of, open_defects
 from daqmon.domain.alarm import NO_MOVEMENT
+from daqmon.domain.breaker_model import LEARNED_KINDS
 
 
 def breaker_condition(db: Db) -> BreakerCondition:
@@ -28,7 +29,7 @@ def read_record(db: Db, remembered: Iterable[Defect] = ()) -> Record:
 
     `remembered` are the defects that the daemon knows of, which the archive may lack.
     """
-    last = events.existing(db, [pole_verdicts.last_operation_id(db, kind) for kind in KINDS])
+    last = events.existing(db, [pole_verdicts.last_operation_id(db, kind) for kind in LEARNED_KINDS])
     poles = last[-1].poles if last else ()
     repairs = defects.repairs(db)
     ids = [event_id for pole in poles for event_id in _deciding_ids(db, pole, repairs)]
@@ -46,7 +47,7 @@ def _deciding_ids(db: Db, pole: str, repairs: list[Repair]) -> list[int]:
     fault_id = pole_verdicts.last_fault_id(db, pole)
     repaired_ids = [repair.after_event_id for repair in repairs if repair.includes(pole) and repair.kinds]
     ids = [fault_id]
-    for kind in KINDS:
+    for kind in LEARNED_KINDS:
         ids += [pole_verdicts.last_own_id(db, pole, kind), pole_verdicts.last_graded_id(db, pole, kind)]
         for after_id in (fault_id, *repaired_ids[-1:]):
             ids.append(pole_verdicts.next_normal_id(db, pole, kind, after_id))

@@ -8,12 +8,11 @@ from typing import Any
 from daqmon.archive.defects import LABELLED, Defect, Repair, last_of
 from daqmon.base.text import utc
 from daqmon.domain.alarm import NO_MOVEMENT
+from daqmon.domain.breaker_model import LEARNED_KINDS
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.domain.label import NOT_AT_FAULT, SENSOR_PROBLEM, TEST
 from daqmon_models.diagnosis import Grade, Verdict
-
-KINDS = (Kind.OPENING, Kind.CLOSING)
 
 
 class Cause(Enum):
@@ -189,7 +188,7 @@ def _operations(record: Record, pole: str, kind: Kind) -> list[Event]:
 
 def _changes(record: Record, pole: str) -> Iterator[Reason]:
     """A marginal fault or a lasting change, in the pole's last graded operation of each kind."""
-    for kind in KINDS:
+    for kind in LEARNED_KINDS:
         graded = [
             one for one in _operations(record, pole, kind) if one.diagnosis_of(pole).grade not in (None, Grade.UNKNOWN)
         ]
@@ -259,7 +258,7 @@ def _pole_condition(record: Record, pole: str, reasons: list[Reason]) -> PoleCon
 def _good_since_s(record: Record, pole: str) -> float | None:
     """The time of the first normal operation after the last fault, or of the one that confirmed the last repair."""
     faulty = [one.id for one in record.operations if pole in one.poles and one.diagnosis_of(pole).verdict.is_fault]
-    normal = filter(None, (_next_normal(record, pole, kind, max(faulty, default=0)) for kind in KINDS))
+    normal = filter(None, (_next_normal(record, pole, kind, max(faulty, default=0)) for kind in LEARNED_KINDS))
     first_normal = min(normal, key=lambda event: event.id, default=None)
     return max((one.time_s for one in (first_normal, *_confirmations(record, pole).values()) if one), default=None)
 

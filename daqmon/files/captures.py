@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
+from daqmon.base.text import DAY_S
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import COIL_CHANNEL, COMMAND_CHANNEL, IMPORT_SOURCE, Capture, Context, Kind
 from daqmon.files import clock, convert
@@ -137,7 +138,7 @@ def command_time_s(
         raise DaqmonError(f"its date {recording.stamp!r} may be {readings}; give --date-order dmy, mdy or ymd")
     else:
         time_s, source = path.stat().st_mtime, "when the file was saved, since it has no usable date"
-    if not -clock.DAY_S <= time_s < clock.LATEST_S:
+    if not -DAY_S <= time_s < clock.LATEST_S:
         year = 1970 + time_s // clock.YEAR_S
         raise DaqmonError(f"its time is absurd: about the year {year:.6g}, which is outside 1970 to 2099")
     return time_s, source

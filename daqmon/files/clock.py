@@ -7,8 +7,8 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 from itertools import chain
 
-DAY_S = 86_400
-HOUR_S = 3_600
+from daqmon.base.text import DAY_S, HOUR_S
+
 YEAR_S = 365.25 * DAY_S
 LABVIEW_EPOCH_S = datetime(1904, 1, 1, tzinfo=UTC).timestamp()
 LATEST_S = datetime(2100, 1, 1, tzinfo=UTC).timestamp()

@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 import numpy as np
 
+from daqmon.base.text import DAY_S
 from daqmon.config import Config
 from daqmon.domain.capture import COIL_CHANNEL, COMMAND_CHANNEL, Capture, Context, Kind
 from daqmon.domain.measurement import is_stroke
@@ -14,7 +15,6 @@ from daqmon_drivers.trigger.cutter import Window
 from daqmon_models.signal.screening import moved, rest_noise_g
 from daqmon_models.waveform import Conditions
 
-_DAY_S = 86_400
 _BURST = 20
 _FASTEST_PER_S = 4.0  # faster than any mechanism can reset
 _BURST_DAYS = 5
@@ -75,7 +75,7 @@ class Limiter:
                 return [_Bucket(_BURST, _TRICKLE_PER_S)]
             if operations_a_day is None:
                 return [_Bucket(_BURST, _FASTEST_PER_S)]
-            return [_Bucket(_BURST, _FASTEST_PER_S), _Bucket(_BURST_DAYS * operations_a_day, operations_a_day / _DAY_S)]
+            return [_Bucket(_BURST, _FASTEST_PER_S), _Bucket(_BURST_DAYS * operations_a_day, operations_a_day / DAY_S)]
 
         self._buckets = {category: buckets(category) for category in CaptureCategory}
 

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote, urljoin
 
 from daqmon.base.errors import DaqmonError
-from daqmon.base.text import counted, utc
+from daqmon.base.text import DAY_S, HOUR_S, counted, utc
 from daqmon.outputs.prometheus import Labels, Prometheus, without_password
 from daqmon.status.concerns import Level, StationState
 from daqmon.status.health import UNNAMED
@@ -22,7 +22,6 @@ from daqmon_models.measures import DELAY, DURATION, LEVEL, Measure
 COMPARED = (DELAY, DURATION, LEVEL)
 
 _USUAL_JOB = "daqmon"
-_HOUR_S, _DAY_S = 3_600, 86_400
 _GRADES: dict[float | None, Grade] = {code: grade for grade, code in CONDITION_CODES.items()}
 
 _STATE, _INFO, _MONITOR_INFO = "daqmon_state", "daqmon_station_info", "daqmon_monitor_info"
@@ -248,7 +247,7 @@ def survey(prometheus: Prometheus, remember_days: int) -> list[FleetBreaker]:
 def _stations(prometheus: Prometheus, remember_days: int) -> dict[_Target, _Station]:
     with ThreadPoolExecutor() as pool:
         present = pool.submit(prometheus.present, _ALWAYS_WANTED, _WANTED_UNLESS_ZERO)
-        seen = pool.submit(prometheus.seen, ("daqmon_up", _INFO), time.time() - remember_days * _DAY_S)
+        seen = pool.submit(prometheus.seen, ("daqmon_up", _INFO), time.time() - remember_days * DAY_S)
         targets = pool.submit(prometheus.targets)
     stations: dict[_Target, _Station] = defaultdict(_Station)
     for labels, value in present.result():
@@ -278,7 +277,7 @@ def _own_label(labels: Labels, name: str) -> str:
 def _last_known(prometheus: Prometheus, silent: Collection[_Target], remember_days: int) -> dict[_Target, _Station]:
     """These stations' last metrics. The search widens by steps, since Prometheus reads every sample in its span."""
     found: dict[_Target, _Station] = {}
-    for within_s in sorted({_HOUR_S, _DAY_S, max(remember_days, 1) * _DAY_S}):
+    for within_s in sorted({HOUR_S, DAY_S, max(remember_days, 1) * DAY_S}):
         wanted = set(silent) - found.keys()
         instances = sorted({dict(target).get("instance", "") for target in wanted})
         by_name: dict[tuple[_Target, str], _Station] = defaultdict(_Station)

@@ -23,7 +23,7 @@ from daqmon.archive import (
     verdicts,
 )
 from daqmon.archive.database import Db
-from daqmon.base.text import counted, utc
+from daqmon.base.text import DAY_S, counted, utc
 from daqmon.condition.approval import changes_to_accept
 from daqmon.condition.record import read_record
 from daqmon.condition.rules import BreakerCondition, Cause, Record, condition_of
@@ -36,7 +36,6 @@ from daqmon.status.status_file import STALE_S, UNWRITABLE, DaemonStatus, ModelSt
 from daqmon_models.diagnosis import Grade, Verdict
 from daqmon_models.history import Experience
 
-DAY_S = 86_400
 BLIND_WINDOW_S = 30 * DAY_S
 LOCK_WAIT_S = 2.0
 UNNAMED = "breaker"  # what a station is called until its daemon first runs

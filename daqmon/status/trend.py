@@ -13,7 +13,8 @@ from daqmon.archive.database import Db
 from daqmon.archive.history_queries import Measured
 from daqmon.base.text import counted, utc
 from daqmon.condition.record import breaker_condition
-from daqmon.condition.rules import KINDS, Cause
+from daqmon.condition.rules import Cause
+from daqmon.domain.breaker_model import LEARNED_KINDS
 from daqmon.domain.capture import Kind
 from daqmon.domain.label import SET_ASIDE
 from daqmon.status.archive_reader import ArchiveReader
@@ -145,7 +146,7 @@ def _as_trained(
 ) -> dict[tuple[int, Kind], tuple[Measures, Measures]]:
     """The limits and the scatter of each of a model's parts."""
     model = source.model(version)
-    parts = {(sensor, kind): part for kind in KINDS for sensor, part in enumerate(model.parts(kind)) if part}
+    parts = {(sensor, kind): part for kind in LEARNED_KINDS for sensor, part in enumerate(model.parts(kind)) if part}
     return {key: (part.reference.usual_limits, part.reference.scatter()) for key, part in parts.items()}
 
 
@@ -166,7 +167,7 @@ def _breaker_trends(source: ArchiveReader, _revision: object) -> list[PoleTrend]
     if in_use and not names:
         names = [sensor.name for sensor in source.model(in_use).sensors]
     found = []
-    for kind, (sensor, name) in product(KINDS, enumerate(names)):
+    for kind, (sensor, name) in product(LEARNED_KINDS, enumerate(names)):
         with source.reading() as db:
             operations = history_queries.measured(db, sensor, kind, _MOST_LISTED)
             followed, baseline_id = _followed(db, name, operations), baselines.of_sensor(db, sensor)

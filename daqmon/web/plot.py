@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daqmon.base.text import utc
+from daqmon.base.text import DAY_S, HOUR_S, utc
 from daqmon_models.arrays import Floats
 
 Range = tuple[float, float]
@@ -22,7 +22,7 @@ SIDE = 10_000  # of the square in which curves are drawn
 _ALONG_THE_TOP = 0.92  # of the y axis
 _TICKS, _FEW_TICKS = 6, 3
 _DATE_TICKS_PERCENT = (14, 50, 86)
-_DAYS_S, _HOURS_S = 4 * 86_400, 3_600  # an axis longer than these is marked in days, or in minutes
+_DAYS_S, _HOURS_S = 4 * DAY_S, HOUR_S  # an axis longer than these is marked in days, or in minutes
 
 
 class Style(StrEnum):

@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.files.clock import DAY_S
+from daqmon.base.text import DAY_S
 from daqmon.files.formats.dialects import TIME_NAME
 from daqmon.files.formats.header import Header
 from daqmon.files.recording import SECONDS_PER_UNIT, SIGNAL_UNITS, Samples, Track, unit_key

@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 
 from daqmon.base.disk import atomic_write, write_text
 from daqmon.base.errors import DaqmonError
+from daqmon.base.text import DAY_S
 from daqmon.domain.capture import Capture
-from daqmon.files.clock import DAY_S, clock_s, possible_days, since_1970_s
+from daqmon.files.clock import clock_s, possible_days, since_1970_s
 from daqmon.files.export_note import ExportNote, find_note
 from daqmon.files.formats.axis import even_rate_hz
 from daqmon.files.formats.delimited import BlockReader, Syntax, text_of

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
+from daqmon.base.text import DAY_S, HOUR_S
 from daqmon.domain.capture import Capture
 from daqmon.files import clock
 from daqmon.files.export_note import ExportNote, find_note
@@ -205,11 +206,11 @@ def _clock_times(times_s: Floats, first_cell: str, header: Header) -> tuple[Floa
     """Unwrap clock times past midnight, and give the header the first sample's date and time."""
     has_hours, (day, time_of_day) = first_cell.count(":") > 1, clock.split_stamp(first_cell)
     if not math.isnan(times_s.sum()):
-        times_s = np.unwrap(times_s, period=clock.DAY_S if has_hours else clock.HOUR_S)
+        times_s = np.unwrap(times_s, period=DAY_S if has_hours else HOUR_S)
     if clock.possible_days(day):  # it counts from a day earlier, so that it does not seem to start just after a trigger
         first_time_s = clock.timestamp_s(first_cell, header.dialect.date_order)
-        return times_s + clock.DAY_S, replace(header, stamp=first_cell, first_time_s=first_time_s)
-    if header.stamp and has_hours and times_s[0] > clock.HOUR_S:
+        return times_s + DAY_S, replace(header, stamp=first_cell, first_time_s=first_time_s)
+    if header.stamp and has_hours and times_s[0] > HOUR_S:
         header = replace(header, stamp=f"{clock.split_stamp(header.stamp)[0]} {time_of_day}")
     return times_s, header
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from daqmon.archive import alarms, database, events, journal
 from daqmon.archive.database import Db
+from daqmon.base.text import DAY_S
 from daqmon.domain.alarm import NO_MOVEMENT, Alarm
 from daqmon.domain.capture import REPLAY_SOURCE
 from daqmon.domain.event import Event
@@ -18,7 +19,7 @@ from daqmon.status.feed import Backlog, if_readable, read_backlog
 from daqmon.status.health import Health
 from daqmon_models.diagnosis import Verdict
 
-REMEMBERED_S = 30 * 86_400  # a closed alarm stays in the outbox's record for at least this long, and at most twice it
+REMEMBERED_S = 30 * DAY_S  # a closed alarm stays in the outbox's record for at least this long, and at most twice it
 
 # The failures that the daemon cannot report itself, and how long each must last. A restart takes a few seconds, and
 # systemd allows three minutes for arming.
