@@ -68,7 +68,7 @@ def fleet_rows(folder):
         served = Served.by(stack.enter_context(Process("fleet", "--prometheus", url, "--port", 0)))
 
         def page():
-            assert served.get("/")[1].count(b"<a href") == BREAKERS
+            assert served.get("/")[1].count(b"<td><a href") == BREAKERS
 
         def command():
             assert len(daqmon("fleet", "--prometheus", url, "--json", apart=True).stdout.splitlines()) == BREAKERS

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cache
 
 from daqmon.archive import alarms, database, events, facts, model_versions, verdicts
-from daqmon.condition.rules import KINDS
 from daqmon.domain.alarm import FAULT, NO_MOVEMENT, Alarm
 from daqmon.domain.assessment import Assessment
+from daqmon.domain.capture import Kind
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.status.status_file import DaemonStatus, ModelState, ModelStatus, StatusFileWriter
 from daqmon_models.diagnosis import Diagnosis, Verdict
@@ -118,7 +118,7 @@ class ScriptedDaemon:
         def store(db):
             version = model_versions.add(db, "{}", model_versions.Review(summary="scripted"), "someone")
             model_versions.approve(db, version, "someone", "")
-            facts.put_experience(db, version, [(pole, kind, learned) for kind in KINDS])
+            facts.put_experience(db, version, [(pole, kind, learned) for kind in (Kind.OPENING, Kind.CLOSING)])
 
         self.write(store)
 
