@@ -1,4 +1,4 @@
-"""The cost of being armed on all four inputs, with a model loaded. The stand-in's own work is included."""
+"""The cost of being armed with a model loaded, on all four inputs and on two. The stand-in's own work is included."""
 
 import os
 import time
@@ -8,7 +8,7 @@ from benchmarks.common import memory_mb, station_and_model, table
 from tests.support.processes import FAST, PLAIN
 from tests.support.standin import frames
 
-WATCH_S = 25
+WATCH_S = 20
 
 
 def cpu_s(daemon):
@@ -16,9 +16,9 @@ def cpu_s(daemon):
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def idle(station, model_file, env):
+def idle(station, model_file, env, sensors):
     with station.start("--model", model_file, env=env) as daemon:
-        station.ni.play(frames(*(station.vibration() for _ in range(3))))
+        station.ni.play(frames(*(station.vibration() for _ in range(sensors))))
         assert daemon.wait_for("operation")["measures"]
         before_s = cpu_s(daemon)
         time.sleep(WATCH_S)
@@ -26,7 +26,10 @@ def idle(station, model_file, env):
 
 
 if __name__ == "__main__":
-    with station_and_model(sensors=3) as (station, model_file):
-        station.configure(sensor=[{"name": name, "input": number} for number, name in enumerate("ABC")])
-        rows = [[name, *idle(station, model_file, env)] for name, env in [("plain", PLAIN), ("`fast`", FAST)]]
-    table(f"Armed and idle for {WATCH_S} s (stand-in device)", ["Install", "% of one core", "Peak MB"], rows)
+    rows = []
+    for sensors, installs in (3, {"plain": PLAIN, "`fast`": FAST}), (1, {"plain": PLAIN}):
+        with station_and_model(sensors) as (station, model_file):
+            station.configure(sensor=[{"name": name, "input": number} for number, name in enumerate("ABC"[:sensors])])
+            rows += [[sensors, name, *idle(station, model_file, env, sensors)] for name, env in installs.items()]
+    headings = ["Sensors", "Install", "% of one core", "Peak MB"]
+    table(f"Armed and idle for {WATCH_S} s (stand-in device)", headings, rows)

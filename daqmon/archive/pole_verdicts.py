@@ -9,7 +9,7 @@ from daqmon.domain.event import Event
 from daqmon_models.diagnosis import Grade, Verdict
 
 
-def add(db: Db, event: Event, kind: Kind | None) -> None:
+def add_poles(db: Db, event: Event, kind: Kind | None) -> None:
     """Store each pole's verdict. `kind` is None for an event that is not an operation seen by the daemon."""
     for sensor, pole in enumerate(event.poles):
         diagnosis = event.diagnosis_of(pole)
@@ -37,7 +37,7 @@ class PoleOperation(NamedTuple):
     distance: float | None
 
 
-def operations(db: Db, sensor: int, kind: Kind, ids: range) -> Iterator[PoleOperation]:
+def pole_operations(db: Db, sensor: int, kind: Kind, ids: range) -> Iterator[PoleOperation]:
     """A sensor's operations of one kind among these events, oldest first.
 
     A fault that no monitor graded, such as a failure to move, counts as `defective` if it began a defect.

@@ -145,7 +145,7 @@ CREATE INDEX pole_verdicts_by_kind ON pole_verdicts (kind, event_id);
 CREATE INDEX pole_verdicts_by_verdict ON pole_verdicts (verdict, event_id);
 CREATE INDEX pole_verdicts_graded ON pole_verdicts (pole, kind, event_id) WHERE grade NOT NULL;
 
--- Each critical finding, and each fault's label, on one pole. `defects.Defect` explains the columns.
+-- Each critical alarm, and each fault's label, on one pole. `defects.Defect` explains the columns.
 CREATE TABLE defects (
     id INTEGER PRIMARY KEY,
     pole TEXT,

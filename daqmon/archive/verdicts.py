@@ -39,7 +39,7 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         assessment=events.assessment_json(assessment, signatures=False),
     )
     is_counted = seen_live and event.is_operation
-    pole_verdicts.add(db, event, event.direction if is_counted and event.kind is not Kind.VIBRATION else None)
+    pole_verdicts.add_poles(db, event, event.direction if is_counted and event.kind is not Kind.VIBRATION else None)
     if assessment.fault:
         labels.register_fault(db, assessment.fault)
     if seen_live:

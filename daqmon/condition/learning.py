@@ -189,7 +189,7 @@ def _read_history(db: Db, pole: _PoleMonitor, state: ArchiveState, is_revised: b
     repairs = defects.repairs(db)[: state.repairs] if is_revised else []
 
     ids, name = range(pole.last_event_id + 1, state.event_id + 1), ""
-    for row in pole_verdicts.operations(db, pole.sensor, pole.kind, ids):
+    for row in pole_verdicts.pole_operations(db, pole.sensor, pole.kind, ids):
         while repairs and repairs[0].after_event_id < row.event_id:
             if repairs.pop(0).includes(name):
                 pole.history = pole.history.after_repair()

@@ -48,13 +48,14 @@ class PinnedModel:
 
     file_name: str
     model: BreakerModel | None = None
+    document: str = ""  # the file's own text, since writing the model out again would take 25 MB
     trouble: str | None = None
 
     @classmethod
     def read(cls, path: Path) -> "PinnedModel":
         try:
-            return cls(path.name, read_model(path))
-        except DaqmonError as error:
+            return cls(path.name, read_model(path), path.read_text(encoding="utf-8-sig", errors="replace"))
+        except (DaqmonError, OSError) as error:
             return cls(path.name, trouble=str(error))
 
 
@@ -110,12 +111,13 @@ class ActiveModel:
         if pinned:
             self._is_pinned, self._loaded = True, _Loaded(trouble=pinned.trouble)
             if pinned.model:
-                self._use_unarchived(pinned.model, f"from the file {pinned.file_name}")
+                self._use_unarchived(pinned.model, pinned.document, f"from the file {pinned.file_name}")
         elif is_bench and not self._writes.read(model_versions.active):
             from daqmon.rig.simulated import bench_model  # a field daemon never loads the simulator
 
             try:
-                self._use_unarchived(bench_model(self._config), "bench model, trained on simulated operations")
+                model = bench_model(self._config, self._rig.sensors)
+                self._use_unarchived(model, model_document(model), "bench model, trained on simulated operations")
             except DaqmonError as error:
                 self._loaded = _Loaded(trouble=str(error))
         self.refresh()
@@ -190,26 +192,21 @@ class ActiveModel:
         if is_changed:
             self._loaded = self._load(db, version) if version else _Loaded()
             self._version, self._seen["model"] = version, active
-        state = (version, baseline_id, defects.revision(db), self._writes.file_id)
-        if self._seen.get("learning") != state:
-            self._find_earlier_parts(db)
-            self._seen["learning"] = state
+        sensors, period = self._rig.sensors, (version, baseline_id, self._writes.file_id)
+        if self._seen.get("earlier") != period:
+            self.earlier = {}
+            with _unless_damaged():
+                self.earlier = earlier_parts(db, len(sensors), self._sensors_learning)
+            self._seen["earlier"] = period
+        state = (period, defects.revision(db))
+        if self._seen.get("overhauled") != state:
+            self.overhauled = tuple(one for one in self._sensors_learning if is_overhauled(db, sensors[one].name))
+            self._seen["overhauled"] = state
         needs_model = self._sensors_learning and not self._loaded.trouble
         self._waiting = model_versions.awaiting_approval(db) if needs_model else None
         self._learnable = {kind: verdicts.learnable(db, kind) for kind in LEARNED_KINDS}
         if is_changed:
             self._log.info("model", model=str(self.status), baseline=baseline_id)
-
-    def _find_earlier_parts(self, db: Db) -> None:
-        sensors = self._rig.sensors
-        earlier: EarlierParts = {}
-        self.overhauled = tuple(one for one in self._sensors_learning if is_overhauled(db, sensors[one].name))
-        with _unless_damaged():
-            earlier = earlier_parts(db, len(sensors), self._sensors_learning)
-        # New parts need new monitors, which take seconds to learn. The reclosure after a fault must not wait.
-        source = self._writes.file_id, {part: version for part, (version, _) in earlier.items()}
-        if self._seen.get("earlier") != source:
-            self.earlier, self._seen["earlier"] = earlier, source
 
     def _load(self, db: Db, version: int) -> _Loaded:
         try:
@@ -221,8 +218,8 @@ class ActiveModel:
             return _Loaded(trouble=f"{error}; activate another model")
         return self._for_the_rig(model, document, f"model {version} of an earlier archive")
 
-    def _use_unarchived(self, model: BreakerModel, summary: str) -> None:
-        self._loaded = self._for_the_rig(model, model_document(model), summary)
+    def _use_unarchived(self, model: BreakerModel, document: str, summary: str) -> None:
+        self._loaded = self._for_the_rig(model, document, summary)
         self._version = self._writes.attempt(self._loaded.version_in)
 
     def _for_the_rig(self, model: BreakerModel, document: str, summary: str) -> _Loaded:

@@ -8,8 +8,7 @@ from pathlib import Path
 from daqmon.base.errors import DaqmonError, error_prefix
 from daqmon.config import Config
 from daqmon.files.read_options import ReadOptions
-from daqmon.rig import description
-from daqmon.rig.description import Rig, sensor_setups
+from daqmon.rig.description import Rig, sensor_setups, stepping_device
 from daqmon_drivers.replay import ReplayDevice
 from daqmon_drivers.settings import Sensor
 
@@ -32,9 +31,10 @@ def _in_the_root_folder() -> Iterator[None]:
 def configured_rig(config: Config, state_dir: Path | None, paced: bool) -> Rig:
     """The rig that a configuration describes. A simulated device takes requests through `state_dir`."""
     if config.device.kind == "simulated":
-        from daqmon.rig.simulated import simulated_rig  # a field daemon never loads the simulator
+        from daqmon.rig.simulated import simulated_device  # a field daemon never loads the simulator
 
-        return simulated_rig(config, state_dir, paced)
+        sim = simulated_device(config, state_dir, paced)
+        return Rig(sim, sensor_setups(config), simulated=True, own_temperature_c=lambda: sim.temperature_c)
     try:
         # Importing nidaqmx looks for a .env file in and above the working folder, and fails where it may not.
         with _in_the_root_folder():
@@ -44,8 +44,8 @@ def configured_rig(config: Config, state_dir: Path | None, paced: bool) -> Rig:
             f"nidaqmx does not load; it reads any .env file in or above the program's folder: {error}"
         ) from error
     device = ni9234(config.device, config.sensor, config.trigger)
-    stepping_device = description.stepping_device(state_dir or config.state_path)
-    return Rig(device, sensor_setups(config), simulated=False, stepping_device=stepping_device)
+    stepping = stepping_device(state_dir or config.state_path)
+    return Rig(device, sensor_setups(config), simulated=False, stepping_device=stepping)
 
 
 def replay_rig(path: Path, read: ReadOptions, config: Config, paced: bool) -> tuple[Rig, Config]:

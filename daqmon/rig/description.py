@@ -18,7 +18,11 @@ _FILE_NAME = "warm-start.txt"
 
 
 def stepping_device(state_dir: Path) -> str | None:
-    """The description of the device that steps on a warm start; None if none is known to."""
+    """The description of the device on which `doctor` has found a bias step at a warm start, if any.
+
+    An input's coupling may stay charged for minutes, and a healthy sensor then shows no step. So the lack of one is a
+    fault only on this device.
+    """
     try:
         return (state_dir / _FILE_NAME).read_text(encoding="utf-8", errors="replace").strip()
     except OSError:

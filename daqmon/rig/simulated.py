@@ -1,4 +1,4 @@
-"""The simulated rig, and the model that `run --simulate` trains for it."""
+"""The simulated device, and the model that `run --simulate` trains for it."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from daqmon.config import Config
 from daqmon.domain.breaker_model import BreakerModel
-from daqmon.rig.description import Rig, sensor_setups
+from daqmon.domain.capture import Channel
 from daqmon.rig.simulator_control import Mailbox
 from daqmon_drivers.sim.device import SimulatedDevice
 from daqmon_drivers.sim.mechanism import Mechanism, records
@@ -18,13 +18,12 @@ from daqmon_models.waveform import Row, Waveform
 _KNOWN = (HEALTHY, "core_jam", "loose_base")
 
 
-def simulated_rig(config: Config, state_dir: Path | None, paced: bool) -> Rig:
+def simulated_device(config: Config, state_dir: Path | None, paced: bool) -> SimulatedDevice:
     requests = Mailbox(state_dir) if state_dir else None
-    device = SimulatedDevice(config.sensor, config.trigger, config.simulator, paced, requests)
-    return Rig(device, sensor_setups(config), simulated=True, own_temperature_c=lambda: device.temperature_c)
+    return SimulatedDevice(config.sensor, config.trigger, config.simulator, paced, requests)
 
 
-def bench_model(config: Config) -> BreakerModel:
+def bench_model(config: Config, sensors: tuple[Channel, ...]) -> BreakerModel:
     """Train a model on simulated healthy openings and two simulated faults."""
     rng = np.random.default_rng([config.simulator.seed, 3])
 
@@ -41,7 +40,7 @@ def bench_model(config: Config) -> BreakerModel:
     ]
     models, _ = train_poles(rows, dict.fromkeys(poles, ""), config.model)
     return BreakerModel(
-        sensors=sensor_setups(config),
+        sensors=sensors,
         openings=tuple(models.values()),
         rest_noise_g=(None,) * len(poles),
         simulated=True,
