@@ -1,10 +1,9 @@
 """Find events that depart from healthy in the same way."""
 
+from collections import defaultdict
 from itertools import islice
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
 
 from daqmon.archive import baselines, events, labels, verdicts
 from daqmon.archive.database import NO_ID, Db
@@ -21,37 +20,26 @@ _MOST_GROUPED = 2_000  # the latest, of those that qualify
 
 def new_fault_groups(db: Db) -> list[list[Event]]:
     """The present baseline's unlabelled `new_fault` events, largest group first. Openings and closings never mix."""
-    found = _unlabelled_new_faults(db)
-    groups = [
-        group
-        for direction in {event.direction for event, _ in found}
-        for group in _grouped([one for one in found if one[0].direction == direction])
-    ]
-    return sorted(groups, key=lambda group: (-len(group), group[0].id))
-
-
-def _grouped(found: list[tuple[Event, Floats]]) -> list[list[Event]]:
-    if len(found) < 2:
-        return [[event] for event, _ in found]
-    rows = np.array([signature for _, signature in found])
-    apart = squareform(np.array([separation(rows, row) for row in rows]), checks=False)
-    groups: dict[int, list[Event]] = {}
-    for (event, _), number in zip(found, fcluster(linkage(apart, "average"), ALIKE, "distance"), strict=True):
-        groups.setdefault(number, []).append(event)
-    return list(groups.values())
-
-
-def _unlabelled_new_faults(db: Db) -> list[tuple[Event, Floats]]:
-    """The present baseline's unlabelled `new_fault` events and their signatures, oldest first."""
-    labelled, baseline_id = labels.labelled_ids(db), baselines.current(db)
     signatures = _signatures(db, Verdict.NEW_FAULT, count=-1)  # to SQLite, no limit
-    wanted = sorted(signatures.keys() - labelled, reverse=True)
-    found: list[Event] = []
-    for start in range(0, len(wanted), _SEARCHED):
-        found += [e for e in events.several(db, wanted[start : start + _SEARCHED]) if e.baseline_id == baseline_id]
-        if len(found) >= _MOST_GROUPED:
-            break
-    return [(event, signatures[event.id]) for event in sorted(found, key=lambda event: event.id)]
+    of_baseline = events.ids_from(db, events.Filter(baseline_id=baselines.current(db)), 0, -1)
+    wanted = sorted((signatures.keys() & of_baseline) - labels.labelled_ids(db))
+    found, groups = events.several(db, wanted[-_MOST_GROUPED:]), defaultdict(list)
+    for direction in {event.direction for event in found}:
+        own = [event for event in found if event.direction is direction]
+        for event, number in zip(own, _clusters(np.array([signatures[event.id] for event in own])), strict=True):
+            groups[direction, number].append(event)
+    return sorted(groups.values(), key=lambda group: (-len(group), group[0].id))
+
+
+def _clusters(signatures: Floats) -> list[int]:
+    """The number of each signature's group, by average linkage."""
+    from scipy.cluster.hierarchy import fcluster, linkage  # slow to load, and the page does not need it
+    from scipy.spatial.distance import squareform
+
+    if len(signatures) == 1:
+        return [1]
+    apart = squareform(np.array([separation(signatures, row) for row in signatures]), checks=False)
+    return list(fcluster(linkage(apart, "average"), ALIKE, "distance"))
 
 
 def most_similar(db: Db, event: Event, count: int = 5) -> list[tuple[Event, float]]:
@@ -64,9 +52,8 @@ def most_similar(db: Db, event: Event, count: int = 5) -> list[tuple[Event, floa
     if own is None or not earlier or not _is_past_its_limits(event):
         return []
     apart = dict(zip(earlier, separation(np.array(list(earlier.values())), own).tolist(), strict=True))
-    nearest = (i for i in sorted(apart, key=apart.__getitem__) if apart[i] < ALIKE and events.exists(db, i))
-    others = (events.get(db, event_id) for event_id in nearest)
-    alike = (other for other in others if other.direction is event.direction and _is_past_its_limits(other))
+    nearest = (events.find(db, i) for i in sorted(apart, key=apart.__getitem__) if apart[i] < ALIKE)
+    alike = (other for other in nearest if other and other.direction is event.direction and _is_past_its_limits(other))
     return [(other, apart[other.id]) for other in islice(alike, count)]
 
 

@@ -141,6 +141,9 @@ def compare_visits(before: Visit, after: Visit, sister: bool) -> VisitResult:
     shown = [name for name, result in sensors.items() if result.verdict is VisitVerdict.CHANGED] or [deciding]
     evidence = [f"{name}: {line}" if len(sensors) > 1 else line for name in shown for line in sensors[name].evidence]
     first_trip = max((result.first_trip for result in sensors.values() if result.first_trip), key=_severity)
+    if after.may_lack_first_trip:
+        notes.append("the later visit began with a movement that had no command, which may have been its first trip")
+        first_trip = _never_same(first_trip)
     return VisitResult(
         **dict(sensors[deciding]) | {"evidence": evidence, "notes": notes, "first_trip": first_trip},
         kind=after.kind,

@@ -20,6 +20,7 @@ from daqmon_models.waveform import Waveform
 MOST_RECORDS = 100  # in each visit; with more, train a model
 SHORTEST_MS = 100.0  # of a record. Less would hold too little of most strokes
 _MOST_DIGITS = 20  # of a number in a file's name
+_NO_COMMAND = "it is a movement with no command"
 
 
 @dataclass
@@ -52,6 +53,12 @@ class Visit:
     def first_file(self) -> str:
         """The file of the first operation, whether or not it could be read."""
         return min([*self.captures, *self.unusable], key=_name_order)
+
+    @property
+    def may_lack_first_trip(self) -> bool:
+        """Whether it began with a movement that had no command, which may be a trip whose command was missed."""
+        uncommanded = [file for file, why in self.others.items() if why == _NO_COMMAND]
+        return self.kind is Kind.OPENING and min([self.first_file, *uncommanded], key=_name_order) in uncommanded
 
     @property
     def breaker(self) -> str:
@@ -106,7 +113,7 @@ def _read_visit(path: Path, options: ReadOptions, kind: Kind) -> Visit:
             visit.unusable[str(file)] = str(error)
             continue
         if not capture.context.commanded:
-            visit.others[str(file)] = "it is a movement with no command"
+            visit.others[str(file)] = _NO_COMMAND
         elif capture.kind is not kind:
             found = capture.kind.replace("_", "-")
             visit.others[str(file)] = f"its kind is {found}, and {kind}s are compared; see --kind"

@@ -7,8 +7,8 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -64,13 +64,16 @@ def write_bundle(path: Path, state_dir: Path | None, config_file: Path | None, r
         )
     with atomic_write(path) as draft, ZipFile(draft, "w", ZIP_DEFLATED, strict_timestamps=False) as bundle:
         for name, description, gather in texts:
-            try:
+            with _attempt(contents, name):
                 bundle.writestr(name, redacted(gather(), secrets).encode(errors="replace"))
                 contents.append(f"{name}: {description}")
-            except Exception as error:  # noqa: BLE001 (whatever is broken is what the zip is for)
-                contents.append(f"no {name}: {_cause(error)}")
-        contents += _add_captures(bundle, state_dir)
-        contents += _add_recordings(bundle, recordings)
+        _add_captures(bundle, contents, state_dir)
+        for number, given in enumerate(recordings, 1):
+            for file in recordings_in(given) if given.is_dir() else [given]:
+                name = f"recordings/{number}/{file.relative_to(given) if given.is_dir() else file.name}"
+                with _attempt(contents, name):
+                    bundle.write(file, name)
+                    contents.append(f"{name}: a copy of {file}")
         contents = [redacted(line, secrets) for line in contents]
         heading = f"Written by daqmon {__version__} at {utc(time.time(), 'seconds')}, of {state_dir}"
         bundle.writestr("contents.txt", "\n".join([heading, *contents, ""]).encode(errors="replace"))
@@ -92,10 +95,14 @@ def _station(state_dir: Path | None, config_file: Path | None) -> tuple[Path | N
     return state_dir or configured_dir, config_file, config
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) or type(error).__name__
+@contextmanager
+def _attempt(contents: list[str], name: str) -> Iterator[None]:
+    """If adding a part fails, say why in the table of contents, and go on."""
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001 (whatever is broken is what the zip is for)
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+        contents.append(f"no {name}: {cause or type(error).__name__}")
 
 
 def _versions() -> str:
@@ -120,9 +127,8 @@ def _output(words: list[str]) -> str:
     try:
         done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_PROGRAM_TIMEOUT_S)
     except subprocess.TimeoutExpired as late:
-        return (
-            f"{(late.output or b'').decode(errors='replace')}\nit hung, and was stopped after {_PROGRAM_TIMEOUT_S} s\n"
-        )
+        printed = (late.output or b"").decode(errors="replace")
+        return f"{printed}\nit hung, and was stopped after {_PROGRAM_TIMEOUT_S} s\n"
     ending = f"it was killed by signal {-done.returncode}" if done.returncode < 0 else f"exit code {done.returncode}"
     return f"{done.stdout.decode(errors='replace')}\n{ending}\n"
 
@@ -156,31 +162,10 @@ def _event_list(state_dir: Path) -> str:
         return json.dumps([event.public() for event in _latest(db, _LISTED_EVENTS)], indent=1, ensure_ascii=False)
 
 
-def _add_captures(bundle: ZipFile, state_dir: Path) -> list[str]:
-    contents = []
-    try:
-        with database.opened(state_dir, "read") as db, TemporaryDirectory() as scratch:
-            for event in _latest(db, _CAPTURES):
-                try:
-                    (file,) = export_capture(event, events.capture(db, event), "tdms", Path(scratch))
-                except DaqmonError as error:
-                    contents.append(f"no capture of event {event.id}: {error}")
-                    continue
+def _add_captures(bundle: ZipFile, contents: list[str], state_dir: Path) -> None:
+    with _attempt(contents, "captures"), database.opened(state_dir, "read") as db, TemporaryDirectory() as scratch:
+        for event in _latest(db, _CAPTURES):
+            with _attempt(contents, f"capture of event {event.id}"):
+                (file,) = export_capture(event, events.capture(db, event), "tdms", Path(scratch))
                 bundle.write(file, f"captures/{file.name}")
                 contents.append(f"captures/{file.name}: {event.kind}, {event.assessment.answer}")
-    except Exception as error:  # noqa: BLE001 (whatever is broken is what the zip is for)
-        contents.append(f"no captures: {_cause(error)}")
-    return contents
-
-
-def _add_recordings(bundle: ZipFile, recordings: Sequence[Path]) -> list[str]:
-    contents = []
-    for number, given in enumerate(recordings, 1):
-        for file in recordings_in(given) if given.is_dir() else [given]:
-            name = f"recordings/{number}/{file.relative_to(given) if given.is_dir() else file.name}"
-            try:
-                bundle.write(file, name)
-                contents.append(f"{name}: a copy of {file}")
-            except OSError as error:
-                contents.append(f"no {name}: {error.strerror}")
-    return contents

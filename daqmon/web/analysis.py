@@ -23,7 +23,7 @@ def time_label(event: Event) -> str:
 
 
 def waveform_plots(event: Event, capture: Capture, other: tuple[Event, Capture] | None = None) -> list[Plot]:
-    """A plot for each channel. Sensors share one scale, and are matched with the other event's by position."""
+    """A plot for each channel, with the `other` event's too. Sensors share one scale."""
     span_ms = (-1e3 * capture.context.pre_samples / RATE_HZ, capture.context.window_ms)
     plots = []
     for role in Role:
@@ -31,7 +31,9 @@ def waveform_plots(event: Event, capture: Capture, other: tuple[Event, Capture] 
         for index, channel in enumerate(one for one in capture.context.channels if one.role is role):
             series = _line(event, capture, role, index, Style.LINE)
             if other:
-                series += _line(*other, role, index, Style.OTHER)
+                # By name where it has the same sensors, since they may have been put in another order.
+                by_name = role is Role.VIBRATION and set(other[0].poles) == set(event.poles)
+                series += _line(*other, role, other[0].poles.index(channel.name) if by_name else index, Style.OTHER)
             title = _LINE_TITLES.get(role) or f"Sensor {channel.name}, g"
             plot = Plot(title, time_label(event), series, span_ms, y_extent(series), "ms", channel.unit)
             of_role.append(replace(plot, marks=_marks(event, role), size="short" if role is Role.COMMAND else ""))

@@ -97,6 +97,14 @@ def test_the_first_trip_is_the_file_with_the_lowest_number(before, tmp_path):
     assert compared(before, after)["first_trip"]["delay_ms"] > 8
 
 
+def test_a_trip_after_a_movement_with_no_command_is_not_passed_as_the_first(before, tmp_path):
+    missed = capture(made("core_jam", 1)[0], command=None)
+    found = compared(before, save(tmp_path / "after", missed, *healthy(1)))
+    assert (found["verdict"], found["first_trip"]["verdict"]) == ("same", "unassessed")
+    assert "may have been its first trip" in found["notes"][-1]
+    assert compared(before, save(tmp_path / "closed after", *healthy(1), missed))["first_trip"]["verdict"] == "same"
+
+
 def test_a_slow_stroke_among_two_earlier_records_prevents_same():
     slow = BREAKER.slowed(0, 1.2)
     found = judged([*visit(slow, seed=5, count=1), BEFORE[0]], visit(slow))

@@ -184,3 +184,11 @@ def test_the_waveform_plots_span_a_window_that_was_lengthened():
     one = capture(np.zeros(3_840), window_ms=300.0)
     event = Event(1, one.kind, one.context, 0, False, not_assessed(""), None, None)
     assert {plot.x_range for plot in waveform_plots(event, one)} == {(-50, 300)}
+
+
+def test_an_overlay_matches_sensors_by_name_when_their_order_has_changed():
+    quiet, loud = np.zeros(3_840), np.ones(3_840)
+    own, other = capture(quiet, loud, names="AB"), capture(loud, quiet, names="BA")
+    first, second = (Event(1, one.kind, one.context, 0, False, not_assessed(""), None, None) for one in (own, other))
+    for plot in waveform_plots(first, own, (second, other))[:2]:
+        assert plot.series[0].y[-1] == plot.series[1].y[-1]
