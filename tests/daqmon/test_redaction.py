@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import pytest
 
-from daqmon.visit.redaction import known_secrets, own_settings, redacted
+from daqmon.visit.support import known_secrets, own_settings, redacted
 
 
 @pytest.mark.parametrize(
