@@ -13,8 +13,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import median_filter
-from scipy.special import softmax
+from numpy.lib.stride_tricks import sliding_window_view
 
 from daqmon_models.arrays import Floats
 from daqmon_models.measures import MAIN_MEASURES, Measure, Measures
@@ -120,8 +119,7 @@ def _without_outliers(shares: Floats, noise_sd: float) -> Floats:
     """Each value held near the median of three around it, so that one stray operation makes no trend."""
     if shares.size < _MEDIAN_OF:
         return shares
-    medians = median_filter(shares, _MEDIAN_OF)
-    medians[[0, -1]] = medians[[1, -2]]
+    medians = np.pad(np.median(sliding_window_view(shares, _MEDIAN_OF), axis=1), 1, mode="edge")
     steps = np.diff(shares)
     usual_step = np.median(np.abs(steps))
     margin = _OUTLIER_SDS * max(noise_sd, usual_step)
@@ -174,7 +172,8 @@ def _regress(values: Floats, references: Sequence[Hashable], scatter_sd: float) 
 
     precision = xx / variance + _RISE_PRIOR_SD**-2
     mean_rise = xy / variance / precision
-    weight = softmax(np.log(prior) + (mean_rise**2 * precision - np.log(precision)) / 2)
+    log_weight = np.log(prior) + (mean_rise**2 * precision - np.log(precision)) / 2
+    weight = np.exp(log_weight - np.logaddexp.reduce(log_weight, axis=None))
     rise_sd = np.where(xx > _TINY, precision**-0.5, 0)  # a curve that is flat in these data is no change
 
     # Each likely curve is spread over draws of its rise, its intercept and its future.
