@@ -18,8 +18,7 @@ from daqmon.config import Config
 from daqmon.domain.levels import LiveLevels, SensorLevels
 from daqmon.rig import sensor_watch
 from daqmon.rig.cable_watch import NO_BIAS_STEP, CableFault, switch_on_v
-from daqmon.rig.configured import configured_rig
-from daqmon.rig.description import remember, stepping_device
+from daqmon.rig.configured import configured_rig, remember, stepping_device
 from daqmon.rig.sensor_watch import LevelMeter
 from daqmon.rig.simulator_control import with_simulator_script
 from daqmon.rig.thermometer import read_temperature_c

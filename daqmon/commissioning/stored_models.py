@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import product
 from typing import TYPE_CHECKING
 
-from daqmon.archive import defects, events, model_versions, pole_verdicts
+from daqmon.archive import defects, events, model_versions, verdicts
 from daqmon.archive.database import Db
 from daqmon.base.errors import DaqmonError
 from daqmon.condition.learning import monitors_before
@@ -56,7 +56,7 @@ def is_overhauled(db: Db, pole: str) -> bool:
     repair = defects.last_repair(db, pole)
     if repair is None:
         return False
-    return not any(pole_verdicts.next_normal_id(db, pole, kind, repair.after_event_id) for kind in LEARNED_KINDS)
+    return not any(verdicts.next_normal_id(db, pole, kind, repair.after_event_id) for kind in LEARNED_KINDS)
 
 
 def refitted(db: Db, version: int) -> BreakerModel | None:

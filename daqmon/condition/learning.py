@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
 
-from daqmon.archive import baselines, defects, events, labels, model_versions, pole_verdicts
+from daqmon.archive import baselines, defects, events, labels, model_versions, verdicts
 from daqmon.archive.database import BAD_ROWS, Db
-from daqmon.archive.pole_verdicts import PoleOperation
+from daqmon.archive.verdicts import PoleOperation
 from daqmon.base.errors import DaqmonError
 from daqmon.domain.assessment import ArchiveState, allowance_for
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
@@ -166,7 +166,7 @@ def _is_whole(db: Db, event: Event, sensor: int, version: int) -> bool:
 
 
 def _last_operation_id(db: Db) -> int:
-    return max(pole_verdicts.last_operation_id(db, kind) or 0 for kind in LEARNED_KINDS)
+    return max(verdicts.last_operation_id(db, kind) or 0 for kind in LEARNED_KINDS)
 
 
 def _present_state(db: Db, learns: bool) -> ArchiveState:
@@ -189,7 +189,7 @@ def _read_history(db: Db, pole: _PoleMonitor, state: ArchiveState, is_revised: b
     repairs = defects.repairs(db)[: state.repairs] if is_revised else []
 
     ids, name = range(pole.last_event_id + 1, state.event_id + 1), ""
-    for row in pole_verdicts.pole_operations(db, pole.sensor, pole.kind, ids):
+    for row in verdicts.pole_operations(db, pole.sensor, pole.kind, ids):
         while repairs and repairs[0].after_event_id < row.event_id:
             if repairs.pop(0).includes(name):
                 pole.history = pole.history.after_repair()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from daqmon.archive import defects, events, facts, pole_verdicts
+from daqmon.archive import defects, events, facts, verdicts
 from daqmon.archive.database import Db
 from daqmon.archive.defects import Defect, Repair
 from daqmon.condition.rules import BreakerCondition, Record, condition_of, open_defects
@@ -29,7 +29,7 @@ def read_record(db: Db, remembered: Iterable[Defect] = ()) -> Record:
 
     `remembered` are the defects that the daemon knows of, which the archive may lack.
     """
-    last = events.existing(db, [pole_verdicts.last_operation_id(db, kind) for kind in LEARNED_KINDS])
+    last = events.existing(db, [verdicts.last_operation_id(db, kind) for kind in LEARNED_KINDS])
     poles = last[-1].poles if last else ()
     repairs = defects.repairs(db)
     ids = [event_id for pole in poles for event_id in _deciding_ids(db, pole, repairs)]
@@ -44,11 +44,11 @@ def read_record(db: Db, remembered: Iterable[Defect] = ()) -> Record:
 
 def _deciding_ids(db: Db, pole: str, repairs: list[Repair]) -> list[int]:
     """A pole's last and last graded operations, its last fault, and its first normal ones after that and its repair."""
-    fault_id = pole_verdicts.last_fault_id(db, pole)
+    fault_id = verdicts.last_fault_id(db, pole)
     repaired_ids = [repair.after_event_id for repair in repairs if repair.includes(pole) and repair.kinds]
     ids = [fault_id]
     for kind in LEARNED_KINDS:
-        ids += [pole_verdicts.last_own_id(db, pole, kind), pole_verdicts.last_graded_id(db, pole, kind)]
+        ids += [verdicts.last_own_id(db, pole, kind), verdicts.last_graded_id(db, pole, kind)]
         for after_id in (fault_id, *repaired_ids[-1:]):
-            ids.append(pole_verdicts.next_normal_id(db, pole, kind, after_id))
+            ids.append(verdicts.next_normal_id(db, pole, kind, after_id))
     return ids

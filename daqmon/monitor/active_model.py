@@ -25,7 +25,7 @@ from daqmon.monitor.alarm_board import MODEL, AlarmBoard
 from daqmon.monitor.log import Log
 from daqmon.monitor.messages import AlarmChange
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.rig.description import Rig
+from daqmon.rig.configured import Rig
 from daqmon.status.status_file import ModelState, ModelStatus
 
 

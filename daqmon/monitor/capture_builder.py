@@ -8,7 +8,7 @@ from daqmon.base.text import DAY_S
 from daqmon.config import Config
 from daqmon.domain.capture import COIL_CHANNEL, COMMAND_CHANNEL, Capture, Context, Kind
 from daqmon.domain.measurement import is_stroke
-from daqmon.rig.description import Rig
+from daqmon.rig.configured import Rig
 from daqmon_drivers.device import RATE_HZ, Command, to_samples
 from daqmon_drivers.settings import FULL_SCALE_V, Trigger
 from daqmon_drivers.trigger.cutter import Window

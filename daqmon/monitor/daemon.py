@@ -18,7 +18,7 @@ from daqmon.condition.record import read_record
 from daqmon.condition.rules import Record, condition_of
 from daqmon.config import Config
 from daqmon.domain.capture import FIELD_SOURCE, REPLAY_SOURCE, Capture
-from daqmon.monitor.acquisition import Acquisition
+from daqmon.monitor.acquisition import Acquisition, Stream
 from daqmon.monitor.active_model import ActiveModel, PinnedModel
 from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.capture_store import LOST, CaptureStore
@@ -29,9 +29,8 @@ from daqmon.monitor.log_lines import CHANGE_THE_CONDITION, log_actions, log_hear
 from daqmon.monitor.messages import DEVICE, AlarmChange, Armed, Ended, Gap, Inbox, Message, Retrying, Watched
 from daqmon.monitor.pipeline import Pipeline
 from daqmon.monitor.recharge_watch import RechargeWatch
-from daqmon.monitor.stream import Stream
 from daqmon.monitor.write_queue import WriteQueue
-from daqmon.rig.description import Rig
+from daqmon.rig.configured import Rig
 from daqmon.status.status_file import UNWRITABLE, DaemonStatus, StatusFileWriter, last_source, read_status
 from daqmon_drivers.trigger.recharge import Recharge
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from daqmon.archive import events, pole_verdicts, recharges
+from daqmon.archive import events, recharges, verdicts
 from daqmon.archive.database import Db
 from daqmon.archive.recharges import UsualRecharge
 from daqmon.domain.alarm import RECHARGE, breaker_alarm
@@ -37,7 +37,7 @@ class RechargeWatch:
         def write(db: Db) -> str | None:
             usual = recharges.usual(db, closing.baseline_id)
             recharges.add(db, closing, seconds, recharge.level_g)
-            has_opened_since = (pole_verdicts.last_operation_id(db, Kind.OPENING) or 0) > closing.id
+            has_opened_since = (verdicts.last_operation_id(db, Kind.OPENING) or 0) > closing.id
             is_shared = has_opened_since or recharge.began < closing.context.trigger_sample
             return _problem(seconds, recharge.threshold_g, is_shared, usual) if usual else None
 
@@ -46,7 +46,7 @@ class RechargeWatch:
 
     def _closing_before(self, db: Db, recharge: Recharge) -> Event | None:
         """The closing that a recharge belongs to; None if it followed only some other operation."""
-        closing_id = pole_verdicts.last_operation_id(db, Kind.CLOSING) or 0
+        closing_id = verdicts.last_operation_id(db, Kind.CLOSING) or 0
         if closing_id <= self._earlier_id:
             return None
         closing = events.get(db, closing_id)

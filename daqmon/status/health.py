@@ -19,7 +19,6 @@ from daqmon.archive import (
     labels,
     maintenance,
     model_versions,
-    pole_verdicts,
     verdicts,
 )
 from daqmon.archive.database import Db
@@ -309,7 +308,7 @@ def _read_archive(db: database.Db, health: Health) -> None:
     since_s = now_s - BLIND_WINDOW_S
     health.journal_id = journal.last_id(db)
     health.last = events.last(db, events.CONCLUDED)
-    if opening_id := pole_verdicts.last_operation_id(db, Kind.OPENING):
+    if opening_id := verdicts.last_operation_id(db, Kind.OPENING):
         health.last_opening = events.get(db, opening_id)
     record = read_record(db, health.daemon_status.known_defects if health.daemon_status else [])
     health.condition = condition_of(replace(record, trouble=_record_trouble(health)))

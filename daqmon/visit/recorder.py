@@ -17,11 +17,10 @@ from daqmon.domain.assessment import Assessment, not_assessed
 from daqmon.domain.capture import Capture
 from daqmon.domain.event import Event
 from daqmon.files.export import export_capture
-from daqmon.monitor.acquisition import Acquisition
+from daqmon.monitor.acquisition import Acquisition, Stream
 from daqmon.monitor.capture_builder import CaptureCategory, category_of
 from daqmon.monitor.messages import AlarmChange, Armed, Ended, Inbox, Retrying
-from daqmon.monitor.stream import Stream
-from daqmon.rig.description import Rig
+from daqmon.rig.configured import Rig
 from daqmon_drivers.device import RATE_HZ, DeviceError, to_samples
 
 _POLL_S = 0.1

@@ -6,7 +6,7 @@ import pytest
 
 from daqmon.base.errors import DaqmonError
 from daqmon.config import Config, load_config, stated_state_dir
-from daqmon.rig.description import sensor_setups
+from daqmon.rig.configured import sensor_setups
 
 EXAMPLE = (Path(__file__).parents[2] / "systemd/daqmon.toml").read_text()
 

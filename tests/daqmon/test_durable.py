@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from nptdms import TdmsFile
 
-from daqmon.archive.rescue import Rescue, read_rescued
 from daqmon.base.disk import UnconfirmedWriteError, write_text
 from daqmon.config import Config
+from daqmon.monitor.capture_store import Rescue, read_rescued
 from daqmon.rig.configured import configured_rig
 from daqmon.rig.simulator_control import with_simulator_script
 from daqmon.visit.recorder import record_operations

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from daqmon.archive import blind_intervals, database, events, maintenance, verdicts
-from daqmon.archive.rescue import Rescue
 from daqmon.condition.record import breaker_condition
 from daqmon.domain.assessment import not_assessed
 from daqmon.domain.capture import Context
 from daqmon.migration import copy_archive
+from daqmon.monitor.capture_store import Rescue
 from daqmon.status import status_file
 from daqmon_models.waveform import Conditions
 from tests.support.processes import daqmon, json_lines

@@ -13,7 +13,7 @@ from daqmon.condition.learning import monitors_before
 from daqmon.condition.record import breaker_condition
 from daqmon.domain.capture import Kind
 from daqmon.files.model_file import model_document, read_model
-from daqmon.monitor.stream import Stream
+from daqmon.monitor.acquisition import Stream
 from daqmon_models import BreakerClassifier, BreakerMonitor
 from daqmon_models.sensor_model import SensorModel
 from tests.support.processes import daqmon, json_lines

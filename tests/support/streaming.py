@@ -4,9 +4,9 @@ import numpy as np
 
 from daqmon.config import Config
 from daqmon.domain.capture import Capture
+from daqmon.monitor.acquisition import Stream
 from daqmon.monitor.messages import AlarmChange, Inbox
-from daqmon.monitor.stream import Stream
-from daqmon.rig.description import Rig, sensor_setups
+from daqmon.rig.configured import Rig, sensor_setups
 from daqmon_drivers.device import BLOCK_SAMPLES, RATE_HZ, Block, to_samples
 from daqmon_drivers.replay import ReplayDevice
 from daqmon_drivers.sim.mechanism import NOISE_G
