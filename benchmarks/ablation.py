@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.common import table
 from benchmarks.field import trained, year_records
 from daqmon.base.batches import parallel_map
-from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
+from daqmon_drivers.sim.mechanism import FAULTS, Mechanism
 from daqmon_models.features.extraction import Feature
 from daqmon_models.waveform import Waveform
 from tests.support.signals import made
@@ -20,7 +20,7 @@ LEFT_OUT = {feature.value: [feature] for feature in Feature} | {"both of VMD": [
 def operations(source, design):
     if source != "simulator":
         return year_records(source, design, full_rig=True, severity=1.0, healthy_tests=0, each_fault=6)
-    breaker, faults = Mechanism.healthy(design), sorted(CONDITIONS.keys() - {"normal", "no_movement"})
+    breaker, faults = Mechanism.healthy(design), sorted(FAULTS.keys() - {"normal", "no_movement"})
     tests = [
         (name, Waveform(one)) for name in faults for one in made(name, 6, design, breaker, severity=0.6, all_year=True)
     ]

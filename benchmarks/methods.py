@@ -10,14 +10,14 @@ import numpy as np
 from benchmarks.common import table
 from daqmon.base.batches import parallel_map
 from daqmon.commissioning.evaluation import TrialOutcome, rates
-from daqmon_drivers.sim.mechanism import CONDITIONS, PUBLISHED_FAULTS, Mechanism
+from daqmon_drivers.sim.mechanism import FAULTS, PUBLISHED_FAULTS, Mechanism
 from daqmon_models.settings import DEFAULT_METHOD, METHODS, Settings
 from daqmon_models.waveform import Waveform
 from tests.support.signals import dataset, made, train
 
 FIRST_SEED = int(sys.argv[1]) if len(sys.argv) > 1 else 2_000
 SEEDS = range(FIRST_SEED, FIRST_SEED + 12)
-FAULTS = [name for name in CONDITIONS if name not in ("normal", "no_movement")]
+FAULT_NAMES = [name for name in FAULTS if name not in ("normal", "no_movement")]
 SEVERITIES = (0.125, 0.25, 0.5, 0.75, 1.0)
 RATES = ["False alarms", "Faults called normal", "Known named", "Unseen called new"]
 
@@ -37,7 +37,7 @@ def percents(method, count):
         model = fitted(seed, method, count)
         return [
             TrialOutcome(f"{seed} {label} {number}", label, label in model.classes_, model.diagnose(waveform).answer)
-            for label in ["normal", *FAULTS]
+            for label in ["normal", *FAULT_NAMES]
             for number, waveform in enumerate(all_year(seed, label, 150 if label == "normal" else 15))
         ]
 
@@ -52,13 +52,15 @@ def detected(seed):
             np.mean([model.diagnose(one).verdict.is_fault for one in all_year(seed, label, 10, size)])
             for size in SEVERITIES
         ]
-        for label in FAULTS
+        for label in FAULT_NAMES
     ]
 
 
 def detection():
     shares = np.mean(parallel_map(detected, SEEDS, "severities"), axis=0)
-    rows = [[f"`{label}`", *(round(100 * share) for share in row)] for label, row in zip(FAULTS, shares, strict=True)]
+    rows = [
+        [f"`{label}`", *(round(100 * share) for share in row)] for label, row in zip(FAULT_NAMES, shares, strict=True)
+    ]
     table("Percent detected by the default, against severity (synthetic)", ["Fault", *map(str, SEVERITIES)], rows)
 
 

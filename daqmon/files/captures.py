@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from daqmon.base.errors import DaqmonError
-from daqmon.base.text import DAY_S
+from daqmon.base.text import DAY_S, HOUR_S
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import COIL_CHANNEL, COMMAND_CHANNEL, IMPORT_SOURCE, Capture, Context, Kind
 from daqmon.files import clock, convert
@@ -131,7 +131,7 @@ def command_time_s(
     if zero_time_s is not None and not clock.is_unset(zero_time_s):
         time_s, source = zero_time_s + after_zero_s, "its own clock"
     elif header_time_s and clock.YEAR_S < header_time_s < clock.LATEST_S:
-        counts_from_header = abs(after_zero_s) < clock.HOUR_S  # and not from midnight, or from 1970
+        counts_from_header = abs(after_zero_s) < HOUR_S  # and not from midnight, or from 1970
         time_s, source = header_time_s + (after_zero_s if counts_from_header else command_s), "the date that it states"
     elif options.needs_date and len(days := clock.possible_days(recording.stamp or "")) > 1:
         readings = " or ".join(map(str, sorted(days)))

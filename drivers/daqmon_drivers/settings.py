@@ -24,7 +24,7 @@ _ISOLATOR_THRESHOLD_V, _ISOLATOR_HYSTERESIS_V = 2.0, 1.0
 _PROBE_THRESHOLD_A = 0.3  # far above a trip circuit's supervision, and below the dip of a 1 A coil on a weak battery
 _MOST_ZERO_A, _MOST_ZERO_V = 1.0, 0.1  # a probe that rests beyond both is carrying a current
 # What the simulated breaker can be asked for. They are named here so that a field daemon never loads the simulator.
-SIMULATED_CONDITIONS = (
+SIMULATED_FAULTS = (
     "normal", "core_jam", "loose_base", "poor_lubrication", "weak_spring", "failed_buffer", "late_impact",
     "missing_impact", "extra_bounce", "cracked_frame", "loose_end_stop", "no_movement",
 )  # fmt: skip
@@ -198,15 +198,15 @@ _STAGES = {
 
 
 class Step(Section):
-    """One step of the simulator's script: a number of operations in one condition."""
+    """One step of the simulator's script: a number of operations with one fault, or with none."""
 
-    condition: Annotated[str, AnyCase] = "normal"
+    condition: Annotated[str, AnyCase] = "normal"  # the fault, under the key that the manual gives it
     action: Annotated[Literal["open", "close", "cycle", "reclose", "tap"], AnyCase] = "open"  # a cycle opens and closes
-    stage: Annotated[Literal["opening", "closing", "close_open"] | None, AnyCase] = None  # that has the condition
+    stage: Annotated[Literal["opening", "closing", "close_open"] | None, AnyCase] = None  # that has the fault
     count: int = Field(1, ge=1, le=1_000_000)
     severity: float = Field(1.0, ge=0, le=5)
     final_severity: float | None = Field(None, ge=0, le=5)  # reached by the last one, for slow wear
-    sensor: Name | None = None  # the one pole that has the condition; all by default
+    sensor: Name | None = None  # the one pole that has the fault; all by default
     temperature_c: float | None = Field(None, ge=-50, le=70)
     supply_percent: float = Field(100.0, ge=60, le=120)
     second_coil: bool = False  # its openings come from a trip coil that is not wired
@@ -215,10 +215,10 @@ class Step(Section):
 
     @field_validator("condition")
     @classmethod
-    def _is_simulated(cls, condition: str) -> str:
-        if condition not in SIMULATED_CONDITIONS:
-            raise ValueError(f"choose from {', '.join(SIMULATED_CONDITIONS)}")
-        return condition
+    def _is_simulated(cls, fault: str) -> str:
+        if fault not in SIMULATED_FAULTS:
+            raise ValueError(f"choose from {', '.join(SIMULATED_FAULTS)}")
+        return fault
 
     @model_validator(mode="after")
     def _has_its_stage(self) -> Self:
@@ -235,7 +235,7 @@ class Step(Section):
         return next((name for name in (self.sensor, self.pole) if name and name not in names), None)
 
     def affects(self, stage: str) -> bool:
-        """Whether a stage has the condition. By default the openings do, or a closing that stands alone."""
+        """Whether a stage has the fault. By default the openings do, or a closing that stands alone."""
         if self.stage:
             return stage == self.stage
         return stage != "closing" or self.action == "close"
@@ -250,8 +250,8 @@ class Step(Section):
                 yield one
                 continue
             for action, stage in (("open", "opening"), ("close", "closing")):
-                condition = self.condition if self.affects(stage) else "normal"
-                yield one.model_copy(update={"action": action, "stage": None, "condition": condition})
+                fault = self.condition if self.affects(stage) else "normal"
+                yield one.model_copy(update={"action": action, "stage": None, "condition": fault})
 
 
 _DEFAULT_SCRIPT = ("normal", "core_jam", "normal", "extra_bounce", "loose_base", "normal", "poor_lubrication", "normal")
@@ -265,4 +265,4 @@ class Scenario(Section):
     interval_s: float = Field(2.0, ge=0.4, le=86_400)
     repeat: bool = True
     operations_a_year: int | None = Field(None, ge=2)  # turns the seasons on
-    step: tuple[Step, ...] = tuple(Step(condition=condition) for condition in _DEFAULT_SCRIPT)
+    step: tuple[Step, ...] = tuple(Step(condition=fault) for fault in _DEFAULT_SCRIPT)

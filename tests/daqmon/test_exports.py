@@ -26,7 +26,7 @@ from tests.support.processes import daqmon
 from tests.support.signals import capture, made, trained
 
 [SIGNAL, OTHER] = made("core_jam", 2, seed=9)
-CONDITIONS = Conditions(temperature_c=-12.345678901234567, idle_h=1234.5678901234567, command_v=4.123456789012345)
+FAULTS = Conditions(temperature_c=-12.345678901234567, idle_h=1234.5678901234567, command_v=4.123456789012345)
 CAPTURE = capture(SIGNAL, OTHER, simulated=True, names=["=A", "pole, B"], time_s=1.8e9 + 0.123456)
 LOSSLESS = [form for form in SUFFIXES if form != "comtrade"]
 
@@ -77,13 +77,11 @@ def test_another_operation_or_time_is_not_the_same_event():
 @pytest.mark.parametrize("form", SUFFIXES)
 @pytest.mark.parametrize("command", [Kind.OPENING, Kind.CLOSING, None])
 def test_an_export_carries_its_time_kind_coil_and_conditions(tmp_path, form, command):
-    plain = capture(
-        SIGNAL, OTHER, names=["Trigger", "coil"], command=command, conditions=CONDITIONS, time_s=1.8e9 + 0.25
-    )
+    plain = capture(SIGNAL, OTHER, names=["Trigger", "coil"], command=command, conditions=FAULTS, time_s=1.8e9 + 0.25)
     channels = (*plain.context.sensors, COIL_CHANNEL)
     taken = Capture(plain.context.model_copy(update={"channels": channels}), plain.samples)
     again = back(tmp_path, form, taken)
-    assert (again.kind, again.context.command, again.context.conditions) == (taken.kind, command, CONDITIONS)
+    assert (again.kind, again.context.command, again.context.conditions) == (taken.kind, command, FAULTS)
     assert (again.context.channels, again.context.time_s) == (channels, taken.context.time_s)
     assert same_event(taken, again)
 
@@ -132,7 +130,7 @@ def test_the_comtrade_package_reads_an_export(tmp_path, form, revision, error_g)
 
 def test_an_independent_comtrade_reader_opens_the_commands_export(tmp_path):
     with database.opened(tmp_path, "rwc") as db:
-        events.add(db, capture(SIGNAL, breaker="Bay 4/../CB7", conditions=CONDITIONS))
+        events.add(db, capture(SIGNAL, breaker="Bay 4/../CB7", conditions=FAULTS))
     daqmon("export", 1, "--format", "comtrade", "--line-hz", 60, "--out", tmp_path, "--state-dir", tmp_path)
     assert "already there as event 1" in daqmon("import", *tmp_path.glob("*.cfg"), "--state-dir", tmp_path).stdout
     record = ComtradeFile.from_file(tmp_path / "event-000001-Bay-4-CB7.cfg")
@@ -156,7 +154,7 @@ def test_a_truncated_export_is_never_judged(exported, form, kept):
 def test_the_event_list_has_the_conditions_advice_and_coil():
     text, coil = io.StringIO(), Coil(armature_ms=19.1, steady_a=3.25, cutoff_ms=None)
     assessment = not_assessed("no model").model_copy(update={"advice": "=1+1", "coil": coil})
-    write_events_csv([replace(event_of(capture(SIGNAL, conditions=CONDITIONS)), assessment=assessment)], text)
+    write_events_csv([replace(event_of(capture(SIGNAL, conditions=FAULTS)), assessment=assessment)], text)
     [row] = csv.DictReader(text.getvalue().splitlines())
     assert (row["temperature_c"], row["idle_h"], row["advice"]) == ("-12.346", "1234.568", "'=1+1")
     assert (row["coil_armature_ms"], row["coil_steady_a"], row["coil_cutoff_ms"]) == ("19.1", "3.25", "")
@@ -167,7 +165,7 @@ def test_the_event_list_has_the_conditions_advice_and_coil():
     "known",
     [
         {"command": None, "recognised": Kind.CLOSING, "next_command_ms": 61.25},
-        {"recognised": Kind.CLOSE_OPEN, "failed_sensors": (1,), "conditions": CONDITIONS},
+        {"recognised": Kind.CLOSE_OPEN, "failed_sensors": (1,), "conditions": FAULTS},
     ],
     ids=["unwired closing", "close-open"],
 )

@@ -15,7 +15,7 @@ from daqmon.domain.event import Event
 from daqmon.domain.measurement import Measurement
 from daqmon.domain.provisional import FirstOperation, ProvisionalModel
 from daqmon.monitor import pipeline
-from daqmon_drivers.sim.mechanism import CONDITIONS
+from daqmon_drivers.sim.mechanism import FAULTS
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.monitor import BreakerMonitor
 from daqmon_models.settings import Settings
@@ -54,9 +54,9 @@ def of_three():
     [
         (BREAKER.slowed(3.5), "marginal", r"starts [34]\.\d ms late"),
         (BREAKER.slowed(7), "departure", r"starts [67]\.\d ms late"),
-        (CONDITIONS["core_jam"](BREAKER, 5), "departure", r"starts (59|6[01])\.\d ms late"),
-        (CONDITIONS["poor_lubrication"](BREAKER, 2.5), "departure", "longer"),
-        (CONDITIONS["extra_bounce"](BREAKER, 3), "departure", "extra impact"),
+        (FAULTS["core_jam"](BREAKER, 5), "departure", r"starts (59|6[01])\.\d ms late"),
+        (FAULTS["poor_lubrication"](BREAKER, 2.5), "departure", "longer"),
+        (FAULTS["extra_bounce"](BREAKER, 3), "departure", "extra impact"),
         (BREAKER.louder(9), "departure", r"level \+\d"),
     ],
 )
@@ -194,7 +194,7 @@ def test_such_a_stroke_is_never_marginal_to_an_approved_model(evenly_spaced):
         (BREAKER.slowed(0, 1.25), True, "its vibration ends"),
         (BREAKER.slowed(0, 1.5), True, "its vibration ends"),
         (BREAKER.slowed(12), True, r"ends 1[123]\.\d ms late"),
-        (CONDITIONS["failed_buffer"](BREAKER, 2.5), False, r"\+\d+\.\d dB"),
+        (FAULTS["failed_buffer"](BREAKER, 2.5), False, r"\+\d+\.\d dB"),
     ],
 )
 def test_a_close_open_is_critical_by_its_timing_and_marginal_by_its_levels(of_three, mechanism, critical, words):

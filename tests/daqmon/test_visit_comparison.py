@@ -13,7 +13,7 @@ from daqmon.domain.event import Event
 from daqmon.files.export import export_capture
 from daqmon.visit.comparison import compare_sensor
 from daqmon.visit.recordings import SensorRecords
-from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
+from daqmon_drivers.sim.mechanism import FAULTS, Mechanism
 from daqmon_models.waveform import Conditions, Waveform
 from tests.support.processes import daqmon, json_lines
 from tests.support.signals import BREAKER, capture, made
@@ -77,7 +77,7 @@ def test_it_measures_a_delay_and_a_stretch_along_the_stroke():
     [("missing_impact", "impact at 44 ms is missing"), ("loose_base", "balance -"), ("cracked_frame", "pitch -")],
 )
 def test_a_fault_that_leaves_the_timing_alone_leads_with_its_own_evidence(condition, words):
-    found = judged(BEFORE, visit(CONDITIONS[condition](BREAKER, 1.0)))
+    found = judged(BEFORE, visit(FAULTS[condition](BREAKER, 1.0)))
     assert (found.verdict, found.evidence[0].startswith(words)) == ("changed", True)
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G, Mechanism
+from daqmon_drivers.sim.mechanism import FAULTS, NOISE_G, Mechanism
 from daqmon_models.explain.plot_data import comparison_plots
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform
@@ -41,7 +41,7 @@ def test_a_closing_with_no_command_is_judged_from_its_own_onset(learned_unwired)
         healthy = model.diagnose(unwired(rng, BREAKER))
         assert (healthy.verdict, healthy.measures.delay_ms) == ("normal", None)
         assert "its delay is unknown" in healthy.details
-    assert "stroke takes" in model.diagnose(unwired(rng, CONDITIONS["poor_lubrication"](BREAKER, 1))).details
+    assert "stroke takes" in model.diagnose(unwired(rng, FAULTS["poor_lubrication"](BREAKER, 1))).details
 
 
 def test_a_late_closing_is_not_judged_by_what_lies_past_the_records_end():
@@ -52,7 +52,7 @@ def test_a_late_closing_is_not_judged_by_what_lies_past_the_records_end():
 
 def close_open(rng, condition):
     trip = 2_000 + round(25.6 * rng.uniform(52, 90))
-    samples_g = tape(rng, (2_000, CLOSER), (trip, CONDITIONS[condition](BREAKER, rng.uniform(0.7, 1.6))))
+    samples_g = tape(rng, (2_000, CLOSER), (trip, FAULTS[condition](BREAKER, rng.uniform(0.7, 1.6))))
     return trained().diagnose(cut(samples_g, trip), after_closing=True)
 
 
@@ -77,7 +77,7 @@ def test_other_faults_show_in_a_close_open(condition):
 
 def test_a_close_open_says_nothing_of_a_start_that_the_closing_hides():
     rng = np.random.default_rng(6)
-    samples_g = tape(rng, (2_000, CLOSER), (3_700, CONDITIONS["weak_spring"](BREAKER, 2)))
+    samples_g = tape(rng, (2_000, CLOSER), (3_700, FAULTS["weak_spring"](BREAKER, 2)))
     found = trained().diagnose(cut(samples_g, 3_700), after_closing=True)
     assert (found.verdict.is_fault, found.measures.delay_ms) == (True, None)
     assert re.match(r"ends \d+\.\d ms late", found.evidence[0])
@@ -91,10 +91,10 @@ def of_unwired():
 
 
 @pytest.mark.parametrize("wired", [True, False], ids=["wired", "unwired"])
-@pytest.mark.parametrize("condition", sorted(CONDITIONS.keys() - {"normal", "no_movement"}))
+@pytest.mark.parametrize("condition", sorted(FAULTS.keys() - {"normal", "no_movement"}))
 def test_the_evidences_times_are_those_of_the_waveform(of_unwired, condition, wired):
     """A commanded opening and a wired closing are judged alike, so one case serves for both."""
-    faulty = CONDITIONS[condition](BREAKER, 1)
+    faulty = FAULTS[condition](BREAKER, 1)
     samples_g = tape(np.random.default_rng(8), (2_000, faulty))
     zero = 2_000 if wired else int(np.argmax(np.abs(samples_g) > 10))
     model, waveform = (trained() if wired else of_unwired).model_, cut(samples_g, zero, timed=wired)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from daqmon_drivers.sim.mechanism import CONDITIONS
+from daqmon_drivers.sim.mechanism import FAULTS
 from daqmon_models import BreakerClassifier
 from daqmon_models.settings import METHODS, Settings, TrainingError
 from daqmon_models.waveform import Waveform
@@ -42,7 +42,7 @@ def test_training_repeats_and_a_saved_model_judges_alike(method, tmp_path):
         assert answers(loaded, condition, 3) == answers(trained(method), condition, 3)
 
 
-@pytest.mark.parametrize("condition", sorted(CONDITIONS.keys() - {*KNOWN, "no_movement"}))
+@pytest.mark.parametrize("condition", sorted(FAULTS.keys() - {*KNOWN, "no_movement"}))
 def test_the_default_calls_unseen_faults_new(condition):
     assert answers(trained(), condition, all_year=True) == ["new_fault"] * 10
 

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from daqmon_drivers.sim.mechanism import CONDITIONS, Mechanism
+from daqmon_drivers.sim.mechanism import FAULTS, Mechanism
 from daqmon_models import BreakerClassifier, BreakerMonitor
 from daqmon_models.diagnosis import Grade
 from daqmon_models.history import History, PastOperation
@@ -103,7 +103,7 @@ def test_slow_wear_is_not_learned_and_is_watched_before_it_is_a_defect(condition
     life = deepcopy(seasoned())
     was_watched = False
     for severity in np.linspace(0, final, 40):
-        life.operate(lambda breaker, severity=severity: CONDITIONS[condition](breaker, severity))
+        life.operate(lambda breaker, severity=severity: FAULTS[condition](breaker, severity))
         was_watched |= life.last.is_lasting_change and life.monitor.grade == "watch"
     assert was_watched
     assert life.monitor.grade != "good"

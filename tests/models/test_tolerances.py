@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from daqmon_drivers.sim.mechanism import CONDITIONS
+from daqmon_drivers.sim.mechanism import FAULTS
 from daqmon_models.settings import Settings
 from daqmon_models.waveform import Waveform
 from tests.support.signals import BREAKER, dataset, made, train, trained
@@ -14,7 +14,7 @@ from tests.support.signals import BREAKER, dataset, made, train, trained
 WIDENED = {
     "delay_tolerance_ms": (8, BREAKER.slowed(4.5)),
     "stroke_tolerance_percent": (12, BREAKER.slowed(0, 1.06)),
-    "impact_tolerance_ms": (4, CONDITIONS["late_impact"](BREAKER, 0.5)),
+    "impact_tolerance_ms": (4, FAULTS["late_impact"](BREAKER, 0.5)),
     "level_tolerance_db": (12, BREAKER.louder(-7)),
     "frequency_tolerance_percent": (3, replace(BREAKER, frequency_hz=BREAKER.frequency_hz * 0.985)),
 }

@@ -10,7 +10,7 @@ from scipy.io import wavfile
 
 from daqmon.archive import alarms, database, events
 from daqmon.cli import invoke
-from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G, Mechanism
+from daqmon_drivers.sim.mechanism import FAULTS, NOISE_G, Mechanism
 from tests.support.signals import BREAKER, RATE_HZ
 
 CLOSER = Mechanism.healthy(107).slowed(0, 1.15)
@@ -38,7 +38,7 @@ class Scene:
         """An opening's vibration alone. `conditions` is one for all poles, or one for each."""
         conditions = [conditions] * len(self.poles) if isinstance(conditions, str) else conditions
         for row, (pole, condition) in enumerate(zip(self.poles, conditions, strict=True)):
-            self.add(row, at_s, gain * CONDITIONS[condition](pole, severity).vibration(self.rng))
+            self.add(row, at_s, gain * FAULTS[condition](pole, severity).vibration(self.rng))
         return self
 
     def command(self, at_s, for_s=HELD_S):

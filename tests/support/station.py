@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from daqmon.archive import blind_intervals, database, events
-from daqmon_drivers.sim.mechanism import CONDITIONS
+from daqmon_drivers.sim.mechanism import FAULTS
 from tests.support.processes import Process, daqmon
 from tests.support.signals import BREAKER
 from tests.support.standin import StandIn, frames
@@ -52,7 +52,7 @@ class Station(ExitStack):
         return daqmon(*words, "--config", self.config, env=self.ni.environment, **options)
 
     def vibration(self, condition="normal", pole=BREAKER):
-        return CONDITIONS[condition](pole, 1.0).vibration(self.rng)
+        return FAULTS[condition](pole, 1.0).vibration(self.rng)
 
     def operate(self, *conditions):
         self.ni.play(*(frames(self.vibration(condition)) for condition in conditions))

@@ -11,7 +11,7 @@ from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web.analysis import waveform_plots
 from daqmon.web.operation import operation_view
 from daqmon.web.plot import Style
-from daqmon_drivers.sim.mechanism import CONDITIONS, NOISE_G
+from daqmon_drivers.sim.mechanism import FAULTS, NOISE_G
 from daqmon_models.explain.plot_data import comparison_plots
 from tests.support.outdoors import commissioned, operation
 from tests.support.signals import BREAKER, capture
@@ -142,7 +142,7 @@ SHOWN_BY = {
 }
 
 
-@pytest.mark.parametrize("fault", [name for name in CONDITIONS if name != "normal"])
+@pytest.mark.parametrize("fault", [name for name in FAULTS if name != "normal"])
 def test_the_plots_show_each_change_that_the_evidence_names(book, model, fault):
     book.use(model)
     judged = {number: book.operate(fault) for number in (1, 2, 3)}

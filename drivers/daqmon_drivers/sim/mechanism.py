@@ -87,7 +87,7 @@ def _extra_bounce(m: Mechanism, severity: float) -> Mechanism:
 
 
 # Each takes a healthy mechanism and a severity: 0 is healthy, 1 is a plain case.
-CONDITIONS: dict[str, Callable[[Mechanism, float], Mechanism]] = {
+FAULTS: dict[str, Callable[[Mechanism, float], Mechanism]] = {
     "normal": lambda m, s: m,
     "core_jam": lambda m, s: m.slowed(12 * s),
     "loose_base": lambda m, s: m.louder(np.where(m.frequency_hz > 2_500, -7.0 * s, 0)).ringing(1 + 0.4 * s),
@@ -106,15 +106,15 @@ PUBLISHED_FAULTS = ("core_jam", "loose_base", "poor_lubrication")
 
 def records(
     healthy: Mechanism,
-    condition: str,
+    fault: str,
     count: int,
     rng: np.random.Generator,
     severity: float = 1.0,
     all_year: bool = False,
 ) -> list[Floats]:
-    """Records of one condition, its severity varying by a fifth, from one afternoon or from any day of the year."""
+    """Records of one fault, its severity varying by a fifth, from one afternoon or from any day of the year."""
     return [
-        CONDITIONS[condition](healthy, severity * rng.uniform(0.8, 1.2))
+        FAULTS[fault](healthy, severity * rng.uniform(0.8, 1.2))
         .in_weather(rng.uniform(-1, 1) if all_year else 0.0)
         .record(rng)
         for _ in range(count)
