@@ -20,8 +20,13 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Inspect and teach": [history.groups, actions.label, actions.repair, commissioning.retrain, actions.maintenance],
     "Account for the past": [history.audit, history.recompute, admin.backup, admin.migrate],
     "Work with files": [
-        *(files.inspect, files.train, files.diagnose, files.evaluate, files.features),
-        *(files.import_, files.export),
+        files.inspect,
+        files.train,
+        files.diagnose,
+        files.evaluate,
+        files.features,
+        files.import_,
+        files.export,
     ],
     "Practise with no hardware": [serve.demo, run.simulate],
 }

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from sqlite3 import Connection
 
 import click
@@ -106,9 +105,9 @@ def stop(db: Connection, author: str) -> Iterator[str]:
 @click.option("--ack", "closing_alarms", is_flag=True, help="Acknowledge these events' alarms too.")
 @options.author
 @click.option("--note", default="", help="What was found and done. It is the advice when the fault comes again.")
-@options.state
+@options.writable_archive
 def label(
-    state_dir: Path,
+    db: Connection,
     event_ids: tuple[int, ...],
     text: str,
     sensor_names: tuple[str, ...],
@@ -127,42 +126,38 @@ def label(
     from daqmon.condition.learning import why_nothing_is_learned
     from daqmon.condition.record import breaker_condition
     from daqmon.domain.label import is_fault
-    from daqmon.migration import opened_for_change
     from daqmon_models.settings import HEALTHY
 
     if text.isdecimal():
         raise click.UsageError("the label is missing; give it after the events")
-    with opened_for_change(state_dir) as db:
+    with transaction(db):
+        before = breaker_condition(db)
+        known, given = labels.fault_codes(db), checked_label(db, text, is_new)
+        labelled = label_events(db, event_ids, given, author, note, sensor_names)
+    if is_fault(given) and given not in known:
+        echo(f"{given} is a new fault's name")
+    for words in dict.fromkeys(event.label_text for event in labelled):
+        ids = ", ".join(str(event.id) for event in labelled if event.label_text == words)
+        echo(f"labelled event {ids} as {words}" + ("; `daqmon retrain` takes it up" if is_fault(given) else ""))
+    for event in labelled:
+        for pole, why in why_nothing_is_learned(db, event).items():
+            where = f" on {pole}" if len(event.poles) > 1 else ""
+            echo(f"event {event.id}{where} is not learned: {why}")
+        if event.kind == "close_open" and is_fault(given):
+            echo(f"event {event.id} is a close-open, which a closing partly covers, so it cannot serve as an example")
+
+    if (after := breaker_condition(db)).grade is not before.grade:
+        echo(f"condition: {after}")
+
+    alarmed = [e.id for e in labelled if any(alarm.closed_s is None for alarm in alarms.of_event(db, e.id))]
+    listed = " ".join(map(str, alarmed))
+    if alarmed and given == HEALTHY and not closing_alarms:
+        if sys.stdin.isatty():
+            closing_alarms = click.confirm(f"Close the open alarm of event {listed} too?", err=True)
+        if not closing_alarms:
+            echo(f"its alarm is still open; `daqmon ack {listed}` closes it")
+    if alarmed and closing_alarms:
         with transaction(db):
-            before = breaker_condition(db)
-            known, given = labels.fault_codes(db), checked_label(db, text, is_new)
-            labelled = label_events(db, event_ids, given, author, note, sensor_names)
-        if is_fault(given) and given not in known:
-            echo(f"{given} is a new fault's name")
-        for words in dict.fromkeys(event.label_text for event in labelled):
-            ids = ", ".join(str(event.id) for event in labelled if event.label_text == words)
-            echo(f"labelled event {ids} as {words}" + ("; `daqmon retrain` takes it up" if is_fault(given) else ""))
-        for event in labelled:
-            for pole, why in why_nothing_is_learned(db, event).items():
-                where = f" on {pole}" if len(event.poles) > 1 else ""
-                echo(f"event {event.id}{where} is not learned: {why}")
-            if event.kind == "close_open" and is_fault(given):
-                echo(
-                    f"event {event.id} is a close-open, which a closing partly covers, so it cannot serve as an example"
-                )
-
-        if (after := breaker_condition(db)).grade is not before.grade:
-            echo(f"condition: {after}")
-
-        alarmed = [e.id for e in labelled if any(alarm.closed_s is None for alarm in alarms.of_event(db, e.id))]
-        listed = " ".join(map(str, alarmed))
-        if alarmed and given == HEALTHY and not closing_alarms:
-            if sys.stdin.isatty():
-                closing_alarms = click.confirm(f"Close the open alarm of event {listed} too?", err=True)
-            if not closing_alarms:
-                echo(f"its alarm is still open; `daqmon ack {listed}` closes it")
-        if alarmed and closing_alarms:
-            with transaction(db):
-                closed = alarms.acknowledge(db, alarmed, author, note or f"labelled {text}")
-            for alarm in closed:
-                echo(f"acknowledged {alarm.subject}: {alarm.message}")
+            closed = alarms.acknowledge(db, alarmed, author, note or f"labelled {text}")
+        for alarm in closed:
+            echo(f"acknowledged {alarm.subject}: {alarm.message}")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from daqmon.base.batches import progress
 from daqmon.base.errors import DaqmonError
 from daqmon.base.options import Number
 from daqmon.cli import options
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("file", type=options.PATH, default="daqmon.toml")
+@click.argument("file", type=PATH, default="daqmon.toml")
 @click.option("--simulate", "simulated", is_flag=True, help="For a simulated breaker, to practise on.")
 def init(file: Path, simulated: bool) -> None:
     """Write a commented configuration.
@@ -52,14 +53,14 @@ def doctor(state_dir: Path, config: Config, live_s: float, as_json: bool) -> Non
     """
     from daqmon.doctor import check_host, check_rig
 
-    findings = []
-    for finding in chain(check_host(config, state_dir), check_rig(config, state_dir, live_s, echo_error)):
-        findings.append(finding)
+    checks = []
+    for check in chain(check_host(config, state_dir), check_rig(config, state_dir, live_s, echo_error)):
+        checks.append(check)
         if not as_json:
-            echo(f"{finding.state:4}  {finding.subject}: {finding.text}")
-    failed = any(finding.state == "FAIL" for finding in findings)
+            echo(f"{check.state:4}  {check.subject}: {check.text}")
+    failed = any(check.state == "FAIL" for check in checks)
     if as_json:
-        echo_json({"ok": not failed, "findings": [asdict(finding) for finding in findings]})
+        echo_json({"ok": not failed, "findings": [asdict(check) for check in checks]})
     raise SystemExit(int(failed))
 
 
@@ -72,7 +73,6 @@ def backup(state_dir: Path, file: Path) -> None:
     FILE must not exist yet.
     """
     from daqmon.archive import database
-    from daqmon.base.batches import progress
     from daqmon.migration import copy_archive
 
     if file.exists():

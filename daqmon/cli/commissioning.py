@@ -60,16 +60,14 @@ def baseline() -> None:
 @click.option("--to", "last_id", type=ID, metavar="EVENT", help="The last event to take.")
 @options.method
 @options.author
-@options.state
-def build(state_dir: Path, config: Config, first_id: int, last_id: int | None, method: str | None, author: str) -> None:
+@options.writable_archive
+def build(db: Connection, config: Config, first_id: int, last_id: int | None, method: str | None, author: str) -> None:
     """Build a model from archived operations, for approval. It needs 5 healthy ones, and 10 are advised."""
     from daqmon.commissioning.build import build_baseline
     from daqmon.config import overridden
-    from daqmon.migration import opened_for_change
 
     settings = overridden(config.model, method=method)
-    with opened_for_change(state_dir) as db:
-        _echo_review(db, build_baseline(db, settings, config.limits.pole_spread_ms, author, first_id, last_id))
+    _echo_review(db, build_baseline(db, settings, config.limits.pole_spread_ms, author, first_id, last_id))
 
 
 @baseline.command()
@@ -94,8 +92,8 @@ def new(db: Connection, reason: str, sensor_names: tuple[str, ...], author: str)
 @click.option("--sister", "sisters", type=PATH, metavar="MODEL", multiple=True, help="Take its faults too.")
 @options.method
 @options.author
-@options.state
-def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: str | None, author: str) -> None:
+@options.writable_archive
+def retrain(db: Connection, config: Config, sisters: tuple[Path, ...], method: str | None, author: str) -> None:
     """Build a model that knows the latest labels, for approval.
 
     It keeps the active model's settings, apart from those that the configuration states. A sister is another
@@ -103,14 +101,12 @@ def retrain(state_dir: Path, config: Config, sisters: tuple[Path, ...], method: 
     """
     from daqmon.commissioning import build
     from daqmon.config import overridden
-    from daqmon.migration import opened_for_change
 
     def settings(old: Settings) -> Settings:
         stated = config.model.model_dump(exclude_unset=True)
         return overridden(old.model_copy(update=stated), method=method)
 
-    with opened_for_change(state_dir) as db:
-        _echo_review(db, build.retrain(db, settings, config.limits.pole_spread_ms, author, sisters))
+    _echo_review(db, build.retrain(db, settings, config.limits.pole_spread_ms, author, sisters))
 
 
 @click.group()
@@ -125,17 +121,10 @@ def list_(db: Connection) -> None:
     from daqmon.archive import model_versions
 
     active = model_versions.active(db)
-    rows = (
-        [
-            v.version,
-            "active" if v.version == active else "",
-            utc(v.time_s, "seconds"),
-            v.baseline_id,
-            v.approved_by,
-            v.review.summary,
-        ]
-        for v in model_versions.every(db)
-    )
+    rows = []
+    for one in model_versions.every(db):
+        mark, made = "active" if one.version == active else "", utc(one.time_s, "seconds")
+        rows.append([one.version, mark, made, one.baseline_id, one.approved_by, one.review.summary])
     echo_table(["version", "", "made", "baseline", "approved by", "summary"], rows)
 
 
@@ -198,14 +187,12 @@ def codes(db: Connection) -> None:
 @model.command()
 @click.argument("file", type=PATH)
 @options.author
-@options.state
-def add(state_dir: Path, config: Config, file: Path, author: str) -> None:
+@options.writable_archive
+def add(db: Connection, config: Config, file: Path, author: str) -> None:
     """Take in a file from `daqmon train`, for approval."""
     from daqmon.commissioning.build import adopt
-    from daqmon.migration import opened_for_change
 
-    with opened_for_change(state_dir) as db:
-        _echo_review(db, adopt(db, file, config.limits.pole_spread_ms, author))
+    _echo_review(db, adopt(db, file, config.limits.pole_spread_ms, author))
 
 
 @model.command()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from daqmon.base.batches import parallel_map, progress
 from daqmon.base.disk import atomic_write
 from daqmon.base.errors import DaqmonError, error_prefix
 from daqmon.base.options import any_case
@@ -86,7 +87,6 @@ def train(
 
     DATASET has one folder for each label. normal/ holds the healthy ones, and is enough by itself.
     """
-    from daqmon.base.batches import parallel_map
     from daqmon.commissioning.training import read_sister, train_model
     from daqmon.files.model_file import model_document
 
@@ -150,7 +150,6 @@ def features(
 
     Features are measured against healthy records: those of a DATASET as `train` reads it, or those of --model.
     """
-    from daqmon.base.batches import parallel_map
     from daqmon.commissioning.feature_table import write_feature_table
     from daqmon.commissioning.training import train_model
     from daqmon.files.captures import read_capture
@@ -351,7 +350,6 @@ def export(db: Connection, event_ids: tuple[int, ...], everything: bool, form: s
     if bool(event_ids) == everything:
         raise click.UsageError("give some events, or --all")
     from daqmon.archive import events
-    from daqmon.base.batches import progress
     from daqmon.files.export import EVENT_LIST, export_capture, write_events_csv
 
     ids = [event.id for event in (events.every(db, events.OPERATIONS) if everything else events.several(db, event_ids))]

@@ -21,104 +21,8 @@ from daqmon.files.read_options import KIND
 
 if TYPE_CHECKING:
     from daqmon.archive.history_queries import Measured
-    from daqmon_models.measures import Measures
-
-
-@click.command()
-@click.option("--last", type=click.IntRange(1, 1_000), default=30, metavar="N", help="Operations for each sensor.")
-@click.option("--kind", type=KIND, help="Only these.")
-@click.option("--outlook", "outlook_only", is_flag=True, help="Give the outlook alone, with no list of operations.")
-@options.as_json
-@options.state
-def trend(state_dir: Path, last: int, kind: str | None, outlook_only: bool, as_json: bool) -> None:
-    """Show whether the breaker is getting worse, and how soon.
-
-    The outlook comes first: a measure's rate, and the 80% range of when it will reach its limit. Each operation's
-    measures follow: the raw figures, and then the compensated ones that are judged.
-    """
-    from daqmon.status.archive_reader import ArchiveReader
-    from daqmon.status.trend import breaker_trends
-
-    source = ArchiveReader(state_dir, "read")
-    trends = breaker_trends(source)
-    if not trends:
-        raise DaqmonError("there is no baseline to measure against yet; see `daqmon baseline build`")
-    trends = [one for one in trends if kind in (None, one.kind)]
-    if as_json and outlook_only:
-        for fields in (fields for one in trends for fields in one.public()):
-            echo_json(fields)
-    elif as_json:
-        for one in trends:
-            for entry in one.operations[-last:]:
-                place = {"id": entry.event_id, "time": utc(entry.time_s), "sensor": one.name}
-                facts = {"kind": one.kind, "baseline": entry.baseline_id, "idle_s": entry.idle_s}
-                echo_json({**place, **facts, "normal": entry.normal, **dict(entry.measures)})
-            for outlook in filter(one.is_drifting, one.outlooks):
-                echo_error(f"warning: {one.describe(outlook)}")
-    else:
-        health = source.health()
-        mark = simulated_mark(health.simulated)
-        echo(f"{health.breaker}{mark}: {health.condition}")
-        for line in (line for one in trends for line in one.lines()):
-            echo(line)
-        for one in [] if outlook_only else trends:
-            echo()
-            echo(f"sensor {one.name}{mark}, {one.kind}s, changes from the baseline")
-            _echo_table(one.operations[-last:], one.limits)
-
-
-def _echo_table(entries: list[Measured], limits: Measures) -> None:
-    from daqmon_models.measures import MEASURES
-
-    def figures(form: str, measures: Measures) -> list[str | None]:
-        values = (measure.of(measures) for measure in measured)
-        return [None if value is None else form.format(value) for value in values]
-
-    known = [entry.measures for entry in entries] or [limits]
-    measured = [measure for measure in MEASURES if any(measure.of(one) is not None for one in known)]
-    rows: list[list[object]] = []
-    for before, entry in zip([None, *entries], entries, strict=False):
-        marks = [] if entry.normal else ["fault"]
-        if before and before.baseline_id != entry.baseline_id:
-            marks.append(f"baseline {entry.baseline_id} begins")
-        when = [utc(entry.time_s, "seconds"), entry.idle_s and duration(entry.idle_s)]
-        rows.append([entry.event_id, *when, *figures("{:+.2f}", entry.measures), ", ".join(marks)])
-    rows.append(["boundary", "", "", *figures("±{:.2f}", limits), ""])
-    echo_table(["event", "time", "idle before", *(measure.heading for measure in measured), ""], rows)
-
-
-@click.command()
-@options.out_file("The HTML file to write.")
-@click.option("--event", "event_id", type=ID, metavar="EVENT", help="Report this operation.")
-@click.option("--model", "version", type=ID, metavar="VERSION", help="Or the commissioning of this model.")
-@options.period
-@options.state
-def report(
-    state_dir: Path, out: Path, event_id: int | None, version: int | None, since_s: float | None, until_s: float | None
-) -> None:
-    """Write a printable, self-contained HTML report.
-
-    It covers an operation, a commissioning, or else a period, which is all time by default.
-    """
-    if sum(map(bool, [event_id, version, since_s or until_s])) > 1:
-        raise click.UsageError("give --event, --model or a period, not several")
-    from daqmon.status.archive_reader import ArchiveReader
-    from daqmon.web import reports
-
-    source = ArchiveReader(state_dir, "read")
-    if event_id:
-        write_text(out, reports.operation_report(source, event_id))
-    elif version:
-        write_text(out, reports.commissioning_report(source, version))
-    else:
-        write_text(out, reports.period_report(source, since_s, until_s))
-    echo(f"wrote {out}")
-
-
-if TYPE_CHECKING:
     from daqmon.domain.event import Event
-
-_VERDICTS = any_case("normal", "known_fault", "new_fault", "unassessed")
+    from daqmon_models.measures import Measures
 
 
 def event_line(event: Event) -> str:
@@ -146,12 +50,8 @@ def status(state_dir: Path, as_json: bool) -> None:
         echo_json(health.public())
         raise SystemExit(int(health.level))
     name = health.breaker + simulated_mark(health.simulated)
-    # Nagios takes whatever follows a bar for performance data.
-    echo(
-        f"{health.level.name}: {name}: {health.breaker_state.words}; monitor: {health.monitor_state.words}".replace(
-            "|", "/"
-        )
-    )
+    headline = f"{health.level.name}: {name}: {health.breaker_state.words}; monitor: {health.monitor_state.words}"
+    echo(headline.replace("|", "/"))  # Nagios takes whatever follows a bar for performance data
     echo(f"condition       {health.condition}")
     for pole in health.condition.poles if len(health.condition.poles) > 1 else []:
         echo(f"pole            {pole.name}: {pole}")
@@ -176,7 +76,7 @@ def status(state_dir: Path, as_json: bool) -> None:
 
 @click.command()
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest N.")
-@click.option("--verdict", type=_VERDICTS)
+@click.option("--verdict", type=any_case("normal", "known_fault", "new_fault", "unassessed"))
 @options.period
 @click.option("--vibration", is_flag=True, help="The events with no command: unwired closings, manual trips, knocks.")
 @options.as_json
@@ -292,3 +192,94 @@ def recompute(db: Connection, event_ids: tuple[int, ...], version: int | None) -
         echo(f"event {event.id}: {'same' if same else f'was {was}, now'}: {again.summary}")
         differs |= not same
     raise SystemExit(int(differs))
+
+
+@click.command()
+@click.option("--last", type=click.IntRange(1, 1_000), default=30, metavar="N", help="Operations for each sensor.")
+@click.option("--kind", type=KIND, help="Only these.")
+@click.option("--outlook", "outlook_only", is_flag=True, help="Give the outlook alone, with no list of operations.")
+@options.as_json
+@options.state
+def trend(state_dir: Path, last: int, kind: str | None, outlook_only: bool, as_json: bool) -> None:
+    """Show whether the breaker is getting worse, and how soon.
+
+    The outlook comes first: a measure's rate, and the 80% range of when it will reach its limit. Each operation's
+    measures follow: the raw figures, and then the compensated ones that are judged.
+    """
+    from daqmon.status.archive_reader import ArchiveReader
+    from daqmon.status.trend import breaker_trends
+
+    source = ArchiveReader(state_dir, "read")
+    trends = breaker_trends(source)
+    if not trends:
+        raise DaqmonError("there is no baseline to measure against yet; see `daqmon baseline build`")
+    trends = [one for one in trends if kind in (None, one.kind)]
+    if as_json and outlook_only:
+        for fields in (fields for one in trends for fields in one.public()):
+            echo_json(fields)
+    elif as_json:
+        for one in trends:
+            for entry in one.operations[-last:]:
+                place = {"id": entry.event_id, "time": utc(entry.time_s), "sensor": one.name}
+                facts = {"kind": one.kind, "baseline": entry.baseline_id, "idle_s": entry.idle_s}
+                echo_json({**place, **facts, "normal": entry.normal, **dict(entry.measures)})
+            for outlook in filter(one.is_drifting, one.outlooks):
+                echo_error(f"warning: {one.describe(outlook)}")
+    else:
+        health = source.health()
+        mark = simulated_mark(health.simulated)
+        echo(f"{health.breaker}{mark}: {health.condition}")
+        for line in (line for one in trends for line in one.lines()):
+            echo(line)
+        for one in [] if outlook_only else trends:
+            echo()
+            echo(f"sensor {one.name}{mark}, {one.kind}s, changes from the baseline")
+            _echo_table(one.operations[-last:], one.limits)
+
+
+def _echo_table(entries: list[Measured], limits: Measures) -> None:
+    from daqmon_models.measures import MEASURES
+
+    def figures(form: str, measures: Measures) -> list[str | None]:
+        values = (measure.of(measures) for measure in measured)
+        return [None if value is None else form.format(value) for value in values]
+
+    known = [entry.measures for entry in entries] or [limits]
+    measured = [measure for measure in MEASURES if any(measure.of(one) is not None for one in known)]
+    rows: list[list[object]] = []
+    for before, entry in zip([None, *entries], entries, strict=False):
+        marks = [] if entry.normal else ["fault"]
+        if before and before.baseline_id != entry.baseline_id:
+            marks.append(f"baseline {entry.baseline_id} begins")
+        when = [utc(entry.time_s, "seconds"), entry.idle_s and duration(entry.idle_s)]
+        rows.append([entry.event_id, *when, *figures("{:+.2f}", entry.measures), ", ".join(marks)])
+    rows.append(["boundary", "", "", *figures("±{:.2f}", limits), ""])
+    echo_table(["event", "time", "idle before", *(measure.heading for measure in measured), ""], rows)
+
+
+@click.command()
+@options.out_file("The HTML file to write.")
+@click.option("--event", "event_id", type=ID, metavar="EVENT", help="Report this operation.")
+@click.option("--model", "version", type=ID, metavar="VERSION", help="Or the commissioning of this model.")
+@options.period
+@options.state
+def report(
+    state_dir: Path, out: Path, event_id: int | None, version: int | None, since_s: float | None, until_s: float | None
+) -> None:
+    """Write a printable, self-contained HTML report.
+
+    It covers an operation, a commissioning, or else a period, which is all time by default.
+    """
+    if sum(map(bool, [event_id, version, since_s or until_s])) > 1:
+        raise click.UsageError("give --event, --model or a period, not several")
+    from daqmon.status.archive_reader import ArchiveReader
+    from daqmon.web import reports
+
+    source = ArchiveReader(state_dir, "read")
+    if event_id:
+        write_text(out, reports.operation_report(source, event_id))
+    elif version:
+        write_text(out, reports.commissioning_report(source, version))
+    else:
+        write_text(out, reports.period_report(source, since_s, until_s))
+    echo(f"wrote {out}")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from inspect import signature
 from pathlib import Path
+from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -134,22 +135,36 @@ def archive(handler: Handler) -> Handler:
     return state(opened)
 
 
-def change(handler: Handler) -> Handler:
-    """Run the handler in one write transaction on `db`, and print the lines that it yields after the commit."""
+def writable_archive(handler: Handler) -> Handler:
+    """Open the archive for writing, and pass it to the handler as `db`. The handler makes its own transactions."""
 
     @functools.wraps(handler)
-    def committed(state_dir: Path, **others: Any) -> None:
+    def opened(state_dir: Path, **others: Any) -> None:
         from daqmon.archive import defects
         from daqmon.archive.database import transaction
         from daqmon.migration import opened_for_change
         from daqmon.status.status_file import read_status
 
-        with opened_for_change(state_dir) as db, transaction(db):
-            # After a restore, the change must meet the defects that `status` shows, though no daemon has run since.
+        with opened_for_change(state_dir) as db:
+            # After a restore, a change must meet the defects that `status` shows, though no daemon has run since.
             if daemon_status := read_status(state_dir):
-                defects.adopt(db, daemon_status.known_defects)
+                with transaction(db):
+                    defects.adopt(db, daemon_status.known_defects)
+            handler(db=db, **others)
+
+    return state(opened)
+
+
+def change(handler: Handler) -> Handler:
+    """Run the handler in one write transaction on `db`, and print the lines that it yields after the commit."""
+
+    @functools.wraps(handler)
+    def committed(db: Connection, **others: Any) -> None:
+        from daqmon.archive.database import transaction
+
+        with transaction(db):
             lines = list(handler(db=db, **others))
         for line in lines:
             echo(line)
 
-    return state(committed)
+    return writable_archive(committed)

@@ -82,7 +82,7 @@ def run(
 
 
 @click.command()
-@click.argument("condition", default="normal")
+@click.argument("condition", metavar="[FAULT]", default="normal")
 @click.option(
     "--action",
     type=any_case("open", "close", "cycle", "reclose", "tap"),
@@ -92,11 +92,11 @@ def run(
 @click.option(
     "--stage",
     type=any_case("opening", "closing", "close_open"),
-    help="The one part of a cycle or reclose that has the condition; by default, its openings.",
+    help="The one part of a cycle or reclose that has the fault; by default, its openings.",
 )
 @click.option("--count", type=click.IntRange(1, 1_000_000), default=1, metavar="N")
 @click.option("--severity", type=Number(0, 5), default=1.0, help="0 is healthy, and 1 a plain case.")
-@click.option("--sensor", metavar="NAME", help="The one pole that has the condition.")
+@click.option("--sensor", metavar="NAME", help="The one pole that has the fault.")
 @click.option("--pole", metavar="NAME", help="The one pole that is told to open or close.")
 @click.option("--second-coil", is_flag=True, help="Trip by a coil that is not wired to daqmon.")
 @click.option(
@@ -113,7 +113,7 @@ def run(
 def simulate(state_dir: Path, **asked: Any) -> None:
     """Operate the simulated breaker of a running daemon.
 
-    CONDITION is normal, core_jam, loose_base, poor_lubrication or another that an unknown one lists.
+    FAULT is normal, core_jam, loose_base, poor_lubrication or another that an unknown one lists.
     """
     from daqmon.config import validated
     from daqmon.rig.simulator_control import operate

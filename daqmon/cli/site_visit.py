@@ -32,11 +32,11 @@ if TYPE_CHECKING:
 @click.option("--temperature", "temperature_c", type=Number(-70, 100), metavar="CELSIUS", help="At the mechanism.")
 @click.option(
     "--simulate",
-    "condition",
+    "fault",
     is_flag=False,
     flag_value="normal",
-    metavar="[CONDITION]",
-    help="Use a simulated breaker: healthy, or with a condition such as core_jam.",
+    metavar="[FAULT]",
+    help="Use a simulated breaker: healthy, or with a fault such as core_jam.",
 )
 @options.state
 def record(
@@ -46,7 +46,7 @@ def record(
     seconds: float | None,
     out: Path,
     temperature_c: float | None,
-    condition: str | None,
+    fault: str | None,
 ) -> None:
     """Record operations to files, with no service or archive.
 
@@ -61,7 +61,7 @@ def record(
     from daqmon.status.status_file import is_running
     from daqmon.visit.recorder import record_operations, record_stream
 
-    config = with_simulator_script(config, condition)
+    config = with_simulator_script(config, fault)
     if config.device.kind != "simulated" and is_running(state_dir):
         raise DaqmonError("the daemon holds the device; stop the service first, or use `daqmon export --all`")
     rig = configured_rig(config, None, paced=True)

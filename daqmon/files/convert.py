@@ -27,6 +27,10 @@ _RATE_SLACK = 2e-4  # of a rounded time column
 _AVERAGED_RATE_HZ = 500_000  # faster samples are first averaged down to about this, which costs 0.01 dB in the band
 _BLANK_START_S = 0.001
 
+MOST_SENSORS = 4
+_COMMAND_NAMES = ("command", "cmd", "trigger")
+_MOST_LISTED = 12
+
 
 def has_usable_rate(channel: Track, options: ReadOptions) -> bool:
     return _LEAST_RATE_HZ <= (options.rate_hz or channel.rate_hz or 0) <= _MOST_RATE_HZ
@@ -129,11 +133,6 @@ def resampled_command(volts: Samples, rate: float, anchor: int, new_anchor: int,
     return np.asarray(np.where(places == before, low, low + (places - before) * (high - low)))
 
 
-MOST_SENSORS = 4
-_COMMAND_NAMES = ("command", "cmd", "trigger")
-_MOST_LISTED = 12
-
-
 def _listed(channels: list[Track]) -> str:
     names = [channel.name for channel in channels[:_MOST_LISTED]]
     return ", ".join(names if len(channels) <= _MOST_LISTED else [*names, "..."])
@@ -158,7 +157,8 @@ def command_channel(recording: Recording, options: ReadOptions) -> Track | None:
     if not named or len(recording.channels) == 1:
         return None
     pulsed = [c for c in named if not recording.note and is_pulse(c.samples, options.rate_hz or c.rate_hz or RATE_HZ)]
-    return next(iter([*pulsed, *(c for c in named if unit_key(c.unit) not in G_PER_UNIT)]), None)
+    candidates = pulsed or [c for c in named if unit_key(c.unit) not in G_PER_UNIT]
+    return candidates[0] if candidates else None
 
 
 def coil_channel(recording: Recording) -> Track | None:

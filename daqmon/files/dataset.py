@@ -66,7 +66,11 @@ def _describes_recordings(path: Path) -> bool:
 def expand_folders(paths: Sequence[Path]) -> list[Path]:
     """The paths, with each folder replaced by the recordings in it."""
     named = [path for path in paths if not _describes_recordings(path)] or paths
-    return [found for path in named for found in ((path.is_dir() and recordings_in(path)) or [path])]
+    found = []
+    for path in named:
+        inside = recordings_in(path) if path.is_dir() else []
+        found += inside or [path]  # an empty folder stays, and is reported when it is read
+    return found
 
 
 def _try_capture(path: Path, options: ReadOptions, model: BreakerModel | None = None) -> Capture | str:

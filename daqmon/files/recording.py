@@ -15,6 +15,13 @@ from numpy.typing import NDArray
 from daqmon.base.errors import DaqmonError
 from daqmon.files.export_note import ExportNote
 
+MOST_BYTES = 256_000_000
+MOST_TEXT_BYTES = 64_000_000
+MOST_VALUES = 64_000_000
+MOST_CHANNELS = 1_024
+
+Samples = NDArray[np.floating[Any]]
+
 COIL_NAME = "coil"
 
 _STANDARD_GRAVITY = 9.80665
@@ -76,14 +83,6 @@ def unit_hint(level_db: float | None) -> str | None:
     if level_db > 0:
         return "its level is about 9.81 times the baseline's, so it may be in m/s² and read as g; see --unit"
     return "the baseline's level is about 9.81 times its own, so the baseline may be in m/s² and read as g; see --unit"
-
-
-MOST_BYTES = 256_000_000
-MOST_TEXT_BYTES = 64_000_000
-MOST_VALUES = 64_000_000
-MOST_CHANNELS = 1_024
-
-Samples = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import pytest
 
 import daqmon
 from daqmon.archive import database
+from daqmon.cli.files import diagnose
 from daqmon.commissioning.file_import import import_files
 from daqmon.config import Config
 from daqmon.files.read_options import ReadOptions
@@ -51,6 +52,13 @@ def test_bad_input_is_a_value_error_that_names_the_cause(tmp_path, options, caus
     np.savetxt(tmp_path / "a.csv", SIGNALS[0], header="A (g)")
     with pytest.raises(ValueError, match=cause):
         daqmon.read_recording(tmp_path / "a.csv", **options)
+
+
+def test_each_reading_option_is_on_the_command_line_and_in_the_docstring():
+    offered = {option.name for option in diagnose.params}
+    for name in vars(ReadOptions()).keys() - {"needs_date"}:
+        assert name in offered
+        assert f" {name}: " in daqmon.read_recording.__doc__
 
 
 def test_a_folder_from_record_gives_one_kind(tmp_path):

@@ -41,6 +41,14 @@ def test_workers_give_the_results_of_one_process_in_the_same_order(model_file, t
     assert json_lines(*words, code=1, patch=at_once, env=two_cores) == json_lines(*words, code=1)
 
 
+def test_judging_one_file_loads_no_library_that_it_does_not_use(model_file, tmp_path):
+    [path] = write_wavs(tmp_path, made("normal", 1, seed=9))
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    loaded = daqmon("diagnose", "--model", model_file, path, patch=report, env=FAST).stdout.split()
+    assert "soundfile" in loaded
+    assert not {"joblib", "nptdms", "numba", "rich", "scipy.io", "scipy.signal", "sklearn"} & set(loaded)
+
+
 def test_a_level_that_is_off_by_the_size_of_g_gets_a_hint_at_the_unit(model_file, tmp_path):
     paths = write_wavs(tmp_path, [gain * made("normal", 1, seed=9)[0] for gain in (9.81, 3)])
     rows = json_lines("diagnose", "--model", model_file, *paths)

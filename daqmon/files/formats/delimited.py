@@ -235,8 +235,8 @@ class BlockReader:
                 kept.append(cells)
             elif any(map(is_number, row)):
                 raise DaqmonError(self._footer_error)
-        ends = ((n for n in range(len(kept), 0, -1) if any(kept[n - 1][at : at + 1])) for at in self._places)
-        return np.array(rows, np.float64).reshape(-1, len(self._places)), [next(end, 0) for end in ends]
+        lengths = [_filled_length(kept, place) for place in self._places]
+        return np.array(rows, np.float64).reshape(-1, len(self._places)), lengths
 
     def _add_to_footer(self, line_number: int, cells: Row) -> None:
         """Take a row with text as part of the footer. Raises if the footer is too long, or is damaged data."""
@@ -257,6 +257,14 @@ class BlockReader:
                 f"by line {line_number} it is past the limit of {_MOST_SLOW_CELLS:,} cells in rows with"
                 " clock times, units, text or empty cells; cut it down, or save plain numbers"
             )
+
+
+def _filled_length(rows: list[Row], place: int) -> int:
+    """How many rows there are, up to the last that has a cell at `place`."""
+    length = len(rows)
+    while length and not any(rows[length - 1][place : place + 1]):
+        length -= 1
+    return length
 
 
 def is_number(value: float | None) -> bool:
