@@ -4,7 +4,7 @@ import json
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from daqmon.archive import audit, defects, events, maintenance
 from daqmon.archive.database import Db, insert, scalar
@@ -85,9 +85,10 @@ def count(db: Db, only_open: bool) -> int:
     return scalar(db, f"SELECT count(*) FROM alarms{' WHERE closed_s IS NULL' if only_open else ''}")
 
 
-def was_raised(db: Db, alarm: Alarm) -> bool:
-    """Whether the archive already holds an alarm with this one's key and time."""
-    return bool(scalar(db, "SELECT id FROM alarms WHERE key = ? AND raised_s = ?", alarm.key, alarm.raised_s))
+def lacking(db: Db, remembered: Iterable[Alarm]) -> list[Alarm]:
+    """Those of the daemon's alarms for whose key and time the archive holds none."""
+    query = "SELECT id FROM alarms WHERE key = ? AND raised_s = ?"
+    return [alarm for alarm in remembered if not scalar(db, query, alarm.key, alarm.raised_s)]
 
 
 def get(db: Db, alarm_id: int) -> Alarm:

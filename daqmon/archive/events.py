@@ -147,10 +147,6 @@ def highest_id(db: Db) -> int:
     return max(last_id(db), int(facts.get(db, facts.HIGHEST_EVENT_ID) or 0))
 
 
-def exists(db: Db, event_id: int) -> bool:
-    return bool(scalar(db, "SELECT id FROM events WHERE id = ?", event_id))
-
-
 def find(db: Db, event_id: int | None) -> Event | None:
     """The event with this id, if the archive has it."""
     row = db.execute(f"{_SELECT} WHERE e.id = ?", (min(max(event_id or 0, 0), NO_ID),)).fetchone()

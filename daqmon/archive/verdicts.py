@@ -11,89 +11,13 @@ from daqmon import __version__
 from daqmon.archive import baselines, events, facts, journal, labels
 from daqmon.archive.database import NO_ID, Db, column, insert, scalar
 from daqmon.domain.assessment import Assessment, Outcome, SequenceStep, allowance_for
+from daqmon.domain.breaker_model import LEARNED_KINDS
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon_models.arrays import Floats
 from daqmon_models.diagnosis import Grade, Verdict
 from daqmon_models.measures import DELAY, DISTANCE, DURATION
 from daqmon_models.settings import ADVISED_HEALTHY_RECORDS
-
-
-def add_poles(db: Db, event: Event, kind: Kind | None) -> None:
-    """Store each pole's verdict. `kind` is None for an event that is not an operation seen by the daemon."""
-    for sensor, pole in enumerate(event.poles):
-        diagnosis = event.diagnosis_of(pole)
-        insert(
-            db,
-            "pole_verdicts",
-            event_id=event.id,
-            sensor=sensor,
-            pole=pole,
-            kind=None if event.leaves_idle(pole) else kind,
-            verdict=diagnosis.verdict,
-            grade=None if diagnosis.grade is Grade.UNKNOWN else diagnosis.grade,
-            distance=diagnosis.measures.distance if diagnosis.measures else None,
-        )
-
-
-class PoleOperation(NamedTuple):
-    """How one pole was judged in one operation."""
-
-    event_id: int
-    time_s: float
-    baseline_id: int
-    pole: str
-    grade: Grade | None  # `defective` too for a fault that began a defect with no monitor, such as a failure to move
-    distance: float | None
-
-
-def pole_operations(db: Db, sensor: int, kind: Kind, ids: range) -> Iterator[PoleOperation]:
-    """A sensor's operations of one kind among these events, oldest first.
-
-    A fault that no monitor graded, such as a failure to move, counts as `defective` if it began a defect.
-    """
-    query = """SELECT event_id, time_s, baseline_id, pole, distance,
-            CASE WHEN grade IS NULL AND verdict LIKE '%fault'
-                AND EXISTS (SELECT 1 FROM defects d WHERE d.event_id = p.event_id AND d.pole = p.pole)
-            THEN 'defective' ELSE grade END
-        FROM pole_verdicts p INDEXED BY pole_verdicts_by_kind CROSS JOIN events ON id = event_id
-        WHERE p.kind = ? AND event_id >= ? AND event_id < ? AND sensor = ? ORDER BY event_id"""
-    rows = db.execute(query, (kind, ids.start, ids.stop, sensor)).fetchall()
-    for event_id, time_s, baseline_id, pole, distance, grade in rows:
-        yield PoleOperation(event_id, time_s, baseline_id, pole, Grade(grade) if grade else None, distance)
-
-
-def last_operation_id(db: Db, kind: Kind) -> int | None:
-    """The id of the last opening, or closing, that has its verdict."""
-    return scalar(db, "SELECT max(event_id) FROM pole_verdicts WHERE kind = ?", kind) or None
-
-
-def last_own_id(db: Db, pole: str, kind: Kind) -> int:
-    """The id of the last operation of this kind in which this pole had a part, or 0."""
-    query = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_kind
-        WHERE kind = ? AND pole = ? ORDER BY event_id DESC LIMIT 1"""
-    return scalar(db, query, kind, pole)
-
-
-def last_graded_id(db: Db, pole: str, kind: Kind) -> int:
-    """The id of this pole's last operation of this kind that was graded, or 0."""
-    query = "SELECT max(event_id) FROM pole_verdicts WHERE pole = ? AND kind = ? AND grade NOT NULL"
-    return scalar(db, query, pole, kind)
-
-
-def last_fault_id(db: Db, pole: str) -> int:
-    """The id of this pole's last faulty operation, or 0."""
-    query = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_verdict
-        WHERE verdict = ? AND pole = ? AND kind NOT NULL ORDER BY event_id DESC LIMIT 1"""
-    return max(scalar(db, query, verdict, pole) for verdict in Verdict if verdict.is_fault)
-
-
-def next_normal_id(db: Db, pole: str, kind: Kind, after_id: int) -> int:
-    """The id of this pole's first normal operation of this kind after that event, or 0."""
-    query = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_kind
-        WHERE kind = ? AND event_id > ? AND pole = ? AND verdict = ? ORDER BY event_id LIMIT 1"""
-    return scalar(db, query, kind, after_id, pole, Verdict.NORMAL)
-
 
 _MOST_HALF_FLOAT = 60_000
 
@@ -118,7 +42,7 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         assessment=events.assessment_json(assessment, signatures=False),
     )
     is_counted = seen_live and event.is_operation
-    add_poles(db, event, event.direction if is_counted and event.kind is not Kind.VIBRATION else None)
+    _add_poles(db, event, event.direction if is_counted and event.kind is not Kind.VIBRATION else None)
     if assessment.fault:
         labels.register_fault(db, assessment.fault)
     if seen_live:
@@ -131,6 +55,23 @@ def add(db: Db, event: Event, assessment: Assessment, model_version: int | None)
         db.execute(tally, (assessment.verdict,))
         journal.judged(db, event.id, event.time_s)
     return True
+
+
+def _add_poles(db: Db, event: Event, kind: Kind | None) -> None:
+    """Store each pole's verdict. `kind` is None for an event that is not an operation seen by the daemon."""
+    for sensor, pole in enumerate(event.poles):
+        diagnosis = event.diagnosis_of(pole)
+        insert(
+            db,
+            "pole_verdicts",
+            event_id=event.id,
+            sensor=sensor,
+            pole=pole,
+            kind=None if event.leaves_idle(pole) else kind,
+            verdict=diagnosis.verdict,
+            grade=None if diagnosis.grade is Grade.UNKNOWN else diagnosis.grade,
+            distance=diagnosis.measures.distance if diagnosis.measures else None,
+        )
 
 
 def _add_to_sequence(db: Db, event: Event, step: SequenceStep | None) -> None:
@@ -167,6 +108,64 @@ def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
                 normal=not diagnosis.verdict.is_fault,
                 figures=json.dumps(measures.model_dump(exclude_none=True)),
             )
+
+
+class PoleOperation(NamedTuple):
+    """How one pole was judged in one operation."""
+
+    event_id: int
+    time_s: float
+    baseline_id: int
+    pole: str
+    grade: Grade | None  # `defective` too for a fault that began a defect with no monitor, such as a failure to move
+    distance: float | None
+
+
+def pole_operations(db: Db, sensor: int, kind: Kind, ids: range) -> Iterator[PoleOperation]:
+    """A sensor's operations of one kind among these events, oldest first.
+
+    A fault that no monitor graded, such as a failure to move, counts as `defective` if it began a defect.
+    """
+    query = """SELECT event_id, time_s, baseline_id, pole, distance,
+            CASE WHEN grade IS NULL AND verdict LIKE '%fault'
+                AND EXISTS (SELECT 1 FROM defects d WHERE d.event_id = p.event_id AND d.pole = p.pole)
+            THEN 'defective' ELSE grade END
+        FROM pole_verdicts p INDEXED BY pole_verdicts_by_kind CROSS JOIN events ON id = event_id
+        WHERE p.kind = ? AND event_id >= ? AND event_id < ? AND sensor = ? ORDER BY event_id"""
+    rows = db.execute(query, (kind, ids.start, ids.stop, sensor)).fetchall()
+    for event_id, time_s, baseline_id, pole, distance, grade in rows:
+        yield PoleOperation(event_id, time_s, baseline_id, pole, Grade(grade) if grade else None, distance)
+
+
+def last_operation_id(db: Db, kind: Kind) -> int | None:
+    """The id of the last opening, or closing, that has its verdict."""
+    return scalar(db, "SELECT max(event_id) FROM pole_verdicts WHERE kind = ?", kind) or None
+
+
+def deciding_ids(db: Db, pole: str, repaired_after_id: int) -> list[int]:
+    """The operations that can bear on a pole's condition, with 0 for each that it has not made.
+
+    They are its last faulty one and, of each kind: its last, its last graded, and its first normal ones after that
+    fault and after its repair.
+    """
+    last_fault = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_verdict
+        WHERE verdict = ? AND pole = ? AND kind NOT NULL ORDER BY event_id DESC LIMIT 1"""
+    last = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_kind
+        WHERE pole = ? AND kind = ? ORDER BY event_id DESC LIMIT 1"""
+    last_graded = "SELECT max(event_id) FROM pole_verdicts WHERE pole = ? AND kind = ? AND grade NOT NULL"
+    fault_id = max(scalar(db, last_fault, verdict, pole) for verdict in Verdict if verdict.is_fault)
+    ids = [fault_id]
+    for kind in LEARNED_KINDS:
+        ids += [scalar(db, query, pole, kind) for query in (last, last_graded)]
+        ids += [next_normal_id(db, pole, kind, after_id) for after_id in {fault_id, repaired_after_id}]
+    return ids
+
+
+def next_normal_id(db: Db, pole: str, kind: Kind, after_id: int) -> int:
+    """The id of this pole's first normal operation of this kind after that event, or 0."""
+    query = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_kind
+        WHERE kind = ? AND event_id > ? AND pole = ? AND verdict = ? ORDER BY event_id LIMIT 1"""
+    return scalar(db, query, kind, after_id, pole, Verdict.NORMAL)
 
 
 def unjudged(db: Db) -> list[int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from daqmon.archive import defects, events, facts, verdicts
 from daqmon.archive.database import Db
-from daqmon.archive.defects import Defect, Repair
+from daqmon.archive.defects import Defect
 from daqmon.condition.rules import BreakerCondition, Record, condition_of, open_defects
 from daqmon.domain.alarm import NO_MOVEMENT
 from daqmon.domain.breaker_model import LEARNED_KINDS
@@ -32,23 +32,14 @@ def read_record(db: Db, remembered: Iterable[Defect] = ()) -> Record:
     last = events.existing(db, [verdicts.last_operation_id(db, kind) for kind in LEARNED_KINDS])
     poles = last[-1].poles if last else ()
     repairs = defects.repairs(db)
-    ids = [event_id for pole in poles for event_id in _deciding_ids(db, pole, repairs)]
+    ids = [event.id for event in last]
+    for pole in poles:
+        repair = defects.last_of([one for one in repairs if one.kinds], pole)
+        ids += verdicts.deciding_ids(db, pole, repair.after_event_id if repair else 0)
     return Record(
-        operations=events.existing(db, [*ids, *(event.id for event in last)]),
+        operations=events.existing(db, ids),
         defects=[*defects.deciding(db), *defects.lacking(db, remembered)],
         labelled={event.id: event for event in defects.labelled_events(db)},
         repairs=repairs,
         lost_after_id=int(facts.get(db, facts.LOST_AFTER_EVENT_ID) or 0),
     )
-
-
-def _deciding_ids(db: Db, pole: str, repairs: list[Repair]) -> list[int]:
-    """A pole's last and last graded operations, its last fault, and its first normal ones after that and its repair."""
-    fault_id = verdicts.last_fault_id(db, pole)
-    repaired_ids = [repair.after_event_id for repair in repairs if repair.includes(pole) and repair.kinds]
-    ids = [fault_id]
-    for kind in LEARNED_KINDS:
-        ids += [verdicts.last_own_id(db, pole, kind), verdicts.last_graded_id(db, pole, kind)]
-        for after_id in (fault_id, *repaired_ids[-1:]):
-            ids.append(verdicts.next_normal_id(db, pole, kind, after_id))
-    return ids

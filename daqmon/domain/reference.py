@@ -125,6 +125,10 @@ class ReferenceStroke:
         first = self._members[0]
         return first.start_ms - self.timing(first).delay_ms
 
+    def prepare(self) -> None:
+        """Fit now what would otherwise be fitted on first use, while a verdict waits."""
+        _ = self._template, self._lines, self._repeatability
+
     @cached_property
     def _template(self) -> Template:
         return Template.fit([member.vibration_g for member in self._members])

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from daqmon.archive import alarms, blind_intervals
 from daqmon.archive.database import Db
 from daqmon.condition.actions import end_maintenance, is_due_to_end
-from daqmon.domain.alarm import BREAKER_CAUSES, HISTORY, Alarm, breaker_alarm
+from daqmon.domain.alarm import BREAKER_CAUSES, Alarm, breaker_alarm
 from daqmon.monitor.continuity import Continuity, record_loss
 from daqmon.monitor.log import Log
 from daqmon.monitor.log_lines import log_alarm
@@ -65,8 +65,7 @@ class AlarmBoard:
         """Archive the held alarms whose captures were lost. Call it once all other captures have been recovered."""
 
         def write(db: Db) -> list[Alarm]:
-            # Chosen before any is added, since one event's alarms share their time.
-            lost = [alarm for alarm in self._unsaved if not alarms.was_raised(db, alarm)]
+            lost = alarms.lacking(db, self._unsaved)
             for alarm in lost:
                 alarms.latch(db, alarm.model_copy(update={"message": f"its capture was not saved: {alarm.message}"}))
             return lost
@@ -121,7 +120,7 @@ class AlarmBoard:
         """Store and log a breaker alarm that may be found again, unless the archive has it. Says whether it is new."""
 
         def write(db: Db) -> int | None:
-            return None if alarms.was_raised(db, alarm) else alarms.add(db, alarm)
+            return alarms.add(db, alarm) if alarms.lacking(db, [alarm]) else None
 
         is_new = self._writes.attempt(write) is not None
         if is_new:
@@ -153,19 +152,22 @@ class AlarmBoard:
             self._log.info("alarm cleared", summary=f"monitor recovered (no warning): {key}", kind="monitor", alarm=key)
 
     def refresh(self) -> None:
-        """Read the open alarms again, and notice a replaced archive. Call it before a capture is stored."""
-        if self._writes.read(self._continuity.is_broken) and (
-            remark := self._writes.attempt(self._continuity.record_break)
-        ):
-            if remark.latched:
-                log_alarm(self._log, breaker_alarm(HISTORY, remark.message, time.time()))
-            else:
-                self._log.warning("archive moved", message=remark.message)
+        """Read the open alarms and defects again."""
+        self.notice_breaks()
+        if not self._writes.trouble:  # or a break that could not be recorded would be forgotten
+            self._writes.read(lambda db: self._continuity.follow(db, _MOST_SHOWN))
+
+    def notice_breaks(self) -> None:
+        """Record that the archive was replaced, or that the host went down. Call it before a capture is stored."""
+        is_broken = self._writes.read(self._continuity.is_broken)
+        report = self._writes.attempt(self._continuity.record_break) if is_broken else None
+        if isinstance(report, Alarm):
+            log_alarm(self._log, report)
+        elif report:
+            self._log.warning("archive moved", message=report)
         if self._continuity.was_cut_off and self._writes.attempt(record_loss) is not None:
             self._continuity.was_cut_off = False
             self._log.warning("cut off", summary=_CUT_OFF)
-        if not self._writes.trouble:  # or a break that could not be recorded would be forgotten
-            self._writes.read(lambda db: self._continuity.follow(db, _MOST_SHOWN))
 
     def warn_when_exercise_is_due(self, exercise_days: float) -> None:
         if alarm := self._writes.read(lambda db: exercise_warning(db, exercise_days, time.time())):

@@ -25,14 +25,6 @@ def record_loss(db: Db) -> int:
     return last_id
 
 
-@dataclass(frozen=True)
-class ContinuityReport:
-    """What to log about a replaced or copied archive, and whether it latched an alarm."""
-
-    message: str
-    latched: bool
-
-
 @dataclass
 class Continuity:
     """What the daemon remembers of the archive. It outlives the process in the status file."""
@@ -66,16 +58,16 @@ class Continuity:
 
     def is_broken(self, db: Db) -> bool:
         """Whether the archive has been emptied, replaced or restored since the daemon last read it."""
-        if (
-            facts.get(db, facts.BACKED_UP_S) is not None
-            or self._lacks_events(db)
-            or defects.lacking(db, self.open_defects)
-        ):
+        is_backup = facts.get(db, facts.BACKED_UP_S) is not None
+        if is_backup or self._lacks_events(db) or defects.lacking(db, self.open_defects):
             return True
         return not self.remembers and blind_intervals.last_time_s(db) is not None
 
-    def record_break(self, db: Db) -> ContinuityReport | None:
-        """Record the gap, carry the open alarms and defects over, and keep ids from repeating. Returns what to log."""
+    def record_break(self, db: Db) -> Alarm | str | None:
+        """Record the gap, carry the open alarms and defects over, and keep ids from repeating.
+
+        Returns the alarm that it latched, or else any warning for the log.
+        """
         defects.adopt(db, self.open_defects)
         self._defects_revision = None
         backed_up_s = facts.get(db, facts.BACKED_UP_S)
@@ -101,9 +93,7 @@ class Continuity:
             return None
         elif backed_up_s is None and blind_intervals.DOWN in blind_intervals.open_keys(db):
             # All the time since that stop is blind already.
-            return ContinuityReport(
-                f"the archive was copied while stopped; if the original ran on, {reuse}", latched=False
-            )
+            return f"the archive was copied while stopped; if the original ran on, {reuse}"
         else:
             blind_intervals.add(db, HISTORY, _REPLACED, known_s or now_s, now_s)
             message = (
@@ -111,8 +101,9 @@ class Continuity:
                 f" and {reuse}"
             )
         record_loss(db)
-        alarms.add(db, breaker_alarm(HISTORY, message, now_s))
-        return ContinuityReport(message, latched=True)
+        alarm = breaker_alarm(HISTORY, message, now_s)
+        alarms.add(db, alarm)
+        return alarm
 
     def follow(self, db: Db, most_alarms: int) -> None:
         """Remember the archive's latest event, its open alarms and its open defects."""
@@ -133,10 +124,8 @@ class Continuity:
         return self.last_event_s is not None and not events.has_time(db, self.last_event_s)
 
     def _carry_alarms(self, db: Db) -> None:
-        # Chosen before any is added, since one event's alarms share their time.
-        lost = [alarm for alarm in self.breaker_alarms if alarm.id and not alarms.was_raised(db, alarm)]
-        for alarm in reversed(lost):
+        for alarm in reversed(alarms.lacking(db, self.breaker_alarms)):
             # Its event's id stays, so that it can be acknowledged by it, unless that id now means another event.
-            event_id = None if alarm.event_id and events.exists(db, alarm.event_id) else alarm.event_id
+            event_id = None if events.find(db, alarm.event_id) else alarm.event_id
             carried = {"id": None, "event_id": event_id, "message": f"from the earlier archive: {alarm.message}"}
             alarms.add_row(db, alarm.model_copy(update=carried))

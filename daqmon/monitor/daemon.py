@@ -145,7 +145,7 @@ class _Daemon:
         match message:
             case Capture():
                 self._writes.check_file()
-                self._board.refresh()
+                self._board.notice_breaks()
                 self._pipeline.record(message)
                 self._watched(message.context.time_s)
                 self._save_status()

@@ -40,8 +40,7 @@ class FirstOperations:
             members: dict[object, FirstOperation] = {}
             accepted: list[Event] = []  # the operations so far that were no departure when they were judged
             for event_id in event_ids:
-                if len(members) < MOST_MEMBERS and events.exists(db, event_id):
-                    event = events.get(db, event_id)
+                if len(members) < MOST_MEMBERS and (event := events.find(db, event_id)):
                     key = (event.id, event.time_s, event.label_text)  # a replaced archive may use the id again
                     is_usable = self._is_usable(event, accepted)
                     if is_usable and (operation := self._members[kind].get(key) or _read(db, event)):

@@ -1,6 +1,7 @@
 """One capture's path: commit the samples, decide what happened, judge it, commit the verdict, and log it."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -92,6 +93,10 @@ class Pipeline:
         """Take up what other processes have changed: the model, the baseline and labels. It may take a second."""
         self._follow_archive()
         self._fit_provisional_models()
+        with suppress(Exception):  # capture must go on, and a verdict that needs these strokes will show the error
+            for strokes in usual_strokes(self._model.model, {}, len(self._sensors)).values():
+                for usual in filter(None, strokes):
+                    usual.prepare()
 
     def _follow_archive(self) -> None:
         self._model.refresh()
