@@ -17,6 +17,7 @@ import pytest
 from hypothesis import settings
 
 from daqmon_models.classifier.reference import Reference
+from daqmon_models.training.model_file import loads
 from tests.support import outside_data, processes, signals, standin
 from tests.support.fork_server import ForkServer
 from tests.support.processes import daqmon
@@ -113,6 +114,21 @@ def _shared_fits(monkeypatch):
         return _FITS[key]
 
     monkeypatch.setattr(Reference, "fit", fit_once)
+
+
+_MODELS = {}
+
+
+@pytest.fixture
+def _shared_models(monkeypatch):
+    """Parse each model's text once, though every start of the daemon reads it. A model is never changed."""
+
+    def load_once(document, name):
+        if document not in _MODELS:
+            _MODELS[document] = loads(document, name)
+        return _MODELS[document]
+
+    monkeypatch.setattr("daqmon_models.training.model_file.loads", load_once)
 
 
 @pytest.fixture(scope="session")

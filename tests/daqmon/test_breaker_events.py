@@ -12,6 +12,8 @@ from tests.support.processes import daqmon, json_lines
 from tests.support.scene import CLOSER, COMMAND_V, CONTACTS_MAKE_S, THREE_POLES, Played, Scene
 from tests.support.signals import BREAKER
 
+pytestmark = pytest.mark.usefixtures("_shared_models")
+
 
 @pytest.fixture
 def play(tmp_path, capfd, model_file):

@@ -8,6 +8,8 @@ from tests.support.scene import CLOSER, CONTACTS_MAKE_S, THREE_POLES, Played, Sc
 from tests.support.signals import BREAKER, RATE_HZ
 from tests.support.streaming import Wires, run_stream
 
+pytestmark = pytest.mark.usefixtures("_shared_models")
+
 
 @pytest.fixture
 def play(tmp_path, capfd):

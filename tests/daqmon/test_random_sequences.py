@@ -9,6 +9,8 @@ import pytest
 from tests.support.scene import CLOSER, CONTACTS_MAKE_S, THREE_POLES, Played, Scene
 from tests.support.signals import BREAKER, RATE_HZ
 
+pytestmark = pytest.mark.usefixtures("_shared_models")
+
 SPACING_S = 2.9  # longer than a failed command waits for late movement
 RUNS = 3
 
