@@ -104,9 +104,9 @@ def main(beside, only, installs):
             rows = [[case, f"{wall_s:.2f}", f"{cpu_s:.2f}"] for case, (wall_s, cpu_s) in zip(cases, ours, strict=True)]
             if beside:
                 theirs = best_times_s(beside / ".venv/bin/python", cases, scratch / f"{install}-beside", env)
-                headings += ["s, beside", "times as fast"]
-                for row, (wall_s, _), (their_wall_s, _) in zip(rows, ours, theirs, strict=True):
-                    row += [f"{their_wall_s:.2f}", their_wall_s / wall_s]
+                headings += ["s, beside", "CPU s, beside", "times as fast"]
+                for row, (wall_s, _), (their_wall_s, their_cpu_s) in zip(rows, ours, theirs, strict=True):
+                    row += [f"{their_wall_s:.2f}", f"{their_cpu_s:.2f}", their_wall_s / wall_s]
             table(f"Whole processes, {install} install (synthetic)", headings, rows)
 
 
