@@ -122,6 +122,7 @@ class _Daemon:
             self._acquisition.start()
             self._model.start(self._options.pinned_model, is_bench=False)
         self._recover()
+        self._pipeline.refresh()  # while the sensors settle, so that no verdict waits for it once the log says `armed`
         if not gc.get_freeze_count():
             gc.freeze()  # or a full collection would search all that has been loaded, and hold a verdict up
         self._shut_down(self._loop())
