@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -60,7 +60,7 @@ class PinnedModel:
 
 
 @dataclass(frozen=True)
-class _Loaded:
+class LoadedModel:
     """A model as far as it suits the rig, and what is wrong with it."""
 
     model: BreakerModel | None = None
@@ -86,7 +86,7 @@ class ActiveModel:
         self.overhauled: tuple[int, ...] = ()  # those of them whose poles have just been repaired
         self.monitors = Monitors(None, {}, config.model.learn_in_service)
         self._rig, self._config, self._writes, self._board, self._log = rig, config, writes, board, log
-        self._loaded = _Loaded()
+        self.loaded = LoadedModel()
         self._version: int | None = None
         self._is_pinned = False
         self._learnable: dict[Kind, int] = {}  # empty until the archive has been read
@@ -96,20 +96,12 @@ class ActiveModel:
 
     @property
     def model(self) -> BreakerModel | None:
-        return self._loaded.model
-
-    @property
-    def digest(self) -> str:
-        return self._loaded.digest if self.model else ""
-
-    def version_finder(self) -> Callable[[Db], int | None]:
-        """A function that finds the present model's version, however late it is called and in any archive."""
-        return self._loaded.version_in
+        return self.loaded.model
 
     def start(self, pinned: PinnedModel | None, is_bench: bool) -> None:
         """Load the first model. A model file holds for the whole run, and a bench model until one is approved."""
         if pinned:
-            self._is_pinned, self._loaded = True, _Loaded(trouble=pinned.trouble)
+            self._is_pinned, self.loaded = True, LoadedModel(trouble=pinned.trouble)
             if pinned.model:
                 self._use_unarchived(pinned.model, pinned.document, f"from the file {pinned.file_name}")
         elif is_bench and not self._writes.read(model_versions.active):
@@ -119,13 +111,13 @@ class ActiveModel:
                 model = bench_model(self._config, self._rig.sensors)
                 self._use_unarchived(model, model_document(model), "bench model, trained on simulated operations")
             except DaqmonError as error:
-                self._loaded = _Loaded(trouble=str(error))
+                self.loaded = LoadedModel(trouble=str(error))
         self.refresh()
 
     @property
     def status(self) -> ModelStatus:
         model, learned = self.model, self._learnable.get(Kind.OPENING, 0)
-        if model is None and self._loaded.trouble:
+        if model is None and self.loaded.trouble:
             return ModelStatus(state=ModelState.UNUSABLE)
         if model is None:
             state = ModelState.LEARNING if self._learnable else ModelState.UNKNOWN
@@ -146,8 +138,8 @@ class ActiveModel:
 
     def why_unjudged(self, kind: Kind) -> str:
         """The reason to give for a pole that no model judges: what is wrong, or how far learning has come."""
-        if self._loaded.trouble:
-            return f"the model is unusable: {self._loaded.trouble}"
+        if self.loaded.trouble:
+            return f"the model is unusable: {self.loaded.trouble}"
         if not self._learnable:
             return "no model could be read"
         if kind is Kind.CLOSE_OPEN:
@@ -158,7 +150,7 @@ class ActiveModel:
         """Load a model that another process has activated. Acquisition runs on meanwhile."""
         self._writes.read(self._refit_one)
         self._writes.read(self._follow_archive)
-        self._board.set(AlarmChange(MODEL, self._loaded.trouble, time.time()))
+        self._board.set(AlarmChange(MODEL, self.loaded.trouble, time.time()))
 
     def learn(self) -> None:
         """Bring the monitors up to date with the archive, and report there what they have learned."""
@@ -190,7 +182,7 @@ class ActiveModel:
         active = (version, self._writes.file_id) if version else None
         is_changed = not self._is_pinned and self._seen.get("model") != active
         if is_changed:
-            self._loaded = self._load(db, version) if version else _Loaded()
+            self.loaded = self._load(db, version) if version else LoadedModel()
             self._version, self._seen["model"] = version, active
         sensors, period = self._rig.sensors, (version, baseline_id, self._writes.file_id)
         if self._seen.get("earlier") != period:
@@ -202,30 +194,30 @@ class ActiveModel:
         if self._seen.get("overhauled") != state:
             self.overhauled = tuple(one for one in self._sensors_learning if is_overhauled(db, sensors[one].name))
             self._seen["overhauled"] = state
-        needs_model = self._sensors_learning and not self._loaded.trouble
+        needs_model = self._sensors_learning and not self.loaded.trouble
         self._waiting = model_versions.awaiting_approval(db) if needs_model else None
         self._learnable = {kind: verdicts.learnable(db, kind) for kind in LEARNED_KINDS}
         if is_changed:
             self._log.info("model", model=str(self.status), baseline=baseline_id)
 
-    def _load(self, db: Db, version: int) -> _Loaded:
+    def _load(self, db: Db, version: int) -> LoadedModel:
         try:
             document = model_versions.document(db, version)
             model = parse_model(document, f"model {version}")
             if model.simulated and not self._rig.simulated:
                 raise DaqmonError(f"model {version} was trained on simulated data")
         except DaqmonError as error:
-            return _Loaded(trouble=f"{error}; activate another model")
+            return LoadedModel(trouble=f"{error}; activate another model")
         return self._for_the_rig(model, document, f"model {version} of an earlier archive")
 
     def _use_unarchived(self, model: BreakerModel, document: str, summary: str) -> None:
-        self._loaded = self._for_the_rig(model, document, summary)
-        self._version = self._writes.attempt(self._loaded.version_in)
+        self.loaded = self._for_the_rig(model, document, summary)
+        self._version = self._writes.attempt(self.loaded.version_in)
 
-    def _for_the_rig(self, model: BreakerModel, document: str, summary: str) -> _Loaded:
+    def _for_the_rig(self, model: BreakerModel, document: str, summary: str) -> LoadedModel:
         sensors, source, window_ms = self._rig.sensors, self._rig.device.source, self._config.trigger.window_ms
         if model.window_ms > window_ms:
-            return _Loaded(
+            return LoadedModel(
                 trouble=f"the model needs {model.window_ms:g} ms of each operation, and only {window_ms:g} ms are"
                 f" captured; set trigger.window_ms = {model.window_ms:g}, or activate another model"
             )
@@ -234,4 +226,4 @@ class ActiveModel:
             changed = model.changed_sensors(sensors) if usable else []
             options = "".join(f" --sensor {shell_word(sensors[index].name)}" for index in changed)
             trouble = f"{refusal}; correct the configuration, or start again with `daqmon baseline new{options}`"
-        return _Loaded(usable, trouble, document, summary, model_versions.digest(document))
+        return LoadedModel(usable, trouble, document, summary, model_versions.digest(document) if usable else "")

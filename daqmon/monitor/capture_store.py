@@ -154,15 +154,15 @@ class CaptureStore:
         self, capture: Capture, assessment: Assessment, location: Location, model: ActiveModel
     ) -> Event | None:
         """Store a capture's verdict and alarms. Returns the event, or None if they must wait for the archive."""
-        find_version = model.version_finder()
+        loaded = model.loaded  # another may be in force by the time that the archive takes this
 
         def write(db: Db) -> Event:
-            return _store(db, capture, assessment, None if capture.kind is Kind.VIBRATION else find_version(db))
+            return _store(db, capture, assessment, None if capture.kind is Kind.VIBRATION else loaded.version_in(db))
 
         if saved := self._writes.attempt(write):
             self._rescue.discard(location.rescued)
             return saved
-        rescued = self._rescue.save(capture, location.rescued, assessment, model.digest)
+        rescued = self._rescue.save(capture, location.rescued, assessment, loaded.digest)
         on_disk = bool(location.event or rescued)
 
         def then(event: Event) -> None:

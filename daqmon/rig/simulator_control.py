@@ -62,16 +62,16 @@ _EDGE_SLACK = to_samples(0.002)  # between a simulated command and the moment th
 _RESULT_TIMEOUT_S = 5.0  # of the daemon's armed time: longer than a reclosure and the wait for late movement
 
 
-def with_simulator_script(config: Config, condition: str | None = None, *, taps: bool = False) -> Config:
+def with_simulator_script(config: Config, fault: str | None = None, *, taps: bool = False) -> Config:
     """The configuration for a command that holds the device itself, which `daqmon simulate` cannot reach.
 
     A simulator with no steps is given some: openings or, with `taps`, all that a tap test asks for. With a
-    `condition`, any device is replaced by a simulated breaker that opens in that condition.
+    `fault`, any device is replaced by a simulated breaker that opens with it.
     """
-    if condition is None and (config.device.kind != "simulated" or config.simulator.step):
+    if fault is None and (config.device.kind != "simulated" or config.simulator.step):
         return config
     try:
-        steps = [Step(action="tap"), Step(action="cycle")] if taps else [Step(condition=condition or "normal")]
+        steps = [Step(action="tap"), Step(action="cycle")] if taps else [Step(condition=fault or "normal")]
     except ValidationError as error:
         raise DaqmonError(first_problem(error)) from error
     device = config.device.model_copy(update={"kind": "simulated"})
