@@ -1,6 +1,7 @@
 """A breaker's history, judged by a real model and written beside a scripted daemon."""
 
 from contextlib import contextmanager
+from functools import lru_cache
 
 from daqmon.archive import alarms, database, events, model_versions, verdicts
 from daqmon.domain.alarm import breaker_alarm
@@ -15,6 +16,8 @@ from tests.support.signals import capture, made
 
 DAY_S = 86_400
 NEW_YEAR_S = 1_577_836_800  # 2020-01-01
+
+_document = lru_cache(maxsize=8)(model_document)  # most tests store the same model
 
 
 class Logbook:
@@ -38,7 +41,7 @@ class Logbook:
 
     def offer(self, model):
         with self.writing() as db:
-            return model_versions.add(db, model_document(model), model_versions.Review(summary="test"), "test")
+            return model_versions.add(db, _document(model), model_versions.Review(summary="test"), "test")
 
     def use(self, model):
         self.model, self.version = model, self.offer(model)

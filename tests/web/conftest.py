@@ -2,6 +2,7 @@ import logging
 import re
 import threading
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import pytest
 from flask import request
@@ -9,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug import Response
 from werkzeug.serving import make_server
 
-from daqmon.files.model_file import read_model
+from daqmon.files.model_file import parse_model, read_model
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web.pages import application
 from tests.support.logbook import Logbook
@@ -58,7 +59,7 @@ def server():
 def browser(program):
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        chromium = program("chromium", "chromium-browser")
+        chromium = program("chromium-headless-shell", "chromium", "chromium-browser")  # the first is much lighter
         launched = playwright.chromium.launch(executable_path=chromium, args=[*_QUIET, _LOOPBACK_ONLY, *_LEAN])
         yield launched
         launched.close()
@@ -145,8 +146,12 @@ class Reader:
         assert all(re.match(r"https?://127\.0\.0\.1:|file:|about:|data:", url) for url in self.requests)
 
 
+_parsed_once = lru_cache(maxsize=8)(parse_model)
+
+
 @pytest.fixture
-def book(tmp_path):
+def book(tmp_path, monkeypatch):
+    monkeypatch.setattr("daqmon.status.archive_reader.parse_model", _parsed_once)  # most tests store the same model
     made = Logbook(tmp_path / "state")
     with made.daemon:
         yield made
@@ -162,7 +167,7 @@ def reader(tab, server, book):
 
 @pytest.fixture
 def no_drawing(reader, server):
-    """Drawing plots would double the time of these tests, and test_plots.py covers it."""
+    """Drawing plots would double the time of these tests, and those that need none leave it to the others."""
     nothing = Response("export function drawAll() {}", mimetype="text/javascript")
     server.app.before_request(lambda: nothing if request.path == "/static/charts.js" else None)
 

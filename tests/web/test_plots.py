@@ -82,6 +82,7 @@ def test_a_late_operation_shows_the_limit_that_decided_it(book, reader, model):
     reader.sees(".decisions", "420 ms", "up to 150 ms", "outside")
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_a_closing_with_no_command_has_no_delay_and_no_limit_on_it(book, reader, model):
     book.use(replace(model, closings=model.openings))
     book.operate("normal", command=None, recognised=Kind.CLOSING, temperature_c=-7)
@@ -95,6 +96,7 @@ def test_a_closing_with_no_command_has_no_delay_and_no_limit_on_it(book, reader,
     assert reader(".plot b").first.inner_text() == "Change in duration, ms"
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_another_method_shows_its_own_test_and_no_other(book, reader, model):
     book.use(replace(model, openings=(trained("vmd-mlc", ("normal",)).model_,)))
     for number, samples in enumerate([made("normal", 1, 100)[0], late(12)], 1):
@@ -133,6 +135,7 @@ def test_two_faulty_poles_are_both_named_and_drawn_on_one_scale(book, reader, th
         assert [title for title in titles if not re.match(r"[ABC]: |Sensor [ABC]|Command", title)] == []
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_a_changed_sensor_costs_the_other_poles_nothing(book, reader, three_poles):
     a, b, c = three_poles.sensors
     book.use(replace(three_poles, sensors=(a, b, c.model_copy(update={"identity": "serial 1"}))))
@@ -199,6 +202,7 @@ def test_a_trend_warning_is_on_its_own_poles_plots_alone(book, reader, closing_t
     assert reader("g.warned").count() == len(titles)
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_earlier_pages_by_events_within_one_day(book, reader, model, monkeypatch):
     monkeypatch.setattr(trends, "MOST_POINTS", 2)
     book.use(model)
@@ -256,6 +260,7 @@ def test_waveforms_zoom_with_a_cursor_and_any_two_are_overlaid(book, reader, mod
         sensor.press("0")
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_a_damaged_waveform_hides_only_its_plot(book, reader, model):
     book.use(model)
     book.operate("normal")
@@ -333,6 +338,7 @@ def test_the_trend_leads_to_its_operations(book, reader, model):
     reader.sees("#closing-trend", "1 closing measured")
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_a_trend_warning_is_listed_for_its_kind_and_period(book, reader, model):
     def warnings(query):
         reader.open(f"trend?{query}")

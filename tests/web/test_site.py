@@ -1,10 +1,14 @@
 """What the page and the reports give a crew on site."""
 
+import pytest
+
 from daqmon.archive import events, model_versions
 from daqmon.domain.capture import COMMAND_CHANNEL, Channel
 from daqmon.domain.levels import CommandState, LiveLevels, SensorPeak
 from daqmon.files.model_file import model_document
 from tests.support.signals import capture, made
+
+pytestmark = pytest.mark.usefixtures("no_drawing")
 
 
 def test_the_overview_shows_live_levels_only_while_they_are_live(book, reader):
