@@ -183,9 +183,12 @@ class _Diagnoser:
         if self._part is None:
             return screen(self._stroke.waveform) or unassessed(self._basis.without_model)
         found = self._judged(self._part, timing_only=False)
-        if self._allowance is None:
-            return found
         fields = dict(found)
+        if not found.verdict.is_fault and (doubt := self._weak_end()):
+            fields |= {"verdict": Verdict.NEW_FAULT, "evidence": (*doubt, *found.evidence)}
+            fields |= {"grade": Grade.WATCH, "grade_reason": f"a marginal fault: {doubt[0]}"}
+        if self._allowance is None:
+            return Diagnosis(**fields)
         if _may_explain(self._allowance, found):
             found = self._judged(self._part, timing_only=True)
             fields = dict(found)
@@ -214,7 +217,10 @@ class _Diagnoser:
             return None
         if lateness := self._late_start() if self._flaw else self._late_end():
             return Departure(lateness)
-        return None if self._flaw else provisional.departure(self._sensor, self._stroke, self._kind, self._allowance)
+        found = None if self._flaw else provisional.departure(self._sensor, self._stroke, self._kind, self._allowance)
+        if found is None and (doubt := self._weak_end()):
+            return Departure(doubt, is_marginal=True)
+        return found
 
     def _faults_beside_model(self, found: Diagnosis) -> list[str]:
         """In words, a change that no weather explains, in a record of which the approved model may see too little."""
@@ -238,6 +244,11 @@ class _Diagnoser:
         if self._usual is None or self._kind is not Kind.CLOSE_OPEN or self._allowance is Allowance.RECHARGING:
             return []
         return self._usual.late_end(self._stroke, self._basis.measured.covered_ms(self._sensor) or 0.0)
+
+    def _weak_end(self) -> list[str]:
+        if self._usual is None or self._kind is not Kind.CLOSE_OPEN or self._allowance or self._flaw:
+            return []
+        return self._usual.weak_end(self._stroke, self._basis.measured.covered_ms(self._sensor) or 0.0)
 
     def _past_makers_limit(self, start_ms: float | None) -> list[str]:
         latest_ms = self._basis.expectation.latest_start_ms

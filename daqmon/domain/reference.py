@@ -33,6 +33,7 @@ _MOST_PITCH_PERCENT = 2.5  # further than weather moves it, so that lines which 
 MOST_DELAY_MS = 8.0
 MOST_WEAKENING_DB = 7.0
 LEAST_TAIL_DB = -8.0  # of a stroke's last impacts, against the usual ones
+_DOUBTFUL_TAIL_DB = -5.0  # few healthy strokes end more weakly, and most that stall behind a closing do
 _EARLY_MS = 4.0  # how much sooner than usual a healthy stroke's last impacts may come
 _RINGING_MS = 15.0  # of one impact
 _MOST_DURATION_CHANGE = 0.22  # as a share of the usual duration. No weather comes to this
@@ -255,6 +256,13 @@ class ReferenceStroke:
         # What goes on must be strong enough for a stroke's end, and so be no background noise.
         is_strong = self.level_after_db(own.envelope, self.movement.tail_ms, most_ms) > LEAST_TAIL_DB
         return [f"its vibration ends {late_ms:.0f} ms late"] if late_ms > most_ms and is_strong else []
+
+    def weak_end(self, stroke: Stroke, covered_ms: float) -> list[str]:
+        """In words, last impacts so weak that a stroke may have stalled where a closing covers it."""
+        level_db = self.level_after_db(stroke.movement.envelope, max(self.last_impact_ms, covered_ms))
+        if covered_ms >= self.movement.tail_ms or level_db >= _DOUBTFUL_TAIL_DB:
+            return []
+        return [f"its last impacts are {-level_db:.0f} dB weaker than usual, so it may have stalled"]
 
     def start_of(self, stroke: Stroke) -> float:
         """When a stroke made the impact at which the usual one starts. A threshold could pick another each time."""

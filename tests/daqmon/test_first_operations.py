@@ -194,6 +194,7 @@ def test_such_a_stroke_is_never_marginal_to_an_approved_model(evenly_spaced):
         (BREAKER.slowed(0, 1.25), True, "its vibration ends"),
         (BREAKER.slowed(0, 1.5), True, "its vibration ends"),
         (BREAKER.slowed(12), True, r"ends 1[123]\.\d ms late"),
+        (BREAKER.louder(-6.5), False, r"6 dB weaker|-7\.\d dB"),
         (FAULTS["failed_buffer"](BREAKER, 2.5), False, r"\+\d+\.\d dB"),
     ],
 )
