@@ -10,6 +10,7 @@ import pytest
 
 from daqmon.archive import alarms, baselines, blind_intervals, events, facts, model_versions, verdicts
 from daqmon.archive.history_queries import measured
+from daqmon.condition.record import breaker_condition
 from daqmon.domain.alarm import DEPARTURE, FAULT, LOW_SUPPLY, NO_MOVEMENT, breaker_alarm
 from daqmon.domain.assessment import Assessment, Finding, alarms_of
 from daqmon.domain.capture import Kind
@@ -168,6 +169,22 @@ def test_an_acknowledged_defect_outlasts_a_restore_and_a_repair_before_the_resta
     breaker.run("repair", "--note", "new coil")
     breaker.write(continuity.record_break)
     assert breaker.condition.grade == "watch"
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [(["label", 1, "healthy"], 0), (["baseline", "build"], 1), (["retrain"], 1), (["model", "add", "none.json"], 1)],
+)
+def test_a_label_or_a_model_takes_in_a_defect_that_outlived_a_restore_and_does_not_end_it(breaker, words, code):
+    breaker.operate(NORMAL)
+    restore, continuity = breaker.back_up(), Continuity()
+    breaker.operate(STUCK)
+    breaker.write(lambda db: continuity.follow(db, 10))
+    breaker.beat(open_defects=continuity.open_defects)
+    restore()
+    assert breaker.write(breaker_condition).grade == "good"  # by the archive alone
+    breaker.run(*words, code=code)
+    assert breaker.write(breaker_condition).reason == "opening 2, known_fault no_movement"
 
 
 def test_a_watch_that_a_restore_loses_leaves_the_condition_unknown(breaker):

@@ -10,8 +10,8 @@ import pytest
 
 from daqmon.archive import events, verdicts
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.alarm import TREND
-from daqmon.domain.assessment import not_assessed
+from daqmon.domain.alarm import TREND, UNCONFIRMED
+from daqmon.domain.assessment import Finding, not_assessed
 from daqmon.outputs.notify import collector
 from daqmon.outputs.notify.destination import destinations
 from daqmon.outputs.notify.outbox import open_outboxes
@@ -402,6 +402,15 @@ def test_an_opening_that_the_model_could_not_judge_is_sent_once(daemon, notifier
     assert "was not assessed: the record is clipped" in hook.text
     monkeypatch.setattr(collector, "REMEMBERED_S", 0)
     assert notifier.step() + notifier.step() == []
+
+
+def test_a_critical_alarm_of_an_unjudged_opening_is_not_followed_by_word_that_it_can_wait(daemon, notifier):
+    daemon.approve_model()
+    opening = capture(*made("normal", 1), time_s=time.time())
+    unjudged = not_assessed("the record is noisy", findings=[Finding(key=UNCONFIRMED, message="the command stayed on")])
+    daemon.write(lambda db: verdicts.add(db, events.add(db, opening), unjudged, 1))
+    daemon.latch(breaker_alarm(UNCONFIRMED, event_id=1))
+    assert notifier.step() + notifier.step() == ["breaker alarm (event 1)"]
 
 
 def test_sending_goes_on_when_the_outbox_folder_cannot_be_written(daemon, hook, tmp_path):

@@ -9,6 +9,7 @@ from daqmon.archive import alarms, database, events, journal
 from daqmon.archive.database import Db
 from daqmon.base.text import DAY_S
 from daqmon.domain.alarm import NO_MOVEMENT, Alarm
+from daqmon.domain.assessment import alarms_of
 from daqmon.domain.capture import REPLAY_SOURCE
 from daqmon.domain.event import Event
 from daqmon.outputs.notify.messages import Notice, NoticeCategory, fingerprint
@@ -123,12 +124,14 @@ def _from_status_file(health: Health) -> Iterator[Notice]:
 
 
 def _unassessed_operations(health: Health) -> Iterator[Notice]:
-    """A warning for each latest operation that a model could not judge. No alarm tells of it."""
+    """A warning for each latest operation that a model could not judge, unless it has an urgent alarm of its own."""
     for event in filter(None, (health.last_opening, health.last)):
         found = event.assessment
         poles = tuple(reason.pole for reason in health.condition.reasons if reason.event_id == event.id)
         is_expected = event.model_version is None or event.maintenance or found.usable or found.routine
-        if found.verdict is Verdict.UNASSESSED and poles and not is_expected:
+        # The last word on an event that cannot wait must not be that it can.
+        can_wait = all(alarm.can_wait for alarm in alarms_of(found, event.time_s))
+        if found.verdict is Verdict.UNASSESSED and poles and can_wait and not is_expected:
             message = f"the breaker's condition is not known, since {event.name} was not assessed: {found.reason}"
             yield _notice(_warning("not assessed", message, event.time_s, poles, event.id), health, event)
 
