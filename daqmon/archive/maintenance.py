@@ -1,4 +1,4 @@
-"""The periods of maintenance. `condition.maintenance` begins and ends them."""
+"""The periods of maintenance. `condition.actions` begins and ends them."""
 
 import time
 

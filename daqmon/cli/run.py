@@ -50,7 +50,7 @@ def run(
     try:
         from daqmon.config import Config, load_config
         from daqmon.monitor import daemon
-        from daqmon.monitor.active_model import PinnedModel
+        from daqmon.monitor.active_model import LoadedModel
         from daqmon.rig.configured import configured_rig, replay_rig
     finally:
         gc.enable()
@@ -69,7 +69,7 @@ def run(
         config = config.with_keys("log", file=None)
     if simulated:
         config = config.with_keys("device", kind="simulated")
-    pinned = PinnedModel.read(model_file) if model_file else None
+    pinned = LoadedModel.of_file(model_file) if model_file else None
     window_ms = read.window_ms or config.trigger.window_ms
     if pinned and pinned.model:
         window_ms = max(window_ms, pinned.model.window_ms)

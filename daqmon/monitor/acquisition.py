@@ -8,7 +8,7 @@ import numpy as np
 from daqmon.base.errors import DaqmonError
 from daqmon.base.system import uptime_s
 from daqmon.config import Config
-from daqmon.domain import alarm
+from daqmon.domain.alarm import CHATTER, DROPPED, REVERSED, Alarm, breaker_alarm
 from daqmon.domain.capture import Capture
 from daqmon.domain.measurement import is_stroke
 from daqmon.monitor.capture_builder import OPERATIONS, CaptureCategory, Limiter, as_capture, category_of
@@ -36,9 +36,8 @@ VIBRATION_STORM = AlarmChange(
 OVERLOAD = AlarmChange(
     "overload", "analysis cannot keep up, and captures are being lost; check the host's load and disk", blinding=True
 )
-DROPPED = AlarmChange(
-    alarm.DROPPED,
-    "a command was dropped unjudged in a storm or an overload; check the breaker's position and the relay's record",
+_DROPPED = (
+    "a command was dropped unjudged in a storm or an overload; check the breaker's position and the relay's record"
 )
 
 
@@ -53,13 +52,13 @@ def _stuck(command: Command, is_shared: bool) -> AlarmChange:
     return AlarmChange("stuck closing command", problem, blinding=is_shared, critical=is_shared)
 
 
-def _miswired(found: Miswiring) -> AlarmChange:
+def _miswired(found: Miswiring, time_s: float) -> Alarm:
     """The alarm for a chattering or reversed command. It latches, since the next command may fail the same way."""
     name = f"the {found.command.value} command"
     if found.trouble is WiringFault.CHATTER:
-        return AlarmChange(alarm.CHATTER, f"{name} chattered")
+        return breaker_alarm(CHATTER, f"{name} chattered", time_s)
     problem = f"{name}'s input went the wrong way, so a command may have gone unjudged; check the breaker's position"
-    return AlarmChange(alarm.REVERSED, problem)
+    return breaker_alarm(REVERSED, problem, time_s)
 
 
 _CALM_SAMPLES = to_samples(60)  # a storm or an overload is over after this long without a loss
@@ -190,7 +189,7 @@ class Stream:
             elif detector.is_at_rest:
                 self._report(self._stuck[command].ends(self.end_s))
         for found in self._cutter.lines.take_miswirings():
-            self._latch(_miswired(found), self._time_s(found.sample))
+            self._latch(_miswired(found, self._time_s(found.sample)))
 
     def _report(self, change: AlarmChange) -> None:
         """Pass an alarm on to the main thread, if it has changed."""
@@ -198,12 +197,12 @@ class Stream:
             self._problems[change.key] = change.problem
             self._inbox.put(change)
 
-    def _latch(self, cause: AlarmChange, time_s: float) -> None:
-        """Pass on a latched alarm. One that recurs is passed on again, since it may have been acknowledged."""
-        last = self._latched_at.get(cause.key)
+    def _latch(self, alarm: Alarm) -> None:
+        """Pass on a breaker alarm. One that recurs is passed on again, since it may have been acknowledged."""
+        last = self._latched_at.get(alarm.key)
         if last is None or self.samples_read - last > _CALM_SAMPLES:
-            self._latched_at[cause.key] = self.samples_read
-            self._inbox.put(cause.begins(time_s))
+            self._latched_at[alarm.key] = self.samples_read
+            self._inbox.put(alarm)
 
     def _time_s(self, sample: int) -> float:
         return self.end_s - (self.samples_read - sample) / RATE_HZ
@@ -244,7 +243,7 @@ class Stream:
         self._report(cause.begins(context.time_s - _MARGIN_S))
         # The storm's own alarm will end, and this may have been a breaker that failed to trip.
         if context.commanded and category is not CaptureCategory.BLIP:
-            self._latch(DROPPED, context.time_s)
+            self._latch(breaker_alarm(DROPPED, _DROPPED, context.time_s))
 
     def _capture_time_s(self, window: Window) -> float:
         """The wall-clock time of a window's trigger, kept in order when blocks come faster than real time."""

@@ -4,7 +4,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -43,31 +43,24 @@ def _unless_damaged() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class PinnedModel:
-    """The model of `run --model`, or the reason that its file did not read. Capture goes on in either case."""
+class LoadedModel:
+    """A model, or as much of it as can be used, and what is wrong with it. Capture goes on in any case."""
 
-    file_name: str
     model: BreakerModel | None = None
-    document: str = ""  # the file's own text, since writing the model out again would take 25 MB
     trouble: str | None = None
+    document: str = ""  # its file's text, for an archive that lacks it; writing the model out again would take 25 MB
+    summary: str = ""  # of its review there
+    digest: str = ""  # of the document, once the model is known to suit the rig
 
     @classmethod
-    def read(cls, path: Path) -> "PinnedModel":
+    def of_file(cls, path: Path) -> "LoadedModel":
+        """The model of `run --model`."""
         try:
-            return cls(path.name, read_model(path), path.read_text(encoding="utf-8-sig", errors="replace"))
+            model = read_model(path)
+            document = path.read_text(encoding="utf-8-sig", errors="replace")
         except (DaqmonError, OSError) as error:
-            return cls(path.name, trouble=str(error))
-
-
-@dataclass(frozen=True)
-class LoadedModel:
-    """A model as far as it suits the rig, and what is wrong with it."""
-
-    model: BreakerModel | None = None
-    trouble: str | None = None
-    document: str = ""  # its file's text, for an archive that lacks it
-    summary: str = ""  # of its review there
-    digest: str = ""
+            return cls(trouble=str(error))
+        return cls(model, None, document, f"from the file {path.name}")
 
     def version_in(self, db: Db) -> int | None:
         """Its number in an archive. It is stored first if it is new, so that its verdicts can be recomputed."""
@@ -98,18 +91,18 @@ class ActiveModel:
     def model(self) -> BreakerModel | None:
         return self.loaded.model
 
-    def start(self, pinned: PinnedModel | None, is_bench: bool) -> None:
+    def start(self, pinned: LoadedModel | None, is_bench: bool) -> None:
         """Load the first model. A model file holds for the whole run, and a bench model until one is approved."""
         if pinned:
-            self._is_pinned, self.loaded = True, LoadedModel(trouble=pinned.trouble)
-            if pinned.model:
-                self._use_unarchived(pinned.model, pinned.document, f"from the file {pinned.file_name}")
+            self._is_pinned = True
+            self._use_unarchived(pinned)
         elif is_bench and not self._writes.read(model_versions.active):
             from daqmon.rig.simulated import bench_model  # a field daemon never loads the simulator
 
             try:
                 model = bench_model(self._config, self._rig.sensors)
-                self._use_unarchived(model, model_document(model), "bench model, trained on simulated operations")
+                summary = "bench model, trained on simulated operations"
+                self._use_unarchived(LoadedModel(model, None, model_document(model), summary))
             except DaqmonError as error:
                 self.loaded = LoadedModel(trouble=str(error))
         self.refresh()
@@ -160,9 +153,10 @@ class ActiveModel:
             return
         # This also fits each monitor's model now, so that the next operation need not wait for it.
         reports = [(self._rig.sensors[sensor].name, kind, one.experience()) for sensor, kind, one in self.monitors]
-        if self._version and self._seen.get("experience") != (self._version, reports):
+        learned = (self._writes.file_id, self._version, reports)
+        if self._version and self._seen.get("experience") != learned:
             self._writes.attempt(partial(facts.put_experience, model_version=self._version, reports=reports))
-            self._seen["experience"] = (self._version, reports)
+            self._seen["experience"] = learned
 
     @property
     def _sensors_learning(self) -> list[int]:
@@ -208,13 +202,17 @@ class ActiveModel:
                 raise DaqmonError(f"model {version} was trained on simulated data")
         except DaqmonError as error:
             return LoadedModel(trouble=f"{error}; activate another model")
-        return self._for_the_rig(model, document, f"model {version} of an earlier archive")
+        return self._for_the_rig(LoadedModel(model, None, document, f"model {version} of an earlier archive"))
 
-    def _use_unarchived(self, model: BreakerModel, document: str, summary: str) -> None:
-        self.loaded = self._for_the_rig(model, document, summary)
+    def _use_unarchived(self, whole: LoadedModel) -> None:
+        self.loaded = self._for_the_rig(whole)
         self._version = self._writes.attempt(self.loaded.version_in)
 
-    def _for_the_rig(self, model: BreakerModel, document: str, summary: str) -> LoadedModel:
+    def _for_the_rig(self, whole: LoadedModel) -> LoadedModel:
+        """As much of a model as suits the rig."""
+        model = whole.model
+        if model is None:
+            return whole
         sensors, source, window_ms = self._rig.sensors, self._rig.device.source, self._config.trigger.window_ms
         if model.window_ms > window_ms:
             return LoadedModel(
@@ -226,4 +224,5 @@ class ActiveModel:
             changed = model.changed_sensors(sensors) if usable else []
             options = "".join(f" --sensor {shell_word(sensors[index].name)}" for index in changed)
             trouble = f"{refusal}; correct the configuration, or start again with `daqmon baseline new{options}`"
-        return LoadedModel(usable, trouble, document, summary, model_versions.digest(document) if usable else "")
+        digest = model_versions.digest(whole.document) if usable else ""
+        return replace(whole, model=usable, trouble=trouble, digest=digest)

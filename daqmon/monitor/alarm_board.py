@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from daqmon.archive import alarms, blind_intervals
 from daqmon.archive.database import Db
 from daqmon.condition.actions import end_maintenance, is_due_to_end
-from daqmon.domain.alarm import BREAKER_CAUSES, Alarm, breaker_alarm
+from daqmon.domain.alarm import BREAKER_CAUSES, Alarm
 from daqmon.monitor.continuity import Continuity, record_loss
 from daqmon.monitor.log import Log
 from daqmon.monitor.log_lines import log_alarm
@@ -98,12 +98,10 @@ class AlarmBoard:
         self._writes.submit(lambda db: blind_intervals.add(db, gap.cause, gap.cause, gap.start_s, gap.end_s))
 
     def set(self, change: AlarmChange) -> None:
-        """Apply a change: latch a breaker alarm, or raise, update or clear a monitor alarm."""
-        key, time_s = change.key, change.time_s
-        if change.latched and change.problem:
-            self.latch(breaker_alarm(key, change.problem, time_s))
-        elif change.problem is None:
-            self._clear(key, time_s)
+        """Raise, update or clear a monitor alarm."""
+        key = change.key
+        if change.problem is None:
+            self._clear(key, change.time_s)
         elif key in self._monitor:
             self._monitor[key] = self._monitor[key].model_copy(update={"message": change.problem})
         else:

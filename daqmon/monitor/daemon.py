@@ -17,9 +17,10 @@ from daqmon.base.text import printable
 from daqmon.condition.record import read_record
 from daqmon.condition.rules import Record, condition_of
 from daqmon.config import Config
+from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import FIELD_SOURCE, REPLAY_SOURCE, Capture
 from daqmon.monitor.acquisition import Acquisition, Stream
-from daqmon.monitor.active_model import ActiveModel, PinnedModel
+from daqmon.monitor.active_model import ActiveModel, LoadedModel
 from daqmon.monitor.alarm_board import AlarmBoard
 from daqmon.monitor.capture_store import LOST, CaptureStore
 from daqmon.monitor.continuity import Continuity
@@ -46,7 +47,7 @@ class RunOptions:
     """The options of `daqmon run` that are not in the configuration."""
 
     state_dir: Path
-    pinned_model: PinnedModel | None = None
+    pinned_model: LoadedModel | None = None
     bench_model: bool = False
     operations: int | None = None
     fast: bool = False
@@ -166,6 +167,8 @@ class _Daemon:
                 self._write_status()
                 self._log.info("armed", device=device, model=str(self._model.status), notes=list(notes))
                 notify("READY=1\nSTATUS=armed")
+            case Alarm():
+                self._board.latch(message)
             case AlarmChange():
                 self._board.set(message)
                 if message.key == DEVICE:

@@ -4,7 +4,7 @@ import queue
 import threading
 from dataclasses import dataclass, replace
 
-from daqmon.domain.alarm import BREAKER_CAUSES
+from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Capture
 from daqmon_drivers.trigger.recharge import Recharge
 
@@ -20,11 +20,6 @@ class AlarmChange:
     time_s: float = 0.0  # left out of a constant, which `begins` and `ends` date
     blinding: bool = False  # whether commands go unrecorded while it lasts
     critical: bool = True
-
-    @property
-    def latched(self) -> bool:
-        """Whether it is a breaker alarm instead, which is never ended and waits for a person's acknowledgement."""
-        return self.key in BREAKER_CAUSES
 
     def begins(self, time_s: float) -> "AlarmChange":
         return replace(self, time_s=time_s)
@@ -75,7 +70,7 @@ class Ended:
     error: Exception | None
 
 
-Message = Capture | AlarmChange | Armed | Retrying | Gap | Watched | Recharge | Ended
+Message = Capture | Alarm | AlarmChange | Armed | Retrying | Gap | Watched | Recharge | Ended
 
 
 MOST_CAPTURES = 200  # 16 MB with four channels

@@ -1,8 +1,4 @@
-"""The rig: a device with its sensors, as a configuration or a recording describes it.
-
-An input's coupling may stay charged for minutes, and a healthy sensor then shows none. So the lack of a step is a fault
-only on the device that the file names.
-"""
+"""The rig: a device with its sensors, as a configuration or a recording describes it."""
 
 import os
 from collections.abc import Callable, Iterator

@@ -52,7 +52,7 @@ def test_a_chattering_command_latches_an_alarm_and_is_captured_from_its_first_ed
         wires.command(0.2 + at_ms / 1e3, on_ms / 1e3)
     result = run_stream(wires)
     [alarm] = result.conditions
-    assert (alarm.key, alarm.latched) == ("chattering command", True)
+    assert (alarm.key, alarm.kind) == ("chattering command", "breaker")
     assert result.triggers[:1] == ([("opening", 200)] if is_captured else [])
 
 
@@ -63,7 +63,7 @@ def test_a_reversed_command_latches_an_alarm_and_a_coils_kick_does_not():
     assert run_stream(wires).alarms == []
     wires.command(0.6, volts=-4)
     result = run_stream(wires)
-    assert [(alarm.key, alarm.latched) for alarm in result.conditions] == [("reversed command", True)]
+    assert [(alarm.key, alarm.kind) for alarm in result.conditions] == [("reversed command", "breaker")]
     assert result.triggers == [("opening", 200)]
 
 
@@ -114,7 +114,7 @@ def test_a_storm_ends_by_itself_but_a_command_that_it_cost_stays_latched():
     result = StreamRunner().run_stream(*wires.blocks() * 25, *rest(62))
     assert len(result.captures) == 20
     assert result.alarms == ["trigger storm", "commands dropped", "-trigger storm"]
-    assert [alarm.latched for alarm in result.conditions] == [False, True, False]
+    assert result.conditions[1].kind == "breaker"
 
 
 def test_closings_with_no_wire_raise_no_storm():

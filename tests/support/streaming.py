@@ -3,6 +3,7 @@
 import numpy as np
 
 from daqmon.config import Config
+from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Capture
 from daqmon.monitor.acquisition import Stream
 from daqmon.monitor.messages import AlarmChange, Inbox
@@ -84,12 +85,12 @@ class StreamRunner:
 
     @property
     def conditions(self):
-        return [message for message in self.messages if isinstance(message, AlarmChange)]
+        return [message for message in self.messages if isinstance(message, Alarm | AlarmChange)]
 
     @property
     def alarms(self):
         """Each alarm's key as it begins, and the key after a minus as it ends."""
-        return [one.key if one.problem else f"-{one.key}" for one in self.conditions]
+        return [one.key if isinstance(one, Alarm) or one.problem else f"-{one.key}" for one in self.conditions]
 
     @property
     def triggers(self):
