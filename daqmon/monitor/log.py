@@ -108,7 +108,9 @@ class Log:
 
 def _as_text(fields: dict[str, Any]) -> str:
     simulated, source = fields.pop("simulated"), fields.pop("source")
-    mark = "[simulated]" if simulated else "[replay]" if source == "replay" else None
+    mark = "[replay]" if source == "replay" else None
+    if simulated:
+        mark = "[simulated]"
     head = [
         fields.pop("time"),
         f"{fields.pop('level').upper():8}",

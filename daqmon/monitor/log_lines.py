@@ -20,7 +20,7 @@ from daqmon.domain.alarm import (
     on_poles,
     urgency,
 )
-from daqmon.domain.assessment import Assessment, Outcome, alarms_of, is_marginal
+from daqmon.domain.assessment import Assessment, Outcome, alarms_of
 from daqmon.domain.capture import Capture, Kind, Role
 from daqmon.domain.event import Event
 from daqmon.monitor.log import Log
@@ -28,7 +28,6 @@ from daqmon.status import concerns
 from daqmon.status.status_file import DaemonStatus
 from daqmon_models.diagnosis import Grade, Verdict
 
-_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)  # by severity
 _CALM = "no warning"
 _GRADED = {FAULT: "a clear fault", MARGINAL: "a marginal fault", TREND: "a lasting change"}
 # The actions of the audit trail that get a line.
@@ -83,20 +82,15 @@ def log_verdict(
 
 
 def log_level(assessment: Assessment) -> int:
-    """The level of an assessment's line: that of its verdict or of its gravest finding."""
-    if assessment.outcome is Outcome.LATE:
+    """The level of an assessment's line: that of its gravest alarm or, with none, of its verdict."""
+    alarms = alarms_of(assessment, 0.0)
+    if any(alarm.key == NO_MOVEMENT for alarm in alarms):
         return logging.CRITICAL
-    if assessment.routine:
-        level = logging.INFO
-    elif is_marginal(assessment):
-        level = logging.WARNING
-    else:
-        level = _LEVELS[assessment.severity]
-    if any(pole.is_lasting_change for pole in assessment.channels.values()):
-        level = max(level, logging.WARNING)
-    for finding in assessment.findings:
-        level = max(level, logging.ERROR if BREAKER_CAUSES[finding.key].critical else logging.WARNING)
-    return level
+    if any(alarm.critical for alarm in alarms):
+        return logging.ERROR
+    if alarms or any(pole.is_lasting_change for pole in assessment.channels.values()):
+        return logging.WARNING
+    return logging.INFO if assessment.routine or assessment.verdict is Verdict.NORMAL else logging.WARNING
 
 
 def verdict_summary(assessment: Assessment, latched: list[Alarm], kind: Kind, in_maintenance: bool = False) -> str:

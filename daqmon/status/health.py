@@ -333,7 +333,9 @@ def all_blind_intervals(
     """The period's blind intervals, with the one that a daemon which has died cannot yet have recorded."""
     intervals = blind_intervals.between(db, since_s, until_s)
     daemon_status = health.daemon_status
-    died_s = daemon_status.watched_until_s if daemon_status and not (health.alive or daemon_status.stopped) else None
+    if daemon_status is None or daemon_status.stopped or health.alive:
+        return intervals
+    died_s = daemon_status.watched_until_s
     if died_s and died_s < until_s:
         intervals.append(blind_intervals.Interval("the daemon died", died_s, None))
     return intervals
