@@ -67,6 +67,14 @@ def test_a_held_command_counts_only_where_the_auxiliary_contact_usually_ends_it(
     assert "auxiliary contact" in cut.operations[-1].assessment.details
 
 
+def test_a_chattering_command_is_logged_and_archived_as_a_breaker_alarm(play):
+    scene = Scene(3)
+    for at_s in np.arange(1, 1.1, 0.01):
+        scene.command(at_s, 0.0005)
+    played = play(scene)
+    assert played.keys == [line["alarm"] for line in played.logged("alarm")] == ["chattering command"]
+
+
 def test_a_held_command_alone_is_no_fault(play):
     played = play(Scene(4).learn(2).shake(3).command(3))
     assert (played.answers, played.keys) == (["normal"] * 3, [])
