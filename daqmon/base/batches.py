@@ -109,7 +109,8 @@ def _in_forks(work: Callable[[Item], Result], items: Sequence[Item], item_s: flo
 
     import joblib
 
-    cores = min(joblib.cpu_count(), len(items))  # which heeds a container's limit
+    # joblib heeds a container's limit, and says 1 where no worker can start, as in a worker of the caller's own pool.
+    cores = min(joblib.effective_n_jobs(-1), len(items))
     if cores == 1:
         yield from map(work, items)
         return
@@ -123,6 +124,7 @@ def _in_forks(work: Callable[[Item], Result], items: Sequence[Item], item_s: flo
 def _init_fork(work: Callable[[int], Any]) -> None:
     global _forked_work
     _forked_work = work
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the pool ends its workers so, whatever the parent's handler
     gc.freeze()  # or a collection would touch, and so copy, all the memory that it shares with its parent
     _init_worker()
 

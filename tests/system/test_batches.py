@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,6 +40,39 @@ def test_workers_give_the_results_of_one_process_in_the_same_order(model_file, t
     at_once = "from daqmon.base import batches; batches._WORTH_FORKS_S = 0"
     two_cores = FAST | {"LOKY_MAX_CPU_COUNT": "2"}  # with the same VMD kernel as this process
     assert json_lines(*words, code=1, patch=at_once, env=two_cores) == json_lines(*words, code=1)
+
+
+IN_FORKS = """
+import multiprocessing, os, signal, time
+from daqmon.base import batches
+batches._WORTH_FORKS_S = 0
+"""
+IN_THE_CALLERS_POOL = """
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply(batches.parallel_map, (abs, range(-6, 0), "")))
+"""
+WITH_A_KILLED_WORKER = """
+def work(item):
+    if item == 2:
+        time.sleep(600)
+    if item == 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+    time.sleep(batches._CHUNK_S)
+
+signal.signal(signal.SIGTERM, lambda *_: None)
+batches.parallel_map(work, range(6), "")
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "printed"),
+    [(IN_THE_CALLERS_POOL, "[6, 5, 4, 3, 2, 1]"), (WITH_A_KILLED_WORKER, "a worker process died")],
+    ids=["in the caller's pool", "a killed worker"],
+)
+def test_a_batch_ends_whatever_the_calling_program_has_set_up(script, printed):
+    words, env = [sys.executable, "-c", IN_FORKS + script], environment({"LOKY_MAX_CPU_COUNT": "2"})
+    run = subprocess.run(words, capture_output=True, text=True, env=env, timeout=60, check=False)
+    assert printed in run.stdout + run.stderr
 
 
 def test_judging_one_file_loads_no_library_that_it_does_not_use(model_file, tmp_path):
