@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from sqlite3 import Connection
@@ -14,7 +15,7 @@ from daqmon.base.batches import parallel_map, progress
 from daqmon.base.disk import atomic_write
 from daqmon.base.errors import DaqmonError, error_prefix
 from daqmon.base.options import any_case
-from daqmon.base.text import utc
+from daqmon.base.text import counted, utc
 from daqmon.cli import options
 from daqmon.cli.options import ID, PATH
 from daqmon.cli.output import (
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from daqmon.commissioning.evaluation import Rate
     from daqmon.domain.capture import Capture
     from daqmon.files.dataset import CaptureRow
+    from daqmon.files.recording import Recording
     from daqmon_models.settings import Settings
 
 
@@ -51,7 +53,23 @@ def _rows(dataset: Path, read: ReadOptions, settings: Settings) -> list[CaptureR
     rows, unreadable = read_dataset(dataset, read)
     for name, why in unreadable.items():
         echo_error(f"skipped {name}: {why}")
+    _note_unlisted([dataset / row.name for row in rows], read)
     return with_later_samples(rows, dataset, read)
+
+
+def _files(recordings: Sequence[Path], read: ReadOptions) -> list[Path]:
+    from daqmon.files.dataset import expand_folders
+
+    paths = expand_folders(recordings)
+    _note_unlisted(paths, read)
+    return paths
+
+
+def _note_unlisted(paths: Sequence[Path], read: ReadOptions) -> None:
+    """Say which recordings the table of conditions lacks, since a mistyped name would otherwise pass unseen."""
+    table = read.conditions
+    if table and (unlisted := [path for path in paths if not table.lists(path)]):
+        echo_error(f"note: {table.path} gives no conditions for {counted(len(unlisted), 'file')}, first {unlisted[0]}")
 
 
 _range_option = click.option(
@@ -111,10 +129,10 @@ def diagnose(recordings: tuple[Path, ...], model_file: Path, as_json: bool, read
     Exits 0 whatever the verdicts, and 1 if a file could not be read.
     """
     from daqmon.domain.assessment import not_assessed
-    from daqmon.files.dataset import expand_folders, read_and_assess
+    from daqmon.files.dataset import read_and_assess
     from daqmon.files.model_file import read_model
 
-    model, paths = read_model(model_file), expand_folders(recordings)
+    model, paths = read_model(model_file), _files(recordings, read)
     results = read_and_assess(paths, replace(read, kind=read.kind or model.main_kind), model)
     failed = False
     for path, result in zip(paths, results, strict=True):
@@ -153,12 +171,12 @@ def features(
     from daqmon.commissioning.feature_table import write_feature_table
     from daqmon.commissioning.training import train_model
     from daqmon.files.captures import read_capture
-    from daqmon.files.dataset import CaptureRow, expand_folders
+    from daqmon.files.dataset import CaptureRow
     from daqmon.files.model_file import read_model
     from daqmon_models.settings import HEALTHY
 
     if model_file:
-        model, paths = read_model(model_file), expand_folders(recordings)
+        model, paths = read_model(model_file), _files(recordings, read)
         read = replace(read, kind=read.kind or model.main_kind)
 
         def read_one(path: Path) -> Capture:
@@ -235,10 +253,6 @@ def evaluate(
         echo_table(["percent (95% interval)", *figures], lines)
 
 
-if TYPE_CHECKING:
-    from daqmon.files.recording import Recording
-
-
 @click.command()
 @click.argument("path", metavar="RECORDING", type=PATH)
 @options.as_json
@@ -313,13 +327,12 @@ def import_(
     """
     from daqmon.commissioning.file_import import import_files
     from daqmon.condition.actions import checked_label
-    from daqmon.files.dataset import expand_folders
     from daqmon.migration import opened_for_change
 
     failed = False
     with opened_for_change(state_dir, "rwc") as db:
         label = label and checked_label(db, label, is_new)
-        for path, result in import_files(db, state_dir, expand_folders(recordings), read, label, author):
+        for path, result in import_files(db, state_dir, _files(recordings, read), read, label, author):
             if isinstance(result, str):
                 echo_error(f"error: {path}: {result}")
                 failed = True

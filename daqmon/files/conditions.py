@@ -40,6 +40,9 @@ class ConditionsTable:
         """A recording's conditions, which are unknown if the table does not list it."""
         return self.by_file.get(Path(os.path.realpath(recording)), UNKNOWN_CONDITIONS)
 
+    def lists(self, recording: Path) -> bool:
+        return Path(os.path.realpath(recording)) in self.by_file
+
 
 def read_conditions(path: Path) -> ConditionsTable:
     """Read a table of conditions. Errors start with the table's name."""

@@ -131,3 +131,10 @@ def test_a_model_of_closings_alone_judges_files_as_closings_in_their_conditions(
     daqmon("train", tmp_path / "own", "--out", tmp_path / "m", "--kind", "closing", "--conditions", table)
     for options, verdict in (([], "new_fault"), (["--conditions", table], "normal")):
         assert json_lines("diagnose", "--model", tmp_path / "m", *options, files[-1])[0]["verdict"] == verdict
+
+    judging = ("diagnose", "--model", tmp_path / "m", "--conditions", table, *files[-2:])
+    assert "no conditions" not in daqmon(*judging).stderr
+    table.write_text("\n".join(["file,temperature_c,idle_h", *rows[1:-1]]))
+    assert f"no conditions for 1 file, first {files[-1]}" in daqmon(*judging).stderr
+    measured = daqmon("features", tmp_path / "own", "--kind", "closing", "--conditions", table)
+    assert f"no conditions for 1 file, first {files[0]}" in measured.stderr
