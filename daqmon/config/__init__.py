@@ -14,7 +14,7 @@ from daqmon.base.system import BENCH_STATE_DIR, SYSTEM_STATE_DIR
 from daqmon.base.text import decode
 from daqmon.domain.alarm import EXERCISE_DAYS
 from daqmon_drivers.settings import LONGEST_WINDOW_MS, AnyCase, DeviceSettings, Name, Scenario, Section, Sensor, Trigger
-from daqmon_models.settings import OUTDOOR_RANGE_C, POSSIBLE_C, Settings
+from daqmon_models.settings import OUTDOOR_RANGE_C, Settings, TemperatureRange
 
 _MOST_BYTES = 1_000_000
 # The model settings that the file states outside [model], each with its table.
@@ -64,16 +64,13 @@ class ConditionSources(Section):
     """The `[conditions]` table."""
 
     temperature_file: ConfiguredPath | None = None
-    temperature_range_c: tuple[float, float] = OUTDOOR_RANGE_C  # that the mechanism meets
+    temperature_range_c: TemperatureRange = OUTDOOR_RANGE_C  # that the mechanism meets
 
     @field_validator("temperature_range_c", mode="before")
     @classmethod
-    def _is_low_and_high(cls, value: Any) -> Any:
-        coldest_c, hottest_c = POSSIBLE_C
+    def _is_two_numbers(cls, value: Any) -> Any:
         if not (isinstance(value, list | tuple) and len(value) == 2 and all(type(c) in (int, float) for c in value)):
             raise ValueError("must be two numbers, the lowest and the highest, such as [-25, 40]")
-        if not coldest_c <= value[0] <= value[1] <= hottest_c:
-            raise ValueError(f"must give the lowest first, and both between {coldest_c} and {hottest_c} °C")
         return value
 
 

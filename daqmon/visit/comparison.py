@@ -117,7 +117,7 @@ class _Records:
     def _against(self, fitted: Sequence[Waveform]) -> dict[str, Comparison]:
         """Every record's comparison with the reference of one visit's."""
         window_ms = max(1e3 * fitted[0].window_samples / RATE_HZ, RECORD_MS)
-        settings = Settings(temperature_range_c=_WEATHER_C, window_ms=window_ms)
+        settings = Settings.model_validate({"temperature_range_c": _WEATHER_C, "window_ms": window_ms})
         own = fit_healthy(fitted, settings, shares_coil=self.shares_coil).reference
         between = _SISTER if self.sister else _MOUNTING
         assumed = 1 / len(fitted) ** 2  # the records' own scatter soon takes over

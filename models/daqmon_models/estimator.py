@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -21,7 +21,7 @@ from daqmon_models.diagnosis import Diagnosis, Verdict
 from daqmon_models.features.aligner import Template
 from daqmon_models.measures import Measures
 from daqmon_models.sensor_model import Decision, SensorModel
-from daqmon_models.settings import HEALTHY, POSSIBLE_C, Settings
+from daqmon_models.settings import HEALTHY, POSSIBLE_C, Parameters, Settings
 from daqmon_models.signal.resampling import WHOLE_BAND_RATE_HZ, checked_rate_hz, require_length, resampled
 from daqmon_models.signal.screening import pinned_level
 from daqmon_models.threads import one_blas_thread
@@ -31,11 +31,11 @@ from daqmon_models.waveform import UNKNOWN_CONDITIONS, Conditions, Row, Waveform
 
 # For each record, a `Conditions` or a dict; or one column for each condition, as in a dict of arrays or a DataFrame.
 ConditionsLike = Sequence[Conditions | Mapping[str, float | None]] | Mapping[str, Any] | None
-_DEFAULT = Settings()
 _ROUTED = {"conditions": True, "coil_a": True}
 
 
-class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+@dataclass(eq=False, repr=False)
+class BreakerClassifier(ClassifierMixin, BaseEstimator, Parameters):  # type: ignore[misc]
     """Judges one sensor's vibration in a breaker's operations: normal, a known fault, or a new one.
 
     Each record is aligned with the healthy stroke, described by its time shifts and its VMD-LSVD levels, and tested
@@ -52,39 +52,13 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     other remarks.
     """
 
-    _is_simulated: bool  # whether its file, or a sister, is marked so
+    sample_rate_hz: float = RATE_HZ
+    _is_simulated = False  # whether its file, or a sister, is marked so
 
     # With scikit-learn's metadata routing on, each fold's share of these reaches `fit` and `score`.
     # Its named scorers pass nothing on to `predict` or `decision_function`, but a `Pipeline` does.
     __metadata_request__fit = __metadata_request__score = _ROUTED
     __metadata_request__predict = __metadata_request__decision_function = _ROUTED
-
-    def __init__(
-        self,
-        sample_rate_hz: float = RATE_HZ,
-        *,
-        method: str = _DEFAULT.method,
-        false_alarm_percent: float = _DEFAULT.false_alarm_percent,
-        delay_tolerance_ms: float = _DEFAULT.delay_tolerance_ms,
-        stroke_tolerance_percent: float = _DEFAULT.stroke_tolerance_percent,
-        impact_tolerance_ms: float = _DEFAULT.impact_tolerance_ms,
-        level_tolerance_db: float = _DEFAULT.level_tolerance_db,
-        frequency_tolerance_percent: float = _DEFAULT.frequency_tolerance_percent,
-        segment_by: str = _DEFAULT.segment_by,
-        temperature_range_c: tuple[float, float] = _DEFAULT.temperature_range_c,
-        window_ms: float = _DEFAULT.window_ms,
-    ) -> None:
-        self.sample_rate_hz = sample_rate_hz
-        self.method = method
-        self.false_alarm_percent = false_alarm_percent
-        self.delay_tolerance_ms = delay_tolerance_ms
-        self.stroke_tolerance_percent = stroke_tolerance_percent
-        self.impact_tolerance_ms = impact_tolerance_ms
-        self.level_tolerance_db = level_tolerance_db
-        self.frequency_tolerance_percent = frequency_tolerance_percent
-        self.segment_by = segment_by
-        self.temperature_range_c = temperature_range_c
-        self.window_ms = window_ms
 
     @one_blas_thread()
     def fit(

@@ -176,10 +176,10 @@ def _stored(live: Any) -> Any:
     """The value, converted to what JSON can hold."""
     if isinstance(live, Waveform):
         live = _as_captured(live)
-    if is_dataclass(live):
-        return {field.name: _stored(getattr(live, field.name)) for field in fields(live)}
     if isinstance(live, BaseModel):
         return live.model_dump(mode="json")
+    if is_dataclass(live):
+        return {field.name: _stored(getattr(live, field.name)) for field in fields(live)}
     if isinstance(live, np.ndarray):
         array = live.astype(live.dtype.newbyteorder("<"))
         return {"dtype": array.dtype.str, "shape": array.shape, "base64": base64.b64encode(array.tobytes()).decode()}
@@ -218,9 +218,9 @@ def _from_stored(kind: Any, stored: Any) -> Any:
         return {key: _from_stored(arguments[1], value) for key, value in stored.items()}
     if origin in (list, tuple):
         return origin(_from_stored(arguments[0], value) for value in stored)
+    if issubclass(kind, BaseModel):
+        return kind.model_validate(stored)
     if is_dataclass(kind):
         hints = get_type_hints(kind)  # a field that an earlier format lacks takes its default
         return kind(**{name: _from_stored(hints[name], value) for name, value in stored.items()})  # type: ignore[operator]
-    if issubclass(kind, BaseModel):
-        return kind.model_validate(stored)
     return kind(stored)
