@@ -14,7 +14,7 @@ from daqmon.files.formats.tdms import with_site
 from daqmon.files.read_options import ReadOptions
 from daqmon_models.arrays import samples_in
 from daqmon_models.diagnosis import NO_MOVEMENT
-from daqmon_models.signal.screening import Flaw, flaw_of, screen
+from daqmon_models.signal.screening import clipping, screen
 from daqmon_models.waveform import Waveform
 
 MOST_RECORDS = 100  # in each visit; with more, train a model
@@ -164,12 +164,12 @@ def _records(visit: Visit, names: list[str], index: int, timed: bool) -> SensorR
         own = place(capture.context.sensors)
         whole = capture.waveforms[own]
         waveform = replace(whole, timed=timed, window_samples=max(len(whole.window), samples_in(SHORTEST_MS)))
-        flaw = screen(waveform)
+        flaw = screen(waveform, may_clip=True)
         if own in capture.context.failed_sensors:
             records.left_out[file] = "the sensor or its cable had failed"
-        elif flaw is None or flaw_of(waveform) is Flaw.CLIPPED:
+        elif flaw is None:
             records.moving[file] = waveform
-            records.is_clipped |= flaw is not None
+            records.is_clipped |= clipping(waveform) is not None
         elif flaw.fault == NO_MOVEMENT:
             records.still.append(file)
         else:

@@ -93,23 +93,9 @@ COMPENSATED_DURATION = Measure(
     "Compensated change in duration, ms",
     "last_compensated_duration_change_seconds",
 )
-COMPENSATED_LEVEL = Measure(
-    "compensated_level_db",
-    "compensated level",
-    "dB",
-    "Compensated change in level, dB",
-    "last_compensated_level_change_decibels",
-)
-DAMPING = Measure("damping_percent", "damping", "%", "Change in damping, %", "last_damping_change_ratio")
 ARMATURE = Measure("armature_ms", "armature", "ms", "Change in the armature's time, ms", "last_armature_change_seconds")
-TILT = Measure("tilt_db", "tilt", "dB/octave", "Change in spectral tilt, dB an octave", "last_tilt_change_decibels")
-LAST_IMPACT = Measure(
-    "last_impact_db", "last impact", "dB", "Change in the last impact, dB", "last_end_impact_change_decibels"
-)
-PITCH = Measure("pitch_percent", "pitch", "%", "Change in pitch, %", "last_pitch_change_ratio")
-START = Measure("start_ms", "start", "ms", "Start after the command, ms", "last_start_seconds", signed=False)
-PEAK = Measure("peak_g", "peak", "g", "Peak, g", "last_peak_g", signed=False)
 
+# A measure has a name above only if some rule singles it out.
 MEASURES = (
     DELAY,
     DURATION,
@@ -117,14 +103,20 @@ MEASURES = (
     DISTANCE,
     COMPENSATED_DELAY,
     COMPENSATED_DURATION,
-    COMPENSATED_LEVEL,
-    DAMPING,
+    Measure(
+        "compensated_level_db",
+        "compensated level",
+        "dB",
+        "Compensated change in level, dB",
+        "last_compensated_level_change_decibels",
+    ),
+    Measure("damping_percent", "damping", "%", "Change in damping, %", "last_damping_change_ratio"),
     ARMATURE,
-    TILT,
-    LAST_IMPACT,
-    PITCH,
-    START,
-    PEAK,
+    Measure("tilt_db", "tilt", "dB/octave", "Change in spectral tilt, dB an octave", "last_tilt_change_decibels"),
+    Measure("last_impact_db", "last impact", "dB", "Change in the last impact, dB", "last_end_impact_change_decibels"),
+    Measure("pitch_percent", "pitch", "%", "Change in pitch, %", "last_pitch_change_ratio"),
+    Measure("start_ms", "start", "ms", "Start after the command, ms", "last_start_seconds", signed=False),
+    Measure("peak_g", "peak", "g", "Peak, g", "last_peak_g", signed=False),
 )
 # Those that are plotted and followed. A raw measure stands for its compensated one too.
 MAIN_MEASURES = tuple(measure for measure in MEASURES if not measure.key.startswith(COMPENSATED))

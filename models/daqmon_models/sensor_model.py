@@ -17,14 +17,14 @@ from daqmon_models.classifier.known_faults import (
     projection,
     signature_of,
 )
-from daqmon_models.classifier.reference import Comparison, Reference, Scope, in_usual_time
+from daqmon_models.classifier.reference import WHOLE, Comparison, Reference, Scope, in_usual_time
 from daqmon_models.diagnosis import Diagnosis, Layer, Verdict, unassessed
 from daqmon_models.explain.advice import advice
 from daqmon_models.explain.evidence import circumstances, describe, low_supply, supply_share
 from daqmon_models.explain.findings import findings
 from daqmon_models.features.record import CleanedRecord
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, LEAST_FAULT_RECORDS, Settings
-from daqmon_models.signal.screening import Flaw, clipping, flaw_of, frame_rms, screen
+from daqmon_models.signal.screening import clipping, frame_rms, screen
 from daqmon_models.waveform import Waveform
 
 if TYPE_CHECKING:
@@ -97,10 +97,10 @@ class SensorModel:
     ) -> Comparison | None:
         """The comparison with the healthy reference, or None if the record is too unusable for one."""
         waveform = waveform.in_window(self.settings.window_ms)
-        flaw = flaw_of(waveform)
-        clipped = flaw is Flaw.CLIPPED
-        if flaw and not clipped:
+        flaw = screen(waveform)
+        if flaw and screen(waveform, may_clip=True):
             return None
+        clipped = flaw is not None
         # The closing soon ends, so it must not be taken for a background that goes on.
         record = self.record(replace(waveform, before_g=None) if after_closing else waveform)
         noise_g = max(waveform.rest_noise_g or 0.0, record.background.rms_g)
@@ -123,7 +123,7 @@ class SensorModel:
 
     def paper_decision(self, comparison: Comparison) -> "PaperDecision | None":
         """The verdict of a paper's classifier. It has learned only whole records, so the reference judges any other."""
-        if self.paper_method is None or comparison.scope != Scope():
+        if self.paper_method is None or comparison.scope != WHOLE:
             return None
         return self.paper_method.decide(*_for_paper(comparison))
 

@@ -53,7 +53,7 @@ def test_a_hard_blow_is_no_spike():
     hz = np.linspace(500, 9_000, 16) + np.random.default_rng(0).uniform(-220, 220, 16)
     blow = (np.exp(-150 * age_s) * np.sin(2 * np.pi * hz * age_s)).sum(axis=1)
     for gap in range(200, 500, 20):
-        assert without_spikes(blow + 0.7 * np.roll(blow, gap) + 1e-3 * np.sin(TIMES_MS * 40), 6.5)[1] == []
+        assert without_spikes(blow + 0.7 * np.roll(blow, gap) + 1e-3 * np.sin(TIMES_MS * 40))[1] == []
 
 
 def test_nor_is_a_blow_that_sets_off_only_a_slow_swing():

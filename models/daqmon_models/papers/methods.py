@@ -7,6 +7,7 @@ import numpy as np
 
 from daqmon_models.arrays import RATE_HZ, Floats, samples_in
 from daqmon_models.diagnosis import Layer
+from daqmon_models.papers.novelty import LayeredClassifier
 from daqmon_models.papers.segment_oro import OroClassifier, SegmentStatistics
 from daqmon_models.papers.vmd_mlc import MultiLayerClassifier, VmdLsvd
 from daqmon_models.settings import Settings
@@ -29,17 +30,18 @@ class PaperMethod:
     def __init__(self, settings: Settings, labelled: Mapping[str, Sequence[tuple[Floats, float]]], peak_g: float):
         self._length = samples_in(settings.window_ms)
         percent = settings.false_alarm_percent
+        self._features: VmdLsvd | SegmentStatistics
+        self._classifier: LayeredClassifier
         if settings.method == "vmd-mlc":
             self.gate, self._questions = "OCSVM 1, on the LSVD features", ("OCSVM 2", "SVM")
-            self._features, self._classifier, self._noise_g = (
-                VmdLsvd(RATE_HZ),
-                MultiLayerClassifier(false_alarm_percent=percent),
-                0.0,
-            )
+            self._features = VmdLsvd(RATE_HZ)
+            self._classifier = MultiLayerClassifier(false_alarm_percent=percent)
+            self._noise_g = 0.0
         else:
             self.gate, self._questions = "OCSVM, on the segments' statistics", ("its OCSVM", "random forest")
             self._features = SegmentStatistics(RATE_HZ, segment_by=settings.segment_by)
-            self._classifier, self._noise_g = OroClassifier(false_alarm_percent=percent), _NOISE_SHARE * peak_g
+            self._classifier = OroClassifier(false_alarm_percent=percent)
+            self._noise_g = _NOISE_SHARE * peak_g
         labels = [label for label, members in labelled.items() for _ in members]
         records = [self._with_noise(*member) for members in labelled.values() for member in members]
         self._classifier.fit(self._features.fit_transform(records, labels), labels)

@@ -46,17 +46,26 @@ def segment_statistics(record: ArrayLike, segment_samples: int) -> Floats:
     rms = np.sqrt(np.mean(x**2, axis=1))
     p = (x**2 + tiny**2) / (x**2 + tiny**2).sum(axis=1, keepdims=True)
     moment = (p**_ENTROPY_ORDER).sum(axis=1)
-    return np.array(
-        [
-            *(mean, deviation, deviation**2, (z * z * z).mean(axis=1), ((z * z) ** 2).mean(axis=1), np.ptp(x, axis=1)),
-            *(root, average, peak, rms / (average + tiny), peak / (rms + tiny), peak / (average + tiny)),
-            peak / (root + tiny),
-            -(p * np.log(p)).sum(axis=1),
-            np.log(moment) / (1 - _ENTROPY_ORDER),
-            (1 - moment) / (_ENTROPY_ORDER - 1),
-            rms,
-        ]
-    )
+    by_name = {
+        "mean": mean,
+        "standard deviation": deviation,
+        "variance": deviation**2,
+        "skewness": (z * z * z).mean(axis=1),
+        "kurtosis": ((z * z) ** 2).mean(axis=1),
+        "peak-to-peak": np.ptp(x, axis=1),
+        "square-root amplitude": root,
+        "mean amplitude": average,
+        "peak": peak,
+        "shape factor": rms / (average + tiny),
+        "crest factor": peak / (rms + tiny),
+        "impulse factor": peak / (average + tiny),
+        "margin factor": peak / (root + tiny),
+        "Shannon entropy": -(p * np.log(p)).sum(axis=1),
+        "Renyi entropy": np.log(moment) / (1 - _ENTROPY_ORDER),
+        "Tsallis entropy": (1 - moment) / (_ENTROPY_ORDER - 1),
+        "rms": rms,
+    }
+    return np.array([by_name[name] for name in STATISTICS])
 
 
 _ONSET_SHARE = 0.05  # of the largest sample

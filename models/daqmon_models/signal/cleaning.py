@@ -12,6 +12,7 @@ from daqmon_models.arrays import RATE_HZ, Floats, rounding_swing, squared_magnit
 
 HUM_HZ = (130.0, 250.0)  # nothing passes below the first frequency, and everything above the second
 
+_SPIKE_RATIO = 6.5  # of a spike's height to the level on both its sides
 _SPIKE_CORE = 4  # samples to each side, within which the module's filter keeps nearly all of an impulse
 _SPIKE_FLANK = 49  # samples, 2 ms: any impact rings for longer
 _BRIDGE_CONTEXT, _BRIDGE_PIERS = 160, 32  # samples to each side of a gap, to learn the ringing from and to continue
@@ -32,14 +33,14 @@ _NEIGHBOUR_SHARE = 1.5e-4  # of the loudest frame's power: -38 dB
 _SURELY_NOISE = 1e-3  # of the loudest frame's power
 
 
-def without_hum(signal: Floats, hum_hz: tuple[float, float] = HUM_HZ) -> Floats:
+def without_hum(signal: Floats) -> Floats:
     """Remove offset, drift and mains hum."""
     hz = np.arange(signal.shape[-1]) * RATE_HZ / (2 * signal.shape[-1])
-    return np.asarray(fft.idct(fft.dct(signal) * np.interp(hz, hum_hz, (0, 1))))
+    return np.asarray(fft.idct(fft.dct(signal) * np.interp(hz, HUM_HZ, (0, 1))))
 
 
-def without_spikes(signal: Floats, least_ratio: float = 6.5) -> tuple[Floats, list[int]]:
-    """Remove each pulse that stands `least_ratio` above both its sides and does not ring.
+def without_spikes(signal: Floats) -> tuple[Floats, list[int]]:
+    """Remove each pulse that stands far above both its sides and does not ring.
 
     Also gives the places of those that were tall enough, beside the vibration, to have changed a measurement.
     """
@@ -52,7 +53,7 @@ def without_spikes(signal: Floats, least_ratio: float = 6.5) -> tuple[Floats, li
     left = np.concatenate([level[reach:0:-1], level[:-reach]])
     right = np.concatenate([level[reach:], level[-2 : -reach - 2 : -1]])
     around = np.maximum(left, right)
-    least = np.maximum(least_ratio * around, rounding_swing(signal))
+    least = np.maximum(_SPIKE_RATIO * around, rounding_swing(signal))
     suspects = np.flatnonzero(size > least)
 
     cleaned = signal.copy()
@@ -124,10 +125,6 @@ class Background:
     possible: Floats  # that, or the louder vibration that was there at the command and may go on
 
     @classmethod
-    def silent(cls) -> Self:
-        return cls(np.zeros(NOISE_HZ.size), np.zeros(NOISE_HZ.size))
-
-    @classmethod
     def of(cls, before: Floats, vibration: Floats) -> Self:
         """Measure the noise from the quietest frames. `before` precedes the command, and may be empty."""
         earlier, during = _frame_spectra(before), _frame_spectra(vibration)
@@ -135,7 +132,7 @@ class Background:
         power = spectra.sum(axis=1)
         # With nothing from before the command, the quietest frames may be the operation's own ringing.
         if not len(earlier) and power.min() > _SURELY_NOISE * power.max():
-            return cls.silent()
+            return cls(np.zeros(NOISE_HZ.size), np.zeros(NOISE_HZ.size))
         steady = uniform_filter1d(spectra[power <= _QUIET_RATIO * power.min()].mean(axis=0), 3)
         if not len(earlier) or power[: len(earlier)].max() < _DISTURBED_RATIO * steady.sum():
             return cls(steady, steady)

@@ -46,7 +46,6 @@ def vmd(
     init: Literal["peaks", "uniform"] | Floats = "peaks",
     tolerance: float = 1e-6,
     max_iterations: int = 499,
-    sort: bool = True,
 ) -> Decomposition:
     """Split `signal` into `modes` narrow-band modes, by variational mode decomposition.
 
@@ -54,8 +53,7 @@ def vmd(
 
     `alpha` penalises bandwidth, on vmdpy's scale. `init` starts the centres at the most prominent
     spectral peaks, evenly spaced, or at the given frequencies in Hz. Iteration ends when the modes'
-    summed relative change falls below `tolerance`; 0 runs every iteration. The modes come by rising frequency, or with
-    `sort=False` in the order of their starting centres.
+    summed relative change falls below `tolerance`; 0 runs every iteration. The modes come by rising frequency.
     """
     samples = np.asarray(signal, dtype=np.float64)
     if samples.ndim != 1 or samples.size < 2:
@@ -67,8 +65,6 @@ def vmd(
 
     start_hz = _start_hz(samples, sample_rate_hz, modes, init)
     found = vmd_of_spectrum(fft.dct(samples, norm="ortho"), sample_rate_hz, start_hz, alpha, tolerance, max_iterations)
-    if not sort:
-        return found
     order = np.argsort(found.center_hz)
     return Decomposition(found.modes[order], found.center_hz[order], found.iterations)
 

@@ -1,6 +1,5 @@
 """Checks that need no model, from a sensor's vibration level over time: is the record usable, and did anything move?"""
 
-from enum import Enum, auto
 from functools import lru_cache
 
 import numpy as np
@@ -72,17 +71,6 @@ def loudness_g(samples_g: Floats) -> Floats:
     return np.minimum(rms_g, _MOST_CREST * lasting)
 
 
-class Flaw(Enum):
-    """What keeps a record from being judged as a whole."""
-
-    SHORT = auto()
-    IMPOSSIBLE_VALUES = auto()
-    FLAT = auto()
-    NO_MOVEMENT = auto()
-    CLIPPED = auto()  # its timing can still be judged
-    DROPOUT = auto()
-
-
 def frame_rms(signal: Floats) -> Floats:
     """The rms of each 5 ms, with each frame's own offset and slope (settling, mains hum) taken out."""
     frames = np.asarray(signal[len(signal) % _FRAME_SAMPLES :], dtype=np.float64).reshape(-1, _FRAME_SAMPLES)
@@ -119,15 +107,16 @@ def still_ringing(waveform: Waveform) -> bool:
     return bool(just_before_g > max(_MOVEMENT_RATIO * waveform.rest_noise_g, _RINGING_SHARE * after.max()))
 
 
-def unreadable(waveform: Waveform) -> Flaw | None:
-    """The flaw of a record from which not even movement can be told, or None."""
+def unreadable(waveform: Waveform) -> str | None:
+    """In words, why not even movement can be told from a record; None if it can."""
     samples = waveform.window
     if len(samples) < waveform.window_samples:
-        return Flaw.SHORT
+        length_ms, window_ms = 1e3 * len(samples) / RATE_HZ, 1e3 * waveform.window_samples / RATE_HZ
+        return f"short record: {length_ms:.1f} ms of {window_ms:.0f} ms"
     if not (np.abs(samples) < _MOST_G).all():
-        return Flaw.IMPOSSIBLE_VALUES
+        return "the record holds NaN or impossible values"
     if np.ptp(samples) < _FLAT_G:
-        return Flaw.FLAT
+        return "flat channel: the sensor or its cable gives no signal"
     return None
 
 
@@ -149,37 +138,20 @@ def silence(waveform: Waveform) -> Diagnosis:
     return no_movement(f"nothing rises above the resting noise of {np.median(frame_rms(waveform.window)):.2g} g rms")
 
 
-def flaw_of(waveform: Waveform) -> Flaw | None:
-    """The record's worst flaw, or None."""
-    if flaw := unreadable(waveform):
-        return flaw
+def screen(waveform: Waveform, *, may_clip: bool = False) -> Diagnosis | None:
+    """The diagnosis of a record that has a flaw, with its worst flaw in words; None if it has none.
+
+    With `may_clip`, a clipped record passes, since its timing can still be judged.
+    """
+    if reason := unreadable(waveform):
+        return unassessed(reason)
     if not moved(waveform):
-        return Flaw.NO_MOVEMENT
-    if clipping(waveform):
-        return Flaw.CLIPPED
-    if _dropout_ms(waveform.window):
-        return Flaw.DROPOUT
+        return silence(waveform)
+    if reason := clipping(waveform):
+        return None if may_clip else unassessed(reason)
+    if dropout_ms := _dropout_ms(waveform.window):
+        return unassessed(f"gap: the signal drops out for {dropout_ms:.0f} ms")
     return None
-
-
-def screen(waveform: Waveform) -> Diagnosis | None:
-    """The diagnosis of a record that has a flaw, with the flaw in words; None if it has none."""
-    match flaw_of(waveform):
-        case Flaw.SHORT:
-            length_ms, window_ms = 1e3 * len(waveform.window) / RATE_HZ, 1e3 * waveform.window_samples / RATE_HZ
-            return unassessed(f"short record: {length_ms:.1f} ms of {window_ms:.0f} ms")
-        case Flaw.IMPOSSIBLE_VALUES:
-            return unassessed("the record holds NaN or impossible values")
-        case Flaw.FLAT:
-            return unassessed("flat channel: the sensor or its cable gives no signal")
-        case Flaw.NO_MOVEMENT:
-            return silence(waveform)
-        case Flaw.CLIPPED:
-            return unassessed(str(clipping(waveform)))
-        case Flaw.DROPOUT:
-            return unassessed(f"gap: the signal drops out for {_dropout_ms(waveform.window):.0f} ms")
-        case None:
-            return None
 
 
 def clipping(waveform: Waveform) -> str | None:

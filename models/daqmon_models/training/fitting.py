@@ -23,7 +23,7 @@ from daqmon_models.settings import (
     Settings,
     TrainingError,
 )
-from daqmon_models.signal.screening import Flaw, flaw_of, screen, still_ringing
+from daqmon_models.signal.screening import screen, still_ringing
 from daqmon_models.training.outliers import GROUP_SHARE, find_outliers, timing_spread, timing_trend
 from daqmon_models.training.window import window_note, window_problem
 from daqmon_models.waveform import Row, Waveform
@@ -70,11 +70,9 @@ def one_by_one(work: Callable[[Any], Any], items: Sequence[Any], _description: s
     return list(map(work, items))
 
 
-def fit_healthy(
-    waveforms: Sequence[Waveform], settings: Settings, each: Each = one_by_one, shares_coil: bool = False
-) -> SensorModel:
+def fit_healthy(waveforms: Sequence[Waveform], settings: Settings, shares_coil: bool = False) -> SensorModel:
     """The model of one or more records that are all taken as healthy. None is screened, and none is left out."""
-    return _fitted(waveforms, settings, each, shares_coil)[0]
+    return _fitted(waveforms, settings, one_by_one, shares_coil)[0]
 
 
 def _fitted(
@@ -159,9 +157,8 @@ def _unusable(records: _Records) -> dict[Row, str]:
     left_out = {}
     first_with: dict[tuple[str, bytes], Row] = {}
     for row, waveform in records.items():
-        flaw = screen(waveform)
         # A fault may clip every time that it occurs, and is then known by what clipping leaves.
-        if flaw and (row.label == HEALTHY or flaw_of(waveform) is not Flaw.CLIPPED):
+        if flaw := screen(waveform, may_clip=row.label != HEALTHY):
             left_out[row] = f"no movement: {flaw.reason}" if flaw.fault else str(flaw.reason)
         elif waveform.timed and still_ringing(waveform):
             left_out[row] = "an earlier movement still rings at the command"

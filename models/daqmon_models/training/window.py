@@ -92,9 +92,7 @@ def _main_impacts(waveforms: Sequence[Waveform]) -> tuple[Floats, Floats]:
     levels_db = np.array([curves.envelope_db[frame : frame + _PEAK_FRAMES].max() for frame in frames])
     levels_db -= levels_db.max()
     is_main = (curves.onset[frames] >= _MAIN_ONSET) & (levels_db >= _MAIN_DB)
-    # A record with no command starts before its trigger.
-    lead_ms = records[0].length_ms - 1e3 * waveforms[0].window.size / RATE_HZ
-    impact_ms, levels_db = template.impact_ms[is_main] - lead_ms, levels_db[is_main]
+    impact_ms, levels_db = template.impact_ms[is_main] - records[0].lead_ms, levels_db[is_main]
     pauses = np.flatnonzero(np.diff(impact_ms) > _LONGEST_PAUSE_MS)
     count = pauses[0] + 1 if pauses.size else impact_ms.size
     return impact_ms[:count], levels_db[:count]
