@@ -76,7 +76,7 @@ class Visit:
         return median(known) if known else None
 
 
-def _name_order(file: str) -> tuple[str, ...]:
+def _name_order(file: str | Path) -> tuple[str, ...]:
     """A key that orders files by name, with numbers by their value, so that trip9 comes before trip10."""
     return tuple(re.sub(r"\d+", lambda number: number[0].zfill(_MOST_DIGITS), part) for part in Path(file).parts)
 
@@ -106,7 +106,7 @@ def _read_visit(path: Path, options: ReadOptions, kind: Kind) -> Visit:
     if not 0 < len(files) <= MOST_RECORDS:
         raise DaqmonError(f"{path} has {len(files)} recordings; give 1 to {MOST_RECORDS} a side")
     visit = Visit(path, kind)
-    for file in files:
+    for file in sorted(files, key=_name_order):
         try:
             capture = with_site(read_capture(file, replace(options, kind=kind)), file)
         except DaqmonError as error:

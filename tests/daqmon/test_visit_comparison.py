@@ -94,7 +94,9 @@ def test_the_first_trip_is_the_file_with_the_lowest_number(before, tmp_path):
     after = save(tmp_path / "after", *map(capture, made("core_jam", 1)), *healthy(1)[:1])
     for file, number in zip(sorted(after.iterdir()), (9, 10), strict=True):
         file.rename(after / f"trip{number}.tdms")
-    assert compared(before, after)["first_trip"]["delay_ms"] > 8
+    found = compared(before, after)
+    assert found["first_trip"]["delay_ms"] > 8
+    assert [Path(file).name for file in found["after"]] == ["trip9.tdms", "trip10.tdms"]
 
 
 def test_a_trip_after_a_movement_with_no_command_is_not_passed_as_the_first(before, tmp_path):
