@@ -64,6 +64,7 @@ _SAMPLED_SHARE = 0.05  # of that time, for which the first items are timed
 _CHUNK_S = 0.05  # of work that a forked worker takes at a time
 
 _forked_work: Callable[[int], Any]  # in a forked worker: the work on the item with this index
+_heeds_ctrl_c = _is_interrupted = False  # likewise
 
 
 def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
@@ -122,15 +123,28 @@ def _in_forks(work: Callable[[Item], Result], items: Sequence[Item], item_s: flo
 
 
 def _init_fork(work: Callable[[int], Any]) -> None:
-    global _forked_work
+    global _forked_work, _heeds_ctrl_c
     _forked_work = work
+    _heeds_ctrl_c = signal.getsignal(signal.SIGINT) is signal.default_int_handler  # as its parent does
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the pool ends its workers so, whatever the parent's handler
     gc.freeze()  # or a collection would touch, and so copy, all the memory that it shares with its parent
     _init_worker()
 
 
 def _work_in_fork(index: int) -> Any:
-    return _forked_work(index)
+    """Work on one item. Ctrl-C ends that and any that wait, but must not cut short a result that is being sent."""
+    global _is_interrupted
+    if _is_interrupted:
+        raise KeyboardInterrupt
+    try:
+        if _heeds_ctrl_c:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        return _forked_work(index)
+    except KeyboardInterrupt:
+        _is_interrupted = True
+        raise
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _in_new_interpreters(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

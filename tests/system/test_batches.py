@@ -62,12 +62,31 @@ def work(item):
 signal.signal(signal.SIGTERM, lambda *_: None)
 batches.parallel_map(work, range(6), "")
 """
+WITH_CTRL_C = """
+def work(item):
+    if item == 3:
+        busy.wait()
+        os.killpg(0, signal.SIGINT)
+    if item >= 2:
+        busy.set()
+        time.sleep(600)
+    time.sleep(batches._CHUNK_S)
+
+os.setsid()
+busy = multiprocessing.get_context("fork").Event()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+batches.parallel_map(work, range(9), "")
+"""
 
 
 @pytest.mark.parametrize(
     ("script", "printed"),
-    [(IN_THE_CALLERS_POOL, "[6, 5, 4, 3, 2, 1]"), (WITH_A_KILLED_WORKER, "a worker process died")],
-    ids=["in the caller's pool", "a killed worker"],
+    [
+        (IN_THE_CALLERS_POOL, "[6, 5, 4, 3, 2, 1]"),
+        (WITH_A_KILLED_WORKER, "a worker process died"),
+        (WITH_CTRL_C, "KeyboardInterrupt"),
+    ],
+    ids=["in the caller's pool", "a killed worker", "Ctrl-C during long items"],
 )
 def test_a_batch_ends_whatever_the_calling_program_has_set_up(script, printed):
     words, env = [sys.executable, "-c", IN_FORKS + script], environment({"LOKY_MAX_CPU_COUNT": "2"})
