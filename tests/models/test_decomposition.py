@@ -51,7 +51,7 @@ class TestEachKernel:
     ("signal", "options", "cause"),
     [
         ([1, np.nan], {}, "NaN"),
-        ([[1, 2]], {}, "one-dim"),
+        ([[1, 2]], {}, r"shape \(samples,\)"),
         ([1, 2], {"modes": 0}, "positive"),
         ([1, 2], {"init": "x"}, "init"),
     ],

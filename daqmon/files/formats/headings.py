@@ -53,18 +53,12 @@ def _role_of(name: str) -> SettingRole | None:
 def is_setting_row(cells: Row) -> bool:
     """Whether a row states a rate, a start or a unit. A column may have such a name too, as in `ts, accel (g)`."""
     setting = _ONE_SETTING[0].fullmatch("\t".join(cells).strip())
-    if (
-        not setting
-        or TIME_NAME.fullmatch(setting[1])
-        or _role_of(setting[1]) in (None, SettingRole.DATE, SettingRole.CHANNEL_NAME)
-    ):
+    if not setting or TIME_NAME.fullmatch(setting[1]):
         return False
-    if _role_of(setting[1]) in (
-        SettingRole.OTHER_RATE,
-        SettingRole.MULTIPLIER,
-        SettingRole.GAIN,
-        SettingRole.COUNT_SCALE,
-    ):
+    role = _role_of(setting[1])
+    if role in (None, SettingRole.DATE, SettingRole.CHANNEL_NAME):
+        return False
+    if role in (SettingRole.OTHER_RATE, SettingRole.MULTIPLIER, SettingRole.GAIN, SettingRole.COUNT_SCALE):
         return bool(_STARTS_AS_NUMBER.match(setting[2]))
     name, unit = split_unit(cells[-1])
     return not (len(cells) > 1 and name[:1].isalpha() and unit_key(unit) in SIGNAL_UNITS)

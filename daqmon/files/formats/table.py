@@ -148,7 +148,10 @@ def _column_forms(syntax: Syntax, rows: list[Row], earlier: list[Row]) -> dict[i
             counts[place, _CLOCK] += 1
         elif quantity := syntax.quantity(cell):
             counts[place, quantity[1]] += 1
-    forms = dict(column for column, count in counts.most_common()[::-1] if count > _LEAST_NUMERIC_SHARE * len(rows))
+    forms = {}
+    for (place, form), count in counts.most_common():
+        if place not in forms and count > _LEAST_NUMERIC_SHARE * len(rows):
+            forms[place] = form
     if not forms:
         raise DaqmonError("no column of numbers was found")
     return dict(sorted(forms.items()))
@@ -191,7 +194,8 @@ def _names_columns(names: Row, below: list[float | None]) -> bool:
     is_time = [bool(TIME_NAME.fullmatch(split_unit(name)[0])) for name in names]
     has_unit = [bool(split_unit(name)[1]) or unit_key(name) in KNOWN_UNITS for name in names]
     time_follows = any(time and value is not None for time, value in zip(is_time, below, strict=True))
-    return all(names) and (time_follows or all(map(max, is_time, has_unit)))
+    all_are_headings = all(time or unit for time, unit in zip(is_time, has_unit, strict=True))
+    return all(names) and (time_follows or all_are_headings)
 
 
 def _beside(top: list[Row], values: dict[int, Floats]) -> list[Row]:

@@ -203,9 +203,12 @@ def _by_first_sample(history: _History) -> _History:
 def _change(histories: Mapping[str, _History]) -> str | None:
     """A clause, if the step, the unit or the scale changes between segments."""
     for name, history in histories.items():
-        for first, value in history.items() if name not in _STARTS else ():
+        if name in _STARTS:
+            continue
+        for first, value in history.items():
             are_floats = isinstance(value, float) and isinstance(history[0], float)
-            if first and not (math.isclose(value, history[0], rel_tol=1e-6) if are_floats else value == history[0]):
+            is_same = math.isclose(value, history[0], rel_tol=1e-6) if are_floats else value == history[0]
+            if first and not is_same:
                 return f"changes its {name[:60]} after sample {first}; save each part in a file of its own"
     return None
 

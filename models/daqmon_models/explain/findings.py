@@ -49,9 +49,8 @@ def findings(comparison: Comparison) -> list[EffectSize]:
     # Where impacts may have been taken for one another, their times would mislead.
     untold = () if comparison.features.alignment.is_regular else _OF_THE_PATTERN
     found = [_as_measured(comparison, one) for one in _selected(comparison) if one.kind not in untold]
-    found = [
-        one for one in found if one.kind is not EffectKind.IMPACT_LEVEL or abs(one.size) > _LEAST_IMPACT_DB
-    ] or found
+    telling = [one for one in found if one.kind is not EffectKind.IMPACT_LEVEL or abs(one.size) > _LEAST_IMPACT_DB]
+    found = telling or found
     has_more_than_details = any(one.kind not in DETAILS for one in found)
     for kind, name in _HEADLINES.items():
         size = comparison.reading(name, compensated=True)

@@ -15,7 +15,7 @@ import scipy  # `scipy.signal` is slow to load, and so is left until it is used
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from daqmon_models.arrays import Floats, Singles
+from daqmon_models.arrays import Floats, Singles, finite_array
 
 ALPHA = 2000.0
 
@@ -55,11 +55,9 @@ def vmd(
     spectral peaks, evenly spaced, or at the given frequencies in Hz. Iteration ends when the modes'
     summed relative change falls below `tolerance`; 0 runs every iteration. The modes come by rising frequency.
     """
-    samples = np.asarray(signal, dtype=np.float64)
-    if samples.ndim != 1 or samples.size < 2:
-        raise ValueError("the signal must be one-dimensional, with at least two samples")
-    if not np.isfinite(samples).all():
-        raise ValueError("the signal holds NaN or infinity")
+    samples = finite_array(signal, "signal", "(samples,)")
+    if samples.size < 2:
+        raise ValueError("the signal must have at least two samples")
     if min(modes, max_iterations) < 1 or not (alpha > 0 and sample_rate_hz > 0 and tolerance >= 0):
         raise ValueError("modes, max_iterations, alpha and sample_rate_hz must be positive, and tolerance not negative")
 

@@ -57,7 +57,6 @@ class Remarks:
 class _Measured:
     """One pole's view of one labelled fault."""
 
-    waveform: Waveform
     signature: Floats
     lines: Floats
     abnormal: bool
@@ -72,15 +71,15 @@ def one_by_one(work: Callable[[Any], Any], items: Sequence[Any], _description: s
 
 def fit_healthy(waveforms: Sequence[Waveform], settings: Settings, shares_coil: bool = False) -> SensorModel:
     """The model of one or more records that are all taken as healthy. None is screened, and none is left out."""
-    return _fitted(waveforms, settings, one_by_one, shares_coil)[0]
+    return _fitted(waveforms, settings, shares_coil)[0]
 
 
 def _fitted(
-    waveforms: Sequence[Waveform], settings: Settings, each: Each, shares_coil: bool
+    waveforms: Sequence[Waveform], settings: Settings, shares_coil: bool
 ) -> tuple[SensorModel, list[CleanedRecord]]:
     timed = all(waveform.timed for waveform in waveforms)
     waveforms = [replace(waveform.in_window(settings.window_ms), timed=timed) for waveform in waveforms]
-    records = each(CleanedRecord.of, waveforms, "cleaning")
+    records = [CleanedRecord.of(waveform) for waveform in waveforms]
     reference = replace(Reference.fit(records, settings), shares_coil=shares_coil)
     return SensorModel(reference, {HEALTHY: waveforms}, {HEALTHY: len(waveforms)}), records
 
@@ -118,7 +117,7 @@ def train_poles(
             remarks.left_out.setdefault(row, prefix + why)
 
     to_fit = {pole: own for pole, own in records.items() if pole not in kept}
-    fitted = _healthy_models(to_fit, prefixes, settings, each, remarks, approved)
+    fitted = _healthy_models(to_fit, prefixes, settings, remarks, approved)
     for pole, model in fitted.items():
         if not (approved or may_be_loose) and (spread := timing_spread(model.reference)):
             raise TrainingError(prefixes[pole] + spread)
@@ -132,7 +131,7 @@ def train_poles(
         own = {row: one for row, one in faults.items() if one.abnormal or row.poles is not None or row not in abnormal}
         examples += [_example(row, fault) for row, fault in own.items()]
         if pole not in kept:
-            models[pole] = _with_faults(models[pole], own, prefixes[pole], remarks)
+            models[pole] = _with_faults(models[pole], records[pole], own, prefixes[pole], remarks)
 
     taught = {example.fault for example in examples}
     for label in sorted({row.label for row in rows} - {HEALTHY} - taught):
@@ -169,12 +168,7 @@ def _unusable(records: _Records) -> dict[Row, str]:
 
 
 def _healthy_models(
-    records: Mapping[int, _Records],
-    prefixes: Mapping[int, str],
-    settings: Settings,
-    each: Each,
-    remarks: Remarks,
-    approved: bool,
+    records: Mapping[int, _Records], prefixes: Mapping[int, str], settings: Settings, remarks: Remarks, approved: bool
 ) -> dict[int, SensorModel]:
     """Each pole's model with no known faults yet. It is fitted again if any pole finds outliers."""
 
@@ -182,7 +176,7 @@ def _healthy_models(
         rows = [row for row in records[pole] if row.label == HEALTHY and row not in remarks.left_out]
         require_enough(len(rows), remarks.left_out_by_name, prefixes[pole])
         rows = spaced(rows, _MOST_HEALTHY)
-        model, cleaned = _fitted([records[pole][row] for row in rows], settings, each, len(prefixes) > 1)
+        model, cleaned = _fitted([records[pole][row] for row in rows], settings, len(prefixes) > 1)
         if not approved and (problem := window_problem(model.waveforms[HEALTHY])):
             raise TrainingError(prefixes[pole] + problem)
         return rows, cleaned, model
@@ -242,11 +236,11 @@ def require_enough(count: int, left_out: Mapping[str, str], prefix: str = "", no
         )
 
 
-def _measure(model: SensorModel, waveform: Waveform) -> tuple[Floats, Floats, bool] | None:
+def _measure(model: SensorModel, waveform: Waveform) -> _Measured | None:
     comparison = model.compare(waveform)
     if comparison is None:
         return None
-    return signature_of(comparison).round(2), comparison.features.lines, comparison.distance > 1
+    return _Measured(signature_of(comparison).round(2), comparison.features.lines, comparison.distance > 1)
 
 
 def _measured_faults(model: SensorModel, records: _Records, each: Each, remarks: Remarks) -> dict[Row, _Measured]:
@@ -254,7 +248,7 @@ def _measured_faults(model: SensorModel, records: _Records, each: Each, remarks:
     rows = [row for row in records if row.label != HEALTHY and row not in remarks.left_out]
     without_waveforms = replace(model, waveforms={})  # so that little is sent to each worker
     found = each(partial(_measure, without_waveforms), [records[row] for row in rows], "measuring the labelled faults")
-    return {row: _Measured(records[row], *one) for row, one in zip(rows, found, strict=True) if one}
+    return {row: one for row, one in zip(rows, found, strict=True) if one}
 
 
 def _example(row: Row, fault: _Measured) -> FaultExample:
@@ -262,21 +256,23 @@ def _example(row: Row, fault: _Measured) -> FaultExample:
     return FaultExample(row.label, fault.signature, origin, row.breaker, row.note, row.digest, rough=not fault.abnormal)
 
 
-def _with_faults(model: SensorModel, own: Mapping[Row, _Measured], prefix: str, remarks: Remarks) -> SensorModel:
-    waveforms, records, lines = dict(model.waveforms), dict(model.records), {}
+def _with_faults(
+    model: SensorModel, records: _Records, own: Mapping[Row, _Measured], prefix: str, remarks: Remarks
+) -> SensorModel:
+    waveforms, counts, lines = dict(model.waveforms), dict(model.records), {}
     for label in dict.fromkeys(row.label for row in own):
-        faults = [fault for row, fault in own.items() if row.label == label]
+        faults = [row for row in own if row.label == label]
         kept = spaced(faults, _MOST_OF_A_FAULT)
-        waveforms[label], records[label] = [fault.waveform for fault in kept], len(faults)
-        lines[label] = mean_lines([fault.lines for fault in kept])
+        waveforms[label], counts[label] = [records[row] for row in kept], len(faults)
+        lines[label] = mean_lines([own[row].lines for row in kept])
         if model.settings.method != DEFAULT_METHOD and len(faults) < LEAST_FAULT_RECORDS:
             remarks.note(
                 f"{prefix}{label} has {len(faults)} of the {LEAST_FAULT_RECORDS} examples that"
                 f" {model.settings.method} needs to name it; until then it is reported as new_fault that resembles it"
             )
-        if hidden := sum(not fault.abnormal for fault in faults):
+        if hidden := sum(not own[row].abnormal for row in faults):
             remarks.note(
                 f"{prefix}{hidden} of {len(faults)} examples of {label} lie inside the healthy boundary"
                 " and read as normal"
             )
-    return replace(model, waveforms=waveforms, records=records, fault_lines=lines)
+    return replace(model, waveforms=waveforms, records=counts, fault_lines=lines)
