@@ -17,7 +17,7 @@ from daqmon.domain.event import Event
 from daqmon.domain.reference import References, ReferenceStroke, Stroke, usual_stroke_of
 from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.explain.evidence import describe
-from daqmon_models.explain.findings import DETAILS, findings
+from daqmon_models.explain.main_effects import DETAILS, main_effects
 from daqmon_models.monitor import CLEAR_DISTANCE, sure_distance
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY, Settings
@@ -98,7 +98,7 @@ class _Fit:
         if not beyond.size:
             return None
         is_clear = min(beyond.max(), sure_distance(comparison)) > CLEAR_DISTANCE
-        return Departure(describe(comparison, findings(comparison)), is_marginal=not is_clear)
+        return Departure(describe(comparison, main_effects(comparison)), is_marginal=not is_clear)
 
 
 class ProvisionalModel:

@@ -27,7 +27,7 @@ class ReadOptions:
     """How to read a recording. Each option but `kind` overrides what the file says."""
 
     kind: str | None = option("--kind", None, "What the recordings are, where they do not say.", type=KIND)
-    conditions: "ConditionsTable | None" = option(  # noqa: RUF009 (it makes a field)
+    conditions: "ConditionsTable | None" = option(
         "--conditions", "FILE", "A table of file, temperature_c and idle_h.", type=_conditions_table
     )
     channels: tuple[str, ...] = option("--channel", "NAME", "An accelerometer, by name or number.", (), multiple=True)

@@ -21,7 +21,7 @@ from daqmon_models.classifier.healthy import HealthyModel
 from daqmon_models.classifier.reference import Comparison, Reference, Scope
 from daqmon_models.explain.advice import advice
 from daqmon_models.explain.evidence import describe
-from daqmon_models.explain.findings import findings
+from daqmon_models.explain.main_effects import main_effects
 from daqmon_models.features.extraction import Feature
 from daqmon_models.features.record import CleanedRecord
 from daqmon_models.settings import Settings
@@ -318,7 +318,7 @@ def _judge(records: _Records, files: Sequence[str], boundary: float = 1.0) -> Re
     result.evidence = [str(one) for one in sorted(changes.values(), key=lambda one: -abs(one.change) / one.limit)]
     # The record that is just past the median in the deciding effect speaks for them all.
     typical = later[np.argsort(shares[:, worst] * np.sign(medians[worst]))[len(later) // 2]]
-    found = [one for one in findings(typical) if one.kind not in _MISMATCHES or one.size > 0]
+    found = [one for one in main_effects(typical) if one.kind not in _MISMATCHES or one.size > 0]
     if not changes.keys() & mirrored.keys():  # or else the earlier template has mistaken its impacts
         listed = [kind for name in changes for kind in _LISTED[name][2]]
         if unlisted := [one for one in found if one.kind not in listed]:

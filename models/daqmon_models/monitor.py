@@ -13,7 +13,7 @@ from daqmon_models.classifier.reference import Comparison
 from daqmon_models.classifier.service import ServiceRecord, still_borrowed
 from daqmon_models.diagnosis import Diagnosis, Grade, Verdict
 from daqmon_models.explain.evidence import describe
-from daqmon_models.explain.findings import findings
+from daqmon_models.explain.main_effects import main_effects
 from daqmon_models.history import MOST_RECENT, Experience, History, PastOperation, why_not_learned
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.threads import one_blas_thread
@@ -55,11 +55,11 @@ class _LastingChange:
     operations: int
 
     def __str__(self) -> str:
-        # A change that is fading lies just inside its limits, and findings are of what lies outside.
+        # A change that is fading lies just inside its limits, and main effects are of what lies outside.
         departure = self.comparison.departure
         limits = departure.limits * min(_LASTING_ENDS * departure.distance, 1)
         comparison = replace(self.comparison, departure=replace(departure, limits=limits))
-        phrases = describe(comparison, findings(comparison))
+        phrases = describe(comparison, main_effects(comparison))
         return f"over the last {self.operations} operations, on average: {'; '.join(phrases)}"
 
 

@@ -21,7 +21,7 @@ from daqmon_models.classifier.reference import WHOLE, Comparison, Reference, Sco
 from daqmon_models.diagnosis import Diagnosis, Layer, Verdict, unassessed
 from daqmon_models.explain.advice import advice
 from daqmon_models.explain.evidence import circumstances, describe, low_supply, supply_share
-from daqmon_models.explain.findings import findings
+from daqmon_models.explain.main_effects import main_effects
 from daqmon_models.features.record import CleanedRecord
 from daqmon_models.settings import DEFAULT_METHOD, HEALTHY, LEAST_FAULT_RECORDS, Settings
 from daqmon_models.signal.screening import clipping, frame_rms, screen
@@ -168,7 +168,7 @@ class SensorModel:
         if comparison is None or decision.distance is None:
             return _of_flawed(waveform.in_window(self.settings.window_ms))
 
-        match, found = decision.match, findings(comparison)
+        match, found = decision.match, main_effects(comparison)
         resembles = match.example.fault if match and not decision.fault else None
         reasons = [resembles and f"resembles {resembles}", decision.reason]
         evidence = [*describe(comparison, found), *circumstances(comparison), *([str(match)] if match else [])]

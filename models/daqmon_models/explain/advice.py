@@ -7,7 +7,7 @@ from daqmon_models.classifier.known_faults import Match
 from daqmon_models.classifier.reference import Comparison
 from daqmon_models.diagnosis import GENERAL_GUIDANCE
 from daqmon_models.explain.evidence import plunger_is_on_time, start_is_hidden
-from daqmon_models.explain.findings import EffectSize
+from daqmon_models.explain.main_effects import EffectSize
 
 _COIL = "measure the coil's resistance, and check its wiring and terminals"
 _PLUNGER = "check the coil's plunger for dirt, corrosion or a bent pin"

@@ -6,7 +6,7 @@ import numpy as np
 
 from daqmon_models.classifier.effects import Effect, EffectKind
 from daqmon_models.classifier.reference import CLOSING_LASTS_MS, Comparison
-from daqmon_models.explain.findings import EffectSize
+from daqmon_models.explain.main_effects import EffectSize
 from daqmon_models.features.extraction import Feature
 
 _MOST_SPIKES_LISTED = 4

@@ -7,7 +7,7 @@ import numpy as np
 from daqmon_models.arrays import RATE_HZ, Floats, decibels
 from daqmon_models.classifier.effects import EFFECT_TABLE, EffectKind
 from daqmon_models.classifier.reference import Comparison, Reference, in_usual_time
-from daqmon_models.explain.findings import findings
+from daqmon_models.explain.main_effects import main_effects
 from daqmon_models.features.aligner import FRAME_MS
 from daqmon_models.features.extraction import Feature
 from daqmon_models.features.levels import GROUPS, ModeBank, lsvd
@@ -119,13 +119,13 @@ def _changes(comparison: Comparison, weights: Floats, tested_as: EffectKind) -> 
     limits = sigmas * np.sqrt(np.vecdot(judged @ departure.covariance, judged))
     expected = judged @ departure.expected[departure.judged]
     own = judged @ comparison.change[departure.judged]
-    # A finding's value may be usual on its own, and unusual given the other features. That range is then drawn.
-    for finding in (one for one in findings(comparison) if one.kind is tested_as):
-        gains = weights @ finding.effect.pattern
+    # A main effect's value may be usual on its own, and unusual given the other features. That range is then drawn.
+    for sized in (one for one in main_effects(comparison) if one.kind is tested_as):
+        gains = weights @ sized.effect.pattern
         row = int(gains.argmax())
         if abs(own[row] - expected[row]) <= limits[row]:
-            expected[row] = own[row] - gains[row] * finding.size
-            limits[row] = gains[row] * finding.limit
+            expected[row] = own[row] - gains[row] * sized.size
+            limits[row] = gains[row] * sized.limit
     rows = np.array([own, expected - limits, expected + limits])
     rows[:, weights[:, ~departure.judged].any(axis=1)] = np.nan
     return rows
@@ -153,12 +153,12 @@ def _most_changed_spectrum(comparison: Comparison) -> tuple[float, Curve] | None
 def _checks(comparison: Comparison) -> dict[str, float]:
     """The distance of the worst test of each kind of effect, by name, the largest first.
 
-    A large change also pushes related tests past their limits. So kinds that are not among the findings are tested
-    after the findings have been subtracted.
+    A large change also pushes related tests past their limits. So kinds that are not among the main effects are tested
+    after those have been subtracted.
     """
     departure, healthy = comparison.departure, comparison.reference.healthy
     sizes = departure.sizes
-    if found := findings(comparison):
+    if found := main_effects(comparison):
         is_found = np.isin(healthy.kinds, [one.kind for one in found])
         sizes = np.where(is_found, sizes, departure.sizes_without(np.array([one.effect.pattern for one in found])))
     checks, distances = {}, np.abs(sizes) / departure.limits

@@ -41,7 +41,7 @@ class EffectSize:
         return self.effect.kind
 
 
-def findings(comparison: Comparison) -> list[EffectSize]:
+def main_effects(comparison: Comparison) -> list[EffectSize]:
     """The effects that put a record outside the boundary, the most telling first. Empty if it is inside."""
     if comparison.distance <= 1:
         return []
