@@ -1,3 +1,5 @@
+"""Run the command line, as `python -m daqmon`."""
+
 from daqmon.cli import main
 
 main()
