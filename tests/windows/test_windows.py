@@ -151,7 +151,7 @@ def test_syncing_keeps_a_last_byte_that_would_end_a_text_file(folder):
 
 
 def test_a_batch_can_use_workers(folder):
-    batch = "from daqmon.base.batches import _on_every_core as run; print(list(run(abs, [-1, -2])))"
+    batch = "from daqmon.base.batches import _in_new_interpreters as run; print(list(run(abs, [-1, -2])))"
     assert "[1, 2]" in wine("python", "-c", batch, cwd=folder, env={"LOKY_MAX_CPU_COUNT": "2"})
 
 
