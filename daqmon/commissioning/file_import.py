@@ -13,7 +13,7 @@ from daqmon.base.errors import DaqmonError
 from daqmon.commissioning.stored_models import load_model
 from daqmon.condition.actions import label_events
 from daqmon.domain.assessment import Assessment
-from daqmon.domain.capture import FIELD_SOURCE, Capture
+from daqmon.domain.capture import Capture, is_field_source
 from daqmon.domain.event import Event
 from daqmon.files.dataset import read_and_assess
 from daqmon.files.export import SAME_TIME_S, same_event
@@ -33,7 +33,7 @@ def import_files(
     db: Db, state_dir: Path, paths: Sequence[Path], read: ReadOptions, label: str | None, author: str
 ) -> Iterator[tuple[Path, Imported]]:
     """Archive and judge recordings, and yield each file's result. A recording that is already there is not added."""
-    in_field = FIELD_SOURCE in (events.latest_source(db), last_source(state_dir))
+    in_field = is_field_source(events.latest_source(db)) or is_field_source(last_source(state_dir))
     version = model_versions.active(db)
     model = load_model(db, version) if version else None
 

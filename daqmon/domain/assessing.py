@@ -24,6 +24,7 @@ from daqmon.domain.pole_diagnosis import Basis, EarlierParts, Judge, Pole, diagn
 from daqmon.domain.provisional import ProvisionalModel, departure_findings, usual_strokes
 from daqmon.domain.transitions import ALARM_MESSAGES, Conclusion
 from daqmon_models.diagnosis import NO_MOVEMENT_ADVICE, Grade, Verdict
+from daqmon_models.explain.advice import ADVICE_WITHOUT_MODEL
 from daqmon_models.measures import Measures
 from daqmon_models.signal.screening import clipping, moved
 
@@ -38,10 +39,6 @@ _UNJUDGED = {
     Conclusion.DISTURBANCE: ("no stroke of this breaker: a knock, or other plant", Outcome.DISTURBANCE),
 }
 _OUTCOMES = (Outcome.STILL, Outcome.LATE, Outcome.MOVED, Outcome.UNKNOWN)  # the first that any pole has is the event's
-_GENERAL_ADVICE = (
-    "General guidance: for a late start, check the control supply, the coil, its plunger and the latch; for a slow or"
-    " violent stroke, the mechanism's lubrication, its spring and its damper."
-)
 _CLIPPING_ADVICE = (
     "To stop the clipping, mount the sensor further from the mechanism or fit one with fewer mV/g, and then run"
     " `daqmon baseline new`."
@@ -219,7 +216,7 @@ def _advice(capture: Capture, poles: list[Pole], worst: Pole) -> str | None:
     """What to do about the worst pole's fault, and about clipping on any."""
     advice = worst.diagnosis.advice
     if worst.diagnosis.verdict.is_fault and advice is None:
-        advice = _GENERAL_ADVICE if worst.outcome is Outcome.MOVED else NO_MOVEMENT_ADVICE
+        advice = ADVICE_WITHOUT_MODEL if worst.outcome is Outcome.MOVED else NO_MOVEMENT_ADVICE
     if any(pole.outcome is Outcome.MOVED and clipping(capture.waveforms[pole.sensor]) for pole in poles):
         return f"{advice} {_CLIPPING_ADVICE}" if advice else _CLIPPING_ADVICE
     return advice

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from daqmon.domain.capture import FIELD_SOURCE, Channel, Kind, setup_difference
+from daqmon.domain.capture import Channel, Kind, is_field_source, setup_difference
 from daqmon_models.settings import Settings
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ class BreakerModel:
 
     def refusal(self, sensors: tuple[Channel, ...], source: str) -> str | None:
         """Why this model must not judge captures from these sensors and this source; None if it may."""
-        if self.simulated and source == FIELD_SOURCE:
+        if self.simulated and is_field_source(source):
             return "the model was trained on simulated data"
         known = self.sensors
         if len(known) == len(sensors):

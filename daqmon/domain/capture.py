@@ -71,10 +71,15 @@ def sensor_positions(names: Sequence[str], wanted: Sequence[str]) -> frozenset[i
     return frozenset(positions[name.casefold()] for name in wanted)
 
 
-FIELD_SOURCE = "ni9234"
 SIMULATED_SOURCE = "simulated"
 REPLAY_SOURCE = "replay"
 IMPORT_SOURCE = "import"
+
+
+def is_field_source(source: str | None) -> bool:
+    """Whether a source is a device on a real breaker."""
+    return source not in (None, SIMULATED_SOURCE, REPLAY_SOURCE, IMPORT_SOURCE)
+
 
 _ON_QUANTILE = 0.97  # of a command's window: its level, even if it is short
 _LEAST_HELD_MS, _SURELY_HELD_MS = 120.0, 200.0  # a command is held if it is on as its record ends, or for the longer

@@ -18,7 +18,7 @@ from daqmon.condition.record import read_record
 from daqmon.condition.rules import Record, condition_of
 from daqmon.config import Config
 from daqmon.domain.alarm import Alarm
-from daqmon.domain.capture import FIELD_SOURCE, REPLAY_SOURCE, Capture
+from daqmon.domain.capture import REPLAY_SOURCE, Capture, is_field_source
 from daqmon.monitor.acquisition import Acquisition, Stream
 from daqmon.monitor.active_model import ActiveModel, LoadedModel
 from daqmon.monitor.alarm_board import AlarmBoard
@@ -59,9 +59,9 @@ def run(rig: Rig, config: Config, options: RunOptions) -> None:
         status_writer = stack.enter_context(closing(StatusFileWriter(options.state_dir)))
         writes = stack.enter_context(closing(WriteQueue(options.state_dir)))
         archived = writes.read(events.latest_source)
-        if not archived and last_source(options.state_dir) == FIELD_SOURCE:
-            archived = FIELD_SOURCE  # a breaker may wait months for its first operation
-        if archived and (archived == FIELD_SOURCE) != rig.in_field:
+        if not archived and is_field_source(last := last_source(options.state_dir)):
+            archived = last  # a breaker may wait months for its first operation
+        if archived and is_field_source(archived) != rig.in_field:
             raise DaqmonError(
                 f"{options.state_dir} is for {archived} captures, and field and bench data are never mixed;"
                 " give another --state-dir"

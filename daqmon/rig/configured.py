@@ -9,7 +9,7 @@ from pathlib import Path
 from daqmon.base.disk import write_text
 from daqmon.base.errors import DaqmonError, error_prefix
 from daqmon.config import Config
-from daqmon.domain.capture import FIELD_SOURCE, Channel
+from daqmon.domain.capture import Channel, is_field_source
 from daqmon.files.read_options import ReadOptions
 from daqmon_drivers.device import Device
 from daqmon_drivers.replay import ReplayDevice
@@ -51,7 +51,7 @@ class Rig:
 
     @property
     def in_field(self) -> bool:
-        return self.device.source == FIELD_SOURCE
+        return is_field_source(self.device.source)
 
 
 def sensor_setups(config: Config) -> tuple[Channel, ...]:

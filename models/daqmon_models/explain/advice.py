@@ -26,6 +26,10 @@ _WEAK = "check the operating spring, and the sensor's mounting"
 _AUXILIARY = "check the auxiliary contact and its drive"
 _UNPLACED = "compare the waveform with a healthy one, and inspect the mechanism at the next outage"
 _MOST_CHECKS = 2
+ADVICE_WITHOUT_MODEL = (
+    f"{GENERAL_GUIDANCE}for a late start, {_WHOLE_TRIP_CHAIN}; for a slow or violent stroke, the mechanism's"
+    " lubrication, its spring and its damper."
+)
 
 # For the effects whose cause does not depend on their place or sign.
 _CHECKS = {
