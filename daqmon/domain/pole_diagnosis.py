@@ -184,16 +184,16 @@ class _Diagnoser:
             return screen(self._stroke.waveform) or unassessed(self._basis.without_model)
         found = self._judged(self._part, timing_only=False)
         fields = dict(found)
-        if not found.verdict.is_fault and (doubt := self._weak_end()):
-            fields |= {"verdict": Verdict.NEW_FAULT, "evidence": (*doubt, *found.evidence)}
-            fields |= {"grade": Grade.WATCH, "grade_reason": f"a marginal fault: {doubt[0]}"}
-        if self._allowance is None:
-            return Diagnosis(**fields)
-        if _may_explain(self._allowance, found):
+        if self._allowance and _may_explain(self._allowance, found):
             found = self._judged(self._part, timing_only=True)
             fields = dict(found)
             fields["evidence"] = (*found.evidence, f"judged by its timing alone, since {self._allowance.value}")
-        if not found.verdict.is_fault:  # it shows too little to begin or end a watch
+        if found.verdict.is_fault:
+            return Diagnosis(**fields)
+        if doubt := self._doubtful_end():
+            fields |= {"verdict": Verdict.NEW_FAULT, "evidence": (*doubt, *fields["evidence"])}
+            fields |= {"grade": Grade.WATCH, "grade_reason": f"a marginal fault: {doubt[0]}"}
+        elif self._allowance:  # it shows too little to begin or end a watch
             fields |= dict.fromkeys(_GRADING)
         return Diagnosis(**fields)
 
@@ -218,7 +218,7 @@ class _Diagnoser:
         if lateness := self._late_start() if self._flaw else self._late_end():
             return Departure(lateness)
         found = None if self._flaw else provisional.departure(self._sensor, self._stroke, self._kind, self._allowance)
-        if found is None and (doubt := self._weak_end()):
+        if found is None and (doubt := self._doubtful_end()):
             return Departure(doubt, is_marginal=True)
         return found
 
@@ -245,10 +245,15 @@ class _Diagnoser:
             return []
         return self._usual.late_end(self._stroke, self._basis.measured.covered_ms(self._sensor) or 0.0)
 
-    def _weak_end(self) -> list[str]:
-        if self._usual is None or self._kind is not Kind.CLOSE_OPEN or self._allowance or self._flaw:
+    def _doubtful_end(self) -> list[str]:
+        """In words, why a stroke whose levels are hardly judged may not have finished."""
+        if self._usual is None or self._flaw or not self._context.commanded:
             return []
-        return self._usual.weak_end(self._stroke, self._basis.measured.covered_ms(self._sensor) or 0.0)
+        if self._allowance is Allowance.RECHARGING:  # which only adds vibration, and whose clicks pass for a closing
+            return self._usual.doubtful_end(self._stroke, 0.0) if self._usual.timed else []
+        if self._kind is not Kind.CLOSE_OPEN:
+            return []
+        return self._usual.doubtful_end(self._stroke, self._basis.measured.covered_ms(self._sensor) or 0.0)
 
     def _past_makers_limit(self, start_ms: float | None) -> list[str]:
         latest_ms = self._basis.expectation.latest_start_ms

@@ -257,10 +257,12 @@ class ReferenceStroke:
         is_strong = self.level_after_db(own.envelope, self.movement.tail_ms, most_ms) > LEAST_TAIL_DB
         return [f"its vibration ends {late_ms:.0f} ms late"] if late_ms > most_ms and is_strong else []
 
-    def weak_end(self, stroke: Stroke, covered_ms: float) -> list[str]:
-        """In words, last impacts so weak that a stroke may have stalled where a closing covers it."""
+    def doubtful_end(self, stroke: Stroke, covered_ms: float) -> list[str]:
+        """In words, last impacts that are so weak, or so covered by a closing, that the stroke may have stalled."""
+        if covered_ms >= self.movement.tail_ms:
+            return ["the closing hides its last impacts, so a stall would not show"]
         level_db = self.level_after_db(stroke.movement.envelope, max(self.last_impact_ms, covered_ms))
-        if covered_ms >= self.movement.tail_ms or level_db >= _DOUBTFUL_TAIL_DB:
+        if level_db >= _DOUBTFUL_TAIL_DB:
             return []
         return [f"its last impacts are {-level_db:.0f} dB weaker than usual, so it may have stalled"]
 

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.generators import drawn, hydraulic, magnetic, pneumatic, spring
 from daqmon.domain.assessing import assess
-from daqmon.domain.assessment import Response, alarms_of, not_assessed
+from daqmon.domain.assessment import Expectation, Response, alarms_of, not_assessed
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
@@ -156,6 +156,13 @@ def test_a_quick_drive_is_learned_and_its_stalls_are_alarms_even_in_a_close_open
     *_, plain_stall, close_open, stall_in_close_open = played.operations
     assert (close_open.kind, stall_in_close_open.kind) == ("close_open", "close_open")
     assert [alarm.event_id for alarm in played.alarms] == [plain_stall.id, stall_in_close_open.id]
+
+
+def test_a_close_open_whose_last_impacts_the_closing_hides_is_a_warning():
+    *healthy, hidden = strokes(magnetic, 22, 4)
+    found = assess(capture(hidden), None, "", Expectation(earlier_lasts_ms=45), provisional=provisional_of(healthy))
+    [alarm] = alarms_of(found, 0)
+    assert (alarm.key, "the closing hides its last impacts" in alarm.message) == ("marginal", True)
 
 
 @pytest.mark.parametrize("generator", [spring, hydraulic, magnetic, pneumatic])

@@ -176,6 +176,15 @@ def test_a_trip_during_a_recharge_is_judged(play, model_file, sound_g):
     assert (played.answers[::2], played.keys) == (["normal", "no_movement"], ["fault", "no_movement"])
 
 
+@pytest.mark.parametrize("model", [True, False])
+def test_a_pump_that_drowns_the_armatures_click_raises_no_alarm_and_hides_no_stall(play, model_file, model):
+    scene = Scene(6.2).learn(3).add(0, 3.5, pump_g(2.7)).stall(4.8, 6).command(4.8, 0.045)
+    played = play(scene.stall(5.8, 4).command(5.8, 0.045), *["--model", model_file] * model)
+    [alarm] = played.alarms
+    assert (alarm.event_id, "may have stalled" in alarm.message) == (played.operations[-1].id, True)
+    assert "since the drive was recharging" in played.operations[-2].assessment.details
+
+
 def test_the_hum_of_energised_plant_is_no_recharge_and_is_still_a_sensors_problem():
     wires = Wires(6)
     wires.shake(1)

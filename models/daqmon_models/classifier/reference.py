@@ -306,6 +306,8 @@ class Reference:
             louder = np.isin(kinds, (Feature.LSVD, Feature.MODE)) & (values > self.healthy.mean)
             louder &= not scope.is_timing_only
             values[~np.isin(kinds, _TIMING) & ~louder] = np.nan
+        if scope.drowned:  # the noise may hide the faint impacts before the start
+            values[self.extractor.places[Feature.SHIFT]][: self.template.first_main] = np.nan
         if scope.other_sensor:
             noise_sd += self.extractor.vector(shift_ms=_OTHER_SENSOR_MS)
         if self.shares_coil:
