@@ -22,6 +22,7 @@ from daqmon.archive import alarms, database, events, history_queries
 from daqmon.archive.database import NO_ID, Db
 from daqmon.archive.events import Filter, Period
 from daqmon.base.errors import NotFoundError
+from daqmon.base.text import DAY_S
 from daqmon.domain.alarm import Alarm
 from daqmon.domain.capture import Kind
 from daqmon.files.export import export_capture, file_stem
@@ -43,7 +44,6 @@ _LISTED_ALARMS = 5
 _KINDS = {"opening": "openings", "closing": "closings"}
 _UNREADABLE = "unreadable"  # in place of a revision
 _KEEP_FOR_GOOD = "private, max-age=31536000, immutable"
-_DAY_S = 86_400
 _ROWS = 50
 _SHOWN = {
     "": ("everything", Filter()),
@@ -59,7 +59,7 @@ _ALARMS = {"": "open alarms", "all": "all alarms"}
 def _period(query: Query) -> Period:
     """The period from `since` to `until`, with both days included. It is empty if they are in the wrong order."""
     since, until = query.get("since"), query.get("until")
-    return Period(_midnight_s(since) if since else -math.inf, _midnight_s(until) + _DAY_S if until else math.inf)
+    return Period(_midnight_s(since) if since else -math.inf, _midnight_s(until) + DAY_S if until else math.inf)
 
 
 def _choice(query: Query, name: str, choices: Mapping[str, object]) -> str:

@@ -67,7 +67,7 @@ def _selected(comparison: Comparison) -> list[EffectSize]:
     root = np.linalg.cholesky(departure.covariance)
     patterns = np.linalg.solve(root, healthy.patterns[:, departure.judged].T).T
     residual = np.linalg.solve(root, departure.residual[departure.judged])
-    sigmas = healthy.threshold * np.array([effect.prior.tail for effect in healthy.effects])
+    sigmas = healthy.threshold * healthy.tails
 
     chosen: list[int] = []
     while len(chosen) < _MOST_EFFECTS:
