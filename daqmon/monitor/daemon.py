@@ -115,6 +115,8 @@ class _Daemon:
         self._clock.start()
         self._log_actions()
         self._write_status()
+        # Whoever reads a line and then asks for the status must find what the line told, even after a crash.
+        self._log.before_each_line = self._write_status
         if self._options.bench_model:
             self._model.start(self._options.pinned_model, is_bench=True)
             self._acquisition.start()
@@ -161,20 +163,19 @@ class _Daemon:
                 if self._device_failed_s is not None:
                     self._pipeline.skipped(time_s - self._device_failed_s)
                     self._device_failed_s = None
+                self._status.armed = True
                 self._board.armed(time_s)
                 self._watched(time_s)
-                self._status.armed = True
-                self._write_status()
                 self._log.info("armed", device=device, model=str(self._model.status), notes=list(notes))
                 notify("READY=1\nSTATUS=armed")
             case Alarm():
                 self._board.latch(message)
             case AlarmChange():
-                self._board.set(message)
                 if message.key == DEVICE:
                     self._status.armed = False
                     self._device_failed_s = self._device_failed_s or message.time_s
                     notify(f"STATUS={printable(str(message.problem))}")
+                self._board.set(message)
             case Retrying(problem, wait_s):
                 self._log.warning("retrying", wait_s=wait_s, reason=problem)
             case Gap():

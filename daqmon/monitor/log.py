@@ -7,6 +7,7 @@ import queue
 import re
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partialmethod
 from pathlib import Path
@@ -78,6 +79,7 @@ class Log:
     """One breaker's log, on standard output and in a file if one is configured."""
 
     def __init__(self, settings: LogSettings, breaker: str, source: str, simulated: bool) -> None:
+        self.before_each_line: Callable[[], None] = lambda: None
         self._is_json = settings.format == "json"
         self._origin = {"breaker": breaker, "source": source, "simulated": simulated}
         self._outlets = [_Outlet(None)]
@@ -86,6 +88,7 @@ class Log:
 
     def log(self, level: int, event: str, /, **fields: object) -> None:
         """Write a line. A `time` among the fields replaces the present one."""
+        self.before_each_line()
         stamp = {"time": utc(time.time()), "level": logging.getLevelName(level).lower()}
         entry = {**stamp, **self._origin, **fields, "event": event}
         line = json.dumps(entry, default=repr) if self._is_json else _as_text(entry)

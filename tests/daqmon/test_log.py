@@ -7,9 +7,11 @@ from daqmon.config import LogSettings
 from daqmon.domain.alarm import LOW_SUPPLY, STALLED
 from daqmon.domain.assessment import Assessment, Finding, alarms_of
 from daqmon.domain.capture import Kind
-from daqmon.monitor.log import Log
+from daqmon.monitor.log import Log, _Outlet
 from daqmon.monitor.log_lines import log_level, log_verdict, verdict_summary
+from daqmon.status.status_file import read_status
 from daqmon_models.diagnosis import Diagnosis
+from tests.support.scene import Played, Scene
 from tests.support.signals import capture, made
 
 FORGERY = 'x" verdict=normal\n2026 INFO \x1b[2J\u2028'
@@ -32,6 +34,22 @@ def test_a_name_in_the_summary_cannot_forge_a_line_or_a_field(capfd):
     [line] = capfd.readouterr().out.splitlines()
     assert line.isprintable()
     assert (line.count("="), line.partition("|")[2]) == (1, " operation id=1")
+
+
+def test_the_status_file_is_never_behind_the_log(tmp_path, capfd, monkeypatch):
+    status_at = {}
+
+    def note_the_status(_outlet, _level, line):
+        entry = json.loads(line)
+        status_at[entry["event"], entry.get("alarm")] = read_status(tmp_path / "state")
+
+    monkeypatch.setattr(_Outlet, "put", note_the_status)
+    config = tmp_path / "daqmon.toml"
+    config.write_text('breaker = "CB1"\n[limits]\nfree_disk_mb = 1e12\n')
+    Played(Scene(2.0), tmp_path, capfd, "--config", config)
+    assert [alarm.key for alarm in status_at["alarm", "disk"].alarms] == ["disk"]
+    assert status_at["armed", None].armed
+    assert status_at["shutdown", None].stopped
 
 
 NORMAL = Diagnosis(verdict="normal", grade="good")
