@@ -1,5 +1,7 @@
 """Read the trend's figures and alarms, without reading every event."""
 
+import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
@@ -54,21 +56,29 @@ def id_range(db: Db, period: Period) -> range:
 
 
 def measured(
-    db: Db, sensor: int, kind: Kind, most: int, period: Period = ALL_TIME, ids: range = _EVERY_ID
+    db: Db, poles: Sequence[str], sensor: int, kind: Kind, most: int, period: Period = ALL_TIME, ids: range = _EVERY_ID
 ) -> list[Measured]:
-    """One sensor's latest measured operations of one kind, through every baseline, oldest first."""
+    """The latest measured operations of one kind at one of the poles' sensors, through every baseline, oldest first.
+
+    A sensor is known by its position, so it may be renamed. Operations from when the poles stood in another order are
+    left out, since that position was then another pole's.
+    """
     query = """
         SELECT m.event_id, time_s, idle_s,
                CASE WHEN json_valid(context) THEN json_extract(context, '$.conditions.temperature_c') END,
                model_version, normal, figures
         FROM measures m CROSS JOIN events e ON e.id = m.event_id LEFT JOIN verdicts v ON v.event_id = m.event_id
-        WHERE m.baseline_id = ? AND m.kind = ? AND channel = ? AND m.event_id >= ? AND m.event_id < ?
-              AND time_s >= ? AND time_s < ?
-        ORDER BY m.event_id DESC LIMIT ?"""
+        WHERE m.baseline_id = :baseline_id AND m.kind = :kind AND channel = :sensor
+            AND m.event_id >= :first AND m.event_id < :stop AND time_s >= :since_s AND time_s < :until_s
+            AND NOT EXISTS (
+                SELECT 1 FROM pole_verdicts was JOIN json_each(:poles) now ON now.value = was.pole
+                WHERE was.event_id = m.event_id AND was.sensor != now.key AND :sensor IN (was.sensor, now.key))
+        ORDER BY m.event_id DESC LIMIT :most"""
+    selection = {"poles": json.dumps(poles), "sensor": sensor, "kind": kind, "first": ids.start, "stop": ids.stop}
     found: list[Measured] = []
     label_of = labels.of_sensor(db, sensor)
     for baseline_id in range(baselines.current(db), 0, -1):
-        values = (baseline_id, kind, sensor, ids.start, ids.stop, period.since_s, period.until_s, most - len(found))
+        values = selection | asdict(period) | {"baseline_id": baseline_id, "most": most - len(found)}
         for event_id, time_s, idle_s, celsius, version, normal, figures in db.execute(query, values).fetchall():
             with suppress(*JSON_ERRORS):  # one decayed row must not hide ten years
                 measures, label = Measures.model_validate_json(figures), label_of.get(event_id)

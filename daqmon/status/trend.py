@@ -12,8 +12,8 @@ from daqmon.archive import baselines, database, defects, events, facts, history_
 from daqmon.archive.database import Db
 from daqmon.archive.history_queries import Measured
 from daqmon.base.text import counted, utc
-from daqmon.condition.record import breaker_condition
-from daqmon.condition.rules import Cause
+from daqmon.condition.record import read_record
+from daqmon.condition.rules import Cause, condition_of
 from daqmon.domain.breaker_model import LEARNED_KINDS
 from daqmon.domain.capture import Kind
 from daqmon.domain.label import SET_ASIDE
@@ -161,15 +161,15 @@ def breaker_trends(source: ArchiveReader) -> list[PoleTrend]:
 def _breaker_trends(source: ArchiveReader, _revision: object) -> list[PoleTrend]:
     with source.reading() as db:
         in_use = model_versions.in_use(db)
-        condition = breaker_condition(db)
-    names = [pole.name for pole in condition.poles]
-    changed = {(one.pole, one.kinds) for one in condition.reasons if one.cause in (Cause.CHANGE, Cause.MARGINAL)}
+        record = read_record(db)
+    names, reasons = record.monitored, condition_of(record).reasons
+    changed = {(one.pole, one.kinds) for one in reasons if one.cause in (Cause.CHANGE, Cause.MARGINAL)}
     if in_use and not names:
-        names = [sensor.name for sensor in source.model(in_use).sensors]
+        names = tuple(sensor.name for sensor in source.model(in_use).sensors)
     found = []
     for kind, (sensor, name) in product(LEARNED_KINDS, enumerate(names)):
         with source.reading() as db:
-            operations = history_queries.measured(db, sensor, kind, _MOST_LISTED)
+            operations = history_queries.measured(db, names, sensor, kind, _MOST_LISTED)
             followed, baseline_id = _followed(db, name, operations), baselines.of_sensor(db, sensor)
         has_changed = (name, (kind,)) in changed
         # While a pole learns a new baseline, the limits are those of the model that last measured it.

@@ -201,7 +201,8 @@ def trend(source: ArchiveReader, kind: Kind, period: Period, axis: Axis = TIME, 
         latest = events.latest(db, 3, replace(OPERATIONS, period=period))  # some may be damaged
         names = next((event.poles for event in latest if event.context.sensors), ())
         points = [
-            history_queries.measured(db, index, kind, MOST_POINTS + 1, period, ids) for index in range(len(names))
+            history_queries.measured(db, names, index, kind, MOST_POINTS + 1, period, ids)
+            for index in range(len(names))
         ]
         firsts = [some[1] for some in points if len(some) > MOST_POINTS]
         cut_at = max(firsts, key=lambda point: point.event_id, default=None)

@@ -32,8 +32,8 @@ def book(tmp_path):
         yield logbook
 
 
-def close(book, shares):
-    """One closing a day, with B's delay at each share of its limit. From a half on, it is a lasting change."""
+def close(book, shares, names="AB"):
+    """One closing a day, with the second pole's delay at each share of its limit. Half is a lasting change."""
     limit_ms = trained().limits().delay_ms
     for share in shares:
         poles = {
@@ -42,9 +42,9 @@ def close(book, shares):
                 measures=Measures(delay_ms=own * limit_ms, duration_ms=0),
                 grade="watch" if own >= 0.5 else "good",
             )
-            for name, own in {"A": 0, "B": share}.items()
+            for name, own in zip(names, (0, share), strict=True)
         }
-        event = book.add_unjudged(SAMPLES, SAMPLES, command="closing")
+        event = book.add_unjudged(SAMPLES, SAMPLES, command="closing", names=names)
         book.judge(event, found=Assessment(verdict="normal", channels=poles))
 
 
@@ -83,6 +83,18 @@ def test_the_trend_runs_on_through_a_new_baseline(book):
     assert "baseline 2 begins" in book.daqmon("trend").stdout
     outlook = json_lines("trend", "--outlook", "--state-dir", book.state)[-2]
     assert (outlook["operations"], outlook["rate"] / outlook["limit"]) == (34, pytest.approx(1 / 40, rel=0.3))
+
+
+@pytest.mark.parametrize(
+    ("names", "counts"),
+    [("XY", {"X": 10, "Y": 10}), ("BA", {"B": 3, "A": 3}), ("BC", {"B": 3, "C": 3})],
+    ids=["renamed", "reordered", "moved up"],
+)
+def test_a_trend_never_takes_in_another_poles_operations(book, names, counts):
+    close(book, [0] * 7)
+    close(book, [0] * 3, names)
+    outlooks = json_lines("trend", "--outlook", "--state-dir", book.state)
+    assert {one["sensor"]: one["operations"] for one in outlooks if one["kind"] == "closing"} == counts
 
 
 @pytest.mark.parametrize("replaced_after", [4, 26], ids=["before the warning", "after it"])
