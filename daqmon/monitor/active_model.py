@@ -85,7 +85,12 @@ class ActiveModel:
         self._learnable: dict[Kind, int] = {}  # empty until the archive has been read
         self._waiting: int | None = None
         self._to_refit: list[int] = []
-        self._seen: dict[str, object] = {}  # what each part of the above was last read for
+        # Each of these is the state of the archive for which something was last read or written.
+        self._loaded_for: object = None
+        self._earlier_for: object = None
+        self._overhauled_for: object = None
+        self._to_refit_for: object = None
+        self._reported_for: object = None
 
     @property
     def model(self) -> BreakerModel | None:
@@ -154,9 +159,9 @@ class ActiveModel:
         # This also fits each monitor's model now, so that the next operation need not wait for it.
         reports = [(self._rig.sensors[sensor].name, kind, one.experience()) for sensor, kind, one in self.monitors]
         learned = (self._writes.file_id, self._version, reports)
-        if self._version and self._seen.get("experience") != learned:
+        if self._version and self._reported_for != learned:
             self._writes.attempt(partial(facts.put_experience, model_version=self._version, reports=reports))
-            self._seen["experience"] = learned
+            self._reported_for = learned
 
     @property
     def _sensors_learning(self) -> list[int]:
@@ -165,8 +170,9 @@ class ActiveModel:
     def _refit_one(self, db: Db) -> None:
         """Refit one model of an earlier release, the active one first, so that no call takes long."""
         with _unless_damaged():
-            if self._seen.get("refits") != self._writes.file_id:  # only an archive of an earlier release has any
-                self._to_refit, self._seen["refits"] = model_versions.of_older_formats(db), self._writes.file_id
+            if self._to_refit_for != self._writes.file_id:  # only an archive of an earlier release has any
+                self._to_refit = model_versions.of_older_formats(db)
+                self._to_refit_for = self._writes.file_id
             if self._to_refit:
                 migration.refit(db, self._to_refit.pop(0))
 
@@ -174,20 +180,20 @@ class ActiveModel:
         version, baseline_id = model_versions.active(db), baselines.current(db)
         # The same number may mean another model in an archive that has been replaced.
         active = (version, self._writes.file_id) if version else None
-        is_changed = not self._is_pinned and self._seen.get("model") != active
+        is_changed = not self._is_pinned and self._loaded_for != active
         if is_changed:
             self.loaded = self._load(db, version) if version else LoadedModel()
-            self._version, self._seen["model"] = version, active
+            self._version, self._loaded_for = version, active
         sensors, period = self._rig.sensors, (version, baseline_id, self._writes.file_id)
-        if self._seen.get("earlier") != period:
+        if self._earlier_for != period:
             self.earlier = {}
             with _unless_damaged():
                 self.earlier = earlier_parts(db, len(sensors), self._sensors_learning)
-            self._seen["earlier"] = period
+            self._earlier_for = period
         state = (period, defects.revision(db))
-        if self._seen.get("overhauled") != state:
+        if self._overhauled_for != state:
             self.overhauled = tuple(one for one in self._sensors_learning if is_overhauled(db, sensors[one].name))
-            self._seen["overhauled"] = state
+            self._overhauled_for = state
         needs_model = self._sensors_learning and not self.loaded.trouble
         self._waiting = model_versions.awaiting_approval(db) if needs_model else None
         self._learnable = {kind: verdicts.learnable(db, kind) for kind in LEARNED_KINDS}
