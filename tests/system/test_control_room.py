@@ -1,5 +1,6 @@
 """Modbus and Prometheus, as other people's programs see them."""
 
+import json
 import re
 import socket
 import subprocess
@@ -63,6 +64,50 @@ def test_promtool_accepts_the_metrics_and_the_rules(station, model_file, program
     subprocess.run([program("promtool"), "check", "rules", RULES], check=True)
     described = set(re.findall(r"(?m)^# TYPE (\w+)", served.get("/metrics")[1].decode()))
     assert set(re.findall(r"daqmon_\w+", RULES.read_text())) <= described
+
+
+# Each example rule, with the metrics that must make it alone fire on a healthy station.
+ALERTS = {
+    "BreakerFailedToOperate": {"daqmon_no_movement": 1},
+    "BreakerFault": {"daqmon_breaker_alarms": 1},
+    "BreakerDefective": {"daqmon_condition": 2},
+    "BreakerUrgentWarning": {"daqmon_urgent_warning": 1},
+    "BreakerConditionUnknown": {"daqmon_condition": 3},
+    "BreakerDrifting": {"daqmon_trend_warning": 1, "daqmon_breaker_warning": 1},
+    "BreakerWarning": {"daqmon_breaker_warning": 1},
+    "BreakerNotificationsFailing": {"daqmon_notifications_failing": 1},
+    "BreakerMonitorFailed": {"daqmon_monitor_failed": 1},
+    "BreakerMonitorUnreachable": {"up": 0},
+    "BreakerMonitorWarning": {"daqmon_monitor_warning": 1},
+}
+
+
+def rule_test(scraped, changed, alerts):
+    """A test for `promtool`: after two hours of these metrics, exactly these alerts fire."""
+    series = []
+    for family in text_string_to_metric_families(scraped):
+        for sample in family.samples:
+            labels = sample.labels | {"job": "daqmon", "instance": "cb7"}
+            pairs = ",".join(f"{key}={json.dumps(value)}" for key, value in labels.items())
+            value = changed.get(sample.name, sample.value)
+            series.append({"series": f"{sample.name}{{{pairs}}}", "values": f"{value}+0x30"})
+    firing = [{"labels": f'{{alertname="{alert}"}}', "value": 1} for alert in alerts]
+    query = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "2h", "exp_samples": firing}
+    return {"interval": "4m", "input_series": series, "promql_expr_test": [query]}
+
+
+def test_each_example_rule_fires_on_its_own_metric(station, model_file, program, tmp_path):
+    served, daemon = serve(station), station.start("--model", model_file)
+    station.operate("normal")
+    daemon.wait_for("operation", verdict="normal")
+    # Prometheus itself adds `up`, and the other metric has a series only for each destination.
+    scraped = served.get("/metrics")[1].decode() + 'up 1\ndaqmon_notifications_failing{destination="1"} 0\n'
+    tests = [rule_test(scraped, {}, [])]
+    tests += [rule_test(scraped, changed, [alert]) for alert, changed in ALERTS.items()]
+    file = tmp_path / "rule_tests.json"
+    file.write_text(json.dumps({"rule_files": [str(RULES)], "evaluation_interval": "4m", "tests": tests}))
+    subprocess.run([program("promtool"), "test", "rules", file], check=True)
+    assert set(ALERTS) == set(re.findall(r"alert: (\w+)", RULES.read_text()))
 
 
 @pytest.mark.parametrize("option", ["--port", "--modbus-port"])
