@@ -12,7 +12,13 @@ FRAME_SAMPLES = 64  # 2.5 ms: an electrical spike fills under half of one, and a
 
 def strength(frames: Floats) -> Floats:
     """The median deviation in each frame, which neither a spike nor an offset moves."""
-    return np.asarray(np.median(np.abs(frames - np.median(frames, axis=1, keepdims=True)), axis=1))
+    return _medians(np.abs(frames - _medians(frames)[:, None]))
+
+
+def _medians(frames: Floats) -> Floats:
+    """Of each frame of finite samples. On rows this short, `np.median` takes several times as long as a sort."""
+    ordered, length = np.sort(frames), frames.shape[1]
+    return (ordered[:, (length - 1) // 2] + ordered[:, length // 2]) / 2
 
 
 class Framer:
