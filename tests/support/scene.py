@@ -114,6 +114,8 @@ class Played:
         try:
             with (
                 mock.patch.object(database, "connect_unmigrated", _without_fsync),
+                mock.patch("daqmon.monitor.capture_store._RESERVE_BYTES", 1_000),  # no scene fills the disk
+                mock.patch("gc.get_freeze_count", return_value=1),  # counting all that the session froze is slow
             ):
                 invoke([*map(str, words), "--fast", "--log-format", "json"])
         except SystemExit as ended:
