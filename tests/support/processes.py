@@ -128,6 +128,15 @@ class Process:
         assert find(), f"it ended without {what}:\n{self.output[-4_000:]}"
         return find()
 
+    def child(self, word):
+        """The id of the child process that has this word in its command line, once there is one."""
+        children = Path(f"/proc/{self.popen.pid}/task/{self.popen.pid}/children")
+
+        def found():
+            return [pid for pid in children.read_text().split() if word in Path(f"/proc/{pid}/cmdline").read_text()]
+
+        return int(until(found, f"a child with {word}")[0])
+
     def wait(self, patience_s=PATIENCE_S):
         code = self.popen.wait(patience_s)
         self._reader.join()

@@ -65,8 +65,9 @@ class _Post(BaseHTTPRequestHandler):
         if self.server.rejected_text and self.server.rejected_text in message["message"]:
             status = 400
         if status == 200:
+            on_message = self.server.on_message  # since a test that sees this message may set one for the next
             self.server.messages.append(message)
-            self.server.on_message()
+            on_message()
         else:
             self.server.refused += 1
         self.send_response(status)

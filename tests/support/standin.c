@@ -132,7 +132,7 @@ static void follow_script(void) {
         sscanf(line, "short %d", &world.shortened);
         sscanf(line, "fail %d %" SCNd64 " %" SCNd64 " %d", &world.code, &world.fail_in, &world.lost, &world.refusals);
         if (!strcmp(line, "crash\n")) raise(SIGSEGV);
-        while (!strcmp(line, "hang\n")) pause();
+        while (!strcmp(line, "hang\n")) record("hang"), pause();
     }
 }
 

@@ -1,7 +1,9 @@
 import json
 import re
 import signal
+import time
 
+from daqmon.status.status_file import read_status
 from tests.support.processes import daqmon, until
 
 
@@ -45,7 +47,7 @@ def test_each_action_gets_one_line_though_it_was_taken_while_the_daemon_was_down
     station.daqmon("model", "approve", 1, "--by", "crew")
     station.operate("normal")
     daemon.wait_for("heartbeat", level="info", condition="good")
-    daemon.wait_for("model approve")
+    daemon.wait_for("model activate", by="crew")
     told = [entry["event"] for entry in map(json.loads, daemon.lines[:]) if entry.get("by") == "crew"]
     assert told == ["ack", "label", "repair", "maintenance stop", "model approve", "model activate"]
     assert daemon.logged("repair")[0]["detail"] == "breaker: new plunger"
@@ -74,15 +76,21 @@ def test_a_configuration_overrides_the_environment(station, tmp_path):
 
 
 def test_maintenance_marks_operations_and_sums_their_faults_up_when_it_expires(station, model_file):
+    def operate_after_now(*conditions):
+        """A daemon that lags would date them earlier."""
+        now_s = time.time()
+        until(lambda: read_status(station.state).watched_until_s > now_s, "the stream to catch up")
+        station.operate(*conditions)
+
     station.ni.set(paced=1)
     daemon = station.start("--model", model_file)
     station.daqmon("maintenance", "start", "--note", "timing test")
-    station.operate("core_jam", "core_jam", "core_jam")
+    operate_after_now("core_jam", "core_jam", "core_jam")
     daemon.wait_for("operation", 3, maintenance=True, fault="core_jam")
     assert "not yet repaired; monitor: armed, in maintenance" in station.daqmon("status", code=1).stdout
     station.daqmon("maintenance", "start", "--hours", 1e-4)
     until(lambda: "1 unacknowledged" in station.daqmon("status", code=None).stdout)
-    station.operate("core_jam")
+    operate_after_now("core_jam")
     daemon.wait_for("operation", 4)
     assert re.findall(r"acknowledged event (\d)", station.daqmon("ack").stdout) == ["4", "3"]
 

@@ -6,6 +6,7 @@ import statistics
 import threading
 import time
 from contextlib import ExitStack
+from functools import cache
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 import pytest
@@ -69,8 +70,8 @@ def fleet(tmp_path_factory, program):
             return daemon
 
         def scraped(daemon):
-            reader = ArchiveReader(daemon.state)
-            return exporting(stack, lambda: metrics.scrape(reader, [], "")[0])
+            """Read once, at the first scrape: on a busy host, eight readings could outlast a scrape's second."""
+            return exporting(stack, cache(lambda: metrics.scrape(ArchiveReader(daemon.state), [], "")[0]))
 
         daemons = []
         dead = stack.enter_context(serving(station("CB3", "LW9", fault="core_jam", simulated=True).state))
@@ -101,7 +102,7 @@ def fleet(tmp_path_factory, program):
         url = stack.enter_context(prometheus.running(program("prometheus"), folder, jobs))
         prometheus.wait_for(url, "count(daqmon_up) == 9 and count(up) == 11")
         dead.kill()
-        prometheus.wait_for(url, "count(up == 0) == 3")
+        prometheus.wait_for(url, f"count(up == 0) == 3 and on() up{{instance='{addresses['CB3']}'}} == 0")
         yield url, addresses | {"CB1": labelled["targets"][0]}
 
 

@@ -321,6 +321,7 @@ def test_a_state_directory_that_is_moved_away_is_locked_and_reported_again(stati
     daemon = station.start("--model", model_file)
     daemon.wait_for("operation")
     station.state.rename(tmp_path / "moved")
+    daemon.wait_for("state directory moved")
     daemon.wait_for("alarm", alarm="history")
     daemon.wait_for("alarm cleared", alarm="archive")
     station.operate("normal")

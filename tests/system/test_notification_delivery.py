@@ -128,12 +128,12 @@ def test_killing_serve_during_100_alarms_loses_none_and_a_plain_restart_repeats_
         with serving(state, *words, patch=QUICK + RESTARTING) as process:
             Served.by(process)
             for number in range(1, 101):
+                if number % 25 == 0:
+                    hook.on_message = kill_before_the_answer
                 daemon.operate("no_movement" if number % 10 == 0 else "core_jam")
                 if chance.random() < 0.3:
                     daemon.acknowledge()
-                if number % 25 == 0:
-                    hook.on_message = kill_before_the_answer
-                elif chance.random() < 0.15:
+                if number % 25 and chance.random() < 0.15:
                     time.sleep(chance.uniform(0, 0.4))
                     restart(signal.SIGKILL)
             until(lambda: told() == set(range(1, 101)), lambda: set(range(1, 101)) - told())

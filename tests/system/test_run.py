@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from scipy.io import wavfile
 
+from daqmon.base.text import utc
 from tests.support.patches import output_to
 from tests.support.processes import Process, daqmon, json_lines, until
 from tests.support.signals import RATE_HZ, made, write_wavs
@@ -98,11 +99,12 @@ def test_systemd_is_sent_ready_then_watchdog_only_while_samples_come(station, tm
         systemd.settimeout(60)
         station.configure(log={"heartbeat_s": 0.1})
         daemon = station.start(env={"NOTIFY_SOCKET": address})
-        assert b"READY=1" in b"".join(systemd.recv(200) for _ in range(4))
+        until(lambda: b"READY=1" in systemd.recv(200), "READY")
         assert systemd.recv(200) == b"WATCHDOG=1"
 
         def heard_over_heartbeats(count):
-            daemon.wait_for("heartbeat", len(daemon.logged("heartbeat")) + count)
+            now = utc(time.time())
+            until(lambda: sum(entry["time"] > now for entry in daemon.logged("heartbeat")) >= count, "heartbeats")
             heard = []
             while True:
                 try:
@@ -112,7 +114,8 @@ def test_systemd_is_sent_ready_then_watchdog_only_while_samples_come(station, tm
 
         systemd.setblocking(False)
         station.ni.do("hang")
-        heard_over_heartbeats(3)
+        until(lambda: station.ni.calls("hang"), "the driver to hang")
+        heard_over_heartbeats(2)  # the second one's check comes after the last samples
         assert heard_over_heartbeats(3) == []
     daemon.wait_for("alarm", alarm="hang")
     assert "stopped answering" in station.daqmon("status", code=2).stdout
@@ -124,7 +127,6 @@ def test_a_signal_lets_the_capture_under_way_finish_and_exits_cleanly(station, n
     daemon = station.start()
     station.operate("normal")
     until(lambda: station.ni.calls("command"))
-    time.sleep(0.06)  # the stand-in notes the edge just before it hands the block over
     daemon.popen.send_signal(number)
     assert daemon.wait() == 0
     assert daemon.logged("shutdown", operations=1)

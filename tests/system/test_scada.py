@@ -1,9 +1,11 @@
 """DNP3, IEC 104 and the rest, as independent masters see them. The tests share one `serve`, and its archive."""
 
+import itertools
 import queue
 import random
 import re
 import socket
+import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -54,6 +56,15 @@ def daemon(shared):
 @pytest.fixture
 def served(shared):
     return shared[1]
+
+
+_FUTURE_S = itertools.count(round(time.time()) + 1_000_000, 1_000)
+
+
+@pytest.fixture
+def time_s():
+    """A time after that of every event so far, whatever the date and the tests' order."""
+    return next(_FUTURE_S)
 
 
 def documented_points():
@@ -242,8 +253,7 @@ def test_dnp3_gives_the_range_and_the_variation_that_are_asked_for(daemon, serve
             assert indications(link.ask(f"c2 01 {request}")) & bit
 
 
-def test_each_of_two_masters_gets_every_event_once(daemon, served):
-    time_s = 1_800_000_000.0
+def test_each_of_two_masters_gets_every_event_once(daemon, served, time_s):
     with ExitStack() as stack:
         masters = [(stack.enter_context(Dnp3Master(served.dnp3_port)), ALARM) for _ in range(2)]
         masters += [(stack.enter_context(Iec104Client(served.iec104_port)), 1) for _ in range(2)]
@@ -262,8 +272,7 @@ def flag_states(asdus, address):
     return [asdu[9] for asdu in asdus if asdu[0] == c104.Type.M_SP_TB_1.value and asdu[6] == address]
 
 
-def test_dnp3_sends_unsolicited_events_to_a_master_that_enables_them_and_to_no_other(daemon, served):
-    time_s = 1_810_000_000.0
+def test_dnp3_sends_unsolicited_events_to_a_master_that_enables_them_and_to_no_other(daemon, served, time_s):
     with Dnp3Master(served.dnp3_port) as polling, Dnp3Master(served.dnp3_port, unsolicited=True) as enabling:
         daemon.operate("core_jam", time_s=time_s)
         until(lambda: alarm_events(enabling.events, ALARM, time_s) == [(True, time_s)], "an unsolicited response")
@@ -380,10 +389,10 @@ def test_a_second_control_centre_gets_what_it_missed_through_restarts_of_serve(t
             assert [flag_states(iec104_backlog("127.0.0.2"), 100) for _ in range(2)] == [[1, 0], []]
 
 
-def test_an_event_that_a_master_never_acknowledged_is_sent_again(daemon, served):
+def test_an_event_that_a_master_never_acknowledged_is_sent_again(daemon, served, time_s):
     with Dnp3Master(served.dnp3_port) as master:
         master.read()
-    time_s = 1_900_000_000.5
+    time_s += 0.5
     daemon.operate("core_jam", time_s=time_s)
     with RawDnp3(served.dnp3_port) as link:
         assert round(1e3 * time_s).to_bytes(6, "little") in link.ask("c1 01 3c02 06")
@@ -395,8 +404,7 @@ def test_an_event_that_a_master_never_acknowledged_is_sent_again(daemon, served)
         assert alarm_events(master.events, ALARM, time_s) == alarm_events(client.events, 1, time_s) == [(True, time_s)]
 
 
-def test_a_long_run_of_operations_signals_its_overflow_and_pushes_no_alarm_out(daemon, served, program):
-    time_s = 1_950_000_000.0
+def test_a_long_run_of_operations_signals_its_overflow_and_pushes_no_alarm_out(daemon, served, program, time_s):
     daemon.operate("core_jam", time_s=time_s)
     daemon.acknowledge()
 
@@ -524,7 +532,7 @@ def test_dnp3_can_announce_a_restart_before_the_master_speaks_and_works_with_no_
     words = ("--dnp3-port", 0, "--dnp3-unsolicited", "on", "--serve-dir", DOC / "no folder")
     with serving(tmp_path, *words) as process, RawDnp3(Served.by(process).dnp3_port) as link:
         assert link.fragment() == bytes.fromhex("f0 82 8000")
-        assert "cannot keep SCADA events" in process.output
+        process.wait_for_text("cannot keep SCADA events")
 
 
 def test_a_missing_extra_gives_the_command_to_install_it(tmp_path):

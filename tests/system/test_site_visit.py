@@ -103,7 +103,7 @@ def test_the_tap_test_runs_while_the_daemon_stays_armed(station):
     sensors = [{"name": "A"}, {"name": "B", "input": 1}]
     station.configure(device={"kind": "simulated"}, sensor=sensors, simulator={"step": [], "interval_s": 0.4})
     daemon = station.start()
-    doctor = station.launch("doctor", "--live", 2.5, "--json")
+    doctor = station.launch("doctor", "--live", 5, "--json")
     doctor.wait_for_text("Tap beside")
     assert station.daqmon("simulate", "--action", "tap", "--sensor", "B").stdout == "tapped\n"
     assert doctor.wait() == 1

@@ -160,6 +160,9 @@ def book(tmp_path, monkeypatch):
 @pytest.fixture
 def reader(tab, server, book):
     server.app = application(ArchiveReader(book.state), [])
+    # The tab is shared, and an earlier test's window or pointer must not count.
+    tab.set_viewport_size({"width": _WIDTHS[-1], "height": _HEIGHT})
+    tab.mouse.move(0, 0)
     someone = Reader(tab, server.url)
     yield someone
     someone.leave()

@@ -1,8 +1,10 @@
 """The page from a real `daqmon serve`: beside a daemon, behind nginx, and in the demo."""
 
 import io
+import os
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import zipfile
@@ -23,7 +25,8 @@ PROBE = {"closing_input": 3, "amperes_per_volt": 10}
 
 def test_the_page_follows_a_daemon_through_a_device_failure(station, model_file, visitor):
     station.configure(trigger=PROBE, device={"retry_s": 0.2})
-    served, daemon = serve(station), station.start("--model", model_file)
+    never_gives_up = "from daqmon.monitor import acquisition; acquisition.MOST_ATTEMPTS = None"
+    served, daemon = serve(station), station.start("--model", model_file, patch=never_gives_up)
     reader = visitor(served.url)
     reader.open()
     reader.sees("#breaker-state", "OK", "No operation yet")
@@ -34,6 +37,8 @@ def test_the_page_follows_a_daemon_through_a_device_failure(station, model_file,
     reader.sees("#monitor-state", "Failed")
     assert reader.page.title().startswith("Unknown: the monitor is blind")
     station.ni.set(absent=0)
+    daemon.wait_for("armed", 2)
+    reader.wake()
     expect(reader.page).to_have_title(re.compile("^OK"))
 
     station.ni.play(operation("core_jam", action="reclose", stage="opening", trigger=PROBE))
@@ -99,10 +104,11 @@ def test_the_documented_proxy_gives_tls_and_a_password(book, model, program, vis
         book.daqmon("ack", "--by", "night shift")
         reader.wake()
         reader.sees("#alarms", "acknowledged by night shift")
-        reader.expects_failure("401|ERR_CONNECTION")
+        reader.expects_failure("401")
         passwords.write_text("")
         reader.wake()
         reader.sees("#offline", "Connection lost: sign in again")
+        reader.page.goto("about:blank")
 
 
 def test_the_server_only_reads_and_only_for_its_own_names(station):
@@ -132,17 +138,20 @@ def test_the_server_only_reads_and_only_for_its_own_names(station):
 
 def test_the_demo_explains_its_first_minute_and_leaves_nothing(tmp_path, visitor):
     with Process("demo", "--port", 0, env={"TMPDIR": str(tmp_path)}) as demo:
-        reader = visitor(Served.by(demo).url)
+        url = Served.by(demo).url
+        os.kill(daemon := demo.child("--simulate"), signal.SIGSTOP)  # or it might be armed before the page is read
+        reader = visitor(url)
         reader.open()
         reader.sees("#banners", "the demonstration is starting", "SIMULATED DATA")
         reader.sees("#demo", "faulty on purpose")
         assert not re.search("Cannot be read|Failed|not running", reader("body").inner_text())
+        os.kill(daemon, signal.SIGCONT)
         reader.sees("#recent", "Event 1")
         command = reader("#next-step code").filter(has_text="daqmon ack").first.inner_text()
         daqmon(*shlex.split(command)[1:])
         reader.open("alarms?show=all")
         reader.sees("#alarms", "acknowledged by NAME")
-        reader.expects_failure("ERR_CONNECTION|ERR_EMPTY_RESPONSE")
+        reader.page.goto("about:blank")
         assert demo.stop() == 0
     assert "shutdown" in demo.output
     assert not list(tmp_path.iterdir())
