@@ -10,7 +10,7 @@ import numpy as np
 from daqmon import __version__
 from daqmon.archive import baselines, events, facts, journal, labels
 from daqmon.archive.database import NO_ID, Db, column, insert, scalar
-from daqmon.domain.assessment import Assessment, Outcome, SequenceStep, allowance_for
+from daqmon.domain.assessment import Assessment, Outcome, SequenceStep
 from daqmon.domain.breaker_model import LEARNED_KINDS
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
@@ -91,13 +91,12 @@ def _add_to_sequence(db: Db, event: Event, step: SequenceStep | None) -> None:
 
 
 def _add_measures(db: Db, event: Event, assessment: Assessment) -> None:
-    if allowance_for(event.context, event.direction, assessment.expectation):
+    if not event.is_plain:
         return  # its circumstances would show in the trend as a change of the breaker's
     for channel, diagnosis in enumerate(assessment.channels.values()):
-        # The opening in a close-open is captured only in part, so it is kept out of the trend of plain openings.
         measures = diagnosis.measures
         is_against_baseline = measures and any(one.of(measures) is not None for one in (DISTANCE, DELAY, DURATION))
-        if measures and is_against_baseline and event.kind is not Kind.CLOSE_OPEN:
+        if measures and is_against_baseline:
             insert(
                 db,
                 "measures",
@@ -162,10 +161,14 @@ def deciding_ids(db: Db, pole: str, repaired_after_id: int) -> list[int]:
 
 
 def next_normal_id(db: Db, pole: str, kind: Kind, after_id: int) -> int:
-    """The id of this pole's first normal operation of this kind after that event, or 0."""
+    """The id of this pole's first plain and normal operation of this kind after that event, or 0."""
     query = """SELECT event_id FROM pole_verdicts INDEXED BY pole_verdicts_by_kind
         WHERE kind = ? AND event_id > ? AND pole = ? AND verdict = ? ORDER BY event_id LIMIT 1"""
-    return scalar(db, query, kind, after_id, pole, Verdict.NORMAL)
+    while after_id := scalar(db, query, kind, after_id, pole, Verdict.NORMAL):
+        event = events.find(db, after_id)
+        if event and event.is_plain:
+            return event.id
+    return 0
 
 
 def unjudged(db: Db) -> list[int]:

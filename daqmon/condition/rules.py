@@ -202,7 +202,7 @@ def _changes(record: Record, pole: str) -> Iterator[Reason]:
 
 
 def _next_normal(record: Record, pole: str, kind: Kind, after_id: int) -> Event | None:
-    later = (event for event in _operations(record, pole, kind) if event.id > after_id)
+    later = (event for event in _operations(record, pole, kind) if event.id > after_id and event.is_plain)
     return next((event for event in later if event.diagnosis_of(pole).verdict is Verdict.NORMAL), None)
 
 

@@ -5,10 +5,17 @@ from functools import cached_property
 from typing import Any
 
 from daqmon.base.text import duration, utc
-from daqmon.domain.assessment import Assessment, Outcome, Sequence
+from daqmon.domain.assessment import Assessment, Outcome, Sequence, allowance_for
 from daqmon.domain.capture import IMPORT_SOURCE, REPLAY_SOURCE, Context, Kind
 from daqmon.domain.label import Label, label_for
 from daqmon_models.diagnosis import Diagnosis
+
+
+def is_operation(kind: Kind, assessment: Assessment) -> bool:
+    """Whether a capture is an opening or a closing, commanded or not. A command that only came again is none."""
+    if kind is Kind.VIBRATION:  # a whole stroke is one, even if it could not be judged as either
+        return assessment.outcome in (Outcome.UNCOMMANDED, Outcome.MOVED)
+    return assessment.outcome is not Outcome.REPEATED
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,13 @@ class Event:
 
     @property
     def is_operation(self) -> bool:
-        """Whether it is an opening or a closing, commanded or not. A command that only came again is none."""
-        if self.kind is Kind.VIBRATION:  # a whole stroke is one, even if it could not be judged as either
-            return self.assessment.outcome in (Outcome.UNCOMMANDED, Outcome.MOVED)
-        return self.assessment.outcome is not Outcome.REPEATED
+        return is_operation(self.kind, self.assessment)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is an operation that can show any fault: no close-open, and none that needs an allowance."""
+        allowance = allowance_for(self.context, self.direction, self.assessment.expectation)
+        return self.kind is self.direction and allowance is None
 
     @property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from daqmon.archive import alarms, baselines, blind_intervals, events, facts, mo
 from daqmon.archive.history_queries import measured
 from daqmon.condition.record import breaker_condition
 from daqmon.domain.alarm import DEPARTURE, FAULT, LOW_SUPPLY, NO_MOVEMENT, breaker_alarm
-from daqmon.domain.assessment import Assessment, Finding, alarms_of
+from daqmon.domain.assessment import Assessment, Expectation, Finding, alarms_of
 from daqmon.domain.capture import Kind
 from daqmon.monitor.continuity import Continuity
 from daqmon.status import status_file
@@ -42,14 +42,15 @@ CLIPPED = Diagnosis(verdict="unassessed", reason="clipped")
 
 
 class Breaker(ScriptedDaemon):
-    def operate(self, *poles, kind="opening", names="ABC", **whole):
+    def operate(self, *poles, kind="opening", names="ABC", context=None, **whole):
         """One diagnosis for each pole."""
         assessment = Assessment(
             **dict(max(poles, key=lambda pole: pole.severity)) | whole, channels=dict(zip(names, poles, strict=False))
         )
 
         def store(db):
-            event = events.add(db, capture(*[SAMPLES] * len(poles), time_s=time.time(), command=kind, names=names))
+            captured = capture(*[SAMPLES] * len(poles), time_s=time.time(), command=kind, names=names)
+            event = events.add(db, captured.with_context(**context or {}))
             verdicts.add(db, event, assessment, None)
             for alarm in alarms_of(assessment, event.time_s, event.id):
                 alarms.latch(db, alarm)
@@ -110,6 +111,26 @@ def test_a_defect_outlasts_ack_healthy_operations_and_a_new_baseline_until_its_r
     assert breaker.condition.since_s == proof.time_s
     breaker.operate(STUCK)
     assert breaker.condition.grade == "defective"
+
+
+@pytest.mark.parametrize(
+    "circumstance",
+    [
+        {"context": {"command": None, "recognised": Kind.OPENING}},
+        {"context": {"recharging": True}},
+        {"context": {"recognised": Kind.CLOSE_OPEN}},
+        {"expectation": Expectation(responses=("stroke", "not commanded"))},
+    ],
+    ids=["second coil", "recharge", "close-open", "single pole"],
+)
+def test_an_operation_that_cannot_show_every_fault_confirms_no_repair(breaker, circumstance):
+    breaker.operate(LATE, NORMAL)
+    breaker.run("repair", "--sensor", "A", "--note", "freed the plunger")
+    breaker.operate(NORMAL, NORMAL, **circumstance)
+    assert breaker.grades == ["watch", "good"]
+    breaker.operate(NORMAL, NORMAL)
+    breaker.operate(NORMAL, NORMAL, **circumstance)
+    assert breaker.grades == ["good", "good"]
 
 
 @pytest.mark.parametrize(
@@ -246,7 +267,9 @@ def test_a_label_concerns_only_its_own_poles(breaker):
     breaker.run("label", 2, "healthy", "--sensor", "A")
     with breaker.source.reading() as db:
         assert [events.get(db, 2).label_of(pole) for pole in "AB"] == ["normal", "core_jam"]
-        followed = [_followed(db, pole, measured(db, sensor, Kind.OPENING, 9)) for sensor, pole in enumerate("AB")]
+        followed = [
+            _followed(db, pole, measured(db, ["A", "B"], sensor, Kind.OPENING, 9)) for sensor, pole in enumerate("AB")
+        ]
     assert [[one.event_id for one in some] for some in followed] == [[1, 2], [2]]
     assert breaker.grades == ["good", "defective"]
 
