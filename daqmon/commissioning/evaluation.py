@@ -115,7 +115,7 @@ def run_trials(trials: Sequence[Split], settings: Settings) -> tuple[list[TrialO
             refusal = str(error)
 
         def outcome(row: CaptureRow, judge: BreakerModel | None, seen: bool) -> TrialOutcome:
-            return TrialOutcome(row.name, row.label, seen, assess(row.capture, judge).answer if judge else NOT_TRAINED)
+            return TrialOutcome(row.name, row.label, seen, _answer(row, judge) if judge else NOT_TRAINED)
 
         trained_on = Counter(row.label for row in split.train)
         outcomes = [outcome(row, model, trained_on[row.label] >= least) for row in split.test]
@@ -126,6 +126,15 @@ def run_trials(trials: Sequence[Split], settings: Settings) -> tuple[list[TrialO
 
     results = parallel_map(trial, trials, f"{settings.method} trials")
     return [outcome for outcomes, _ in results for outcome in outcomes], [refusal for _, refusal in results if refusal]
+
+
+def _answer(row: CaptureRow, model: BreakerModel) -> str:
+    """The answer for the worst of the poles that a row's label counts for."""
+    assessment = assess(row.capture, model)
+    if row.poles is None:
+        return assessment.answer
+    own = [diagnosis for pole, diagnosis in enumerate(assessment.channels.values()) if pole in row.poles]
+    return max(own, key=lambda diagnosis: diagnosis.severity, default=assessment).answer
 
 
 def without_fault(model: BreakerModel, fault: str) -> BreakerModel:

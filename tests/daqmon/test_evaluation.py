@@ -2,6 +2,7 @@ import pytest
 from scipy.stats import binomtest
 
 from daqmon.commissioning.evaluation import NOT_TRAINED, Rate, TrialOutcome, confusion, rates, splits, without_fault
+from daqmon.commissioning.review import held_out
 from daqmon.commissioning.training import train_model
 from daqmon.files.dataset import CaptureRow
 from daqmon.files.model_file import model_document
@@ -27,6 +28,14 @@ def test_a_model_that_forgets_a_fault_is_the_one_that_never_saw_it():
     never_saw, _ = train_model([row for row in rows if row.label != "core_jam"], Settings())
     forgot = without_fault(train_model(rows, Settings())[0], "core_jam")
     assert model_document(forgot) == model_document(never_saw)
+
+
+def test_a_baseline_of_one_sensor_is_held_out_on_that_sensor():
+    rows = [
+        CaptureRow.of("normal", str(number), capture(signal, signal), poles=frozenset({1}))
+        for number, signal in enumerate(made("normal", 7))
+    ]
+    assert held_out(rows, Settings()) == ({"normal": {"normal": 7}}, False)
 
 
 def test_a_group_is_held_out_whole():
