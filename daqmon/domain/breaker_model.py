@@ -1,5 +1,6 @@
 """A breaker's model: a sensor model, called a part, for each sensor and each kind of operation that is learned."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -134,4 +135,7 @@ class BreakerModel:
             learned = [any(self.part(i, kind) for kind in LEARNED_KINDS) for i in range(len(known))]
             known = tuple(was if kept else now for was, now, kept in zip(known, sensors, learned, strict=True))
         difference = setup_difference(known, sensors)
+        were, are = [one.identity for one in known], [one.identity for one in sensors]
+        if difference and were != are and Counter(were) == Counter(are):
+            difference = f"it knows these sensors in the order {', '.join(one.name for one in known)}"
         return difference and f"the model is for another sensor set-up: {difference}"

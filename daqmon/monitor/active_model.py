@@ -116,7 +116,7 @@ class ActiveModel:
     def status(self) -> ModelStatus:
         model, learned = self.model, self._learnable.get(Kind.OPENING, 0)
         if model is None and self.loaded.trouble:
-            return ModelStatus(state=ModelState.UNUSABLE)
+            return ModelStatus(state=ModelState.UNUSABLE, has_trouble=True)
         if model is None:
             state = ModelState.LEARNING if self._learnable else ModelState.UNKNOWN
             return ModelStatus(state=state, learned=learned, waiting=self._waiting)
@@ -129,6 +129,7 @@ class ActiveModel:
             outdated=model.outdated,
             ignores_thermometer=lacks_temperature and self._config.conditions.temperature_file is not None,
             learning_sensors=tuple(self._rig.sensors[index].name for index in self._sensors_learning),
+            has_trouble=self.loaded.trouble is not None,
             judges_closings=all(model.part(index, Kind.CLOSING) for index in range(len(model.sensors))),
             learned=learned,
             waiting=self._waiting,

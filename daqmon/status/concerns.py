@@ -230,6 +230,8 @@ def of_model(
 
     `waiting` is the version that awaits approval, and `objections` are the reasons why that would be refused.
     """
+    if model.has_trouble and not (waiting or may_operate):
+        return  # its alarm says what to do, and learning would not help
     is_learning = model.state is not ModelState.IN_FORCE or bool(model.learning_sensors)
     command = None
     if waiting and objections:

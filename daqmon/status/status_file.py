@@ -54,6 +54,7 @@ class ModelStatus(BaseModel):
     outdated: bool = False  # of an earlier format, so that retraining would improve it
     ignores_thermometer: bool = False  # one is configured, and its training records had no temperature
     learning_sensors: tuple[str, ...] = ()  # that have begun a new baseline, while the others are judged
+    has_trouble: bool = False  # it is damaged or does not suit some sensor, and the `model` alarm says what to do
     judges_closings: bool = False
     learned: int = 0  # usable openings toward a baseline
     waiting: int | None = None  # a version that has been built, and not approved
@@ -64,6 +65,8 @@ class ModelStatus(BaseModel):
         if self.state is not ModelState.IN_FORCE:
             return self.state.value
         words = f"version {self.version or 'not yet archived'} ({self.method})"
+        if self.has_trouble:
+            return f"{words}, but it does not judge sensor {', '.join(self.learning_sensors)}"
         if self.learning_sensors:
             return f"{words}, but sensor {', '.join(self.learning_sensors)} is {self._learning}"
         if self.outdated:

@@ -40,13 +40,21 @@ def test_no_movement_is_reported_whatever_came_before_the_command():
     assert with_crackle(STILL).fault == "no_movement"
 
 
-def test_a_changed_sensor_does_not_stop_the_other_poles():
-    def with_serials(*serials):
-        return tuple(Channel(name=name, identity=serial) for name, serial in zip("AB", serials, strict=True))
+def with_serials(*serials):
+    return tuple(Channel(name=name, identity=serial) for name, serial in zip("AB", serials, strict=True))
 
-    model = BreakerModel(
-        sensors=with_serials("1", "2"), openings=(trained().model_,) * 2, rest_noise_g=(None,) * 2, simulated=False
-    )
+
+def two_pole_model():
+    parts = (trained().model_,) * 2
+    return BreakerModel(sensors=with_serials("1", "2"), openings=parts, rest_noise_g=(None,) * 2, simulated=False)
+
+
+def test_sensors_in_another_order_are_not_taken_for_changed_ones():
+    assert two_pole_model().refusal(with_serials("1", "2")[::-1], "ni9234").endswith("in the order A, B")
+
+
+def test_a_changed_sensor_does_not_stop_the_other_poles():
+    model = two_pole_model()
     found = assess(capture(LATE, HEALTHY).with_context(channels=(*with_serials("1", "9"), COMMAND_CHANNEL)), model)
     assert (found.fault, "another sensor set-up" in found.channels["B"].reason) == ("core_jam", True)
 

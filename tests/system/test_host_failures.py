@@ -191,6 +191,7 @@ def test_a_bad_model_leaves_capture_running(station, model_file, tmp_path, cause
     daemon = station.start("--model", model)
     assert cause in daemon.wait_for("operation", id=1, verdict="unassessed")["reason"]
     assert cause in daemon.logged("alarm", alarm="model")[0]["message"]
+    assert "learning" not in station.daqmon("status", code=2).stdout
 
 
 def test_a_damaged_archive_is_left_alone_and_captures_wait_for_a_new_one(station, model_file):
