@@ -133,7 +133,10 @@ def _summary_without_alarm(assessment: Assessment, kind: Kind) -> str:
         return f"repeated command ({how_urgent})"
     if assessment.verdict is Verdict.NORMAL:
         return f"normal {kind} ({how_urgent})"
-    poles = [name for name, pole in assessment.channels.items() if pole.verdict is Verdict.UNASSESSED]
+    poles = []
+    for sensor, (name, pole) in enumerate(assessment.channels.items()):
+        if pole.verdict is Verdict.UNASSESSED and not assessment.expectation.is_idle(sensor):
+            poles.append(name)
     return f"{on_poles(f'{kind} not assessed', poles)} ({how_urgent})"
 
 

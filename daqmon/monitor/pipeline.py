@@ -12,7 +12,7 @@ from daqmon.domain.alarm import POLE_OPEN, breaker_alarm
 from daqmon.domain.assessing import assess, failed_analysis
 from daqmon.domain.assessment import Assessment, Outcome, Stage, not_assessed
 from daqmon.domain.capture import Capture, Channel, Kind, setup_difference
-from daqmon.domain.event import Event
+from daqmon.domain.event import Event, is_operation
 from daqmon.domain.provisional import departure_findings, usual_strokes
 from daqmon.domain.tracker import CaptureDecision, Tracker, state_before
 from daqmon.domain.transitions import LATE_S, Conclusion
@@ -258,5 +258,6 @@ class Pipeline:
     ) -> None:
         saved = self._store.conclude(capture, assessment, location, self._model)
         log_verdict(self._log, capture, assessment, saved or location.event, saved is not None, recovered)
-        self.operations += capture.context.commanded and not recovered
+        if is_operation(capture.kind, assessment) and not recovered:
+            self.operations += 1
         self._model.learn()

@@ -5,7 +5,7 @@ import pytest
 
 from daqmon.config import LogSettings
 from daqmon.domain.alarm import LOW_SUPPLY, STALLED
-from daqmon.domain.assessment import Assessment, Finding, alarms_of
+from daqmon.domain.assessment import Assessment, Expectation, Finding, alarms_of
 from daqmon.domain.capture import Kind
 from daqmon.monitor.log import Log, _Outlet
 from daqmon.monitor.log_lines import log_level, log_verdict, verdict_summary
@@ -52,6 +52,11 @@ def test_the_status_file_is_never_behind_the_log(tmp_path, capfd, monkeypatch):
     assert status_at["shutdown", None].stopped
 
 
+def test_the_logs_count_of_operations_takes_in_an_unwired_closing(tmp_path, capfd):
+    played = Played(Scene(2.0).learn(1), tmp_path, capfd)
+    assert [entry["operations"] for entry in played.logged("shutdown")] == [2]
+
+
 NORMAL = Diagnosis(verdict="normal", grade="good")
 STUCK = Diagnosis(verdict="known_fault", fault="no_movement", reason="it stayed silent")
 CLEAR = Diagnosis(verdict="known_fault", fault="core_jam", grade="defective", grade_reason="a clear fault")
@@ -90,6 +95,11 @@ def test_a_failure_to_trip_begins_with_what_happened_to_which_pole(capfd):
     [
         (on_pole_b(NORMAL), logging.INFO, "normal opening (no warning)"),
         (on_pole_b(CLIPPED), logging.WARNING, f"opening not assessed on pole B {LATER}"),
+        (
+            on_pole_b(CLIPPED, pole_a=CLIPPED, expectation=Expectation(responses=("not commanded", "stroke"))),
+            logging.WARNING,
+            f"opening not assessed on pole B {LATER}",
+        ),
         (on_pole_b(CHANGED), logging.WARNING, f"breaker warning on pole B {LATER}: a lasting change"),
         (on_pole_b(MARGINAL), logging.WARNING, f"breaker warning on pole B {LATER}: a marginal fault"),
         (
