@@ -10,6 +10,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cache
 from pathlib import Path
 from types import NoneType
 from typing import Any, get_args, get_origin, get_type_hints
@@ -35,6 +36,7 @@ _UNCHECKED = ("before_g", "coil_a")  # of a waveform, which is judged without th
 _ALWAYS_MEASURED = (Feature.SHIFT, Feature.MODE, Feature.PITCH)
 _DTYPES = ("<f4", "<f8", "<i8")
 _COMPACT = json.JSONEncoder(separators=(",", ":"))
+_type_hints = cache(get_type_hints)  # or each waveform of a file would work them out again
 
 
 class ModelFileError(ValueError):
@@ -221,6 +223,6 @@ def _from_stored(kind: Any, stored: Any) -> Any:
     if issubclass(kind, BaseModel):
         return kind.model_validate(stored)
     if is_dataclass(kind):
-        hints = get_type_hints(kind)  # a field that an earlier format lacks takes its default
+        hints = _type_hints(kind)  # a field that an earlier format lacks takes its default
         return kind(**{name: _from_stored(hints[name], value) for name, value in stored.items()})  # type: ignore[operator]
     return kind(stored)
