@@ -11,6 +11,8 @@ from tests.support import outside_data
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # The test workers keep the cores busy already, so a batch gains nothing from processes of its own.
 os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
+# No test reaches a public server, and loading the host's certificates is most of the cost of sending a mail.
+os.environ["SSL_CERT_FILE"] = os.devnull
 
 
 def pytest_configure(config):

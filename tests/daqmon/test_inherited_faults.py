@@ -16,7 +16,7 @@ from daqmon_models.measures import DELAY
 from tests.support.processes import daqmon, json_lines
 from tests.support.scene import Played, Scene
 
-pytestmark = pytest.mark.usefixtures("_short_review", "_shared_fits")
+pytestmark = pytest.mark.usefixtures("_short_review", "_shared_fits", "_shared_models")
 
 POLES = [Mechanism.healthy(7, pole) for pole in range(3)]
 BY = ("--by", "the engineer")

@@ -20,6 +20,8 @@ from tests.support.processes import daqmon, json_lines
 from tests.support.scene import CUT_AFTER_S, Played, Scene
 from tests.support.signals import BREAKER
 
+pytestmark = pytest.mark.usefixtures("_short_review", "_shared_fits", "_shared_models")
+
 FIRST_S, GAP_S = datetime(2030, 4, 1, tzinfo=UTC).timestamp(), 14 * 86_400
 
 

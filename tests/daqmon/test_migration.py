@@ -20,7 +20,7 @@ from tests.support.defects import defective_operations
 from tests.support.processes import Process, daqmon, json_lines
 from tests.support.stored import unpack
 
-pytestmark = pytest.mark.usefixtures("_shared_fits")
+pytestmark = pytest.mark.usefixtures("_shared_fits", "_shared_models")
 
 
 @pytest.fixture

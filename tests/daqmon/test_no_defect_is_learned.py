@@ -16,7 +16,7 @@ from tests.support.processes import daqmon
 from tests.support.scene import Played, Scene
 from tests.support.signals import BREAKER, capture, made
 
-pytestmark = pytest.mark.usefixtures("_short_review", "_shared_fits")
+pytestmark = pytest.mark.usefixtures("_short_review", "_shared_fits", "_shared_models")
 
 BY = ("--by", "the engineer")
 

@@ -18,6 +18,8 @@ from tests.support.processes import daqmon, json_lines
 from tests.support.scene import THREE_POLES, Played, Scene
 from tests.support.signals import BREAKER, made, trained
 
+pytestmark = pytest.mark.usefixtures("_shared_models")
+
 [SAMPLES] = made("normal", 1)
 
 

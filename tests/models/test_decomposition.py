@@ -14,6 +14,11 @@ def _each_kernel(request, monkeypatch):
     monkeypatch.setattr(decomposition, "kernel", lambda _: request.param)
 
 
+@pytest.fixture(scope="module")
+def by_vmdpy():
+    return VMD(table_1(0)[1], 2000, 0, 5, 0, 1, 1e-9)
+
+
 @pytest.mark.usefixtures("_each_kernel")
 class TestEachKernel:
     def test_table_1_is_recovered_in_every_noise_draw(self):
@@ -26,9 +31,9 @@ class TestEachKernel:
     def test_the_distance_rule_picks_five_modes(self):
         assert [choose_modes(table_1(seed)[1], RATE_HZ) for seed in range(3)] == [5, 5, 5]
 
-    def test_a_uniform_start_agrees_with_vmdpy(self):
+    def test_a_uniform_start_agrees_with_vmdpy(self, by_vmdpy):
         signal = table_1(0)[1]
-        theirs, _, centers = VMD(signal, 2000, 0, 5, 0, 1, 1e-9)
+        theirs, _, centers = by_vmdpy
         theirs = theirs[np.argsort(centers[-1])]
         ours = vmd(signal, RATE_HZ, modes=5, init="uniform", tolerance=0, max_iterations=len(centers) - 1).modes
         assert (np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1)).max() < 0.001

@@ -27,6 +27,8 @@ _PRELOADED = (
     "daqmon.outputs.modbus",
     "daqmon.outputs.notify.sender",
     "daqmon_drivers.ni9234",
+    "nidaqmx._library_interpreter",
+    "portalocker",
 )
 _READ_AT_IMPORT = ("PYTHONPATH", "HOME", "XDG_STATE_HOME")
 _MOST_REQUEST_BYTES = 200_000

@@ -27,8 +27,8 @@ def command(*words, patch=None):
 
     `patch` is Python to run first, for faults that cannot be made from outside.
     """
-    start = ["-c", f"{patch}\nfrom daqmon.cli import main\nmain()"] if patch else ["-m", "daqmon"]
-    return [sys.executable, *start, *map(str, words)]
+    program = ["-c", f"{patch}\nfrom daqmon.cli import main\nmain()"] if patch else ["-m", "daqmon"]
+    return [sys.executable, *program, *map(str, words)]
 
 
 def environment(extra=None):
@@ -36,7 +36,7 @@ def environment(extra=None):
     return {name: value for name, value in os.environ.items() if name not in ours} | PLAIN | (extra or {})
 
 
-def _start(words, env, cwd, stdout, stderr, apart):
+def start(words, stdout, stderr, env=None, cwd=None, apart=False):
     """Start a command line, by forking unless it must be `apart`: in a new interpreter, which imports for itself."""
     env = environment(env)
     if fork_server and not apart and fork_server.can_start(env):
@@ -47,7 +47,7 @@ def _start(words, env, cwd, stdout, stderr, apart):
 def daqmon(*words, code=0, env=None, cwd=None, patch=None, apart=False, timeout_s=3 * PATIENCE_S):
     """Run a command to its end: in this process where it can, and with `apart` or a `patch` in a new interpreter."""
     if apart or patch or words[0] in _HOLD_THE_DEVICE:
-        done = _in_its_own_process(command(*words, patch=patch), env, cwd, apart or bool(patch), timeout_s)
+        done = run(command(*words, patch=patch), env, cwd, apart or bool(patch), timeout_s)
     else:
         done = _in_this_process(list(map(str, words)), env, cwd)
     assert "Traceback" not in done.stderr, done.stderr
@@ -55,9 +55,10 @@ def daqmon(*words, code=0, env=None, cwd=None, patch=None, apart=False, timeout_
     return done
 
 
-def _in_its_own_process(words, env, cwd, apart, timeout_s):
+def run(words, env=None, cwd=None, apart=False, timeout_s=PATIENCE_S):
+    """Run a command line of Python to its end, in a process of its own."""
     (out, out_writer), (err, err_writer) = os.pipe(), os.pipe()
-    process = _start(words, env, cwd, out_writer, err_writer, apart)
+    process = start(words, out_writer, err_writer, env, cwd, apart)
     os.close(out_writer)
     os.close(err_writer)
     with open(out) as stdout, open(err) as stderr, ThreadPoolExecutor() as readers:  # noqa: PTH123 (descriptors)
@@ -97,7 +98,7 @@ class Process:
     def __init__(self, *words, env=None, patch=None, cwd=None, apart=False):
         self.lines, self.arrived_s = [], []
         reader, writer = os.pipe()
-        self.popen = _start(command(*words, patch=patch), env, cwd, writer, writer, apart)
+        self.popen = start(command(*words, patch=patch), writer, writer, env, cwd, apart)
         os.close(writer)
         self._reader = threading.Thread(target=self._collect, args=(reader,), daemon=True)
         self._reader.start()

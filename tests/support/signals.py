@@ -1,6 +1,7 @@
 """Synthetic signals, and what is built from them."""
 
-from functools import cache
+import pickle
+from functools import cache, lru_cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -33,7 +34,14 @@ def table_1(seed):
 
 
 def made(condition, count=20, seed=0, breaker=BREAKER, **options):
-    return records(breaker, condition, count, np.random.default_rng([seed, *condition.encode()]), **options)
+    """Records of a condition. Many tests ask for the same few, so the latest are kept, and copied."""
+    return [record.copy() for record in _made(pickle.dumps(breaker), condition, count, seed, **options)]
+
+
+@lru_cache(maxsize=64)
+def _made(pickled_breaker, condition, count, seed, **options):
+    rng = np.random.default_rng([seed, *condition.encode()])
+    return records(pickle.loads(pickled_breaker), condition, count, rng, **options)
 
 
 def dataset(**signals):

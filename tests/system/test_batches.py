@@ -4,7 +4,6 @@ import csv
 import os
 import pty
 import signal
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.processes import FAST, Process, command, daqmon, environment, json_lines, until
+from tests.support.processes import FAST, Process, command, daqmon, json_lines, run, start, until
 from tests.support.signals import made, write_wavs
 
 
@@ -89,9 +88,8 @@ batches.parallel_map(work, range(9), "")
     ids=["in the caller's pool", "a killed worker", "Ctrl-C during long items"],
 )
 def test_a_batch_ends_whatever_the_calling_program_has_set_up(script, printed):
-    words, env = [sys.executable, "-c", IN_FORKS + script], environment({"LOKY_MAX_CPU_COUNT": "2"})
-    run = subprocess.run(words, capture_output=True, text=True, env=env, timeout=60, check=False)
-    assert printed in run.stdout + run.stderr
+    done = run([sys.executable, "-c", IN_FORKS + script], {"LOKY_MAX_CPU_COUNT": "2"})
+    assert printed in done.stdout + done.stderr
 
 
 def test_judging_one_file_loads_no_library_that_it_does_not_use(model_file, tmp_path):
@@ -136,15 +134,15 @@ def test_evaluate_compares_methods_by_group_with_a_progress_bar(tmp_path):
             write_wavs(tmp_path / label / group, made(label, count, seed))
     screen, terminal = pty.openpty()
     words = command("evaluate", tmp_path, "--by-group", "--method", "aligned-mlc", "--method", "vmd-mlc")
-    with subprocess.Popen(
-        words, stdout=subprocess.PIPE, stderr=terminal, text=True, env=environment({"TERM": "xterm"})
-    ) as run:
-        os.close(terminal)
-        drawn = b""
-        with suppress(OSError), open(screen, "rb", 0) as shown:  # noqa: PTH123 (a descriptor)
-            while part := shown.read(4_096):
-                drawn += part
-        output = run.stdout.read()
+    with (tmp_path / "table.log").open("w") as table:
+        evaluation = start(words, table.fileno(), terminal, {"TERM": "xterm"})
+    os.close(terminal)
+    drawn = b""
+    with suppress(OSError), open(screen, "rb", 0) as shown:  # noqa: PTH123 (a descriptor)
+        while part := shown.read(4_096):
+            drawn += part
+    assert evaluation.wait() == 0
+    output = (tmp_path / "table.log").read_text()
     assert b"aligned-mlc trials" in drawn
     assert "core_jam (unseen)" in output
     [row] = [line for line in output.splitlines() if line.startswith("false alarms")]

@@ -11,7 +11,7 @@ from tests.support.processes import Process, daqmon, json_lines
 MANUAL = Path(__file__).parents[2] / "docs/operating.md"
 
 
-@pytest.mark.usefixtures("_shared_fits")
+@pytest.mark.usefixtures("_shared_fits", "_shared_models")
 def test_the_walk_through_from_learning_to_return_to_service(tmp_path, monkeypatch):
     monkeypatch.setattr("daqmon.commissioning.evaluation._FOLDS", 2)  # five would be most of the time of four reviews
     env = {"DAQMON_STATE_DIR": str(tmp_path / "state")}

@@ -2,7 +2,6 @@ import logging
 import re
 import threading
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import pytest
 from flask import request
@@ -10,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug import Response
 from werkzeug.serving import make_server
 
-from daqmon.files.model_file import parse_model, read_model
+from daqmon.files.model_file import read_model
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web.pages import application
 from tests.support.logbook import Logbook
@@ -56,19 +55,18 @@ def server():
 
 # Not for the session: while Playwright runs, no other test of this process could start an event loop.
 @pytest.fixture(scope="package")
-def browser(program):
+def tab(program, tmp_path_factory):
+    """It has a profile on disk, where Chromium keeps plotly compiled. It is far from UTC, so a local time shows."""
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         chromium = program("chromium-headless-shell", "chromium", "chromium-browser")  # the first is much lighter
-        launched = playwright.chromium.launch(executable_path=chromium, args=[*_QUIET, _LOOPBACK_ONLY, *_LEAN])
-        yield launched
-        launched.close()
-
-
-@pytest.fixture(scope="package")
-def tab(browser):
-    """Far from UTC, so that a local time would show."""
-    return browser.new_context(timezone_id="Asia/Tokyo").new_page()
+        with playwright.chromium.launch_persistent_context(
+            tmp_path_factory.mktemp("profile"),
+            executable_path=chromium,
+            args=[*_QUIET, _LOOPBACK_ONLY, *_LEAN],
+            timezone_id="Asia/Tokyo",
+        ) as context:
+            yield context.pages[0]
 
 
 class Reader:
@@ -146,12 +144,8 @@ class Reader:
         assert all(re.match(r"https?://127\.0\.0\.1:|file:|about:|data:", url) for url in self.requests)
 
 
-_parsed_once = lru_cache(maxsize=8)(parse_model)
-
-
 @pytest.fixture
-def book(tmp_path, monkeypatch):
-    monkeypatch.setattr("daqmon.status.archive_reader.parse_model", _parsed_once)  # most tests store the same model
+def book(tmp_path, _shared_models):
     made = Logbook(tmp_path / "state")
     with made.daemon:
         yield made
@@ -176,12 +170,12 @@ def no_drawing(reader, server):
 
 
 @pytest.fixture
-def visitor(browser):
+def visitor(tab):
     """For a real `daqmon serve`. It takes the options of a browser context."""
     visits = []
 
     def visit(url, **options):
-        visits.append(Reader(browser.new_context(**options).new_page(), url))
+        visits.append(Reader(tab.context.browser.new_context(**options).new_page(), url))
         return visits[-1]
 
     yield visit
