@@ -36,7 +36,8 @@ _UNCHECKED = ("before_g", "coil_a")  # of a waveform, which is judged without th
 _ALWAYS_MEASURED = (Feature.SHIFT, Feature.MODE, Feature.PITCH)
 _DTYPES = ("<f4", "<f8", "<i8")
 _COMPACT = json.JSONEncoder(separators=(",", ":"))
-_type_hints = cache(get_type_hints)  # or each waveform of a file would work them out again
+# Or each waveform of a file would work them out again.
+_type_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 class ModelFileError(ValueError):
