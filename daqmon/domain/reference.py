@@ -17,12 +17,13 @@ from daqmon_models.features.spectra import line_spectrum, match_lines, mean_line
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY
 from daqmon_models.signal.cleaning import without_hum, without_spikes
-from daqmon_models.signal.onsets import TRAIN_MS, Envelope, Movement, find_onsets
+from daqmon_models.signal.onsets import STRONG_SHARE, TRAIN_MS, Envelope, Movement, find_onsets
 from daqmon_models.waveform import Waveform
 
 MOST_MEMBERS = 7
 
 _LEAD_MS = 25.0  # before the trigger. A vibration trigger may be passed only by a stroke's second impact
+_ATTACK_MS = 5.0  # within which one impact reaches its peak
 # The aligner follows small changes of speed. A stroke that fits it badly is tried again at these durations.
 _COARSE_DURATIONS, _GOOD_FIT = (0.8, 1.2, 1.4), 0.9
 _FIT_PER_SCATTER_MS = 0.07
@@ -67,9 +68,26 @@ class Stroke:
         return cleaned_g[: lead + samples_in(self.until_ms)]
 
     @cached_property
+    def _template(self) -> Template:
+        return Template.of_curves(Curves.of(self.vibration_g))
+
+    @property
     def start_ms(self) -> float:
         """Its first main impact, as a model of this stroke alone would choose it."""
-        return Template.of_curves(Curves.of(self.vibration_g)).start_ms - _LEAD_MS
+        return self._template.start_ms - _LEAD_MS
+
+    @property
+    def is_one_impact(self) -> bool:
+        """Whether it is a lone knock or click.
+
+        A quick drive's end stop falls into the ringing of its start. The rms then hardly rises, but the high bands do.
+        """
+        if not self.movement.may_be_one_impact:
+            return False
+        envelope, onsets_ms = self.movement.envelope, self._template.impact_ms - _LEAD_MS
+        least_g = STRONG_SHARE * envelope.peak_g
+        strong_ms = [ms for ms in onsets_ms if envelope.between(ms, ms + _ATTACK_MS).peak_g > least_g]
+        return not strong_ms or bool(strong_ms[-1] - strong_ms[0] <= _ATTACK_MS)
 
     @cached_property
     def lines(self) -> Floats:

@@ -56,7 +56,7 @@ def classify(stroke: Stroke, known: KnownStrokes, follows_command: bool, meets_c
     own = {kind: usual for kind, usual in known.items() if resonances[kind] >= OWN_RESONANCE}
     level_db = max((usual.level_db(movement) for usual in known.values()), default=0.0)
     is_weak = level_db < -MOST_WEAKENING_DB
-    may_be_own = not movement.is_one_impact and bool(own or Kind.CLOSING not in known or not is_weak)
+    may_be_own = not stroke.is_one_impact and bool(own or Kind.CLOSING not in known or not is_weak)
     if meets_command:  # it was still moving at that command, so it closed onto a fault
         return Vibration.CLOSING if may_be_own else Vibration.KNOCK
     if movement.onset_ms > CLICK_LEAD_MS and runs_past_end(stroke, known.get(Kind.CLOSING)):
@@ -68,7 +68,7 @@ def classify(stroke: Stroke, known: KnownStrokes, follows_command: bool, meets_c
     # Where the end stop makes most of the vibration, a stall is weak as a whole, but it begins at full strength.
     initial_db = {kind: usual.initial_level_db(movement) for kind, usual in known.items()}
     if all(stops_early(movement, usual.movement, STRICT_LEAST_SPAN) for usual in (own or known).values()):
-        begins_as_usual = not movement.is_one_impact and any(db > -MOST_WEAKENING_DB for db in initial_db.values())
+        begins_as_usual = not stroke.is_one_impact and any(db > -MOST_WEAKENING_DB for db in initial_db.values())
         return Vibration.PARTIAL if may_be_own or begins_as_usual else Vibration.KNOCK
     fades = [kind for kind in known if initial_db[kind] - level_db > MOST_WEAKENING_DB]
     if is_weak and any(resonances[kind] >= _POSSIBLY_OWN_RESONANCE for kind in fades):
@@ -245,7 +245,7 @@ def _stops_early(pole: PoleRecord) -> bool:
     if pole.expected is None:
         movement = pole.stroke.movement
         # A fast drive is done sooner than a train lasts. The end of its command then shows that it has moved.
-        is_quick_stroke = not movement.is_one_impact
+        is_quick_stroke = not pole.stroke.is_one_impact
         if pole.capture.command_is_held:  # a plunger that bounces dies away. The tracker still doubts any other
             is_quick_stroke = movement.is_sustained and len(movement.impacts_ms) > 1
         return not (movement.is_train or is_quick_stroke or pole.may_be_a_hammer)

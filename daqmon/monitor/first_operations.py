@@ -87,4 +87,4 @@ def _read(db: Db, event: Event) -> FirstOperation | None:
     except DaqmonError:
         return None
     # A lone knock must never become the usual stroke, or an armature's click would pass for ever.
-    return None if all(one.movement.is_one_impact for one in operation.strokes) else operation
+    return None if all(one.is_one_impact for one in operation.strokes) else operation

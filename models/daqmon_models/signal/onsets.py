@@ -19,7 +19,7 @@ TRAIN_MS = 22.0  # a stroke is a train of impacts at least this long. One impact
 _MAIN_SHARE = 0.6  # of the stroke's rms: above the armature's click, and below the mechanism's first impact
 _MAIN_SCATTER = 1.5  # the factor by which an impact's level may differ from its usual one
 # Shares of the envelope's peak.
-_STRONG_SHARE = 0.25
+STRONG_SHARE = 0.25
 _ONSET_SHARE = 0.1
 _IMPACT_SHARE = 0.05
 # Over the steps before it. A main impact may fall into another's ringing. A faint one must stand out from its beats.
@@ -81,7 +81,7 @@ class Movement:
         return self.span_ms >= TRAIN_MS
 
     @property
-    def is_one_impact(self) -> bool:
+    def may_be_one_impact(self) -> bool:
         return len(self.impacts_ms) <= 1 and not (self.is_sustained or self.is_train)
 
 
@@ -101,7 +101,7 @@ def find_onsets(envelope: Envelope) -> Movement:
     exact_ms = (times_ms + STEP_MS * (1 - (levels_g / np.maximum(reached_g, 1e-100)) ** 2)).round(1)
 
     def impacts_ms(rise: float, least_g: float) -> list[float]:
-        is_rising = (reached_g > rise * before_g) & (levels_g > np.maximum(before_g, _STRONG_SHARE * reached_g))
+        is_rising = (reached_g > rise * before_g) & (levels_g > np.maximum(before_g, STRONG_SHARE * reached_g))
         return list(exact_ms[is_rising & ~np.append(False, is_rising[:-1]) & (reached_g >= least_g)].tolist())
 
     def reaches_ms(level_g: float) -> float:
@@ -125,7 +125,7 @@ def find_onsets(envelope: Envelope) -> Movement:
 
 def _first_movement(envelope: Envelope) -> Envelope:
     """The envelope without what follows a train of impacts after a long pause, as a reclosure does in a long window."""
-    strong_ms = envelope.times_ms[envelope.levels_g >= _STRONG_SHARE * envelope.peak_g]
+    strong_ms = envelope.times_ms[envelope.levels_g >= STRONG_SHARE * envelope.peak_g]
     pauses = np.flatnonzero(np.diff(strong_ms) > _PAUSE_MS)
     if pauses.size and strong_ms[pauses[0]] - strong_ms[0] >= TRAIN_MS:
         return envelope.between(-math.inf, strong_ms[pauses[0]] + _PAUSE_MS / 2)
