@@ -30,6 +30,7 @@ from daqmon.files.dataset import CaptureRow
 from daqmon.files.model_file import model_document
 from daqmon_models.arrays import spaced
 from daqmon_models.classifier.effects import EffectKind
+from daqmon_models.classifier.reference import TIMING_ONLY
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.features.aligner import align_curves
 from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, Measure, Measures
@@ -111,7 +112,7 @@ def started_sooner(db: Db, model: BreakerModel, left_out: Collection[int], relea
             continue
         for sensor in sorted(relearned):
             part = model.part(sensor, Kind.OPENING)
-            timing = part and part.diagnose(capture.waveforms[sensor], timing_only=True)
+            timing = part and part.diagnose(capture.waveforms[sensor], TIMING_ONLY)
             delay_ms = timing.measures.compensated_delay_ms if timing and timing.measures else None
             if timing and timing.verdict.is_fault and delay_ms is not None and delay_ms < -_SOONER_MS:
                 found.append(f"event {event.id} by {-delay_ms:.1f} ms on {model.sensors[sensor].name}")
@@ -258,7 +259,7 @@ def _with_zero(part: SensorModel, zero: KeptZero) -> SensorModel:
 
 def _judged_by(judge: SensorModel, part: SensorModel) -> list[Diagnosis]:
     """The timing of some of a part's healthy records, as `judge` finds it."""
-    return [judge.diagnose(one, timing_only=True) for one in spaced(part.waveforms[HEALTHY], _MOST_MEASURED)]
+    return [judge.diagnose(one, TIMING_ONLY) for one in spaced(part.waveforms[HEALTHY], _MOST_MEASURED)]
 
 
 def _medians_ms(found: Sequence[Diagnosis]) -> dict[Measure, float]:

@@ -22,6 +22,7 @@ from daqmon.domain.event import Event
 from daqmon.domain.label import SET_ASIDE, UNDETERMINED, begins_defect
 from daqmon.domain.pole_diagnosis import EarlierParts
 from daqmon.files.model_file import parse_model
+from daqmon_models.classifier.reference import TIMING_ONLY, WHOLE, Scope
 from daqmon_models.classifier.service import ServiceRecord
 from daqmon_models.diagnosis import Diagnosis, Grade
 from daqmon_models.history import History, PastOperation, why_not_learned
@@ -67,9 +68,9 @@ class Monitors:
         """The sensor, the kind and the monitor of each part of the model."""
         return ((pole.sensor, pole.kind, pole.monitor) for pole in self._poles.values() if not pole.is_replaced)
 
-    def judge(self, time_s: float, sensor: int, waveform: Waveform, kind: Kind, timing_only: bool) -> Diagnosis:
+    def judge(self, time_s: float, sensor: int, waveform: Waveform, kind: Kind, scope: Scope) -> Diagnosis:
         """One pole's graded diagnosis in the operation that follows the history."""
-        return self.of(sensor, kind).judge(waveform, time_s, kind is Kind.CLOSE_OPEN, timing_only)
+        return self.of(sensor, kind).judge(waveform, time_s, scope)
 
     def learned_model(self) -> BreakerModel | None:
         """The model with all that has been learned."""
@@ -228,7 +229,8 @@ def _record_of(
         capture = events.capture(db, event)
     except (DaqmonError, *BAD_ROWS):
         return None
-    if event.kind is not event.direction or allowance_for(event.context, event.direction, event.assessment.expectation):
+    allowance = allowance_for(event.context, event.direction, event.assessment.expectation)
+    if event.kind is not event.direction or allowance or event.context.recharge_g:
         return None
-    timing_only = replaced_in is not None and event.baseline_id >= replaced_in
-    return monitor.record_of(capture.waveforms[sensor], event.time_s, timing_only)
+    is_replaced = replaced_in is not None and event.baseline_id >= replaced_in
+    return monitor.record_of(capture.waveforms[sensor], event.time_s, TIMING_ONLY if is_replaced else WHOLE)

@@ -116,7 +116,7 @@ class Context(BaseModel, frozen=True):
     flaw: str | None = None  # why it cannot be judged, if acquisition knows
     command_was_on: bool = False  # as the stream started, so that the trigger is not the command's edge
     failed_sensors: tuple[int, ...] = ()  # by position: those known at the time to give no signal
-    recharging: bool = False  # a motor or a pump was running, so its vibration is in the record
+    recharge_g: float = 0.0  # the peak of a motor or a pump that was running, and so is in the record
     origin: str | None = None  # the file that it came from
     later_stroke_s: float | None = None  # from that file's start, if it holds another stroke after the window
 

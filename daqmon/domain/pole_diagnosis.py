@@ -1,17 +1,18 @@
 """One pole's part of an assessment, from how it answered its command and from the models that know it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from daqmon.domain.assessment import Allowance, Expectation, Outcome, Response, allowance_for, is_marginal
+from daqmon.domain.assessment import Expectation, Outcome, Response, allowance_for, is_marginal
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.measurement import Measurement
 from daqmon.domain.provisional import Departure, ProvisionalModel
-from daqmon.domain.reference import MOST_WEAKENING_DB
+from daqmon.domain.responses import RING_DOWN_MS
+from daqmon_models.classifier.reference import CLOSING_LASTS_MS, Scope
 from daqmon_models.diagnosis import Diagnosis, Grade, Verdict, unassessed
 from daqmon_models.measures import ARMATURE, COMPENSATED_DELAY, COMPENSATED_DURATION, DELAY, DURATION, Measures
 from daqmon_models.monitor import CLEAR_DISTANCE
@@ -20,8 +21,8 @@ from daqmon_models.signal.screening import no_movement, screen, silence, still_r
 from daqmon_models.training.window import window_problem
 from daqmon_models.waveform import Waveform
 
-# From a sensor's position, its waveform, the kind of operation, and whether only the timing counts.
-Judge = Callable[[int, Waveform, Kind, bool], Diagnosis]
+# From a sensor's position, its waveform, the kind of operation, and what of its record can be judged.
+Judge = Callable[[int, Waveform, Kind, Scope], Diagnosis]
 # The sensor models that judged the baseline before, by sensor and kind, each with its model's version.
 EarlierParts = Mapping[tuple[int, Kind], tuple[int, SensorModel]]
 
@@ -67,6 +68,21 @@ class Pole:
         return self.diagnosis.measures or Measures()
 
 
+def scope_of(capture: Capture, sensor: int, expectation: Expectation) -> Scope:
+    """What else the breaker added to one pole's record: a closing until it is over, and a recharge."""
+    context, lasts_ms = capture.context, expectation.earlier_lasts_ms
+    scope = Scope(recharge_g=context.recharge_g)
+    if capture.direction is not Kind.OPENING or not context.commanded:
+        return scope
+    is_ringing = still_ringing(capture.waveforms[sensor])
+    # One pole may reclose alone, and the others then pick up its last impacts after the trip command.
+    if lasts_ms is not None and (is_ringing or lasts_ms > 0):
+        return replace(scope, covered_ms=max(lasts_ms, 0) + RING_DOWN_MS)
+    if is_ringing and not context.recharge_g:  # a closing that had no capture of its own, and no ratchet's click
+        return replace(scope, covered_ms=CLOSING_LASTS_MS)
+    return scope
+
+
 def diagnose_pole(basis: Basis, sensor: int, response: Response) -> Pole:
     """One pole's part of the assessment of an operation."""
     diagnoser = _Diagnoser(basis, sensor)
@@ -90,13 +106,10 @@ class _Diagnoser:
         self._stroke = basis.measured.strokes[sensor]
         self._usual = basis.measured.references[capture.direction][sensor]
         self._peak_g = float(np.abs(self._stroke.waveform.window).max())
-        self._kind = capture.direction
+        self._scope = scope_of(capture, sensor, expectation)
+        self._kind = Kind.CLOSE_OPEN if self._scope.after_closing else capture.direction
         self._part = basis.model.part(sensor, self._kind) if basis.model else None
-        self._allowance = allowance_for(capture.context, self._kind, expectation)
-        # One pole may reclose alone, and the others then pick up its last impacts after the trip command.
-        is_overlapped = still_ringing(self._stroke.waveform) or (expectation.earlier_lasts_ms or 0.0) > 0
-        if self._kind is Kind.OPENING and capture.context.commanded and is_overlapped:
-            self._kind = Kind.CLOSE_OPEN
+        self._allowance = allowance_for(capture.context, capture.direction, expectation)
         is_followed = capture.context.next_command_ms is not None or expectation.opens_behind
         self._is_cut_short = self._kind is Kind.CLOSING and is_followed
         self._flaw = capture.context.flaw or (_CUT_SHORT if self._is_cut_short else None)
@@ -145,7 +158,7 @@ class _Diagnoser:
         found, earlier = self._by_model(), self._by_earlier_baseline
         start_ms = self._start_ms(found)
         faults = self._faults_beside_model(found) + self._past_makers_limit(start_ms)
-        is_whole = not self._flaw and self._kind is not Kind.CLOSE_OPEN and screen(self._stroke.waveform) is None
+        is_whole = not self._flaw and not self._scope.after_closing and screen(self._stroke.waveform) is None
 
         fields = dict(found)
         fields["evidence"] = [*faults, *found.evidence, *self._remarks(found, is_whole)]
@@ -166,15 +179,16 @@ class _Diagnoser:
             diagnosis,
             Outcome.MOVED,
             start_ms,
-            is_usable=is_whole and not self._allowance,
+            is_usable=is_whole and not (self._allowance or self._scope.recharge_g),
             is_routine=is_routine and not self._context.flaw,
             departure=None if self._part or diagnosis.verdict.is_fault else self._departure(),
         )
 
     def _judged(self, part: SensorModel, timing_only: bool) -> Diagnosis:
+        scope = replace(self._scope, other_levels=timing_only)
         if self._basis.judge:
-            return self._basis.judge(self._sensor, self._stroke.waveform, self._kind, timing_only)
-        return part.diagnose(self._stroke.waveform, self._kind is Kind.CLOSE_OPEN, timing_only)
+            return self._basis.judge(self._sensor, self._stroke.waveform, self._kind, scope)
+        return part.diagnose(self._stroke.waveform, scope)
 
     def _by_model(self) -> Diagnosis:
         """The approved model's diagnosis, or why there is none."""
@@ -184,16 +198,12 @@ class _Diagnoser:
             return screen(self._stroke.waveform) or unassessed(self._basis.without_model)
         found = self._judged(self._part, timing_only=False)
         fields = dict(found)
-        if self._allowance and _may_explain(self._allowance, found):
+        if self._allowance and _is_near_boundary(found):
             found = self._judged(self._part, timing_only=True)
             fields = dict(found)
             fields["evidence"] = (*found.evidence, f"judged by its timing alone, since {self._allowance.value}")
-        if found.verdict.is_fault:
-            return Diagnosis(**fields)
-        if doubt := self._doubtful_end():
-            fields |= {"verdict": Verdict.NEW_FAULT, "evidence": (*doubt, *fields["evidence"])}
-            fields |= {"grade": Grade.WATCH, "grade_reason": f"a marginal fault: {doubt[0]}"}
-        elif self._allowance:  # it shows too little to begin or end a watch
+        is_partial = self._allowance or self._scope.recharge_g
+        if is_partial and not found.verdict.is_fault:  # it shows too little to begin or end a watch
             fields |= dict.fromkeys(_GRADING)
         return Diagnosis(**fields)
 
@@ -215,22 +225,18 @@ class _Diagnoser:
             return Departure(earlier.evidence[:1], from_earlier_baseline=True)
         if provisional is None or not provisional.judges:
             return None
-        if lateness := self._late_start() if self._flaw else self._late_end():
-            return Departure(lateness)
-        found = None if self._flaw else provisional.departure(self._sensor, self._stroke, self._kind, self._allowance)
-        if found is None and (doubt := self._doubtful_end()):
-            return Departure(doubt, is_marginal=True)
-        return found
+        if not self._flaw:
+            return provisional.departure(self._sensor, self._stroke, self._scope, self._allowance)
+        lateness = self._late_start()
+        return Departure(lateness) if lateness else None
 
     def _faults_beside_model(self, found: Diagnosis) -> list[str]:
         """In words, a change that no weather explains, in a record of which the approved model may see too little."""
         if self._part is None or self._usual is None:
             return []
-        if self._kind is Kind.CLOSE_OPEN:
-            return self._late_end()
         if found.verdict is Verdict.UNASSESSED:
             return self._late_start()
-        if is_marginal(found) and self._allowance is not Allowance.RECHARGING:
+        if is_marginal(found) and not self._scope.is_overlapped:
             return self._usual.gross_changes(self._stroke)
         return []
 
@@ -239,21 +245,6 @@ class _Diagnoser:
         if self._usual is None or is_covered or self._basis.expectation.opens_behind:
             return []
         return self._usual.late_start(self._stroke)
-
-    def _late_end(self) -> list[str]:
-        if self._usual is None or self._kind is not Kind.CLOSE_OPEN or self._allowance is Allowance.RECHARGING:
-            return []
-        return self._usual.late_end(self._stroke, self._basis.measured.covered_ms(self._sensor) or 0.0)
-
-    def _doubtful_end(self) -> list[str]:
-        """In words, why a stroke whose levels are hardly judged may not have finished."""
-        if self._usual is None or self._flaw or not self._context.commanded:
-            return []
-        if self._allowance is Allowance.RECHARGING:  # which only adds vibration, and whose clicks pass for a closing
-            return self._usual.doubtful_end(self._stroke, 0.0) if self._usual.timed else []
-        if self._kind is not Kind.CLOSE_OPEN:
-            return []
-        return self._usual.doubtful_end(self._stroke, self._basis.measured.covered_ms(self._sensor) or 0.0)
 
     def _past_makers_limit(self, start_ms: float | None) -> list[str]:
         latest_ms = self._basis.expectation.latest_start_ms
@@ -272,6 +263,8 @@ class _Diagnoser:
             remarks.append("no command is wired for it, so its delay is unknown")
         if self._allowance and not self._part:
             remarks.append(f"not learned from, since {self._allowance.value}")
+        elif self._scope.recharge_g and not self._part:
+            remarks.append("not learned from, since the drive was recharging")
         if is_whole and not self._part and (problem := window_problem([self._stroke.waveform])):
             remarks.append(problem)
         return remarks
@@ -296,10 +289,6 @@ class _Diagnoser:
         return Measures(**figures)
 
 
-def _may_explain(allowance: Allowance, whole: Diagnosis) -> bool:
-    """Whether a circumstance may be all that keeps a whole record from being normal."""
-    if whole.verdict is Verdict.NORMAL or whole.measures is None:
-        return False
-    if allowance is Allowance.RECHARGING:  # which can add any amount, and takes nothing away
-        return (whole.measures.level_db or 0.0) > -MOST_WEAKENING_DB
-    return whole.verdict.is_fault and (whole.measures.distance or 0.0) <= CLEAR_DISTANCE
+def _is_near_boundary(whole: Diagnosis) -> bool:
+    """Whether a record is a fault by so little that an allowance may explain it."""
+    return whole.verdict.is_fault and whole.measures is not None and (whole.measures.distance or 0.0) <= CLEAR_DISTANCE

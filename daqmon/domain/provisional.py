@@ -4,7 +4,7 @@ Nobody has reviewed those operations, so it has wider limits, and it never calls
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -16,9 +16,10 @@ from daqmon.domain.capture import Capture, Channel, Kind
 from daqmon.domain.event import Event
 from daqmon.domain.reference import References, ReferenceStroke, Stroke, usual_stroke_of
 from daqmon_models.classifier.effects import Effect, EffectKind
+from daqmon_models.classifier.reference import WHOLE, Scope
 from daqmon_models.explain.evidence import describe
 from daqmon_models.explain.main_effects import DETAILS, main_effects
-from daqmon_models.monitor import CLEAR_DISTANCE, sure_distance
+from daqmon_models.monitor import CLEAR_DISTANCE
 from daqmon_models.sensor_model import SensorModel
 from daqmon_models.settings import HEALTHY, Settings
 
@@ -77,27 +78,26 @@ class _Fit:
     outvoted: Sequence[FirstOperation]
     rhythm: ReferenceStroke | None  # None if one that it keeps differs grossly from the others
 
-    def departure(self, stroke: Stroke, kind: Kind, allowance: Allowance | None) -> Departure | None:
+    def departure(self, stroke: Stroke, scope: Scope, allowance: Allowance | None) -> Departure | None:
         """How a stroke departs from these operations, by the classifier or by its rhythm."""
-        is_recharging, after_closing = allowance is Allowance.RECHARGING, kind is Kind.CLOSE_OPEN
-        found = self._by_classifier(stroke, after_closing, timing_only=is_recharging)
+        found = self._by_classifier(stroke, scope)
         if found and not found.is_marginal:
             return found
-        if self.rhythm and not (is_recharging or after_closing) and (changes := self.rhythm.gross_changes(stroke)):
+        if self.rhythm and not scope.is_overlapped and (changes := self.rhythm.gross_changes(stroke)):
             return Departure(changes)
-        if found and allowance and not is_recharging:  # which may explain so small a change, except in the timing
-            return self._by_classifier(stroke, after_closing, timing_only=True)
+        if found and allowance:  # which may explain so small a change, except in the timing
+            return self._by_classifier(stroke, replace(scope, other_levels=True))
         return found
 
-    def _by_classifier(self, stroke: Stroke, after_closing: bool, timing_only: bool) -> Departure | None:
-        comparison = self.model.compare(stroke.waveform, after_closing, timing_only)
+    def _by_classifier(self, stroke: Stroke, scope: Scope) -> Departure | None:
+        comparison = self.model.compare(stroke.waveform, scope)
         if comparison is None:
             return None
         distances, effects = comparison.departure.distances, self.model.reference.healthy.effects
         beyond = distances[distances > list(map(_most_distance, effects, comparison.departure.sizes))]
-        if not beyond.size:
+        if not beyond.size and not comparison.may_have_stalled:
             return None
-        is_clear = min(beyond.max(), sure_distance(comparison)) > CLEAR_DISTANCE
+        is_clear = beyond.max(initial=0) > CLEAR_DISTANCE
         return Departure(describe(comparison, main_effects(comparison)), is_marginal=not is_clear)
 
 
@@ -124,9 +124,9 @@ class ProvisionalModel:
         """Whether it has enough operations to judge another by."""
         return len(self._operations) >= _LEAST_OPERATIONS
 
-    def departure(self, sensor: int, stroke: Stroke, kind: Kind, allowance: Allowance | None) -> Departure | None:
+    def departure(self, sensor: int, stroke: Stroke, scope: Scope, allowance: Allowance | None) -> Departure | None:
         """How a stroke departs from the first operations. None if it is within the wider limits."""
-        return _fit_majority(self._operations, sensor, self.settings).departure(stroke, kind, allowance)
+        return _fit_majority(self._operations, sensor, self.settings).departure(stroke, scope, allowance)
 
     def outliers(self, sensors: Sequence[int]) -> list[tuple[Event, dict[int, Departure]]]:
         """The first operations that depart from the majority of them, each with its departures by sensor."""
@@ -134,7 +134,7 @@ class ProvisionalModel:
         for sensor in sensors if self.judges else ():
             fit = _fit_majority(self._operations, sensor, self.settings)
             for operation in fit.outvoted:
-                if departure := fit.departure(operation.strokes[sensor], operation.event.kind, None):
+                if departure := fit.departure(operation.strokes[sensor], WHOLE, None):
                     found.setdefault(operation, {})[sensor] = departure
         return [(operation.event, found[operation]) for operation in self._operations if operation in found]
 

@@ -11,6 +11,7 @@ import numpy as np
 import daqmon_models
 from daqmon.domain.capture import Kind
 from daqmon_models.arrays import RATE_HZ, Floats, samples_in
+from daqmon_models.classifier.reference import EARLY_MS
 from daqmon_models.diagnosis import Coil
 from daqmon_models.features.aligner import Alignment, Curves, Template, align
 from daqmon_models.features.spectra import line_spectrum, match_lines, mean_lines
@@ -34,11 +35,7 @@ _MOST_PITCH_PERCENT = 2.5  # further than weather moves it, so that lines which 
 MOST_DELAY_MS = 8.0
 MOST_WEAKENING_DB = 7.0
 LEAST_TAIL_DB = -8.0  # of a stroke's last impacts, against the usual ones
-_DOUBTFUL_TAIL_DB = -5.0  # few healthy strokes end more weakly, and most that stall behind a closing do
-_EARLY_MS = 4.0  # how much sooner than usual a healthy stroke's last impacts may come
-_RINGING_MS = 15.0  # of one impact
 _MOST_DURATION_CHANGE = 0.22  # as a share of the usual duration. No weather comes to this
-_MOST_END_CHANGE = 0.1  # of the time from the command to the last impacts, on top of the latest healthy start
 # A healthy stroke may lose a rebound, or a few faint impacts in noise, but its match stays above this.
 _MOST_MISSING_IMPACTS, _LEAST_HEALTHY_MATCH = 1, 0.77
 _HIDING_SHARE = 0.01  # of the usual peak. Louder noise may hide more of its impacts
@@ -77,6 +74,11 @@ class Stroke:
         return self._template.start_ms - _LEAD_MS
 
     @property
+    def onsets_ms(self) -> list[float]:
+        """The times of its impacts, as the aligner finds them. It also finds one that falls into another's ringing."""
+        return list((self._template.impact_ms - _LEAD_MS).tolist())
+
+    @property
     def is_one_impact(self) -> bool:
         """Whether it is a lone knock or click.
 
@@ -84,9 +86,9 @@ class Stroke:
         """
         if not self.movement.may_be_one_impact:
             return False
-        envelope, onsets_ms = self.movement.envelope, self._template.impact_ms - _LEAD_MS
+        envelope = self.movement.envelope
         least_g = STRONG_SHARE * envelope.peak_g
-        strong_ms = [ms for ms in onsets_ms if envelope.between(ms, ms + _ATTACK_MS).peak_g > least_g]
+        strong_ms = [ms for ms in self.onsets_ms if envelope.between(ms, ms + _ATTACK_MS).peak_g > least_g]
         return not strong_ms or bool(strong_ms[-1] - strong_ms[0] <= _ATTACK_MS)
 
     @cached_property
@@ -133,7 +135,8 @@ class ReferenceStroke:
         figures = np.array([(one.start_ms, one.end_ms, one.envelope.energy_db) for one in movements])
         median = np.median(figures, axis=0)
         # One of them, since a mean would blur the impacts of strokes that began at different times.
-        self.movement: Movement = movements[int(np.abs(figures - median).sum(axis=1).argmin())]
+        self._typical = members[int(np.abs(figures - median).sum(axis=1).argmin())]
+        self.movement = self._typical.movement
         self._threshold_start_ms, self._energy_db = float(median[0]), float(median[2])
 
     @cached_property
@@ -169,14 +172,14 @@ class ReferenceStroke:
     @property
     def tail_ms(self) -> float:
         """The time from which a healthy stroke has only its last impacts to come."""
-        return self.movement.tail_ms - _EARLY_MS
+        return self.movement.tail_ms - EARLY_MS
 
     @property
     def last_impact_ms(self) -> float:
         """As `tail_ms`, but from before any impact that still rings then, so that a quick stroke's is not left out."""
         tail_ms = self.movement.tail_ms
-        ringing_ms = [ms for ms in self.movement.impacts_ms if tail_ms - _RINGING_MS < ms < tail_ms]
-        return max(ringing_ms, default=tail_ms) - _EARLY_MS
+        ringing_ms = [ms for ms in self._typical.onsets_ms if ms < tail_ms + EARLY_MS]
+        return min(max(ringing_ms, default=tail_ms), tail_ms) - EARLY_MS
 
     def level_db(self, movement: Movement) -> float:
         """A movement's energy relative to the usual stroke's, in dB."""
@@ -260,29 +263,6 @@ class ReferenceStroke:
         if late_ms > delay_ms / 2:
             return [f"the plunger strikes {late_ms:.0f} ms late, so the delay lies in the coil or its plunger"]
         return ["the plunger strikes on time, so the delay lies in the latch or beyond"]
-
-    def late_end(self, stroke: Stroke, covered_ms: float) -> list[str]:
-        """In words, an end that no weather explains, of a stroke that a closing covers until `covered_ms`.
-
-        The aligner would rather take the closing's impacts for a far slower stroke's than move them all so far.
-        """
-        if not (self.timed and stroke.waveform.timed):
-            return []
-        own, usual = (find_onsets(one.envelope.between(covered_ms)) for one in (stroke.movement, self.movement))
-        late_ms = own.tail_ms - usual.tail_ms
-        most_ms = MOST_DELAY_MS + _MOST_END_CHANGE * self.movement.tail_ms
-        # What goes on must be strong enough for a stroke's end, and so be no background noise.
-        is_strong = self.level_after_db(own.envelope, self.movement.tail_ms, most_ms) > LEAST_TAIL_DB
-        return [f"its vibration ends {late_ms:.0f} ms late"] if late_ms > most_ms and is_strong else []
-
-    def doubtful_end(self, stroke: Stroke, covered_ms: float) -> list[str]:
-        """In words, last impacts that are so weak, or so covered by a closing, that the stroke may have stalled."""
-        if covered_ms >= self.movement.tail_ms:
-            return ["the closing hides its last impacts, so a stall would not show"]
-        level_db = self.level_after_db(stroke.movement.envelope, max(self.last_impact_ms, covered_ms))
-        if level_db >= _DOUBTFUL_TAIL_DB:
-            return []
-        return [f"its last impacts are {-level_db:.0f} dB weaker than usual, so it may have stalled"]
 
     def start_of(self, stroke: Stroke) -> float:
         """When a stroke made the impact at which the usual one starts. A threshold could pick another each time."""

@@ -36,6 +36,7 @@ _LEAST_FIT, _SURE_LIKENESS, _LIKENESS_WEIGHT = 0.7, 0.8, 3.0
 _LEAST_DB = -19.0
 _STRICT_LEAST_DB = -9.0  # of a cut record, or under a command that the auxiliary contact has not ended
 _LEAST_SPAN = 0.45  # against the usual stroke's, unless the command stays on
+_LEAST_TAIL_IF_ENDED_DB = -10.0  # once the auxiliary contact has shown a movement. Frost can soften an end stop so far
 _FULL_SWING_SHARE = 0.25  # of the usual peak
 # Of what follows an earlier movement, against the loudest impact, where no stroke is known.
 _LEAST_UNKNOWN_TAIL_DB = -22.0
@@ -233,7 +234,7 @@ def _outlasts_the_earlier_movement(pole: PoleRecord) -> bool:
         return tail_db > (_LEAST_UNKNOWN_TAIL_IF_HELD_DB if is_held else _LEAST_UNKNOWN_TAIL_DB)
     from_ms, usual_envelope = max(usual.last_impact_ms, covered_ms), usual.movement.envelope
     if usual_envelope.between(from_ms).energy_db - usual_envelope.energy_db > _RINGING_DB:
-        return usual.level_after_db(envelope, from_ms) > LEAST_TAIL_DB
+        return usual.level_after_db(envelope, from_ms) > (LEAST_TAIL_DB if is_held else _LEAST_TAIL_IF_ENDED_DB)
     # The two would end together, so only a late stroke or the command's end can tell.
     is_late = usual.level_after_db(envelope, usual.tail_ms, from_ms - usual.tail_ms) > LEAST_TAIL_DB
     is_possible = usual.level_after_db(envelope, usual.tail_ms) > LEAST_TAIL_DB

@@ -217,7 +217,7 @@ class Stream:
             self._config,
             time_s=self._capture_time_s(window),
             settling=settling,
-            recharging=self._recharge.overlaps(window),
+            recharge_g=self._recharge.peak_g_during(window),
             temperature_c=self._temperature_c(),
         )
         if self._failed_sensors(window):

@@ -106,7 +106,7 @@ def as_capture(
     *,
     time_s: float,
     settling: bool,
-    recharging: bool,
+    recharge_g: float,
     temperature_c: float | None,
 ) -> Capture:
     """A window's samples with their context. A probe's line is converted to amperes."""
@@ -129,7 +129,7 @@ def as_capture(
         conditions=Conditions(temperature_c=temperature_c, command_v=_level_v(window, trigger, rig.in_field)),
         flaw=_flaw(window, trigger, settling),
         command_was_on=window.was_on,
-        recharging=recharging,
+        recharge_g=recharge_g,
     )
     return Capture(context, np.vstack([window.sensors_g, line]))
 

@@ -18,7 +18,7 @@ from daqmon.visit.result import Difference, Result, VisitResult, VisitVerdict
 from daqmon_models.arrays import RATE_HZ, RECORD_MS, Floats, decibels, finite_median
 from daqmon_models.classifier.effects import EffectKind
 from daqmon_models.classifier.healthy import HealthyModel
-from daqmon_models.classifier.reference import Comparison, Reference, Scope
+from daqmon_models.classifier.reference import TIMING_ONLY, WHOLE, Comparison, Reference, Scope
 from daqmon_models.explain.advice import advice
 from daqmon_models.explain.evidence import describe
 from daqmon_models.explain.main_effects import main_effects
@@ -203,7 +203,7 @@ def compare_sensor(
         )
     length = min(len(waveform.window) for waveform in (earlier.moving | later.moving).values())
     before, after = (_comparable(visit.moving, length, sister) for visit in (earlier, later))
-    records = _Records(before, after, Scope(other_sensor=sister or bool(unlike)), sister, shares_coil)
+    records = _Records(before, after, TIMING_ONLY if sister or unlike else WHOLE, sister, shares_coil)
     left_out = earlier.left_out | later.left_out
     if odd := _odd_record(records):
         left_out[odd] = "its timing is unlike that of the others of its visit"
@@ -252,7 +252,7 @@ def _odd_record(records: _Records) -> str | None:
     for index, file in enumerate(records.earlier):
         others = records.reference.with_rows([other for other in range(len(records.earlier)) if other != index])
         features = records.against_earlier[file].features
-        distances[file] = others.compare_features(features, Scope(other_sensor=True)).distance
+        distances[file] = others.compare_features(features, TIMING_ONLY).distance
     farthest = max(distances, key=distances.__getitem__)
     return farthest if distances[farthest] > _LONE_DISTANCE else None
 

@@ -13,6 +13,7 @@ from daqmon.condition.learning import monitors_before
 from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Capture, Kind
 from daqmon.domain.event import Event
+from daqmon.domain.pole_diagnosis import scope_of
 from daqmon.domain.reference import Stroke
 from daqmon.status.archive_reader import ArchiveReader
 from daqmon.web.analysis import plots_of, waveform_plots
@@ -21,7 +22,7 @@ from daqmon_models.diagnosis import NO_MOVEMENT, Diagnosis, Verdict
 from daqmon_models.explain.plot_data import comparison_plots, record_plots
 from daqmon_models.features.record import CleanedRecord
 from daqmon_models.measures import Measures
-from daqmon_models.signal.screening import screen, still_ringing
+from daqmon_models.signal.screening import screen
 
 OPERATIONS = Filter(imported=False, kinds=(Kind.OPENING, Kind.CLOSE_OPEN, Kind.CLOSING))
 
@@ -132,10 +133,10 @@ def _sensor(event: Event, capture: Capture | None, index: int, model: BreakerMod
     waveform = replace(capture.waveforms[index], timed=capture.context.commanded)
     is_judged = diagnosis and diagnosis.measures and diagnosis.measures.distance is not None
     part = model.part(index, capture.kind) if model and is_judged else None
-    after_closing = capture.kind is not Kind.CLOSING and still_ringing(waveform)
+    scope = scope_of(capture, index, event.assessment.expectation)
     if part is None:
         view.plots = [] if screen(waveform) else plots_of(event, record_plots(CleanedRecord.of(waveform)))
-    elif comparison := part.compare(waveform, after_closing, time_s=event.time_s):
+    elif comparison := part.compare(waveform, scope, event.time_s):
         data, decision = comparison_plots(comparison), part.paper_decision(comparison)
         if part.paper_method and decision:  # which has one test of its own, and so other limits than those drawn
             view.plots = plots_of(event, data, "usual range")

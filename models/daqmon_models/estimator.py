@@ -16,6 +16,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from daqmon_models.arrays import RATE_HZ, Floats, finite_array, samples_in
+from daqmon_models.classifier.reference import CLOSING_LASTS_MS, Scope
 from daqmon_models.classifier.sister import other_design, with_borrowed
 from daqmon_models.diagnosis import Diagnosis, Verdict
 from daqmon_models.features.aligner import Template
@@ -188,7 +189,7 @@ class BreakerClassifier(ClassifierMixin, BaseEstimator, Parameters):  # type: ig
     @one_blas_thread()
     def diagnose(self, waveform: Waveform, after_closing: bool = False) -> Diagnosis:
         """The verdict on a waveform as the daemon captures it. `after_closing` is for the opening of a close-open."""
-        return self.model_.diagnose(waveform, after_closing)
+        return self.model_.diagnose(waveform, Scope(CLOSING_LASTS_MS if after_closing else None))
 
     def limits(self) -> Measures:
         """The changes that, each alone, reach the boundary in the conditions of the healthy records."""

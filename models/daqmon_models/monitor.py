@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
-from daqmon_models.classifier.reference import Comparison
+from daqmon_models.classifier.reference import WHOLE, Comparison, Scope
 from daqmon_models.classifier.service import ServiceRecord, still_borrowed
 from daqmon_models.diagnosis import Diagnosis, Grade, Verdict
 from daqmon_models.explain.evidence import describe
@@ -33,18 +33,6 @@ _OTHER_BREAKER = 5.0  # as a distance
 _LASTING_ENDS = 0.9  # the distance below which a lasting change is over, so that the grade does not flicker
 
 _Records = dict[int, ServiceRecord | None]  # by operation
-
-
-def sure_distance(comparison: Comparison) -> float:
-    """The distance that decides whether a fault is clear.
-
-    A closing distorts the levels of the opening behind it, so only the timing of a close-open is sure. If its very
-    last impact is missing too, it may have stalled, and then its levels count.
-    """
-    if not (comparison.scope.after_closing and comparison.features.alignment.found[-1]):
-        return comparison.distance
-    timing = comparison.reference.compare_features(comparison.features, replace(comparison.scope, other_sensor=True))
-    return timing.distance
 
 
 @dataclass(frozen=True)
@@ -175,22 +163,20 @@ class BreakerMonitor:
 
     # The daemon keeps the history in its archive, and so uses these in place of `observe` and `label_healthy`.
 
-    def judge(
-        self, waveform: Waveform, time_s: float, after_closing: bool = False, timing_only: bool = False
-    ) -> Diagnosis:
+    def judge(self, waveform: Waveform, time_s: float, scope: Scope = WHOLE) -> Diagnosis:
         """The graded diagnosis of the operation that follows the history, which stays as it is."""
-        comparison = self.model.compare(waveform, after_closing, timing_only, time_s)
-        self._judged = (time_s, comparison) if comparison and not after_closing else None
+        comparison = self.model.compare(waveform, scope, time_s)
+        self._judged = (time_s, comparison) if comparison and not scope.after_closing else None
         return self._graded(waveform, comparison, time_s)
 
-    def record_of(self, waveform: Waveform, time_s: float, timing_only: bool = False) -> ServiceRecord | None:
+    def record_of(self, waveform: Waveform, time_s: float, scope: Scope = WHOLE) -> ServiceRecord | None:
         """What the monitor keeps of a past operation; None if its waveform is unusable."""
         comparison: Comparison | None
         if self._judged and self._judged[0] == time_s:
             _, judged = self._judged
             comparison = self._trained.reference.compare_features(judged.features, judged.scope, time_s)
         else:
-            comparison = self._trained.compare(waveform, timing_only=timing_only, time_s=time_s)
+            comparison = self._trained.compare(waveform, scope, time_s)
         # Another model may have judged it, and one that this model finds far out is not of the same healthy breaker.
         if comparison is None or comparison.distance > _OTHER_BREAKER:
             return None
@@ -238,7 +224,7 @@ class BreakerMonitor:
 
     def _grade_of_fault(self, diagnosis: Diagnosis, comparison: Comparison, time_s: float) -> tuple[Grade, str]:
         what = "; ".join(filter(None, [diagnosis.fault, diagnosis.evidence[0]]))
-        if sure_distance(comparison) > (_CLEAR_IF_NAMED if diagnosis.fault else CLEAR_DISTANCE):
+        if comparison.distance > (_CLEAR_IF_NAMED if diagnosis.fault else CLEAR_DISTANCE):
             return Grade.DEFECTIVE, f"a clear fault: {what}"
         earlier = self._history.recent[-(_AMONG - 1) :]
         faulty = 1 + sum(operation.distance is not None and operation.distance > 1 for operation in earlier)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 _DROWNING_SHARE = 0.05  # of the usual peak, or of the record's own if that is higher
 _LOUDER_THAN_USUAL = 1.5  # times the usual background
 _UNSURE = "its impacts do not fit the usual pattern well enough to judge by"
+_UNSEEN = "its last impact is faint, or other vibration hides it"
 _CONVERTED = "this model is from an earlier release, and can judge only timing, level and pitch; train it again"
 
 
@@ -92,21 +93,25 @@ class SensorModel:
         """The cleaned record. A reference that knows no command times every record from its own onset."""
         return CleanedRecord.of(replace(waveform, timed=waveform.timed and self.reference.timed))
 
-    def compare(
-        self, waveform: Waveform, after_closing: bool = False, timing_only: bool = False, time_s: float | None = None
-    ) -> Comparison | None:
-        """The comparison with the healthy reference, or None if the record is too unusable for one."""
+    def compare(self, waveform: Waveform, scope: Scope = WHOLE, time_s: float | None = None) -> Comparison | None:
+        """The comparison with the healthy reference, or None if the record is too unusable for one.
+
+        `scope` has what is known beyond the waveform. Clipping and noise are found here.
+        """
         waveform = waveform.in_window(self.settings.window_ms)
         flaw = screen(waveform)
         if flaw and screen(waveform, may_clip=True):
             return None
         clipped = flaw is not None
         # The closing soon ends, so it must not be taken for a background that goes on.
-        record = self.record(replace(waveform, before_g=None) if after_closing else waveform)
+        record = self.record(replace(waveform, before_g=None) if scope.after_closing else waveform)
+        if scope.recharge_g:  # whose level is known, and widens the limits of whatever it could change
+            record = replace(record, background=record.background.with_bursts(scope.recharge_g))
+            return self.reference.compare(record, replace(scope, clipped=clipped), time_s)
         noise_g = max(waveform.rest_noise_g or 0.0, record.background.rms_g)
         peak_g = max(self.reference.peak_g, float(frame_rms(record.vibration_g).max()))
         least_g = max(_LOUDER_THAN_USUAL * self.reference.background_g, _DROWNING_SHARE * peak_g)
-        return self.reference.compare(record, Scope(after_closing, clipped, noise_g > least_g, timing_only), time_s)
+        return self.reference.compare(record, replace(scope, clipped=clipped, drowned=noise_g > least_g), time_s)
 
     def features(self, waveform: Waveform) -> Floats:
         """The values that the method judges, as named by `feature_names`. NaN where one cannot be measured."""
@@ -127,12 +132,9 @@ class SensorModel:
             return None
         return self.paper_method.decide(*_for_paper(comparison))
 
-    def diagnose(self, waveform: Waveform, after_closing: bool = False, timing_only: bool = False) -> Diagnosis:
-        """The verdict with its evidence.
-
-        `after_closing` is for the opening of a close-open, and `timing_only` for a record from another sensor.
-        """
-        return self.diagnosis_of(waveform, self.compare(waveform, after_closing, timing_only))
+    def diagnose(self, waveform: Waveform, scope: Scope = WHOLE) -> Diagnosis:
+        """The verdict with its evidence."""
+        return self.diagnosis_of(waveform, self.compare(waveform, scope))
 
     def decide(self, waveform: Waveform, comparison: Comparison | None) -> Decision:
         """The verdict that follows from a waveform's comparison."""
@@ -146,7 +148,7 @@ class SensorModel:
         distance = paper.distance if paper else comparison.distance
         layers = [Layer.of_distance("healthy?", distance), *(paper.layers if paper else ())]
         reason = _why_not_normal(waveform, comparison)
-        if distance <= 1:
+        if distance <= 1 and not comparison.may_have_stalled:
             verdict = Verdict.UNASSESSED if reason else Verdict.NORMAL
             return Decision(verdict, distance, reason=reason, layers=tuple(layers))
 
@@ -157,7 +159,7 @@ class SensorModel:
             if match.known:
                 fault = match.example.fault
                 layers.append(Layer(question="which fault?", answer=fault))
-        if reason in (_UNSURE, _CONVERTED):  # a fault's evidence says so
+        if reason in (_UNSURE, _UNSEEN, _CONVERTED):  # a fault's evidence says so
             reason = None
         verdict = Verdict.KNOWN_FAULT if fault else Verdict.NEW_FAULT
         return Decision(verdict, distance, fault, reason, match, tuple(layers))
@@ -217,12 +219,12 @@ def _why_not_normal(waveform: Waveform, comparison: Comparison) -> str | None:
     """Why the record cannot be called normal, even if it lies inside the boundary."""
     if comparison.scope.clipped:
         return clipping(waveform)
-    if comparison.scope.drowned and not comparison.scope.other_sensor:
+    if comparison.scope.drowned and not comparison.scope.other_levels:
         noise_g = max(waveform.rest_noise_g or 0.0, comparison.features.record.background.rms_g)
         return f"background noise of {noise_g:.2g} g rms is too high to judge by; check the sensor and its cable"
-    if comparison.scope.after_closing:
-        return None if comparison.shows_last_impacts else "its last impacts are missing, or the closing hides them"
-    if not comparison.features.alignment.matches:
+    if comparison.scope.is_overlapped and not comparison.shows_last_impact:
+        return _UNSEEN
+    if not (comparison.features.alignment.matches or comparison.scope.after_closing):
         return _UNSURE
     if comparison.reference.approximate:
         return _CONVERTED

@@ -90,7 +90,7 @@ def test_overlapping_blind_time_counts_once():
         (
             Context,
             "time_s source simulated channels breaker command recognised next_command_ms trigger_sample pre_samples"
-            " window_ms rest_noise_g conditions flaw command_was_on failed_sensors recharging origin",
+            " window_ms rest_noise_g conditions flaw command_was_on failed_sensors recharge_g origin",
         ),
         (Channel, "name role identity range_g low_rate_hz position mounting"),
         (Conditions, "temperature_c idle_h command_v"),

@@ -13,13 +13,16 @@ from daqmon.domain.breaker_model import BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
 from daqmon.domain.measurement import Measurement
+from daqmon.domain.pole_diagnosis import scope_of
 from daqmon.domain.provisional import FirstOperation, ProvisionalModel
+from daqmon.domain.reference import Stroke
 from daqmon.monitor import pipeline
 from daqmon_drivers.sim.mechanism import FAULTS
 from daqmon_models.diagnosis import Diagnosis
 from daqmon_models.monitor import BreakerMonitor
 from daqmon_models.settings import Settings
 from daqmon_models.training import fitting
+from daqmon_models.waveform import Waveform
 from tests.support.processes import daqmon
 from tests.support.scene import CLOSER, CONTACTS_MAKE_S, Played, Scene
 from tests.support.signals import BREAKER, capture, made, trained
@@ -42,6 +45,12 @@ def provisional_of(signals, sensors=1):
     captures = [capture(*[signal] * sensors) for signal in signals]
     events = [Event(n, one.kind, one.context, 1, False, not_assessed(""), None, None) for n, one in enumerate(captures)]
     return ProvisionalModel(list(map(FirstOperation, events, captures)), sensors, Settings())
+
+
+def model_of(signals):
+    captures = list(map(capture, signals))
+    part = fitting.fit_healthy([one.waveforms[0] for one in captures], Settings())
+    return BreakerModel(sensors=captures[0].context.sensors, openings=(part,), rest_noise_g=(None,), simulated=False)
 
 
 @pytest.fixture(scope="module")
@@ -121,11 +130,12 @@ def test_no_verdict_waits_for_a_fit_and_only_every_second_operation_brings_one(p
     assert [name for name, *_ in steps.mock_calls] == ["judge", "log"] + ["judge", "log", "judge", "log", "fit"] * 2
 
 
-def strokes(generator, design, count, fault=None, severity=0):
+def strokes(generator, design, count, fault=None, severity=0, **conditions):
     breaker, rng = generator.build(design), np.random.default_rng(count)
     if fault:
         breaker = generator.FAULTS[fault](breaker, severity)
-    return [generator.operate(breaker, generator.Conditions(), rng)[0][generator.TIME_S >= 0] for _ in range(count)]
+    day = generator.Conditions(**conditions)
+    return [generator.operate(breaker, day, rng)[0][generator.TIME_S >= 0] for _ in range(count)]
 
 
 @pytest.mark.parametrize(
@@ -158,11 +168,55 @@ def test_a_quick_drive_is_learned_and_its_stalls_are_alarms_even_in_a_close_open
     assert [alarm.event_id for alarm in played.alarms] == [plain_stall.id, stall_in_close_open.id]
 
 
-def test_a_close_open_whose_last_impacts_the_closing_hides_is_a_warning():
-    *healthy, hidden = strokes(magnetic, 22, 4)
-    found = assess(capture(hidden), None, "", Expectation(earlier_lasts_ms=45), provisional=provisional_of(healthy))
-    [alarm] = alarms_of(found, 0)
-    assert (alarm.key, "the closing hides its last impacts" in alarm.message) == ("marginal", True)
+@pytest.mark.parametrize("design", [26, 27])
+def test_a_drive_whose_impacts_run_together_is_no_lone_knock(design):
+    for stroke in strokes(magnetic, design, 8):
+        one = capture(stroke, source="ni9234")
+        assert assess(one, None).usable
+        assert not Stroke.whole(one.waveforms[0]).is_one_impact
+
+
+def behind_a_closing(stroke, lasts_ms):
+    """The capture of an opening whose command comes this long before the closing is over, and what is known of it."""
+    one, closing_g = capture(stroke), CLOSER.vibration(Scene(0).rng)
+    closing_g *= np.abs(stroke).max() / np.abs(closing_g).max()
+    trip = round(25.6 * (Stroke(Waveform(closing_g)).movement.end_ms - lasts_ms))
+    one.samples[0] += np.pad(closing_g, (1_280, 5_120))[trip:][:5_120].astype(np.float32)
+    return one, Expectation(earlier_lasts_ms=lasts_ms)
+
+
+@pytest.mark.parametrize(
+    ("lasts_ms", "gain", "verdict", "words"),
+    [
+        (15, 1, "normal", "from 20 ms on"),
+        (35, 1, "unassessed", "other vibration hides it"),
+        (35, 0.55, "new_fault", "so it may have stalled"),
+        (60, 1, "new_fault", "a stall would not show"),
+    ],
+)
+def test_a_quick_drives_close_open_is_judged_from_where_the_closing_was_over(lasts_ms, gain, verdict, words):
+    *healthy, last = strokes(magnetic, 29, 4)
+    one, known = behind_a_closing(gain * last, lasts_ms)
+    approved = assess(one, model_of(healthy), "", known)
+    assert (approved.verdict, words in approved.details) == (verdict, True)
+    alarms = alarms_of(assess(one, None, "", known, provisional=provisional_of(healthy)), 0)
+    assert [(alarm.key, words in alarm.message) for alarm in alarms] == [("marginal", True)] * (verdict == "new_fault")
+
+
+@pytest.mark.parametrize("design", [24, 28, 31, 34])
+def test_an_end_stop_that_frost_softens_calls_no_crew_out_in_a_close_open(design):
+    provisional = provisional_of(strokes(magnetic, design, 3))
+    [cold] = strokes(magnetic, design, 1, temperature_c=-12)
+    for lasts_ms in (5, 15, 25, 30):
+        one, known = behind_a_closing(cold, lasts_ms)
+        alarms = alarms_of(assess(one, None, "", known, provisional=provisional), 0)
+        assert not any(alarm.critical or "early" in alarm.message for alarm in alarms)
+
+
+def test_a_stall_whose_air_goes_on_hissing_is_critical_in_a_close_open():
+    one, known = behind_a_closing(*strokes(pneumatic, 20, 1, "worn_piston_rings", 4), 25)
+    found = assess(one, None, "", known, provisional=provisional_of(strokes(pneumatic, 20, 3)))
+    assert [alarm.key for alarm in alarms_of(found, 0)] == ["departure"]
 
 
 @pytest.mark.parametrize("generator", [spring, hydraulic, magnetic, pneumatic])
@@ -187,8 +241,7 @@ def test_a_stroke_so_slow_that_its_impacts_pass_for_others_is_a_departure(evenly
 
 def test_such_a_stroke_is_never_marginal_to_an_approved_model(evenly_spaced):
     healthy, slow = evenly_spaced
-    part = fitting.fit_healthy([capture(one).waveforms[0] for one in healthy], Settings())
-    model = BreakerModel(sensors=capture(slow).context.sensors, openings=(part,), rest_noise_g=(None,), simulated=False)
+    model = model_of(healthy)
     marginal = Diagnosis(verdict="new_fault", grade="watch")
     assert assess(capture(slow), model, judge=lambda *_: marginal).grade == "defective"
     assert assess(capture(healthy[0]), model, judge=lambda *_: marginal).grade == "watch"
@@ -198,20 +251,20 @@ def test_such_a_stroke_is_never_marginal_to_an_approved_model(evenly_spaced):
     ("mechanism", "critical", "words"),
     [
         (BREAKER, None, None),
-        (BREAKER.slowed(0, 1.25), True, "its vibration ends"),
-        (BREAKER.slowed(0, 1.5), True, "its vibration ends"),
+        (BREAKER.slowed(0, 1.25), True, r"ends 1\d\.\d ms late"),
+        (BREAKER.slowed(0, 1.5), True, r"ends [234]\d\.\d ms late"),
         (BREAKER.slowed(12), True, r"ends 1[123]\.\d ms late"),
-        (BREAKER.louder(-6.5), False, r"6 dB weaker|-7\.\d dB"),
-        (FAULTS["failed_buffer"](BREAKER, 2.5), False, r"\+\d+\.\d dB"),
+        (BREAKER.louder(-6.5), False, r"-[67]\.\d dB"),
+        (FAULTS["failed_buffer"](BREAKER, 2.5), True, r"\+\d+\.\d dB"),
     ],
 )
-def test_a_close_open_is_critical_by_its_timing_and_marginal_by_its_levels(of_three, mechanism, critical, words):
-    rng, trip = Scene(0).rng, round((CONTACTS_MAKE_S + 0.01) * 25_600)
-    one, part = capture(mechanism.record(rng)), trained().model_
-    one.samples[0] += np.pad(CLOSER.vibration(rng), (0, 5_120))[trip - 1_280 :][:5_120].astype(np.float32)
+def test_a_close_open_is_graded_by_what_follows_the_closing(of_three, mechanism, critical, words):
+    one, known = behind_a_closing(mechanism.record(Scene(0).rng), 25)
+    part = trained().model_
     model = BreakerModel(sensors=one.context.sensors, openings=(part,), rest_noise_g=(None,), simulated=False)
-    graded = BreakerMonitor(part).judge(one.waveforms[0], 0, after_closing=True)
-    for found in assess(one, model, judge=lambda *_: graded), assess(one, None, provisional=of_three):
+    graded = BreakerMonitor(part).judge(one.waveforms[0], 0, scope_of(one, 0, known))
+    approved = assess(one, model, "", known, judge=lambda *_: graded)
+    for found in approved, assess(one, None, "", known, provisional=of_three):
         alarms = alarms_of(found, 0)
         assert (one.kind, [alarm.critical for alarm in alarms]) == ("close_open", [critical] if words else [])
         assert all(re.search(words, alarm.message) for alarm in alarms)

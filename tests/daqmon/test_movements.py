@@ -1,5 +1,7 @@
 """A second trip coil, single-pole tripping and recharging. Every scene is synthetic."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -176,13 +178,25 @@ def test_a_trip_during_a_recharge_is_judged(play, model_file, sound_g):
     assert (played.answers[::2], played.keys) == (["normal", "no_movement"], ["fault", "no_movement"])
 
 
+@pytest.mark.parametrize("sound_g", [ratchet_g(3.5), pump_g(3.5)], ids=["ratchet", "pump"])
+def test_a_trip_during_a_recharge_is_judged_on_its_levels_too_and_says_what_was_not(play, model_file, sound_g):
+    scene = Scene(4.5).close(0.5).add(0, 0.9, sound_g).open(1.56).open(2.56, "failed_buffer", severity=2)
+    played = play(scene.stall(3.56, 5).command(3.56, 0.045), "--model", model_file)
+    healthy, violent, unfinished = (event.assessment for event in played.operations)
+    assert (healthy.verdict, violent.verdict.is_fault, unfinished.verdict.is_fault) == ("normal", True, True)
+    assert re.search(
+        r"recharging, at up to [678](\.\d)? g, so what is fainter than that was not assessed", healthy.details
+    )
+    assert all(": same" in daqmon("recompute", one.id, "--state-dir", played.state).stdout for one in played.operations)
+
+
 @pytest.mark.parametrize("model", [True, False])
 def test_a_pump_that_drowns_the_armatures_click_raises_no_alarm_and_hides_no_stall(play, model_file, model):
     scene = Scene(6.2).learn(3).add(0, 3.5, pump_g(2.7)).stall(4.8, 6).command(4.8, 0.045)
     played = play(scene.stall(5.8, 4).command(5.8, 0.045), *["--model", model_file] * model)
     [alarm] = played.alarms
     assert (alarm.event_id, "may have stalled" in alarm.message) == (played.operations[-1].id, True)
-    assert "since the drive was recharging" in played.operations[-2].assessment.details
+    assert "the drive was recharging" in played.operations[-2].assessment.details
 
 
 def test_the_hum_of_energised_plant_is_no_recharge_and_is_still_a_sensors_problem():

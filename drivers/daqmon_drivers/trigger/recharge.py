@@ -82,12 +82,13 @@ class RechargeDetector:
         peak_g = max((frame.peak_g for frame in self._just_before(sample)), default=0.0)
         return min(_TRIGGER_MARGIN * peak_g, _MOST_TRIGGER_SHARE * self._operation_g)
 
-    def overlaps(self, window: Window) -> bool:
-        """Whether a recharge was under way as this window began, and is strong enough to show beside its stroke."""
+    def peak_g_during(self, window: Window) -> float:
+        """The peak of a recharge that was under way as this window began; 0 if none would show beside its stroke."""
         earlier = self._just_before(window.trigger_sample - window.pre_samples)
         if not earlier or earlier[-1].start - earlier[0].start <= _UNDER_WAY:
-            return False
-        return max(frame.peak_g for frame in earlier) > _NEGLIGIBLE_SHARE * _peak_g(window)
+            return 0.0
+        peak_g = max(frame.peak_g for frame in earlier)
+        return peak_g if peak_g > _NEGLIGIBLE_SHARE * _peak_g(window) else 0.0
 
     def operated(self, window: Window) -> None:
         """Await a recharge after the stroke in this window. A far weaker stroke with no command may be its start."""

@@ -8,24 +8,31 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from daqmon_models.arrays import RATE_HZ, Floats, samples_in, spaced
+from daqmon_models.arrays import RATE_HZ, Floats, decibels, samples_in, spaced
 from daqmon_models.classifier.covariates import Covariates, NominalConditions
 from daqmon_models.classifier.effects import Effect, EffectKind, effects_of
 from daqmon_models.classifier.healthy import Departure, HealthyModel
 from daqmon_models.classifier.service import ServiceRecord, service_rows, still_borrowed
-from daqmon_models.features.aligner import Template
+from daqmon_models.features.aligner import FRAME_MS, Template
 from daqmon_models.features.extraction import Extractor, Feature, Features
 from daqmon_models.features.record import Band, CleanedRecord, envelope_db, spectrum_db
 from daqmon_models.measures import AS_MEASURED, COMPENSATED, Measures
 from daqmon_models.settings import Settings
 from daqmon_models.signal.screening import frame_rms
 
-CLOSING_LASTS_MS = 65.0  # after the trip command of a close-open, at most
+CLOSING_LASTS_MS = 65.0  # after the trip command of a close-open, at most. It is assumed where it was not measured
+EARLY_MS = 4.0  # how much sooner than usual a healthy stroke's last impacts may come
 
 _MOST_EXTRACTOR_RECORDS = 30
 _UNKNOWN_DELAY_MS = 100.0  # a standard deviation so large that any delay passes
 _COVERED_SHIFT_MS, _COVERED_PITCH_PERCENT = 0.7, 0.3  # standard deviations that a closing on top adds
 _CANCELLED_DB = 12.0  # the most by which a closing's vibration may cancel the opening's, over one block
+# Once it is over, a closing rings this far below an opening's loudest block, and decays at least this fast.
+_OVER_DB, _DECAY_DB_PER_MS = 10.0, 0.5
+_RINGING_MS = 25.0  # of one impact
+_RINGING_SHARE = 0.01  # of a stroke's energy. A closing that is over may still leave as much
+_FAINTEST_SHARE = 0.01  # of the last impact's usual energy. Any less is lost in what overlaps it
+_LEAST_END_DB = -3.0  # few healthy strokes end more weakly, and also hide their last impact
 _OTHER_SENSOR_MS = 0.2  # the standard deviation of an impact's time, as two mountings show it
 _SHARED_CUTOFF_MS = 12.0  # the standard deviation of a cut-off that any pole may have made
 # How far a converted model may differ from the records behind it: standard deviations, in each effect's unit.
@@ -52,17 +59,27 @@ _KIND_OF_READOUT = {
 class Scope:
     """The circumstances that leave some of a record's features unjudged."""
 
-    after_closing: bool = False  # a closing covers its first part
+    covered_ms: float | None = None  # until when a closing covers its first part
+    recharge_g: float = 0.0  # the peak of a motor, ratchet or pump that runs through it
     clipped: bool = False  # its levels are only lower bounds
     drowned: bool = False  # noise leaves only its timing
-    other_sensor: bool = False  # it is from a sensor that has replaced the reference's, so only its timing compares
+    other_levels: bool = False  # its levels are not the reference's, as from another sensor, so only timing compares
+
+    @property
+    def after_closing(self) -> bool:
+        return self.covered_ms is not None
+
+    @property
+    def is_overlapped(self) -> bool:
+        """Whether the breaker's other vibration may hide the stroke's end, or pass for it."""
+        return self.after_closing or self.recharge_g > 0
 
     @property
     def is_timing_only(self) -> bool:
-        return self.drowned or self.other_sensor
+        return self.drowned or self.other_levels
 
 
-WHOLE = Scope()
+WHOLE, TIMING_ONLY = Scope(), Scope(other_levels=True)
 
 
 @dataclass(frozen=True)
@@ -129,9 +146,36 @@ class Comparison:
         return float(self.change[self.reference.extractor.places[Feature.SHIFT]][self.reference.template.last_main])
 
     @property
-    def shows_last_impacts(self) -> bool:
-        """Whether the record has an onset for any of the stroke's last impacts."""
-        return bool(self.features.alignment.found[self.reference.last_impacts].any())
+    def shows_last_impact(self) -> bool:
+        """Whether the record has an onset for the stroke's last main impact, clear of any closing."""
+        alignment, template = self.features.alignment, self.reference.template
+        last = template.last_main
+        is_clear = template.impact_ms[last] + alignment.shift_ms[last] >= (self.scope.covered_ms or 0.0)
+        # One that comes far too soon is more likely a late start, with nothing after it.
+        return bool(alignment.found[last] and is_clear and self.end_shift_ms > -EARLY_MS)
+
+    @cached_property
+    def end_level_db(self) -> float | None:
+        """The energy of the last main impact and its ringing, relative to the usual. None if the record cannot show it."""
+        reference, record, covered_ms = self.reference, self.features.record, self.scope.covered_ms or 0.0
+        last = reference.template.last_main
+        usual_ms = reference.template.impact_ms[last] - EARLY_MS
+        own_ms = usual_ms + self.features.alignment.shift_ms[last]
+        usual_power = 10 ** (reference.envelope.mean_db / 10)
+        own_power = 10 ** (envelope_db(record.vibration_g) / 10) - record.background.steady.sum()
+        usual = _ringing_energy(usual_power, max(usual_ms, covered_ms))
+        own = _ringing_energy(own_power, max(own_ms, covered_ms))
+        is_hidden = covered_ms > usual_ms and usual < _RINGING_SHARE * usual_power.sum()
+        if is_hidden or self.scope.other_levels:
+            return None
+        return float(decibels(np.clip(own / usual, _FAINTEST_SHARE, None)))
+
+    @property
+    def may_have_stalled(self) -> bool:
+        """Whether other vibration overlaps the stroke, and neither its last impact nor its ringing shows its end."""
+        if not self.scope.is_overlapped or self.shows_last_impact:
+            return False
+        return self.end_level_db is None or self.end_level_db < _LEAST_END_DB
 
     def is_outside(self, *kinds: EffectKind) -> bool:
         own_kinds = self.reference.healthy.kinds
@@ -251,12 +295,6 @@ class Reference:
     def template(self) -> Template:
         return self.extractor.template
 
-    @property
-    def last_impacts(self) -> slice:
-        """The template's last two main impacts, by which a close-open is judged. The start is one only if alone."""
-        first, last = self.template.first_main, self.template.last_main
-        return slice(last - 1 if last - 1 > first else last, last + 1)
-
     @cached_property
     def _patterns(self) -> dict[str, Floats]:
         """The pattern of the effect that each readout measures."""
@@ -288,8 +326,7 @@ class Reference:
 
     def compare(self, record: CleanedRecord, scope: Scope = WHOLE, time_s: float | None = None) -> Comparison:
         """Measure a record, and test it against the healthy model. `time_s`, since 1970, gives its season."""
-        covered_ms = CLOSING_LASTS_MS if scope.after_closing else 0.0
-        return self.compare_features(self.extractor.extract(record, covered_ms), scope, time_s)
+        return self.compare_features(self.extractor.extract(record, scope.covered_ms or 0.0), scope, time_s)
 
     def compare_features(self, features: Features, scope: Scope, time_s: float | None = None) -> Comparison:
         """Test those of a record's features that its scope leaves to be judged."""
@@ -297,18 +334,18 @@ class Reference:
         values, noise_sd = features.values.copy(), features.noise_sd.copy()
         covariates = self.nominal.covariates(record.conditions, self.nominal.supply(record), time_s)
         covariates = self.as_shown(covariates, values)
-        if scope.after_closing:
+        if scope.covered_ms is not None:
             # The closing only adds vibration, so a block that is far quieter than usual is so despite it.
             quieter = (kinds == Feature.LSVD) & (values < self.healthy.mean - _CANCELLED_DB)
-            values[self._covered(features) & ~quieter] = np.nan
+            values[self._covered(features, scope.covered_ms) & ~quieter] = np.nan
             noise_sd += self.extractor.vector(shift_ms=_COVERED_SHIFT_MS, pitch_percent=_COVERED_PITCH_PERCENT)
         if scope.clipped or scope.is_timing_only:
             louder = np.isin(kinds, (Feature.LSVD, Feature.MODE)) & (values > self.healthy.mean)
             louder &= not scope.is_timing_only
             values[~np.isin(kinds, _TIMING) & ~louder] = np.nan
-        if scope.drowned:  # the noise may hide the faint impacts before the start
+        if scope.drowned or scope.recharge_g:  # the noise may hide the faint impacts before the start
             values[self.extractor.places[Feature.SHIFT]][: self.template.first_main] = np.nan
-        if scope.other_sensor:
+        if scope.other_levels:
             noise_sd += self.extractor.vector(shift_ms=_OTHER_SENSOR_MS)
         if self.shares_coil:
             noise_sd += self.extractor.vector(cutoff_ms=_SHARED_CUTOFF_MS)
@@ -344,24 +381,23 @@ class Reference:
             covariance += _UNKNOWN_DELAY_MS**2 * np.outer(delay, delay)
         return covariance
 
-    def _covered(self, features: Features) -> NDArray[np.bool_]:
+    def _covered(self, features: Features, covered_ms: float) -> NDArray[np.bool_]:
         """A mask of the features that the closing's vibration may distort in a close-open.
 
-        The time shifts of the `last_impacts` are never masked.
+        The time of the last main impact is never masked.
         """
-        extractor, template, shift_ms = self.extractor, self.template, features.alignment.shift_ms
-        early = template.impact_ms + shift_ms < CLOSING_LASTS_MS
-        blocks = extractor.blocks
-        span_ms = (blocks.start_ms + shift_ms[blocks.impact])[blocks.span_starts]
+        extractor, shift_ms = self.extractor, features.alignment.shift_ms
+        blocks, usual_db = extractor.blocks, extractor.usual_db
+        since_ms = (blocks.start_ms + shift_ms[blocks.impact])[blocks.span_starts] - covered_ms
+        # The closing's ringing outlasts its impacts, so the quieter a span usually is, the later it comes clear.
+        below_loudest_db = usual_db.max(axis=1, keepdims=True) - usual_db
+        is_covered = (since_ms < 0) | (below_loudest_db > _OVER_DB + _DECAY_DB_PER_MS * since_ms)
+        is_impact_covered = is_covered[:, blocks.span[blocks.is_first]].all(axis=0)
+        is_impact_covered[self.template.last_main :] = False
         covered = extractor.vector(
-            shift_ms=1.0 * (early & (np.arange(early.size) < self.last_impacts.start)),
-            lsvd_db=span_ms < CLOSING_LASTS_MS,
-            mode_db=1,
-            spectrum_change_db=1,
-            line_mismatch=1,
+            shift_ms=is_impact_covered, lsvd_db=is_covered, mode_db=1, spectrum_change_db=1, line_mismatch=1
         )
-        # The closing's ringing outlasts its impacts, and adds to the quiet end of any of the opening's.
-        return np.asarray((covered > 0) | (extractor.span_rank > 0))
+        return covered > 0
 
     @cached_property
     def usual_limits(self) -> Measures:
@@ -403,6 +439,11 @@ def in_usual_time(features: Features) -> Floats:
         return vibration_g
     moved = np.arange(vibration_g.size) + samples_in(features.alignment.delay_ms)
     return np.asarray(np.pad(vibration_g, RATE_HZ, mode="symmetric")[moved + RATE_HZ])
+
+
+def _ringing_energy(power: Floats, from_ms: float) -> float:
+    """The sum of an envelope's power, over one impact's ringing from this time on."""
+    return float(power[round(from_ms / FRAME_MS) : round((from_ms + _RINGING_MS) / FRAME_MS)].sum())
 
 
 def _without_rounding_noise(weights: Floats) -> Floats:

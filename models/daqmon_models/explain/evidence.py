@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from daqmon_models.classifier.effects import Effect, EffectKind
-from daqmon_models.classifier.reference import CLOSING_LASTS_MS, Comparison
+from daqmon_models.classifier.reference import Comparison
 from daqmon_models.explain.main_effects import EffectSize
 from daqmon_models.features.extraction import Feature
 
@@ -23,14 +23,17 @@ def signed(value: float, digits: int = 1) -> str:
 
 def describe(comparison: Comparison, found: Sequence[EffectSize]) -> list[str]:
     """A phrase for each main effect, or the headline changes if there is none."""
-    if comparison.distance > 1 and not comparison.features.alignment.is_regular and not found:
-        return [_IRREGULAR]
-    if not found and start_is_hidden(comparison):
-        return [f"end {signed(comparison.end_shift_ms)} ms"]
-    if not found:
-        return [_headline(comparison, ("delay_ms", "duration_ms", "level_db"), compensated=False)]
     ordered = sorted(found, key=lambda one: (_ORDER.index(one.kind), one.effect.at_ms or 0))
-    return list(dict.fromkeys(phrase for one in ordered for phrase in _phrases(comparison, one)))
+    phrases = list(dict.fromkeys(phrase for one in ordered for phrase in _phrases(comparison, one)))
+    if comparison.may_have_stalled:
+        phrases.append(_doubtful_end(comparison.end_level_db))
+    if phrases:
+        return phrases
+    if comparison.distance > 1 and not comparison.features.alignment.is_regular:
+        return [_IRREGULAR]
+    if start_is_hidden(comparison):
+        return [f"end {signed(comparison.end_shift_ms)} ms"]
+    return [_headline(comparison, ("delay_ms", "duration_ms", "level_db"), compensated=False)]
 
 
 def circumstances(comparison: Comparison) -> Iterator[str]:
@@ -44,8 +47,10 @@ def circumstances(comparison: Comparison) -> Iterator[str]:
         yield f"allowing for the conditions, {_headline(comparison, timing, compensated=True)}"
     if not comparison.timed:
         yield "timed from its own onset, so its delay is unknown"
+    if peak_g := comparison.scope.recharge_g:
+        yield f"the drive was recharging, at up to {peak_g:.2g} g, so what is fainter than that was not assessed"
     if comparison.scope.after_closing:
-        yield f"judged by its last impacts and from {CLOSING_LASTS_MS:.0f} ms on, clear of the closing"
+        yield f"judged from {comparison.scope.covered_ms:.0f} ms on, clear of the closing"
     elif not comparison.features.alignment.is_regular:
         yield _IRREGULAR
     elif not comparison.features.alignment.sure:
@@ -89,6 +94,12 @@ def _headline(comparison: Comparison, names: Sequence[str], compensated: bool) -
     readings = {name: comparison.reading(name, compensated) for name in names}
     words = [forms[name].format(signed(value)) for name, value in readings.items() if value is not None]
     return ", ".join(words) or "no change"
+
+
+def _doubtful_end(level_db: float | None) -> str:
+    if level_db is None:
+        return "its last impact cannot be seen, so a stall would not show"
+    return f"its end is at least {int(-level_db)} dB weaker than usual, so it may have stalled"
 
 
 def _late(shift_ms: float) -> str:
@@ -157,7 +168,7 @@ def _phrases(comparison: Comparison, sized: EffectSize) -> Iterator[str]:
 def _is_quiet_under_closing(comparison: Comparison, sized: EffectSize) -> bool:
     """Whether an effect is a loss of level among a closing's impacts, where it is unsure which impact it concerns."""
     is_of_a_place = sized.kind in (EffectKind.IMPACT_LEVEL, EffectKind.BLOCK_LEVEL, EffectKind.BAND_LEVEL)
-    is_covered = comparison.scope.after_closing and (sized.effect.at_ms or 0) < CLOSING_LASTS_MS
+    is_covered = (sized.effect.at_ms or 0) < (comparison.scope.covered_ms or 0)
     return is_of_a_place and is_covered and sized.size < 0
 
 

@@ -53,7 +53,7 @@ _ENVELOPE_WEIGHT = 0.5
 _MISSING_COST = 3.0  # the most that an impact's envelope costs, so that the others are not dragged to fill its place
 _HIDDEN_SHARE = 0.6  # of an onset that is credited where another movement is louder
 _SKIPPED_COST = 0.15  # a frame
-_COVERED_PENALTY_PER_MS = 0.15
+_COVERED_PENALTY_PER_MS = 1.5
 _SHIFT_WEIGHT, _PENALTY_PER_MS = 0.55, 0.25
 _SHIFT_SCALE_MS, _SHIFT_SCALE_SHARE = 0.5, 0.04  # a usual change of shift: a fixed part, and a share of the interval
 _MOST_SHORTENING, _MOST_LENGTHENING_MS = 0.6, 40.0  # of the interval between two impacts
@@ -325,8 +325,8 @@ def _mismatch(curves: Curves, template: Template, shifts: Frames, covered_frames
     costs[0] += _SKIPPED_COST * loud.cumsum()[first : first + shifts.size]
     costs[0] += _MISSING_COST * (template.impact_frames[0] + shifts < 0)
     if covered_frames:
-        # Another movement's impacts can pass for these, so the usual timing holds unless the record contradicts it.
-        costs += _COVERED_PENALTY_PER_MS * FRAME_MS * np.abs(shifts)
+        # The other movement's impacts can pass for these, and would make the stroke early, which few faults do.
+        costs += _COVERED_PENALTY_PER_MS * FRAME_MS * np.maximum(-shifts, 0)
     return costs
 
 

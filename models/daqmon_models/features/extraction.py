@@ -220,6 +220,8 @@ class Extractor:
         mode_power = np.maximum(stroke.mode_power - noise_power, stroke.mode_power / 2)
         # The floor follows the record's level, so that a change of gain moves every block alike.
         gain = 10 ** ((decibels(mode_power).mean() - self.mode_db) / 10)
+        if covered_ms:  # the closing's share of that level is unknown
+            gain = min(gain, 1.0)
         clear = np.maximum(power - of_groups(steady), 0) + gain * self.floor
         pitch_percent = pitch_change_percent(lines, self.lines)
         extra_db, extra_ms = self._extra_impact(stroke, covered_ms)

@@ -29,6 +29,7 @@ _FRAME_TAPER = np.hanning(_FRAME + 1)[:-1]
 NOISE_HZ = fft.rfftfreq(_FRAME, 1 / RATE_HZ)
 _QUIET_RATIO = 2.0  # in power, to the quietest frame
 _DISTURBED_RATIO = 3.0
+_BURST_CREST = 2.0  # the peak of a click, over the rms of its first 2 ms
 _NEIGHBOUR_SHARE = 1.5e-4  # of the loudest frame's power: -38 dB
 _SURELY_NOISE = 1e-3  # of the loudest frame's power
 
@@ -139,6 +140,11 @@ class Background:
         # Other plant was moving, and its loudest may be yet to come.
         coming = during.mean(axis=0) / during.mean(axis=0).sum() * _NEIGHBOUR_SHARE * power[len(earlier) :].max()
         return cls(steady, np.maximum(steady, uniform_filter1d(np.maximum(earlier[-1], coming), 15)))
+
+    def with_bursts(self, peak_g: float) -> "Background":
+        """This background, where bursts with this peak may also come at any time and frequency."""
+        power = (peak_g / _BURST_CREST) ** 2
+        return Background(self.steady, np.maximum(self.possible, power / NOISE_HZ.size))
 
     @property
     def rms_g(self) -> float:
