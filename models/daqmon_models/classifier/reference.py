@@ -27,12 +27,12 @@ _MOST_EXTRACTOR_RECORDS = 30
 _UNKNOWN_DELAY_MS = 100.0  # a standard deviation so large that any delay passes
 _COVERED_SHIFT_MS, _COVERED_PITCH_PERCENT = 0.7, 0.3  # standard deviations that a closing on top adds
 _CANCELLED_DB = 12.0  # the most by which a closing's vibration may cancel the opening's, over one block
-# Once it is over, a closing rings this far below an opening's loudest block, and decays at least this fast.
-_OVER_DB, _DECAY_DB_PER_MS = 10.0, 0.5
+_DECAY_DB_PER_MS = 0.5  # of a closing's ringing, at least. A loud closing ends as high as an opening's loudest block
 _RINGING_MS = 25.0  # of one impact
 _RINGING_SHARE = 0.01  # of a stroke's energy. A closing that is over may still leave as much
 _FAINTEST_SHARE = 0.01  # of the last impact's usual energy. Any less is lost in what overlaps it
-_LEAST_END_DB = -3.0  # few healthy strokes end more weakly, and also hide their last impact
+# Few healthy strokes end more weakly than the first, nor than the second with no onset to show for their last impact.
+_LEAST_END_DB, _LEAST_UNSEEN_END_DB = -5.0, -3.0
 _OTHER_SENSOR_MS = 0.2  # the standard deviation of an impact's time, as two mountings show it
 _SHARED_CUTOFF_MS = 12.0  # the standard deviation of a cut-off that any pole may have made
 # How far a converted model may differ from the records behind it: standard deviations, in each effect's unit.
@@ -156,7 +156,7 @@ class Comparison:
 
     @cached_property
     def end_level_db(self) -> float | None:
-        """The energy of the last main impact and its ringing, relative to the usual. None if the record cannot show it."""
+        """The energy of the last main impact and its ringing, relative to the usual. None if that cannot be told."""
         reference, record, covered_ms = self.reference, self.features.record, self.scope.covered_ms or 0.0
         last = reference.template.last_main
         usual_ms = reference.template.impact_ms[last] - EARLY_MS
@@ -172,10 +172,12 @@ class Comparison:
 
     @property
     def may_have_stalled(self) -> bool:
-        """Whether other vibration overlaps the stroke, and neither its last impact nor its ringing shows its end."""
-        if not self.scope.is_overlapped or self.shows_last_impact:
+        """Whether other vibration overlaps the stroke, and its end is too weak or too hidden to vouch for it."""
+        if not self.scope.is_overlapped:
             return False
-        return self.end_level_db is None or self.end_level_db < _LEAST_END_DB
+        if self.end_level_db is None:
+            return not self.shows_last_impact
+        return self.end_level_db < (_LEAST_END_DB if self.shows_last_impact else _LEAST_UNSEEN_END_DB)
 
     def is_outside(self, *kinds: EffectKind) -> bool:
         own_kinds = self.reference.healthy.kinds
@@ -388,10 +390,12 @@ class Reference:
         """
         extractor, shift_ms = self.extractor, features.alignment.shift_ms
         blocks, usual_db = extractor.blocks, extractor.usual_db
-        since_ms = (blocks.start_ms + shift_ms[blocks.impact])[blocks.span_starts] - covered_ms
+        # An impact that is due under the closing is not cleared by a late shift, which may have found another.
+        starts_ms = blocks.start_ms + np.minimum(shift_ms, 0)[blocks.impact]
+        since_ms = starts_ms[blocks.span_starts] - covered_ms
         # The closing's ringing outlasts its impacts, so the quieter a span usually is, the later it comes clear.
         below_loudest_db = usual_db.max(axis=1, keepdims=True) - usual_db
-        is_covered = (since_ms < 0) | (below_loudest_db > _OVER_DB + _DECAY_DB_PER_MS * since_ms)
+        is_covered = below_loudest_db > _DECAY_DB_PER_MS * since_ms
         is_impact_covered = is_covered[:, blocks.span[blocks.is_first]].all(axis=0)
         is_impact_covered[self.template.last_main :] = False
         covered = extractor.vector(
