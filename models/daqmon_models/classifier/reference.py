@@ -396,6 +396,8 @@ class Reference:
         # The closing's ringing outlasts its impacts, so the quieter a span usually is, the later it comes clear.
         below_loudest_db = usual_db.max(axis=1, keepdims=True) - usual_db
         is_covered = below_loudest_db > _DECAY_DB_PER_MS * since_ms
+        # Once any closing would be over, it rings below the first span of an impact.
+        is_covered[:, blocks.span[blocks.is_first & (starts_ms >= max(covered_ms, CLOSING_LASTS_MS))]] = False
         is_impact_covered = is_covered[:, blocks.span[blocks.is_first]].all(axis=0)
         is_impact_covered[self.template.last_main :] = False
         covered = extractor.vector(
