@@ -15,7 +15,7 @@ from daqmon.archive import baselines, defects, events, labels, model_versions, v
 from daqmon.archive.database import BAD_ROWS, Db
 from daqmon.archive.verdicts import PoleOperation
 from daqmon.base.errors import DaqmonError
-from daqmon.domain.assessment import ArchiveState, allowance_for
+from daqmon.domain.assessment import ArchiveState
 from daqmon.domain.breaker_model import LEARNED_KINDS, BreakerModel
 from daqmon.domain.capture import Kind
 from daqmon.domain.event import Event
@@ -229,8 +229,7 @@ def _record_of(
         capture = events.capture(db, event)
     except (DaqmonError, *BAD_ROWS):
         return None
-    allowance = allowance_for(event.context, event.direction, event.assessment.expectation)
-    if event.kind is not event.direction or allowance or event.context.recharge_g:
+    if not event.is_plain:
         return None
     is_replaced = replaced_in is not None and event.baseline_id >= replaced_in
     return monitor.record_of(capture.waveforms[sensor], event.time_s, TIMING_ONLY if is_replaced else WHOLE)

@@ -49,9 +49,10 @@ class Event:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is an operation that can show any fault: no close-open, and none that needs an allowance."""
-        allowance = allowance_for(self.context, self.direction, self.assessment.expectation)
-        return self.kind is self.direction and allowance is None
+        """Whether it is an operation that can show any fault: no close-open, with no recharge and no allowance."""
+        if self.kind is not self.direction or self.context.recharge_g:
+            return False
+        return allowance_for(self.context, self.direction, self.assessment.expectation) is None
 
     @property
     def name(self) -> str:

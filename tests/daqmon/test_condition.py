@@ -117,7 +117,7 @@ def test_a_defect_outlasts_ack_healthy_operations_and_a_new_baseline_until_its_r
     "circumstance",
     [
         {"context": {"command": None, "recognised": Kind.OPENING}},
-        {"context": {"recharging": True}},
+        {"context": {"recharge_g": 5.0}},
         {"context": {"recognised": Kind.CLOSE_OPEN}},
         {"expectation": Expectation(responses=("stroke", "not commanded"))},
     ],
