@@ -76,7 +76,9 @@ def classify(stroke: Stroke, known: KnownStrokes, follows_command: bool, meets_c
         return Vibration.PARTIAL
 
     if level_db < _LEAST_UNCOMMANDED_DB:
-        return Vibration.KNOCK
+        # Until closings are known, so weak a stroke may be a healthy one of those.
+        is_surely_own = len(known) > 1 and max(resonances.values()) >= _SURELY_OWN_RESONANCE
+        return Vibration.PARTIAL if is_surely_own else Vibration.KNOCK
     if is_weak and max(resonances.values()) < _OWN_RESONANCE_IF_WEAK:
         return Vibration.KNOCK if Kind.CLOSING in known else Vibration.WEAK_STROKE
     return _direction(stroke, known, resonances)
