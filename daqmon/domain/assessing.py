@@ -140,7 +140,7 @@ def _of_operation(basis: Basis, before: Stage | None, caveats: Callable[[Measure
     worst = max(commanded, key=_gravity)
     outcome = min((pole.outcome for pole in poles), key=_OUTCOMES.index)
     start_ms = min((pole.start_ms for pole in poles if pole.start_ms is not None), default=None)
-    spread_ms = _spread_ms(poles)
+    spread_ms = _spread_ms(measured, poles)
     findings = _findings(capture, poles, worst, spread_ms, expectation)
 
     evidence = list(worst.diagnosis.evidence)
@@ -200,10 +200,20 @@ def _gravity(pole: Pole) -> tuple[float, ...]:
     )
 
 
-def _spread_ms(poles: list[Pole]) -> float | None:
+def _spread_ms(measured: Measurement, poles: list[Pole]) -> float | None:
     """The time between the poles' delays, each from its own baseline; None unless two are known."""
-    delays_ms = [pole.measures.delay_ms for pole in poles if pole.measures.delay_ms is not None]
-    return max(delays_ms) - min(delays_ms) if len(delays_ms) > 1 else None
+    delays_ms = [_delay_ms(measured, pole) for pole in poles] if len(poles) > 1 else []
+    known_ms = [delay_ms for delay_ms in delays_ms if delay_ms is not None]
+    return max(known_ms) - min(known_ms) if len(known_ms) > 1 else None
+
+
+def _delay_ms(measured: Measurement, pole: Pole) -> float | None:
+    """A judged pole's delay. With no command it counts from the trigger, which all poles share."""
+    capture = measured.capture
+    if capture.context.commanded or pole.measures.distance is None or capture.context.recharge_g:
+        return pole.measures.delay_ms
+    usual = measured.references[capture.direction][pole.sensor]
+    return usual.lag_ms(measured.strokes[pole.sensor]) if usual else None
 
 
 def _headroom_db(capture: Capture, poles: list[Pole]) -> float | None:

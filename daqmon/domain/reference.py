@@ -211,6 +211,16 @@ class ReferenceStroke:
         others = [self._timing_at(stroke, duration) for duration in _COARSE_DURATIONS]
         return max(first, *others, key=lambda timing: timing.fit)
 
+    def lag_ms(self, stroke: Stroke) -> float | None:
+        """How much longer after its trigger a stroke starts than the members did after theirs; None if unsure."""
+        timing = self.timing(stroke)
+        return timing.delay_ms - self._usual_lag_ms if timing.alignment.sure else None
+
+    @cached_property
+    def _usual_lag_ms(self) -> float:
+        """The template has the timing of one member, which need not be the same one on every pole."""
+        return float(np.median([self.timing(member).delay_ms for member in self._members]))
+
     def _timing_at(self, stroke: Stroke, duration: float) -> Timing:
         template, samples_g = self._template, stroke.vibration_g
         if duration != 1:  # picking samples keeps the envelope, which is all that the aligner compares

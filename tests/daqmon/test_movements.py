@@ -67,6 +67,21 @@ def test_a_trip_by_an_unwired_coil_is_judged_on_each_pole(play, three_pole_model
     assert ": same" in daqmon("recompute", stuck.id, "--state-dir", played.state).stdout
 
 
+def test_a_late_pole_shows_in_a_trip_by_an_unwired_coil(play, three_pole_model):
+    late = Scene(3, THREE_POLES, crosstalk=0.1).shake(0.5).close(1.2).shake(2.2, ["normal", "core_jam", "normal"])
+    played = play(late, *three_pole_model)
+    healthy, _, jammed = (event.assessment for event in played.uncommanded)
+    assert (healthy.spread_ms, jammed.spread_ms) == pytest.approx((0, 12), abs=2)
+    assert [key for key in played.keys if key != "uncommanded"] == ["pole spread"]
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+def test_a_very_weak_stroke_with_no_command_is_a_warning_if_it_is_this_breakers(play, is_own):
+    scene = Scene(4).learn(3)
+    played = play(scene.shake(3.5, "weak_spring", 3.2) if is_own else scene.neighbour(3.5, gain=0.2))
+    assert played.keys == ["stalled"] * is_own
+
+
 @pytest.mark.parametrize(("model", "key"), [(True, "fault"), (False, "departure")])
 def test_a_slow_weak_trip_by_an_unwired_coil_is_critical(play, model_file, model, key):
     played = play(Scene(4).learn(3).shake(3.5, "poor_lubrication", 2.5), *["--model", model_file] * model)
