@@ -206,7 +206,8 @@ class Iec104Client:
 
     def __init__(self, port, common_address=1):
         self.present, self.events, self.received = {}, [], []
-        self._client, self._address = c104.Client(command_timeout_ms=1_000 * PATIENCE_S), common_address
+        # c104 does not always match an answer to its request, so it waits only briefly, and tests read the frames.
+        self._client, self._address = c104.Client(command_timeout_ms=200), common_address
         self.connection = self._client.add_connection("127.0.0.1", port, c104.Init.MUTED)
         self.station = self.connection.add_station(common_address)
 

@@ -456,16 +456,16 @@ def test_104_refuses_every_command_and_setting(served):
     kinds = [c104.Type.C_SC_NA_1, c104.Type.C_DC_TA_1, c104.Type.C_SE_NC_1]
     with Iec104Client(served.iec104_port) as client:
         for address, kind in enumerate(kinds, 901):
-            assert not client.station.add_point(address, kind).transmit(c104.Cot.ACTIVATION)
-        assert not client.connection.clock_sync(1)
+            client.station.add_point(address, kind).transmit(c104.Cot.ACTIVATION)
+        client.connection.clock_sync(1, wait_for_response=False)
         client.connection.interrogation(2, wait_for_response=False)
         until(lambda: refusals() == [*kinds, c104.Type.C_CS_NA_1, c104.Type.C_IC_NA_1], refusals)
-        # From the frames, since c104 does not always match this confirmation to its request.
         client.connection.test(1, wait_for_response=False)
         [answer] = until(lambda: [one for one in client.received[:] if one.get("type") == c104.Type.C_TS_TA_1])
         assert (answer["cot"], answer["negative"]) == (c104.Cot.ACTIVATION_CON, False)
-        failed = client.station.add_point(2, c104.Type.M_SP_NA_1)
-        assert failed.read()
+        client.station.add_point(2, c104.Type.M_SP_NA_1).read()
+        read = {"type": c104.Type.M_SP_NA_1, "cot": c104.Cot.REQUEST, "negative": False}
+        until(lambda: any(read.items() <= one.items() for one in client.received[:]), "the answer to a read")
     with RawIec104(served.iec104_port) as link:
         link.control(link.START)
         link.backlog()
