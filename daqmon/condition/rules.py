@@ -218,7 +218,7 @@ def _unconfirmed_repair(record: Record, pole: str) -> Iterator[Reason]:
     repair = last_of(record.repairs, pole)
     kinds = tuple(kind for kind, event in _confirmations(record, pole).items() if event is None)
     if repair and kinds:
-        words = f"repaired, with no normal {' or '.join(kinds)} since"
+        words = f"repaired, and no {' or '.join(kinds)} has confirmed that yet"
         yield Reason(Cause.REPAIR, pole, words, repair.time_s, kinds=kinds)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from daqmon.domain.alarm import LOW_SUPPLY, POLE_SPREAD
 from daqmon.domain.assessment import (
@@ -140,12 +141,12 @@ def _of_operation(basis: Basis, before: Stage | None, caveats: Callable[[Measure
     worst = max(commanded, key=_gravity)
     outcome = min((pole.outcome for pole in poles), key=_OUTCOMES.index)
     start_ms = min((pole.start_ms for pole in poles if pole.start_ms is not None), default=None)
-    spread_ms = _spread_ms(measured, poles)
-    findings = _findings(capture, poles, worst, spread_ms, expectation)
+    spread = _spread(measured, poles)
+    findings = _findings(capture, poles, worst, spread, expectation)
 
     evidence = list(worst.diagnosis.evidence)
-    if spread_ms is not None:
-        evidence.append(f"pole spread {spread_ms:.1f} ms")
+    if spread:
+        evidence.append(f"pole spread {spread.ms:.1f} ms")
     if len(commanded) < len(poles):
         evidence.append(f"a single-pole operation of {', '.join(names[pole.sensor] for pole in commanded)}")
     for pole in poles:
@@ -169,7 +170,7 @@ def _of_operation(basis: Basis, before: Stage | None, caveats: Callable[[Measure
     return Assessment(
         **of_worst,
         channel=names[worst.sensor] if len(poles) > 1 and is_singled_out else None,
-        spread_ms=spread_ms,
+        spread_ms=spread.ms if spread else None,
         channels={names[pole.sensor]: pole.diagnosis for pole in poles},
         conditions=capture.context.conditions,
         usable=all(pole.is_usable for pole in poles),
@@ -200,11 +201,23 @@ def _gravity(pole: Pole) -> tuple[float, ...]:
     )
 
 
-def _spread_ms(measured: Measurement, poles: list[Pole]) -> float | None:
-    """The time between the poles' delays, each from its own baseline; None unless two are known."""
-    delays_ms = [_delay_ms(measured, pole) for pole in poles] if len(poles) > 1 else []
-    known_ms = [delay_ms for delay_ms in delays_ms if delay_ms is not None]
-    return max(known_ms) - min(known_ms) if len(known_ms) > 1 else None
+class _Spread(NamedTuple):
+    """The time between the poles' delays, each from its own baseline, and the name of the latest."""
+
+    ms: float
+    last: str
+
+
+def _spread(measured: Measurement, poles: list[Pole]) -> _Spread | None:
+    """The pole spread; None unless two poles' delays are known."""
+    delays_ms = {}
+    for pole in poles if len(poles) > 1 else ():
+        if (delay_ms := _delay_ms(measured, pole)) is not None:
+            delays_ms[measured.capture.context.sensors[pole.sensor].name] = delay_ms
+    if len(delays_ms) < 2:
+        return None
+    last = max(delays_ms, key=lambda name: delays_ms[name])
+    return _Spread(delays_ms[last] - min(delays_ms.values()), last)
 
 
 def _delay_ms(measured: Measurement, pole: Pole) -> float | None:
@@ -239,7 +252,7 @@ def _table_findings(expectation: Expectation) -> list[Finding]:
 
 
 def _findings(
-    capture: Capture, poles: list[Pole], worst: Pole, spread_ms: float | None, expectation: Expectation
+    capture: Capture, poles: list[Pole], worst: Pole, spread: _Spread | None, expectation: Expectation
 ) -> list[Finding]:
     """All that latches an alarm beside the verdict."""
     findings = []
@@ -252,8 +265,8 @@ def _findings(
 
     limit_ms = expectation.most_spread_ms
     has_clear_fault = worst.diagnosis.verdict.is_fault and not is_marginal(worst.diagnosis)
-    if spread_ms is not None and limit_ms is not None and spread_ms > limit_ms and not has_clear_fault:
-        message = f"the poles are {spread_ms:.1f} ms apart, more than the limit of {limit_ms:g} ms"
+    if spread and limit_ms is not None and spread.ms > limit_ms and not has_clear_fault:
+        message = f"pole {spread.last} is {spread.ms:.1f} ms behind the first, more than the limit of {limit_ms:g} ms"
         findings.append(Finding(key=POLE_SPREAD, message=message))
 
     departures = {pole.sensor: pole.departure for pole in poles if pole.departure}

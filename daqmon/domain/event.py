@@ -50,9 +50,12 @@ class Event:
     @property
     def is_plain(self) -> bool:
         """Whether it is an operation that can show any fault: no close-open, with no recharge and no allowance."""
-        if self.kind is not self.direction or self.context.recharge_g:
+        expectation = self.assessment.expectation
+        # Its kind does not show the reclosure of a single pole, since most poles are then quiet.
+        is_covered = self.kind is Kind.OPENING and (expectation.earlier_lasts_ms or 0) > 0
+        if self.kind is not self.direction or is_covered or self.context.recharge_g:
             return False
-        return allowance_for(self.context, self.direction, self.assessment.expectation) is None
+        return allowance_for(self.context, self.direction, expectation) is None
 
     @property
     def name(self) -> str:

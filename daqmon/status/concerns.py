@@ -157,7 +157,10 @@ _STEPS = {
     Cause.DEFECT: ("Repair the breaker", "{ending}"),
     Cause.MARGINAL: ("Watch the breaker", "The next {kinds} will show whether the fault lasts."),
     Cause.CHANGE: ("Watch the breaker", "`daqmon trend` gives the outlook. Plan maintenance."),
-    Cause.REPAIR: ("Confirm the repair", "A normal {kinds} ends this."),
+    Cause.REPAIR: (
+        "Confirm the repair",
+        "A normal {kinds} ends this. It must be of all poles, and in no close-open, recharge or unwired trip.",
+    ),
     Cause.NOT_KNOWN: ("Find out the breaker's condition", "The next {kinds} that is judged will show it."),
 }
 _STATES = {Grade.DEFECTIVE: StationState.DEFECTIVE, Grade.WATCH: StationState.WATCH}

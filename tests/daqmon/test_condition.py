@@ -120,8 +120,9 @@ def test_a_defect_outlasts_ack_healthy_operations_and_a_new_baseline_until_its_r
         {"context": {"recharge_g": 5.0}},
         {"context": {"recognised": Kind.CLOSE_OPEN}},
         {"expectation": Expectation(responses=("stroke", "not commanded"))},
+        {"expectation": Expectation(earlier_lasts_ms=7.0)},
     ],
-    ids=["second coil", "recharge", "close-open", "single pole"],
+    ids=["second coil", "recharge", "close-open", "single pole", "behind one pole's closing"],
 )
 def test_an_operation_that_cannot_show_every_fault_confirms_no_repair(breaker, circumstance):
     breaker.operate(LATE, NORMAL)

@@ -73,6 +73,7 @@ def test_a_late_pole_shows_in_a_trip_by_an_unwired_coil(play, three_pole_model):
     healthy, _, jammed = (event.assessment for event in played.uncommanded)
     assert (healthy.spread_ms, jammed.spread_ms) == pytest.approx((0, 12), abs=2)
     assert [key for key in played.keys if key != "uncommanded"] == ["pole spread"]
+    assert jammed.findings[-1].message.startswith("pole 2 is 1")
 
 
 @pytest.mark.parametrize("is_own", [True, False])

@@ -345,7 +345,7 @@ def test_the_end_of_a_defect_is_notified_and_a_new_destination_is_notified_one_t
     daqmon("repair", "--note", "freed the core", "--state-dir", daemon.state)
     notifier.restart()
     assert notifier.step() + notifier.step() == ["breaker no longer defective (condition)"]
-    assert "repaired, with no normal opening since" in notifier.hook.text
+    assert "repaired, and no opening has confirmed that yet" in notifier.hook.text
 
 
 def test_after_an_outage_the_last_message_is_true(daemon, notifier, hook):
