@@ -243,6 +243,10 @@ def _not_known(record: Record, pole: str) -> Iterator[Reason]:
         else:
             continue
         yield Reason(Cause.NOT_KNOWN, pole, words, event.time_s, event.id, (kind,))
+    latest = max(last.values(), key=lambda event: event.id, default=None)
+    if latest and latest.assessment.expectation.opens_behind:
+        words = f"an opening with no command followed {latest.name}, and was not assessed"
+        yield Reason(Cause.NOT_KNOWN, pole, words, latest.time_s, latest.id, LEARNED_KINDS)
 
 
 def _pole_condition(record: Record, pole: str, reasons: list[Reason]) -> PoleCondition:

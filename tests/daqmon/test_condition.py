@@ -113,6 +113,14 @@ def test_a_defect_outlasts_ack_healthy_operations_and_a_new_baseline_until_its_r
     assert breaker.condition.grade == "defective"
 
 
+def test_an_unwired_trip_within_a_closings_window_leaves_the_condition_unknown(breaker):
+    breaker.operate(NORMAL)
+    breaker.operate(CLIPPED, kind="closing", routine=True, expectation=Expectation(opens_behind=True))
+    assert (breaker.grades, "was not assessed" in breaker.condition.reason) == (["unknown"], True)
+    breaker.operate(NORMAL, kind="closing")
+    assert breaker.grades == ["good"]
+
+
 @pytest.mark.parametrize(
     "circumstance",
     [
