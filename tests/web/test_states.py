@@ -279,7 +279,7 @@ def test_the_page_and_reports_show_a_defect_until_its_repair_is_proven(book, rea
         assert ">defective</span> since 2020-01-01" in (tmp_path / "report.html").read_text()
     book.daqmon("repair", "--note", "freed the plunger")
     reader.wake()
-    reader.sees("#condition", "watch", "no normal opening since", "freed the plunger")
+    reader.sees("#condition", "watch", "no opening has confirmed that yet", "freed the plunger")
     book.operate("normal")
     reader.wake()
     reader.sees("#condition", "good")
