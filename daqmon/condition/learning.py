@@ -226,10 +226,10 @@ def _record_of(
     """
     try:
         event = events.get(db, event_id)
+        if not event.is_plain:
+            return None
         capture = events.capture(db, event)
     except (DaqmonError, *BAD_ROWS):
-        return None
-    if not event.is_plain:
         return None
     is_replaced = replaced_in is not None and event.baseline_id >= replaced_in
     return monitor.record_of(capture.waveforms[sensor], event.time_s, TIMING_ONLY if is_replaced else WHOLE)

@@ -210,8 +210,10 @@ class _Spread(NamedTuple):
 
 def _spread(measured: Measurement, poles: list[Pole]) -> _Spread | None:
     """The pole spread; None unless two poles' delays are known."""
+    if len(poles) == 1:
+        return None  # before its stroke is aligned for nothing
     delays_ms = {}
-    for pole in poles if len(poles) > 1 else ():
+    for pole in poles:
         if (delay_ms := _delay_ms(measured, pole)) is not None:
             delays_ms[measured.capture.context.sensors[pole.sensor].name] = delay_ms
     if len(delays_ms) < 2:
